@@ -1,0 +1,21 @@
+"""Paths and checks that many tests share."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED_DATA = ROOT.parent / "shared" / "data"
+SAMPLES = ROOT / "sample_data"
+
+# The command, for tests that need a real process.
+VOXCLI = [sys.executable, "-m", "voxcli"]
+
+
+def assert_same_bits(actual, expected):
+    """Stricter than ==, which takes -0.0 for 0.0 and ignores the type."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    np.testing.assert_array_equal(actual, expected)
+    assert actual.tobytes() == expected.tobytes()

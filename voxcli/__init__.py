@@ -1,0 +1,69 @@
+"""Turn point clouds into voxels, exactly as the training frameworks do.
+
+Only the names in `__all__` are public. They load on first use, so `voxcli --help` never waits for NumPy.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from voxcli import compat, ops
+    from voxcli.cloud import Cloud
+    from voxcli.collation import Batch, collate
+    from voxcli.errors import BackendError, DataError, OutputError, UsageError, VoxcliError
+    from voxcli.grid import Grid
+    from voxcli.io import read
+    from voxcli.io.result import load, save
+    from voxcli.voxelizer import Voxelizer, voxelize
+    from voxcli.voxels import Voxels
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BackendError",
+    "Batch",
+    "Cloud",
+    "DataError",
+    "Grid",
+    "OutputError",
+    "UsageError",
+    "VoxcliError",
+    "Voxelizer",
+    "Voxels",
+    "__version__",
+    "collate",
+    "compat",
+    "load",
+    "ops",
+    "read",
+    "save",
+    "voxelize",
+]
+
+_HOMES = {
+    "cloud": ("Cloud",),
+    "collation": ("Batch", "collate"),
+    "errors": ("BackendError", "DataError", "OutputError", "UsageError", "VoxcliError"),
+    "grid": ("Grid",),
+    "io": ("read",),
+    "io.result": ("load", "save"),
+    "voxelizer": ("Voxelizer", "voxelize"),
+    "voxels": ("Voxels",),
+}
+
+if not TYPE_CHECKING:  # A type checker would accept any attribute if it saw this.
+
+    def __getattr__(name: str) -> Any:
+        if name in ("compat", "ops"):
+            return importlib.import_module(f"voxcli.{name}")
+        for module, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(importlib.import_module(f"voxcli.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'voxcli' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

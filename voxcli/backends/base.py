@@ -1,0 +1,80 @@
+"""What a backend must offer."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from voxcli.errors import UsageError
+from voxcli.grid import Bounds, Lattice, finite_bounds
+from voxcli.machine import require_memory
+from voxcli.request import Request
+from voxcli.timing import Timer
+from voxcli.voxels import Array, Dropped
+
+
+class Reduced(NamedTuple):
+    """A backend's answer. The arrays are those of `Voxels`, and belong to the caller."""
+
+    coords: Array
+    features: Array
+    counts: Array
+    dropped: Dropped
+    point_to_voxel: Array = None
+    voxels: Array = None
+
+
+class Backend(ABC):
+    """One way to run the kernels. Every backend gives the bits that `numpy` gives.
+
+    Making one raises `BackendError`, with the reason and what to install, if it cannot run here. Arguments
+    are checked before they arrive, and methods may be called from several threads at once.
+    """
+
+    name: str
+    keep_scratch = False  # a `Voxelizer` sets this on its own instance
+
+    def __init__(self, device: str | None = None) -> None:
+        if device not in (None, "cpu"):
+            raise UsageError(f"the {self.name} backend has no device {device!r}; use --backend torch for that")
+        self.device = "cpu"
+
+    def bounds(self, xyz: NDArray[Any], threads: int | None) -> Bounds | None:
+        """The bounds of the finite points of a float `[N, 3]` array."""
+        return finite_bounds(*xyz.T)
+
+    @abstractmethod
+    def voxelize(self, xyz: Array, features: Array, lattice: Lattice, request: Request, timer: Timer) -> Reduced:
+        """Voxelize `[N, 3]` points with `[N, C]` features, both in `lattice.dtype`; N and C may be 0.
+
+        Follows the request's `reduce`, `order`, caps, `padded`, `point_map` and `threads`, and ends each
+        stage with `timer.lap`. Every NaN in the reduced features is the positive quiet NaN, and of equal
+        values (0.0 and -0.0) `max` and `min` keep the first.
+        """
+
+    @abstractmethod
+    def dynamic_voxelize(self, xyz: Array, lattice: Lattice, timer: Timer) -> Array:
+        """See `voxcli.ops`, for this and the next four."""
+
+    @abstractmethod
+    def scatter_sum(self, features: Array, starts: Array, order: Array, timer: Timer) -> Array: ...
+
+    @abstractmethod
+    def scatter(self, target: Array, axis: int, index: Array, source: Array, mode: str, timer: Timer) -> Array:
+        """Changes `target`, which the caller owns, and returns it. `source` has the shape of `index`."""
+
+    @abstractmethod
+    def sum_last_axis(self, values: Array, timer: Timer) -> Array: ...
+
+    @abstractmethod
+    def trunc(self, values: Array, timer: Timer) -> Array: ...
+
+
+def require_padded_fits(voxels: int, max_points: int, channels: int, itemsize: int) -> None:
+    require_memory(
+        voxels * max_points * channels * itemsize,
+        f"the padded voxels array, {voxels:,} x {max_points:,} x {channels},",
+        "lower --max-points or --max-voxels, or give --no-voxels",
+    )

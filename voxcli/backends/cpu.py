@@ -1,0 +1,5 @@
+from voxcli.backends.reference import NumpyBackend
+
+
+class CpuBackend(NumpyBackend):
+    name = "cpu"

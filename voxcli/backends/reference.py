@@ -1,0 +1,166 @@
+"""The `numpy` backend: the reference that every other backend must equal, bit for bit."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.backends.base import Backend, Reduced, require_padded_fits
+from voxcli.grid import Lattice
+from voxcli.request import Request
+from voxcli.timing import Timer
+from voxcli.voxels import Dropped
+
+Ints = NDArray[Any]
+
+_FOLDS: dict[str, tuple[np.ufunc, float]] = {
+    "sum": (np.add, 0.0),
+    "mean": (np.add, 0.0),
+    "prod": (np.multiply, 1.0),
+    "max": (np.maximum, -np.inf),
+    "min": (np.minimum, np.inf),
+}
+
+# `sum_last_axis` adds element i into partial sum i % SUM_LANES, so that vector units can keep its order.
+SUM_LANES = 32
+
+
+class NumpyBackend(Backend):
+    name = "numpy"
+
+    def voxelize(
+        self, xyz: NDArray[Any], features: NDArray[Any], lattice: Lattice, request: Request, timer: Timer
+    ) -> Reduced:
+        cells = lattice.cells(xyz)
+        outside = cells[:, 0] < 0
+        kept = np.flatnonzero(~outside)
+        finite = np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2])
+        non_finite = len(xyz) - int(np.count_nonzero(finite))
+        dropped = Dropped(non_finite, len(xyz) - len(kept) - non_finite)
+        timer.lap("cells")
+
+        order, counts = group(cells, kept, lattice.shape)
+        if request.hard:
+            order, counts, over_points, over_voxels = _apply_caps(order, counts, request)
+            dropped = dropped._replace(max_points=over_points, max_voxels=over_voxels)
+        starts = np.cumsum(counts) - counts
+        rows = np.repeat(np.arange(len(counts)), counts)
+        first = order[starts]
+        coords = np.stack([cells[:, "xyz".index(axis)][first] for axis in request.order], axis=1)
+        timer.lap("group")
+
+        values = features.take(order, axis=0)
+        point_to_voxel = padded = None
+        if request.point_map:
+            point_to_voxel = np.full(len(xyz), -1, np.int32)
+            point_to_voxel[order] = rows
+        if request.max_points is not None and request.padded:
+            shape = (len(counts), request.max_points, features.shape[1])
+            require_padded_fits(*shape, features.itemsize)
+            padded = np.zeros(shape, features.dtype)
+            padded[rows, np.arange(len(rows)) - starts[rows]] = values
+        reduced = reduce_groups(values, rows, counts, request.reduce)
+        timer.lap("reduce")
+        return Reduced(coords, reduced, counts.astype(np.int32), dropped, point_to_voxel, padded)
+
+    def dynamic_voxelize(self, xyz: NDArray[Any], lattice: Lattice, timer: Timer) -> Ints:
+        cells = lattice.cells(xyz)[:, ::-1].copy()
+        timer.lap("kernel")
+        return cells
+
+    def scatter_sum(self, features: NDArray[Any], starts: Ints, order: Ints, timer: Timer) -> NDArray[Any]:
+        counts = np.diff(starts, append=len(order))
+        rows = np.repeat(np.arange(len(starts)), counts)
+        sums = reduce_groups(features.take(order, axis=0), rows, counts, "sum")
+        timer.lap("kernel")
+        return sums
+
+    def scatter(
+        self, target: NDArray[Any], axis: int, index: Ints, source: NDArray[Any], mode: str, timer: Timer
+    ) -> NDArray[Any]:
+        position = list(np.indices(index.shape, sparse=True))
+        position[axis] = index
+        places = np.ravel_multi_index(tuple(position), target.shape).ravel() if index.size else index.ravel()
+        flat, values = target.reshape(-1), source.ravel()
+        with np.errstate(all="ignore"):
+            if mode == "replace":
+                flat[places] = values  # NumPy documents that the last of repeated indices wins
+            else:
+                (np.add if mode == "add" else np.multiply).at(flat, places, values)
+        timer.lap("kernel")
+        return target
+
+    def sum_last_axis(self, values: NDArray[Any], timer: Timer) -> NDArray[Any]:
+        *leading, length = values.shape
+        lanes = np.zeros((*leading, SUM_LANES), np.float32)
+        with np.errstate(all="ignore"):
+            for start in range(0, length, SUM_LANES):
+                lanes[..., : min(SUM_LANES, length - start)] += values[..., start : start + SUM_LANES]
+            while (half := lanes.shape[-1] // 2) > 0:
+                lanes = lanes[..., :half] + lanes[..., half:]
+            sums = lanes[..., 0].astype(values.dtype)
+        timer.lap("kernel")
+        return sums
+
+    def trunc(self, values: NDArray[Any], timer: Timer) -> NDArray[Any]:
+        with np.errstate(invalid="ignore"):
+            whole = np.trunc(values, out=np.empty_like(values))
+        timer.lap("kernel")
+        return whole
+
+
+def group(cells: Ints, kept: Ints, shape: tuple[int, ...]) -> tuple[Ints, Ints]:
+    """The points `kept`, ordered by z, y, x and then by input order, and how many each voxel has."""
+    x, y, z = (cells[:, axis][kept].astype(np.int64) for axis in range(3))
+    rows = z * shape[1] + y
+    if math.prod(shape) >= 2**63:  # only the order of the z, y rows matters, so their ranks will do
+        rows = np.unique(rows, return_inverse=True)[1]
+    keys = rows * shape[0] + x
+    index_bits = len(cells).bit_length()
+    if math.prod(shape) << index_bits < 2**63:  # sorting values is several times faster than an argsort
+        packed = np.sort(keys << index_bits | kept)
+        keys, order = packed >> index_bits, packed & ((1 << index_bits) - 1)
+    else:
+        by_key = np.argsort(keys, kind="stable")
+        keys, order = keys[by_key], kept[by_key]
+    starts = np.flatnonzero(np.diff(keys, prepend=-1) != 0)
+    return order, np.diff(starts, append=len(order))
+
+
+def _apply_caps(order: Ints, counts: Ints, request: Request) -> tuple[Ints, Ints, int, int]:
+    """Hard mode's groups, and how many points the point cap and the voxel cap dropped."""
+    starts = np.cumsum(counts) - counts
+    chosen = np.argsort(order[starts])[: request.max_voxels]
+    offered = counts[chosen]
+    taken = offered if request.max_points is None else np.minimum(offered, request.max_points)
+    shift = np.repeat(starts[chosen] - (np.cumsum(taken) - taken), taken)
+    capped = order[np.arange(len(shift)) + shift]
+    return capped, taken, int(offered.sum()) - len(capped), len(order) - int(offered.sum())
+
+
+def reduce_groups(values: NDArray[Any], rows: Ints, counts: Ints, reduce: str) -> NDArray[Any]:
+    """Fold `values`, which are sorted by their ascending `rows`, one after another."""
+    if reduce in ("first", "last"):
+        reduced = values.take(np.cumsum(counts) - (counts if reduce == "first" else 1), axis=0)
+    else:
+        fold, start = _FOLDS[reduce]
+        reduced = np.full((len(counts), values.shape[1]), start, values.dtype)
+        with np.errstate(all="ignore"):
+            for column, folded in zip(values.T, reduced.T, strict=True):
+                fold.at(folded, rows, column)  # unlike reduceat, this keeps the order of the additions
+                if reduce in ("max", "min"):
+                    _keep_first_zero(folded, rows, column)
+            if reduce == "mean":
+                reduced /= counts.astype(values.dtype)[:, None]
+    reduced[np.isnan(reduced)] = np.nan  # which NaN an operation returns differs between processors
+    return reduced
+
+
+def _keep_first_zero(extremes: NDArray[Any], rows: Ints, column: NDArray[Any]) -> None:
+    """NumPy leaves open whether 0.0 or -0.0 wins a tie."""
+    ties = np.flatnonzero((column == 0) & (extremes[rows] == 0))
+    first = ties[np.diff(rows[ties], prepend=-1) != 0]
+    extremes[rows[first]] = column[first]

@@ -1,0 +1,76 @@
+"""The `voxcli` command: finds the subcommand, and turns errors into one line and an exit status."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from voxcli import __version__
+from voxcli.cli.messages import print_error
+from voxcli.errors import UsageError, VoxcliError
+
+# Each is a module of this package with a `command`, imported only when it runs.
+COMMANDS = ("voxelize", "downsample", "view", "info")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"voxcli.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="voxcli")
+def cli() -> None:
+    """Turn point clouds into voxels, exactly as the training frameworks do.
+
+    \b
+    Example:
+      voxcli voxelize scan.bin --voxel-size 0.1 -o scan.npz
+
+    Set VOXCLI_TRACEBACK=1 to see where an error came from.
+    """
+
+
+def _fail(message: str, status: int) -> int:
+    if os.environ.get("VOXCLI_TRACEBACK"):
+        import traceback
+
+        traceback.print_exc()
+    print_error(message)
+    return status
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """Run one command line and return its exit status."""
+    try:
+        return cli.main(arguments, prog_name="voxcli", standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "voxcli"
+        return _fail(f"{error.format_message().rstrip('.')} (see {command} --help)", 2)
+    except click.ClickException as error:
+        return _fail(error.format_message(), error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        return _fail("interrupted; no partial output was left behind", 130)
+    except VoxcliError as error:
+        return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+    except MemoryError:
+        return _fail("out of memory; give --memory-limit to stream the cloud, or use larger voxels", 1)
+    except Exception as error:
+        return _fail(f"unexpected {type(error).__name__}: {error}; set VOXCLI_TRACEBACK=1 for details", 1)
+
+
+def main() -> NoReturn:
+    # A scheduler's SIGTERM then unwinds like Ctrl-C, which removes temporary files.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run())

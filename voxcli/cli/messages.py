@@ -1,0 +1,27 @@
+"""Errors, warnings and JSON. None of them needs rich, which is slow to import."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import click
+
+
+def printable(text: object) -> str:
+    """A file or field name may hold control codes, which a terminal would obey."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+
+
+def print_error(message: str) -> None:
+    click.echo(click.style("error: ", fg="red", bold=True) + printable(message), err=True)
+
+
+def print_warnings(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        click.echo(click.style("warning: ", fg="yellow", bold=True) + printable(warning), err=True)
+
+
+def print_json(report: Any) -> None:
+    click.echo(json.dumps(report, allow_nan=False))

@@ -1,0 +1,128 @@
+"""Options that several commands share. Those not given are None, so that a preset or config can fill them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from voxcli.choices import DTYPES, MIXED_LABELS, ORDERS, REDUCTIONS
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _words(text: str) -> list[str]:
+    """Split a list as people type or paste it: `1,2`, `1 2`, `[1, 2]`, `(1; 2)`."""
+    return re.split(r"\s*[,;]\s*|\s+", text.strip().strip("[]()").strip().rstrip(","))
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(float(word.replace("\N{MINUS SIGN}", "-")) for word in _words(text))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a list of numbers with commas between them") from None
+
+
+def names(text: str) -> tuple[str, ...]:
+    """Only commas separate names, since a name may hold spaces."""
+    return tuple(name.strip().strip("'\"") for name in text.strip().strip("[]").split(","))
+
+
+def columns(text: str) -> int | tuple[str, ...]:
+    return int(text) if text.strip().isdecimal() else names(text)
+
+
+def _scales(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, float] | None:
+    scales = {}
+    for text in (part for joined in texts for part in joined.split(",")):
+        name, _, factor = text.rpartition("=")
+        numerator, slash, denominator = factor.partition("/")
+        try:
+            scales[name.strip()] = float(numerator) / float(denominator if slash else 1)
+        except (ValueError, ZeroDivisionError):
+            name = ""
+        if not name:
+            raise click.BadParameter(f"{text!r} is not FIELD=FACTOR, such as intensity=1/255")
+    return scales or None
+
+
+def choice(values: tuple[str, ...]) -> click.Choice[str]:
+    return click.Choice(values, case_sensitive=False)
+
+
+def _flag(*declarations: str, help: str) -> Decorator:
+    return click.option(*declarations, is_flag=True, default=None, help=help)
+
+
+def _all_of(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+# Existence is left to the readers: a missing file is bad data (status 1), not bad usage.
+FILE = click.Path(allow_dash=True, readable=False)
+
+grid_options = _all_of(
+    click.option("--voxel-size", type=numbers, metavar="S|SX,SY,SZ", help="Edge lengths, in the file's units."),
+    click.option(
+        "--range", type=numbers, metavar="X0,Y0,Z0,X1,Y1,Z1", help="The grid's box. Default: fit the cloud."
+    ),
+    click.option("--origin", type=numbers, metavar="X,Y,Z", help="A corner of a fitted grid. Default: 0,0,0."),
+    click.option("--preset", metavar="NAME", help="Grid, caps and .bin layout of a model: see voxcli presets."),
+    click.option("--config", type=FILE, help="The same from an OpenPCDet, MMDetection3D or TOML config."),
+    click.option("--dtype", type=choice(DTYPES), help="Working precision. Default: auto."),
+)
+
+reading_options = _all_of(
+    click.option("--format", metavar="NAME", help="The input's format, for a pipe (-) or an unusual suffix."),
+    click.option("--columns", type=columns, metavar="N|NAME,...", help="Layout of a file with no header."),
+)
+
+selection_options = _all_of(
+    click.option("--where", metavar="EXPR", help="Keep only points that pass, as in 'classification==2'."),
+    click.option(
+        "--scale", multiple=True, callback=_scales, metavar="FIELD=FACTOR", help="Rescale, as in intensity=1/255."
+    ),
+)
+
+cap_options = _all_of(
+    click.option("--max-points", type=int, metavar="T", help="Hard mode: keep each voxel's first T points."),
+    click.option("--max-voxels", type=int, metavar="V", help="Hard mode: keep the first V voxels."),
+    _flag("--hard", help="Hard mode with the caps of the preset or config."),
+    click.option("--shuffle", type=int, metavar="SEED", help="Shuffle the points first, as training does."),
+)
+
+feature_options = _all_of(
+    click.option("--reduce", type=choice(REDUCTIONS), help="How a voxel's points combine. Default: sum."),
+    click.option("--features", type=names, metavar="A,B,...", help="Fields to reduce. Default: x,y,z, the rest."),
+    click.option("--labels", metavar="FIELD|FILE", help="Add a majority label per voxel."),
+    click.option("--ignore-label", type=int, metavar="N", help="This label casts no vote."),
+    click.option("--mixed-labels", type=choice(MIXED_LABELS), help="What a voxel of mixed labels gets."),
+)
+
+array_options = _all_of(
+    click.option("--order", type=choice(ORDERS), help="Column order of coords. Default: zyx."),
+    _flag("--point-map", help="Also write point_to_voxel, each point's row."),
+    _flag("--no-voxels", help="Leave out hard mode's padded voxels array."),
+    _flag("--dense", help="Also write the dense [C, Z, Y, X] array."),
+)
+
+backend_options = _all_of(
+    click.option("--backend", metavar="NAME", help="auto (default), numpy, cpu, torch, cuda or ascend."),
+    click.option("--device", metavar="NAME", help="The backend's device, such as cpu, cuda:1, mps or npu."),
+    click.option("--threads", type=int, metavar="N", help="Default: every available core."),
+)
+
+# Everything that `settings.resolve` takes.
+voxelize_options = _all_of(
+    grid_options, reading_options, selection_options, feature_options, cap_options, array_options, backend_options
+)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an existing output.")

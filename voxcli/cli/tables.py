@@ -1,0 +1,99 @@
+"""Reports as the terminal shows them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from voxcli.cli.messages import printable
+
+
+def console() -> Console:
+    """Markup is off, because file and field names are text."""
+    return Console(markup=False, emoji=False, highlight=False)
+
+
+def print_line(text: str, style: str = "") -> None:
+    console().print(Text(printable(text), style), soft_wrap=True)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[int] = ()) -> None:
+    """The columns at the positions in `numeric` are aligned right."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for position, heading in enumerate(headings):
+        table.add_column(Text(heading), justify="right" if position in numeric else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console().print(table)
+
+
+def format_seconds(seconds: float) -> str:
+    return f"{seconds * 1e3:.2f} ms" if seconds < 1 else f"{seconds:.2f} s"
+
+
+def format_rate(count: float, seconds: float) -> str:
+    return f"{count / seconds / 1e6:,.1f} M" if seconds > 0 else "-"
+
+
+def print_stages(seconds: Mapping[str, float], count: int, unit: str = "points") -> None:
+    total = seconds["total"] or 1
+    rows = [
+        (stage, format_seconds(spent), f"{spent / total:.0%}", format_rate(count, spent))
+        for stage, spent in seconds.items()
+    ]
+    print_table(("stage", "time", "share", f"{unit}/s"), rows, numeric=(1, 2, 3))
+
+
+_CAUSES = {
+    "non_finite": "NaN or infinite",
+    "out_of_range": "out of range",
+    "max_points": "over --max-points",
+    "max_voxels": "over --max-voxels",
+    "where": "by --where",
+    "min_points": "under --min-points",
+}
+
+
+def format_dropped(dropped: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {_CAUSES[cause]}" for cause, count in dropped.items() if count) or "none"
+
+
+def format_grid(grid: Mapping[str, Any]) -> str:
+    cells = " x ".join(map(str, grid["shape"]))
+    size = " x ".join(f"{edge:g}" for edge in grid["voxel_size"])
+    return f"{cells} cells of {size} (x, y, z){'' if grid['range'] else ', fitted'}"
+
+
+def print_facts(facts: Mapping[str, object]) -> None:
+    width = max(map(len, facts))
+    lines = [Text.assemble((f"{name:{width}}  ", "dim"), printable(fact)) for name, fact in facts.items()]
+    console().print(*lines, sep="\n", soft_wrap=True)
+
+
+def print_report(report: Mapping[str, Any], extra: Mapping[str, object] | None = None) -> None:
+    """The report of a command that voxelizes, with any `extra` facts of its own."""
+    from voxcli.machine import format_bytes
+
+    print_line(
+        f"{report['points']:,} points, {report['points_kept']:,} kept, {report['voxels']:,} voxels, "
+        f"at most {report['most_points_in_a_voxel']:,} points in one",
+        "bold",
+    )
+    peak = report["peak_memory_bytes"]
+    facts = {
+        "dropped": format_dropped(report["dropped"]),
+        "grid": format_grid(report["grid"]),
+        "fields": ", ".join(report["fields"]),
+        **(extra or {}),
+        "backend": f"{report['backend']} on {report['device']}, in {report['dtype']}",
+        "peak memory": "unknown" if peak is None else format_bytes(peak),
+        "output": report["output"] or "none written (give -o)",
+    }
+    print_facts(facts)
+    print_line("")
+    print_stages(report["seconds"], report["points"])

@@ -1,0 +1,193 @@
+"""The grid as a user states it (`Grid`) and as the kernels use it (`Lattice`)."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from voxcli.errors import DataError, UsageError
+
+MAX_CELLS = 2**31 - 1
+
+# The lowest and the highest x, y, z of a cloud's finite points.
+Bounds = tuple[tuple[float, ...], tuple[float, ...]]
+
+
+def format_numbers(values: Iterable[float]) -> str:
+    return ",".join(f"{value:.10g}" for value in values)
+
+
+def _numbers(name: str, values: ArrayLike, counts: tuple[int, ...], form: str) -> tuple[float, ...]:
+    try:
+        numbers = tuple(np.asarray(values, dtype=np.float64).ravel().tolist())
+    except (TypeError, ValueError):
+        raise UsageError(f"the {name} {values!r} is not made of numbers; give {form}") from None
+    if len(numbers) not in counts:
+        raise UsageError(f"the {name} {format_numbers(numbers)} has {len(numbers)} numbers; give {form}")
+    if not all(map(math.isfinite, numbers)):
+        raise UsageError(f"the {name} {format_numbers(numbers)} is not finite; give {form}")
+    return numbers
+
+
+@dataclass(frozen=True, init=False)
+class Grid:
+    """Voxel edge lengths, and either a box or nothing, in which case the grid is fitted to each cloud.
+
+    `voxel_size` is one number or x, y, z. `range` is x0, y0, z0, x1, y1, z1. `origin` is a corner of a
+    fitted grid's lattice, 0, 0, 0 by default.
+    """
+
+    voxel_size: tuple[float, ...]
+    range: tuple[float, ...] | None
+    origin: tuple[float, ...] | None
+
+    def __init__(
+        self, voxel_size: ArrayLike, range: ArrayLike | None = None, origin: ArrayLike | None = None
+    ) -> None:
+        size = _numbers("voxel size", voxel_size, (1, 3), "one positive number, or three as SX,SY,SZ")
+        if min(size) <= 0:
+            raise UsageError(f"the voxel size {format_numbers(size)} is not positive; give edges above zero")
+        box = None if range is None else _numbers("range", range, (6,), "six numbers, X0,Y0,Z0,X1,Y1,Z1")
+        corner = None if origin is None else _numbers("origin", origin, (3,), "three numbers, X,Y,Z")
+        if box is not None:
+            if corner is not None:
+                raise UsageError("a range already fixes the lattice; give a range or an origin, not both")
+            for axis, low, high in zip("xyz", box[:3], box[3:], strict=True):
+                if high <= low:
+                    raise UsageError(
+                        f"the range runs from {low:g} to {high:g} in {axis}; "
+                        "give the three lower bounds first: X0,Y0,Z0,X1,Y1,Z1"
+                    )
+        object.__setattr__(self, "voxel_size", size * (3 // len(size)))
+        object.__setattr__(self, "range", box)
+        object.__setattr__(self, "origin", corner)
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """A grid made concrete. All triples are x, y, z.
+
+    A point's cell is `floor((p - anchor) / size) - offset`, with the floor's argument worked out in
+    `dtype`, and the point is kept if `0 <= cell < shape`.
+    """
+
+    dtype: str
+    size: tuple[float, ...]
+    anchor: tuple[float, ...]
+    offset: tuple[int, ...]
+    shape: tuple[int, ...]
+
+    def cells(self, xyz: NDArray[Any]) -> NDArray[np.int32]:
+        """Each point's x, y, z cell, or -1, -1, -1 if it is outside. The reference for every backend."""
+        cells = np.empty((3, len(xyz)), np.int32)
+        inside = np.ones(len(xyz), bool)
+        number = np.dtype(self.dtype).type
+        with np.errstate(all="ignore"):
+            for axis in range(3):
+                steps = (xyz[:, axis].astype(number) - number(self.anchor[axis])) / number(self.size[axis])
+                # float32 cannot hold every whole number below 2**31, so the offset goes in float64.
+                cell = np.floor(steps).astype(np.float64) - float(self.offset[axis])
+                inside &= (cell >= 0) & (cell < self.shape[axis])
+                cells[axis] = cell
+        if not inside.all():
+            np.copyto(cells, -1, where=~inside)
+        return cells.T
+
+    def position(self, cells: ArrayLike) -> NDArray[np.float64]:
+        """World coordinates of the lower corners of x, y, z `cells`; add 0.5 to the cells for centres."""
+        return (np.asarray(cells) + np.array(self.offset, np.float64)) * self.size + self.anchor
+
+    def box(self) -> tuple[float, ...]:
+        """The space that the cells cover, as x0, y0, z0, x1, y1, z1."""
+        return tuple(self.position([(0, 0, 0), self.shape]).ravel().tolist())
+
+
+def float32_resolves(grid: Grid, bounds: Bounds | None) -> bool:
+    """Whether float32's spacing at the grid's farthest corner is within 1/1000 of the smallest edge."""
+    corners: Sequence[float] = grid.range or (0.0,)
+    if grid.range is None and bounds is not None:
+        size, origin = np.array(grid.voxel_size), np.array(grid.origin or (0.0, 0.0, 0.0))
+        with np.errstate(all="ignore"):
+            cells = np.floor((np.array(bounds) - origin) / size) + np.array([[0], [1]])
+            corners = (cells * size + origin).ravel().tolist()
+    with np.errstate(all="ignore"):
+        return float(np.spacing(np.float32(max(map(abs, corners))))) <= min(grid.voxel_size) / 1000
+
+
+def make_lattice(grid: Grid, dtype: str, bounds: Bounds | None = None) -> Lattice:
+    """`grid` in the working precision. With no range it is fitted to `bounds` (None: no finite point)."""
+    return _fitted(grid, dtype, bounds) if grid.range is None else _boxed(grid.voxel_size, grid.range, dtype)
+
+
+@functools.lru_cache(maxsize=64)
+def _boxed(size: tuple[float, ...], box: tuple[float, ...], dtype: str) -> Lattice:
+    with np.errstate(all="ignore"):
+        extents = (np.array(box[3:], dtype) - np.array(box[:3], dtype)) / np.array(size, dtype)
+    for axis, extent in zip("xyz", extents.tolist(), strict=True):
+        if not extent + 0.5 < MAX_CELLS + 1:
+            raise UsageError(
+                f"the grid has {extent:.3g} cells in {axis} (in {dtype}), and the limit is {MAX_CELLS:,}; "
+                "use larger voxels or a smaller range"
+            )
+        if extent < 0.5:
+            raise UsageError(
+                f"the range is under half a voxel wide in {axis} (in {dtype}), so the grid has no cell; "
+                "use smaller voxels or a wider range"
+            )
+    shape = tuple(math.floor(extent + 0.5) for extent in extents.tolist())
+    return Lattice(dtype, size, box[:3], (0, 0, 0), shape)
+
+
+def _fitted(grid: Grid, dtype: str, bounds: Bounds | None) -> Lattice:
+    origin = grid.origin or (0.0, 0.0, 0.0)
+    if bounds is None:
+        return Lattice(dtype, grid.voxel_size, origin, (0, 0, 0), (1, 1, 1))
+    # Every step of the cell rule is monotonic, so the extreme points have the extreme cells.
+    with np.errstate(all="ignore"):
+        steps = (np.array(bounds, dtype) - np.array(origin, dtype)) / np.array(grid.voxel_size, dtype)
+    lowest, highest = np.floor(steps).tolist()
+    for axis, low, high, first, last in zip("xyz", lowest, highest, *bounds, strict=True):
+        if not high - low < MAX_CELLS:
+            raise DataError(
+                f"{axis} runs from {first:.7g} to {last:.7g}, which needs more than {MAX_CELLS:,} cells; "
+                "use larger voxels, or give --range to leave stray points out"
+            )
+    shape = tuple(int(high - low) + 1 for low, high in zip(lowest, highest, strict=True))
+    return Lattice(dtype, grid.voxel_size, origin, tuple(map(int, lowest)), shape)
+
+
+@functools.lru_cache(maxsize=64)
+def rounding_warnings(grid: Grid, dtype: str) -> tuple[str, ...]:
+    """A warning if the grid's box is no whole number of voxels."""
+    if grid.range is None:
+        return ()
+    lattice = make_lattice(grid, dtype)
+    moved = [
+        f"{axis} = {effective:.10g} instead of {asked:.10g}"
+        for axis, asked, effective, size in zip(
+            "xyz", grid.range[3:], lattice.box()[3:], grid.voxel_size, strict=True
+        )
+        # Settings that passed through float32 are off by about one part in ten million.
+        if abs(effective - asked) > max(size * 1e-4, min(size * 1e-2, max(map(abs, grid.range)) * 5e-7))
+    ]
+    if not moved:
+        return ()
+    return (f"the range is no whole number of voxels: the grid ends at {', '.join(moved)}",)
+
+
+def finite_bounds(x: NDArray[Any], y: NDArray[Any], z: NDArray[Any]) -> Bounds | None:
+    """The bounds of the points whose three coordinates are finite, or None if there is none."""
+    axes = [x, y, z]
+    finite = np.isfinite(x) & np.isfinite(y) & np.isfinite(z)
+    if not finite.any():
+        return None
+    if not finite.all():
+        axes = [axis[finite] for axis in axes]
+    # Adding zero turns -0.0 into 0.0, so the bounds do not depend on which of the two came first.
+    return tuple(float(axis.min()) + 0.0 for axis in axes), tuple(float(axis.max()) + 0.0 for axis in axes)

@@ -1,0 +1,120 @@
+"""The result file: an uncompressed `.npz` whose bytes depend only on its contents."""
+
+from __future__ import annotations
+
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.errors import DataError
+from voxcli.grid import Grid, Lattice
+from voxcli.io.atomic import PathLike, atomic_write
+from voxcli.machine import require_memory
+from voxcli.request import Request
+from voxcli.voxels import ARRAYS, FORMAT_VERSION, Dropped, Record, Voxels, is_tensor
+
+_REQUEST_KEYS = (
+    *("reduce", "order", "dtype", "max_points", "max_voxels"),
+    *("where", "scale", "shuffle", "ignore_label", "mixed_labels"),
+)
+
+
+def save(result: Voxels, path: PathLike, *, overwrite: bool = False) -> None:
+    """Write `result` as an `.npz` that `load` and `numpy.load` open."""
+    arrays = {
+        name: array.detach().cpu().numpy() if is_tensor(array) else array
+        for name, array in result.arrays().items()
+    }
+    with atomic_write(path, overwrite) as file:
+        write_npz(file, {**arrays, "meta": np.array(json.dumps(result.meta))})
+
+
+def write_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any]]) -> None:
+    """`numpy.savez`, less its copies and anything that would depend on the clock or the platform."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            member = zipfile.ZipInfo(f"{name}.npy")
+            member.create_system = 3
+            header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+            with archive.open(member, "w", force_zip64=True) as stream:
+                np.lib.format.write_array_header_1_0(stream, header)
+                stream.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+
+def is_result(path: PathLike) -> bool:
+    """Whether `path` holds voxels; an `.npz` may also hold a cloud."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {"coords.npy", "meta.npy"} <= set(archive.namelist())
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
+def load(path: PathLike) -> Voxels:
+    """Open a result that `voxcli voxelize` or `save` wrote."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            stored = {name.removesuffix(".npy") for name in archive.namelist()}
+            if missing := {"coords", "features", "counts", "meta"} - stored:
+                raise DataError(f"is no voxcli result (it lacks {', '.join(sorted(missing))}); voxelize it first")
+            record = _record(json.loads(str(_read_member(archive, "meta"))))
+            arrays: dict[str, Any] = {name: _read_member(archive, name) for name in ARRAYS if name in stored}
+        _check_shapes(arrays, record)
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read ({error.strerror or error}); check the path") from error
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, TypeError) as error:
+        raise DataError(f"{path}: is damaged or no voxcli result ({error}); voxelize the cloud again") from error
+    return Voxels(record=record, **arrays)
+
+
+def _read_member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    member = archive.getinfo(f"{name}.npy")
+    require_memory(member.file_size, f"the array {name}", "open it on a machine with more memory")
+    with archive.open(member) as stream:
+        old = np.lib.format.read_magic(stream) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read_header(stream)
+        if math.prod(shape) * dtype.itemsize > member.file_size:
+            raise ValueError(f"{name} is shorter than its header says")
+        stream.seek(0)
+        return np.lib.format.read_array(stream)
+
+
+def _record(meta: dict[str, Any]) -> Record:
+    if meta["format_version"] > FORMAT_VERSION:
+        raise DataError(f"has format version {meta['format_version']}, from a newer voxcli; upgrade to open it")
+    stored, bounds = meta["grid"], meta["cloud_bounds"]
+    grid = Grid(stored["voxel_size"], stored["range"], None if stored["range"] else stored["origin"])
+    origin, offset, shape = (tuple(stored[key]) for key in ("origin", "offset", "shape"))
+    return Record(
+        Request(grid, **{key: meta[key] for key in _REQUEST_KEYS}),
+        Lattice(meta["dtype"], grid.voxel_size, origin, offset, shape),
+        tuple(meta["fields"]),
+        meta["points"],
+        Dropped(**meta["dropped"]),
+        None if bounds is None else (tuple(bounds[0]), tuple(bounds[1])),
+    )
+
+
+def _check_shapes(arrays: Mapping[str, NDArray[Any]], record: Record) -> None:
+    rows, channels = len(arrays["coords"]), len(record.fields)
+    expected = {
+        "coords": (rows, 3),
+        "features": (rows, channels),
+        "counts": (rows,),
+        "point_to_voxel": (record.points,),
+        "voxels": (rows, record.request.max_points, channels),
+        "labels": (rows,),
+        "dense": (channels, *record.lattice.shape[::-1]),
+    }
+    for name, array in arrays.items():
+        if array.shape != expected[name]:
+            raise ValueError(f"{name} has shape {array.shape} instead of {expected[name]}")

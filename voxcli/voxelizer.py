@@ -1,0 +1,152 @@
+"""Voxelizing a cloud that is in memory."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from voxcli import backends
+from voxcli.backends import Backend
+from voxcli.cloud import Cloud, as_cloud
+from voxcli.errors import DataError
+from voxcli.grid import Grid, format_numbers
+from voxcli.machine import require_memory
+from voxcli.prepare import prepare, select
+from voxcli.request import Options, Request
+from voxcli.timing import Timer
+from voxcli.voting import vote_labels
+from voxcli.voxels import Record, Voxels
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Labels = str | ArrayLike | None
+
+
+def voxelize(points: Cloud | ArrayLike, grid: Grid, *, labels: Labels = None, **options: Unpack[Options]) -> Voxels:
+    """Voxelize a cloud, or an `[N, >=3]` array or tensor whose first columns are x, y, z.
+
+    `labels` is a field's name or one integer per point. The options are those of the command line:
+    `reduce`, `features`, `order`, `point_map`, `dtype`, `where`, `scale`, `max_points`, `max_voxels`,
+    `padded`, `shuffle`, `ignore_label`, `mixed_labels`, `dense`, `backend`, `device` and `threads`.
+    """
+    request = Request(grid, **options)
+    backend = backends.shared(request.backend, request.device)
+    return voxelize_cloud(as_cloud(points), request, backend, Timer(), labels)
+
+
+class Voxelizer:
+    """`voxelize` with fixed settings, for data loaders: picklable, and keeps its scratch memory."""
+
+    def __init__(self, grid: Grid, **options: Unpack[Options]) -> None:
+        self._start(Request(grid, **options))
+
+    def _start(self, request: Request) -> None:
+        self._request = request
+        self._backend = backends.create(request.backend, request.device)
+        self._backend.keep_scratch = True
+
+    def __call__(self, points: Cloud | ArrayLike, *, labels: Labels = None) -> Voxels:
+        return voxelize_cloud(as_cloud(points), self._request, self._backend, Timer(), labels)
+
+    def __getstate__(self) -> Request:
+        return self._request
+
+    def __setstate__(self, request: Request) -> None:
+        self._start(request)
+
+
+def voxelize_cloud(cloud: Cloud, request: Request, backend: Backend, timer: Timer, labels: Labels = None) -> Voxels:
+    point_labels = None if labels is None else labels_of(cloud, labels)
+    chosen, rows = select(cloud, request)
+    xyz, features, fields, lattice, warnings = prepare(chosen, request, backend)
+    if request.dense:
+        shape = (len(fields), *lattice.shape[::-1])
+        require_memory(
+            math.prod(shape) * features.itemsize,
+            f"the dense array, {' x '.join(map(str, shape))},",
+            "use larger voxels or a smaller range, or leave --dense out",
+        )
+    timer.lap("prepare")
+
+    asked = request if point_labels is None else dataclasses.replace(request, point_map=True)
+    reduced = backend.voxelize(xyz, features, lattice, asked, timer)
+    point_to_voxel, dropped = reduced.point_to_voxel, reduced.dropped
+    if rows is not None:
+        dropped = dropped._replace(where=len(cloud) - len(rows))
+        if point_to_voxel is not None:
+            point_to_voxel = np.full(len(cloud), -1, np.int32)
+            point_to_voxel[rows] = reduced.point_to_voxel
+
+    record = Record(request, lattice, fields, len(cloud), dropped)
+    if not len(reduced.coords):
+        record = record._replace(bounds=(chosen if len(chosen) else cloud).bounds())
+        warnings += (explain_empty(record),)
+    voxel_labels = None
+    if point_labels is not None:
+        voxel_labels = vote_labels(
+            point_labels, point_to_voxel, len(reduced.coords), request.ignore_label, request.mixed_labels
+        )
+        timer.lap("labels")
+    result = Voxels(
+        reduced.coords,
+        reduced.features,
+        reduced.counts,
+        record,
+        point_to_voxel if request.point_map else None,
+        reduced.voxels,
+        voxel_labels,
+        warnings=cloud.warnings + warnings,
+    )
+    if request.dense:
+        result = dataclasses.replace(result, dense=_dense(result, backend))
+        timer.lap("dense")
+    return result
+
+
+def labels_of(cloud: Cloud, labels: str | ArrayLike) -> NDArray[Any]:
+    """One integer per point, from a field or an array."""
+    values = cloud[labels] if isinstance(labels, str) else np.asarray(labels)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.shape != (len(cloud),):
+        raise DataError(
+            f"{cloud.source}: {len(cloud):,} points but {values.size:,} labels; give one label per point"
+        )
+    if values.dtype.kind in "iu":
+        return values.astype(values.dtype.newbyteorder("="), copy=False)
+    if values.dtype.kind in "fb":  # .bin and text files keep labels as floats
+        with np.errstate(invalid="ignore"):
+            whole = values.astype(np.int64)
+        if np.array_equal(whole, values):
+            return whole
+    raise DataError(f"{cloud.source}: the labels are not whole numbers; choose a field or file of class ids")
+
+
+def _dense(result: Voxels, backend: Backend) -> NDArray[Any]:
+    nx, ny, nz = result.record.lattice.shape
+    x, y, z = result.cells().astype(np.int64).T
+    source = np.ascontiguousarray(result.features.T)
+    index = np.broadcast_to((z * ny + y) * nx + x, source.shape)
+    dense = np.zeros((len(source), nz, ny, nx), source.dtype)
+    backend.scatter(dense.reshape(len(source), nz * ny * nx), 1, index, source, "replace", Timer())
+    return dense
+
+
+def explain_empty(record: Record) -> str:
+    """Why a result has no voxel."""
+    if not record.points:
+        return "the result is empty: the cloud has no points"
+    if record.dropped.where == record.points:
+        return f"the result is empty: no point passes --where {record.request.where}"
+    if record.bounds is None:
+        return "the result is empty: no point has finite coordinates"
+    spans = format_numbers(round(value, 3) for corner in record.bounds for value in corner)
+    return (
+        f"the result is empty: no point is inside the range {format_numbers(record.lattice.box())}, and the "
+        f"cloud spans {spans}; change --range, or leave it out"
+    )
