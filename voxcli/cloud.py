@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -46,6 +47,26 @@ class Columns(Mapping[str, NDArray[Any]]):
         return len(self.names)
 
 
+class Packed(Mapping[str, NDArray[Any]]):
+    """A file's own records, unpacked a field at a time: all of them unpacked would take twice the memory."""
+
+    records: NDArray[Any]
+
+    @abstractmethod
+    def with_records(self, records: NDArray[Any]) -> Packed:
+        """Other records of the same layout."""
+
+    @abstractmethod
+    def bounds(self) -> Bounds | None: ...
+
+
+class Crs(NamedTuple):
+    """A coordinate reference system, as far as the file spells it out."""
+
+    name: str
+    unit: str | None  # of x and y
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Cloud:
     """Points with named fields. `cloud["intensity"]` is a 1-D array of the type that the file stores."""
@@ -55,13 +76,18 @@ class Cloud:
     format: str = "array"
     default_features: tuple[str, ...] | None = None  # None: x, y, z, then every other field
     warnings: tuple[str, ...] = ()
+    crs: Crs | None = None
+    header: Any = None  # what a writer of the same format carries over, such as a LAS file's scales
 
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self.fields)
 
     def __len__(self) -> int:
-        return len(self.fields.array if isinstance(self.fields, Columns) else self.fields["x"])
+        fields = self.fields
+        if isinstance(fields, Columns):
+            return len(fields.array)
+        return len(fields.records if isinstance(fields, Packed) else fields["x"])
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.fields[self.resolve(name)]
@@ -90,9 +116,12 @@ class Cloud:
         """Whether the coordinates are stored more precisely than float32 can hold."""
         if isinstance(self.fields, Columns):
             return not np.can_cast(self.fields.array.dtype, np.float32)
-        return not all(np.can_cast(self.fields[axis].dtype, np.float32) for axis in XYZ)
+        fields = self.part(0, 0).fields if isinstance(self.fields, Packed) else self.fields
+        return not all(np.can_cast(fields[axis].dtype, np.float32) for axis in XYZ)
 
     def bounds(self) -> Bounds | None:
+        if isinstance(self.fields, Packed):
+            return self.fields.bounds()
         return finite_bounds(*(self.fields[axis] for axis in XYZ))
 
     def table(self, names: Sequence[str], dtype: DTypeLike) -> NDArray[Any]:
@@ -101,29 +130,85 @@ class Cloud:
         with np.errstate(over="ignore", invalid="ignore"):
             if isinstance(fields, Columns) and fields.names[: len(names)] == tuple(names):
                 return fields.array[:, : len(names)].astype(dtype, copy=False)
-            columns = [self[name] for name in names]
+            names = [self.resolve(name) for name in names]
             table = np.empty((len(self), len(names)), dtype)
-            for start in range(0, len(table), _BLOCK_ROWS):
-                block = slice(start, start + _BLOCK_ROWS)
-                for position, column in enumerate(columns):
-                    table[block, position] = column[block]
+            for start in range(0, len(table) if names else 0, _BLOCK_ROWS):
+                block = self.part(start, start + _BLOCK_ROWS).fields
+                for position, name in enumerate(names):
+                    table[start : start + _BLOCK_ROWS, position] = block[name]
         return table
+
+    def part(self, start: int, stop: int) -> Cloud:
+        """A view of the points from `start` up to `stop`."""
+        return self._choose(lambda values: values[start:stop])
+
+    def parts(self, rows: int) -> Iterator[Cloud]:
+        """Views of at most `rows` points each. An empty cloud has one, which still tells the fields."""
+        return (self.part(start, start + rows) for start in range(0, len(self) or 1, rows))
 
     def take(self, rows: NDArray[np.integer[Any]]) -> Cloud:
         """The points at `rows`, in that order."""
-        if isinstance(self.fields, Columns):
-            return dataclasses.replace(self, fields=Columns(self.fields.array.take(rows, 0), self.names))
-        return dataclasses.replace(self, fields={name: values[rows] for name, values in self.fields.items()})
+        # `take` is the faster on whole rows, but would first copy all of a strided column.
+        return self._choose(lambda values: values.take(rows, 0) if values.flags.c_contiguous else values[rows])
+
+    def _choose(self, choose: Callable[[NDArray[Any]], NDArray[Any]]) -> Cloud:
+        fields = self.fields
+        if isinstance(fields, Columns):
+            return dataclasses.replace(self, fields=Columns(choose(fields.array), fields.names))
+        if isinstance(fields, Packed):
+            return dataclasses.replace(self, fields=fields.with_records(choose(fields.records)))
+        return dataclasses.replace(self, fields={name: choose(values) for name, values in fields.items()})
 
     def with_fields(self, changed: Mapping[str, NDArray[Any]]) -> Cloud:
         """The same points with some fields replaced or added."""
         return dataclasses.replace(self, fields={**self.fields, **changed})
 
 
+def concatenate(clouds: Sequence[Cloud]) -> Cloud:
+    """Clouds that have the same fields as one. Everything but the points comes from the first."""
+    first = clouds[0]
+    if len(clouds) == 1:
+        return first
+    parts: list[Any] = [cloud.fields for cloud in clouds]
+    fields: Mapping[str, NDArray[Any]]
+    if all(isinstance(part, Columns) and part.names == first.names for part in parts):
+        fields = Columns(np.concatenate([part.array for part in parts]), first.names)
+    elif all(isinstance(cloud.fields, Packed) and cloud.header is first.header for cloud in clouds):
+        fields = parts[0].with_records(np.concatenate([part.records for part in parts]))
+    else:
+        fields = {name: np.concatenate([cloud[name] for cloud in clouds]) for name in first.names}
+    warnings = tuple(dict.fromkeys(warning for cloud in clouds for warning in cloud.warnings))
+    return dataclasses.replace(first, fields=fields, warnings=warnings)
+
+
+_OPEN3D_NAMES = {"positions": XYZ, "colors": ("red", "green", "blue"), "normals": ("nx", "ny", "nz")}
+
+
+def open3d_fields(points: Any) -> dict[str, NDArray[Any]]:
+    """The fields of an Open3D point cloud, of its legacy or its tensor API."""
+    if hasattr(points, "point"):
+        arrays = {name: tensor.cpu().numpy() for name, tensor in sorted(points.point.items())}
+    else:
+        arrays = {name: np.asarray(getattr(points, name, ())) for name in ("colors", "normals")}
+        arrays["positions"] = np.asarray(points.points)
+    positions = arrays.pop("positions", np.empty((0, 3)))
+    fields = dict(zip(XYZ, positions.T, strict=True))
+    for name, array in arrays.items():
+        if len(array) == len(positions) > 0:
+            columns = array.reshape(len(array), -1).T
+            numbered = [f"{name}_{number}" for number in range(len(columns))] if len(columns) > 1 else [name]
+            fields.update(zip(_OPEN3D_NAMES.get(name, numbered), columns, strict=False))
+    return fields
+
+
 def as_cloud(points: Any) -> Cloud:
     """A cloud from whatever the Python API accepts as points."""
     if isinstance(points, Cloud):
         return points
+    if type(points) is not np.ndarray and type(points).__module__.startswith("open3d"):
+        if hasattr(points, "points") or hasattr(points, "point"):
+            return Cloud(open3d_fields(points))
+        points = points.cpu().numpy() if hasattr(points, "numpy") else points
     try:
         array = np.asarray(points)
     except ValueError as error:

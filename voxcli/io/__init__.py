@@ -1,14 +1,20 @@
-"""The table of formats."""
+"""Reading clouds: whole, several as one, or in chunks."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from voxcli.cloud import Cloud, as_cloud
+from voxcli.cloud import XYZ, Cloud, concatenate
+from voxcli.errors import DataError, UsageError
 from voxcli.io.atomic import PathLike
+from voxcli.io.formats import input_format
+from voxcli.io.names import MAX_FIELDS
+from voxcli.io.source import open_source
+from voxcli.request import whole_number
 
 
 @dataclass(frozen=True)
@@ -20,10 +26,68 @@ class Reading:
     # A preset's or config's layout for `.bin` files. Unlike `columns`, it is checked against the data.
     expected_columns: tuple[str, ...] | None = None
 
-
-def read_clouds(paths: Sequence[PathLike], reading: Reading) -> Cloud:
-    return as_cloud(np.fromfile(paths[0], "<f4").reshape(-1, 4))
+    def __post_init__(self) -> None:
+        if isinstance(self.columns, tuple):
+            names = [name.lower() for name in self.columns]
+            if not set(XYZ) <= set(names) or len(set(names)) < len(names) or "" in names:
+                raise UsageError(
+                    f"the columns cannot be {','.join(self.columns)}; name each once, with x, y and z among them"
+                )
+        elif self.columns is not None:
+            object.__setattr__(self, "columns", whole_number("columns", self.columns, 3, MAX_FIELDS))
 
 
 def read(path: PathLike, *, format: str | None = None, columns: int | Sequence[str] | None = None) -> Cloud:
-    return read_clouds([path], Reading(format))
+    """Read a cloud. `format` overrides the suffix; `columns` counts or names those of a file with no header."""
+    if isinstance(columns, str):
+        columns = columns.split(",")
+    if isinstance(columns, Sequence):
+        columns = tuple(str(name).strip() for name in columns)
+    return read_clouds([path], Reading(format, columns))
+
+
+def read_clouds(paths: Sequence[PathLike], reading: Reading) -> Cloud:
+    """The points of all `paths`, in order, as one cloud."""
+    clouds = [concatenate(list(read_chunks(path, reading, None))) for path in paths]
+    if len(clouds) == 1:
+        return clouds[0]
+    from voxcli.io.joining import join
+
+    return join(clouds)
+
+
+def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[Cloud]:
+    """One file in chunks of at most `rows` points (None: any size), and at least one chunk.
+
+    Fields, types and values do not depend on `rows`. A fault in the file may show only after the last chunk.
+    """
+    path = os.fspath(path)
+    entry = input_format(path, reading.format)
+    with _naming(path) as name, open_source(path, entry.reader) as source:
+        if rows is not None and not entry.streams:
+            raise DataError(f"{entry.name} files cannot be streamed; convert it to PLY or LAS, or read it whole")
+        for chunk in entry.reading_module().chunks(source, reading, rows):
+            warnings = tuple(f"{name}: {warning}" for warning in chunk.warnings)
+            yield dataclasses.replace(chunk, source=name, format=entry.name, warnings=warnings)
+
+
+def estimate_points(path: PathLike, reading: Reading) -> int | None:
+    """About how many points a file holds, from its header or its size. None for a pipe, which it would drain."""
+    path = os.fspath(path)
+    entry = input_format(path, reading.format)
+    if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
+        return None
+    with _naming(path), open_source(path, entry.reader) as source:
+        return entry.reading_module().count(source, reading)
+
+
+@contextlib.contextmanager
+def _naming(path: str) -> Iterator[str]:
+    """Put the file's name in front of whatever goes wrong while it is read."""
+    name = "standard input" if path == "-" else path
+    try:
+        yield name
+    except DataError as error:
+        raise DataError(f"{name}: {error}") from error
+    except OSError as error:
+        raise DataError(f"{name}: cannot be read ({error.strerror or error}); check the path") from error

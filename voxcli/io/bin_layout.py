@@ -1,0 +1,93 @@
+"""Telling from a sample whether headerless values have the number of columns that they are read with.
+
+Values in one column resemble each other: neighbours in a scan do closely, and even shuffled points share
+their column's range. So the true width is the period that best predicts a value from its position. This is an
+analysis of variance on ranks, which no outlier or unit can sway. It objects only to clear evidence: where all
+columns are alike, as in a uniform random cloud, any width passes.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+WINDOW = 240  # consecutive values
+_WIDTHS = range(3, 17)
+
+
+class _Sample:
+    """Windows of consecutive values, ranked by value and by magnitude."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self.windows, self.length = values.shape
+        both = (values, np.abs(values))
+        self.ranks = np.concatenate([np.sort(one, axis=None).searchsorted(one) for one in both]).astype(float)
+        self._squares = float(np.square(self.ranks).sum())
+        self.scatter = functools.cache(self._scatter)
+
+    def _scatter(self, period: int) -> float:
+        """The variance left after each window's mean for each position in the period is taken out."""
+        rows, spare = divmod(self.length, period)
+        sums = np.einsum("wrp->wp", self.ranks[:, : rows * period].reshape(len(self.ranks), rows, period))
+        if spare:
+            sums[:, :spare] += self.ranks[:, rows * period :]
+        squares = np.einsum("wp,wp->p", sums, sums).tolist()
+        explained = sum(squares[:spare]) / (rows + 1) + sum(squares[spare:]) / rows
+        return max(self._squares - explained, 0.0) / (self.length - period) + 1e-6
+
+    def beats(self, period: int, other: int) -> bool:
+        """Whether `period` predicts the values better than `other`, by far more than chance would."""
+        gain = (self.length - period) * self.windows * math.log(self.scatter(other) / self.scatter(period))
+        return gain > 24 + 5 * math.sqrt(2 * self.windows * period)
+
+    def explains_all(self, period: int, width: int) -> bool:
+        """False for rows of `width` that repeat every `period` rows, as a lattice or a lidar's beams do."""
+        both = math.lcm(period, width)
+        if self.length < 2 * both:
+            return self.scatter(period) < self.scatter(width) / 3
+        return self.scatter(period) - self.scatter(both) < (self.scatter(width) - self.scatter(period)) / 2
+
+    def rows_alternate(self, width: int, period: int) -> bool:
+        """Whether every one of `width` columns is really several unlike columns taking turns."""
+        ranks = self.ranks[:, : self.length // period * period].reshape(len(self.ranks), -1, period // width, width)
+        within, overall = ranks.var(axis=1).mean(axis=(0, 1)), ranks.var(axis=(1, 2)).mean(axis=0)
+        # A few points repeated over and over alternate too.
+        varied = len(np.unique(ranks[: self.windows, :, 0, :3])) > 3 * self.windows
+        return varied and bool((within < 0.85 * overall).all())
+
+
+def better_width(values: NDArray[Any], width: int, total: int) -> int | None:
+    """The number of columns that `[windows, length]` values out of `total` have, if clearly not `width`."""
+    length = values.shape[1]
+    if length < 2 * width:
+        return None
+    sample = _Sample(values)
+    # Read at a wrong width, columns repeat with a period that divides the width. Mostly they plainly do not.
+    distinct = all(sample.beats(width, part) for part in range(1, width) if width % part == 0)
+    best = None
+    for period in _WIDTHS:
+        if period == width or 3 * period > length or (total % period and length < WINDOW):
+            continue
+        if period % width == 0:
+            fits = sample.beats(period, width) and sample.rows_alternate(width, period)
+        elif distinct:
+            continue
+        elif width % period == 0:
+            fits = sample.beats(period, 1) and sample.scatter(period) < 1.02 * sample.scatter(width)
+        else:
+            fits = sample.beats(period, width) and sample.explains_all(period, width)
+        if fits and (best is None or sample.beats(period, best)):
+            best = period
+    return best
+
+
+def holds_float32(values: NDArray[Any], width: int) -> bool:
+    """False where many coordinates are absurdly large, as the halves of float64 values or random bytes are."""
+    rows = values[:, : values.shape[1] // width * width].reshape(-1, width)
+    exponents = rows[:, :3].view(np.uint32) >> 23 & 0xFF
+    absurd = np.count_nonzero((exponents > 127 + 50) & (exponents < 254))
+    return len(rows) < 32 or bool(absurd < 0.08 * exponents.size)

@@ -1,0 +1,83 @@
+"""The table of formats. Each is a module of this package, imported only when a file needs it.
+
+A module that reads has
+
+    chunks(source, reading, rows) -> Iterator[Cloud]    at least one chunk; `rows` None means any size
+    count(source, reading) -> int                       cheap, and for text only an estimate
+
+and raises `DataError` without the file's name. A module that writes has
+
+    write(file, count, chunks) -> list[str]             the warnings; `chunks()` may be called twice
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from voxcli.cloud import Cloud
+from voxcli.errors import DataError, UsageError
+
+Chunks = Callable[[], Iterable[Cloud]]
+
+
+class Format(NamedTuple):
+    name: str
+    reader: str
+    writer: str | None = None
+    streams: bool = True
+
+    def reading_module(self) -> Any:
+        return importlib.import_module(f"voxcli.io.{self.reader}")
+
+    def writing_function(self) -> Callable[..., list[str]]:
+        module, _, function = str(self.writer).partition(":")
+        return getattr(importlib.import_module(f"voxcli.io.{module}"), function or "write")
+
+
+FORMATS = {
+    entry.name: entry
+    for entry in (
+        Format("ply", "ply", "ply_writer"),
+        Format("pcd", "pcd", "pcd_writer"),
+        Format("las", "las", "las_writer"),
+        Format("laz", "las", "las_writer:write_compressed"),
+        Format("bin", "bin", "plain_writers:write_bin"),
+        Format("csv", "text", "plain_writers:write_csv"),
+        Format("npy", "npy", "plain_writers:write_npy"),
+        Format("npz", "npz", streams=False),
+        Format("e57", "e57", streams=False),
+        *(Format(name, "text") for name in ("xyz", "txt", "tsv", "pts", "asc", "xyzn", "xyzrgb")),
+        *(Format(name, "meshes", streams=False) for name in ("obj", "stl", "off", "gltf", "glb")),
+    )
+}
+WRITABLE = tuple(name for name, entry in FORMATS.items() if entry.writer)
+
+
+def suffix_of(path: str) -> str:
+    return os.path.splitext(path)[1][1:].lower()
+
+
+def input_format(path: str, asked: str | None) -> Format:
+    known = ", ".join(FORMATS)
+    if asked is not None:
+        name = asked.lower().rpartition(".")[2]
+        if name not in FORMATS:
+            raise UsageError(f"there is no format named {asked!r}; choose from {known}")
+        return FORMATS[name]
+    if path == "-":
+        raise UsageError(f"standard input has no suffix to tell its format; give --format, one of {known}")
+    if (suffix := suffix_of(path)) in FORMATS:
+        return FORMATS[suffix]
+    if os.path.isdir(path):
+        raise DataError(f"{path}: is a folder; name a file, or use voxcli batch")
+    cause = f"the suffix .{suffix} is unknown" if suffix else "has no suffix to tell its format"
+    raise DataError(f"{path}: {cause}; rename it or give --format, one of {known}")
+
+
+def output_format(path: str) -> Format:
+    if suffix_of(path) not in WRITABLE:
+        raise UsageError(f"{path}: a cloud cannot be written under this suffix; use .{', .'.join(WRITABLE)}")
+    return FORMATS[suffix_of(path)]

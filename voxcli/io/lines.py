@@ -1,0 +1,239 @@
+"""Lines of text: the header above a PLY or PCD file, and rows of numbers in any format."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import io
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.errors import DataError
+from voxcli.io.source import Source, truncated
+
+MAX_HEADER_BYTES = 1 << 20
+SAMPLE_LINES = 1000
+_BLOCK_CHARACTERS = 1 << 21
+_MAX_LINE = 1 << 20
+_MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "none", "-nan(ind)", "1.#qnan", "-1.#ind"})
+
+
+def header_lines(source: Source) -> Iterator[tuple[list[str], int, int]]:
+    """Each line's words, its number, and the offset of what follows it."""
+    if source.head[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        raise DataError("is UTF-16 text; save it as UTF-8")
+    text = source.read_at(0, MAX_HEADER_BYTES)
+    first = source.head.splitlines(keepends=True)[0]
+    newline = b"\r" if first.endswith(b"\r") else b"\n"
+    start = 0
+    for number in itertools.count(1):
+        if start >= len(text):
+            return
+        end = text.find(newline, start) + 1 or len(text)
+        yield text[start:end].decode("utf-8-sig", "replace").split(), number, end
+        start = end
+
+
+class Lines:
+    """The lines of a file from some offset on, with their numbers."""
+
+    def __init__(self, text: io.TextIOWrapper, number: int) -> None:
+        self._text = text
+        self._ahead: list[str] = []
+        self.number = number  # of the last line taken
+
+    def _fill(self) -> bool:
+        block = self._text.read(_BLOCK_CHARACTERS)
+        rest = self._text.readline(_MAX_LINE)
+        if len(rest) == _MAX_LINE:
+            raise DataError(f"has a line of over {_MAX_LINE:,} characters; write one point per line")
+        if block:
+            self._ahead += (block + rest).removesuffix("\n").split("\n")
+        return bool(block)
+
+    def peek(self, count: int) -> list[str]:
+        while len(self._ahead) < count and self._fill():
+            pass
+        return self._ahead[:count]
+
+    def take(self, most: int | None) -> list[str]:
+        """The next few lines, and none only at the end."""
+        if not self._ahead:
+            self._fill()
+        lines = self._ahead[:most]
+        del self._ahead[:most]
+        self.number += len(lines)
+        return lines
+
+    def skip(self, most: int | None) -> int:
+        """Pass `most` lines that are not blank, or all of them, and say how many there were."""
+        found = 0
+        while lines := self.take(None if most is None else most - found):
+            found += sum(1 for line in lines if line.strip(" \t\x1a\0"))
+        return found
+
+
+@contextlib.contextmanager
+def open_lines(source: Source, offset: int = 0, number: int = 0) -> Iterator[Lines]:
+    source.file.seek(offset)
+    text = io.TextIOWrapper(source.file, encoding="utf-8-sig", errors="replace")
+    try:
+        yield Lines(text, number)
+    finally:
+        text.detach()
+
+
+def split(line: str, separator: str | None) -> list[str]:
+    """A line's cells without their quotes. The separator None stands for any white space."""
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(separator)]
+    if separator is None:
+        line = line.strip().replace("\t", " ")
+    try:
+        cells = next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True))
+    except csv.Error:
+        return [line]
+    return [cell.strip() for cell in cells]
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def to_float(cell: str) -> float:
+    if "_" in cell:  # Python would take 1_000
+        raise ValueError(cell)
+    return math.nan if is_missing(cell) else float(cell.replace("\N{MINUS SIGN}", "-"))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """How lines become records."""
+
+    names: Sequence[str]
+    types: Sequence[np.dtype[Any] | None]  # None: a column that is left out
+    separator: str | None = None
+    decimal_comma: bool = False
+    required: Sequence[int] = ()  # columns that may not be empty
+    rewrite: Callable[[str], str] | None = None  # applied to each line first
+
+    def blocks(self, lines: Lines, count: int | None, rows: int | None) -> Iterator[NDArray[Any]]:
+        """The next `count` records, or all that are left, in at least one block."""
+        found = 0
+        while block := lines.take(rows if count is None else min(rows or count, count - found)):
+            try:
+                records = self._parse(block, lines.number - len(block) + 1)
+            except _CutShort as cut:
+                if count is None or any(line.strip() for line in block[cut.position + 1 :]) or lines.skip(1):
+                    raise DataError(str(cut)) from None
+                raise truncated(count, found + cut.complete) from None
+            found += len(records)
+            if len(records):
+                yield records
+        if count is not None and found < count:
+            raise truncated(count, found)
+        if not found:
+            yield np.empty(0, self._dtype(lambda stored: stored))
+
+    def _dtype(self, convert: Callable[[np.dtype[Any]], Any]) -> np.dtype[Any]:
+        return np.dtype([(f"f{n}", convert(stored)) for n, stored in enumerate(self.types) if stored is not None])
+
+    def _parse(self, lines: list[str], number: int) -> NDArray[Any]:
+        # float64 holds every narrower type, so a value that does not fit its own can be seen and refused.
+        wide = self._dtype(lambda stored: stored if stored.itemsize == 8 else np.float64)
+        records = np.empty(0, wide)
+        if self.rewrite is not None:
+            lines = [self.rewrite(line) for line in lines]
+        try:
+            if any(map(str.strip, lines)):
+                records = self._parse_clean(lines, wide)
+        except ValueError:
+            records = np.array(list(self._parse_slowly(lines, number)), wide)
+        with np.errstate(all="ignore"):
+            stored = records.astype(self._dtype(lambda stored: stored), copy=False)
+        for own in wide.names or ():
+            if stored.dtype[own].kind != "f" and (wrong := stored[own] != records[own]).any():
+                raise DataError(
+                    f"{self.names[int(own[1:])]} is declared as {stored.dtype[own]} but holds "
+                    f"{records[own][wrong][0]:.10g}; correct the value or the header"
+                )
+        return stored
+
+    def _parse_clean(self, lines: list[str], wide: np.dtype[Any]) -> NDArray[Any]:
+        if self.decimal_comma:
+            if any("." in line for line in lines):
+                raise ValueError("both decimal marks")
+            lines = [line.replace(",", ".") for line in lines]
+        # Columns that are left out are still read, so that a row of the wrong length is noticed.
+        every = [(f"f{n}", "U1" if stored is None else wide[f"f{n}"]) for n, stored in enumerate(self.types)]
+        records = np.loadtxt(lines, every, comments=None, delimiter=self.separator, ndmin=1)
+        return records[list(wide.names or ())].astype(wide, copy=False)
+
+    def _parse_slowly(self, lines: list[str], first: int) -> Iterator[tuple[Any, ...]]:
+        """Copes with blank rows, comments, quotes and empty cells, and names the line that is wrong."""
+        complete = 0
+        for position, line in enumerate(lines):
+            cells = split(line.strip("\x1a\ufeff"), self.separator)
+            if not any(cells) or cells[0].startswith(("#", "//")) and not is_missing(cells[0]):
+                continue
+            while len(cells) > len(self.types) and not cells[-1]:
+                cells.pop()
+            while len(cells) < len(self.types) and self.separator and self.types[len(cells)] is None:
+                cells.append("")
+            if len(cells) != len(self.types):
+                message = (
+                    f"line {first + position:,} has {len(cells)} values instead of {len(self.types)} "
+                    f"({line.strip()[:40]!r}): the file is truncated or the row is wrong; correct or remove it"
+                )
+                raise _CutShort(message, position, complete)
+            complete += 1
+            yield tuple(
+                self._value(cell, column, first + position)
+                for column, cell in enumerate(cells)
+                if self.types[column] is not None
+            )
+
+    def _value(self, cell: str, column: int, number: int) -> float | int:
+        stored: Any = self.types[column]
+        try:
+            if (not cell and column in self.required) or (self.decimal_comma and "." in cell):
+                raise ValueError(cell)
+            if stored.kind != "f" and stored.itemsize == 8:
+                return int(stored.type(int(cell)))
+            return to_float(cell.replace(",", ".") if self.decimal_comma else cell)
+        except (ValueError, OverflowError):
+            mark = "comma" if self.decimal_comma else "point"
+            raise DataError(
+                f"line {number:,} has {cell[:40]!r} for {self.names[column]}; write a plain number there, "
+                f"with a decimal {mark} and no thousands separator"
+            ) from None
+
+
+class _CutShort(Exception):
+    """A row of the wrong length, which at the end of a file means that it is truncated."""
+
+    def __init__(self, message: str, position: int, complete: int) -> None:
+        super().__init__(message)
+        self.position, self.complete = position, complete
+
+
+def widened(names: Sequence[str], types: Sequence[Any], sample: Sequence[str]) -> list[Any]:
+    """`types`, with float64 coordinates if the text has digits that the declared float32 would lose.
+
+    Exporters declare `float` out of habit and then print UTM coordinates to the millimetre.
+    """
+    axes = [column for column, name in enumerate(names) if name in ("x", "y", "z") and types[column] == np.float32]
+    for cells in map(str.split, sample):
+        for cell in (cells[column] for column in axes if len(cells) == len(names)):
+            with contextlib.suppress(ValueError), np.errstate(all="ignore"):
+                value, decimals = float(cell), cell.partition(".")[2]
+                lost = abs(float(np.float32(value)) - value) if abs(value) > 2**14 else 0
+                if decimals.isdigit() and max(1e-3, 0.51 * 0.1 ** len(decimals)) < lost < math.inf:
+                    return [np.dtype(np.float64) if n in axes else stored for n, stored in enumerate(types)]
+    return list(types)

@@ -1,0 +1,63 @@
+"""From a file's column names and records to a cloud's fields."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.cloud import XYZ, Columns, default_names
+from voxcli.errors import DataError
+
+MAX_FIELDS = 4096
+
+_WELL_KNOWN = frozenset(
+    {
+        *(*XYZ, "nx", "ny", "nz", "normal_x", "normal_y", "normal_z", "curvature"),
+        *("red", "green", "blue", "alpha", "r", "g", "b", "rgb", "rgba", "nir"),
+        *("intensity", "reflectance", "reflectivity", "elongation", "ring", "label", "classification"),
+        *("time", "timestamp", "gps_time", "return_number", "number_of_returns"),
+    }
+)
+
+
+def field_names(stored: Sequence[str], fix: str = "export it with all three coordinates") -> tuple[str, ...]:
+    """Well-known names in lower case, and the others as they are spelled."""
+    if len(stored) > MAX_FIELDS:
+        raise DataError(f"has {len(stored):,} fields, and the limit is {MAX_FIELDS:,}; export fewer")
+    spellings = set(stored)
+    names = tuple(
+        name.lower() if name.lower() in _WELL_KNOWN and name.lower() not in spellings else name for name in stored
+    )
+    if len(set(names)) < len(names):
+        raise DataError(f"has two fields named {Counter(names).most_common(1)[0][0]!r}; rename one")
+    if missing := [axis for axis in XYZ if axis not in names]:
+        raise DataError(f"has no {', '.join(missing)} among its fields ({', '.join(names) or 'none'}); {fix}")
+    return names
+
+
+def column_names(columns: int | Sequence[str] | None, width: int) -> tuple[str, ...]:
+    """Names for a table of `width` columns that has none of its own."""
+    asked = width if columns is None else columns if isinstance(columns, int) else len(columns)
+    if asked != width:
+        raise DataError(f"has {width} columns but --columns gives {asked}; correct it or leave it out")
+    if not 3 <= width <= MAX_FIELDS:
+        raise DataError(f"has {width:,} columns; a cloud needs x, y, z and may have {MAX_FIELDS:,} at most")
+    return default_names(width) if columns is None or isinstance(columns, int) else field_names(columns)
+
+
+def record_fields(records: NDArray[Any], names: Sequence[str]) -> Mapping[str, NDArray[Any]]:
+    """A structured array's columns under `names`, in native byte order and without a copy where possible."""
+    stored = records.dtype.names or ()
+    first = records.dtype[0]
+    uniform = np.dtype([(name, first) for name in stored])
+    if first.kind == "f" and records.dtype == uniform and records.flags.c_contiguous:
+        return Columns(native(records.view(first).reshape(-1, len(stored))), names)
+    return {name: native(records[own]) for name, own in zip(names, stored, strict=True)}
+
+
+def native(values: NDArray[Any]) -> NDArray[Any]:
+    return values.astype(values.dtype.newbyteorder("="), copy=False)

@@ -1,0 +1,108 @@
+"""An open input, and the checks that every format shares."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.errors import DataError
+from voxcli.machine import require_memory
+
+HEAD_BYTES = 512
+
+_DOWNLOAD = "download the file itself"
+_UNPACK = "unpack it first"
+
+# How a file starts, in lower case: what it then is, the fix, and the readers that expect it.
+_SIGNATURES: tuple[tuple[tuple[bytes, ...], str, str, tuple[str, ...]], ...] = (
+    ((b"version https://git-lfs",), "a Git LFS pointer", "run git lfs pull", ()),
+    ((b"/annex/objects/",), "a git-annex pointer", "run git annex get", ()),
+    ((b"<!doctype html", b"<html", b"<head>", b"<!--"), "an HTML page", _DOWNLOAD, ()),
+    ((b"<?xml",), "an XML or HTML page", _DOWNLOAD, ()),
+    ((b"\x1f\x8b\x08\x00\x00\x00\x00\x00",), "a gzip archive", _UNPACK, ()),
+    ((b"pk\x03\x04",), "a zip archive or a spreadsheet", "unpack it, or save it as CSV", ("npz",)),
+    ((b"ply\n", b"ply\r"), "a PLY file", "rename it or give --format ply", ("ply",)),
+    ((b"# .pcd",), "a PCD file", "rename it or give --format pcd", ("pcd",)),
+    ((b"lasf",), "a LAS file", "rename it or give --format las", ("las",)),
+    ((b"\x93numpy",), "a NumPy file", "rename it or give --format npy", ("npy",)),
+    ((b"astm-e57",), "an E57 file", "rename it or give --format e57", ("e57",)),
+    ((b"ccb2",), "a CloudCompare project", "export it as PLY or LAS", ()),
+)
+
+
+class Source(NamedTuple):
+    name: str  # as the user gave it
+    file: IO[bytes]  # seekable, and its `name` opens it again
+    size: int
+    head: bytes
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        self.file.seek(offset)
+        return self.file.read(size)
+
+
+@contextlib.contextmanager
+def open_source(path: str, reader: str) -> Iterator[Source]:
+    with contextlib.ExitStack() as stack:
+        file: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+        if path == "-" or not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            import shutil
+            import tempfile
+
+            # Every reader checks a header against the file's size, which a pipe does not have.
+            pipe, file = file, stack.enter_context(tempfile.NamedTemporaryFile(prefix="voxcli-"))
+            shutil.copyfileobj(pipe, file)
+        size = file.seek(0, os.SEEK_END)
+        if not size:
+            raise DataError("is empty (0 bytes); copy or export it again")
+        file.seek(0)
+        head = file.read(HEAD_BYTES)
+        file.seek(0)
+        start = head.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+        for signatures, what, fix, readers in _SIGNATURES:
+            if start.startswith(signatures) and reader not in readers:
+                raise DataError(f"is {what}, not what its name says; {fix}")
+        yield Source(path, file, size, head)
+
+
+def truncated(expected: int, found: int, what: str = "points") -> DataError:
+    return DataError(
+        f"the header promises {expected:,} {what} but the file holds {found:,}: it is truncated or the "
+        "header is wrong; copy or export it again"
+    )
+
+
+def overlong(expected: int, rest: str) -> DataError:
+    return DataError(
+        f"the header promises {expected:,} points but the file goes on for {rest}: the count is wrong; "
+        "correct it, or export the file again"
+    )
+
+
+def require_room(size: int) -> None:
+    require_memory(size, "the cloud", "give --memory-limit to stream it")
+
+
+def read_records(
+    source: Source, offset: int, dtype: np.dtype[Any], count: int, rows: int | None
+) -> Iterator[NDArray[Any]]:
+    """`count` binary records, `rows` at a time. Nothing is allocated that the file cannot fill."""
+    found = max(source.size - offset, 0) // dtype.itemsize
+    if found < count:
+        raise truncated(count, found)
+    step = rows or count or 1
+    for start in range(0, count or 1, step):
+        size = min(step, count - start) * dtype.itemsize
+        require_room(size)
+        raw = np.empty(size, np.uint8)
+        source.file.seek(offset + start * dtype.itemsize)
+        if (got := source.file.readinto(raw.data)) < size:  # type: ignore[attr-defined]
+            raise truncated(count, start + got // dtype.itemsize)
+        yield np.ndarray(size // dtype.itemsize, dtype, raw)
