@@ -1,0 +1,153 @@
+"""The ways to colour voxels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.errors import UsageError
+from voxcli.view.framing import sample
+from voxcli.voxels import Voxels
+
+Pixels = NDArray[np.uint8]
+
+
+def from_hex(colours: str) -> Pixels:
+    return np.frombuffer(bytes.fromhex(colours), np.uint8).reshape(-1, 3)
+
+
+# Viridis, less its darkest end, which a dark background would swallow.
+_STOPS = from_hex(
+    "46327e 3e4989 365c8d 2e6e8e 277f8e 21918c 1fa187 2db27d 4ac16d 73d056 a0da39 d0e11c fde725"
+)
+RAMP = np.column_stack(
+    [np.interp(np.linspace(0, len(_STOPS) - 1, 256), range(len(_STOPS)), stops) for stops in _STOPS.T]
+).astype(np.uint8)
+CLASSES = from_hex(
+    "4c9be8 f2637e 7a7499 c3a6d8 f2b84b d9825b f4f1e4 59b85f 9c6b48 4fd6d0 e8e04f "
+    "3566b8 b8e186 b5479b 2a8577 ffb3a7 8c9a3c a6d4ff 8455d6 a3a3a3"
+)
+MISSING = from_hex("808080")[0]  # NaN and infinite values
+
+_COLOUR_FIELDS = (("red", "green", "blue"), ("r", "g", "b"))
+
+
+@dataclass(frozen=True)
+class Colouring:
+    name: str  # as --color takes it
+    title: str
+    scale: str  # linear, log, classes or rgb
+    values: NDArray[Any]
+    # The values at the ramp's two ends, or every class in ascending order.
+    domain: tuple[Any, ...] = ()
+
+    def fractions(self) -> NDArray[np.float64]:
+        """Where each voxel lies along the legend, from 0 to 1."""
+        if self.scale == "rgb":
+            return (self.values * (0.299, 0.587, 0.114)).sum(axis=1) / 255
+        if self.scale == "classes":
+            return self.classes() / max(len(self.domain) - 1, 1)
+        values, ends = self.values.astype(np.float64), np.array(self.domain, np.float64)
+        if self.scale == "log":
+            values, ends = np.log(values), np.log(ends)
+        with np.errstate(all="ignore"):
+            return np.clip(np.nan_to_num((values - ends[0]) / (ends[1] - ends[0]), nan=0.5), 0, 1)
+
+    def classes(self) -> NDArray[np.intp]:
+        return np.searchsorted(np.array(self.domain, self.values.dtype), self.values)
+
+    def paint(self) -> Pixels:
+        if self.scale == "rgb":
+            return self.values
+        if self.scale == "classes":
+            return CLASSES[self.classes() % len(CLASSES)]
+        colours = RAMP[(self.fractions() * 255).round().astype(np.intp)]
+        colours[~np.isfinite(self.values)] = MISSING
+        return colours
+
+    def marks(self) -> list[str]:
+        """What a legend says: the classes, or the values at the ramp's start, middle and end."""
+        if self.scale in ("classes", "rgb"):
+            return list(map(str, self.domain))
+        low, high = self.domain
+        middle = (low * high) ** 0.5 if self.scale == "log" else low / 2 + high / 2
+        for digits in range(3, 18):  # as many as it takes to tell them apart
+            rounded = [float(f"{value:.{digits}g}") for value in (low, middle, high)]
+            if max(abs(rounded[0] - low), abs(rounded[2] - high)) <= (high - low) / 100:
+                break
+        return [f"{value + 0.0:.15g}" for value in rounded]
+
+
+def domain_of(scale: str, values: NDArray[Any]) -> tuple[Any, ...]:
+    if scale == "classes":
+        return tuple(np.unique(values).tolist())
+    if scale == "log":
+        return 1, int(values.max(initial=2))
+    if scale == "rgb":
+        return ()
+    finite = values[np.isfinite(values)]
+    if not len(finite):
+        return 0.0, 1.0
+    # A few outliers would otherwise leave one colour for all the rest.
+    ranked = np.sort(sample(finite))
+    low, high = ranked[len(ranked) // 100], ranked[-1 - len(ranked) // 100]
+    return (float(low), float(high)) if low < high else (float(finite.min()), float(finite.max()))
+
+
+def _true_colours(result: Voxels) -> Pixels | None:
+    fields = [name.casefold() for name in result.record.fields]
+    names = next((names for names in _COLOUR_FIELDS if set(names) <= set(fields)), None)
+    if names is None:
+        return None
+    rgb = result.features[:, [fields.index(name) for name in names]].astype(np.float64)
+    if result.record.request.reduce == "sum":
+        rgb /= result.counts[:, None]
+    elif result.record.request.reduce == "prod":
+        if np.isinf(rgb).any():
+            return None
+        rgb = np.abs(rgb) ** (1 / result.counts[:, None])
+    rgb = np.nan_to_num(rgb, posinf=0, neginf=0)
+    # A field's type says little: LAS files often keep 8-bit values in their 16-bit fields.
+    brightest = rgb.max(initial=0)
+    white = 1 if brightest < 1.5 else 255 if brightest < 256 else 65535
+    return np.clip(rgb * (255 / white), 0, 255).round().astype(np.uint8)
+
+
+def colourings(result: Voxels, heights: NDArray[np.float64]) -> list[Colouring]:
+    """Every colouring that `result` allows, the features last and in their order."""
+
+    def choices() -> Iterator[tuple[str, str, str, NDArray[Any]]]:
+        yield "height", "height", "linear", heights
+        yield "count", "points per voxel", "log", result.counts
+        if (rgb := _true_colours(result)) is not None:
+            yield "rgb", "true colour", "rgb", rgb
+        if result.labels is not None:
+            yield "label", "label", "classes", result.labels
+        for field, values in zip(result.record.fields, result.features.T, strict=True):
+            name = f"field:{field}" if field.casefold() in ("height", "count", "rgb", "label") else field
+            yield name, f"{field} ({result.record.request.reduce})", "linear", values
+
+    return [Colouring(*choice, domain_of(*choice[2:])) for choice in choices()]
+
+
+def choose(available: Sequence[Colouring], name: str | None, source: str) -> Colouring:
+    """The colouring called `name`. With none, the first of label, rgb, height and count that is of use."""
+    by_name = {colouring.name: colouring for colouring in available}
+    if name is None:
+        preferred = (by_name[key] for key in ("label", "rgb", "height") if key in by_name)
+        # Pillars have one height, and files with no real colour hold black.
+        return next((each for each in preferred if _tells_something(each)), by_name["count"])
+    for key in (name, *(key for key in by_name if key.casefold() == name.casefold())):
+        if key in by_name:
+            return by_name[key]
+    raise UsageError(f"{source}: cannot be coloured by {name!r}; give --color one of {', '.join(by_name)}")
+
+
+def _tells_something(colouring: Colouring) -> bool:
+    if colouring.scale == "linear":
+        return bool(colouring.domain[0] < colouring.domain[1])
+    return colouring.scale == "classes" or bool(colouring.values.any())

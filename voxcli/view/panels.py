@@ -1,0 +1,122 @@
+"""The bird's-eye and the oblique view of a scene, with their axes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image, ImageDraw
+
+from voxcli.view.canvas import DIM, PANEL, RULE, TEXT, Canvas, text_width
+from voxcli.view.framing import EDGES, Box, corners, format_tick, span, ticks
+from voxcli.view.overlay import FATES
+from voxcli.view.raster import OBLIQUE, TOP, Camera, draw_cubes, draw_points
+from voxcli.view.scene import Scene
+
+# Panels are drawn this many times too large and then shrunk, which smooths their edges.
+ZOOM = 2
+
+_BOX = "#8fa0bd"
+_FLOOR = "#2a3446"
+
+Line = tuple[ArrayLike, ArrayLike]
+
+
+def render(scene: Scene, camera: Camera, rules: Iterable[Line] = (), rule_colour: str = RULE) -> Image.Image:
+    backdrop = Image.new("RGB", (camera.width, camera.height), PANEL)
+    _draw_lines(backdrop, camera, rules, rule_colour)
+    ends = corners(scene.box)
+    _draw_lines(backdrop, camera, [(ends[start], ends[end]) for start, end in EDGES], _BOX)
+    image = np.array(backdrop)
+    dropped = [(FATES[name], xyz) for name, xyz in scene.points.items() if name != "kept"]
+    for fate, xyz in dropped:
+        if not fate.on_top:
+            draw_points(image, camera, xyz, fate.colour, _dot(len(xyz)))
+    draw_cubes(
+        image, camera, scene.centres, scene.size, scene.colouring.paint(), _dot(len(scene.centres)) + 0.1
+    )
+    for fate, xyz in dropped:
+        if fate.on_top:
+            draw_points(image, camera, xyz, fate.colour, _dot(len(xyz)))
+    return Image.fromarray(image).reduce(ZOOM)
+
+
+def _dot(count: int) -> int:
+    """The least width of a mark: one pixel, or more where so few would be overlooked."""
+    return ZOOM * (1 if count > 2000 else 2)
+
+
+def _draw_lines(image: Image.Image, camera: Camera, lines: Iterable[Line], colour: str) -> None:
+    draw = ImageDraw.Draw(image)
+    # The lines run along the axes, so clamping their ends clips them. A grid may be millions of pixels wide.
+    reach = 4 * max(image.size) / camera.scale
+    for line in lines:
+        ends = np.clip(np.array(line), camera.centre - reach, camera.centre + reach)
+        draw.line(camera.project(ends)[:2].T.ravel().tolist(), colour, ZOOM)
+
+
+def _ticks(camera: Camera, box: Box, axis: int, crowded: bool) -> list[float]:
+    """Round values along one axis, far enough apart for their labels; `crowded` ones stand side by side."""
+    low, high = box[:, axis]
+    per_unit = camera.scale * np.hypot(*camera.axes[:2, axis]) / ZOOM
+    values = ticks(low, high, (48 if axis < 2 else 20) / per_unit)
+    widest = max((text_width(format_tick(value)) for value in values), default=0)
+    return ticks(low, high, max(48, widest + 24) / per_unit) if crowded else values
+
+
+def _rules(box: Box, xs: list[float], ys: list[float]) -> list[Line]:
+    (x0, y0, z), (x1, y1, _) = box
+    return [*(((x, y0, z), (x, y1, z)) for x in xs), *(((x0, y, z), (x1, y, z)) for y in ys)]
+
+
+def birds_eye(canvas: Canvas, scene: Scene, left: int, top: int, width: int, height: int) -> None:
+    camera = Camera.showing(scene.frame, TOP, width * ZOOM, height * ZOOM, 0.9)
+    seen = camera.visible()
+    xs, ys = _ticks(camera, seen, 0, crowded=True), _ticks(camera, seen, 1, crowded=False)
+    canvas.image.paste(render(scene, camera, _rules(seen, xs, ys)), (left, top))
+    for x in xs:
+        column = (x - seen[0, 0]) * camera.scale / ZOOM
+        if text_width(format_tick(x)) / 2 < column < width - 24 - text_width(format_tick(x)) / 2:
+            canvas.text(left + column, top + height + 13, format_tick(x), DIM, anchor="mm")
+    for y in ys:
+        row = (seen[1, 1] - y) * camera.scale / ZOOM
+        if 28 < row < height - 6:
+            canvas.text(left - 7, top + row, format_tick(y), DIM, anchor="rm")
+    canvas.text(left + width, top + height + 13, "x", TEXT, 16, "rm")
+    canvas.text(left - 7, top + 8, "y", TEXT, 16, "rm")
+
+
+def y_label_width(scene: Scene, width: int, height: int) -> int:
+    """The room that `birds_eye` needs to its left."""
+    camera = Camera.showing(scene.frame, TOP, width * ZOOM, height * ZOOM, 0.9)
+    values = _ticks(camera, camera.visible(), 1, crowded=False)
+    return 8 + round(max((text_width(format_tick(y)) for y in values), default=0))
+
+
+def oblique(canvas: Canvas, scene: Scene, left: int, top: int, width: int, height: int) -> None:
+    """Seen from above the corner of low x and low y, and framed on the voxels alone."""
+    box = scene.focus
+    longest = max(text_width(format_tick(y)) for y in [0, *ticks(box[0, 1], box[1, 1], span(box) / 20)])
+    fill = min(0.92, 1 - 2 * (longest + 20) / width)
+    camera = Camera.showing(box, OBLIQUE, width * ZOOM, height * ZOOM, fill)
+    xs, ys, zs = (_ticks(camera, box, axis, crowded=axis == 0) for axis in range(3))
+    (x0, y0, z0), (x1, y1, z1) = box
+    rules = [*_rules(box, [x0, *xs, x1], [y0, *ys, y1]), ((x0, y1, z0), (x0, y1, z1))]
+    canvas.image.paste(render(scene, camera, rules, _FLOOR), (left, top))
+
+    def label(at: ArrayLike, across: int, down: int, text: str, anchor: str, name: bool = False) -> None:
+        column, row, _ = camera.project(at)[:, 0] / ZOOM
+        canvas.text(
+            left + column + across, top + row + down, text, *((TEXT, 16) if name else (DIM, 14)), anchor
+        )
+
+    for x in xs:
+        label((x, y0, z0), 5, 11, format_tick(x), "lm")
+    for y in ys:
+        label((x0, y, z0), -6, 11, format_tick(y), "rm")
+    for z in zs:
+        label((x0, y1, z), -8, -4, format_tick(z), "rm")
+    label(((x0 + x1) / 2, y0, z0), 22, 38, "x", "lm", name=True)
+    label((x0, (y0 + y1) / 2, z0), -24, 40, "y", "rm", name=True)
+    label((x0, y1, z1), -8, -24, "z", "rm", name=True)

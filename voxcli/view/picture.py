@@ -1,0 +1,93 @@
+"""A scene as a PNG: two views, the legend, the dropped points and a histogram."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.view.canvas import ALERT, BRIGHT, DIM, RULE, Canvas, shortened
+from voxcli.view.overlay import FATES
+from voxcli.view.panels import birds_eye, oblique, y_label_width
+from voxcli.view.scene import Scene
+
+_WIDTH, _MARGIN = 1600, 24
+_PANEL_TOP, _PANEL_HEIGHT, _SPLIT = 92, 620, 620
+_FOOTER, _HEIGHT = 762, 884
+_LINE = 22
+
+_BARS, _BAR_HEIGHT, _HISTOGRAM_WIDTH = 12, 62, 560
+_BAR = "#4c9be8"
+
+
+def write(scene: Scene, file: BinaryIO) -> None:
+    notes = [line for note in scene.notes for line in textwrap.wrap(note[0].upper() + note[1:], 180)]
+    canvas = Canvas(_WIDTH, _HEIGHT + _LINE * len(notes))
+    _heading(canvas, scene)
+    left = _MARGIN + y_label_width(scene, _SPLIT - 100, _PANEL_HEIGHT)
+    birds_eye(canvas, scene, left, _PANEL_TOP, _SPLIT - left, _PANEL_HEIGHT)
+    oblique(canvas, scene, _SPLIT + 16, _PANEL_TOP, _WIDTH - _MARGIN - _SPLIT - 16, _PANEL_HEIGHT)
+    if len(scene.result):
+        canvas.legend(left, _FOOTER, scene.colouring)
+        _histogram(canvas, _SPLIT + 16, _FOOTER, scene.result.counts)
+    _dropped(canvas, _WIDTH - 330, _FOOTER, scene)
+    for number, note in enumerate(notes):
+        canvas.text(_MARGIN, _HEIGHT + _LINE * number, note, ALERT, 15)
+    canvas.save(file)
+
+
+def _heading(canvas: Canvas, scene: Scene) -> None:
+    facts = scene.facts()
+    canvas.text(_MARGIN, 32, shortened(scene.title, _WIDTH / 2, 24), BRIGHT, 24)
+    canvas.text(_MARGIN, 64, scene.summary(), size=16)
+    for y, names in ((36, ("cells", "max points", "max voxels", "where")), (64, ("range", "fitted range"))):
+        line = "     ".join(f"{name}: {facts[name]}" for name in names if name in facts)
+        canvas.text(_WIDTH - _MARGIN, y, shortened(line, _WIDTH / 2 - 60, 15), DIM, 15, "rm")
+
+
+def histogram(counts: NDArray[Any]) -> list[tuple[str, int]]:
+    """How many voxels hold each number of points: one bar a number, or where that is too many, a doubling."""
+    most = int(counts.max())
+    if most <= _BARS:
+        return [(str(count), int(voxels)) for count, voxels in enumerate(np.bincount(counts)) if count]
+    doublings = np.bincount(np.minimum(np.frexp(counts)[1], _BARS))[1:]
+    bars = []
+    for power, voxels in enumerate(doublings.tolist()):
+        low, high = 2**power, min(2 ** (power + 1) - 1, most)
+        bars.append(
+            (f"{low}+" if power == _BARS - 1 else f"{low}-{high}" if low < high else str(low), voxels)
+        )
+    return bars
+
+
+def _histogram(canvas: Canvas, left: int, top: int, counts: NDArray[Any]) -> None:
+    canvas.text(left, top, "Voxels by the points they hold", BRIGHT, 15)
+    canvas.text(left + _HISTOGRAM_WIDTH, top, "logarithmic height", DIM, 13, "rm")
+    bars = histogram(counts)
+    pitch, floor = min(_HISTOGRAM_WIDTH // len(bars), 80), top + 28 + _BAR_HEIGHT
+    tallest = math.log1p(max(voxels for _, voxels in bars))
+    canvas.draw.line((left, floor, left + _HISTOGRAM_WIDTH, floor), RULE)
+    for number, (name, voxels) in enumerate(bars):
+        x, height = left + number * pitch, round(_BAR_HEIGHT * math.log1p(voxels) / tallest)
+        if voxels:
+            canvas.draw.rectangle((x + 3, floor - height, x + pitch - 3, floor), _BAR)
+            canvas.text(x + pitch / 2, floor - height - 8, f"{voxels:,}", size=12, anchor="mm")
+        canvas.text(x + pitch / 2, floor + 12, name, DIM, 12 if pitch > 56 else 10, "mm")
+
+
+def _dropped(canvas: Canvas, left: int, top: int, scene: Scene) -> None:
+    dropped = scene.result.record.dropped
+    canvas.text(left, top, "Dropped points" if sum(dropped) else "No point was dropped", BRIGHT, 15)
+    rows = [
+        (name, f"{count:,} {FATES[name].title}") for name, count in scene.tallies().items() if name != "kept"
+    ]
+    if dropped.non_finite:
+        rows.append(("non_finite", f"{dropped.non_finite:,} NaN or infinite"))
+    for number, (name, text) in enumerate(rows):
+        if name in scene.points:
+            canvas.swatch(left, top + 26 + 19 * number, FATES[name].colour, text)
+        else:
+            canvas.text(left, top + 26 + 19 * number, text)

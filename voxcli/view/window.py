@@ -1,0 +1,95 @@
+"""A scene in Open3D's interactive window."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from typing import Any
+
+import numpy as np
+
+from voxcli.errors import BackendError
+from voxcli.view.framing import EDGES, corners, span
+from voxcli.view.mesh import triangles, vertices
+from voxcli.view.overlay import FATES
+from voxcli.view.raster import OBLIQUE, Camera
+from voxcli.view.scene import Scene
+
+_INSTEAD = "or write a page with -o view.html"
+_WIDTH, _HEIGHT = 1280, 800
+
+
+def has_display() -> bool:
+    return sys.platform in ("darwin", "win32") or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+
+
+def require_open3d() -> Any:
+    """The `open3d` module, if it has a display to draw on."""
+    if not has_display():
+        raise BackendError(f"--window needs a display and there is none; connect with ssh -X, {_INSTEAD}")
+    try:
+        import open3d
+    except ModuleNotFoundError as error:
+        raise BackendError(
+            f"--window needs Open3D ({error}); run pip install '.[open3d]' in voxcli's folder, {_INSTEAD}"
+        ) from error
+    except (ImportError, OSError) as error:
+        raise BackendError(
+            f"Open3D lacks a system library ({error}); run apt install libgl1 libegl1 libusb-1.0-0, "
+            f"{_INSTEAD}"
+        ) from error
+    return open3d
+
+
+def show(scene: Scene) -> None:
+    """Returns when the window is closed."""
+    open3d = require_open3d()
+    with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
+        window = open3d.visualization.Visualizer()
+        if not window.create_window(f"voxcli: {ascii(scene.title)[1:-1]}", _WIDTH, _HEIGHT):
+            raise BackendError(
+                f"Open3D could not open an OpenGL window; check DISPLAY and the graphics driver, {_INSTEAD}"
+            )
+        try:
+            _fill(open3d, window, scene)
+            while window.poll_events():  # unlike `run`, this lets Ctrl-C through
+                time.sleep(0.005)
+        finally:
+            window.destroy_window()
+
+
+def _fill(open3d: Any, window: Any, scene: Scene) -> None:
+    geometry, vectors = open3d.geometry, open3d.utility.Vector3dVector
+    # OpenGL works in float32, in which georeferenced coordinates would jitter.
+    middle = scene.focus.mean(axis=0)
+
+    def outline(box: Any) -> Any:
+        lines = geometry.LineSet(vectors(corners(box - middle)), open3d.utility.Vector2iVector(EDGES))
+        return lines.paint_uniform_color((0.56, 0.63, 0.74))
+
+    # Open3D frames what was added with a reset, and strays must not count.
+    framing = outline(scene.frame)
+    window.add_geometry(framing)
+    window.remove_geometry(framing, reset_bounding_box=False)
+    parts = [outline(scene.box)]
+    if len(scene.centres):
+        cubes = geometry.TriangleMesh(
+            vectors(vertices(scene.centres - middle, scene.size)),
+            open3d.utility.Vector3iVector(triangles(range(len(scene.centres)))),
+        )
+        cubes.vertex_colors = vectors(scene.colouring.paint().repeat(8, axis=0) / 255)
+        parts.append(cubes.compute_vertex_normals())
+    for name, xyz in scene.points.items():
+        if name != "kept":
+            points = geometry.PointCloud(vectors(xyz - middle))
+            parts.append(points.paint_uniform_color(np.array(FATES[name].colour) / 255))
+    for part in parts:
+        window.add_geometry(part, reset_bounding_box=False)
+
+    options, view = window.get_render_option(), window.get_view_control()
+    options.background_color, options.point_size = (0.08, 0.1, 0.14), 2
+    view.set_lookat((0, 0, 0))
+    view.set_front(Camera.showing(scene.focus, OBLIQUE, _WIDTH, _HEIGHT, 1).axes[2])
+    view.set_up((0, 0, 1))
+    view.set_zoom(0.7 * span(scene.focus) / span(scene.frame))
