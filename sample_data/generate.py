@@ -127,7 +127,7 @@ def furniture(random: np.random.RandomState) -> Iterator[tuple[Triple, Triple, T
         )
     yield (0, 4, 0), (5, 4, 2.5), (226, 218, 200)
     yield (5, 0, 0), (5, 4, 2.5), (170, 190, 176)
-    yield (1.1, 0.9, 0), (3.7, 2.8, 0.02), (172, 58, 52)  # rug
+    yield (1.1, 0.9, 0), (3.7, 2.8, 0.05), (172, 58, 52)  # rug
     yield (1.3, 3.05, 0.05), (3.5, 3.95, 0.45), teal  # sofa
     yield (1.3, 3.7, 0.45), (3.5, 3.95, 0.92), teal
     for x in (1.1, 3.5):
@@ -158,15 +158,24 @@ def furniture(random: np.random.RandomState) -> Iterator[tuple[Triple, Triple, T
         yield tuple(leaf), tuple(leaf + 0.16), (52, random.uniform(110, 165), 62)
 
 
+def spread(count: int, extent: Floats, axis: int) -> Floats:
+    """Points on one face of a box, as shares of its edges. Unlike random ones, these leave no holes."""
+    within = np.full((count, 3), float(axis == 2))
+    short, long = sorted({0, 1, 2} - {axis}, key=lambda other: extent[other])
+    within[:, long] = (np.arange(count) + 0.5) / max(count, 1)
+    within[:, short] = np.arange(count) * (5**0.5 - 1) / 2 % 1
+    return within
+
+
 def room() -> NDArray[Any]:
     """Points spread evenly over the faces that look into the room."""
     random = np.random.RandomState(2)
     low, high, colours = np.array(list(furniture(random))).transpose(1, 0, 2)
     extent = high - low
     areas = (np.roll(extent, 1, 1) * np.roll(extent, 2, 1)).ravel()
-    box, axis = np.divmod(random.choice(len(areas), ROOM_POINTS, p=areas / areas.sum()), 3)
-    within = random.uniform(size=(ROOM_POINTS, 3))
-    within[np.arange(ROOM_POINTS), axis] = axis == 2
+    shares = np.diff(np.round(np.cumsum(areas) / areas.sum() * ROOM_POINTS), prepend=0).astype(int)
+    box = np.repeat(np.arange(len(areas)), shares) // 3
+    within = np.concatenate([spread(count, extent[face // 3], face % 3) for face, count in enumerate(shares)])
     xyz = low[box] + within * extent[box] + 0.02 + random.normal(0, 0.002, within.shape)
     rgb = np.clip(colours[box] * random.normal(1, 0.03, (ROOM_POINTS, 1)), 0, 255)
     layout = [(name, "<f4") for name in "xyz"] + [(name, "u1") for name in ("red", "green", "blue")]
