@@ -1,5 +1,141 @@
+"""The `cpu` backend: the C++ kernels in `csrc/`."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.backends.base import Reduced, require_padded_fits
 from voxcli.backends.reference import NumpyBackend
+from voxcli.choices import REDUCTIONS, SCATTER_MODES
+from voxcli.errors import BackendError
+from voxcli.grid import Bounds, Lattice
+from voxcli.machine import available_cores
+from voxcli.request import MAX_POINTS, Request
+from voxcli.timing import Timer
+from voxcli.voxels import Dropped
+
+try:
+    import _voxcli_kernels as native
+except ImportError as error:
+    raise BackendError(
+        f"the cpu backend's kernels are not built ({error}); install a C++17 compiler, then reinstall voxcli"
+    ) from error
+
+# Up to this many points the kernels use one thread, and their scratch memory is small enough to keep.
+_SMALL_CLOUD = 1 << 19
+
+_ARITHMETIC = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8", "u4", "u8")))
 
 
 class CpuBackend(NumpyBackend):
+    """Types that have no native kernel are left to the reference."""
+
     name = "cpu"
+
+    def __init__(self, device: str | None = None) -> None:
+        super().__init__(device)
+        offered = native.instruction_sets()
+        chosen = os.environ.get("VOXCLI_INSTRUCTION_SET") or offered[0]
+        if chosen not in offered:
+            raise BackendError(f"VOXCLI_INSTRUCTION_SET is {chosen!r}; this processor runs {', '.join(offered)}")
+        self.device = f"cpu ({chosen})"
+        self._kernels = native.kernels_for(chosen)
+        self._idle: list[Any] = []  # workspaces; pop and append are atomic, so no lock is held across a fork
+
+    def bounds(self, xyz: NDArray[Any], threads: int | None) -> Bounds | None:
+        low, high = self._kernels.bounds(_in_rows(xyz), _threads(len(xyz), threads))
+        return (tuple(low), tuple(high)) if low[0] <= high[0] else None
+
+    def voxelize(
+        self, xyz: NDArray[Any], features: NDArray[Any], lattice: Lattice, request: Request, timer: Timer
+    ) -> Reduced:
+        try:
+            workspace = self._idle.pop()
+        except IndexError:
+            workspace = self._kernels.workspace()
+        xyz, features = _in_rows(xyz), _in_rows(features)
+        points, channels = features.shape
+        rows, *dropped = workspace.group(xyz, _native_lattice(lattice), _threads(points, request.threads))
+        if request.hard:
+            rows, *dropped = workspace.apply_caps(request.max_points or MAX_POINTS, request.max_voxels or MAX_POINTS)
+        timer.lap("group")
+
+        coords, counts = np.empty((rows, 3), np.int32), np.empty(rows, np.int32)
+        reduced = np.empty((rows, channels), features.dtype)
+        point_to_voxel = np.empty(points, np.int32) if request.point_map else None
+        padded = None
+        if request.max_points is not None and request.padded:
+            require_padded_fits(rows, request.max_points, channels, features.itemsize)
+            padded = np.empty((rows, request.max_points, channels), features.dtype)
+        how = REDUCTIONS.index(request.reduce)
+        workspace.reduce(features, how, request.order == "xyz", coords, reduced, counts, point_to_voxel, padded)
+        if self.keep_scratch or points < _SMALL_CLOUD:
+            self._idle.append(workspace)
+        del workspace
+        timer.lap("reduce")
+        return Reduced(coords, reduced, counts, Dropped(*dropped), point_to_voxel, padded)
+
+    def dynamic_voxelize(self, xyz: NDArray[Any], lattice: Lattice, timer: Timer) -> NDArray[np.int32]:
+        cells = np.empty((len(xyz), 3), np.int32)
+        self._kernels.dynamic_voxelize(_in_rows(xyz), _native_lattice(lattice), cells)
+        timer.lap("kernel")
+        return cells
+
+    def scatter_sum(
+        self, features: NDArray[Any], starts: NDArray[Any], order: NDArray[Any], timer: Timer
+    ) -> NDArray[Any]:
+        sums = np.empty((len(starts), features.shape[1]), features.dtype)
+        starts, order = np.require(starts, np.int64, "CA"), np.require(order, requirements="CA")
+        if not self._kernels.scatter_sum(_in_rows(features), starts, order, sums):
+            raise IndexError
+        timer.lap("kernel")
+        return sums
+
+    def scatter(
+        self, target: NDArray[Any], axis: int, index: NDArray[Any], source: NDArray[Any], mode: str, timer: Timer
+    ) -> NDArray[Any]:
+        if mode != "replace" and target.dtype not in _ARITHMETIC:
+            return super().scatter(target, axis, index, source, mode, timer)
+        index, source = (np.require(array, requirements="A") for array in (index, source))
+        if index.size and not self._kernels.scatter(target, axis, index, source, SCATTER_MODES.index(mode)):
+            raise IndexError
+        timer.lap("kernel")
+        return target
+
+    def sum_last_axis(self, values: NDArray[Any], timer: Timer) -> NDArray[Any]:
+        if not self._kernels.has_elementwise:
+            return super().sum_last_axis(values, timer)
+        sums = np.empty(values.shape[:-1], values.dtype)
+        self._kernels.sum_last_axis(np.require(values, requirements="CA"), sums)
+        timer.lap("kernel")
+        return sums
+
+    def trunc(self, values: NDArray[Any], timer: Timer) -> NDArray[Any]:
+        if not self._kernels.has_elementwise or values.dtype == np.float64:
+            return super().trunc(values, timer)
+        whole = np.empty(values.shape, values.dtype)
+        self._kernels.trunc(np.require(values, requirements="CA"), whole)
+        timer.lap("kernel")
+        return whole
+
+
+def _threads(points: int, asked: int | None) -> int:
+    return 1 if points < _SMALL_CLOUD else asked or available_cores()
+
+
+def _in_rows(table: NDArray[Any]) -> NDArray[Any]:
+    """The kernels need each row's values side by side, and the rows in ascending order, with any gap."""
+    between_rows, between_values = table.strides
+    if between_values == table.itemsize and between_rows >= between_values * table.shape[1] and table.flags.aligned:
+        return table
+    return table.copy(order="C")
+
+
+@functools.lru_cache(maxsize=64)
+def _native_lattice(lattice: Lattice) -> Any:
+    return native.lattice(lattice.size, lattice.anchor, tuple(map(float, lattice.offset)), lattice.shape)

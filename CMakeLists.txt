@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.18...3.30)
+project(voxcli LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+find_package(Threads REQUIRED)
+
+# A library of their own, because nanobind optimises its module for size.
+add_library(kernels STATIC voxcli/csrc/portable.cpp voxcli/csrc/avx2.cpp voxcli/csrc/dispatch.cpp)
+set_target_properties(kernels PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+target_include_directories(kernels PUBLIC voxcli/csrc)
+target_link_libraries(kernels PUBLIC Threads::Threads)
+# A fused multiply-add rounds once where the reference rounds twice.
+if(MSVC)
+  target_compile_options(kernels PRIVATE /fp:precise)
+else()
+  target_compile_options(kernels PRIVATE -ffp-contract=off -Wall -Wextra)
+endif()
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+nanobind_add_module(_voxcli_kernels voxcli/csrc/binding.cpp)
+target_link_libraries(_voxcli_kernels PRIVATE kernels)
+# Beside the package, not in it: Python started in a checkout then still finds the installed kernels.
+install(TARGETS _voxcli_kernels LIBRARY DESTINATION .)

@@ -1,0 +1,24 @@
+// The kernels for x86-64 processors with AVX2.
+//
+// The instruction set is switched on here, after the standard headers, and not by a compiler flag. With a flag,
+// the linker could hand an AVX2 copy of some inline library function to the portable kernels.
+#include "support.hpp"
+
+#ifdef VOXCLI_X86
+#include <immintrin.h>
+
+#if defined(__clang__)
+#pragma clang attribute push(__attribute__((target("avx2,bmi,bmi2,popcnt,f16c"))), apply_to = function)
+#elif defined(__GNUC__)
+#pragma GCC target("avx2,bmi,bmi2,popcnt,f16c")
+#endif
+
+#define VOXCLI_AVX2 1
+namespace voxcli::avx2 {
+#include "steps/all.hpp"
+}
+
+#if defined(__clang__)
+#pragma clang attribute pop
+#endif
+#endif

@@ -1,0 +1,100 @@
+// The kernels' interface. steps/ implements it, and is compiled once for each instruction set.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace voxcli {
+
+using i32 = std::int32_t;
+using i64 = std::int64_t;
+using u8 = std::uint8_t;
+using u16 = std::uint16_t;
+using u32 = std::uint32_t;
+using u64 = std::uint64_t;
+using std::size_t;
+
+enum class Type { other, f16, f32, f64, int32, int64 };
+
+// Rows of f32 or f64 values, `stride` values apart. At most 2^31 - 1 rows.
+struct Table {
+  const void* data;
+  Type type;
+  size_t rows, columns, stride;
+};
+
+// As in grid.py; all triples are x, y, z.
+struct Lattice {
+  double size[3], anchor[3], offset[3];
+  u32 shape[3];
+};
+
+enum class Reduce { sum, mean, max, min, prod, first, last };
+
+struct Tally {
+  size_t voxels = 0, non_finite = 0, out_of_range = 0, over_max_points = 0, over_max_voxels = 0;
+};
+
+// Where a result goes. Nothing needs clearing beforehand; the last two may be null.
+struct Output {
+  i32* coords;
+  void* features;
+  i32* counts;
+  i32* point_to_voxel;
+  void* padded;
+};
+
+// One voxelization, in steps, so that the caller can allocate the output once its size is known.
+// It keeps its scratch memory from one cloud to the next. `xyz` must outlive the last step.
+class Workspace {
+ public:
+  virtual ~Workspace() = default;
+  virtual Tally group(const Table& xyz, const Lattice& lattice, int threads) = 0;
+  virtual Tally apply_caps(u32 max_points, u32 max_voxels) = 0;
+  virtual void reduce(const Table& features, Reduce how, bool xyz_order, const Output& output) = 0;
+};
+
+enum class ScatterMode { replace, add, multiply };
+
+// Arrays of five dimensions (leading ones have length 1), with strides in elements.
+struct Scatter {
+  static constexpr int kDimensions = 5;
+  void* target;
+  const void* index;
+  const void* source;
+  Type type, index_type;
+  size_t item_size;
+  i64 shape[kDimensions];  // of index and source
+  i64 target_strides[kDimensions], index_strides[kDimensions], source_strides[kDimensions];
+  int axis;
+  i64 axis_length;  // of target
+  ScatterMode mode;
+};
+
+// Functions that take indices return false if one is out of bounds.
+struct Kernels {
+  std::unique_ptr<Workspace> (*workspace)();
+  void (*bounds)(const Table& xyz, int threads, double low[3], double high[3]);  // low > high if none is finite
+  void (*dynamic_voxelize)(const Table& xyz, const Lattice& lattice, i32* zyx);
+  bool (*scatter_sum)(const Table& features, const i64* starts, size_t groups, const void* order, Type order_type,
+                      size_t members, void* sums);
+  bool (*scatter)(const Scatter& job);
+  // These two take f32 and f16, and are null where NumPy's own loops are as fast.
+  void (*sum_last_axis)(const void* values, Type type, size_t rows, size_t length, void* sums);
+  void (*trunc)(const void* values, Type type, size_t count, void* whole);
+};
+
+// The instruction sets that this processor can run, fastest first.
+std::vector<std::string> instruction_sets();
+const Kernels& kernels_for(const std::string& instruction_set);
+
+#if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#define VOXCLI_X86 1
+namespace avx2 { extern const Kernels kernels; }
+#endif
+namespace portable { extern const Kernels kernels; }
+
+}  // namespace voxcli

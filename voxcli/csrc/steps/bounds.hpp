@@ -1,0 +1,62 @@
+// The bounds of the finite points, to which a grid with no range is fitted.
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+struct Box {
+  void include(int axis, double lowest, double highest) {
+    low[axis] = std::min(low[axis], lowest);
+    high[axis] = std::max(high[axis], highest);
+  }
+  double low[3] = {kInfinity, kInfinity, kInfinity}, high[3] = {-kInfinity, -kInfinity, -kInfinity};
+};
+
+template <class T>
+Box bounds_of(const Table& xyz, size_t point, size_t end) {
+  const Rows<T> rows(xyz);
+  Box box;
+#ifdef VOXCLI_AVX2
+  if constexpr (std::is_same_v<T, float>) {
+    __m256 low[3], high[3];
+    for (int axis = 0; axis < 3; ++axis) {
+      low[axis] = _mm256_set1_ps(float(kInfinity));
+      high[axis] = _mm256_set1_ps(-float(kInfinity));
+    }
+    for (; point + kLanes < end; point += kLanes) {
+      __m256 axes[3];
+      load_axes(rows[point], rows.stride, axes);
+      const __m256 spoiled = non_finite_lanes(axes);
+      for (int axis = 0; axis < 3; ++axis) {
+        // All ones is a NaN, and given one, min and max return their second argument.
+        const __m256 values = _mm256_or_ps(axes[axis], spoiled);
+        low[axis] = _mm256_min_ps(values, low[axis]);
+        high[axis] = _mm256_max_ps(values, high[axis]);
+      }
+    }
+    for (int axis = 0; axis < 3; ++axis) {
+      float lows[kLanes], highs[kLanes];
+      _mm256_storeu_ps(lows, low[axis]);
+      _mm256_storeu_ps(highs, high[axis]);
+      for (size_t lane = 0; lane < kLanes; ++lane) box.include(axis, lows[lane], highs[lane]);
+    }
+  }
+#endif
+  for (; point < end; ++point)
+    if (is_finite(rows[point]))
+      for (int axis = 0; axis < 3; ++axis) box.include(axis, rows[point][axis], rows[point][axis]);
+  return box;
+}
+
+inline void bounds(const Table& xyz, int threads, double low[3], double high[3]) {
+  constexpr size_t kSlice = 1 << 19;
+  std::vector<Box> slices((xyz.rows + kSlice - 1) / kSlice);
+  parallel_for(slices.size(), size_t(threads), [&](size_t slice, size_t) {
+    const size_t begin = slice * kSlice, end = std::min(begin + kSlice, xyz.rows);
+    slices[slice] = with_type(xyz, [&](auto value) { return bounds_of<decltype(value)>(xyz, begin, end); });
+  });
+  Box whole;
+  for (int axis = 0; axis < 3; ++axis) {
+    for (const Box& slice : slices) whole.include(axis, slice.low[axis], slice.high[axis]);
+    low[axis] = whole.low[axis] + 0.0;  // never -0.0
+    high[axis] = whole.high[axis] + 0.0;
+  }
+}

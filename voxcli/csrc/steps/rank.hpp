@@ -1,0 +1,102 @@
+// Each key's rank among the distinct keys, without sorting.
+//
+// The keys go into a tree of 64-bit occupancy words, six key bits a level, built from the top down. The top level
+// is dense. Counting the set bits before a key's own gives its word on the next level, and on the last its rank.
+
+VOXCLI_INLINE u32 popcount(u64 word) {
+#if defined(VOXCLI_AVX2)
+  return u32(_mm_popcnt_u64(word));
+#elif defined(__GNUC__) && !defined(VOXCLI_X86)
+  return u32(__builtin_popcountll(word));
+#else
+  word -= word >> 1 & 0x5555555555555555;
+  word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333);
+  return u32(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
+#endif
+}
+
+class Level {
+ public:
+  struct View {
+    VOXCLI_INLINE void set(size_t word, u64 key_bits) const { words[word] |= u64(1) << (key_bits & 63); }
+    VOXCLI_INLINE u32 rank(size_t word, u64 key_bits) const {
+      return before[word] + popcount(words[word] & ((u64(1) << (key_bits & 63)) - 1));
+    }
+    u64* words;
+    u32* before;
+  };
+
+  View clear(size_t words) {
+    size_ = words;
+    std::memset(words_.reserve(words), 0, words * sizeof(u64));
+    return {words_.data(), before_.reserve(words)};
+  }
+
+  // Prepares `rank`, and returns how many bits are set.
+  u32 count() const {
+    const u64* const words = words_.data();
+    u32* const before = before_.data();
+    u32 total = 0;
+    for (size_t word = 0; word < size_; ++word) {
+      before[word] = total;
+      total += popcount(words[word]);
+    }
+    return total;
+  }
+
+ private:
+  Buffer<u64> words_;
+  Buffer<u32> before_;
+  size_t size_ = 0;
+};
+
+class Ranker {
+ public:
+  // Calls start(number of distinct keys), and then what that returns with (i, rank) for each key in turn.
+  template <class Key, class Start>
+  void rank(const Key* keys, size_t count, Start start) {
+    Key lowest = keys[0], highest = keys[0];
+    for (size_t i = 0; i < count; ++i) {
+      lowest = keys[i] < lowest ? keys[i] : lowest;
+      highest = keys[i] > highest ? keys[i] : highest;
+    }
+    // Clearing and counting a word costs less than half of what another level costs a key.
+    int shift = 0;
+    while (u64(highest - lowest) >> shift >> 6 > 2 * count + 64) shift += 6;
+
+    Level* level = &levels_[0];
+    const u64 first = u64(lowest) >> shift >> 6;
+    const Level::View top = level->clear((u64(highest) >> shift >> 6) - first + 1);
+    for (size_t i = 0; i < count; ++i) top.set((u64(keys[i]) >> shift >> 6) - first, u64(keys[i]) >> shift);
+    if (shift == 0) {
+      const auto emit = start(level->count());
+      for (size_t i = 0; i < count; ++i) emit(i, top.rank((keys[i] >> 6) - first, keys[i]));
+      return;
+    }
+
+    u32* const words = words_.reserve(count);  // each key's word on the current level
+    Level::View view = levels_[1].clear(level->count());
+    for (size_t i = 0; i < count; ++i) {
+      const u64 bits = u64(keys[i]) >> (shift - 6);
+      const u32 word = words[i] = top.rank((bits >> 12) - first, bits >> 6);
+      view.set(word, bits);
+    }
+    for (level = &levels_[1], shift -= 6; shift > 0; shift -= 6) {
+      const Level::View above = view;
+      const u32 occupied = level->count();
+      level = &levels_[level == &levels_[0]];
+      view = level->clear(occupied);
+      for (size_t i = 0; i < count; ++i) {
+        const u64 bits = u64(keys[i]) >> (shift - 6);
+        const u32 word = words[i] = above.rank(words[i], bits >> 6);
+        view.set(word, bits);
+      }
+    }
+    const auto emit = start(level->count());
+    for (size_t i = 0; i < count; ++i) emit(i, view.rank(words[i], keys[i]));
+  }
+
+ private:
+  Level levels_[2];
+  Buffer<u32> words_;
+};

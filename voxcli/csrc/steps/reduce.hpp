@@ -1,0 +1,125 @@
+// Folds each point's features into its voxel's row, in input order.
+
+// Each fold has a starting value and a step, which is also told how many points the voxel had before.
+struct Add {
+  static constexpr double kStart = 0;
+  template <class T> VOXCLI_INLINE static T step(T sum, T value, i32) { return sum + value; }
+};
+struct Multiply {
+  static constexpr double kStart = 1;
+  template <class T> VOXCLI_INLINE static T step(T product, T value, i32) { return product * value; }
+};
+struct Largest {
+  static constexpr double kStart = -kInfinity;
+  template <class T> VOXCLI_INLINE static T step(T best, T value, i32) {
+    return (value > best) | (value != value) ? value : best;
+  }
+};
+struct Smallest {
+  static constexpr double kStart = kInfinity;
+  template <class T> VOXCLI_INLINE static T step(T best, T value, i32) {
+    return (value < best) | (value != value) ? value : best;
+  }
+};
+struct First {
+  static constexpr double kStart = 0;
+  template <class T> VOXCLI_INLINE static T step(T first, T value, i32 before) { return before ? first : value; }
+};
+struct Last {
+  static constexpr double kStart = 0;
+  template <class T> VOXCLI_INLINE static T step(T, T value, i32) { return value; }
+};
+
+// Calls visit with the channel count as a compile-time constant where it is a usual one, and with 0 otherwise.
+template <class Visit>
+auto with_channels(size_t channels, Visit visit) {
+  switch (channels) {
+    case 3: return visit(std::integral_constant<size_t, 3>{});
+    case 4: return visit(std::integral_constant<size_t, 4>{});
+    case 5: return visit(std::integral_constant<size_t, 5>{});
+    case 6: return visit(std::integral_constant<size_t, 6>{});
+    default: return visit(std::integral_constant<size_t, 0>{});
+  }
+}
+
+template <class Fold, size_t kChannels, class T>
+VOXCLI_INLINE void fold_row(T* __restrict row, const T* __restrict values, size_t channels, i32 before) {
+  if constexpr (kChannels != 0) {
+    T folded[kChannels];  // loads before stores, so that the compiler makes one vector operation of it
+    for (size_t c = 0; c < kChannels; ++c) folded[c] = Fold::step(row[c], values[c], before);
+    for (size_t c = 0; c < kChannels; ++c) row[c] = folded[c];
+  } else {
+    for (size_t c = 0; c < channels; ++c) row[c] = Fold::step(row[c], values[c], before);
+  }
+}
+
+// Which NaN an operation returns differs between processors.
+template <class T>
+void unify_nans(T* values, size_t count) {
+  std::conditional_t<sizeof(T) == 4, u32, u64> found = 0;
+  for (size_t i = 0; i < count; ++i) found |= values[i] != values[i] ? ~decltype(found)(0) : 0;
+  for (size_t i = 0; found && i < count; ++i)
+    if (values[i] != values[i]) values[i] = std::numeric_limits<T>::quiet_NaN();
+}
+
+template <class Fold, size_t kChannels, class T>
+void fold_bucket(const Bucket& bucket, const Table& features, T* reduced, i32* counts) {
+  const Rows<T> values(features);
+  const size_t channels = kChannels ? kChannels : features.columns;
+  if constexpr (Fold::kStart == 0)
+    std::memset(reduced, 0, bucket.voxels * channels * sizeof(T));
+  else
+    std::fill_n(reduced, bucket.voxels * channels, T(Fold::kStart));
+  std::memset(counts, 0, bucket.voxels * sizeof(i32));
+
+  for (size_t number = 0; number < bucket.segments.size(); ++number) {
+    const Segment segment = bucket.segments[number];
+    const auto fold_point = [&](size_t i) {
+      const size_t row = segment.keys[i];
+      fold_row<Fold, kChannels>(reduced + row * channels, values[segment.points[i]], channels, counts[row]++);
+    };
+    size_t i = 0;
+    if (number + 1 < bucket.segments.size()) {  // a bucket's points lie all over the cloud
+      const Segment next = bucket.segments[number + 1];
+      for (; i < std::min(segment.size, next.size); ++i) {
+        VOXCLI_PREFETCH(values[next.points[i]]);
+        fold_point(i);
+      }
+    }
+    for (; i < segment.size; ++i) fold_point(i);
+  }
+}
+
+template <class T>
+void reduce_bucket(const Bucket& bucket, const Table& features, Reduce how, T* reduced, i32* counts) {
+  with_channels(features.columns, [&](auto fixed) {
+    constexpr size_t kChannels = decltype(fixed)::value;
+    switch (how) {
+      case Reduce::sum:
+      case Reduce::mean: fold_bucket<Add, kChannels>(bucket, features, reduced, counts); break;
+      case Reduce::prod: fold_bucket<Multiply, kChannels>(bucket, features, reduced, counts); break;
+      case Reduce::max: fold_bucket<Largest, kChannels>(bucket, features, reduced, counts); break;
+      case Reduce::min: fold_bucket<Smallest, kChannels>(bucket, features, reduced, counts); break;
+      case Reduce::first: fold_bucket<First, kChannels>(bucket, features, reduced, counts); break;
+      case Reduce::last: fold_bucket<Last, kChannels>(bucket, features, reduced, counts); break;
+    }
+    const size_t channels = kChannels ? kChannels : features.columns;
+    for (size_t row = 0; how == Reduce::mean && row < bucket.voxels; ++row)
+      for (size_t c = 0; c < channels; ++c) reduced[row * channels + c] /= T(counts[row]);
+  });
+  unify_nans(reduced, bucket.voxels * features.columns);
+}
+
+// Hard mode's [voxels, max_points, channels] array.
+template <class T>
+void write_padded(const Bucket& bucket, const u32* places, size_t max_points, const Table& features, T* padded) {
+  const Rows<T> values(features);
+  const Segment segment = bucket.segments[0];
+  std::memset(padded, 0, bucket.voxels * max_points * features.columns * sizeof(T));
+  with_channels(features.columns, [&](auto fixed) {
+    const size_t channels = fixed ? fixed : features.columns;
+    for (size_t i = 0; i < segment.size; ++i)
+      std::memcpy(padded + (segment.keys[i] * max_points + places[i]) * channels, values[segment.points[i]],
+                  channels * sizeof(T));
+  });
+}

@@ -1,0 +1,48 @@
+// The steps of one voxelization, joined up.
+
+class Pipeline final : public Workspace {
+ public:
+  Tally group(const Table& xyz, const Lattice& lattice, int threads) override {
+    xyz_ = xyz;
+    lattice_ = lattice;
+    threads_ = std::clamp<size_t>(size_t(threads), 1, kMaxThreads);
+    return tally_ = with_type(xyz, [&](auto value) {
+             return grouper_.group<decltype(value)>(xyz, lattice, threads_, buckets_);
+           });
+  }
+
+  Tally apply_caps(u32 max_points, u32 max_voxels) override {
+    max_points_ = max_points;
+    capper_.apply(buckets_, xyz_.rows, threads_, max_points, max_voxels, tally_);
+    return tally_;
+  }
+
+  void reduce(const Table& features, Reduce how, bool xyz_order, const Output& output) override {
+    with_type(features, [&](auto value) { write<decltype(value)>(features, how, xyz_order, output); });
+    if (output.point_to_voxel) write_point_map(buckets_, xyz_.rows, threads_, output.point_to_voxel);
+  }
+
+ private:
+  template <class T>
+  void write(const Table& features, Reduce how, bool xyz_order, const Output& output) const {
+    const int axes[3] = {xyz_order ? 0 : 2, 1, xyz_order ? 2 : 0};
+    parallel_for(buckets_.size(), threads_, [&](size_t number, size_t) {
+      const Bucket& bucket = buckets_[number];
+      if (bucket.voxels == 0) return;
+      T* const reduced = static_cast<T*>(output.features) + bucket.first_row * features.columns;
+      reduce_bucket(bucket, features, how, reduced, output.counts + bucket.first_row);
+      write_coords<T>(bucket, xyz_, lattice_, axes, output.coords + 3 * bucket.first_row);
+      if (output.padded) write_padded(bucket, capper_.places(), max_points_, features, static_cast<T*>(output.padded));
+    });
+  }
+
+  Table xyz_{};
+  Lattice lattice_{};
+  size_t threads_ = 1, max_points_ = 0;
+  Tally tally_;
+  std::vector<Bucket> buckets_;
+  Grouper grouper_;
+  Capper capper_;
+};
+
+inline std::unique_ptr<Workspace> make_workspace() { return std::unique_ptr<Workspace>(new Pipeline); }

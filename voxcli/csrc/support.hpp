@@ -1,0 +1,99 @@
+// Scratch memory, threads and bit counting, and every standard header that steps/ uses.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cmath>
+#include <cstring>
+#include <exception>
+#include <functional>
+#include <limits>
+#include <mutex>
+#include <new>
+#include <system_error>
+#include <thread>
+#include <type_traits>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+#include "kernels.hpp"
+
+namespace voxcli {
+
+// An array that only grows and is never initialised, so untouched pages cost nothing.
+template <class T>
+class Buffer {
+ public:
+  // Growing loses the contents.
+  T* reserve(size_t count) {
+    if (count > capacity_) {
+      storage_.reset();
+      capacity_ = 0;
+      allocate(count + count / 8);  // the next scan of a dataset is often a little larger
+    }
+    return data_;
+  }
+  T* data() const { return data_; }
+
+ private:
+  void allocate(size_t count) {
+    constexpr size_t kHugePage = 2 << 20;
+    const size_t bytes = count * sizeof(T), alignment = bytes >= 2 * kHugePage ? kHugePage : 64;
+    size_t space = bytes + alignment;
+    storage_.reset(new u8[space]);
+    void* start = storage_.get();
+    data_ = static_cast<T*>(std::align(alignment, bytes, start, space));
+    capacity_ = count;
+#ifdef MADV_HUGEPAGE
+    if (alignment == kHugePage) madvise(data_, bytes, MADV_HUGEPAGE);  // page faults would cost more than the work
+#endif
+  }
+
+  std::unique_ptr<u8[]> storage_;
+  T* data_ = nullptr;
+  size_t capacity_ = 0;
+};
+
+// Runs task(number, worker) for every number below `tasks`. No thread outlives the call, so a fork is safe.
+inline void parallel_for(size_t tasks, size_t threads, const std::function<void(size_t, size_t)>& task) {
+  std::atomic<size_t> next{0};
+  std::exception_ptr failure;
+  std::mutex failure_lock;
+  const auto work = [&](size_t worker) {
+    try {
+      for (size_t number; (number = next++) < tasks;) task(number, worker);
+    } catch (...) {
+      next = tasks;
+      const std::lock_guard<std::mutex> guard(failure_lock);
+      failure = std::current_exception();
+    }
+  };
+  std::vector<std::thread> others;
+  try {
+    for (size_t worker = 1; worker < std::min(tasks, threads); ++worker) others.emplace_back(work, worker);
+  } catch (const std::exception&) {
+    // The system has no more threads to give; those that started do all the tasks.
+  }
+  work(0);
+  for (std::thread& other : others) other.join();
+  if (failure) std::rethrow_exception(failure);
+}
+
+inline int bit_width(u64 value) {
+  int width = 0;
+  for (; value; value >>= 1) ++width;
+  return width;
+}
+
+}  // namespace voxcli
+
+#if defined(__GNUC__)
+#define VOXCLI_INLINE inline __attribute__((always_inline))
+#define VOXCLI_PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#else
+#define VOXCLI_INLINE __forceinline
+#define VOXCLI_PREFETCH(address) static_cast<void>(address)
+#endif
