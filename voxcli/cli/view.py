@@ -27,7 +27,8 @@ _SPARE_LINES = 9
 @options.grid_options
 @options.reading_options
 @options.selection_options
-@options.feature_options
+@options.reduce_options
+@options.label_options
 @options.cap_options
 @options.backend_options
 @options.overwrite_option

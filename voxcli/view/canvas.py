@@ -13,6 +13,10 @@ from voxcli.view.colours import CLASSES, RAMP, Colouring
 BACKGROUND, PANEL, RULE = "#0d1016", "#141923", "#232b3a"
 BRIGHT, TEXT, DIM, ALERT = "#f2f5fa", "#c5ccd8", "#8691a4", "#ffb454"
 
+LEFT, CENTRE, RIGHT = 0.0, 0.5, 1.0
+
+_BEARING = 2  # room for letters that reach left of their place
+
 LEGEND_WIDTH = 440
 _LEGEND_COLUMNS, _LEGEND_ROWS = 7, 3
 
@@ -22,13 +26,22 @@ def _font(size: int) -> Any:
     return ImageFont.load_default(size)
 
 
-def _drawable(text: str) -> str:
+@functools.cache
+def _glyph(letter: str, size: int) -> tuple[Image.Image, float]:
+    """A letter's mask and its advance. Pillow would render it anew each time, and sets spaces too narrow."""
+    mask = Image.new("L", (2 * size, 2 * size))
+    ImageDraw.Draw(mask).text((_BEARING, size), letter, 255, _font(size), "lm")
+    return mask, round(size * 0.28) if letter in " ,." else _font(size).getlength(letter)
+
+
+def _glyphs(text: str, size: int) -> list[tuple[Image.Image, float]]:
     """The font has little beyond ASCII, and an escape says more than an empty box."""
-    return "".join(letter if " " <= letter <= "~" else ascii(letter)[1:-1] for letter in text)
+    spelt = "".join(letter if " " <= letter <= "~" else ascii(letter)[1:-1] for letter in text)
+    return [_glyph(letter, size) for letter in spelt]
 
 
 def text_width(text: str, size: int = 14) -> float:
-    return _font(size).getlength(_drawable(text))
+    return sum(advance for _, advance in _glyphs(text, size))
 
 
 def shortened(text: str, width: float, size: int = 14) -> str:
@@ -44,16 +57,31 @@ class Canvas:
         self.draw = ImageDraw.Draw(self.image)
 
     def text(
-        self, x: float, y: float, text: str, colour: str = TEXT, size: int = 14, anchor: str = "lm"
+        self,
+        x: float,
+        y: float,
+        text: str,
+        colour: str = TEXT,
+        size: int = 14,
+        align: float = LEFT,
+        backing: str = "",
     ) -> None:
-        self.draw.text((round(x), round(y)), _drawable(text), colour, _font(size), anchor)
+        """One line, whose middle is at the height `y`."""
+        width, y = text_width(text, size), round(y)
+        x = round(x - align * width)
+        if backing:
+            self.draw.rounded_rectangle((x - 2, y - size // 2 - 1, x + width + 1, y + size // 2), 3, backing)
+        for mask, advance in _glyphs(text, size):
+            self.image.paste(colour, (round(x) - _BEARING, y - size), mask)
+            x += advance
 
     def swatch(self, x: int, y: int, colour: Any, text: str) -> None:
         self.draw.rectangle((x, y - 6, x + 11, y + 5), tuple(map(int, colour)))
         self.text(x + 18, y, text)
 
     def legend(self, x: int, y: int, colouring: Colouring) -> None:
-        self.text(x, y, shortened(f"Colour: {colouring.title}", LEGEND_WIDTH, 15), BRIGHT, 15)
+        title = "In true colour" if colouring.scale == "rgb" else f"Coloured by {colouring.title}"
+        self.text(x, y, shortened(title, LEGEND_WIDTH, 15), BRIGHT, 15)
         marks = colouring.marks()
         if colouring.scale == "classes":
             widest = max((text_width(mark) for mark in marks[: _LEGEND_COLUMNS * _LEGEND_ROWS]), default=0)
@@ -69,8 +97,8 @@ class Canvas:
                     self.text(left, middle, f"+{len(marks) - len(listed):,} more", DIM)
         elif marks:
             self.image.paste(Image.fromarray(RAMP[np.newaxis]).resize((LEGEND_WIDTH, 16)), (x, y + 20))
-            for number, (mark, anchor) in enumerate(zip(marks, ("lm", "mm", "rm"), strict=True)):
-                self.text(x + number * LEGEND_WIDTH / 2, y + 50, mark, DIM, anchor=anchor)
+            for mark, align in zip(marks, (LEFT, CENTRE, RIGHT), strict=True):
+                self.text(x + align * LEGEND_WIDTH, y + 50, mark, DIM, align=align)
 
     def save(self, file: BinaryIO) -> None:
         self.image.save(file, "PNG", compress_level=2)

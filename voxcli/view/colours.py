@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.errors import UsageError
+from voxcli.meanings import COLOUR, find
 from voxcli.view.framing import sample
 from voxcli.voxels import Voxels
 
@@ -32,8 +33,6 @@ CLASSES = from_hex(
     "3566b8 b8e186 b5479b 2a8577 ffb3a7 8c9a3c a6d4ff 8455d6 a3a3a3"
 )
 MISSING = from_hex("808080")[0]  # NaN and infinite values
-
-_COLOUR_FIELDS = (("red", "green", "blue"), ("r", "g", "b"))
 
 
 @dataclass(frozen=True)
@@ -99,9 +98,9 @@ def domain_of(scale: str, values: NDArray[Any]) -> tuple[Any, ...]:
 
 
 def _true_colours(result: Voxels) -> Pixels | None:
-    fields = [name.casefold() for name in result.record.fields]
-    names = next((names for names in _COLOUR_FIELDS if set(names) <= set(fields)), None)
-    if names is None:
+    fields = result.record.fields
+    names = find(fields, COLOUR)
+    if not names:
         return None
     rgb = result.features[:, [fields.index(name) for name in names]].astype(np.float64)
     if result.record.request.reduce == "sum":

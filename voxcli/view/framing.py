@@ -61,6 +61,16 @@ def without_strays(xyz: NDArray[Any], near: float = 0.0) -> tuple[Box, int]:
     return np.array([axes.min(axis=1), axes.max(axis=1)]), len(xyz) - axes.shape[1]
 
 
+def close_up(xyz: NDArray[Any], whole: Box, near: float) -> Box:
+    """The part of `whole` that holds nearly all the points, if it is much smaller, as in a lidar scan."""
+    ranked = np.sort(sample(xyz), axis=0)
+    trimmed = len(ranked) // 50
+    core = ranked[[trimmed, -1 - trimmed]]
+    margin = max(span(core) / 12, near)
+    core = np.clip(core + np.array([[-margin], [margin]]), whole[0], whole[1])
+    return core if span(core) < 0.8 * span(whole) else whole
+
+
 def round_numbers(lowest: float) -> Iterator[float]:
     """1, 2 and 5 times the powers of ten, from `lowest` upwards."""
     for power in itertools.count(math.floor(math.log10(lowest))):

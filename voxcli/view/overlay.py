@@ -31,7 +31,7 @@ class Fate(NamedTuple):
 FATES = {
     "kept": Fate("kept", (232, 236, 242), ""),
     "where": Fate("dropped by --where", (108, 114, 128), "w"),
-    "out_of_range": Fate("out of range", (178, 112, 62), "o"),
+    "out_of_range": Fate("out of range", (146, 98, 66), "o"),
     "max_voxels": Fate("over --max-voxels", (236, 112, 255), "V", on_top=True),
     "max_points": Fate("over --max-points", (255, 72, 88), "P", on_top=True),
 }

@@ -58,7 +58,7 @@ def _describe(scene: Scene) -> dict[str, Any]:
         "middle": middle.tolist(),
         "step": scene.step.tolist(),
         "size": scene.size.tolist(),
-        **{name: (getattr(scene, name) - origin).tolist() for name in ("box", "focus", "frame")},
+        **{name: (getattr(scene, name) - origin).tolist() for name in ("box", "close", "focus", "frame")},
         "oblique": OBLIQUE,
         "order": record.request.order,
         "cells": [_packed(axis) for axis in shown.cells().T],

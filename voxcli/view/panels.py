@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
 
-from voxcli.view.canvas import DIM, PANEL, RULE, TEXT, Canvas, text_width
+from voxcli.view.canvas import BRIGHT, CENTRE, DIM, LEFT, PANEL, RIGHT, RULE, TEXT, Canvas, text_width
 from voxcli.view.framing import EDGES, Box, corners, format_tick, span, ticks
 from voxcli.view.overlay import FATES
 from voxcli.view.raster import OBLIQUE, TOP, Camera, draw_cubes, draw_points
@@ -78,13 +78,13 @@ def birds_eye(canvas: Canvas, scene: Scene, left: int, top: int, width: int, hei
     for x in xs:
         column = (x - seen[0, 0]) * camera.scale / ZOOM
         if text_width(format_tick(x)) / 2 < column < width - 24 - text_width(format_tick(x)) / 2:
-            canvas.text(left + column, top + height + 13, format_tick(x), DIM, anchor="mm")
+            canvas.text(left + column, top + height + 13, format_tick(x), DIM, align=CENTRE)
     for y in ys:
         row = (seen[1, 1] - y) * camera.scale / ZOOM
         if 28 < row < height - 6:
-            canvas.text(left - 7, top + row, format_tick(y), DIM, anchor="rm")
-    canvas.text(left + width, top + height + 13, "x", TEXT, 16, "rm")
-    canvas.text(left - 7, top + 8, "y", TEXT, 16, "rm")
+            canvas.text(left - 7, top + row, format_tick(y), DIM, align=RIGHT)
+    canvas.text(left + width, top + height + 13, "x", TEXT, 16, RIGHT)
+    canvas.text(left - 7, top + 8, "y", TEXT, 16, RIGHT)
 
 
 def y_label_width(scene: Scene, width: int, height: int) -> int:
@@ -95,8 +95,8 @@ def y_label_width(scene: Scene, width: int, height: int) -> int:
 
 
 def oblique(canvas: Canvas, scene: Scene, left: int, top: int, width: int, height: int) -> None:
-    """Seen from above the corner of low x and low y, and framed on the voxels alone."""
-    box = scene.focus
+    """Seen from above the corner of low x and low y, and framed closely on the voxels."""
+    box = scene.close
     longest = max(text_width(format_tick(y)) for y in [0, *ticks(box[0, 1], box[1, 1], span(box) / 20)])
     fill = min(0.92, 1 - 2 * (longest + 20) / width)
     camera = Camera.showing(box, OBLIQUE, width * ZOOM, height * ZOOM, fill)
@@ -104,19 +104,20 @@ def oblique(canvas: Canvas, scene: Scene, left: int, top: int, width: int, heigh
     (x0, y0, z0), (x1, y1, z1) = box
     rules = [*_rules(box, [x0, *xs, x1], [y0, *ys, y1]), ((x0, y1, z0), (x0, y1, z1))]
     canvas.image.paste(render(scene, camera, rules, _FLOOR), (left, top))
+    if box is not scene.focus:
+        canvas.text(left + width - 10, top + 16, "close-up", DIM, align=RIGHT, backing=PANEL)
 
-    def label(at: ArrayLike, across: int, down: int, text: str, anchor: str, name: bool = False) -> None:
+    def label(at: ArrayLike, across: int, down: int, text: str, align: float, name: bool = False) -> None:
         column, row, _ = camera.project(at)[:, 0] / ZOOM
-        canvas.text(
-            left + column + across, top + row + down, text, *((TEXT, 16) if name else (DIM, 14)), anchor
-        )
+        colour, size = (BRIGHT, 16) if name else (TEXT, 14)
+        canvas.text(left + column + across, top + row + down, text, colour, size, align, backing=PANEL)
 
     for x in xs:
-        label((x, y0, z0), 5, 11, format_tick(x), "lm")
+        label((x, y0, z0), 5, 11, format_tick(x), LEFT)
     for y in ys:
-        label((x0, y, z0), -6, 11, format_tick(y), "rm")
+        label((x0, y, z0), -6, 11, format_tick(y), RIGHT)
     for z in zs:
-        label((x0, y1, z), -8, -4, format_tick(z), "rm")
-    label(((x0 + x1) / 2, y0, z0), 22, 38, "x", "lm", name=True)
-    label((x0, (y0 + y1) / 2, z0), -24, 40, "y", "rm", name=True)
-    label((x0, y1, z1), -8, -24, "z", "rm", name=True)
+        label((x0, y1, z), -8, -4, format_tick(z), RIGHT)
+    label(((x0 + x1) / 2, y0, z0), 22, 38, "x", LEFT, name=True)
+    label((x0, (y0 + y1) / 2, z0), -24, 40, "y", RIGHT, name=True)
+    label((x0, y1, z1), -8, -24, "z", RIGHT, name=True)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import textwrap
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.view.canvas import ALERT, BRIGHT, DIM, RULE, Canvas, shortened
+from voxcli.view.canvas import ALERT, BRIGHT, CENTRE, DIM, RIGHT, RULE, Canvas, shortened
 from voxcli.view.overlay import FATES
 from voxcli.view.panels import birds_eye, oblique, y_label_width
 from voxcli.view.scene import Scene
@@ -19,7 +18,7 @@ _PANEL_TOP, _PANEL_HEIGHT, _SPLIT = 92, 620, 620
 _FOOTER, _HEIGHT = 762, 884
 _LINE = 22
 
-_BARS, _BAR_HEIGHT, _HISTOGRAM_WIDTH = 12, 62, 560
+_BARS, _BAR_HEIGHT, _HISTOGRAM_WIDTH = 12, 58, 560
 _BAR = "#4c9be8"
 
 
@@ -45,7 +44,7 @@ def _heading(canvas: Canvas, scene: Scene) -> None:
     canvas.text(_MARGIN, 64, scene.summary(), size=16)
     for y, names in ((36, ("cells", "max points", "max voxels", "where")), (64, ("range", "fitted range"))):
         line = "     ".join(f"{name}: {facts[name]}" for name in names if name in facts)
-        canvas.text(_WIDTH - _MARGIN, y, shortened(line, _WIDTH / 2 - 60, 15), DIM, 15, "rm")
+        canvas.text(_WIDTH - _MARGIN, y, shortened(line, _WIDTH / 2 - 60, 15), DIM, 15, RIGHT)
 
 
 def histogram(counts: NDArray[Any]) -> list[tuple[str, int]]:
@@ -65,17 +64,16 @@ def histogram(counts: NDArray[Any]) -> list[tuple[str, int]]:
 
 def _histogram(canvas: Canvas, left: int, top: int, counts: NDArray[Any]) -> None:
     canvas.text(left, top, "Voxels by the points they hold", BRIGHT, 15)
-    canvas.text(left + _HISTOGRAM_WIDTH, top, "logarithmic height", DIM, 13, "rm")
     bars = histogram(counts)
-    pitch, floor = min(_HISTOGRAM_WIDTH // len(bars), 80), top + 28 + _BAR_HEIGHT
-    tallest = math.log1p(max(voxels for _, voxels in bars))
+    pitch, floor = min(_HISTOGRAM_WIDTH // len(bars), 80), top + 32 + _BAR_HEIGHT
+    tallest = max(voxels for _, voxels in bars)
     canvas.draw.line((left, floor, left + _HISTOGRAM_WIDTH, floor), RULE)
     for number, (name, voxels) in enumerate(bars):
-        x, height = left + number * pitch, round(_BAR_HEIGHT * math.log1p(voxels) / tallest)
+        x, height = left + number * pitch, round(_BAR_HEIGHT * voxels / tallest)
         if voxels:
             canvas.draw.rectangle((x + 3, floor - height, x + pitch - 3, floor), _BAR)
-            canvas.text(x + pitch / 2, floor - height - 8, f"{voxels:,}", size=12, anchor="mm")
-        canvas.text(x + pitch / 2, floor + 12, name, DIM, 12 if pitch > 56 else 10, "mm")
+            canvas.text(x + pitch / 2, floor - height - 8, f"{voxels:,}", size=12, align=CENTRE)
+        canvas.text(x + pitch / 2, floor + 12, name, DIM, 12 if pitch > 56 else 10, CENTRE)
 
 
 def _dropped(canvas: Canvas, left: int, top: int, scene: Scene) -> None:

@@ -13,7 +13,7 @@ from voxcli.backends.reference import group
 from voxcli.cloud import Cloud
 from voxcli.grid import format_numbers
 from voxcli.view.colours import Colouring, choose, colourings
-from voxcli.view.framing import Box, widened, without_strays
+from voxcli.view.framing import Box, close_up, sample, widened, without_strays
 from voxcli.view.overlay import FATES, Overlay, overlay, stride_for
 from voxcli.voxelizer import explain_empty
 from voxcli.voxels import Voxels
@@ -34,7 +34,8 @@ class Scene:
     colourings: list[Colouring]
     colouring: Colouring
     points: Overlay
-    focus: Box  # the cubes, less strays
+    close: Box  # nearly all the cubes
+    focus: Box  # all the cubes but strays
     frame: Box  # that, with the grid's box and the dropped points
     notes: tuple[str, ...]
 
@@ -95,10 +96,11 @@ def make_scene(
     if cloud is not None and stride_for(cloud) > 1:
         notes.append(f"one source point in {stride_for(cloud):,} is drawn")
 
-    focus = frame = box = np.reshape(lattice.box(), (2, 3))
+    close = focus = frame = box = np.reshape(lattice.box(), (2, 3))
     if len(result):
         focus, strays = without_strays(centres, _NEAR * size.max())
         focus = frame = focus + np.array([-size, size]) / 2
+        close = close_up(centres, focus, size.max())
         if strays:
             notes.append(
                 f"the view is framed without {strays:,} stray voxel{'s' * (strays > 1)} far from the rest"
@@ -108,12 +110,15 @@ def make_scene(
     else:
         notes.append(explain_empty(result.record))
     if points.keys() - {"kept"}:
-        frame = widened(frame, without_strays(np.concatenate(list(points.values())))[0])
+        xyz = sample(np.concatenate(list(points.values())))
+        frame = widened(frame, close_up(xyz, without_strays(xyz)[0], size.max()))
 
     available = colourings(shown, centres[:, 2])
     title = "standard input" if source == "-" else os.path.basename(source)
     chosen = choose(available, colour, source)
-    return Scene(title, result, shown, step, centres, available, chosen, points, focus, frame, tuple(notes))
+    return Scene(
+        title, result, shown, step, centres, available, chosen, points, close, focus, frame, tuple(notes)
+    )
 
 
 def _coarsened(result: Voxels, most: int) -> tuple[Voxels, NDArray[np.int64]]:

@@ -51,7 +51,7 @@ def open_scene(path: str, flags: Mapping[str, Any], colour: str | None) -> tuple
         grid = Grid(_voxel_size_for(cloud, request), request.grid.range, request.grid.origin)
         request = dataclasses.replace(request, grid=grid)
     result = voxelize_cloud(cloud, request, backend, Timer(), _labels(settings.labels, cloud))
-    return make_scene(path, result, cloud, colour), [*settings.warnings, *result.warnings]
+    return make_scene(path, result, cloud, colour), [*settings.warnings_for(cloud), *result.warnings]
 
 
 def _voxel_size_for(cloud: Cloud, request: Request) -> float:

@@ -62,7 +62,7 @@ def show(scene: Scene) -> None:
 def _fill(open3d: Any, window: Any, scene: Scene) -> None:
     geometry, vectors = open3d.geometry, open3d.utility.Vector3dVector
     # OpenGL works in float32, in which georeferenced coordinates would jitter.
-    middle = scene.focus.mean(axis=0)
+    middle = scene.close.mean(axis=0)
 
     def outline(box: Any) -> Any:
         lines = geometry.LineSet(vectors(corners(box - middle)), open3d.utility.Vector2iVector(EDGES))
@@ -90,6 +90,6 @@ def _fill(open3d: Any, window: Any, scene: Scene) -> None:
     options, view = window.get_render_option(), window.get_view_control()
     options.background_color, options.point_size = (0.08, 0.1, 0.14), 2
     view.set_lookat((0, 0, 0))
-    view.set_front(Camera.showing(scene.focus, OBLIQUE, _WIDTH, _HEIGHT, 1).axes[2])
+    view.set_front(Camera.showing(scene.close, OBLIQUE, _WIDTH, _HEIGHT, 1).axes[2])
     view.set_up((0, 0, 1))
-    view.set_zoom(0.7 * span(scene.focus) / span(scene.frame))
+    view.set_zoom(0.6 * span(scene.close) / span(scene.frame))

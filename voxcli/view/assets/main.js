@@ -57,7 +57,7 @@ function connectLayers(scene, stage) {
 
 function connectViews(scene, stage) {
   const views = {
-    oblique: [...scene.oblique, scene.focus],
+    oblique: [...scene.oblique, scene.close],
     top: [0, 90, scene.frame],
     front: [0, 0, scene.frame],
     side: [-90, 0, scene.frame],

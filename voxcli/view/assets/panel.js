@@ -60,13 +60,18 @@ function axisLabels(stage) {
     const along = [(end[0] - start[0]) / length, (end[1] - start[1]) / length];
     const side = along[1] * (start[0] - centre[0]) - along[0] * (start[1] - centre[1]) > 0 ? 1 : -1;
     const place = (label, [x, y], forward, aside) => {
-      label.style.left = `${x + forward * along[0] + side * (aside && aside + 3 * label.textContent.length) * along[1]}px`;
+      const clear = aside && aside + 3 * label.textContent.length;
+      label.style.left = `${x + forward * along[0] + side * clear * along[1]}px`;
       label.style.top = `${y + forward * along[1] - side * aside * along[0]}px`;
       labels.push(label);
     };
     const name = element("span", "axis", "xyz"[axis]);
     name.style.color = AXIS_COLOURS[axis];
-    place(name, end, 16, 0);
+    // Where the axis leaves the screen, its name stays behind.
+    const limits = [stage.canvas.clientWidth, stage.canvas.clientHeight];
+    const room = along.map((part, k) => ((part > 0 ? limits[k] - 44 : 44) - start[k]) / part).filter(Number.isFinite);
+    const reach = Math.min(length, ...room.filter((each) => each > 0));
+    place(name, start, reach + 16, reach < length ? -14 : 0);
 
     const least = (80 * (box[1][axis] - box[0][axis])) / length;
     const power = 10 ** Math.floor(Math.log10(least));
