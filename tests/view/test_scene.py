@@ -94,6 +94,12 @@ def test_a_stray_point_does_not_move_the_frame():
     assert "1 stray voxel " in scene.notes[0]
 
 
+def test_a_range_that_catches_one_voxel_is_framed_unless_it_is_vast():
+    for width, framed in ((1000, 1000), (10**6, 1)):
+        scene = scene_of([(0.5, 0.5, 0.5)], voxcli.Grid(1, (0, 0, 0, width, width, width)))
+        assert scene.frame.tolist() == [[0] * 3, [framed] * 3]
+
+
 @pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min", "prod", "first", "last"])
 @pytest.mark.parametrize("orange", [(255, 128, 0), (65535, 32896, 0), (1, 0.502, 0)])
 def test_true_colour_survives_every_reduction_and_depth(orange, reduce):

@@ -31,7 +31,7 @@ def _glyph(letter: str, size: int) -> tuple[Image.Image, float]:
     """A letter's mask and its advance. Pillow would render it anew each time, and sets spaces too narrow."""
     mask = Image.new("L", (2 * size, 2 * size))
     ImageDraw.Draw(mask).text((_BEARING, size), letter, 255, _font(size), "lm")
-    return mask, round(size * 0.28) if letter in " ,." else _font(size).getlength(letter)
+    return mask, round(size * 0.28) if letter in " ," else _font(size).getlength(letter)
 
 
 def _glyphs(text: str, size: int) -> list[tuple[Image.Image, float]]:

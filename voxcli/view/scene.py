@@ -22,6 +22,8 @@ MAX_CUBES = 1_000_000
 
 # In voxels: nothing this close to the bulk is a stray, however small the bulk is.
 _NEAR = 50
+# In cells: a range up to this wide is framed whole, even if only a corner of it holds voxels.
+_ALWAYS_FRAMED = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +108,7 @@ def make_scene(
                 f"the view is framed without {strays:,} stray voxel{'s' * (strays > 1)} far from the rest"
             )
         if result.record.request.grid.range is not None:
-            frame = widened(focus, box)
+            frame = box if max(lattice.shape) <= _ALWAYS_FRAMED else widened(focus, box)
     else:
         notes.append(explain_empty(result.record))
     if points.keys() - {"kept"}:

@@ -7,7 +7,6 @@ import math
 import os
 import statistics
 import zipfile
-from collections import Counter
 
 import numpy as np
 
@@ -112,11 +111,13 @@ def _small_scene(path: str, colour: str | None) -> Scene:
 
 def _common_colourings(scenes: list[Scene]) -> list[Colouring]:
     """One colouring and one scale for all, so that equal colours mean equal values."""
-    name = Counter(scene.colouring.name for scene in scenes if len(scene.result)).most_common(1)
-    shared = name and all(any(each.name == name[0][0] for each in scene.colourings) for scene in scenes)
-    own = [choose(scene.colourings, name[0][0] if shared else "height", scene.title) for scene in scenes]
-    domain = domain_of(own[0].scale, np.concatenate([colouring.values for colouring in own]))
-    return [dataclasses.replace(colouring, domain=domain) for colouring in own]
+    shared = set.intersection(*({each.name for each in scene.colourings} for scene in scenes))
+    preferred = [scene.colouring.name for scene in scenes if scene.colouring.name in shared]
+    name = statistics.mode(preferred or ["height"])
+    own = [choose(scene.colourings, name, scene.title) for scene in scenes]
+    pooled = np.concatenate([colouring.values for colouring in own])
+    domain = domain_of(own[0].scale, pooled)
+    return [dataclasses.replace(each, values=each.values.astype(pooled.dtype), domain=domain) for each in own]
 
 
 def _draw(title: str, summary: str, tiles: list[_Tile]) -> Canvas:

@@ -45,6 +45,8 @@ def require_open3d() -> Any:
 def show(scene: Scene) -> None:
     """Returns when the window is closed."""
     open3d = require_open3d()
+    if not os.environ.get("WAYLAND_DISPLAY"):
+        os.environ["XDG_SESSION_TYPE"] = "x11"  # or Open3D tries Wayland first, which prints an error
     with open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error):
         window = open3d.visualization.Visualizer()
         if not window.create_window(f"voxcli: {ascii(scene.title)[1:-1]}", _WIDTH, _HEIGHT):
@@ -92,4 +94,4 @@ def _fill(open3d: Any, window: Any, scene: Scene) -> None:
     view.set_lookat((0, 0, 0))
     view.set_front(Camera.showing(scene.close, OBLIQUE, _WIDTH, _HEIGHT, 1).axes[2])
     view.set_up((0, 0, 1))
-    view.set_zoom(0.6 * span(scene.close) / span(scene.frame))
+    view.set_zoom(0.7 * span(scene.close) / span(scene.frame))
