@@ -17,5 +17,6 @@ def assert_same_bits(actual, expected):
     """Stricter than ==, which takes -0.0 for 0.0 and ignores the type."""
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    np.testing.assert_array_equal(actual, expected)
-    assert actual.tobytes() == expected.tobytes()
+    if actual.tobytes() != expected.tobytes():
+        np.testing.assert_array_equal(actual, expected)  # for its message
+        raise AssertionError(f"equal values with other bits: {actual!r} and {expected!r}")

@@ -38,7 +38,9 @@ class Backend(ABC):
 
     def __init__(self, device: str | None = None) -> None:
         if device not in (None, "cpu"):
-            raise UsageError(f"the {self.name} backend has no device {device!r}; use --backend torch for that")
+            raise UsageError(
+                f"the {self.name} backend has no device {device!r}; use --backend torch for that"
+            )
         self.device = "cpu"
 
     def bounds(self, xyz: NDArray[Any], threads: int | None) -> Bounds | None:
@@ -46,7 +48,9 @@ class Backend(ABC):
         return finite_bounds(*xyz.T)
 
     @abstractmethod
-    def voxelize(self, xyz: Array, features: Array, lattice: Lattice, request: Request, timer: Timer) -> Reduced:
+    def voxelize(
+        self, xyz: Array, features: Array, lattice: Lattice, request: Request, timer: Timer
+    ) -> Reduced:
         """Voxelize `[N, 3]` points with `[N, C]` features, both in `lattice.dtype`; N and C may be 0.
 
         Follows the request's `reduce`, `order`, caps, `padded`, `point_map` and `threads`, and ends each
@@ -56,13 +60,15 @@ class Backend(ABC):
 
     @abstractmethod
     def dynamic_voxelize(self, xyz: Array, lattice: Lattice, timer: Timer) -> Array:
-        """See `voxcli.ops`, for this and the next four."""
+        """See `voxcli.ops`, for this and the next four. An index out of bounds raises IndexError."""
 
     @abstractmethod
     def scatter_sum(self, features: Array, starts: Array, order: Array, timer: Timer) -> Array: ...
 
     @abstractmethod
-    def scatter(self, target: Array, axis: int, index: Array, source: Array, mode: str, timer: Timer) -> Array:
+    def scatter(
+        self, target: Array, axis: int, index: Array, source: Array, mode: str, timer: Timer
+    ) -> Array:
         """Changes `target`, which the caller owns, and returns it. `source` has the shape of `index`."""
 
     @abstractmethod
@@ -70,6 +76,11 @@ class Backend(ABC):
 
     @abstractmethod
     def trunc(self, values: Array, timer: Timer) -> Array: ...
+
+
+def check_indices(indices: Array, length: int) -> None:
+    if 0 not in indices.shape and (indices.min() < 0 or indices.max() >= length):
+        raise IndexError
 
 
 def require_padded_fits(voxels: int, max_points: int, channels: int, itemsize: int) -> None:

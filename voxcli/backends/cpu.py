@@ -42,7 +42,9 @@ class CpuBackend(NumpyBackend):
         offered = native.instruction_sets()
         chosen = os.environ.get("VOXCLI_INSTRUCTION_SET") or offered[0]
         if chosen not in offered:
-            raise BackendError(f"VOXCLI_INSTRUCTION_SET is {chosen!r}; this processor runs {', '.join(offered)}")
+            raise BackendError(
+                f"VOXCLI_INSTRUCTION_SET is {chosen!r}; this processor runs {', '.join(offered)}"
+            )
         self.device = f"cpu ({chosen})"
         self._kernels = native.kernels_for(chosen)
         self._idle: list[Any] = []  # workspaces; pop and append are atomic, so no lock is held across a fork
@@ -62,7 +64,9 @@ class CpuBackend(NumpyBackend):
         points, channels = features.shape
         rows, *dropped = workspace.group(xyz, _native_lattice(lattice), _threads(points, request.threads))
         if request.hard:
-            rows, *dropped = workspace.apply_caps(request.max_points or MAX_POINTS, request.max_voxels or MAX_POINTS)
+            rows, *dropped = workspace.apply_caps(
+                request.max_points or MAX_POINTS, request.max_voxels or MAX_POINTS
+            )
         timer.lap("group")
 
         coords, counts = np.empty((rows, 3), np.int32), np.empty(rows, np.int32)
@@ -73,7 +77,9 @@ class CpuBackend(NumpyBackend):
             require_padded_fits(rows, request.max_points, channels, features.itemsize)
             padded = np.empty((rows, request.max_points, channels), features.dtype)
         how = REDUCTIONS.index(request.reduce)
-        workspace.reduce(features, how, request.order == "xyz", coords, reduced, counts, point_to_voxel, padded)
+        workspace.reduce(
+            features, how, request.order == "xyz", coords, reduced, counts, point_to_voxel, padded
+        )
         if self.keep_scratch or points < _SMALL_CLOUD:
             self._idle.append(workspace)
         del workspace
@@ -90,14 +96,20 @@ class CpuBackend(NumpyBackend):
         self, features: NDArray[Any], starts: NDArray[Any], order: NDArray[Any], timer: Timer
     ) -> NDArray[Any]:
         sums = np.empty((len(starts), features.shape[1]), features.dtype)
-        starts, order = np.require(starts, np.int64, "CA"), np.require(order, requirements="CA")
+        starts, order = _packed(starts.astype(np.int64, copy=False)), _packed(order)
         if not self._kernels.scatter_sum(_in_rows(features), starts, order, sums):
             raise IndexError
         timer.lap("kernel")
         return sums
 
     def scatter(
-        self, target: NDArray[Any], axis: int, index: NDArray[Any], source: NDArray[Any], mode: str, timer: Timer
+        self,
+        target: NDArray[Any],
+        axis: int,
+        index: NDArray[Any],
+        source: NDArray[Any],
+        mode: str,
+        timer: Timer,
     ) -> NDArray[Any]:
         if mode != "replace" and target.dtype not in _ARITHMETIC:
             return super().scatter(target, axis, index, source, mode, timer)
@@ -111,7 +123,7 @@ class CpuBackend(NumpyBackend):
         if not self._kernels.has_elementwise:
             return super().sum_last_axis(values, timer)
         sums = np.empty(values.shape[:-1], values.dtype)
-        self._kernels.sum_last_axis(np.require(values, requirements="CA"), sums)
+        self._kernels.sum_last_axis(_packed(values), sums)
         timer.lap("kernel")
         return sums
 
@@ -119,7 +131,7 @@ class CpuBackend(NumpyBackend):
         if not self._kernels.has_elementwise or values.dtype == np.float64:
             return super().trunc(values, timer)
         whole = np.empty(values.shape, values.dtype)
-        self._kernels.trunc(np.require(values, requirements="CA"), whole)
+        self._kernels.trunc(_packed(values), whole)
         timer.lap("kernel")
         return whole
 
@@ -128,10 +140,18 @@ def _threads(points: int, asked: int | None) -> int:
     return 1 if points < _SMALL_CLOUD else asked or available_cores()
 
 
+def _packed(array: NDArray[Any]) -> NDArray[Any]:
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy(order="C")
+
+
 def _in_rows(table: NDArray[Any]) -> NDArray[Any]:
     """The kernels need each row's values side by side, and the rows in ascending order, with any gap."""
     between_rows, between_values = table.strides
-    if between_values == table.itemsize and between_rows >= between_values * table.shape[1] and table.flags.aligned:
+    if (
+        between_values == table.itemsize
+        and between_rows >= between_values * table.shape[1]
+        and table.flags.aligned
+    ):
         return table
     return table.copy(order="C")
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.backends.base import Backend, Reduced, require_padded_fits
+from voxcli.backends.base import Backend, Reduced, check_indices, require_padded_fits
 from voxcli.grid import Lattice
 from voxcli.request import Request
 from voxcli.timing import Timer
@@ -72,6 +72,7 @@ class NumpyBackend(Backend):
         return cells
 
     def scatter_sum(self, features: NDArray[Any], starts: Ints, order: Ints, timer: Timer) -> NDArray[Any]:
+        check_indices(order, len(features))
         counts = np.diff(starts, append=len(order))
         rows = np.repeat(np.arange(len(starts)), counts)
         sums = reduce_groups(features.take(order, axis=0), rows, counts, "sum")
@@ -81,7 +82,8 @@ class NumpyBackend(Backend):
     def scatter(
         self, target: NDArray[Any], axis: int, index: Ints, source: NDArray[Any], mode: str, timer: Timer
     ) -> NDArray[Any]:
-        position = list(np.indices(index.shape, sparse=True))
+        check_indices(index, target.shape[axis])
+        position: list[Ints] = list(np.indices(index.shape, sparse=True))
         position[axis] = index
         places = np.ravel_multi_index(tuple(position), target.shape).ravel() if index.size else index.ravel()
         flat, values = target.reshape(-1), source.ravel()
