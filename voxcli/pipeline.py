@@ -35,7 +35,9 @@ def voxelize_files(inputs: Sequence[str], output: str | None, settings: Settings
     """Voxelize `inputs` as one cloud. With no `output`, nothing is written."""
     if output is not None:
         if not output.lower().endswith(".npz"):
-            raise UsageError(f"{output}: voxels are stored as .npz; name the output so, or use voxcli downsample")
+            raise UsageError(
+                f"{output}: voxels are stored as .npz; name the output so, or use voxcli downsample"
+            )
         check_output(output, overwrite, inputs)
     timer = Timer()
     backend = backends.shared(settings.request.backend, settings.request.device)
@@ -47,7 +49,7 @@ def voxelize_files(inputs: Sequence[str], output: str | None, settings: Settings
     if output is not None:
         save(result, output, overwrite=overwrite)
         timer.lap("write")
-    warnings = [*settings.warnings, *result.warnings]
+    warnings = [*settings.warnings_for(cloud), *result.warnings]
     report = make_report(inputs, output, result.record, backend, timer, warnings)
     report.update(voxels=len(result), most_points_in_a_voxel=int(result.counts.max(initial=0)))
     return Outcome(cloud, result, report)
@@ -64,7 +66,12 @@ def _labels(field_or_file: str | None, cloud: Cloud) -> Labels:
 
 
 def make_report(
-    inputs: Sequence[str], output: str | None, record: Record, backend: Backend, timer: Timer, warnings: list[str]
+    inputs: Sequence[str],
+    output: str | None,
+    record: Record,
+    backend: Backend,
+    timer: Timer,
+    warnings: list[str],
 ) -> Report:
     """What every command that voxelizes reports. The caller adds `voxels` and `most_points_in_a_voxel`."""
     if record.request.backend == "auto" and backend.name == "numpy":

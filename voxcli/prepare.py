@@ -62,7 +62,9 @@ def working_dtype(request: Request, precise: bool, bounds: Bounds | None) -> tup
 
 def prepare(cloud: Cloud, request: Request, backend: Backend) -> Prepared:
     if len(cloud) > MAX_POINTS:
-        raise DataError(f"{cloud.source}: {len(cloud):,} points are over the limit of {MAX_POINTS:,}; split it")
+        raise DataError(
+            f"{cloud.source}: {len(cloud):,} points are over the limit of {MAX_POINTS:,}; split it"
+        )
     precise, fitted = cloud.precise, request.grid.range is None
     bounds = cloud.bounds() if fitted and precise else None
     dtype, warnings = working_dtype(request, precise, bounds)

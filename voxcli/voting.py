@@ -22,7 +22,9 @@ def majority(values: NDArray[Any], rows: NDArray[Any], voxels: int) -> NDArray[A
     if not contested.any():
         return winners
     candidates, choice = np.unique(values[contested], return_inverse=True)
-    ballots, votes = np.unique(rows[contested].astype(np.int64) * len(candidates) + choice, return_counts=True)
+    ballots, votes = np.unique(
+        rows[contested].astype(np.int64) * len(candidates) + choice, return_counts=True
+    )
     row, candidate = np.divmod(ballots, len(candidates))
     # A score orders by votes, then by the smaller candidate.
     best = np.zeros(voxels, np.int64)

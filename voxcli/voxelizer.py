@@ -12,14 +12,15 @@ from numpy.typing import ArrayLike, NDArray
 from voxcli import backends
 from voxcli.backends import Backend
 from voxcli.cloud import Cloud, as_cloud
-from voxcli.errors import DataError
+from voxcli.errors import DataError, UsageError
 from voxcli.grid import Grid, format_numbers
 from voxcli.machine import require_memory
 from voxcli.prepare import prepare, select
+from voxcli.presets import preset
 from voxcli.request import Options, Request
 from voxcli.timing import Timer
 from voxcli.voting import vote_labels
-from voxcli.voxels import Record, Voxels
+from voxcli.voxels import Record, Voxels, is_tensor
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -27,7 +28,9 @@ if TYPE_CHECKING:
 Labels = str | ArrayLike | None
 
 
-def voxelize(points: Cloud | ArrayLike, grid: Grid, *, labels: Labels = None, **options: Unpack[Options]) -> Voxels:
+def voxelize(
+    points: Cloud | ArrayLike, grid: Grid, *, labels: Labels = None, **options: Unpack[Options]
+) -> Voxels:
     """Voxelize a cloud, or an `[N, >=3]` array or tensor whose first columns are x, y, z.
 
     `labels` is a field's name or one integer per point. The options are those of the command line:
@@ -36,7 +39,7 @@ def voxelize(points: Cloud | ArrayLike, grid: Grid, *, labels: Labels = None, **
     """
     request = Request(grid, **options)
     backend = backends.shared(request.backend, request.device)
-    return voxelize_cloud(as_cloud(points), request, backend, Timer(), labels)
+    return _voxelize_points(points, request, backend, labels)
 
 
 class Voxelizer:
@@ -45,13 +48,22 @@ class Voxelizer:
     def __init__(self, grid: Grid, **options: Unpack[Options]) -> None:
         self._start(Request(grid, **options))
 
+    @classmethod
+    def from_preset(cls, name: str, *, hard: bool = False, **options: Unpack[Options]) -> Voxelizer:
+        """A voxelizer on a preset's grid; `hard` adds its test-time caps. Other options override it."""
+        found = preset(name)
+        if hard and found.max_points is None:
+            raise UsageError(f"the preset {name} has no caps; give max_points and max_voxels instead of hard")
+        caps: Options = {"max_points": found.max_points, "max_voxels": found.max_voxels} if hard else {}
+        return cls(found.grid, **(caps | options))
+
     def _start(self, request: Request) -> None:
         self._request = request
         self._backend = backends.create(request.backend, request.device)
         self._backend.keep_scratch = True
 
     def __call__(self, points: Cloud | ArrayLike, *, labels: Labels = None) -> Voxels:
-        return voxelize_cloud(as_cloud(points), self._request, self._backend, Timer(), labels)
+        return _voxelize_points(points, self._request, self._backend, labels)
 
     def __getstate__(self) -> Request:
         return self._request
@@ -60,7 +72,20 @@ class Voxelizer:
         self._start(request)
 
 
-def voxelize_cloud(cloud: Cloud, request: Request, backend: Backend, timer: Timer, labels: Labels = None) -> Voxels:
+def _voxelize_points(points: Any, request: Request, backend: Backend, labels: Labels) -> Voxels:
+    if not is_tensor(points):
+        return voxelize_cloud(as_cloud(points), request, backend, Timer(), labels)
+    from voxcli.tensors import to_numpy, with_tensors
+
+    labels = to_numpy(labels) if is_tensor(labels) else labels
+    return with_tensors(
+        voxelize_cloud(as_cloud(to_numpy(points)), request, backend, Timer(), labels), points.device
+    )
+
+
+def voxelize_cloud(
+    cloud: Cloud, request: Request, backend: Backend, timer: Timer, labels: Labels = None
+) -> Voxels:
     point_labels = None if labels is None else labels_of(cloud, labels)
     chosen, rows = select(cloud, request)
     xyz, features, fields, lattice, warnings = prepare(chosen, request, backend)

@@ -94,7 +94,9 @@ class Voxels:
         return len(self.coords)
 
     def __repr__(self) -> str:
-        return f"<Voxels: {len(self):,} rows of {', '.join(self.record.fields)} ({self.record.request.reduce})>"
+        return (
+            f"<Voxels: {len(self):,} rows of {', '.join(self.record.fields)} ({self.record.request.reduce})>"
+        )
 
     @property
     def meta(self) -> dict[str, Any]:
@@ -111,7 +113,7 @@ class Voxels:
         return coords if self.record.request.order == "xyz" else coords[:, ::-1]
 
     def centers(self) -> Array:
-        """The x, y, z of each voxel's centre in the cloud's units: float64, or like `features` for tensors."""
+        """The x, y, z of each voxel's centre: float64, or of the features' type for tensors."""
         lattice = self.record.lattice
         if not is_tensor(self.coords):
             return lattice.position(self.cells() + 0.5)
@@ -125,7 +127,9 @@ class Voxels:
             raise UsageError("this result has no point map; voxelize with point_map=True (--point-map)")
         values = values if is_tensor(values) else np.asarray(values)
         if tuple(values.shape[:1]) != (len(self),):
-            raise UsageError(f"the values have shape {list(values.shape)}; give one row per voxel, {len(self)}")
+            raise UsageError(
+                f"the values have shape {list(values.shape)}; give one row per voxel, {len(self)}"
+            )
         # A dropped point's row is -1, which picks the extra row at the end.
         extra = (1, *values.shape[1:])
         if is_tensor(values):

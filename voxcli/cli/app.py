@@ -15,7 +15,7 @@ from voxcli.cli.messages import print_error
 from voxcli.errors import UsageError, VoxcliError
 
 # Each is a module of this package with a `command`, imported only when it runs.
-COMMANDS = ("voxelize", "downsample", "view", "info")
+COMMANDS = ("voxelize", "downsample", "view", "info", "diff", "bench", "presets")
 
 
 class _Commands(click.Group):
@@ -26,7 +26,9 @@ class _Commands(click.Group):
         return importlib.import_module(f"voxcli.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(__version__, prog_name="voxcli")
 def cli() -> None:
     """Turn point clouds into voxels, exactly as the training frameworks do.

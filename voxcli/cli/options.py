@@ -2,46 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 import click
 
 from voxcli.choices import DTYPES, MIXED_LABELS, ORDERS, REDUCTIONS
+from voxcli.lists import parse_columns, parse_factor, parse_names, parse_numbers
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-
-
-def _words(text: str) -> list[str]:
-    """Split a list as people type or paste it: `1,2`, `1 2`, `[1, 2]`, `(1; 2)`."""
-    return re.split(r"\s*[,;]\s*|\s+", text.strip().strip("[]()").strip().rstrip(","))
-
-
-def numbers(text: str) -> tuple[float, ...]:
-    try:
-        return tuple(float(word.replace("\N{MINUS SIGN}", "-")) for word in _words(text))
-    except ValueError:
-        raise ValueError(f"{text!r} is not a list of numbers with commas between them") from None
-
-
-def names(text: str) -> tuple[str, ...]:
-    """Only commas separate names, since a name may hold spaces."""
-    return tuple(name.strip().strip("'\"") for name in text.strip().strip("[]").split(","))
-
-
-def columns(text: str) -> int | tuple[str, ...]:
-    return int(text) if text.strip().isdecimal() else names(text)
 
 
 def _scales(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, float] | None:
     scales = {}
     for text in (part for joined in texts for part in joined.split(",")):
         name, _, factor = text.rpartition("=")
-        numerator, slash, denominator = factor.partition("/")
         try:
-            scales[name.strip()] = float(numerator) / float(denominator if slash else 1)
-        except (ValueError, ZeroDivisionError):
+            scales[name.strip()] = parse_factor(factor)
+        except ValueError:
             name = ""
         if not name:
             raise click.BadParameter(f"{text!r} is not FIELD=FACTOR, such as intensity=1/255")
@@ -69,25 +47,40 @@ def _all_of(*options: Decorator) -> Decorator:
 FILE = click.Path(allow_dash=True, readable=False)
 
 grid_options = _all_of(
-    click.option("--voxel-size", type=numbers, metavar="S|SX,SY,SZ", help="Edge lengths, in the file's units."),
     click.option(
-        "--range", type=numbers, metavar="X0,Y0,Z0,X1,Y1,Z1", help="The grid's box. Default: fit the cloud."
+        "--voxel-size", type=parse_numbers, metavar="S|SX,SY,SZ", help="Edge lengths, in the file's units."
     ),
-    click.option("--origin", type=numbers, metavar="X,Y,Z", help="A corner of a fitted grid. Default: 0,0,0."),
-    click.option("--preset", metavar="NAME", help="Grid, caps and .bin layout of a model: see voxcli presets."),
+    click.option(
+        "--range",
+        type=parse_numbers,
+        metavar="X0,Y0,Z0,X1,Y1,Z1",
+        help="The grid's box. Default: fit the cloud.",
+    ),
+    click.option(
+        "--origin", type=parse_numbers, metavar="X,Y,Z", help="A corner of a fitted grid. Default: 0,0,0."
+    ),
+    click.option(
+        "--preset", metavar="NAME", help="Grid, caps and .bin layout of a model: see voxcli presets."
+    ),
     click.option("--config", type=FILE, help="The same from an OpenPCDet, MMDetection3D or TOML config."),
     click.option("--dtype", type=choice(DTYPES), help="Working precision. Default: auto."),
 )
 
 reading_options = _all_of(
     click.option("--format", metavar="NAME", help="The input's format, for a pipe (-) or an unusual suffix."),
-    click.option("--columns", type=columns, metavar="N|NAME,...", help="Layout of a file with no header."),
+    click.option(
+        "--columns", type=parse_columns, metavar="N|NAME,...", help="Layout of a file with no header."
+    ),
 )
 
 selection_options = _all_of(
     click.option("--where", metavar="EXPR", help="Keep only points that pass, as in 'classification==2'."),
     click.option(
-        "--scale", multiple=True, callback=_scales, metavar="FIELD=FACTOR", help="Rescale, as in intensity=1/255."
+        "--scale",
+        multiple=True,
+        callback=_scales,
+        metavar="FIELD=FACTOR",
+        help="Rescale, as in intensity=1/255.",
     ),
 )
 
@@ -98,13 +91,20 @@ cap_options = _all_of(
     click.option("--shuffle", type=int, metavar="SEED", help="Shuffle the points first, as training does."),
 )
 
-feature_options = _all_of(
+reduce_options = _all_of(
     click.option("--reduce", type=choice(REDUCTIONS), help="How a voxel's points combine. Default: sum."),
-    click.option("--features", type=names, metavar="A,B,...", help="Fields to reduce. Default: x,y,z, the rest."),
+    click.option(
+        "--features", type=parse_names, metavar="A,B,...", help="Fields to reduce. Default: x,y,z, the rest."
+    ),
+)
+
+label_options = _all_of(
     click.option("--labels", metavar="FIELD|FILE", help="Add a majority label per voxel."),
     click.option("--ignore-label", type=int, metavar="N", help="This label casts no vote."),
     click.option("--mixed-labels", type=choice(MIXED_LABELS), help="What a voxel of mixed labels gets."),
 )
+
+feature_options = _all_of(reduce_options, label_options)
 
 array_options = _all_of(
     click.option("--order", type=choice(ORDERS), help="Column order of coords. Default: zyx."),
@@ -121,7 +121,13 @@ backend_options = _all_of(
 
 # Everything that `settings.resolve` takes.
 voxelize_options = _all_of(
-    grid_options, reading_options, selection_options, feature_options, cap_options, array_options, backend_options
+    grid_options,
+    reading_options,
+    selection_options,
+    feature_options,
+    cap_options,
+    array_options,
+    backend_options,
 )
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")

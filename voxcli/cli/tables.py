@@ -22,7 +22,9 @@ def print_line(text: str, style: str = "") -> None:
     console().print(Text(printable(text), style), soft_wrap=True)
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[int] = ()) -> None:
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[int] = ()
+) -> None:
     """The columns at the positions in `numeric` are aligned right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for position, heading in enumerate(headings):

@@ -62,7 +62,9 @@ def load(path: PathLike) -> Voxels:
         with zipfile.ZipFile(path) as archive:
             stored = {name.removesuffix(".npy") for name in archive.namelist()}
             if missing := {"coords", "features", "counts", "meta"} - stored:
-                raise DataError(f"is no voxcli result (it lacks {', '.join(sorted(missing))}); voxelize it first")
+                raise DataError(
+                    f"is no voxcli result (it lacks {', '.join(sorted(missing))}); voxelize it first"
+                )
             record = _record(json.loads(str(_read_member(archive, "meta"))))
             arrays: dict[str, Any] = {name: _read_member(archive, name) for name in ARRAYS if name in stored}
         _check_shapes(arrays, record)
@@ -71,7 +73,9 @@ def load(path: PathLike) -> Voxels:
     except DataError as error:
         raise DataError(f"{path}: {error}") from error
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, TypeError) as error:
-        raise DataError(f"{path}: is damaged or no voxcli result ({error}); voxelize the cloud again") from error
+        raise DataError(
+            f"{path}: is damaged or no voxcli result ({error}); voxelize the cloud again"
+        ) from error
     return Voxels(record=record, **arrays)
 
 
@@ -90,7 +94,9 @@ def _read_member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
 
 def _record(meta: dict[str, Any]) -> Record:
     if meta["format_version"] > FORMAT_VERSION:
-        raise DataError(f"has format version {meta['format_version']}, from a newer voxcli; upgrade to open it")
+        raise DataError(
+            f"has format version {meta['format_version']}, from a newer voxcli; upgrade to open it"
+        )
     stored, bounds = meta["grid"], meta["cloud_bounds"]
     grid = Grid(stored["voxel_size"], stored["range"], None if stored["range"] else stored["origin"])
     origin, offset, shape = (tuple(stored[key]) for key in ("origin", "offset", "shape"))

@@ -1,0 +1,67 @@
+"""Timing the backends against each other on one cloud."""
+
+from __future__ import annotations
+
+import dataclasses
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from voxcli import backends
+from voxcli.cloud import Cloud, as_cloud
+from voxcli.comparison import differences
+from voxcli.errors import BackendError
+from voxcli.request import Request
+from voxcli.timing import Timer
+from voxcli.voxelizer import voxelize_cloud
+
+
+def simulated_scan() -> Cloud:
+    """120,000 returns of a 64-beam lidar from flat ground and a wavy wall."""
+    down, around = np.meshgrid(
+        np.radians(np.linspace(-2, 24, 64)), np.linspace(-np.pi, np.pi, 1875), indexing="ij"
+    )
+    reach = np.minimum(1.73 / np.tan(np.maximum(down, 1e-3)), 30 + 15 * np.sin(5 * around))
+    intensity = np.random.RandomState(0).rand(*down.shape)
+    columns = (reach * np.cos(around), reach * np.sin(around), -reach * np.tan(down), intensity)
+    cloud = as_cloud(np.stack(columns, axis=-1).reshape(-1, 4).round(3).astype(np.float32))
+    return dataclasses.replace(cloud, source="a simulated scan")
+
+
+def time_backends(cloud: Cloud, request: Request, names: Sequence[str], repeats: int) -> dict[str, Any]:
+    """Median seconds of each of the named backends that can run here, after one warm-up that is checked."""
+    expected = voxelize_cloud(cloud, request, backends.shared("numpy"), Timer())
+    rows: dict[str, dict[str, Any]] = {}
+    ready = {}
+    for name in names:
+        try:
+            backend = backends.create(name, request.device)
+            result = voxelize_cloud(cloud, request, backend, Timer())
+        except BackendError as error:
+            if len(names) == 1:
+                raise
+            rows[name] = {"available": False, "reason": str(error)}
+        else:
+            ready[name] = backend
+            rows[name] = {
+                "available": True,
+                "device": backend.device,
+                "exact": not differences(expected, result),
+            }
+    samples: dict[str, list[dict[str, float]]] = {name: [] for name in ready}
+    for _ in range(repeats):
+        for name, backend in ready.items():  # in turns, so that noise hits all alike
+            timer = Timer()
+            voxelize_cloud(cloud, request, backend, timer)
+            samples[name].append(timer.seconds())
+    for name, runs in samples.items():
+        rows[name]["seconds"] = {stage: statistics.median(run[stage] for run in runs) for stage in runs[0]}
+    return {
+        "input": cloud.source,
+        "points": len(cloud),
+        "voxels": len(expected),
+        "backends": [{"name": name, **row} for name, row in rows.items()],
+        "warnings": list(expected.warnings),
+    }

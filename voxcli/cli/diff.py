@@ -1,0 +1,49 @@
+"""`voxcli diff`."""
+
+from __future__ import annotations
+
+import click
+
+from voxcli.cli import options
+from voxcli.cli.messages import print_error, print_json, printable
+from voxcli.errors import DataError
+
+
+@click.command("diff")
+@click.argument("a", type=options.FILE)
+@click.argument("b", type=options.FILE)
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(min=0),
+    default=0,
+    help="Let floats differ by this much, absolute plus relative.",
+)
+@options.json_option
+def command(a: str, b: str, tolerance: float, as_json: bool) -> int:
+    """Tell whether two results agree, and where not.
+
+    The exit status is 0 if they agree, 1 if they differ and 2 if one is unreadable.
+
+    \b
+    Example:
+      voxcli diff cpu.npz npu.npz --tolerance 1e-5
+    """
+    from voxcli.comparison import differences
+    from voxcli.io.result import load
+
+    try:
+        first, second = load(a), load(b)
+    except DataError as error:
+        print_error(str(error))
+        return 2
+    found = differences(first, second, tolerance)
+    if as_json:
+        print_json({"equal": not found, "differences": found})
+    else:
+        for line in (
+            [f"{a} (A) and {b} (B) differ", *found]
+            if found
+            else [f"the results agree: {len(first):,} voxels"]
+        ):
+            click.echo(printable(line))
+    return 1 if found else 0

@@ -1,0 +1,45 @@
+"""`voxcli presets`."""
+
+from __future__ import annotations
+
+import click
+
+from voxcli.cli import options
+from voxcli.cli.messages import print_json
+
+
+@click.command("presets")
+@options.json_option
+def command(as_json: bool) -> None:
+    """List the models that --preset knows.
+
+    \b
+    Example:
+      voxcli presets --json
+    """
+    from voxcli.grid import format_numbers
+    from voxcli.presets import presets
+
+    if as_json:
+        rows = [
+            {"name": name, "voxel_size": preset.grid.voxel_size, "range": preset.grid.range}
+            | {
+                key: getattr(preset, key)
+                for key in ("max_points", "max_voxels", "max_voxels_training", "columns")
+            }
+            for name, preset in presets().items()
+        ]
+        print_json({"presets": rows})
+        return
+    for name, preset in presets().items():
+        click.secho(name, bold=True)
+        size, box = format_numbers(preset.grid.voxel_size), format_numbers(preset.grid.range or ())
+        click.echo(f"  --voxel-size {size} --range {box}")
+        click.echo(f"  .bin columns: {','.join(preset.columns)}")
+        if preset.max_points is not None:
+            training = f" ({preset.max_voxels_training} in training)" * (
+                preset.max_voxels_training != preset.max_voxels
+            )
+            click.echo(
+                f"  with --hard: --max-points {preset.max_points} --max-voxels {preset.max_voxels}{training}"
+            )

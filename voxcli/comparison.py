@@ -1,0 +1,75 @@
+"""Where two results differ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.voxels import ARRAYS, Voxels
+
+# The settings that give the arrays their meaning. The others show in the arrays, if they matter.
+_MEANINGS = ("order", "fields", "reduce", "dtype")
+_GRID = ("voxel_size", "origin", "offset", "shape")
+
+
+def differences(a: Voxels, b: Voxels, tolerance: float = 0) -> list[str]:
+    """One line for each difference. Floats must have the same bits, or be within a non-zero `tolerance`."""
+    return [*_setting_differences(a.meta, b.meta), *_array_differences(a, b, tolerance)]
+
+
+def _setting_differences(a: dict[str, Any], b: dict[str, Any]) -> Iterator[str]:
+    for first, second, keys in ((a["grid"], b["grid"], _GRID), (a, b, _MEANINGS)):
+        yield from (
+            f"{key}: {first[key]} in A, {second[key]} in B" for key in keys if first[key] != second[key]
+        )
+
+
+def _array_differences(a: Voxels, b: Voxels, tolerance: float) -> Iterator[str]:
+    cells = a.cells()
+    rows_a = rows_b = np.arange(len(a))
+    aligned = np.array_equal(cells, b.cells())
+    if not aligned:
+        ids = np.unique(np.concatenate([cells, b.cells()]), axis=0, return_inverse=True)[1].ravel()
+        _, rows_a, rows_b = np.intersect1d(ids[: len(a)], ids[len(a) :], return_indices=True)
+        for name, result, shared in (("A", a, rows_a), ("B", b, rows_b)):
+            if len(alone := np.delete(result.cells(), shared, axis=0)):
+                yield f"coords: {len(alone):,} voxels only in {name}, first x, y, z = {alone[0].tolist()}"
+        if len(a) == len(b) == len(rows_a):
+            yield "coords: the same voxels, in another row order"
+    for name in ARRAYS[1:]:
+        first, second = getattr(a, name), getattr(b, name)
+        if first is None or second is None:
+            if first is not second:
+                yield f"{name}: only in {'B' if first is None else 'A'}"
+            continue
+        per_voxel = name not in ("point_to_voxel", "dense")
+        if first.shape[per_voxel:] != second.shape[per_voxel:]:
+            yield f"{name}: shape {list(first.shape)} in A, {list(second.shape)} in B"
+            continue
+        if per_voxel and not aligned:
+            first, second = first[rows_a], second[rows_b]
+        unequal = _unequal(first, second, tolerance)
+        if unequal.any():
+            place = np.unravel_index(unequal.argmax(), unequal.shape)
+            where = (
+                f"in the voxel x, y, z = {cells[rows_a[place[0]]].tolist()}"
+                if per_voxel
+                else f"at {list(map(int, place))}"
+            )
+            with np.errstate(invalid="ignore"):
+                gap = np.abs(first[unequal].astype(np.float64) - second[unequal]).max()
+            yield (
+                f"{name}: {unequal.sum():,} of {unequal.size:,} values differ, by up to {gap:.3g}; "
+                f"the first is {where}: {first[place]!s} in A, {second[place]!s} in B"
+            )
+
+
+def _unequal(a: NDArray[Any], b: NDArray[Any], tolerance: float) -> NDArray[np.bool_]:
+    if a.dtype.kind != "f":
+        return a != b
+    if tolerance:
+        return ~np.isclose(a, b, rtol=tolerance, atol=tolerance, equal_nan=True)
+    return ((a != b) | (np.signbit(a) != np.signbit(b))) & ~(np.isnan(a) & np.isnan(b))

@@ -1,0 +1,105 @@
+"""`mmcv.ops.Voxelization` and `mmcv.ops.DynamicScatter`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from voxcli.compat.frameworks import FrameworkGrid
+from voxcli.errors import DataError
+
+
+class Voxelization(nn.Module):
+    """Gives padded voxels, z, y, x coordinates and counts; with a cap of -1, each point's z, y, x cell.
+
+    `max_voxels` is one number, or a pair for training and testing. The result is always deterministic.
+    """
+
+    def __init__(
+        self,
+        voxel_size: Sequence[float],
+        point_cloud_range: Sequence[float],
+        max_num_points: int,
+        max_voxels: Sequence[int] | int = 20000,
+        deterministic: bool = True,
+    ) -> None:
+        super().__init__()
+        self.voxel_size = voxel_size
+        self.point_cloud_range = point_cloud_range
+        self.max_num_points = max_num_points
+        self.max_voxels = tuple(max_voxels) if isinstance(max_voxels, Sequence) else (max_voxels, max_voxels)
+        self.deterministic = deterministic
+        self._grid = FrameworkGrid(voxel_size, point_cloud_range)
+        self.grid_size = torch.tensor(self._grid.shape)
+        self.pcd_shape = [1, self.grid_size[1], self.grid_size[0]]
+
+    def forward(self, input: Tensor) -> Tensor | tuple[Tensor, Tensor, Tensor]:
+        max_voxels = self.max_voxels[0 if self.training else 1]
+        if -1 in (self.max_num_points, max_voxels):
+            result = self._grid.voxelize(input, features=(), point_map=True)
+            return result.to_points(result.coords, fill=-1)
+        result = self._grid.voxelize(input, max_points=self.max_num_points, max_voxels=max_voxels)
+        return result.voxels.to(input.dtype), result.coords, result.counts
+
+    def extra_repr(self) -> str:
+        names = ("voxel_size", "point_cloud_range", "max_num_points", "max_voxels", "deterministic")
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+
+
+class DynamicScatter(nn.Module):
+    """The mean or the maximum of the features that share coordinates, with gradients, on any device."""
+
+    def __init__(
+        self, voxel_size: Sequence[float], point_cloud_range: Sequence[float], average_points: bool
+    ) -> None:
+        super().__init__()
+        self.voxel_size = voxel_size
+        self.point_cloud_range = point_cloud_range
+        self.average_points = average_points
+
+    def forward(self, points: Tensor, coors: Tensor) -> tuple[Tensor, Tensor]:
+        """`coors` is `[N, 3]`, or `[N, 4]` with the batch first. Rows with a negative are dropped."""
+        if points.dim() != 2 or coors.dim() != 2 or len(points) != len(coors):
+            raise DataError(
+                f"the features have shape {list(points.shape)} and the coordinates {list(coors.shape)}; "
+                "give one row of each per point"
+            )
+        kept = (coors >= 0).all(1)
+        points, coors = points[kept], coors[kept]
+        if not len(points):
+            return points, coors
+        rows = _ranks(coors)
+        counts = torch.bincount(rows)
+        voxel_coors = coors.new_empty(len(counts), coors.shape[1])
+        voxel_coors[rows] = coors
+        if self.average_points:
+            sums = points.new_zeros(len(counts), points.shape[1]).index_add(0, rows, points)
+            return sums / counts[:, None], voxel_coors
+        return points.gather(0, _first_maxima(points.detach(), rows, len(counts))), voxel_coors
+
+    forward_single = forward
+
+    def extra_repr(self) -> str:
+        names = ("voxel_size", "point_cloud_range", "average_points")
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+
+
+def _ranks(coors: Tensor) -> Tensor:
+    """Each row's rank among the distinct rows. `unique` over rows takes many times longer than over keys."""
+    keys, span = torch.zeros_like(coors[:, 0], dtype=torch.int64), 1
+    for column, highest in zip(coors.T, coors.amax(0).tolist(), strict=True):
+        if span * (highest + 1) >= 2**63:
+            keys, span = keys.unique(return_inverse=True)[1], len(keys)
+        keys, span = keys * (highest + 1) + column, span * (highest + 1)
+    return keys.unique(return_inverse=True)[1]
+
+
+def _first_maxima(points: Tensor, rows: Tensor, voxels: int) -> Tensor:
+    """For each voxel and channel, the first point that has the maximum: mmcv gives it the whole gradient."""
+    index, shape = rows[:, None].expand_as(points), (voxels, points.shape[1])
+    maxima = points.new_zeros(shape).scatter_reduce(0, index, points, "amax", include_self=False)
+    numbers = torch.arange(len(points), device=points.device)[:, None]
+    candidates = torch.where((points == maxima[rows]) | points.isnan(), numbers, len(points))
+    return index.new_zeros(shape).scatter_reduce(0, index, candidates, "amin", include_self=False)

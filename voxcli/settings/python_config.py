@@ -1,0 +1,215 @@
+"""The values of an MMEngine-style Python config, read from its syntax tree. Nothing in it is ever run."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import operator
+from pathlib import Path
+from typing import Any
+
+from voxcli.errors import DataError
+from voxcli.settings.config import merged, read_text
+from voxcli.settings.defaults import GIVE_FLAGS, Unknown
+
+_OPERATORS = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+}
+_LONGEST = 10_000  # a list that arithmetic builds
+
+
+class _Unreadable(Exception):
+    """The construct is outside the plain subset."""
+
+
+_FAILURES = (_Unreadable, ArithmeticError, LookupError, TypeError, ValueError)
+
+
+def load(path: Path, including: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """The config's variables, merged over its bases. Tuples become lists; the unreadable is `Unknown`."""
+    try:
+        tree = ast.parse(read_text(path, including))
+    except SyntaxError as error:
+        raise DataError(
+            f"{path}: line {error.lineno} is not valid Python ({error.msg}); correct it"
+        ) from error
+    reader = _Reader(path, including)
+    for statement in tree.body:
+        reader.take(statement)
+    return merged(reader.names.pop("_base_"), reader.names)
+
+
+class _Reader:
+    def __init__(self, path: Path, including: tuple[Path, ...]) -> None:
+        self.path, self.including = path, (*including, path)
+        self.names: dict[str, Any] = {"_base_": {}}
+
+    def take(self, statement: ast.stmt) -> None:
+        try:
+            self._apply(statement)
+        except DataError:
+            raise
+        except _FAILURES:
+            self._forget_what_it_may_change(statement)
+
+    def _apply(self, statement: ast.stmt) -> None:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id="_base_")], value=value):
+                self._inherit(self._value(value))
+            case ast.Assign(targets=targets, value=value):
+                for target in targets:
+                    self._assign(target, self._value(value))
+            case ast.AnnAssign(target=target, value=ast.expr() as value):
+                self._assign(target, self._value(value))
+            case ast.Expr(ast.Call(func=ast.Attribute(value=owner, attr="update" | "merge")) as call):
+                mapping = self._value(owner)
+                if not isinstance(mapping, dict):
+                    raise _Unreadable
+                mapping.update(merged(mapping, self._mapping(call)))
+            case ast.With(items=[ast.withitem(ast.Call(func=ast.Name(id="read_base")))], body=body):
+                for line in body:
+                    self._import_base(line)
+            case ast.ImportFrom(names=names):  # a class, which stands where older configs have its name
+                self.names.update({name.asname or name.name: name.name for name in names})
+            case ast.Import() | ast.Expr(ast.Constant()):
+                pass
+            case _:
+                raise _Unreadable
+
+    def _inherit(self, bases: Any) -> None:
+        for base in [bases] if isinstance(bases, (str, Unknown)) else bases:
+            if not isinstance(base, str):
+                raise DataError(f"{self.path}: its _base_ is not a plain path; {GIVE_FLAGS}")
+            self.names["_base_"].update(load(self.path.parent / base, self.including))
+
+    def _import_base(self, line: ast.stmt) -> None:
+        if not isinstance(line, ast.ImportFrom) or not line.level or line.module is None:
+            raise DataError(f"{self.path}: line {line.lineno} takes its base from a package; {GIVE_FLAGS}")
+        folder = self.path.absolute().parents[line.level - 1]
+        base = load(folder / f"{line.module.replace('.', '/')}.py", self.including)
+        for name in line.names:
+            self.names.update(base if name.name == "*" else {name.asname or name.name: base[name.name]})
+
+    def _assign(self, target: ast.expr, value: Any) -> None:
+        match target:
+            case ast.Name(id=name):
+                self.names[name] = value
+            case ast.Attribute(value=owner, attr=key):
+                self._value(owner)[key] = value
+            case ast.Subscript(value=owner, slice=key):
+                self._value(owner)[self._known(key)] = value
+            case ast.Tuple(elts=targets) if isinstance(value, list):
+                for part, item in zip(targets, value, strict=True):
+                    self._assign(part, item)
+            case _:
+                raise _Unreadable
+
+    def _forget_what_it_may_change(self, statement: ast.stmt) -> None:
+        """A stale value would silently give wrong voxels, so whatever the statement touches is unknown."""
+        touched: list[ast.AST] = []
+        for node in ast.walk(statement):
+            if isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del)):
+                touched.append(node)
+            elif isinstance(node, ast.Call) and not (
+                isinstance(node.func, ast.Name) and node.func.id in ("print", "dict")
+            ):
+                touched += [*node.args, *([node.func.value] if isinstance(node.func, ast.Attribute) else [])]
+        for node in touched:
+            if isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)):
+                self._forget(node, self._unknown(statement))
+
+    def _forget(self, node: ast.expr, unknown: Unknown) -> None:
+        value = self._value(node)
+        if isinstance(value, list):  # other variables may share it
+            value[:] = [unknown] * max(1, len(value))
+        elif isinstance(value, dict):
+            value.update(dict.fromkeys(value, unknown))
+        if isinstance(node, ast.Name) and node.id == "_base_":
+            return
+        try:
+            self._assign(node, unknown)
+        except _FAILURES:
+            if isinstance(node, (ast.Attribute, ast.Subscript)):
+                self._forget(node.value, unknown)
+
+    def _unknown(self, node: ast.stmt | ast.expr) -> Unknown:
+        return Unknown(f"line {node.lineno} of {self.path.name} would have to be run, and configs never are")
+
+    def _value(self, node: ast.expr) -> Any:
+        try:
+            return self._evaluate(node)
+        except _FAILURES:
+            return self._unknown(node)
+
+    def _known(self, node: ast.expr) -> Any:
+        if isinstance(value := self._value(node), Unknown):
+            raise _Unreadable
+        return value
+
+    def _evaluate(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value=value):
+                return value
+            case ast.Name(id=name):
+                return self.names[name]
+            case ast.Set(elts=[ast.Set(elts=[inner])]):  # {{_base_.name}}
+                return copy.deepcopy(self._value(inner))
+            case ast.Attribute(value=owner, attr=key):
+                return self._known(owner)[key]
+            case ast.Subscript(value=owner, slice=key):
+                return self._known(owner)[self._known(key)]
+            case ast.Slice(lower=lower, upper=upper, step=step):
+                return slice(*(part and self._known(part) for part in (lower, upper, step)))
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return self._list(items)
+            case ast.Dict(keys=keys, values=values):
+                return self._pairs([key and self._known(key) for key in keys], values)
+            case ast.Call(func=ast.Name(id="dict")):
+                return self._mapping(node)
+            case ast.Call(func=ast.Name(id="list" | "tuple"), args=[argument]):
+                return list(self._known(argument))
+            case ast.Call(func=ast.Name(id="range"), args=arguments):
+                return list(_bounded(range(*map(self._known, arguments))))
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return -self._known(operand)
+            case ast.BinOp(left=left, op=op, right=right):
+                return _calculate(op, self._known(left), self._known(right))
+        raise _Unreadable
+
+    def _list(self, items: list[ast.expr]) -> list[Any]:
+        values: list[Any] = []
+        for item in items:
+            values += (
+                _bounded(self._known(item.value)) if isinstance(item, ast.Starred) else [self._value(item)]
+            )
+        return values
+
+    def _pairs(self, keys: list[Any], values: list[ast.expr]) -> dict[Any, Any]:
+        mapping: dict[Any, Any] = {}
+        for key, value in zip(keys, values, strict=True):
+            mapping.update(self._known(value) if key is None else {key: self._value(value)})
+        return mapping
+
+    def _mapping(self, call: ast.Call) -> dict[Any, Any]:
+        keys = [*(None for _ in call.args), *(keyword.arg for keyword in call.keywords)]
+        return self._pairs(keys, [*call.args, *(keyword.value for keyword in call.keywords)])
+
+
+def _bounded(values: Any) -> Any:
+    if len(values) > _LONGEST:
+        raise _Unreadable
+    return values
+
+
+def _calculate(op: ast.operator, left: Any, right: Any) -> Any:
+    largest = _LONGEST if {list, str} & {type(left), type(right)} else 1e18
+    for operand in (left, right):
+        if isinstance(operand, (list, str)):
+            _bounded(operand)
+        elif abs(operand) > largest:
+            raise _Unreadable
+    return _OPERATORS[type(op)](left, right)
