@@ -43,7 +43,7 @@ def voxelize_files(inputs: Sequence[str], output: str | None, settings: Settings
     backend = backends.shared(settings.request.backend, settings.request.device)
     timer.lap("startup")
     cloud = read_clouds(inputs, settings.reading)
-    labels = _labels(settings.labels, cloud)
+    labels = find_labels(settings.labels, cloud)
     timer.lap("read")
     result = voxelize_cloud(cloud, settings.request, backend, timer, labels)
     if output is not None:
@@ -55,7 +55,7 @@ def voxelize_files(inputs: Sequence[str], output: str | None, settings: Settings
     return Outcome(cloud, result, report)
 
 
-def _labels(field_or_file: str | None, cloud: Cloud) -> Labels:
+def find_labels(field_or_file: str | None, cloud: Cloud) -> Labels:
     if field_or_file is None or field_or_file.casefold() in map(str.casefold, cloud.names):
         return field_or_file
     if not os.path.exists(field_or_file) and not os.path.splitext(field_or_file)[1]:

@@ -15,7 +15,19 @@ from voxcli.cli.messages import print_error
 from voxcli.errors import UsageError, VoxcliError
 
 # Each is a module of this package with a `command`, imported only when it runs.
-COMMANDS = ("voxelize", "downsample", "view", "info", "diff", "bench", "presets")
+COMMANDS = (
+    "voxelize",
+    "downsample",
+    "batch",
+    "survey",
+    "view",
+    "info",
+    "diff",
+    "op",
+    "bench",
+    "backends",
+    "presets",
+)
 
 
 class _Commands(click.Group):

@@ -26,6 +26,12 @@ def _scales(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) 
     return scales or None
 
 
+def _preset_names(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    from voxcli.presets import presets
+
+    return [name for name in presets() if name.startswith(typed)]
+
+
 def choice(values: tuple[str, ...]) -> click.Choice[str]:
     return click.Choice(values, case_sensitive=False)
 
@@ -60,7 +66,10 @@ grid_options = _all_of(
         "--origin", type=parse_numbers, metavar="X,Y,Z", help="A corner of a fitted grid. Default: 0,0,0."
     ),
     click.option(
-        "--preset", metavar="NAME", help="Grid, caps and .bin layout of a model: see voxcli presets."
+        "--preset",
+        metavar="NAME",
+        shell_complete=_preset_names,
+        help="Grid, caps and .bin layout of a model: see voxcli presets.",
     ),
     click.option("--config", type=FILE, help="The same from an OpenPCDet, MMDetection3D or TOML config."),
     click.option("--dtype", type=choice(DTYPES), help="Working precision. Default: auto."),

@@ -14,7 +14,7 @@ from voxcli.errors import UsageError
 from voxcli.grid import Grid
 from voxcli.io import read_clouds
 from voxcli.io.result import is_result, load
-from voxcli.pipeline import _labels
+from voxcli.pipeline import find_labels
 from voxcli.prepare import select
 from voxcli.request import Request
 from voxcli.settings import resolve
@@ -50,7 +50,7 @@ def open_scene(path: str, flags: Mapping[str, Any], colour: str | None) -> tuple
     if not sized:
         grid = Grid(_voxel_size_for(cloud, request), request.grid.range, request.grid.origin)
         request = dataclasses.replace(request, grid=grid)
-    result = voxelize_cloud(cloud, request, backend, Timer(), _labels(settings.labels, cloud))
+    result = voxelize_cloud(cloud, request, backend, Timer(), find_labels(settings.labels, cloud))
     return make_scene(path, result, cloud, colour), [*settings.warnings_for(cloud), *result.warnings]
 
 
