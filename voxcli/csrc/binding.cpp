@@ -69,6 +69,7 @@ NB_MODULE(_voxcli_kernels, module) {
   nb::set_leak_warnings(false);  // workspaces live as long as the process
   module.def("instruction_sets", instruction_sets);
   module.def("kernels_for", kernels_for, nb::rv_policy::reference);
+  module.def("parallel_seconds", [] { return parallel_seconds; });
   nb::class_<Lattice>(module, "Lattice");
   module.def("lattice", make_lattice);
 

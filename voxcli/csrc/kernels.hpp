@@ -87,6 +87,9 @@ struct Kernels {
   void (*trunc)(const void* values, Type type, size_t count, void* whole);
 };
 
+// The time this thread has spent in steps that threads share. The benchmark shows the serial share with it.
+inline thread_local double parallel_seconds = 0;
+
 // The instruction sets that this processor can run, fastest first.
 std::vector<std::string> instruction_sets();
 const Kernels& kernels_for(const std::string& instruction_set);

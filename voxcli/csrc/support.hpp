@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cmath>
 #include <cstring>
 #include <exception>
@@ -23,6 +24,13 @@
 
 namespace voxcli {
 
+// Spare room would hide an overrun from the address sanitizer.
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kExactSizes = true;
+#else
+constexpr bool kExactSizes = false;
+#endif
+
 // An array that only grows and is never initialised, so untouched pages cost nothing.
 template <class T>
 class Buffer {
@@ -32,7 +40,7 @@ class Buffer {
     if (count > capacity_) {
       storage_.reset();
       capacity_ = 0;
-      allocate(count + count / 8);  // the next scan of a dataset is often a little larger
+      allocate(kExactSizes ? count : count + count / 8);  // a dataset's next scan is often a little larger
     }
     return data_;
   }
@@ -41,8 +49,8 @@ class Buffer {
  private:
   void allocate(size_t count) {
     constexpr size_t kHugePage = 2 << 20;
-    const size_t bytes = count * sizeof(T), alignment = bytes >= 2 * kHugePage ? kHugePage : 64;
-    size_t space = bytes + alignment;
+    const size_t bytes = count * sizeof(T), alignment = kExactSizes ? 1 : bytes >= 2 * kHugePage ? kHugePage : 64;
+    size_t space = bytes + alignment - 1;
     storage_.reset(new u8[space]);
     void* start = storage_.get();
     data_ = static_cast<T*>(std::align(alignment, bytes, start, space));
@@ -59,6 +67,7 @@ class Buffer {
 
 // Runs task(number, worker) for every number below `tasks`. No thread outlives the call, so a fork is safe.
 inline void parallel_for(size_t tasks, size_t threads, const std::function<void(size_t, size_t)>& task) {
+  const auto start = std::chrono::steady_clock::now();
   std::atomic<size_t> next{0};
   std::exception_ptr failure;
   std::mutex failure_lock;
@@ -80,6 +89,7 @@ inline void parallel_for(size_t tasks, size_t threads, const std::function<void(
   work(0);
   for (std::thread& other : others) other.join();
   if (failure) std::rethrow_exception(failure);
+  parallel_seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 inline int bit_width(u64 value) {
