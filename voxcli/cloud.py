@@ -149,7 +149,9 @@ class Cloud:
     def take(self, rows: NDArray[np.integer[Any]]) -> Cloud:
         """The points at `rows`, in that order."""
         # `take` is the faster on whole rows, but would first copy all of a strided column.
-        return self._choose(lambda values: values.take(rows, 0) if values.flags.c_contiguous else values[rows])
+        return self._choose(
+            lambda values: values.take(rows, 0) if values.flags.c_contiguous else values[rows]
+        )
 
     def _choose(self, choose: Callable[[NDArray[Any]], NDArray[Any]]) -> Cloud:
         fields = self.fields

@@ -33,12 +33,26 @@ _SPELLINGS = {
     "scanner_channel": "scanchannel",
 }
 _MEANINGS = {
-    spelling: name for name, others in _SPELLINGS.items() for spelling in (name.replace("_", ""), *others.split())
+    spelling: name
+    for name, others in _SPELLINGS.items()
+    for spelling in (name.replace("_", ""), *others.split())
 }
 
 _MEASURED = frozenset(
     {
-        *(*COLOUR, *NORMAL, "x", "y", "z", "alpha", "nir", "intensity", "gps_time", "scan_angle", "scan_angle_rank"),
+        *(
+            *COLOUR,
+            *NORMAL,
+            "x",
+            "y",
+            "z",
+            "alpha",
+            "nir",
+            "intensity",
+            "gps_time",
+            "scan_angle",
+            "scan_angle_rank",
+        ),
         *("reflectance", "reflectivity", "remission", "amplitude", "signal", "ambient", "noise", "nearir"),
         *("range", "distance", "depth", "height", "elevation", "elongation", "deviation", "curvature"),
         *("t", "time", "timestamp", "offsettime", "timeoffset", "temperature", "confidence"),
@@ -46,7 +60,13 @@ _MEASURED = frozenset(
 )
 _CATEGORICAL = frozenset(
     {
-        *("classification", "return_number", "number_of_returns", "scan_direction_flag", "edge_of_flight_line"),
+        *(
+            "classification",
+            "return_number",
+            "number_of_returns",
+            "scan_direction_flag",
+            "edge_of_flight_line",
+        ),
         *("user_data", "point_source_id", "key_point", "scanner_channel", "synthetic", "withheld", "overlap"),
         *("ring", "channel", "laser", "beam", "line", "tag", "semantic", "instance", "segment", "cluster"),
     }

@@ -65,7 +65,9 @@ def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[
     entry = input_format(path, reading.format)
     with _naming(path) as name, open_source(path, entry.reader) as source:
         if rows is not None and not entry.streams:
-            raise DataError(f"{entry.name} files cannot be streamed; convert it to PLY or LAS, or read it whole")
+            raise DataError(
+                f"{entry.name} files cannot be streamed; convert it to PLY or LAS, or read it whole"
+            )
         for chunk in entry.reading_module().chunks(source, reading, rows):
             warnings = tuple(f"{name}: {warning}" for warning in chunk.warnings)
             yield dataclasses.replace(chunk, source=name, format=entry.name, warnings=warnings)

@@ -52,7 +52,9 @@ def _check_layout(source: Source, width: int, whose: str) -> None:
     values = source.size // 4
     windows = max(1, min(_WINDOWS, values // WINDOW))
     length = min(values, 2 * WINDOW) if windows == 1 else WINDOW
-    starts = [(values - length) * (2 * number + 1) // (2 * windows) // width * width for number in range(windows)]
+    starts = [
+        (values - length) * (2 * number + 1) // (2 * windows) // width * width for number in range(windows)
+    ]
     sample = np.frombuffer(b"".join(source.read_at(4 * start, 4 * length) for start in starts), "<f4")
     sample = sample.reshape(windows, length)
     if better := better_width(sample, width, values):

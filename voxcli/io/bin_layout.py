@@ -53,7 +53,9 @@ class _Sample:
 
     def rows_alternate(self, width: int, period: int) -> bool:
         """Whether every one of `width` columns is really several unlike columns taking turns."""
-        ranks = self.ranks[:, : self.length // period * period].reshape(len(self.ranks), -1, period // width, width)
+        ranks = self.ranks[:, : self.length // period * period].reshape(
+            len(self.ranks), -1, period // width, width
+        )
         within, overall = ranks.var(axis=1).mean(axis=(0, 1)), ranks.var(axis=(1, 2)).mean(axis=0)
         # A few points repeated over and over alternate too.
         varied = len(np.unique(ranks[: self.windows, :, 0, :3])) > 3 * self.windows

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -39,3 +39,12 @@ def rescale(values: NDArray[Any], white: int, dtype: type[np.unsignedinteger[Any
     scaled = np.nan_to_num(values.astype(np.float64)).clip(0, white)
     # The high byte undoes both ways of widening 8 bits, times 256 and times 257.
     return (scaled // 256 if white > full else np.rint(scaled * (full / white))).astype(dtype)
+
+
+def eight_bit(fields: Mapping[str, NDArray[Any]], white: int) -> dict[str, NDArray[Any]]:
+    """`fields` with colour as bytes under the names red, green and blue."""
+    usual = dict(zip(find(fields, COLOUR), COLOUR, strict=False))
+    return {
+        usual.get(name, name): rescale(values, white, np.uint8) if name in usual else values
+        for name, values in fields.items()
+    }

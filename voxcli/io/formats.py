@@ -7,7 +7,7 @@ A module that reads has
 
 and raises `DataError` without the file's name. A module that writes has
 
-    write(file, count, chunks) -> list[str]             the warnings; `chunks()` may be called twice
+    write(file, count, chunks) -> list[str]             the warnings; `chunks()` may be called often
 """
 
 from __future__ import annotations

@@ -19,7 +19,9 @@ def join(clouds: Sequence[Cloud]) -> Cloud:
 
         clouds = share_header(clouds)
     crs = next((cloud.crs for cloud in clouds if cloud.crs), None)
-    return dataclasses.replace(concatenate(clouds), source=f"{first.source} and {len(clouds) - 1} more", crs=crs)
+    return dataclasses.replace(
+        concatenate(clouds), source=f"{first.source} and {len(clouds) - 1} more", crs=crs
+    )
 
 
 def check_joinable(first: Cloud, other: Cloud) -> None:

@@ -24,10 +24,14 @@ _MAX_LINE = 1 << 20
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "none", "-nan(ind)", "1.#qnan", "-1.#ind"})
 
 
+def refuse_wide_text(source: Source) -> None:
+    if source.head[:2] in (b"\xff\xfe", b"\xfe\xff") or b"\0" in source.head[:4]:
+        raise DataError("is UTF-16 or no text at all; save it as UTF-8, or give --format")
+
+
 def header_lines(source: Source) -> Iterator[tuple[list[str], int, int]]:
     """Each line's words, its number, and the offset of what follows it."""
-    if source.head[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        raise DataError("is UTF-16 text; save it as UTF-8")
+    refuse_wide_text(source)
     text = source.read_at(0, MAX_HEADER_BYTES)
     first = source.head.splitlines(keepends=True)[0]
     newline = b"\r" if first.endswith(b"\r") else b"\n"
@@ -142,7 +146,9 @@ class Rows:
             yield np.empty(0, self._dtype(lambda stored: stored))
 
     def _dtype(self, convert: Callable[[np.dtype[Any]], Any]) -> np.dtype[Any]:
-        return np.dtype([(f"f{n}", convert(stored)) for n, stored in enumerate(self.types) if stored is not None])
+        return np.dtype(
+            [(f"f{n}", convert(stored)) for n, stored in enumerate(self.types) if stored is not None]
+        )
 
     def _parse(self, lines: list[str], number: int) -> NDArray[Any]:
         # float64 holds every narrower type, so a value that does not fit its own can be seen and refused.
@@ -180,7 +186,7 @@ class Rows:
         complete = 0
         for position, line in enumerate(lines):
             cells = split(line.strip("\x1a\ufeff"), self.separator)
-            if not any(cells) or cells[0].startswith(("#", "//")) and not is_missing(cells[0]):
+            if not any(cells) or (cells[0].startswith(("#", "//")) and not is_missing(cells[0])):
                 continue
             while len(cells) > len(self.types) and not cells[-1]:
                 cells.pop()
@@ -228,7 +234,9 @@ def widened(names: Sequence[str], types: Sequence[Any], sample: Sequence[str]) -
 
     Exporters declare `float` out of habit and then print UTM coordinates to the millimetre.
     """
-    axes = [column for column, name in enumerate(names) if name in ("x", "y", "z") and types[column] == np.float32]
+    axes = [
+        column for column, name in enumerate(names) if name in ("x", "y", "z") and types[column] == np.float32
+    ]
     for cells in map(str.split, sample):
         for cell in (cells[column] for column in axes if len(cells) == len(names)):
             with contextlib.suppress(ValueError), np.errstate(all="ignore"):

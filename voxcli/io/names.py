@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,8 +12,16 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Columns, default_names
 from voxcli.errors import DataError
+from voxcli.meanings import COLOUR, NORMAL
 
 MAX_FIELDS = 4096
+
+POINT_ARRAYS = ("points", "xyz", "positions", "pos", "coord", "coords", "vertices")
+_TRIPLES = {
+    **dict.fromkeys(POINT_ARRAYS, XYZ),
+    **dict.fromkeys(("rgb", "color", "colors", "colour", "colours"), COLOUR),
+    **dict.fromkeys(("normal", "normals"), NORMAL),
+}
 
 _WELL_KNOWN = frozenset(
     {
@@ -30,7 +39,8 @@ def field_names(stored: Sequence[str], fix: str = "export it with all three coor
         raise DataError(f"has {len(stored):,} fields, and the limit is {MAX_FIELDS:,}; export fewer")
     spellings = set(stored)
     names = tuple(
-        name.lower() if name.lower() in _WELL_KNOWN and name.lower() not in spellings else name for name in stored
+        name.lower() if name.lower() in _WELL_KNOWN and name.lower() not in spellings else name
+        for name in stored
     )
     if len(set(names)) < len(names):
         raise DataError(f"has two fields named {Counter(names).most_common(1)[0][0]!r}; rename one")
@@ -61,3 +71,13 @@ def record_fields(records: NDArray[Any], names: Sequence[str]) -> Mapping[str, N
 
 def native(values: NDArray[Any]) -> NDArray[Any]:
     return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def spread(name: str, array: NDArray[Any]) -> list[tuple[str, NDArray[Any]]]:
+    """An array with a row per point as named columns."""
+    array = array.view(np.uint8) if array.dtype == bool else native(array)
+    columns = array.reshape(len(array), math.prod(array.shape[1:])).T
+    if len(columns) == 1:
+        return [(name, columns[0])]
+    triple = _TRIPLES.get(name.lower()) if len(columns) == 3 else None
+    return list(zip(triple or [f"{name}_{n}" for n in range(len(columns))], columns, strict=True))

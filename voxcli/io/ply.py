@@ -16,8 +16,8 @@ from voxcli.io.names import field_names, record_fields
 from voxcli.io.source import Source, overlong, read_records, truncated
 
 TYPES = {
-    **{"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"},
-    **{"float": "f4", "double": "f8", "float16": "f2", "float32": "f4", "float64": "f8"},
+    "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
+    "float": "f4", "double": "f8", "float16": "f2", "float32": "f4", "float64": "f8",
     **{f"{sign}int{8 * size}": f"{sign or 'i'}{size}" for sign in ("", "u") for size in (1, 2, 4, 8)},
 }
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
@@ -79,7 +79,9 @@ def _header(source: Source) -> Header:
         except DataError:
             raise
         except (LookupError, ValueError, TypeError):
-            raise DataError(f"header line {number} is not PLY: {' '.join(words)[:60]!r}; correct it") from None
+            raise DataError(
+                f"header line {number} is not PLY: {' '.join(words)[:60]!r}; correct it"
+            ) from None
     raise DataError("has no end_header line in its first MiB: it is truncated; copy or export it again")
 
 
@@ -105,14 +107,18 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
         yield Cloud(record_fields(records, names), warnings=warnings)
 
 
-def _ascii(source: Source, header: Header, names: tuple[str, ...], rows: int | None) -> Iterator[NDArray[Any]]:
+def _ascii(
+    source: Source, header: Header, names: tuple[str, ...], rows: int | None
+) -> Iterator[NDArray[Any]]:
     vertices = header.vertices
     with open_lines(source, header.size, header.lines) as lines:
         for element in header.elements:
             if element is vertices:
                 types = widened(names, [one.dtype for one in vertices.scalars], lines.peek(SAMPLE_LINES))
                 plain = len(names) == len(vertices.properties)
-                parser = Rows(names, types, rewrite=None if plain else lambda line: _drop_lists(line, vertices))
+                parser = Rows(
+                    names, types, rewrite=None if plain else lambda line: _drop_lists(line, vertices)
+                )
                 yield from parser.blocks(lines, vertices.rows, rows)
             # A wrong vertex count shows only here, once faces have been taken for points or the reverse.
             elif element.properties and (found := lines.skip(element.rows)) < element.rows:

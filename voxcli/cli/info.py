@@ -1,0 +1,89 @@
+"""`voxcli info`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from voxcli.cli import options
+from voxcli.cli.messages import print_json, print_warnings
+
+
+@click.command("info")
+@click.argument("path", metavar="FILE", type=options.FILE)
+@options.reading_options
+@options.json_option
+def command(path: str, format: str | None, columns: Any, as_json: bool) -> None:
+    """Show what a cloud or a result holds.
+
+    \b
+    Example:
+      voxcli info scan.ply
+    """
+    import os
+
+    from voxcli.io.result import is_result
+
+    facts = _result(path) if os.path.isfile(path) and is_result(path) else _cloud(path, format, columns)
+    print_warnings(facts["warnings"])
+    if as_json:
+        print_json(facts)
+        return
+    from voxcli.cli.tables import format_grid, print_facts, print_table
+    from voxcli.grid import format_numbers
+
+    lines = {"file": path, "format": facts["format"], "points": f"{facts['points']:,}"}
+    if "arrays" in facts:
+        lines.update(voxels=f"{facts['voxels']:,}", grid=format_grid(facts["grid"]))
+        print_facts({**lines, "fields": ", ".join(facts["fields"]), "reduce": facts["reduce"]})
+        print_table(
+            ("array", "type", "shape"), [(name, *one.values()) for name, one in facts["arrays"].items()]
+        )
+        return
+    lines["finite"] = f"{facts['finite_points']:,}"
+    lines.update({end: format_numbers(corner) for end, corner in (facts["bounds"] or {}).items()})
+    if facts["crs"]:
+        lines["unit"] = f"{facts['unit'] or 'not stated'} ({facts['crs']})"
+    print_facts(lines)
+    print_table(("field", "type"), facts["types"].items())
+
+
+def _cloud(path: str, format: str | None, columns: Any) -> dict[str, Any]:
+    import numpy as np
+
+    from voxcli.georeference import crs_report
+    from voxcli.io import read
+
+    cloud = read(path, format=format, columns=columns)
+    bounds = cloud.bounds()
+    return {
+        "file": path,
+        "format": cloud.format,
+        "points": len(cloud),
+        "finite_points": int(
+            (np.isfinite(cloud["x"]) & np.isfinite(cloud["y"]) & np.isfinite(cloud["z"])).sum()
+        ),
+        "bounds": bounds and {"min": bounds[0], "max": bounds[1]},
+        "fields": cloud.names,
+        "types": {name: values.dtype.name for name, values in cloud.part(0, 0).fields.items()},
+        **crs_report(cloud),
+        "warnings": cloud.warnings,
+    }
+
+
+def _result(path: str) -> dict[str, Any]:
+    from voxcli.io.result import load
+
+    result = load(path)
+    arrays = {
+        name: {"type": one.dtype.name, "shape": list(one.shape)} for name, one in result.arrays().items()
+    }
+    return {
+        "file": path,
+        "format": "voxels",
+        "voxels": len(result),
+        **result.meta,
+        "arrays": arrays,
+        "warnings": [],
+    }

@@ -1,0 +1,41 @@
+"""What a cloud's coordinate system means for a grid."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from voxcli.cloud import Cloud
+from voxcli.grid import finite_bounds
+
+_METRES_A_DEGREE = 111_000
+_METRIC_EDGE = 0.005  # in degrees, over 500 m
+
+
+def crs_report(cloud: Cloud) -> dict[str, Any]:
+    return {"crs": cloud.crs.name if cloud.crs else None, "unit": cloud.crs.unit if cloud.crs else None}
+
+
+def degree_warnings(cloud: Cloud, voxel_size: Sequence[float]) -> list[str]:
+    edge = min(voxel_size[:2])
+    unit = cloud.crs.unit if cloud.crs else None
+    if edge < _METRIC_EDGE or not (unit == "degree" if unit else _looks_like_degrees(cloud)):
+        return []
+    return [
+        f"{cloud.source}: x and y {'are' if unit else 'seem to be'} in degrees, where a voxel of {edge:g} is "
+        f"about {edge * _METRES_A_DEGREE / 1000:,.3g} km; reproject the cloud, or give sizes such as "
+        f"{edge / _METRES_A_DEGREE:.1e},{edge / _METRES_A_DEGREE:.1e},{voxel_size[2]:g}"
+    ]
+
+
+def _looks_like_degrees(cloud: Cloud) -> bool:
+    """A needle, far taller than wide, that stands off the origin within the range of longitudes."""
+    sample = cloud.take(np.arange(0, len(cloud), len(cloud) // 256 + 1))
+    bounds = finite_bounds(sample["x"], sample["y"], sample["z"])
+    if bounds is None:
+        return False
+    x, y, height = (high - low for low, high in zip(*bounds, strict=True))
+    far = [max(abs(bounds[0][axis]), abs(bounds[1][axis])) for axis in (0, 1)]
+    return 1 < max(far) <= 180 and min(far) <= 90 and min(x, y) > 0 and max(x, y) < min(1, height / 50)

@@ -1,0 +1,207 @@
+"""LAS, LAZ and COPC through laspy. The records stay packed, as the file has them."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import laspy
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.cloud import XYZ, Cloud, Packed
+from voxcli.errors import DataError
+from voxcli.grid import Bounds
+from voxcli.io import Reading, crs
+from voxcli.io.source import Source, overlong, read_records, require_room, truncated
+from voxcli.meanings import COLOUR
+
+_BLOCK_ROWS = 500_000  # ten of LAZ's usual chunks, which are unpacked side by side
+_VLR_BYTES, _EVLR_BYTES = 54, 60
+_VARIABLE = 0xFFFFFFFF  # as a chunk size
+
+
+class LasFields(Packed):
+    def __init__(self, records: NDArray[Any], header: Any) -> None:
+        self.records, self.header = records, header
+        self._places = places(header.point_format)
+
+    def with_records(self, records: NDArray[Any]) -> LasFields:
+        other = copy.copy(self)
+        other.records = records
+        return other
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        dimension, position = self._places[name]
+        if name in XYZ:
+            values = self.records[dimension] * self.header.scales[XYZ.index(name)]
+            values += self.header.offsets[XYZ.index(name)]
+            return values
+        header = self.header
+        points = laspy.ScaleAwarePointRecord(self.records, header.point_format, header.scales, header.offsets)
+        values = np.asarray(points[dimension])
+        return values if position is None else values[:, position]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def bounds(self) -> Bounds | None:
+        if not len(self.records):
+            return None
+        blocks = [self.records[start : start + 16_384] for start in range(0, len(self.records), 16_384)]
+        ends = [
+            [(axis.min(), axis.max()) for axis in (block[name].copy() for name in "XYZ")] for block in blocks
+        ]
+        corners = np.array(ends).transpose(0, 2, 1).reshape(-1, 3) * self.header.scales + self.header.offsets
+        return tuple(corners.min(axis=0).tolist()), tuple(corners.max(axis=0).tolist())
+
+
+def places(point_format: Any) -> dict[str, tuple[str, int | None]]:
+    """Each field's dimension, and its position there if the dimension holds several values."""
+    found: dict[str, tuple[str, int | None]] = {axis: (axis.upper(), None) for axis in XYZ}
+    for dimension in list(point_format.dimensions)[3:]:
+        several = dimension.num_elements > 1
+        for position in range(dimension.num_elements):
+            name = f"{dimension.name}_{position}" if several else dimension.name
+            while name in found:
+                name += "_extra"
+            found[name] = (dimension.name, position if several else None)
+    return found
+
+
+@contextlib.contextmanager
+def _damage() -> Iterator[None]:
+    try:
+        yield
+    except (DataError, MemoryError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # a panic in the LAZ decoder is no Exception
+        raise DataError(f"is damaged ({type(error).__name__}: {error}); copy or export it again") from error
+
+
+def _open(source: Source) -> Any:
+    """laspy trusts the counts and lengths of the records around the points, so they are checked first."""
+    head = source.head.ljust(375, b"\0")
+    if not head.startswith(b"LASF"):
+        raise DataError("does not start with LASF, so it is no LAS file; check it, or give --format")
+    start, vlrs, point_format, row_bytes, points = struct.unpack_from("<IIBHI", head, 96)
+    offset, evlrs, points = struct.unpack_from("<QIQ", head, 235) if head[25] >= 4 else (0, 0, points)
+    if source.size < max(start, 227):
+        raise truncated(points, 0)
+    if vlrs * _VLR_BYTES > start:
+        raise DataError(f"is damaged (its header claims {vlrs:,} records); copy or export it again")
+    if point_format < 64 and row_bytes:
+        found = (min(offset if evlrs and offset >= start else source.size, source.size) - start) // row_bytes
+        if found < points:
+            raise truncated(points, found)
+        if found > points and not head[6] & 2:  # that bit says that waveforms follow
+            raise overlong(points, f"{found - points:,} more")
+    for number in range(evlrs):
+        length = source.read_at(min(offset + 20, source.size), 8)
+        offset += _EVLR_BYTES + int.from_bytes(length, "little")
+        if offset > source.size:
+            raise truncated(evlrs, number, f"extended records after its {points:,} points")
+    source.file.seek(0)
+    with _damage():
+        reader = laspy.open(source.file, closefd=False)
+    if not (np.isfinite([reader.header.scales, reader.header.offsets]).all() and reader.header.scales.all()):
+        raise DataError("is damaged (a scale is zero, or a scale or offset not finite); export it again")
+    return reader
+
+
+def count(source: Source, reading: Reading) -> int:
+    return int(_open(source).header.point_count)
+
+
+def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
+    reader = _open(source)
+    header, points = reader.header, reader.header.point_count
+    with _damage():
+        dtype = header.point_format.dtype()
+        stored = [vlr for vlr in (*header.vlrs, *(header.evlrs or ())) if vlr.user_id == "LASF_Projection"]
+        system = crs.from_records({vlr.record_id: bytes(vlr.record_data_bytes()) for vlr in stored})
+        fields = LasFields(np.empty(0, dtype), header)
+    features = (*XYZ, *(name for name in ("intensity", *COLOUR) if name in set(fields)))
+    if header.are_points_compressed and points:
+        blocks = _decompress(source, header, rows)
+    else:
+        blocks = read_records(source, header.offset_to_point_data, dtype, points, rows)
+    for records in blocks:
+        yield Cloud(fields.with_records(records), default_features=features, crs=system, header=header)
+
+
+def _decompress(source: Source, header: Any, rows: int | None) -> Iterator[NDArray[Any]]:
+    import lazrs
+
+    points, dtype = header.point_count, header.point_format.dtype()
+    with _damage():
+        settings = header.vlrs.get("LasZipVlr")[0].record_data
+        _check_chunks(source, header, lazrs.LazVlr(settings))
+        source.file.seek(header.offset_to_point_data)
+        decoder = lazrs.ParLasZipDecompressor(source.file, settings)
+    for start in range(0, points, rows or points):
+        size = min(rows or points, points - start) * dtype.itemsize
+        require_room(size)
+        raw = np.empty(size, np.uint8)
+        with _damage():
+            for offset in range(0, size, _BLOCK_ROWS * dtype.itemsize):
+                decoder.decompress_many(raw[offset : offset + _BLOCK_ROWS * dtype.itemsize].data)
+        yield raw.view(dtype)
+
+
+def _check_chunks(source: Source, header: Any, settings: Any) -> None:
+    """The table of compressed chunks, at the end of the points, bounds their true number."""
+    import lazrs
+
+    points, start = header.point_count, header.offset_to_point_data
+    table = int.from_bytes(source.read_at(start, 8), "little", signed=True)
+    if table == -1:  # written to a stream, with the table's place at the very end
+        table = int.from_bytes(source.read_at(source.size - 8, 8), "little", signed=True)
+    if not start + 8 <= table <= source.size - 8:
+        about = points * (source.size - start) // (table - start) if table > source.size else points
+        raise DataError(
+            f"the header promises {points:,} points but the file holds at most about {about:,} and no chunk "
+            "table: it is truncated; copy or export it again"
+        )
+    if int.from_bytes(source.read_at(table + 4, 4), "little") > table - start:
+        raise DataError("is damaged (its chunk table is too long); copy or export it again")
+    source.file.seek(start)
+    try:
+        entries = lazrs.read_chunk_table(source.file, settings)
+    except lazrs.LazrsError:
+        raise DataError(
+            f"the header promises {points:,} points but their chunk table is truncated; copy or export it again"
+        ) from None
+    most = sum(rows for rows, _ in entries)
+    if points > most or sum(size for _, size in entries) > table - start:
+        raise truncated(points, min(most, points - 1), "points")
+    if points <= most - (1 if settings.chunk_size() == _VARIABLE else settings.chunk_size() + 1):
+        raise overlong(points, "more compressed chunks")
+
+
+def share_header(clouds: Sequence[Cloud]) -> list[Cloud]:
+    """Tiles under one header, that of the finest. Those stored just as it is can then stay packed."""
+    header = min((cloud.header for cloud in clouds), key=lambda header: float(np.prod(header.scales)))
+    shared = []
+    for cloud in clouds:
+        own, fields, warnings = cloud.header, cloud.fields, cloud.warnings
+        same = (own.scales == header.scales).all() and (own.offsets == header.offsets).all()
+        if same and own.point_format == header.point_format and isinstance(fields, LasFields):
+            fields = LasFields(fields.records, header)
+        else:
+            fields = dict(fields)
+            steps = np.array([own.offsets - header.offsets, own.scales]) / header.scales
+            if np.abs(steps - np.rint(steps)).max() > 1e-3:
+                warnings += (
+                    f"{cloud.source}: its scales and offsets differ from another input's; in a LAS output its "
+                    f"points move by up to {header.scales.max() / 2:g}",
+                )
+        shared.append(dataclasses.replace(cloud, fields=fields, header=header, warnings=warnings))
+    return shared

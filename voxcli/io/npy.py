@@ -1,0 +1,96 @@
+"""NumPy's `.npy`: an `[N, >=3]` table, or records with named fields."""
+
+from __future__ import annotations
+
+import math
+import tokenize
+from collections.abc import Iterator, Mapping
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.cloud import Cloud, Columns
+from voxcli.errors import DataError
+from voxcli.io import Reading
+from voxcli.io.names import MAX_FIELDS, column_names, field_names, native, spread
+from voxcli.io.source import Source, read_records, truncated
+
+
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    by_column: bool
+    dtype: np.dtype[Any]
+
+    @property
+    def points(self) -> int:
+        """An organised `[H, W, C]` table has H x W."""
+        return math.prod(self.shape if self.dtype.names or len(self.shape) < 2 else self.shape[:-1])
+
+    def check_size(self, size: int) -> None:
+        needed = math.prod(self.shape) * self.dtype.itemsize
+        if size < needed:
+            raise truncated(self.points, self.points * size // needed)
+
+
+def read_header(file: IO[bytes]) -> Header:
+    try:
+        version = np.lib.format.read_magic(file)
+        read = (
+            np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+        )
+        header = Header(*read(file, max_header_size=64 * MAX_FIELDS))
+    except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
+        raise DataError(f"is no NumPy array, or is truncated ({str(error)[:80]}); save it again") from None
+    if header.dtype.hasobject or not header.dtype.itemsize or min(header.shape, default=0) < 0:
+        raise DataError("holds pickled objects or nothing readable; save a plain array of numbers")
+    return header
+
+
+def count(source: Source, reading: Reading) -> int:
+    return min(read_header(source.file).points, source.size // 3)
+
+
+def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
+    header = read_header(source.file)
+    offset, (shape, by_column, dtype) = source.file.tell(), header
+    header.check_size(source.size - offset)
+    if not dtype.names:
+        _table_names(shape, dtype, reading)
+    if by_column and len(shape) > 1:
+        if rows is not None:
+            raise DataError("is stored column by column and cannot be streamed; save it in C order")
+        values = next(read_records(source, offset, dtype, math.prod(shape), None))
+        yield array_cloud(np.ascontiguousarray(values.reshape(shape, order="F")), reading)
+        return
+    row = dtype if dtype.names else np.dtype((dtype, shape[-1:]))
+    for array in read_records(source, offset, row, header.points, rows):
+        yield array_cloud(array, reading, checked=True)
+
+
+def _table_names(shape: tuple[int, ...], dtype: np.dtype[Any], reading: Reading) -> tuple[str, ...]:
+    if len(shape) not in (2, 3) or dtype.kind not in "fiu":
+        raise DataError(f"holds shape {list(shape)} of {dtype}; save an [N, >=3] array of numbers")
+    if reading.columns is None and len(shape) == 2 and 3 <= shape[0] <= 16 and shape[1] > 512:
+        raise DataError(f"holds shape {list(shape)}, with points as columns; transpose it, or give --columns")
+    return column_names(reading.columns, shape[-1])
+
+
+def array_cloud(array: NDArray[Any], reading: Reading, checked: bool = False) -> Cloud:
+    if array.dtype.names:
+        return named_cloud({name: array.reshape(-1)[name] for name in array.dtype.names})
+    width = array.shape[-1] if array.ndim else 0
+    names = (
+        column_names(reading.columns, width) if checked else _table_names(array.shape, array.dtype, reading)
+    )
+    return Cloud(Columns(native(array).reshape(-1, width), names))
+
+
+def named_cloud(arrays: Mapping[str, NDArray[Any]]) -> Cloud:
+    """A cloud from equally long arrays, each of one or more columns."""
+    numeric = {name: array for name, array in arrays.items() if array.dtype.kind in "fiub"}
+    columns = [column for name, array in numeric.items() for column in spread(name, array)]
+    names = field_names([name for name, _ in columns])
+    left_out = [name for name in arrays if name not in numeric]
+    warnings = (f"the fields {', '.join(left_out)} hold no numbers and are left out",) if left_out else ()
+    return Cloud({name: values for name, (_, values) in zip(names, columns, strict=True)}, warnings=warnings)

@@ -1,0 +1,161 @@
+"""Text with one point per line: CSV, XYZ, PTS and their kin."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.cloud import XYZ, Cloud, concatenate
+from voxcli.errors import DataError
+from voxcli.io import Reading
+from voxcli.io.formats import input_format
+from voxcli.io.lines import SAMPLE_LINES, Lines, Rows, is_missing, open_lines, refuse_wide_text, split
+from voxcli.io.names import column_names, field_names, record_fields
+from voxcli.io.source import Source, overlong
+from voxcli.io.text_layout import Layout, detect, is_number, with_axes
+from voxcli.meanings import COLOUR, NORMAL, is_categorical, is_measured, meaning
+
+# The formats whose columns have fixed meanings.
+_KNOWN_LAYOUTS = {
+    ("pts", 6): (*XYZ, *COLOUR),
+    ("pts", 7): (*XYZ, "intensity", *COLOUR),
+    ("xyzrgb", 6): (*XYZ, *COLOUR),
+    ("xyzn", 6): (*XYZ, *NORMAL),
+}
+_INTEGER = re.compile(r"[+-]?\d{1,20}")
+_EXACT = 2**53
+
+# The lowest and highest value of each field that has held only whole numbers so far.
+Spans = dict[str, tuple[float, float]]
+
+
+def count(source: Source, reading: Reading) -> int:
+    text = source.read_at(source.size // 2, 65_536)
+    return source.size * len(text.splitlines()) // len(text)
+
+
+def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
+    refuse_wide_text(source)
+    with open_lines(source) as lines:
+        layout = detect(lines.peek(SAMPLE_LINES))
+    kind = input_format(source.name, reading.format).name
+    parser, warnings = _parser(layout, reading, kind)
+    names = [name for name, stored in zip(parser.names, parser.types, strict=True) if stored is not None]
+
+    def parsed() -> Iterator[Cloud]:
+        with open_lines(source) as lines:
+            for records in _blocks(lines, layout, parser, rows, kind):
+                yield Cloud(record_fields(records, names), warnings=warnings)
+
+    # Text has no types, and whether a column is whole is known only at its end: a stream reads it twice.
+    whole = [concatenate(list(parsed()))] if rows is None else []
+    spans: Spans = dict.fromkeys(_may_be_integers(parser, layout), (0, 0))
+    for cloud in (whole or parsed()) if spans else ():
+        spans = _still_whole(spans, cloud)
+    types = {name: stored for name in spans if (stored := _integer_type(name, spans)) is not None}
+    for cloud in whole or parsed():
+        yield cloud.with_fields({name: cloud[name].astype(types[name]) for name in types}) if types else cloud
+
+
+def _blocks(
+    lines: Lines, layout: Layout, parser: Rows, rows: int | None, kind: str
+) -> Iterator[NDArray[Any]]:
+    while lines.number < layout.skip:
+        lines.take(layout.skip - lines.number)
+    if layout.count is None:
+        yield from parser.blocks(lines, None, rows)
+        return
+    total = 0
+    expected: int | None = layout.count
+    while expected is not None:
+        total += expected
+        yield from parser.blocks(lines, expected, rows)
+        while (ahead := lines.peek(1)) and not any(split(ahead[0].strip("\x1a"), layout.separator)):
+            lines.take(1)
+        # A .pts file may hold several scans, each under its own count.
+        more = ahead and kind == "pts" and ahead[0].strip().isdecimal()
+        expected = int(lines.take(1)[0].strip()[:18]) if more else None
+    if spare := lines.skip(None):
+        raise overlong(total, f"{spare:,} more lines")
+
+
+def _parser(layout: Layout, reading: Reading, kind: str) -> tuple[Rows, tuple[str, ...]]:
+    header, sample = layout.header, layout.sample
+    width = len(header or (sample[0] if sample else XYZ))
+    columns = [[cells[n] for cells in sample if not is_missing(cells[n])] for n in range(width)]
+    numeric = [not sample or 2 * sum(map(is_number, cells)) >= len(cells) > 0 for cells in columns]
+    if header and not isinstance(reading.columns, tuple):
+        column_names(reading.columns, width)
+        named = [name or f"column{n + 1}" for n, name in enumerate(with_axes(header))]
+        names = field_names(named, "name them all with --columns, such as x,y,z,intensity")
+        # A spreadsheet's or pandas' row numbers have no name.
+        numeric[0] = numeric[0] and bool(header[0])
+    elif (kind, width) in _KNOWN_LAYOUTS and not isinstance(reading.columns, tuple):
+        column_names(reading.columns, width)
+        names = _KNOWN_LAYOUTS[kind, width]
+    else:
+        names = column_names(reading.columns, width)
+        if reading.columns is None:
+            _check_unnamed(columns, numeric)
+    axes = [names.index(axis) for axis in XYZ]
+    types = [_parsed_type(columns[n], n in axes) if numeric[n] or n in axes else None for n in range(width)]
+    words = [
+        name for n, name in enumerate(names) if types[n] is None and columns[n] and (not header or header[n])
+    ]
+    warnings = (f"the columns {', '.join(words)} hold no numbers and are left out",) if words else ()
+    return Rows(names, types, layout.separator, layout.decimal_comma, axes), warnings
+
+
+def _check_unnamed(columns: list[list[str]], numeric: list[bool]) -> None:
+    """Surveyors' files start each row with the point's name or number, and often put northing first."""
+    if len(columns) < 4 or not columns[0]:
+        return
+    numbers = [int(cell) for cell in columns[0] if _INTEGER.fullmatch(cell)]
+    counting = len(numbers) >= 3 and numbers == list(range(numbers[0], numbers[0] + len(columns[0])))
+    measured = all(any(not _INTEGER.fullmatch(cell) for cell in cells) for cells in columns[1:4])
+    if not numeric[0] or (counting and measured):
+        raise DataError(
+            "its first column seems to name or number the points; name all columns, as in --columns id,x,y,z "
+            f"(--columns {len(columns)} takes the first three as x, y, z)"
+        )
+
+
+def _parsed_type(cells: list[str], axis: bool) -> np.dtype[Any]:
+    """float64, unless it would round integers such as nanosecond times."""
+    if not axis and cells and all(map(_INTEGER.fullmatch, cells)):
+        low, high = min(map(int, cells)), max(map(int, cells))
+        if max(-low, high) > _EXACT and low >= -(2**63) and high < (2**63 if low < 0 else 2**64):
+            return np.dtype(np.int64 if high < 2**63 else np.uint64)
+    return np.dtype(np.float64)
+
+
+def _may_be_integers(parser: Rows, layout: Layout) -> Iterator[str]:
+    for n, name in enumerate(parser.names):
+        if parser.types[n] is not None and parser.types[n] == np.float64 and layout.sample:
+            spelled = not is_measured(name) and all(_INTEGER.fullmatch(cells[n]) for cells in layout.sample)
+            if spelled or is_categorical(name) or meaning(name) in (*COLOUR, "alpha"):
+                yield name
+
+
+def _still_whole(spans: Spans, cloud: Cloud) -> Spans:
+    return {
+        name: (min(low, values.min(initial=0)), max(high, values.max(initial=0)))
+        for name, (low, high) in spans.items()
+        if (np.rint(values := cloud[name]) == values).all()
+    }
+
+
+def _integer_type(name: str, spans: Spans) -> type[np.integer[Any]] | None:
+    low, high = spans[name]
+    if meaning(name) in (*COLOUR, "alpha"):
+        colours = [span for other, span in spans.items() if meaning(other) in COLOUR]
+        high = max([high, *(span[1] for span in colours)])
+        if len(colours) < 3 or high <= 1:  # fractions of 1 that happen to be whole, or no colour at all
+            return None
+        if low >= 0 and high < 2**16:
+            return np.uint8 if high < 2**8 else np.uint16
+    return np.int32 if max(-low, high) < 2**31 else np.int64 if max(-low, high) <= _EXACT else None

@@ -1,0 +1,177 @@
+"""Working out, from its first lines, how a text file lays out its points."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from voxcli.cloud import XYZ
+from voxcli.errors import DataError
+from voxcli.io.lines import is_missing, split, to_float
+from voxcli.meanings import is_categorical, is_measured, meaning
+
+_SEPARATORS = (";", "\t", "|", ",", None)
+_AXES = {
+    "x": (
+        "x",
+        "easting",
+        "east",
+        "longitude",
+        "lon",
+        "long",
+        "lng",
+        "points0",
+        "posx",
+        "positionx",
+        "xcoord",
+    ),
+    "y": ("y", "northing", "north", "latitude", "lat", "points1", "posy", "positiony", "ycoord"),
+    "z": ("z", "elevation", "elev", "altitude", "alt", "height", "points2", "posz", "positionz", "zcoord"),
+}
+_UNIT = re.compile(r"\s*[(\[][^()\[\]]*[)\]]$")
+_COMMENT = re.compile(r'^(\s*"?)(//|#+|%)\s*')
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+class Layout(NamedTuple):
+    separator: str | None
+    decimal_comma: bool
+    skip: int  # lines above the first point
+    header: list[str] | None
+    count: int | None  # from a line that holds nothing else
+    sample: list[list[str]]  # the cells of the first points, all equally many
+
+
+def is_number(cell: str) -> bool:
+    try:
+        to_float(cell.replace(",", "."))
+    except ValueError:
+        return False
+    return not is_missing(cell)
+
+
+def _is_point(line: str, cells: Sequence[str]) -> bool:
+    return sum(map(is_number, cells)) >= 3 and not _COMMENT.match(line)
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    while cells and not cells[-1]:
+        cells = cells[:-1]
+    return cells
+
+
+def detect(lines: Sequence[str]) -> Layout:
+    separator = _separator(lines)
+    rows = [split(line, separator) for line in lines]
+    points = [number for number, cells in enumerate(rows) if _is_point(lines[number], cells)]
+    first = points[0] if points else len(rows)
+    header, count = _preamble(lines[:first], separator, [_trimmed(rows[number]) for number in points])
+    if not points and header is None and count != 0:
+        raise DataError(
+            f"has no row of three plain numbers in its first {len(lines):,} lines; save x, y and z with commas, "
+            "semicolons, tabs or spaces between them, and no units or thousands separators"
+        )
+    width = len(header) if header else max((len(_trimmed(rows[number])) for number in points), default=3)
+    if not header and separator is None and points:
+        width = Counter(len(rows[number]) for number in points).most_common(1)[0][0]
+    sample = [(rows[number] + [""] * width)[:width] for number in points]
+    # Whatever lies between the header and the first whole point is a point too, and must not vanish.
+    while first and _is_broken_point(lines[first - 1], rows[first - 1], width):
+        first -= 1
+    return Layout(separator, _decimal_comma(sample, separator), first, header, count, sample)
+
+
+def _is_broken_point(line: str, cells: list[str], width: int) -> bool:
+    numbers = sum(map(is_number, cells))
+    if _COMMENT.match(line) or _names_axes(cells):
+        return False
+    if len(cells) == width:
+        return numbers >= 2 or all(is_missing(cell) for cell in cells)
+    return not any(cells) or numbers == len(_trimmed(cells)) > 1
+
+
+def _separator(lines: Sequence[str]) -> str | None:
+    """The one that makes points of the most lines; the earlier of equals, since commas may be decimal."""
+    some = [line for line in lines if line.strip()]
+    some = some[:20] + some[20:][-20:]
+
+    def points(separator: str | None) -> tuple[int, int]:
+        rows = [(line, split(line, separator)) for line in some]
+        found = [cells for line, cells in rows if _is_point(line, cells)]
+        # `1,5 2,5 3,5 4,5` and `1, 2, 3` must each go the right way.
+        clean = sum(
+            all(is_number(cell) and not cell.endswith(",") for cell in cells if cell) for cells in found
+        )
+        named = any(_names_axes(split(_COMMENT.sub(r"\1", line), separator)) for line in some)
+        return len(found) or named, clean
+
+    best = max(_SEPARATORS, key=points)
+    # Tabs that only align columns leave empty cells in every row.
+    if best == "\t" and all("" in _trimmed(split(line, best)) for line in some[-10:]):
+        named = [cells for line in some if _names_axes(cells := split(line, best))]
+        return best if named and "" not in _trimmed(named[0]) else None
+    return best
+
+
+def _preamble(
+    lines: Sequence[str], separator: str | None, points: list[list[str]]
+) -> tuple[list[str] | None, int | None]:
+    """The column names and the count among the lines above the points. The rest are titles."""
+    width = max(map(len, points), default=0)
+    header, count, unnamed = None, None, None
+    for line in lines:
+        bare = _COMMENT.sub(r"\1", line)
+        cells = _trimmed(split(bare, separator))
+        if separator is None:
+            cells = _trimmed(split(re.sub(r"\s+(?=[(\[])", "", bare), None))
+        if len(cells) < 3 or not _names_axes(cells):  # the header may have another separator than the rows
+            others = (_trimmed(split(bare, other)) for other in _SEPARATORS)
+            cells = next((other for other in others if _names_axes(other) and len(other) == width), cells)
+        if len(cells) == 1 and cells[0].isdecimal() and bare == line:
+            count = int(cells[0][:18])
+        elif _names_axes(cells) and (bare == line or len(cells) == width or not points):
+            header = cells
+        elif len(cells) == width and bare == line and sum(map(is_number, cells)) < 2:
+            words = [_UNIT.sub("", cell) for cell in cells]
+            if separator is not None or any(
+                len(word) == 1 or _axis(word) or is_measured(word) for word in words
+            ) or sum(map(is_categorical, words)) or all(word[-1:].isdigit() for word in words):
+                unnamed = cells
+    return header or unnamed, count
+
+
+def _axis(name: str) -> str | None:
+    bare = meaning(_UNIT.sub("", name))
+    return next((axis for axis, spellings in _AXES.items() if bare in spellings), None)
+
+
+def _names_axes(cells: Sequence[str]) -> bool:
+    return set(XYZ) <= set(map(_axis, cells))
+
+
+def with_axes(header: Sequence[str]) -> list[str]:
+    """`header` with `X (m)`, `Easting` and their like called x, y and z."""
+    names = list(header)
+    bare = [meaning(_UNIT.sub("", name)) for name in header]
+    for axis, spellings in _AXES.items():
+        if axis not in map(str.lower, names) and (
+            own := next((one for one in spellings if one in bare), None)
+        ):
+            names[bare.index(own)] = axis
+    return names
+
+
+def _decimal_comma(sample: list[list[str]], separator: str | None) -> bool:
+    numbers = [cell for cells in sample for cell in cells if "," in cell or "." in cell]
+    commas = [cell for cell in numbers if "," in cell and is_number(cell)]
+    if not commas:
+        return False
+    dotted = next((cell for cell in numbers if "." in cell and is_number(cell)), None)
+    if dotted or (separator != ";" and all(map(_GROUPED.fullmatch, commas))):
+        raise DataError(
+            f"the comma in {commas[0]!r} may mark decimals or thousands; save the numbers with decimal points "
+            "and no thousands separator"
+        )
+    return True

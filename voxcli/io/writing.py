@@ -1,0 +1,76 @@
+"""Writing a cloud in the format that a file's suffix names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from voxcli.cloud import XYZ, Cloud, as_cloud
+from voxcli.errors import DataError
+from voxcli.io.atomic import PathLike, atomic_write
+from voxcli.io.formats import Chunks, output_format
+
+CHUNK_ROWS = 100_000
+
+
+def write(points: Cloud | ArrayLike, path: PathLike, *, overwrite: bool = False) -> tuple[str, ...]:
+    """Write a cloud as .ply, .pcd, .las, .laz, .bin, .csv or .npy. Returns a warning for anything lost."""
+    cloud = as_cloud(points)
+    return write_chunks(path, len(cloud), lambda: cloud.parts(CHUNK_ROWS), overwrite)
+
+
+def write_chunks(path: PathLike, count: int, chunks: Chunks, overwrite: bool) -> tuple[str, ...]:
+    """`chunks()` yields `count` points in at least one chunk, and may be called several times."""
+    entry = output_format(os.fspath(path))
+    with atomic_write(path, overwrite) as file:
+        try:
+            warnings = entry.writing_function()(file, count, chunks)
+        except DataError as error:
+            raise DataError(f"{path}: {error}") from error
+    crs = first(chunks).crs
+    if crs and crs.name != "E57" and entry.reader != "las":
+        warnings.append(f"{entry.name} cannot hold the coordinate system, {crs.name}; write .las or .laz")
+    return tuple(f"{path}: {warning}" for warning in warnings)
+
+
+def first(chunks: Chunks) -> Cloud:
+    """No points, but all the fields."""
+    return next(iter(chunks())).part(0, 0)
+
+
+def ordered(cloud: Cloud) -> list[str]:
+    return [*XYZ, *(name for name in cloud.names if name not in XYZ)]
+
+
+def one_word(names: list[str]) -> list[str]:
+    """Names as a header can hold them."""
+    words: list[str] = []
+    for name in names:
+        word = "_".join(name.split()) or "field"
+        while word in words:
+            word += "_"
+        words.append(word)
+    return words
+
+
+def record_type(columns: Mapping[str, NDArray[Any]]) -> np.dtype[Any]:
+    return np.dtype([(name, values.dtype.newbyteorder("<")) for name, values in columns.items()])
+
+
+def write_records(file: BinaryIO, columns: Mapping[str, NDArray[Any]]) -> None:
+    records = np.empty(len(columns["x"]), record_type(columns))
+    for name, values in columns.items():
+        records[name] = values
+    file.write(records.view(np.uint8).data)
+
+
+def holds(dtype: Any, values: NDArray[Any]) -> bool:
+    """Whether every value survives the conversion."""
+    with np.errstate(all="ignore"):
+        converted = values.astype(dtype)
+        same = (converted.astype(values.dtype) == values) & ((converted < 0) == (values < 0))
+        return bool((same | (np.isnan(converted) & np.isnan(values))).all())

@@ -1,0 +1,1 @@
+"""Downsampling: one point per voxel, with every field kept."""
