@@ -1,4 +1,4 @@
-"""`--where`: comparisons of fields with numbers, joined by `and` and `or`. Parsed, never evaluated as code."""
+"""`--where`: comparisons of fields with numbers. They are parsed, never evaluated as code."""
 
 from __future__ import annotations
 
@@ -14,8 +14,13 @@ from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
 
 _OPERATORS = {
-    "==": operator.eq, "=": operator.eq, "!=": operator.ne,
-    "<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt,
+    "==": operator.eq,
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "<": operator.lt,
+    ">": operator.gt,
 }
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
 _TERM = re.compile(rf"""\s*("[^"]+"|[^\W\d][\w.:]*)\s*({"|".join(_OPERATORS)})\s*({_NUMBER})\s*""", re.I)

@@ -31,14 +31,14 @@ class Reading:
             names = [name.lower() for name in self.columns]
             if not set(XYZ) <= set(names) or len(set(names)) < len(names) or "" in names:
                 raise UsageError(
-                    f"the columns cannot be {','.join(self.columns)}; name each once, with x, y and z among them"
+                    f"the columns cannot be {','.join(self.columns)}; name x, y, z and the rest once each"
                 )
         elif self.columns is not None:
             object.__setattr__(self, "columns", whole_number("columns", self.columns, 3, MAX_FIELDS))
 
 
 def read(path: PathLike, *, format: str | None = None, columns: int | Sequence[str] | None = None) -> Cloud:
-    """Read a cloud. `format` overrides the suffix; `columns` counts or names those of a file with no header."""
+    """Read a cloud. `format` overrides the suffix; `columns` lays out a file with no header."""
     if isinstance(columns, str):
         columns = columns.split(",")
     if isinstance(columns, Sequence):
@@ -65,9 +65,7 @@ def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[
     entry = input_format(path, reading.format)
     with _naming(path) as name, open_source(path, entry.reader) as source:
         if rows is not None and not entry.streams:
-            raise DataError(
-                f"{entry.name} files cannot be streamed; convert it to PLY or LAS, or read it whole"
-            )
+            raise DataError(f"{entry.name} files cannot be streamed; convert it to PLY or LAS first")
         for chunk in entry.reading_module().chunks(source, reading, rows):
             warnings = tuple(f"{name}: {warning}" for warning in chunk.warnings)
             yield dataclasses.replace(chunk, source=name, format=entry.name, warnings=warnings)

@@ -64,6 +64,6 @@ def _check_layout(source: Source, width: int, whose: str) -> None:
         )
     if not holds_float32(sample, width):
         raise DataError(
-            f"does not look like rows of {width} float32 (it may be float64, or no cloud); save it as float32 "
+            f"does not look like rows of {width} float32 (it may be float64); save it as float32 "
             f"or .npy, or give --columns {width} to skip this check"
         )

@@ -88,7 +88,7 @@ def better_width(values: NDArray[Any], width: int, total: int) -> int | None:
 
 
 def holds_float32(values: NDArray[Any], width: int) -> bool:
-    """False where many coordinates are absurdly large, as the halves of float64 values or random bytes are."""
+    """False where many coordinates are absurdly large, as halves of float64 values are."""
     rows = values[:, : values.shape[1] // width * width].reshape(-1, width)
     exponents = rows[:, :3].view(np.uint32) >> 23 & 0xFF
     absurd = np.count_nonzero((exponents > 127 + 50) & (exponents < 254))

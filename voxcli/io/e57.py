@@ -20,8 +20,13 @@ _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 _SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
 _INVALID = ("cartesianInvalidState", "sphericalInvalidState")
 _NAMES = {
-    "colorRed": "red", "colorGreen": "green", "colorBlue": "blue", "timeStamp": "timestamp",
-    "nor:normalX": "nx", "nor:normalY": "ny", "nor:normalZ": "nz",
+    "colorRed": "red",
+    "colorGreen": "green",
+    "colorBlue": "blue",
+    "timeStamp": "timestamp",
+    "nor:normalX": "nx",
+    "nor:normalY": "ny",
+    "nor:normalZ": "nz",
 }
 
 

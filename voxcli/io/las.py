@@ -167,7 +167,7 @@ def _check_chunks(source: Source, header: Any, settings: Any) -> None:
     if not start + 8 <= table <= source.size - 8:
         about = points * (source.size - start) // (table - start) if table > source.size else points
         raise DataError(
-            f"the header promises {points:,} points but the file holds at most about {about:,} and no chunk "
+            f"the header promises {points:,} points but the file holds about {about:,} and no chunk "
             "table: it is truncated; copy or export it again"
         )
     if int.from_bytes(source.read_at(table + 4, 4), "little") > table - start:
@@ -177,7 +177,7 @@ def _check_chunks(source: Source, header: Any, settings: Any) -> None:
         entries = lazrs.read_chunk_table(source.file, settings)
     except lazrs.LazrsError:
         raise DataError(
-            f"the header promises {points:,} points but their chunk table is truncated; copy or export it again"
+            f"the header promises {points:,} points but their chunk table is truncated; copy it again"
         ) from None
     most = sum(rows for rows, _ in entries)
     if points > most or sum(size for _, size in entries) > table - start:
@@ -200,7 +200,7 @@ def share_header(clouds: Sequence[Cloud]) -> list[Cloud]:
             steps = np.array([own.offsets - header.offsets, own.scales]) / header.scales
             if np.abs(steps - np.rint(steps)).max() > 1e-3:
                 warnings += (
-                    f"{cloud.source}: its scales and offsets differ from another input's; in a LAS output its "
+                    f"{cloud.source}: its scales and offsets differ from another input's; as LAS its "
                     f"points move by up to {header.scales.max() / 2:g}",
                 )
         shared.append(dataclasses.replace(cloud, fields=fields, header=header, warnings=warnings))

@@ -18,6 +18,7 @@ from voxcli.io.las import LasFields, places
 from voxcli.io.writing import first, holds
 from voxcli.meanings import COLOUR, meaning
 
+_MIN_AND_MAX = 0b110
 _REACH = 2**31 - 2
 _NO_DATE = datetime.date(1970, 1, 1)  # today's would make the bytes differ from run to run
 
@@ -34,6 +35,11 @@ def write(file: BinaryIO, count: int, chunks: Chunks, compressed: bool = False) 
         _fit_scales(header, chunks, empty.header is None, warnings)
         targets = _targets(header, empty, chunks, warnings)
         full = white(chunks()) if empty.header is None and channels(empty) else None
+    # laspy's minimum and maximum of an extra dimension depend on the chunks, so none are stated.
+    for vlr in header.vlrs.get("ExtraBytesVlr"):
+        for description in vlr.extra_bytes_structs:
+            if description.data_type:  # untyped bytes keep their number in `options`
+                description.options &= ~_MIN_AND_MAX
     with laspy.LasWriter(file, header, do_compress=compressed, closefd=False) as writer:
         for chunk in chunks():
             if isinstance(chunk.fields, LasFields):
@@ -110,12 +116,8 @@ def _targets(header: Any, empty: Cloud, chunks: Chunks, warnings: list[str]) -> 
             warnings.append(
                 f"LAS cannot hold the field {name} as it is; it is kept as the extra dimension {own}"
             )
-        header.add_extra_dim(
-            laspy.ExtraBytesParams(
-                own,
-                np.result_type(empty[name].dtype, "f4") if empty[name].dtype == "f2" else empty[name].dtype,
-            )
-        )
+        dtype = empty[name].dtype
+        header.add_extra_dim(laspy.ExtraBytesParams(own, "f4" if dtype == "f2" else dtype))
         targets[name] = own
     return targets
 

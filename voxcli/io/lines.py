@@ -195,7 +195,7 @@ class Rows:
             if len(cells) != len(self.types):
                 message = (
                     f"line {first + position:,} has {len(cells)} values instead of {len(self.types)} "
-                    f"({line.strip()[:40]!r}): the file is truncated or the row is wrong; correct or remove it"
+                    f"({line.strip()[:40]!r}): it is truncated or wrong; correct or remove it"
                 )
                 raise _CutShort(message, position, complete)
             complete += 1

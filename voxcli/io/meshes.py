@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from typing import Any
 
 from voxcli.cloud import Cloud, open3d_fields
 from voxcli.errors import DataError
@@ -26,7 +27,7 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
     kind = input_format(source.name, reading.format).name
     quiet = open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error)
     with tempfile.TemporaryDirectory(prefix="voxcli-") as folder, quiet:
-        path = source.file.name
+        path: Any = source.file.name
         if suffix_of(path) != kind:  # Open3D goes by the suffix alone
             path = shutil.copyfile(path, os.path.join(folder, f"mesh.{kind}"))
         try:

@@ -72,8 +72,8 @@ def _header(source: Source) -> Header:
                 raise
             except (LookupError, ValueError, TypeError):
                 raise DataError(
-                    "the FIELDS, SIZE, TYPE, COUNT, POINTS or DATA line is missing, wrong or of another length "
-                    "than the rest; correct the header"
+                    "the FIELDS, SIZE, TYPE, COUNT, POINTS or DATA line is missing, wrong or of another "
+                    "length than the rest; correct the header"
                 ) from None
         if keyword not in _KEYWORDS:
             raise DataError(f"header line {number} is not PCD: {' '.join(words)[:60]!r}; correct it")

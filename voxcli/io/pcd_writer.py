@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -20,28 +19,37 @@ def write(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
     empty = first(chunks)
     full = white(chunks()) if channels(empty) else 255
     columns = _columns(empty, full)
-    names, types, counts = [], [], []
-    for name, values in columns.items():
-        # histogram_0, histogram_1 and so on are one field with a COUNT again.
-        if names and name == f"{re.sub('_0$', '', names[-1])}_{counts[-1]}" and values.dtype == types[-1]:
-            if names[-1].endswith("_0") and names[-1][:-2] not in ("", *columns):
-                counts[-1] += 1
-                continue
-        names, types, counts = [*names, name], [*types, values.dtype], [*counts, 1]
-    header = {
+    runs = _runs(columns)
+    header: dict[str, list[Any]] = {
         "VERSION": [0.7],
-        "FIELDS": [name[:-2] if repeats > 1 else name for name, repeats in zip(names, counts, strict=True)],
-        "SIZE": [dtype.itemsize for dtype in types],
-        "TYPE": [dtype.kind.upper() for dtype in types],
-        "COUNT": counts,
-        "WIDTH": [count], "HEIGHT": [1], "VIEWPOINT": [0, 0, 0, 1, 0, 0, 0], "POINTS": [count],
+        "FIELDS": [run[0].removesuffix("_0") if len(run) > 1 else run[0] for run in runs],
+        "SIZE": [columns[run[0]].itemsize for run in runs],
+        "TYPE": [columns[run[0]].dtype.kind.upper() for run in runs],
+        "COUNT": [len(run) for run in runs],
+        "WIDTH": [count],
+        "HEIGHT": [1],
+        "VIEWPOINT": [0, 0, 0, 1, 0, 0, 0],
+        "POINTS": [count],
         "DATA": ["binary"],
     }
-    lines = [f"{key} {' '.join(map(str, words))}\n" for key, words in header.items()]  # type: ignore[call-overload]
+    lines = [f"{key} {' '.join(map(str, words))}\n" for key, words in header.items()]
     file.write("".join(["# .PCD v0.7 - Point Cloud Data file format\n", *lines]).encode())
     for chunk in chunks():
         write_records(file, _columns(chunk, full))
     return ["16-bit colour is reduced to the 8 bits that PCD holds"] if full > 255 else []
+
+
+def _runs(columns: dict[str, NDArray[Any]]) -> list[list[str]]:
+    """The names by field: histogram_0, histogram_1 and so on are one field with a COUNT again."""
+    runs: list[list[str]] = []
+    for name, values in columns.items():
+        run = runs[-1] if runs else [name]
+        stem = run[0].removesuffix("_0")
+        if stem not in columns and name == f"{stem}_{len(run)}" and values.dtype == columns[run[0]].dtype:
+            run.append(name)
+        else:
+            runs.append([name])
+    return runs
 
 
 def _columns(cloud: Cloud, full: int) -> dict[str, NDArray[Any]]:

@@ -56,10 +56,10 @@ def write_npy(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
     plain = all(records[name] == records["x"] and records[name].kind == "f" for name in names)
     dtype, shape = (records["x"], (count, len(names))) if plain else (records, (count,))
     header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
-    if not plain:  # the header's encoding is Latin-1
+    if not plain:  # the header has no room for other letters
         header["descr"] = [
-            (name.encode("ascii", "backslashreplace").decode(), kind) for name, kind in dtype.descr
-        ]  # type: ignore[misc]
+            (name.encode("ascii", "backslashreplace").decode(), dtype[name].str) for name in names
+        ]
     np.lib.format.write_array_header_2_0(file, header)
     for chunk in chunks():
         write_records(file, {name: chunk[name] for name in names})

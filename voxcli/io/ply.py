@@ -16,8 +16,17 @@ from voxcli.io.names import field_names, record_fields
 from voxcli.io.source import Source, overlong, read_records, truncated
 
 TYPES = {
-    "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
-    "float": "f4", "double": "f8", "float16": "f2", "float32": "f4", "float64": "f8",
+    "char": "i1",
+    "uchar": "u1",
+    "short": "i2",
+    "ushort": "u2",
+    "int": "i4",
+    "uint": "u4",
+    "float": "f4",
+    "double": "f8",
+    "float16": "f2",
+    "float32": "f4",
+    "float64": "f8",
     **{f"{sign}int{8 * size}": f"{sign or 'i'}{size}" for sign in ("", "u") for size in (1, 2, 4, 8)},
 }
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
@@ -128,7 +137,7 @@ def _ascii(
 
 
 def _drop_lists(line: str, element: Element) -> str:
-    cells, kept, position = line.split(), [], 0
+    cells, kept, position = line.split(), list[str](), 0
     for one in element.properties:
         if position >= len(cells):
             return " ".join(kept[:-1] or cells)  # too short, and reported as such

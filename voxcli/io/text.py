@@ -66,11 +66,11 @@ def _blocks(
 ) -> Iterator[NDArray[Any]]:
     while lines.number < layout.skip:
         lines.take(layout.skip - lines.number)
-    if layout.count is None:
+    if layout.promised is None:
         yield from parser.blocks(lines, None, rows)
         return
     total = 0
-    expected: int | None = layout.count
+    expected: int | None = layout.promised
     while expected is not None:
         total += expected
         yield from parser.blocks(lines, expected, rows)

@@ -40,7 +40,7 @@ class Layout(NamedTuple):
     decimal_comma: bool
     skip: int  # lines above the first point
     header: list[str] | None
-    count: int | None  # from a line that holds nothing else
+    promised: int | None  # the count, from a line that holds nothing else
     sample: list[list[str]]  # the cells of the first points, all equally many
 
 
@@ -70,25 +70,25 @@ def detect(lines: Sequence[str]) -> Layout:
     header, count = _preamble(lines[:first], separator, [_trimmed(rows[number]) for number in points])
     if not points and header is None and count != 0:
         raise DataError(
-            f"has no row of three plain numbers in its first {len(lines):,} lines; save x, y and z with commas, "
-            "semicolons, tabs or spaces between them, and no units or thousands separators"
+            f"has no row of three plain numbers in its first {len(lines):,} lines; save x, y and z with "
+            "commas, semicolons, tabs or spaces between them, and no units or thousands separators"
         )
     width = len(header) if header else max((len(_trimmed(rows[number])) for number in points), default=3)
     if not header and separator is None and points:
         width = Counter(len(rows[number]) for number in points).most_common(1)[0][0]
     sample = [(rows[number] + [""] * width)[:width] for number in points]
     # Whatever lies between the header and the first whole point is a point too, and must not vanish.
-    while first and _is_broken_point(lines[first - 1], rows[first - 1], width):
+    while first and _is_broken_point(lines[first - 1], rows[first - 1], width, header is not None):
         first -= 1
     return Layout(separator, _decimal_comma(sample, separator), first, header, count, sample)
 
 
-def _is_broken_point(line: str, cells: list[str], width: int) -> bool:
+def _is_broken_point(line: str, cells: list[str], width: int, under_header: bool) -> bool:
     numbers = sum(map(is_number, cells))
     if _COMMENT.match(line) or _names_axes(cells):
         return False
     if len(cells) == width:
-        return numbers >= 2 or all(is_missing(cell) for cell in cells)
+        return numbers >= (1 if under_header else 2) or all(is_missing(cell) for cell in cells)
     return not any(cells) or numbers == len(_trimmed(cells)) > 1
 
 
@@ -135,9 +135,12 @@ def _preamble(
             header = cells
         elif len(cells) == width and bare == line and sum(map(is_number, cells)) < 2:
             words = [_UNIT.sub("", cell) for cell in cells]
-            if separator is not None or any(
-                len(word) == 1 or _axis(word) or is_measured(word) for word in words
-            ) or sum(map(is_categorical, words)) or all(word[-1:].isdigit() for word in words):
+            if (
+                separator is not None
+                or any(len(word) == 1 or _axis(word) or is_measured(word) for word in words)
+                or sum(map(is_categorical, words))
+                or all(word[-1:].isdigit() for word in words)
+            ):
                 unnamed = cells
     return header or unnamed, count
 
@@ -171,7 +174,7 @@ def _decimal_comma(sample: list[list[str]], separator: str | None) -> bool:
     dotted = next((cell for cell in numbers if "." in cell and is_number(cell)), None)
     if dotted or (separator != ";" and all(map(_GROUPED.fullmatch, commas))):
         raise DataError(
-            f"the comma in {commas[0]!r} may mark decimals or thousands; save the numbers with decimal points "
+            f"the comma in {commas[0]!r} may mark decimals or thousands; save it with decimal points "
             "and no thousands separator"
         )
     return True

@@ -26,7 +26,7 @@ from voxcli.timing import Timer
 from voxcli.voxelizer import explain_empty, voxelize_cloud
 from voxcli.voxels import Dropped, Record
 
-SLAB_POINTS = 1_000_000
+SLAB_POINTS = 750_000
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def downsample(
     backend: str = "auto",
     threads: int | None = None,
 ) -> Downsampled:
-    """Keep one point per voxel. Give a `grid` (or just a voxel size), or `target_points` to have one found."""
+    """Keep one point per voxel. Give a `grid` (or a voxel size), or `target_points` to find one."""
     if (grid is None) == (target_points is None):
         raise UsageError("give either a grid or target_points")
     grid = grid if isinstance(grid, Grid) else Grid(1 if grid is None else grid)
@@ -187,19 +187,23 @@ def _centers(record: Record, cells: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def _slabs(cloud: Cloud, lattice: Any) -> Iterator[NDArray[Any]]:
-    """The rows of each horizontal slab, from the lowest up. Unpacking one at a time bounds the memory."""
-    number = np.dtype(lattice.dtype).type
+    """The rows of each slab of voxels, in the result's order. Unpacking one at a time bounds the memory."""
 
-    def layers(part: Cloud) -> NDArray[Any]:
-        return np.floor((part["z"].astype(number) - number(lattice.anchor[2])) / number(lattice.size[2]))
+    def cells(part: Cloud, axis: int) -> NDArray[np.int64]:
+        number = np.dtype(lattice.dtype).type
+        steps = (part[XYZ[axis]].astype(number, copy=False) - number(lattice.anchor[axis])) / number(
+            lattice.size[axis]
+        )
+        return np.floor(steps).astype(np.int64) - lattice.offset[axis]
 
-    sample = np.sort(layers(cloud.take(np.arange(0, len(cloud), len(cloud) // 4096 + 1))))
-    borders = np.unique(sample[:: max(32, len(sample) * SLAB_POINTS // len(cloud))])[1:]
-    slab = np.zeros(len(cloud), np.uint8)
-    for position, part in enumerate(cloud.parts(65_536)):
-        heights, own = layers(part), slab[position * 65_536 :][: len(part)]
-        for border in borders:
-            own += heights >= border
+    def keys(part: Cloud) -> NDArray[np.int64]:
+        return cells(part, 2) * lattice.shape[1] + cells(part, 1)
+
+    sample = np.sort(keys(cloud.take(np.arange(0, len(cloud), len(cloud) // 4096 + 1))))
+    borders = np.unique(sample[:: max(128, len(sample) * SLAB_POINTS // len(cloud))])[1:]
+    slab = np.concatenate(
+        [(keys(part) >= borders[:, None]).sum(axis=0, dtype=np.uint8) for part in cloud.parts(32_768)]
+    )
     return (np.flatnonzero(slab == one) for one in range(len(borders) + 1))
 
 

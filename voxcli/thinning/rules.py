@@ -19,7 +19,7 @@ _BLOCK_ROWS = 65_536
 
 
 def choose_rules(cloud: Cloud, keep: str, overrides: Mapping[str, str]) -> dict[str, str]:
-    """Each field's rule. Beside those that users can name: center, unit, linked, and point for a real point's."""
+    """Each field's rule. Beside those that users can name, there are center, unit, linked and point."""
     asked = {cloud.resolve(name): rule for name, rule in overrides.items()}
     if keep not in ("centroid", "center"):
         return {**dict.fromkeys(cloud.names, "point"), **asked}

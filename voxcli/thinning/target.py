@@ -10,7 +10,7 @@ _TRIES = 60
 
 
 def find_size(count: Callable[[float], int], target: int, most: int, extent: float) -> float:
-    """The size whose `count` comes closest to `target`. The count falls as the size grows, but not smoothly."""
+    """The size whose `count` comes closest to `target`. It falls as the size grows, but in jumps."""
     smallest, largest = extent / 2**24, extent * 4
     size = extent / math.sqrt(target)
     small, large = 0.0, math.inf  # the sizes known to give too many points and too few
