@@ -13,9 +13,13 @@ from hypothesis import strategies as st
 from support import SAMPLES
 
 import voxcli
+from voxcli import backends
+from voxcli.cloud import as_cloud
 from voxcli.io.writing import write
+from voxcli.request import Request
 from voxcli.thinning import memory
 from voxcli.thinning.memory import downsample
+from voxcli.timing import Timer
 from voxcli.where import matching
 
 coordinate = st.integers(-8, 8).map(lambda eighths: eighths / 8)
@@ -53,8 +57,12 @@ def test_real_points(points, least, keep):
 
 
 RULES = {
-    **{"mean": statistics.fmean, "median": statistics.median, "min": min, "max": max},
-    **{"first": lambda values: values[0], "vote": lambda values: min(statistics.multimode(values))},
+    "mean": statistics.fmean,
+    "median": statistics.median,
+    "min": min,
+    "max": max,
+    "first": lambda values: values[0],
+    "vote": lambda values: min(statistics.multimode(values)),
 }
 
 
@@ -70,10 +78,16 @@ def test_rules(points, rule):
 
 def test_each_kind_of_field():
     cloud = one_voxel(
-        **{"tree_id": [2, 2, 8], "ring": [1.0, 7.0, 7.0], "red": np.array([255, 255, 254], "u1")},
-        **{"gps_time": [300000001.25, 300000002.75, 300000002], "t": [2**62 + 1, 2**62 + 2, 2**62 + 6]},
-        **{"nx": [1.0, 0, 0], "ny": [0.0, 1, 0], "nz": [0.0, 0, 1]},
-        **{"ReturnNumber": [3, 3, 1], "NumberOfReturns": [4, 5, 1]},
+        tree_id=[2, 2, 8],
+        ring=[1.0, 7.0, 7.0],
+        red=np.array([255, 255, 254], "u1"),
+        gps_time=[300000001.25, 300000002.75, 300000002],
+        t=[2**62 + 1, 2**62 + 2, 2**62 + 6],
+        nx=[1.0, 0, 0],
+        ny=[0.0, 1, 0],
+        nz=[0.0, 0, 1],
+        ReturnNumber=[3, 3, 1],
+        NumberOfReturns=[4, 5, 1],
     )
     result = downsample(cloud, 1)
     values = [result.cloud[name].item() for name in cloud.names[3:]]
@@ -150,3 +164,10 @@ def test_where(expression, expected):
 def test_bad_where(expression):
     with pytest.raises(voxcli.UsageError, match="not understood"):
         matching(one_voxel(i=[1]), expression)
+
+
+def test_a_configs_caps_and_shuffle_are_not_for_downsampling():
+    request = Request(voxcli.Grid(1), max_points=1, max_voxels=1, shuffle=3)
+    cloud = as_cloud(np.repeat(np.eye(3), 2, axis=0))
+    done = memory.thin_cloud(cloud, request, memory.Thinning("first"), backends.shared("auto"), Timer())
+    assert (done.source_rows.tolist(), done.counts.tolist()) == ([0, 2, 4], [2, 2, 2])

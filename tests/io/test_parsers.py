@@ -14,7 +14,8 @@ from voxcli.io import Reading, read_chunks
 POINTS = [[1.5, 2.25, 3], [4, 5.5, -6.75]]
 XYZ = "property float x\nproperty float y\nproperty float z\n"
 FACES = "element face 2\nproperty list uchar int vertex_indices\n"
-ASCII_PLY = f"ply\nformat ascii 1.0\nelement vertex 2\n{XYZ}{FACES}end_header\n1.5 2.25 3\n4 5.5 -6.75\n3 0 1 0\n2 0 1\n"
+ASCII_PLY = f"ply\nformat ascii 1.0\nelement vertex 2\n{XYZ}{FACES}end_header\n"
+ASCII_PLY += "1.5 2.25 3\n4 5.5 -6.75\n3 0 1 0\n2 0 1\n"
 PCD = "VERSION .7\nFIELDS {}\nSIZE {}\nTYPE {}\nCOUNT {}\nWIDTH {n}\nHEIGHT 1\nPOINTS {n}\nDATA {data}\n"
 ASCII_PCD = PCD.format("X Y Z", "4 4 4", "F F F", "1 1 1", n=2, data="ascii") + "1.5 2.25 3\n4 5.5 -6.75\n"
 BIG_PLY = (
@@ -45,6 +46,8 @@ SOUND = [
     ("a.csv", ",name,Easting (m),Northing (m),Elevation (m)\n0,P 1,1.5,2.25,3\n1,P 2,4,5.5,-6.75"),
     ("a.txt", "//X,Y,Z\n2\n1.5, 2.25, 3\n4, 5.5, -6.75\n"),
     ("a.xyz", "My first survey\n  1.5\t2.25  3\n\n# a note\n4 5.5 -6.75\n"),
+    ("a.csv", "name,x,y,z\n,m,m,m\n#1,1.5,2.25,3\n#2,4,5.5,-6.75\n"),
+    ("a.txt", "Scan of 1 3 2024\nx y z\n1.5 2.25 3\n4 5.5 -6.75\n"),
     ("a.asc", "1,5 2,25 3\n4 5,5 -6,75\n"),
     ("a.pts", "1\n1.5 2.25 3\n1\n4 5.5 -6.75\n"),
     ("a.npy", saved(np.save, np.array(POINTS, ">f4"))),
@@ -85,6 +88,10 @@ def test_sound_files(read, name, content):
         ("a.csv", "x,y,z\n1,oops,bad\n4,5,6\n", "line 2"),
         ("a.csv", "x,y,z\n1,2,3\n4,5\n", "line 3 has 2 values"),
         ("a.csv", "x,y,z\n1,5,2,5,3,5\n", "line 2 has 6 values"),
+        ("a.csv", "x,y,z\n#DIV/0!,2,3\n4,5,6\n", "line 2 has '#DIV/0!'"),
+        ("a.csv", "1,2,3\n####,5,6\n", "line 2 has '####'"),
+        ("a.csv", "x,y,z\n1 m,2 m,3 m\n", "line 2"),
+        ("a.csv", "x,y,z\n1;2\n", "line 2"),
         ("a.csv", "u,v,w\n1,2,3\n", "--columns"),
         ("a.csv", "1,.5,.5,.5\n2,.5,.5,.5\n3,.5,.5,.5\n", "--columns id,x,y,z"),
         ("a.txt", "1,234\t2,345\t3\n", "decimals or thousands"),
@@ -126,6 +133,7 @@ def test_text_types_do_not_depend_on_chunks(read, tmp_path):
         assert (chunk["tree"].dtype, chunk["mass"].dtype) == (np.int32, np.float64)
 
 
+@pytest.mark.filterwarnings("ignore")  # NumPy's, about mangled .npy headers
 @pytest.mark.parametrize(("name", "content"), SOUND, ids=range(len(SOUND)))
 def test_mutations_give_a_cloud_or_our_error(read, name, content):
     chance = random.Random(0)

@@ -72,7 +72,7 @@ def test_a_truncated_file_names_both_counts(data, tmp_path, name, expected):
 
 
 @pytest.mark.parametrize("name", ["simple1_1.las", "autzen_trim.laz"])
-@pytest.mark.parametrize("count", [4_000_000_000, 100])
+@pytest.mark.parametrize("count", [4_000_000_000, 100, 0])
 def test_a_wrong_las_count_is_refused(data, tmp_path, name, count):
     whole = (data / "las" / name).read_bytes()
     (tmp_path / name).write_bytes(whole[:107] + count.to_bytes(4, "little") + whole[111:])

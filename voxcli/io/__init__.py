@@ -59,7 +59,7 @@ def read_clouds(paths: Sequence[PathLike], reading: Reading) -> Cloud:
 def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     """One file in chunks of at most `rows` points (None: any size), and at least one chunk.
 
-    Fields, types and values do not depend on `rows`. A fault in the file may show only after the last chunk.
+    Fields, types and values do not depend on `rows`. A fault may show only after the last chunk.
     """
     path = os.fspath(path)
     entry = input_format(path, reading.format)
@@ -72,7 +72,7 @@ def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[
 
 
 def estimate_points(path: PathLike, reading: Reading) -> int | None:
-    """About how many points a file holds, from its header or its size. None for a pipe, which it would drain."""
+    """About how many points a file holds, from its header or its size. None for a pipe."""
     path = os.fspath(path)
     entry = input_format(path, reading.format)
     if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):

@@ -129,6 +129,10 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
         system = crs.from_records({vlr.record_id: bytes(vlr.record_data_bytes()) for vlr in stored})
         fields = LasFields(np.empty(0, dtype), header)
     features = (*XYZ, *(name for name in ("intensity", *COLOUR) if name in set(fields)))
+    if header.are_points_compressed and not points:
+        start = header.offset_to_point_data
+        if int.from_bytes(source.read_at(start, 8), "little", signed=True) - start > 8 + dtype.itemsize:
+            raise overlong(0, "compressed points")
     if header.are_points_compressed and points:
         blocks = _decompress(source, header, rows)
     else:

@@ -7,6 +7,7 @@ import csv
 import io
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,9 @@ SAMPLE_LINES = 1000
 _BLOCK_CHARACTERS = 1 << 21
 _MAX_LINE = 1 << 20
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "none", "-nan(ind)", "1.#qnan", "-1.#ind"})
+
+# A spreadsheet's #DIV/0! or ####, and a point named #12, start a row and no comment.
+COMMENT = re.compile(r'^(\s*"?)(?:/{2,}|%|(?!#(?:N/A|[A-Z/0]+[!?]|(?:#+|\d+)"?[,;\t|]))#+)\s*')
 
 
 def refuse_wide_text(source: Source) -> None:
@@ -186,7 +190,7 @@ class Rows:
         complete = 0
         for position, line in enumerate(lines):
             cells = split(line.strip("\x1a\ufeff"), self.separator)
-            if not any(cells) or (cells[0].startswith(("#", "//")) and not is_missing(cells[0])):
+            if not any(cells) or self._is_comment(line, cells):
                 continue
             while len(cells) > len(self.types) and not cells[-1]:
                 cells.pop()
@@ -204,6 +208,10 @@ class Rows:
                 for column, cell in enumerate(cells)
                 if self.types[column] is not None
             )
+
+    def _is_comment(self, line: str, cells: list[str]) -> bool:
+        named_point = self.types[0] is None and len(cells) == len(self.types)
+        return bool(COMMENT.match(line)) and not named_point
 
     def _value(self, cell: str, column: int, number: int) -> float | int:
         stored: Any = self.types[column]

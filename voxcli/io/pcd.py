@@ -132,7 +132,7 @@ def _packed_colour(name: str, dtype: np.dtype[Any]) -> bool:
 def _unpack_colour(cloud: Cloud) -> Cloud:
     fields: dict[str, NDArray[Any]] = {}
     for name, values in cloud.fields.items():
-        if _packed_colour(name, values.dtype) and not set(SHIFTS) & {*fields, *set(cloud.names) - {"alpha"}}:
+        if _packed_colour(name, values.dtype) and not set(COLOUR) & {*fields, *cloud.names}:
             channels = (*COLOUR, "alpha") if name == "rgba" and "alpha" not in cloud.names else COLOUR
             fields.update({one: (values.view(np.uint32) >> SHIFTS[one]).astype(np.uint8) for one in channels})
         else:

@@ -103,10 +103,8 @@ def _parser(layout: Layout, reading: Reading, kind: str) -> tuple[Rows, tuple[st
             _check_unnamed(columns, numeric)
     axes = [names.index(axis) for axis in XYZ]
     types = [_parsed_type(columns[n], n in axes) if numeric[n] or n in axes else None for n in range(width)]
-    words = [
-        name for n, name in enumerate(names) if types[n] is None and columns[n] and (not header or header[n])
-    ]
-    warnings = (f"the columns {', '.join(words)} hold no numbers and are left out",) if words else ()
+    words = [name for n, name in enumerate(names) if types[n] is None and (not header or header[n])]
+    warnings = (f"the columns {', '.join(words)} start with no numbers and are left out",) if words else ()
     return Rows(names, types, layout.separator, layout.decimal_comma, axes), warnings
 
 

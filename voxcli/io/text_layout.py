@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from voxcli.cloud import XYZ
 from voxcli.errors import DataError
-from voxcli.io.lines import is_missing, split, to_float
+from voxcli.io.lines import COMMENT, is_missing, split, to_float
 from voxcli.meanings import is_categorical, is_measured, meaning
 
 _SEPARATORS = (";", "\t", "|", ",", None)
@@ -31,7 +31,6 @@ _AXES = {
     "z": ("z", "elevation", "elev", "altitude", "alt", "height", "points2", "posz", "positionz", "zcoord"),
 }
 _UNIT = re.compile(r"\s*[(\[][^()\[\]]*[)\]]$")
-_COMMENT = re.compile(r'^(\s*"?)(//|#+|%)\s*')
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -53,7 +52,7 @@ def is_number(cell: str) -> bool:
 
 
 def _is_point(line: str, cells: Sequence[str]) -> bool:
-    return sum(map(is_number, cells)) >= 3 and not _COMMENT.match(line)
+    return sum(map(is_number, cells)) >= 3 and not COMMENT.match(line)
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -66,6 +65,10 @@ def detect(lines: Sequence[str]) -> Layout:
     separator = _separator(lines)
     rows = [split(line, separator) for line in lines]
     points = [number for number, cells in enumerate(rows) if _is_point(lines[number], cells)]
+    # A title may hold numbers too, such as a date.
+    named = next((number for number, cells in enumerate(rows[:50]) if _names_axes(cells)), 0)
+    if not any(all(map(is_number, _trimmed(rows[number]))) for number in points if number < named):
+        points = [number for number in points if number >= named]
     first = points[0] if points else len(rows)
     header, count = _preamble(lines[:first], separator, [_trimmed(rows[number]) for number in points])
     if not points and header is None and count != 0:
@@ -80,12 +83,25 @@ def detect(lines: Sequence[str]) -> Layout:
     # Whatever lies between the header and the first whole point is a point too, and must not vanish.
     while first and _is_broken_point(lines[first - 1], rows[first - 1], width, header is not None):
         first -= 1
+    first = min(first, _first_under_header(lines[:first], separator))
     return Layout(separator, _decimal_comma(sample, separator), first, header, count, sample)
+
+
+def _first_under_header(lines: Sequence[str], separator: str | None) -> int:
+    """Under a header, only comments, a count and a row of units are no points."""
+    under = False
+    for number, line in enumerate(lines):
+        cells = _trimmed(split(COMMENT.sub(r"\1", line), separator))
+        aside = COMMENT.match(line) or (len(cells) == 1 and cells[0].isdecimal())
+        if under and not aside and any(re.match(r"\W*\d", cell) for cell in cells):
+            return number
+        under = under or _names_axes(cells)
+    return len(lines)
 
 
 def _is_broken_point(line: str, cells: list[str], width: int, under_header: bool) -> bool:
     numbers = sum(map(is_number, cells))
-    if _COMMENT.match(line) or _names_axes(cells):
+    if COMMENT.match(line) or _names_axes(cells):
         return False
     if len(cells) == width:
         return numbers >= (1 if under_header else 2) or all(is_missing(cell) for cell in cells)
@@ -104,7 +120,7 @@ def _separator(lines: Sequence[str]) -> str | None:
         clean = sum(
             all(is_number(cell) and not cell.endswith(",") for cell in cells if cell) for cells in found
         )
-        named = any(_names_axes(split(_COMMENT.sub(r"\1", line), separator)) for line in some)
+        named = any(_names_axes(split(COMMENT.sub(r"\1", line), separator)) for line in some)
         return len(found) or named, clean
 
     best = max(_SEPARATORS, key=points)
@@ -122,7 +138,7 @@ def _preamble(
     width = max(map(len, points), default=0)
     header, count, unnamed = None, None, None
     for line in lines:
-        bare = _COMMENT.sub(r"\1", line)
+        bare = COMMENT.sub(r"\1", line)
         cells = _trimmed(split(bare, separator))
         if separator is None:
             cells = _trimmed(split(re.sub(r"\s+(?=[(\[])", "", bare), None))

@@ -107,6 +107,8 @@ def downsample(
 
 
 def thin_cloud(cloud: Cloud, request: Request, thinning: Thinning, backend: Backend, timer: Timer) -> Thinned:
+    # A config may bring settings that are only for `voxelize`.
+    request = dataclasses.replace(request, max_points=None, max_voxels=None, shuffle=None, dense=False)
     chosen, passed = select(cloud, request)
     rules = choose_rules(chosen, thinning.keep, thinning.rules)
     grouping = dataclasses.replace(request, where=None, scale=None, features=(), point_map=True, order="xyz")
