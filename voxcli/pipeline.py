@@ -11,6 +11,7 @@ from voxcli import backends
 from voxcli.backends import Backend
 from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
+from voxcli.georeference import crs_report, degree_warnings
 from voxcli.io import read_clouds
 from voxcli.io.atomic import check_output
 from voxcli.io.result import save
@@ -49,10 +50,14 @@ def voxelize_files(inputs: Sequence[str], output: str | None, settings: Settings
     if output is not None:
         save(result, output, overwrite=overwrite)
         timer.lap("write")
-    warnings = [*settings.warnings_for(cloud), *result.warnings]
+    warnings = [
+        *settings.warnings_for(cloud),
+        *result.warnings,
+        *degree_warnings(cloud, result.record.lattice.size),
+    ]
     report = make_report(inputs, output, result.record, backend, timer, warnings)
     report.update(voxels=len(result), most_points_in_a_voxel=int(result.counts.max(initial=0)))
-    return Outcome(cloud, result, report)
+    return Outcome(cloud, result, report | crs_report(cloud))
 
 
 def find_labels(field_or_file: str | None, cloud: Cloud) -> Labels:

@@ -40,7 +40,7 @@ def _flag(*declarations: str, help: str) -> Decorator:
     return click.option(*declarations, is_flag=True, default=None, help=help)
 
 
-def _all_of(*options: Decorator) -> Decorator:
+def all_of(*options: Decorator) -> Decorator:
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         for option in reversed(options):
             command = option(command)
@@ -52,10 +52,7 @@ def _all_of(*options: Decorator) -> Decorator:
 # Existence is left to the readers: a missing file is bad data (status 1), not bad usage.
 FILE = click.Path(allow_dash=True, readable=False)
 
-grid_options = _all_of(
-    click.option(
-        "--voxel-size", type=parse_numbers, metavar="S|SX,SY,SZ", help="Edge lengths, in the file's units."
-    ),
+placement_options = all_of(
     click.option(
         "--range",
         type=parse_numbers,
@@ -65,6 +62,14 @@ grid_options = _all_of(
     click.option(
         "--origin", type=parse_numbers, metavar="X,Y,Z", help="A corner of a fitted grid. Default: 0,0,0."
     ),
+    click.option("--dtype", type=choice(DTYPES), help="Working precision. Default: auto."),
+)
+
+grid_options = all_of(
+    click.option(
+        "--voxel-size", type=parse_numbers, metavar="S|SX,SY,SZ", help="Edge lengths, in the file's units."
+    ),
+    placement_options,
     click.option(
         "--preset",
         metavar="NAME",
@@ -72,17 +77,16 @@ grid_options = _all_of(
         help="Grid, caps and .bin layout of a model: see voxcli presets.",
     ),
     click.option("--config", type=FILE, help="The same from an OpenPCDet, MMDetection3D or TOML config."),
-    click.option("--dtype", type=choice(DTYPES), help="Working precision. Default: auto."),
 )
 
-reading_options = _all_of(
+reading_options = all_of(
     click.option("--format", metavar="NAME", help="The input's format, for a pipe (-) or an unusual suffix."),
     click.option(
         "--columns", type=parse_columns, metavar="N|NAME,...", help="Layout of a file with no header."
     ),
 )
 
-selection_options = _all_of(
+selection_options = all_of(
     click.option("--where", metavar="EXPR", help="Keep only points that pass, as in 'classification==2'."),
     click.option(
         "--scale",
@@ -93,43 +97,47 @@ selection_options = _all_of(
     ),
 )
 
-cap_options = _all_of(
+cap_options = all_of(
     click.option("--max-points", type=int, metavar="T", help="Hard mode: keep each voxel's first T points."),
     click.option("--max-voxels", type=int, metavar="V", help="Hard mode: keep the first V voxels."),
     _flag("--hard", help="Hard mode with the caps of the preset or config."),
     click.option("--shuffle", type=int, metavar="SEED", help="Shuffle the points first, as training does."),
 )
 
-reduce_options = _all_of(
-    click.option("--reduce", type=choice(REDUCTIONS), help="How a voxel's points combine. Default: sum."),
-    click.option(
-        "--features", type=parse_names, metavar="A,B,...", help="Fields to reduce. Default: x,y,z, the rest."
-    ),
+features_option = click.option(
+    "--features", type=parse_names, metavar="A,B,...", help="Fields to reduce. Default: x,y,z, the rest."
 )
 
-label_options = _all_of(
+reduce_options = all_of(
+    click.option("--reduce", type=choice(REDUCTIONS), help="How a voxel's points combine. Default: sum."),
+    features_option,
+)
+
+label_options = all_of(
     click.option("--labels", metavar="FIELD|FILE", help="Add a majority label per voxel."),
     click.option("--ignore-label", type=int, metavar="N", help="This label casts no vote."),
     click.option("--mixed-labels", type=choice(MIXED_LABELS), help="What a voxel of mixed labels gets."),
 )
 
-feature_options = _all_of(reduce_options, label_options)
+feature_options = all_of(reduce_options, label_options)
 
-array_options = _all_of(
+no_voxels_option = _flag("--no-voxels", help="Leave out hard mode's padded voxels array.")
+
+array_options = all_of(
     click.option("--order", type=choice(ORDERS), help="Column order of coords. Default: zyx."),
     _flag("--point-map", help="Also write point_to_voxel, each point's row."),
-    _flag("--no-voxels", help="Leave out hard mode's padded voxels array."),
+    no_voxels_option,
     _flag("--dense", help="Also write the dense [C, Z, Y, X] array."),
 )
 
-backend_options = _all_of(
+backend_options = all_of(
     click.option("--backend", metavar="NAME", help="auto (default), numpy, cpu, torch, cuda or ascend."),
     click.option("--device", metavar="NAME", help="The backend's device, such as cpu, cuda:1, mps or npu."),
     click.option("--threads", type=int, metavar="N", help="Default: every available core."),
 )
 
 # Everything that `settings.resolve` takes.
-voxelize_options = _all_of(
+voxelize_options = all_of(
     grid_options,
     reading_options,
     selection_options,

@@ -91,6 +91,7 @@ def print_report(report: Mapping[str, Any], extra: Mapping[str, object] | None =
         "dropped": format_dropped(report["dropped"]),
         "grid": format_grid(report["grid"]),
         "fields": ", ".join(report["fields"]),
+        **({"unit": f"{report['unit'] or 'not stated'} ({report['crs']})"} if report["crs"] else {}),
         **(extra or {}),
         "backend": f"{report['backend']} on {report['device']}, in {report['dtype']}",
         "peak memory": "unknown" if peak is None else format_bytes(peak),

@@ -12,8 +12,6 @@ from voxcli.errors import OutputError
 
 PathLike = str | os.PathLike[str]
 
-TEMPORARY_PREFIX = ".voxcli-"
-
 _FIXES = {
     errno.ENOSPC: "free some space or write to another disk",
     errno.EDQUOT: "free some space or write to another disk",
@@ -42,22 +40,33 @@ def _exists(path: PathLike) -> OutputError:
 
 
 @contextlib.contextmanager
-def atomic_write(path: PathLike, overwrite: bool) -> Iterator[BinaryIO]:
-    """A seekable file that takes the name `path` only if the block ends without an error."""
-    check_output(path, overwrite)
-    final = os.path.realpath(path)
-    temporary = os.path.join(os.path.dirname(final), f"{TEMPORARY_PREFIX}{os.urandom(8).hex()}.tmp")
+def writing(path: PathLike) -> Iterator[None]:
+    """Turns the system's errors into one that names `path` and the fix."""
     try:
-        with open(temporary, "x+b") as file:
-            yield file
-        if not overwrite and os.path.exists(final):  # another run finished first
-            raise _exists(path)
-        os.replace(temporary, final)
+        yield
     except OutputError:
         raise
     except OSError as error:
         fix = _FIXES.get(error.errno or 0, "check the folder and its permissions")
         raise OutputError(f"{path}: could not be written ({error.strerror or error}); {fix}") from error
+
+
+@contextlib.contextmanager
+def atomic_write(path: PathLike, overwrite: bool, scratch: str | None = None) -> Iterator[BinaryIO]:
+    """A seekable file that takes the name `path` only if the block ends without an error.
+
+    Until then it lies in `scratch`, a folder on the same disk, or else beside `path`.
+    """
+    check_output(path, overwrite)
+    final = os.path.realpath(path)
+    temporary = os.path.join(scratch or os.path.dirname(final), f".voxcli-{os.urandom(8).hex()}.tmp")
+    try:
+        with writing(path):
+            with open(temporary, "x+b") as file:
+                yield file
+            if not overwrite and os.path.exists(final):  # another run finished first
+                raise _exists(path)
+            os.replace(temporary, final)
     finally:
         with contextlib.suppress(OSError):
             os.unlink(temporary)

@@ -1,0 +1,105 @@
+"""A real Dask scheduler and a local S3 server, both on loopback."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from batches import counts, outputs, wait_until
+from support import VOXCLI
+
+
+@pytest.fixture
+def launch():
+    """Starts Python modules as processes, which end with the test."""
+    with contextlib.ExitStack() as stack:
+
+        def start(*arguments):
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            process = stack.enter_context(subprocess.Popen([sys.executable, "-m", *arguments], **quiet))
+            stack.callback(process.kill)
+            return process
+
+        yield start
+
+
+def test_a_cluster_that_loses_a_worker(cli, make_scans, launch):
+    distributed = pytest.importorskip("distributed")
+    make_scans(*(f"in/[{number}] é.bin" for number in range(150)), step=2)
+    batch = ["batch", "in", "--voxel-size", "0.2", "--json", "-o"]
+    cli(*batch, "clean")
+
+    local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+    launch("dask", "scheduler", "--port", "0", "--scheduler-file", "scheduler.json", *local)
+    wait_until(lambda: Path("scheduler.json").exists() and Path("scheduler.json").read_text().endswith("}"))
+    address = json.loads(Path("scheduler.json").read_text())["address"]
+    workers = [launch("dask", "worker", address, "--nthreads", "1", "--no-nanny", *local) for _ in range(2)]
+    with distributed.Client(address) as client:
+        client.wait_for_workers(2, timeout=120)
+
+    command = [*VOXCLI, *batch, "out", "--scheduler", address, "--backend", "numpy"]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE)
+    wait_until(lambda: len(list(Path("out").glob("*.npz"))) > 20)
+    workers[0].kill()
+    assert process.poll() is None
+    assert json.loads(process.communicate(timeout=300)[0])["done"] == 150
+    assert outputs("out") == outputs("clean")
+
+
+@pytest.fixture
+def s3(launch, monkeypatch):
+    s3fs = pytest.importorskip("s3fs")
+    pytest.importorskip("moto")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch("moto.server", "-H", "127.0.0.1", "-p", str(port))
+
+    def listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    wait_until(listening)
+    settings = {
+        "ENDPOINT_URL": f"http://127.0.0.1:{port}",
+        "DEFAULT_REGION": "us-east-1",
+        "EC2_METADATA_DISABLED": "true",
+    }
+    for name, value in {**settings, "ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test"}.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    s3fs.S3FileSystem.clear_instance_cache()
+    system = s3fs.S3FileSystem(use_listings_cache=False)
+    system.mkdir("scans")
+    return system
+
+
+def test_inputs_and_outputs_on_s3(cli, make_scans, s3):
+    names = ["in/a.bin", "in/x [1]/ü b.bin", "in/c.bin", "in/d.bin"]
+    make_scans(*names)
+    for name in names:
+        s3.put_file(name, f"scans/{name}")
+    batch = ("batch", "--voxel-size", 0.5, "--jobs", 1, "--json", "-o")
+    cli(*batch, "clean", "in")
+    clean = outputs("clean")
+
+    shares = [
+        counts(cli(*batch, "s3://scans/in/out", "s3://scans/in", "--shard", f"{shard}/2"))[0]
+        for shard in (0, 1)
+    ]
+    assert sum(shares) == 4 and all(shares)
+    assert {name: s3.cat_file(f"scans/in/out/{name}") for name in clean} == clean
+    rows = s3.cat_file("scans/in/out/manifest.jsonl").splitlines()
+    assert [json.loads(row)["output"] for row in rows] == sorted(clean)
+
+    s3.pipe_file("scans/in/a.bin", b"\1" * 1001)
+    ran = cli(*batch, "s3://scans/in/out", "s3://scans/in")
+    assert counts(ran) == (0, 3, 1) and "s3://scans/in/a.bin: " in ran.err
+
+    assert counts(cli(*batch, "local", "s3://scans/in/[cd].bin")) == (2, 0, 0)
+    assert outputs("local") == {name: clean[name] for name in ("c.npz", "d.npz")}
+    ran = cli(*batch, "s3://no-such-bucket/out", "in")
+    assert ran.status == 1 and "no-such-bucket" in ran.err and "unexpected" not in ran.err
+    assert not os.path.exists("s3:")

@@ -1,0 +1,125 @@
+"""Real processes that are killed, interrupted or starved of disk, and the resume that follows."""
+
+import contextlib
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from batches import counts, manifest, outputs, wait_until
+from support import VOXCLI
+
+from voxcli.batch.pools import LocalPool, spread
+
+psutil = pytest.importorskip("psutil")
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+
+FILES = 120
+# The reference backend is slow enough to be caught at work.
+BATCH = ["batch", "in", "--voxel-size", "0.2", "--backend", "numpy", "--jobs", "2", "--json", "-o"]
+
+
+@pytest.fixture
+def clean(cli, make_scans):
+    """The outputs of a run that nothing disturbs."""
+    make_scans(*(f"in/é {number % 3}/[{number}].bin" for number in range(FILES)), step=2)
+    assert counts(cli(*BATCH, "clean", "--backend", "auto")) == (FILES, 0, 0)
+    return outputs("clean")
+
+
+def start(*more, prepare=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(
+        [*VOXCLI, *BATCH, "out", *more], start_new_session=True, preexec_fn=prepare, **pipes
+    )
+
+
+def finished():
+    return [name for folder in Path("out").glob("é*") for name in os.listdir(folder)]
+
+
+def workers_once_busy(process, moment):
+    wait_until(lambda: len(finished()) >= moment)
+    return [
+        child for child in psutil.Process(process.pid).children() if "spawn_main" in " ".join(child.cmdline())
+    ]
+
+
+def check_resume(cli, clean):
+    assert all(data == clean[name] for name, data in outputs("out").items() if not name.startswith("."))
+    done, skipped, failed = counts(cli(*BATCH, "out"))
+    assert (done + skipped, failed) == (FILES, 0)
+    assert outputs("out") == clean
+    assert [row["output"] for row in manifest("out")] == sorted(clean)
+
+
+def is_gone(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def test_kill_9_of_the_parent(cli, clean):
+    for moment in sorted(random.Random(0).sample(range(1, 70), 3)):
+        process = start()
+        workers = workers_once_busy(process, max(moment, len(finished()) + 1))
+        process.kill()
+        process.communicate()
+        assert workers and wait_until(lambda workers=workers: all(map(is_gone, workers)))
+    assert len(finished()) < FILES
+    check_resume(cli, clean)
+
+
+def test_kill_9_of_a_worker(cli, clean):
+    process = start()
+    workers_once_busy(process, random.Random(1).randrange(1, 50))[0].kill()
+    assert json.loads(process.communicate()[0])["done"] == FILES
+    assert outputs("out") == clean
+
+
+def test_ctrl_c(cli, clean):
+    process = start()
+    workers_once_busy(process, 35)
+    os.killpg(process.pid, signal.SIGINT)
+    errors = process.communicate()[1]
+    assert process.returncode == 130 and "interrupted" in errors and "Traceback" not in errors
+    assert set(outputs("out")) < set(clean)
+    check_resume(cli, clean)
+
+
+def test_a_disk_that_takes_no_more(cli, clean):
+    import resource
+
+    process = start(prepare=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)))
+    errors = process.communicate()[1]
+    assert process.returncode == 1 and "could not be written" in errors and "Traceback" not in errors
+    assert not outputs("out")
+    check_resume(cli, clean)
+
+
+@pytest.mark.parametrize("shards", [("0/1", "0/1"), ("0/2", "1/2")])
+def test_two_runs_at_once_on_one_folder(cli, clean, shards):
+    for process in [start("--shard", shard) for shard in shards]:
+        assert json.loads(process.communicate()[0])["failed"] == 0
+    assert outputs("out") == clean
+    assert [row["output"] for row in manifest("out")] == sorted(clean)
+
+
+def test_an_item_that_always_kills_its_worker_costs_only_itself(tmp_path, monkeypatch):
+    (tmp_path / "deadly.py").write_text(
+        "import os\ndef work(items):\n    return os._exit(9) if 5 in items else items\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    from deadly import work
+
+    with contextlib.closing(LocalPool(2)) as pool:
+        results = [
+            item
+            for chunk in spread(pool, work, range(40), lambda _: 1, lambda item: [-item])
+            for item in chunk
+        ]
+    assert sorted(results) == [-5, *range(5), *range(6, 40)]

@@ -1,0 +1,196 @@
+"""From folders, globs and lists to the clouds of a dataset."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from voxcli.batch import storage
+from voxcli.batch.storage import Stamp
+from voxcli.errors import DataError, UsageError
+from voxcli.io.formats import FORMATS, suffix_of
+from voxcli.io.result import is_result
+
+
+class Input(NamedTuple):
+    location: str  # an absolute path, or a URL
+    relative: str  # its place in the dataset's tree, with / between folders
+    stamp: Stamp | None  # None if it is missing
+
+
+class Dataset(NamedTuple):
+    inputs: list[Input]
+    warnings: list[str]
+    neighbours: Mapping[str, Stamp]  # every remote file that was seen, since asking again is slow
+
+
+def read_list(path: str) -> list[str]:
+    """The lines of `--files-from`. A relative path starts from the working folder, or else the list's."""
+    try:
+        with open(
+            sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", errors="surrogateescape"
+        ) as file:
+            lines = [line.strip() for line in file]
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read ({error.strerror}); check the path") from error
+    names = [re.sub(r'^"(.*)"$', r"\1", line) for line in lines if line and not line.startswith("#")]
+    beside = [os.path.join(os.path.dirname(path), name) for name in names]
+    return [
+        near if not os.path.exists(name) and os.path.exists(near) else name
+        for name, near in zip(names, beside, strict=True)
+    ]
+
+
+def find_inputs(
+    arguments: Sequence[str], output: str | None = None, outputs: Collection[str] = ()
+) -> Dataset:
+    """The clouds that `arguments` name, sorted.
+
+    Searches leave out the folder `output` unless they start inside it, and the known `outputs` in any case.
+    """
+    if not arguments:
+        raise UsageError("there is no input; give a folder, a glob, files or --files-from")
+    if "-" in arguments:
+        raise UsageError(
+            "standard input cannot be one of many clouds; use --files-from - for a list of names"
+        )
+    found: set[str] = set()
+    roots: set[str] = set()
+    neighbours: dict[str, Stamp] = {}
+    passed_over: list[str] = []
+    for argument in arguments:
+        root, files, searched = _expand(storage.absolute(argument), output, neighbours)
+        if searched:
+            files = [file for file in files if file not in outputs and not _is_by_product(file)]
+            if searched == "folder":
+                files = _clouds_among(files, passed_over)
+            if not files:
+                raise DataError(
+                    f"{argument}: holds no point cloud; check the path, or name the files with a glob"
+                )
+        found.update(files)
+        roots.add(root)
+    depth = _shared_depth(roots)
+    inputs = [
+        Input(file, "/".join(_parts(file)[depth:]), neighbours.get(file) or storage.stamp(file))
+        for file in sorted(found)
+    ]
+    warnings = (
+        [
+            f"passed over {len(passed_over):,} .txt files beside other clouds, such as {min(passed_over)}; "
+            "if they are clouds, name them with a glob"
+        ]
+        if passed_over
+        else []
+    )
+    return Dataset(inputs, warnings, neighbours)
+
+
+def _expand(
+    location: str, output: str | None, neighbours: dict[str, Stamp]
+) -> tuple[str, list[str], str | None]:
+    """The folder that is mirrored, the files, and the kind of search that found them, if any."""
+    remote, fixed = storage.is_url(location), os.path.dirname(re.split(r"[*?[]", location)[0])
+    if remote:
+        listed = storage.list_remote(location)
+        neighbours.update(listed)
+        is_file, is_folder = location in listed, bool(listed) and location not in listed
+    else:
+        is_file, is_folder = os.path.isfile(location), os.path.isdir(location)
+    if is_folder:
+        files = list(listed) if remote else list(_walk(location, output, set()))
+        return location, _visible(files, location, output), "folder"
+    if is_file or not re.search(r"[*?[]", location):
+        return os.path.dirname(location), [location], None
+    if remote:
+        with storage.remote(location) as (system, pattern):
+            details = system.glob(pattern, detail=True)
+        start = location.removesuffix(pattern)
+        matches = {
+            start + name: storage.remote_stamp(entry)
+            for name, entry in details.items()
+            if entry["type"] == "file"
+        }
+        neighbours.update(matches)
+        return fixed, _visible(list(matches), fixed, output), "glob"
+    # Folders that exist are taken literally, whatever brackets their names hold.
+    fixed = location
+    while not os.path.isdir(fixed):
+        fixed = os.path.dirname(fixed)
+    files = []
+    for match in glob.glob(glob.escape(fixed) + location.removeprefix(fixed), recursive=True):
+        files += _clouds_among(list(_walk(match, output, set())), []) if os.path.isdir(match) else [match]
+    return fixed, _visible(files, fixed, output), "glob"
+
+
+def _walk(folder: str, output: str | None, above: set[str]) -> Iterator[str]:
+    """Follows links, since datasets are often put together with them."""
+    real = os.path.realpath(folder)
+    if real in above or (above and output is not None and real == os.path.realpath(output)):
+        return
+    try:
+        entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
+    except OSError as error:
+        raise DataError(f"{folder}: cannot be listed ({error.strerror}); check its permissions") from error
+    for entry in entries:
+        yield from _walk(entry.path, output, above | {real}) if entry.is_dir() else (entry.path,)
+
+
+def _visible(files: list[str], root: str, output: str | None) -> list[str]:
+    """Less hidden files, and less those in an output folder below `root`."""
+    depth = len(_parts(root))
+    fenced = _parts(output) if output is not None and len(_parts(output)) > depth else None
+    return [
+        file
+        for file, parts in zip(files, map(_parts, files), strict=True)
+        if not any(part.startswith(".") for part in parts[depth:])
+        and not (fenced and parts[: len(fenced)] == fenced)
+    ]
+
+
+def _is_by_product(file: str) -> bool:
+    """Labels and voxcli's own files, some of which have a cloud's suffix."""
+    if file.endswith(
+        ("_lidarseg.bin", ".label", "manifest.jsonl", ".point_to_voxel.npy", ".source_rows.npy")
+    ):
+        return True
+    return suffix_of(file) == "npz" and not storage.is_url(file) and is_result(file)
+
+
+def _clouds_among(files: list[str], passed_over: list[str]) -> list[str]:
+    """Datasets keep calibration, poses and boxes in .txt files, and some would pass for clouds."""
+    clouds = [file for file in files if suffix_of(file) in FORMATS and suffix_of(file) != "txt"]
+    texts = [file for file in files if suffix_of(file) == "txt"]
+    if clouds:
+        passed_over += texts
+    return clouds or texts
+
+
+def _parts(location: str) -> list[str]:
+    return [part for part in location.replace(os.sep, "/").split("/") if part]
+
+
+def _shared_depth(roots: Collection[str]) -> int:
+    depth = 0
+    for level in zip(*map(_parts, roots), strict=False):
+        if len(set(level)) > 1:
+            break
+        depth += 1
+    if not depth and any(map(storage.is_url, roots)):
+        raise UsageError("the inputs are in different kinds of storage; run one batch for each")
+    return depth
+
+
+def find_labels(location: str, neighbours: Mapping[str, Stamp]) -> tuple[str, Stamp] | None:
+    """For velodyne/NAME.bin, SemanticKITTI's labels/NAME.label, or else NAME.label beside the scan."""
+    folder, name = os.path.split(os.path.splitext(location)[0] + ".label")
+    for candidate in (storage.join(os.path.dirname(folder), f"labels/{name}"), storage.join(folder, name)):
+        # A listing of velodyne/ alone has not seen labels/.
+        ask = not storage.is_url(location) or folder.endswith("/velodyne")
+        if found := neighbours.get(candidate) or (storage.stamp(candidate) if ask else None):
+            return candidate, found
+    return None

@@ -1,0 +1,131 @@
+"""`manifest.jsonl`: a row for each file, which is both the batch's log and what a resumed run goes by."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from filelock import FileLock
+
+from voxcli.batch import storage
+from voxcli.errors import DataError, OutputError
+from voxcli.io.atomic import atomic_write, writing
+
+NAME = "manifest.jsonl"
+FORMAT_VERSION = 1
+
+Row = dict[str, Any]
+
+
+def open_manifest(folder: str) -> LocalManifest | RemoteManifest:
+    return RemoteManifest(folder) if storage.is_url(folder) else LocalManifest(folder)
+
+
+def _parse(name: str, lines: Iterable[bytes]) -> Iterator[Row]:
+    for line in lines:
+        try:
+            row = json.loads(line)
+        except ValueError:
+            continue  # a killed run leaves half a line, and its file is simply checked again
+        if not isinstance(row, dict) or not {"format_version", "output", "status"} <= row.keys():
+            raise DataError(f"{name}: is no voxcli manifest; move it away, or write to another folder")
+        if row["format_version"] > FORMAT_VERSION:
+            raise DataError(
+                f"{name}: has format version {row['format_version']}, from a newer voxcli; upgrade"
+            )
+        yield row
+
+
+def _encode(rows: Iterable[Row]) -> bytes:
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+def _by_output(rows: Iterable[Row]) -> dict[str, Row]:
+    """The last row of each output, in the outputs' order."""
+    return dict(sorted({row["output"]: row for row in rows}.items()))
+
+
+class LocalManifest:
+    """Runs that share a folder append under a lock, and each tidies the file when it ends."""
+
+    def __init__(self, folder: str) -> None:
+        self._path = os.path.join(folder, NAME)
+        self._lock_path = os.path.join(folder, ".manifest.lock")
+
+    def read(self) -> dict[str, Row]:
+        try:
+            with open(self._path, "rb") as file:
+                return _by_output(_parse(self._path, file))
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except OSError as error:
+            raise DataError(
+                f"{self._path}: cannot be read ({error.strerror}); check its permissions"
+            ) from error
+
+    def add(self, rows: Sequence[Row]) -> None:
+        with writing(self._path), FileLock(self._lock_path), open(self._path, "a+b") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
+            file.write((b"" if file.read(1) in (b"", b"\n") else b"\n") + _encode(rows))
+
+    def tidy(self, scratch: str | None) -> None:
+        with writing(self._path), FileLock(self._lock_path), atomic_write(self._path, True, scratch) as file:
+            file.write(_encode(self.read().values()))
+
+
+class RemoteManifest:
+    """An object store can neither append nor lock. Rows go into parts that never change once written, and
+    the manifest is rebuilt from them; a part is deleted only once a newer one holds its rows."""
+
+    _FLUSH_SECONDS = 10
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._waiting: list[Row] = []
+        self._flushed = time.monotonic()
+
+    def read(self) -> dict[str, Row]:
+        with storage.remote(self._folder) as (system, path):
+            return self._read(system, path)[1]
+
+    def _read(self, system: Any, path: str) -> tuple[list[str], dict[str, Row]]:
+        while True:
+            parts = system.find(f"{path}/.manifest")
+            names = parts or system.find(f"{path}/{NAME}")
+            with contextlib.suppress(FileNotFoundError):  # another run has merged the parts: look again
+                rows = [row for name in names for row in _parse(name, system.cat_file(name).splitlines())]
+                return parts, _by_output(sorted(rows, key=lambda row: row["finished"]))
+
+    def add(self, rows: Sequence[Row]) -> None:
+        self._waiting += rows
+        if time.monotonic() - self._flushed > self._FLUSH_SECONDS:
+            with storage.remote(self._folder, OutputError) as (system, path):
+                self._flush(system, path)
+
+    def _flush(self, system: Any, path: str) -> None:
+        if not system.find(f"{path}/.manifest"):  # a folder copied without its hidden files
+            self._waiting[:0] = self._read(system, path)[1].values()
+        self._write_part(system, path, self._waiting)
+        self._waiting, self._flushed = [], time.monotonic()
+
+    @staticmethod
+    def _write_part(system: Any, path: str, rows: Iterable[Row]) -> None:
+        system.makedirs(f"{path}/.manifest", exist_ok=True)
+        system.pipe_file(f"{path}/.manifest/{os.urandom(8).hex()}.jsonl", _encode(rows))
+
+    def tidy(self, scratch: str | None) -> None:
+        with storage.remote(self._folder, OutputError) as (system, path):
+            self._flush(system, path)
+            parts, rows = self._read(system, path)
+            self._write_part(system, path, rows.values())
+            for part in parts:
+                with contextlib.suppress(FileNotFoundError):
+                    system.rm_file(part)
+            written = None
+            while rows != written:  # a shard that ended meanwhile must not lose its rows to this write
+                system.pipe_file(f"{path}/{NAME}", _encode(rows.values()))
+                written, rows = rows, self._read(system, path)[1]

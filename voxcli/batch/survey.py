@@ -1,0 +1,204 @@
+"""What candidate grids and their caps would do to a dataset."""
+
+from __future__ import annotations
+
+import bisect
+import collections
+import contextlib
+import dataclasses
+import functools
+import itertools
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli import backends
+from voxcli.batch import storage
+from voxcli.batch.inputs import Input
+from voxcli.batch.pools import WORKER_DIED, Pool, spread
+from voxcli.batch.run import fold_warnings
+from voxcli.batch.worker import describe
+from voxcli.cloud import Cloud
+from voxcli.io import read_clouds
+from voxcli.request import MAX_POINTS
+from voxcli.settings import Settings
+from voxcli.timing import Timer
+from voxcli.voxelizer import voxelize_cloud
+
+# The suggested caps may each drop one point in this many.
+_ONE_IN = 1000
+# A result's headers and `meta`.
+_FILE_OVERHEAD = 3000
+
+
+@dataclass
+class _Tally:
+    """What one grid does to some files."""
+
+    points: collections.Counter[str] = field(
+        default_factory=collections.Counter
+    )  # in all, and dropped by cause
+    voxels_per_scan: collections.Counter[int] = field(default_factory=collections.Counter)
+    points_per_voxel: collections.Counter[int] = field(default_factory=collections.Counter)
+    # Entry k sums the points of each scan's k-th voxel, in order of first appearance: what `max_voxels` cuts.
+    points_by_row: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    output_bytes: int = 0
+    warnings: list[tuple[str, Sequence[str]]] = field(default_factory=list)
+
+    def add(self, other: _Tally) -> None:
+        self.points.update(other.points)
+        self.voxels_per_scan.update(other.voxels_per_scan)
+        self.points_per_voxel.update(other.points_per_voxel)
+        shorter, longer = sorted((self.points_by_row, other.points_by_row), key=len)
+        self.points_by_row = longer.copy()
+        self.points_by_row[: len(shorter)] += shorter
+        self.output_bytes += other.output_bytes
+        self.warnings += other.warnings
+
+
+def _measure(source: str, cloud: Cloud, settings: Settings) -> _Tally:
+    asked = settings.request
+    uncapped = dataclasses.replace(asked, features=(), max_points=None, max_voxels=MAX_POINTS, dense=False)
+    result = voxelize_cloud(cloud, uncapped, backends.shared(asked.backend, asked.device), Timer())
+    counts = result.counts.astype(np.int64)
+    offered = counts[: asked.max_voxels]
+    dropped = result.record.dropped._replace(
+        max_voxels=int(counts.sum() - offered.sum()),
+        max_points=int(np.maximum(offered - (asked.max_points or MAX_POINTS), 0).sum()),
+    )
+    feature_bytes = len(cloud.feature_names(asked.features)) * result.features.itemsize
+    row_bytes = 16 + feature_bytes * (1 + (asked.max_points or 0) * asked.padded)
+    sizes, voxels = np.unique(counts, return_counts=True)
+    warnings = [
+        text.replace(cloud.source, source) for text in (*settings.warnings_for(cloud), *result.warnings)
+    ]
+    return _Tally(
+        collections.Counter(all=len(cloud), **dropped._asdict()),
+        collections.Counter([len(counts)]),
+        collections.Counter(dict(zip(sizes.tolist(), voxels.tolist(), strict=True))),
+        counts,
+        len(offered) * row_bytes + _FILE_OVERHEAD,
+        [(source, warnings)] if warnings else [],
+    )
+
+
+# How many files were tried, a tally for each candidate, and each failed file's error.
+_Findings = tuple[int, list[_Tally], dict[str, str]]
+
+
+def _measure_files(candidates: Sequence[Settings], inputs: Sequence[Input]) -> _Findings:
+    tallies, failures = [_Tally() for _ in candidates], {}
+    for source, *_ in inputs:
+        try:
+            with storage.local_copy(source) as path:
+                clouds = {
+                    reading: read_clouds([path], reading) for reading in {each.reading for each in candidates}
+                }
+                found = [_measure(source, clouds[each.reading], each) for each in candidates]
+        except Exception as error:
+            failures[source] = describe(error, source)
+        else:
+            for tally, more in zip(tallies, found, strict=True):
+                tally.add(more)
+    return len(inputs), tallies, failures
+
+
+def choose_sample(inputs: Sequence[Input], count: int | None) -> Sequence[Input]:
+    """Seeded, so that a survey repeats."""
+    return inputs if count is None or count >= len(inputs) else sorted(random.Random(0).sample(inputs, count))
+
+
+def survey(
+    inputs: Sequence[Input],
+    dataset_files: int,
+    candidates: Mapping[str, Settings],
+    pool: Pool,
+    progress: Callable[[int], None],
+) -> dict[str, Any]:
+    """Measure `inputs`, which stand for `dataset_files` files, and close `pool`."""
+    tallies, failures = [_Tally() for _ in candidates], {}
+    with contextlib.closing(pool):
+        for tried, found, failed in spread(
+            pool,
+            functools.partial(_measure_files, list(candidates.values())),
+            inputs,
+            lambda source: storage.size_of(source.stamp),
+            lambda source: (1, [], {source.location: f"{source.location}: {WORKER_DIED}"}),
+        ):
+            for tally, more in zip(tallies, found, strict=False):
+                tally.add(more)
+            failures.update(failed)
+            progress(tried)
+    surveyed = len(inputs) - len(failures)
+    return {
+        "files": dataset_files,
+        "surveyed": surveyed,
+        "failed": len(failures),
+        "failures": [{"input": source, "error": error} for source, error in sorted(failures.items())],
+        "grids": [
+            _describe_grid(name, settings, tally, dataset_files / surveyed)
+            for (name, settings), tally in zip(candidates.items(), tallies, strict=True)
+            if surveyed
+        ],
+        "warnings": fold_warnings(warning for tally in tallies for warning in tally.warnings),
+    }
+
+
+def _describe_grid(name: str, settings: Settings, tally: _Tally, scale: float) -> dict[str, Any]:
+    request, dropped = settings.request, dict(tally.points)
+    points = dropped.pop("all")
+    return {
+        "name": name,
+        "voxel_size": request.grid.voxel_size,
+        "range": request.grid.range,
+        "max_points": request.max_points,
+        "max_voxels": request.max_voxels,
+        "points": points,
+        "dropped": dropped,
+        "out_of_range_share": dropped["out_of_range"] / max(points, 1),
+        "voxels_per_scan": _distribution(tally.voxels_per_scan, _even_edges),
+        "points_per_voxel": _distribution(tally.points_per_voxel, _doubling_edges),
+        "suggested": _smallest_caps(tally),
+        "output_bytes": round(tally.output_bytes * scale),
+    }
+
+
+def _even_edges(lowest: int, highest: int) -> list[int]:
+    step = (highest - lowest) // 8 + 1
+    return list(range(lowest, highest + step + 1, step))
+
+
+def _doubling_edges(lowest: int, highest: int) -> list[int]:
+    return [1 << power for power in range(max(lowest, 1).bit_length() - 1, highest.bit_length() + 1)]
+
+
+def _distribution(
+    frequencies: Mapping[int, int], edges_for: Callable[[int, int], list[int]]
+) -> dict[str, Any]:
+    """Percentiles are by nearest rank, so each is a value that occurs."""
+    if not frequencies:
+        return {"median": 0, "p99": 0, "max": 0, "histogram": []}
+    values, weights = np.array(sorted(frequencies.items())).T
+    below = np.cumsum(weights)
+    median, p99 = (int(values[np.searchsorted(below * 100, below[-1] * percent)]) for percent in (50, 99))
+    edges = edges_for(int(values[0]), int(values[-1]))
+    histogram = [
+        {"from": low, "to": high - 1, "count": int(weights[(values >= low) & (values < high)].sum())}
+        for low, high in itertools.pairwise(edges)
+    ]
+    return {"median": median, "p99": p99, "max": int(values[-1]), "histogram": histogram}
+
+
+def _smallest_caps(tally: _Tally) -> dict[str, int]:
+    """Each cap, used alone, keeps 99.9% of the points in range."""
+    kept_by_cap = np.cumsum(tally.points_by_row)
+    in_range = int(kept_by_cap[-1]) if len(kept_by_cap) else 0
+    needed = in_range - in_range // _ONE_IN
+    sizes, voxels = np.array(list(tally.points_per_voxel.items()), np.int64).reshape(-1, 2).T
+    caps = range(1, int(sizes.max(initial=1)) + 1)
+    max_points = caps[bisect.bisect_left(caps, needed, key=lambda cap: int(np.minimum(sizes, cap) @ voxels))]
+    return {"max_points": max_points, "max_voxels": int(np.searchsorted(kept_by_cap, needed)) + 1}

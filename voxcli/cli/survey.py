@@ -1,0 +1,141 @@
+"""`voxcli survey`."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from voxcli.cli import datasets, options
+from voxcli.cli.messages import print_json, print_warnings
+from voxcli.errors import UsageError
+from voxcli.lists import parse_numbers
+
+if TYPE_CHECKING:
+    from voxcli.settings import Settings
+
+_BAR_WIDTH = 36
+
+
+@click.command("survey")
+@datasets.dataset_options
+@click.option("--sample", type=click.IntRange(min=1), metavar="N", help="Look at N files, chosen at random.")
+@click.option(
+    "--voxel-size",
+    "sizes",
+    multiple=True,
+    type=parse_numbers,
+    metavar="S|SX,SY,SZ",
+    help="A candidate; repeat it to compare.",
+)
+@click.option("--preset", "presets", multiple=True, metavar="NAME", help="Likewise, with its caps.")
+@click.option("--config", "configs", multiple=True, type=options.FILE, help="Likewise, with its caps.")
+@options.placement_options
+@options.reading_options
+@options.selection_options
+@options.features_option
+@options.cap_options
+@options.no_voxels_option
+@options.backend_options
+@options.json_option
+def command(
+    inputs: tuple[str, ...],
+    files_from: str | None,
+    jobs: int | None,
+    sample: int | None,
+    as_json: bool,
+    **flags: Any,
+) -> int:
+    """Show what grids and their caps would do to a dataset.
+
+    It writes no voxels. INPUT is a folder, a quoted glob or a file.
+
+    \b
+    Examples:
+      voxcli survey kitti/velodyne --preset kitti-second --preset kitti-pointpillars --sample 500
+      voxcli survey scans --voxel-size 0.1 --voxel-size 0.2 --range -50,-50,-4,50,50,2
+    """
+    from voxcli.batch.inputs import find_inputs
+    from voxcli.batch.pools import LocalPool
+    from voxcli.batch.survey import choose_sample, survey
+
+    candidates = _candidates(flags)
+    dataset = find_inputs(datasets.named_inputs(inputs, files_from))
+    chosen = choose_sample(dataset.inputs, sample)
+    workers = datasets.count_workers(jobs, len(chosen))
+    candidates = {name: datasets.for_one_of(workers, settings) for name, settings in candidates.items()}
+    with datasets.file_progress(len(chosen)) as progress:
+        report = survey(chosen, len(dataset.inputs), candidates, LocalPool(workers), progress)
+    report["warnings"][:0] = dataset.warnings
+    print_warnings(report["warnings"])
+    datasets.print_failures(report["failures"])
+    if as_json:
+        print_json(report)
+    else:
+        for grid in report["grids"]:
+            _print_grid(grid, report)
+    return 1 if report["failed"] else 0
+
+
+def _candidates(flags: dict[str, Any]) -> dict[str, Settings]:
+    """Each preset or config with each voxel size."""
+    from voxcli.grid import format_numbers
+    from voxcli.settings import resolve
+
+    models = [
+        *(("preset", name) for name in flags.pop("presets")),
+        *(("config", path) for path in flags.pop("configs")),
+    ]
+    candidates = {}
+    for (kind, model), size in itertools.product(models or [("preset", None)], flags.pop("sizes") or [None]):
+        own = {**flags, kind: model, "voxel_size": size}
+        name = ", ".join(filter(None, (model, size and f"voxel size {format_numbers(size)}")))
+        try:
+            candidates[name] = resolve({**own, "hard": True})
+        except UsageError:  # it has no caps
+            candidates[name] = resolve(own)
+    return candidates
+
+
+def _print_grid(grid: Mapping[str, Any], report: Mapping[str, Any]) -> None:
+    from voxcli.cli.tables import print_facts, print_line
+    from voxcli.machine import format_bytes
+
+    def share(count: int, whole: int) -> str:
+        return f"{count:,} points ({count / max(whole, 1):.2%})"
+
+    dropped, suggested = grid["dropped"], grid["suggested"]
+    in_range = grid["points"] - dropped["out_of_range"] - dropped["non_finite"] - dropped["where"]
+    facts = {"out of range": share(dropped["out_of_range"], grid["points"])}
+    for cause, name in (("non_finite", "NaN or infinite"), ("where", "by --where")):
+        if dropped[cause]:
+            facts[name] = share(dropped[cause], grid["points"])
+    for cap in ("max_points", "max_voxels"):
+        if grid[cap] is not None:
+            facts[f"--{cap.replace('_', '-')} {grid[cap]}"] = (
+                f"drops {share(dropped[cap], in_range)} of those in range"
+            )
+    facts["to keep 99.9%"] = (
+        f"--max-points {suggested['max_points']} alone, or --max-voxels {suggested['max_voxels']} alone"
+    )
+    facts["output"] = f"about {format_bytes(grid['output_bytes'])} for all {report['files']:,} files"
+    print_line(
+        f"{grid['name']}: {grid['points']:,} points in {report['surveyed']:,} of {report['files']:,} files",
+        "bold",
+    )
+    print_facts(facts)
+    for key in ("voxels_per_scan", "points_per_voxel"):
+        spread = grid[key]
+        print_line("")
+        print_line(
+            f"{key.replace('_', ' ')}: median {spread['median']:,}, p99 {spread['p99']:,}, max {spread['max']:,}"
+        )
+        tallest = max((bar["count"] for bar in spread["histogram"]), default=0)
+        for bar in spread["histogram"]:
+            values = f"{bar['from']:,}" + f" - {bar['to']:,}" * (bar["to"] > bar["from"])
+            marks = "#" * math.ceil(bar["count"] * _BAR_WIDTH / tallest)
+            print_line(f"{values:>21} {marks:{_BAR_WIDTH}} {bar['count']:,}")
+    print_line("")
