@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from voxcli.grid import Grid
     from voxcli.io import read
     from voxcli.io.result import load, save
+    from voxcli.io.writing import write
+    from voxcli.thinning.memory import Downsampled, downsample
     from voxcli.voxelizer import Voxelizer, voxelize
     from voxcli.voxels import Voxels
 
@@ -26,6 +28,7 @@ __all__ = [
     "Batch",
     "Cloud",
     "DataError",
+    "Downsampled",
     "Grid",
     "OutputError",
     "UsageError",
@@ -35,11 +38,13 @@ __all__ = [
     "__version__",
     "collate",
     "compat",
+    "downsample",
     "load",
     "ops",
     "read",
     "save",
     "voxelize",
+    "write",
 ]
 
 _HOMES = {
@@ -49,6 +54,8 @@ _HOMES = {
     "grid": ("Grid",),
     "io": ("read",),
     "io.result": ("load", "save"),
+    "io.writing": ("write",),
+    "thinning.memory": ("Downsampled", "downsample"),
     "voxelizer": ("Voxelizer", "voxelize"),
     "voxels": ("Voxels",),
 }

@@ -130,9 +130,8 @@ def _print_grid(grid: Mapping[str, Any], report: Mapping[str, Any]) -> None:
     for key in ("voxels_per_scan", "points_per_voxel"):
         spread = grid[key]
         print_line("")
-        print_line(
-            f"{key.replace('_', ' ')}: median {spread['median']:,}, p99 {spread['p99']:,}, max {spread['max']:,}"
-        )
+        figures = ", ".join(f"{name} {spread[name]:,}" for name in ("median", "p99", "max"))
+        print_line(f"{key.replace('_', ' ')}: {figures}")
         tallest = max((bar["count"] for bar in spread["histogram"]), default=0)
         for bar in spread["histogram"]:
             values = f"{bar['from']:,}" + f" - {bar['to']:,}" * (bar["to"] > bar["from"])

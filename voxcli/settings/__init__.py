@@ -59,6 +59,10 @@ def resolve(flags: Mapping[str, Any]) -> Settings:
     reading = _reading(options, layout)
     if layout is not None and "features" not in options:
         options["features"] = _used_features(layout, reading)
+    if "where" in options:
+        from voxcli.where import parse
+
+        parse(options["where"])  # so that a typing error shows before a long read
     options["padded"] = not options.get("no_voxels")
     request = Request(grid, **{name: options[name] for name in _REQUEST_OPTIONS & options.keys()})
 

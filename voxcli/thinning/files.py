@@ -21,6 +21,12 @@ from voxcli.thinning.memory import Thinning, thin_cloud
 from voxcli.timing import Timer
 
 
+def side_files(output: str, settings: Settings, source_rows: bool) -> dict[str, str]:
+    """The path of each array that is written beside `output`."""
+    asked = {"point_to_voxel": settings.request.point_map, "source_rows": source_rows}
+    return {name: f"{os.path.splitext(output)[0]}.{name}.npy" for name in asked if asked[name]}
+
+
 def downsample_files(
     inputs: Sequence[str],
     output: str | None,
@@ -34,11 +40,10 @@ def downsample_files(
         raise UsageError(
             f"a {thinning.keep} is no input row; give --source-rows with --keep first or nearest"
         )
-    asked = {"point_to_voxel": settings.request.point_map, "source_rows": source_rows}
     beside = {}
     if output is not None:
         output_format(output)
-        beside = {name: f"{os.path.splitext(output)[0]}.{name}.npy" for name in asked if asked[name]}
+        beside = side_files(output, settings, source_rows)
         for path in (output, *beside.values()):
             check_output(path, overwrite, inputs)
     timer = Timer()
