@@ -6,8 +6,8 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Mapping
-from typing import Any, BinaryIO
+from collections.abc import Iterable, Mapping
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,17 +25,33 @@ _REQUEST_KEYS = (
 )
 
 
+class Pieces(NamedTuple):
+    """An array too large for memory: its values in C order, a piece at a time."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]  # of Python integers, which the header spells out
+    pieces: Iterable[NDArray[Any]]
+
+
 def save(result: Voxels, path: PathLike, *, overwrite: bool = False) -> None:
     """Write `result` as an `.npz` that `load` and `numpy.load` open."""
     arrays = {
         name: array.detach().cpu().numpy() if is_tensor(array) else array
         for name, array in result.arrays().items()
     }
+    write_result(path, arrays, result.record, overwrite)
+
+
+def write_result(
+    path: PathLike, arrays: Mapping[str, NDArray[Any] | Pieces], record: Record, overwrite: bool
+) -> None:
+    """The arrays are written in the order of `ARRAYS`, each to its end before the next is begun."""
+    members = {name: arrays[name] for name in ARRAYS if name in arrays}
     with atomic_write(path, overwrite) as file:
-        write_npz(file, {**arrays, "meta": np.array(json.dumps(result.meta))})
+        _write_npz(file, {**members, "meta": np.array(json.dumps(record.to_meta()))})
 
 
-def write_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any]]) -> None:
+def _write_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any] | Pieces]) -> None:
     """`numpy.savez`, less its copies and anything that would depend on the clock or the platform."""
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
@@ -44,7 +60,8 @@ def write_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any]]) -> None:
             header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
             with archive.open(member, "w", force_zip64=True) as stream:
                 np.lib.format.write_array_header_1_0(stream, header)
-                stream.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+                for piece in array.pieces if isinstance(array, Pieces) else [array]:
+                    stream.write(np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data)
 
 
 def is_result(path: PathLike) -> bool:
