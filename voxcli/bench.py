@@ -12,10 +12,14 @@ import numpy as np
 from voxcli import backends
 from voxcli.cloud import Cloud, as_cloud
 from voxcli.comparison import differences
-from voxcli.errors import BackendError
+from voxcli.conformance import reorders_sums
+from voxcli.errors import BackendError, UsageError
 from voxcli.request import Request
 from voxcli.timing import Timer
 from voxcli.voxelizer import voxelize_cloud
+
+# How far sums that were added in another order may be apart, absolute plus relative.
+_REORDERED = 1e-4
 
 
 def simulated_scan() -> Cloud:
@@ -30,6 +34,11 @@ def simulated_scan() -> Cloud:
     return dataclasses.replace(cloud, source="a simulated scan")
 
 
+def _create(name: str, device: str | None, alone: bool) -> backends.Backend:
+    """In a comparison, the host's backends run on the host whatever the device."""
+    return backends.create(name, device if alone or name not in ("numpy", "cpu") else None)
+
+
 def time_backends(cloud: Cloud, request: Request, names: Sequence[str], repeats: int) -> dict[str, Any]:
     """Median seconds of each of the named backends that can run here, after one warm-up that is checked."""
     expected = voxelize_cloud(cloud, request, backends.shared("numpy"), Timer())
@@ -37,18 +46,20 @@ def time_backends(cloud: Cloud, request: Request, names: Sequence[str], repeats:
     ready = {}
     for name in names:
         try:
-            backend = backends.create(name, request.device)
+            backend = _create(name, request.device, alone=len(names) == 1)
             result = voxelize_cloud(cloud, request, backend, Timer())
-        except BackendError as error:
+        except (BackendError, UsageError) as error:
             if len(names) == 1:
                 raise
             rows[name] = {"available": False, "reason": str(error)}
         else:
             ready[name] = backend
+            tolerance = _REORDERED if reorders_sums(backend) else 0
             rows[name] = {
                 "available": True,
                 "device": backend.device,
                 "exact": not differences(expected, result),
+                "agrees": not differences(expected, result, tolerance),
             }
     samples: dict[str, list[dict[str, float]]] = {name: [] for name in ready}
     for _ in range(repeats):

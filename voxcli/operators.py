@@ -1,13 +1,17 @@
-"""The five operators' argument checks, between `voxcli.ops` or `voxcli op` and a backend."""
+"""The five operators' argument checks, between `voxcli.ops` or `voxcli op` and a backend.
+
+Tensors get this far only with a backend that works on them.
+"""
 
 from __future__ import annotations
 
+import functools
 import numbers
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from voxcli.backends import Backend
 from voxcli.choices import SCATTER_MODES
@@ -17,6 +21,7 @@ from voxcli.grid import Grid
 from voxcli.prepare import prepare
 from voxcli.request import Request, check_choice, whole_number
 from voxcli.timing import Timer
+from voxcli.voxels import Array, is_tensor
 
 MAX_DIMENSIONS = 5
 
@@ -25,32 +30,51 @@ _FLOATS = ("float16", "float32", "float64")
 _INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 
 
-def _array(name: str, values: ArrayLike, types: Sequence[str], dimensions: range) -> NDArray[Any]:
-    array = np.asarray(values)
-    if not array.size and not isinstance(values, np.ndarray):
-        array = array.astype(types[-1])  # NumPy takes an empty list for floats
-    if array.dtype.name not in types:
+@functools.lru_cache(maxsize=64)
+def _type_name(dtype: Any) -> str:
+    return dtype.name if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
+
+
+def _array(name: str, values: Array, types: Sequence[str], dimensions: range) -> Array:
+    array = values
+    if type(values) is not np.ndarray and not is_tensor(values):
+        array = np.asarray(values)
+        array = array if array.size else array.astype(types[-1])  # NumPy takes an empty list for floats
+    if _type_name(array.dtype) not in types:
         raise DataError(f"{name} has type {array.dtype}; convert it to {' or '.join(types)}")
     if array.ndim not in dimensions:
         wanted = " to ".join(map(str, sorted({dimensions[0], dimensions[-1]})))
         raise DataError(f"{name} has {array.ndim} dimensions; give an array of {wanted}")
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    return array if getattr(array.dtype, "isnative", True) else array.astype(array.dtype.newbyteorder("="))
 
 
-def _out_of_bounds(name: str, indices: NDArray[Any], length: int) -> DataError:
-    wrong = indices[(indices < 0) | (indices >= length)][0]
+def _converted(array: Array, dtype: np.dtype[Any], copy: bool) -> Array:
+    """In C order."""
+    if isinstance(array, np.ndarray):
+        return array.astype(dtype, order="C", copy=copy)
+    import torch
+
+    return array.to(getattr(torch, dtype.name), copy=copy, memory_format=torch.contiguous_format)
+
+
+def _out_of_bounds(name: str, indices: Array, length: int) -> DataError:
+    wrong = int(indices[(indices < 0) | (indices >= length)][0])
     return DataError(f"{name} holds {wrong}, which is out of bounds; keep it from 0 to {length - 1}")
 
 
-def dynamic_voxelize(backend: Backend, timer: Timer, points: ArrayLike, grid: Grid) -> NDArray[np.int32]:
-    prepared = prepare(as_cloud(points), Request(grid, features=XYZ), backend)
-    timer.lap("prepare")
+def dynamic_voxelize(backend: Backend, timer: Timer, points: Array, grid: Grid) -> Array:
+    request = Request(grid, features=XYZ)
+    if is_tensor(points):
+        from voxcli.resident import prepare_tensor
+
+        prepared = prepare_tensor(points, request, backend)
+    else:
+        prepared = prepare(as_cloud(points), request, backend)
+    timer.lap("prepare" + backend.host_mark)
     return backend.dynamic_voxelize(prepared.xyz, prepared.lattice, timer)
 
 
-def scatter_sum(
-    backend: Backend, timer: Timer, features: ArrayLike, starts: ArrayLike, order: ArrayLike
-) -> NDArray[Any]:
+def scatter_sum(backend: Backend, timer: Timer, features: Array, starts: Array, order: Array) -> Array:
     features = _array("features", features, ("float32", "float64"), range(2, 3))
     starts = _array("starts", starts, _INDICES, range(1, 2))
     order = _array("order", order, _INDICES, range(1, 2))
@@ -64,7 +88,7 @@ def scatter_sum(
             f"starts does not ascend from 0 to at most {len(order)}, the length of order; "
             "give the exclusive prefix sum of the group sizes"
         )
-    timer.lap("prepare")
+    timer.lap("prepare" + backend.host_mark)
     try:
         return backend.scatter_sum(features, starts, order, timer)
     except IndexError:
@@ -74,12 +98,12 @@ def scatter_sum(
 def scatter(
     backend: Backend,
     timer: Timer,
-    target: ArrayLike,
+    target: Array,
     axis: int,
-    index: ArrayLike,
-    source: ArrayLike,
+    index: Array,
+    source: Array,
     mode: str,
-) -> NDArray[Any]:
+) -> Array:
     check_choice("mode", mode, SCATTER_MODES)
     target = _array("target", target, ("bool", *_INTEGERS, *_FLOATS), range(1, MAX_DIMENSIONS + 1))
     same_rank = range(target.ndim, target.ndim + 1)
@@ -90,26 +114,27 @@ def scatter(
             f"index has shape {list(index.shape)} and target {list(target.shape)}; "
             f"make index no larger than target outside axis {axis}"
         )
-    working = target.dtype
+    stored = working = np.dtype(_type_name(target.dtype))
     if np.ndim(source) == 0:
         working = np.dtype(np.float32) if working == np.float16 else working
-        values = np.broadcast_to(_scalar(np.asarray(source).item(), working), index.shape)
+        number = (source if is_tensor(source) else np.asarray(source)).item()
+        values = np.broadcast_to(_scalar(number, working), tuple(index.shape))
     else:
-        values = _array("source", source, (working.name,), same_rank)
+        values = _array("source", source, (_type_name(working),), same_rank)
         if any(needed > length for needed, length in zip(index.shape, values.shape, strict=True)):
             raise DataError(
                 f"index has shape {list(index.shape)} and source {list(values.shape)}; "
                 "make source at least as large"
             )
         values = values[tuple(map(slice, index.shape))]
-    result = target.astype(working, order="C")
-    timer.lap("prepare")
+    result = _converted(target, working, copy=True)
+    timer.lap("prepare" + backend.host_mark)
     try:
         result = backend.scatter(result, axis, index, values, mode, timer)
     except IndexError:
         raise _out_of_bounds("index", index, target.shape[axis]) from None
     with np.errstate(over="ignore"):
-        return result.astype(target.dtype, copy=False)
+        return _converted(result, stored, copy=False)
 
 
 def _scalar(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -121,13 +146,15 @@ def _scalar(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     raise DataError(f"the source {value!r} is no {dtype} value; give one that the target's type holds")
 
 
-def sum_last_axis(backend: Backend, timer: Timer, x: ArrayLike) -> NDArray[Any]:
+def sum_last_axis(backend: Backend, timer: Timer, x: Array) -> Array:
     values = _array("x", x, ("float16", "float32"), range(1, 33))
-    timer.lap("prepare")
+    timer.lap("prepare" + backend.host_mark)
     return backend.sum_last_axis(values, timer)
 
 
-def trunc(backend: Backend, timer: Timer, x: ArrayLike) -> NDArray[Any]:
+def trunc(backend: Backend, timer: Timer, x: Array) -> Array:
     values = _array("x", x, (*_INTEGERS, *_FLOATS), range(33))
-    timer.lap("prepare")
-    return backend.trunc(values, timer) if values.dtype.kind == "f" else values.copy()
+    timer.lap("prepare" + backend.host_mark)
+    if _type_name(values.dtype) in _FLOATS:
+        return backend.trunc(values, timer)
+    return _converted(values, np.dtype(_type_name(values.dtype)), copy=True)

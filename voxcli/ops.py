@@ -17,22 +17,11 @@ __all__ = ["dynamic_voxelize", "scatter", "scatter_sum", "sum_last_axis", "trunc
 
 
 def _call(operator: Callable[..., Array], backend: str, device: str | None, *arguments: Any) -> Array:
-    chosen = backends.shared(backend, device)
     if not any(map(is_tensor, arguments)):
-        return operator(chosen, Timer(), *arguments)
-    import torch
+        return operator(backends.shared(backend, device), Timer(), *arguments)
+    from voxcli.tensors import call_operator
 
-    from voxcli.tensors import to_numpy
-
-    first = arguments[0]
-    result = operator(
-        chosen, Timer(), *(to_numpy(value) if is_tensor(value) else value for value in arguments)
-    )
-    if not is_tensor(first):
-        return result
-    return torch.as_tensor(
-        result, dtype=first.dtype if result.dtype.kind == "f" else None, device=first.device
-    )
+    return call_operator(operator, backend, device, *arguments)
 
 
 def dynamic_voxelize(points: Array, grid: Grid, *, backend: str = "auto", device: str | None = None) -> Array:

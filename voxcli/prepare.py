@@ -13,14 +13,15 @@ from voxcli.cloud import XYZ, Cloud, Columns
 from voxcli.errors import DataError
 from voxcli.grid import Bounds, Lattice, float32_resolves, make_lattice, rounding_warnings
 from voxcli.request import MAX_POINTS, Request
+from voxcli.voxels import Array
 
 # A field is called damaged when the working precision moves one of its values by more than this.
-_DAMAGE = 1e-3
+DAMAGE = 1e-3
 
 
 class Prepared(NamedTuple):
-    xyz: NDArray[Any]
-    features: NDArray[Any]
+    xyz: Array
+    features: Array
     fields: tuple[str, ...]
     lattice: Lattice
     warnings: tuple[str, ...]
@@ -60,11 +61,24 @@ def working_dtype(request: Request, precise: bool, bounds: Bounds | None) -> tup
     return request.dtype, ()
 
 
-def prepare(cloud: Cloud, request: Request, backend: Backend) -> Prepared:
+def check_size(cloud: Cloud) -> None:
     if len(cloud) > MAX_POINTS:
         raise DataError(
             f"{cloud.source}: {len(cloud):,} points are over the limit of {MAX_POINTS:,}; split it"
         )
+
+
+def lattice_for(
+    cloud: Cloud, request: Request, dtype: str, bounds: Bounds | None
+) -> tuple[Lattice, tuple[str, ...]]:
+    try:
+        return make_lattice(request.grid, dtype, bounds), rounding_warnings(request.grid, dtype)
+    except DataError as error:
+        raise DataError(f"{cloud.source}: {error}") from None
+
+
+def prepare(cloud: Cloud, request: Request, backend: Backend) -> Prepared:
+    check_size(cloud)
     precise, fitted = cloud.precise, request.grid.range is None
     bounds = cloud.bounds() if fitted and precise else None
     dtype, warnings = working_dtype(request, precise, bounds)
@@ -73,11 +87,8 @@ def prepare(cloud: Cloud, request: Request, backend: Backend) -> Prepared:
     xyz = features[:, :3] if fields[:3] == XYZ else cloud.table(XYZ, dtype)
     if fitted and not precise:
         bounds = backend.bounds(xyz, request.threads)
-    try:
-        lattice = make_lattice(request.grid, dtype, bounds)
-    except DataError as error:
-        raise DataError(f"{cloud.source}: {error}") from None
-    warnings += rounding_warnings(request.grid, dtype)
+    lattice, rounded = lattice_for(cloud, request, dtype, bounds)
+    warnings += rounded
     if precise or not isinstance(cloud.fields, Columns):
         warnings += tuple(damage_warnings(cloud, fields, features))
     return Prepared(xyz, features, fields, lattice, warnings)
@@ -93,7 +104,7 @@ def damage_warnings(cloud: Cloud, fields: tuple[str, ...], features: NDArray[Any
             continue
         with np.errstate(all="ignore"):
             if stored.dtype.kind == "f":
-                damaged = np.abs(converted - stored) > _DAMAGE
+                damaged = np.abs(converted - stored) > DAMAGE
             else:
                 damaged = converted.astype(stored.dtype) != stored
         if damaged.any():

@@ -13,7 +13,7 @@ from voxcli import backends
 from voxcli.backends import Backend
 from voxcli.cloud import Cloud, as_cloud
 from voxcli.errors import DataError, UsageError
-from voxcli.grid import Grid, format_numbers
+from voxcli.grid import Grid, Lattice, format_numbers
 from voxcli.machine import require_memory
 from voxcli.prepare import prepare, select
 from voxcli.presets import preset
@@ -38,8 +38,10 @@ def voxelize(
     `padded`, `shuffle`, `ignore_label`, `mixed_labels`, `dense`, `backend`, `device` and `threads`.
     """
     request = Request(grid, **options)
+    if is_tensor(points):
+        return _voxelize_tensor(points, request, labels)
     backend = backends.shared(request.backend, request.device)
-    return _voxelize_points(points, request, backend, labels)
+    return voxelize_cloud(as_cloud(points), request, backend, Timer(), labels)
 
 
 class Voxelizer:
@@ -63,7 +65,9 @@ class Voxelizer:
         self._backend.keep_scratch = True
 
     def __call__(self, points: Cloud | ArrayLike, *, labels: Labels = None) -> Voxels:
-        return _voxelize_points(points, self._request, self._backend, labels)
+        if is_tensor(points):
+            return _voxelize_tensor(points, self._request, labels, self._backend)
+        return voxelize_cloud(as_cloud(points), self._request, self._backend, Timer(), labels)
 
     def __getstate__(self) -> Request:
         return self._request
@@ -72,15 +76,20 @@ class Voxelizer:
         self._start(request)
 
 
-def _voxelize_points(points: Any, request: Request, backend: Backend, labels: Labels) -> Voxels:
-    if not is_tensor(points):
-        return voxelize_cloud(as_cloud(points), request, backend, Timer(), labels)
+def _voxelize_tensor(points: Any, request: Request, labels: Labels, own: Backend | None = None) -> Voxels:
+    """`own` is the caller's instance of the request's backend, which serves unless the tensor is elsewhere."""
+    from voxcli.backends.staged import StagedBackend
+    from voxcli.resident import can_prepare, voxelize_resident
     from voxcli.tensors import to_numpy, with_tensors
 
+    choice = backends.for_tensor(request.backend, request.device, str(points.device))
+    backend = own if own and choice == (request.backend, request.device) else backends.shared(*choice)
+    if isinstance(backend, StagedBackend) and can_prepare(points, request, backend):
+        with backend.hardware.working():
+            return with_tensors(voxelize_resident(points, request, backend, labels), points.device)
     labels = to_numpy(labels) if is_tensor(labels) else labels
-    return with_tensors(
-        voxelize_cloud(as_cloud(to_numpy(points)), request, backend, Timer(), labels), points.device
-    )
+    result = voxelize_cloud(as_cloud(to_numpy(points)), request, backend, Timer(), labels)
+    return with_tensors(result, points.device)
 
 
 def voxelize_cloud(
@@ -90,13 +99,8 @@ def voxelize_cloud(
     chosen, rows = select(cloud, request)
     xyz, features, fields, lattice, warnings = prepare(chosen, request, backend)
     if request.dense:
-        shape = (len(fields), *lattice.shape[::-1])
-        require_memory(
-            math.prod(shape) * features.itemsize,
-            f"the dense array, {' x '.join(map(str, shape))},",
-            "use larger voxels or a smaller range, or leave --dense out",
-        )
-    timer.lap("prepare")
+        require_dense_fits(len(fields), lattice)
+    timer.lap("prepare" + backend.host_mark)
 
     asked = request if point_labels is None else dataclasses.replace(request, point_map=True)
     reduced = backend.voxelize(xyz, features, lattice, asked, timer)
@@ -116,7 +120,7 @@ def voxelize_cloud(
         voxel_labels = vote_labels(
             point_labels, point_to_voxel, len(reduced.coords), request.ignore_label, request.mixed_labels
         )
-        timer.lap("labels")
+        timer.lap("labels" + backend.host_mark)
     result = Voxels(
         reduced.coords,
         reduced.features,
@@ -150,6 +154,15 @@ def labels_of(cloud: Cloud, labels: str | ArrayLike) -> NDArray[Any]:
         if np.array_equal(whole, values):
             return whole
     raise DataError(f"{cloud.source}: the labels are not whole numbers; choose a field or file of class ids")
+
+
+def require_dense_fits(channels: int, lattice: Lattice) -> None:
+    shape = (channels, *lattice.shape[::-1])
+    require_memory(
+        math.prod(shape) * np.dtype(lattice.dtype).itemsize,
+        f"the dense array, {' x '.join(map(str, shape))},",
+        "use larger voxels or a smaller range, or leave --dense out",
+    )
 
 
 def _dense(result: Voxels, backend: Backend) -> NDArray[Any]:

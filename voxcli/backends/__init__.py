@@ -5,16 +5,25 @@ from __future__ import annotations
 import functools
 import importlib
 
-from voxcli.backends.base import Backend
+from voxcli.backends.base import Backend, Reduced, first_line
+from voxcli.backends.reference import NumpyBackend
 from voxcli.errors import BackendError, UsageError, VoxcliError
+
+__all__ = ["Backend", "NumpyBackend", "Reduced"]
 
 ENTRY_POINT_GROUP = "voxcli.backends"
 
 _BUILT_IN = {
     "numpy": "voxcli.backends.reference:NumpyBackend",
     "cpu": "voxcli.backends.cpu:CpuBackend",
+    "torch": "voxcli.backends.plain_torch:TorchBackend",
+    "cuda": "voxcli.backends.cuda:CudaBackend",
+    "ascend": "voxcli.backends.ascend:AscendBackend",
 }
 _ALIASES = {"npu": "ascend"}
+
+# These run on a torch device, and each has an extra of its name.
+ON_DEVICES = ("torch", "cuda", "ascend")
 
 
 def _third_party() -> dict[str, str]:
@@ -27,6 +36,14 @@ def names() -> list[str]:
     return [*_BUILT_IN, *sorted(set(_third_party()) - set(_BUILT_IN))]
 
 
+def known(name: str) -> str:
+    """`auto`, or the name under which the backend is listed."""
+    name = _ALIASES.get(name, name)
+    if name != "auto" and name not in _BUILT_IN and name not in _third_party():
+        raise UsageError(f"there is no backend named {name!r}; choose from auto, {', '.join(names())}")
+    return name
+
+
 def create(name: str, device: str | None = None) -> Backend:
     """A new instance of the named backend. Only `auto` ever falls back."""
     if name == "auto":
@@ -34,20 +51,32 @@ def create(name: str, device: str | None = None) -> Backend:
             return create("cpu", device)
         except BackendError:
             return create("numpy", device)
-    name = _ALIASES.get(name, name)
-    location = _BUILT_IN.get(name) or _third_party().get(name)
-    if location is None:
-        raise UsageError(f"there is no backend named {name!r}; choose from auto, {', '.join(names())}")
+    name = known(name)
+    location = _BUILT_IN.get(name) or _third_party()[name]
     module, _, attribute = location.partition(":")
     try:
         return getattr(importlib.import_module(module), attribute)(device)
     except VoxcliError:
         raise
     except Exception as error:  # a broken install can raise anything while it is imported
-        raise BackendError(f"the {name} backend failed to load ({error}); reinstall its packages") from error
+        raise BackendError(_explain_failure(name, error)) from error
+
+
+def _explain_failure(name: str, error: Exception) -> str:
+    if name in ON_DEVICES and isinstance(error, ModuleNotFoundError):
+        return f'the {name} backend needs {error.name}; run pip install ".[{name}]" in voxcli\'s folder'
+    return f"the {name} backend failed to load ({first_line(error)}); reinstall its packages"
 
 
 @functools.cache
 def shared(name: str, device: str | None = None) -> Backend:
     """The process's one instance of the named backend."""
     return create(name, device)
+
+
+def for_tensor(name: str, device: str | None, place: str) -> tuple[str, str | None]:
+    """The backend and device for a tensor that is on `place`: unless told otherwise, it stays there."""
+    if place == "cpu" or device == "cpu":
+        return name, device
+    name = "torch" if name == "auto" else _ALIASES.get(name, name)
+    return name, device or (place if name in ON_DEVICES else None)

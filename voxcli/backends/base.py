@@ -35,6 +35,7 @@ class Backend(ABC):
 
     name: str
     keep_scratch = False  # a `Voxelizer` sets this on its own instance
+    host_mark = ""  # ends the names of the report's stages that do not run on the backend's device
 
     def __init__(self, device: str | None = None) -> None:
         if device not in (None, "cpu"):
@@ -76,6 +77,10 @@ class Backend(ABC):
 
     @abstractmethod
     def trunc(self, values: Array, timer: Timer) -> Array: ...
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
 def check_indices(indices: Array, length: int) -> None:

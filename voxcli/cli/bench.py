@@ -59,13 +59,17 @@ def _print(report: dict[str, Any]) -> None:
     rows = [
         (
             *(row["name"], row["device"], format_seconds(seconds), format_rate(report["points"], seconds)),
-            *(
-                f"{slowest / seconds:.1f}x",
-                "the reference's bits" if row["exact"] else "DIFFERS from the reference",
-            ),
+            *(f"{slowest / seconds:.1f}x", _verdict(row)),
         )
         for row, seconds in timed
     ]
     print_table(("backend", "device", "median", "points/s", "speed", "result"), rows, numeric=(2, 3, 4))
-    if missing := [row["name"] for row in report["backends"] if not row["available"]]:
-        print_line(f"not available: {', '.join(missing)} (see voxcli backends)", "dim")
+    for row in report["backends"]:
+        if not row["available"]:
+            print_line(f"not timed: {row['reason']}", "dim")
+
+
+def _verdict(row: dict[str, Any]) -> str:
+    if row["exact"]:
+        return "the reference's bits"
+    return "sums in another order" if row["agrees"] else "DIFFERS from the reference"

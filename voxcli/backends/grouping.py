@@ -1,0 +1,96 @@
+"""From points to cells and from cells to groups, in plain torch operations."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from voxcli.grid import Lattice
+
+# Steps from the anchor up to this many become integers as they are.
+FAR = 2.0**41
+
+
+class Groups(NamedTuple):
+    """Group m is the rows `order[starts[m]:][:counts[m]]`, and the groups follow each other. All int64."""
+
+    order: Tensor
+    starts: Tensor
+    counts: Tensor
+
+    @classmethod
+    def of_sizes(cls, counts: Tensor, total: int) -> Groups:
+        """Groups of rows that are in order already."""
+        return cls(torch.arange(total, device=counts.device), counts.cumsum(0) - counts, counts)
+
+    @classmethod
+    def from_starts(cls, order: Tensor, starts: Tensor) -> Groups:
+        return cls(order, starts, torch.cat([starts, starts.new_full((1,), len(order))])[1:] - starts)
+
+    @classmethod
+    def of_runs(cls, sorted_keys: Tensor, order: Tensor) -> Groups:
+        heads = torch.ones_like(sorted_keys, dtype=torch.bool)
+        torch.ne(sorted_keys[1:], sorted_keys[:-1], out=heads[1:])
+        return cls.from_starts(order, heads.nonzero()[:, 0])
+
+    @classmethod
+    def by_key(cls, keys: Tensor) -> Groups:
+        """A group per distinct key, ascending, with its members in input order."""
+        return cls.of_runs(*keys.sort(stable=True))
+
+    def places(self) -> tuple[Tensor, Tensor]:
+        """For each entry of `order`, its group and its position in that group."""
+        rows = torch.repeat_interleave(self.counts, output_size=len(self.order))
+        return rows, torch.arange(len(rows), device=rows.device) - self.starts[rows]
+
+    def choose(self, chosen: Tensor, limit: int | None = None) -> Groups:
+        """The groups numbered `chosen`, each cut to its first `limit` members."""
+        counts = self.counts[chosen] if limit is None else self.counts[chosen].clamp(max=limit)
+        packed = Groups.of_sizes(counts, int(counts.sum()))
+        rows, positions = packed.places()
+        return packed._replace(order=self.order[self.starts[chosen][rows] + positions])
+
+    def firsts(self) -> Tensor:
+        return self.order[self.starts]
+
+    def lasts(self) -> Tensor:
+        return self.order[self.starts + self.counts - 1]
+
+
+def lattice_tensors(lattice: Lattice, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Rows of x, y, z: anchor, size and far offset as floats; near offset and shape as integers.
+
+    An offset is taken off in integers, as float32 cannot hold every difference. One that integers might not
+    hold is so much larger than any grid that taking it off a float near it is exact.
+    """
+    far = [offset if abs(offset) >= FAR / 2 else 0 for offset in lattice.offset]
+    near = [offset - taken for offset, taken in zip(lattice.offset, far, strict=True)]
+    with np.errstate(over="ignore"):
+        floats = np.array([lattice.anchor, lattice.size, list(map(float, far))], lattice.dtype)
+    return torch.from_numpy(floats).to(device), torch.tensor([near, lattice.shape], device=device)
+
+
+def cells_of(xyz: Tensor, lattice: Lattice) -> Tensor:
+    """Each point's z, y, x cell as int32, or -1, -1, -1."""
+    (anchor, size, far), (near, shape) = lattice_tensors(lattice, xyz.device)
+    # The divisor has to be on the device: by a scalar, CUDA multiplies with the reciprocal.
+    steps = ((xyz - anchor) / size).floor() - far
+    cells = torch.where(steps.abs() < FAR, steps, -FAR).long() - near
+    inside = ((cells >= 0) & (cells < shape)).all(1, keepdim=True)
+    return torch.where(inside, cells, -1).int().flip(1)
+
+
+def group_cells(cells: Tensor, shape: tuple[int, ...]) -> Groups:
+    """The points that have a cell, grouped by it, ascending by z, y, x."""
+    kept = (cells[:, 0] >= 0).nonzero()[:, 0]
+    z, y, x = cells[kept].long().unbind(1)
+    rows = z * shape[1] + y
+    if math.prod(shape) >= 2**63:  # only the order of the z, y rows matters, so their ranks will do
+        rows = rows.unique(return_inverse=True)[1]
+    keys = rows * shape[0] + x
+    groups = Groups.by_key(keys.int() if math.prod(shape) < 2**31 else keys)
+    return groups._replace(order=kept[groups.order])

@@ -1,0 +1,192 @@
+"""What the device backends share: upload, cells, groups, reduction, download.
+
+Each method takes arrays or tensors, and returns the kind that its first argument is.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from voxcli.backends.base import Backend, Reduced, check_indices, require_padded_fits
+from voxcli.backends.device import Device, download
+from voxcli.backends.folding import finish
+from voxcli.backends.grouping import Groups, group_cells
+from voxcli.grid import Bounds, Lattice
+from voxcli.request import Request
+from voxcli.timing import Timer
+from voxcli.voxels import Array, Dropped
+
+
+class StagedBackend(Backend):
+    host_mark = " (host)"
+
+    def __init__(self, device: str) -> None:
+        self.hardware = Device(device, self.name)
+        self.device = str(self.hardware)
+
+    @abstractmethod
+    def cells(self, xyz: Tensor, lattice: Lattice) -> Tensor:
+        """Each point's z, y, x cell as int32, or -1, -1, -1."""
+
+    @abstractmethod
+    def fold(self, table: Tensor, groups: Groups, how: str, timer: Timer) -> Tensor:
+        """Each group's `sum`, `prod`, `max` or `min`. There is at least one value."""
+
+    @abstractmethod
+    def scatter_into(self, target: Tensor, places: Tensor, values: Tensor, mode: str, timer: Timer) -> None:
+        """`scatter` on three flat tensors that are not empty."""
+
+    @abstractmethod
+    def row_sums(self, table: Tensor, timer: Timer) -> Tensor:
+        """Of a float32 table that is not empty."""
+
+    def group(self, xyz: Tensor, lattice: Lattice) -> tuple[Groups, Tensor, int]:
+        """The voxels' members and z, y, x cells, ascending, and how many points are not finite."""
+        cells = self.cells(xyz, lattice)
+        groups = group_cells(cells, lattice.shape)
+        return groups, cells[groups.firsts()], len(xyz) - int(xyz.isfinite().all(1).sum())
+
+    def reduce(self, table: Tensor, groups: Groups, reduce: str, timer: Timer) -> Tensor:
+        if not len(groups.order) or not table.shape[1]:
+            return table.new_zeros(len(groups.counts), table.shape[1])
+        if reduce in ("first", "last"):
+            folded = table[groups.firsts() if reduce == "first" else groups.lasts()]
+        else:
+            folded = self.fold(table, groups, "sum" if reduce == "mean" else reduce, timer)
+        return finish(folded, groups.counts, reduce)
+
+    def bounds(self, xyz: Array, threads: int | None) -> Bounds | None:
+        if not isinstance(xyz, Tensor):
+            return super().bounds(xyz, threads)
+        finite = xyz.isfinite().all(1, keepdim=True)
+        if not finite.any():
+            return None
+        low, high = torch.where(finite, xyz, math.inf).amin(0), torch.where(finite, xyz, -math.inf).amax(0)
+        return tuple(value + 0.0 for value in low.tolist()), tuple(value + 0.0 for value in high.tolist())
+
+    def voxelize(
+        self, xyz: Array, features: Array, lattice: Lattice, request: Request, timer: Timer
+    ) -> Reduced:
+        resident = isinstance(xyz, Tensor)
+        with self.hardware.working():
+            table = self.hardware.upload(features)
+            points = table[:, :3] if _leads(xyz, features) else self.hardware.upload(xyz)
+            self.hardware.lap(timer, "upload")
+            reduced = self._voxelize(points, table, lattice, request, timer, resident)
+            self.hardware.lap(timer, "kernels")
+            arrays = {name: value for name, value in reduced._asdict().items() if isinstance(value, Tensor)}
+            reduced = reduced._replace(**{name: _like(xyz, value) for name, value in arrays.items()})
+            self.hardware.lap(timer, "download")
+        return reduced
+
+    def _voxelize(
+        self, xyz: Tensor, table: Tensor, lattice: Lattice, request: Request, timer: Timer, resident: bool
+    ) -> Reduced:
+        groups, coords, non_finite = self.group(xyz, lattice)
+        inside = len(groups.order)
+        dropped = Dropped(non_finite, len(xyz) - inside - non_finite)
+        if request.hard:
+            chosen = groups.firsts().argsort()[: request.max_voxels]
+            offered = int(groups.counts[chosen].sum())
+            groups, coords = groups.choose(chosen, request.max_points), coords[chosen]
+            dropped = dropped._replace(max_points=offered - len(groups.order), max_voxels=inside - offered)
+
+        point_to_voxel = padded = None
+        if request.point_map or request.makes_padded:
+            rows, positions = groups.places()
+        if request.point_map:
+            point_to_voxel = coords.new_full((len(xyz),), -1)
+            point_to_voxel[groups.order] = rows.int()
+        if request.max_points is not None and request.padded:
+            shape = (len(coords), request.max_points, table.shape[1])
+            if not resident or self.hardware.kind == "cpu":  # a device refuses for itself
+                require_padded_fits(*shape, table.element_size())
+            padded = table.new_zeros(shape)
+            padded[rows, positions] = table[groups.order]
+        reduced = self.reduce(table, groups, request.reduce, timer)
+        coords = coords.flip(1) if request.order == "xyz" else coords
+        return Reduced(coords, reduced, groups.counts.int(), dropped, point_to_voxel, padded)
+
+    def _run(self, kernel: Callable[..., Tensor], timer: Timer, *arrays: Array) -> Array:
+        with self.hardware.working():
+            tensors = [self.hardware.upload(array) for array in arrays]
+            self.hardware.lap(timer, "upload")
+            result = kernel(*tensors)
+            self.hardware.lap(timer, "kernels")
+            result = _like(arrays[0], result)
+            self.hardware.lap(timer, "download")
+        return result
+
+    def dynamic_voxelize(self, xyz: Array, lattice: Lattice, timer: Timer) -> Array:
+        return self._run(lambda points: self.cells(points, lattice), timer, xyz)
+
+    def scatter_sum(self, features: Array, starts: Array, order: Array, timer: Timer) -> Array:
+        def kernel(table: Tensor, starts: Tensor, order: Tensor) -> Tensor:
+            groups = Groups.from_starts(order.long().contiguous(), starts.long().contiguous())
+            return self.reduce(table, groups, "sum", timer)
+
+        check_indices(order, len(features))  # on a device, a bad index can end the process
+        return self._run(kernel, timer, features, starts, order)
+
+    def scatter(
+        self, target: Array, axis: int, index: Array, source: Array, mode: str, timer: Timer
+    ) -> Array:
+        def kernel(target: Tensor, index: Tensor, source: Tensor) -> Tensor:
+            target = target.contiguous()
+            if index.numel():
+                places = _flat_places(target, axis, index)
+                self.scatter_into(_signed(target).view(-1), places, _signed(source).reshape(-1), mode, timer)
+            return target
+
+        check_indices(index, target.shape[axis])
+        result = self._run(kernel, timer, target, index, source)
+        if result is not target and not isinstance(target, Tensor):
+            target[...] = result
+            timer.lap("download")
+            return target
+        return result
+
+    def sum_last_axis(self, values: Array, timer: Timer) -> Array:
+        def kernel(values: Tensor) -> Tensor:
+            if not values.numel():
+                return values.new_zeros(values.shape[:-1])
+            sums = self.row_sums(values.reshape(-1, values.shape[-1]).float(), timer)
+            return sums.to(values.dtype).reshape(values.shape[:-1])
+
+        return self._run(kernel, timer, values)
+
+    def trunc(self, values: Array, timer: Timer) -> Array:
+        return self._run(torch.trunc, timer, values)
+
+
+def _like(given: Array, result: Tensor) -> Array:
+    return result.contiguous().to(given.device) if isinstance(given, Tensor) else download(result)
+
+
+def _leads(xyz: Array, features: Array) -> bool:
+    """Whether `xyz` is a view of the first three features, and so need not be uploaded."""
+    if isinstance(xyz, Tensor) or isinstance(features, Tensor):
+        return False
+    return xyz.__array_interface__ == features[:, :3].__array_interface__
+
+
+def _flat_places(target: Tensor, axis: int, index: Tensor) -> Tensor:
+    places = index.long() * target.stride(axis)
+    for other, length in enumerate(index.shape):
+        if other != axis:
+            steps = torch.arange(length, device=index.device) * target.stride(other)
+            places = places + steps.view(length, *[1] * (index.ndim - other - 1))
+    return places.reshape(-1)
+
+
+_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
+
+def _signed(values: Tensor) -> Tensor:
+    """torch has hardly any kernels for wide unsigned types, and signed ones wrap to the same bits."""
+    return values.view(_SIGNED.get(values.dtype, values.dtype))

@@ -1,0 +1,157 @@
+"""`voxcli op`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from voxcli.choices import SCATTER_MODES
+from voxcli.cli import options
+from voxcli.cli.messages import print_json, print_warnings
+from voxcli.lists import parse_numbers
+
+
+@click.group("op")
+def command() -> None:
+    """Run one of the five operators on .npy arrays, and time it.
+
+    \b
+    Example:
+      voxcli op trunc values.npy -o whole.npy
+    """
+
+
+def _common_options(subcommand: Callable[..., Any]) -> Callable[..., Any]:
+    for option in (
+        options.overwrite_option,
+        options.json_option,
+        click.option("--device", metavar="NAME", help="The backend's device, such as cuda:1, mps or npu."),
+        click.option(
+            "--backend",
+            default="auto",
+            metavar="NAME",
+            help="auto (default), numpy, cpu, torch, cuda or ascend.",
+        ),
+        click.option("-o", "--output", type=options.FILE, help="The .npy to write. Without it, only report."),
+    ):
+        subcommand = option(subcommand)
+    return subcommand
+
+
+def _run(name: str, files: dict[str, str], settings: dict[str, Any], as_json: bool, **flags: Any) -> None:
+    from voxcli.operator_files import run_operator
+
+    report = run_operator(name, files, settings, **flags)
+    if as_json:
+        print_json(report)
+        return
+    from voxcli.cli.tables import print_facts, print_line, print_stages
+
+    arrays = {**report["inputs"], "output": report["output"]}
+    facts = {
+        role: f"{array['dtype']} {array['shape']}, {array['path'] or 'not written (give -o)'}"
+        for role, array in arrays.items()
+    }
+    print_facts({**facts, "backend": f"{report['backend']} on {report['device']}"})
+    print_line("")
+    print_stages(report["seconds"], max(math.prod(array["shape"]) for array in arrays.values()), "values")
+
+
+@command.command("dynamic-voxelize")
+@click.argument("points", type=options.FILE)
+@click.option("--voxel-size", type=parse_numbers, metavar="S|SX,SY,SZ", required=True, help="Edge lengths.")
+@click.option(
+    "--range", "box", type=parse_numbers, metavar="X0,Y0,Z0,X1,Y1,Z1", help="Default: fit the points."
+)
+@click.option("--origin", type=parse_numbers, metavar="X,Y,Z", help="A corner of a fitted grid.")
+@_common_options
+def dynamic_voxelize(points: str, voxel_size: Any, box: Any, origin: Any, **flags: Any) -> None:
+    """Give each point its z, y, x cell, or -1, -1, -1.
+
+    \b
+    Example:
+      voxcli op dynamic-voxelize points.npy --voxel-size 0.1 --range 0,-40,-3,70.4,40,1 -o cells.npy
+    """
+    from voxcli.grid import Grid, rounding_warnings
+
+    grid = Grid(voxel_size, box, origin)
+    _run("dynamic_voxelize", {"points": points}, {"grid": grid}, **flags)
+    print_warnings(rounding_warnings(grid, "float64"))
+
+
+@command.command("scatter-sum")
+@click.argument("features", type=options.FILE)
+@click.argument("starts", type=options.FILE)
+@click.argument("order", type=options.FILE)
+@_common_options
+def scatter_sum(features: str, starts: str, order: str, **flags: Any) -> None:
+    """Add up groups of rows, each in its order.
+
+    ORDER lists rows of FEATURES group by group, and STARTS says where in ORDER each group begins.
+
+    \b
+    Example:
+      voxcli op scatter-sum features.npy starts.npy order.npy -o sums.npy
+    """
+    _run("scatter_sum", {"features": features, "starts": starts, "order": order}, {}, **flags)
+
+
+def number(text: str) -> float:
+    """A float would lose the digits of a large integer."""
+    return int(text) if text.lstrip("+-").isdecimal() and text.strip("-0") else float(text)
+
+
+@command.command("scatter")
+@click.argument("target", type=options.FILE)
+@click.argument("index", type=options.FILE)
+@click.argument("source", required=False, type=options.FILE)
+@click.option("--value", type=number, metavar="NUMBER", help="One number to write, instead of SOURCE.")
+@click.option("--axis", type=int, default=0, show_default=True, help="The axis that INDEX counts along.")
+@click.option("--mode", type=options.choice(SCATTER_MODES), default="replace", show_default=True)
+@_common_options
+def scatter(
+    target: str, index: str, source: str | None, value: float | None, axis: int, mode: str, **flags: Any
+) -> None:
+    """Write SOURCE into a copy of TARGET at INDEX.
+
+    \b
+    Examples:
+      voxcli op scatter target.npy index.npy source.npy --axis 1 --mode add -o out.npy
+      voxcli op scatter target.npy index.npy --value 0.5 --mode multiply -o out.npy
+    """
+    if (source is None) == (value is None):
+        raise click.UsageError("give either a SOURCE file or --value")
+    files, settings = {"target": target, "index": index}, {"axis": axis, "mode": mode}
+    if source is None:
+        _run("scatter", files, {**settings, "source": value}, **flags)
+    else:
+        _run("scatter", {**files, "source": source}, settings, **flags)
+
+
+@command.command("sum")
+@click.argument("x", type=options.FILE)
+@_common_options
+def sum_last_axis(x: str, **flags: Any) -> None:
+    """Sum float32 or float16 over the last axis.
+
+    \b
+    Example:
+      voxcli op sum values.npy -o sums.npy
+    """
+    _run("sum_last_axis", {"x": x}, {}, **flags)
+
+
+@command.command("trunc")
+@click.argument("x", type=options.FILE)
+@_common_options
+def trunc(x: str, **flags: Any) -> None:
+    """Round toward zero.
+
+    \b
+    Example:
+      voxcli op trunc values.npy -o whole.npy
+    """
+    _run("trunc", {"x": x}, {}, **flags)
