@@ -1,5 +1,6 @@
 // Every step, in the order in which they build on each other. Included inside an instruction set's namespace.
 
+#include "staged.hpp"
 #include "cells.hpp"
 #ifdef VOXCLI_AVX2
 #include "cells_avx2.hpp"
@@ -7,6 +8,7 @@
 #include "keys.hpp"
 #include "bounds.hpp"
 #include "partition.hpp"
+#include "runs.hpp"
 #include "rank.hpp"
 #include "group.hpp"
 #include "caps.hpp"

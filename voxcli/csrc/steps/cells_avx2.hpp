@@ -8,6 +8,7 @@ VOXCLI_INLINE __m256i load(const void* from) { return _mm256_loadu_si256(static_
 VOXCLI_INLINE u32 lane_mask(__m256i mask) { return u32(_mm256_movemask_ps(_mm256_castsi256_ps(mask))); }
 VOXCLI_INLINE __m256i lane_numbers() { return _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7); }
 
+// By mask: the numbers of the lanes whose bit is set, a byte each.
 constexpr std::array<u64, 256> make_compactions() {
   std::array<u64, 256> table{};
   for (u32 mask = 0; mask < 256; ++mask)
@@ -17,9 +18,9 @@ constexpr std::array<u64, 256> make_compactions() {
 }
 constexpr std::array<u64, 256> kCompactions = make_compactions();
 
-// The lanes whose bit is set in `mask`, moved to the front.
-VOXCLI_INLINE __m256i compaction(u32 mask) {
-  return _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(&kCompactions[mask])));
+// A byte into each lane.
+VOXCLI_INLINE __m256i widen(const u64& bytes) {
+  return _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(&bytes)));
 }
 
 // Both loaders read four values from each row, so the table's last row is never theirs.

@@ -22,25 +22,12 @@ class Marks {
 class BucketRanker {
  public:
   void rank_narrow(Bucket& bucket, Marks& marks) {
-    const bool in_place = bucket.segments.size() == 1 && bucket.base == 0;
-    u32* const keys = in_place ? bucket.segments[0].keys : rows_.reserve(bucket.size);
-    if (!in_place) {
-      const u32 base = u32(bucket.base);
-      u32* to = keys;
-      for (const Segment segment : bucket.segments) {
-        for (size_t i = 0; i < segment.size; ++i) to[i] = segment.keys[i] - base;
-        to += segment.size;
-      }
-    }
-    ranker_.rank(keys, bucket.size, [&](u32 voxels) {
-      bucket.voxels = voxels;
-      bucket.marks = marks.take(voxels);
-      return [keys, marked = bucket.marks](size_t i, u32 row) {
-        marked[row] = keys[i];
-        keys[i] = row;
-      };
-    });
-    if (!in_place) store_rows(bucket, keys);
+    u32 *const keys = keys_.reserve(bucket.size), *const rows = rows_.reserve(bucket.size);
+    const size_t runs = runs_.collapse(bucket, keys);
+    bucket.voxels = ranker_.rank(keys, runs, rows);
+    u32* const marked = bucket.marks = marks.take(bucket.voxels);
+    staged(runs, [=](size_t i) { return rows[i]; }, [=](size_t i, u32 row) { marked[row] = keys[i]; });
+    runs_.expand(bucket, rows);
   }
 
   // The cells are worked out again. Ranking z and y first leaves room for x in 64 bits, whatever the grid.
@@ -50,7 +37,7 @@ class BucketRanker {
     const CellRule<T> rule(lattice);
     const KeyLayout layout(lattice);
     u64* const keys = wide_keys_.reserve(bucket.size);
-    u32* const rows = rows_.reserve(bucket.size);
+    u32 *const xs = keys_.reserve(bucket.size), *rows = rows_.reserve(bucket.size);
     size_t filled = 0;
     for (const Segment segment : bucket.segments) {
       for (size_t i = 0; i < segment.size; ++i) VOXCLI_PREFETCH(points[segment.points[i]]);
@@ -58,32 +45,21 @@ class BucketRanker {
         u32 cell[3];
         rule.locate(points[segment.points[i]], cell);
         keys[filled] = u64(cell[2]) << layout.width[1] | cell[1];
-        rows[filled] = cell[0];
+        xs[filled] = cell[0];
       }
     }
-    ranker_.rank(keys, bucket.size, [&](u32) {
-      return [keys, rows, x_bits = layout.width[0]](size_t i, u32 line) { keys[i] = u64(line) << x_bits | rows[i]; };
-    });
-    ranker_.rank(keys, bucket.size, [&](u32 voxels) {
-      bucket.voxels = voxels;
-      return [rows](size_t i, u32 row) { rows[i] = row; };
-    });
-    store_rows(bucket, rows);
+    ranker_.rank(keys, bucket.size, rows);
+    for (size_t i = 0; i < bucket.size; ++i) keys[i] = u64(rows[i]) << layout.width[0] | xs[i];
+    bucket.voxels = ranker_.rank(keys, bucket.size, rows);
     bucket.marks = marks.take(bucket.voxels);
     for (const Segment segment : bucket.segments)
-      for (size_t i = 0; i < segment.size; ++i) bucket.marks[segment.keys[i]] = segment.points[i];
+      for (size_t i = 0; i < segment.size; ++i) bucket.marks[segment.keys[i] = *rows++] = segment.points[i];
   }
 
  private:
-  static void store_rows(const Bucket& bucket, const u32* rows) {
-    for (const Segment segment : bucket.segments) {
-      std::memcpy(segment.keys, rows, segment.size * sizeof(u32));
-      rows += segment.size;
-    }
-  }
-
+  Runs runs_;
   Ranker ranker_;
-  Buffer<u32> rows_;
+  Buffer<u32> keys_, rows_;
   Buffer<u64> wide_keys_;
 };
 

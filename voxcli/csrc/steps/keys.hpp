@@ -17,16 +17,26 @@ Keyed make_keys(const Table& xyz, const Lattice& lattice, size_t begin, size_t e
   size_t point = begin, kept = 0, non_finite = 0;
 #ifdef VOXCLI_AVX2
   if (const VectorCellRule<T> rule(lattice); rule.applies()) {
-    for (const size_t stop = std::min(end + 1, xyz.rows); point + kLanes < stop; point += kLanes) {
-      const EightCells cells = rule.locate(rows[point], rows.stride);
-      const u32 inside = lane_mask(cells.inside);
-      const __m256i front = compaction(inside);
-      store(points + kept, _mm256_add_epi32(front, splat(u32(point))));
-      store(lows + kept, _mm256_permutevar8x32_epi32(slice_keys(layout, cells.axes, 0), front));
-      if constexpr (kWithTop)
-        store(tops + kept, _mm256_permutevar8x32_epi32(slice_keys(layout, cells.axes, layout.below_top), front));
-      kept += _mm_popcnt_u32(inside);
-      non_finite += _mm_popcnt_u32(cells.non_finite);
+    // The way from a point to its place is too long for the processor to overlap, so it is two loops.
+    constexpr size_t kGroups = 32;
+    __m256i low[kGroups], top[kGroups];
+    u32 inside[kGroups];
+    for (const size_t stop = std::min(end + 1, xyz.rows); point + kLanes < stop;) {
+      const size_t groups = std::min(kGroups, (stop - 1 - point) / kLanes);
+      for (size_t group = 0; group < groups; ++group) {
+        const EightCells cells = rule.locate(rows[point + group * kLanes], rows.stride);
+        low[group] = slice_keys(layout, cells.axes, 0);
+        if constexpr (kWithTop) top[group] = slice_keys(layout, cells.axes, layout.below_top);
+        inside[group] = lane_mask(cells.inside);
+        non_finite += _mm_popcnt_u32(cells.non_finite);
+      }
+      for (size_t group = 0; group < groups; ++group, point += kLanes) {
+        const __m256i front = widen(kCompactions[inside[group]]);
+        store(points + kept, _mm256_add_epi32(front, splat(u32(point))));
+        store(lows + kept, _mm256_permutevar8x32_epi32(low[group], front));
+        if constexpr (kWithTop) store(tops + kept, _mm256_permutevar8x32_epi32(top[group], front));
+        kept += _mm_popcnt_u32(inside[group]);
+      }
     }
   }
 #endif

@@ -119,12 +119,15 @@ class Part {
       const Keyed keyed = make_keys<T, true>(xyz, lattice, begin, std::min(end, begin + kBatch), points, lows, tops);
       non_finite += keyed.non_finite;
       splitter.bin(tops, keyed.kept);
-      for (size_t i = 0; i < keyed.kept; ++i) {
-        const size_t bucket = table[tops[i]], place = cursors[bucket];
+      size_t places[kBatch];
+      staged(keyed.kept, [&](size_t i) { return table[tops[i]]; }, [&](size_t i, size_t bucket) {
+        const size_t place = places[i] = cursors[bucket];
+        cursors[bucket] = (place + 1) % kBlockPoints ? place + 1 : open_block(bucket);
+      });
+      staged(keyed.kept, [&](size_t i) { return places[i]; }, [&](size_t i, size_t place) {
         arena[place] = lows[i];
         arena[place + kBlockPoints] = points[i];
-        cursors[bucket] = (place + 1) % kBlockPoints ? place + 1 : open_block(bucket);
-      }
+      });
     }
     for (size_t bucket = 0; bucket < buckets; ++bucket) segments[bucket].back().size = cursors[bucket] % kBlockPoints;
   }

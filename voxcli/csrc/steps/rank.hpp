@@ -52,9 +52,10 @@ class Level {
 
 class Ranker {
  public:
-  // Calls start(number of distinct keys), and then what that returns with (i, rank) for each key in turn.
-  template <class Key, class Start>
-  void rank(const Key* keys, size_t count, Start start) {
+  // Writes each key's rank to `words`, which on the way holds its word on the current level. Returns how many
+  // distinct keys there are.
+  template <class Key>
+  u32 rank(const Key* keys, size_t count, u32* words) {
     Key lowest = keys[0], highest = keys[0];
     for (size_t i = 0; i < count; ++i) {
       lowest = keys[i] < lowest ? keys[i] : lowest;
@@ -64,39 +65,18 @@ class Ranker {
     int shift = 0;
     while (u64(highest - lowest) >> shift >> 6 > 2 * count + 64) shift += 6;
 
-    Level* level = &levels_[0];
-    const u64 first = u64(lowest) >> shift >> 6;
-    const Level::View top = level->clear((u64(highest) >> shift >> 6) - first + 1);
-    for (size_t i = 0; i < count; ++i) top.set((u64(keys[i]) >> shift >> 6) - first, u64(keys[i]) >> shift);
-    if (shift == 0) {
-      const auto emit = start(level->count());
-      for (size_t i = 0; i < count; ++i) emit(i, top.rank((keys[i] >> 6) - first, keys[i]));
-      return;
+    const Key first = lowest >> shift >> 6;
+    for (size_t i = 0; i < count; ++i) words[i] = u32((keys[i] >> shift >> 6) - first);
+    u32 occupied = u32((highest >> shift >> 6) - first + 1);
+    for (; shift >= 0; shift -= 6) {
+      const Level::View level = level_.clear(occupied);
+      staged(count, [=](size_t i) { return words[i]; }, [=](size_t i, u32 word) { level.set(word, keys[i] >> shift); });
+      occupied = level_.count();
+      for (size_t i = 0; i < count; ++i) words[i] = level.rank(words[i], keys[i] >> shift);
     }
-
-    u32* const words = words_.reserve(count);  // each key's word on the current level
-    Level::View view = levels_[1].clear(level->count());
-    for (size_t i = 0; i < count; ++i) {
-      const u64 bits = u64(keys[i]) >> (shift - 6);
-      const u32 word = words[i] = top.rank((bits >> 12) - first, bits >> 6);
-      view.set(word, bits);
-    }
-    for (level = &levels_[1], shift -= 6; shift > 0; shift -= 6) {
-      const Level::View above = view;
-      const u32 occupied = level->count();
-      level = &levels_[level == &levels_[0]];
-      view = level->clear(occupied);
-      for (size_t i = 0; i < count; ++i) {
-        const u64 bits = u64(keys[i]) >> (shift - 6);
-        const u32 word = words[i] = above.rank(words[i], bits >> 6);
-        view.set(word, bits);
-      }
-    }
-    const auto emit = start(level->count());
-    for (size_t i = 0; i < count; ++i) emit(i, view.rank(words[i], keys[i]));
+    return occupied;
   }
 
  private:
-  Level levels_[2];
-  Buffer<u32> words_;
+  Level level_;
 };

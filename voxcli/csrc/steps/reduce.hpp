@@ -74,19 +74,12 @@ void fold_bucket(const Bucket& bucket, const Table& features, T* reduced, i32* c
 
   for (size_t number = 0; number < bucket.segments.size(); ++number) {
     const Segment segment = bucket.segments[number];
-    const auto fold_point = [&](size_t i) {
-      const size_t row = segment.keys[i];
+    // A bucket's points lie all over the cloud, so those of the next block are fetched meanwhile.
+    const Segment next = number + 1 < bucket.segments.size() ? bucket.segments[number + 1] : Segment{};
+    staged(segment.size, [=](size_t i) { return segment.keys[i]; }, [=](size_t i, size_t row) {
+      if (i < next.size) VOXCLI_PREFETCH(values[next.points[i]]);
       fold_row<Fold, kChannels>(reduced + row * channels, values[segment.points[i]], channels, counts[row]++);
-    };
-    size_t i = 0;
-    if (number + 1 < bucket.segments.size()) {  // a bucket's points lie all over the cloud
-      const Segment next = bucket.segments[number + 1];
-      for (; i < std::min(segment.size, next.size); ++i) {
-        VOXCLI_PREFETCH(values[next.points[i]]);
-        fold_point(i);
-      }
-    }
-    for (; i < segment.size; ++i) fold_point(i);
+    });
   }
 }
 
