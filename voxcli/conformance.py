@@ -19,7 +19,8 @@ from voxcli.request import Request
 from voxcli.timing import Timer
 from voxcli.voxelizer import voxelize_cloud
 
-# The NPU adds in another order. Its sums may be off by this share of the sum of their terms' magnitudes.
+# The NPU adds in another order. Its sums may be off by this share of the sum of their terms' magnitudes,
+# for every thousand terms: the rounding errors of the reference's own running sum pile up.
 SUM_TOLERANCE = 1e-5
 
 Arrays = dict[str, NDArray[Any]]
@@ -48,7 +49,8 @@ def _job(name: str, points: NDArray[Any], grid: Grid, **options: Any) -> Case:
             return {}
         rows, sums = expected["point_to_voxel"], np.zeros(expected["features"].shape)
         np.add.at(sums, rows[rows >= 0], np.abs(points[rows >= 0]))
-        return {"features": sums / expected["counts"][:, None] if request.reduce == "mean" else sums}
+        counts = expected["counts"][:, None]
+        return {"features": sums * np.ceil(counts / 1000) / (counts if request.reduce == "mean" else 1)}
 
     return Case(name, run, magnitudes)
 

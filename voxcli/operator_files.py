@@ -10,9 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli import backends, operators
+from voxcli.cloud import as_cloud
 from voxcli.errors import DataError, UsageError
+from voxcli.grid import Grid, rounding_warnings
 from voxcli.io.atomic import atomic_write, check_output
 from voxcli.io.npy import read_header
+from voxcli.prepare import working_dtype
+from voxcli.request import Request
 from voxcli.timing import Timer
 
 
@@ -71,7 +75,13 @@ def run_operator(
         "backend": chosen.name,
         "device": chosen.device,
         "seconds": timer.seconds(),
+        "warnings": _grid_warnings(settings["grid"], arrays["points"]) if "grid" in settings else [],
     }
+
+
+def _grid_warnings(grid: Grid, points: NDArray[Any]) -> list[str]:
+    dtype, _ = working_dtype(Request(grid), as_cloud(points).precise, None)
+    return list(rounding_warnings(grid, dtype))
 
 
 def _describe(path: str | None, array: NDArray[Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from voxcli.backends.device import download, numpy_type
-from voxcli.backends.grouping import Groups
+from voxcli.backends.grouping import Groups, stable_sort
 from voxcli.backends.staged import StagedBackend
 from voxcli.cloud import XYZ, Cloud, as_cloud
 from voxcli.errors import DataError
@@ -75,7 +75,8 @@ def voxelize_resident(table: Tensor, request: Request, backend: StagedBackend, l
     if rows is not None:
         dropped = dropped._replace(where=len(table) - len(rows))
         if point_to_voxel is not None:
-            point_to_voxel = point_to_voxel.new_full((len(table),), -1).index_copy_(0, rows, point_to_voxel)
+            point_to_voxel = point_to_voxel.new_full((len(table),), -1)
+            point_to_voxel[rows] = reduced.point_to_voxel
 
     record = Record(request, lattice, fields, len(table), dropped)
     if not len(reduced.coords):
@@ -195,7 +196,7 @@ def _vote(labels: Tensor, point_to_voxel: Tensor, voxels: int, request: Request)
     ballots = Groups.by_key(rows * len(candidates) + choice)
     values, rows = values[ballots.firsts()], rows[ballots.firsts()]
     # By voxel, then by most votes; the sort is stable, so a tie goes to the smallest label.
-    ranking = (rows * 2**31 - ballots.counts).argsort(stable=True)
+    ranking = stable_sort(rows * 2**31 - ballots.counts)[1]
     races = Groups.of_runs(rows[ranking], ranking)
     best = races.firsts()
     if request.mixed_labels == "ignore":

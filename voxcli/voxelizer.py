@@ -77,7 +77,7 @@ class Voxelizer:
 
 
 def _voxelize_tensor(points: Any, request: Request, labels: Labels, own: Backend | None = None) -> Voxels:
-    """`own` is the caller's instance of the request's backend, which serves unless the tensor is elsewhere."""
+    """`own` is the caller's instance of the request's backend, used unless the tensor is elsewhere."""
     from voxcli.backends.staged import StagedBackend
     from voxcli.resident import can_prepare, voxelize_resident
     from voxcli.tensors import to_numpy, with_tensors

@@ -1,22 +1,68 @@
+import contextlib
+
 import pytest
 
 from voxcli import backends
 from voxcli.errors import BackendError
 
-# A backend, and after the dash the instruction set that is forced.
-VARIANTS = ["numpy", "cpu-avx2", "cpu-portable"]
+
+def runs_here(name, device=None):
+    with contextlib.suppress(BackendError):
+        return backends.create(name, device)
 
 
-@pytest.fixture(scope="module", params=VARIANTS)
-def backend(request):
-    """The name of each backend in turn."""
-    name, _, instruction_set = request.param.partition("-")
+# A backend, and after the dash what is forced on it. `torch-steps` takes the path of MPS and NPU devices.
+HOST_VARIANTS = ["numpy", "cpu-avx2", "cpu-portable"]
+DEVICE_VARIANTS = ["torch", "torch-steps", "cuda", "ascend"]
+DEVICE_VARIANTS += [f"torch-{device}" for device in ("cuda", "mps", "npu") if runs_here("torch", device)]
+
+
+def arrange(patch, name, forced):
+    """Real hardware where there is some; otherwise Triton's interpreter and the NPU's stand-in."""
+    if name in ("numpy", "cpu"):
+        patch.setenv("VOXCLI_INSTRUCTION_SET", forced)
+        return
+    pytest.importorskip("torch")
+    if forced == "steps":
+        patch.setattr("voxcli.backends.grouping.TRUSTED_SORTS", ())
+        patch.setattr("voxcli.backends.folding.SEGMENT_DEVICES", ())
+    elif forced:
+        patch.setattr("voxcli.backends.plain_torch.TorchBackend.__init__.__defaults__", (forced,))
+    elif name == "cuda" and not runs_here(name):
+        patch.setenv("TRITON_INTERPRET", "1")
+    elif name == "ascend" and not runs_here(name):
+        from backends import npu_stand_in
+
+        npu_stand_in.install(patch)
+
+
+def use(variant):
+    name, _, forced = variant.partition("-")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("VOXCLI_INSTRUCTION_SET", instruction_set)
+        arrange(patch, name, forced)
         backends.shared.cache_clear()
         try:
-            assert instruction_set in backends.shared(name, None).device
+            device = backends.shared(name, None).device
         except BackendError as error:
+            if name in ("torch", "ascend") or "failed to load" in str(error):
+                raise
             pytest.skip(str(error))
+        assert name != "cpu" or forced in device
         yield name
     backends.shared.cache_clear()
+
+
+@pytest.fixture(scope="module", params=HOST_VARIANTS + DEVICE_VARIANTS)
+def backend(request):
+    """The name of each backend in turn."""
+    yield from use(request.param)
+
+
+@pytest.fixture(scope="module", params=DEVICE_VARIANTS)
+def device_backend(request):
+    yield from use(request.param)
+
+
+@pytest.fixture
+def ascend():
+    yield from use("ascend")

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import oracle
 import pytest
+from backends.allowances import assert_same_sums
 from clouds import scenes
 from hypothesis import given
 from hypothesis import strategies as st
@@ -36,11 +37,12 @@ def test_scatter_sum(backend, random, sizes, channels, index_type):
     features = (random.randn(50, channels) * 10.0 ** random.randint(-3, 4, (50, channels))).astype(np.float32)
     order = random.randint(0, 50, sum(sizes)).astype(index_type)
     starts = (np.cumsum(sizes) - sizes).astype(index_type)
-    expected = np.zeros((len(sizes), channels), np.float32)
+    expected, terms = np.zeros((2, len(sizes), channels), np.float32)
     for row, (start, size) in enumerate(zip(starts, sizes, strict=True)):
         for point in order[start : start + size]:
             expected[row] += features[point]
-    assert_same_bits(ops.scatter_sum(features, starts, order, backend=backend), expected)
+            terms[row] += np.abs(features[point])
+    assert_same_sums(backend, ops.scatter_sum(features, starts, order, backend=backend), expected, terms)
 
 
 @given(scenes())
@@ -59,7 +61,7 @@ def test_the_operators_chained_give_voxelize(backend, scene):
     seeds,
     st.integers(1, 5),
     st.sampled_from(["replace", "add", "multiply"]),
-    st.sampled_from([np.float32, np.float32, np.float16, np.int32, np.int64, np.int8, np.uint8]),
+    st.sampled_from([np.float32, np.float32, np.float16, np.int32, np.int64, np.int8, np.uint8, np.uint32]),
     index_types,
     st.booleans(),
 )
@@ -107,7 +109,8 @@ def test_sum_last_axis(backend, random, leading, length, dtype):
         exact = math.fsum(values[position].tolist())
         assert abs(float(sums[position]) - exact) <= abs(exact) * np.finfo(dtype).eps + length * 1e-7
     assert (sums.dtype, sums.shape) == (dtype, leading)
-    assert_same_bits(sums, ops.sum_last_axis(values, backend="numpy"))
+    terms = np.abs(values).sum(-1, np.float64)
+    assert_same_sums(backend, sums, ops.sum_last_axis(values, backend="numpy"), terms)
 
 
 def test_float16_sums_accumulate_in_float32(backend):

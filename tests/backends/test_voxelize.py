@@ -3,20 +3,30 @@
 import numpy as np
 import oracle
 import pytest
+from backends.allowances import assert_same_sums, need_float64
 from clouds import SHAPES, scenes
 from hypothesis import given
 from hypothesis import strategies as st
 from support import assert_same_bits
 
 import voxcli
+from voxcli import backends
 
 reductions = st.sampled_from(["sum", "mean", "max", "min", "prod", "first", "last"])
 CUBE = voxcli.Grid(1, (0, 0, 0, 4, 4, 4))
 
 
-def check(result, expected):
-    for name in ("coords", "counts", "point_to_voxel", "features"):
+def check(result, expected, points):
+    for name in ("coords", "counts", "point_to_voxel"):
         assert_same_bits(getattr(result, name), getattr(expected, name))
+    request = result.record.request
+    if request.reduce in ("sum", "mean"):
+        terms = np.zeros((len(result) + 1, points.shape[1]))
+        np.add.at(terms, expected.point_to_voxel, np.abs(points.astype(np.float64)))
+        terms = terms[:-1] / (expected.counts[:, None] if request.reduce == "mean" else 1)
+        assert_same_sums(request.backend, result.features, expected.features, terms)
+    else:
+        assert_same_bits(result.features, expected.features)
     assert result.meta["dropped"] == expected.dropped
     if expected.voxels is None:
         assert result.voxels is None
@@ -29,7 +39,7 @@ def compare(backend, scene, **options):
     before = scene.points.copy()
     grid = voxcli.Grid(scene.size, scene.box)
     result = voxcli.voxelize(scene.points, grid, backend=backend, point_map=True, dtype=dtype.name, **options)
-    check(result, oracle.voxelize(before, scene.size, scene.box, dtype=dtype.type, **options))
+    check(result, oracle.voxelize(before, scene.size, scene.box, dtype=dtype.type, **options), before)
     assert_same_bits(scene.points, before)
 
 
@@ -40,6 +50,7 @@ def test_dynamic_mode(backend, scene, reduce):
 
 @given(scenes(np.float64), reductions, st.sampled_from([None, 2]))
 def test_float64(backend, scene, reduce, max_points):
+    need_float64(backend)
     compare(backend, scene, reduce=reduce, max_points=max_points)
 
 
@@ -56,7 +67,7 @@ def test_a_fitted_grid_keeps_every_finite_point(backend, scene, origin):
     result = voxcli.voxelize(
         scene.points, voxcli.Grid(scene.size, origin=origin), backend=backend, point_map=True
     )
-    check(result, oracle.voxelize(scene.points, scene.size, origin=origin))
+    check(result, oracle.voxelize(scene.points, scene.size, origin=origin), scene.points)
     assert result.counts.sum() == np.isfinite(scene.points[:, :3]).all(axis=1).sum()
 
 
@@ -75,6 +86,7 @@ def test_one_voxel_with_every_point_adds_them_in_order(backend):
     check(
         voxcli.voxelize(points, CUBE, backend=backend, point_map=True),
         oracle.voxelize(points, (1,) * 3, CUBE.range),
+        points,
     )
 
 
@@ -102,7 +114,8 @@ def test_chosen_features(backend, features):
     points = np.random.RandomState(1).rand(50, 4).astype(np.float32) * 4
     columns = [("x", "y", "z", "intensity").index(name) for name in features]
     result = voxcli.voxelize(points, CUBE, backend=backend, features=features)
-    assert_same_bits(result.features, oracle.voxelize(points, (1,) * 3, CUBE.range).features[:, columns])
+    expected = oracle.voxelize(points, (1,) * 3, CUBE.range).features[:, columns]
+    assert_same_sums(backend, result.features, expected, expected)
 
 
 def unaligned(array):
@@ -115,6 +128,8 @@ def unaligned(array):
         np.asfortranarray,
         unaligned,
         lambda a: a[::-1],
+        lambda a: a[::-1][:1],
+        lambda a: np.array([(0, a[0])], "u1,6f4")["f1"],
         lambda a: a[::3, :4],
         lambda a: a[:, ::2],
         lambda a: a.astype(">f4"),
@@ -128,6 +143,7 @@ def test_any_memory_layout(backend, arrange):
     check(
         voxcli.voxelize(points, CUBE, backend=backend, point_map=True),
         oracle.voxelize(points, (1,) * 3, CUBE.range),
+        points,
     )
 
 
@@ -148,9 +164,8 @@ def test_dense_holds_each_voxel_at_its_cell(backend):
     dense = np.zeros((4, 2, 3, 5), np.float32)
     for (z, y, x), row in zip(expected.coords, expected.features, strict=True):
         dense[:, z, y, x] = row
-    assert_same_bits(
-        voxcli.voxelize(points, voxcli.Grid(1, box), backend=backend, dense=True, order="xyz").dense, dense
-    )
+    result = voxcli.voxelize(points, voxcli.Grid(1, box), backend=backend, dense=True, order="xyz")
+    assert_same_sums(backend, result.dense, dense, dense)
 
 
 def test_padding_that_cannot_fit_is_refused_with_its_size(backend):
@@ -172,6 +187,8 @@ def test_padding_that_cannot_fit_is_refused_with_its_size(backend):
     ],
 )
 def test_counts_that_spconv_gives_for_real_scans(backend, data, name, preset, dynamic, hard):
+    if "interpreter" in backends.shared(backend, None).device and name.startswith("kitti"):
+        pytest.skip("too large for Triton's interpreter")
     cloud = voxcli.read(data / "lidar" / name)
     counts = voxcli.Voxelizer.from_preset(preset, backend=backend)(cloud).counts
     assert (counts.sum(), len(counts), counts.max()) == dynamic

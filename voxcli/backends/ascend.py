@@ -72,17 +72,18 @@ class AscendBackend(TorchBackend):
         """Cuts crowded groups into pieces, and reduces the pieces' results in turn until one is left."""
         while len(values) > len(counts):
             _, positions = Groups.of_sizes(counts, len(values)).places()
-            positions = positions % MOST_POINTS
-            heads = positions == 0
-            sizes = Groups.from_starts(positions, heads.nonzero()[:, 0]).counts
-            coordinates = as_coordinates(heads.cumsum(0) - 1)
-            # One more channel comes out as each piece's size, unless points were lost.
-            tally = (torch.ones_like(positions) if how == "sum" else positions + 1).float()[:, None]
+            heads = positions % MOST_POINTS == 0
+            pieces = heads.cumsum(0) - 1
+            sizes = Groups.from_starts(pieces, heads.nonzero()[:, 0]).counts
+            coordinates, ones = as_coordinates(pieces), values.new_ones(len(values), 1)
             parts = []
             for part in values.split(MOST_CHANNELS - 1, 1):
-                reduced, found = self._library.dynamic_scatter(torch.cat([part, tally], 1), coordinates, how)
+                part = torch.cat([part, ones], 1)
+                reduced, found = self._library.dynamic_scatter(part, coordinates, how)
                 _require(torch.equal(found, coordinates[heads]), "dynamic_scatter")
-                _require(torch.equal(reduced[:, -1], sizes.float()), "dynamic_scatter")
+                # A lost point shows in the sum of the ones, or by being above its maximum.
+                counted = reduced[:, -1] == sizes if how == "sum" else part <= reduced[pieces]
+                _require(bool(counted.all()), "dynamic_scatter")
                 parts.append(reduced[:, :-1])
             values, counts = torch.cat(parts, 1), (counts + MOST_POINTS - 1) // MOST_POINTS
         return values

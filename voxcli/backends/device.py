@@ -88,8 +88,9 @@ class Device:
             return array.detach().to(self.place)
         # A broadcast axis travels once.
         distinct = array[(..., *(slice(None) if stride else slice(1) for stride in array.strides))]
-        packed = np.require(distinct, requirements="CAW")
-        if min(packed.strides, default=0) < 0:  # NumPy overlooks the stride of an axis of length 1
+        packed = np.require(distinct, requirements=("C", "A", "W"))
+        # NumPy overlooks the stride of an axis of length 1, and torch does not.
+        if any(stride < 0 or stride % packed.itemsize for stride in packed.strides):
             packed = packed.copy()
         return torch.from_numpy(packed).to(self.place).expand(array.shape)
 
@@ -98,8 +99,8 @@ def numpy_type(tensor: Tensor) -> np.dtype[Any]:
     return np.dtype(str(tensor.dtype).removeprefix("torch."))
 
 
-def download(tensor: Tensor) -> NDArray[Any]:
-    """An array that owns its memory, which `Tensor.numpy` does not give."""
-    array = np.empty(tuple(tensor.shape), numpy_type(tensor))
+def download(tensor: Tensor, into: NDArray[Any] | None = None) -> NDArray[Any]:
+    """Fills `into`, or a new array that owns its memory, which `Tensor.numpy` does not give."""
+    array = np.empty(tuple(tensor.shape), numpy_type(tensor)) if into is None else into
     torch.from_numpy(array).copy_(tensor)
     return array

@@ -42,7 +42,9 @@ def fold_in_steps(table: Tensor, groups: Groups, how: str) -> Tensor:
     for step, finished in enumerate(itertools.accumulate(counts.bincount().tolist()[:-1])):
         going = len(counts) - finished
         totals[:going] = COMBINE[how](totals[:going], table[groups.order[starts[:going] + step]])
-    return torch.empty_like(totals).index_copy_(0, by_size, totals)
+    folded = torch.empty_like(totals)
+    folded[by_size] = totals
+    return folded
 
 
 def fold_in_pairs(values: Tensor, counts: Tensor, how: str) -> Tensor:

@@ -14,6 +14,20 @@ from voxcli.grid import Lattice
 # Steps from the anchor up to this many become integers as they are.
 FAR = 2.0**41
 
+# Other devices get their sort from a vendor's library, which may ignore `stable` or go through floats.
+TRUSTED_SORTS = ("cpu", "cuda")
+
+
+def stable_sort(keys: Tensor) -> tuple[Tensor, Tensor]:
+    """The keys in ascending order, and where each came from."""
+    ascending, order = keys.sort(stable=True)
+    if keys.device.type not in TRUSTED_SORTS:
+        ascending = keys[order]
+        ties_in_order = (ascending[1:] == ascending[:-1]) & (order[1:] > order[:-1])
+        if not ((ascending[1:] > ascending[:-1]) | ties_in_order).all():
+            raise RuntimeError("its sort is not exact and stable")
+    return ascending, order
+
 
 class Groups(NamedTuple):
     """Group m is the rows `order[starts[m]:][:counts[m]]`, and the groups follow each other. All int64."""
@@ -34,13 +48,13 @@ class Groups(NamedTuple):
     @classmethod
     def of_runs(cls, sorted_keys: Tensor, order: Tensor) -> Groups:
         heads = torch.ones_like(sorted_keys, dtype=torch.bool)
-        torch.ne(sorted_keys[1:], sorted_keys[:-1], out=heads[1:])
+        heads[1:] = sorted_keys[1:] != sorted_keys[:-1]
         return cls.from_starts(order, heads.nonzero()[:, 0])
 
     @classmethod
     def by_key(cls, keys: Tensor) -> Groups:
         """A group per distinct key, ascending, with its members in input order."""
-        return cls.of_runs(*keys.sort(stable=True))
+        return cls.of_runs(*stable_sort(keys))
 
     def places(self) -> tuple[Tensor, Tensor]:
         """For each entry of `order`, its group and its position in that group."""

@@ -15,7 +15,7 @@ from torch import Tensor
 from voxcli.backends.base import Backend, Reduced, check_indices, require_padded_fits
 from voxcli.backends.device import Device, download
 from voxcli.backends.folding import finish
-from voxcli.backends.grouping import Groups, group_cells
+from voxcli.backends.grouping import Groups, group_cells, stable_sort
 from voxcli.grid import Bounds, Lattice
 from voxcli.request import Request
 from voxcli.timing import Timer
@@ -91,7 +91,7 @@ class StagedBackend(Backend):
         inside = len(groups.order)
         dropped = Dropped(non_finite, len(xyz) - inside - non_finite)
         if request.hard:
-            chosen = groups.firsts().argsort()[: request.max_voxels]
+            chosen = stable_sort(groups.firsts())[1][: request.max_voxels]
             offered = int(groups.counts[chosen].sum())
             groups, coords = groups.choose(chosen, request.max_points), coords[chosen]
             dropped = dropped._replace(max_points=offered - len(groups.order), max_voxels=inside - offered)
@@ -112,13 +112,13 @@ class StagedBackend(Backend):
         coords = coords.flip(1) if request.order == "xyz" else coords
         return Reduced(coords, reduced, groups.counts.int(), dropped, point_to_voxel, padded)
 
-    def _run(self, kernel: Callable[..., Tensor], timer: Timer, *arrays: Array) -> Array:
+    def _run(self, kernel: Callable[..., Tensor], timer: Timer, *arrays: Array, into: Array = None) -> Array:
         with self.hardware.working():
             tensors = [self.hardware.upload(array) for array in arrays]
             self.hardware.lap(timer, "upload")
             result = kernel(*tensors)
             self.hardware.lap(timer, "kernels")
-            result = _like(arrays[0], result)
+            result = _like(arrays[0], result, into)
             self.hardware.lap(timer, "download")
         return result
 
@@ -144,12 +144,7 @@ class StagedBackend(Backend):
             return target
 
         check_indices(index, target.shape[axis])
-        result = self._run(kernel, timer, target, index, source)
-        if result is not target and not isinstance(target, Tensor):
-            target[...] = result
-            timer.lap("download")
-            return target
-        return result
+        return self._run(kernel, timer, target, index, source, into=target)
 
     def sum_last_axis(self, values: Array, timer: Timer) -> Array:
         def kernel(values: Tensor) -> Tensor:
@@ -164,8 +159,8 @@ class StagedBackend(Backend):
         return self._run(torch.trunc, timer, values)
 
 
-def _like(given: Array, result: Tensor) -> Array:
-    return result.contiguous().to(given.device) if isinstance(given, Tensor) else download(result)
+def _like(given: Array, result: Tensor, into: Array = None) -> Array:
+    return result.contiguous().to(given.device) if isinstance(given, Tensor) else download(result, into)
 
 
 def _leads(xyz: Array, features: Array) -> bool:

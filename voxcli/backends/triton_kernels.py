@@ -20,12 +20,11 @@ def _items(BLOCK: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def _divide(dividend: tl.tensor, divisor: tl.tensor) -> tl.tensor:
-    """Triton's `/` is correctly rounded only in float64."""
-    if dividend.dtype == tl.float32:  # noqa: SIM108  (only a statement is left out at compile time)
-        quotient = tl.div_rn(dividend, divisor)
-    else:
-        quotient = dividend / divisor
-    return quotient
+    """In float32, Triton's `/` is approximate, and `div_rn` flushes subnormals to zero in some versions.
+
+    float64 has over twice the digits, so rounding its quotient again gives the correctly rounded one.
+    """
+    return (dividend.to(tl.float64) / divisor.to(tl.float64)).to(dividend.dtype)
 
 
 @triton.jit

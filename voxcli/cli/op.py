@@ -45,6 +45,7 @@ def _run(name: str, files: dict[str, str], settings: dict[str, Any], as_json: bo
     from voxcli.operator_files import run_operator
 
     report = run_operator(name, files, settings, **flags)
+    print_warnings(report["warnings"])
     if as_json:
         print_json(report)
         return
@@ -75,11 +76,9 @@ def dynamic_voxelize(points: str, voxel_size: Any, box: Any, origin: Any, **flag
     Example:
       voxcli op dynamic-voxelize points.npy --voxel-size 0.1 --range 0,-40,-3,70.4,40,1 -o cells.npy
     """
-    from voxcli.grid import Grid, rounding_warnings
+    from voxcli.grid import Grid
 
-    grid = Grid(voxel_size, box, origin)
-    _run("dynamic_voxelize", {"points": points}, {"grid": grid}, **flags)
-    print_warnings(rounding_warnings(grid, "float64"))
+    _run("dynamic_voxelize", {"points": points}, {"grid": Grid(voxel_size, box, origin)}, **flags)
 
 
 @command.command("scatter-sum")

@@ -1,0 +1,85 @@
+"""The cuda backend on a map that is already on the GPU, beside the cpu backend and the usual torch idiom."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from common import map_range, medians, print_table, tiled_map, verdict
+
+import voxcli
+from voxcli import backends
+from voxcli.grid import make_lattice
+
+ROUNDS = 15
+TARGETS = {"voxcli cpu, every core": 10, "torch.unique + index_add_": 2}
+
+
+def unique_and_index_add(points, grid: voxcli.Grid) -> Callable[[], tuple]:
+    """Its sums come out in any order, and so differ from run to run."""
+    import torch
+
+    lattice = make_lattice(grid, "float32")
+    low, size, shape = map(points.new_tensor, (lattice.anchor, lattice.size, lattice.shape))
+    nx, ny, _ = lattice.shape
+
+    def voxelize() -> tuple:
+        cells = ((points[:, :3] - low) / size).floor()
+        kept = ((cells >= 0) & (cells < shape)).all(1).nonzero()[:, 0]
+        x, y, z = cells[kept].long().unbind(1)
+        keys, rows, counts = torch.unique((z * ny + y) * nx + x, return_inverse=True, return_counts=True)
+        sums = points.new_zeros(len(keys), points.shape[1]).index_add_(0, rows, points[kept])
+        return torch.stack([keys // (nx * ny), keys // nx % ny, keys % nx], 1).int(), sums, counts
+
+    return voxelize
+
+
+def compare(array: np.ndarray, grid: voxcli.Grid, rounds: int) -> None:
+    import torch
+
+    backend = backends.shared("cuda", None)
+    points = torch.from_numpy(array).to(backend.hardware.place)
+    on_host, idiom = voxcli.Voxelizer(grid, backend="cpu"), unique_and_index_add(points, grid)
+    expected = on_host(array)
+    for name in ("cuda", "torch"):
+        for role, tensor in voxcli.voxelize(points, grid, backend=name).arrays().items():
+            assert tensor.cpu().numpy().tobytes() == getattr(expected, role).tobytes(), (name, role)
+    coords, sums, _ = idiom()
+    np.testing.assert_array_equal(coords.cpu(), expected.coords)
+    np.testing.assert_allclose(sums.cpu(), expected.features, rtol=1e-3, atol=1e-3)
+
+    def finished(job: Callable[[], object]) -> Callable[[int], object]:
+        return lambda _: (job(), torch.get_device_module(points.device).synchronize())
+
+    seconds = medians(
+        {
+            "voxcli cuda": finished(lambda: voxcli.voxelize(points, grid, backend="cuda")),
+            "voxcli torch": finished(lambda: voxcli.voxelize(points, grid, backend="torch")),
+            "torch.unique + index_add_": finished(idiom),
+            "voxcli cpu, every core": lambda _: on_host(array),
+        },
+        rounds,
+    )
+    rows = []
+    for name, spent in seconds.items():
+        lead = spent / seconds["voxcli cuda"]
+        target = verdict(lead, TARGETS[name]) if name in TARGETS else ""
+        rows.append((name, f"{spent * 1e3:.2f}", f"{lead:.1f}x", target))
+    title = f"{len(array):,} resident points to {len(expected):,} voxels on {backend.device}"
+    print_table(title, ("Contender", "ms", "Lead of cuda", "Target"), rows)
+
+
+def main() -> None:
+    try:
+        backend = backends.shared("cuda", None)
+    except voxcli.BackendError as error:
+        print(f"\nGPU: nothing was measured, because {error}")
+        return
+    if backend.hardware.kind != "cuda":
+        print("\nGPU: nothing was measured, because TRITON_INTERPRET is set")
+        return
+    compare(tiled_map(), voxcli.Grid(0.1, map_range()), ROUNDS)
+
+
+if __name__ == "__main__":
+    main()

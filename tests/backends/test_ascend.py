@@ -1,0 +1,129 @@
+"""The ascend backend's way around each limit of its library, and what happens without it."""
+
+import numpy as np
+import oracle
+import pytest
+from backends.allowances import assert_same_sums
+from support import assert_same_bits
+
+import voxcli
+from voxcli import backends
+
+torch = pytest.importorskip("torch")
+
+MODULE = "voxcli.backends.ascend"
+LARGE = voxcli.Grid(1, (0, 0, 0, 3000, 3000, 300))
+
+
+@pytest.fixture
+def library(ascend):
+    backend = backends.shared(ascend, None)
+    if backend.hardware.kind != "cpu":
+        pytest.skip("this would overrun a real NPU's buffers")
+    return backend._library
+
+
+def spread(count, channels=4):
+    """Whole numbers, whose sums are the same in any order."""
+    return np.random.RandomState(0).randint(0, (3000, 3000, 300, *[9] * (channels - 3)), (count, channels))
+
+
+def voxelize(points, grid=LARGE, **options):
+    return voxcli.voxelize(np.float32(points), grid, backend="npu", **options)
+
+
+def test_the_library_alone_loses_points_where_the_backend_does_not(library):
+    points = spread(2000)
+    expected = oracle.voxelize(points, (1,) * 3, LARGE.range)
+    table = torch.tensor(points, dtype=torch.float32)
+    cells = library.voxelization(table, [1, 1, 1], list(LARGE.range), -1, -1)
+    for columns in (cells, cells.flip(1)):
+        assert len(library.dynamic_scatter(table, columns, "sum")[0]) < len(expected.coords) / 2
+    result = voxelize(np.vstack([points, points]))
+    assert_same_bits(result.coords, expected.coords)
+    assert_same_bits(result.features, expected.features * 2)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "max", "min"])
+@pytest.mark.parametrize(
+    ("limit", "removed", "points"),
+    [
+        ("COLUMN_BOUNDS", (1, 1, 2**30), np.tile(spread(300), (2, 1))),
+        ("MOST_POINTS", 10**9, np.outer(np.roll(np.arange(2500), 1200), (0, 0, 0, 1))),
+        ("MOST_CHANNELS", 10**9, np.tile(spread(1, 2100), (2, 1))),
+    ],
+)
+def test_without_a_workaround_there_is_an_error_and_no_result(
+    library, monkeypatch, limit, removed, points, reduce
+):
+    expected = oracle.voxelize(points, (1,) * 3, LARGE.range, reduce=reduce)
+    assert_same_bits(voxelize(points, reduce=reduce).features, expected.features)
+    monkeypatch.setattr(f"{MODULE}.{limit}", removed)
+    with pytest.raises(voxcli.BackendError, match=r"do not add up|2048 channels"):
+        voxelize(points, reduce=reduce)
+
+
+def test_the_librarys_own_rounding_of_the_grid_would_lose_a_cell(library, monkeypatch):
+    grid, points = voxcli.Grid(0.4, (0, 0, 0, 1, 1, 1)), [[0.9, 0.1, 0.5]]
+    assert voxelize(points, grid).coords.tolist() == [[1, 0, 2]]
+    monkeypatch.setattr(f"{MODULE}.library_box", lambda lattice: list(grid.range))
+    with pytest.raises(voxcli.BackendError, match=r"do not add up after mx_driving\.voxelization"):
+        voxelize(points, grid)
+
+
+def test_a_voxel_of_over_a_million_points(ascend):
+    points = np.zeros((1_000_003, 4), np.float32)
+    points[:, 3] = np.arange(len(points)) % 7
+    assert voxelize(points).features[0, 3] == sum(number % 7 for number in range(len(points)))
+
+
+def test_tiny_voxels_print_nothing(ascend, capsys):
+    result = voxelize([[2.5e-10, 0, 0]], voxcli.Grid(1e-10, (0, 0, 0, 1e-9, 1e-9, 1e-9)))
+    assert result.coords.tolist() == [[0, 0, 2]] and capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize(
+    ("name", "preset"), [("kitti_000000.bin", "kitti-second"), ("nuscenes.pcd.bin", "nuscenes-pointpillars")]
+)
+def test_real_scans(ascend, data, name, preset):
+    cloud = voxcli.read(data / "lidar" / name)
+    result, expected = (
+        voxcli.Voxelizer.from_preset(preset, backend=backend, point_map=True)(cloud)
+        for backend in (ascend, "numpy")
+    )
+    for array in ("coords", "counts", "point_to_voxel"):
+        assert_same_bits(getattr(result, array), getattr(expected, array))
+    terms = np.zeros((len(expected) + 1, len(cloud.names)))
+    np.add.at(terms, expected.point_to_voxel, np.abs(cloud.table(cloud.names, np.float64)))
+    assert_same_sums(ascend, result.features, expected.features, terms[:-1])
+
+
+def test_float64_is_refused_by_name(ascend):
+    for points in (np.ones((2, 3)), torch.ones(2, 3)):
+        with pytest.raises(voxcli.BackendError, match="ascend backend has no float64"):
+            voxcli.voxelize(points, LARGE, backend=ascend, dtype="float64")
+
+
+def test_host_steps_show_in_the_report(ascend, cli):
+    np.save("crowd.npy", np.ones((5000, 4), np.float32))
+    job = ("voxelize", "crowd.npy", "--voxel-size", 1, "--reduce", "prod", "--labels", "intensity")
+    stages = cli(*job, "--backend", ascend, "--json").json["seconds"]
+    assert {"prepare (host)", "crowded groups (host)", "labels (host)"} <= set(stages)
+
+
+def test_bench_tells_another_order_from_a_difference(ascend, cli):
+    (row,) = cli("bench", "--backend", ascend, "--voxel-size", 2, "--repeats", 1, "--json").json["backends"]
+    assert row["agrees"] and not row["exact"]
+
+
+def test_the_checks_tolerance_does_not_hide_a_wrong_sum(library, monkeypatch, cli):
+    scatter = library.dynamic_scatter
+
+    def a_little_off(*arguments):
+        reduced, coords = scatter(*arguments)
+        reduced[:, 0] *= 1.0001
+        return reduced, coords
+
+    monkeypatch.setattr(library, "dynamic_scatter", a_little_off)
+    ran = cli("backends", "--check", "ascend")
+    assert ran.status == 1 and "sum on a KITTI grid: features: " in ran.out
