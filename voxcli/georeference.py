@@ -18,10 +18,15 @@ def crs_report(cloud: Cloud) -> dict[str, Any]:
     return {"crs": cloud.crs.name if cloud.crs else None, "unit": cloud.crs.unit if cloud.crs else None}
 
 
-def degree_warnings(cloud: Cloud, voxel_size: Sequence[float]) -> list[str]:
+def sample_stride(points: int) -> int:
+    return points // 256 + 1
+
+
+def degree_warnings(cloud: Cloud, voxel_size: Sequence[float], sampled: bool = False) -> list[str]:
+    """`sampled` says that `cloud` holds only every `sample_stride`-th point already."""
     edge = min(voxel_size[:2])
     unit = cloud.crs.unit if cloud.crs else None
-    if edge < _METRIC_EDGE or not (unit == "degree" if unit else _looks_like_degrees(cloud)):
+    if edge < _METRIC_EDGE or not (unit == "degree" if unit else _looks_like_degrees(cloud, sampled)):
         return []
     return [
         f"{cloud.source}: x and y {'are' if unit else 'seem to be'} in degrees, where a voxel of {edge:g} is "
@@ -30,9 +35,9 @@ def degree_warnings(cloud: Cloud, voxel_size: Sequence[float]) -> list[str]:
     ]
 
 
-def _looks_like_degrees(cloud: Cloud) -> bool:
+def _looks_like_degrees(cloud: Cloud, sampled: bool) -> bool:
     """A needle, far taller than wide, that stands off the origin within the range of longitudes."""
-    sample = cloud.take(np.arange(0, len(cloud), len(cloud) // 256 + 1))
+    sample = cloud if sampled else cloud.take(np.arange(0, len(cloud), sample_stride(len(cloud))))
     bounds = finite_bounds(sample["x"], sample["y"], sample["z"])
     if bounds is None:
         return False

@@ -29,3 +29,12 @@ def parse_factor(text: str) -> float:
         return float(numerator) / float(denominator if slash else 1)
     except (ValueError, ZeroDivisionError):
         raise ValueError(f"{text!r} is not a factor such as 0.5 or 1/255") from None
+
+
+def parse_size(text: str) -> int:
+    """Bytes. K, M, G and T are powers of 1000, with or without B; KiB and so on are powers of 1024."""
+    match = re.fullmatch(r"\s*(\d{1,18}\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", text, re.IGNORECASE)
+    if not match:
+        raise ValueError(f"{text!r} is not a size such as 500M or 2GiB")
+    power = "kmgt".index(match[2].lower()) + 1 if match[2] else 0
+    return round(float(match[1]) * (1024 if match[3] else 1000) ** power)

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import functools
 import math
 import os
 import sys
+from collections.abc import Iterator
 
 from voxcli.errors import DataError
 
 # Asking the system costs more than allocating this much.
 _ALWAYS_FITS = 64 << 20
+
+_LIMIT: contextvars.ContextVar[int | None] = contextvars.ContextVar("memory_limit", default=None)
 
 
 def _words(path: str) -> list[str]:
@@ -68,10 +73,32 @@ def available_memory() -> int | None:
     return max(0, min(limits))
 
 
+@contextlib.contextmanager
+def limited(limit: int | None) -> Iterator[None]:
+    """Within the block, `require_memory` also refuses what would take the process past `limit`."""
+    # A fifth of the room is left to the smaller arrays, for which nobody asks.
+    token = _LIMIT.set(None if limit is None else limit - (limit - resident_memory()) // 5)
+    try:
+        yield
+    finally:
+        _LIMIT.reset(token)
+
+
 def require_memory(size: int, what: str, fix: str) -> None:
     """Refuse an allocation of `size` bytes that cannot fit, before it is attempted."""
+    if (limit := _LIMIT.get()) is not None and size > (left := max(0, limit - resident_memory())):
+        raise DataError(
+            f"{what} would take {format_bytes(size)}, and --memory-limit leaves {format_bytes(left)}; "
+            f"raise the limit, or {fix}"
+        )
     if size > _ALWAYS_FITS and (free := available_memory()) is not None and size > free:
         raise DataError(f"{what} would take {format_bytes(size)}, and {format_bytes(free)} is free; {fix}")
+
+
+def resident_memory() -> int:
+    """The memory this process holds now, or its peak where the system says no more."""
+    held = _entry("/proc/self/status", "VmRSS:")
+    return peak_memory() or 0 if held is None else held * 1024
 
 
 def peak_memory() -> int | None:

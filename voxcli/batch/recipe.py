@@ -16,7 +16,16 @@ if TYPE_CHECKING:
     from voxcli.thinning.memory import Thinning
 
 # These change how the work is done or what is said about it, never an output.
-_NO_EFFECT = ("backend", "device", "threads", "warnings", "unit_intensity", "memory_limit", "needs_labels")
+_NO_EFFECT = (
+    "backend",
+    "device",
+    "threads",
+    "warnings",
+    "unit_intensity",
+    "memory_limit",
+    "workers",
+    "needs_labels",
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +41,7 @@ class Recipe:
         """`output`, and the files that go beside it."""
         if self.thinning is None:
             return [output]
-        from voxcli.thinning.files import side_files
+        from voxcli.pipeline.downsampling import side_files
 
         return [output, *side_files(output, self.settings, self.source_rows).values()]
 
@@ -47,7 +56,7 @@ class Recipe:
         settings = self.settings if labels is None else dataclasses.replace(self.settings, labels=labels)
         if self.thinning is None:
             return voxelize_files([source], output, settings, overwrite=True).report
-        from voxcli.thinning.files import downsample_files
+        from voxcli.pipeline.downsampling import downsample_files
 
         return downsample_files([source], output, settings, self.thinning, True, self.source_rows)
 

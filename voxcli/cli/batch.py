@@ -41,6 +41,7 @@ def _shard(text: str) -> tuple[int, int]:
 @click.option("--no-labels", is_flag=True, help="Do not look for SemanticKITTI labels beside the scans.")
 @options.voxelize_options
 @thinning_options.thinning_options
+@options.memory_option
 @options.json_option
 @click.option("--overwrite", is_flag=True, help="Replace outputs that were made with other settings.")
 def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool, **flags: Any) -> int:
@@ -73,7 +74,8 @@ def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool
         workers = datasets.count_workers(flags["jobs"], len(plan.tasks))
         pool, settings = LocalPool(workers), datasets.for_one_of(workers, recipe.settings)
     else:
-        pool, settings = DaskPool(flags["scheduler"]), datasets.with_threads(1, recipe.settings)
+        settings = dataclasses.replace(recipe.settings, workers=None)
+        pool, settings = DaskPool(flags["scheduler"]), datasets.with_threads(1, settings)
     with datasets.file_progress(len(plan.tasks)) as progress:
         summary = run_plan(plan, dataclasses.replace(recipe, settings=settings), pool, progress)
     print_warnings(summary["warnings"])

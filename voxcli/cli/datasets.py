@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import sys
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from voxcli.cli import options
 from voxcli.cli.messages import print_error
+from voxcli.cli.progress import file_progress as file_progress
 
 if TYPE_CHECKING:
     from voxcli.settings import Settings
 
-_LINE_SECONDS = 10
 _MOST_FAILURES = 20
 
 dataset_options = options.all_of(
@@ -42,47 +39,15 @@ def count_workers(jobs: int | None, files: int) -> int:
 
 
 def for_one_of(workers: int, settings: Settings) -> Settings:
-    """The settings with one worker's share of the cores."""
+    """The settings with one worker's share of the cores and the memory."""
     from voxcli.machine import available_cores
 
-    return with_threads(max(1, available_cores() // workers), settings)
+    return with_threads(max(1, available_cores() // workers), dataclasses.replace(settings, workers=workers))
 
 
 def with_threads(default: int, settings: Settings) -> Settings:
     request = dataclasses.replace(settings.request, threads=settings.request.threads or default)
     return dataclasses.replace(settings, request=request)
-
-
-@contextlib.contextmanager
-def file_progress(total: int) -> Iterator[Callable[[int], None]]:
-    """On stderr: a bar on a terminal, and otherwise a plain line now and then."""
-    start = printed = time.monotonic()
-    done = 0
-
-    def rate_and_time_left(more: int) -> str:
-        nonlocal done
-        done += more
-        rate = done / max(time.monotonic() - start, 1e-3)
-        minutes, seconds = divmod(round((total - done) / rate), 60)
-        return f"{rate:,.1f} files/s, {minutes // 60}:{minutes % 60:02}:{seconds:02} left"
-
-    def print_line(more: int) -> None:
-        nonlocal printed
-        text = rate_and_time_left(more)
-        if done in (more, total) or time.monotonic() - printed > _LINE_SECONDS:
-            printed = time.monotonic()
-            click.echo(f"{done:,} of {total:,} files, {text}", err=True)
-
-    if not sys.stderr.isatty():
-        yield print_line
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
-
-    columns = (BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}"))
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("starting", total=total)
-        yield lambda more: bar.update(task, advance=more, description=rate_and_time_left(more))
 
 
 def print_failures(failures: Sequence[Mapping[str, Any]]) -> None:

@@ -8,6 +8,7 @@ import click
 
 from voxcli.cli import options
 from voxcli.cli.messages import print_json, print_warnings
+from voxcli.cli.progress import stream_progress
 from voxcli.cli.thinning_options import make_thinning, thinning_options
 
 
@@ -21,6 +22,7 @@ from voxcli.cli.thinning_options import make_thinning, thinning_options
 @options.reading_options
 @options.selection_options
 @options.backend_options
+@options.memory_option
 @options.json_option
 @options.overwrite_option
 def command(
@@ -33,11 +35,14 @@ def command(
       voxcli downsample room.ply --voxel-size 0.05 -o small.ply
       voxcli downsample tile.laz --target-points 100000 --keep lowest --where classification==2 -o ground.laz
     """
+    from voxcli.pipeline.downsampling import downsample_files
     from voxcli.settings import resolve
-    from voxcli.thinning.files import downsample_files
 
     thinning = make_thinning(flags)
-    report = downsample_files(inputs, output, resolve(flags), thinning, overwrite, flags["source_rows"])
+    with stream_progress() as progress:
+        report = downsample_files(
+            inputs, output, resolve(flags), thinning, overwrite, flags["source_rows"], progress
+        )
     print_warnings(report["warnings"])
     if as_json:
         print_json(report)

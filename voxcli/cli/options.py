@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from voxcli.choices import DTYPES, MIXED_LABELS, ORDERS, REDUCTIONS
-from voxcli.lists import parse_columns, parse_factor, parse_names, parse_numbers
+from voxcli.lists import parse_columns, parse_factor, parse_names, parse_numbers, parse_size
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -145,6 +145,13 @@ voxelize_options = all_of(
     cap_options,
     array_options,
     backend_options,
+)
+
+memory_option = click.option(
+    "--memory-limit",
+    type=parse_size,
+    metavar="SIZE",
+    help="Stream, and keep each process's memory under this, such as 500M.",
 )
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")

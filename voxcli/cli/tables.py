@@ -95,6 +95,11 @@ def print_report(report: Mapping[str, Any], extra: Mapping[str, object] | None =
         **(extra or {}),
         "backend": f"{report['backend']} on {report['device']}, in {report['dtype']}",
         "peak memory": "unknown" if peak is None else format_bytes(peak),
+        **(
+            {"streamed": f"yes, {format_bytes(report['spilled_bytes'])} spilled"}
+            if report["streamed"]
+            else {}
+        ),
         "output": report["output"] or "none written (give -o)",
     }
     print_facts(facts)

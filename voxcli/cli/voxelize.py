@@ -9,9 +9,13 @@ import click
 
 from voxcli.cli import options
 from voxcli.cli.messages import print_json, print_warnings
+from voxcli.cli.progress import stream_progress
 
 if TYPE_CHECKING:
     from voxcli.pipeline import Outcome
+
+# The memory that a preview takes, at most.
+_DRAWING_BYTES, _BYTES_A_CUBE, _BYTES_A_VOXEL = 300 << 20, 1000, 100
 
 
 @click.command("voxelize")
@@ -21,6 +25,7 @@ if TYPE_CHECKING:
     "--preview", type=options.FILE, help="Also write a picture (.png), page (.html) or mesh (.ply)."
 )
 @options.voxelize_options
+@options.memory_option
 @options.json_option
 @options.overwrite_option
 def command(
@@ -48,29 +53,43 @@ def command(
         from voxcli.view import check_view_output
 
         check_view_output(preview, overwrite, inputs)
-    outcome = voxelize_files(inputs, output, settings, overwrite)
+    with stream_progress() as progress:
+        outcome = voxelize_files(
+            inputs, output, settings, overwrite, progress, keep_result=preview is not None
+        )
     report = outcome.report
     if preview is not None:
-        _write_preview(outcome, preview, overwrite)
+        _write_preview(outcome, preview, overwrite, settings.memory_limit)
     print_warnings(report["warnings"])
     if as_json:
         print_json(report)
     else:
         from voxcli.cli.tables import print_report
 
-        print_report(report, None if preview is None else {"preview": preview})
+        print_report(report, {"preview": preview} if report.get("preview") else None)
 
 
-def _write_preview(outcome: Outcome, path: str, overwrite: bool) -> None:
+def _write_preview(outcome: Outcome, path: str, overwrite: bool, limit: int | None) -> None:
     """Draws the outcome, and adds that stage to its report."""
     start, report = time.perf_counter(), outcome.report
+    from voxcli.machine import peak_memory, resident_memory
     from voxcli.view import write_view
-    from voxcli.view.scene import make_scene
+    from voxcli.view.scene import MAX_CUBES, make_scene
 
+    needed = (
+        _DRAWING_BYTES + _BYTES_A_CUBE * min(report["voxels"], MAX_CUBES) + _BYTES_A_VOXEL * report["voxels"]
+    )
+    if outcome.result is None or (limit is not None and resident_memory() + needed > limit):
+        fix = f"run voxcli view {report['output']}" if report["output"] else "give -o and view that file"
+        report["warnings"].append(f"{path}: was not drawn, since that would pass the memory limit; {fix}")
+        report["preview"] = None
+        return
+    if outcome.cloud is None:
+        report["warnings"].append(f"{path}: shows no source points, since the cloud was streamed")
     first, *others = report["inputs"]
     scene = make_scene(f"{first} and {len(others)} more" if others else first, outcome.result, outcome.cloud)
     write_view(scene, path, overwrite)
     spent, total = time.perf_counter() - start, report["seconds"].pop("total")
     report["seconds"].update(preview=spent, total=total + spent)
     report["warnings"] = list(dict.fromkeys([*report["warnings"], *scene.notes]))
-    report["preview"] = path
+    report.update(preview=path, peak_memory_bytes=peak_memory())

@@ -5,15 +5,16 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import IO, Any
 
 from voxcli.cloud import XYZ, Cloud, concatenate
 from voxcli.errors import DataError, UsageError
 from voxcli.io.atomic import PathLike
 from voxcli.io.formats import input_format
 from voxcli.io.names import MAX_FIELDS
-from voxcli.io.source import open_source
+from voxcli.io.source import CannotStream, open_source
 from voxcli.request import whole_number
 
 
@@ -25,6 +26,12 @@ class Reading:
     columns: int | tuple[str, ...] | None = None
     # A preset's or config's layout for `.bin` files. Unlike `columns`, it is checked against the data.
     expected_columns: tuple[str, ...] | None = None
+    # For reading an input more than once, by its path: a pipe's copy, and what a reader has found out.
+    copies: Mapping[str, IO[bytes]] | None = None
+    learnt: dict[str, Any] | None = None
+
+    def copy_of(self, path: str) -> IO[bytes] | None:
+        return self.copies.get(path) if self.copies else None
 
     def __post_init__(self) -> None:
         if isinstance(self.columns, tuple):
@@ -63,9 +70,9 @@ def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[
     """
     path = os.fspath(path)
     entry = input_format(path, reading.format)
-    with _naming(path) as name, open_source(path, entry.reader) as source:
+    with _naming(path) as name, open_source(path, entry.reader, reading.copy_of(path)) as source:
         if rows is not None and not entry.streams:
-            raise DataError(f"{entry.name} files cannot be streamed; convert it to PLY or LAS first")
+            raise CannotStream(f"{entry.name} files cannot be streamed; convert it to PLY or LAS first")
         for chunk in entry.reading_module().chunks(source, reading, rows):
             warnings = tuple(f"{name}: {warning}" for warning in chunk.warnings)
             yield dataclasses.replace(chunk, source=name, format=entry.name, warnings=warnings)
@@ -75,10 +82,21 @@ def estimate_points(path: PathLike, reading: Reading) -> int | None:
     """About how many points a file holds, from its header or its size. None for a pipe."""
     path = os.fspath(path)
     entry = input_format(path, reading.format)
-    if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
+    if is_pipe(path) and reading.copy_of(path) is None:
         return None
-    with _naming(path), open_source(path, entry.reader) as source:
+    with _naming(path), open_source(path, entry.reader, reading.copy_of(path)) as source:
         return entry.reading_module().count(source, reading)
+
+
+def estimate_widths(path: str, reading: Reading) -> list[int]:
+    """About how many bytes each of a point's fields takes once it is read. A pipe must have its copy."""
+    entry = input_format(path, reading.format)
+    with _naming(path), open_source(path, entry.reader, reading.copy_of(path)) as source:
+        return entry.reading_module().widths(source, reading)
+
+
+def is_pipe(path: str) -> bool:
+    return path == "-" or (not os.path.isfile(path) and os.path.exists(path) and not os.path.isdir(path))
 
 
 @contextlib.contextmanager
@@ -87,6 +105,8 @@ def _naming(path: str) -> Iterator[str]:
     name = "standard input" if path == "-" else path
     try:
         yield name
+    except CannotStream as error:
+        raise CannotStream(f"{name}: {error}") from error
     except DataError as error:
         raise DataError(f"{name}: {error}") from error
     except OSError as error:

@@ -31,6 +31,10 @@ def count(source: Source, reading: Reading) -> int:
     return source.size // (4 * len(_names(source, reading)))
 
 
+def widths(source: Source, reading: Reading) -> list[int]:
+    return [4] * len(_names(source, reading))
+
+
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     names = _names(source, reading)
     width = len(names)

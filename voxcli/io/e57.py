@@ -54,6 +54,12 @@ def count(source: Source, reading: Reading) -> int:
         return sum(file.get_header(scan).point_count for scan in range(file.scan_count))
 
 
+def widths(source: Source, reading: Reading) -> list[int]:
+    with _open(source) as file:
+        fields = [len(file.get_header(scan).point_fields) for scan in range(file.scan_count)]
+    return [8] * (max(fields, default=0) + 3)
+
+
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     with _open(source) as file:
         scans = [_scan(file, file.get_header(number), source.size) for number in range(file.scan_count)]

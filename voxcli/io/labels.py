@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,33 @@ from voxcli.errors import DataError
 _RAW_TYPES: dict[str, np.dtype[Any]] = {".label": np.dtype("<u4"), ".bin": np.dtype("u1")}
 
 
+def is_label_file(field_or_file: str, fields: Iterable[str]) -> bool:
+    if field_or_file.casefold() in map(str.casefold, fields):
+        return False
+    # What is neither is taken for a mistyped field, whose error lists the real ones.
+    return os.path.exists(field_or_file) or bool(os.path.splitext(field_or_file)[1])
+
+
 def read_labels(path: str, points: int) -> NDArray[Any]:
+    labels, count = read_label_range(path, 0, points)
+    check_label_count(path, count, points)
+    return labels
+
+
+def check_label_count(path: str, count: int, points: int) -> None:
+    if count != points:
+        raise DataError(f"{path}: has {count:,} labels for {points:,} points; give this scan's own labels")
+
+
+def read_label_range(path: str, start: int, stop: int) -> tuple[NDArray[Any], int]:
+    """Those of the labels from `start` up to `stop` that the file has, and how many it has in all."""
     suffix = os.path.splitext(path)[1].lower()
     try:
         size = os.path.getsize(path)
         if suffix == ".npy":
-            labels = np.lib.format.open_memmap(path, mode="r")  # checks the header against the file's size
+            stored = np.lib.format.open_memmap(path, mode="r")  # checks the header against the file's size
+            flat = stored.reshape(-1) if stored.flags.c_contiguous else stored.flat
+            labels, count = np.array(flat[start:stop]), stored.size
         elif suffix not in _RAW_TYPES:
             raise DataError(
                 f"{path}: is no known kind of label file; give a .label, a lidarseg .bin or an .npy"
@@ -27,7 +49,10 @@ def read_labels(path: str, points: int) -> NDArray[Any]:
         elif size % _RAW_TYPES[suffix].itemsize:
             raise DataError(f"{path}: ends in the middle of a label; copy the file again")
         else:
-            labels = np.fromfile(path, _RAW_TYPES[suffix])
+            dtype = _RAW_TYPES[suffix]
+            count = size // dtype.itemsize
+            start, stop = min(start, count), min(stop, count)
+            labels = np.fromfile(path, dtype, stop - start, offset=start * dtype.itemsize)
     except OSError as error:
         raise DataError(
             f"{path}: cannot be read ({error.strerror}); give --labels a file or a field"
@@ -38,9 +63,5 @@ def read_labels(path: str, points: int) -> NDArray[Any]:
         raise DataError(
             f"{path}: is no readable .npy array ({error}); save it again with numpy.save"
         ) from error
-    if labels.size != points:
-        raise DataError(
-            f"{path}: has {labels.size:,} labels for {points:,} points; give this scan's own labels"
-        )
     # The upper half of a SemanticKITTI label is the instance.
-    return (labels & 0xFFFF).astype(np.int32) if suffix == ".label" else np.array(labels).ravel()
+    return (labels & 0xFFFF).astype(np.int32) if suffix == ".label" else labels, count

@@ -120,6 +120,11 @@ def count(source: Source, reading: Reading) -> int:
     return int(_open(source).header.point_count)
 
 
+def widths(source: Source, reading: Reading) -> list[int]:
+    fields = _open(source).header.point_format
+    return [8 if name in XYZ else 2 for name in places(fields)] + [8] * (fields.num_extra_bytes // 8)
+
+
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     reader = _open(source)
     header, points = reader.header, reader.header.point_count

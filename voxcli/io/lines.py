@@ -20,7 +20,7 @@ from voxcli.io.source import Source, truncated
 
 MAX_HEADER_BYTES = 1 << 20
 SAMPLE_LINES = 1000
-_BLOCK_CHARACTERS = 1 << 21
+_BLOCK_CHARACTERS = 1 << 18  # as lines and values, a block takes up to 50 times its size
 _MAX_LINE = 1 << 20
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "none", "-nan(ind)", "1.#qnan", "-1.#ind"})
 

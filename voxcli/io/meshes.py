@@ -19,6 +19,10 @@ def count(source: Source, reading: Reading) -> int:
     return source.size // 24
 
 
+def widths(source: Source, reading: Reading) -> list[int]:
+    return [8] * 9
+
+
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     try:
         import open3d

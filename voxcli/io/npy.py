@@ -14,7 +14,7 @@ from voxcli.cloud import Cloud, Columns
 from voxcli.errors import DataError
 from voxcli.io import Reading
 from voxcli.io.names import MAX_FIELDS, column_names, field_names, native, spread
-from voxcli.io.source import Source, read_records, truncated
+from voxcli.io.source import CannotStream, Source, read_records, truncated
 
 
 class Header(NamedTuple):
@@ -26,6 +26,17 @@ class Header(NamedTuple):
     def points(self) -> int:
         """An organised `[H, W, C]` table has H x W."""
         return math.prod(self.shape if self.dtype.names or len(self.shape) < 2 else self.shape[:-1])
+
+    @property
+    def widths(self) -> list[int]:
+        """The bytes of each of a point's values."""
+        row = self.shape[-1:] if len(self.shape) > 1 else ()
+        fields = [(self.dtype[name].base, self.dtype[name].shape) for name in self.dtype.names or ()]
+        return [
+            dtype.itemsize
+            for dtype, shape in fields or [(self.dtype, row)]
+            for _ in range(min(math.prod(shape), MAX_FIELDS))
+        ]
 
     def check_size(self, size: int) -> None:
         needed = math.prod(self.shape) * self.dtype.itemsize
@@ -51,6 +62,10 @@ def count(source: Source, reading: Reading) -> int:
     return min(read_header(source.file).points, source.size // 3)
 
 
+def widths(source: Source, reading: Reading) -> list[int]:
+    return read_header(source.file).widths
+
+
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     header = read_header(source.file)
     offset, (shape, by_column, dtype) = source.file.tell(), header
@@ -59,7 +74,7 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
         _table_names(shape, dtype, reading)
     if by_column and len(shape) > 1:
         if rows is not None:
-            raise DataError("is stored column by column and cannot be streamed; save it in C order")
+            raise CannotStream("is stored column by column and cannot be streamed; save it in C order")
         values = next(read_records(source, offset, dtype, math.prod(shape), None))
         yield array_cloud(np.ascontiguousarray(values.reshape(shape, order="F")), reading)
         return

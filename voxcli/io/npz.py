@@ -55,6 +55,13 @@ def count(source: Source, reading: Reading) -> int:
         return headers[_main_array(headers)].points
 
 
+def widths(source: Source, reading: Reading) -> list[int]:
+    with _open(source) as (_, headers):
+        main = headers[_main_array(headers)]
+        loaded = [one for one in headers.values() if one is main or one.shape[:1] == (main.points,)]
+        return [width for header in loaded for width in header.widths]
+
+
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     with _open(source) as (archive, headers):
         main = _main_array(headers)

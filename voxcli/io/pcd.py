@@ -15,7 +15,7 @@ from voxcli.errors import DataError
 from voxcli.io import Reading
 from voxcli.io.lines import SAMPLE_LINES, Rows, header_lines, open_lines, to_float, widened
 from voxcli.io.names import MAX_FIELDS, field_names, record_fields
-from voxcli.io.source import Source, overlong, read_records, require_room, truncated
+from voxcli.io.source import CannotStream, Source, overlong, read_records, require_room, truncated
 from voxcli.meanings import COLOUR
 
 # Where each channel sits in a packed colour.
@@ -113,6 +113,10 @@ def count(source: Source, reading: Reading) -> int:
     return min(_header(source).points, source.size * _LZF_RATIO // 3)
 
 
+def widths(source: Source, reading: Reading) -> list[int]:
+    return [field.dtype.itemsize for field in _header(source).fields for _ in range(field.repeats)]
+
+
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     header = _header(source)
     names = field_names(
@@ -203,7 +207,7 @@ def _binary(source: Source, header: Header, names: tuple[str, ...], rows: int | 
 
 def _compressed(source: Source, header: Header, names: tuple[str, ...], rows: int | None) -> Iterator[Cloud]:
     if rows is not None:
-        raise DataError("a binary_compressed PCD is one block and cannot be streamed; save it as binary")
+        raise CannotStream("a binary_compressed PCD is one block and cannot be streamed; save it as binary")
     fields, points = header.fields, header.points
     packed, size = struct.unpack("<II", source.read_at(header.size, 8).ljust(8, b"\0"))
     if size != points * header.row_bytes:  # PCL leaves the padding out of the block

@@ -107,6 +107,10 @@ def count(source: Source, reading: Reading) -> int:
     return min(_header(source).vertices.rows, source.size // 3)
 
 
+def widths(source: Source, reading: Reading) -> list[int]:
+    return [one.dtype.itemsize for one in _header(source).vertices.scalars]
+
+
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     header = _header(source)
     names = field_names([one.name for one in header.vertices.scalars])

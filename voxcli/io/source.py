@@ -37,9 +37,13 @@ _SIGNATURES: tuple[tuple[tuple[bytes, ...], str, str, tuple[str, ...]], ...] = (
 )
 
 
+class CannotStream(DataError):
+    """The work needs the whole cloud in memory. The message has the cause, a semicolon and the fix."""
+
+
 class Source(NamedTuple):
     name: str  # as the user gave it
-    file: IO[bytes]  # seekable, and its `name` opens it again
+    file: IO[bytes]  # seekable; for a format that does not stream, its `name` opens it again
     size: int
     head: bytes
 
@@ -49,10 +53,11 @@ class Source(NamedTuple):
 
 
 @contextlib.contextmanager
-def open_source(path: str, reader: str) -> Iterator[Source]:
+def open_source(path: str, reader: str, copy: IO[bytes] | None = None) -> Iterator[Source]:
+    """`copy` is read in the place of a pipe that has been emptied into it."""
     with contextlib.ExitStack() as stack:
-        file: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
-        if path == "-" or not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file: IO[bytes] = copy or (sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb")))
+        if copy is None and (path == "-" or not stat.S_ISREG(os.fstat(file.fileno()).st_mode)):
             import shutil
             import tempfile
 

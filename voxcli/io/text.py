@@ -38,6 +38,13 @@ def count(source: Source, reading: Reading) -> int:
     return source.size * len(text.splitlines()) // len(text)
 
 
+def widths(source: Source, reading: Reading) -> list[int]:
+    with open_lines(source) as lines:
+        return [8] * max(
+            (len(re.split(r"[\s,;|]+", line)) for line in lines.peek(SAMPLE_LINES)[-9:]), default=3
+        )
+
+
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     refuse_wide_text(source)
     with open_lines(source) as lines:
@@ -53,10 +60,13 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
 
     # Text has no types, and whether a column is whole is known only at its end: a stream reads it twice.
     whole = [concatenate(list(parsed()))] if rows is None else []
-    spans: Spans = dict.fromkeys(_may_be_integers(parser, layout), (0, 0))
-    for cloud in (whole or parsed()) if spans else ():
-        spans = _still_whole(spans, cloud)
-    types = {name: stored for name in spans if (stored := _integer_type(name, spans)) is not None}
+    learnt = {} if reading.learnt is None else reading.learnt
+    if source.name not in learnt:
+        spans: Spans = dict.fromkeys(_may_be_integers(parser, layout), (0, 0))
+        for cloud in (whole or parsed()) if spans else ():
+            spans = _still_whole(spans, cloud)
+        learnt[source.name] = {name: one for name in spans if (one := _integer_type(name, spans)) is not None}
+    types = learnt[source.name]
     for cloud in whole or parsed():
         yield cloud.with_fields({name: cloud[name].astype(types[name]) for name in types}) if types else cloud
 

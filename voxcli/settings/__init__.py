@@ -28,6 +28,8 @@ class Settings:
     labels: str | None = None  # a field or a file
     warnings: tuple[str, ...] = ()
     unit_intensity: bool = False  # the model expects intensities from 0 to 1
+    memory_limit: int | None = None  # on the process's peak resident bytes
+    workers: int | None = 1  # the processes that share the machine's memory; None for one a core
 
     def warnings_for(self, cloud: Cloud) -> list[str]:
         """The settings' own warnings, and any about how well `cloud` suits them."""
@@ -70,7 +72,8 @@ def resolve(flags: Mapping[str, Any]) -> Settings:
     if any(layer.detection for layer in layers):
         warnings += _backbone_warnings(grid)
     unit_intensity = any(layer.unit_intensity for layer in layers)
-    return Settings(request, reading, options.get("labels"), tuple(warnings), unit_intensity)
+    labels, limit = options.get("labels"), options.get("memory_limit")
+    return Settings(request, reading, labels, tuple(warnings), unit_intensity, limit)
 
 
 def _layers(given: Mapping[str, Any]) -> list[Defaults]:

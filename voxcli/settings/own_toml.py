@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from voxcli.errors import DataError, UsageError
-from voxcli.lists import parse_columns, parse_factor, parse_names, parse_numbers
+from voxcli.lists import parse_columns, parse_factor, parse_names, parse_numbers, parse_size
 from voxcli.settings.config import read_text
 from voxcli.settings.defaults import Defaults
 
@@ -26,6 +26,7 @@ _KINDS: dict[str, tuple[type, ...]] = {
     "features": (list, str),
     "columns": (list, int, str),
     "scale": (dict,),
+    "memory_limit": (str, int),
 }
 
 
@@ -56,6 +57,8 @@ def _value(name: str, value: Any) -> Any:
         return parse_numbers(text)
     if name == "features":
         return parse_names(text)
+    if name == "memory_limit":
+        return parse_size(text)
     if name == "columns":
         return parse_columns(text)
     return value.lower() if name in _CHOICES else value

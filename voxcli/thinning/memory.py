@@ -106,12 +106,45 @@ def downsample(
     )
 
 
+def for_thinning(request: Request) -> Request:
+    """A config may bring settings that are only for `voxelize`."""
+    return dataclasses.replace(request, max_points=None, max_voxels=None, shuffle=None, dense=False)
+
+
+def for_grouping(request: Request) -> Request:
+    """The request that only gives the chosen points their voxels."""
+    return dataclasses.replace(request, where=None, scale=None, features=(), point_map=True, order="xyz")
+
+
+def full_voxels(
+    groups: Groups, cells: NDArray[Any], min_points: int
+) -> tuple[Groups, NDArray[Any], NDArray[Any] | None]:
+    """The voxels with enough points, and the rows of the points in them (None: all)."""
+    if min_points > 1:
+        full = groups.counts >= min_points
+        renumbered = np.append(np.where(full, np.cumsum(full, dtype=np.int32) - 1, -1), np.int32(-1))
+        groups, cells = Groups(renumbered[groups.rows], groups.counts[full]), cells[full]
+    if groups.counts.sum() == len(groups.rows):
+        return groups, cells, None
+    inside = np.flatnonzero(groups.rows >= 0)
+    return Groups(groups.rows[inside], groups.counts), cells, inside
+
+
+def explain_no_points(record: Record, thinning: Thinning) -> str:
+    if sum(record.dropped) == record.points:
+        return explain_empty(record)
+    return f"the result is empty: no voxel has {thinning.min_points} points; lower --min-points"
+
+
+def with_vote(thinning: Thinning, labels: str) -> Thinning:
+    return dataclasses.replace(thinning, rules={labels: "vote", **thinning.rules})
+
+
 def thin_cloud(cloud: Cloud, request: Request, thinning: Thinning, backend: Backend, timer: Timer) -> Thinned:
-    # A config may bring settings that are only for `voxelize`.
-    request = dataclasses.replace(request, max_points=None, max_voxels=None, shuffle=None, dense=False)
+    request = for_thinning(request)
     chosen, passed = select(cloud, request)
     rules = choose_rules(chosen, thinning.keep, thinning.rules)
-    grouping = dataclasses.replace(request, where=None, scale=None, features=(), point_map=True, order="xyz")
+    grouping = for_grouping(request)
     warnings = list(cloud.warnings)
     if thinning.target_points is not None:
         request = dataclasses.replace(request, grid=_grid_for_target(chosen, grouping, thinning, backend))
@@ -140,18 +173,11 @@ def thin_cloud(cloud: Cloud, request: Request, thinning: Thinning, backend: Back
         lattice = lattice or voxels.record.lattice
         dropped += voxels.record.dropped
         warnings += voxels.warnings if len(voxels) else ()
-        groups, cells = Groups(voxels.point_to_voxel, voxels.counts), voxels.coords
-        if thinning.min_points > 1:
-            dense = groups.counts >= thinning.min_points
-            renumbered = np.append(np.where(dense, np.cumsum(dense, dtype=np.int32) - 1, -1), np.int32(-1))
-            groups, cells = Groups(renumbered[groups.rows], groups.counts[dense]), cells[dense]
-        if groups.counts.sum() < len(slab):
-            inside = np.flatnonzero(groups.rows >= 0)
-            slab, groups, rows = (
-                slab.take(inside),
-                Groups(groups.rows[inside], groups.counts),
-                _of(rows, inside),
-            )
+        groups, cells, inside = full_voxels(
+            Groups(voxels.point_to_voxel, voxels.counts), voxels.coords, thinning.min_points
+        )
+        if inside is not None:
+            slab, rows = slab.take(inside), _of(rows, inside)
         if point_map is not None:
             point_map[_of(passed, slice(None) if rows is None else rows)] = groups.rows + sum(
                 map(len, counts)
@@ -167,9 +193,7 @@ def thin_cloud(cloud: Cloud, request: Request, thinning: Thinning, backend: Back
     record = Record(request, lattice, chosen.names, len(cloud), Dropped(*dropped.tolist()))
     total = sum(map(len, counts))
     if not total:
-        sparse = f"the result is empty: no voxel has {thinning.min_points} points; lower --min-points"
-        empty = dropped.sum() == len(cloud)
-        warnings.append(explain_empty(record._replace(bounds=chosen.bounds())) if empty else sparse)
+        warnings.append(explain_no_points(record._replace(bounds=chosen.bounds()), thinning))
     if (target := thinning.target_points) and abs(total - target) > TOLERANCE * target:
         warnings.append(f"no voxel size found gives {target:,} points; the closest gives {total:,}")
     kept = np.concatenate(picks) if picks else None

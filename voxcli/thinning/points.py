@@ -14,19 +14,43 @@ from voxcli.meanings import find
 from voxcli.thinning.rules import RETURNS, Groups
 
 
+def remoteness(
+    cloud: Cloud, keep: str, centroid: Callable[[NDArray[Any], str], NDArray[Any]]
+) -> NDArray[np.float64]:
+    """Lowest for the point to keep. `centroid(values, axis)` is a new array like `values`."""
+    if keep != "nearest":
+        heights = cloud["z"].astype(np.float64)
+        return heights if keep == "lowest" else -heights
+    distances = np.zeros(len(cloud))
+    for axis in XYZ:
+        values = cloud[axis]
+        away = centroid(values, axis)
+        away -= values
+        distances += np.square(away, out=away)
+    return distances
+
+
 def pick(cloud: Cloud, groups: Groups, keep: str) -> NDArray[Any]:
     """The real point that stands for each voxel; the first of equals."""
     if keep == "first":
         return groups.first_where()
-    if keep != "nearest":
-        heights = cloud["z"].astype(np.float64)
-        return groups.lowest(heights if keep == "lowest" else -heights)
-    distances = np.zeros(len(cloud))
-    for values in map(cloud.fields.__getitem__, XYZ):
-        away = groups.average(values)[groups.rows]
-        away -= values
-        distances += np.square(away, out=away)
-    return groups.lowest(distances)
+    return groups.lowest(remoteness(cloud, keep, lambda values, _: groups.average(values)[groups.rows]))
+
+
+def unit_normals(means: list[NDArray[Any]], firsts: list[NDArray[Any]]) -> list[NDArray[Any]]:
+    """Mean normals at length 1, by component. Opposite ones cancel; the first is then as good as any."""
+    length = np.sqrt(np.square(means).sum(axis=0))
+    return [
+        np.where(length == 0, first, mean / length).astype(first.dtype)
+        for mean, first in zip(means, firsts, strict=True)
+    ]
+
+
+def averaged(cloud: Cloud, name: str, rule: str) -> NDArray[Any]:
+    """A field as its rule takes it: a mean of whole coordinates is no whole number."""
+    values = cloud[name]
+    whole = name in XYZ and values.dtype.kind != "f"
+    return values.astype(np.float64) if whole and rule in ("mean", "center") else values
 
 
 def thin(
@@ -43,19 +67,14 @@ def thin(
         fields: dict[str, NDArray[Any]] = {}
         normal = [name for name, rule in rules.items() if rule == "unit"]
         if normal:
-            means = np.array([groups.average(cloud[name]) for name in normal])
-            length = np.sqrt(np.square(means).sum(axis=0))
-            # Opposite normals cancel; the first point's is then as good as any.
-            for name, mean in zip(normal, means, strict=True):
-                unit = np.where(length == 0, groups.first(cloud[name]), mean / length)
-                fields[name] = unit.astype(cloud[name].dtype)
+            means, first = [groups.average(cloud[name]) for name in normal], groups.first_where()
+            units = unit_normals(means, [cloud[name][first] for name in normal])
+            fields.update(zip(normal, units, strict=True))
         middles = centers() if keep == "center" else None
         for name, rule in rules.items():
             if rule in ("unit", "linked"):
                 continue
-            values = cloud[name]
-            if name in XYZ and values.dtype.kind != "f" and rule in ("mean", "center"):
-                values = values.astype(np.float64)
+            values = averaged(cloud, name, rule)
             if rule == "center" and middles is not None:
                 fields[name] = middles[:, XYZ.index(name)].astype(values.dtype)
             else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,28 @@ def choose_rules(cloud: Cloud, keep: str, overrides: Mapping[str, str]) -> dict[
     if returns := find(cloud.names, RETURNS):
         rules[returns[1]] = "linked"
     return {**rules, **asked}
+
+
+def above(values: NDArray[Any], base: NDArray[Any]) -> NDArray[Any]:
+    """The distances of 64-bit values from a `base` that is no higher."""
+    return values - base if values.dtype.kind == "f" else (values - base).view(np.uint64)
+
+
+def mean_of(
+    dtype: np.dtype[Any],
+    lowest: Callable[[], NDArray[Any]],
+    average: Callable[[NDArray[Any] | None], NDArray[np.float64]],
+) -> NDArray[Any]:
+    """Each voxel's mean in `dtype`. `average` is of the values, or of how far they are `above` a base."""
+    floats = dtype.kind == "f"
+    if dtype.itemsize < 8:
+        return (average(None) if floats else np.rint(average(None))).astype(dtype)
+    # No wider type holds a sum of 64-bit values, so their distances from the voxel's lowest are added.
+    base = lowest()
+    if floats:
+        base[~np.isfinite(base)] = 0
+        return base + average(base)
+    return base + np.rint(average(base)).astype(np.uint64).view(dtype)
 
 
 class Groups(NamedTuple):
@@ -82,17 +104,11 @@ class Groups(NamedTuple):
         return sums
 
     def mean(self, values: NDArray[Any]) -> NDArray[Any]:
-        floats = values.dtype.kind == "f"
-        if values.itemsize < 8:
-            means = self.average(values)
-            return (means if floats else np.rint(means)).astype(values.dtype)
-        # No wider type holds a sum of 64-bit values, so their distances from the voxel's lowest are added.
-        base = self.min(values)
-        if floats:
-            base[~np.isfinite(base)] = 0
-            return base + self.average(values - base[self.rows])
-        steps = np.rint(self.average((values - base[self.rows]).view(np.uint64)))
-        return base + steps.astype(np.uint64).view(values.dtype)
+        return mean_of(
+            values.dtype,
+            lambda: self.min(values),
+            lambda base: self.average(values if base is None else above(values, base[self.rows])),
+        )
 
     def median(self, values: NDArray[Any]) -> NDArray[Any]:
         """Of an even number of values, the mean of the middle two; of integers, the lower of them."""

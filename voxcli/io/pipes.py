@@ -1,0 +1,43 @@
+"""Copies of piped inputs, which can then be measured and read more than once."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+from voxcli.errors import DataError
+from voxcli.io import Reading
+from voxcli.io.atomic import writing
+from voxcli.io.formats import input_format
+
+
+@contextlib.contextmanager
+def copied(pipes: Sequence[str], reading: Reading, folder: str | None) -> Iterator[Reading]:
+    """`reading` with a temporary copy, in `folder`, of each of the `pipes`."""
+    copies: dict[str, IO[bytes]] = {}
+    with contextlib.ExitStack() as stack:
+        for path in dict.fromkeys(pipes):
+            # The libraries behind the formats that do not stream open a file by its name.
+            streams = input_format(path, reading.format).streams
+            make = tempfile.TemporaryFile if streams else tempfile.NamedTemporaryFile
+            try:
+                pipe = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+            except OSError as error:
+                raise DataError(f"{path}: cannot be read ({error.strerror}); check the path") from error
+            with writing(f"a copy of the piped input in {folder or tempfile.gettempdir()}"):
+                copy = copies[path] = make(prefix=".voxcli-", dir=folder)
+                stack.callback(discard, copy)
+                shutil.copyfileobj(pipe, copy)
+                copy.flush()
+        yield dataclasses.replace(reading, copies=copies)
+
+
+def discard(file: IO[bytes]) -> None:
+    """Close a temporary file. On a full disk its last bytes fail again, and no longer matter."""
+    with contextlib.suppress(OSError):
+        file.close()

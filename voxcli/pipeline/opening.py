@@ -1,0 +1,92 @@
+"""Starting a job. A small file with no memory limit costs a `stat` or two, and loads nothing of streaming."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from voxcli import backends, machine
+from voxcli.backends import Backend
+from voxcli.io import Reading, is_pipe
+from voxcli.settings import Settings
+from voxcli.timing import Timer
+
+if TYPE_CHECKING:
+    from voxcli.streaming.stream import Job
+
+# Told the step, and how many of how many points it has done.
+Progress = Callable[[str, int, int], None]
+
+SMALL_BYTES = 8 << 20
+# The most memory that a byte of a file, even of LAZ, usually leads to.
+_GROWTH = 200
+
+
+class Opened(NamedTuple):
+    backend: Backend
+    timer: Timer
+    reading: Reading
+    job: Job | None  # None: work in memory
+
+
+@contextlib.contextmanager
+def open_job(
+    inputs: Sequence[str],
+    output: str | None,
+    settings: Settings,
+    progress: Progress | None,
+    obstacle: str | None,
+    thins: bool = False,
+) -> Iterator[Opened]:
+    """`obstacle` is the cause and the fix, if an option needs the whole cloud. Temporary files end here."""
+    timer, reading, job = Timer(), settings.reading, None
+    backend = backends.shared(settings.request.backend, settings.request.device)
+    timer.lap("startup")
+    with contextlib.ExitStack() as stack:
+        if pipes := [path for path in inputs if is_pipe(path)]:
+            from voxcli.io.pipes import copied
+
+            reading = stack.enter_context(copied(pipes, reading, _folder(output)))
+        size, limited = sum(_size(path, reading) for path in inputs), settings.memory_limit is not None
+        free = _share_of_memory(settings) if limited or size > SMALL_BYTES else None
+        if limited or (free is not None and size * _GROWTH > free):
+            from voxcli.streaming.choice import plan_job
+
+            job = plan_job(
+                inputs,
+                output,
+                settings,
+                reading,
+                free=free,
+                folder=_folder(output),
+                obstacle=obstacle,
+                thins=thins,
+                backend=backend,
+                timer=timer,
+                progress=progress or (lambda step, done, total: None),
+            )
+            if job is None:
+                stack.enter_context(machine.limited(settings.memory_limit))
+            else:
+                stack.callback(job.spill.close)
+        yield Opened(backend, timer, reading, job)
+
+
+def _folder(output: str | None) -> str | None:
+    """For temporary files. The system's own folder may be memory in disguise."""
+    return None if output is None else os.path.dirname(os.path.realpath(output))
+
+
+def _size(path: str, reading: Reading) -> int:
+    copy = reading.copy_of(path)
+    try:
+        return os.stat(path if copy is None else copy.fileno()).st_size
+    except OSError:
+        return 0  # the reader says what is wrong
+
+
+def _share_of_memory(settings: Settings) -> int | None:
+    free = machine.available_memory()
+    return None if free is None else free // (settings.workers or machine.available_cores())

@@ -1,0 +1,85 @@
+"""Dividing a memory limit among the steps, and judging what a run in memory would take."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from voxcli.errors import UsageError
+from voxcli.io import Reading, estimate_points, estimate_widths
+from voxcli.io.formats import input_format
+from voxcli.machine import resident_memory
+
+# For what does not grow with the rows: a block of text, the LAZ coder, samples, modules still to load.
+_RESERVE = 28 << 20
+_LEAST_ROOM = 8 << 20
+_USABLE = 0.9  # the allocator's own waste grows with the blocks
+_OPEN3D = 500 << 20
+# More rows at a time are no faster.
+MOST_CHUNK_ROWS = 1 << 18
+MOST_SLAB_ROWS = 1 << 22
+
+
+class Size(NamedTuple):
+    """Of the inputs, by their headers. It guides choices, and nothing is allocated by `points`."""
+
+    points: int
+    widths: list[int]
+    libraries: int  # bytes of code that reading will load
+
+    @property
+    def stored(self) -> int:
+        return self.points * sum(self.widths)
+
+    def in_memory(self, per_point: int) -> int:
+        """A generous figure for the cloud, a working copy, the result and `per_point` bytes of scratch."""
+        working = len(self.widths) * max([4, *self.widths])
+        return _RESERVE + self.libraries + 2 * self.stored + self.points * (2 * working + per_point)
+
+
+def measure(inputs: Sequence[str], reading: Reading) -> Size:
+    points = sum(estimate_points(path, reading) or 0 for path in inputs)
+    widths = max((estimate_widths(path, reading) for path in inputs), key=sum)
+    meshes = any(input_format(path, reading.format).reader == "meshes" for path in inputs)
+    return Size(points, widths, _OPEN3D if meshes and "open3d" not in sys.modules else 0)
+
+
+def release_memory() -> None:
+    """glibc keeps freed blocks, which count as resident and may not suit the next step's sizes."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
+def as_limit(size: float) -> str:
+    """A limit to type that covers `size`, with slack for the next run's slightly different start."""
+    return f"{math.ceil(size / 1e6) + 3}M"
+
+
+class Budget:
+    """Half of the room is a slab's, a quarter a chunk's, and a quarter holds what would else be spilled."""
+
+    def __init__(self, limit: int | None, free: int | None, least_room: int) -> None:
+        """The machine's `free` bytes count too, if they are fewer than `limit` allows."""
+        release_memory()
+        taken, least = resident_memory() + _RESERVE, max(least_room, _LEAST_ROOM) / _USABLE
+        if limit is not None and limit < taken + least:
+            raise UsageError(
+                f"--memory-limit {limit / 1e6:g}M is too small for the program and its buffers; "
+                f"give at least {as_limit(taken + least)}"
+            )
+        allowed = math.inf if limit is None else limit - taken
+        spare = math.inf if free is None else max(0.75 * free - _RESERVE, least)
+        self.room = int(_USABLE * min(allowed, spare))
+
+    def chunk_rows(self, row_bytes: int) -> int:
+        return max(1, min(self.room // 4 // row_bytes, MOST_CHUNK_ROWS))
+
+    def slab_rows(self, row_bytes: int) -> int:
+        return max(1, min(self.room // 2 // row_bytes, MOST_SLAB_ROWS))
+
+    @property
+    def held_bytes(self) -> int:
+        return self.room // 4

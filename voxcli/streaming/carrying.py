@@ -1,0 +1,55 @@
+"""Reducing any number of points that fall into few voxels, with no more than a chunk in memory."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.backends import Backend, Reduced
+from voxcli.grid import Lattice
+from voxcli.request import Request
+from voxcli.timing import Timer
+from voxcli.voxels import Dropped
+
+
+def carry(
+    chunks: Iterable[tuple[NDArray[Any], NDArray[Any]]],
+    lattice: Lattice,
+    request: Request,
+    backend: Backend,
+    timer: Timer,
+    most_voxels: int,
+) -> Reduced | None:
+    """Dynamic voxels of at least one chunk of coordinates and features; None if there are too many.
+
+    Each voxel so far goes before the next chunk as one point, whose features are its running result. So
+    the backend goes on adding in input order, where merging partial sums would round differently.
+    """
+    how = "sum" if request.reduce == "mean" else request.reduce
+    step = dataclasses.replace(request, reduce=how, point_map=True, max_points=None, max_voxels=None)
+    state: Any = None
+    places: Any = None  # a point of each voxel
+    dropped = np.array(Dropped())
+    for xyz, features in chunks:
+        if state is not None:
+            xyz, features = np.concatenate([places, xyz]), np.concatenate([state.features, features])
+        reduced = backend.voxelize(xyz, features, lattice, step, timer)
+        if len(reduced.counts) > most_voxels:
+            return None
+        if state is not None:
+            reduced.counts[reduced.point_to_voxel[: len(places)]] += state.counts - 1
+        member = np.empty(len(reduced.counts) + 1, np.intp)  # the last is for dropped points
+        member[reduced.point_to_voxel] = np.arange(len(xyz))
+        state, places = reduced, xyz[member[:-1]]
+        dropped += reduced.dropped
+        timer.lap("reduce")
+    features = state.features
+    if request.reduce == "mean":
+        with np.errstate(all="ignore"):
+            features /= state.counts.astype(features.dtype)[:, None]
+        features[np.isnan(features)] = np.nan
+    return Reduced(state.coords, features, state.counts, Dropped(*dropped.tolist()))

@@ -1,0 +1,70 @@
+"""Whether a run streams, works in memory, or is refused."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Sequence
+
+from voxcli.backends import Backend
+from voxcli.errors import DataError
+from voxcli.io import Reading
+from voxcli.io.formats import WRITABLE, output_format, suffix_of
+from voxcli.io.source import CannotStream
+from voxcli.machine import format_bytes, resident_memory
+from voxcli.settings import Settings
+from voxcli.streaming import budget
+from voxcli.streaming.inputs import Inputs
+from voxcli.streaming.stream import Job
+from voxcli.streaming.tape import Spill
+from voxcli.timing import Timer
+
+
+def plan_job(
+    inputs: Sequence[str],
+    output: str | None,
+    settings: Settings,
+    reading: Reading,
+    *,
+    free: int | None,
+    folder: str | None,
+    obstacle: str | None,
+    thins: bool,
+    backend: Backend,
+    timer: Timer,
+    progress: Callable[[str, int, int], None],
+) -> Job | None:
+    """None to work in memory. `free` is this process's share of the machine, `obstacle` why not to stream."""
+    size, request, limit = budget.measure(inputs, reading), settings.request, settings.memory_limit
+    mapped = thins or settings.labels is not None or request.shuffle is not None
+    needed = size.in_memory(32 + 80 * mapped + 96 * (backend.name != "cpu"))
+    if limit is None and (free is None or needed <= free):
+        return None
+    if output is not None and suffix_of(output) in WRITABLE:
+        output_format(output).writing_function()  # its library counts against the limit
+    importlib.import_module(f"voxcli.streaming.{'downsampling' if thins else 'voxelizing'}")
+
+    row_bytes = 4 * sum(size.widths) + 48 * len(size.widths) + 128
+    least = 16 * row_bytes
+    if request.max_points and request.padded and output and not (thins or obstacle):
+        # One full voxel has to fit as a slab.
+        least += request.max_points * (96 * len(request.features or size.widths) + 1024)
+    room = budget.Budget(limit, free, least)
+    try:
+        if obstacle is not None:
+            raise CannotStream(f"{inputs[0]}: {obstacle}")
+        files = Inputs(inputs, reading, room.chunk_rows(row_bytes))
+    except CannotStream as error:
+        cause, _, fix = str(error).rpartition("; ")
+        if limit is not None and (total := resident_memory() + needed) > limit:
+            raise DataError(
+                f"{cause}, and in memory it needs --memory-limit {budget.as_limit(total)}; "
+                f"give that, or {fix}"
+            ) from None
+        # The generous figure must not refuse what may well work.
+        if free is not None and 2 * size.stored > free:
+            raise DataError(
+                f"{cause}, and it needs over {format_bytes(2 * size.stored)} where {format_bytes(free)} is "
+                f"free; {fix}"
+            ) from None
+        return None
+    return Job(files, size.points, room, Spill(folder, room.held_bytes), backend, timer, progress)

@@ -1,0 +1,147 @@
+"""Dealing records into slabs by their field `key`, whatever the keys' distribution."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.streaming.budget import release_memory
+from voxcli.streaming.tape import Spill, Tape, as_records
+
+SAMPLE = 16_384
+_FAN_OUT = 64  # each slab may be an open file
+_FILL = 0.75  # a sample misjudges, and a slab that overflows is dealt again
+
+
+def keys_of(cells: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """Keys that ascend as z, y, x `cells` do: integers, or bytes where 63 bits are too few."""
+    if math.prod(shape) >= 2**63:
+        return np.ascontiguousarray(cells, ">u4").view("S12")[:, 0]
+    keys = cells[:, 0].astype(np.int64)
+    for axis in (1, 2):
+        keys *= shape[2 - axis]
+        keys += cells[:, axis]
+    return keys
+
+
+def _next_key(key: Any) -> Any:
+    if isinstance(key, bytes):
+        return (int.from_bytes(key.ljust(12, b"\0"), "big") + 1).to_bytes(12, "big")
+    return min(key + 1, 2**63 - 1)
+
+
+class Dealer(NamedTuple):
+    """Yields tapes by ascending key, each with its records in their old order and closed after its turn.
+
+    A tape of more than `capacity` records has only one key.
+    """
+
+    spill: Spill
+    capacity: int
+    chunk_rows: int
+
+    def deal(self, chunks: Iterable[NDArray[Any]], sample: NDArray[Any], count: int) -> Iterator[Tape]:
+        """`sample` has the keys of some of about `count` records. `chunks` is used up before this returns."""
+        borders = self._borders(sample, count)
+        tapes = [Tape(self.spill) for _ in range(len(borders) + 1)]
+        for records in chunks:
+            slabs = borders.searchsorted(records["key"], "right").astype(np.uint8)
+            order = slabs.argsort(kind="stable")
+            ends = slabs[order].searchsorted(np.arange(len(tapes), dtype=np.uint8), "right").tolist()
+            records = records.take(order)
+            for tape, start, end in zip(tapes, [0, *ends], ends, strict=False):
+                if start < end:
+                    tape.append(records[start:end])
+        return (slab for tape in tapes for slab in self.split(tape))
+
+    def split(self, tape: Tape) -> Iterator[Tape]:
+        slabs: Iterable[Tape] = [tape] if len(tape) else []
+        if len(tape) > self.capacity and (sample := self._sample(tape)) is not None:
+            slabs = self.deal(tape.chunks(self.chunk_rows), sample, len(tape))
+            tape.close()
+        release_memory()
+        yield from slabs
+        tape.close()
+
+    def _sample(self, tape: Tape) -> NDArray[Any] | None:
+        """None if all keys are the same."""
+        first, varied, parts = tape.read(0, 1)["key"], False, []
+        stride = len(tape) // SAMPLE + 1
+        for number, records in enumerate(tape.chunks(self.chunk_rows)):
+            varied = varied or bool((records["key"] != first).any())
+            parts.append(records["key"][-number * self.chunk_rows % stride :: stride].copy())
+        return np.concatenate(parts) if varied else None
+
+    def _borders(self, sample: NDArray[Any], count: int) -> NDArray[Any]:
+        if count <= self.capacity or not len(sample):
+            return sample[:0]
+        sample = np.sort(sample)
+        slabs = min(_FAN_OUT, math.ceil(count / self.capacity / _FILL))
+        borders = sample[np.arange(1, slabs) * len(sample) // slabs]
+        # A frequent key gets a slab of its own. So does the middle one, so that every deal makes progress.
+        shares = (sample.searchsorted(borders, "right") - sample.searchsorted(borders)) / len(sample)
+        alone = shares * slabs > 0.5
+        alone[len(alone) // 2] = True
+        after = np.array([_next_key(key) for key in borders[alone].tolist()], borders.dtype)
+        return np.unique(np.concatenate([borders, after]))
+
+    def scatter(self, tape: Tape, length: int, fill: Any) -> Iterator[NDArray[Any]]:
+        """In pieces, the array of `length` that has each record's `value` at its own `key`, else `fill`."""
+        done, dtype = 0, tape.read(0, 0)["value"].dtype
+        for slab in self.split(tape):
+            records = slab.read()
+            keys, values = records["key"], records["value"]
+            end = int(keys.max()) + 1
+            for start in range(done, end, self.capacity):
+                piece = np.full(min(self.capacity, end - start), fill, dtype)
+                inside = (keys >= start) & (keys < start + len(piece))
+                piece[keys[inside] - start] = values[inside]
+                yield piece
+            done = end
+        for start in range(done, length, self.capacity):
+            yield np.full(min(self.capacity, length - start), fill, dtype)
+
+    def tally(self, chunks: Iterable[NDArray[Any]]) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
+        """The distinct values, ascending and with NaN last, and how often each occurs; some at a time."""
+        tape = Tape(self.spill)
+        for chunk in chunks:
+            values, counts = np.unique(chunk, return_counts=True)
+            tape.append(as_records(key=_ordinals(values), value=values, count=counts))
+        for slab in self.split(tape):
+            if len(slab) > self.capacity:
+                total = sum(int(records["count"].sum()) for records in slab.chunks(self.chunk_rows))
+                yield slab.read(0, 1)["value"], np.array([total])
+                continue
+            records = slab.read()
+            _, first, rows = np.unique(records["key"], return_index=True, return_inverse=True)
+            yield records["value"][first], np.bincount(rows, records["count"]).astype(np.int64)
+
+    def most_frequent(
+        self, chunks: Iterable[NDArray[Any]]
+    ) -> tuple[NDArray[Any] | None, NDArray[Any] | None]:
+        """The smallest of the most frequent values, and any other value; each alone in an array, or None."""
+        best, other, most = None, None, 0
+        for values, counts in self.tally(chunks):
+            top = int(counts.argmax())
+            winner, loser = values[[top]], values[[top - 1]] if len(values) > 1 else best
+            if counts[top] > most:
+                best, other, most = winner, loser, counts[top]
+            else:
+                other = winner
+        return best, other
+
+
+def _ordinals(values: NDArray[Any]) -> NDArray[np.int64]:
+    """Integers in the values' order. Both zeros are one, and so are all NaNs."""
+    if values.dtype.kind != "f":
+        return (
+            (values ^ np.uint64(2**63)).view(np.int64)
+            if values.dtype == np.uint64
+            else values.astype(np.int64)
+        )
+    magnitudes = np.abs(values.astype(np.float64)).view(np.int64)
+    return np.where(np.isnan(values), 2**63 - 1, np.where(values < 0, -magnitudes, magnitudes))

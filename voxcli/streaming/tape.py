@@ -1,0 +1,111 @@
+"""Rows put aside for later: in memory while there is room, and then in files that have no name."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.io.atomic import writing
+from voxcli.io.pipes import discard
+from voxcli.io.result import Pieces
+
+
+class Spill:
+    """The memory and the folder that a run's tapes share. Even a killed process leaves no file there."""
+
+    def __init__(self, folder: str | None, room: int) -> None:
+        self.folder = folder or tempfile.gettempdir()
+        self.room = room
+        self.written = 0
+        self.tapes: set[Tape] = set()
+
+    def close(self) -> None:
+        for tape in list(self.tapes):
+            tape.close()
+
+
+class Tape:
+    """An array that grows at its end. The first rows appended, even none, fix its type and row shape."""
+
+    def __init__(self, spill: Spill) -> None:
+        self._spill = spill
+        self._held = bytearray()
+        self._file: IO[bytes] | None = None
+        self._rows = 0
+        self._empty: NDArray[Any] = np.empty(0)
+        self._name = f"a temporary file in {spill.folder}"
+        spill.tapes.add(self)
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def append(self, rows: NDArray[Any]) -> None:
+        if not self._rows:
+            self._empty = np.empty((0, *rows.shape[1:]), rows.dtype)
+        data = np.ascontiguousarray(rows).reshape(-1).view(np.uint8).data
+        self._rows += len(rows)
+        # A buffer that grows may be copied, so for a moment it is there twice.
+        if self._file is None and len(self._held) + 2 * len(data) <= self._spill.room:
+            self._spill.room -= len(data)
+            self._held += data
+            return
+        with writing(self._name):
+            if self._file is None:
+                self._file = tempfile.TemporaryFile(prefix=".voxcli-", dir=self._spill.folder)  # noqa: SIM115
+                self._spill.written += self._file.write(self._held)
+                self._release()
+            self._file.seek(0, 2)
+            self._spill.written += self._file.write(data)
+            self._file.flush()
+
+    def read(self, start: int = 0, stop: int | None = None) -> NDArray[Any]:
+        stop = self._rows if stop is None else min(stop, self._rows)
+        rows = np.empty((stop - start, *self._empty.shape[1:]), self._empty.dtype)
+        raw, offset = rows.reshape(-1).view(np.uint8), start * rows[:1].nbytes
+        if self._file is None:
+            raw[:] = np.frombuffer(self._held, np.uint8)[offset : offset + len(raw)]
+            return rows
+        with writing(self._name):
+            self._file.seek(offset)
+            if self._file.readinto(raw.data) < len(raw):  # type: ignore[attr-defined]
+                raise OSError("it has lost rows")
+        return rows
+
+    def chunks(self, rows: int, stop: int | None = None) -> Iterator[NDArray[Any]]:
+        """At least one chunk."""
+        end = self._rows if stop is None else min(stop, self._rows)
+        return (self.read(start, min(start + rows, end)) for start in range(0, end or 1, rows))
+
+    def pieces(self, piece_bytes: int) -> Pieces:
+        rows = max(1, piece_bytes // max(1, self.read(0, 1).nbytes))
+        return Pieces(self._empty.dtype, (self._rows, *self._empty.shape[1:]), self.chunks(rows))
+
+    def _release(self) -> None:
+        self._spill.room += len(self._held)
+        self._held = bytearray()
+
+    def close(self) -> None:
+        self._release()
+        if self._file is not None:
+            discard(self._file)
+        self._spill.tapes.discard(self)
+
+
+def record(spill: Spill, chunks: Iterable[NDArray[Any]]) -> Tape:
+    tape = Tape(spill)
+    for chunk in chunks:
+        tape.append(chunk)
+    return tape
+
+
+def as_records(**columns: NDArray[Any]) -> NDArray[Any]:
+    """Equally long arrays as one, with a field for each."""
+    dtype = np.dtype([(name, one.dtype, one.shape[1:]) for name, one in columns.items()], align=True)
+    records = np.empty(len(next(iter(columns.values()))), dtype)
+    for name, column in columns.items():
+        records[name] = column
+    return records
