@@ -75,11 +75,12 @@ class StreamedCloud:
         self._point_map = Scattered(job, (stream.points,), np.int32, -1) if request.point_map else None
         self.voxels = self.most_points = self.kept = 0
 
-        blank = self._pack(stream.outline)[1]
+        self._indexed = request.point_map or thinning.keep not in ("centroid", "center")
+        blank = self._pack(stream.outline)
         unpacked = sum(values.itemsize for values in self._input.fields.values())
         self._dealer = job.dealer(blank.itemsize, 2 * blank.itemsize + 2 * unpacked + _SCRATCH)
         self._thin_slab(blank)  # fixes the fields' types, should no point follow
-        slabs = stream.deal(self._dealer, self._pack)
+        slabs = stream.deal(self._dealer, self._pack, self._coordinates)
         for slab in job.counted("thinning", slabs, stream.kept):
             if len(slab) <= self._dealer.capacity:
                 self._thin_slab(slab.read())
@@ -87,10 +88,11 @@ class StreamedCloud:
                 self._thin_crowd(slab)
             job.timer.lap("thin")
 
-    def _pack(self, chunk: Chunk) -> tuple[NDArray[Any], NDArray[Any]]:
-        cloud, stream = chunk.cloud, self.stream
-        records = as_records(key=stream.blank_keys(len(cloud)), index=chunk.rows, **_columns(cloud))
-        return cloud.table(XYZ, stream.lattice.dtype), records
+    def _pack(self, chunk: Chunk) -> NDArray[Any]:
+        return as_records(**({"index": chunk.rows} if self._indexed else {}), **_columns(chunk.cloud))
+
+    def _coordinates(self, records: NDArray[Any]) -> NDArray[Any]:
+        return _cloud(self._input, records).table(XYZ, self.stream.lattice.dtype)
 
     def _group(self, cloud: Cloud) -> Reduced:
         job, lattice = self._job, self.stream.lattice
@@ -98,21 +100,22 @@ class StreamedCloud:
         return job.backend.voxelize(xyz, xyz[:, :0], lattice, self._grouping, job.timer)
 
     def _thin_slab(self, records: NDArray[Any]) -> None:
-        cloud, index = _cloud(self._input, records), records["index"]
+        cloud = _cloud(self._input, records)
         found = self._group(cloud)
         groups, cells, inside = full_voxels(
             Groups(found.point_to_voxel, found.counts), found.coords, self._thinning.min_points
         )
         if inside is not None:
-            cloud, index = cloud.take(inside), index[inside]
+            records = records.take(inside)
+            cloud = _cloud(self._input, records)
         if self._point_map:
-            self._point_map.put(index, groups.rows + self.voxels)
+            self._point_map.put(records["index"], groups.rows + self.voxels)
         lattice = self.stream.lattice
         part, picked = thin(
             cloud, groups, self._thinning.keep, self.rules, lambda: lattice.position(cells + 0.5)
         )
         if picked is not None:
-            self._source_rows.append(index[picked])
+            self._source_rows.append(records["index"][picked])
             part = cloud.take(picked) if part is None else part
         assert part is not None
         self._emit(part, groups.counts)

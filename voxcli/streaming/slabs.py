@@ -1,9 +1,10 @@
-"""Dealing records into slabs by their field `key`, whatever the keys' distribution."""
+"""Dealing records into slabs by key, whatever the keys' distribution."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ from numpy.typing import NDArray
 
 from voxcli.streaming.budget import release_memory
 from voxcli.streaming.tape import Spill, Tape, as_records
+
+# Records, and their keys.
+Keyed = tuple[NDArray[Any], NDArray[Any]]
 
 SAMPLE = 16_384
 _FAN_OUT = 64  # each slab may be an open file
@@ -43,13 +47,14 @@ class Dealer(NamedTuple):
     spill: Spill
     capacity: int
     chunk_rows: int
+    keys: Callable[[NDArray[Any]], NDArray[Any]] = operator.itemgetter("key")
 
-    def deal(self, chunks: Iterable[NDArray[Any]], sample: NDArray[Any], count: int) -> Iterator[Tape]:
+    def deal(self, chunks: Iterable[Keyed], sample: NDArray[Any], count: int) -> Iterator[Tape]:
         """`sample` has the keys of some of about `count` records. `chunks` is used up before this returns."""
         borders = self._borders(sample, count)
         tapes = [Tape(self.spill) for _ in range(len(borders) + 1)]
-        for records in chunks:
-            slabs = borders.searchsorted(records["key"], "right").astype(np.uint8)
+        for records, keys in chunks:
+            slabs = borders.searchsorted(keys, "right").astype(np.uint8)
             order = slabs.argsort(kind="stable")
             ends = slabs[order].searchsorted(np.arange(len(tapes), dtype=np.uint8), "right").tolist()
             records = records.take(order)
@@ -61,7 +66,8 @@ class Dealer(NamedTuple):
     def split(self, tape: Tape) -> Iterator[Tape]:
         slabs: Iterable[Tape] = [tape] if len(tape) else []
         if len(tape) > self.capacity and (sample := self._sample(tape)) is not None:
-            slabs = self.deal(tape.chunks(self.chunk_rows), sample, len(tape))
+            keyed = ((records, self.keys(records)) for records in tape.chunks(self.chunk_rows))
+            slabs = self.deal(keyed, sample, len(tape))
             tape.close()
         release_memory()
         yield from slabs
@@ -69,11 +75,11 @@ class Dealer(NamedTuple):
 
     def _sample(self, tape: Tape) -> NDArray[Any] | None:
         """None if all keys are the same."""
-        first, varied, parts = tape.read(0, 1)["key"], False, []
+        first, varied, parts = self.keys(tape.read(0, 1)), False, []
         stride = len(tape) // SAMPLE + 1
-        for number, records in enumerate(tape.chunks(self.chunk_rows)):
-            varied = varied or bool((records["key"] != first).any())
-            parts.append(records["key"][-number * self.chunk_rows % stride :: stride].copy())
+        for number, keys in enumerate(map(self.keys, tape.chunks(self.chunk_rows))):
+            varied = varied or bool((keys != first).any())
+            parts.append(keys[-number * self.chunk_rows % stride :: stride].copy())
         return np.concatenate(parts) if varied else None
 
     def _borders(self, sample: NDArray[Any], count: int) -> NDArray[Any]:

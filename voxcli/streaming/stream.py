@@ -19,7 +19,7 @@ from voxcli.prepare import lattice_for, select, working_dtype
 from voxcli.request import MAX_POINTS, Request
 from voxcli.streaming.budget import Budget
 from voxcli.streaming.inputs import Inputs
-from voxcli.streaming.slabs import SAMPLE, Dealer, keys_of
+from voxcli.streaming.slabs import SAMPLE, Dealer, Keyed, keys_of
 from voxcli.streaming.tape import Spill, Tape
 from voxcli.timing import Timer
 from voxcli.voxelizer import labels_of
@@ -141,30 +141,37 @@ class Stream:
         return self.job.backend.dynamic_voxelize(xyz, self.lattice, Timer())
 
     def deal(
-        self, dealer: Dealer, pack: Callable[[Chunk], tuple[NDArray[Any], NDArray[Any]]]
+        self,
+        dealer: Dealer,
+        pack: Callable[[Chunk], NDArray[Any]],
+        coordinates: Callable[[NDArray[Any]], NDArray[Any]],
     ) -> Iterator[Tape]:
-        """The slabs of the points in the grid. `pack` gives a chunk's coordinates and its keyless records."""
+        """The slabs of the points in the grid, as the records that `pack` makes of them.
 
-        def keyed() -> Iterator[NDArray[Any]]:
-            for xyz, records in map(pack, self.chunks()):
+        Working a key out again from a record's `coordinates` is cheaper than spilling it.
+        """
+        shape = self.lattice.shape
+
+        def keyed() -> Iterator[Keyed]:
+            for records in map(pack, self.chunks()):
+                xyz = coordinates(records)
                 cells = self._cells(xyz)
-                records["key"] = keys_of(cells, self.lattice.shape)
+                keys = keys_of(cells, shape)
                 if (outside := cells[:, 0] < 0).any():
                     lost = xyz[outside]  # the backend tells the causes apart
                     plain = Request(self.request.grid, threads=self.request.threads)
                     self.dropped += self.job.backend.voxelize(
                         lost, lost[:, :0], self.lattice, plain, Timer()
                     ).dropped
-                    records = records.take(np.flatnonzero(~outside))
-                yield records
+                    inside = np.flatnonzero(~outside)
+                    records, keys = records.take(inside), keys[inside]
+                yield records, keys
 
         with np.errstate(over="ignore"):
             cells = self._cells(self._sample.astype(self.lattice.dtype))
-        sample = keys_of(cells[cells[:, 0] >= 0], self.lattice.shape)
+        sample = keys_of(cells[cells[:, 0] >= 0], shape)
+        dealer = dealer._replace(keys=lambda records: keys_of(self._cells(coordinates(records)), shape))
         return dealer.deal(keyed(), sample, self.chosen * len(sample) // max(1, len(cells)))
-
-    def blank_keys(self, rows: int) -> NDArray[Any]:
-        return np.empty(rows, keys_of(np.empty((0, 3), np.int32), self.lattice.shape).dtype)
 
     @property
     def kept(self) -> int:

@@ -105,7 +105,10 @@ def record(spill: Spill, chunks: Iterable[NDArray[Any]]) -> Tape:
 def as_records(**columns: NDArray[Any]) -> NDArray[Any]:
     """Equally long arrays as one, with a field for each."""
     dtype = np.dtype([(name, one.dtype, one.shape[1:]) for name, one in columns.items()], align=True)
-    records = np.empty(len(next(iter(columns.values()))), dtype)
+    first = next(iter(columns.values()))
+    if len(columns) == 1:
+        return np.ndarray(len(first), dtype, np.ascontiguousarray(first).reshape(-1).view(np.uint8))
+    records = np.empty(len(first), dtype)
     for name, column in columns.items():
         records[name] = column
     return records

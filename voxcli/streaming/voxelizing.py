@@ -50,12 +50,14 @@ class StreamedVoxels:
         )
         self._dense = self._dense_array() if request.dense and written else None
 
-        blank = self._pack(stream.outline)[1]
+        blank = self._pack(stream.outline)
         scratch = 2 * blank.itemsize + _SCRATCH + _VOTING * self._labelled
         self._dealer = job.dealer(blank.itemsize, scratch)
         slots = (request.max_points or 0) * self._padded
         padded_bytes = slots * len(self._fields) * np.dtype(stream.lattice.dtype).itemsize
-        self._final_dealer = job.dealer(blank.itemsize, scratch + 32 * request.hard + 2 * padded_bytes)
+        self._final_dealer = job.dealer(
+            blank.itemsize, scratch + (32 + blank.itemsize) * request.hard + 2 * padded_bytes
+        )
         if request.hard or self._labelled or self._point_map or not self._carry_all():
             self._reduce_slab(blank)  # fixes the arrays' types, should no point follow
             self._reduce_slabs()
@@ -85,10 +87,10 @@ class StreamedVoxels:
     def _split(self, table: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         return table[:, :3], table[:, table.shape[1] - len(self._fields) :]
 
-    def _pack(self, chunk: Chunk) -> tuple[NDArray[Any], NDArray[Any]]:
-        table, labels = self._table(chunk), {} if chunk.labels is None else {"label": chunk.labels}
-        keys = self.stream.blank_keys(len(table))
-        return table[:, :3], as_records(key=keys, table=table, index=chunk.rows, **labels)
+    def _pack(self, chunk: Chunk) -> NDArray[Any]:
+        index = {"index": chunk.rows} if self._request.hard or self._point_map else {}
+        labels = {} if chunk.labels is None else {"label": chunk.labels}
+        return as_records(table=self._table(chunk), **index, **labels)
 
     def _carry(self, tables: Iterable[NDArray[Any]], most: int) -> Reduced | None:
         job = self._job
@@ -106,7 +108,7 @@ class StreamedVoxels:
 
     def _reduce_slabs(self) -> None:
         stream, dealer, job = self.stream, self._final_dealer, self._job
-        slabs = stream.deal(self._dealer, self._pack)
+        slabs = stream.deal(self._dealer, self._pack, lambda records: records["table"][:, :3])
         if self._request.hard:
             tape = Tape(job.spill)
             for slab in job.counted("ordering", slabs, stream.kept):
@@ -122,10 +124,10 @@ class StreamedVoxels:
                 self._reduce_slab(slab.read())
 
     def _by_appearance(self, slab: Tape) -> Iterator[NDArray[Any]]:
-        """The records with a new key, their voxel's first point, by which hard mode orders its rows."""
+        """The records with a key, their voxel's first point, by which hard mode orders its rows."""
 
         def rekeyed(records: NDArray[Any], keys: NDArray[Any]) -> NDArray[Any]:
-            return as_records(key=keys, **{name: records[name] for name in (records.dtype.names or ())[1:]})
+            return as_records(key=keys, **{name: records[name] for name in records.dtype.names or ()})
 
         if len(slab) > self._dealer.capacity:
             first = slab.read(0, 1)["index"]
