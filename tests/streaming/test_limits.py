@@ -250,3 +250,34 @@ def test_a_file_that_changes_between_passes(cli, shrink, monkeypatch):
     monkeypatch.setattr(inputs, "read_chunks", reading)
     ran = cli("voxelize", "a.npy", *SIZE, "--memory-limit", "100G", "-o", "a.npz")
     assert ran.status == 1 and "changed while it was read" in ran.err and os.listdir() == ["a.npy"]
+
+
+@linux
+def test_the_smallest_limit_serves_a_worker_for_every_file(tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in "abc":
+        voxcli.write(voxcli.read(STREET), tmp_path / "in" / f"{name}.laz")
+    run = ("batch", "in", "-o", "out", "-j", 1, "--to", "laz", *SIZE, "--memory-limit")
+    smallest = re.search(r"at least (\S+)", process(*run, "1M", cwd=tmp_path).stderr)[1]
+    assert report_of(*run, smallest, cwd=tmp_path)["done"] == 3
+
+
+@linux
+def test_a_laz_file_that_is_one_chunk(large, tmp_path):
+    import laspy
+    import lazrs
+
+    voxcli.write(np.load(large)[8:], tmp_path / "a.laz")
+    records = laspy.read(tmp_path / "a.laz").points.array
+    with laspy.open(tmp_path / "a.laz") as reader:
+        usual, start = reader.header.vlrs.get("LasZipVlr")[0].record_data, reader.header.offset_to_point_data
+    single = usual[:12] + POINTS.to_bytes(4, "little") + usual[16:]
+    with open(tmp_path / "b.laz", "w+b") as file:
+        file.write((tmp_path / "a.laz").read_bytes()[:start].replace(usual, single))
+        compressor = lazrs.LasZipCompressor(file, lazrs.LazVlr(single))
+        compressor.compress_many(records.tobytes())
+        compressor.done()
+    report_of("voxelize", "a.laz", *SIZE, "-o", "a.npz", cwd=tmp_path)
+    report = report_of("voxelize", "b.laz", *SIZE, "-o", "b.npz", "--memory-limit", "130M", cwd=tmp_path)
+    assert report["peak_memory_bytes"] < 130e6
+    assert (tmp_path / "a.npz").read_bytes() == (tmp_path / "b.npz").read_bytes()

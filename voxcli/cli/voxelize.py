@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from voxcli.pipeline import Outcome
 
 # The memory that a preview takes, at most.
-_DRAWING_BYTES, _BYTES_A_CUBE, _BYTES_A_VOXEL = 300 << 20, 1000, 100
+_DRAWING_BYTES, _BYTES_A_CUBE, _BYTES_A_VOXEL = 160 << 20, 500, 100
 
 
 @click.command("voxelize")

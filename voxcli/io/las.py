@@ -20,7 +20,8 @@ from voxcli.io import Reading, crs
 from voxcli.io.source import Source, overlong, read_records, require_room, truncated
 from voxcli.meanings import COLOUR
 
-_BLOCK_ROWS = 500_000  # ten of LAZ's usual chunks, which are unpacked side by side
+_USUAL_CHUNK = 50_000
+_BLOCK_ROWS = 10 * _USUAL_CHUNK  # LAZ's chunks are unpacked side by side
 _VLR_BYTES, _EVLR_BYTES = 54, 60
 _VARIABLE = 0xFFFFFFFF  # as a chunk size
 
@@ -152,9 +153,11 @@ def _decompress(source: Source, header: Any, rows: int | None) -> Iterator[NDArr
     points, dtype = header.point_count, header.point_format.dtype()
     with _damage():
         settings = header.vlrs.get("LasZipVlr")[0].record_data
-        _check_chunks(source, header, lazrs.LazVlr(settings))
+        largest = _check_chunks(source, header, lazrs.LazVlr(settings))
         source.file.seek(header.offset_to_point_data)
-        decoder = lazrs.ParLasZipDecompressor(source.file, settings)
+        # The parallel decoder unpacks whole chunks, and a file may be a single one.
+        serial = rows is not None and largest > max(rows, _USUAL_CHUNK)
+        decoder = (lazrs.LasZipDecompressor if serial else lazrs.ParLasZipDecompressor)(source.file, settings)
     for start in range(0, points, rows or points):
         size = min(rows or points, points - start) * dtype.itemsize
         require_room(size)
@@ -165,8 +168,11 @@ def _decompress(source: Source, header: Any, rows: int | None) -> Iterator[NDArr
         yield raw.view(dtype)
 
 
-def _check_chunks(source: Source, header: Any, settings: Any) -> None:
-    """The table of compressed chunks, at the end of the points, bounds their true number."""
+def _check_chunks(source: Source, header: Any, settings: Any) -> int:
+    """The table of compressed chunks, at the end of the points, bounds their true number.
+
+    Returns the most points in one chunk.
+    """
     import lazrs
 
     points, start = header.point_count, header.offset_to_point_data
@@ -193,6 +199,7 @@ def _check_chunks(source: Source, header: Any, settings: Any) -> None:
         raise truncated(points, min(most, points - 1), "points")
     if points <= most - (1 if settings.chunk_size() == _VARIABLE else settings.chunk_size() + 1):
         raise overlong(points, "more compressed chunks")
+    return max(rows for rows, _ in entries)
 
 
 def share_header(clouds: Sequence[Cloud]) -> list[Cloud]:

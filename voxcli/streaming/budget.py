@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -58,13 +59,20 @@ def as_limit(size: float) -> str:
     return f"{math.ceil(size / 1e6) + 3}M"
 
 
+@functools.cache
+def _first_resident() -> int:
+    return resident_memory()
+
+
 class Budget:
     """Half of the room is a slab's, a quarter a chunk's, and a quarter holds what would else be spilled."""
 
     def __init__(self, limit: int | None, free: int | None, least_room: int) -> None:
         """The machine's `free` bytes count too, if they are fewer than `limit` allows."""
         release_memory()
-        taken, least = resident_memory() + _RESERVE, max(least_room, _LEAST_ROOM) / _USABLE
+        # A worker's earlier files leave part of the reserve resident, and it must not count twice.
+        taken = max(_first_resident() + _RESERVE, resident_memory() + _RESERVE // 2)
+        least = max(least_room, _LEAST_ROOM) / _USABLE
         if limit is not None and limit < taken + least:
             raise UsageError(
                 f"--memory-limit {limit / 1e6:g}M is too small for the program and its buffers; "
