@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from voxcli.backends.base import require_dense_fits
 from voxcli.backends.device import download, numpy_type
 from voxcli.backends.grouping import Groups, stable_sort
 from voxcli.backends.staged import StagedBackend
@@ -22,8 +23,8 @@ from voxcli.prepare import DAMAGE, Prepared, check_size, damage_warnings, lattic
 from voxcli.request import Request
 from voxcli.tensors import to_numpy, widened
 from voxcli.timing import Timer
-from voxcli.voxelizer import Labels, explain_empty, labels_of, require_dense_fits
-from voxcli.voxels import Record, Voxels, type_holding
+from voxcli.voting import Labels, labels_of
+from voxcli.voxels import Record, Voxels, explain_empty, type_holding
 
 _COMPARISONS = {"==": "eq", "=": "eq", "!=": "ne", "<=": "le", ">=": "ge", "<": "lt", ">": "gt"}
 

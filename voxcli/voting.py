@@ -1,13 +1,37 @@
-"""The most frequent value in each voxel."""
+"""Labels, and the most frequent value in each voxel."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from voxcli.cloud import Cloud
+from voxcli.errors import DataError
 from voxcli.voxels import type_holding
+
+# A field's name, or one integer per point.
+Labels = str | ArrayLike | None
+
+
+def labels_of(cloud: Cloud, labels: str | ArrayLike) -> NDArray[Any]:
+    """One integer per point, from a field or an array."""
+    values = cloud[labels] if isinstance(labels, str) else np.asarray(labels)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.shape != (len(cloud),):
+        raise DataError(
+            f"{cloud.source}: {len(cloud):,} points but {values.size:,} labels; give one label per point"
+        )
+    if values.dtype.kind in "iu":
+        return values.astype(values.dtype.newbyteorder("="), copy=False)
+    if values.dtype.kind in "fb":  # .bin and text files keep labels as floats
+        with np.errstate(invalid="ignore"):
+            whole = values.astype(np.int64)
+        if np.array_equal(whole, values):
+            return whole
+    raise DataError(f"{cloud.source}: the labels are not whole numbers; choose a field or file of class ids")
 
 
 def majority(values: NDArray[Any], rows: NDArray[Any], voxels: int) -> NDArray[Any]:

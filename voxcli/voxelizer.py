@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,21 +10,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from voxcli import backends
 from voxcli.backends import Backend
+from voxcli.backends.base import require_dense_fits
 from voxcli.cloud import Cloud, as_cloud
-from voxcli.errors import DataError, UsageError
-from voxcli.grid import Grid, Lattice, format_numbers
-from voxcli.machine import require_memory
+from voxcli.errors import UsageError
+from voxcli.grid import Grid
 from voxcli.prepare import prepare, select
 from voxcli.presets import preset
 from voxcli.request import Options, Request
 from voxcli.timing import Timer
-from voxcli.voting import vote_labels
-from voxcli.voxels import Record, Voxels, is_tensor
+from voxcli.voting import Labels, labels_of, vote_labels
+from voxcli.voxels import Record, Voxels, explain_empty, is_tensor
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-Labels = str | ArrayLike | None
 
 
 def voxelize(
@@ -137,34 +134,6 @@ def voxelize_cloud(
     return result
 
 
-def labels_of(cloud: Cloud, labels: str | ArrayLike) -> NDArray[Any]:
-    """One integer per point, from a field or an array."""
-    values = cloud[labels] if isinstance(labels, str) else np.asarray(labels)
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
-    if values.shape != (len(cloud),):
-        raise DataError(
-            f"{cloud.source}: {len(cloud):,} points but {values.size:,} labels; give one label per point"
-        )
-    if values.dtype.kind in "iu":
-        return values.astype(values.dtype.newbyteorder("="), copy=False)
-    if values.dtype.kind in "fb":  # .bin and text files keep labels as floats
-        with np.errstate(invalid="ignore"):
-            whole = values.astype(np.int64)
-        if np.array_equal(whole, values):
-            return whole
-    raise DataError(f"{cloud.source}: the labels are not whole numbers; choose a field or file of class ids")
-
-
-def require_dense_fits(channels: int, lattice: Lattice) -> None:
-    shape = (channels, *lattice.shape[::-1])
-    require_memory(
-        math.prod(shape) * np.dtype(lattice.dtype).itemsize,
-        f"the dense array, {' x '.join(map(str, shape))},",
-        "use larger voxels or a smaller range, or leave --dense out",
-    )
-
-
 def _dense(result: Voxels, backend: Backend) -> NDArray[Any]:
     nx, ny, nz = result.record.lattice.shape
     x, y, z = result.cells().astype(np.int64).T
@@ -173,18 +142,3 @@ def _dense(result: Voxels, backend: Backend) -> NDArray[Any]:
     dense = np.zeros((len(source), nz, ny, nx), source.dtype)
     backend.scatter(dense.reshape(len(source), nz * ny * nx), 1, index, source, "replace", Timer())
     return dense
-
-
-def explain_empty(record: Record) -> str:
-    """Why a result has no voxel."""
-    if not record.points:
-        return "the result is empty: the cloud has no points"
-    if record.dropped.where == record.points:
-        return f"the result is empty: no point passes --where {record.request.where}"
-    if record.bounds is None:
-        return "the result is empty: no point has finite coordinates"
-    spans = format_numbers(round(value, 3) for corner in record.bounds for value in corner)
-    return (
-        f"the result is empty: no point is inside the range {format_numbers(record.lattice.box())}, and the "
-        f"cloud spans {spans}; change --range, or leave it out"
-    )

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.errors import UsageError
-from voxcli.grid import Bounds, Lattice
+from voxcli.grid import Bounds, Lattice, format_numbers
 from voxcli.request import Request
 
 FORMAT_VERSION = 1
@@ -74,6 +74,21 @@ class Record(NamedTuple):
             "dropped": self.dropped._asdict(),
             "cloud_bounds": None if self.bounds is None else [list(corner) for corner in self.bounds],
         }
+
+
+def explain_empty(record: Record) -> str:
+    """Why a result has no voxel."""
+    if not record.points:
+        return "the result is empty: the cloud has no points"
+    if record.dropped.where == record.points:
+        return f"the result is empty: no point passes --where {record.request.where}"
+    if record.bounds is None:
+        return "the result is empty: no point has finite coordinates"
+    spans = format_numbers(round(value, 3) for corner in record.bounds for value in corner)
+    return (
+        f"the result is empty: no point is inside the range {format_numbers(record.lattice.box())}, and the "
+        f"cloud spans {spans}; change --range, or leave it out"
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.errors import UsageError
@@ -93,4 +95,13 @@ def require_padded_fits(voxels: int, max_points: int, channels: int, itemsize: i
         voxels * max_points * channels * itemsize,
         f"the padded voxels array, {voxels:,} x {max_points:,} x {channels},",
         "lower --max-points or --max-voxels, or give --no-voxels",
+    )
+
+
+def require_dense_fits(channels: int, lattice: Lattice) -> None:
+    shape = (channels, *lattice.shape[::-1])
+    require_memory(
+        math.prod(shape) * np.dtype(lattice.dtype).itemsize,
+        f"the dense array, {' x '.join(map(str, shape))},",
+        "use larger voxels or a smaller range, or leave --dense out",
     )

@@ -29,8 +29,8 @@ except ImportError as error:
 # Up to this many points the kernels use one thread, and their scratch memory is small enough to keep.
 _SMALL_CLOUD = 1 << 19
 
-# glibc hands freed blocks back to the system until it has once seen a larger one freed. Without this untouched
-# block, page faults on each result's fresh memory would take longer than the kernels do.
+# glibc hands freed blocks back to the system until it has once seen a larger one freed. Without this
+# untouched block, page faults on each result's fresh memory would take longer than the kernels do.
 np.empty(12 << 20, np.uint8)
 
 _ARITHMETIC = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8", "u4", "u8")))

@@ -18,7 +18,8 @@ from voxcli.io.result import Pieces, save, write_result
 from voxcli.pipeline.opening import Progress, open_job
 from voxcli.pipeline.report import Report, make_report
 from voxcli.settings import Settings
-from voxcli.voxelizer import Labels, voxelize_cloud
+from voxcli.voting import Labels
+from voxcli.voxelizer import voxelize_cloud
 from voxcli.voxels import Voxels
 
 if TYPE_CHECKING:

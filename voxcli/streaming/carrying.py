@@ -46,7 +46,7 @@ def carry(
         member[reduced.point_to_voxel] = np.arange(len(xyz))
         state, places = reduced, xyz[member[:-1]]
         dropped += reduced.dropped
-        timer.lap("reduce")
+        timer.lap("carry" + backend.host_mark)
     features = state.features
     if request.reduce == "mean":
         with np.errstate(all="ignore"):

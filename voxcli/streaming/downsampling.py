@@ -86,7 +86,7 @@ class StreamedCloud:
                 self._thin_slab(slab.read())
             elif len(slab) >= thinning.min_points:
                 self._thin_crowd(slab)
-            job.timer.lap("thin")
+            job.timer.lap("thin" + job.backend.host_mark)
 
     def _pack(self, chunk: Chunk) -> NDArray[Any]:
         return as_records(**({"index": chunk.rows} if self._indexed else {}), **_columns(chunk.cloud))

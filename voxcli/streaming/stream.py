@@ -22,7 +22,7 @@ from voxcli.streaming.inputs import Inputs
 from voxcli.streaming.slabs import SAMPLE, Dealer, Keyed, keys_of
 from voxcli.streaming.tape import Spill, Tape
 from voxcli.timing import Timer
-from voxcli.voxelizer import labels_of
+from voxcli.voting import labels_of
 from voxcli.voxels import Dropped, Record
 
 

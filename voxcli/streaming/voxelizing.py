@@ -25,8 +25,7 @@ from voxcli.streaming.stream import Chunk, Job, Stream
 from voxcli.streaming.tape import Tape, as_records
 from voxcli.thinning.rules import Groups
 from voxcli.voting import vote_labels
-from voxcli.voxelizer import explain_empty
-from voxcli.voxels import Dropped, Record, Voxels
+from voxcli.voxels import Dropped, Record, Voxels, explain_empty
 
 # Bytes a point of a slab takes beside its record and features, on the hungriest backend.
 _SCRATCH, _VOTING = 128, 96
@@ -192,7 +191,7 @@ class StreamedVoxels:
         self._tapes["labels"].append(
             vote_labels(labels, rows, voxels, request.ignore_label, request.mixed_labels)
         )
-        self._job.timer.lap("labels")
+        self._job.timer.lap("labels" + self._job.backend.host_mark)
 
     def _emit(self, reduced: Reduced) -> None:
         for name in ("coords", "features", "counts", "voxels"):

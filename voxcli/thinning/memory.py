@@ -23,8 +23,8 @@ from voxcli.thinning.points import thin
 from voxcli.thinning.rules import Groups, choose_rules
 from voxcli.thinning.target import TOLERANCE, find_size
 from voxcli.timing import Timer
-from voxcli.voxelizer import explain_empty, voxelize_cloud
-from voxcli.voxels import Dropped, Record
+from voxcli.voxelizer import voxelize_cloud
+from voxcli.voxels import Dropped, Record, explain_empty
 
 SLAB_POINTS = 750_000
 
@@ -187,7 +187,7 @@ def thin_cloud(cloud: Cloud, request: Request, thinning: Thinning, backend: Back
         parts += [] if part is None else [part]
         picks += [] if picked is None else [_of(rows, picked).astype(np.int32)]
         counts.append(groups.counts)
-        timer.lap("thin")
+        timer.lap("thin" + backend.host_mark)
 
     assert lattice is not None
     record = Record(request, lattice, chosen.names, len(cloud), Dropped(*dropped.tolist()))

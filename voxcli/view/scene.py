@@ -15,8 +15,7 @@ from voxcli.grid import format_numbers
 from voxcli.view.colours import Colouring, choose, colourings
 from voxcli.view.framing import Box, close_up, sample, widened, without_strays
 from voxcli.view.overlay import FATES, Overlay, overlay, stride_for
-from voxcli.voxelizer import explain_empty
-from voxcli.voxels import Voxels
+from voxcli.voxels import Voxels, explain_empty
 
 MAX_CUBES = 1_000_000
 
