@@ -244,3 +244,9 @@ def test_bench_checks_and_times_a_backend(cli):
     assert row["exact"] and row["seconds"]["total"] > 0
     ran = cli("bench", "--repeats", 1)
     assert "a simulated scan: 120,000 points" in ran.out and "DIFFERS" not in ran.out
+
+
+def test_every_where_counts(cli):
+    np.save("a.npy", [[x, 0, z] for x in range(4) for z in range(3)])
+    ran = cli("voxelize", "a.npy", "--voxel-size", 1, "--where", "x==0 or x==3", "--where", "z>0", "--json")
+    assert ran.json["points_kept"] == 4

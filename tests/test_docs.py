@@ -35,9 +35,10 @@ def test_the_examples_run(page, tmp_path):
     if "torch" in shell + python and importlib.util.find_spec("torch") is None:
         pytest.skip("the page's examples need torch")
     shutil.copytree(SAMPLES, tmp_path / "sample_data")
-    run(["bash", "-euxo", "pipefail", "-c", shell], tmp_path)
     (tmp_path / "example.py").write_text(python, encoding="utf-8")
-    run([sys.executable, "example.py"], tmp_path)
+    commands = {"sh": ["bash", "-euxo", "pipefail", "-c", shell], "python": [sys.executable, "example.py"]}
+    for language in dict.fromkeys(re.findall(r"^```(sh|python)$", page.read_text(encoding="utf-8"), re.M)):
+        run(commands[language], tmp_path)
 
 
 def test_the_readmes_first_command_runs_once_installed(tmp_path):

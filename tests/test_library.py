@@ -128,3 +128,25 @@ def test_what_is_saved_loads_whole(tmp_path, grid, capsys):
     for name, array in result.arrays().items():
         assert_same_bits(getattr(loaded, name), array)
     assert capsys.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("options", [{"shuffle": True}, {"max_points": True}, {"scale": {"x": "1/2"}}])
+def test_an_option_of_another_type_is_refused(options):
+    with pytest.raises(voxcli.UsageError):
+        voxcli.voxelize(np.zeros((1, 3)), voxcli.Grid(1), **options)
+
+
+def test_options_and_points_as_numpy_users_give_them():
+    points = np.array([(0, 0, 0, n) for n in range(9)], [("z", "f4"), ("x", "f4"), ("y", "f4"), ("id", "u1")])
+    result = voxcli.voxelize(points, voxcli.Grid(1), dtype=np.float64, shuffle=False, reduce="first")
+    assert result.features.dtype == np.float64 and result.features.tolist() == [[0, 0, 0, 0]]
+    with pytest.raises(TypeError, match="stack"):
+        np.asarray(voxcli.Cloud({name: points[name] for name in "xyz"}))
+
+
+def test_a_fill_widens_a_tensor_that_cannot_hold_it():
+    torch = pytest.importorskip("torch")
+    result = voxcli.voxelize(
+        torch.tensor([[0.0, 0, 0], [9, 9, 9]]), voxcli.Grid(1, (0, 0, 0, 1, 1, 1)), point_map=True
+    )
+    assert result.to_points(torch.tensor([200], dtype=torch.uint8), fill=-1).tolist() == [200, -1]

@@ -67,6 +67,10 @@ class Crs(NamedTuple):
     unit: str | None  # of x and y
 
 
+# What a text file's header can say.
+DEGREES = Crs("longitude and latitude", "degree")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Cloud:
     """Points with named fields. `cloud["intensity"]` is a 1-D array of the type that the file stores."""
@@ -92,17 +96,24 @@ class Cloud:
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.fields[self.resolve(name)]
 
+    def __array__(self, *arguments: Any, **options: Any) -> NDArray[Any]:
+        raise TypeError("a cloud's fields differ in type; stack those you need, as in cloud['x']")
+
     def __repr__(self) -> str:
         return f"<Cloud of {len(self):,} points: {', '.join(self.names)}>"
 
     def resolve(self, name: str) -> str:
-        """The cloud's own spelling of a field's name, given in any letter case."""
+        """The cloud's own name for a field, given in any letter case or in another tool's spelling."""
         names = self.names
         if name in names:
             return name
         for own in names:
             if own.casefold() == name.casefold():
                 return own
+        from voxcli.meanings import meaning
+
+        if len(alike := [own for own in names if meaning(own) == meaning(name)]) == 1:
+            return alike[0]
         raise DataError(f"{self.source}: no field named {name!r}; choose from {', '.join(names)}")
 
     def feature_names(self, asked: Sequence[str] | None) -> tuple[str, ...]:
@@ -215,6 +226,8 @@ def as_cloud(points: Any) -> Cloud:
         array = np.asarray(points)
     except ValueError as error:
         raise DataError(f"the points are not a table of numbers ({error}); pass an [N, >=3] array") from None
+    if array.ndim == 1 and set(XYZ) <= set(names := array.dtype.names or ()):
+        return Cloud({name: array[name] for name in names if array.dtype[name].kind in "fiu"})
     if array.ndim != 2 or array.shape[1] < 3 or array.dtype.kind not in "fiu":
         raise DataError(
             f"the points have shape {list(array.shape)} and type {array.dtype}; "

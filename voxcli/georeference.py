@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,12 @@ _METRIC_EDGE = 0.005  # in degrees, over 500 m
 
 def crs_report(cloud: Cloud) -> dict[str, Any]:
     return {"crs": cloud.crs.name if cloud.crs else None, "unit": cloud.crs.unit if cloud.crs else None}
+
+
+def scale_warnings(cloud: Cloud, scaled: Iterable[str]) -> list[str]:
+    if cloud.crs is None or not {"x", "y", "z"} & set(map(cloud.resolve, scaled)):
+        return []
+    return [f"{cloud.source}: --scale changes coordinates, so {cloud.crs.name} no longer describes them"]
 
 
 def sample_stride(points: int) -> int:

@@ -40,38 +40,23 @@ _MEANINGS = {
 
 _MEASURED = frozenset(
     {
-        *(
-            *COLOUR,
-            *NORMAL,
-            "x",
-            "y",
-            "z",
-            "alpha",
-            "nir",
-            "intensity",
-            "gps_time",
-            "scan_angle",
-            "scan_angle_rank",
-        ),
+        *("x", "y", "z", *COLOUR, *NORMAL, "alpha", "nir", "intensity", "scan_angle", "scan_angle_rank"),
         *("reflectance", "reflectivity", "remission", "amplitude", "signal", "ambient", "noise", "nearir"),
         *("range", "distance", "depth", "height", "elevation", "elongation", "deviation", "curvature"),
-        *("t", "time", "timestamp", "offsettime", "timeoffset", "temperature", "confidence"),
+        *("t", "time", "gps_time", "timestamp", "offsettime", "timeoffset", "temperature", "confidence"),
     }
 )
 _CATEGORICAL = frozenset(
     {
-        *(
-            "classification",
-            "return_number",
-            "number_of_returns",
-            "scan_direction_flag",
-            "edge_of_flight_line",
-        ),
-        *("user_data", "point_source_id", "key_point", "scanner_channel", "synthetic", "withheld", "overlap"),
-        *("ring", "channel", "laser", "beam", "line", "tag", "semantic", "instance", "segment", "cluster"),
+        *("classification", "return_number", "number_of_returns", "scan_direction_flag"),
+        *("edge_of_flight_line", "user_data", "point_source_id", "key_point", "scanner_channel"),
+        *("synthetic", "withheld", "overlap", "ring", "channel", "laser", "beam", "line", "tag", "cluster"),
     }
 )
 _CATEGORY_WORDS = frozenset({"id", "idx", "index", "label", "labels", "class", "category", "flag", "flags"})
+_CLASSES = re.compile(
+    r"(gt|pred)?(label|class|sem|semantic|inst|instance|object|segment)(id|seg|gt|pred)?s?\d*"
+)
 
 
 def meaning(name: str) -> str:
@@ -98,4 +83,5 @@ def is_measured(name: str) -> bool:
 def is_categorical(name: str) -> bool:
     """Whether an average of the field makes no sense even where it is stored as floats."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    return meaning(name) in _CATEGORICAL or (bool(words) and words[-1].lower() in _CATEGORY_WORDS)
+    last = words[-1].lower() if words else ""
+    return meaning(name) in _CATEGORICAL or last in _CATEGORY_WORDS or bool(_CLASSES.fullmatch(meaning(name)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 from collections.abc import Mapping, Sequence
@@ -45,11 +46,18 @@ def check_choice(name: str, value: object, choices: Sequence[str]) -> None:
 
 def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
     try:
-        if lowest <= operator.index(value) <= highest:
+        if not isinstance(value, bool) and lowest <= operator.index(value) <= highest:
             return operator.index(value)
     except TypeError:
         pass
     raise UsageError(f"{name} cannot be {value!r}; give a whole number from {lowest:,} to {highest:,}")
+
+
+def _factor(value: Any) -> float:
+    with contextlib.suppress(TypeError, ValueError):
+        if math.isfinite(factor := float(value)):
+            return factor
+    raise UsageError(f"the scale {value!r} is not a finite number; give a factor such as 1/255")
 
 
 _WHOLE_NUMBERS = {
@@ -88,7 +96,12 @@ class Request:
             raise UsageError(f"the grid is {self.grid!r}; pass voxcli.Grid(voxel_size, range)")
         check_choice("reduce", self.reduce, REDUCTIONS)
         check_choice("order", self.order, ORDERS)
+        if not isinstance(self.dtype, str):  # numpy.float64, numpy.dtype("f8") or torch.float64
+            name = getattr(self.dtype, "__name__", str(self.dtype))
+            object.__setattr__(self, "dtype", name.removeprefix("torch."))
         check_choice("dtype", self.dtype, DTYPES)
+        if self.shuffle is False:
+            object.__setattr__(self, "shuffle", None)
         check_choice("mixed_labels", self.mixed_labels, MIXED_LABELS)
         for name, limits in _WHOLE_NUMBERS.items():
             if (value := getattr(self, name)) is not None:
@@ -97,9 +110,7 @@ class Request:
             names = self.features.split(",") if isinstance(self.features, str) else self.features
             object.__setattr__(self, "features", tuple(str(name).strip() for name in names))
         if self.scale:
-            object.__setattr__(self, "scale", {name: float(factor) for name, factor in self.scale.items()})
-            if not all(map(math.isfinite, self.scale.values())):
-                raise UsageError(f"the scale {self.scale} is not finite; give a factor such as 1/255")
+            object.__setattr__(self, "scale", {name: _factor(one) for name, one in self.scale.items()})
         if self.mixed_labels == "ignore" and self.ignore_label is None:
             raise UsageError("voxels of mixed labels need a label to get; give --ignore-label as well")
 

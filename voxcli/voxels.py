@@ -149,7 +149,10 @@ class Voxels:
         extra = (1, *values.shape[1:])
         if is_tensor(values):
             torch = sys.modules["torch"]
-            filler = values.new_full(extra, fill, dtype=torch.result_type(values, fill))
+            dtype = torch.result_type(values, fill)
+            if not (dtype.is_floating_point or dtype == torch.bool):
+                dtype = dtype if torch.iinfo(dtype).min <= fill <= torch.iinfo(dtype).max else torch.int64
+            filler = values.new_full(extra, fill, dtype=dtype)
             return torch.cat([values, filler])[torch.as_tensor(self.point_to_voxel).to(values.device).long()]
         rows = self.point_to_voxel.cpu().numpy() if is_tensor(self.point_to_voxel) else self.point_to_voxel
         return np.concatenate([values, np.full(extra, fill, type_holding(values.dtype, fill))])[rows]

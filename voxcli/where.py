@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -43,6 +45,16 @@ def parse(expression: str) -> list[list[tuple[str, ...]]]:
     raise UsageError(
         f"--where {expression!r} is not understood; compare fields with numbers (== != < <= > >=) and join "
         "the comparisons with and or or, as in 'classification==2 and z<100'"
+    )
+
+
+def all_of(expressions: Sequence[str]) -> str:
+    """One expression that holds where all of them do."""
+    if len(expressions) == 1:
+        return expressions[0]
+    return " or ".join(
+        " and ".join(f'"{name}"{sign}{number}' for terms in choice for name, sign, number in terms)
+        for choice in itertools.product(*map(parse, expressions))
     )
 
 

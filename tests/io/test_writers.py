@@ -83,7 +83,13 @@ def test_las_to_las_keeps_everything(cli, data, name, keep):
 
     def records(las):
         stored = [*las.header.vlrs, *(las.header.evlrs or ())]
-        return [(vlr.user_id, vlr.record_data_bytes()) for vlr in stored if "Proj" in vlr.user_id]
+        return [
+            [bytes(key) for key in vlr.geo_keys if key.id]
+            if vlr.record_id == 34735
+            else vlr.record_data_bytes()
+            for vlr in stored
+            if "Proj" in vlr.user_id
+        ]
 
     assert records(after) == records(before)
     assert "copc" not in [vlr.user_id for vlr in after.header.vlrs]

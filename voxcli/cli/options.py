@@ -26,6 +26,14 @@ def _scales(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) 
     return scales or None
 
 
+def _conditions(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> str | None:
+    if not texts:
+        return None
+    from voxcli import where
+
+    return where.all_of(texts)
+
+
 def _preset_names(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
     from voxcli.presets import presets
 
@@ -87,7 +95,13 @@ reading_options = all_of(
 )
 
 selection_options = all_of(
-    click.option("--where", metavar="EXPR", help="Keep only points that pass, as in 'classification==2'."),
+    click.option(
+        "--where",
+        multiple=True,
+        callback=_conditions,
+        metavar="EXPR",
+        help="Keep only points that pass, as in 'classification==2'.",
+    ),
     click.option(
         "--scale",
         multiple=True,

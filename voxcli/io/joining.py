@@ -7,7 +7,10 @@ from collections.abc import Sequence
 
 from voxcli.cloud import Cloud, concatenate
 from voxcli.errors import DataError
-from voxcli.io.colour import channels
+from voxcli.io.colour import channels, white
+
+# `join` looks at no more of a cloud's values than its first so many.
+SAMPLE_ROWS = 4096
 
 
 def join(clouds: Sequence[Cloud]) -> Cloud:
@@ -19,8 +22,24 @@ def join(clouds: Sequence[Cloud]) -> Cloud:
 
         clouds = share_header(clouds)
     crs = next((cloud.crs for cloud in clouds if cloud.crs), None)
+    joint, source = concatenate(clouds), f"{first.source} and {len(clouds) - 1} more"
     return dataclasses.replace(
-        concatenate(clouds), source=f"{first.source} and {len(clouds) - 1} more", crs=crs
+        joint, source=source, crs=crs, warnings=joint.warnings + _depth_warnings(clouds)
+    )
+
+
+def _depth_warnings(clouds: Sequence[Cloud]) -> tuple[str, ...]:
+    """Fields of one type can still hold colour at different depths, as LAS tiles' often do."""
+    sources = {}
+    for sample in (cloud.part(0, SAMPLE_ROWS) for cloud in clouds):
+        if any(sample[name].any() for name in channels(sample)):
+            sources[white([sample])] = sample.source
+    if len(sources) < 2:
+        return ()
+    dark, bright = min(sources), max(sources)
+    return (
+        f"{sources[dark]}: its colours seem to run to {dark}, and those of {sources[bright]} to {bright}, so "
+        "it will look black; process them apart",
     )
 
 

@@ -18,18 +18,19 @@ from voxcli.errors import DataError
 from voxcli.grid import Bounds
 from voxcli.io import Reading, crs
 from voxcli.io.source import Source, overlong, read_records, require_room, truncated
-from voxcli.meanings import COLOUR
+from voxcli.meanings import COLOUR, is_measured
 
 _USUAL_CHUNK = 50_000
 _BLOCK_ROWS = 10 * _USUAL_CHUNK  # LAZ's chunks are unpacked side by side
 _VLR_BYTES, _EVLR_BYTES = 54, 60
+_HAS_NO_DATA = 1  # among an extra dimension's options
 _VARIABLE = 0xFFFFFFFF  # as a chunk size
 
 
 class LasFields(Packed):
     def __init__(self, records: NDArray[Any], header: Any) -> None:
         self.records, self.header = records, header
-        self._places = places(header.point_format)
+        self._places, self._no_data = places(header.point_format), no_data(header)
 
     def with_records(self, records: NDArray[Any]) -> LasFields:
         other = copy.copy(self)
@@ -45,7 +46,11 @@ class LasFields(Packed):
         header = self.header
         points = laspy.ScaleAwarePointRecord(self.records, header.point_format, header.scales, header.offsets)
         values = np.asarray(points[dimension])
-        return values if position is None else values[:, position]
+        values = values if position is None else values[:, position]
+        if name not in self._no_data:
+            return values
+        stored = self.records[dimension] if position is None else self.records[dimension][:, position]
+        return np.where(stored == self._no_data[name], np.nan, values)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._places)
@@ -74,6 +79,24 @@ def places(point_format: Any) -> dict[str, tuple[str, int | None]]:
             while name in found:
                 name += "_extra"
             found[name] = (dimension.name, position if several else None)
+    return found
+
+
+def no_data(header: Any) -> dict[str, Any]:
+    """By field, the stored value that means "not measured". It is read as NaN, which no mean hides."""
+    described = {
+        one.format_name(): one
+        for vlr in header.vlrs.get("ExtraBytesVlr")
+        for one in vlr.extra_bytes_structs
+        if one.data_type and one.options & _HAS_NO_DATA
+    }
+    found = {}
+    for name, (own, position) in places(header.point_format).items() if described else ():
+        dimension = header.point_format.dimension_by_name(own)
+        if own in described and (
+            dimension.scales is not None or dimension.dtype.base.kind == "f" or is_measured(name)
+        ):
+            found[name] = described[own].no_data[position or 0]
     return found
 
 
@@ -219,5 +242,10 @@ def share_header(clouds: Sequence[Cloud]) -> list[Cloud]:
                     f"{cloud.source}: its scales and offsets differ from another input's; as LAS its "
                     f"points move by up to {header.scales.max() / 2:g}",
                 )
+        if own.global_encoding.gps_time_type != header.global_encoding.gps_time_type and "gps_time" in fields:
+            warnings += (
+                f"{cloud.source}: counts GPS time from another start than another input (the week's, or "
+                "adjusted standard time), so their gps_time values do not compare; convert one first",
+            )
         shared.append(dataclasses.replace(cloud, fields=fields, header=header, warnings=warnings))
     return shared

@@ -14,7 +14,7 @@ from voxcli.cloud import XYZ, Cloud
 from voxcli.errors import DataError
 from voxcli.io.colour import channels, rescale, white
 from voxcli.io.formats import Chunks
-from voxcli.io.las import LasFields, places
+from voxcli.io.las import LasFields, no_data, places
 from voxcli.io.writing import first, holds
 from voxcli.meanings import COLOUR, meaning
 
@@ -69,6 +69,10 @@ def _copied_header(original: Any) -> Any:
     # Indexes describe the input's order of points.
     for records in (header.vlrs, header.evlrs or []):
         records[:] = [vlr for vlr in records if vlr.user_id not in ("copc", "LAStools", "laszip encoded")]
+    # laspy counts the padding after the keys as a key, and GDAL then rejects them all.
+    for directory in header.vlrs.get("GeoKeyDirectoryVlr"):
+        directory.geo_keys = [key for key in directory.geo_keys if key.id]
+        directory.geo_keys_header.number_of_keys = len(directory.geo_keys)
     return header
 
 
@@ -95,10 +99,11 @@ def _fit_scales(header: Any, chunks: Chunks, new: bool, warnings: list[str]) -> 
         )
 
 
-def _targets(header: Any, empty: Cloud, chunks: Chunks, warnings: list[str]) -> dict[str, str]:
+def _targets(header: Any, empty: Cloud, chunks: Chunks, warnings: list[str]) -> list[tuple[str, str]]:
     """Each field's name in the file. One that no dimension holds exactly becomes an extra dimension."""
     known = places(header.point_format)
     targets: dict[str, str] = {}
+    rounded = []  # viewers show only the standard intensity
     for name in sorted(
         set(empty.names) - set(XYZ), key=lambda name: (name not in known, empty.names.index(name))
     ):
@@ -119,7 +124,15 @@ def _targets(header: Any, empty: Cloud, chunks: Chunks, warnings: list[str]) -> 
         dtype = empty[name].dtype
         header.add_extra_dim(laspy.ExtraBytesParams(own, "f4" if dtype == "f2" else dtype))
         targets[name] = own
-    return targets
+        if usual == "intensity" and "intensity" not in targets.values() and _counts(chunks, name):
+            rounded = [(name, usual)]
+    return [*targets.items(), *rounded]
+
+
+def _counts(chunks: Chunks, name: str) -> bool:
+    """Whether a field is on LAS's scale of intensities, as their means are, and not from 0 to 1."""
+    ends = np.array([(chunk[name].min(initial=0), chunk[name].max(initial=0)) for chunk in chunks()])
+    return bool(ends.min() >= 0 and 1 < ends.max() <= 65535)
 
 
 def _fits(dimension: Any, values: Any) -> bool:
@@ -128,7 +141,7 @@ def _fits(dimension: Any, values: Any) -> bool:
     return holds("i8", values) and bool(((values >= dimension.min) & (values <= dimension.max)).all())
 
 
-def _pack(chunk: Cloud, header: Any, targets: dict[str, str], full: int | None) -> Any:
+def _pack(chunk: Cloud, header: Any, targets: list[tuple[str, str]], full: int | None) -> Any:
     points = laspy.ScaleAwarePointRecord.zeros(len(chunk), header=header)
     if not len(chunk):
         return points
@@ -136,16 +149,19 @@ def _pack(chunk: Cloud, header: Any, targets: dict[str, str], full: int | None) 
         points.array[axis.upper()] = np.rint((chunk[axis].astype(np.float64) - offset) / scale)
     if chunk.header is None:
         points["return_number"] = points["number_of_returns"] = np.ones(len(chunk), np.uint8)
-    known = places(header.point_format)
-    for name, target in targets.items():
+    known, blanks = places(header.point_format), no_data(header)
+    for name, target in targets:
         values = rescale(chunk[name], full, np.uint16) if full and target in COLOUR else chunk[name]
         own, position = known[target]
         dimension = header.point_format.dimension_by_name(own)
         if dimension.is_standard:
-            points[own] = values.astype(dimension.dtype or np.uint8)
+            rounded = np.rint(values) if own == "intensity" and values.dtype.kind == "f" else values
+            points[own] = rounded.astype(dimension.dtype or np.uint8)
             continue
         if dimension.scales is not None:
             values = (values - dimension.offsets[position or 0]) / dimension.scales[position or 0]
+        if (blank := blanks.get(target)) is not None:
+            values = np.where(np.isnan(values), blank, values)
         column = points.array[own] if position is None else points.array[own][:, position]
         column[:] = np.rint(values) if column.dtype.kind != "f" and values.dtype.kind == "f" else values
     return points

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import Cloud
+from voxcli.cloud import XYZ, Cloud
 from voxcli.io.colour import channels, eight_bit, white
 from voxcli.io.formats import Chunks
 from voxcli.io.pcd import SHIFTS
@@ -18,7 +18,16 @@ from voxcli.meanings import COLOUR, NORMAL, find
 def write(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
     empty = first(chunks)
     full = white(chunks()) if channels(empty) else 255
-    columns = _columns(empty, full)
+    warnings = ["16-bit colour is reduced to the 8 bits that PCD holds"] if full > 255 else []
+    single = list(find(empty.names, NORMAL))
+    if not empty.precise or _float32_suffices(chunks):
+        single += XYZ
+    else:
+        warnings.append(
+            "float32 would move the points, so x, y and z keep their type, which PCL's point types and "
+            "Open3D's read_point_cloud misread; write .ply or .las for those"
+        )
+    columns = _columns(empty, full, single)
     runs = _runs(columns)
     header: dict[str, list[Any]] = {
         "VERSION": [0.7],
@@ -35,8 +44,21 @@ def write(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
     lines = [f"{key} {' '.join(map(str, words))}\n" for key, words in header.items()]
     file.write("".join(["# .PCD v0.7 - Point Cloud Data file format\n", *lines]).encode())
     for chunk in chunks():
-        write_records(file, _columns(chunk, full))
-    return ["16-bit colour is reduced to the 8 bits that PCD holds"] if full > 255 else []
+        write_records(file, _columns(chunk, full, single))
+    return warnings
+
+
+def _float32_suffices(chunks: Chunks) -> bool:
+    """Whether no coordinate moves by over 0.05 mm, nor (it may be in degrees) a millionth of its span."""
+    moved, low, high = np.zeros(3), np.full(3, np.inf), np.full(3, -np.inf)
+    with np.errstate(all="ignore"):
+        for chunk in chunks():
+            for axis, values in enumerate(chunk[name].astype(np.float64) for name in XYZ):
+                values = values[np.isfinite(values)]
+                moved[axis] = np.abs(values.astype(np.float32) - values).max(initial=moved[axis])
+                low[axis], high[axis] = values.min(initial=low[axis]), values.max(initial=high[axis])
+    spans = np.maximum(high - low, 0)
+    return bool((moved <= np.minimum(5e-5, 1e-6 * np.array([*[spans[:2].max()] * 2, spans.max()]))).all())
 
 
 def _runs(columns: dict[str, NDArray[Any]]) -> list[list[str]]:
@@ -52,8 +74,10 @@ def _runs(columns: dict[str, NDArray[Any]]) -> list[list[str]]:
     return runs
 
 
-def _columns(cloud: Cloud, full: int) -> dict[str, NDArray[Any]]:
+def _columns(cloud: Cloud, full: int, single: list[str]) -> dict[str, NDArray[Any]]:
+    """The fields in `single` become float32, the one type in which PCL and Open3D take them."""
     fields = eight_bit({name: cloud[name] for name in ordered(cloud)}, full)
+    fields.update({name: fields[name].astype(np.float32, copy=False) for name in single})
     renamed = dict(zip(find(fields, NORMAL), ("normal_x", "normal_y", "normal_z"), strict=False))
     if channels(cloud):
         alpha = "alpha" in fields and fields["alpha"].dtype == np.uint8

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import XYZ, Cloud, concatenate
+from voxcli.cloud import DEGREES, XYZ, Cloud, concatenate
 from voxcli.errors import DataError
 from voxcli.io import Reading
 from voxcli.io.formats import input_format
 from voxcli.io.lines import SAMPLE_LINES, Lines, Rows, is_missing, open_lines, refuse_wide_text, split
 from voxcli.io.names import column_names, field_names, record_fields
 from voxcli.io.source import Source, overlong
-from voxcli.io.text_layout import Layout, detect, is_number, with_axes
+from voxcli.io.text_layout import Layout, detect, in_degrees, is_number, with_axes
 from voxcli.meanings import COLOUR, NORMAL, is_categorical, is_measured, meaning
 
 # The formats whose columns have fixed meanings.
@@ -27,6 +27,7 @@ _KNOWN_LAYOUTS = {
     ("xyzn", 6): (*XYZ, *NORMAL),
 }
 _INTEGER = re.compile(r"[+-]?\d{1,20}")
+_MAP_COORDINATE = re.compile(r"\d{4,}[.,]")
 _EXACT = 2**53
 
 # The lowest and highest value of each field that has held only whole numbers so far.
@@ -53,10 +54,12 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
     parser, warnings = _parser(layout, reading, kind)
     names = [name for name, stored in zip(parser.names, parser.types, strict=True) if stored is not None]
 
+    system = DEGREES if layout.header and in_degrees(layout.header) and reading.columns is None else None
+
     def parsed() -> Iterator[Cloud]:
         with open_lines(source) as lines:
             for records in _blocks(lines, layout, parser, rows, kind):
-                yield Cloud(record_fields(records, names), warnings=warnings)
+                yield Cloud(record_fields(records, names), warnings=warnings, crs=system)
 
     # Text has no types, and whether a column is whole is known only at its end: a stream reads it twice.
     whole = [concatenate(list(parsed()))] if rows is None else []
@@ -114,8 +117,18 @@ def _parser(layout: Layout, reading: Reading, kind: str) -> tuple[Rows, tuple[st
     axes = [names.index(axis) for axis in XYZ]
     types = [_parsed_type(columns[n], n in axes) if numeric[n] or n in axes else None for n in range(width)]
     words = [name for n, name in enumerate(names) if types[n] is None and (not header or header[n])]
-    warnings = (f"the columns {', '.join(words)} start with no numbers and are left out",) if words else ()
-    return Rows(names, types, layout.separator, layout.decimal_comma, axes), warnings
+    warnings = [f"the columns {', '.join(words)} start with no numbers and are left out"] if words else []
+    if reading.columns is None and names[-1] == f"column{width}" and width >= 6 and _are_bytes(columns[-3:]):
+        warnings.append(
+            "its last three columns may be colour, but have no names; if so, give --columns "
+            + ",".join((*names[:-3], *COLOUR))
+        )
+    return Rows(names, types, layout.separator, layout.decimal_comma, axes), tuple(warnings)
+
+
+def _are_bytes(columns: list[list[str]]) -> bool:
+    cells = [cell for column in columns for cell in column]
+    return bool(cells) and all(cell.isdecimal() and len(cell) <= 3 and int(cell) < 256 for cell in cells)
 
 
 def _check_unnamed(columns: list[list[str]], numeric: list[bool]) -> None:
@@ -123,7 +136,12 @@ def _check_unnamed(columns: list[list[str]], numeric: list[bool]) -> None:
     if len(columns) < 4 or not columns[0]:
         return
     numbers = [int(cell) for cell in columns[0] if _INTEGER.fullmatch(cell)]
-    counting = len(numbers) >= 3 and numbers == list(range(numbers[0], numbers[0] + len(columns[0])))
+    # Points get deleted, so the numbers may have gaps; a few typed rows must count up to be suspect.
+    counting = len(set(numbers)) == len(columns[0]) >= 3 and (
+        len(numbers) >= 8
+        or max(numbers) - min(numbers) < len(numbers)
+        or all(_MAP_COORDINATE.match(cell) for cell in columns[1] + columns[2])
+    )
     measured = all(any(not _INTEGER.fullmatch(cell) for cell in cells) for cells in columns[1:4])
     if not numeric[0] or (counting and measured):
         raise DataError(

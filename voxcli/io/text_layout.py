@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from voxcli.cloud import XYZ
+from voxcli.cloud import XYZ, default_names
 from voxcli.errors import DataError
 from voxcli.io.lines import COMMENT, is_missing, split, to_float
 from voxcli.meanings import is_categorical, is_measured, meaning
@@ -71,6 +71,10 @@ def detect(lines: Sequence[str]) -> Layout:
         points = [number for number in points if number >= named]
     first = points[0] if points else len(rows)
     header, count = _preamble(lines[:first], separator, [_trimmed(rows[number]) for number in points])
+    if header and points and all(len(rows[number]) == len(header) + 1 for number in points):
+        names = [rows[number][0] for number in points]
+        if all(map(str.isdecimal, names)) and len(set(names)) == len(names) and '"' in lines[first][:1]:
+            header = ["", *header]  # R quotes its row names, and has no heading for them
     if not points and header is None and count != 0:
         raise DataError(
             f"has no row of three plain numbers in its first {len(lines):,} lines; save x, y and z with "
@@ -84,7 +88,17 @@ def detect(lines: Sequence[str]) -> Layout:
     while first and _is_broken_point(lines[first - 1], rows[first - 1], width, header is not None):
         first -= 1
     first = min(first, _first_under_header(lines[:first], separator))
+    if header is None and points and first == points[0] and _is_pandas_header(sample):
+        header = ["", *default_names(width - 1)] if not sample[0][0] else list(default_names(width))
+        first, sample = first + 1, sample[1:]
     return Layout(separator, _decimal_comma(sample, separator), first, header, count, sample)
+
+
+def _is_pandas_header(sample: list[list[str]]) -> bool:
+    """A frame made from an array has the header 0,1,2, above floats that are never written that way."""
+    top, *rows = (cells[1:] if not sample[0][0] else cells for cells in sample)
+    whole = any(cell.lstrip("-").isdecimal() for cells in rows for cell in cells)
+    return bool(rows) and top == list(map(str, range(len(top)))) and not whole
 
 
 def _first_under_header(lines: Sequence[str], separator: str | None) -> int:
@@ -168,6 +182,11 @@ def _axis(name: str) -> str | None:
 
 def _names_axes(cells: Sequence[str]) -> bool:
     return set(XYZ) <= set(map(_axis, cells))
+
+
+def in_degrees(header: Sequence[str]) -> bool:
+    x = header[with_axes(header).index("x")] if "x" in with_axes(header) else ""
+    return meaning(_UNIT.sub("", x)) in ("longitude", "lon", "long", "lng")
 
 
 def with_axes(header: Sequence[str]) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxcli.cloud import XYZ, Cloud, as_cloud
+from voxcli.cloud import DEGREES, XYZ, Cloud, as_cloud
 from voxcli.errors import DataError
 from voxcli.io.atomic import PathLike, atomic_write
 from voxcli.io.formats import Chunks, output_format
@@ -31,8 +31,10 @@ def write_chunks(path: PathLike, count: int, chunks: Chunks, overwrite: bool) ->
             warnings = entry.writing_function()(file, count, chunks)
         except DataError as error:
             raise DataError(f"{path}: {error}") from error
-    crs = first(chunks).crs
-    if crs and crs.name != "E57" and entry.reader != "las":
+    crs, fields = first(chunks).crs, len(first(chunks).names)
+    if os.fspath(path).lower().endswith(".pcd.bin") and fields != 5:
+        warnings.append(f".pcd.bin stands for nuScenes' 5 columns, and this cloud has {fields}; name it .bin")
+    if crs and crs.name not in ("E57", DEGREES.name) and entry.reader != "las":
         warnings.append(f"{entry.name} cannot hold the coordinate system, {crs.name}; write .las or .laz")
     return tuple(f"{path}: {warning}" for warning in warnings)
 

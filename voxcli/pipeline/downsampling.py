@@ -10,7 +10,7 @@ import numpy as np
 
 from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
-from voxcli.georeference import crs_report, degree_warnings
+from voxcli.georeference import crs_report, degree_warnings, scale_warnings
 from voxcli.io import read_clouds
 from voxcli.io.atomic import atomic_write, check_output
 from voxcli.io.formats import Chunks, output_format
@@ -77,7 +77,7 @@ def downsample_files(
             if job is None
             else _streamed(job, settings, thinning)
         )
-        warnings = done.warnings
+        warnings = done.warnings + scale_warnings(done.source, settings.request.scale or ())
         if output is not None:
             warnings += write_chunks(output, done.voxels, done.chunks, overwrite)
             for name, path in beside.items():

@@ -12,7 +12,7 @@ import numpy as np
 from voxcli.cloud import Cloud, Columns, Packed
 from voxcli.errors import DataError
 from voxcli.io import Reading, read_chunks
-from voxcli.io.joining import join
+from voxcli.io.joining import SAMPLE_ROWS, join
 
 NO_ROWS = np.empty(0, np.intp)
 
@@ -22,13 +22,14 @@ class Inputs:
         self._paths, self._rows = paths, rows
         self._reading = dataclasses.replace(reading, learnt={})
         self._stamps = [self._stamp(path) for path in paths]
-        outlines = [self._outline(path) for path in paths]
+        samples = [self._sample(path) for path in paths]
         # No points, but the fields, types, header and warnings that the whole cloud would have.
-        self.outline = outlines[0] if len(paths) == 1 else join(outlines)
+        self.outline = (samples[0] if len(paths) == 1 else join(samples)).take(NO_ROWS)
 
-    def _outline(self, path: str) -> Cloud:
+    def _sample(self, path: str) -> Cloud:
         with contextlib.closing(read_chunks(path, self._reading, self._rows)) as chunks:  # type: ignore[type-var]
-            return next(chunks).take(NO_ROWS)
+            chunk = next(chunks)
+        return chunk.take(np.arange(min(len(chunk), SAMPLE_ROWS)))
 
     def _stamp(self, path: str) -> tuple[int, ...] | None:
         if self._reading.copy_of(path) is not None or not os.path.exists(path):
