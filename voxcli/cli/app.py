@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import signal
@@ -87,4 +88,10 @@ def run(arguments: list[str] | None = None) -> int:
 def main() -> NoReturn:
     # A scheduler's SIGTERM then unwinds like Ctrl-C, which removes temporary files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(run())
+    # Nothing here uses BLAS, whose threads would spin on every core while NumPy loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage. Searching them, also at exit, would outlast a scan's work.
+    gc.set_threshold(100_000)
+    status = run()
+    gc.freeze()
+    sys.exit(status)
