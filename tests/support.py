@@ -1,12 +1,13 @@
 """Paths and checks that many tests share."""
 
+import os
 import sys
 from pathlib import Path
 
 import numpy as np
 
 ROOT = Path(__file__).resolve().parent.parent
-SHARED_DATA = ROOT.parent / "shared" / "data"
+SHARED_DATA = Path(os.environ.get("VOXCLI_DATA", ROOT.parent / "shared" / "data"))
 SAMPLES = ROOT / "sample_data"
 
 # The command, for tests that need a real process.
