@@ -104,6 +104,35 @@ def test_another_dataset_with_the_same_names_replaces_nothing(cli, make_scans):
         assert outputs("out") == before
 
 
+def test_a_list_that_grows_past_its_folder_warns_of_second_copies(cli, make_scans):
+    make_scans("in/day1/a.bin", "in/day1/b.bin", "in/day2/c.bin")
+    assert cli(*BATCH, "in/day1/a.bin").json["warnings"] == []
+    assert cli(*BATCH, "in/day1/a.bin", "in/day1/b.bin").json["warnings"] == []
+    (warning,) = cli(*BATCH, "in/day1/a.bin", "in/day1/b.bin", "in/day2/c.bin").json["warnings"]
+    assert "2 inputs" in warning and "a.npz, now day1/a.npz" in warning
+
+
+def test_a_resume_with_nothing_to_do_rewrites_only_an_untidy_manifest(cli, make_scans):
+    make_scans(*NAMES)
+    cli(*BATCH, "in")
+    path = Path("out/manifest.jsonl")
+    tidy, file = path.read_bytes(), path.stat().st_ino
+    assert counts(cli(*BATCH, "in")) == (0, 3, 0) and path.stat().st_ino == file
+    first, *others = tidy.splitlines(keepends=True)
+    for untidy in (first + tidy, b"".join(others) + first.rstrip(), tidy + first[:20]):
+        path.write_bytes(untidy)
+        assert counts(cli(*BATCH, "in")) == (0, 3, 0) and path.read_bytes() == tidy
+
+
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_an_output_that_is_a_link_to_its_input_is_refused(cli, make_scans, link):
+    make_scans("in/a.bin")
+    os.mkdir("out")
+    link(os.path.abspath("in/a.bin"), "out/a.bin")
+    ran = cli(*BATCH, "in", "--to", "bin", "--overwrite")
+    assert ran.status == 2 and "is an input" in ran.err
+
+
 def test_a_bad_file_costs_only_itself(cli, make_scans):
     make_scans(*NAMES)
     Path("in/bad.bin").write_bytes(b"\1" * 1001)

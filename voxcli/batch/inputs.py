@@ -6,19 +6,20 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from voxcli.batch import storage
 from voxcli.batch.storage import Stamp
 from voxcli.errors import DataError, UsageError
-from voxcli.io.formats import FORMATS, suffix_of
+from voxcli.io.formats import FORMATS
 from voxcli.io.result import is_result
+
+_CLOUD_SUFFIXES = tuple(f".{name}" for name in FORMATS if name != "txt")
 
 
 class Input(NamedTuple):
     location: str  # an absolute path, or a URL
-    relative: str  # its place in the dataset's tree, with / between folders
     stamp: Stamp | None  # None if it is missing
 
 
@@ -26,6 +27,11 @@ class Dataset(NamedTuple):
     inputs: list[Input]
     warnings: list[str]
     neighbours: Mapping[str, Stamp]  # every remote file that was seen, since asking again is slow
+    depth: int  # of the folder that all inputs share
+
+    def relative(self, source: Input) -> str:
+        """The input's place in the dataset's tree, with / between folders."""
+        return "/".join(_parts(source.location)[self.depth :])
 
 
 def read_list(path: str) -> list[str]:
@@ -46,11 +52,11 @@ def read_list(path: str) -> list[str]:
 
 
 def find_inputs(
-    arguments: Sequence[str], output: str | None = None, outputs: Collection[str] = ()
+    arguments: Sequence[str], output: str | None = None, is_output: Callable[[str], bool] = lambda _: False
 ) -> Dataset:
     """The clouds that `arguments` name, sorted.
 
-    Searches leave out the folder `output` unless they start inside it, and the known `outputs` in any case.
+    Searches leave out the folder `output` unless they start inside it, and known outputs in any case.
     """
     if not arguments:
         raise UsageError("there is no input; give a folder, a glob, files or --files-from")
@@ -65,7 +71,7 @@ def find_inputs(
     for argument in arguments:
         root, files, searched = _expand(storage.absolute(argument), output, neighbours)
         if searched:
-            files = [file for file in files if file not in outputs and not _is_by_product(file)]
+            files = [file for file in files if not is_output(file) and not _is_by_product(file)]
             if searched == "folder":
                 files = _clouds_among(files, passed_over)
             if not files:
@@ -74,11 +80,7 @@ def find_inputs(
                 )
         found.update(files)
         roots.add(root)
-    depth = _shared_depth(roots)
-    inputs = [
-        Input(file, "/".join(_parts(file)[depth:]), neighbours.get(file) or storage.stamp(file))
-        for file in sorted(found)
-    ]
+    inputs = [Input(file, neighbours.get(file) or storage.stamp(file)) for file in sorted(found)]
     warnings = (
         [
             f"passed over {len(passed_over):,} .txt files beside other clouds, such as {min(passed_over)}; "
@@ -87,7 +89,7 @@ def find_inputs(
         if passed_over
         else []
     )
-    return Dataset(inputs, warnings, neighbours)
+    return Dataset(inputs, warnings, neighbours, _shared_depth(roots))
 
 
 def _expand(
@@ -102,8 +104,8 @@ def _expand(
     else:
         is_file, is_folder = os.path.isfile(location), os.path.isdir(location)
     if is_folder:
-        files = list(listed) if remote else list(_walk(location, output, set()))
-        return location, _visible(files, location, output), "folder"
+        files = _visible(list(listed), location, output) if remote else list(_walk(location, output, set()))
+        return location, files, "folder"
     if is_file or not re.search(r"[*?[]", location):
         return os.path.dirname(location), [location], None
     if remote:
@@ -137,7 +139,10 @@ def _walk(folder: str, output: str | None, above: set[str]) -> Iterator[str]:
     except OSError as error:
         raise DataError(f"{folder}: cannot be listed ({error.strerror}); check its permissions") from error
     for entry in entries:
-        yield from _walk(entry.path, output, above | {real}) if entry.is_dir() else (entry.path,)
+        if entry.is_dir():
+            yield from _walk(entry.path, output, above | {real})
+        else:
+            yield entry.path
 
 
 def _visible(files: list[str], root: str, output: str | None) -> list[str]:
@@ -158,20 +163,20 @@ def _is_by_product(file: str) -> bool:
         ("_lidarseg.bin", ".label", "manifest.jsonl", ".point_to_voxel.npy", ".source_rows.npy")
     ):
         return True
-    return suffix_of(file) == "npz" and not storage.is_url(file) and is_result(file)
+    return file[-4:].lower() == ".npz" and not storage.is_url(file) and is_result(file)
 
 
 def _clouds_among(files: list[str], passed_over: list[str]) -> list[str]:
     """Datasets keep calibration, poses and boxes in .txt files, and some would pass for clouds."""
-    clouds = [file for file in files if suffix_of(file) in FORMATS and suffix_of(file) != "txt"]
-    texts = [file for file in files if suffix_of(file) == "txt"]
+    clouds = [file for file in files if file.lower().endswith(_CLOUD_SUFFIXES)]
+    texts = [file for file in files if file[-4:].lower() == ".txt"]
     if clouds:
         passed_over += texts
     return clouds or texts
 
 
 def _parts(location: str) -> list[str]:
-    return [part for part in location.replace(os.sep, "/").split("/") if part]
+    return list(filter(None, location.replace(os.sep, "/").split("/")))
 
 
 def _shared_depth(roots: Collection[str]) -> int:
@@ -183,14 +188,3 @@ def _shared_depth(roots: Collection[str]) -> int:
     if not depth and any(map(storage.is_url, roots)):
         raise UsageError("the inputs are in different kinds of storage; run one batch for each")
     return depth
-
-
-def find_labels(location: str, neighbours: Mapping[str, Stamp]) -> tuple[str, Stamp] | None:
-    """For velodyne/NAME.bin, SemanticKITTI's labels/NAME.label, or else NAME.label beside the scan."""
-    folder, name = os.path.split(os.path.splitext(location)[0] + ".label")
-    for candidate in (storage.join(os.path.dirname(folder), f"labels/{name}"), storage.join(folder, name)):
-        # A listing of velodyne/ alone has not seen labels/.
-        ask = not storage.is_url(location) or folder.endswith("/velodyne")
-        if found := neighbours.get(candidate) or (storage.stamp(candidate) if ask else None):
-            return candidate, found
-    return None

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 from filelock import FileLock
 
 from voxcli.batch import storage
+from voxcli.batch.storage import Stamp
 from voxcli.errors import DataError, OutputError
 from voxcli.io.atomic import atomic_write, writing
 
@@ -21,23 +23,45 @@ FORMAT_VERSION = 1
 Row = dict[str, Any]
 
 
+class Made(NamedTuple):
+    """What resuming needs of an output's row. A large dataset's whole rows would take gigabytes."""
+
+    input: str
+    settings: str
+    stamps: str | None  # None if the latest attempt failed
+
+
+def both_stamps(input_stamp: Stamp | None, output_stamp: Stamp | None) -> str:
+    return f"{input_stamp} {output_stamp}"
+
+
 def open_manifest(folder: str) -> LocalManifest | RemoteManifest:
     return RemoteManifest(folder) if storage.is_url(folder) else LocalManifest(folder)
 
 
-def _parse(name: str, lines: Iterable[bytes]) -> Iterator[Row]:
-    for line in lines:
-        try:
-            row = json.loads(line)
-        except ValueError:
-            continue  # a killed run leaves half a line, and its file is simply checked again
-        if not isinstance(row, dict) or not {"format_version", "output", "status"} <= row.keys():
-            raise DataError(f"{name}: is no voxcli manifest; move it away, or write to another folder")
-        if row["format_version"] > FORMAT_VERSION:
-            raise DataError(
-                f"{name}: has format version {row['format_version']}, from a newer voxcli; upgrade"
-            )
-        yield row
+def _parse(name: str, line: bytes) -> Row | None:
+    """None for the half line that a killed run leaves; its file is simply checked again."""
+    try:
+        row = json.loads(line.decode())
+    except ValueError:
+        return None
+    if not (isinstance(row, dict) and "format_version" in row and "output" in row and "status" in row):
+        raise DataError(f"{name}: is no voxcli manifest; move it away, or write to another folder")
+    if row["format_version"] > FORMAT_VERSION:
+        raise DataError(f"{name}: has format version {row['format_version']}, from a newer voxcli; upgrade")
+    return row
+
+
+def _made(rows: Iterable[Row]) -> dict[str, Made]:
+    """The outputs that voxcli made, going by each one's last row."""
+    made = {}
+    for row in rows:
+        if made_by := row.get("made_by"):
+            stamps = both_stamps(row["input_stamp"], row["output_stamp"]) if row["status"] == "done" else None
+            made[row["output"]] = Made(made_by["input"], sys.intern(made_by["settings"]), stamps)
+        else:
+            made.pop(row["output"], None)
+    return made
 
 
 def _encode(rows: Iterable[Row]) -> bytes:
@@ -55,11 +79,12 @@ class LocalManifest:
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, NAME)
         self._lock_path = os.path.join(folder, ".manifest.lock")
+        self._is_tidy = False
 
-    def read(self) -> dict[str, Row]:
+    def read(self) -> dict[str, Made]:
         try:
             with open(self._path, "rb") as file:
-                return _by_output(_parse(self._path, file))
+                return _made(self._rows(file))
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except OSError as error:
@@ -67,14 +92,41 @@ class LocalManifest:
                 f"{self._path}: cannot be read ({error.strerror}); check its permissions"
             ) from error
 
+    def _rows(self, file: BinaryIO) -> Iterator[Row]:
+        self._is_tidy, previous = True, ""
+        for line in file:
+            row = _parse(self._path, line)
+            if row is None or row["output"] <= previous:
+                self._is_tidy = False
+            if row is not None:
+                previous = row["output"]
+                yield row
+
     def add(self, rows: Sequence[Row]) -> None:
+        self._is_tidy = False
         with writing(self._path), FileLock(self._lock_path), open(self._path, "a+b") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
             file.write((b"" if file.read(1) in (b"", b"\n") else b"\n") + _encode(rows))
 
     def tidy(self, scratch: str | None) -> None:
-        with writing(self._path), FileLock(self._lock_path), atomic_write(self._path, True, scratch) as file:
-            file.write(_encode(self.read().values()))
+        """Leaves the last row of each output, in the outputs' order."""
+        if self._is_tidy:
+            return
+        with (
+            writing(self._path),
+            FileLock(self._lock_path),
+            atomic_write(self._path, True, scratch) as tidied,
+            contextlib.suppress(FileNotFoundError),
+            open(self._path, "rb") as file,
+        ):
+            places, place = {}, 0
+            for line in file:
+                if row := _parse(self._path, line):
+                    places[row["output"]] = place
+                place += len(line)
+            for output in sorted(places):
+                file.seek(places[output])
+                tidied.write(file.readline().rstrip() + b"\n")
 
 
 class RemoteManifest:
@@ -88,17 +140,17 @@ class RemoteManifest:
         self._waiting: list[Row] = []
         self._flushed = time.monotonic()
 
-    def read(self) -> dict[str, Row]:
+    def read(self) -> dict[str, Made]:
         with storage.remote(self._folder) as (system, path):
-            return self._read(system, path)[1]
+            return _made(self._read(system, path)[1].values())
 
     def _read(self, system: Any, path: str) -> tuple[list[str], dict[str, Row]]:
         while True:
             parts = system.find(f"{path}/.manifest")
             names = parts or system.find(f"{path}/{NAME}")
             with contextlib.suppress(FileNotFoundError):  # another run has merged the parts: look again
-                rows = [row for name in names for row in _parse(name, system.cat_file(name).splitlines())]
-                return parts, _by_output(sorted(rows, key=lambda row: row["finished"]))
+                rows = [_parse(name, line) for name in names for line in system.cat_file(name).splitlines()]
+                return parts, _by_output(sorted(filter(None, rows), key=lambda row: row["finished"]))
 
     def add(self, rows: Sequence[Row]) -> None:
         self._waiting += rows

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import os
-import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from voxcli.batch import storage
-from voxcli.batch.inputs import Dataset, Input, find_inputs, find_labels
-from voxcli.batch.manifest import Row, open_manifest
+from voxcli.batch.inputs import Dataset, Input, find_inputs
+from voxcli.batch.label_files import LabelFinder
+from voxcli.batch.manifest import LocalManifest, RemoteManifest, both_stamps, open_manifest
 from voxcli.batch.recipe import Recipe
 from voxcli.batch.storage import Stamp
 from voxcli.errors import OutputError, UsageError
@@ -27,6 +28,7 @@ class Task(NamedTuple):
 
 class Plan(NamedTuple):
     folder: str
+    manifest: LocalManifest | RemoteManifest
     tasks: list[Task]
     skipped: int
     warnings: list[str]
@@ -39,68 +41,90 @@ def make_plan(
     folder = storage.absolute(folder)
     if os.path.lexists(folder) and not os.path.isdir(folder):
         raise OutputError(f"{folder}: is no folder; give -o a folder")
-    rows = open_manifest(folder).read()
-    ours = {storage.join(folder, name) for name, row in rows.items() if row.get("made_by")}
-    dataset = find_inputs(arguments, folder, ours)
-    outputs = _outputs(dataset.inputs, folder, recipe.suffix)
+    manifest, inside = open_manifest(folder), storage.join(folder, "")
+    ours = manifest.read()
+    dataset = find_inputs(
+        arguments,
+        folder,
+        lambda file: file.startswith(inside) and file.removeprefix(inside).replace(os.sep, "/") in ours,
+    )
+    outputs = _outputs(dataset, folder, recipe.suffix)
     stamp_of = storage.list_remote(folder).get if storage.is_url(folder) else storage.stamp
-    settings = recipe.fingerprint()
+    settings, label_finder = recipe.fingerprint(), LabelFinder(dataset.neighbours)
 
     tasks, skipped, foreign = [], 0, []
-    for name, source in list(outputs.items())[shard[0] :: shard[1]]:
-        present = storage.joint_stamp(map(stamp_of, recipe.files(storage.join(folder, name))))
-        row = rows.get(name, {})
-        made_by = row.get("made_by") if present else None
-        labels, input_stamp = _labels_and_stamp(source, dataset, recipe)
-        own = False
-        if made_by and made_by["settings"] != settings:
+    for name, source in itertools.islice(outputs.items(), shard[0], None, shard[1]):
+        output = storage.join(folder, name)
+        stamps = [stamp_of(file) for file in recipe.files(output)]
+        if source.stamp and stamps[0] == source.stamp and _same_file(output, source.location):
+            raise _is_an_input(output)
+        present, labels, input_stamp = storage.joint_stamp(stamps), None, source.stamp
+        if recipe.finds_labels and source.stamp and (found := label_finder.find(source.location)):
+            labels, input_stamp = found[0], storage.joint_stamp([source.stamp, found[1]])
+        made, own = ours.get(name) if present else None, False
+        if made and made.settings != settings:
             foreign.append(name)
-        elif made_by:
+        elif made:
             # A dataset may have moved, but another that has the same names is not this one.
-            own = made_by["input"] == source.location or storage.stamp(made_by["input"]) is None
-        if own and _is_current(row, input_stamp, present):
+            own = made.input == source.location or storage.stamp(made.input) is None
+        if made and own and made.stamps == both_stamps(input_stamp, present):
             skipped += 1
         else:
+            made_by = {"input": made.input, "settings": made.settings} if made else None
             tasks.append(Task(source.location, name, labels, input_stamp, overwrite or own, made_by))
     if foreign and not overwrite:
         raise OutputError(
             f"{folder}: {len(foreign):,} outputs, such as {foreign[0]}, were made with other settings; "
             "give --overwrite to replace them, or write to another folder"
         )
-    return Plan(folder, tasks, skipped, dataset.warnings)
+    earlier = {
+        made.input: name for name, made in ours.items() if name not in outputs and made.settings == settings
+    }
+    return Plan(folder, manifest, tasks, skipped, [*dataset.warnings, *_second_copies(tasks, earlier)])
 
 
-def _is_current(row: Row, input_stamp: Stamp | None, output_stamp: Stamp | None) -> bool:
-    return row["status"] == "done" and (row["input_stamp"], row["output_stamp"]) == (
-        input_stamp,
-        output_stamp,
-    )
+def _second_copies(tasks: Sequence[Task], earlier: Mapping[str, str]) -> list[str]:
+    """The outputs' names start from the folder that the inputs share, which one more input can change."""
+    again = [task for task in tasks if task.input in earlier]
+    if not again:
+        return []
+    return [
+        f"{len(again):,} inputs were done before under other names, such as {earlier[again[0].input]}, now "
+        f"{again[0].output}, because the folder that all inputs share has changed; delete the older outputs"
+    ]
 
 
-def _labels_and_stamp(source: Input, dataset: Dataset, recipe: Recipe) -> tuple[str | None, Stamp | None]:
-    found = find_labels(source.location, dataset.neighbours) if recipe.finds_labels and source.stamp else None
-    return (found[0], storage.joint_stamp([source.stamp, found[1]])) if found else (None, source.stamp)
-
-
-def _outputs(inputs: Sequence[Input], folder: str, suffix: str) -> Mapping[str, Input]:
+def _outputs(dataset: Dataset, folder: str, suffix: str) -> Mapping[str, Input]:
     ignores_case = sys.platform in ("darwin", "win32") and not storage.is_url(folder)
-    sources = {source.location for source in inputs}
-    claimed: dict[str, tuple[str, Input]] = {}
-    for source in inputs:
-        name = re.sub(r"(\.copc)?\.[^./]*$", "", source.relative, flags=re.IGNORECASE) + f".{suffix}"
-        _, rival = claimed.setdefault(name.casefold() if ignores_case else name, (name, source))
+    inside = storage.join(folder, "")
+    at_risk = {source.location for source in dataset.inputs if source.location.startswith(inside)}
+    outputs: dict[str, Input] = {}
+    folded: dict[str, Input] = {}
+    for source in dataset.inputs:
+        name = f"{_stem(dataset.relative(source))}.{suffix}"
+        rival = outputs.setdefault(name, source)
+        if ignores_case:
+            rival = folded.setdefault(name.casefold(), source)
         if rival is not source:
             raise UsageError(
                 f"{rival.location} and {source.location} would both be written to {name}; "
                 "rename one, or choose one kind with a glob"
             )
-        output = storage.join(folder, name)
-        if output in sources or (
-            os.path.exists(output) and source.stamp and _same_file(output, source.location)
-        ):
-            raise UsageError(f"{output}: is an input, and would be written over; give -o another folder")
-    return dict(claimed.values())
+        if at_risk and storage.join(folder, name) in at_risk:
+            raise _is_an_input(storage.join(folder, name))
+    return outputs
+
+
+def _stem(relative: str) -> str:
+    stem, dot, suffix = relative.rpartition(".")
+    if not dot or "/" in suffix:
+        return relative
+    return stem[:-5] if stem[-5:].lower() == ".copc" else stem
 
 
 def _same_file(output: str, source: str) -> bool:
-    return not storage.is_url(source) and os.path.samefile(output, source)
+    return not storage.is_url(source) and not storage.is_url(output) and os.path.samefile(output, source)
+
+
+def _is_an_input(output: str) -> UsageError:
+    return UsageError(f"{output}: is an input, and would be written over; give -o another folder")

@@ -20,7 +20,7 @@ _OBJECT_STORES = ("s3", "s3a", "gs", "gcs", "az", "abfs")
 
 
 def is_url(location: str) -> bool:
-    return re.match(r"[a-zA-Z][\w+.-]+://", location) is not None
+    return "://" in location and re.match(r"[a-zA-Z][\w+.-]+://", location) is not None
 
 
 def absolute(location: str) -> str:
@@ -30,7 +30,8 @@ def absolute(location: str) -> str:
 
 
 def join(folder: str, relative: str) -> str:
-    return posixpath.join(folder, relative) if is_url(folder) else os.path.join(folder, *relative.split("/"))
+    separator = "/" if os.sep == "/" or is_url(folder) else os.sep
+    return folder.removesuffix(separator) + separator + relative.replace("/", separator)
 
 
 @contextlib.contextmanager
@@ -66,11 +67,12 @@ def stamp(location: str) -> Stamp | None:
     if is_url(location):
         with remote(location) as (system, path), contextlib.suppress(FileNotFoundError):
             return remote_stamp(system.info(path))
-    else:
-        with contextlib.suppress(OSError):
-            status = os.stat(location)
-            return f"{status.st_size}:{status.st_mtime_ns}"
-    return None
+        return None
+    try:
+        status = os.stat(location)
+    except OSError:
+        return None
+    return f"{status.st_size}:{status.st_mtime_ns}"
 
 
 def joint_stamp(stamps: Iterable[Stamp | None]) -> Stamp | None:

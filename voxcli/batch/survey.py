@@ -20,7 +20,7 @@ from voxcli import backends
 from voxcli.batch import storage
 from voxcli.batch.inputs import Input
 from voxcli.batch.pools import WORKER_DIED, Pool, spread
-from voxcli.batch.run import fold_warnings
+from voxcli.batch.summary import FoldedWarnings
 from voxcli.batch.worker import describe
 from voxcli.cloud import Cloud
 from voxcli.io import read_clouds
@@ -133,7 +133,10 @@ def survey(
                 tally.add(more)
             failures.update(failed)
             progress(tried)
-    surveyed = len(inputs) - len(failures)
+    surveyed, warnings = len(inputs) - len(failures), FoldedWarnings()
+    for tally in tallies:
+        for source, texts in tally.warnings:
+            warnings.add(source, texts)
     return {
         "files": dataset_files,
         "surveyed": surveyed,
@@ -144,7 +147,7 @@ def survey(
             for (name, settings), tally in zip(candidates.items(), tallies, strict=True)
             if surveyed
         ],
-        "warnings": fold_warnings(warning for tally in tallies for warning in tally.warnings),
+        "warnings": warnings.lines(),
     }
 
 

@@ -117,18 +117,17 @@ def _print_plan(plan: Plan, as_json: bool) -> None:
     from voxcli.batch.storage import join
 
     print_warnings(plan.warnings)
-    planned = [
-        {"input": task.input, "output": join(plan.folder, task.output), "labels": task.labels}
-        for task in plan.tasks
-    ]
     if as_json:
+        planned = [
+            {"input": task.input, "output": join(plan.folder, task.output), "labels": task.labels}
+            for task in plan.tasks
+        ]
         print_json(
             {"done": 0, "skipped": plan.skipped, "failed": 0, "planned": planned, "warnings": plan.warnings}
         )
         return
-    for task in planned:
-        click.echo(printable(f"{task['input']} -> {task['output']}"))
-    click.echo(f"{len(planned):,} to do, {plan.skipped:,} up to date")
+    lines = [printable(f"{task.input} -> {join(plan.folder, task.output)}") for task in plan.tasks]
+    click.echo("\n".join([*lines, f"{len(lines):,} to do, {plan.skipped:,} up to date"]))
 
 
 def _print_summary(summary: dict[str, Any]) -> None:

@@ -11,7 +11,9 @@ import click
 
 def printable(text: object) -> str:
     """A file or field name may hold control codes, which a terminal would obey."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+    if (plain := str(text)).isprintable():
+        return plain
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in plain)
 
 
 def print_error(message: str) -> None:

@@ -1,0 +1,78 @@
+"""Summing up a batch as its rows arrive, so that none has to be kept."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from voxcli.batch import storage
+from voxcli.batch.manifest import NAME, Row
+from voxcli.batch.plan import Plan
+
+
+class FoldedWarnings:
+    """One line for each kind of warning, where files differ only in their names and figures."""
+
+    def __init__(self) -> None:
+        self._examples: dict[str, tuple[str, str]] = {}
+        self._counts: collections.Counter[str] = collections.Counter()
+
+    def add(self, source: str, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            case = source, warning.replace(f"{source}: ", "")
+            kind = "".join(filter(str.isalpha, case[1].rpartition(": ")[2]))
+            self._examples[kind] = min(case, self._examples.get(kind, case))
+            self._counts[kind] += 1
+
+    def lines(self) -> list[str]:
+        return [
+            f"{source}{f' and {count - 1:,} more' if count > 1 else ''}: {text}"
+            for (source, text), count in zip(self._examples.values(), self._counts.values(), strict=True)
+        ]
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._totals = dict.fromkeys(("points", "points_kept", "voxels"), 0)
+        self._stages: dict[str, float] = collections.defaultdict(float)
+        self._file_seconds: list[float] = []
+        self._slowest = (0.0, "")
+        self._failures: list[tuple[str, str]] = []
+        self._warnings = FoldedWarnings()
+
+    def add(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            if row["status"] == "failed":
+                self._failures.append((row["input"], row["error"]))
+                continue
+            for key in self._totals:
+                self._totals[key] += row[key]
+            for stage, seconds in row["seconds"].items():
+                self._stages[stage] += seconds
+            self._file_seconds.append(row["seconds"]["total"])
+            self._slowest = max(self._slowest, (row["seconds"]["total"], row["input"]))
+            self._warnings.add(row["input"], row["warnings"])
+
+    def summary(self, plan: Plan, elapsed: float) -> dict[str, Any]:
+        done, stages, file_seconds = len(self._file_seconds), dict(self._stages), None
+        stages["total"] = stages.pop("total", 0.0)
+        if done:
+            median, p95, most = np.percentile(self._file_seconds, (50, 95, 100)).tolist()
+            file_seconds = {"median": median, "p95": p95, "max": most, "slowest": self._slowest[1]}
+        return {
+            "done": done,
+            "skipped": plan.skipped,
+            "failed": len(self._failures),
+            "failures": [{"input": source, "error": error} for source, error in sorted(self._failures)],
+            **self._totals,
+            "elapsed_seconds": elapsed,
+            "files_per_second": done / elapsed,
+            "points_per_second": self._totals["points"] / elapsed,
+            "seconds": stages,
+            "file_seconds": file_seconds,
+            "manifest": storage.join(plan.folder, NAME),
+            "warnings": [*plan.warnings, *self._warnings.lines()],
+        }
