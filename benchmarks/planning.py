@@ -53,7 +53,9 @@ def main() -> None:
         written = (output / "manifest.jsonl").stat().st_mtime_ns
         rows.append(compare("A resume with nothing to do", batch, walk))
         assert (output / "manifest.jsonl").stat().st_mtime_ns == written
-    common.print_table(f"{FILES:,} small files", ["Job", "voxcli (s)", "Walk (s)", "Ratio", "Peak (MB)"], rows)
+    common.print_table(
+        f"{FILES:,} small files", ["Job", "voxcli (s)", "Walk (s)", "Ratio", "Peak (MB)"], rows
+    )
 
 
 if __name__ == "__main__":

@@ -1,0 +1,145 @@
+"""Programs depend on these names, arguments, flags and report keys, which `public_surface.txt` pins.
+
+A line may gain words there when something is added on purpose. Nothing may leave it.
+"""
+
+import dataclasses
+import importlib
+import inspect
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, SAMPLES
+
+import voxcli
+from voxcli.cli.app import COMMANDS
+from voxcli.presets import presets
+from voxcli.request import Options
+
+LINES = (ROOT / "tests" / "public_surface.txt").read_text().splitlines()
+PINNED = {name: words.split() for name, _, words in (line.partition(":") for line in LINES if line)}
+
+# The members that the docs list. The classes have others, for voxcli's own use.
+MEMBERS = {
+    "Cloud": ["names", "warnings"],
+    "Voxels": [
+        "coords",
+        "features",
+        "counts",
+        "point_to_voxel",
+        "voxels",
+        "labels",
+        "dense",
+        "meta",
+        "warnings",
+        "centers",
+        "to_points",
+    ],
+    "Voxelizer": ["from_preset", "__call__"],
+    "Backend": ["voxelize", "dynamic_voxelize", "scatter_sum", "scatter", "sum_last_axis", "trunc"],
+    "Point2VoxelCPU3d": ["point_to_voxel", "point_to_voxel_empty_mean"],
+    "PointToVoxel": ["__call__", "generate_voxel_with_id"],
+    "Voxelization": ["forward"],
+    "DynamicScatter": ["forward"],
+}
+
+
+def pinned(kind):
+    return {
+        name.removeprefix(f"{kind} "): words for name, words in PINNED.items() if name.startswith(f"{kind} ")
+    }
+
+
+def arguments(function):
+    """In order, with their defaults and without annotations."""
+    signature = inspect.signature(function)
+    bare = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
+    return [
+        word.replace(" ", "") for word in str(inspect.Signature(bare))[1:-1].split(", ") if word != "self"
+    ]
+
+
+def python_surface():
+    found = {"options": sorted(Options.__annotations__), "presets": sorted(presets())}
+    for module in map(importlib.import_module, ("voxcli", "voxcli.ops", "voxcli.compat", "voxcli.backends")):
+        found[module.__name__] = sorted(module.__all__)
+        for name in module.__all__:
+            value = getattr(module, name)
+            if isinstance(value, type) and issubclass(value, Exception):
+                found[name] = [base.__name__ for base in value.__bases__]
+            elif name == "Cloud":
+                found[name] = arguments(value)[:1]
+            elif callable(value) and name != "Voxels":
+                found[name] = arguments(value)
+            fields = (
+                [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
+            )
+            for member in MEMBERS.get(name, ()):
+                held = None if member in fields else getattr(value, member)
+                found[f"{name}.{member}"] = arguments(held) if callable(held) else ["attribute"]
+    return found
+
+
+def flags():
+    found = {}
+    for name in COMMANDS:
+        command = importlib.import_module(f"voxcli.cli.{name}").command
+        for label, each in (
+            {name: command} | {f"{name} {k}": v for k, v in getattr(command, "commands", {}).items()}
+        ).items():
+            found[label] = sorted(
+                flag + "".join(f"|{choice}" for choice in getattr(option.type, "choices", ()))
+                for option in each.params
+                for flag in option.opts
+                if flag.startswith("-")
+            )
+    return found
+
+
+def keys(value, path=""):
+    if isinstance(value, list):
+        return {key for item in value for key in keys(item, path)}
+    if not isinstance(value, dict):
+        return set()
+    return {key for name, item in value.items() for key in (path + name, *keys(item, f"{path}{name}."))}
+
+
+def reports(cli):
+    street, grid = SAMPLES / "street.bin", ("--preset", "kitti-pointpillars", "--backend", "numpy")
+    np.save("x.npy", np.ones(3, np.float32))
+    Path("bad.bin").write_bytes(b"\1")
+    Path("good.bin").write_bytes(street.read_bytes())
+    commands = {
+        "voxelize": ("voxelize", street, *grid, "-o", "a.npz", "--preview", "a.png"),
+        "downsample": ("downsample", street, "--voxel-size", 1, "-o", "a.ply"),
+        "batch --dry-run": ("batch", "*.bin", *grid, "-o", "out", "--dry-run"),
+        "batch": ("batch", "*.bin", *grid, "-o", "out", "--jobs", 1),
+        "survey": ("survey", "*.bin", "--preset", "kitti-pointpillars", "--jobs", 1),
+        "info cloud": ("info", street),
+        "info result": ("info", "a.npz"),
+        "diff": ("diff", "a.npz", "a.npz"),
+        "op": ("op", "trunc", "x.npy", "--backend", "numpy"),
+        "bench": ("bench", street, *grid, "--repeats", 1),
+        "backends": ("backends", "numpy"),
+        "presets": ("presets",),
+    }
+    found = {
+        name: sorted(keys(json.loads(cli(*command, "--json").out))) for name, command in commands.items()
+    }
+    rows = [json.loads(line) for line in Path("out/manifest.jsonl").read_text().splitlines()]
+    return found | {"manifest": sorted(keys(rows)), "meta": sorted(keys(voxcli.load("a.npz").meta))}
+
+
+def test_python_names_and_arguments():
+    pytest.importorskip("torch")
+    assert python_surface() == pinned("python")
+
+
+def test_flags():
+    assert flags() == pinned("flags")
+
+
+def test_report_keys(cli):
+    assert reports(cli) == pinned("report")

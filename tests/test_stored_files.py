@@ -1,0 +1,72 @@
+"""Files that each format version's release wrote must go on opening. Never regenerate those in stored/."""
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from batches import counts, manifest
+from support import ROOT, assert_same_bits
+
+import voxcli
+from voxcli.batch.manifest import FORMAT_VERSION as MANIFEST_VERSION
+
+VERSIONS = sorted((ROOT / "tests" / "stored").glob("version-*"))
+each_version = pytest.mark.parametrize("stored", VERSIONS, ids=lambda folder: folder.name)
+
+# Each folder is the output of this batch on these two files.
+BATCH = (
+    *("batch", "scans", "-o", "out", "--voxel-size", 1, "--range", "0,0,0,3,2,1", "--labels", "label"),
+    *("--features", "x,y,z,intensity", "--max-points", 2, "--point-map", "--dense"),
+)
+SCANS = {
+    "five.csv": b"x,y,z,intensity,label\n0.5,0.5,0.5,1,7\n2.5,1.5,0.5,2,9\n0.25,0.75,0.5,4,7\n"
+    b"0.75,0.25,0.25,8,3\n9,9,9,16,1\n",
+    "bad.ply": b"no cloud\n",
+}
+
+
+def test_the_current_versions_are_stored():
+    current = voxcli.voxelize(np.zeros((1, 3), np.float32), voxcli.Grid(1)).meta["format_version"]
+    assert current in [voxcli.load(folder / "five.npz").meta["format_version"] for folder in VERSIONS]
+    assert MANIFEST_VERSION in [manifest(folder)[0]["format_version"] for folder in VERSIONS]
+
+
+@each_version
+def test_a_result_opens_whole(stored):
+    result = voxcli.load(stored / "five.npz")
+    sums = np.float32([[0.75, 1.25, 1, 5], [2.5, 1.5, 0.5, 2]])
+    dense = np.zeros((4, 1, 2, 3), np.float32)
+    dense[:, 0, 0, 0], dense[:, 0, 1, 2] = sums
+    padded = [[[0.5, 0.5, 0.5, 1], [0.25, 0.75, 0.5, 4]], [[2.5, 1.5, 0.5, 2], [0, 0, 0, 0]]]
+    assert_same_bits(result.coords, np.int32([[0, 0, 0], [0, 1, 2]]))
+    assert_same_bits(result.features, sums)
+    assert_same_bits(result.counts, np.int32([2, 1]))
+    assert_same_bits(result.point_to_voxel, np.int32([0, 1, 0, -1, -1]))
+    assert_same_bits(result.voxels, np.float32(padded))
+    assert_same_bits(result.dense, dense)
+    assert result.labels.tolist() == [7, 9]
+    assert result.centers().tolist() == [[0.5, 0.5, 0.5], [2.5, 1.5, 0.5]]
+    meta = result.meta
+    assert (meta["fields"], meta["max_points"], meta["points"]) == (["x", "y", "z", "intensity"], 2, 5)
+    assert (meta["dropped"]["out_of_range"], meta["dropped"]["max_points"]) == (1, 1)
+
+
+@each_version
+def test_the_commands_take_a_result(cli, stored):
+    assert cli("info", stored / "five.npz", "--json").json["voxels"] == 2
+    assert cli("view", stored / "five.npz", "-o", "five.png").status == 0
+
+
+@each_version
+def test_a_batch_resumes_from_a_manifest(cli, stored):
+    shutil.copytree(stored, "out")
+    os.mkdir("scans")
+    for name, contents in SCANS.items():
+        Path("scans", name).write_bytes(contents)
+    (done,) = [row for row in manifest("out") if row["status"] == "done"]
+    for path, stamp in (("scans/five.csv", done["input_stamp"]), ("out/five.npz", done["output_stamp"])):
+        os.utime(path, ns=(int(stamp.partition(":")[2]),) * 2)  # git keeps no modification times
+    assert counts(cli(*BATCH, "--json")) == (0, 1, 1)
+    assert done in manifest("out")
