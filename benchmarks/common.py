@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -48,11 +49,14 @@ def map_range(side: int = 9) -> tuple[float, ...]:
 def medians(contenders: Mapping[str, Callable[[int], object]], rounds: int) -> dict[str, float]:
     """Each contender's median seconds. They take turns, so that noise hits all alike.
 
+    The order changes every round: whoever follows another finds their shared input in the cache.
     A contender gets the round's number, with which it can alternate between inputs. Round 0 only warms up.
     """
     samples: dict[str, list[float]] = {name: [] for name in contenders}
+    turns, shuffle = list(contenders.items()), random.Random(0).shuffle
     for number in range(rounds + 1):
-        for name, contender in contenders.items():
+        shuffle(turns)
+        for name, contender in turns:
             start = time.perf_counter()
             result = contender(number)
             samples[name].append(time.perf_counter() - start)
