@@ -88,15 +88,17 @@ class Lattice:
         cells = np.empty((3, len(xyz)), np.int32)
         inside = np.ones(len(xyz), bool)
         number = np.dtype(self.dtype).type
+        # float32 holds every whole number only up to 2**24.
+        whole = number if max(map(abs, self.offset)) + max(self.shape) < 2**24 else np.float64
         with np.errstate(all="ignore"):
             for axis in range(3):
-                steps = (xyz[:, axis].astype(number) - number(self.anchor[axis])) / number(self.size[axis])
-                # float32 cannot hold every whole number below 2**31, so the offset goes in float64.
-                cell = np.floor(steps).astype(np.float64) - float(self.offset[axis])
+                steps = np.subtract(xyz[:, axis], number(self.anchor[axis]), dtype=number)
+                steps /= number(self.size[axis])
+                cell = np.floor(steps, out=steps).astype(whole, copy=False)
+                cell -= float(self.offset[axis])
                 inside &= (cell >= 0) & (cell < self.shape[axis])
                 cells[axis] = cell
-        if not inside.all():
-            np.copyto(cells, -1, where=~inside)
+        cells |= inside - np.int32(1)  # all bits set is -1
         return cells.T
 
     def position(self, cells: ArrayLike) -> NDArray[np.float64]:

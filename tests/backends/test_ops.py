@@ -45,6 +45,15 @@ def test_scatter_sum(backend, random, sizes, channels, index_type):
     assert_same_sums(backend, ops.scatter_sum(features, starts, order, backend=backend), expected, terms)
 
 
+@pytest.mark.parametrize("place", [0, 1023, 1024, 1499, 1500, 2099])
+def test_scatter_sum_gives_one_kind_of_nan(backend, place):
+    features = np.ones((2100, 4), np.float32)
+    features[place, 1] = -np.nan
+    expected = np.float32([[0] * 4, [1500] * 4, [600] * 4])
+    expected[1 if place < 1500 else 2, 1] = np.nan
+    assert_same_bits(ops.scatter_sum(features, [0, 0, 1500], np.arange(2100), backend=backend), expected)
+
+
 @given(scenes())
 def test_the_operators_chained_give_voxelize(backend, scene):
     grid = voxcli.Grid(scene.size, scene.box)

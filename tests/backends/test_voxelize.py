@@ -90,6 +90,25 @@ def test_one_voxel_with_every_point_adds_them_in_order(backend):
     )
 
 
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min", "prod", "first", "last"])
+@pytest.mark.parametrize("max_points", [None, 90])
+def test_long_runs_of_points_that_come_back_to_their_voxel(backend, reduce, max_points):
+    points = np.random.RandomState(0).rand(600, 5).astype(np.float32) * 0.5 + 0.5
+    points[:, 0] += np.repeat([2, 0, 2, 3, 0, 2], 100)
+    points[250, 4] = np.nan
+    options = {"reduce": reduce, "max_points": max_points}
+    result = voxcli.voxelize(points, CUBE, backend=backend, point_map=True, **options)
+    check(result, oracle.voxelize(points, (1,) * 3, CUBE.range, **options), points)
+
+
+@pytest.mark.parametrize("first", [2**24 - 16, 2**24 - 4, -(2**24) - 4, -(2**24) + 2])
+def test_cells_where_float32_starts_to_skip_whole_numbers(backend, first):
+    points = np.zeros((12, 3), np.float32)
+    points[:, 0] = first + np.arange(12)
+    result = voxcli.voxelize(points, voxcli.Grid(1), backend=backend, point_map=True)
+    check(result, oracle.voxelize(points, (1,) * 3, origin=(0, 0, 0)), points)
+
+
 def test_a_capped_voxel_always_keeps_its_first_points(backend):
     points = np.full((100, 4), 0.5, np.float32)
     points[:, 3] = np.arange(100)

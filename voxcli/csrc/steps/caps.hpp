@@ -1,5 +1,28 @@
 // Hard mode: renumbers the voxels by first appearance and drops the points over the caps.
 
+// Moves the points that are under both caps to the front, and returns how many they are.
+inline size_t drop_capped(const Segment segment, u32* places, u32 max_points, u32 max_voxels) {
+  size_t i = 0, kept = 0;
+#ifdef VOXCLI_AVX2
+  for (; i + kLanes <= segment.size; i += kLanes) {
+    const __m256i rows = load(segment.keys + i), points = load(segment.points + i), eight = load(places + i);
+    const u32 under = lane_mask(
+        _mm256_and_si256(_mm256_cmpgt_epi32(splat(max_voxels), rows), _mm256_cmpgt_epi32(splat(max_points), eight)));
+    const __m256i front = widen(kCompactions[under]);
+    store(segment.keys + kept, _mm256_permutevar8x32_epi32(rows, front));
+    store(segment.points + kept, _mm256_permutevar8x32_epi32(points, front));
+    store(places + kept, _mm256_permutevar8x32_epi32(eight, front));
+    kept += _mm_popcnt_u32(under);
+  }
+#endif
+  for (; i < segment.size; ++i) {
+    const u32 row = segment.keys[kept] = segment.keys[i], place = places[kept] = places[i];
+    segment.points[kept] = segment.points[i];
+    kept += (row < max_voxels) & (place < max_points);
+  }
+  return kept;
+}
+
 class Capper {
  public:
   // Replaces `buckets` by one that holds the surviving points.
@@ -16,7 +39,6 @@ class Capper {
     const u32* const identities = bucket.narrow ? rows : points;
 
     // No branch here depends on the data: whether a point opens a voxel is as good as random.
-    size_t kept = 0, over_voxels = 0;
     u32 opened = 0;
     for (size_t i = 0, size = segment.size; i < size; ++i) {
       Seen& voxel = seen[rows[i]];
@@ -24,12 +46,12 @@ class Capper {
       voxel = {row, place + 1};
       firsts[opened] = identities[i];
       opened += opens;
-      rows[kept] = row;
-      points[kept] = points[i];
-      places[kept] = place;
-      kept += (row < max_voxels) & (place < max_points);
-      over_voxels += row >= max_voxels;
+      rows[i] = row;
+      places[i] = place;
     }
+    u32 over_voxels = 0;
+    for (size_t i = 0; opened > max_voxels && i < segment.size; ++i) over_voxels += rows[i] >= max_voxels;
+    const size_t kept = drop_capped(segment, places, max_points, max_voxels);
 
     tally.voxels = std::min(opened, max_voxels);
     tally.over_max_voxels = over_voxels;

@@ -24,6 +24,7 @@ class BucketRanker {
   void rank_narrow(Bucket& bucket, Marks& marks) {
     u32 *const keys = keys_.reserve(bucket.size), *const rows = rows_.reserve(bucket.size);
     const size_t runs = runs_.collapse(bucket, keys);
+    bucket.long_runs = runs * 16 < bucket.size;
     bucket.voxels = ranker_.rank(keys, runs, rows);
     u32* const marked = bucket.marks = marks.take(bucket.voxels);
     staged(runs, [=](size_t i) { return rows[i]; }, [=](size_t i, u32 row) { marked[row] = keys[i]; });

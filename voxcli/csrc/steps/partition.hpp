@@ -20,6 +20,7 @@ struct Bucket {
   u64 base = 0;
   // Once ranked. A voxel's mark is its key less `base` in a narrow bucket, and one of its points in a wide one.
   size_t voxels = 0, first_row = 0;
+  bool long_runs = false;  // most points share their voxel with the point before
   u32* marks = nullptr;
 };
 

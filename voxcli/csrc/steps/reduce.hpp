@@ -62,6 +62,21 @@ void unify_nans(T* values, size_t count) {
     if (values[i] != values[i]) values[i] = std::numeric_limits<T>::quiet_NaN();
 }
 
+// Keeps a row in registers while the points stay in its voxel. Through memory, each step waits for a store.
+template <class Fold, size_t kChannels, class T>
+void fold_runs(const Segment segment, const Rows<T> values, T* reduced, i32* counts) {
+  for (size_t i = 0; i < segment.size;) {
+    const size_t row = segment.keys[i];
+    i32 count = counts[row];
+    T folded[kChannels];
+    std::memcpy(folded, reduced + row * kChannels, sizeof folded);
+    for (; i < segment.size && segment.keys[i] == row; ++i)
+      fold_row<Fold, kChannels>(folded, values[segment.points[i]], kChannels, count++);
+    std::memcpy(reduced + row * kChannels, folded, sizeof folded);
+    counts[row] = count;
+  }
+}
+
 template <class Fold, size_t kChannels, class T>
 void fold_bucket(const Bucket& bucket, const Table& features, T* reduced, i32* counts) {
   const Rows<T> values(features);
@@ -74,6 +89,12 @@ void fold_bucket(const Bucket& bucket, const Table& features, T* reduced, i32* c
 
   for (size_t number = 0; number < bucket.segments.size(); ++number) {
     const Segment segment = bucket.segments[number];
+    if constexpr (kChannels != 0) {
+      if (bucket.long_runs) {
+        fold_runs<Fold, kChannels>(segment, values, reduced, counts);
+        continue;
+      }
+    }
     // A bucket's points lie all over the cloud, so those of the next block are fetched meanwhile.
     const Segment next = number + 1 < bucket.segments.size() ? bucket.segments[number + 1] : Segment{};
     staged(segment.size, [=](size_t i) { return segment.keys[i]; }, [=](size_t i, size_t row) {

@@ -11,19 +11,20 @@ bool sum_groups(const Table& features, const i64* starts, size_t groups, const I
   size_t next_group = 0, row = ~size_t(0);
   for (size_t begin = 0; begin < members; begin += kBatch) {
     const size_t end = std::min(members, begin + kBatch), first_group = next_group;
+    const size_t first_row = first_group ? row : 0;
     std::memset(opened, 0, sizeof opened);
     for (; next_group < groups && size_t(starts[next_group]) < end; ++next_group) ++opened[starts[next_group] - begin];
     std::memset(sums + first_group * channels, 0, (next_group - first_group) * channels * sizeof(T));
     for (size_t member = begin; member < end; ++member) {
       if (u64(order[member]) >= features.rows) return false;
       if (const u64 ahead = u64(order[std::min(member + kAhead, members - 1)]); ahead < features.rows)
-        VOXCLI_PREFETCH(values[ahead]);
+        for (size_t c = 0; c < channels; c += 64 / sizeof(T)) VOXCLI_PREFETCH(values[ahead] + c);
       row += opened[member - begin];
       fold_row<Add, kChannels>(sums + row * channels, values[size_t(order[member])], channels, 0);
     }
+    unify_nans(sums + first_row * channels, (row + 1 - first_row) * channels);  // while the rows are in the cache
   }
   std::memset(sums + next_group * channels, 0, (groups - next_group) * channels * sizeof(T));
-  unify_nans(sums, groups * channels);
   return true;
 }
 
