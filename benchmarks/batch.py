@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import multiprocessing
 import os
 import shutil
@@ -15,7 +16,7 @@ from typing import Any
 import numpy as np
 
 SCANS = 2000
-ROUNDS = 3
+ROUNDS = 6
 CORES = len(os.sched_getaffinity(0))
 
 
@@ -74,10 +75,12 @@ def compare(folder: Path, preset: str, hard: bool) -> list[str]:
     if hard:
         commands["spconv"] = (sys.executable, __file__, "with_spconv", preset, scans, output)
     samples: dict[str, list[float]] = {name: [] for name in commands}
-    for _ in range(ROUNDS):
-        for name, command in commands.items():
-            samples[name].append(timed(*command))
+    # Every order in turn: a run writes faster into the memory that the one before it freed.
+    for order in itertools.islice(itertools.cycle(itertools.permutations(commands)), ROUNDS):
+        for name in order:
+            samples[name].append(timed(*commands[name]))
     if hard:
+        timed(*commands["spconv"])
         assert all(np.array_equal(array, first[name]) for name, array in np.load(output / "0.npz").items())
     times = {name: statistics.median(seconds) for name, seconds in samples.items()}
     over_io, lead = times["ours"] / times["io"], times.get("spconv", 0) / times["ours"]

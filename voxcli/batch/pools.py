@@ -8,10 +8,13 @@ import multiprocessing
 import os
 import signal
 import threading
+import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, Protocol, TypeVar
+
+from zlib_ng import zlib_ng
 
 from voxcli.errors import BackendError, UsageError
 
@@ -84,6 +87,8 @@ def _interrupts_held() -> Iterator[None]:
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    # zlib's checksum of an .npz takes as long as voxelizing does. This is the same function, vectorised.
+    zipfile.crc32 = zlib_ng.crc32  # type: ignore[attr-defined]
     parent = multiprocessing.parent_process()
 
     def end_with_parent() -> None:
