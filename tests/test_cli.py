@@ -197,6 +197,8 @@ def test_shell_completion(tmp_path):
     assert complete("voxcli vo") == ["voxelize"]
     assert complete("voxcli voxelize --voxel") == ["--voxel-size"]
     assert complete("voxcli voxelize --preset kitti-s") == ["kitti-second"]
+    assert complete("voxcli voxelize --backend c") == ["cpu", "cuda"]
+    assert complete("voxcli op trunc --backend a") == ["auto", "ascend"]
 
 
 def save(name, rows, **options):

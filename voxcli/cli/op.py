@@ -29,12 +29,7 @@ def _common_options(subcommand: Callable[..., Any]) -> Callable[..., Any]:
         options.overwrite_option,
         options.json_option,
         click.option("--device", metavar="NAME", help="The backend's device, such as cuda:1, mps or npu."),
-        click.option(
-            "--backend",
-            default="auto",
-            metavar="NAME",
-            help="auto (default), numpy, cpu, torch, cuda or ascend.",
-        ),
+        options.backend_option(default="auto"),
         click.option("-o", "--output", type=options.FILE, help="The .npy to write. Without it, only report."),
     ):
         subcommand = option(subcommand)

@@ -40,6 +40,12 @@ def _preset_names(ctx: click.Context, param: click.Parameter, typed: str) -> lis
     return [name for name in presets() if name.startswith(typed)]
 
 
+def _backend_names(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    from voxcli import backends
+
+    return [name for name in ("auto", *backends.names()) if name.startswith(typed)]
+
+
 def choice(values: tuple[str, ...]) -> click.Choice[str]:
     return click.Choice(values, case_sensitive=False)
 
@@ -144,8 +150,19 @@ array_options = all_of(
     _flag("--dense", help="Also write the dense [C, Z, Y, X] array."),
 )
 
+
+def backend_option(default: str | None = None) -> Decorator:
+    return click.option(
+        "--backend",
+        default=default,
+        metavar="NAME",
+        shell_complete=_backend_names,
+        help="auto (default), numpy, cpu, torch, cuda or ascend.",
+    )
+
+
 backend_options = all_of(
-    click.option("--backend", metavar="NAME", help="auto (default), numpy, cpu, torch, cuda or ascend."),
+    backend_option(),
     click.option("--device", metavar="NAME", help="The backend's device, such as cpu, cuda:1, mps or npu."),
     click.option("--threads", type=int, metavar="N", help="Default: every available core."),
 )
