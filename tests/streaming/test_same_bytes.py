@@ -116,6 +116,7 @@ def test_rules_in_a_crowded_voxel(both_ways, rule, points):
         "huge": random.randint(0, 2**64, points, np.uint64),
         "signed": random.randint(-(2**62), 2**62, points, np.int64),
         "ties": (np.arange(points) % 200).astype(np.uint8),
+        "odd_nans": random.randint(0x7FC00001, 0x7FFFFFFF, points, np.uint32).view(np.float32),
     }
     voxcli.write(voxcli.Cloud(fields), "b.npy")
     rules = ",".join(f"{name}={rule}" for name in fields)

@@ -92,8 +92,11 @@ class Groups(NamedTuple):
         return self.first_where(~(values > self.min(values)[self.rows]))
 
     def vote(self, values: NDArray[Any]) -> NDArray[Any]:
-        # Adding zero leaves one kind of zero, whichever other voxels there are.
-        return majority(values + 0.0 if values.dtype.kind == "f" else values, self.rows, len(self.counts))
+        winners = majority(values, self.rows, len(self.counts))
+        if winners.dtype.kind == "f":  # which kind of zero or NaN survives a sort depends on the other voxels
+            winners[winners == 0] = 0
+            winners[np.isnan(winners)] = np.nan
+        return winners
 
     def average(self, values: NDArray[Any]) -> NDArray[np.float64]:
         sums = np.zeros(len(self.counts))
