@@ -1,19 +1,19 @@
-"""From a cloud and a request to what a backend takes: the chosen points, in the working precision."""
+"""From a cloud and a request to a backend's points and precision, and from its counts back to the cloud's."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.backends import Backend
+from voxcli.backends import Backend, Reduced
 from voxcli.cloud import XYZ, Cloud, Columns
 from voxcli.errors import DataError
 from voxcli.grid import Bounds, Lattice, float32_resolves, make_lattice, rounding_warnings
 from voxcli.request import MAX_POINTS, Request
-from voxcli.voxels import Array
+from voxcli.voxels import Array, Record, explain_empty, is_tensor
 
 # A field is called damaged when the working precision moves one of its values by more than this.
 DAMAGE = 1e-3
@@ -92,6 +92,28 @@ def prepare(cloud: Cloud, request: Request, backend: Backend) -> Prepared:
     if precise or not isinstance(cloud.fields, Columns):
         warnings += tuple(damage_warnings(cloud, fields, features))
     return Prepared(xyz, features, fields, lattice, warnings)
+
+
+def account(
+    reduced: Reduced,
+    prepared: Prepared,
+    request: Request,
+    points: int,
+    rows: Array,
+    bounds: Callable[[], Bounds | None],
+) -> tuple[Record, Array, tuple[str, ...]]:
+    """The record, point map and warnings for all `points`, of which `select` passed `rows` (None: all)."""
+    point_to_voxel, dropped, warnings = reduced.point_to_voxel, reduced.dropped, prepared.warnings
+    if rows is not None:
+        dropped = dropped._replace(where=points - len(rows))
+        if (own := point_to_voxel) is not None:
+            point_to_voxel = own.new_full((points,), -1) if is_tensor(own) else np.full(points, -1, np.int32)
+            point_to_voxel[rows] = own
+    record = Record(request, prepared.lattice, prepared.fields, points, dropped)
+    if not len(reduced.coords):
+        record = record._replace(bounds=bounds())
+        warnings += (explain_empty(record),)
+    return record, point_to_voxel, warnings
 
 
 def damage_warnings(cloud: Cloud, fields: tuple[str, ...], features: NDArray[Any]) -> Iterator[str]:

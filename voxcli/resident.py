@@ -19,12 +19,21 @@ from voxcli.backends.staged import StagedBackend
 from voxcli.cloud import XYZ, Cloud, as_cloud
 from voxcli.errors import DataError
 from voxcli.grid import Bounds, Lattice
-from voxcli.prepare import DAMAGE, Prepared, check_size, damage_warnings, lattice_for, prepare, working_dtype
+from voxcli.prepare import (
+    DAMAGE,
+    Prepared,
+    account,
+    check_size,
+    damage_warnings,
+    lattice_for,
+    prepare,
+    working_dtype,
+)
 from voxcli.request import Request
 from voxcli.tensors import to_numpy, widened
 from voxcli.timing import Timer
 from voxcli.voting import Labels, labels_of
-from voxcli.voxels import Record, Voxels, explain_empty, type_holding
+from voxcli.voxels import Voxels, type_holding
 
 _COMPARISONS = {"==": "eq", "=": "eq", "!=": "ne", "<=": "le", ">=": "ge", "<": "lt", ">": "gt"}
 
@@ -66,23 +75,16 @@ def voxelize_resident(table: Tensor, request: Request, backend: StagedBackend, l
     cloud = Points.of(backend.hardware.upload(widened(table)))
     votes = None if labels is None else _labels_of(cloud, labels)
     chosen, rows = _select(cloud, request)
-    xyz, features, fields, lattice, warnings = _prepare(chosen, request, backend)
+    xyz, features, fields, lattice, _ = prepared = _prepare(chosen, request, backend)
     if request.dense and table.device.type == "cpu":  # a device refuses for itself
         require_dense_fits(len(fields), lattice)
 
     asked = request if votes is None else dataclasses.replace(request, point_map=True)
     reduced = backend.voxelize(xyz, features, lattice, asked, Timer())
-    point_to_voxel, dropped = reduced.point_to_voxel, reduced.dropped
-    if rows is not None:
-        dropped = dropped._replace(where=len(table) - len(rows))
-        if point_to_voxel is not None:
-            point_to_voxel = point_to_voxel.new_full((len(table),), -1)
-            point_to_voxel[rows] = reduced.point_to_voxel
-
-    record = Record(request, lattice, fields, len(table), dropped)
-    if not len(reduced.coords):
-        record = record._replace(bounds=(chosen if len(chosen.table) else cloud).bounds(backend))
-        warnings += (explain_empty(record),)
+    bounded = chosen if len(chosen.table) else cloud
+    record, point_to_voxel, warnings = account(
+        reduced, prepared, request, len(table), rows, lambda: bounded.bounds(backend)
+    )
     return Voxels(
         reduced.coords,
         reduced.features,

@@ -14,12 +14,12 @@ from voxcli.backends.base import require_dense_fits
 from voxcli.cloud import Cloud, as_cloud
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
-from voxcli.prepare import prepare, select
+from voxcli.prepare import account, prepare, select
 from voxcli.presets import preset
 from voxcli.request import Options, Request
 from voxcli.timing import Timer
 from voxcli.voting import Labels, labels_of, vote_labels
-from voxcli.voxels import Record, Voxels, explain_empty, is_tensor
+from voxcli.voxels import Voxels, is_tensor
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -94,24 +94,16 @@ def voxelize_cloud(
 ) -> Voxels:
     point_labels = None if labels is None else labels_of(cloud, labels)
     chosen, rows = select(cloud, request)
-    xyz, features, fields, lattice, warnings = prepare(chosen, request, backend)
+    xyz, features, fields, lattice, _ = prepared = prepare(chosen, request, backend)
     if request.dense:
         require_dense_fits(len(fields), lattice)
     timer.lap("prepare" + backend.host_mark)
 
     asked = request if point_labels is None else dataclasses.replace(request, point_map=True)
     reduced = backend.voxelize(xyz, features, lattice, asked, timer)
-    point_to_voxel, dropped = reduced.point_to_voxel, reduced.dropped
-    if rows is not None:
-        dropped = dropped._replace(where=len(cloud) - len(rows))
-        if point_to_voxel is not None:
-            point_to_voxel = np.full(len(cloud), -1, np.int32)
-            point_to_voxel[rows] = reduced.point_to_voxel
-
-    record = Record(request, lattice, fields, len(cloud), dropped)
-    if not len(reduced.coords):
-        record = record._replace(bounds=(chosen if len(chosen) else cloud).bounds())
-        warnings += (explain_empty(record),)
+    record, point_to_voxel, warnings = account(
+        reduced, prepared, request, len(cloud), rows, lambda: (chosen if len(chosen) else cloud).bounds()
+    )
     voxel_labels = None
     if point_labels is not None:
         voxel_labels = vote_labels(
