@@ -7,7 +7,7 @@ import math
 import zipfile
 import zlib
 from collections.abc import Iterable, Mapping
-from typing import Any, BinaryIO, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,11 +57,16 @@ def _write_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any] | Pieces]) -> N
         for name, array in arrays.items():
             member = zipfile.ZipInfo(f"{name}.npy")
             member.create_system = 3
-            header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
             with archive.open(member, "w", force_zip64=True) as stream:
-                np.lib.format.write_array_header_1_0(stream, header)
-                for piece in array.pieces if isinstance(array, Pieces) else [array]:
-                    stream.write(np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data)
+                write_array(stream, array)
+
+
+def write_array(file: IO[bytes], array: NDArray[Any] | Pieces) -> None:
+    """As one `.npy`."""
+    header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    for piece in array.pieces if isinstance(array, Pieces) else [array]:
+        file.write(np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data)
 
 
 def is_result(path: PathLike) -> bool:

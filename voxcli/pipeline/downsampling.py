@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
+from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
@@ -14,7 +15,7 @@ from voxcli.georeference import crs_report, degree_warnings, scale_warnings
 from voxcli.io import read_clouds
 from voxcli.io.atomic import atomic_write, check_output
 from voxcli.io.formats import Chunks, output_format
-from voxcli.io.result import Pieces
+from voxcli.io.result import Pieces, write_array
 from voxcli.io.writing import CHUNK_ROWS, write_chunks
 from voxcli.pipeline.opening import Opened, Progress, open_job
 from voxcli.pipeline.report import Report, make_report
@@ -33,7 +34,7 @@ class _Done(NamedTuple):
     """A result ready to be written, however it was made."""
 
     chunks: Chunks
-    side_array: Callable[[str], Pieces]
+    side_array: Callable[[str], NDArray[Any] | Pieces]
     source: Cloud  # perhaps without its points
     record: Record
     rules: dict[str, str]
@@ -81,7 +82,8 @@ def downsample_files(
         if output is not None:
             warnings += write_chunks(output, done.voxels, done.chunks, overwrite)
             for name, path in beside.items():
-                _write_array(path, done.side_array(name), overwrite)
+                with atomic_write(path, overwrite) as file:
+                    write_array(file, done.side_array(name))
             timer.lap("write")
     report = make_report(inputs, output, done.record, backend, timer, warnings, job)
     report["dropped"]["min_points"] = report["points_kept"] - done.kept
@@ -105,11 +107,7 @@ def _in_memory(opened: Opened, inputs: Sequence[str], settings: Settings, thinni
         thinning = with_vote(thinning, labels)
     opened.timer.lap("read")
     done = thin_cloud(cloud, settings.request, thinning, opened.backend, opened.timer)
-
-    def side_array(name: str) -> Pieces:
-        array = getattr(done, name)
-        return Pieces(array.dtype, array.shape, [array])
-
+    side_array = functools.partial(getattr, done)
     warnings = [*done.warnings, *degree_warnings(cloud, done.record.lattice.size)]
     counts = len(done.counts), int(done.counts.sum()), int(done.counts.max(initial=0))
     return _Done(
@@ -124,11 +122,3 @@ def _streamed(job: Job, settings: Settings, thinning: Thinning) -> _Done:
     warnings = [*done.warnings, *done.stream.degree_warnings()]
     counts = done.voxels, done.kept, done.most_points
     return _Done(done.chunks, done.side_array, job.inputs.outline, done.record, done.rules, warnings, *counts)
-
-
-def _write_array(path: str, array: Pieces, overwrite: bool) -> None:
-    header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
-    with atomic_write(path, overwrite) as file:
-        np.lib.format.write_array_header_1_0(file, header)
-        for piece in array.pieces:
-            file.write(np.ascontiguousarray(piece).data)
