@@ -18,6 +18,7 @@ from voxcli.errors import DataError, OutputError
 from voxcli.io.atomic import atomic_write, writing
 
 NAME = "manifest.jsonl"
+LOCK_NAME = ".manifest.lock"
 FORMAT_VERSION = 1
 
 Row = dict[str, Any]
@@ -78,7 +79,7 @@ class LocalManifest:
 
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, NAME)
-        self._lock_path = os.path.join(folder, ".manifest.lock")
+        self._lock_path = os.path.join(folder, LOCK_NAME)
         self._is_tidy = False
 
     def read(self) -> dict[str, Made]:

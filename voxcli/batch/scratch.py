@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from voxcli.batch import storage
+from voxcli.batch.manifest import LOCK_NAME
 from voxcli.io.atomic import writing
 
 _PREFIX = ".unfinished-"
@@ -30,7 +31,7 @@ def scratch_folder(folder: str) -> Iterator[str | None]:
     with writing(folder):
         os.makedirs(folder, exist_ok=True)
         # No other run may sweep between the making of the folder and its locking.
-        with FileLock(Path(folder, ".manifest.lock")):
+        with FileLock(Path(folder, LOCK_NAME)):
             _sweep(Path(folder))
             own.mkdir()
             alive.acquire()

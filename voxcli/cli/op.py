@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import click
@@ -24,16 +23,13 @@ def command() -> None:
     """
 
 
-def _common_options(subcommand: Callable[..., Any]) -> Callable[..., Any]:
-    for option in (
-        options.overwrite_option,
-        options.json_option,
-        click.option("--device", metavar="NAME", help="The backend's device, such as cuda:1, mps or npu."),
-        options.backend_option(default="auto"),
-        click.option("-o", "--output", type=options.FILE, help="The .npy to write. Without it, only report."),
-    ):
-        subcommand = option(subcommand)
-    return subcommand
+_common_options = options.all_of(
+    click.option("-o", "--output", type=options.FILE, help="The .npy to write. Without it, only report."),
+    options.backend_option(default="auto"),
+    click.option("--device", metavar="NAME", help="The backend's device, such as cuda:1, mps or npu."),
+    options.json_option,
+    options.overwrite_option,
+)
 
 
 def _run(name: str, files: dict[str, str], settings: dict[str, Any], as_json: bool, **flags: Any) -> None:

@@ -31,7 +31,8 @@ def write_chunks(path: PathLike, count: int, chunks: Chunks, overwrite: bool) ->
             warnings = entry.writing_function()(file, count, chunks)
         except DataError as error:
             raise DataError(f"{path}: {error}") from error
-    crs, fields = first(chunks).crs, len(first(chunks).names)
+    outline = first(chunks)
+    crs, fields = outline.crs, len(outline.names)
     if os.fspath(path).lower().endswith(".pcd.bin") and fields != 5:
         warnings.append(f".pcd.bin stands for nuScenes' 5 columns, and this cloud has {fields}; name it .bin")
     if crs and crs.name not in ("E57", DEGREES.name) and entry.reader != "las":
