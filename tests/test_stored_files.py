@@ -1,6 +1,7 @@
 """Files that each format version's release wrote must go on opening. Never regenerate those in stored/."""
 
 import os
+import pickle
 import shutil
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from support import ROOT, assert_same_bits
 import voxcli
 from voxcli.batch.manifest import FORMAT_VERSION as MANIFEST_VERSION
 
-VERSIONS = sorted((ROOT / "tests" / "stored").glob("version-*"))
+STORED = ROOT / "tests" / "stored"
+VERSIONS = sorted(STORED.glob("version-*"))
 each_version = pytest.mark.parametrize("stored", VERSIONS, ids=lambda folder: folder.name)
 
 # Each folder is the output of this batch on these two files.
@@ -20,6 +22,18 @@ BATCH = (
     *("batch", "scans", "-o", "out", "--voxel-size", 1, "--range", "0,0,0,3,2,1", "--labels", "label"),
     *("--features", "x,y,z,intensity", "--max-points", 2, "--point-map", "--dense"),
 )
+# Each folder of stored/batches is the output of one of these, which set every option of the first release.
+OLDER_BATCHES = {
+    "plain": "--voxel-size 1",
+    "voxelize": "--voxel-size 1,2,0.5 --origin 0.25,0,0 --dtype float64 --reduce max --order xyz "
+    "--where intensity<16 --scale intensity=1/255 --shuffle 0 --max-points 2 --max-voxels 9 --no-voxels "
+    "--format csv --labels label --ignore-label 0 --mixed-labels ignore",
+    "preset": "--preset kitti-pointpillars --hard --no-labels --columns x,y,z,intensity,label",
+    "thin": "--to csv --voxel-size 1",
+    "downsample": "--to csv --voxel-size 1 --keep nearest --rule label=vote,intensity=max --min-points 2 "
+    "--source-rows --point-map --where z<5 --labels label",
+    "target": "--to csv --target-points 2",
+}
 SCANS = {
     "five.csv": b"x,y,z,intensity,label\n0.5,0.5,0.5,1,7\n2.5,1.5,0.5,2,9\n0.25,0.75,0.5,4,7\n"
     b"0.75,0.25,0.25,8,3\n9,9,9,16,1\n",
@@ -59,14 +73,34 @@ def test_the_commands_take_a_result(cli, stored):
     assert cli("view", stored / "five.npz", "-o", "five.png").status == 0
 
 
-@each_version
-def test_a_batch_resumes_from_a_manifest(cli, stored):
+def assert_resumes(cli, stored, command):
     shutil.copytree(stored, "out")
     os.mkdir("scans")
     for name, contents in SCANS.items():
         Path("scans", name).write_bytes(contents)
     (done,) = [row for row in manifest("out") if row["status"] == "done"]
-    for path, stamp in (("scans/five.csv", done["input_stamp"]), ("out/five.npz", done["output_stamp"])):
+    files = ["scans/five.csv", *sorted(Path("out").glob("five.*"))]
+    for path, stamp in zip(files, [done["input_stamp"], *done["output_stamp"].split("+")], strict=True):
         os.utime(path, ns=(int(stamp.partition(":")[2]),) * 2)  # git keeps no modification times
-    assert counts(cli(*BATCH, "--json")) == (0, 1, 1)
+    assert counts(cli(*command, "--json")) == (0, 1, 1)
     assert done in manifest("out")
+
+
+@each_version
+def test_a_batch_resumes_from_a_manifest(cli, stored):
+    assert_resumes(cli, stored, BATCH)
+
+
+@pytest.mark.parametrize("name", OLDER_BATCHES)
+def test_every_older_option_keeps_its_fingerprint(cli, name):
+    assert_resumes(cli, STORED / "batches" / name, (*BATCH[:4], *OLDER_BATCHES[name].split()))
+
+
+def test_a_pickled_voxelizer_works():
+    """Made on Grid(1, (0, 0, 0, 3, 2, 1)) with reduce, where, scale, max_points and order."""
+    voxelizer = pickle.loads((STORED / "voxelizer.pickle").read_bytes())
+    points = [[2.5, 1.5, 0.5, 2], [0.5, 0.5, 0.5, 1], [0.5, 0.5, 0.5, 99], [0.25, 0, 0, 4], [0, 0, 0, 8]]
+    result = voxelizer(np.float32(points))
+    assert_same_bits(result.coords, np.int32([[2, 1, 0], [0, 0, 0]]))
+    assert_same_bits(result.features, np.float32([[2.5, 1.5, 0.5, 1], [0.375, 0.25, 0.25, 1.25]]))
+    assert (result.meta["dropped"]["where"], result.meta["dropped"]["max_points"]) == (1, 1)

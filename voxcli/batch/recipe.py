@@ -15,17 +15,18 @@ from voxcli.settings import Settings
 if TYPE_CHECKING:
     from voxcli.thinning.memory import Thinning
 
-# These change how the work is done or what is said about it, never an output.
-_NO_EFFECT = (
-    "backend",
-    "device",
-    "threads",
-    "warnings",
-    "unit_intensity",
-    "memory_limit",
-    "workers",
-    "needs_labels",
-)
+# A manifest's fingerprints hash these names, which therefore never change.
+_STORED = {
+    "request": (
+        *("reduce", "features", "order", "point_map", "dtype", "where", "scale", "max_points", "max_voxels"),
+        *("padded", "shuffle", "ignore_label", "mixed_labels", "dense"),
+    ),
+    "grid": ("voxel_size", "range", "origin"),
+    "reading": ("format", "columns", "expected_columns"),
+    "settings": ("labels",),
+    "thinning": ("keep", "rules", "min_points", "target_points"),
+    "recipe": ("suffix", "source_rows", "finds_labels"),
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,13 @@ class Recipe:
         return [output, *side_files(output, self.settings, self.source_rows).values()]
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps(_stated(self), sort_keys=True).encode()).hexdigest()[:16]
+        settings = self.settings
+        request = {**_stated(settings.request, "request"), "grid": _stated(settings.request.grid, "grid")}
+        parts = {"request": request, "reading": _stated(settings.reading, "reading")}
+        stated = {**_stated(self, "recipe"), "settings": {**_stated(settings, "settings"), **parts}}
+        if self.thinning is not None:
+            stated["thinning"] = _stated(self.thinning, "thinning")
+        return hashlib.sha256(json.dumps(stated, sort_keys=True).encode()).hexdigest()[:16]
 
     def run(self, source: str, output: str, labels: str | None) -> Report:
         if labels is None and self.needs_labels:
@@ -61,12 +68,11 @@ class Recipe:
         return downsample_files([source], output, settings, self.thinning, True, self.source_rows)
 
 
-def _stated(value: Any) -> Any:
+def _stated(holder: Any, part: str) -> dict[str, Any]:
     """Defaults are left out, so that an option added in a later release changes no fingerprint."""
-    if not dataclasses.is_dataclass(value):
-        return value
+    values = {name: getattr(holder, name) for name in _STORED[part]}
     return {
-        field.name: _stated(getattr(value, field.name))
-        for field in dataclasses.fields(value)
-        if field.name not in _NO_EFFECT and getattr(value, field.name) not in (field.default, None, {})
+        name: value
+        for name, value in values.items()
+        if value not in (getattr(type(holder), name, None), None, {})
     }
