@@ -15,6 +15,25 @@ settings.register_profile("thorough", settings.get_profile("quick"), max_example
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+def _fail_if_lacking(report):
+    """With VOXCLI_REQUIRE_ALL set, a test may skip only where its reason starts with `inapplicable:`."""
+    if report.skipped and os.environ.get("VOXCLI_REQUIRE_ALL"):
+        reason = report.longrepr[2]
+        if not reason.startswith("Skipped: inapplicable:"):
+            report.outcome, report.longrepr = "failed", f"{reason}, and VOXCLI_REQUIRE_ALL is set"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_lacking((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_lacking((yield))
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of real files, which may not be redistributed with the project."""

@@ -1,6 +1,7 @@
 """Paths and checks that many tests share."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -21,3 +22,8 @@ def assert_same_bits(actual, expected):
     if actual.tobytes() != expected.tobytes():
         np.testing.assert_array_equal(actual, expected)  # for its message
         raise AssertionError(f"equal values with other bits: {actual!r} and {expected!r}")
+
+
+def heed_interrupts():
+    """For a child process: one that descends from a shell's background job would ignore SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import oracle
 import pytest
-from support import SAMPLES, VOXCLI, assert_same_bits
+from support import SAMPLES, VOXCLI, assert_same_bits, heed_interrupts
 
 import voxcli
 from voxcli.cli.app import COMMANDS
@@ -147,7 +147,7 @@ def test_an_interrupted_write_harms_nothing(tmp_path, number):
         cwd=tmp_path,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_interrupts,
     )
     while process.poll() is None and len(os.listdir(tmp_path)) == 1:
         time.sleep(0.001)

@@ -10,7 +10,7 @@ from voxcli import backends
 def need_float64(backend):
     hardware = getattr(backends.shared(backend, None), "hardware", None)
     if hardware and not hardware.has_float64:
-        pytest.skip("the device has no float64")
+        pytest.skip("inapplicable: the device has no float64")
 
 
 def assert_same_sums(backend, actual, expected, magnitudes):

@@ -46,7 +46,7 @@ def use(variant):
         except BackendError as error:
             if name in ("torch", "ascend") or "failed to load" in str(error):
                 raise
-            pytest.skip(str(error))
+            pytest.skip(f"inapplicable: {error}" if "VOXCLI_INSTRUCTION_SET" in str(error) else str(error))
         assert name != "cpu" or forced in device
         yield name
     backends.shared.cache_clear()

@@ -19,7 +19,7 @@ LARGE = voxcli.Grid(1, (0, 0, 0, 3000, 3000, 300))
 def library(ascend):
     backend = backends.shared(ascend, None)
     if backend.hardware.kind != "cpu":
-        pytest.skip("this would overrun a real NPU's buffers")
+        pytest.skip("inapplicable: this would overrun a real NPU's buffers")
     return backend._library
 
 

@@ -209,7 +209,7 @@ def test_the_operators_keep_tensors_where_they_are(device_backend, place, dtype)
 @pytest.mark.parametrize("reduce", ["sum", "prod", "min"])
 def test_one_huge_voxel_among_small_ones_takes_few_operations(device_backend, reduce):
     if "interpreter" in backends.shared(device_backend, None).device and reduce != "sum":
-        pytest.skip("too large for Triton's interpreter")
+        pytest.skip("inapplicable: too large for Triton's interpreter")
     points = np.ones((100_000, 4), np.float32)
     points[:50, 0] = np.arange(50) // 2
     points[::7, 3] = -1

@@ -207,7 +207,7 @@ def test_padding_that_cannot_fit_is_refused_with_its_size(backend):
 )
 def test_counts_that_spconv_gives_for_real_scans(backend, data, name, preset, dynamic, hard):
     if "interpreter" in backends.shared(backend, None).device and name.startswith("kitti"):
-        pytest.skip("too large for Triton's interpreter")
+        pytest.skip("inapplicable: too large for Triton's interpreter")
     cloud = voxcli.read(data / "lidar" / name)
     counts = voxcli.Voxelizer.from_preset(preset, backend=backend)(cloud).counts
     assert (counts.sum(), len(counts), counts.max()) == dynamic

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from batches import counts, manifest, outputs, wait_until
-from support import VOXCLI
+from support import VOXCLI, heed_interrupts
 
 from voxcli.batch.pools import LocalPool, spread
 
@@ -31,7 +31,7 @@ def clean(cli, make_scans):
     return outputs("clean")
 
 
-def start(*more, prepare=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)):
+def start(*more, prepare=heed_interrupts):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     return subprocess.Popen(
         [*VOXCLI, *BATCH, "out", *more], start_new_session=True, preexec_fn=prepare, **pipes

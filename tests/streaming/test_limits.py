@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import SAMPLES, VOXCLI
+from support import SAMPLES, VOXCLI, heed_interrupts
 
 import voxcli
 from voxcli import machine
@@ -209,7 +209,7 @@ def test_spill_lies_beside_the_output_and_dies_with_the_process(large, tmp_path,
         "-o",
         tmp_path / "a.npz",
     ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_interrupts) as child:
         next(line for line in child.stderr if line.startswith("reducing"))
         child.send_signal(signal.SIGSTOP)
         os.waitpid(child.pid, os.WUNTRACED)
