@@ -24,7 +24,7 @@ CORES = len(os.sched_getaffinity(0))
 def _generator(preset: str) -> Any:
     from spconv.utils import Point2VoxelCPU3d
 
-    from voxcli.presets import presets
+    from voxcli.settings.presets import presets
 
     grid, max_points, max_voxels, *_ = presets()[preset]
     return Point2VoxelCPU3d(grid.voxel_size, grid.range, 4, max_voxels, max_points)

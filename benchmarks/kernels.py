@@ -12,7 +12,7 @@ import peers
 from peers import Peer, Points
 
 import voxcli
-from voxcli.presets import preset
+from voxcli.settings.presets import preset
 
 CUBES = voxcli.Grid(0.1, (-80, -80, -6, 80, 80, 4))
 PEERS = ("spconv", "small_gicp", "Open3D")

@@ -15,8 +15,8 @@ from support import ROOT, SAMPLES
 
 import voxcli
 from voxcli.cli.app import COMMANDS
-from voxcli.presets import presets
 from voxcli.request import Options
+from voxcli.settings.presets import presets
 
 LINES = (ROOT / "tests" / "public_surface.txt").read_text().splitlines()
 PINNED = {name: words.split() for name, _, words in (line.partition(":") for line in LINES if line)}

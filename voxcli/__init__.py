@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from voxcli import compat, ops
     from voxcli.cloud import Cloud
-    from voxcli.collation import Batch, collate
+    from voxcli.engine.collation import Batch, collate
+    from voxcli.engine.downsampling.memory import Downsampled, downsample
     from voxcli.errors import BackendError, DataError, OutputError, UsageError, VoxcliError
     from voxcli.grid import Grid
     from voxcli.io import read
     from voxcli.io.result import load, save
     from voxcli.io.writing import write
-    from voxcli.thinning.memory import Downsampled, downsample
     from voxcli.voxelizer import Voxelizer, voxelize
     from voxcli.voxels import Voxels
 
@@ -49,13 +49,13 @@ __all__ = [
 
 _HOMES = {
     "cloud": ("Cloud",),
-    "collation": ("Batch", "collate"),
+    "engine.collation": ("Batch", "collate"),
     "errors": ("BackendError", "DataError", "OutputError", "UsageError", "VoxcliError"),
     "grid": ("Grid",),
     "io": ("read",),
     "io.result": ("load", "save"),
     "io.writing": ("write",),
-    "thinning.memory": ("Downsampled", "downsample"),
+    "engine.downsampling.memory": ("Downsampled", "downsample"),
     "voxelizer": ("Voxelizer", "voxelize"),
     "voxels": ("Voxels",),
 }

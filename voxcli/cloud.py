@@ -110,7 +110,7 @@ class Cloud:
         for own in names:
             if own.casefold() == name.casefold():
                 return own
-        from voxcli.meanings import meaning
+        from voxcli.support.meanings import meaning
 
         if len(alike := [own for own in names if meaning(own) == meaning(name)]) == 1:
             return alike[0]

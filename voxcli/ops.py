@@ -8,9 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from voxcli import backends, operators
+from voxcli import backends
+from voxcli.engine import operators
 from voxcli.grid import Grid
-from voxcli.timing import Timer
+from voxcli.support.timing import Timer
 from voxcli.voxels import Array, is_tensor
 
 __all__ = ["dynamic_voxelize", "scatter", "scatter_sum", "sum_last_axis", "trunc"]
@@ -19,7 +20,7 @@ __all__ = ["dynamic_voxelize", "scatter", "scatter_sum", "sum_last_axis", "trunc
 def _call(operator: Callable[..., Array], backend: str, device: str | None, *arguments: Any) -> Array:
     if not any(map(is_tensor, arguments)):
         return operator(backends.shared(backend, device), Timer(), *arguments)
-    from voxcli.tensors import call_operator
+    from voxcli.engine.tensors import call_operator
 
     return call_operator(operator, backend, device, *arguments)
 

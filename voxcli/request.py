@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from voxcli.choices import DTYPES, MIXED_LABELS, ORDERS, REDUCTIONS
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
+from voxcli.options.choices import DTYPES, MIXED_LABELS, ORDERS, REDUCTIONS
 
 MAX_POINTS = 2**31 - 1  # rows and counts are int32
 MAX_THREADS = 1024

@@ -12,13 +12,13 @@ from voxcli import backends
 from voxcli.backends import Backend
 from voxcli.backends.base import require_dense_fits
 from voxcli.cloud import Cloud, as_cloud
+from voxcli.engine.prepare import account, prepare, select
+from voxcli.engine.voting import Labels, labels_of, vote_labels
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
-from voxcli.prepare import account, prepare, select
-from voxcli.presets import preset
 from voxcli.request import Options, Request
-from voxcli.timing import Timer
-from voxcli.voting import Labels, labels_of, vote_labels
+from voxcli.settings.presets import preset
+from voxcli.support.timing import Timer
 from voxcli.voxels import Voxels, is_tensor
 
 if TYPE_CHECKING:
@@ -75,9 +75,9 @@ class Voxelizer:
 
 def _voxelize_tensor(points: Any, request: Request, labels: Labels, own: Backend | None = None) -> Voxels:
     """`own` is the caller's instance of the request's backend, used unless the tensor is elsewhere."""
-    from voxcli.backends.staged import StagedBackend
-    from voxcli.resident import can_prepare, voxelize_resident
-    from voxcli.tensors import to_numpy, with_tensors
+    from voxcli.backends.torch.staged import StagedBackend
+    from voxcli.engine.resident import can_prepare, voxelize_resident
+    from voxcli.engine.tensors import to_numpy, with_tensors
 
     choice = backends.for_tensor(request.backend, request.device, str(points.device))
     backend = own if own and choice == (request.backend, request.device) else backends.shared(*choice)

@@ -10,10 +10,10 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from voxcli.backends import cuda, triton_kernels
-from voxcli.backends.grouping import Groups
+from voxcli.backends.torch import cuda, triton_kernels
+from voxcli.backends.torch.grouping import Groups
 from voxcli.grid import Grid, make_lattice
-from voxcli.timing import Timer
+from voxcli.support.timing import Timer
 
 triton.runtime.driver.set_active(
     SimpleNamespace(

@@ -24,10 +24,10 @@ def arrange(patch, name, forced):
         return
     pytest.importorskip("torch")
     if forced == "steps":
-        patch.setattr("voxcli.backends.grouping.TRUSTED_SORTS", ())
-        patch.setattr("voxcli.backends.folding.SEGMENT_DEVICES", ())
+        patch.setattr("voxcli.backends.torch.grouping.TRUSTED_SORTS", ())
+        patch.setattr("voxcli.backends.torch.folding.SEGMENT_DEVICES", ())
     elif forced:
-        patch.setattr("voxcli.backends.plain_torch.TorchBackend.__init__.__defaults__", (forced,))
+        patch.setattr("voxcli.backends.torch.plain.TorchBackend.__init__.__defaults__", (forced,))
     elif name == "cuda" and not runs_here(name):
         patch.setenv("TRITON_INTERPRET", "1")
     elif name == "ascend" and not runs_here(name):

@@ -15,7 +15,7 @@ from unittest.mock import MagicMock
 import numpy as np
 import torch
 
-from voxcli.backends.ascend import AscendBackend
+from voxcli.backends.torch.ascend import AscendBackend
 
 
 def kernel(function):
@@ -99,7 +99,7 @@ def dynamic_scatter(feats, coors, reduce_type, /):
 def install(patch):
     """Returns the module that stands for `mx_driving`."""
     patch.setattr(AscendBackend, "device_kind", "cpu")
-    patch.setattr("voxcli.backends.folding.SEGMENT_DEVICES", ())
+    patch.setattr("voxcli.backends.torch.folding.SEGMENT_DEVICES", ())
     for name in ("torch_npu", "torch_npu.contrib", "torch_npu.utils", "torch_npu.utils._error_code"):
         patch.setitem(sys.modules, name, MagicMock())
     if wheel := os.environ.get("VOXCLI_MX_DRIVING"):

@@ -11,7 +11,7 @@ from voxcli import backends
 
 torch = pytest.importorskip("torch")
 
-MODULE = "voxcli.backends.ascend"
+MODULE = "voxcli.backends.torch.ascend"
 LARGE = voxcli.Grid(1, (0, 0, 0, 3000, 3000, 300))
 
 

@@ -242,10 +242,10 @@ def test_the_conformance_set_passes(device_backend, cli):
 
 def test_the_report_waits_for_the_device_at_each_stage(cli, monkeypatch):
     backends.shared("torch", "cpu")
-    events, lap = [], voxcli.timing.Timer.lap
+    events, lap = [], voxcli.support.timing.Timer.lap
     monkeypatch.setattr(torch.cpu, "synchronize", lambda: events.append("wait"))
     monkeypatch.setattr(
-        voxcli.timing.Timer, "lap", lambda timer, stage: (events.append(stage), lap(timer, stage))
+        voxcli.support.timing.Timer, "lap", lambda timer, stage: (events.append(stage), lap(timer, stage))
     )
     job = ("voxelize", SAMPLES / "street.bin", "--voxel-size", 0.2, "--backend", "torch", "--device", "cpu")
     stages = list(cli(*job, "--json").json["seconds"])
@@ -277,7 +277,7 @@ def test_a_vendors_unstable_sort_is_an_error(monkeypatch):
         ascending, order = torch.sort(keys.flip(0), stable=True)
         return ascending, len(keys) - 1 - order
 
-    monkeypatch.setattr("voxcli.backends.grouping.TRUSTED_SORTS", ())
+    monkeypatch.setattr("voxcli.backends.torch.grouping.TRUSTED_SORTS", ())
     monkeypatch.setattr(torch.Tensor, "sort", ties_reversed)
     with pytest.raises(voxcli.BackendError, match="sort is not exact and stable"):
         voxcli.voxelize(torch.ones(2, 3), BOX, backend="torch", reduce="first")

@@ -13,11 +13,11 @@ import pytest
 from support import SAMPLES, VOXCLI, heed_interrupts
 
 import voxcli
-from voxcli import machine
 from voxcli.io import read_chunks
-from voxcli.lists import parse_size
+from voxcli.options.values import parse_size
 from voxcli.pipeline import opening
 from voxcli.streaming import inputs
+from voxcli.support import machine
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -147,7 +147,7 @@ def test_streaming_starts_by_itself(cli, large, monkeypatch):
 
 def test_a_worker_judges_by_its_share(large, monkeypatch):
     from voxcli.cli.datasets import for_one_of
-    from voxcli.settings import resolve
+    from voxcli.settings.resolve import resolve
 
     monkeypatch.setattr(machine, "available_memory", lambda: 2 << 30)
     for workers, streams in ((1, False), (16, True)):

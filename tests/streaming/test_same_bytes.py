@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import voxcli
-from voxcli.choices import REDUCTIONS
+from voxcli.engine.downsampling.choices import KEEPS, RULES
 from voxcli.io.formats import WRITABLE
-from voxcli.thinning.choices import KEEPS, RULES
+from voxcli.options.choices import REDUCTIONS
 
 POINTS = 900
 SIZE = ("--voxel-size", 1)

@@ -16,9 +16,9 @@ ENTRY_POINT_GROUP = "voxcli.backends"
 _BUILT_IN = {
     "numpy": "voxcli.backends.reference:NumpyBackend",
     "cpu": "voxcli.backends.cpu:CpuBackend",
-    "torch": "voxcli.backends.plain_torch:TorchBackend",
-    "cuda": "voxcli.backends.cuda:CudaBackend",
-    "ascend": "voxcli.backends.ascend:AscendBackend",
+    "torch": "voxcli.backends.torch.plain:TorchBackend",
+    "cuda": "voxcli.backends.torch.cuda:CudaBackend",
+    "ascend": "voxcli.backends.torch.ascend:AscendBackend",
 }
 _ALIASES = {"npu": "ascend"}
 

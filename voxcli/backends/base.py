@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from voxcli.errors import UsageError
 from voxcli.grid import Bounds, Lattice, finite_bounds
-from voxcli.machine import require_memory
 from voxcli.request import Request
-from voxcli.timing import Timer
+from voxcli.support.machine import require_memory
+from voxcli.support.timing import Timer
 from voxcli.voxels import Array, Dropped
 
 

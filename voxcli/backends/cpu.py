@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from voxcli.backends.base import Reduced, require_padded_fits
 from voxcli.backends.reference import NumpyBackend
-from voxcli.choices import REDUCTIONS, SCATTER_MODES
 from voxcli.errors import BackendError
 from voxcli.grid import Bounds, Lattice
-from voxcli.machine import available_cores
+from voxcli.options.choices import REDUCTIONS, SCATTER_MODES
 from voxcli.request import MAX_POINTS, Request
-from voxcli.timing import Timer
+from voxcli.support.machine import available_cores
+from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped
 
 try:

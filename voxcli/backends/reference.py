@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from voxcli.backends.base import Backend, Reduced, check_indices, require_padded_fits
 from voxcli.grid import Lattice
 from voxcli.request import Request
-from voxcli.timing import Timer
+from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped
 
 Ints = NDArray[Any]

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from voxcli.errors import DataError
 from voxcli.pipeline import Report, voxelize_files
-from voxcli.settings import Settings
+from voxcli.settings.resolve import Settings
 
 if TYPE_CHECKING:
-    from voxcli.thinning.memory import Thinning
+    from voxcli.engine.downsampling.memory import Thinning
 
 # A manifest's fingerprints hash these names, which therefore never change.
 _STORED = {

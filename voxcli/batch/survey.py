@@ -25,8 +25,8 @@ from voxcli.batch.worker import describe
 from voxcli.cloud import Cloud
 from voxcli.io import read_clouds
 from voxcli.request import MAX_POINTS
-from voxcli.settings import Settings
-from voxcli.timing import Timer
+from voxcli.settings.resolve import Settings
+from voxcli.support.timing import Timer
 from voxcli.voxelizer import voxelize_cloud
 
 # The suggested caps may each drop one point in this many.

@@ -26,7 +26,7 @@ def command(names: tuple[str, ...], check: bool, device: str | None, as_json: bo
       voxcli backends --check ascend
     """
     from voxcli import backends
-    from voxcli.conformance import describe
+    from voxcli.tools.conformance import describe
 
     chosen = dict.fromkeys(map(backends.known, names or backends.names()))
     rows = [describe(name, device, check) for name in chosen]

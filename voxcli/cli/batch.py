@@ -88,7 +88,7 @@ def _recipe(flags: dict[str, Any]) -> Recipe:
     from voxcli.batch.recipe import Recipe
     from voxcli.io.formats import WRITABLE
     from voxcli.request import check_choice
-    from voxcli.settings import resolve
+    from voxcli.settings.resolve import resolve
 
     suffix = flags["to"].lower().lstrip(".")
     check_choice("--to", suffix, ("npz", *WRITABLE))

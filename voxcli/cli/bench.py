@@ -33,9 +33,9 @@ def command(source: str | None, repeats: int, as_json: bool, **flags: Any) -> No
       voxcli bench scan.bin --preset kitti-second --threads 1
     """
     from voxcli import backends
-    from voxcli.bench import simulated_scan, time_backends
     from voxcli.io import read_clouds
-    from voxcli.settings import resolve
+    from voxcli.settings.resolve import resolve
+    from voxcli.tools.bench import simulated_scan, time_backends
 
     if not any(flags[name] for name in ("voxel_size", "preset", "config")):
         flags["voxel_size"] = 0.1

@@ -13,7 +13,7 @@ from voxcli.cli.messages import print_error
 from voxcli.cli.progress import file_progress as file_progress
 
 if TYPE_CHECKING:
-    from voxcli.settings import Settings
+    from voxcli.settings.resolve import Settings
 
 _MOST_FAILURES = 20
 
@@ -33,14 +33,14 @@ def named_inputs(inputs: Sequence[str], files_from: str | None) -> list[str]:
 
 
 def count_workers(jobs: int | None, files: int) -> int:
-    from voxcli.machine import available_cores
+    from voxcli.support.machine import available_cores
 
     return max(1, min(jobs or available_cores(), files))
 
 
 def for_one_of(workers: int, settings: Settings) -> Settings:
     """The settings with one worker's share of the cores and the memory."""
-    from voxcli.machine import available_cores
+    from voxcli.support.machine import available_cores
 
     return with_threads(max(1, available_cores() // workers), dataclasses.replace(settings, workers=workers))
 

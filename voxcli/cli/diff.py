@@ -28,8 +28,8 @@ def command(a: str, b: str, tolerance: float, as_json: bool) -> int:
     Example:
       voxcli diff cpu.npz npu.npz --tolerance 1e-5
     """
-    from voxcli.comparison import differences
     from voxcli.io.result import load
+    from voxcli.tools.comparison import differences
 
     try:
         first, second = load(a), load(b)

@@ -36,7 +36,7 @@ def command(
       voxcli downsample tile.laz --target-points 100000 --keep lowest --where classification==2 -o ground.laz
     """
     from voxcli.pipeline.downsampling import downsample_files
-    from voxcli.settings import resolve
+    from voxcli.settings.resolve import resolve
 
     thinning = make_thinning(flags)
     with stream_progress() as progress:

@@ -52,8 +52,8 @@ def command(path: str, format: str | None, columns: Any, as_json: bool) -> None:
 def _cloud(path: str, format: str | None, columns: Any) -> dict[str, Any]:
     import numpy as np
 
-    from voxcli.georeference import crs_report
     from voxcli.io import read
+    from voxcli.io.georeference import crs_report
 
     cloud = read(path, format=format, columns=columns)
     bounds = cloud.bounds()

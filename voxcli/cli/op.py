@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from voxcli.choices import SCATTER_MODES
 from voxcli.cli import options
 from voxcli.cli.messages import print_json, print_warnings
-from voxcli.lists import parse_numbers
+from voxcli.options.choices import SCATTER_MODES
+from voxcli.options.values import parse_numbers
 
 
 @click.group("op")
@@ -33,7 +33,7 @@ _common_options = options.all_of(
 
 
 def _run(name: str, files: dict[str, str], settings: dict[str, Any], as_json: bool, **flags: Any) -> None:
-    from voxcli.operator_files import run_operator
+    from voxcli.tools.operator_files import run_operator
 
     report = run_operator(name, files, settings, **flags)
     print_warnings(report["warnings"])

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from voxcli.choices import DTYPES, MIXED_LABELS, ORDERS, REDUCTIONS
-from voxcli.lists import parse_columns, parse_factor, parse_names, parse_numbers, parse_size
+from voxcli.options.choices import DTYPES, MIXED_LABELS, ORDERS, REDUCTIONS
+from voxcli.options.values import parse_columns, parse_factor, parse_names, parse_numbers, parse_size
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -29,13 +29,13 @@ def _scales(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) 
 def _conditions(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> str | None:
     if not texts:
         return None
-    from voxcli import where
+    from voxcli.steps import where
 
     return where.all_of(texts)
 
 
 def _preset_names(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-    from voxcli.presets import presets
+    from voxcli.settings.presets import presets
 
     return [name for name in presets() if name.startswith(typed)]
 

@@ -18,7 +18,7 @@ def command(as_json: bool) -> None:
       voxcli presets --json
     """
     from voxcli.grid import format_numbers
-    from voxcli.presets import presets
+    from voxcli.settings.presets import presets
 
     if as_json:
         rows = [

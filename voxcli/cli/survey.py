@@ -12,10 +12,10 @@ import click
 from voxcli.cli import datasets, options
 from voxcli.cli.messages import print_json, print_warnings
 from voxcli.errors import UsageError
-from voxcli.lists import parse_numbers
+from voxcli.options.values import parse_numbers
 
 if TYPE_CHECKING:
-    from voxcli.settings import Settings
+    from voxcli.settings.resolve import Settings
 
 _BAR_WIDTH = 36
 
@@ -83,7 +83,7 @@ def command(
 def _candidates(flags: dict[str, Any]) -> dict[str, Settings]:
     """Each preset or config with each voxel size."""
     from voxcli.grid import format_numbers
-    from voxcli.settings import resolve
+    from voxcli.settings.resolve import resolve
 
     models = [
         *(("preset", name) for name in flags.pop("presets")),
@@ -102,7 +102,7 @@ def _candidates(flags: dict[str, Any]) -> dict[str, Settings]:
 
 def _print_grid(grid: Mapping[str, Any], report: Mapping[str, Any]) -> None:
     from voxcli.cli.tables import print_facts, print_line
-    from voxcli.machine import format_bytes
+    from voxcli.support.machine import format_bytes
 
     def share(count: int, whole: int) -> str:
         return f"{count:,} points ({count / max(whole, 1):.2%})"

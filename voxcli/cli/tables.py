@@ -79,7 +79,7 @@ def print_facts(facts: Mapping[str, object]) -> None:
 
 def print_report(report: Mapping[str, Any], extra: Mapping[str, object] | None = None) -> None:
     """The report of a command that voxelizes, with any `extra` facts of its own."""
-    from voxcli.machine import format_bytes
+    from voxcli.support.machine import format_bytes
 
     print_line(
         f"{report['points']:,} points, {report['points_kept']:,} kept, {report['voxels']:,} voxels, "

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from voxcli.cli import options
-from voxcli.thinning.choices import KEEPS, RULES
+from voxcli.engine.downsampling.choices import KEEPS, RULES
 
 if TYPE_CHECKING:
-    from voxcli.thinning.memory import Thinning
+    from voxcli.engine.downsampling.memory import Thinning
 
 _NAMES = ("keep", "rules", "min_points", "target_points")
 
@@ -46,7 +46,7 @@ def any_given(flags: dict[str, Any]) -> bool:
 
 def make_thinning(flags: dict[str, Any]) -> Thinning:
     """With --target-points, also gives `flags` a voxel size to stand in until the search has run."""
-    from voxcli.thinning.memory import Thinning
+    from voxcli.engine.downsampling.memory import Thinning
 
     if flags["target_points"] is not None:
         if flags["voxel_size"] is not None:

@@ -46,7 +46,7 @@ def command(
       voxcli voxelize scan.bin --preset kitti-pointpillars --hard -o pillars.npz
     """
     from voxcli.pipeline import voxelize_files
-    from voxcli.settings import resolve
+    from voxcli.settings.resolve import resolve
 
     settings = resolve(flags)
     if preview is not None:
@@ -72,7 +72,7 @@ def command(
 def _write_preview(outcome: Outcome, path: str, overwrite: bool, limit: int | None) -> None:
     """Draws the outcome, and adds that stage to its report."""
     start, report = time.perf_counter(), outcome.report
-    from voxcli.machine import peak_memory, resident_memory
+    from voxcli.support.machine import peak_memory, resident_memory
     from voxcli.view import write_view
     from voxcli.view.scene import MAX_CUBES, make_scene
 

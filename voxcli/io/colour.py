@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud
-from voxcli.meanings import COLOUR, find
+from voxcli.support.meanings import COLOUR, find
 
 
 def channels(cloud: Cloud) -> tuple[str, ...]:

@@ -13,8 +13,8 @@ from voxcli.cloud import XYZ, Cloud, Crs, concatenate
 from voxcli.errors import DataError
 from voxcli.io import Reading
 from voxcli.io.source import Source, truncated
-from voxcli.machine import require_memory
-from voxcli.meanings import COLOUR
+from voxcli.support.machine import require_memory
+from voxcli.support.meanings import COLOUR
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 _SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")

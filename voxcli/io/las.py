@@ -18,7 +18,7 @@ from voxcli.errors import DataError
 from voxcli.grid import Bounds
 from voxcli.io import Reading, crs
 from voxcli.io.source import Source, overlong, read_records, require_room, truncated
-from voxcli.meanings import COLOUR, is_measured
+from voxcli.support.meanings import COLOUR, is_measured
 
 _USUAL_CHUNK = 50_000
 _BLOCK_ROWS = 10 * _USUAL_CHUNK  # LAZ's chunks are unpacked side by side

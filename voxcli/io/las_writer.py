@@ -16,7 +16,7 @@ from voxcli.io.colour import channels, rescale, white
 from voxcli.io.formats import Chunks
 from voxcli.io.las import LasFields, no_data, places
 from voxcli.io.writing import first, holds
-from voxcli.meanings import COLOUR, meaning
+from voxcli.support.meanings import COLOUR, meaning
 
 _MIN_AND_MAX = 0b110
 _REACH = 2**31 - 2

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Columns, default_names
 from voxcli.errors import DataError
-from voxcli.meanings import COLOUR, NORMAL
+from voxcli.support.meanings import COLOUR, NORMAL
 
 MAX_FIELDS = 4096
 

@@ -18,7 +18,7 @@ from voxcli.io import Reading
 from voxcli.io.names import POINT_ARRAYS
 from voxcli.io.npy import Header, array_cloud, named_cloud, read_header
 from voxcli.io.source import Source
-from voxcli.machine import require_memory
+from voxcli.support.machine import require_memory
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from voxcli.io import Reading
 from voxcli.io.lines import SAMPLE_LINES, Rows, header_lines, open_lines, to_float, widened
 from voxcli.io.names import MAX_FIELDS, field_names, record_fields
 from voxcli.io.source import CannotStream, Source, overlong, read_records, require_room, truncated
-from voxcli.meanings import COLOUR
+from voxcli.support.meanings import COLOUR
 
 # Where each channel sits in a packed colour.
 SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}

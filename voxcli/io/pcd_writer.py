@@ -12,7 +12,7 @@ from voxcli.io.colour import channels, eight_bit, white
 from voxcli.io.formats import Chunks
 from voxcli.io.pcd import SHIFTS
 from voxcli.io.writing import first, one_word, ordered, write_records
-from voxcli.meanings import COLOUR, NORMAL, find
+from voxcli.support.meanings import COLOUR, NORMAL, find
 
 
 def write(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:

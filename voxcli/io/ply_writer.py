@@ -10,7 +10,7 @@ from voxcli.cloud import Cloud
 from voxcli.io.colour import channels, eight_bit, white
 from voxcli.io.formats import Chunks
 from voxcli.io.writing import first, holds, one_word, ordered, write_records
-from voxcli.meanings import NORMAL, find
+from voxcli.support.meanings import NORMAL, find
 
 _TYPES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}
 _TYPES |= {"f4": "float", "f8": "double"}

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from voxcli.errors import DataError
 from voxcli.grid import Grid, Lattice
 from voxcli.io.atomic import PathLike, atomic_write
-from voxcli.machine import require_memory
 from voxcli.request import Request
+from voxcli.support.machine import require_memory
 from voxcli.voxels import ARRAYS, FORMAT_VERSION, Dropped, Record, Voxels, is_tensor
 
 _REQUEST_KEYS = (

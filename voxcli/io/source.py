@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.errors import DataError
-from voxcli.machine import require_memory
+from voxcli.support.machine import require_memory
 
 HEAD_BYTES = 512
 

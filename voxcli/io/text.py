@@ -17,7 +17,7 @@ from voxcli.io.lines import SAMPLE_LINES, Lines, Rows, is_missing, open_lines, r
 from voxcli.io.names import column_names, field_names, record_fields
 from voxcli.io.source import Source, overlong
 from voxcli.io.text_layout import Layout, detect, in_degrees, is_number, with_axes
-from voxcli.meanings import COLOUR, NORMAL, is_categorical, is_measured, meaning
+from voxcli.support.meanings import COLOUR, NORMAL, is_categorical, is_measured, meaning
 
 # The formats whose columns have fixed meanings.
 _KNOWN_LAYOUTS = {

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from voxcli.cloud import XYZ, default_names
 from voxcli.errors import DataError
 from voxcli.io.lines import COMMENT, is_missing, split, to_float
-from voxcli.meanings import is_categorical, is_measured, meaning
+from voxcli.support.meanings import is_categorical, is_measured, meaning
 
 _SEPARATORS = (";", "\t", "|", ",", None)
 _AXES = {

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud
+from voxcli.engine.downsampling.memory import Thinning, thin_cloud, with_vote
 from voxcli.errors import UsageError
-from voxcli.georeference import crs_report, degree_warnings, scale_warnings
 from voxcli.io import read_clouds
 from voxcli.io.atomic import atomic_write, check_output
 from voxcli.io.formats import Chunks, output_format
+from voxcli.io.georeference import crs_report, degree_warnings, scale_warnings
 from voxcli.io.result import Pieces, write_array
 from voxcli.io.writing import CHUNK_ROWS, write_chunks
 from voxcli.pipeline.opening import Opened, Progress, open_job
 from voxcli.pipeline.report import Report, make_report
 from voxcli.pipeline.voxelizing import find_labels
-from voxcli.settings import Settings
-from voxcli.thinning.memory import Thinning, thin_cloud, with_vote
+from voxcli.settings.resolve import Settings
 from voxcli.voxels import Record
 
 if TYPE_CHECKING:

@@ -7,11 +7,12 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from voxcli import backends, machine
+from voxcli import backends
 from voxcli.backends import Backend
 from voxcli.io import Reading, is_pipe
-from voxcli.settings import Settings
-from voxcli.timing import Timer
+from voxcli.settings.resolve import Settings
+from voxcli.support import machine
+from voxcli.support.timing import Timer
 
 if TYPE_CHECKING:
     from voxcli.streaming.stream import Job

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from voxcli.backends import Backend
-from voxcli.machine import peak_memory
-from voxcli.timing import Timer
+from voxcli.support.machine import peak_memory
+from voxcli.support.timing import Timer
 from voxcli.voxels import Record
 
 if TYPE_CHECKING:

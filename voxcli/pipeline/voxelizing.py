@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud
+from voxcli.engine.voting import Labels
 from voxcli.errors import UsageError
-from voxcli.georeference import crs_report, degree_warnings
 from voxcli.io import read_clouds
 from voxcli.io.atomic import check_output
+from voxcli.io.georeference import crs_report, degree_warnings
 from voxcli.io.result import Pieces, save, write_result
 from voxcli.pipeline.opening import Progress, open_job
 from voxcli.pipeline.report import Report, make_report
-from voxcli.settings import Settings
-from voxcli.voting import Labels
+from voxcli.settings.resolve import Settings
 from voxcli.voxelizer import voxelize_cloud
 from voxcli.voxels import Voxels
 

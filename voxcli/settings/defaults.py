@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from voxcli.cloud import default_names
-from voxcli.presets import preset
+from voxcli.settings.presets import preset
 
 GIVE_FLAGS = "give --voxel-size and --range (and --max-points, --max-voxels, --columns) instead"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from voxcli.errors import DataError, UsageError
-from voxcli.lists import parse_columns, parse_factor, parse_names, parse_numbers, parse_size
+from voxcli.options.values import parse_columns, parse_factor, parse_names, parse_numbers, parse_size
 from voxcli.settings.config import read_text
 from voxcli.settings.defaults import Defaults
 

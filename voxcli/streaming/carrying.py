@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from voxcli.backends import Backend, Reduced
 from voxcli.grid import Lattice
 from voxcli.request import Request
-from voxcli.timing import Timer
+from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped
 
 

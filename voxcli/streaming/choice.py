@@ -10,13 +10,13 @@ from voxcli.errors import DataError
 from voxcli.io import Reading
 from voxcli.io.formats import WRITABLE, output_format, suffix_of
 from voxcli.io.source import CannotStream
-from voxcli.machine import format_bytes, resident_memory
-from voxcli.settings import Settings
+from voxcli.settings.resolve import Settings
 from voxcli.streaming import budget
 from voxcli.streaming.inputs import Inputs
 from voxcli.streaming.stream import Job
 from voxcli.streaming.tape import Spill
-from voxcli.timing import Timer
+from voxcli.support.machine import format_bytes, resident_memory
+from voxcli.support.timing import Timer
 
 
 def plan_job(

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud
-from voxcli.meanings import find
+from voxcli.engine.downsampling.points import averaged, remoteness, unit_normals
+from voxcli.engine.downsampling.rules import RETURNS, Groups, above, mean_of
 from voxcli.streaming.slabs import Dealer
-from voxcli.thinning.points import averaged, remoteness, unit_normals
-from voxcli.thinning.rules import RETURNS, Groups, above, mean_of
+from voxcli.support.meanings import find
 
 
 def _one_voxel(points: int, count: int) -> Groups:

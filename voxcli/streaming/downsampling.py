@@ -11,6 +11,16 @@ from numpy.typing import NDArray
 
 from voxcli.backends import Reduced
 from voxcli.cloud import XYZ, Cloud, Columns, Packed
+from voxcli.engine.downsampling.memory import (
+    Thinning,
+    explain_no_points,
+    for_grouping,
+    for_thinning,
+    full_voxels,
+    with_vote,
+)
+from voxcli.engine.downsampling.points import thin
+from voxcli.engine.downsampling.rules import Groups, choose_rules
 from voxcli.io.result import Pieces
 from voxcli.io.writing import CHUNK_ROWS
 from voxcli.request import Request
@@ -19,16 +29,6 @@ from voxcli.streaming.inputs import NO_ROWS
 from voxcli.streaming.results import Scattered
 from voxcli.streaming.stream import Chunk, Job, Stream
 from voxcli.streaming.tape import Tape, as_records
-from voxcli.thinning.memory import (
-    Thinning,
-    explain_no_points,
-    for_grouping,
-    for_thinning,
-    full_voxels,
-    with_vote,
-)
-from voxcli.thinning.points import thin
-from voxcli.thinning.rules import Groups, choose_rules
 from voxcli.voxels import Record
 
 # Bytes a point of a slab takes beside its fields, on the hungriest backend and rule.

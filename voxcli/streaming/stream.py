@@ -11,18 +11,18 @@ from numpy.typing import NDArray
 
 from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud
+from voxcli.engine.prepare import lattice_for, select, working_dtype
+from voxcli.engine.voting import labels_of
 from voxcli.errors import DataError
-from voxcli.georeference import degree_warnings, sample_stride
 from voxcli.grid import Bounds
+from voxcli.io.georeference import degree_warnings, sample_stride
 from voxcli.io.labels import check_label_count, is_label_file, read_label_range
-from voxcli.prepare import lattice_for, select, working_dtype
 from voxcli.request import MAX_POINTS, Request
 from voxcli.streaming.budget import Budget
 from voxcli.streaming.inputs import Inputs
 from voxcli.streaming.slabs import SAMPLE, Dealer, Keyed, keys_of
 from voxcli.streaming.tape import Spill, Tape
-from voxcli.timing import Timer
-from voxcli.voting import labels_of
+from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped, Record
 
 

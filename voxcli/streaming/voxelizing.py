@@ -14,17 +14,17 @@ from numpy.typing import NDArray
 
 from voxcli.backends import Reduced
 from voxcli.cloud import XYZ
+from voxcli.engine.downsampling.rules import Groups
+from voxcli.engine.prepare import damage_warnings
+from voxcli.engine.voting import vote_labels
 from voxcli.errors import OutputError
 from voxcli.io.result import Pieces
-from voxcli.machine import format_bytes
-from voxcli.prepare import damage_warnings
 from voxcli.request import MAX_POINTS, Request
 from voxcli.streaming.carrying import carry
 from voxcli.streaming.results import Scattered
 from voxcli.streaming.stream import Chunk, Job, Stream
 from voxcli.streaming.tape import Tape, as_records
-from voxcli.thinning.rules import Groups
-from voxcli.voting import vote_labels
+from voxcli.support.machine import format_bytes
 from voxcli.voxels import Dropped, Record, Voxels, explain_empty
 
 # Bytes a point of a slab takes beside its record and features, on the hungriest backend.

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.errors import UsageError
-from voxcli.meanings import COLOUR, find
+from voxcli.support.meanings import COLOUR, find
 from voxcli.view.framing import sample
 from voxcli.voxels import Voxels
 

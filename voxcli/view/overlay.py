@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from voxcli import backends
 from voxcli.backends.reference import group
 from voxcli.cloud import XYZ, Cloud
-from voxcli.prepare import select
-from voxcli.timing import Timer
+from voxcli.engine.prepare import select
+from voxcli.support.timing import Timer
 from voxcli.voxelizer import voxelize_cloud
 from voxcli.voxels import Voxels
 

@@ -10,15 +10,15 @@ import numpy as np
 
 from voxcli import backends
 from voxcli.cloud import XYZ, Cloud
+from voxcli.engine.prepare import select
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
 from voxcli.io import read_clouds
 from voxcli.io.result import is_result, load
 from voxcli.pipeline import find_labels
-from voxcli.prepare import select
 from voxcli.request import Request
-from voxcli.settings import resolve
-from voxcli.timing import Timer
+from voxcli.settings.resolve import resolve
+from voxcli.support.timing import Timer
 from voxcli.view.framing import round_numbers, sample, span, without_strays
 from voxcli.view.scene import Scene, make_scene
 from voxcli.voxelizer import voxelize_cloud

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from voxcli import backends
-from voxcli.backends.staged import StagedBackend
-from voxcli.timing import Timer
+from voxcli.backends.torch.staged import StagedBackend
+from voxcli.support.timing import Timer
 from voxcli.voxels import Array, Voxels
 
 
@@ -32,7 +32,7 @@ def with_tensors(result: Voxels, device: torch.device) -> Voxels:
 
 
 def call_operator(operator: Callable[..., Array], name: str, device: str | None, *arguments: Any) -> Array:
-    """One of `voxcli.operators`, on arguments of which some are tensors."""
+    """One of `voxcli.engine.operators`, on arguments of which some are tensors."""
     first = arguments[0]
     is_tensor = isinstance(first, Tensor)
     backend = backends.shared(*backends.for_tensor(name, device, str(first.device) if is_tensor else "cpu"))

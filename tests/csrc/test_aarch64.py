@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import ROOT, SAMPLES
 
 import voxcli
-from voxcli.choices import REDUCTIONS
+from voxcli.options.choices import REDUCTIONS
 
 COMPILER, EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
 
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.skipif(
 def driver(tmp_path_factory):
     program, source = tmp_path_factory.mktemp("aarch64") / "driver", ROOT / "voxcli" / "csrc"
     files = [
-        ROOT / "tests" / "native" / "driver.cpp",
+        ROOT / "tests" / "csrc" / "driver.cpp",
         source / "portable.cpp",
         source / "avx2.cpp",
         source / "dispatch.cpp",

@@ -31,7 +31,7 @@ def select(cloud: Cloud, request: Request) -> tuple[Cloud, NDArray[Any] | None]:
     """Apply `where`, `shuffle` and `scale`. Also returns each remaining point's input row, if any moved."""
     rows = None
     if request.where is not None:
-        from voxcli.where import matching
+        from voxcli.steps.where import matching
 
         rows = np.flatnonzero(matching(cloud, request.where))
     if request.shuffle is not None:

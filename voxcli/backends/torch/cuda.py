@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from voxcli.backends.grouping import Groups, lattice_tensors
-from voxcli.backends.plain_torch import TorchBackend
+from voxcli.backends.torch.grouping import Groups, lattice_tensors
+from voxcli.backends.torch.plain import TorchBackend
 from voxcli.errors import BackendError, UsageError
 from voxcli.grid import Lattice
-from voxcli.timing import Timer
+from voxcli.support.timing import Timer
 
 LANES = 1024  # values that one program works on at a time
 WIDEST = 32  # channels in one program
@@ -38,7 +38,7 @@ class CudaBackend(TorchBackend):
             raise BackendError("the cuda backend needs an NVIDIA GPU and a CUDA build of torch; install one")
         if not interpreted and not torch.cuda.is_available():
             raise BackendError("the cuda backend finds no NVIDIA GPU; check the driver with nvidia-smi")
-        from voxcli.backends import triton_kernels
+        from voxcli.backends.torch import triton_kernels
 
         super().__init__(device or kind)
         self._kernels = triton_kernels

@@ -15,12 +15,12 @@ from support import SAMPLES
 import voxcli
 from voxcli import backends
 from voxcli.cloud import as_cloud
+from voxcli.engine.downsampling import memory
+from voxcli.engine.downsampling.memory import downsample
 from voxcli.io.writing import write
 from voxcli.request import Request
-from voxcli.thinning import memory
-from voxcli.thinning.memory import downsample
-from voxcli.timing import Timer
-from voxcli.where import matching
+from voxcli.steps.where import matching
+from voxcli.support.timing import Timer
 
 coordinate = st.integers(-8, 8).map(lambda eighths: eighths / 8)
 rows = st.lists(st.tuples(coordinate, coordinate, coordinate, st.integers(0, 5)), min_size=1, max_size=40)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud
-from voxcli.meanings import find
-from voxcli.thinning.rules import RETURNS, Groups
+from voxcli.engine.downsampling.rules import RETURNS, Groups
+from voxcli.support.meanings import find
 
 
 def remoteness(

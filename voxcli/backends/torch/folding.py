@@ -12,7 +12,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from voxcli.backends.grouping import Groups
+from voxcli.backends.torch.grouping import Groups
 
 # What a fold starts from. Adding to -0.0 changes no value, while 0.0 would change -0.0.
 NEUTRAL = {"sum": -0.0, "prod": 1.0, "max": -math.inf, "min": math.inf}

@@ -14,13 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends import Backend
-from voxcli.choices import SCATTER_MODES
 from voxcli.cloud import XYZ, as_cloud
+from voxcli.engine.prepare import prepare
 from voxcli.errors import DataError
 from voxcli.grid import Grid
-from voxcli.prepare import prepare
+from voxcli.options.choices import SCATTER_MODES
 from voxcli.request import Request, check_choice, whole_number
-from voxcli.timing import Timer
+from voxcli.support.timing import Timer
 from voxcli.voxels import Array, is_tensor
 
 MAX_DIMENSIONS = 5
@@ -65,7 +65,7 @@ def _out_of_bounds(name: str, indices: Array, length: int) -> DataError:
 def dynamic_voxelize(backend: Backend, timer: Timer, points: Array, grid: Grid) -> Array:
     request = Request(grid, features=XYZ)
     if is_tensor(points):
-        from voxcli.resident import prepare_tensor
+        from voxcli.engine.resident import prepare_tensor
 
         prepared = prepare_tensor(points, request, backend)
     else:

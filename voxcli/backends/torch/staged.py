@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 
 from voxcli.backends.base import Backend, Reduced, check_indices, require_padded_fits
-from voxcli.backends.device import Device, download
-from voxcli.backends.folding import finish
-from voxcli.backends.grouping import Groups, group_cells, stable_sort
+from voxcli.backends.torch.device import Device, download
+from voxcli.backends.torch.folding import finish
+from voxcli.backends.torch.grouping import Groups, group_cells, stable_sort
 from voxcli.grid import Bounds, Lattice
 from voxcli.request import Request
-from voxcli.timing import Timer
+from voxcli.support.timing import Timer
 from voxcli.voxels import Array, Dropped
 
 

@@ -13,13 +13,11 @@ import torch
 from torch import Tensor
 
 from voxcli.backends.base import require_dense_fits
-from voxcli.backends.device import download, numpy_type
-from voxcli.backends.grouping import Groups, stable_sort
-from voxcli.backends.staged import StagedBackend
+from voxcli.backends.torch.device import download, numpy_type
+from voxcli.backends.torch.grouping import Groups, stable_sort
+from voxcli.backends.torch.staged import StagedBackend
 from voxcli.cloud import XYZ, Cloud, as_cloud
-from voxcli.errors import DataError
-from voxcli.grid import Bounds, Lattice
-from voxcli.prepare import (
+from voxcli.engine.prepare import (
     DAMAGE,
     Prepared,
     account,
@@ -29,10 +27,12 @@ from voxcli.prepare import (
     prepare,
     working_dtype,
 )
+from voxcli.engine.tensors import to_numpy, widened
+from voxcli.engine.voting import Labels, labels_of
+from voxcli.errors import DataError
+from voxcli.grid import Bounds, Lattice
 from voxcli.request import Request
-from voxcli.tensors import to_numpy, widened
-from voxcli.timing import Timer
-from voxcli.voting import Labels, labels_of
+from voxcli.support.timing import Timer
 from voxcli.voxels import Voxels, type_holding
 
 _COMPARISONS = {"==": "eq", "=": "eq", "!=": "ne", "<=": "le", ">=": "ge", "<": "lt", ">": "gt"}
@@ -101,7 +101,7 @@ def voxelize_resident(table: Tensor, request: Request, backend: StagedBackend, l
 def _select(points: Points, request: Request) -> tuple[Points, Tensor | None]:
     rows = None
     if request.where is not None:
-        from voxcli.where import parse
+        from voxcli.steps.where import parse
 
         alternatives = (
             functools.reduce(operator.and_, (_compare(points.column(name), *rest) for name, *rest in terms))

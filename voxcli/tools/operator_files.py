@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli import backends, operators
+from voxcli import backends
 from voxcli.cloud import as_cloud
+from voxcli.engine import operators
+from voxcli.engine.prepare import working_dtype
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import Grid, rounding_warnings
 from voxcli.io.atomic import atomic_write, check_output
 from voxcli.io.npy import read_header
-from voxcli.prepare import working_dtype
 from voxcli.request import Request
-from voxcli.timing import Timer
+from voxcli.support.timing import Timer
 
 
 def read_array(path: str) -> NDArray[Any]:

@@ -14,15 +14,15 @@ from numpy.typing import ArrayLike, NDArray
 from voxcli import backends
 from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud, Columns, Packed, as_cloud, concatenate
+from voxcli.engine.downsampling.choices import KEEPS, RULES
+from voxcli.engine.downsampling.points import thin
+from voxcli.engine.downsampling.rules import Groups, choose_rules
+from voxcli.engine.downsampling.target import TOLERANCE, find_size
+from voxcli.engine.prepare import select, working_dtype
 from voxcli.errors import UsageError
 from voxcli.grid import Grid, make_lattice
-from voxcli.prepare import select, working_dtype
 from voxcli.request import MAX_POINTS, Request, check_choice, whole_number
-from voxcli.thinning.choices import KEEPS, RULES
-from voxcli.thinning.points import thin
-from voxcli.thinning.rules import Groups, choose_rules
-from voxcli.thinning.target import TOLERANCE, find_size
-from voxcli.timing import Timer
+from voxcli.support.timing import Timer
 from voxcli.voxelizer import voxelize_cloud
 from voxcli.voxels import Dropped, Record, explain_empty
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from voxcli.backends import folding
-from voxcli.backends.grouping import Groups, cells_of
 from voxcli.backends.reference import SUM_LANES
-from voxcli.backends.staged import StagedBackend
+from voxcli.backends.torch import folding
+from voxcli.backends.torch.grouping import Groups, cells_of
+from voxcli.backends.torch.staged import StagedBackend
 from voxcli.grid import Lattice
-from voxcli.timing import Timer
+from voxcli.support.timing import Timer
 
 # Without a kernel that keeps the order, each row of the largest group costs a few launches. Groups larger
 # than this are folded sooner by the host.

@@ -11,11 +11,11 @@ import numpy as np
 
 from voxcli import backends
 from voxcli.cloud import Cloud, as_cloud
-from voxcli.comparison import differences
-from voxcli.conformance import reorders_sums
 from voxcli.errors import BackendError, UsageError
 from voxcli.request import Request
-from voxcli.timing import Timer
+from voxcli.support.timing import Timer
+from voxcli.tools.comparison import differences
+from voxcli.tools.conformance import reorders_sums
 from voxcli.voxelizer import voxelize_cloud
 
 # How far sums that were added in another order may be apart, absolute plus relative.

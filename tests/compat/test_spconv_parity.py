@@ -9,7 +9,7 @@ from support import SAMPLES, assert_same_bits
 
 import voxcli
 from voxcli import compat
-from voxcli.presets import presets
+from voxcli.settings.presets import presets
 
 spconv_utils = pytest.importorskip("spconv.utils")
 tv = pytest.importorskip("cumm.tensorview")

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli import backends, operators
+from voxcli import backends
 from voxcli.backends import Backend
 from voxcli.backends.base import first_line
-from voxcli.choices import REDUCTIONS, SCATTER_MODES
 from voxcli.cloud import as_cloud
+from voxcli.engine import operators
 from voxcli.errors import BackendError, UsageError
 from voxcli.grid import Grid
+from voxcli.options.choices import REDUCTIONS, SCATTER_MODES
 from voxcli.request import Request
-from voxcli.timing import Timer
+from voxcli.support.timing import Timer
 from voxcli.voxelizer import voxelize_cloud
 
 # The NPU adds in another order. Its sums may be off by this share of the sum of their terms' magnitudes,

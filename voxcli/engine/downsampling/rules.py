@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud
-from voxcli.meanings import NORMAL, find, is_categorical, is_measured
-from voxcli.voting import majority
+from voxcli.engine.voting import majority
+from voxcli.support.meanings import NORMAL, find, is_categorical, is_measured
 
 RETURNS = ("return_number", "number_of_returns")
 _WAVEFORM = ("wavepacket_index", "wavepacket_offset", "wavepacket_size", "return_point_wave_location")

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from voxcli.backends.grouping import Groups, cells_of
-from voxcli.backends.plain_torch import TorchBackend
+from voxcli.backends.torch.grouping import Groups, cells_of
+from voxcli.backends.torch.plain import TorchBackend
 from voxcli.errors import BackendError, UsageError
 from voxcli.grid import Lattice
-from voxcli.timing import Timer
+from voxcli.support.timing import Timer
 
 # The limits of `mx_driving.dynamic_scatter`, which it does not check.
 MOST_POINTS = 1000  # in a group

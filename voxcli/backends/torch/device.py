@@ -13,7 +13,7 @@ from torch import Tensor
 
 from voxcli.backends.base import first_line
 from voxcli.errors import BackendError, UsageError, VoxcliError
-from voxcli.timing import Timer
+from voxcli.support.timing import Timer
 from voxcli.voxels import Array
 
 

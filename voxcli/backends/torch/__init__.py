@@ -1,0 +1,1 @@
+"""The backends that need torch, and what they share."""

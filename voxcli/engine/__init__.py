@@ -1,0 +1,1 @@
+"""From points in memory to a result, on any backend."""

@@ -1,0 +1,1 @@
+"""The options that flags, TOML files and Python share. Nothing here loads NumPy."""

@@ -1,0 +1,1 @@
+"""The jobs beside voxelizing: timing and checking backends, comparing results, operators on files."""
