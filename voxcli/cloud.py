@@ -71,6 +71,16 @@ class Crs(NamedTuple):
 DEGREES = Crs("longitude and latitude", "degree")
 
 
+class Sensors(NamedTuple):
+    """Where the points were measured from, in the cloud's own frame."""
+
+    positions: NDArray[np.float64]  # [K, 3]
+    which: NDArray[Any] | None = None  # each point's row of `positions`; None if there is one
+
+
+ORIGIN = Sensors(np.zeros((1, 3)))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Cloud:
     """Points with named fields. `cloud["intensity"]` is a 1-D array of the type that the file stores."""
@@ -82,6 +92,7 @@ class Cloud:
     warnings: tuple[str, ...] = ()
     crs: Crs | None = None
     header: Any = None  # what a writer of the same format carries over, such as a LAS file's scales
+    sensors: Sensors = ORIGIN
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -165,12 +176,15 @@ class Cloud:
         )
 
     def _choose(self, choose: Callable[[NDArray[Any]], NDArray[Any]]) -> Cloud:
-        fields = self.fields
+        fields, (positions, which) = self.fields, self.sensors
         if isinstance(fields, Columns):
-            return dataclasses.replace(self, fields=Columns(choose(fields.array), fields.names))
-        if isinstance(fields, Packed):
-            return dataclasses.replace(self, fields=fields.with_records(choose(fields.records)))
-        return dataclasses.replace(self, fields={name: choose(values) for name, values in fields.items()})
+            fields = Columns(choose(fields.array), fields.names)
+        elif isinstance(fields, Packed):
+            fields = fields.with_records(choose(fields.records))
+        else:
+            fields = {name: choose(values) for name, values in fields.items()}
+        sensors = self.sensors if which is None else Sensors(positions, choose(which))
+        return dataclasses.replace(self, fields=fields, sensors=sensors)
 
     def with_fields(self, changed: Mapping[str, NDArray[Any]]) -> Cloud:
         """The same points with some fields replaced or added."""
@@ -191,7 +205,20 @@ def concatenate(clouds: Sequence[Cloud]) -> Cloud:
     else:
         fields = {name: np.concatenate([cloud[name] for cloud in clouds]) for name in first.names}
     warnings = tuple(dict.fromkeys(warning for cloud in clouds for warning in cloud.warnings))
-    return dataclasses.replace(first, fields=fields, warnings=warnings)
+    return dataclasses.replace(first, fields=fields, warnings=warnings, sensors=_all_sensors(clouds))
+
+
+def _all_sensors(clouds: Sequence[Cloud]) -> Sensors:
+    first = clouds[0].sensors
+    if all(one.sensors.which is None and (one.sensors.positions == first.positions).all() for one in clouds):
+        return first
+    positions = np.concatenate([cloud.sensors.positions for cloud in clouds])
+    small, start, parts = np.min_scalar_type(len(positions)), 0, []
+    for cloud in clouds:
+        own, which = cloud.sensors
+        parts.append(np.full(len(cloud), start, small) if which is None else which.astype(small) + start)
+        start += len(own)
+    return Sensors(positions, np.concatenate(parts))
 
 
 _OPEN3D_NAMES = {"positions": XYZ, "colors": ("red", "green", "blue"), "normals": ("nx", "ny", "nz")}
