@@ -4,7 +4,7 @@
 import triton
 import triton.language as tl
 
-from voxcli.backends import grouping
+from voxcli.backends.torch import grouping
 
 FAR = tl.constexpr(grouping.FAR)
 INFINITY = tl.constexpr(float("inf"))
