@@ -1,12 +1,32 @@
-"""What a field is, whichever way a tool spells its name."""
+"""What a field is: its names in other tools, its unit, its group, and the flag that voids it."""
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 COLOUR = ("red", "green", "blue")
 NORMAL = ("nx", "ny", "nz")
+RETURNS = ("return_number", "number_of_returns")
+BEAM = ("x_t", "y_t", "z_t")  # a LAS waveform's direction, in distance per picosecond
+WAVEFORM = ("wavepacket_index", "wavepacket_offset", "wavepacket_size", "return_point_wave_location", *BEAM)
+PACKED_COLOURS = ("rgb", "rgba")  # the channels' bytes in one number, as PCL and ROS store them
+
+_VECTORS = (
+    NORMAL,
+    BEAM,
+    ("vx", "vy", "vz"),
+    *(tuple(stem + axis for axis in "xyz") for stem in ("flow", "gradient", "principalcurvature", "tangent")),
+)
+# In the order w, x, y, z. The first is that of Gaussian splats.
+_QUATERNIONS = (("rot0", "rot1", "rot2", "rot3"), ("qw", "qx", "qy", "qz"))
+_VOIDED = {
+    "iscolorinvalid": COLOUR,
+    "isintensityinvalid": ("intensity",),
+    "istimestampinvalid": ("timestamp",),
+}
 
 # A meaning is spelled as LAS spells it, where LAS has it.
 _SPELLINGS = {
@@ -15,22 +35,26 @@ _SPELLINGS = {
     "blue": "b diffuseblue colorblue",
     "alpha": "diffusealpha",
     "nir": "infrared nearinfrared",
-    "nx": "normalx",
-    "ny": "normaly",
-    "nz": "normalz",
+    **{f"n{a}": f"normal{a} normals{a} nornormal{a} normal{n} normals{n}" for n, a in enumerate("xyz")},
+    **{f"v{axis}": f"vel{axis} velocity{axis}" for axis in "xyz"},
+    **{f"q{axis}": f"quat{axis} quaternion{axis} orientation{axis}" for axis in "wxyz"},
     "intensity": "i",
     "gps_time": "",
-    "return_number": "returnindex",
+    "return_number": "returnindex returnnum",
     "number_of_returns": "returncount numreturns",
-    "scan_direction_flag": "",
-    "edge_of_flight_line": "edgeofflightlineflag",
+    "scan_direction_flag": "scandirection",
+    "edge_of_flight_line": "edgeofflightlineflag flightlineedge",
     "classification": "",
     "scan_angle_rank": "",
     "scan_angle": "",
     "user_data": "",
     "point_source_id": "",
-    "key_point": "",
+    "synthetic": "syntheticflag",
+    "key_point": "keypointflag",
+    "withheld": "withheldflag",
+    "overlap": "overlapflag",
     "scanner_channel": "scanchannel",
+    **dict.fromkeys(WAVEFORM, ""),
 }
 _MEANINGS = {
     spelling: name
@@ -59,10 +83,29 @@ _CLASSES = re.compile(
 )
 
 
+class Unit(NamedTuple):
+    """A stored value stands for `value * step + offset`, in the unit that all its spellings share."""
+
+    step: float = 1
+    offset: int = 0
+
+
+@functools.lru_cache(maxsize=1 << 14)
 def meaning(name: str) -> str:
-    """`GpsTime`, `gps time` and CloudCompare's `scalar_Gps_Time` all mean `gps_time`."""
-    bare = re.sub(r"[\W_]", "", name.lower().removeprefix("scalar_"))
+    """`GpsTime`, `gps time`, `las:gpsTime` and CloudCompare's `scalar_Gps_Time` all mean `gps_time`."""
+    bare = _bare(name)
     return _MEANINGS.get(bare, bare)
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower().removeprefix("scalar_").removeprefix("las:"))
+
+
+def unit(name: str) -> Unit:
+    """A scan angle is in degrees, except under LAS 1.4's own name. E57 counts returns from 0, LAS from 1."""
+    if name == "scan_angle":
+        return Unit(step=0.006)
+    return Unit(offset=1) if _bare(name) == "returnindex" else Unit()
 
 
 def find(names: Iterable[str], meanings: Iterable[str]) -> tuple[str, ...]:
@@ -73,6 +116,39 @@ def find(names: Iterable[str], meanings: Iterable[str]) -> tuple[str, ...]:
         if name in wanted or meaning(name) not in own:
             own[meaning(name)] = name
     return tuple(own[one] for one in wanted) if all(one in own for one in wanted) else ()
+
+
+def _found(names: Iterable[str], groups: Iterable[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    names = tuple(names)
+    return [own for group in groups if (own := find(names, group))]
+
+
+def directions(names: Iterable[str]) -> list[tuple[str, ...]]:
+    """The x, y, z names of each vector, such as a normal, that turns with the cloud and is never shifted."""
+    return _found(names, _VECTORS)
+
+
+def rotations(names: Iterable[str]) -> list[tuple[str, ...]]:
+    """The w, x, y, z names of each quaternion."""
+    return _found(names, _QUATERNIONS)
+
+
+def colour_with_alpha(names: Iterable[str]) -> tuple[str, ...]:
+    """The names of red, green, blue and, if it is there, alpha."""
+    names = tuple(names)
+    return find(names, (*COLOUR, "alpha")) or find(names, COLOUR)
+
+
+def groups(names: Iterable[str]) -> list[tuple[str, ...]]:
+    """The fields that are one value together, so that parts of different points make no real value."""
+    names = tuple(names)
+    return [group for group in (colour_with_alpha(names), *directions(names), *rotations(names)) if group]
+
+
+def invalid_flags(names: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """Each flag, with the fields that hold no measurement where it is not 0."""
+    names = tuple(names)
+    return {own[0]: own[1:] for own in _found(names, [(flag, *rest) for flag, rest in _VOIDED.items()])}
 
 
 def is_measured(name: str) -> bool:
