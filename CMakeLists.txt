@@ -6,7 +6,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 find_package(Threads REQUIRED)
 
 # A library of their own, because nanobind optimises its module for size.
-add_library(kernels STATIC voxcli/csrc/portable.cpp voxcli/csrc/avx2.cpp voxcli/csrc/dispatch.cpp)
+add_library(kernels STATIC voxcli/csrc/portable.cpp voxcli/csrc/avx2.cpp voxcli/csrc/neon.cpp voxcli/csrc/dispatch.cpp)
 set_target_properties(kernels PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_include_directories(kernels PUBLIC voxcli/csrc)
 target_link_libraries(kernels PUBLIC Threads::Threads)
@@ -15,6 +15,13 @@ if(MSVC)
   target_compile_options(kernels PRIVATE /fp:precise)
 else()
   target_compile_options(kernels PRIVATE -ffp-contract=off -Wall -Wextra)
+endif()
+
+# For a processor that is only emulated, the tests build a program in the module's place.
+if(VOXCLI_DRIVER)
+  add_executable(driver ${VOXCLI_DRIVER})
+  target_link_libraries(driver PRIVATE kernels)
+  return()
 endif()
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)

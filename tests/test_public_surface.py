@@ -37,6 +37,7 @@ MEMBERS = {
         "centers",
         "to_points",
     ],
+    "Occupancy": ["state", "labels", "hits", "passes", "sensors", "meta", "warnings", "centers", "totals"],
     "Voxelizer": ["from_preset", "__call__"],
     "Backend": ["voxelize", "dynamic_voxelize", "scatter_sum", "scatter", "sum_last_axis", "trunc"],
     "Point2VoxelCPU3d": ["point_to_voxel", "point_to_voxel_empty_mean"],
@@ -71,7 +72,7 @@ def python_surface():
                 found[name] = [base.__name__ for base in value.__bases__]
             elif name == "Cloud":
                 found[name] = arguments(value)[:1]
-            elif callable(value) and name != "Voxels":
+            elif callable(value) and name not in ("Voxels", "Occupancy"):
                 found[name] = arguments(value)
             fields = (
                 [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []

@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from voxcli.errors import BackendError, DataError, OutputError, UsageError, VoxcliError
     from voxcli.grid import Grid
     from voxcli.io import read
-    from voxcli.io.result import load, save
     from voxcli.io.writing import write
+    from voxcli.occupancy_grids.memory import occupancy
+    from voxcli.occupancy_grids.result import Occupancy
+    from voxcli.results import load, save
     from voxcli.voxelizer import Voxelizer, voxelize
     from voxcli.voxels import Voxels
 
@@ -30,6 +32,7 @@ __all__ = [
     "DataError",
     "Downsampled",
     "Grid",
+    "Occupancy",
     "OutputError",
     "UsageError",
     "VoxcliError",
@@ -40,6 +43,7 @@ __all__ = [
     "compat",
     "downsample",
     "load",
+    "occupancy",
     "ops",
     "read",
     "save",
@@ -53,7 +57,9 @@ _HOMES = {
     "errors": ("BackendError", "DataError", "OutputError", "UsageError", "VoxcliError"),
     "grid": ("Grid",),
     "io": ("read",),
-    "io.result": ("load", "save"),
+    "occupancy_grids.memory": ("occupancy",),
+    "occupancy_grids.result": ("Occupancy",),
+    "results": ("load", "save"),
     "io.writing": ("write",),
     "engine.downsampling.memory": ("Downsampled", "downsample"),
     "voxelizer": ("Voxelizer", "voxelize"),

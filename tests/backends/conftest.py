@@ -1,4 +1,5 @@
 import contextlib
+import platform
 
 import pytest
 
@@ -12,7 +13,11 @@ def runs_here(name, device=None):
 
 
 # A backend, and after the dash what is forced on it. `torch-steps` takes the path of MPS and NPU devices.
-HOST_VARIANTS = ["numpy", "cpu-avx2", "cpu-portable"]
+HOST_VARIANTS = [
+    "numpy",
+    "cpu-neon" if platform.machine() in ("aarch64", "arm64") else "cpu-avx2",
+    "cpu-portable",
+]
 DEVICE_VARIANTS = ["torch", "torch-steps", "cuda", "ascend"]
 DEVICE_VARIANTS += [f"torch-{device}" for device in ("cuda", "mps", "npu") if runs_here("torch", device)]
 

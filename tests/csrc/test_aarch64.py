@@ -27,7 +27,7 @@ def driver(tmp_path_factory):
     files = [
         ROOT / "tests" / "csrc" / "driver.cpp",
         source / "portable.cpp",
-        source / "avx2.cpp",
+        source / "neon.cpp",
         source / "dispatch.cpp",
     ]
     flags = ["-std=c++17", "-O3", "-ffp-contract=off", "-static", "-pthread", f"-I{source}"]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.errors import UsageError
+from voxcli.errors import BackendError, UsageError
 from voxcli.grid import Bounds, Lattice, finite_bounds
 from voxcli.request import Request
 from voxcli.support.machine import require_memory
@@ -26,6 +26,14 @@ class Reduced(NamedTuple):
     dropped: Dropped
     point_to_voxel: Array = None
     voxels: Array = None
+
+
+class Beams(NamedTuple):
+    """A beam from a sensor to each point."""
+
+    xyz: NDArray[Any]  # [N, 3], in the lattice's type
+    sensors: NDArray[np.int64]  # [K, 3], in ticks
+    which: NDArray[np.uint32] | None  # each point's sensor; None if there is one
 
 
 class Backend(ABC):
@@ -79,6 +87,12 @@ class Backend(ABC):
 
     @abstractmethod
     def trunc(self, values: Array, timer: Timer) -> Array: ...
+
+    def trace_beams(
+        self, beams: Beams, lattice: Lattice, state: NDArray[Any], threads: int | None
+    ) -> Dropped:
+        """Optional. Marks `state`, C-ordered uint8 `[Z, Y, X]`, by the rule in `backends/beams.py`."""
+        raise BackendError(f"the {self.name} backend has no occupancy kernel; use --backend cpu or numpy")
 
 
 def first_line(error: BaseException) -> str:

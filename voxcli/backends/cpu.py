@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.backends.base import Reduced, require_padded_fits
+from voxcli.backends.base import Beams, Reduced, require_padded_fits
 from voxcli.backends.reference import NumpyBackend
 from voxcli.errors import BackendError
 from voxcli.grid import Bounds, Lattice
@@ -138,6 +138,18 @@ class CpuBackend(NumpyBackend):
         self._kernels.trunc(_packed(values), whole)
         timer.lap("kernel")
         return whole
+
+    def trace_beams(
+        self, beams: Beams, lattice: Lattice, state: NDArray[Any], threads: int | None
+    ) -> Dropped:
+        xyz, sensors, which = beams
+        which = None if which is None else _packed(which)
+        threads = threads or available_cores()
+        return Dropped(
+            *self._kernels.trace_beams(
+                _in_rows(xyz), _packed(sensors), which, _native_lattice(lattice), threads, state
+            )
+        )
 
 
 def _threads(points: int, asked: int | None) -> int:

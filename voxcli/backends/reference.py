@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.backends.base import Backend, Reduced, check_indices, require_padded_fits
+from voxcli.backends.base import Backend, Beams, Reduced, check_indices, require_padded_fits
 from voxcli.grid import Lattice
 from voxcli.request import Request
 from voxcli.support.timing import Timer
@@ -112,6 +112,13 @@ class NumpyBackend(Backend):
             whole = np.trunc(values, out=np.empty_like(values))
         timer.lap("kernel")
         return whole
+
+    def trace_beams(
+        self, beams: Beams, lattice: Lattice, state: NDArray[Any], threads: int | None
+    ) -> Dropped:
+        from voxcli.backends.beams import trace
+
+        return trace(beams, lattice, state)
 
 
 def group(cells: Ints, kept: Ints, shape: tuple[int, ...]) -> tuple[Ints, Ints]:

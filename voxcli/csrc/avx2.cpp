@@ -13,8 +13,8 @@
 #pragma GCC target("avx2,bmi,bmi2,popcnt,f16c")
 #endif
 
-#define VOXCLI_AVX2 1
 namespace voxcli::avx2 {
+#include "lanes/avx2.hpp"
 #include "steps/all.hpp"
 }
 

@@ -112,6 +112,15 @@ NB_MODULE(_voxcli_kernels, module) {
            },
            Unlocked())
       .def("scatter", scatter, Unlocked())
+      .def("trace_beams",
+           [](const Kernels& self, const In& xyz, const In& sensors, const In& which, const Lattice& lattice,
+              int threads, const Out& state) {
+             const Beams beams{table_of(xyz), static_cast<const i64*>(sensors.data()),
+                               which.is_valid() ? static_cast<const u32*>(which.data()) : nullptr};
+             const Tally tally = self.trace_beams(beams, lattice, threads, data_of<u8>(state));
+             return std::array<size_t, 2>{tally.non_finite, tally.out_of_range};
+           },
+           nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), Unlocked())
       .def_prop_ro("has_elementwise", [](const Kernels& self) { return self.trunc != nullptr; })
       .def("sum_last_axis",
            [](const Kernels& self, const In& values, const Out& sums) {

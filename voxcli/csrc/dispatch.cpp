@@ -27,6 +27,8 @@ static bool has_avx2() {
 std::vector<std::string> instruction_sets() {
 #ifdef VOXCLI_X86
   if (has_avx2()) return {"avx2", "portable"};
+#elif defined(VOXCLI_ARM)
+  return {"neon", "portable"};
 #endif
   return {"portable"};
 }
@@ -34,6 +36,8 @@ std::vector<std::string> instruction_sets() {
 const Kernels& kernels_for(const std::string& instruction_set) {
 #ifdef VOXCLI_X86
   if (instruction_set == "avx2" && has_avx2()) return avx2::kernels;
+#elif defined(VOXCLI_ARM)
+  if (instruction_set == "neon") return neon::kernels;
 #endif
   if (instruction_set == "portable") return portable::kernels;
   throw std::invalid_argument("this processor cannot run the instruction set " + instruction_set);

@@ -74,6 +74,13 @@ struct Scatter {
   ScatterMode mode;
 };
 
+// Beams from sensors to points. `sensors` has rows of x, y, z in ticks, as in backends/beams.py.
+struct Beams {
+  Table xyz;
+  const i64* sensors;
+  const u32* which;  // each point's sensor; null if there is one
+};
+
 // Functions that take indices return false if one is out of bounds.
 struct Kernels {
   std::unique_ptr<Workspace> (*workspace)();
@@ -82,6 +89,7 @@ struct Kernels {
   bool (*scatter_sum)(const Table& features, const i64* starts, size_t groups, const void* order, Type order_type,
                       size_t members, void* sums);
   bool (*scatter)(const Scatter& job);
+  Tally (*trace_beams)(const Beams& beams, const Lattice& lattice, int threads, u8* state);
   // These two take f32 and f16, and are null where NumPy's own loops are as fast.
   void (*sum_last_axis)(const void* values, Type type, size_t rows, size_t length, void* sums);
   void (*trunc)(const void* values, Type type, size_t count, void* whole);
@@ -97,6 +105,9 @@ const Kernels& kernels_for(const std::string& instruction_set);
 #if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
 #define VOXCLI_X86 1
 namespace avx2 { extern const Kernels kernels; }
+#elif defined(__aarch64__) && !defined(__AARCH64EB__)
+#define VOXCLI_ARM 1
+namespace neon { extern const Kernels kernels; }
 #endif
 namespace portable { extern const Kernels kernels; }
 

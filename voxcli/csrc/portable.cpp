@@ -2,5 +2,6 @@
 #include "support.hpp"
 
 namespace voxcli::portable {
+#include "lanes/portable.hpp"
 #include "steps/all.hpp"
 }

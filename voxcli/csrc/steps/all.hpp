@@ -1,10 +1,10 @@
-// Every step, in the order in which they build on each other. Included inside an instruction set's namespace.
+// Every step, in the order in which they build on each other. Included inside an instruction set's namespace,
+// after its lanes.
+
+constexpr u32 kAllLanes = (1 << kLanes) - 1;
 
 #include "staged.hpp"
 #include "cells.hpp"
-#ifdef VOXCLI_AVX2
-#include "cells_avx2.hpp"
-#endif
 #include "keys.hpp"
 #include "bounds.hpp"
 #include "partition.hpp"
@@ -15,10 +15,12 @@
 #include "reduce.hpp"
 #include "workspace.hpp"
 #include "scatter.hpp"
-#ifdef VOXCLI_AVX2
-#include "elementwise_avx2.hpp"
+#include "beams.hpp"
+#ifdef VOXCLI_ELEMENTWISE
+#include "elementwise.hpp"
 #else
 constexpr std::nullptr_t sum_last_axis = nullptr, truncate = nullptr;
 #endif
 
-const Kernels kernels = {make_workspace, bounds, dynamic_voxelize, scatter_sum, scatter, sum_last_axis, truncate};
+const Kernels kernels = {make_workspace, bounds, dynamic_voxelize, scatter_sum, scatter, trace_beams,
+                         sum_last_axis, truncate};

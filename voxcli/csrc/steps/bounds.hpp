@@ -14,32 +14,28 @@ template <class T>
 Box bounds_of(const Table& xyz, size_t point, size_t end) {
   const Rows<T> rows(xyz);
   Box box;
-#ifdef VOXCLI_AVX2
   if constexpr (std::is_same_v<T, float>) {
-    __m256 low[3], high[3];
+    Floats low[3], high[3];
     for (int axis = 0; axis < 3; ++axis) {
-      low[axis] = _mm256_set1_ps(float(kInfinity));
-      high[axis] = _mm256_set1_ps(-float(kInfinity));
+      low[axis] = spread(float(kInfinity));
+      high[axis] = spread(-float(kInfinity));
     }
     for (; point + kLanes < end; point += kLanes) {
-      __m256 axes[3];
+      Floats axes[3];
       load_axes(rows[point], rows.stride, axes);
-      const __m256 spoiled = non_finite_lanes(axes);
+      const Ints spoiled = non_finite_lanes<T>(axes);
       for (int axis = 0; axis < 3; ++axis) {
-        // All ones is a NaN, and given one, min and max return their second argument.
-        const __m256 values = _mm256_or_ps(axes[axis], spoiled);
-        low[axis] = _mm256_min_ps(values, low[axis]);
-        high[axis] = _mm256_max_ps(values, high[axis]);
+        low[axis] = lower(blank(spoiled, axes[axis]), low[axis]);
+        high[axis] = higher(blank(spoiled, axes[axis]), high[axis]);
       }
     }
     for (int axis = 0; axis < 3; ++axis) {
       float lows[kLanes], highs[kLanes];
-      _mm256_storeu_ps(lows, low[axis]);
-      _mm256_storeu_ps(highs, high[axis]);
+      store_floats(lows, low[axis]);
+      store_floats(highs, high[axis]);
       for (size_t lane = 0; lane < kLanes; ++lane) box.include(axis, lows[lane], highs[lane]);
     }
   }
-#endif
   for (; point < end; ++point)
     if (is_finite(rows[point]))
       for (int axis = 0; axis < 3; ++axis) box.include(axis, rows[point][axis], rows[point][axis]);

@@ -3,18 +3,14 @@
 // Moves the points that are under both caps to the front, and returns how many they are.
 inline size_t drop_capped(const Segment segment, u32* places, u32 max_points, u32 max_voxels) {
   size_t i = 0, kept = 0;
-#ifdef VOXCLI_AVX2
   for (; i + kLanes <= segment.size; i += kLanes) {
-    const __m256i rows = load(segment.keys + i), points = load(segment.points + i), eight = load(places + i);
-    const u32 under = lane_mask(
-        _mm256_and_si256(_mm256_cmpgt_epi32(splat(max_voxels), rows), _mm256_cmpgt_epi32(splat(max_points), eight)));
-    const __m256i front = widen(kCompactions[under]);
-    store(segment.keys + kept, _mm256_permutevar8x32_epi32(rows, front));
-    store(segment.points + kept, _mm256_permutevar8x32_epi32(points, front));
-    store(places + kept, _mm256_permutevar8x32_epi32(eight, front));
-    kept += _mm_popcnt_u32(under);
+    const Ints rows = load(segment.keys + i), points = load(segment.points + i), some = load(places + i);
+    const u32 under = lanes_of(at_most(rows, splat(max_voxels - 1)) & at_most(some, splat(max_points - 1)));
+    store(segment.keys + kept, compress(rows, under));
+    store(segment.points + kept, compress(points, under));
+    store(places + kept, compress(some, under));
+    kept += count_lanes(under);
   }
-#endif
   for (; i < segment.size; ++i) {
     const u32 row = segment.keys[kept] = segment.keys[i], place = places[kept] = places[i];
     segment.points[kept] = segment.points[i];

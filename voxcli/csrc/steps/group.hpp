@@ -28,7 +28,7 @@ class BucketRanker {
     bucket.voxels = ranker_.rank(keys, runs, rows);
     u32* const marked = bucket.marks = marks.take(bucket.voxels);
     staged(runs, [=](size_t i) { return rows[i]; }, [=](size_t i, u32 row) { marked[row] = keys[i]; });
-    runs_.expand(bucket, rows);
+    runs_.restore(bucket, rows);
   }
 
   // The cells are worked out again. Ranking z and y first leaves room for x in 64 bits, whatever the grid.
@@ -160,20 +160,23 @@ void write_coords(const Bucket& bucket, const Table& xyz, const Lattice& lattice
   const KeyLayout layout(lattice);
   const u32* const marks = bucket.marks;
   const u64 base = bucket.base;
-  u64 shifts[4] = {}, masks[4] = {};
+  int shifts[3];
+  u32 masks[3];
   for (int column = 0; column < 3; ++column) {
-    shifts[column] = u64(layout.shift[axes[column]]);
-    masks[column] = (u64(1) << layout.width[axes[column]]) - 1;
+    shifts[column] = layout.shift[axes[column]];
+    masks[column] = (u32(1) << layout.width[axes[column]]) - 1;
   }
   size_t row = 0;
-#ifdef VOXCLI_AVX2
-  const __m256i shift = load(shifts), mask = load(masks), even = _mm256_setr_epi32(0, 2, 4, 6, 0, 2, 4, 6);
-  for (; row + 1 < bucket.voxels; ++row) {  // each store runs one value into the next row
-    const __m256i cell = _mm256_and_si256(_mm256_srlv_epi64(_mm256_set1_epi64x(i64(base + marks[row])), shift), mask);
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(coords + 3 * row),
-                     _mm256_castsi256_si128(_mm256_permutevar8x32_epi32(cell, even)));
+  for (const size_t voxels = bucket.voxels; row + kLanes <= voxels; row += kLanes) {
+    const Ints mark = load(marks + row), low = splat(u32(base)) + mark;
+    const Ints high = splat(u32(base >> 32) + 1) + at_most(mark, low);  // less one where nothing is carried
+    Ints cells[3];
+    for (int column = 0; column < 3; ++column) {
+      const int shift = shifts[column];
+      cells[column] = (low >> shift | high << std::max(0, 32 - shift) >> std::max(0, shift - 32)) & splat(masks[column]);
+    }
+    store_triples(coords + 3 * row, cells[0], cells[1], cells[2]);
   }
-#endif
   for (; row < bucket.voxels; ++row)
     for (int column = 0; column < 3; ++column)
       coords[3 * row + column] = i32((base + marks[row]) >> shifts[column] & masks[column]);

@@ -3,18 +3,6 @@
 // The keys go into a tree of 64-bit occupancy words, six key bits a level, built from the top down. The top level
 // is dense. Counting the set bits before a key's own gives its word on the next level, and on the last its rank.
 
-VOXCLI_INLINE u32 popcount(u64 word) {
-#if defined(VOXCLI_AVX2)
-  return u32(_mm_popcnt_u64(word));
-#elif defined(__GNUC__) && !defined(VOXCLI_X86)
-  return u32(__builtin_popcountll(word));
-#else
-  word -= word >> 1 & 0x5555555555555555;
-  word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333);
-  return u32(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
-#endif
-}
-
 class Level {
  public:
   struct View {

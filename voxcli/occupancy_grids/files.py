@@ -1,0 +1,126 @@
+"""Saving and opening occupancy grids, in voxcli's own `.npz` or a benchmark's layout."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.backends.beams import OCCUPIED
+from voxcli.errors import DataError, OutputError, UsageError
+from voxcli.grid import Grid, Lattice
+from voxcli.io.atomic import PathLike, atomic_write, check_output
+from voxcli.io.result import _read_member, _write_npz
+from voxcli.occupancy_grids import layouts
+from voxcli.occupancy_grids.result import FORMAT_VERSION, GRIDS, KIND, Occupancy
+from voxcli.request import check_choice
+
+LAYOUTS = ("voxcli", *layouts.LATTICES)
+
+_OWN, _OCC3D = {"state", "sensors", "meta"}, {"semantics", "mask_lidar"}
+
+
+def output_paths(path: PathLike, layout: str) -> list[Path]:
+    """Every file that belongs to the grid."""
+    check_choice("layout", layout, LAYOUTS)
+    path, suffix = Path(path), ".bin" if layout == "semantickitti" else ".npz"
+    if path.suffix.lower() != suffix:
+        raise UsageError(
+            f"{path}: the {layout} layout is written to a {suffix} file; change the name or --layout"
+        )
+    return [path] if suffix == ".npz" else [path, *map(path.with_suffix, layouts.KITTI_SUFFIXES[1:])]
+
+
+def save(grid: Occupancy, path: PathLike, overwrite: bool = False, layout: str = "voxcli") -> list[Path]:
+    """Returns the files written."""
+    paths = output_paths(path, layout)
+    if layout == "semantickitti":
+        return _save_together(paths, layouts.to_semantickitti(grid), overwrite)
+    own = {**grid.arrays(), "meta": np.array(json.dumps(grid.meta))}
+    arrays = layouts.to_occ3d(grid) if layout == "occ3d" else own
+    with atomic_write(path, overwrite) as file:
+        _write_npz(file, arrays)
+    return paths
+
+
+def _save_together(paths: list[Path], contents: dict[str, NDArray[Any]], overwrite: bool) -> list[Path]:
+    """None takes its name before all are whole, and the first takes it last."""
+    written = {
+        path: contents[suffix]
+        for path, suffix in zip(paths, layouts.KITTI_SUFFIXES, strict=True)
+        if suffix in contents
+    }
+    for path in paths:
+        check_output(path, overwrite)
+        if path not in written and path.exists():
+            raise OutputError(f"{path}: would not match the new grid, which has no labels; remove it first")
+    with contextlib.ExitStack() as files:
+        for path, array in written.items():
+            file = files.enter_context(atomic_write(path, overwrite))
+            file.write(array.data)
+            file.flush()
+    return list(written)
+
+
+def _members(archive: zipfile.ZipFile) -> set[str]:
+    return {name.removesuffix(".npy") for name in archive.namelist()}
+
+
+def is_occupancy(path: PathLike) -> bool:
+    """Whether `path` holds an occupancy grid, in any layout."""
+    if Path(path).suffix in layouts.KITTI_SUFFIXES and layouts.is_semantickitti(path):
+        return True
+    if not Path(path).is_file():  # a pipe can be read only once
+        return False
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _members(archive) >= _OWN or _members(archive) >= _OCC3D
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
+def load(path: PathLike) -> Occupancy:
+    try:
+        if layouts.is_semantickitti(path):
+            return layouts.read_semantickitti(path)
+        with zipfile.ZipFile(path) as archive:
+            stored = _members(archive)
+            if stored >= _OCC3D:
+                return layouts.from_occ3d({name: _read_member(archive, name) for name in _OCC3D})
+            return _own(archive, stored)
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read ({error.strerror or error}); check the path") from error
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, TypeError) as error:
+        raise DataError(
+            f"{path}: is damaged or no occupancy grid ({error}); make or copy it again"
+        ) from error
+
+
+def _own(archive: zipfile.ZipFile, stored: set[str]) -> Occupancy:
+    meta = dict(json.loads(str(_read_member(archive, "meta"))))
+    if meta.pop("kind") != KIND:
+        raise ValueError("it is of another kind")
+    if (version := meta.pop("format_version")) > FORMAT_VERSION:
+        raise DataError(f"has format version {version}, from a newer voxcli; upgrade to open it")
+    grid = meta.pop("grid")
+    origin, offset, shape = (tuple(grid[key]) for key in ("origin", "offset", "shape"))
+    lattice = Lattice(
+        meta.pop("dtype"), Grid(grid["voxel_size"], origin=origin).voxel_size, origin, offset, shape
+    )
+    arrays: dict[str, Any] = {name: _read_member(archive, name) for name in GRIDS if name in stored}
+    for name, array in arrays.items():
+        if array.shape != shape[::-1]:
+            raise ValueError(f"{name} has shape {array.shape} instead of {shape[::-1]}")
+    if arrays["state"].dtype != np.uint8 or arrays["state"].max() > OCCUPIED:
+        raise ValueError("state holds other values than 0, 1 and 2")
+    return Occupancy(
+        lattice=lattice, sensors=_read_member(archive, "sensors").reshape(-1, 3), history=meta, **arrays
+    )

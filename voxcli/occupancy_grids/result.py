@@ -1,0 +1,69 @@
+"""An occupancy grid, and how it came about."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.backends.beams import FREE, OCCUPIED
+from voxcli.grid import Lattice
+
+KIND = "occupancy"
+FORMAT_VERSION = 1
+
+# The arrays with a value a voxel, in the order they are stored.
+GRIDS = ("state", "labels", "hits", "passes", "first_scan")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Occupancy:
+    """Dense `[Z, Y, X]` arrays. Those that were not asked for are None."""
+
+    state: NDArray[np.uint8]  # 0 unknown, 1 free, 2 occupied
+    lattice: Lattice
+    sensors: NDArray[np.float64]  # [K, 3]: where the beams started, scan after scan
+    labels: NDArray[Any] | None = None  # 0 where the voxel is not occupied
+    hits: NDArray[np.uint32] | None = None  # scans with a point in the voxel
+    passes: NDArray[np.uint32] | None = None  # scans that crossed it and had no point in it
+    first_scan: NDArray[np.bool_] | None = None  # what a completion model is given: the first scan alone
+    history: Mapping[str, Any] = field(default_factory=dict)  # the settings and counts in `meta`
+    warnings: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        shape = " x ".join(map(str, self.lattice.shape))
+        return f"<Occupancy of {shape}: {', '.join(f'{n:,} {name}' for name, n in self.totals().items())}>"
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        """The grid, the settings and the point counts, as the file stores them."""
+        lattice = self.lattice
+        grid = {"voxel_size": lattice.size, "origin": lattice.anchor, "offset": lattice.offset}
+        return {
+            "kind": KIND,
+            "format_version": FORMAT_VERSION,
+            "grid": {name: list(triple) for name, triple in (grid | {"shape": lattice.shape}).items()},
+            "dtype": lattice.dtype,
+            **self.history,
+        }
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """The arrays that are present, by name."""
+        return {name: array for name in (*GRIDS, "sensors") if (array := getattr(self, name)) is not None}
+
+    def totals(self) -> dict[str, int]:
+        """How many voxels are occupied, free and unknown."""
+        known = int(np.count_nonzero(self.state))
+        occupied = sum(int(np.count_nonzero(layer == OCCUPIED)) for layer in self.state)
+        return {"occupied": occupied, "free": known - occupied, "unknown": self.state.size - known}
+
+    def cells(self, free: bool = False) -> NDArray[np.intp]:
+        """The x, y, z cells of the occupied voxels, or of the free ones."""
+        return np.argwhere(self.state == (FREE if free else OCCUPIED))[:, ::-1]
+
+    def centers(self, free: bool = False) -> NDArray[np.float64]:
+        """The x, y, z of the centres of the occupied voxels, or of the free ones."""
+        return self.lattice.position(self.cells(free) + 0.5)

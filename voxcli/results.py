@@ -1,0 +1,40 @@
+"""`save` and `load`, for every kind of result."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from voxcli.errors import UsageError
+from voxcli.io import result as voxel_files
+from voxcli.io.atomic import PathLike
+from voxcli.voxels import Voxels
+
+if TYPE_CHECKING:
+    from voxcli.occupancy_grids.result import Occupancy
+
+
+def save(
+    result: Voxels | Occupancy, path: PathLike, *, overwrite: bool = False, layout: str = "voxcli"
+) -> None:
+    """Write `result` as an `.npz` that `load` and `numpy.load` open.
+
+    An occupancy grid may take a benchmark's `layout` instead: `semantickitti` or `occ3d`.
+    """
+    if not isinstance(result, Voxels):
+        from voxcli.occupancy_grids import files
+
+        files.save(result, path, overwrite, layout)
+    elif layout != "voxcli":
+        raise UsageError(f"the {layout} layout is for occupancy grids; make one with voxcli.occupancy")
+    else:
+        voxel_files.save(result, path, overwrite=overwrite)
+
+
+def load(path: PathLike) -> Voxels | Any:
+    """Open `Voxels` that voxcli wrote, or an `Occupancy` in any layout."""
+    if not voxel_files.is_result(path):
+        from voxcli.occupancy_grids import files
+
+        if files.is_occupancy(path):
+            return files.load(path)
+    return voxel_files.load(path)
