@@ -15,7 +15,7 @@ from support import ROOT, SAMPLES
 
 import voxcli
 from voxcli.cli.app import COMMANDS
-from voxcli.request import Options
+from voxcli.options import options_in
 from voxcli.settings.presets import presets
 
 LINES = (ROOT / "tests" / "public_surface.txt").read_text().splitlines()
@@ -63,7 +63,7 @@ def arguments(function):
 
 
 def python_surface():
-    found = {"options": sorted(Options.__annotations__), "presets": sorted(presets())}
+    found = {"options": sorted(options_in("request", "running")), "presets": sorted(presets())}
     for module in map(importlib.import_module, ("voxcli", "voxcli.ops", "voxcli.compat", "voxcli.backends")):
         found[module.__name__] = sorted(module.__all__)
         for name in module.__all__:

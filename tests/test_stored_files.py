@@ -12,6 +12,7 @@ from support import ROOT, assert_same_bits
 
 import voxcli
 from voxcli.batch.manifest import FORMAT_VERSION as MANIFEST_VERSION
+from voxcli.voxels import FORMAT_VERSION
 
 STORED = ROOT / "tests" / "stored"
 VERSIONS = sorted(STORED.glob("version-*"))
@@ -22,6 +23,10 @@ BATCH = (
     *("batch", "scans", "-o", "out", "--voxel-size", 1, "--range", "0,0,0,3,2,1", "--labels", "label"),
     *("--features", "x,y,z,intensity", "--max-points", 2, "--point-map", "--dense"),
 )
+NEW_IN = {
+    "version-1": (),
+    "version-2": ("--max-range", 99, "--drop-box=-inf,5,5,6,6,6", "--transform", "1,0,0,0,0,1,0,0,0,0,1,0"),
+}
 # Each folder of stored/batches is the output of one of these, which set every option of the first release.
 OLDER_BATCHES = {
     "plain": "--voxel-size 1",
@@ -42,8 +47,7 @@ SCANS = {
 
 
 def test_the_current_versions_are_stored():
-    current = voxcli.voxelize(np.zeros((1, 3), np.float32), voxcli.Grid(1)).meta["format_version"]
-    assert current in [voxcli.load(folder / "five.npz").meta["format_version"] for folder in VERSIONS]
+    assert FORMAT_VERSION in [voxcli.load(folder / "five.npz").meta["format_version"] for folder in VERSIONS]
     assert MANIFEST_VERSION in [manifest(folder)[0]["format_version"] for folder in VERSIONS]
 
 
@@ -88,7 +92,13 @@ def assert_resumes(cli, stored, command):
 
 @each_version
 def test_a_batch_resumes_from_a_manifest(cli, stored):
-    assert_resumes(cli, stored, BATCH)
+    assert_resumes(cli, stored, (*BATCH, *NEW_IN[stored.name]))
+
+
+def test_a_job_with_no_newer_option_writes_the_first_releases_bytes(cli):
+    Path("five.csv").write_bytes(SCANS["five.csv"])
+    assert cli("voxelize", "five.csv", *BATCH[4:], "-o", "five.npz").status == 0
+    assert Path("five.npz").read_bytes() == (VERSIONS[0] / "five.npz").read_bytes()
 
 
 @pytest.mark.parametrize("name", OLDER_BATCHES)

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from voxcli import compat, ops
     from voxcli.cloud import Cloud
     from voxcli.engine.collation import Batch, collate
-    from voxcli.engine.downsampling.memory import Downsampled, downsample
     from voxcli.errors import BackendError, DataError, OutputError, UsageError, VoxcliError
     from voxcli.grid import Grid
     from voxcli.io import read
@@ -20,8 +19,8 @@ if TYPE_CHECKING:
     from voxcli.occupancy_grids.memory import occupancy
     from voxcli.occupancy_grids.result import Occupancy
     from voxcli.results import load, save
-    from voxcli.voxelizer import Voxelizer, voxelize
-    from voxcli.voxels import Voxels
+    from voxcli.voxelizer import Voxelizer, downsample, voxelize
+    from voxcli.voxels import Downsampled, Voxels
 
 __version__ = "0.1.0"
 
@@ -61,9 +60,8 @@ _HOMES = {
     "occupancy_grids.result": ("Occupancy",),
     "results": ("load", "save"),
     "io.writing": ("write",),
-    "engine.downsampling.memory": ("Downsampled", "downsample"),
-    "voxelizer": ("Voxelizer", "voxelize"),
-    "voxels": ("Voxels",),
+    "voxelizer": ("Voxelizer", "downsample", "voxelize"),
+    "voxels": ("Downsampled", "Voxels"),
 }
 
 if not TYPE_CHECKING:  # A type checker would accept any attribute if it saw this.

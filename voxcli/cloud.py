@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from voxcli.errors import DataError
 from voxcli.grid import Bounds, finite_bounds
+from voxcli.support.arrays import Array, beside, cast, dtype_of, is_tensor, library, take, widened
 
 XYZ = ("x", "y", "z")
 
@@ -137,28 +139,55 @@ class Cloud:
     def precise(self) -> bool:
         """Whether the coordinates are stored more precisely than float32 can hold."""
         if isinstance(self.fields, Columns):
-            return not np.can_cast(self.fields.array.dtype, np.float32)
+            return not np.can_cast(dtype_of(self.fields.array), np.float32)
         fields = self.part(0, 0).fields if isinstance(self.fields, Packed) else self.fields
-        return not all(np.can_cast(fields[axis].dtype, np.float32) for axis in XYZ)
+        return not all(np.can_cast(dtype_of(fields[axis]), np.float32) for axis in XYZ)
 
     def bounds(self) -> Bounds | None:
         if isinstance(self.fields, Packed):
             return self.fields.bounds()
         return finite_bounds(*(self.fields[axis] for axis in XYZ))
 
-    def table(self, names: Sequence[str], dtype: DTypeLike) -> NDArray[Any]:
+    def table(self, names: Sequence[str], dtype: DTypeLike) -> Array:
         """The named fields as an `[N, len(names)]` array; a view of the cloud where that is possible."""
         fields = self.fields
+        if isinstance(fields, Columns) and fields.names[: len(names)] == tuple(names):
+            return cast(fields.array[:, : len(names)], dtype)
+        names = [self.resolve(name) for name in names]
+        if not isinstance(fields, Packed) and is_tensor(x := fields["x"]):
+            return library(x).stack([cast(fields[name], dtype) for name in names or XYZ], 1)[:, : len(names)]
+        table = np.empty((len(self), len(names)), dtype)
         with np.errstate(over="ignore", invalid="ignore"):
-            if isinstance(fields, Columns) and fields.names[: len(names)] == tuple(names):
-                return fields.array[:, : len(names)].astype(dtype, copy=False)
-            names = [self.resolve(name) for name in names]
-            table = np.empty((len(self), len(names)), dtype)
             for start in range(0, len(table) if names else 0, _BLOCK_ROWS):
                 block = self.part(start, start + _BLOCK_ROWS).fields
                 for position, name in enumerate(names):
                     table[start : start + _BLOCK_ROWS, position] = block[name]
         return table
+
+    def labels(self, labels: Any) -> Array:
+        """One integer per point, from a field's name or an array."""
+        values = self[labels] if isinstance(labels, str) else labels
+        values = widened(values) if is_tensor(values) else np.asarray(values)
+        if tuple(values.shape) not in ((len(self),), (len(self), 1)):
+            count = math.prod(values.shape)
+            raise DataError(
+                f"{self.source}: {len(self):,} points but {count:,} labels; give one label per point"
+            )
+        values, dtype = values.reshape(-1), dtype_of(values)
+        whole = (
+            cast(values, dtype.newbyteorder("=") if dtype.kind in "iu" else np.int64)
+            if dtype.kind in "iufb"
+            else None
+        )
+        # .bin and text files keep labels as floats.
+        if whole is None or (
+            dtype.kind == "f"
+            and not ((cast(whole, dtype) == values) & (abs(cast(values, np.float32)) < 2.0**63)).all()
+        ):
+            raise DataError(
+                f"{self.source}: the labels are not whole numbers; choose a field or file of class ids"
+            )
+        return beside(self.part(0, 0)["x"], whole)
 
     def part(self, start: int, stop: int) -> Cloud:
         """A view of the points from `start` up to `stop`."""
@@ -170,10 +199,7 @@ class Cloud:
 
     def take(self, rows: NDArray[np.integer[Any]]) -> Cloud:
         """The points at `rows`, in that order."""
-        # `take` is the faster on whole rows, but would first copy all of a strided column.
-        return self._choose(
-            lambda values: values.take(rows, 0) if values.flags.c_contiguous else values[rows]
-        )
+        return self._choose(lambda values: take(values, rows))
 
     def _choose(self, choose: Callable[[NDArray[Any]], NDArray[Any]]) -> Cloud:
         fields, (positions, which) = self.fields, self.sensors
@@ -250,12 +276,12 @@ def as_cloud(points: Any) -> Cloud:
             return Cloud(open3d_fields(points))
         points = points.cpu().numpy() if hasattr(points, "numpy") else points
     try:
-        array = np.asarray(points)
+        array = points if is_tensor(points) else np.asarray(points)
     except ValueError as error:
         raise DataError(f"the points are not a table of numbers ({error}); pass an [N, >=3] array") from None
-    if array.ndim == 1 and set(XYZ) <= set(names := array.dtype.names or ()):
+    if array.ndim == 1 and set(XYZ) <= set(names := dtype_of(array).names or ()):
         return Cloud({name: array[name] for name in names if array.dtype[name].kind in "fiu"})
-    if array.ndim != 2 or array.shape[1] < 3 or array.dtype.kind not in "fiu":
+    if array.ndim != 2 or array.shape[1] < 3 or dtype_of(array).kind not in "fiu":
         raise DataError(
             f"the points have shape {list(array.shape)} and type {array.dtype}; "
             "pass an [N, >=3] array of numbers with x, y, z first, or a cloud from voxcli.read"

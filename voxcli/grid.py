@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from voxcli.errors import DataError, UsageError
+from voxcli.support.arrays import Array, library
 
 MAX_CELLS = 2**31 - 1
 
@@ -183,10 +184,10 @@ def rounding_warnings(grid: Grid, dtype: str) -> tuple[str, ...]:
     return (f"the range is no whole number of voxels: the grid ends at {', '.join(moved)}",)
 
 
-def finite_bounds(x: NDArray[Any], y: NDArray[Any], z: NDArray[Any]) -> Bounds | None:
+def finite_bounds(x: Array, y: Array, z: Array) -> Bounds | None:
     """The bounds of the points whose three coordinates are finite, or None if there is none."""
-    axes = [x, y, z]
-    finite = np.isfinite(x) & np.isfinite(y) & np.isfinite(z)
+    axes, xp = [x, y, z], library(x)
+    finite = xp.isfinite(x) & xp.isfinite(y) & xp.isfinite(z)
     if not finite.any():
         return None
     if not finite.all():

@@ -11,8 +11,8 @@ from typing import Any
 from voxcli import backends
 from voxcli.engine import operators
 from voxcli.grid import Grid
+from voxcli.support.arrays import Array, is_tensor
 from voxcli.support.timing import Timer
-from voxcli.voxels import Array, is_tensor
 
 __all__ = ["dynamic_voxelize", "scatter", "scatter_sum", "sum_last_axis", "trunc"]
 

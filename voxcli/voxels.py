@@ -2,40 +2,48 @@
 
 from __future__ import annotations
 
+import collections
+import itertools
+import math
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
 from voxcli.grid import Bounds, Lattice, format_numbers
+from voxcli.options import CAUSES, OPTIONS
 from voxcli.request import Request
+from voxcli.support.arrays import Array, beside, is_tensor, on_host, type_holding
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # In the order they are stored.
 ARRAYS = ("coords", "features", "counts", "point_to_voxel", "voxels", "labels", "dense")
 
-# A NumPy array; a tensor on the same device where the points were a tensor.
-Array = Any
+# What the first format version has in every `meta`. Anything else is there only where it is used.
+_FIRST_OPTIONS = (
+    *("dtype", "order", "fields", "reduce", "max_points", "max_voxels"),
+    *("where", "scale", "shuffle", "ignore_label", "mixed_labels"),
+)
+_FIRST_CAUSES = ("non_finite", "out_of_range", "max_points", "max_voxels", "where")
 
 
-def is_tensor(value: object) -> bool:
-    """Never imports torch: whoever holds a tensor has done that."""
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, getattr(torch, "Tensor", ()))
+if TYPE_CHECKING:
+    _Counts = Any
+else:
+    _Counts = collections.namedtuple("_Counts", CAUSES, defaults=[0] * len(CAUSES))
 
 
-class Dropped(NamedTuple):
+class Dropped(_Counts):
     """Points that reached no voxel, by cause."""
 
-    non_finite: int = 0
-    out_of_range: int = 0
-    max_points: int = 0
-    max_voxels: int = 0
-    where: int = 0
+    def plus(self, other: Sequence[int]) -> Dropped:
+        return Dropped(*map(sum, itertools.zip_longest(self, other, fillvalue=0)))
 
 
 class Record(NamedTuple):
@@ -48,40 +56,56 @@ class Record(NamedTuple):
     dropped: Dropped
     bounds: Bounds | None = None  # of the cloud, kept only to explain an empty result
 
+    @property
+    def kept(self) -> int:
+        return self.points - sum(self.dropped)
+
+    def causes(self) -> dict[str, int]:
+        """The drops by each cause that could have had any."""
+        counts, used = self.dropped._asdict(), (*_FIRST_CAUSES, *self.request.steps)
+        return {cause: count for cause, count in counts.items() if count or cause in used}
+
     def to_meta(self) -> dict[str, Any]:
-        request, lattice = self.request, self.lattice
-        return {
-            "format_version": FORMAT_VERSION,
-            "grid": {
-                "voxel_size": list(lattice.size),
-                "range": None if request.grid.range is None else list(request.grid.range),
-                "origin": list(lattice.anchor),
-                "offset": list(lattice.offset),
-                "shape": list(lattice.shape),
-            },
-            "dtype": lattice.dtype,
-            "order": request.order,
-            "fields": list(self.fields),
-            "reduce": request.reduce,
-            "max_points": request.max_points,
-            "max_voxels": request.max_voxels,
-            "where": request.where,
-            "scale": dict(request.scale or {}),
-            "shuffle": request.shuffle,
-            "ignore_label": request.ignore_label,
-            "mixed_labels": request.mixed_labels,
-            "points": self.points,
-            "dropped": self.dropped._asdict(),
-            "cloud_bounds": None if self.bounds is None else [list(corner) for corner in self.bounds],
-        }
+        request, lattice, causes = self.request, self.lattice, self.causes()
+        first = {name: getattr(request, name, None) for name in _FIRST_OPTIONS}
+        first.update(dtype=lattice.dtype, fields=self.fields, scale=dict(request.scale or {}))
+        stated = request.stated("request").items()
+        newer = {name: value for name, value in stated if OPTIONS[name].meta and name not in first}
+        grid = (lattice.size, request.grid.range, lattice.anchor, lattice.offset, lattice.shape)
+        return _plain(
+            {
+                # An older release opens whatever it can read rightly.
+                "format_version": FORMAT_VERSION if newer or len(causes) > len(_FIRST_CAUSES) else 1,
+                "grid": dict(zip(("voxel_size", "range", "origin", "offset", "shape"), grid, strict=True)),
+                **first,
+                **newer,
+                "points": self.points,
+                "dropped": causes,
+                "cloud_bounds": self.bounds,
+            }
+        )
+
+
+def _plain(value: Any) -> Any:
+    """As JSON holds it, which has neither tuples nor infinity."""
+    if isinstance(value, dict):
+        return {key: _plain(one) for key, one in value.items()}
+    if isinstance(value, tuple):
+        return list(map(_plain, value))
+    return str(value) if isinstance(value, float) and math.isinf(value) else value
 
 
 def explain_empty(record: Record) -> str:
     """Why a result has no voxel."""
     if not record.points:
         return "the result is empty: the cloud has no points"
-    if record.dropped.where == record.points:
+    lost = {cause: count for cause, count in record.dropped._asdict().items() if count}
+    if lost.keys() == {"where"}:
         return f"the result is empty: no point passes --where {record.request.where}"
+    if "min_points" in lost:
+        return f"the result is empty: no voxel has {record.request.min_points} points; lower --min-points"
+    if not lost.keys() & {"non_finite", "out_of_range"}:
+        return f"the result is empty: every point is {' or '.join(CAUSES[cause] for cause in lost)}"
     if record.bounds is None:
         return "the result is empty: no point has finite coordinates"
     spans = format_numbers(round(value, 3) for corner in record.bounds for value in corner)
@@ -124,7 +148,7 @@ class Voxels:
 
     def cells(self) -> NDArray[np.int32]:
         """`coords` as a NumPy array with columns x, y, z, whatever the stored order."""
-        coords = self.coords.cpu().numpy() if is_tensor(self.coords) else self.coords
+        coords = on_host(self.coords)
         return coords if self.record.request.order == "xyz" else coords[:, ::-1]
 
     def centers(self) -> Array:
@@ -153,14 +177,19 @@ class Voxels:
             if not (dtype.is_floating_point or dtype == torch.bool):
                 dtype = dtype if torch.iinfo(dtype).min <= fill <= torch.iinfo(dtype).max else torch.int64
             filler = values.new_full(extra, fill, dtype=dtype)
-            return torch.cat([values, filler])[torch.as_tensor(self.point_to_voxel).to(values.device).long()]
-        rows = self.point_to_voxel.cpu().numpy() if is_tensor(self.point_to_voxel) else self.point_to_voxel
+            return torch.cat([values, filler])[beside(values, self.point_to_voxel).long()]
+        rows = on_host(self.point_to_voxel)
         return np.concatenate([values, np.full(extra, fill, type_holding(values.dtype, fill))])[rows]
 
 
-def type_holding(dtype: np.dtype[Any], value: Any) -> np.dtype[Any]:
-    """`dtype`, widened if it cannot hold `value` (-1 among unsigned labels, NaN among integers)."""
-    with np.errstate(invalid="ignore"):
-        if dtype.kind not in "iub" or np.array(value).astype(dtype).item() == value:
-            return dtype
-    return np.result_type(dtype, np.min_scalar_type(value) if isinstance(value, int) else np.float64)
+@dataclass(frozen=True, eq=False)
+class Downsampled:
+    """One point per voxel, in rows that ascend by the voxel's (z, y, x)."""
+
+    cloud: Cloud
+    counts: NDArray[np.int32]  # the input points behind each
+    source_rows: NDArray[np.int32] | None  # where real points are kept, the input row of each
+    point_to_voxel: NDArray[np.int32] | None  # on request, each input point's row, or -1
+    voxel_size: tuple[float, ...]
+    rules: dict[str, str]
+    warnings: tuple[str, ...]

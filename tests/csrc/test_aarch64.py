@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import ROOT, SAMPLES
 
 import voxcli
-from voxcli.options.choices import REDUCTIONS
+from voxcli.options import REDUCTIONS
 
 COMPILER, EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
 

@@ -13,12 +13,13 @@ from hypothesis import strategies as st
 from support import SAMPLES
 
 import voxcli
-from voxcli import backends
+from voxcli import backends, downsample
 from voxcli.cloud import as_cloud
 from voxcli.engine.downsampling import memory
-from voxcli.engine.downsampling.memory import downsample
 from voxcli.io.writing import write
+from voxcli.pipeline import downsampling
 from voxcli.request import Request
+from voxcli.steps import Chunk
 from voxcli.steps.where import matching
 from voxcli.support.timing import Timer
 
@@ -129,7 +130,7 @@ def test_slabs_change_nothing(cli, data, monkeypatch, keep):
     asked = ("downsample", data / "las/autzen_trim.laz", "--voxel-size", 9, "--keep", keep, "--point-map")
     asked += ("--min-points", 2, "--where", "classification==1", "--json")
     whole = cli(*asked, "-o", "a.las").json
-    monkeypatch.setattr(memory, "SLAB_POINTS", 9000)
+    monkeypatch.setattr(downsampling, "SLAB_POINTS", 9000)
     sliced = cli(*asked, "-o", "b.las").json
     assert (sliced["grid"], sliced["dropped"], sliced["unit"]) == (whole["grid"], whole["dropped"], "foot")
     for suffix in ("las", "point_to_voxel.npy"):
@@ -167,7 +168,7 @@ def test_bad_where(expression):
 
 
 def test_a_configs_caps_and_shuffle_are_not_for_downsampling():
-    request = Request(voxcli.Grid(1), max_points=1, max_voxels=1, shuffle=3)
+    request = Request(voxcli.Grid(1), max_points=1, max_voxels=1, shuffle=3, keep="first")
     cloud = as_cloud(np.repeat(np.eye(3), 2, axis=0))
-    done = memory.thin_cloud(cloud, request, memory.Thinning("first"), backends.shared("auto"), Timer())
+    done = memory.thin_chunks([Chunk(cloud)], request, backends.shared("auto"), Timer(), downsampling.slabs)
     assert (done.source_rows.tolist(), done.counts.tolist()) == ([0, 2, 4], [2, 2, 2])

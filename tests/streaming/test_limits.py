@@ -14,6 +14,7 @@ from support import SAMPLES, VOXCLI, heed_interrupts
 
 import voxcli
 from voxcli.io import read_chunks
+from voxcli.io.scans import Scan
 from voxcli.options.values import parse_size
 from voxcli.pipeline import opening
 from voxcli.streaming import inputs
@@ -152,7 +153,7 @@ def test_a_worker_judges_by_its_share(large, monkeypatch):
     monkeypatch.setattr(machine, "available_memory", lambda: 2 << 30)
     for workers, streams in ((1, False), (16, True)):
         settings = for_one_of(workers, resolve({"voxel_size": 1}))
-        with opening.open_job([str(large)], None, settings, None, None) as opened:
+        with opening.open_job([Scan(str(large))], None, settings, None, None) as opened:
             assert (opened.job is not None) == streams
 
 

@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import voxcli
-from voxcli.engine.downsampling.choices import KEEPS, RULES
 from voxcli.io.formats import WRITABLE
-from voxcli.options.choices import REDUCTIONS
+from voxcli.options import KEEPS, REDUCTIONS, RULES
 
 POINTS = 900
 SIZE = ("--voxel-size", 1)

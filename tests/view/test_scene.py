@@ -5,13 +5,14 @@ import pytest
 
 import voxcli
 from voxcli.cloud import as_cloud
+from voxcli.steps import Chunk
 from voxcli.view import overlay
 from voxcli.view.scene import make_scene
 
 
 def scene_of(points, grid, colour=None, most=10**6, **options):
     cloud = as_cloud(points)
-    return make_scene("cloud", voxcli.voxelize(cloud, grid, **options), cloud, colour, most)
+    return make_scene("cloud", voxcli.voxelize(cloud, grid, **options), [Chunk(cloud)], colour, most)
 
 
 def fates_by_loop(points, max_points, max_voxels, threshold):

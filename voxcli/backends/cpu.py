@@ -13,8 +13,8 @@ from voxcli.backends.base import Beams, Reduced, require_padded_fits
 from voxcli.backends.reference import NumpyBackend
 from voxcli.errors import BackendError
 from voxcli.grid import Bounds, Lattice
-from voxcli.options.choices import REDUCTIONS, SCATTER_MODES
-from voxcli.request import MAX_POINTS, Request
+from voxcli.options import MAX_POINTS, REDUCTIONS, SCATTER_MODES
+from voxcli.request import Request
 from voxcli.support.machine import available_cores
 from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped

@@ -21,7 +21,7 @@ class Task(NamedTuple):
     input: str
     output: str  # within the output folder
     labels: str | None  # a file found beside the input
-    input_stamp: Stamp | None  # the labels' too
+    input_stamp: Stamp | None  # the side files' too
     replace: bool  # whatever is there may go
     made_by: dict[str, str] | None  # the input and settings behind the output that is there, if known
 
@@ -51,6 +51,9 @@ def make_plan(
     outputs = _outputs(dataset, folder, recipe.suffix)
     stamp_of = storage.list_remote(folder).get if storage.is_url(folder) else storage.stamp
     settings, label_finder = recipe.fingerprint(), LabelFinder(dataset.neighbours)
+    side_stamps = [
+        storage.stamp(path) for name, path in recipe.settings.side_files.items() if name != "config"
+    ]
 
     tasks, skipped, foreign = [], 0, []
     for name, source in itertools.islice(outputs.items(), shard[0], None, shard[1]):
@@ -61,6 +64,7 @@ def make_plan(
         present, labels, input_stamp = storage.joint_stamp(stamps), None, source.stamp
         if recipe.finds_labels and source.stamp and (found := label_finder.find(source.location)):
             labels, input_stamp = found[0], storage.joint_stamp([source.stamp, found[1]])
+        input_stamp = input_stamp and storage.joint_stamp([input_stamp, *side_stamps])
         made, own = ours.get(name) if present else None, False
         if made and made.settings != settings:
             foreign.append(name)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import bisect
 import collections
 import contextlib
-import dataclasses
 import functools
 import itertools
 import random
@@ -22,12 +21,12 @@ from voxcli.batch.inputs import Input
 from voxcli.batch.pools import WORKER_DIED, Pool, spread
 from voxcli.batch.summary import FoldedWarnings
 from voxcli.batch.worker import describe
-from voxcli.cloud import Cloud
-from voxcli.io import read_clouds
-from voxcli.request import MAX_POINTS
+from voxcli.engine.driver import voxelize_selection
+from voxcli.io.scans import Scan, read_scans
+from voxcli.options import MAX_POINTS
 from voxcli.settings.resolve import Settings
+from voxcli.steps import Chunk, select
 from voxcli.support.timing import Timer
-from voxcli.voxelizer import voxelize_cloud
 
 # The suggested caps may each drop one point in this many.
 _ONE_IN = 1000
@@ -60,28 +59,28 @@ class _Tally:
         self.warnings += other.warnings
 
 
-def _measure(source: str, cloud: Cloud, settings: Settings) -> _Tally:
-    asked = settings.request
-    uncapped = dataclasses.replace(asked, features=(), max_points=None, max_voxels=MAX_POINTS, dense=False)
-    result = voxelize_cloud(cloud, uncapped, backends.shared(asked.backend, asked.device), Timer())
-    counts = result.counts.astype(np.int64)
-    offered = counts[: asked.max_voxels]
-    dropped = result.record.dropped._replace(
-        max_voxels=int(counts.sum() - offered.sum()),
-        max_points=int(np.maximum(offered - (asked.max_points or MAX_POINTS), 0).sum()),
+def _measure(source: str, chunks: Sequence[Chunk], settings: Settings) -> _Tally:
+    asked, cloud = settings.request, chunks[0].cloud
+    chosen, backend = (
+        select(chunks, asked)._replace(labels=None),
+        backends.shared(asked.backend, asked.device),
     )
-    feature_bytes = len(cloud.feature_names(asked.features)) * result.features.itemsize
+    bare = asked.replace(features=(), padded=False, dense=False)
+    result = voxelize_selection(chosen, bare, backend, Timer())
+    uncapped = bare.replace(max_points=None, max_voxels=MAX_POINTS)
+    counts = voxelize_selection(chosen, uncapped, backend, Timer()).counts.astype(np.int64)
+    feature_bytes = len(chosen.cloud.feature_names(asked.features)) * result.features.itemsize
     row_bytes = 16 + feature_bytes * (1 + (asked.max_points or 0) * asked.padded)
     sizes, voxels = np.unique(counts, return_counts=True)
     warnings = [
         text.replace(cloud.source, source) for text in (*settings.warnings_for(cloud), *result.warnings)
     ]
     return _Tally(
-        collections.Counter(all=len(cloud), **dropped._asdict()),
+        collections.Counter(all=chosen.points, **result.record.causes()),
         collections.Counter([len(counts)]),
         collections.Counter(dict(zip(sizes.tolist(), voxels.tolist(), strict=True))),
         counts,
-        len(offered) * row_bytes + _FILE_OVERHEAD,
+        len(result) * row_bytes + _FILE_OVERHEAD,
         [(source, warnings)] if warnings else [],
     )
 
@@ -95,10 +94,9 @@ def _measure_files(candidates: Sequence[Settings], inputs: Sequence[Input]) -> _
     for source, *_ in inputs:
         try:
             with storage.local_copy(source) as path:
-                clouds = {
-                    reading: read_clouds([path], reading) for reading in {each.reading for each in candidates}
-                }
-                found = [_measure(source, clouds[each.reading], each) for each in candidates]
+                ways = {(each.reading, each.labels) for each in candidates}
+                chunks = {way: read_scans([Scan(path)], *way) for way in ways}
+                found = [_measure(source, chunks[each.reading, each.labels], each) for each in candidates]
         except Exception as error:
             failures[source] = describe(error, source)
         else:

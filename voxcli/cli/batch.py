@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from voxcli.cli import datasets, options, thinning_options
+from voxcli.cli import datasets, options
 from voxcli.cli.messages import print_json, print_warnings, printable
 from voxcli.errors import UsageError
+from voxcli.options import GROUPS
+from voxcli.options.values import choice
 
 if TYPE_CHECKING:
     from voxcli.batch.plan import Plan
@@ -31,7 +33,7 @@ def _shard(text: str) -> tuple[int, int]:
     return int(match[1]) % int(match[2]), int(match[2])
 
 
-@click.command("batch")
+@click.command("batch", cls=options.Command)
 @datasets.dataset_options
 @click.option("-o", "--output", required=True, type=options.FILE, metavar="DIR", help="A folder or a URL.")
 @click.option("--to", metavar="FORMAT", default="npz", help="npz (default), or a cloud format to downsample.")
@@ -39,9 +41,7 @@ def _shard(text: str) -> tuple[int, int]:
 @click.option("--shard", type=_shard, metavar="I/N", default="0/1", help="Do only the I-th of N shares.")
 @click.option("--dry-run", is_flag=True, help="List what would be done, and write nothing.")
 @click.option("--no-labels", is_flag=True, help="Do not look for SemanticKITTI labels beside the scans.")
-@options.voxelize_options
-@thinning_options.thinning_options
-@options.memory_option
+@options.flags(*GROUPS)
 @options.json_option
 @click.option("--overwrite", is_flag=True, help="Replace outputs that were made with other settings.")
 def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool, **flags: Any) -> int:
@@ -87,18 +87,17 @@ def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool
 def _recipe(flags: dict[str, Any]) -> Recipe:
     from voxcli.batch.recipe import Recipe
     from voxcli.io.formats import WRITABLE
-    from voxcli.request import check_choice
     from voxcli.settings.resolve import resolve
 
     suffix = flags["to"].lower().lstrip(".")
-    check_choice("--to", suffix, ("npz", *WRITABLE))
-    thinning = None
-    if suffix != "npz":
-        if unused := [name for name in _VOXELS_ONLY if flags[name] is not None]:
-            raise UsageError(f"--{unused[0].replace('_', '-')} is for voxels; leave it or --to {suffix} out")
-        thinning = thinning_options.make_thinning(flags)
-    elif thinning_options.any_given(flags):
-        raise UsageError(f"downsampling options need a cloud format; give --to, one of {', '.join(WRITABLE)}")
+    choice("npz", *WRITABLE).checked("--to", suffix)
+    if suffix == "npz":
+        message = (
+            f"downsampling options need a cloud format; for {{}}, give --to, one of {', '.join(WRITABLE)}"
+        )
+        options.refuse_given(flags, [option.name for option in GROUPS["Downsampling"]], message)
+    else:
+        options.refuse_given(flags, _VOXELS_ONLY, f"{{}} is for voxels; leave it or --to {suffix} out")
 
     settings = resolve(flags)
     needs_labels = settings.labels == "auto"
@@ -109,8 +108,8 @@ def _recipe(flags: dict[str, Any]) -> Recipe:
             f"{settings.labels}: one label file cannot serve many scans; give --labels a field, or auto"
         )
     # Unasked, labels would change a thinned cloud's columns.
-    finds_labels = needs_labels or (settings.labels is None and thinning is None and not flags["no_labels"])
-    return Recipe(settings, suffix, thinning, flags["source_rows"], finds_labels, needs_labels)
+    finds_labels = needs_labels or (settings.labels is None and suffix == "npz" and not flags["no_labels"])
+    return Recipe(settings, suffix, finds_labels, needs_labels)
 
 
 def _print_plan(plan: Plan, as_json: bool) -> None:

@@ -10,18 +10,12 @@ from voxcli.cli import options
 from voxcli.cli.messages import print_json, print_warnings
 
 
-@click.command("bench")
+@click.command("bench", cls=options.Command)
 @click.argument("source", metavar="[INPUT]", required=False, type=options.FILE)
 @click.option(
     "--repeats", type=click.IntRange(min=1), default=9, show_default=True, help="Timed runs of each backend."
 )
-@options.grid_options
-@options.reading_options
-@options.selection_options
-@options.reduce_options
-@options.cap_options
-@options.array_options
-@options.backend_options
+@options.flags(without=["labels", "ignore_label", "mixed_labels", "label_map", "memory_limit"])
 @options.json_option
 def command(source: str | None, repeats: int, as_json: bool, **flags: Any) -> None:
     """Time the available backends on one cloud, in memory.

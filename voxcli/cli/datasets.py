@@ -46,7 +46,7 @@ def for_one_of(workers: int, settings: Settings) -> Settings:
 
 
 def with_threads(default: int, settings: Settings) -> Settings:
-    request = dataclasses.replace(settings.request, threads=settings.request.threads or default)
+    request = settings.request.replace(threads=settings.request.threads or default)
     return dataclasses.replace(settings, request=request)
 
 

@@ -9,20 +9,14 @@ import click
 from voxcli.cli import options
 from voxcli.cli.messages import print_json, print_warnings
 from voxcli.cli.progress import stream_progress
-from voxcli.cli.thinning_options import make_thinning, thinning_options
 
 
-@click.command("downsample")
+@click.command("downsample", cls=options.Command)
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=options.FILE)
 @click.option("-o", "--output", type=options.FILE, help="A .ply, .pcd, .las, .laz, .bin, .csv or .npy.")
-@options.grid_options
-@thinning_options
-@click.option("--labels", metavar="FIELD|FILE", help="Vote on this field, or add a file's labels as one.")
-@click.option("--point-map", is_flag=True, help="Also write OUTPUT.point_to_voxel.npy.")
-@options.reading_options
-@options.selection_options
-@options.backend_options
-@options.memory_option
+@options.flags(
+    "Grid", "Downsampling", "labels", "point_map", "Steps", "Reading", "Running", without=["shuffle"]
+)
 @options.json_option
 @options.overwrite_option
 def command(
@@ -35,14 +29,12 @@ def command(
       voxcli downsample room.ply --voxel-size 0.05 -o small.ply
       voxcli downsample tile.laz --target-points 100000 --keep lowest --where classification==2 -o ground.laz
     """
+    from voxcli.io.scans import Scan
     from voxcli.pipeline.downsampling import downsample_files
     from voxcli.settings.resolve import resolve
 
-    thinning = make_thinning(flags)
     with stream_progress() as progress:
-        report = downsample_files(
-            inputs, output, resolve(flags), thinning, overwrite, flags["source_rows"], progress
-        )
+        report = downsample_files(list(map(Scan, inputs)), output, resolve(flags), overwrite, progress)
     print_warnings(report["warnings"])
     if as_json:
         print_json(report)

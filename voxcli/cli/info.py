@@ -12,7 +12,7 @@ from voxcli.cli.messages import print_json, print_warnings
 
 @click.command("info")
 @click.argument("path", metavar="FILE", type=options.FILE)
-@options.reading_options
+@options.flags("Reading")
 @options.json_option
 def command(path: str, format: str | None, columns: Any, as_json: bool) -> None:
     """Show what a cloud or a result holds.

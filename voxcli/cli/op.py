@@ -9,8 +9,7 @@ import click
 
 from voxcli.cli import options
 from voxcli.cli.messages import print_json, print_warnings
-from voxcli.options.choices import SCATTER_MODES
-from voxcli.options.values import parse_numbers
+from voxcli.options import OPTIONS, SCATTER_MODES
 
 
 @click.group("op")
@@ -25,8 +24,8 @@ def command() -> None:
 
 _common_options = options.all_of(
     click.option("-o", "--output", type=options.FILE, help="The .npy to write. Without it, only report."),
-    options.backend_option(default="auto"),
-    click.option("--device", metavar="NAME", help="The backend's device, such as cuda:1, mps or npu."),
+    options.flag(OPTIONS["backend"], default="auto"),
+    options.flags("device"),
     options.json_option,
     options.overwrite_option,
 )
@@ -54,13 +53,10 @@ def _run(name: str, files: dict[str, str], settings: dict[str, Any], as_json: bo
 
 @command.command("dynamic-voxelize")
 @click.argument("points", type=options.FILE)
-@click.option("--voxel-size", type=parse_numbers, metavar="S|SX,SY,SZ", required=True, help="Edge lengths.")
-@click.option(
-    "--range", "box", type=parse_numbers, metavar="X0,Y0,Z0,X1,Y1,Z1", help="Default: fit the points."
-)
-@click.option("--origin", type=parse_numbers, metavar="X,Y,Z", help="A corner of a fitted grid.")
+@options.flag(OPTIONS["voxel_size"], required=True)
+@options.flags("range", "origin")
 @_common_options
-def dynamic_voxelize(points: str, voxel_size: Any, box: Any, origin: Any, **flags: Any) -> None:
+def dynamic_voxelize(points: str, voxel_size: Any, range: Any, origin: Any, **flags: Any) -> None:
     """Give each point its z, y, x cell, or -1, -1, -1.
 
     \b
@@ -69,7 +65,7 @@ def dynamic_voxelize(points: str, voxel_size: Any, box: Any, origin: Any, **flag
     """
     from voxcli.grid import Grid
 
-    _run("dynamic_voxelize", {"points": points}, {"grid": Grid(voxel_size, box, origin)}, **flags)
+    _run("dynamic_voxelize", {"points": points}, {"grid": Grid(voxel_size, range, origin)}, **flags)
 
 
 @command.command("scatter-sum")

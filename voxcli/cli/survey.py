@@ -12,7 +12,7 @@ import click
 from voxcli.cli import datasets, options
 from voxcli.cli.messages import print_json, print_warnings
 from voxcli.errors import UsageError
-from voxcli.options.values import parse_numbers
+from voxcli.options import CAUSES, OPTIONS
 
 if TYPE_CHECKING:
     from voxcli.settings.resolve import Settings
@@ -20,26 +20,16 @@ if TYPE_CHECKING:
 _BAR_WIDTH = 36
 
 
-@click.command("survey")
+@click.command("survey", cls=options.Command)
 @datasets.dataset_options
 @click.option("--sample", type=click.IntRange(min=1), metavar="N", help="Look at N files, chosen at random.")
-@click.option(
-    "--voxel-size",
-    "sizes",
-    multiple=True,
-    type=parse_numbers,
-    metavar="S|SX,SY,SZ",
-    help="A candidate; repeat it to compare.",
+@options.flag(OPTIONS["voxel_size"], multiple=True, help="A candidate; repeat it to compare.")
+@options.flag(OPTIONS["preset"], multiple=True, help="Likewise, with its caps.")
+@options.flag(OPTIONS["config"], multiple=True, help="Likewise, with its caps.")
+@options.flags(
+    *("Grid", "features", "Hard mode", "labels", "no_voxels", "Steps", "Reading", "Running"),
+    without=["voxel_size", "preset", "config", "memory_limit"],
 )
-@click.option("--preset", "presets", multiple=True, metavar="NAME", help="Likewise, with its caps.")
-@click.option("--config", "configs", multiple=True, type=options.FILE, help="Likewise, with its caps.")
-@options.placement_options
-@options.reading_options
-@options.selection_options
-@options.features_option
-@options.cap_options
-@options.no_voxels_option
-@options.backend_options
 @options.json_option
 def command(
     inputs: tuple[str, ...],
@@ -86,11 +76,13 @@ def _candidates(flags: dict[str, Any]) -> dict[str, Settings]:
     from voxcli.settings.resolve import resolve
 
     models = [
-        *(("preset", name) for name in flags.pop("presets")),
-        *(("config", path) for path in flags.pop("configs")),
+        *(("preset", name) for name in flags.pop("preset")),
+        *(("config", path) for path in flags.pop("config")),
     ]
     candidates = {}
-    for (kind, model), size in itertools.product(models or [("preset", None)], flags.pop("sizes") or [None]):
+    for (kind, model), size in itertools.product(
+        models or [("preset", None)], flags.pop("voxel_size") or [None]
+    ):
         own = {**flags, kind: model, "voxel_size": size}
         name = ", ".join(filter(None, (model, size and f"voxel size {format_numbers(size)}")))
         try:
@@ -108,11 +100,11 @@ def _print_grid(grid: Mapping[str, Any], report: Mapping[str, Any]) -> None:
         return f"{count:,} points ({count / max(whole, 1):.2%})"
 
     dropped, suggested = grid["dropped"], grid["suggested"]
-    in_range = grid["points"] - dropped["out_of_range"] - dropped["non_finite"] - dropped["where"]
+    in_range = grid["points"] - sum(dropped.values()) + dropped["max_points"] + dropped["max_voxels"]
     facts = {"out of range": share(dropped["out_of_range"], grid["points"])}
-    for cause, name in (("non_finite", "NaN or infinite"), ("where", "by --where")):
+    for cause in sorted(dropped.keys() - {"out_of_range", "max_points", "max_voxels"}):
         if dropped[cause]:
-            facts[name] = share(dropped[cause], grid["points"])
+            facts[CAUSES[cause]] = share(dropped[cause], grid["points"])
     for cap in ("max_points", "max_voxels"):
         if grid[cap] is not None:
             facts[f"--{cap.replace('_', '-')} {grid[cap]}"] = (

@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from voxcli.cli.messages import printable
+from voxcli.options import CAUSES
 
 
 def console() -> Console:
@@ -51,18 +52,8 @@ def print_stages(seconds: Mapping[str, float], count: int, unit: str = "points")
     print_table(("stage", "time", "share", f"{unit}/s"), rows, numeric=(1, 2, 3))
 
 
-_CAUSES = {
-    "non_finite": "NaN or infinite",
-    "out_of_range": "out of range",
-    "max_points": "over --max-points",
-    "max_voxels": "over --max-voxels",
-    "where": "by --where",
-    "min_points": "under --min-points",
-}
-
-
 def format_dropped(dropped: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {_CAUSES[cause]}" for cause, count in dropped.items() if count) or "none"
+    return ", ".join(f"{count:,} {CAUSES[cause]}" for cause, count in dropped.items() if count) or "none"
 
 
 def format_grid(grid: Mapping[str, Any]) -> str:

@@ -18,19 +18,13 @@ if TYPE_CHECKING:
 _SPARE_LINES = 9
 
 
-@click.command("view")
+@click.command("view", cls=options.Command)
 @click.argument("path", metavar="FILE", type=options.FILE)
 @click.option("-o", "--output", type=options.FILE, help="A page (.html), picture (.png) or mesh (.ply).")
 @click.option("--terminal", is_flag=True, help="Draw in the terminal, even on a desktop.")
 @click.option("--window", is_flag=True, help="Open Open3D's window.")
 @click.option("--color", "colour", metavar="NAME", help="height, count, rgb, label or a feature's name.")
-@options.grid_options
-@options.reading_options
-@options.selection_options
-@options.reduce_options
-@options.label_options
-@options.cap_options
-@options.backend_options
+@options.flags(without=["order", "point_map", "no_voxels", "dense", "memory_limit"])
 @options.overwrite_option
 def command(
     path: str,
@@ -52,19 +46,23 @@ def command(
       voxcli view scan.bin --preset kitti-pointpillars --hard -o view.html
       voxcli view results/ -o sheet.png
     """
+    from voxcli.io.result import is_result
     from voxcli.view import check_view_output, suffix_of, write_view
-    from voxcli.view.source import open_scene, refuse_settings
+    from voxcli.view.source import open_scene
 
     if (output is not None) + terminal + window > 1:
         raise UsageError("-o, --terminal and --window each choose where to draw; give only one")
     if output is not None:
-        check_view_output(output, overwrite, [path])
+        check_view_output(output, overwrite, [path, *(one for one in flags.values() if isinstance(one, str))])
+    if os.path.isdir(path) or is_result(path):
+        options.refuse_given(
+            flags, list(flags), f"{path}: holds voxels already; leave out {{}}, or view the cloud"
+        )
     if os.path.isdir(path):
         from voxcli.view.sheet import write_sheet
 
         if output is None or suffix_of(output) != ".png":
             raise UsageError(f"{path}: is a folder, which is drawn as a contact sheet; give -o sheet.png")
-        refuse_settings(path, flags)
         print_warnings(write_sheet(path, output, overwrite, colour))
         click.echo(printable(f"wrote {output}"))
         return

@@ -12,20 +12,19 @@ from voxcli.cli.messages import print_json, print_warnings
 from voxcli.cli.progress import stream_progress
 
 if TYPE_CHECKING:
-    from voxcli.pipeline import Outcome
+    from voxcli.pipeline.voxelizing import Outcome
 
 # The memory that a preview takes, at most.
 _DRAWING_BYTES, _BYTES_A_CUBE, _BYTES_A_VOXEL = 160 << 20, 500, 100
 
 
-@click.command("voxelize")
+@click.command("voxelize", cls=options.Command)
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=options.FILE)
 @click.option("-o", "--output", type=options.FILE, help="The .npz to write. Without it, only report.")
 @click.option(
     "--preview", type=options.FILE, help="Also write a picture (.png), page (.html) or mesh (.ply)."
 )
-@options.voxelize_options
-@options.memory_option
+@options.flags()
 @options.json_option
 @options.overwrite_option
 def command(
@@ -45,17 +44,18 @@ def command(
       voxcli voxelize scan.bin --voxel-size 0.05,0.05,0.1 --range 0,-40,-3,70.4,40,1 -o scan.npz
       voxcli voxelize scan.bin --preset kitti-pointpillars --hard -o pillars.npz
     """
-    from voxcli.pipeline import voxelize_files
+    from voxcli.io.scans import Scan
+    from voxcli.pipeline.voxelizing import voxelize_files
     from voxcli.settings.resolve import resolve
 
-    settings = resolve(flags)
+    settings, scans = resolve(flags), list(map(Scan, inputs))
     if preview is not None:
         from voxcli.view import check_view_output
 
-        check_view_output(preview, overwrite, inputs)
+        check_view_output(preview, overwrite, settings.files_read(scans))
     with stream_progress() as progress:
         outcome = voxelize_files(
-            inputs, output, settings, overwrite, progress, keep_result=preview is not None
+            scans, output, settings, overwrite, progress, keep_result=preview is not None
         )
     report = outcome.report
     if preview is not None:
@@ -84,10 +84,10 @@ def _write_preview(outcome: Outcome, path: str, overwrite: bool, limit: int | No
         report["warnings"].append(f"{path}: was not drawn, since that would pass the memory limit; {fix}")
         report["preview"] = None
         return
-    if outcome.cloud is None:
+    if not outcome.chunks:
         report["warnings"].append(f"{path}: shows no source points, since the cloud was streamed")
     first, *others = report["inputs"]
-    scene = make_scene(f"{first} and {len(others)} more" if others else first, outcome.result, outcome.cloud)
+    scene = make_scene(f"{first} and {len(others)} more" if others else first, outcome.result, outcome.chunks)
     write_view(scene, path, overwrite)
     spent, total = time.perf_counter() - start, report["seconds"].pop("total")
     report["seconds"].update(preview=spent, total=total + spent)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from voxcli.errors import UsageError
-from voxcli.voxels import Array, Voxels, is_tensor
+from voxcli.support.arrays import Array, is_tensor
+from voxcli.voxels import Voxels
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,10 +18,11 @@ from voxcli.cloud import XYZ, as_cloud
 from voxcli.engine.prepare import prepare
 from voxcli.errors import DataError
 from voxcli.grid import Grid
-from voxcli.options.choices import SCATTER_MODES
-from voxcli.request import Request, check_choice, whole_number
+from voxcli.options import SCATTER_MODES
+from voxcli.options.values import choice, whole
+from voxcli.request import Request
+from voxcli.support.arrays import Array, is_tensor
 from voxcli.support.timing import Timer
-from voxcli.voxels import Array, is_tensor
 
 MAX_DIMENSIONS = 5
 
@@ -65,11 +66,10 @@ def _out_of_bounds(name: str, indices: Array, length: int) -> DataError:
 def dynamic_voxelize(backend: Backend, timer: Timer, points: Array, grid: Grid) -> Array:
     request = Request(grid, features=XYZ)
     if is_tensor(points):
-        from voxcli.engine.resident import prepare_tensor
+        from voxcli.engine.tensors import cloud_for
 
-        prepared = prepare_tensor(points, request, backend)
-    else:
-        prepared = prepare(as_cloud(points), request, backend)
+        points = cloud_for(backend, points, request)
+    prepared = prepare(as_cloud(points), request, backend)
     timer.lap("prepare" + backend.host_mark)
     return backend.dynamic_voxelize(prepared.xyz, prepared.lattice, timer)
 
@@ -104,10 +104,10 @@ def scatter(
     source: Array,
     mode: str,
 ) -> Array:
-    check_choice("mode", mode, SCATTER_MODES)
+    choice(*SCATTER_MODES).checked("mode", mode)
     target = _array("target", target, ("bool", *_INTEGERS, *_FLOATS), range(1, MAX_DIMENSIONS + 1))
     same_rank = range(target.ndim, target.ndim + 1)
-    axis = whole_number("axis", axis, -target.ndim, target.ndim - 1) % target.ndim
+    axis = whole(-target.ndim, target.ndim - 1).checked("axis", axis) % target.ndim
     index = _array("index", index, _INDICES, same_rank)
     if any(index.shape[other] > target.shape[other] for other in range(target.ndim) if other != axis):
         raise DataError(

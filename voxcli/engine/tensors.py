@@ -7,27 +7,39 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from voxcli import backends
+from voxcli.backends import Backend
 from voxcli.backends.torch.staged import StagedBackend
+from voxcli.cloud import Cloud, as_cloud
+from voxcli.engine.driver import voxelize_chunks
+from voxcli.request import Request
+from voxcli.steps import Chunk
+from voxcli.support.arrays import Array, on_host, widened
 from voxcli.support.timing import Timer
-from voxcli.voxels import Array, Voxels
+from voxcli.voxels import Voxels
+
+_WITHOUT_FLOAT64 = {"label_map", "where", "shuffle"}
 
 
-def widened(tensor: Tensor) -> Tensor:
-    """NumPy has no bfloat16, so every backend works on it in float32. Gradients are not followed."""
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).detach()
+def cloud_for(backend: Backend, points: Tensor, request: Request) -> Cloud:
+    """On the backend's device, unless it has none, or may need float64 there and lacks it."""
+    short = points.is_floating_point() and points.element_size() <= 4
+    single = short and request.dtype != "float64" and _WITHOUT_FLOAT64.issuperset(request.steps)
+    if isinstance(backend, StagedBackend) and (single or backend.hardware.has_float64):
+        return as_cloud(backend.hardware.upload(widened(points)))
+    return as_cloud(on_host(points))
 
 
-def to_numpy(tensor: Tensor) -> NDArray[Any]:
-    """Shares the tensor's memory where it is on the CPU."""
-    return widened(tensor).numpy(force=True)
-
-
-def with_tensors(result: Voxels, device: torch.device) -> Voxels:
-    moved = {name: torch.as_tensor(array, device=device) for name, array in result.arrays().items()}
+def voxelize_tensor(points: Tensor, labels: Any, request: Request, own: Backend | None) -> Voxels:
+    """`own` is the caller's instance of the request's backend, used unless the tensor is elsewhere."""
+    choice = backends.for_tensor(request.backend, request.device, str(points.device))
+    backend = own if own and choice == (request.backend, request.device) else backends.shared(*choice)
+    with backend.hardware.working() if isinstance(backend, StagedBackend) else torch.no_grad():
+        chunk = Chunk.labelled(cloud_for(backend, points, request), labels)
+        result = voxelize_chunks([chunk], request, backend, Timer())
+    moved = {name: torch.as_tensor(array, device=points.device) for name, array in result.arrays().items()}
     return dataclasses.replace(result, **moved)
 
 
@@ -48,4 +60,4 @@ def call_operator(operator: Callable[..., Array], name: str, device: str | None,
     if is_tensor and isinstance(backend, StagedBackend):
         with backend.hardware.working():
             return call(widened)
-    return call(to_numpy)
+    return call(on_host)

@@ -15,7 +15,7 @@ from voxcli.io.atomic import PathLike
 from voxcli.io.formats import input_format
 from voxcli.io.names import MAX_FIELDS
 from voxcli.io.source import CannotStream, open_source
-from voxcli.request import whole_number
+from voxcli.options.values import whole
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Reading:
                     f"the columns cannot be {','.join(self.columns)}; name x, y, z and the rest once each"
                 )
         elif self.columns is not None:
-            object.__setattr__(self, "columns", whole_number("columns", self.columns, 3, MAX_FIELDS))
+            object.__setattr__(self, "columns", whole(3, MAX_FIELDS).checked("columns", self.columns))
 
 
 def read(path: PathLike, *, format: str | None = None, columns: int | Sequence[str] | None = None) -> Cloud:
@@ -72,7 +72,7 @@ def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[
     entry = input_format(path, reading.format)
     with _naming(path) as name, open_source(path, entry.reader, reading.copy_of(path)) as source:
         if rows is not None and not entry.streams:
-            raise CannotStream(f"{entry.name} files cannot be streamed; convert it to PLY or LAS first")
+            raise CannotStream(f"{entry.name} files cannot be streamed", "convert it to PLY or LAS first")
         for chunk in entry.reading_module().chunks(source, reading, rows):
             warnings = tuple(f"{name}: {warning}" for warning in chunk.warnings)
             yield dataclasses.replace(chunk, source=name, format=entry.name, warnings=warnings)
@@ -106,7 +106,7 @@ def _naming(path: str) -> Iterator[str]:
     try:
         yield name
     except CannotStream as error:
-        raise CannotStream(f"{name}: {error}") from error
+        raise CannotStream(f"{name}: {error.args[0]}", error.args[1]) from error
     except DataError as error:
         raise DataError(f"{name}: {error}") from error
     except OSError as error:

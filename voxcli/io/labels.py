@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,18 +22,22 @@ def is_label_file(field_or_file: str, fields: Iterable[str]) -> bool:
     return os.path.exists(field_or_file) or bool(os.path.splitext(field_or_file)[1])
 
 
-def read_labels(path: str, points: int) -> NDArray[Any]:
-    labels, count = read_label_range(path, 0, points)
-    check_label_count(path, count, points)
-    return labels
+class LabelFile(NamedTuple):
+    path: str
+
+    def read(self, start: int, count: int) -> NDArray[Any]:
+        """A file that is too short is refused by `check_count`, once the points have been counted."""
+        labels = _read_range(self.path, start, start + count)[0]
+        return labels if len(labels) == count else np.resize(labels, count)
+
+    def check_count(self, points: int) -> None:
+        if (count := _read_range(self.path, 0, 0)[1]) != points:
+            raise DataError(
+                f"{self.path}: has {count:,} labels for {points:,} points; give this scan's own labels"
+            )
 
 
-def check_label_count(path: str, count: int, points: int) -> None:
-    if count != points:
-        raise DataError(f"{path}: has {count:,} labels for {points:,} points; give this scan's own labels")
-
-
-def read_label_range(path: str, start: int, stop: int) -> tuple[NDArray[Any], int]:
+def _read_range(path: str, start: int, stop: int) -> tuple[NDArray[Any], int]:
     """Those of the labels from `start` up to `stop` that the file has, and how many it has in all."""
     suffix = os.path.splitext(path)[1].lower()
     try:

@@ -74,7 +74,7 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
         _table_names(shape, dtype, reading)
     if by_column and len(shape) > 1:
         if rows is not None:
-            raise CannotStream("is stored column by column and cannot be streamed; save it in C order")
+            raise CannotStream("is stored column by column and cannot be streamed", "save it in C order")
         values = next(read_records(source, offset, dtype, math.prod(shape), None))
         yield array_cloud(np.ascontiguousarray(values.reshape(shape, order="F")), reading)
         return

@@ -207,7 +207,7 @@ def _binary(source: Source, header: Header, names: tuple[str, ...], rows: int | 
 
 def _compressed(source: Source, header: Header, names: tuple[str, ...], rows: int | None) -> Iterator[Cloud]:
     if rows is not None:
-        raise CannotStream("a binary_compressed PCD is one block and cannot be streamed; save it as binary")
+        raise CannotStream("a binary_compressed PCD is one block and cannot be streamed", "save it as binary")
     fields, points = header.fields, header.points
     packed, size = struct.unpack("<II", source.read_at(header.size, 8).ljust(8, b"\0"))
     if size != points * header.row_bytes:  # PCL leaves the padding out of the block

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng import zlib_ng
 
 from voxcli.errors import DataError
 from voxcli.grid import Grid, Lattice
 from voxcli.io.atomic import PathLike, atomic_write
-from voxcli.request import Request
+from voxcli.request import FIELDS, Request
+from voxcli.support.arrays import on_host
 from voxcli.support.machine import require_memory
-from voxcli.voxels import ARRAYS, FORMAT_VERSION, Dropped, Record, Voxels, is_tensor
-
-_REQUEST_KEYS = (
-    *("reduce", "order", "dtype", "max_points", "max_voxels"),
-    *("where", "scale", "shuffle", "ignore_label", "mixed_labels"),
-)
+from voxcli.voxels import ARRAYS, FORMAT_VERSION, Dropped, Record, Voxels
 
 
 class Pieces(NamedTuple):
@@ -35,11 +33,9 @@ class Pieces(NamedTuple):
 
 def save(result: Voxels, path: PathLike, *, overwrite: bool = False) -> None:
     """Write `result` as an `.npz` that `load` and `numpy.load` open."""
-    arrays = {
-        name: array.detach().cpu().numpy() if is_tensor(array) else array
-        for name, array in result.arrays().items()
-    }
-    write_result(path, arrays, result.record, overwrite)
+    write_result(
+        path, {name: on_host(one) for name, one in result.arrays().items()}, result.record, overwrite
+    )
 
 
 def write_result(
@@ -56,17 +52,30 @@ def _write_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any] | Pieces]) -> N
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             member = zipfile.ZipInfo(f"{name}.npy")
-            member.create_system = 3
-            with archive.open(member, "w", force_zip64=True) as stream:
-                write_array(stream, array)
+            member.create_system, member.external_attr, member.CRC = 3, 0o600 << 16, 0
+            member.header_offset = file.tell()
+            file.write(member.FileHeader(zip64=True))
+            # `archive.open` would use zlib's checksum, which takes as long as voxelizing does.
+            for data in _npy_bytes(array):
+                member.CRC = zlib_ng.crc32(data, member.CRC)
+                member.compress_size = member.file_size = member.file_size + file.write(data)
+            archive.start_dir = file.tell()
+            file.seek(member.header_offset)
+            file.write(member.FileHeader(zip64=True))
+            file.seek(archive.start_dir)
+            archive.filelist.append(member)
 
 
 def write_array(file: IO[bytes], array: NDArray[Any] | Pieces) -> None:
-    """As one `.npy`."""
-    header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
-    np.lib.format.write_array_header_1_0(file, header)
+    file.writelines(_npy_bytes(array))
+
+
+def _npy_bytes(array: NDArray[Any] | Pieces) -> Iterator[memoryview]:
+    layout = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(header := io.BytesIO(), layout)
+    yield header.getbuffer()
     for piece in array.pieces if isinstance(array, Pieces) else [array]:
-        file.write(np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data)
+        yield np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data
 
 
 def is_result(path: PathLike) -> bool:
@@ -123,7 +132,7 @@ def _record(meta: dict[str, Any]) -> Record:
     grid = Grid(stored["voxel_size"], stored["range"], None if stored["range"] else stored["origin"])
     origin, offset, shape = (tuple(stored[key]) for key in ("origin", "offset", "shape"))
     return Record(
-        Request(grid, **{key: meta[key] for key in _REQUEST_KEYS}),
+        Request(grid, **{name: meta[name] for name in FIELDS.keys() & meta}),
         Lattice(meta["dtype"], grid.voxel_size, origin, offset, shape),
         tuple(meta["fields"]),
         meta["points"],

@@ -38,7 +38,10 @@ _SIGNATURES: tuple[tuple[tuple[bytes, ...], str, str, tuple[str, ...]], ...] = (
 
 
 class CannotStream(DataError):
-    """The work needs the whole cloud in memory. The message has the cause, a semicolon and the fix."""
+    """The work needs the whole cloud in memory. Its arguments are the cause and the fix."""
+
+    def __str__(self) -> str:
+        return "; ".join(self.args)
 
 
 class Source(NamedTuple):

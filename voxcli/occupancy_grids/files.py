@@ -19,7 +19,7 @@ from voxcli.io.atomic import PathLike, atomic_write, check_output
 from voxcli.io.result import _read_member, _write_npz
 from voxcli.occupancy_grids import layouts
 from voxcli.occupancy_grids.result import FORMAT_VERSION, GRIDS, KIND, Occupancy
-from voxcli.request import check_choice
+from voxcli.options.values import choice
 
 LAYOUTS = ("voxcli", *layouts.LATTICES)
 
@@ -28,7 +28,7 @@ _OWN, _OCC3D = {"state", "sensors", "meta"}, {"semantics", "mask_lidar"}
 
 def output_paths(path: PathLike, layout: str) -> list[Path]:
     """Every file that belongs to the grid."""
-    check_choice("layout", layout, LAYOUTS)
+    choice(*LAYOUTS).checked("layout", layout)
     path, suffix = Path(path), ".bin" if layout == "semantickitti" else ".npz"
     if path.suffix.lower() != suffix:
         raise UsageError(

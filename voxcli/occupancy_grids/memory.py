@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from voxcli import backends
 from voxcli.cloud import Cloud, Sensors, as_cloud
 from voxcli.engine.prepare import prepare
-from voxcli.engine.voting import Labels, labels_of
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
 from voxcli.occupancy_grids.mapper import Mapper, Rules
@@ -26,7 +25,7 @@ def occupancy(
     grid: Grid,
     *,
     sensor: ArrayLike = _UNSAID,
-    labels: Labels = None,
+    labels: str | ArrayLike | None = None,
     threads: int | None = None,
     scan_counts: bool = False,
     free_seen_through: float | None = None,
@@ -44,7 +43,7 @@ def occupancy(
     prepared = prepare(cloud, request, backend)
     rules = Rules(scan_counts, free_seen_through, request.ignore_label, request.mixed_labels)
     mapper = Mapper(prepared.lattice, backend, rules, request.threads)
-    mapper.add(prepared.xyz, sensors, None if labels is None else labels_of(cloud, labels))
+    mapper.add(prepared.xyz, sensors, None if labels is None else cloud.labels(labels))
     return dataclasses.replace(mapper.finish(), warnings=cloud.warnings + prepared.warnings)
 
 

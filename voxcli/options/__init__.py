@@ -1,1 +1,147 @@
-"""The options that flags, TOML files and Python share. Nothing here loads NumPy."""
+"""The one table of options: flags, TOML keys, Python's keywords, `meta` and a batch's fingerprint.
+
+Nothing here loads NumPy, so that `--help` is quick. Stored files hold the names, which never change.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any, NamedTuple
+
+from voxcli.options import values
+from voxcli.options.values import FLAG, NUMBERS, PATH, TEXT, Kind, by_field, choice, whole
+
+MAX_POINTS = 2**31 - 1  # rows and counts are int32
+
+REDUCTIONS = ("sum", "mean", "max", "min", "prod", "first", "last")
+SCATTER_MODES = ("replace", "add", "multiply")
+KEEPS = ("centroid", "center", "first", "nearest", "lowest", "highest")
+RULES = ("mean", "vote", "median", "first", "min", "max")
+
+
+class Option(NamedTuple):
+    name: str
+    kind: Kind
+    metavar: str | None
+    help: str | None  # None: there is no flag and no TOML key
+    default: Any = None
+    # Who holds the value, which is also its place in a fingerprint. A `Request` holds "request", "thinning"
+    # and "running", the last of which changes no result. `settings.resolve` uses up "job".
+    part: str = "request"
+    meta: bool = True  # of a "request" option: whether a result's `meta` records it
+    file: bool = False  # the value may name a file, which is then an input too
+    drops: str | None = None  # how reports speak of the points that it drops
+
+    @property
+    def flag(self) -> str:
+        return "--" + {"rules": "rule"}.get(self.name, self.name).replace("_", "-")
+
+
+def _in_step(step: str, function: str = "check") -> Any:
+    """A function of a step's own module, which loads only once the step is asked for."""
+    return lambda value: getattr(importlib.import_module(f"voxcli.steps.{step}"), function)(value)
+
+
+def _precision(value: Any) -> str:
+    """Also numpy.float64, numpy.dtype("f8") and torch.float64."""
+    return _DTYPES.check(getattr(value, "__name__", str(value)).removeprefix("torch."))
+
+
+_DTYPES = choice("auto", "float32", "float64")
+_COUNT = whole(1, MAX_POINTS)
+_SEED = whole(0, 2**32 - 1)
+_BOX = "X0,Y0,Z0,X1,Y1,Z1"
+
+# fmt: off
+# In the order they run. Each is the module of its name in steps/, whose docstring gives its functions.
+STEPS = (
+    Option("label_map", Kind(_in_step("label_map")), "FILE|NAME",
+           "Rename labels: a YAML or JSON mapping, semantickitti or nuscenes.", file=True),
+    Option("where", Kind(_in_step("where"), join=_in_step("where", "all_of")), "EXPR",
+           "Keep only points that pass, as in 'classification==2'.", drops="by --where"),
+    Option("scale", by_field(values.FACTOR, "FIELD=FACTOR, such as intensity=1/255"), "FIELD=FACTOR",
+           "Rescale, as in intensity=1/255."),
+    Option("min_range", values.DISTANCE, "R", "Drop points nearer the sensor.", drops="under --min-range"),
+    Option("max_range", values.DISTANCE, "R", "Drop points farther from it.", drops="over --max-range"),
+    Option("drop_box", Kind(_in_step("drop_box")), _BOX,
+           "Drop points strictly inside, such as the vehicle's own.", drops="inside --drop-box"),
+    Option("camera_view", Kind(_in_step("camera_view")), "CALIB",
+           "Keep what KITTI's left colour camera sees.", file=True, drops="outside --camera-view"),
+    Option("transform", Kind(_in_step("transform")), "FILE|NUMBERS",
+           "Move the points by a 3 x 4 or 4 x 4 matrix, row by row.", file=True),
+    Option("shuffle", _SEED._replace(check=lambda seed: None if seed is False else _SEED.check(seed)), "SEED",
+           "Shuffle the points, as training does."),
+)
+
+# By their headings in --help.
+GROUPS = {
+    "Grid": (
+        Option("voxel_size", NUMBERS, "S|SX,SY,SZ", "Edge lengths, in the file's units.", part="grid"),
+        Option("range", NUMBERS, _BOX, "The grid's box. Default: fit the cloud.", part="grid"),
+        Option("preset", TEXT, "NAME", "A model's grid, caps and layout: see voxcli presets.", part="job"),
+        Option("config", PATH, "FILE", "The same from OpenPCDet, MMDetection3D or TOML.", part="job"),
+        Option("origin", NUMBERS, "X,Y,Z", "A corner of a fitted grid. Default: 0,0,0.", part="grid"),
+        Option("dtype", _DTYPES._replace(check=_precision), None, "Working precision.", "auto"),
+    ),
+    "Downsampling": (
+        Option("target_points", _COUNT, "N", "Find a voxel size that leaves about N.", part="thinning"),
+        Option("keep", choice(*KEEPS), None, "The point that stands for a voxel.", "centroid", "thinning"),
+        Option("rules", by_field(choice(*RULES), f"FIELD={'|'.join(RULES)}"), "FIELD=RULE",
+               ", ".join(RULES), part="thinning"),
+        Option("min_points", _COUNT, "K", "Drop voxels with fewer points.", 1, "thinning",
+               drops="under --min-points"),
+        Option("source_rows", FLAG, None, "Also write OUTPUT.source_rows.npy.", False, "job"),
+    ),
+    "Features": (
+        Option("reduce", choice(*REDUCTIONS), None, "How a voxel's points combine.", "sum"),
+        Option("features", values.NAMES, "A,B,...", "Fields to reduce. Default: x,y,z,...", meta=False),
+    ),
+    "Hard mode": (
+        Option("hard", FLAG, None, "Use the caps of the preset or config.", False, "job"),
+        Option("max_points", _COUNT, "T", "Keep each voxel's first T points."),
+        Option("max_voxels", _COUNT, "V", "Keep the first V voxels."),
+    ),
+    "Labels": (
+        Option("labels", PATH, "FIELD|FILE", "Give each voxel its majority label.", part="job", file=True),
+        Option("ignore_label", whole(-(2**63), 2**63 - 1), "N", "This label casts no vote."),
+        Option("mixed_labels", choice("majority", "ignore"), None, "What mixed labels give.", "majority"),
+    ),
+    "Arrays": (
+        Option("order", choice("zyx", "xyz"), None, "Column order of coords.", "zyx"),
+        Option("point_map", FLAG, None, "Also write point_to_voxel, each point's row.", False, meta=False),
+        Option("no_voxels", FLAG, None, "Leave out hard mode's padded voxels array.", False, "job"),
+        Option("padded", FLAG, None, None, True, meta=False),
+        Option("dense", FLAG, None, "Also write the dense [C, Z, Y, X] array.", False, meta=False),
+    ),
+    "Steps": (
+        *STEPS,
+        Option("image_size", Kind(_in_step("camera_view", "check_size")), "W,H", "That camera's, in pixels."),
+    ),
+    "Reading": (
+        Option("format", TEXT, "NAME", "The format of a pipe (-) or an odd suffix.", part="reading"),
+        Option("columns", values.COLUMNS, "N|NAME,...", "Layout of a file with no header.", part="reading"),
+    ),
+    "Running": (
+        Option("backend", TEXT, "NAME", "numpy, cpu, torch, cuda or ascend.", "auto", "running"),
+        Option("device", TEXT, "NAME", "Its device, such as cpu, cuda:1, mps or npu.", part="running"),
+        Option("threads", whole(1, 1024), "N", "Default: every available core.", part="running"),
+        Option("memory_limit", values.SIZE, "SIZE",
+               "Stream, and keep each process's memory under this, such as 500M.", part="job"),
+    ),
+}
+# fmt: on
+
+OPTIONS = {option.name: option for group in GROUPS.values() for option in group}
+
+# Why a point reaches no voxel: first what a backend counts, then each option that drops points.
+CAUSES = {
+    "non_finite": "NaN or infinite",
+    "out_of_range": "out of range",
+    "max_points": "over --max-points",
+    "max_voxels": "over --max-voxels",
+    **{option.name: option.drops for option in (*STEPS, *OPTIONS.values()) if option.drops},
+}
+
+
+def options_in(*parts: str) -> dict[str, Option]:
+    return {name: option for name, option in OPTIONS.items() if option.part in parts}

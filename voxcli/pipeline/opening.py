@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from voxcli import backends
 from voxcli.backends import Backend
 from voxcli.io import Reading, is_pipe
+from voxcli.io.scans import Scan
 from voxcli.settings.resolve import Settings
 from voxcli.support import machine
 from voxcli.support.timing import Timer
@@ -26,6 +27,7 @@ _GROWTH = 200
 
 
 class Opened(NamedTuple):
+    scans: Sequence[Scan]
     backend: Backend
     timer: Timer
     reading: Reading
@@ -34,11 +36,11 @@ class Opened(NamedTuple):
 
 @contextlib.contextmanager
 def open_job(
-    inputs: Sequence[str],
+    scans: Sequence[Scan],
     output: str | None,
     settings: Settings,
     progress: Progress | None,
-    obstacle: str | None,
+    obstacle: tuple[str, str] | None,
     thins: bool = False,
 ) -> Iterator[Opened]:
     """`obstacle` is the cause and the fix, if an option needs the whole cloud. Temporary files end here."""
@@ -46,33 +48,22 @@ def open_job(
     backend = backends.shared(settings.request.backend, settings.request.device)
     timer.lap("startup")
     with contextlib.ExitStack() as stack:
-        if pipes := [path for path in inputs if is_pipe(path)]:
+        if pipes := [scan.path for scan in scans if is_pipe(scan.path)]:
             from voxcli.io.pipes import copied
 
             reading = stack.enter_context(copied(pipes, reading, _folder(output)))
-        size, limited = sum(_size(path, reading) for path in inputs), settings.memory_limit is not None
+        size, limited = sum(_size(scan.path, reading) for scan in scans), settings.memory_limit is not None
         free = _share_of_memory(settings) if limited or size > SMALL_BYTES else None
         if limited or (free is not None and size * _GROWTH > free):
             from voxcli.streaming.choice import plan_job
 
-            job = plan_job(
-                inputs,
-                output,
-                settings,
-                reading,
-                free=free,
-                folder=_folder(output),
-                obstacle=obstacle,
-                thins=thins,
-                backend=backend,
-                timer=timer,
-                progress=progress or (lambda step, done, total: None),
-            )
+            opened = Opened(scans, backend, timer, reading, None)
+            job = plan_job(opened, settings, output, _folder(output), free, obstacle, thins, progress)
             if job is None:
                 stack.enter_context(machine.limited(settings.memory_limit))
             else:
                 stack.callback(job.spill.close)
-        yield Opened(backend, timer, reading, job)
+        yield Opened(scans, backend, timer, reading, job)
 
 
 def _folder(output: str | None) -> str | None:

@@ -2,35 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from voxcli.backends import Backend
+from voxcli.cloud import Cloud
+from voxcli.io.georeference import crs_report
+from voxcli.pipeline.opening import Opened
 from voxcli.support.machine import peak_memory
-from voxcli.support.timing import Timer
 from voxcli.voxels import Record
-
-if TYPE_CHECKING:
-    from voxcli.streaming.stream import Job
 
 # Ready for `json.dumps`; the terminal shows the same figures.
 Report = dict[str, Any]
 
 
 def make_report(
-    inputs: Sequence[str],
+    opened: Opened,
     output: str | None,
+    source: Cloud,
     record: Record,
-    backend: Backend,
-    timer: Timer,
+    counts: tuple[int, int],
     warnings: list[str],
-    job: Job | None = None,
 ) -> Report:
-    """What every command that voxelizes reports. The caller adds `voxels` and `most_points_in_a_voxel`."""
+    """`counts` are the voxels, and the most points in one."""
+    scans, backend, timer, _, job = opened
     if record.request.backend == "auto" and backend.name == "numpy":
         warnings = [*warnings, "running on the slower numpy backend: `voxcli backends` says why, and the fix"]
     return {
-        "inputs": list(inputs),
+        "inputs": list(dict.fromkeys(scan.path for scan in scans)),
         "output": output,
         "backend": backend.name,
         "device": backend.device,
@@ -38,11 +35,14 @@ def make_report(
         "grid": record.to_meta()["grid"],
         "fields": list(record.fields),
         "points": record.points,
-        "points_kept": record.points - sum(record.dropped),
-        "dropped": record.dropped._asdict(),
+        "points_kept": record.kept,
+        "dropped": record.causes(),
         "seconds": timer.seconds(),
         "peak_memory_bytes": peak_memory(),
         "streamed": job is not None,
         "spilled_bytes": 0 if job is None else job.spill.written,
-        "warnings": warnings,
+        "warnings": list(dict.fromkeys(warnings)),
+        "voxels": counts[0],
+        "most_points_in_a_voxel": counts[1],
+        **crs_report(source),
     }

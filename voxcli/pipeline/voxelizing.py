@@ -4,77 +4,69 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from voxcli.cloud import Cloud
-from voxcli.engine.voting import Labels
+from voxcli.engine.driver import voxelize_chunks
 from voxcli.errors import UsageError
-from voxcli.io import read_clouds
 from voxcli.io.atomic import check_output
-from voxcli.io.georeference import crs_report, degree_warnings
+from voxcli.io.georeference import degree_warnings
 from voxcli.io.result import Pieces, save, write_result
-from voxcli.pipeline.opening import Progress, open_job
+from voxcli.io.scans import Scan, read_scans
+from voxcli.pipeline.opening import Opened, Progress, open_job
 from voxcli.pipeline.report import Report, make_report
 from voxcli.settings.resolve import Settings
-from voxcli.voxelizer import voxelize_cloud
+from voxcli.steps import Chunk
 from voxcli.voxels import Voxels
 
 if TYPE_CHECKING:
     from voxcli.streaming.stream import Job
 
-_SHUFFLE = "--shuffle needs the whole cloud at once; leave --shuffle out"
+_SHUFFLE = ("--shuffle needs the whole cloud at once", "leave --shuffle out")
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """A streamed run has no cloud, and a result only on request and if there is room for it."""
+class Outcome(NamedTuple):
+    """A streamed run has no chunks, and a result only on request and if there is room for it."""
 
-    cloud: Cloud | None
+    chunks: Sequence[Chunk]
     result: Voxels | None
     report: Report
 
 
 def voxelize_files(
-    inputs: Sequence[str],
+    scans: Sequence[Scan],
     output: str | None,
     settings: Settings,
     overwrite: bool,
     progress: Progress | None = None,
     keep_result: bool = False,
 ) -> Outcome:
-    """Voxelize `inputs` as one cloud. With no `output`, nothing is written."""
+    """Voxelize `scans` as one cloud. With no `output`, nothing is written."""
     if output is not None:
         if not output.lower().endswith(".npz"):
             raise UsageError(
                 f"{output}: voxels are stored as .npz; name the output so, or use voxcli downsample"
             )
-        check_output(output, overwrite, inputs)
+        check_output(output, overwrite, settings.files_read(scans))
     obstacle = None if settings.request.shuffle is None else _SHUFFLE
-    with open_job(inputs, output, settings, progress, obstacle) as (backend, timer, reading, job):
-        if job is not None:
-            return _stream(job, inputs, output, settings, overwrite, keep_result)
-        cloud = read_clouds(inputs, reading)
-        labels = find_labels(settings.labels, cloud)
-        timer.lap("read")
-        result = voxelize_cloud(cloud, settings.request, backend, timer, labels)
+    with open_job(scans, output, settings, progress, obstacle) as opened:
+        if opened.job is not None:
+            return _stream(opened, opened.job, output, settings, overwrite, keep_result)
+        chunks = read_scans(scans, opened.reading, settings.labels)
+        opened.timer.lap("read")
+        result = voxelize_chunks(chunks, settings.request, opened.backend, opened.timer)
     if output is not None:
         save(result, output, overwrite=overwrite)
-        timer.lap("write")
-    warnings = [
-        *settings.warnings_for(cloud),
-        *result.warnings,
-        *degree_warnings(cloud, result.record.lattice.size),
-    ]
-    report = make_report(inputs, output, result.record, backend, timer, warnings)
-    report.update(voxels=len(result), most_points_in_a_voxel=int(result.counts.max(initial=0)))
-    return Outcome(cloud, result, report | crs_report(cloud))
+        opened.timer.lap("write")
+    cloud, record = chunks[0].cloud, result.record
+    warnings = [*settings.warnings_for(cloud), *result.warnings, *degree_warnings(cloud, record.lattice.size)]
+    counts = len(result), int(result.counts.max(initial=0))
+    return Outcome(chunks, result, make_report(opened, output, cloud, record, counts, warnings))
 
 
 def _stream(
-    job: Job, inputs: Sequence[str], output: str | None, settings: Settings, overwrite: bool, keep: bool
+    opened: Opened, job: Job, output: str | None, settings: Settings, overwrite: bool, keep: bool
 ) -> Outcome:
     from voxcli.streaming.voxelizing import StreamedVoxels
 
@@ -88,9 +80,8 @@ def _stream(
         *done.warnings,
         *done.stream.degree_warnings(),
     ]
-    report = make_report(inputs, output, done.record, job.backend, job.timer, warnings, job)
-    report.update(voxels=done.voxels, most_points_in_a_voxel=done.most_points)
-    return Outcome(None, result, report | crs_report(job.inputs.outline))
+    counts = done.voxels, done.most_points
+    return Outcome((), result, make_report(opened, output, job.inputs.outline, done.record, counts, warnings))
 
 
 def _watched(arrays: dict[str, Pieces], voxels: int, progress: Progress) -> dict[str, Pieces]:
@@ -105,13 +96,3 @@ def _watched(arrays: dict[str, Pieces], voxels: int, progress: Progress) -> dict
             progress("writing", voxels * written // max(1, total), voxels)
 
     return {name: array._replace(pieces=pieces(array)) for name, array in arrays.items()}
-
-
-def find_labels(field_or_file: str | None, cloud: Cloud) -> Labels:
-    if field_or_file is None:
-        return None
-    from voxcli.io.labels import is_label_file, read_labels
-
-    return (
-        read_labels(field_or_file, len(cloud)) if is_label_file(field_or_file, cloud.names) else field_or_file
-    )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +12,13 @@ from voxcli.cloud import Cloud, default_names
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import Grid, make_lattice
 from voxcli.io import Reading
-from voxcli.request import Request
+from voxcli.io.scans import Scan
+from voxcli.options import OPTIONS
+from voxcli.request import FIELDS, Request
 from voxcli.settings.defaults import Defaults, Unknown, from_preset
 from voxcli.settings.presets import presets
 
-_REQUEST_OPTIONS = frozenset(field.name for field in dataclasses.fields(Request)) - {"grid"}
+_FILES = {"config", *(name for name, option in OPTIONS.items() if option.file)}
 
 # A detection backbone halves the grid up to four times, and joins the scales again.
 _BACKBONE_STRIDE = 16
@@ -30,6 +33,13 @@ class Settings:
     unit_intensity: bool = False  # the model expects intensities from 0 to 1
     memory_limit: int | None = None  # on the process's peak resident bytes
     workers: int | None = 1  # the processes that share the machine's memory; None for one a core
+    source_rows: bool = False
+    side_files: Mapping[str, str] = dataclasses.field(default_factory=dict)  # by the options that name them
+
+    def files_read(self, scans: Sequence[Scan]) -> list[str]:
+        """No output may be written over any of these."""
+        own = (path for scan in scans for path in (scan.path, scan.labels) if path)
+        return [*own, *self.side_files.values()]
 
     def warnings_for(self, cloud: Cloud) -> list[str]:
         """The settings' own warnings, and any about how well `cloud` suits them."""
@@ -54,6 +64,13 @@ def resolve(flags: Mapping[str, Any]) -> Settings:
     given = {name: value for name, value in flags.items() if value is not None}
     layers = _layers(given)
     options = _options(given, layers)
+    if "target_points" in options:
+        if "voxel_size" in given and "target_points" in given:
+            raise UsageError("give --voxel-size or --target-points, not both")
+        if "voxel_size" in given:
+            del options["target_points"]
+        else:
+            options["voxel_size"] = 1  # stands in until the search has run
     if "voxel_size" not in options:
         raise UsageError("the voxel size is missing; give --voxel-size, --preset or --config")
     grid = Grid(options["voxel_size"], options.get("range"), options.get("origin"))
@@ -61,19 +78,17 @@ def resolve(flags: Mapping[str, Any]) -> Settings:
     reading = _reading(options, layout)
     if layout is not None and "features" not in options:
         options["features"] = _used_features(layout, reading)
-    if "where" in options:
-        from voxcli.steps.where import parse
-
-        parse(options["where"])  # so that a typing error shows before a long read
     options["padded"] = not options.get("no_voxels")
-    request = Request(grid, **{name: options[name] for name in _REQUEST_OPTIONS & options.keys()})
+    request = Request(grid, **{name: options[name] for name in FIELDS.keys() & options.keys()})
 
     warnings = [warning for layer in layers for warning in layer.warnings]
     if any(layer.detection for layer in layers):
         warnings += _backbone_warnings(grid)
     unit_intensity = any(layer.unit_intensity for layer in layers)
-    labels, limit = options.get("labels"), options.get("memory_limit")
-    return Settings(request, reading, labels, tuple(warnings), unit_intensity, limit)
+    named = {name: str(value) for name, value in options.items() if name in _FILES}
+    files = {name: path for name, path in named.items() if os.path.isfile(path)}
+    labels, limit, rows = options.get("labels"), options.get("memory_limit"), bool(options.get("source_rows"))
+    return Settings(request, reading, labels, tuple(warnings), unit_intensity, limit, 1, rows, files)
 
 
 def _layers(given: Mapping[str, Any]) -> list[Defaults]:

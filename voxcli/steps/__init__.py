@@ -1,1 +1,111 @@
-"""What is done to points before they get cells."""
+"""What is done to points before they get cells. `options.STEPS` lists the steps, and each is a module here.
+
+A step sees a chunk of any size, of arrays or of tensors, and so treats each point alone. It has one of
+
+    keeps(cloud, request) -> mask       the points that stay; its row says what it `drops`
+    apply(chunk, request) -> Chunk      the same points, with other values
+    order(count, request) -> rows       a new order of all the points that stayed
+
+and `check(value)` if its row asks for it: a program's value, or a file's contents, in a normal form.
+"""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxcli.cloud import Cloud, concatenate
+from voxcli.options import CAUSES
+from voxcli.request import Request
+from voxcli.support.arrays import Array, beside, cast, library, rows_where, take
+from voxcli.voxels import Dropped
+
+# A point's fate is 0 while it stays, and else the number of the first cause that dropped it.
+FATE_CODES = {cause: code for code, cause in enumerate(CAUSES, 1)}
+
+
+class Chunk(NamedTuple):
+    """Some points of one scan."""
+
+    cloud: Cloud
+    labels: Array = None
+    label_field: str | None = None  # the field that holds them, if one does
+    options: Mapping[str, Any] = {}  # the scan's own values for steps, which go before the request's
+
+    @classmethod
+    def labelled(cls, cloud: Cloud, labels: Any) -> Chunk:
+        """`labels` is a field's name, one integer per point, or None."""
+        field = labels if isinstance(labels, str) else None
+        return cls(cloud, None if labels is None else cloud.labels(labels), field)
+
+    def take(self, rows: Array) -> Chunk:
+        labels = None if self.labels is None else take(self.labels, rows)
+        return self._replace(cloud=self.cloud.take(rows), labels=labels)
+
+    def with_fields(self, changed: Mapping[str, Array]) -> Chunk:
+        return self._replace(cloud=self.cloud.with_fields(changed))
+
+
+class Selection(NamedTuple):
+    """What the steps leave of some chunks."""
+
+    cloud: Cloud
+    labels: Array
+    rows: Array  # each point's in the input; None if all are there, in order
+    points: int  # of the input
+    dropped: Dropped
+
+
+@functools.cache
+def step(name: str) -> Any:
+    return importlib.import_module(f"voxcli.steps.{name}")
+
+
+def mark(chunk: Chunk, request: Request) -> tuple[Chunk, Array]:
+    """All the chunk's points after the steps, and their fates, or None if no step drops any."""
+    request, fates = request.replace(**chunk.options) if chunk.options else request, None
+    with np.errstate(all="ignore"):
+        for name in request.steps:
+            if hasattr(step(name), "apply"):
+                chunk = step(name).apply(chunk, request)
+            elif hasattr(step(name), "keeps"):
+                lost = ~step(name).keeps(chunk.cloud, request)
+                codes = cast(lost if fates is None else lost & (fates == 0), np.uint8) * FATE_CODES[name]
+                fates = codes if fates is None else fates + codes
+    return chunk, fates
+
+
+def select(chunks: Sequence[Chunk], request: Request) -> Selection:
+    """Run the steps, and count what each drops. There is at least one chunk."""
+    if len(chunks) == 1 and not (request.steps or chunks[0].options):
+        return Selection(chunks[0].cloud, chunks[0].labels, None, len(chunks[0].cloud), Dropped())
+    parts, places, points, dropped = [], [], 0, Dropped()
+    for chunk, fates in (mark(chunk, request) for chunk in chunks):
+        size, rows = len(chunk.cloud), None
+        if fates is not None:
+            rows = rows_where(fates == 0)
+            causes = FATE_CODES.keys() & {*request.steps, *chunk.options}
+            counts = {name: int(library(fates).count_nonzero(fates == FATE_CODES[name])) for name in causes}
+            chunk, dropped = chunk.take(rows), dropped.plus(Dropped(**counts))
+        parts.append(chunk)
+        places.append((points, size, rows))
+        points += size
+    chunk, rows = parts[0], places[0][2]
+    if len(parts) > 1:  # files, so no tensors
+        labels = None if chunk.labels is None else np.concatenate([part.labels for part in parts])
+        chunk = Chunk(concatenate([part.cloud for part in parts]), labels)
+        if len(chunk.cloud) < points:
+            rows = np.concatenate(
+                [at + (np.arange(size) if own is None else own) for at, size, own in places]
+            )
+        else:
+            rows = None
+    for name in request.steps:
+        if hasattr(step(name), "order"):
+            order = beside(chunk.cloud.part(0, 0)["x"], step(name).order(len(chunk.cloud), request))
+            chunk, rows = chunk.take(order), order if rows is None else rows[order]
+    return Selection(chunk.cloud, chunk.labels, rows, points, dropped)

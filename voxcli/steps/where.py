@@ -10,10 +10,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
+from voxcli.options.values import TEXT
+from voxcli.request import Request
+from voxcli.support.arrays import Array, cast, dtype_of, is_tensor
 
 _OPERATORS = {
     "==": operator.eq,
@@ -48,6 +50,11 @@ def parse(expression: str) -> list[list[tuple[str, ...]]]:
     )
 
 
+def check(expression: Any) -> str:
+    parse(TEXT.check(expression))  # so that a typing error shows before a long read
+    return expression
+
+
 def all_of(expressions: Sequence[str]) -> str:
     """One expression that holds where all of them do."""
     if len(expressions) == 1:
@@ -58,19 +65,28 @@ def all_of(expressions: Sequence[str]) -> str:
     )
 
 
-def matching(cloud: Cloud, expression: str) -> NDArray[np.bool_]:
-    passing = np.zeros(len(cloud), bool)
-    for terms in parse(expression):
-        passing |= functools.reduce(operator.and_, (_compare(cloud[name], *rest) for name, *rest in terms))
-    return passing
+def matching(cloud: Cloud, expression: str) -> Array:
+    alternatives = (
+        functools.reduce(operator.and_, (_compare(cloud[name], *rest) for name, *rest in terms))
+        for terms in parse(expression)
+    )
+    return functools.reduce(operator.or_, alternatives)
 
 
-def _compare(values: NDArray[Any], sign: str, text: str) -> NDArray[np.bool_]:
-    number: Any = float(text)
-    with np.errstate(over="ignore"):
-        if values.dtype.kind == "f":
-            number = values.dtype.type(number)  # so that intensity==0.1 finds a float32's 0.1
-        elif text.lstrip("+-").isdecimal() and abs(number) < 2.0**65 and values.dtype.kind != "b":
-            limits = np.iinfo(values.dtype)
-            number = values.dtype.type(int(text)) if limits.min <= int(text) <= limits.max else number
+def keeps(cloud: Cloud, request: Request) -> Array:
+    return matching(cloud, request.where)
+
+
+def _compare(values: Array, sign: str, text: str) -> Array:
+    number, dtype = float(text), dtype_of(values)
+    if is_tensor(values) and dtype.kind == "u":  # torch cannot compare the wide unsigned types
+        values = cast(values, dtype := np.dtype(np.int64 if dtype.itemsize < 8 else np.float64))
+    whole = dtype.kind in "iu" and text.lstrip("+-").isdecimal() and abs(number) < 2.0**65
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            number = float(dtype.type(number))  # so that intensity==0.1 finds a float32's 0.1
+    elif whole and np.iinfo(dtype).min <= int(text) <= np.iinfo(dtype).max:
+        number = int(text)
+    else:
+        values = cast(values, np.float64)
     return _OPERATORS[sign](values, number)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
@@ -30,10 +29,10 @@ def carry(
     the backend goes on adding in input order, where merging partial sums would round differently.
     """
     how = "sum" if request.reduce == "mean" else request.reduce
-    step = dataclasses.replace(request, reduce=how, point_map=True, max_points=None, max_voxels=None)
+    step = request.replace(reduce=how, point_map=True, max_points=None, max_voxels=None)
     state: Any = None
     places: Any = None  # a point of each voxel
-    dropped = np.array(Dropped())
+    dropped = Dropped()
     for xyz, features in chunks:
         if state is not None:
             xyz, features = np.concatenate([places, xyz]), np.concatenate([state.features, features])
@@ -45,11 +44,11 @@ def carry(
         member = np.empty(len(reduced.counts) + 1, np.intp)  # the last is for dropped points
         member[reduced.point_to_voxel] = np.arange(len(xyz))
         state, places = reduced, xyz[member[:-1]]
-        dropped += reduced.dropped
+        dropped = dropped.plus(reduced.dropped)
         timer.lap("carry" + backend.host_mark)
     features = state.features
     if request.reduce == "mean":
         with np.errstate(all="ignore"):
             features /= state.counts.astype(features.dtype)[:, None]
         features[np.isnan(features)] = np.nan
-    return Reduced(state.coords, features, state.counts, Dropped(*dropped.tolist()))
+    return Reduced(state.coords, features, state.counts, dropped)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from voxcli.backends import Backend
 from voxcli.errors import DataError
-from voxcli.io import Reading
 from voxcli.io.formats import WRITABLE, output_format, suffix_of
 from voxcli.io.source import CannotStream
 from voxcli.settings.resolve import Settings
@@ -16,26 +15,29 @@ from voxcli.streaming.inputs import Inputs
 from voxcli.streaming.stream import Job
 from voxcli.streaming.tape import Spill
 from voxcli.support.machine import format_bytes, resident_memory
-from voxcli.support.timing import Timer
+
+if TYPE_CHECKING:
+    from voxcli.pipeline.opening import Opened
 
 
 def plan_job(
-    inputs: Sequence[str],
-    output: str | None,
+    opened: Opened,
     settings: Settings,
-    reading: Reading,
-    *,
-    free: int | None,
+    output: str | None,
     folder: str | None,
-    obstacle: str | None,
+    free: int | None,
+    obstacle: tuple[str, str] | None,
     thins: bool,
-    backend: Backend,
-    timer: Timer,
-    progress: Callable[[str, int, int], None],
+    progress: Callable[[str, int, int], None] | None,
 ) -> Job | None:
     """None to work in memory. `free` is this process's share of the machine, `obstacle` why not to stream."""
-    size, request, limit = budget.measure(inputs, reading), settings.request, settings.memory_limit
-    mapped = thins or settings.labels is not None or request.shuffle is not None
+    scans, backend, timer, reading, _ = opened
+    size, request, limit = (
+        budget.measure([scan.path for scan in scans], reading),
+        settings.request,
+        settings.memory_limit,
+    )
+    mapped = thins or settings.labels is not None or bool(request.steps or scans[0].options)
     needed = size.in_memory(32 + 80 * mapped + 96 * (backend.name != "cpu"))
     if limit is None and (free is None or needed <= free):
         return None
@@ -43,7 +45,9 @@ def plan_job(
         output_format(output).writing_function()  # its library counts against the limit
     importlib.import_module(f"voxcli.streaming.{'downsampling' if thins else 'voxelizing'}")
 
-    row_bytes = 4 * sum(size.widths) + 48 * len(size.widths) + 128
+    row_bytes = (
+        4 * sum(size.widths) + 48 * len(size.widths) + 128 + 48 * len({*request.steps, *scans[0].options})
+    )
     least = 16 * row_bytes
     if request.max_points and request.padded and output and not (thins or obstacle):
         # One full voxel has to fit as a slab.
@@ -51,10 +55,10 @@ def plan_job(
     room = budget.Budget(limit, free, least)
     try:
         if obstacle is not None:
-            raise CannotStream(f"{inputs[0]}: {obstacle}")
-        files = Inputs(inputs, reading, room.chunk_rows(row_bytes))
+            raise CannotStream(f"{scans[0].path}: {obstacle[0]}", obstacle[1])
+        files = Inputs(scans, reading, room.chunk_rows(row_bytes))
     except CannotStream as error:
-        cause, _, fix = str(error).rpartition("; ")
+        cause, fix = error.args
         if limit is not None and (total := resident_memory() + needed) > limit:
             raise DataError(
                 f"{cause}, and in memory it needs --memory-limit {budget.as_limit(total)}; "
@@ -67,4 +71,12 @@ def plan_job(
                 f"free; {fix}"
             ) from None
         return None
-    return Job(files, size.points, room, Spill(folder, room.held_bytes), backend, timer, progress)
+    return Job(
+        files,
+        size.points,
+        room,
+        Spill(folder, room.held_bytes),
+        backend,
+        timer,
+        progress or (lambda *_: None),
+    )

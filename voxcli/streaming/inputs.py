@@ -5,29 +5,31 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from voxcli.cloud import Cloud, Columns, Packed
 from voxcli.errors import DataError
-from voxcli.io import Reading, read_chunks
+from voxcli.io import Reading
 from voxcli.io.joining import SAMPLE_ROWS, join
+from voxcli.io.scans import Scan
 
 NO_ROWS = np.empty(0, np.intp)
 
 
 class Inputs:
-    def __init__(self, paths: Sequence[str], reading: Reading, rows: int) -> None:
-        self._paths, self._rows = paths, rows
+    def __init__(self, scans: Sequence[Scan], reading: Reading, rows: int) -> None:
+        self.scans, self._rows = scans, rows
         self._reading = dataclasses.replace(reading, learnt={})
-        self._stamps = [self._stamp(path) for path in paths]
-        samples = [self._sample(path) for path in paths]
+        self._stamps = [self._stamp(scan.path) for scan in scans]
+        samples = list(map(self._sample, scans))
         # No points, but the fields, types, header and warnings that the whole cloud would have.
-        self.outline = (samples[0] if len(paths) == 1 else join(samples)).take(NO_ROWS)
+        self.outline = (samples[0] if len(scans) == 1 else join(samples)).take(NO_ROWS)
 
-    def _sample(self, path: str) -> Cloud:
-        with contextlib.closing(read_chunks(path, self._reading, self._rows)) as chunks:  # type: ignore[type-var]
+    def _sample(self, scan: Scan) -> Cloud:
+        with contextlib.closing(scan.chunks(self._reading, self._rows)) as chunks:  # type: ignore[type-var]
             chunk = next(chunks)
         return chunk.take(np.arange(min(len(chunk), SAMPLE_ROWS)))
 
@@ -37,20 +39,21 @@ class Inputs:
         status = os.stat(path)
         return status.st_ino, status.st_size, status.st_mtime_ns
 
-    def chunks(self) -> Iterator[Cloud]:
-        for path, stamp in zip(self._paths, self._stamps, strict=True):
-            yield from map(self._conform, read_chunks(path, self._reading, self._rows))
-            if self._stamp(path) != stamp:
-                raise DataError(f"{path}: changed while it was read; run again once it is complete")
+    def read(self) -> Iterator[tuple[Scan, Iterator[Cloud]]]:
+        for scan, stamp in zip(self.scans, self._stamps, strict=True):
+            yield scan, map(self._conform, scan.chunks(self._reading, self._rows))
+            if self._stamp(scan.path) != stamp:
+                raise DataError(f"{scan.path}: changed while it was read; run again once it is complete")
 
     def _conform(self, chunk: Cloud) -> Cloud:
-        if len(self._paths) == 1:
+        if len(self.scans) == 1:
             return chunk
         joint, own = self.outline.fields, chunk.fields
+        fields: Mapping[str, Any]
         if isinstance(joint, Packed) and isinstance(own, Packed):
-            return dataclasses.replace(self.outline, fields=joint.with_records(own.records))
-        if isinstance(joint, Columns) and isinstance(own, Columns):
-            table = own.array.astype(joint.array.dtype, copy=False)
-            return dataclasses.replace(self.outline, fields=Columns(table, joint.names))
-        fields = {name: chunk[name].astype(values.dtype, copy=False) for name, values in joint.items()}
-        return dataclasses.replace(self.outline, fields=fields)
+            fields = joint.with_records(own.records)
+        elif isinstance(joint, Columns) and isinstance(own, Columns):
+            fields = Columns(own.array.astype(joint.array.dtype, copy=False), joint.names)
+        else:
+            fields = {name: chunk[name].astype(values.dtype, copy=False) for name, values in joint.items()}
+        return dataclasses.replace(self.outline, fields=fields, sensors=chunk.sensors)

@@ -10,8 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from voxcli.backends import Backend
+from voxcli.cloud import XYZ, Cloud
+from voxcli.grid import Lattice
 from voxcli.streaming.budget import release_memory
 from voxcli.streaming.tape import Spill, Tape, as_records
+from voxcli.support.timing import Timer
 
 # Records, and their keys.
 Keyed = tuple[NDArray[Any], NDArray[Any]]
@@ -69,7 +73,8 @@ class Dealer(NamedTuple):
             keyed = ((records, self.keys(records)) for records in tape.chunks(self.chunk_rows))
             slabs = self.deal(keyed, sample, len(tape))
             tape.close()
-        release_memory()
+        if self.spill.limited:
+            release_memory()
         yield from slabs
         tape.close()
 
@@ -139,6 +144,20 @@ class Dealer(NamedTuple):
             else:
                 other = winner
         return best, other
+
+
+def rows_by_slab(cloud: Cloud, lattice: Lattice, backend: Backend, capacity: int) -> Iterator[NDArray[Any]]:
+    """For a cloud that is in memory, only the points' rows need dealing."""
+
+    def keys(part: Cloud) -> NDArray[Any]:
+        cells = backend.dynamic_voxelize(part.table(XYZ, lattice.dtype), lattice, Timer())
+        return keys_of(cells, lattice.shape)
+
+    dealer = Dealer(Spill(None, None), capacity, 32_768, lambda rows: keys(cloud.take(rows)))
+    parts = zip(range(0, len(cloud), dealer.chunk_rows), cloud.parts(dealer.chunk_rows), strict=True)
+    chunks = ((np.arange(start, start + len(part), dtype=np.int32), keys(part)) for start, part in parts)
+    sample = dealer.keys(np.arange(0, len(cloud), len(cloud) // SAMPLE + 1))
+    return (tape.read() for tape in dealer.deal(chunks, sample, len(cloud)))
 
 
 def _ordinals(values: NDArray[Any]) -> NDArray[np.int64]:

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud
-from voxcli.engine.prepare import lattice_for, select, working_dtype
-from voxcli.engine.voting import labels_of
-from voxcli.errors import DataError
+from voxcli.engine.driver import explained
+from voxcli.engine.prepare import bounds_of, check_size, lattice_for
 from voxcli.grid import Bounds
 from voxcli.io.georeference import degree_warnings, sample_stride
-from voxcli.io.labels import check_label_count, is_label_file, read_label_range
-from voxcli.request import MAX_POINTS, Request
+from voxcli.io.scans import with_labels
+from voxcli.request import Request
+from voxcli.steps import Selection, select
 from voxcli.streaming.budget import Budget
 from voxcli.streaming.inputs import Inputs
 from voxcli.streaming.slabs import SAMPLE, Dealer, Keyed, keys_of
@@ -51,57 +51,41 @@ class Job(NamedTuple):
             self.progress(step, done, total)
 
 
-class Chunk(NamedTuple):
-    """The points that pass `--where`, scaled."""
-
-    cloud: Cloud
-    rows: NDArray[np.int32]  # each one's in the input
-    labels: NDArray[Any] | None
-
-
 class Stream:
     """Making one is the first pass, which counts the points and fixes the precision and the grid.
 
-    With `as_field`, a label file's labels become the field `label`, and chunks have no labels apart.
+    `labels` and `as_field` are those of `with_labels`.
     """
 
     def __init__(self, job: Job, request: Request, labels: str | None, as_field: bool = False) -> None:
         self.job, self.request, self._labels, self._as_field = job, request, labels, as_field
-        self.label_file = labels if labels and is_label_file(labels, job.inputs.outline.names) else None
-        self.outline = self._choose(job.inputs.outline, 0)
+        blank = next(with_labels([(job.inputs.scans[0], [job.inputs.outline])], labels, as_field))
+        self.label_field = blank.label_field
+        self.outline = select([blank], request)._replace(rows=np.empty(0, np.int32))
         self.points = self.chosen = 0
         self.bounds: Bounds | None = None  # of the chosen points
-        self.all_bounds: Bounds | None = None  # kept only while no point is chosen
         self._brightest: dict[str, Any] = {}
         self._probes: list[NDArray[Any]] = []
-        self.dropped = np.array(Dropped())
         self._sample = self._survey()
-        dtype, coarse = working_dtype(request, self.outline.cloud.precise, self.bounds)
-        self.lattice, rounded = lattice_for(self.outline.cloud, request, dtype, self.bounds)
-        self.warnings = coarse + rounded
+        self.lattice, self.warnings = lattice_for(self.outline.cloud, request, self.bounds)
 
-    def _choose(self, cloud: Cloud, start: int) -> Chunk:
-        labels: Any = self._labels
-        if self.label_file:
-            # A file that is too short is refused once the points have been counted.
-            labels = np.resize(read_label_range(self.label_file, start, start + len(cloud))[0], len(cloud))
-            cloud = cloud.with_fields({"label": labels}) if self._as_field else cloud
-        labels = None if labels is None or self._as_field else labels_of(cloud, labels)
-        chosen, rows = select(cloud, self.request)
-        if rows is None:
-            return Chunk(chosen, np.arange(start, start + len(cloud), dtype=np.int32), labels)
-        return Chunk(chosen, (rows + start).astype(np.int32), None if labels is None else labels[rows])
+    def _read(self) -> Iterator[tuple[Cloud, Selection]]:
+        """A pass over the input, which starts the count of dropped points anew."""
+        self.dropped = Dropped()
+        for chunk in with_labels(self.job.inputs.read(), self._labels, self._as_field):
+            chosen = select([chunk], self.request)
+            self.drop(chosen.dropped)
+            yield chunk.cloud, chosen
+
+    def drop(self, more: Dropped) -> None:
+        self.dropped = self.dropped.plus(more)
 
     def _survey(self) -> NDArray[np.float64]:
         """Returns the coordinates of an even sample of the chosen points."""
         job, sample, stride = self.job, np.empty((0, 3)), 1
-        for cloud in job.inputs.chunks():
-            if self.points + len(cloud) > MAX_POINTS:
-                raise DataError(f"{cloud.source}: has more than the limit of {MAX_POINTS:,} points; split it")
-            chosen = self._choose(cloud, self.points).cloud
-            self.bounds = _union(self.bounds, self._bounds(chosen))
-            if not self.chosen and not len(chosen):
-                self.all_bounds = _union(self.all_bounds, self._bounds(cloud))
+        for cloud, (chosen, *_) in self._read():
+            check_size(cloud.source, self.points + len(cloud))
+            self.bounds = _union(self.bounds, bounds_of(chosen, self.request, job.backend))
             for name in cloud.names:
                 if name.casefold().endswith("intensity"):
                     self._brightest[name] = np.fmax.reduce(cloud[name], initial=self._brightest.get(name, 0))
@@ -113,37 +97,29 @@ class Stream:
             self.chosen += len(chosen)
             job.progress("measuring", self.points, max(self.points + 1, job.expected_points))
         job.progress("measuring", self.points, self.points)
-        if self.label_file:
-            check_label_count(self.label_file, read_label_range(self.label_file, 0, 0)[1], self.points)
         job.timer.lap("read")
         return sample
 
-    def _bounds(self, cloud: Cloud) -> Bounds | None:
-        if cloud.precise or not len(cloud):
-            return cloud.bounds()
-        return self.job.backend.bounds(cloud.table(XYZ, np.float32), self.request.threads)
-
-    def chunks(self) -> Iterator[Chunk]:
-        """Another pass, which starts the count of dropped points anew."""
-        start, stride = 0, sample_stride(self.points)
-        self._probes, self.dropped = [], np.array(Dropped(where=self.points - self.chosen))
-        for cloud in self.job.inputs.chunks():
-            if len(rows := np.arange(-start % stride, len(cloud), stride)):
-                self._probes.append(cloud.take(rows).table(XYZ, np.float64))
-            chunk = self._choose(cloud, start)
+    def chunks(self) -> Iterator[Selection]:
+        """Each one's `rows` are int32, and count from the start of the input."""
+        start, stride, self._probes = 0, sample_stride(self.points), []
+        for cloud, chosen in self._read():
+            if len(probed := np.arange(-start % stride, len(cloud), stride)):
+                self._probes.append(cloud.take(probed).table(XYZ, np.float64))
+            rows = np.arange(len(cloud), dtype=np.int32) if chosen.rows is None else chosen.rows
             self.job.timer.lap("read")
-            yield chunk
+            yield chosen._replace(rows=np.add(rows, start, dtype=np.int32))
             self.job.timer.lap("spill")
             start += len(cloud)
             self.job.progress("grouping", start, self.points)
 
-    def _cells(self, xyz: NDArray[Any]) -> NDArray[Any]:
+    def cells(self, xyz: NDArray[Any]) -> NDArray[Any]:
         return self.job.backend.dynamic_voxelize(xyz, self.lattice, Timer())
 
     def deal(
         self,
         dealer: Dealer,
-        pack: Callable[[Chunk], NDArray[Any]],
+        pack: Callable[[Selection], NDArray[Any]],
         coordinates: Callable[[NDArray[Any]], NDArray[Any]],
     ) -> Iterator[Tape]:
         """The slabs of the points in the grid, as the records that `pack` makes of them.
@@ -155,30 +131,32 @@ class Stream:
         def keyed() -> Iterator[Keyed]:
             for records in map(pack, self.chunks()):
                 xyz = coordinates(records)
-                cells = self._cells(xyz)
+                cells = self.cells(xyz)
                 keys = keys_of(cells, shape)
                 if (outside := cells[:, 0] < 0).any():
                     lost = xyz[outside]  # the backend tells the causes apart
                     plain = Request(self.request.grid, threads=self.request.threads)
-                    self.dropped += self.job.backend.voxelize(
-                        lost, lost[:, :0], self.lattice, plain, Timer()
-                    ).dropped
+                    self.drop(
+                        self.job.backend.voxelize(lost, lost[:, :0], self.lattice, plain, Timer()).dropped
+                    )
                     inside = np.flatnonzero(~outside)
                     records, keys = records.take(inside), keys[inside]
                 yield records, keys
 
         with np.errstate(over="ignore"):
-            cells = self._cells(self._sample.astype(self.lattice.dtype))
+            cells = self.cells(self._sample.astype(self.lattice.dtype))
         sample = keys_of(cells[cells[:, 0] >= 0], shape)
-        dealer = dealer._replace(keys=lambda records: keys_of(self._cells(coordinates(records)), shape))
+        dealer = dealer._replace(keys=lambda records: keys_of(self.cells(coordinates(records)), shape))
         return dealer.deal(keyed(), sample, self.chosen * len(sample) // max(1, len(cells)))
 
     @property
     def kept(self) -> int:
-        return self.points - int(self.dropped.sum())
+        return self.points - sum(self.dropped)
 
-    def record(self, fields: tuple[str, ...]) -> Record:
-        return Record(self.request, self.lattice, fields, self.points, Dropped(*self.dropped.tolist()))
+    def finish(self, fields: tuple[str, ...]) -> tuple[Record, tuple[str, ...]]:
+        """The record, and the warning if it is empty."""
+        record = Record(self.request, self.lattice, fields, self.points, self.dropped)
+        return explained(record, lambda: self.bounds)
 
     def brightest(self) -> Cloud:
         """The highest value of each intensity field, which stands for the cloud in the settings' checks."""

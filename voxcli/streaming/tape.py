@@ -17,9 +17,9 @@ from voxcli.io.result import Pieces
 class Spill:
     """The memory and the folder that a run's tapes share. Even a killed process leaves no file there."""
 
-    def __init__(self, folder: str | None, room: int) -> None:
+    def __init__(self, folder: str | None, room: int | None) -> None:
         self.folder = folder or tempfile.gettempdir()
-        self.room = room
+        self.limited, self.room = room is not None, 2**62 if room is None else room
         self.written = 0
         self.tapes: set[Tape] = set()
 

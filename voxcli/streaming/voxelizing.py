@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import dataclasses
 import math
 import shutil
 from collections.abc import Iterable, Iterator
@@ -14,18 +13,21 @@ from numpy.typing import NDArray
 
 from voxcli.backends import Reduced
 from voxcli.cloud import XYZ
-from voxcli.engine.downsampling.rules import Groups
+from voxcli.engine.downsampling.groups import Values
+from voxcli.engine.driver import dense_places
 from voxcli.engine.prepare import damage_warnings
 from voxcli.engine.voting import vote_labels
 from voxcli.errors import OutputError
 from voxcli.io.result import Pieces
-from voxcli.request import MAX_POINTS, Request
+from voxcli.options import MAX_POINTS
+from voxcli.request import Request
+from voxcli.steps import Selection
 from voxcli.streaming.carrying import carry
 from voxcli.streaming.results import Scattered
-from voxcli.streaming.stream import Chunk, Job, Stream
+from voxcli.streaming.stream import Job, Stream
 from voxcli.streaming.tape import Tape, as_records
 from voxcli.support.machine import format_bytes
-from voxcli.voxels import Dropped, Record, Voxels, explain_empty
+from voxcli.voxels import Dropped, Voxels
 
 # Bytes a point of a slab takes beside its record and features, on the hungriest backend.
 _SCRATCH, _VOTING = 128, 96
@@ -37,10 +39,10 @@ class StreamedVoxels:
 
     def __init__(self, job: Job, request: Request, labels: str | None, written: bool) -> None:
         self._job, self._request = job, request
-        self._fields = job.inputs.outline.feature_names(request.features)
         self._padded = request.makes_padded and written
         self.stream = stream = Stream(job, request, labels)
-        self._labelled = labels is not None
+        self._fields = stream.outline.cloud.feature_names(request.features)
+        self._labelled = stream.outline.labels is not None
         self._tapes: dict[str, Tape] = collections.defaultdict(lambda: Tape(job.spill))
         self._damage: dict[str, str] = {}
         self.voxels = self.most_points = 0
@@ -60,6 +62,9 @@ class StreamedVoxels:
         if request.hard or self._labelled or self._point_map or not self._carry_all():
             self._reduce_slab(blank)  # fixes the arrays' types, should no point follow
             self._reduce_slabs()
+        self.record, empty = stream.finish(self._fields)
+        damage = [self._damage[name] for name in self._fields if name in self._damage]
+        self.warnings = (*job.inputs.outline.warnings, *stream.warnings, *damage, *empty)
 
     def _dense_array(self) -> Scattered:
         lattice, folder = self.stream.lattice, self._job.spill.folder
@@ -73,7 +78,7 @@ class StreamedVoxels:
             )
         return Scattered(self._job, shape, lattice.dtype, 0)
 
-    def _table(self, chunk: Chunk) -> NDArray[Any]:
+    def _table(self, chunk: Selection) -> NDArray[Any]:
         """The coordinates, and then those features that are not just they."""
         fields = self._fields
         table = chunk.cloud.table(fields if fields[:3] == XYZ else (*XYZ, *fields), self.stream.lattice.dtype)
@@ -86,7 +91,7 @@ class StreamedVoxels:
     def _split(self, table: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         return table[:, :3], table[:, table.shape[1] - len(self._fields) :]
 
-    def _pack(self, chunk: Chunk) -> NDArray[Any]:
+    def _pack(self, chunk: Selection) -> NDArray[Any]:
         index = {"index": chunk.rows} if self._request.hard or self._point_map else {}
         labels = {} if chunk.labels is None else {"label": chunk.labels}
         return as_records(table=self._table(chunk), **index, **labels)
@@ -116,7 +121,7 @@ class StreamedVoxels:
             slabs = dealer.split(tape)
         for slab in job.counted("reducing", slabs, stream.kept):
             if self.voxels == self._request.max_voxels:
-                stream.dropped += Dropped(max_voxels=len(slab))
+                stream.drop(Dropped(max_voxels=len(slab)))
             elif len(slab) > dealer.capacity:
                 self._reduce_crowd(slab)
             else:
@@ -135,20 +140,20 @@ class StreamedVoxels:
         records = slab.read()
         xyz = records["table"][:, :3]
         # A voxel that is too late within its slab is too late in the cloud.
-        asked = dataclasses.replace(self._request, point_map=True, max_points=None)
+        asked = self._request.replace(point_map=True, max_points=None)
         found = self._job.backend.voxelize(xyz, xyz[:, :0], self.stream.lattice, asked, self._job.timer)
-        self.stream.dropped += found.dropped
+        self.stream.drop(found.dropped)
         kept = np.flatnonzero(found.point_to_voxel >= 0)
-        groups, records = Groups(found.point_to_voxel[kept], found.counts), records.take(kept)
-        yield rekeyed(records, groups.first(records["index"])[groups.rows])
+        rows, records = found.point_to_voxel[kept], records.take(kept)
+        yield rekeyed(records, Values(lambda: [(records["index"], rows)], found.counts).first()[rows])
 
     def _reduce_slab(self, records: NDArray[Any]) -> None:
         request, job = self._request, self._job
         mapped = self._labelled or self._point_map is not None
-        asked = dataclasses.replace(request, point_map=mapped, padded=self._padded)
+        asked = request.replace(point_map=mapped, padded=self._padded)
         if request.hard:
             records = records.take(records["index"].argsort(kind="stable"))
-            asked = dataclasses.replace(asked, max_voxels=(request.max_voxels or MAX_POINTS) - self.voxels)
+            asked = asked.replace(max_voxels=(request.max_voxels or MAX_POINTS) - self.voxels)
         reduced = job.backend.voxelize(*self._split(records["table"]), self.stream.lattice, asked, job.timer)
         rows = reduced.point_to_voxel
         if self._labelled:
@@ -161,7 +166,7 @@ class StreamedVoxels:
         """One voxel with more points than a slab may have."""
         request, dealer = self._request, self._dealer
         taken = min(len(slab), request.max_points or MAX_POINTS)
-        self.stream.dropped += Dropped(max_points=len(slab) - taken)
+        self.stream.drop(Dropped(max_points=len(slab) - taken))
         if self._padded:  # the budget has room for a padded row
             self._reduce_slab(slab.read(0, taken))
             return
@@ -187,10 +192,7 @@ class StreamedVoxels:
         self._emit(reduced)
 
     def _vote(self, labels: NDArray[Any], rows: NDArray[Any], voxels: int) -> None:
-        request = self._request
-        self._tapes["labels"].append(
-            vote_labels(labels, rows, voxels, request.ignore_label, request.mixed_labels)
-        )
+        self._tapes["labels"].append(vote_labels(labels, rows, voxels, self._request))
         self._job.timer.lap("labels" + self._job.backend.host_mark)
 
     def _emit(self, reduced: Reduced) -> None:
@@ -198,27 +200,13 @@ class StreamedVoxels:
             if (array := getattr(reduced, name)) is not None:
                 self._tapes[name].append(array)
         if self._dense:
-            shape = self.stream.lattice.shape[::-1]
-            cells = reduced.coords if self._request.order == "zyx" else reduced.coords[:, ::-1]
-            places = np.ravel_multi_index(tuple(cells.T), shape)
+            places = dense_places(reduced.coords, self.stream.lattice, self._request)
             for channel, values in enumerate(reduced.features.T):
-                self._dense.put(places + channel * math.prod(shape), values)
-        self.stream.dropped += reduced.dropped
+                self._dense.put(places + channel * math.prod(self.stream.lattice.shape), values)
+        self.stream.drop(reduced.dropped)
         self.voxels += len(reduced.counts)
         self.most_points = max(self.most_points, int(reduced.counts.max(initial=0)))
         self._job.timer.lap("spill")
-
-    @property
-    def record(self) -> Record:
-        stream = self.stream
-        bounds = None if self.voxels else stream.bounds if stream.chosen else stream.all_bounds
-        return stream.record(self._fields)._replace(bounds=bounds)
-
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        damage = [self._damage[name] for name in self._fields if name in self._damage]
-        empty = () if self.voxels else (explain_empty(self.record),)
-        return (*self._job.inputs.outline.warnings, *self.stream.warnings, *damage, *empty)
 
     def arrays(self) -> dict[str, Pieces]:
         """For one writing."""

@@ -11,12 +11,13 @@ import numpy as np
 
 from voxcli import backends
 from voxcli.cloud import Cloud, as_cloud
+from voxcli.engine.driver import voxelize_chunks
 from voxcli.errors import BackendError, UsageError
 from voxcli.request import Request
+from voxcli.steps import Chunk
 from voxcli.support.timing import Timer
 from voxcli.tools.comparison import differences
 from voxcli.tools.conformance import reorders_sums
-from voxcli.voxelizer import voxelize_cloud
 
 # How far sums that were added in another order may be apart, absolute plus relative.
 _REORDERED = 1e-4
@@ -41,13 +42,13 @@ def _create(name: str, device: str | None, alone: bool) -> backends.Backend:
 
 def time_backends(cloud: Cloud, request: Request, names: Sequence[str], repeats: int) -> dict[str, Any]:
     """Median seconds of each of the named backends that can run here, after one warm-up that is checked."""
-    expected = voxelize_cloud(cloud, request, backends.shared("numpy"), Timer())
+    expected = voxelize_chunks([Chunk(cloud)], request, backends.shared("numpy"), Timer())
     rows: dict[str, dict[str, Any]] = {}
     ready = {}
     for name in names:
         try:
             backend = _create(name, request.device, alone=len(names) == 1)
-            result = voxelize_cloud(cloud, request, backend, Timer())
+            result = voxelize_chunks([Chunk(cloud)], request, backend, Timer())
         except (BackendError, UsageError) as error:
             if len(names) == 1:
                 raise
@@ -65,7 +66,7 @@ def time_backends(cloud: Cloud, request: Request, names: Sequence[str], repeats:
     for _ in range(repeats):
         for name, backend in ready.items():  # in turns, so that noise hits all alike
             timer = Timer()
-            voxelize_cloud(cloud, request, backend, timer)
+            voxelize_chunks([Chunk(cloud)], request, backend, timer)
             samples[name].append(timer.seconds())
     for name, runs in samples.items():
         rows[name]["seconds"] = {stage: statistics.median(run[stage] for run in runs) for stage in runs[0]}

@@ -13,12 +13,13 @@ from voxcli.backends import Backend
 from voxcli.backends.base import first_line
 from voxcli.cloud import as_cloud
 from voxcli.engine import operators
+from voxcli.engine.driver import voxelize_chunks
 from voxcli.errors import BackendError, UsageError
 from voxcli.grid import Grid
-from voxcli.options.choices import REDUCTIONS, SCATTER_MODES
+from voxcli.options import REDUCTIONS, SCATTER_MODES
 from voxcli.request import Request
+from voxcli.steps import Chunk
 from voxcli.support.timing import Timer
-from voxcli.voxelizer import voxelize_cloud
 
 # The NPU adds in another order. Its sums may be off by this share of the sum of their terms' magnitudes,
 # for every thousand terms: the rounding errors of the reference's own running sum pile up.
@@ -42,7 +43,7 @@ def _job(name: str, points: NDArray[Any], grid: Grid, **options: Any) -> Case:
     request = Request(grid, point_map=True, dtype=points.dtype.name, **options)
 
     def run(backend: Backend) -> Arrays:
-        result = voxelize_cloud(as_cloud(points.copy()), request, backend, Timer())
+        result = voxelize_chunks([Chunk(as_cloud(points.copy()))], request, backend, Timer())
         return {**result.arrays(), "dropped": np.array(result.record.dropped)}
 
     def magnitudes(expected: Arrays) -> Arrays:

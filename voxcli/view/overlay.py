@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from voxcli import backends
 from voxcli.backends.reference import group
-from voxcli.cloud import XYZ, Cloud
-from voxcli.engine.prepare import select
+from voxcli.cloud import XYZ
+from voxcli.engine.driver import voxelize_chunks
+from voxcli.options import CAUSES
+from voxcli.steps import FATE_CODES, Chunk, mark
 from voxcli.support.timing import Timer
-from voxcli.voxelizer import voxelize_cloud
 from voxcli.voxels import Voxels
 
 MAX_POINTS = 2_000_000
@@ -31,49 +32,56 @@ class Fate(NamedTuple):
 FATES = {
     "kept": Fate("kept", (232, 236, 242), ""),
     "where": Fate("dropped by --where", (108, 114, 128), "w"),
+    "min_range": Fate(CAUSES["min_range"], (255, 150, 40), "n"),
+    "max_range": Fate(CAUSES["max_range"], (176, 128, 196), "f"),
+    "drop_box": Fate(CAUSES["drop_box"], (255, 178, 190), "b"),
+    "camera_view": Fate(CAUSES["camera_view"], (122, 66, 92), "c"),
     "out_of_range": Fate("out of range", (146, 98, 66), "o"),
     "max_voxels": Fate("over --max-voxels", (236, 112, 255), "V", on_top=True),
     "max_points": Fate("over --max-points", (255, 72, 88), "P", on_top=True),
 }
+# A step that has no colour of its own is still drawn.
+FATES.update(
+    {
+        cause: Fate(CAUSES[cause], (150, 150, 110), "s")
+        for cause in CAUSES
+        if cause not in (*FATES, "non_finite")
+    }
+)
 
 # The x, y, z of the points that met each fate.
 Overlay = dict[str, NDArray[np.float64]]
 
 
-def stride_for(cloud: Cloud) -> int:
-    return max(-(-len(cloud) // MAX_POINTS), 1)
+def stride_for(result: Voxels) -> int:
+    return max(-(-result.record.points // MAX_POINTS), 1)
 
 
-def overlay(cloud: Cloud, result: Voxels) -> Overlay:
-    """The finite points of `cloud` (every `stride_for`-th), under each fate that any of them met."""
-    request, stride = result.record.request, stride_for(cloud)
-    shown = cloud if stride == 1 else cloud.take(np.arange(0, len(cloud), stride))
-    scaled, _ = select(shown, dataclasses.replace(request, where=None, shuffle=None))
-    xyz = scaled.table(XYZ, np.float64)
+def overlay(chunks: Sequence[Chunk], result: Voxels) -> Overlay:
+    """The finite points (every `stride_for`-th) where the steps put them, under each fate that any met."""
+    request, stride, start, places, marks = result.record.request, stride_for(result), 0, [], []
+    for chunk in chunks:
+        shown, own = mark(chunk.take(np.arange(-start % stride, len(chunk.cloud), stride)), request)
+        places.append(shown.cloud.table(XYZ, np.float64))
+        marks.append(np.zeros(len(shown.cloud), np.uint8) if own is None else own)
+        start += len(chunk.cloud)
+    xyz, fates, code = np.concatenate(places), np.concatenate(marks), {"kept": 0, **FATE_CODES}
     cells = result.record.lattice.cells(xyz)
-
-    code = {name: number for number, name in enumerate(FATES)}
-    fates = np.where(cells[:, 0] < 0, code["out_of_range"], code["kept"])
-    if request.where is not None:
-        _, passing = select(shown, dataclasses.replace(request, shuffle=None, scale=None))
-        fates[np.bincount(np.asarray(passing), minlength=len(xyz)) == 0] = code["where"]
+    fates[(fates == 0) & (cells[:, 0] < 0)] = code["out_of_range"]
     if result.record.dropped.max_points or result.record.dropped.max_voxels:
-        capped = np.flatnonzero((fates == code["kept"]) & (_point_map(cloud, result)[::stride] < 0))
+        capped = np.flatnonzero((fates == 0) & (_point_map(chunks, result)[::stride] < 0))
         fates[capped] = np.where(_has_voxel(cells[capped], result), code["max_points"], code["max_voxels"])
-    fates[~(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2]))] = -1
-    rows = {name: np.flatnonzero(fates == number) for name, number in code.items()}
+    fates[~(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2]))] = code["non_finite"]
+    rows = {name: np.flatnonzero(fates == code[name]) for name in FATES}
     return {name: xyz.take(chosen, axis=0) for name, chosen in rows.items() if len(chosen)}
 
 
-def _point_map(cloud: Cloud, result: Voxels) -> NDArray[np.int32]:
+def _point_map(chunks: Sequence[Chunk], result: Voxels) -> NDArray[np.int32]:
     if result.point_to_voxel is not None:
         return result.point_to_voxel
-    request = dataclasses.replace(
-        result.record.request, point_map=True, features=XYZ, padded=False, dense=False
-    )
-    return voxelize_cloud(
-        cloud, request, backends.shared(request.backend, request.device), Timer()
-    ).point_to_voxel
+    request = result.record.request.replace(point_map=True, features=XYZ, padded=False, dense=False)
+    backend = backends.shared(request.backend, request.device)
+    return voxelize_chunks(chunks, request, backend, Timer()).point_to_voxel
 
 
 def _has_voxel(cells: NDArray[Any], result: Voxels) -> NDArray[np.bool_]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends.reference import group
-from voxcli.cloud import Cloud
 from voxcli.grid import format_numbers
+from voxcli.steps import Chunk
 from voxcli.view.colours import Colouring, choose, colourings
 from voxcli.view.framing import Box, close_up, sample, widened, without_strays
 from voxcli.view.overlay import FATES, Overlay, overlay, stride_for
@@ -81,9 +82,13 @@ class Scene:
 
 
 def make_scene(
-    source: str, result: Voxels, cloud: Cloud | None = None, colour: str | None = None, most: int = MAX_CUBES
+    source: str,
+    result: Voxels,
+    chunks: Sequence[Chunk] = (),
+    colour: str | None = None,
+    most: int = MAX_CUBES,
 ) -> Scene:
-    """The scene of `result`, with the points of its source `cloud`, in at most `most` cubes."""
+    """The scene of `result`, with the points of its source `chunks`, in at most `most` cubes."""
     lattice, notes = result.record.lattice, []
     shown, step = _coarsened(result, most)
     size = step * np.array(lattice.size)
@@ -93,9 +98,9 @@ def make_scene(
             f"coarsened: {len(result):,} voxels are drawn as {len(shown):,} cubes of "
             f"{' x '.join(map(str, step))} voxels, each with the values of its fullest voxel"
         )
-    points = {} if cloud is None else overlay(cloud, result)
-    if cloud is not None and stride_for(cloud) > 1:
-        notes.append(f"one source point in {stride_for(cloud):,} is drawn")
+    points = overlay(chunks, result) if chunks else {}
+    if chunks and stride_for(result) > 1:
+        notes.append(f"one source point in {stride_for(result):,} is drawn")
 
     close = focus = frame = box = np.reshape(lattice.box(), (2, 3))
     if len(result):

@@ -2,62 +2,54 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from voxcli import backends
-from voxcli.cloud import XYZ, Cloud
-from voxcli.engine.prepare import select
-from voxcli.errors import UsageError
+from voxcli.cloud import XYZ
+from voxcli.engine.driver import voxelize_chunks
 from voxcli.grid import Grid
-from voxcli.io import read_clouds
 from voxcli.io.result import is_result, load
-from voxcli.pipeline import find_labels
+from voxcli.io.scans import Scan, read_scans
 from voxcli.request import Request
 from voxcli.settings.resolve import resolve
+from voxcli.steps import Chunk, select
 from voxcli.support.timing import Timer
 from voxcli.view.framing import round_numbers, sample, span, without_strays
 from voxcli.view.scene import Scene, make_scene
-from voxcli.voxelizer import voxelize_cloud
 
 # About how many cells a chosen voxel size puts along the cloud's longest side.
 _FEWEST_CELLS, _MOST_CELLS = 25, 1000
 _SAMPLE = 500_000
 
 
-def refuse_settings(path: str, flags: Mapping[str, Any]) -> None:
-    """Options that say how to voxelize would do nothing to what is voxelized already."""
-    given = [f"--{name.replace('_', '-')}" for name, value in flags.items() if value is not None]
-    if given:
-        raise UsageError(f"{path}: holds voxels already; leave out {', '.join(given)}, or view the cloud")
-
-
 def open_scene(path: str, flags: Mapping[str, Any], colour: str | None) -> tuple[Scene, list[str]]:
     """The scene of a file under the command line's `flags`, and any warnings."""
     if is_result(path):
-        refuse_settings(path, flags)
         return make_scene(path, load(path), colour=colour), []
     sized = any(flags.get(name) is not None for name in ("voxel_size", "preset", "config"))
     settings = resolve(
         flags if sized else {**flags, "voxel_size": 1, "reduce": flags.get("reduce") or "mean"}
     )
-    request = dataclasses.replace(settings.request, point_map=settings.request.hard, padded=False)
+    request = settings.request.replace(point_map=settings.request.hard, padded=False)
     backend = backends.shared(request.backend, request.device)
-    cloud = read_clouds([path], settings.reading)
+    chunks = read_scans([Scan(path)], settings.reading, settings.labels)
     if not sized:
-        grid = Grid(_voxel_size_for(cloud, request), request.grid.range, request.grid.origin)
-        request = dataclasses.replace(request, grid=grid)
-    result = voxelize_cloud(cloud, request, backend, Timer(), find_labels(settings.labels, cloud))
-    return make_scene(path, result, cloud, colour), [*settings.warnings_for(cloud), *result.warnings]
+        grid = Grid(_voxel_size_for(chunks, request), request.grid.range, request.grid.origin)
+        request = request.replace(grid=grid)
+    result = voxelize_chunks(chunks, request, backend, Timer())
+    return make_scene(path, result, chunks, colour), [
+        *settings.warnings_for(chunks[0].cloud),
+        *result.warnings,
+    ]
 
 
-def _voxel_size_for(cloud: Cloud, request: Request) -> float:
+def _voxel_size_for(chunks: Sequence[Chunk], request: Request) -> float:
     """The smallest round size at which voxels average two points, so that surfaces look closed."""
-    chosen, _ = select(cloud.take(sample(np.arange(len(cloud)), _SAMPLE)), request)
-    xyz = chosen.table(XYZ, np.float64)
+    sampled = [one.take(sample(np.arange(len(one.cloud)), _SAMPLE // len(chunks) + 1)) for one in chunks]
+    xyz = select(sampled, request).cloud.table(XYZ, np.float64)
     usable, largest = np.isfinite(xyz).all(axis=1), np.inf
     if request.grid.range is not None:
         low, high = np.reshape(request.grid.range, (2, 3))

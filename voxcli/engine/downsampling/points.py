@@ -1,88 +1,126 @@
-"""From a cloud whose points have their voxels to one point per voxel."""
+"""From points that have their voxels to one point per voxel."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import XYZ, Cloud
-from voxcli.engine.downsampling.rules import RETURNS, Groups
+from voxcli.backends import Backend
+from voxcli.cloud import ORIGIN, XYZ, Cloud
+from voxcli.engine.downsampling.groups import Groups, Values
+from voxcli.engine.downsampling.rules import RETURNS, choose_rules
+from voxcli.grid import Lattice
+from voxcli.request import Request
 from voxcli.support.meanings import find
+from voxcli.support.timing import Timer
+from voxcli.voxels import Dropped
 
 
-def remoteness(
-    cloud: Cloud, keep: str, centroid: Callable[[NDArray[Any], str], NDArray[Any]]
-) -> NDArray[np.float64]:
-    """Lowest for the point to keep. `centroid(values, axis)` is a new array like `values`."""
-    if keep != "nearest":
-        heights = cloud["z"].astype(np.float64)
-        return heights if keep == "lowest" else -heights
-    distances = np.zeros(len(cloud))
-    for axis in XYZ:
-        values = cloud[axis]
-        away = centroid(values, axis)
-        away -= values
-        distances += np.square(away, out=away)
-    return distances
+class Slab(NamedTuple):
+    """What became of the points of some whole voxels."""
+
+    cloud: Cloud | None  # None where it would be the `picked` points, which the caller can copy in chunks
+    picked: NDArray[Any] | None  # the positions of the real points kept, if any
+    counts: NDArray[Any]
+    point_to_voxel: NDArray[Any]
+    dropped: Dropped
 
 
-def pick(cloud: Cloud, groups: Groups, keep: str) -> NDArray[Any]:
+class Thinner:
+    """For points like those of `outline`, on one lattice."""
+
+    def __init__(
+        self, outline: Cloud, request: Request, lattice: Lattice, backend: Backend, timer: Timer
+    ) -> None:
+        self.rules = choose_rules(outline, request.keep, request.rules or {})
+        self._request = request.replace(point_map=True, order="xyz")
+        self._lattice, self._backend, self._timer = lattice, backend, timer
+
+    def thin(self, cloud: Cloud) -> Slab:
+        xyz = cloud.table(XYZ, self._lattice.dtype)
+        self._timer.lap("prepare" + self._backend.host_mark)
+        cells, _, counts, dropped, rows, _ = self._backend.voxelize(
+            xyz, xyz[:, :0], self._lattice, self._request, self._timer
+        )
+        del xyz
+        sparse = 0
+        if self._request.min_points > 1:
+            full = counts >= self._request.min_points
+            rows = np.append(np.where(full, np.cumsum(full, dtype=np.int32) - 1, -1), np.int32(-1))[rows]
+            cells, counts, sparse = cells[full], counts[full], int(counts[~full].sum())
+        inside = None if counts.sum() == len(rows) else np.flatnonzero(rows >= 0)
+        groups = (
+            Groups(cloud, rows, counts)
+            if inside is None
+            else Groups(cloud.take(inside), rows[inside], counts)
+        )
+        part, picked = self.represent(groups, cells)
+        picked = picked if picked is None or inside is None else inside[picked]
+        self._timer.lap("thin" + self._backend.host_mark)
+        return Slab(part, picked, counts, rows, Dropped(min_points=sparse).plus(dropped))
+
+    def represent(self, groups: Groups, cells: NDArray[Any]) -> tuple[Cloud | None, Any]:
+        """A slab's `cloud` and `picked`. `cells` are the voxels', as x, y, z."""
+        keep = self._request.keep
+        with np.errstate(all="ignore"):
+            picked = None if keep in ("centroid", "center") else _pick(groups, keep)
+            if set(self.rules.values()) == {"point"}:
+                return None, picked
+            centers = self._lattice.position(cells + 0.5) if keep == "center" else None
+            fields = _fields(groups, self.rules, picked, centers)
+        return dataclasses.replace(groups.cloud.part(0, 0), fields=fields, sensors=ORIGIN), picked
+
+
+def _field(groups: Groups, name: str, dtype: Any = None) -> Values:
+    return groups.of(lambda cloud, _: np.asarray(cloud[name], dtype))
+
+
+def _pick(groups: Groups, keep: str) -> NDArray[Any]:
     """The real point that stands for each voxel; the first of equals."""
     if keep == "first":
-        return groups.first_where()
-    return groups.lowest(remoteness(cloud, keep, lambda values, _: groups.average(values)[groups.rows]))
+        return groups.of(lambda _, rows: rows).first_where()
+    if keep != "nearest":
+        return groups.of(lambda cloud, _: cloud["z"] * np.array([1.0 if keep == "lowest" else -1.0])).lowest()
+    axes = [_field(groups, axis) for axis in XYZ]
+    centroids = [values.average() for values in axes]
+
+    def distances() -> Any:
+        for pieces in zip(*(values.pieces() for values in axes), strict=True):
+            squares = np.zeros(len(pieces[0][1]))
+            for (values, rows), centroid in zip(pieces, centroids, strict=True):
+                away = centroid[rows]
+                away -= values
+                squares += np.square(away, out=away)
+            yield squares, rows
+
+    return groups.held(distances).lowest()
 
 
-def unit_normals(means: list[NDArray[Any]], firsts: list[NDArray[Any]]) -> list[NDArray[Any]]:
-    """Mean normals at length 1, by component. Opposite ones cancel; the first is then as good as any."""
-    length = np.sqrt(np.square(means).sum(axis=0))
-    return [
-        np.where(length == 0, first, mean / length).astype(first.dtype)
-        for mean, first in zip(means, firsts, strict=True)
-    ]
-
-
-def averaged(cloud: Cloud, name: str, rule: str) -> NDArray[Any]:
-    """A field as its rule takes it: a mean of whole coordinates is no whole number."""
-    values = cloud[name]
-    whole = name in XYZ and values.dtype.kind != "f"
-    return values.astype(np.float64) if whole and rule in ("mean", "center") else values
-
-
-def thin(
-    cloud: Cloud, groups: Groups, keep: str, rules: Mapping[str, str], centers: Callable[[], NDArray[Any]]
-) -> tuple[Cloud | None, NDArray[Any] | None]:
-    """The thinned cloud, and the rows of the real points kept, if any. `centers()` is `[M, 3]`.
-
-    The cloud is None where it would be `cloud.take(rows)`, which the caller can make a chunk at a time.
-    """
-    with np.errstate(all="ignore"):
-        picked = pick(cloud, groups, keep) if keep not in ("centroid", "center") else None
-        if set(rules.values()) == {"point"}:
-            return None, picked
-        fields: dict[str, NDArray[Any]] = {}
-        normal = [name for name, rule in rules.items() if rule == "unit"]
-        if normal:
-            means, first = [groups.average(cloud[name]) for name in normal], groups.first_where()
-            units = unit_normals(means, [cloud[name][first] for name in normal])
-            fields.update(zip(normal, units, strict=True))
-        middles = centers() if keep == "center" else None
-        for name, rule in rules.items():
-            if rule in ("unit", "linked"):
-                continue
-            values = averaged(cloud, name, rule)
-            if rule == "center" and middles is not None:
-                fields[name] = middles[:, XYZ.index(name)].astype(values.dtype)
-            else:
-                fields[name] = values[picked] if rule == "point" else getattr(groups, rule)(values)
-        if "linked" in rules.values():
-            leader, follower = find(cloud.names, RETURNS)
-            real = groups.first_where(cloud[leader] == fields[leader][groups.rows])
-            # An averaged return number may be no real point's.
-            real = np.where(real < len(cloud), real, groups.first_where())
-            fields[follower] = cloud[follower][real]
-    return dataclasses.replace(cloud, fields={name: fields[name] for name in cloud.names}), picked
+def _fields(groups: Groups, rules: Mapping[str, str], picked: Any, centers: Any) -> dict[str, NDArray[Any]]:
+    fields, outline = {}, groups.cloud.part(0, 0)
+    if normal := {name: _field(groups, name) for name, rule in rules.items() if rule == "unit"}:
+        means = [values.average() for values in normal.values()]
+        length, first = np.sqrt(np.square(means).sum(axis=0)), _pick(groups, "first")
+        for (name, values), mean in zip(normal.items(), means, strict=True):
+            # Opposite normals cancel; the first is then as good as any.
+            fields[name] = np.where(length == 0, values.take(first), mean / length).astype(values.dtype)
+    for name, rule in rules.items():
+        dtype = outline[name].dtype
+        if name in XYZ and dtype.kind != "f" and rule in ("mean", "center"):
+            dtype = np.dtype(np.float64)  # a mean of whole coordinates is no whole number
+        if rule == "center":
+            fields[name] = centers[:, XYZ.index(name)].astype(dtype)
+        elif rule == "point":
+            fields[name] = _field(groups, name).take(picked)
+        elif rule not in ("unit", "linked"):
+            fields[name] = getattr(_field(groups, name, dtype), rule)()
+    if "linked" in rules.values():
+        leader, follower = find(outline.names, RETURNS)
+        # An averaged return number may be no real point's, and then all points are equals.
+        real = groups.of(lambda cloud, rows: (cloud[leader] != fields[leader][rows]).view(np.uint8)).lowest()
+        fields[follower] = _field(groups, follower).take(real)
+    return {name: fields[name] for name in outline.names}

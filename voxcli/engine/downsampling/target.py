@@ -5,8 +5,46 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+import numpy as np
+
+from voxcli.backends import Backend
+from voxcli.cloud import XYZ, Cloud, Columns
+from voxcli.engine.driver import voxelize_chunks
+from voxcli.grid import Grid
+from voxcli.request import Request
+from voxcli.steps import Chunk
+from voxcli.support.timing import Timer
+
 TOLERANCE = 0.02
 _TRIES = 60
+
+
+def grid_for_target(cloud: Cloud, request: Request, backend: Backend) -> Grid:
+    """A grid of cubes, with the request's range or origin."""
+    box, origin, bounds = request.grid.range, request.grid.origin, cloud.bounds()
+    if bounds is None:
+        return request.grid
+    low, high = (box[:3], box[3:]) if box else bounds
+    edges = np.subtract(high, low)
+    largest = 1.9 * edges.min() if box else np.inf  # beyond it a box has no cell
+    xyz = Cloud(Columns(cloud.table(XYZ, np.float64 if cloud.precise else np.float32), XYZ), cloud.source)
+
+    def grid(size: float) -> Grid:
+        return Grid(min(size, largest), box, origin)
+
+    def count(size: float) -> int:
+        counting = request.without_steps().replace(grid=grid(size), point_map=False, features=())
+        return int(
+            (voxelize_chunks([Chunk(xyz)], counting, backend, Timer()).counts >= request.min_points).sum()
+        )
+
+    return grid(find_size(count, request.target_points, len(cloud), float(edges.max()) or 1.0))
+
+
+def target_warnings(request: Request, found: int) -> tuple[str, ...]:
+    if (target := request.target_points) and abs(found - target) > TOLERANCE * target:
+        return (f"no voxel size found gives {target:,} points; the closest gives {found:,}",)
+    return ()
 
 
 def find_size(count: Callable[[float], int], target: int, most: int, extent: float) -> float:

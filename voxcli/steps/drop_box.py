@@ -1,0 +1,28 @@
+"""`--drop-box`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from voxcli.cloud import XYZ, Cloud
+from voxcli.options.values import numbers, require
+from voxcli.request import Request
+from voxcli.support.arrays import Array, cast, dtype_of
+
+
+def check(value: Any) -> tuple[float, ...]:
+    box = numbers(value)
+    ordered = len(box) == 6 and all(low < high for low, high in zip(box[:3], box[3:], strict=True))
+    return require(ordered, box, "give six numbers, X0,Y0,Z0,X1,Y1,Z1, the three lower bounds first")
+
+
+def keeps(cloud: Cloud, request: Request) -> Array:
+    inside: Any = True
+    for axis, low, high in zip(XYZ, request.drop_box[:3], request.drop_box[3:], strict=True):
+        # In the coordinates' own precision, so that a float32's 0.1 lies on a face at 0.1.
+        precision = np.result_type(dtype_of(values := cloud[axis]), np.float32)
+        values, (low, high) = cast(values, precision), np.array([low, high]).astype(precision).tolist()
+        inside = (values > low) & (values < high) & inside
+    return ~inside

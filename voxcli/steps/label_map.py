@@ -1,0 +1,89 @@
+"""`--label-map`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from voxcli.errors import DataError, UsageError
+from voxcli.request import Request
+from voxcli.steps import Chunk
+from voxcli.steps.side_files import read_text
+from voxcli.support.arrays import beside, cast, dtype_of, library, type_holding
+
+# The raw labels of each of the benchmarks' training classes, from class 0 up.
+_NAMED = {
+    "semantickitti": (
+        *((0, 1, 52, 99), (10, 252), (11,), (15,), (18, 258), (13, 16, 20, 256, 257, 259), (30, 254)),
+        *(
+            (31, 253),
+            (32, 255),
+            (40, 60),
+            (44,),
+            (48,),
+            (49,),
+            (50,),
+            (51,),
+            (70,),
+            (71,),
+            (72,),
+            (80,),
+            (81,),
+        ),
+    ),
+    "nuscenes": (
+        *((0, 1, 5, 7, 8, 10, 11, 13, 19, 20, 29, 31), (9,), (14,), (15, 16), (17,), (18,), (21,)),
+        *((2, 3, 4, 6), (12,), (22,), (23,), (24,), (25,), (26,), (27,), (28,), (30,)),
+    ),
+}
+_FIX = f"a YAML or JSON mapping from labels to labels, or one of {', '.join(_NAMED)}"
+
+
+def check(value: Any) -> tuple[tuple[int, int], ...]:
+    """Pairs of an old and a new label, ascending."""
+    if not isinstance(value, str | os.PathLike):
+        return _pairs(dict(value))
+    if isinstance(value, str) and value.lower() in _NAMED and not os.path.isfile(value):
+        return _pairs({old: new for new, olds in enumerate(_NAMED[value.lower()]) for old in olds})
+    import yaml
+
+    text = read_text(os.fspath(value), _FIX).expandtabs()  # JSON allows tabs, and YAML does not
+    try:
+        mapping = yaml.safe_load(text)
+        return _pairs(mapping.get("learning_map", mapping) if isinstance(mapping, Mapping) else mapping)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise DataError(f"{value}: {' '.join(str(error).split())}; give {_FIX}") from None
+
+
+def _pairs(mapping: Any) -> tuple[tuple[int, int], ...]:
+    if not isinstance(mapping, Mapping) or not mapping:
+        raise ValueError("it maps no label")
+    for pair in mapping.items():
+        words = [str(label) if np.isscalar(label) else "..." for label in pair]
+        if not all(word.strip().removeprefix("-").isdecimal() and abs(int(word)) < 2**63 for word in words):
+            raise ValueError(f"the entry {words[0]}: {words[1]} is not two whole numbers")
+    return tuple(sorted((int(old), int(new)) for old, new in mapping.items()))
+
+
+def apply(chunk: Chunk, request: Request) -> Chunk:
+    cloud, labels, field, _ = chunk
+    if labels is None and field is None:
+        raise UsageError(f"{cloud.source}: has no labels for --label-map to rename; give --labels")
+    labels = cloud.labels(field) if labels is None else labels
+    wide = cast(labels, np.int64)
+    old, new = (beside(wide, column) for column in np.array(request.label_map, np.int64).T)
+    places = library(wide).searchsorted(old, wide * 1).clip(max=len(old) - 1)
+    if (unmapped := old[places] != wide).any():
+        label = int(wide[unmapped][0])
+        raise DataError(f"{cloud.source}: the label {label} is not in --label-map; add it to the map")
+
+    def renamed(like: Any) -> Any:
+        dtype = type_holding(type_holding(dtype_of(like), int(new.min())), int(new.max()))
+        return cast(new[places], dtype)
+
+    if field is not None:
+        chunk = chunk.with_fields({cloud.resolve(field): renamed(cloud[field])})
+    return chunk if chunk.labels is None else chunk._replace(labels=renamed(labels))

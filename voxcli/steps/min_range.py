@@ -1,0 +1,24 @@
+"""`--min-range`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from voxcli.cloud import XYZ, Cloud
+from voxcli.request import Request
+from voxcli.support.arrays import Array, beside, cast, library
+
+
+def distances(cloud: Cloud) -> Array:
+    """From each point's sensor, in float64."""
+    positions, which = cloud.sensors
+    squares = []
+    for axis, places in zip(XYZ, positions.T, strict=True):
+        values = cast(cloud[axis], np.float64)
+        away = values - (float(places[0]) if which is None else beside(values, places[which]))
+        squares.append(away * away)
+    return library(away).sqrt((squares[0] + squares[1]) + squares[2])
+
+
+def keeps(cloud: Cloud, request: Request) -> Array:
+    return distances(cloud) >= request.min_range

@@ -1,0 +1,59 @@
+"""Reading the small text files that steps are given: matrices, calibrations and label maps."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+
+from voxcli.errors import DataError
+from voxcli.options.values import parse_numbers
+
+MAX_BYTES = 1 << 20
+
+
+def read_text(path: str, what: str, most: int = MAX_BYTES) -> str:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(most + 1)
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read ({error.strerror}); give {what}") from error
+    except UnicodeError as error:
+        raise DataError(f"{path}: is not UTF-8 text; give {what}, saved as UTF-8") from error
+    if len(text) > most:
+        raise DataError(f"{path}: is over {most >> 20} MiB; give {what}")
+    return text
+
+
+def finite_numbers(text: str, counts: tuple[int, ...], name: str) -> tuple[float, ...]:
+    """`name` says which file and entry the text is, for the message."""
+    try:
+        found = parse_numbers(text) if text.strip() else ()
+    except ValueError as error:
+        raise DataError(f"{name}: {error}; correct it") from None
+    if len(found) not in counts:
+        raise DataError(f"{name}: has {len(found)} numbers; give {' or '.join(map(str, counts))}, row by row")
+    for place, number in enumerate(found, 1):
+        if not math.isfinite(number):
+            raise DataError(f"{name}: number {place} is {number}, which is not finite; correct it")
+    return found
+
+
+class Calibration:
+    """A KITTI calibration: lines of a name, a colon and a matrix's numbers."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.fspath(path)
+        lines = re.findall(r"^[ \t]*(\w+)[ \t]*[:=]?(.*)", read_text(self.path, "a KITTI calibration"), re.M)
+        self._entries = {name.lower(): numbers for name, numbers in lines}
+
+    def has(self, *names: str) -> bool:
+        return any(name.lower() in self._entries for name in names)
+
+    def matrix(
+        self, count: int, *names: str, fix: str = "give the scan's whole calibration"
+    ) -> tuple[float, ...]:
+        """The first entry that has one of the `names`."""
+        for name in filter(self.has, names):
+            return finite_numbers(self._entries[name.lower()], (count,), f"{self.path}: {name}")
+        raise DataError(f"{self.path}: has no entry {names[0]}; {fix}")

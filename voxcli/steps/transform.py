@@ -1,0 +1,94 @@
+"""`--transform`."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from voxcli.cloud import XYZ, Cloud, Sensors
+from voxcli.errors import DataError
+from voxcli.options.values import numbers, require
+from voxcli.request import Request
+from voxcli.steps import Chunk
+from voxcli.steps.side_files import finite_numbers, read_text
+from voxcli.support.arrays import Array, cast, dtype_of, library
+from voxcli.support.meanings import directions
+
+# The 12 numbers of three rows.
+Matrix = tuple[float, ...]
+
+_LAST_ROW = "the last row of a 4 x 4 matrix is 0 0 0 1; give it row by row, not column by column"
+
+
+def check(value: Any) -> Matrix:
+    typed = isinstance(value, str) and re.fullmatch(
+        r"([-+\d\s.,;\[\]()e\N{MINUS SIGN}]|nan|inf)+", value, re.I
+    )
+    if isinstance(value, str | os.PathLike) and (os.path.exists(value) or not typed):
+        return _read(os.fspath(value))
+    found = numbers(value)
+    require(
+        len(found) in (12, 16), None, f"it has {len(found)} numbers; give 12 or 16, row by row, or a file"
+    )
+    require(all(map(math.isfinite, found)), None, "it is not finite; correct it")
+    return require(is_affine(found), found[:12], _LAST_ROW)
+
+
+def is_affine(found: Sequence[float]) -> bool:
+    """An inverse's last row may be off by a rounding."""
+    return len(found) == 12 or np.allclose(found[12:], (0, 0, 0, 1), rtol=0, atol=1e-6)
+
+
+def _read(path: str) -> Matrix:
+    if path.lower().endswith(".npy"):
+        try:
+            text = " ".join(map(str, np.load(path, mmap_mode="r").flat[:10_000].tolist()))
+        except (OSError, ValueError, EOFError) as error:
+            raise DataError(f"{path}: is no readable .npy ({error}); save it with numpy.save") from error
+    else:
+        text = re.sub(r"(#|//).*", "", read_text(path, "a file or the numbers of a 3 x 4 or 4 x 4 matrix"))
+    if not is_affine(found := finite_numbers(text, (12, 16), path)):
+        raise DataError(f"{path}: {_LAST_ROW}")
+    return found[:12]
+
+
+def product(matrix: Sequence[float], x: Array, y: Array, z: Array) -> list[Array]:
+    """Each operation rounds by itself, so every processor gives the same bits, as no BLAS would."""
+    x, y, z = (cast(values, np.float64) for values in (x, y, z))
+    rows = (matrix[start : start + 4] for start in range(0, len(matrix), 4))
+    return [((r0 * x + r1 * y) + r2 * z) + t for r0, r1, r2, t in rows]
+
+
+def moved(cloud: Cloud, matrix: Matrix) -> Cloud:
+    """With coordinates in float64. Directions turn, and the sensors move along."""
+    changed = dict(zip(XYZ, product(matrix, *(cloud[axis] for axis in XYZ)), strict=True))
+    for names in directions(cloud.names):
+        before = [cloud[name] for name in names]
+        for name, values, turned in zip(names, before, _turned(matrix, before), strict=True):
+            changed[name] = cast(turned, np.result_type(dtype_of(values), np.float32))
+    positions, which = cloud.sensors
+    sensors = Sensors(np.stack(product(matrix, *positions.T), 1), which)
+    return dataclasses.replace(cloud, fields={**cloud.fields, **changed}, sensors=sensors)
+
+
+def _turned(matrix: Matrix, vector: Sequence[Array]) -> list[Array]:
+    rows = np.reshape(matrix, (3, 4))[:, :3]
+    rigid = np.allclose(rows @ rows.T, np.eye(3), rtol=0, atol=1e-4)
+    if not rigid:  # the cofactors keep a normal at right angles to its stretched surface
+        rows = np.cross(rows[[1, 2, 0]], rows[[2, 0, 1]]) * (-1 if np.linalg.det(rows) < 0 else 1)
+    turned = product(np.pad(rows, ((0, 0), (0, 1)), constant_values=-0.0).ravel().tolist(), *vector)
+    if rigid:
+        return turned
+    xp = library(turned[0])
+    old, new = (xp.sqrt(sum(cast(one, np.float64) ** 2 for one in each)) for each in (vector, turned))
+    return [one * xp.where(new == 0, new, old / new) for one in turned]
+
+
+def apply(chunk: Chunk, request: Request) -> Chunk:
+    return chunk._replace(cloud=moved(chunk.cloud, request.transform))

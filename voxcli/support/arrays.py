@@ -1,0 +1,77 @@
+"""The few operations that NumPy and torch spell differently, so that one text serves arrays and tensors."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+# A NumPy array, or a tensor on any device.
+Array = Any
+
+
+def is_tensor(value: object) -> bool:
+    """Never imports torch: whoever holds a tensor has done that."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, getattr(torch, "Tensor", ()))
+
+
+def library(array: Array) -> Any:
+    return sys.modules["torch"] if is_tensor(array) else np
+
+
+def dtype_of(array: Array) -> np.dtype[Any]:
+    return np.dtype(str(array.dtype).removeprefix("torch.")) if is_tensor(array) else array.dtype
+
+
+def cast(array: Array, dtype: DTypeLike) -> Array:
+    """Unchecked, and no copy if the type is right already."""
+    if is_tensor(array):
+        return array.to(getattr(library(array), np.dtype(dtype).name))
+    if array.dtype == dtype:
+        return array
+    with np.errstate(all="ignore"):
+        return array.astype(dtype)
+
+
+def beside(other: Array, values: Array) -> Array:
+    """`values` as the kind of array that `other` is, on its device."""
+    if not is_tensor(other):
+        return on_host(values)
+    return (values if is_tensor(values) else library(other).from_numpy(np.array(values))).to(other.device)
+
+
+def widened(tensor: Array) -> Array:
+    """NumPy has no bfloat16, so every backend works on it in float32. Gradients are not followed."""
+    return (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).detach()
+
+
+def on_host(array: Array) -> NDArray[Any]:
+    """Shares a tensor's memory where it is on the CPU."""
+    return widened(array).numpy(force=True) if is_tensor(array) else np.asarray(array)
+
+
+def full(other: Array, shape: tuple[int, ...], value: Any, dtype: DTypeLike) -> Array:
+    """A new array beside `other`."""
+    if is_tensor(other):
+        return other.new_full(shape, value, dtype=getattr(library(other), np.dtype(dtype).name))
+    return np.full(shape, value, dtype) if value else np.zeros(shape, dtype)
+
+
+def take(array: Array, rows: Array) -> Array:
+    # `take` is the faster on whole rows, but would first copy all of a strided column.
+    return array[rows] if is_tensor(array) or not array.flags.c_contiguous else array.take(rows, 0)
+
+
+def rows_where(mask: Array) -> Array:
+    return library(mask).where(mask)[0]
+
+
+def type_holding(dtype: np.dtype[Any], value: Any) -> np.dtype[Any]:
+    """`dtype`, widened if it cannot hold `value` (-1 among unsigned labels, NaN among integers)."""
+    with np.errstate(invalid="ignore"):
+        if dtype.kind not in "iub" or np.array(value).astype(dtype).item() == value:
+            return dtype
+    return np.result_type(dtype, np.min_scalar_type(value) if isinstance(value, int) else np.float64)
