@@ -1,12 +1,14 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Writing files so that they appear whole, and together, or not at all."""
 
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import errno
 import os
+import stat
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from voxcli.errors import OutputError
 
@@ -16,7 +18,19 @@ _FIXES = {
     errno.ENOSPC: "free some space or write to another disk",
     errno.EDQUOT: "free some space or write to another disk",
     errno.EFBIG: "write to a disk that allows larger files",
+    errno.EIO: "check the disk or its connection",
+    errno.EROFS: "write to another disk",
+    errno.ENAMETOOLONG: "choose a shorter name",
 }
+
+
+class _Draft(NamedTuple):
+    path: PathLike  # as the user gave it
+    temporary: str
+    overwrite: bool
+
+
+_DRAFTS: contextvars.ContextVar[list[_Draft] | None] = contextvars.ContextVar("drafts", default=None)
 
 
 def check_output(path: PathLike, overwrite: bool, inputs: Sequence[PathLike] = ()) -> None:
@@ -39,6 +53,11 @@ def _exists(path: PathLike) -> OutputError:
     return OutputError(f"{path}: exists already and was left alone; give --overwrite to replace it")
 
 
+def write_error(path: PathLike, error: OSError) -> OutputError:
+    fix = _FIXES.get(error.errno or 0, "check the folder and its permissions")
+    return OutputError(f"{path}: could not be written ({error.strerror or error}); {fix}")
+
+
 @contextlib.contextmanager
 def writing(path: PathLike) -> Iterator[None]:
     """Turns the system's errors into one that names `path` and the fix."""
@@ -47,8 +66,29 @@ def writing(path: PathLike) -> Iterator[None]:
     except OutputError:
         raise
     except OSError as error:
-        fix = _FIXES.get(error.errno or 0, "check the folder and its permissions")
-        raise OutputError(f"{path}: could not be written ({error.strerror or error}); {fix}") from error
+        raise write_error(path, error) from error
+
+
+@contextlib.contextmanager
+def together() -> Iterator[list[_Draft]]:
+    """The files written in the block take their names when it ends: all of them, or after an error none."""
+    if (outer := _DRAFTS.get()) is not None:
+        yield outer
+        return
+    drafts: list[_Draft] = []
+    token = _DRAFTS.set(drafts)
+    try:
+        yield drafts
+        _publish(drafts)
+    finally:
+        _DRAFTS.reset(token)
+        for draft in drafts:
+            _remove(draft.temporary)
+
+
+def readable(path: str) -> str:
+    """Where a file that was just written can be read, though it may still wait for others."""
+    return next((draft.temporary for draft in _DRAFTS.get() or () if draft.path == path), path)
 
 
 @contextlib.contextmanager
@@ -58,15 +98,74 @@ def atomic_write(path: PathLike, overwrite: bool, scratch: str | None = None) ->
     Until then it lies in `scratch`, a folder on the same disk, or else beside `path`.
     """
     check_output(path, overwrite)
-    final = os.path.realpath(path)
-    temporary = os.path.join(scratch or os.path.dirname(final), f".voxcli-{os.urandom(8).hex()}.tmp")
-    try:
-        with writing(path):
-            with open(temporary, "x+b") as file:
+    draft = _Draft(path, _hidden_name(scratch or os.path.dirname(os.path.realpath(path))), overwrite)
+    with together() as drafts:
+        try:
+            with writing(path), open(draft.temporary, "x+b") as file:
+                _inherit_access(draft)
                 yield file
-            if not overwrite and os.path.exists(final):  # another run finished first
-                raise _exists(path)
-            os.replace(temporary, final)
+            drafts.append(draft)
+        except BaseException:
+            _remove(draft.temporary)
+            raise
+
+
+def adopt(finished: str, path: PathLike) -> None:
+    """Give the name `path` to a finished file, which is copied only if it lies on another disk."""
+    with together() as drafts, writing(path):
+        if os.stat(finished).st_dev == os.stat(os.path.dirname(os.path.realpath(path))).st_dev:
+            drafts.append(_Draft(path, finished, overwrite=True))
+            _inherit_access(drafts[-1])
+            return
+        import shutil
+
+        with open(finished, "rb") as whole, atomic_write(path, overwrite=True) as file:
+            shutil.copyfileobj(whole, file)
+
+
+def _hidden_name(folder: str) -> str:
+    return os.path.join(folder, f".voxcli-{os.urandom(8).hex()}.tmp")
+
+
+def _remove(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)
+
+
+def _inherit_access(draft: _Draft) -> None:
+    """A private file stays private when it is replaced, as far as the file system has modes."""
+    with contextlib.suppress(OSError):
+        old = os.stat(draft.path)
+        os.chmod(draft.temporary, stat.S_IMODE(old.st_mode) & 0o777)
+        if hasattr(os, "chown"):
+            os.chown(draft.temporary, -1, old.st_gid)
+
+
+def _publish(drafts: Sequence[_Draft]) -> None:
+    kept: dict[str, str | None] = {}  # each name, and where its old file waits until all are in place
+    try:
+        for draft in drafts:
+            final = os.path.realpath(draft.path)
+            with writing(draft.path):
+                if (exists := os.path.exists(final)) and not draft.overwrite:  # another run finished first
+                    raise _exists(draft.path)
+                if len(drafts) > 1:
+                    old = kept[final] = _hidden_name(os.path.dirname(final)) if exists else None
+                    if old:
+                        _second_name(final, old)
+                os.replace(draft.temporary, final)
+    except BaseException:
+        for final, old in kept.items():
+            with contextlib.suppress(OSError):
+                os.replace(old, final) if old else os.unlink(final)
+        raise
     finally:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
+        for old in filter(None, kept.values()):
+            _remove(old)
+
+
+def _second_name(path: str, name: str) -> None:
+    try:
+        os.link(path, name)
+    except OSError:  # a file system with no hard links
+        os.rename(path, name)

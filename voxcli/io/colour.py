@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud
-from voxcli.support.meanings import COLOUR, find
+from voxcli.support.meanings import COLOUR, colour_with_alpha, find
 
 
 def channels(cloud: Cloud) -> tuple[str, ...]:
@@ -21,10 +21,13 @@ def white(chunks: Iterable[Cloud]) -> int:
     """The value of full brightness: 1, 255 or 65535. Types do not tell: many LAS files hold 8-bit values."""
     brightest, floats = 0.0, False
     for chunk in chunks:
-        for values in map(chunk.fields.__getitem__, channels(chunk)):
-            if values.itemsize == 1:
-                return 255
+        colours = [chunk.fields[name] for name in channels(chunk)]
+        if all(values.itemsize == 1 for values in colours):
+            return 255
+        for values in colours:
             floats = values.dtype.kind == "f"
+            if floats:
+                values = values[np.isfinite(values)] if np.isinf(values).any() else values
             brightest = max(brightest, float(np.fmax.reduce(values, initial=0)))
     return 1 if floats and brightest <= 1.001 else 255 if brightest <= 255 else 65535
 
@@ -41,10 +44,52 @@ def rescale(values: NDArray[Any], white: int, dtype: type[np.unsignedinteger[Any
     return (scaled // 256 if white > full else np.rint(scaled * (full / white))).astype(dtype)
 
 
-def eight_bit(fields: Mapping[str, NDArray[Any]], white: int) -> dict[str, NDArray[Any]]:
-    """`fields` with colour as bytes under the names red, green and blue."""
-    usual = dict(zip(find(fields, COLOUR), COLOUR, strict=False))
-    return {
-        usual.get(name, name): rescale(values, white, np.uint8) if name in usual else values
-        for name, values in fields.items()
-    }
+class Depth(NamedTuple):
+    """How a cloud's colour becomes that of a format."""
+
+    whites: dict[str, int]  # by channel, in the order red, green, blue, alpha
+    dtype: type[np.unsignedinteger[Any]]
+    warnings: list[str]
+
+    def convert(self, fields: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """`fields` with colour at this depth, under the names red, green, blue and alpha."""
+        usual = dict(zip(self.whites, (*COLOUR, "alpha"), strict=False))
+        return {
+            usual.get(name, name): rescale(values, self.whites[name], self.dtype) if name in usual else values
+            for name, values in fields.items()
+        }
+
+
+def depth(
+    chunks: Callable[[], Iterable[Cloud]], dtype: type[np.unsignedinteger[Any]], kind: str, alpha: bool
+) -> Depth:
+    """For the format `kind`, whose channels are `dtype`. With `alpha` it has such a channel too."""
+    empty = next(iter(chunks())).part(0, 0)
+    names = colour_with_alpha(empty.names)[: 3 + alpha]
+    if all(empty[name].itemsize == 1 for name in names):
+        return Depth(dict.fromkeys(names, 255), dtype, [])
+    whites = dict.fromkeys(names, full := white(chunks()))
+    if names[3:]:
+        opaque = max(float(np.fmax.reduce(chunk[names[3]], initial=0)) for chunk in chunks())
+        if empty[names[3]].itemsize == 1:
+            whites[names[3]] = 255
+        elif opaque > full or (opaque <= 1 < full and empty[names[3]].dtype.kind == "f"):
+            del whites[names[3]]  # on a scale of its own, so it stays a field like any other
+    bits, faults = np.iinfo(dtype).bits, set[str]()
+    doubtful = [name for name in whites if empty[name].dtype not in (np.int8, np.uint8, np.uint16)]
+    for chunk in chunks() if doubtful else ():
+        for name in doubtful:
+            values = chunk[name]
+            if not (values.min(initial=0) >= 0 and float(values.max(initial=0)) <= 1.001 * whites[name]):
+                faults.add("clipped")
+            elif values.dtype.kind == "f" and bits == 8 and "rounded" not in faults:
+                steps = values.astype(np.float64) * (255 / whites[name])
+                faults.update(["rounded"] if np.abs(steps - np.rint(steps)).max(initial=0) > 0.05 else [])
+    warnings = []
+    if bits == 8 and (full > 255 or "rounded" in faults):
+        warnings.append(f"{'16-bit' if full > 255 else 'fractional'} colour is reduced to {kind}'s 8 bits")
+    if "clipped" in faults:
+        warnings.append(
+            f"colours that are NaN or outside 0 to {full} are clipped; write .csv or .npy to keep them"
+        )
+    return Depth(whites, dtype, warnings)

@@ -1,55 +1,155 @@
-"""The name and unit of a LAS file's coordinate system, from its WKT or GeoTIFF record."""
+"""A LAS file's coordinate system, from its WKT or GeoTIFF records: its name, its unit and its equals."""
 
 from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from voxcli.cloud import Crs
+from voxcli.cloud import Cloud, Crs
+from voxcli.errors import DataError
 
-WKT, GEO_KEYS = 2112, 34735  # record ids
+WKT, GEO_KEYS, GEO_DOUBLES = 2112, 34735, 34736  # record ids
 
 _MODEL, _GEOGRAPHIC, _PROJECTED, _LINEAR_UNIT = 1024, 2048, 3072, 3076  # GeoTIFF keys
+_GEOCENTRIC_UNIT, _VERTICAL, _VERTICAL_UNIT = 2052, 4096, 4099
+_GEOGRAPHIC_MODEL, _GEOCENTRIC_MODEL = 2, 3
+_USER_DEFINED = 32767
 _UNIT_CODES = {9001: "metre", 9002: "foot", 9003: "US survey foot"}
 _UNIT_LENGTHS = {1.0: "metre", 0.3048: "foot", 0.3048006: "US survey foot"}
 _UTM_CODES = (range(32601, 32661), range(32701, 32761), range(26901, 26924), range(25828, 25839))
-_PLANAR = ("PROJCS", "PROJCRS", "PROJECTEDCRS", "LOCAL_CS", "GEOCCS")
+_PLANAR = ("PROJCS", "PROJCRS", "PROJECTEDCRS", "LOCAL_CS", "GEOCCS", "ENGCRS", "ENGINEERINGCRS")
 _ANGULAR = ("GEOGCS", "GEOGCRS", "GEOGRAPHICCRS")
+_GEODETIC = ("GEODCRS", "GEODETICCRS")  # angular or geocentric, as its CS says
+
+
+def records_of(header: Any) -> dict[int, bytes]:
+    stored = [vlr for vlr in (*header.vlrs, *(header.evlrs or ())) if vlr.user_id == "LASF_Projection"]
+    return {vlr.record_id: bytes(vlr.record_data_bytes()) for vlr in stored}
 
 
 def from_records(records: Mapping[int, bytes]) -> Crs | None:
-    wkt = records.get(WKT, b"").decode(errors="replace").strip("\0 '\n")
-    return _from_wkt(wkt) or _from_keys(records.get(GEO_KEYS, b""))
+    return _from_wkt(_wkt(records)) or _from_keys(_keys(records))
+
+
+def _wkt(records: Mapping[int, bytes]) -> str:
+    return records.get(WKT, b"").decode(errors="replace").strip("\0 '\n")
+
+
+def _keys(records: Mapping[int, bytes]) -> dict[int, Any]:
+    """The keys that hold numbers. Those that hold text are only names."""
+    directory, doubles = records.get(GEO_KEYS, b""), records.get(GEO_DOUBLES, b"")
+    return {
+        key: doubles[8 * value : 8 * (value + count)] if location else value
+        for key, location, count, value in struct.iter_unpack("<4H", directory[8 : len(directory) // 8 * 8])
+        if key and location in (0, GEO_DOUBLES)
+    }
 
 
 def _from_wkt(wkt: str) -> Crs | None:
     path: list[str] = []
     name = None
-    for match in re.finditer(r'(\w+)\s*\[\s*(?:"([^"]*)"\s*(?:,\s*(\d+\.?\d*))?)?|"[^"]*"|\]', wkt):
+    cartesian = re.search(r"\bCS\s*\[\s*cartesian", wkt, re.I)
+    planar, angular = (_PLANAR + _GEODETIC, _ANGULAR) if cartesian else (_PLANAR, _ANGULAR + _GEODETIC)
+    for match in re.finditer(r'\b(\w+)\s*\[\s*(?:"([^"]*)"\s*(?:,\s*(\d+\.?\d*))?)?|"[^"]*"|\]', wkt):
         if match[0] == "]":
             del path[-1:]
         elif match[1]:
             node = match[1].upper()
-            if name is None and node in _ANGULAR:
+            if name is None and node in angular:
                 return Crs(match[2] or "unnamed", "degree")
-            if name is None and node in _PLANAR:
+            if name is None and node in planar:
                 name = match[2] or "unnamed"
             # Units further down belong to the datum or to the projection's parameters.
-            owner = [parent for parent in path if parent != "AXIS"][-1:]
-            if node in ("UNIT", "LENGTHUNIT") and owner and owner[0] in _PLANAR:
+            owner = [parent for parent in path[-2:] if parent != "AXIS"][-1:]
+            if node in ("UNIT", "LENGTHUNIT") and owner and owner[0] in planar:
                 return Crs(str(name), _UNIT_LENGTHS.get(round(float(match[3] or 0), 7), match[2]))
             path.append(node)
     return None if name is None else Crs(name, None)
 
 
-def _from_keys(directory: bytes) -> Crs | None:
-    entries = struct.iter_unpack("<4H", directory[8 : len(directory) // 8 * 8])
-    keys = {key: value for key, location, _, value in entries if location == 0}
+def _code(keys: Mapping[int, Any], key: int) -> int | None:
+    code = keys.get(key)
+    return code if isinstance(code, int) and 0 < code < _USER_DEFINED else None
+
+
+def _is_projected(keys: Mapping[int, Any]) -> bool:
+    if keys.get(_MODEL) in (_GEOGRAPHIC_MODEL, _GEOCENTRIC_MODEL):
+        return False
+    return _GEOGRAPHIC not in keys or bool(keys.keys() & {_MODEL, _PROJECTED})
+
+
+def _horizontal_code(keys: Mapping[int, Any]) -> int | None:
+    return _code(keys, _PROJECTED if _is_projected(keys) else _GEOGRAPHIC)
+
+
+def _from_keys(keys: Mapping[int, Any]) -> Crs | None:
     if not keys:
         return None
-    angular = keys.get(_MODEL) == 2 or (_GEOGRAPHIC in keys and not keys.keys() & {_MODEL, _PROJECTED})
-    code = keys.get(_GEOGRAPHIC if angular else _PROJECTED, 0)
-    name = f"EPSG:{code}" if 0 < code < 32767 else "a user-defined system"
+    code = _horizontal_code(keys)
+    name = f"EPSG:{code}" if code else "a user-defined system"
+    if keys.get(_MODEL) == _GEOCENTRIC_MODEL:
+        return Crs(name, _UNIT_CODES.get(keys.get(_GEOCENTRIC_UNIT, 9001)))
     usual = "metre" if any(code in codes for codes in _UTM_CODES) else None
-    return Crs(name, "degree" if angular else _UNIT_CODES.get(keys.get(_LINEAR_UNIT, 0), usual))
+    return Crs(name, _UNIT_CODES.get(keys.get(_LINEAR_UNIT, 0), usual) if _is_projected(keys) else "degree")
+
+
+def check_same(clouds: Sequence[Cloud]) -> None:
+    """Refuse clouds in different systems. Names do not tell: dialects differ, and many are called unknown."""
+    distinct: list[tuple[Cloud, Any]] = []
+    for cloud in clouds:
+        assert cloud.crs is not None
+        records = records_of(cloud.header) if cloud.format in ("las", "laz") else None
+        definition = cloud.crs if records is None else (_wkt(records), _keys(records))
+        if any(definition == earlier for _, earlier in distinct):
+            continue
+        for first, earlier in distinct:
+            assert first.crs is not None
+            units = {first.crs.unit, cloud.crs.unit} - {None}
+            if len(units) > 1 or Crs in (type(earlier), type(definition)) or not _equal(earlier, definition):
+                other = "another system of that name" if first.crs.name == cloud.crs.name else first.crs.name
+                raise DataError(
+                    f"{cloud.source}: is in {cloud.crs.name}, but {first.source} is in {other}, or in other "
+                    "heights or units; reproject one of them first"
+                )
+        distinct.append((cloud, definition))
+
+
+def _equal(one: Any, other: Any) -> bool:
+    """Of two pairs of WKT and GeoTIFF keys. Heights count only where both say what theirs are."""
+    ours, theirs = _parts(*one), _parts(*other)
+    if ours[0] is None or theirs[0] is None:
+        same_wkt = one[0] == other[0] if one[0] and other[0] else None
+        return one[1] == other[1] != {} if same_wkt is None else same_wkt
+    return all(a is None or b is None or _alike(a, b) for a, b in zip(ours, theirs, strict=True))
+
+
+def _alike(one: Any, other: Any) -> bool:
+    if isinstance(one, str):
+        return one == other
+    # LAS stores x and y in one order, whatever a definition says.
+    return one.equals(other, ignore_axis_order=True) or (one.to_epsg() or 0) == other.to_epsg()
+
+
+def _parts(wkt: str, keys: Mapping[int, Any]) -> tuple[Any, Any, str | None]:
+    """The horizontal system, the vertical one and its unit, as far as PROJ can tell them."""
+    import pyproj
+
+    def parsed(definition: str | int | None) -> Any:
+        try:
+            return pyproj.CRS(definition) if definition else None
+        except pyproj.exceptions.CRSError:
+            return None
+
+    if (whole := parsed(wkt)) is not None:
+        whole = whole.source_crs if whole.is_bound else whole
+        horizontal, vertical = [*(whole.sub_crs_list or [whole]), None][:2]
+    else:
+        horizontal, vertical = parsed(_horizontal_code(keys)), parsed(_code(keys, _VERTICAL))
+    horizontal, vertical = (one.source_crs if one and one.is_bound else one for one in (horizontal, vertical))
+    if vertical is None or not vertical.is_vertical:
+        return horizontal, None, _UNIT_CODES.get(keys.get(_VERTICAL_UNIT, 0))
+    length = _UNIT_LENGTHS.get(round(vertical.axis_info[0].unit_conversion_factor, 7))
+    stated = None if whole else _UNIT_CODES.get(keys.get(_VERTICAL_UNIT, 0))
+    return horizontal, vertical.datum.name, stated or length

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import XYZ, Cloud, Crs, concatenate
+from voxcli.cloud import ORIGIN, XYZ, Cloud, Crs, Sensors, concatenate
 from voxcli.errors import DataError
 from voxcli.io import Reading
+from voxcli.io.e57_limits import Limits, Scan, harmonise, is_full_scale
+from voxcli.io.registration import registered
 from voxcli.io.source import Source, truncated
+from voxcli.support.casting import cast
 from voxcli.support.machine import require_memory
-from voxcli.support.meanings import COLOUR
+from voxcli.support.meanings import COLOUR, invalid_flags
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 _SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
@@ -63,23 +66,35 @@ def widths(source: Source, reading: Reading) -> list[int]:
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     with _open(source) as file:
         scans = [_scan(file, file.get_header(number), source.size) for number in range(file.scan_count)]
-    scans = scans or [{axis: np.empty(0) for axis in XYZ}]
-    names = [name for name in scans[0] if all(name in scan for scan in scans)]
-    partial = sorted({name for scan in scans for name in scan} - set(names))
-    warnings = (f"only some scans have {', '.join(partial)}, so they are left out",) if partial else ()
+    scans = [scan for scan in scans if len(scan.fields["x"])] or scans
+    scans = scans or [Scan({axis: np.empty(0) for axis in XYZ}, {}, 0, ORIGIN)]
+    # A scan with no flag for a field has that field's values all valid.
+    for flag, voided in invalid_flags({name: None for scan in scans for name in scan.fields}).items():
+        for scan in scans:
+            if set(voided) <= scan.fields.keys():
+                scan.fields.setdefault(flag, np.zeros(len(scan.fields["x"]), np.uint8))
+    names = [name for name in scans[0].fields if all(name in scan.fields for scan in scans)]
+    partial = sorted({name for scan in scans for name in scan.fields} - set(names))
+    warnings = [f"only some scans have {', '.join(partial)}, so they are left out"] if partial else []
+    scans = [scan._replace(fields={name: scan.fields[name] for name in names}) for scan in scans]
+    warnings += harmonise(scans)
     features = (*XYZ, *(name for name in ("intensity", *COLOUR) if name in names))
     units = Crs("E57", "metre")  # the standard allows no other
     yield concatenate(
         [
             Cloud(
-                {name: scan[name] for name in names}, default_features=features, warnings=warnings, crs=units
+                scan.fields,
+                default_features=features,
+                warnings=tuple(warnings),
+                crs=units,
+                sensors=scan.sensors,
             )
             for scan in scans
         ]
     )
 
 
-def _scan(file: Any, header: Any, file_size: int) -> dict[str, NDArray[Any]]:
+def _scan(file: Any, header: Any, file_size: int) -> Scan:
     """pye57's own `read_scan` narrows colours to 8 bits and drops fields, so the buffers are made here."""
     from pye57 import libe57
 
@@ -99,11 +114,63 @@ def _scan(file: Any, header: Any, file_size: int) -> dict[str, NDArray[Any]]:
         reader.close()
         if found < points:
             raise truncated(points, found)
-    xyz = _coordinates(arrays)
-    if header.has_pose():
-        xyz = np.einsum("ij,jn->in", header.rotation_matrix, xyz) + np.reshape(header.translation, (3, 1))
-    others = {_NAMES.get(name, name): values.astype(types[name]) for name, values in arrays.items()}
-    return {**dict(zip(XYZ, xyz, strict=True)), **others}
+    fields = dict(zip(XYZ, _coordinates(arrays), strict=True))
+    for name, values in arrays.items():
+        what = f"is damaged: {name} is declared as"
+        fields[_NAMES.get(name, name)] = cast(values, types[name], what, "export it again")
+    pose, start = _pose(header.node), _number(header.node, "acquisitionStart/dateTimeValue")
+    return Scan(
+        registered(fields, pose), _limits(header.node, prototype), start or 0, Sensors(pose[None, :, 3])
+    )
+
+
+def _number(node: Any, path: str) -> float | None:
+    """By its name: the standard leaves the order of a structure's children open."""
+    for name in path.split("/"):
+        if not hasattr(node, "isDefined") or not node.isDefined(name):
+            return None
+        node = node[name]
+    value = (
+        node.scaledValue()
+        if hasattr(node, "scaledValue")
+        else node.value()
+        if hasattr(node, "value")
+        else None
+    )
+    return value if isinstance(value, (int, float)) else None
+
+
+def _pose(scan: Any) -> NDArray[np.float64]:
+    rotation = [_number(scan, f"pose/rotation/{part}") for part in "wxyz"]
+    quaternion = np.array([1.0, 0, 0, 0] if set(rotation) == {None} else [one or 0.0 for one in rotation])
+    translation = [_number(scan, f"pose/translation/{axis}") or 0.0 for axis in XYZ]
+    if not (np.isfinite([*quaternion, *translation]).all() and quaternion.any()):
+        raise DataError("has a scan whose pose is not finite, or whose rotation is all zero; export it again")
+    w, x, y, z = quaternion
+    products = [
+        [w * w + x * x - y * y - z * z, 2 * (x * y - w * z), 2 * (x * z + w * y)],
+        [2 * (x * y + w * z), w * w - x * x + y * y - z * z, 2 * (y * z - w * x)],
+        [2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z],
+    ]
+    return np.column_stack([np.array(products) / np.square(quaternion).sum(), translation])
+
+
+def _limits(scan: Any, prototype: Any) -> dict[str, Limits]:
+    from pye57 import libe57
+
+    found = {}
+    for name in ("intensity", "colorRed", "colorGreen", "colorBlue"):
+        parent = "intensityLimits" if name == "intensity" else "colorLimits"
+        low, high = (_number(scan, f"{parent}/{name}{end}") for end in ("Minimum", "Maximum"))
+        if high is None and name != "intensity" and prototype.isDefined(name):
+            # A field's own bounds may be its type's or its values', and tell a depth only if they look like
+            # one.
+            node = prototype[name]
+            if isinstance(node, libe57.IntegerNode) and 255 <= node.maximum() <= 65535:
+                high = node.maximum() if is_full_scale(node.maximum()) else None
+        if high is not None and -np.inf < (low or 0) < high < np.inf:
+            found[_NAMES.get(name, name)] = (low or 0, high)
+    return found
 
 
 def _type(node: Any) -> np.dtype[Any] | None:

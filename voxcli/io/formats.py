@@ -48,8 +48,12 @@ FORMATS = {
         Format("bin", "bin", "plain_writers:write_bin"),
         Format("csv", "text", "plain_writers:write_csv"),
         Format("npy", "npy", "plain_writers:write_npy"),
+        Format("feather", "arrow", "arrow_writer:write_feather"),
+        Format("arrow", "arrow", "arrow_writer:write_feather"),
+        Format("parquet", "arrow", "arrow_writer:write_parquet"),
         Format("npz", "npz", streams=False),
         Format("e57", "e57", streams=False),
+        Format("ptx", "ptx"),
         *(Format(name, "text") for name in ("xyz", "txt", "tsv", "pts", "asc", "xyzn", "xyzrgb")),
         *(Format(name, "meshes", streams=False) for name in ("obj", "stl", "off", "gltf", "glb")),
     )

@@ -3,29 +3,141 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from voxcli.cloud import Cloud, concatenate
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.cloud import Cloud, Columns, Packed, concatenate
 from voxcli.errors import DataError
 from voxcli.io.colour import channels, white
+from voxcli.support.casting import cast, common_type, holds
+from voxcli.support.meanings import in_unit_of, unit
 
-# `join` looks at no more of a cloud's values than its first so many.
+# `join` judges a cloud's colours by its first so many points.
 SAMPLE_ROWS = 4096
+
+# What LAS's older point formats lack, and say by that: no point overlaps, and there is one channel.
+_ZERO_IN_OLD_LAS = ("overlap", "scanner_channel")
 
 
 def join(clouds: Sequence[Cloud]) -> Cloud:
     first = clouds[0]
-    for cloud in clouds[1:]:
-        check_joinable(first, cloud)
-    if all(cloud.format in ("las", "laz") for cloud in clouds):
-        from voxcli.io.las import share_header
+    tiles = all(cloud.format in ("las", "laz") for cloud in clouds)
+    _check_systems(clouds)
+    names, left_out = _tile_fields(clouds) if tiles else (_same_fields(clouds), ())
+    if set(channels(first)) <= set(names):
+        _check_colour_types(clouds)
+    if tiles:
+        from voxcli.io.las_tiles import share_header
 
         clouds = share_header(clouds)
+    if not all(isinstance(cloud.fields, Packed) and cloud.header is clouds[0].header for cloud in clouds):
+        clouds = _alike(clouds, names)
     crs = next((cloud.crs for cloud in clouds if cloud.crs), None)
     joint, source = concatenate(clouds), f"{first.source} and {len(clouds) - 1} more"
-    return dataclasses.replace(
-        joint, source=source, crs=crs, warnings=joint.warnings + _depth_warnings(clouds)
+    features = joint.default_features and tuple(name for name in joint.default_features if name in names)
+    warnings = joint.warnings + left_out + _depth_warnings(clouds)
+    return dataclasses.replace(joint, source=source, crs=crs, default_features=features, warnings=warnings)
+
+
+def conform(chunk: Cloud, joint: Cloud) -> Cloud:
+    """More points of one of the inputs that `join` made `joint` of, with the fields and types of `joint`."""
+    ours, own = joint.fields, chunk.fields
+    fields: Mapping[str, NDArray[Any]]
+    if isinstance(ours, Packed) and isinstance(own, Packed):
+        fields = ours.with_records(own.records)
+    else:
+        fields = _typed(chunk, {name: values.dtype for name, values in ours.items()})
+        fields = fields if isinstance(ours, Columns) else dict(fields)
+    return dataclasses.replace(joint, fields=fields, sensors=chunk.sensors, warnings=chunk.warnings)
+
+
+def _alike(clouds: Sequence[Cloud], names: Sequence[str]) -> list[Cloud]:
+    types = {name: common_type([_field(cloud, name) for cloud in clouds]) for name in names}
+    return [dataclasses.replace(cloud, fields=_typed(cloud, types)) for cloud in clouds]
+
+
+def _typed(cloud: Cloud, types: Mapping[str, np.dtype[Any]]) -> Mapping[str, NDArray[Any]]:
+    own = cloud.fields
+    if (
+        isinstance(own, Columns)
+        and own.names == tuple(types)
+        and len(set(types.values())) == 1
+        and holds(types["x"], own.array)
+    ):
+        return Columns(own.array.astype(types["x"], copy=False), own.names)
+    fix = "store it in one type in all inputs, or process them apart"
+    return {
+        name: cast(
+            _field(cloud, name), dtype, f"{cloud.source}: to join the other inputs, {name} must be", fix
+        )
+        for name, dtype in types.items()
+    }
+
+
+def _field(cloud: Cloud, name: str) -> NDArray[Any]:
+    """A field of the joint cloud, which this input may spell otherwise or hold in another unit."""
+    if name in cloud.names:
+        return cloud.fields[name]
+    if name in _ZERO_IN_OLD_LAS and cloud.format in ("las", "laz"):
+        return np.zeros(len(cloud), np.uint8)
+    if name == "scan_angle" and "scan_angle_rank" in cloud.names and cloud.format in ("las", "laz"):
+        return np.rint(in_unit_of(name, "scan_angle_rank", cloud["scan_angle_rank"])).astype(np.int16)
+    own = cloud.resolve(name)
+    return cloud[own] if unit(own) == unit(name) else in_unit_of(name, own, cloud[own])
+
+
+def _same_fields(clouds: Sequence[Cloud]) -> tuple[str, ...]:
+    first = clouds[0]
+    for other in clouds[1:]:
+        if sorted(map(str.casefold, other.names)) != sorted(map(str.casefold, first.names)):
+            raise DataError(
+                f"{other.source}: has the fields {', '.join(other.names)}, but {first.source} has "
+                f"{', '.join(first.names)}; process them apart"
+            )
+    return first.names
+
+
+def _tile_fields(clouds: Sequence[Cloud]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The fields that all LAS tiles have, in LAS 1.4's terms if any is, and a warning about the rest."""
+    new = [cloud for cloud in clouds if "scan_angle" in cloud.header.point_format.standard_dimension_names]
+
+    def fields(cloud: Cloud) -> set[str]:
+        if not new or cloud in new:
+            return set(cloud.names)
+        return {*cloud.names, "scan_angle", *_ZERO_IN_OLD_LAS} - {"scan_angle_rank"}
+
+    each = [fields(cloud) for cloud in clouds]
+    common = set.intersection(*each)
+    names = tuple(name for name in (new or clouds)[0].names if name in common)
+    if not (partial := sorted(set.union(*each) - common)):
+        return names, ()
+    poorest = min(zip(clouds, each, strict=True), key=lambda pair: len(pair[1]))[0]
+    return names, (
+        f"{poorest.source}: not all inputs have {', '.join(partial)}, so they are left out; process "
+        "the inputs apart to keep them",
     )
+
+
+def _check_systems(clouds: Sequence[Cloud]) -> None:
+    if len(placed := [cloud for cloud in clouds if cloud.crs]) > 1:
+        from voxcli.io.crs import check_same
+
+        check_same(placed)
+
+
+def _check_colour_types(clouds: Sequence[Cloud]) -> None:
+    first = clouds[0]
+    for name in channels(first):
+        for other in clouds[1:]:
+            ours, theirs = (cloud.part(0, 0)[name].dtype for cloud in (first, other))
+            if ours != theirs and not ours.kind == theirs.kind == "f":
+                raise DataError(
+                    f"{other.source}: stores colour as {theirs}, but {first.source} as {ours}; "
+                    "convert them to one format first"
+                )
 
 
 def _depth_warnings(clouds: Sequence[Cloud]) -> tuple[str, ...]:
@@ -41,24 +153,3 @@ def _depth_warnings(clouds: Sequence[Cloud]) -> tuple[str, ...]:
         f"{sources[dark]}: its colours seem to run to {dark}, and those of {sources[bright]} to {bright}, so "
         "it will look black; process them apart",
     )
-
-
-def check_joinable(first: Cloud, other: Cloud) -> None:
-    """Either may be just a chunk of its file."""
-    if sorted(map(str.casefold, other.names)) != sorted(map(str.casefold, first.names)):
-        raise DataError(
-            f"{other.source}: has the fields {', '.join(other.names)}, but {first.source} has "
-            f"{', '.join(first.names)}; process them apart"
-        )
-    if first.crs and other.crs and first.crs != other.crs:
-        raise DataError(
-            f"{other.source}: is in {other.crs.name}, but {first.source} is in {first.crs.name}; "
-            "reproject one of them first"
-        )
-    for name in channels(first)[:1]:
-        ours, theirs = (cloud.part(0, 0)[name].dtype for cloud in (first, other))
-        if ours != theirs and not ours.kind == theirs.kind == "f":
-            raise DataError(
-                f"{other.source}: stores colour as {theirs}, but {first.source} as {ours}; "
-                "convert them to one format first"
-            )

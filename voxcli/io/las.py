@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import dataclasses
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import laspy
@@ -17,13 +16,16 @@ from voxcli.cloud import XYZ, Cloud, Packed
 from voxcli.errors import DataError
 from voxcli.grid import Bounds
 from voxcli.io import Reading, crs
+from voxcli.io.las_layout import no_data, places
 from voxcli.io.source import Source, overlong, read_records, require_room, truncated
-from voxcli.support.meanings import COLOUR, is_measured
+from voxcli.support.machine import is_forked
+from voxcli.support.meanings import COLOUR
 
 _USUAL_CHUNK = 50_000
 _BLOCK_ROWS = 10 * _USUAL_CHUNK  # LAZ's chunks are unpacked side by side
 _VLR_BYTES, _EVLR_BYTES = 54, 60
-_HAS_NO_DATA = 1  # among an extra dimension's options
+_MOST_PADDING = 1 << 16
+_UNCHUNKED = b"\1\0"  # the compressor, with which LASzip's record starts
 _VARIABLE = 0xFFFFFFFF  # as a chunk size
 
 
@@ -43,17 +45,21 @@ class LasFields(Packed):
             values = self.records[dimension] * self.header.scales[XYZ.index(name)]
             values += self.header.offsets[XYZ.index(name)]
             return values
-        header = self.header
-        points = laspy.ScaleAwarePointRecord(self.records, header.point_format, header.scales, header.offsets)
-        values = np.asarray(points[dimension])
-        values = values if position is None else values[:, position]
-        if name not in self._no_data:
-            return values
-        stored = self.records[dimension] if position is None else self.records[dimension][:, position]
-        return np.where(stored == self._no_data[name], np.nan, values)
+        point_format = self.header.point_format
+        if (described := point_format.dimension_by_name(dimension)).is_standard:
+            return np.asarray(laspy.PackedPointRecord(self.records, point_format)[dimension])
+        values = stored = (
+            self.records[dimension] if position is None else self.records[dimension][:, position]
+        )
+        if described.scales is not None:
+            values = stored.astype(float) * described.scales[position or 0] + described.offsets[position or 0]
+        return np.where(stored == self._no_data[name], np.nan, values) if name in self._no_data else values
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._places)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
 
     def __len__(self) -> int:
         return len(self._places)
@@ -67,37 +73,6 @@ class LasFields(Packed):
         ]
         corners = np.array(ends).transpose(0, 2, 1).reshape(-1, 3) * self.header.scales + self.header.offsets
         return tuple(corners.min(axis=0).tolist()), tuple(corners.max(axis=0).tolist())
-
-
-def places(point_format: Any) -> dict[str, tuple[str, int | None]]:
-    """Each field's dimension, and its position there if the dimension holds several values."""
-    found: dict[str, tuple[str, int | None]] = {axis: (axis.upper(), None) for axis in XYZ}
-    for dimension in list(point_format.dimensions)[3:]:
-        several = dimension.num_elements > 1
-        for position in range(dimension.num_elements):
-            name = f"{dimension.name}_{position}" if several else dimension.name
-            while name in found:
-                name += "_extra"
-            found[name] = (dimension.name, position if several else None)
-    return found
-
-
-def no_data(header: Any) -> dict[str, Any]:
-    """By field, the stored value that means "not measured". It is read as NaN, which no mean hides."""
-    described = {
-        one.format_name(): one
-        for vlr in header.vlrs.get("ExtraBytesVlr")
-        for one in vlr.extra_bytes_structs
-        if one.data_type and one.options & _HAS_NO_DATA
-    }
-    found = {}
-    for name, (own, position) in places(header.point_format).items() if described else ():
-        dimension = header.point_format.dimension_by_name(own)
-        if own in described and (
-            dimension.scales is not None or dimension.dtype.base.kind == "f" or is_measured(name)
-        ):
-            found[name] = described[own].no_data[position or 0]
-    return found
 
 
 @contextlib.contextmanager
@@ -122,10 +97,15 @@ def _open(source: Source) -> Any:
     if vlrs * _VLR_BYTES > start:
         raise DataError(f"is damaged (its header claims {vlrs:,} records); copy or export it again")
     if point_format < 64 and row_bytes:
-        found = (min(offset if evlrs and offset >= start else source.size, source.size) - start) // row_bytes
-        if found < points:
+        end = min(offset if evlrs and offset >= start else source.size, source.size)
+        if (found := (end - start) // row_bytes) < points:
             raise truncated(points, found)
-        if found > points and not head[6] & 2:  # that bit says that waveforms follow
+        waveforms_follow = head[6] & 2
+        if (
+            found > points
+            and not waveforms_follow
+            and not _is_padding(source, start + points * row_bytes, end)
+        ):
             raise overlong(points, f"{found - points:,} more")
     for number in range(evlrs):
         length = source.read_at(min(offset + 20, source.size), 8)
@@ -138,6 +118,10 @@ def _open(source: Source) -> Any:
     if not (np.isfinite([reader.header.scales, reader.header.offsets]).all() and reader.header.scales.all()):
         raise DataError("is damaged (a scale is zero, or a scale or offset not finite); export it again")
     return reader
+
+
+def _is_padding(source: Source, start: int, end: int) -> bool:
+    return end - start <= _MOST_PADDING and not source.read_at(start, end - start).strip(b"\0")
 
 
 def count(source: Source, reading: Reading) -> int:
@@ -154,10 +138,9 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
     header, points = reader.header, reader.header.point_count
     with _damage():
         dtype = header.point_format.dtype()
-        stored = [vlr for vlr in (*header.vlrs, *(header.evlrs or ())) if vlr.user_id == "LASF_Projection"]
-        system = crs.from_records({vlr.record_id: bytes(vlr.record_data_bytes()) for vlr in stored})
+        system = crs.from_records(crs.records_of(header))
         fields = LasFields(np.empty(0, dtype), header)
-    features = (*XYZ, *(name for name in ("intensity", *COLOUR) if name in set(fields)))
+    features = (*XYZ, *(name for name in ("intensity", *COLOUR) if name in fields))
     if header.are_points_compressed and not points:
         start = header.offset_to_point_data
         if int.from_bytes(source.read_at(start, 8), "little", signed=True) - start > 8 + dtype.itemsize:
@@ -176,10 +159,16 @@ def _decompress(source: Source, header: Any, rows: int | None) -> Iterator[NDArr
     points, dtype = header.point_count, header.point_format.dtype()
     with _damage():
         settings = header.vlrs.get("LasZipVlr")[0].record_data
+        if settings.startswith(_UNCHUNKED):
+            raise DataError(
+                "was compressed without chunks, as LASzip 1.x did, which cannot be read here; "
+                "convert it with laszip -i OLD.laz -o NEW.laz, or with pdal translate"
+            )
         largest = _check_chunks(source, header, lazrs.LazVlr(settings))
         source.file.seek(header.offset_to_point_data)
-        # The parallel decoder unpacks whole chunks, and a file may be a single one.
-        serial = rows is not None and largest > max(rows, _USUAL_CHUNK)
+        # The parallel decoder unpacks whole chunks, and a file may be a single one. After a fork it
+        # would wait for its parent's threads.
+        serial = (rows is not None and largest > max(rows, _USUAL_CHUNK)) or is_forked()
         decoder = (lazrs.LasZipDecompressor if serial else lazrs.ParLasZipDecompressor)(source.file, settings)
     for start in range(0, points, rows or points):
         size = min(rows or points, points - start) * dtype.itemsize
@@ -223,29 +212,3 @@ def _check_chunks(source: Source, header: Any, settings: Any) -> int:
     if points <= most - (1 if settings.chunk_size() == _VARIABLE else settings.chunk_size() + 1):
         raise overlong(points, "more compressed chunks")
     return max(rows for rows, _ in entries)
-
-
-def share_header(clouds: Sequence[Cloud]) -> list[Cloud]:
-    """Tiles under one header, that of the finest. Those stored just as it is can then stay packed."""
-    header = min((cloud.header for cloud in clouds), key=lambda header: float(np.prod(header.scales)))
-    shared = []
-    for cloud in clouds:
-        own, fields, warnings = cloud.header, cloud.fields, cloud.warnings
-        same = (own.scales == header.scales).all() and (own.offsets == header.offsets).all()
-        if same and own.point_format == header.point_format and isinstance(fields, LasFields):
-            fields = LasFields(fields.records, header)
-        else:
-            fields = dict(fields)
-            steps = np.array([own.offsets - header.offsets, own.scales]) / header.scales
-            if np.abs(steps - np.rint(steps)).max() > 1e-3:
-                warnings += (
-                    f"{cloud.source}: its scales and offsets differ from another input's; as LAS its "
-                    f"points move by up to {header.scales.max() / 2:g}",
-                )
-        if own.global_encoding.gps_time_type != header.global_encoding.gps_time_type and "gps_time" in fields:
-            warnings += (
-                f"{cloud.source}: counts GPS time from another start than another input (the week's, or "
-                "adjusted standard time), so their gps_time values do not compare; convert one first",
-            )
-        shared.append(dataclasses.replace(cloud, fields=fields, header=header, warnings=warnings))
-    return shared

@@ -4,60 +4,103 @@ from __future__ import annotations
 
 import copy
 import datetime
+import errno
 import math
 from typing import Any, BinaryIO
 
 import laspy
 import numpy as np
 
-from voxcli.cloud import XYZ, Cloud
+from voxcli.cloud import XYZ
 from voxcli.errors import DataError
-from voxcli.io.colour import channels, rescale, white
+from voxcli.io.colour import channels, depth
 from voxcli.io.formats import Chunks
-from voxcli.io.las import LasFields, no_data, places
-from voxcli.io.writing import first, holds
-from voxcli.support.meanings import COLOUR, meaning
+from voxcli.io.las import LasFields
+from voxcli.io.las_dimensions import choose_targets, pack
+from voxcli.io.writing import first
+from voxcli.support.machine import is_forked
+from voxcli.support.meanings import find
 
 _MIN_AND_MAX = 0b110
 _REACH = 2**31 - 2
+_WEEK = 604_800  # seconds
+_WAVEFORMS = ("LASF_Spec", 65535)
+_EVLR_BYTES = 60
 _NO_DATE = datetime.date(1970, 1, 1)  # today's would make the bytes differ from run to run
 
 
+class _Records(laspy.PackedPointRecord):
+    def memoryview(self) -> Any:
+        """Python's buffers cannot describe a field whose name has a colon."""
+        return self.array.view(np.uint8).data
+
+
 def write_compressed(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
-    return write(file, count, chunks, compressed=True)
+    import lazrs
+
+    try:
+        return write(file, count, chunks, compressed=True)
+    except lazrs.LazrsError as error:
+        # The coder hides why a write failed, so the system is asked again.
+        file.seek(0, 2)
+        file.write(bytes(1 << 20))
+        file.flush()
+        raise OSError(errno.EIO, str(error)) from error
 
 
 def write(file: BinaryIO, count: int, chunks: Chunks, compressed: bool = False) -> list[str]:
     empty, warnings = first(chunks), list[str]()
-    header = _new_header(empty) if empty.header is None else _copied_header(empty.header)
-    packed = isinstance(empty.fields, LasFields)
-    if not packed:
-        _fit_scales(header, chunks, empty.header is None, warnings)
-        targets = _targets(header, empty, chunks, warnings)
-        full = white(chunks()) if empty.header is None and channels(empty) else None
+    new = empty.header is None
+    header = _new_header(chunks) if new else _copied_header(empty.header)
+    if not isinstance(empty.fields, LasFields):
+        _fit_scales(header, chunks, new, warnings)
+        colour = depth(chunks, np.uint16, "LAS", alpha=False) if new else None
+        warnings += colour.warnings if colour else ()
+        targets = choose_targets(header, chunks, colour, warnings)
     # laspy's minimum and maximum of an extra dimension depend on the chunks, so none are stated.
     for vlr in header.vlrs.get("ExtraBytesVlr"):
         for description in vlr.extra_bytes_structs:
             if description.data_type:  # untyped bytes keep their number in `options`
                 description.options &= ~_MIN_AND_MAX
-    with laspy.LasWriter(file, header, do_compress=compressed, closefd=False) as writer:
+    # After a fork, the parallel coder would wait for its parent's threads.
+    coder = laspy.LazBackend.Lazrs if is_forked() else laspy.LazBackend.LazrsParallel
+    with laspy.LasWriter(file, header, do_compress=compressed, laz_backend=coder, closefd=False) as writer:
         for chunk in chunks():
-            if isinstance(chunk.fields, LasFields):
-                points = laspy.PackedPointRecord(
-                    np.ascontiguousarray(chunk.fields.records), header.point_format
-                )
-            else:
-                points = _pack(chunk, header, targets, full)
-            writer.write_points(points)
+            fields = chunk.fields
+            records = fields.records if isinstance(fields, LasFields) else pack(chunk, header, targets)
+            writer.write_points(_Records(np.ascontiguousarray(records), header.point_format))
         if header.evlrs:
             writer.write_evlrs(header.evlrs)
+        warnings += _point_at_waveforms(writer.header)
     return warnings
 
 
-def _new_header(cloud: Cloud) -> Any:
-    header = laspy.LasHeader(version="1.4", point_format=7 if channels(cloud) else 6)
+def _point_at_waveforms(header: Any) -> list[str]:
+    """Points say where their samples lie within one record, which has moved, or within a file beside."""
+    encoding, start = header.global_encoding, header.start_of_first_evlr
+    for vlr in header.evlrs or ():
+        if (vlr.user_id, vlr.record_id) == _WAVEFORMS:
+            header.start_of_waveform_data_packet_record = start
+            return []
+        start += _EVLR_BYTES + len(vlr.record_data_bytes())
+    header.start_of_waveform_data_packet_record = 0
+    if encoding.waveform_data_packets_internal:
+        encoding.waveform_data_packets_internal = False
+        return ["the waveforms' samples are not carried over; keep the input for them"]
+    if encoding.waveform_data_packets_external:
+        return ["the waveforms' samples are in the input's .wdp file; copy it, under this file's name"]
+    return []
+
+
+def _new_header(chunks: Chunks) -> Any:
+    empty = first(chunks)
+    point_format = 6 if not channels(empty) else 8 if find(empty.names, ["nir"]) else 7
+    header = laspy.LasHeader(version="1.4", point_format=point_format)
     header.creation_date, header.generating_software = _NO_DATE, "voxcli"
     header.global_encoding.wkt = True
+    for name in find(empty.names, ["gps_time"]):
+        if any(((chunk[name] < 0) | (chunk[name].astype(float) > _WEEK)).any() for chunk in chunks()):
+            header.global_encoding.gps_time_type = laspy.header.GpsTimeType.STANDARD
     return header
 
 
@@ -97,71 +140,3 @@ def _fit_scales(header: Any, chunks: Chunks, new: bool, warnings: list[str]) -> 
         warnings.append(
             f"to fit LAS's integers, coordinates have new offsets and steps of {max(header.scales):g}"
         )
-
-
-def _targets(header: Any, empty: Cloud, chunks: Chunks, warnings: list[str]) -> list[tuple[str, str]]:
-    """Each field's name in the file. One that no dimension holds exactly becomes an extra dimension."""
-    known = places(header.point_format)
-    targets: dict[str, str] = {}
-    rounded = []  # viewers show only the standard intensity
-    for name in sorted(
-        set(empty.names) - set(XYZ), key=lambda name: (name not in known, empty.names.index(name))
-    ):
-        usual = name if name in known else meaning(name)
-        if usual in known and usual not in (*XYZ, *targets.values()):
-            dimension = header.point_format.dimension_by_name(known[usual][0])
-            coloured = name in channels(empty) and empty.header is None
-            if coloured or not dimension.is_standard or all(_fits(dimension, c[name]) for c in chunks()):
-                targets[name] = usual
-                continue
-        own = (f"original_{name}" if usual in known else name).encode("ascii", "replace").decode()[:30]
-        while own in (*known, *targets.values(), "X", "Y", "Z"):
-            own = f"{own[:26]}_{len(targets)}"
-        if own != name:
-            warnings.append(
-                f"LAS cannot hold the field {name} as it is; it is kept as the extra dimension {own}"
-            )
-        dtype = empty[name].dtype
-        header.add_extra_dim(laspy.ExtraBytesParams(own, "f4" if dtype == "f2" else dtype))
-        targets[name] = own
-        if usual == "intensity" and "intensity" not in targets.values() and _counts(chunks, name):
-            rounded = [(name, usual)]
-    return [*targets.items(), *rounded]
-
-
-def _counts(chunks: Chunks, name: str) -> bool:
-    """Whether a field is on LAS's scale of intensities, as their means are, and not from 0 to 1."""
-    ends = np.array([(chunk[name].min(initial=0), chunk[name].max(initial=0)) for chunk in chunks()])
-    return bool(ends.min() >= 0 and 1 < ends.max() <= 65535)
-
-
-def _fits(dimension: Any, values: Any) -> bool:
-    if dimension.name == "gps_time":
-        return holds("f8", values)
-    return holds("i8", values) and bool(((values >= dimension.min) & (values <= dimension.max)).all())
-
-
-def _pack(chunk: Cloud, header: Any, targets: list[tuple[str, str]], full: int | None) -> Any:
-    points = laspy.ScaleAwarePointRecord.zeros(len(chunk), header=header)
-    if not len(chunk):
-        return points
-    for axis, scale, offset in zip(XYZ, header.scales, header.offsets, strict=True):
-        points.array[axis.upper()] = np.rint((chunk[axis].astype(np.float64) - offset) / scale)
-    if chunk.header is None:
-        points["return_number"] = points["number_of_returns"] = np.ones(len(chunk), np.uint8)
-    known, blanks = places(header.point_format), no_data(header)
-    for name, target in targets:
-        values = rescale(chunk[name], full, np.uint16) if full and target in COLOUR else chunk[name]
-        own, position = known[target]
-        dimension = header.point_format.dimension_by_name(own)
-        if dimension.is_standard:
-            rounded = np.rint(values) if own == "intensity" and values.dtype.kind == "f" else values
-            points[own] = rounded.astype(dimension.dtype or np.uint8)
-            continue
-        if dimension.scales is not None:
-            values = (values - dimension.offsets[position or 0]) / dimension.scales[position or 0]
-        if (blank := blanks.get(target)) is not None:
-            values = np.where(np.isnan(values), blank, values)
-        column = points.array[own] if position is None else points.array[own][:, position]
-        column[:] = np.rint(values) if column.dtype.kind != "f" and values.dtype.kind == "f" else values
-    return points

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import csv
+import decimal
+import functools
 import io
 import itertools
 import math
@@ -16,13 +19,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.errors import DataError
+from voxcli.io.names import MAX_FIELDS
 from voxcli.io.source import Source, truncated
+from voxcli.support.casting import cast
 
 MAX_HEADER_BYTES = 1 << 20
-SAMPLE_LINES = 1000
+EXACT = 2**53  # from here on, float64 skips whole numbers
+_SAMPLE_LINES, _SAMPLE_CELLS = 1000, 40_000
 _BLOCK_CHARACTERS = 1 << 18  # as lines and values, a block takes up to 50 times its size
 _MAX_LINE = 1 << 20
+_BLANK = " \t\x1a\0"
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "none", "-nan(ind)", "1.#qnan", "-1.#ind"})
+_LONG_INTEGER = re.compile(r"[+-]?\d{16,40}")
 
 # A spreadsheet's #DIV/0! or ####, and a point named #12, start a row and no comment.
 COMMENT = re.compile(r'^(\s*"?)(?:/{2,}|%|(?!#(?:N/A|[A-Z/0]+[!?]|(?:#+|\d+)"?[,;\t|]))#+)\s*')
@@ -53,7 +61,7 @@ class Lines:
 
     def __init__(self, text: io.TextIOWrapper, number: int) -> None:
         self._text = text
-        self._ahead: list[str] = []
+        self._ahead: collections.deque[str] = collections.deque()
         self.number = number  # of the last line taken
 
     def _fill(self) -> bool:
@@ -68,14 +76,37 @@ class Lines:
     def peek(self, count: int) -> list[str]:
         while len(self._ahead) < count and self._fill():
             pass
-        return self._ahead[:count]
+        return list(itertools.islice(self._ahead, count))
+
+    def sample(self) -> list[str]:
+        """The next thousand lines, or fewer if they are wide: judging cells is far slower than reading."""
+        sample, cells = list[str](), 0
+        while len(sample) < _SAMPLE_LINES and cells < _SAMPLE_CELLS:
+            if len(sample) == len(self._ahead) and not self._fill():
+                break
+            line = self._ahead[len(sample)]
+            filled = most_cells(line) if len(line) > 2 * MAX_FIELDS else 0
+            if filled > MAX_FIELDS + 1 and COMMENT.match(line):
+                line = "#"
+            sample.append(line)
+            cells += min(max(len(line.split()), len(line) // 32, *map(line.count, ",;|\t")), 2 * MAX_FIELDS)
+        return sample
+
+    def next_filled(self) -> str | None:
+        """The next line that is not blank."""
+        while (lines := self.take(1)) and not lines[0].strip(_BLANK):
+            pass
+        return lines[0] if lines else None
 
     def take(self, most: int | None) -> list[str]:
         """The next few lines, and none only at the end."""
         if not self._ahead:
             self._fill()
-        lines = self._ahead[:most]
-        del self._ahead[:most]
+        if most is None or most >= len(self._ahead):
+            lines = list(self._ahead)
+            self._ahead.clear()
+        else:
+            lines = [self._ahead.popleft() for _ in range(most)]
         self.number += len(lines)
         return lines
 
@@ -83,7 +114,7 @@ class Lines:
         """Pass `most` lines that are not blank, or all of them, and say how many there were."""
         found = 0
         while lines := self.take(None if most is None else most - found):
-            found += sum(1 for line in lines if line.strip(" \t\x1a\0"))
+            found += sum(1 for line in lines if line.strip(_BLANK))
         return found
 
 
@@ -95,6 +126,11 @@ def open_lines(source: Source, offset: int = 0, number: int = 0) -> Iterator[Lin
         yield Lines(text, number)
     finally:
         text.detach()
+
+
+def most_cells(line: str) -> int:
+    """How many cells with something in them a line has, by the separator that gives the most."""
+    return max(sum(map(bool, map(str.strip, line.split(separator)))) for separator in (None, *",;|"))
 
 
 def split(line: str, separator: str | None) -> list[str]:
@@ -130,11 +166,15 @@ class Rows:
     decimal_comma: bool = False
     required: Sequence[int] = ()  # columns that may not be empty
     rewrite: Callable[[str], str] | None = None  # applied to each line first
+    # If given, it gains each float column that had an integer beyond `EXACT`, and whether one was rounded.
+    long_integers: dict[str, bool] | None = None
 
     def blocks(self, lines: Lines, count: int | None, rows: int | None) -> Iterator[NDArray[Any]]:
         """The next `count` records, or all that are left, in at least one block."""
         found = 0
         while block := lines.take(rows if count is None else min(rows or count, count - found)):
+            if not any(map(str.strip, block)):
+                continue
             try:
                 records = self._parse(block, lines.number - len(block) + 1)
             except _CutShort as cut:
@@ -147,16 +187,20 @@ class Rows:
         if count is not None and found < count:
             raise truncated(count, found)
         if not found:
-            yield np.empty(0, self._dtype(lambda stored: stored))
+            yield np.empty(0, self._stored)
 
-    def _dtype(self, convert: Callable[[np.dtype[Any]], Any]) -> np.dtype[Any]:
-        return np.dtype(
-            [(f"f{n}", convert(stored)) for n, stored in enumerate(self.types) if stored is not None]
-        )
+    @functools.cached_property
+    def _stored(self) -> np.dtype[Any]:
+        return np.dtype([(f"f{n}", stored) for n, stored in enumerate(self.types) if stored is not None])
+
+    @functools.cached_property
+    def _wide(self) -> np.dtype[Any]:
+        """float64 holds every narrower type, so a value that does not fit its own can be seen and refused."""
+        types = ((own, self._stored[own]) for own in self._stored.names or ())
+        return np.dtype([(own, stored if stored.itemsize == 8 else np.float64) for own, stored in types])
 
     def _parse(self, lines: list[str], number: int) -> NDArray[Any]:
-        # float64 holds every narrower type, so a value that does not fit its own can be seen and refused.
-        wide = self._dtype(lambda stored: stored if stored.itemsize == 8 else np.float64)
+        wide = self._wide
         records = np.empty(0, wide)
         if self.rewrite is not None:
             lines = [self.rewrite(line) for line in lines]
@@ -165,15 +209,35 @@ class Rows:
                 records = self._parse_clean(lines, wide)
         except ValueError:
             records = np.array(list(self._parse_slowly(lines, number)), wide)
+        if self.long_integers is not None:
+            self._note_long_integers(records, lines, self.long_integers)
         with np.errstate(all="ignore"):
-            stored = records.astype(self._dtype(lambda stored: stored), copy=False)
-        for own in wide.names or ():
-            if stored.dtype[own].kind != "f" and (wrong := stored[own] != records[own]).any():
-                raise DataError(
-                    f"{self.names[int(own[1:])]} is declared as {stored.dtype[own]} but holds "
-                    f"{records[own][wrong][0]:.10g}; correct the value or the header"
-                )
+            stored = records.astype(self._stored, copy=False)
+        for own in wide.names or () if stored.dtype != wide else ():
+            # A float is printed with more digits than it has, so only one that overflows is refused.
+            values = records[own] if stored.dtype[own].kind != "f" else records[own][np.isinf(stored[own])]
+            what = f"{self.names[int(own[1:])]} is declared as"
+            cast(values, stored.dtype[own], what, "correct the value or the header")
         return stored
+
+    def _note_long_integers(self, records: NDArray[Any], lines: list[str], found: dict[str, bool]) -> None:
+        names = records.dtype.names or ()
+        large = np.abs(records.view(np.float64)) >= EXACT
+        if not large.any():
+            return
+        suspects = (names[n] for n in np.flatnonzero(large.reshape(len(records), -1).any(axis=0)))
+        columns = [int(own[1:]) for own in suspects if records.dtype[own].kind == "f"]
+        columns = [n for n in columns if not found.get(self.names[n])]
+        for cells in (
+            split(line, self.separator) for line in lines if columns and _LONG_INTEGER.search(line)
+        ):
+            for n in columns:
+                if (
+                    n < len(cells)
+                    and _LONG_INTEGER.fullmatch(cells[n])
+                    and abs(whole := int(cells[n])) >= EXACT
+                ):
+                    found[self.names[n]] = found.get(self.names[n], False) or float(whole) != whole
 
     def _parse_clean(self, lines: list[str], wide: np.dtype[Any]) -> NDArray[Any]:
         if self.decimal_comma:
@@ -219,9 +283,14 @@ class Rows:
             if (not cell and column in self.required) or (self.decimal_comma and "." in cell):
                 raise ValueError(cell)
             if stored.kind != "f" and stored.itemsize == 8:
-                return int(stored.type(int(cell)))
+                exact = decimal.Decimal(cell.replace(",", ".") if self.decimal_comma else cell)
+                if "_" in cell or exact.adjusted() > 20 or exact != exact.to_integral_value():
+                    raise ValueError(cell)
+                if not np.iinfo(stored).min <= int(exact) <= np.iinfo(stored).max:
+                    raise ValueError(cell)
+                return int(exact)
             return to_float(cell.replace(",", ".") if self.decimal_comma else cell)
-        except (ValueError, OverflowError):
+        except (ValueError, ArithmeticError):
             mark = "comma" if self.decimal_comma else "point"
             raise DataError(
                 f"line {number:,} has {cell[:40]!r} for {self.names[column]}; write a plain number there, "

@@ -33,10 +33,14 @@ _WELL_KNOWN = frozenset(
 )
 
 
+def too_many_fields(count: int) -> DataError:
+    return DataError(f"has {count:,} fields, and the limit is {MAX_FIELDS:,}; export fewer")
+
+
 def field_names(stored: Sequence[str], fix: str = "export it with all three coordinates") -> tuple[str, ...]:
     """Well-known names in lower case, and the others as they are spelled."""
     if len(stored) > MAX_FIELDS:
-        raise DataError(f"has {len(stored):,} fields, and the limit is {MAX_FIELDS:,}; export fewer")
+        raise too_many_fields(len(stored))
     spellings = set(stored)
     names = tuple(
         name.lower() if name.lower() in _WELL_KNOWN and name.lower() not in spellings else name

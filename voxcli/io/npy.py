@@ -14,7 +14,7 @@ from voxcli.cloud import Cloud, Columns
 from voxcli.errors import DataError
 from voxcli.io import Reading
 from voxcli.io.names import MAX_FIELDS, column_names, field_names, native, spread
-from voxcli.io.source import CannotStream, Source, read_records, truncated
+from voxcli.io.source import CannotStream, Source, overlong, read_records, truncated
 
 
 class Header(NamedTuple):
@@ -42,6 +42,8 @@ class Header(NamedTuple):
         needed = math.prod(self.shape) * self.dtype.itemsize
         if size < needed:
             raise truncated(self.points, self.points * size // needed)
+        if size - needed >= max(1, sum(self.widths)):
+            raise overlong(self.points, f"{size - needed:,} more bytes")
 
 
 def read_header(file: IO[bytes]) -> Header:

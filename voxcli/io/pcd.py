@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import Cloud
+from voxcli.cloud import Cloud, Sensors
 from voxcli.errors import DataError
 from voxcli.io import Reading
-from voxcli.io.lines import SAMPLE_LINES, Rows, header_lines, open_lines, to_float, widened
-from voxcli.io.names import MAX_FIELDS, field_names, record_fields
+from voxcli.io.lines import Rows, header_lines, open_lines, to_float, widened
+from voxcli.io.names import MAX_FIELDS, field_names, record_fields, too_many_fields
 from voxcli.io.source import CannotStream, Source, overlong, read_records, require_room, truncated
-from voxcli.support.meanings import COLOUR
+from voxcli.support.meanings import COLOUR, PACKED_COLOURS
 
 # Where each channel sits in a packed colour.
 SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
@@ -53,6 +53,7 @@ class Header(NamedTuple):
     encoding: str
     lines: int
     size: int
+    sensors: Sensors
 
     @property
     def row_bytes(self) -> int:
@@ -67,7 +68,8 @@ def _header(source: Source) -> Header:
         keyword = words[0].upper()
         if keyword == "DATA":
             try:
-                return Header(_fields(entries), _points(entries), words[1].lower(), number, end)
+                fields, points = _fields(entries), _points(entries)
+                return Header(fields, points, words[1].lower(), number, end, _viewpoint(entries))
             except DataError:
                 raise
             except (LookupError, ValueError, TypeError):
@@ -88,11 +90,11 @@ def _fields(entries: dict[str, list[str]]) -> list[Field]:
     for name, size, kind, repeats in zip(names, sizes, kinds, counts, strict=True):
         if kind.upper() not in ("F", "I", "U") or size not in ("1", "2", "4", "8") or int(repeats) < 0:
             raise ValueError(name)
-        if name.lower() in ("rgb", "rgba") and size == "4" and repeats == "1":
+        if name.lower() in PACKED_COLOURS and size == "4" and repeats == "1":
             name = name.lower()
         fields.append(Field(name, np.dtype(f"<{kind.lower()}{size}"), int(repeats)))
     if (total := sum(field.repeats for field in fields)) > MAX_FIELDS:
-        raise DataError(f"has {total:,} values a point, and the limit is {MAX_FIELDS:,}; export fewer")
+        raise too_many_fields(total)
     return fields
 
 
@@ -107,6 +109,15 @@ def _points(entries: dict[str, list[str]]) -> int:
     if grid and grid != points:
         raise DataError(f"the header promises {points:,} points but WIDTH x HEIGHT is {grid:,}; correct it")
     return points
+
+
+def _viewpoint(entries: dict[str, list[str]]) -> Sensors:
+    words = entries.get("VIEWPOINT") or ["0"] * 3
+    try:
+        position = np.array([to_float(word.replace(",", ".")) for word in words[:3]]).reshape(1, 3)
+    except ValueError:
+        raise DataError(f"has VIEWPOINT {' '.join(words)[:60]!r}; write 0 0 0 1 0 0 0, or a pose") from None
+    return Sensors(position if np.isfinite(position).all() else np.zeros((1, 3)))
 
 
 def count(source: Source, reading: Reading) -> int:
@@ -126,11 +137,11 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
     if header.encoding not in decoders:
         raise DataError(f"has DATA {header.encoding[:40]}; PCD has only {', '.join(decoders)}")
     for cloud in decoders[header.encoding](source, header, names, rows):
-        yield _unpack_colour(cloud)
+        yield dataclasses.replace(_unpack_colour(cloud), sensors=header.sensors)
 
 
 def _packed_colour(name: str, dtype: np.dtype[Any]) -> bool:
-    return name in ("rgb", "rgba") and dtype.itemsize == 4
+    return name in PACKED_COLOURS and dtype.itemsize == 4
 
 
 def _unpack_colour(cloud: Cloud) -> Cloud:
@@ -146,7 +157,7 @@ def _unpack_colour(cloud: Cloud) -> Cloud:
 
 def _ascii(source: Source, header: Header, names: tuple[str, ...], rows: int | None) -> Iterator[Cloud]:
     with open_lines(source, header.size, header.lines) as lines:
-        sample = lines.peek(SAMPLE_LINES)
+        sample = lines.sample()
         fields = header.fields
         # Some writers print their padding and some do not.
         if next((len(line.split()) for line in sample if line.strip()), 0) == len(names):

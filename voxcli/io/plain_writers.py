@@ -4,31 +4,31 @@ from __future__ import annotations
 
 import csv
 import io
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, default_names
 from voxcli.io.formats import Chunks
 from voxcli.io.writing import first, ordered, record_type, write_records
+from voxcli.support.casting import Float32Loss
 
-_NOTICEABLE = 1e-3
+_TEXT_VALUES = 50_000  # as strings, each takes some 200 bytes
 
 
 def write_bin(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
-    names = ordered(first(chunks))
-    moved = dict.fromkeys(names, 0.0)
+    empty = first(chunks)
+    names = ordered(empty)
+    losses = {name: Float32Loss() for name in names if not np.can_cast(empty[name].dtype, np.float32)}
     for chunk in chunks():
-        table = chunk.table(names, "<f4")
-        for name, column in zip(names, table.T, strict=True):
-            if not np.can_cast((values := chunk[name]).dtype, np.float32):
-                with np.errstate(invalid="ignore"):
-                    moved[name] = np.fmax.reduce(np.abs(column - values), initial=moved[name])
-        file.write(table.tobytes())
+        for name, loss in losses.items():
+            loss.add(chunk[name])
+        file.write(chunk.table(names, "<f4").tobytes())
     warnings = [
-        f"float32 lacks the precision for {name}, which moves by up to {error:.3g}; write .ply or .las"
-        for name, error in moved.items()
-        if error > _NOTICEABLE
+        f"float32 lacks the precision for {name}, which moves by up to {loss.moved:.3g}; write .ply or .las"
+        for name, loss in losses.items()
+        if loss.noticeable
     ]
     if names != [*XYZ, "intensity"]:
         warnings.append(f".bin holds no field names; read it with --columns {','.join(names)}")
@@ -43,9 +43,15 @@ def write_csv(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
     csv.writer(header, lineterminator="\n").writerow(safe)
     file.write(header.getvalue().encode())
     for chunk in chunks():
-        columns = [chunk[name].astype(str).tolist() for name in names]  # the shortest text that reads back
-        file.write("".join(f"{','.join(row)}\n" for row in zip(*columns, strict=True)).encode())
+        for part in chunk.parts(max(1, _TEXT_VALUES // len(names))):
+            columns = [_digits(part.fields[name]) for name in names]
+            file.write("".join(f"{','.join(row)}\n" for row in zip(*columns, strict=True)).encode())
     return []
+
+
+def _digits(values: NDArray[Any]) -> list[str]:
+    """The shortest text that reads back. Nobody reads it as float16, whose three digits would move it."""
+    return (values.astype(np.float64) if values.dtype == np.float16 else values).astype(str).tolist()
 
 
 def write_npy(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError
 from voxcli.io import Reading
-from voxcli.io.lines import SAMPLE_LINES, Rows, header_lines, open_lines, widened
+from voxcli.io.lines import Rows, header_lines, open_lines, widened
 from voxcli.io.names import field_names, record_fields
 from voxcli.io.source import Source, overlong, read_records, truncated
 
@@ -127,7 +127,7 @@ def _ascii(
     with open_lines(source, header.size, header.lines) as lines:
         for element in header.elements:
             if element is vertices:
-                types = widened(names, [one.dtype for one in vertices.scalars], lines.peek(SAMPLE_LINES))
+                types = widened(names, [one.dtype for one in vertices.scalars], lines.sample())
                 plain = len(names) == len(vertices.properties)
                 parser = Rows(
                     names, types, rewrite=None if plain else lambda line: _drop_lists(line, vertices)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any, BinaryIO
 
+import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud
-from voxcli.io.colour import channels, eight_bit, white
+from voxcli.io.colour import depth
 from voxcli.io.formats import Chunks
-from voxcli.io.writing import first, holds, one_word, ordered, write_records
+from voxcli.io.writing import first, one_word, ordered, write_records
+from voxcli.support.casting import holds
 from voxcli.support.meanings import NORMAL, find
 
 _TYPES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int", "u4": "uint"}
@@ -18,12 +20,12 @@ _TYPES |= {"f4": "float", "f8": "double"}
 
 def write(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
     empty = first(chunks)
-    full = white(chunks()) if channels(empty) else 255
-    warnings = ["16-bit colour is reduced to the 8 bits that PLY readers expect"] if full > 255 else []
+    colour = depth(chunks, np.uint8, "PLY", alpha=True)
+    warnings = list(colour.warnings)
     renamed = dict(zip(find(empty.names, NORMAL), NORMAL, strict=False))
     types = {}
     for name, values in empty.fields.items():
-        if values.dtype.str[1:] in _TYPES:
+        if values.dtype.str[1:] in _TYPES or name in colour.whites:
             continue
         types[name] = "f4" if values.itemsize < 4 else "f8"
         if values.dtype.kind in "iu" and all(holds("i4", chunk[name]) for chunk in chunks()):
@@ -35,7 +37,7 @@ def write(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
 
     def columns(cloud: Cloud) -> dict[str, NDArray[Any]]:
         converted = cloud.with_fields({name: cloud[name].astype(types[name]) for name in types})
-        fields = eight_bit({name: converted[name] for name in ordered(cloud)}, full)
+        fields = colour.convert({name: converted[name] for name in ordered(cloud)})
         return dict(zip(one_word([renamed.get(name, name) for name in fields]), fields.values(), strict=True))
 
     lines = ["ply", "format binary_little_endian 1.0", f"element vertex {count}"]

@@ -33,6 +33,8 @@ _SIGNATURES: tuple[tuple[tuple[bytes, ...], str, str, tuple[str, ...]], ...] = (
     ((b"lasf",), "a LAS file", "rename it or give --format las", ("las",)),
     ((b"\x93numpy",), "a NumPy file", "rename it or give --format npy", ("npy",)),
     ((b"astm-e57",), "an E57 file", "rename it or give --format e57", ("e57",)),
+    ((b"arrow1\0",), "a Feather file", "rename it or give --format feather", ("arrow",)),
+    ((b"par1\x15",), "a Parquet file", "rename it or give --format parquet", ("arrow",)),
     ((b"ccb2",), "a CloudCompare project", "export it as PLY or LAS", ()),
 )
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +14,8 @@ from voxcli.cloud import DEGREES, XYZ, Cloud, concatenate
 from voxcli.errors import DataError
 from voxcli.io import Reading
 from voxcli.io.formats import input_format
-from voxcli.io.lines import SAMPLE_LINES, Lines, Rows, is_missing, open_lines, refuse_wide_text, split
-from voxcli.io.names import column_names, field_names, record_fields
+from voxcli.io.lines import EXACT, Lines, Rows, is_missing, most_cells, open_lines, refuse_wide_text, split
+from voxcli.io.names import MAX_FIELDS, column_names, field_names, record_fields
 from voxcli.io.source import Source, overlong
 from voxcli.io.text_layout import Layout, detect, in_degrees, is_number, with_axes
 from voxcli.support.meanings import COLOUR, NORMAL, is_categorical, is_measured, meaning
@@ -27,8 +28,8 @@ _KNOWN_LAYOUTS = {
     ("xyzn", 6): (*XYZ, *NORMAL),
 }
 _INTEGER = re.compile(r"[+-]?\d{1,20}")
+_WHOLE = re.compile(r"[+-]?\d+(?:[.,]0*)?")
 _MAP_COORDINATE = re.compile(r"\d{4,}[.,]")
-_EXACT = 2**53
 
 # The lowest and highest value of each field that has held only whole numbers so far.
 Spans = dict[str, tuple[float, float]]
@@ -41,37 +42,85 @@ def count(source: Source, reading: Reading) -> int:
 
 def widths(source: Source, reading: Reading) -> list[int]:
     with open_lines(source) as lines:
-        return [8] * max(
-            (len(re.split(r"[\s,;|]+", line)) for line in lines.peek(SAMPLE_LINES)[-9:]), default=3
-        )
+        return [8] * min(max(3, *map(most_cells, ["", *lines.sample()[-9:]])), MAX_FIELDS)
+
+
+class _Types(NamedTuple):
+    """What only the whole text tells."""
+
+    parsed: list[np.dtype[Any] | None]
+    integers: dict[str, type[np.integer[Any]]]  # the fields that are parsed as floats, and are whole
 
 
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     refuse_wide_text(source)
     with open_lines(source) as lines:
-        layout = detect(lines.peek(SAMPLE_LINES))
+        layout = detect(lines.sample())
     kind = input_format(source.name, reading.format).name
-    parser, warnings = _parser(layout, reading, kind)
-    names = [name for name, stored in zip(parser.names, parser.types, strict=True) if stored is not None]
-
+    guess, warnings = _parser(layout, reading, kind)
+    names = [name for name, stored in zip(guess.names, guess.types, strict=True) if stored is not None]
     system = DEGREES if layout.header and in_degrees(layout.header) and reading.columns is None else None
+    whole: dict[tuple[Any, ...], Cloud] = {}
 
-    def parsed() -> Iterator[Cloud]:
+    def parsed(parser: Rows) -> Iterator[Cloud]:
+        if (key := tuple(parser.types)) in whole:
+            yield whole[key]
+            return
+        whole.clear()
         with open_lines(source) as lines:
-            for records in _blocks(lines, layout, parser, rows, kind):
-                yield Cloud(record_fields(records, names), warnings=warnings, crs=system)
+            blocks = _blocks(lines, layout, parser, rows, kind)
+            clouds = (Cloud(record_fields(records, names), crs=system) for records in blocks)
+            yield from clouds if rows else [whole.setdefault(key, concatenate(list(clouds)))]
 
     # Text has no types, and whether a column is whole is known only at its end: a stream reads it twice.
-    whole = [concatenate(list(parsed()))] if rows is None else []
     learnt = {} if reading.learnt is None else reading.learnt
+    long_integers: dict[str, bool] = {}
+    guess = dataclasses.replace(guess, long_integers=long_integers)
     if source.name not in learnt:
-        spans: Spans = dict.fromkeys(_may_be_integers(parser, layout), (0, 0))
-        for cloud in (whole or parsed()) if spans else ():
-            spans = _still_whole(spans, cloud)
-        learnt[source.name] = {name: one for name in spans if (one := _integer_type(name, spans)) is not None}
-    types = learnt[source.name]
-    for cloud in whole or parsed():
-        yield cloud.with_fields({name: cloud[name].astype(types[name]) for name in types}) if types else cloud
+        try:
+            learnt[source.name] = _survey(guess, layout, parsed)
+        except DataError:
+            floats = [None if stored is None else np.dtype(np.float64) for stored in guess.types]
+            if all(stored is None or stored.kind == "f" for stored in guess.types):
+                raise
+            learnt[source.name] = _survey(dataclasses.replace(guess, types=floats), layout, parsed)
+    types: _Types = learnt[source.name]
+    for cloud in parsed(dataclasses.replace(guess, types=types.parsed)):
+        if types.integers:
+            cloud = cloud.with_fields(
+                {name: cloud.fields[name].astype(one) for name, one in types.integers.items()}
+            )
+        rounded = tuple(
+            f"{name} has long integers among fractions or empty cells, so float64 rounds them; write an "
+            "integer in every row"
+            for name, stored in zip(guess.names, types.parsed, strict=True)
+            if long_integers.get(name) and stored is not None and stored.kind == "f" and name not in XYZ
+        )
+        yield dataclasses.replace(cloud, warnings=warnings + rounded)
+
+
+def _survey(parser: Rows, layout: Layout, parsed: Callable[[Rows], Iterable[Cloud]]) -> _Types:
+    columns = {
+        name: n for n, name in enumerate(parser.names) if parser.types[n] is not None and name not in XYZ
+    }
+    floats = {name: n for name, n in columns.items() if parser.types[n] == np.float64 and layout.sample}
+    sampled = {name: [cells[n] for cells in layout.sample] for name, n in floats.items()}
+    narrowed = {name for name, cells in sampled.items() if _may_be_integers(name, cells)}
+    spans: Spans = {
+        name: (0, 0)
+        for name, cells in sampled.items()
+        if name in narrowed or all(map(_WHOLE.fullmatch, cells))
+    }
+    for cloud in parsed(parser) if spans or len(floats) < len(columns) else ():
+        spans = _still_whole(spans, cloud)
+    types = list(parser.types)
+    for name in spans.keys() & (parser.long_integers or ()):
+        low, high = spans.pop(name)
+        # As a float, the highest of either type is the power of two above it.
+        if low >= -(2**63) and high <= (2**63 if low < 0 else 2**64):
+            types[columns[name]] = np.dtype(np.uint64 if high >= 2**63 and low >= 0 else np.int64)
+    found = {name: _integer_type(name, spans) for name in spans if name in narrowed}
+    return _Types(types, {name: one for name, one in found.items() if one is not None})
 
 
 def _blocks(
@@ -112,6 +161,11 @@ def _parser(layout: Layout, reading: Reading, kind: str) -> tuple[Rows, tuple[st
         names = _KNOWN_LAYOUTS[kind, width]
     else:
         names = column_names(reading.columns, width)
+        if reading.columns is None and layout.doubt:
+            raise DataError(
+                f"the comment {layout.doubt.strip()[:60]!r} does not name all {width} columns; name them "
+                "with --columns, as in --columns id,x,y,z"
+            )
         if reading.columns is None:
             _check_unnamed(columns, numeric)
     axes = [names.index(axis) for axis in XYZ]
@@ -123,7 +177,11 @@ def _parser(layout: Layout, reading: Reading, kind: str) -> tuple[Rows, tuple[st
             "its last three columns may be colour, but have no names; if so, give --columns "
             + ",".join((*names[:-3], *COLOUR))
         )
-    return Rows(names, types, layout.separator, layout.decimal_comma, axes), tuple(warnings)
+    parser = Rows(names, types, layout.separator, layout.decimal_comma, axes)
+    if layout.open_ended is not None:
+        warnings.append(f"the list {layout.open_ended} is left out")
+        parser = dataclasses.replace(parser, rewrite=lambda line: " ".join(line.split(None, width)[:width]))
+    return parser, tuple(warnings)
 
 
 def _are_bytes(columns: list[list[str]]) -> bool:
@@ -154,24 +212,21 @@ def _parsed_type(cells: list[str], axis: bool) -> np.dtype[Any]:
     """float64, unless it would round integers such as nanosecond times."""
     if not axis and cells and all(map(_INTEGER.fullmatch, cells)):
         low, high = min(map(int, cells)), max(map(int, cells))
-        if max(-low, high) > _EXACT and low >= -(2**63) and high < (2**63 if low < 0 else 2**64):
+        if max(-low, high) > EXACT and low >= -(2**63) and high < (2**63 if low < 0 else 2**64):
             return np.dtype(np.int64 if high < 2**63 else np.uint64)
     return np.dtype(np.float64)
 
 
-def _may_be_integers(parser: Rows, layout: Layout) -> Iterator[str]:
-    for n, name in enumerate(parser.names):
-        if parser.types[n] is not None and parser.types[n] == np.float64 and layout.sample:
-            spelled = not is_measured(name) and all(_INTEGER.fullmatch(cells[n]) for cells in layout.sample)
-            if spelled or is_categorical(name) or meaning(name) in (*COLOUR, "alpha"):
-                yield name
+def _may_be_integers(name: str, cells: list[str]) -> bool:
+    spelled = not is_measured(name) and all(map(_INTEGER.fullmatch, cells))
+    return spelled or is_categorical(name) or meaning(name) in (*COLOUR, "alpha")
 
 
 def _still_whole(spans: Spans, cloud: Cloud) -> Spans:
     return {
         name: (min(low, values.min(initial=0)), max(high, values.max(initial=0)))
         for name, (low, high) in spans.items()
-        if (np.rint(values := cloud[name]) == values).all()
+        if (np.rint(values := cloud.fields[name]) == values).all()
     }
 
 
@@ -184,4 +239,4 @@ def _integer_type(name: str, spans: Spans) -> type[np.integer[Any]] | None:
             return None
         if low >= 0 and high < 2**16:
             return np.uint8 if high < 2**8 else np.uint16
-    return np.int32 if max(-low, high) < 2**31 else np.int64 if max(-low, high) <= _EXACT else None
+    return np.int32 if max(-low, high) < 2**31 else np.int64 if max(-low, high) <= EXACT else None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -9,7 +11,8 @@ from typing import NamedTuple
 
 from voxcli.cloud import XYZ, default_names
 from voxcli.errors import DataError
-from voxcli.io.lines import COMMENT, is_missing, split, to_float
+from voxcli.io.lines import COMMENT, is_missing, most_cells, split, to_float
+from voxcli.io.names import MAX_FIELDS, too_many_fields
 from voxcli.support.meanings import is_categorical, is_measured, meaning
 
 _SEPARATORS = (";", "\t", "|", ",", None)
@@ -30,7 +33,8 @@ _AXES = {
     "y": ("y", "northing", "north", "latitude", "lat", "points1", "posy", "positiony", "ycoord"),
     "z": ("z", "elevation", "elev", "altitude", "alt", "height", "points2", "posz", "positionz", "zcoord"),
 }
-_UNIT = re.compile(r"\s*[(\[][^()\[\]]*[)\]]$")
+_UNIT = re.compile(r"[(\[][^()\[\]]*[)\]]$")
+_LABEL = re.compile(r"^[A-Za-z ]{3,40}[:=]\s+")  # as in `# Columns: id x y z`
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -41,27 +45,48 @@ class Layout(NamedTuple):
     header: list[str] | None
     promised: int | None  # the count, from a line that holds nothing else
     sample: list[list[str]]  # the cells of the first points, all equally many
+    open_ended: str | None = None  # the name of a list of any length that follows the named columns
+    doubt: str | None = None  # a comment that puts x elsewhere than first, but does not name every column
 
 
 def is_number(cell: str) -> bool:
+    if is_missing(cell):
+        return False
     try:
         to_float(cell.replace(",", "."))
     except ValueError:
         return False
-    return not is_missing(cell)
+    return True
 
 
 def _is_point(line: str, cells: Sequence[str]) -> bool:
-    return sum(map(is_number, cells)) >= 3 and not COMMENT.match(line)
+    return sum(map(is_number, filter(None, cells))) >= 3 and not COMMENT.match(line)
 
 
 def _trimmed(cells: list[str]) -> list[str]:
-    while cells and not cells[-1]:
-        cells = cells[:-1]
-    return cells
+    return cells[: len(cells) - len(list(itertools.takewhile(lambda cell: not cell, reversed(cells))))]
+
+
+def _open_ended(lines: Sequence[str]) -> Layout | None:
+    """COLMAP names its columns in a comment, the last as a list: `# POINT3D_ID, X, Y, Z, ERROR, TRACK[]`."""
+    comments = list(itertools.takewhile(lambda line: not line.strip() or COMMENT.match(line), lines))
+    for line in comments:
+        named, brackets, _ = COMMENT.sub("", line).partition("[]")
+        *header, last = named.replace(",", " ").split() or [""]
+        if brackets and _names_axes(header):
+            rows = (line.split(None, len(header))[: len(header)] for line in lines[len(comments) :])
+            sample = [cells for cells in rows if len(cells) == len(header) and not COMMENT.match(cells[0])]
+            return Layout(None, False, len(comments), header, None, sample, last)
+    return None
 
 
 def detect(lines: Sequence[str]) -> Layout:
+    if layout := _open_ended(lines):
+        return layout
+    if (
+        widest := max((most_cells(line) for line in lines if len(line) > MAX_FIELDS), default=0)
+    ) > MAX_FIELDS + 1:
+        raise too_many_fields(widest)
     separator = _separator(lines)
     rows = [split(line, separator) for line in lines]
     points = [number for number, cells in enumerate(rows) if _is_point(lines[number], cells)]
@@ -70,7 +95,7 @@ def detect(lines: Sequence[str]) -> Layout:
     if not any(all(map(is_number, _trimmed(rows[number]))) for number in points if number < named):
         points = [number for number in points if number >= named]
     first = points[0] if points else len(rows)
-    header, count = _preamble(lines[:first], separator, [_trimmed(rows[number]) for number in points])
+    header, count, doubt = _preamble(lines[:first], separator, [_trimmed(rows[number]) for number in points])
     if header and points and all(len(rows[number]) == len(header) + 1 for number in points):
         names = [rows[number][0] for number in points]
         if all(map(str.isdecimal, names)) and len(set(names)) == len(names) and '"' in lines[first][:1]:
@@ -91,7 +116,7 @@ def detect(lines: Sequence[str]) -> Layout:
     if header is None and points and first == points[0] and _is_pandas_header(sample):
         header = ["", *default_names(width - 1)] if not sample[0][0] else list(default_names(width))
         first, sample = first + 1, sample[1:]
-    return Layout(separator, _decimal_comma(sample, separator), first, header, count, sample)
+    return Layout(separator, _decimal_comma(sample, separator), first, header, count, sample, doubt=doubt)
 
 
 def _is_pandas_header(sample: list[list[str]]) -> bool:
@@ -147,15 +172,18 @@ def _separator(lines: Sequence[str]) -> str | None:
 
 def _preamble(
     lines: Sequence[str], separator: str | None, points: list[list[str]]
-) -> tuple[list[str] | None, int | None]:
-    """The column names and the count among the lines above the points. The rest are titles."""
+) -> tuple[list[str] | None, int | None, str | None]:
+    """The column names, the count and a doubtful comment among the lines above the points."""
     width = max(map(len, points), default=0)
-    header, count, unnamed = None, None, None
+    header, count, unnamed, doubt = None, None, None, None
     for line in lines:
         bare = COMMENT.sub(r"\1", line)
+        bare = bare if bare == line else _LABEL.sub("", bare)
         cells = _trimmed(split(bare, separator))
         if separator is None:
-            cells = _trimmed(split(re.sub(r"\s+(?=[(\[])", "", bare), None))
+            cells = _trimmed(
+                split(re.sub(r" (?=[(\[])", "", " ".join(bare.split()) if '"' not in bare else bare), None)
+            )
         if len(cells) < 3 or not _names_axes(cells):  # the header may have another separator than the rows
             others = (_trimmed(split(bare, other)) for other in _SEPARATORS)
             cells = next((other for other in others if _names_axes(other) and len(other) == width), cells)
@@ -163,8 +191,12 @@ def _preamble(
             count = int(cells[0][:18])
         elif _names_axes(cells) and (bare == line or len(cells) == width or not points):
             header = cells
+        elif (
+            _names_axes(cells) and (is_categorical(cells[0]) or is_measured(cells[0])) and not _axis(cells[0])
+        ):
+            doubt = line if width > 3 else None
         elif len(cells) == width and bare == line and sum(map(is_number, cells)) < 2:
-            words = [_UNIT.sub("", cell) for cell in cells]
+            words = [_UNIT.sub("", cell).strip() for cell in cells]
             if (
                 separator is not None
                 or any(len(word) == 1 or _axis(word) or is_measured(word) for word in words)
@@ -172,9 +204,10 @@ def _preamble(
                 or all(word[-1:].isdigit() for word in words)
             ):
                 unnamed = cells
-    return header or unnamed, count
+    return header or unnamed, count, doubt
 
 
+@functools.lru_cache(maxsize=1 << 13)
 def _axis(name: str) -> str | None:
     bare = meaning(_UNIT.sub("", name))
     return next((axis for axis, spellings in _AXES.items() if bare in spellings), None)
@@ -185,7 +218,8 @@ def _names_axes(cells: Sequence[str]) -> bool:
 
 
 def in_degrees(header: Sequence[str]) -> bool:
-    x = header[with_axes(header).index("x")] if "x" in with_axes(header) else ""
+    named = with_axes(header)
+    x = header[named.index("x")] if "x" in named else ""
     return meaning(_UNIT.sub("", x)) in ("longitude", "lon", "long", "lng")
 
 

@@ -13,25 +13,31 @@ from voxcli.cloud import DEGREES, XYZ, Cloud, as_cloud
 from voxcli.errors import DataError
 from voxcli.io.atomic import PathLike, atomic_write
 from voxcli.io.formats import Chunks, output_format
+from voxcli.support.meanings import unit
 
 CHUNK_ROWS = 100_000
 
 
 def write(points: Cloud | ArrayLike, path: PathLike, *, overwrite: bool = False) -> tuple[str, ...]:
-    """Write a cloud as .ply, .pcd, .las, .laz, .bin, .csv or .npy. Returns a warning for anything lost."""
+    """Write a cloud in the format that the suffix names. Returns a warning for anything lost."""
     cloud = as_cloud(points)
+    if flags := [name for name, values in cloud.part(0, 0).fields.items() if values.dtype == bool]:
+        cloud = cloud.with_fields({name: cloud[name].view(np.uint8) for name in flags})
     return write_chunks(path, len(cloud), lambda: cloud.parts(CHUNK_ROWS), overwrite)
 
 
 def write_chunks(path: PathLike, count: int, chunks: Chunks, overwrite: bool) -> tuple[str, ...]:
     """`chunks()` yields `count` points in at least one chunk, and may be called several times."""
     entry = output_format(os.fspath(path))
+    outline = first(chunks)
+    for name, values in outline.fields.items():
+        if values.dtype.kind not in "fiu" or values.itemsize > 8:
+            raise DataError(f"{path}: no format holds {name}, which is {values.dtype}; make it float64")
     with atomic_write(path, overwrite) as file:
         try:
             warnings = entry.writing_function()(file, count, chunks)
         except DataError as error:
             raise DataError(f"{path}: {error}") from error
-    outline = first(chunks)
     crs, fields = outline.crs, len(outline.names)
     if os.fspath(path).lower().endswith(".pcd.bin") and fields != 5:
         warnings.append(f".pcd.bin stands for nuScenes' 5 columns, and this cloud has {fields}; name it .bin")
@@ -51,13 +57,14 @@ def ordered(cloud: Cloud) -> list[str]:
 
 def one_word(names: list[str]) -> list[str]:
     """Names as a header can hold them."""
-    words: list[str] = []
+    words: dict[str, None] = {}
     for name in names:
-        word = "_".join(name.split()) or "field"
-        while word in words:
+        word = "_".join(name.replace("\0", " ").split())
+        word = word if word.strip("_") else "field"  # PCD takes _ for padding
+        while word in words or unit(word) != unit(name):
             word += "_"
-        words.append(word)
-    return words
+        words[word] = None
+    return list(words)
 
 
 def record_type(columns: Mapping[str, NDArray[Any]]) -> np.dtype[Any]:
@@ -69,11 +76,3 @@ def write_records(file: BinaryIO, columns: Mapping[str, NDArray[Any]]) -> None:
     for name, values in columns.items():
         records[name] = values
     file.write(records.view(np.uint8).data)
-
-
-def holds(dtype: Any, values: NDArray[Any]) -> bool:
-    """Whether every value survives the conversion."""
-    with np.errstate(all="ignore"):
-        converted = values.astype(dtype)
-        same = (converted.astype(values.dtype) == values) & ((converted < 0) == (values < 0))
-        return bool((same | (np.isnan(converted) & np.isnan(values))).all())

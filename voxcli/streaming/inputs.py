@@ -5,15 +5,14 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from voxcli.cloud import Cloud, Columns, Packed
+from voxcli.cloud import Cloud
 from voxcli.errors import DataError
 from voxcli.io import Reading
-from voxcli.io.joining import SAMPLE_ROWS, join
+from voxcli.io.joining import SAMPLE_ROWS, conform, join
 from voxcli.io.scans import Scan
 
 NO_ROWS = np.empty(0, np.intp)
@@ -46,14 +45,4 @@ class Inputs:
                 raise DataError(f"{scan.path}: changed while it was read; run again once it is complete")
 
     def _conform(self, chunk: Cloud) -> Cloud:
-        if len(self.scans) == 1:
-            return chunk
-        joint, own = self.outline.fields, chunk.fields
-        fields: Mapping[str, Any]
-        if isinstance(joint, Packed) and isinstance(own, Packed):
-            fields = joint.with_records(own.records)
-        elif isinstance(joint, Columns) and isinstance(own, Columns):
-            fields = Columns(own.array.astype(joint.array.dtype, copy=False), joint.names)
-        else:
-            fields = {name: chunk[name].astype(values.dtype, copy=False) for name, values in joint.items()}
-        return dataclasses.replace(self.outline, fields=fields, sensors=chunk.sensors)
+        return chunk if len(self.scans) == 1 else conform(chunk, self.outline)

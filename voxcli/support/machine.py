@@ -16,11 +16,13 @@ from voxcli.errors import DataError
 _ALWAYS_FITS = 64 << 20
 
 _LIMIT: contextvars.ContextVar[int | None] = contextvars.ContextVar("memory_limit", default=None)
+_IMPORTED_IN = os.getpid()
+_FORKED_WITHOUT_EXEC = 0x40  # among Linux's flags of a process
 
 
 def _words(path: str) -> list[str]:
     try:
-        with open(path, encoding="ascii") as file:
+        with open(path, encoding="ascii", errors="replace") as file:
             return file.read().split()
     except OSError:
         return []
@@ -52,6 +54,14 @@ def _cpu_quota() -> float:
 def available_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return int(min(cores, _cpu_quota()))
+
+
+def is_forked() -> bool:
+    """Whether this process is a copy of another, whose pools of threads it has in name only."""
+    if os.getpid() != _IMPORTED_IN:
+        return True
+    after_name = " ".join(_words("/proc/self/stat")).rpartition(")")[2].split()
+    return len(after_name) > 6 and bool(int(after_name[6]) & _FORKED_WITHOUT_EXEC)
 
 
 def _entry(path: str, name: str) -> int | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 COLOUR = ("red", "green", "blue")
 NORMAL = ("nx", "ny", "nz")
@@ -106,6 +106,12 @@ def unit(name: str) -> Unit:
     if name == "scan_angle":
         return Unit(step=0.006)
     return Unit(offset=1) if _bare(name) == "returnindex" else Unit()
+
+
+def in_unit_of(name: str, own: str, values: Any) -> Any:
+    """The array of the field `own` as doubles, in the unit of `name`, which means the same."""
+    source, target = unit(own), unit(name)
+    return (values.astype(float) * source.step + source.offset - target.offset) / target.step
 
 
 def find(names: Iterable[str], meanings: Iterable[str]) -> tuple[str, ...]:

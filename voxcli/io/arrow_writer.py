@@ -1,0 +1,69 @@
+"""Writing Feather and Parquet, which hold every field under its own name and type."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from voxcli.io.arrow import load_pyarrow
+from voxcli.io.formats import Chunks
+from voxcli.io.writing import first, ordered
+
+_BATCH_BYTES = 2 << 20
+
+
+def write_feather(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
+    schema = _schema(chunks)
+    with load_pyarrow().ipc.new_file(file, schema) as writer:
+        for batch in _batches(chunks, schema):
+            writer.write_batch(batch)
+    return []
+
+
+def write_parquet(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
+    schema = _schema(chunks)
+    from pyarrow import parquet
+
+    # Measurements hardly repeat, so a dictionary of them would only cost time.
+    whole = [field.name for field in schema if not load_pyarrow().types.is_floating(field.type)]
+    with parquet.ParquetWriter(file, schema, use_dictionary=whole) as writer:
+        for batch in _batches(chunks, schema):
+            writer.write_batch(batch)
+    return []
+
+
+def _schema(chunks: Chunks) -> Any:
+    arrow, empty = load_pyarrow(), first(chunks)
+    types = {name: arrow.from_numpy_dtype(empty[name].dtype.newbyteorder("=")) for name in ordered(empty)}
+    return arrow.schema(types.items())
+
+
+def _batches(chunks: Chunks, schema: Any) -> Iterator[Any]:
+    """Of one size whatever the chunks are, so that the file's bytes do not depend on them."""
+    arrow, empty = load_pyarrow(), first(chunks)
+    types = {name: empty[name].dtype.newbyteorder("=") for name in schema.names}
+    rows = max(1, _BATCH_BYTES // sum(dtype.itemsize for dtype in types.values()))
+    buffers, filled = {name: np.empty(rows, dtype) for name, dtype in types.items()}, 0
+
+    def batch() -> Any:
+        arrays = [
+            arrow.Array.from_buffers(
+                field.type, filled, [None, arrow.py_buffer(buffers[field.name][:filled])]
+            )
+            for field in schema
+        ]
+        return arrow.RecordBatch.from_arrays(arrays, schema=schema)
+
+    for chunk in chunks():
+        start = 0
+        while len(part := chunk.part(start, start + rows - filled)):
+            for name, buffer in buffers.items():
+                buffer[filled : filled + len(part)] = part.fields[name]
+            start, filled = start + len(part), filled + len(part)
+            if filled == rows:
+                yield batch()
+                filled = 0
+    if filled:
+        yield batch()
