@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import itertools
 import math
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,7 +17,7 @@ from voxcli.errors import UsageError
 from voxcli.grid import Bounds, Lattice, format_numbers
 from voxcli.options import CAUSES, OPTIONS
 from voxcli.request import Request
-from voxcli.support.arrays import Array, beside, is_tensor, on_host, type_holding
+from voxcli.support.arrays import Array, beside, dtype_of, full, is_tensor, library, on_host, type_holding
 
 FORMAT_VERSION = 2
 
@@ -170,16 +169,9 @@ class Voxels:
                 f"the values have shape {list(values.shape)}; give one row per voxel, {len(self)}"
             )
         # A dropped point's row is -1, which picks the extra row at the end.
-        extra = (1, *values.shape[1:])
-        if is_tensor(values):
-            torch = sys.modules["torch"]
-            dtype = torch.result_type(values, fill)
-            if not (dtype.is_floating_point or dtype == torch.bool):
-                dtype = dtype if torch.iinfo(dtype).min <= fill <= torch.iinfo(dtype).max else torch.int64
-            filler = values.new_full(extra, fill, dtype=dtype)
-            return torch.cat([values, filler])[beside(values, self.point_to_voxel).long()]
-        rows = on_host(self.point_to_voxel)
-        return np.concatenate([values, np.full(extra, fill, type_holding(values.dtype, fill))])[rows]
+        dtype = type_holding(dtype_of(values), fill) if str(values.dtype) != "torch.bfloat16" else None
+        filler = full(values, (1, *values.shape[1:]), fill, dtype)
+        return library(values).concatenate([values, filler])[beside(values, self.point_to_voxel)]
 
 
 @dataclass(frozen=True, eq=False)

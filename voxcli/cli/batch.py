@@ -74,8 +74,7 @@ def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool
         workers = datasets.count_workers(flags["jobs"], len(plan.tasks))
         pool, settings = LocalPool(workers), datasets.for_one_of(workers, recipe.settings)
     else:
-        settings = dataclasses.replace(recipe.settings, workers=None)
-        pool, settings = DaskPool(flags["scheduler"]), datasets.with_threads(1, settings)
+        pool, settings = DaskPool(flags["scheduler"]), datasets.for_one_of(None, recipe.settings)
     with datasets.file_progress(len(plan.tasks)) as progress:
         summary = run_plan(plan, dataclasses.replace(recipe, settings=settings), pool, progress)
     print_warnings(summary["warnings"])

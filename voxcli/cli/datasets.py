@@ -38,16 +38,12 @@ def count_workers(jobs: int | None, files: int) -> int:
     return max(1, min(jobs or available_cores(), files))
 
 
-def for_one_of(workers: int, settings: Settings) -> Settings:
-    """The settings with one worker's share of the cores and the memory."""
+def for_one_of(workers: int | None, settings: Settings) -> Settings:
+    """The settings with one worker's share of the cores and the memory. None: a worker for each core."""
     from voxcli.support.machine import available_cores
 
-    return with_threads(max(1, available_cores() // workers), dataclasses.replace(settings, workers=workers))
-
-
-def with_threads(default: int, settings: Settings) -> Settings:
-    request = settings.request.replace(threads=settings.request.threads or default)
-    return dataclasses.replace(settings, request=request)
+    threads = settings.request.threads or (max(1, available_cores() // workers) if workers else 1)
+    return dataclasses.replace(settings, request=settings.request.replace(threads=threads), workers=workers)
 
 
 def print_failures(failures: Sequence[Mapping[str, Any]]) -> None:

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import itertools
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
 
 from voxcli.errors import UsageError
-from voxcli.support.arrays import Array, is_tensor
+from voxcli.support.arrays import Array, is_tensor, library
 from voxcli.voxels import Voxels
 
 
@@ -35,21 +31,20 @@ def collate(results: Sequence[Voxels]) -> Batch:
         raise UsageError("there is nothing to collate; give at least one result")
     if len(set(map(_layout, results))) > 1:
         raise UsageError("the results differ in their arrays or settings; make them with one Voxelizer")
-    library: Any = sys.modules["torch"] if is_tensor(results[0].coords) else np
+    xp = library(results[0].coords)
     columns = {name: [getattr(result, name) for result in results] for name in results[0].arrays()}
     columns["coords"] = [
-        library.concatenate([library.full_like(coords[:, :1], number), coords], 1)
+        xp.concatenate([xp.full_like(coords[:, :1], number), coords], 1)
         for number, coords in enumerate(columns["coords"])
     ]
     if "point_to_voxel" in columns:
         firsts = itertools.accumulate(map(len, results), initial=0)
         columns["point_to_voxel"] = [
-            library.where(rows < 0, rows, rows + first)
+            xp.where(rows < 0, rows, rows + first)
             for rows, first in zip(columns["point_to_voxel"], firsts, strict=False)
         ]
     joined = {
-        name: (library.stack if name == "dense" else library.concatenate)(parts)
-        for name, parts in columns.items()
+        name: (xp.stack if name == "dense" else xp.concatenate)(parts) for name, parts in columns.items()
     }
     return Batch(len(results), **joined)
 

@@ -14,7 +14,7 @@ from voxcli.engine.voting import vote_labels
 from voxcli.grid import Bounds, Lattice
 from voxcli.request import Request
 from voxcli.steps import Chunk, Selection, select
-from voxcli.support.arrays import Array, cast, dtype_of, full, is_tensor
+from voxcli.support.arrays import Array, cast, full, is_tensor
 from voxcli.support.timing import Timer
 from voxcli.voxels import Record, Voxels, explain_empty
 
@@ -36,7 +36,7 @@ def voxelize_selection(chosen: Selection, request: Request, backend: Backend, ti
         labels = vote_labels(chosen.labels, reduced.point_to_voxel, voxels, request)
         timer.lap("labels" + backend.host_mark)
     if request.dense:
-        dense = full(xyz, (len(fields), math.prod(lattice.shape)), 0, dtype_of(xyz))
+        dense = full(xyz, (len(fields), math.prod(lattice.shape)), 0)
         dense[:, dense_places(reduced.coords, lattice, request)] = reduced.features.T
         dense = dense.reshape(len(fields), *lattice.shape[::-1])
         timer.lap("dense")

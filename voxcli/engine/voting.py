@@ -14,7 +14,7 @@ def majority(values: Array, rows: Array, voxels: int) -> Array:
 
     `rows` is each value's voxel, never negative.
     """
-    xp, winners = library(values), full(values, (voxels,), 0, dtype_of(values))
+    xp, winners = library(values), full(values, (voxels,), 0)
     winners[rows] = values
     # Most voxels are unanimous, and only the others need their votes counted.
     contested = _disagreeing(values, rows, winners)[rows]

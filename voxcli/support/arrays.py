@@ -26,10 +26,14 @@ def dtype_of(array: Array) -> np.dtype[Any]:
     return np.dtype(str(array.dtype).removeprefix("torch.")) if is_tensor(array) else array.dtype
 
 
+def _torch_type(dtype: DTypeLike) -> Any:
+    return getattr(sys.modules["torch"], np.dtype(dtype).name)
+
+
 def cast(array: Array, dtype: DTypeLike) -> Array:
     """Unchecked, and no copy if the type is right already."""
     if is_tensor(array):
-        return array.to(getattr(library(array), np.dtype(dtype).name))
+        return array.to(_torch_type(dtype))
     if array.dtype == dtype:
         return array
     with np.errstate(all="ignore"):
@@ -53,11 +57,12 @@ def on_host(array: Array) -> NDArray[Any]:
     return widened(array).numpy(force=True) if is_tensor(array) else np.asarray(array)
 
 
-def full(other: Array, shape: tuple[int, ...], value: Any, dtype: DTypeLike) -> Array:
-    """A new array beside `other`."""
+def full(other: Array, shape: tuple[int, ...], value: Any, dtype: DTypeLike | None = None) -> Array:
+    """A new array beside `other`, by default of its type."""
     if is_tensor(other):
-        return other.new_full(shape, value, dtype=getattr(library(other), np.dtype(dtype).name))
-    return np.full(shape, value, dtype) if value else np.zeros(shape, dtype)
+        return other.new_full(shape, value, dtype=None if dtype is None else _torch_type(dtype))
+    dtype = other.dtype if dtype is None else dtype
+    return np.zeros(shape, dtype) if isinstance(value, int) and not value else np.full(shape, value, dtype)
 
 
 def take(array: Array, rows: Array) -> Array:

@@ -14,7 +14,7 @@ from voxcli.cloud import as_cloud
 from voxcli.engine import operators
 from voxcli.engine.prepare import working_dtype
 from voxcli.errors import DataError, UsageError
-from voxcli.grid import Grid, rounding_warnings
+from voxcli.grid import rounding_warnings
 from voxcli.io.atomic import atomic_write, check_output
 from voxcli.io.npy import read_header
 from voxcli.request import Request
@@ -69,6 +69,8 @@ def run_operator(
         with atomic_write(output, overwrite) as file:
             np.save(file, result, allow_pickle=False)
         timer.lap("write")
+    grid = settings.get("grid")
+    dtype = working_dtype(Request(grid), as_cloud(arrays["points"]).precise, None)[0] if grid else ""
     return {
         "operator": name,
         "inputs": {argument: _describe(path, arrays[argument]) for argument, path in files.items()},
@@ -76,13 +78,8 @@ def run_operator(
         "backend": chosen.name,
         "device": chosen.device,
         "seconds": timer.seconds(),
-        "warnings": _grid_warnings(settings["grid"], arrays["points"]) if "grid" in settings else [],
+        "warnings": list(rounding_warnings(grid, dtype)) if grid else [],
     }
-
-
-def _grid_warnings(grid: Grid, points: NDArray[Any]) -> list[str]:
-    dtype, _ = working_dtype(Request(grid), as_cloud(points).precise, None)
-    return list(rounding_warnings(grid, dtype))
 
 
 def _describe(path: str | None, array: NDArray[Any]) -> dict[str, Any]:

@@ -69,19 +69,16 @@ def overlay(chunks: Sequence[Chunk], result: Voxels) -> Overlay:
     cells = result.record.lattice.cells(xyz)
     fates[(fates == 0) & (cells[:, 0] < 0)] = code["out_of_range"]
     if result.record.dropped.max_points or result.record.dropped.max_voxels:
-        capped = np.flatnonzero((fates == 0) & (_point_map(chunks, result)[::stride] < 0))
+        if result.point_to_voxel is None:
+            mapping = request.replace(point_map=True, features=(), padded=False, dense=False)
+            result = voxelize_chunks(
+                chunks, mapping, backends.shared(request.backend, request.device), Timer()
+            )
+        capped = np.flatnonzero((fates == 0) & (result.point_to_voxel[::stride] < 0))
         fates[capped] = np.where(_has_voxel(cells[capped], result), code["max_points"], code["max_voxels"])
     fates[~(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2]))] = code["non_finite"]
     rows = {name: np.flatnonzero(fates == code[name]) for name in FATES}
     return {name: xyz.take(chosen, axis=0) for name, chosen in rows.items() if len(chosen)}
-
-
-def _point_map(chunks: Sequence[Chunk], result: Voxels) -> NDArray[np.int32]:
-    if result.point_to_voxel is not None:
-        return result.point_to_voxel
-    request = result.record.request.replace(point_map=True, features=XYZ, padded=False, dense=False)
-    backend = backends.shared(request.backend, request.device)
-    return voxelize_chunks(chunks, request, backend, Timer()).point_to_voxel
 
 
 def _has_voxel(cells: NDArray[Any], result: Voxels) -> NDArray[np.bool_]:

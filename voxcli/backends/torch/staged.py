@@ -5,7 +5,6 @@ Each method takes arrays or tensors, and returns the kind that its first argumen
 
 from __future__ import annotations
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable
 
@@ -16,7 +15,7 @@ from voxcli.backends.base import Backend, Reduced, check_indices, require_padded
 from voxcli.backends.torch.device import Device, download
 from voxcli.backends.torch.folding import finish
 from voxcli.backends.torch.grouping import Groups, group_cells, stable_sort
-from voxcli.grid import Bounds, Lattice
+from voxcli.grid import Lattice
 from voxcli.request import Request
 from voxcli.support.timing import Timer
 from voxcli.voxels import Array, Dropped
@@ -59,15 +58,6 @@ class StagedBackend(Backend):
         else:
             folded = self.fold(table, groups, "sum" if reduce == "mean" else reduce, timer)
         return finish(folded, groups.counts, reduce)
-
-    def bounds(self, xyz: Array, threads: int | None) -> Bounds | None:
-        if not isinstance(xyz, Tensor):
-            return super().bounds(xyz, threads)
-        finite = xyz.isfinite().all(1, keepdim=True)
-        if not finite.any():
-            return None
-        low, high = torch.where(finite, xyz, math.inf).amin(0), torch.where(finite, xyz, -math.inf).amax(0)
-        return tuple(value + 0.0 for value in low.tolist()), tuple(value + 0.0 for value in high.tolist())
 
     def voxelize(
         self, xyz: Array, features: Array, lattice: Lattice, request: Request, timer: Timer
