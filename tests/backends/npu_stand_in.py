@@ -7,6 +7,7 @@ VOXCLI_MX_DRIVING set to an unpacked mx-driving wheel, its own Python layer runs
 import functools
 import importlib.machinery
 import importlib.util
+import math
 import os
 import sys
 from types import SimpleNamespace
@@ -67,11 +68,17 @@ def npu_dynamic_scatter(feats, coors, starts, order, voxels, reduce_type):
         raise RuntimeError("feats must be float32, with at most 2048 channels")
     starts, order = starts.numpy(), order.numpy()
     counts = np.diff(starts, append=len(order))
-    fits = np.arange(len(order)) - np.repeat(starts, counts) < 1000  # the unchecked buffer
-    held = np.minimum(counts, 1000)
+    room = 1000  # the unchecked buffer of indices
+    if reduce_type == "max":  # and that of rows: half of the chip's 192 KiB, less a reserve and one voxel
+        row = 32 * math.ceil(feats.shape[1] / 8)
+        room = min(room, ((176 << 10) - 2 * row) // (row + 4) // 2)
+    fits = np.arange(len(order)) - np.repeat(starts, counts) < room
+    held = np.minimum(counts, room)
     fold = np.fmax if reduce_type == "max" else np.add  # fmax skips NaN, and reduceat has its own order
     with np.errstate(all="ignore"):
         reduced = fold.reduceat(feats.numpy()[order[fits]], np.cumsum(held) - held)
+    if reduce_type == "max":
+        reduced = np.fmax(reduced, np.float32(-3.4e38))  # what its output is filled with
     if reduce_type == "mean":
         reduced /= counts[:, None]
     return torch.from_numpy(reduced), torch.empty(0)
@@ -100,6 +107,8 @@ def install(patch):
     """Returns the module that stands for `mx_driving`."""
     patch.setattr(AscendBackend, "device_kind", "cpu")
     patch.setattr("voxcli.backends.torch.folding.SEGMENT_DEVICES", ())
+    patch.setattr("voxcli.backends.torch.grouping.TRUSTED_SORTS", ())
+    patch.setattr("voxcli.backends.torch.grouping.FLOAT_SORTS", ("cpu",))
     for name in ("torch_npu", "torch_npu.contrib", "torch_npu.utils", "torch_npu.utils._error_code"):
         patch.setitem(sys.modules, name, MagicMock())
     if wheel := os.environ.get("VOXCLI_MX_DRIVING"):

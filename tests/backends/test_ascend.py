@@ -59,8 +59,59 @@ def test_without_a_workaround_there_is_an_error_and_no_result(
     expected = oracle.voxelize(points, (1,) * 3, LARGE.range, reduce=reduce)
     assert_same_bits(voxelize(points, reduce=reduce).features, expected.features)
     monkeypatch.setattr(f"{MODULE}.{limit}", removed)
+    monkeypatch.setattr(f"{MODULE}.MAX_BUFFER_BYTES", 10**9)
     with pytest.raises(voxcli.BackendError, match=r"do not add up|2048 channels"):
         voxelize(points, reduce=reduce)
+
+
+@pytest.mark.parametrize("reduce", ["max", "min"])
+@pytest.mark.parametrize("channels", [24, 40, 64, 128, 2100])
+def test_pieces_of_wide_rows_fit_the_chip(library, monkeypatch, channels, reduce):
+    points = np.random.RandomState(0).rand(1000, channels).astype("f4")
+    assert_same_bits(voxelize(points, reduce=reduce).features[0], getattr(points, reduce)(axis=0))
+    monkeypatch.setattr(f"{MODULE}.MAX_BUFFER_BYTES", 10**9)
+    with pytest.raises(voxcli.BackendError, match="do not add up"):
+        voxelize(points, reduce=reduce)
+
+
+@pytest.mark.parametrize(("reduce", "sign"), [("max", -1), ("min", 1)])
+def test_values_beyond_where_its_maximum_starts(ascend, reduce, sign):
+    far = sign * np.finfo("f4").max
+    assert voxelize([[0, 0, 0, far]] * 2, reduce=reduce).features[0, 3] == far
+
+
+@pytest.mark.parametrize("options", [{}, {"reduce": "prod"}, {"max_points": 2, "max_voxels": 9}])
+@pytest.mark.parametrize("cells", [3000, 2**30])
+def test_no_operation_that_leaves_the_fast_cores(ascend, options, cells):
+    class Watching(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), keywords=None):
+            if function.__name__ in ("sort", "argsort", "unique"):
+                assert arguments[0].dtype == torch.float32
+            assert function.__name__ != "repeat_interleave" or len(arguments) > 1
+            return function(*arguments, **keywords or {})
+
+    points, grid = np.tile(spread(300), (3, 1)), voxcli.Grid(1, (0, 0, 0, cells, cells, cells))
+    with Watching():
+        result = voxelize(points, grid, point_map=True, **options)
+    expected = voxcli.voxelize(np.float32(points), grid, backend="numpy", point_map=True, **options)
+    assert_same_bits(result.point_to_voxel, expected.point_to_voxel)
+
+
+@pytest.mark.parametrize(
+    ("options", "cells", "reduction"),
+    [
+        (("--range", "0,0,0,9,9,9"), "mx_driving", "mx_driving"),
+        (("--reduce", "prod"), "torch", "torch"),
+        (("--range", "0,0,0,9,9,9", "--reduce", "first"), "mx_driving", "torch"),
+    ],
+)
+def test_the_report_says_where_each_step_ran(ascend, cli, options, cells, reduction):
+    np.save("a.npy", np.full((5, 4), 2.5, np.float32))
+    job = ("voxelize", "a.npy", "--voxel-size", 1, "--backend", ascend, *options)
+    expected = {"cells": [cells], "grouping": ["torch"], "reduction": [reduction]}
+    assert cli(*job, "--json").json["ran_in"] == expected
+    assert "in torch" in cli(*job).out
+    assert cli("op", "trunc", "a.npy", "--backend", ascend, "--json").json["ran_in"] == {"trunc": ["torch"]}
 
 
 def test_the_librarys_own_rounding_of_the_grid_would_lose_a_cell(library, monkeypatch):

@@ -39,14 +39,14 @@ def _run(name: str, files: dict[str, str], settings: dict[str, Any], as_json: bo
     if as_json:
         print_json(report)
         return
-    from voxcli.cli.tables import print_facts, print_line, print_stages
+    from voxcli.cli.tables import places_of, print_facts, print_line, print_stages
 
     arrays = {**report["inputs"], "output": report["output"]}
     facts = {
         role: f"{array['dtype']} {array['shape']}, {array['path'] or 'not written (give -o)'}"
         for role, array in arrays.items()
     }
-    print_facts({**facts, "backend": f"{report['backend']} on {report['device']}"})
+    print_facts({**facts, "backend": f"{report['backend']} on {report['device']}", **places_of(report)})
     print_line("")
     print_stages(report["seconds"], max(math.prod(array["shape"]) for array in arrays.values()), "values")
 

@@ -68,6 +68,13 @@ def print_facts(facts: Mapping[str, object]) -> None:
     console().print(*lines, sep="\n", soft_wrap=True)
 
 
+def places_of(report: Mapping[str, Any]) -> dict[str, str]:
+    """The steps that ran in each of a backend's places, if it has several."""
+    ran_in = report.get("ran_in", {})
+    places = dict.fromkeys(place for own in ran_in.values() for place in own)
+    return {f"in {place}": ", ".join(step for step in ran_in if place in ran_in[step]) for place in places}
+
+
 def print_report(report: Mapping[str, Any], extra: Mapping[str, object] | None = None) -> None:
     """The report of a command that voxelizes, with any `extra` facts of its own."""
     from voxcli.support.machine import format_bytes
@@ -85,6 +92,7 @@ def print_report(report: Mapping[str, Any], extra: Mapping[str, object] | None =
         **({"unit": f"{report['unit'] or 'not stated'} ({report['crs']})"} if report["crs"] else {}),
         **(extra or {}),
         "backend": f"{report['backend']} on {report['device']}, in {report['dtype']}",
+        **places_of(report),
         "peak memory": "unknown" if peak is None else format_bytes(peak),
         **(
             {"streamed": f"yes, {format_bytes(report['spilled_bytes'])} spilled"}

@@ -31,6 +31,7 @@ def make_report(
         "output": output,
         "backend": backend.name,
         "device": backend.device,
+        **({"ran_in": timer.ran_in} if timer.ran_in else {}),
         "dtype": record.lattice.dtype,
         "grid": record.to_meta()["grid"],
         "fields": list(record.fields),

@@ -9,12 +9,17 @@ class Timer:
     def __init__(self) -> None:
         self._stages: dict[str, float] = {}
         self._last = perf_counter()
+        self.ran_in: dict[str, list[str]] = {}  # by step, for a backend that has more than one place for it
 
     def lap(self, stage: str) -> None:
         """Charge the time since the previous lap to `stage`."""
         now = perf_counter()
         self._stages[stage] = self._stages.get(stage, 0.0) + now - self._last
         self._last = now
+
+    def note(self, step: str, place: str) -> None:
+        if place not in (places := self.ran_in.setdefault(step, [])):
+            places.append(place)
 
     def seconds(self) -> dict[str, float]:
         return {**self._stages, "total": sum(self._stages.values())}

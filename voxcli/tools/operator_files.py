@@ -73,6 +73,7 @@ def run_operator(
     dtype = working_dtype(Request(grid), as_cloud(arrays["points"]).precise, None)[0] if grid else ""
     return {
         "operator": name,
+        **({"ran_in": timer.ran_in} if timer.ran_in else {}),
         "inputs": {argument: _describe(path, arrays[argument]) for argument, path in files.items()},
         "output": _describe(output, result),
         "backend": chosen.name,

@@ -8,16 +8,24 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from voxcli.backends.base import Reduced
 from voxcli.backends.torch.grouping import Groups, cells_of
 from voxcli.backends.torch.plain import TorchBackend
 from voxcli.errors import BackendError, UsageError
 from voxcli.grid import Lattice
+from voxcli.request import Request
 from voxcli.support.timing import Timer
+from voxcli.voxels import Array
 
 # The limits of `mx_driving.dynamic_scatter`, which it does not check.
 MOST_POINTS = 1000  # in a group
 MOST_CHANNELS = 2048
 COLUMN_BOUNDS = (2048, 2048, 256)
+# Its `max` holds all of a group's rows on the chip, in half of what the other buffers leave of 192 KiB.
+MAX_BUFFER_BYTES = 64 << 10
+MAX_START = -3.4e38  # and it starts from this
+
+LIBRARY, TORCH = "mx_driving", "torch"
 
 SMALLEST_EDGE = 1e-9  # below it, `mx_driving.voxelization` prints an error
 
@@ -39,6 +47,29 @@ class AscendBackend(TorchBackend):
         super().__init__(device or self.device_kind)
         self.hardware.has_float64 = False
 
+    def voxelize(
+        self, xyz: Array, features: Array, lattice: Lattice, request: Request, timer: Timer
+    ) -> Reduced:
+        _note_cells(xyz, lattice, timer)
+        timer.note("grouping", TORCH)
+        if request.hard:
+            timer.note("caps", TORCH)
+        if request.reduce in ("first", "last") and features.shape[1]:
+            timer.note("reduction", TORCH)
+        return super().voxelize(xyz, features, lattice, request, timer)
+
+    def dynamic_voxelize(self, xyz: Array, lattice: Lattice, timer: Timer) -> Array:
+        _note_cells(xyz, lattice, timer)
+        return super().dynamic_voxelize(xyz, lattice, timer)
+
+    def scatter_into(self, target: Tensor, places: Tensor, values: Tensor, mode: str, timer: Timer) -> None:
+        timer.note("scatter", TORCH)
+        super().scatter_into(target, places, values, mode, timer)
+
+    def trunc(self, values: Array, timer: Timer) -> Array:
+        timer.note("trunc", TORCH)
+        return super().trunc(values, timer)
+
     def cells(self, xyz: Tensor, lattice: Lattice) -> Tensor:
         box = library_box(lattice)
         if box is None or not len(xyz):
@@ -53,26 +84,26 @@ class AscendBackend(TorchBackend):
         return cells
 
     def fold(self, table: Tensor, groups: Groups, how: str, timer: Timer) -> Tensor:
-        if how == "prod":  # the library has none
-            return self.fold_in_order(table, groups, how, timer)
         values = table[groups.order]
+        in_library = how == "sum" or (how != "prod" and _suit_its_max(values))
+        timer.note("reduction", LIBRARY if in_library else TORCH)
+        if not in_library:
+            return self.fold_in_order(table, groups, how, timer)
         if how == "sum":
             filled = groups.counts > 0
             sums = table.new_zeros(len(filled), table.shape[1])
             sums[filled] = self._scatter_pieces(values, groups.counts[filled], "sum")
             return sums
-        # Its maximum promises nothing about NaN, nor which of 0.0 and -0.0 wins.
-        if not values.isfinite().all() or (values.view(torch.int32) == -(2**31)).any():
-            return self.fold_in_order(table, groups, how, timer)
         if how == "max":
             return self._scatter_pieces(values, groups.counts, "max")
         return -self._scatter_pieces(-values, groups.counts, "max")
 
     def _scatter_pieces(self, values: Tensor, counts: Tensor, how: str) -> Tensor:
         """Cuts crowded groups into pieces, and reduces the pieces' results in turn until one is left."""
+        most = piece_rows(min(values.shape[1] + 1, MOST_CHANNELS), how)
         while len(values) > len(counts):
             _, positions = Groups.of_sizes(counts, len(values)).places()
-            heads = positions % MOST_POINTS == 0
+            heads = positions % most == 0
             pieces = heads.cumsum(0) - 1
             sizes = Groups.from_starts(pieces, heads.nonzero()[:, 0]).counts
             coordinates, ones = as_coordinates(pieces), values.new_ones(len(values), 1)
@@ -85,11 +116,28 @@ class AscendBackend(TorchBackend):
                 counted = reduced[:, -1] == sizes if how == "sum" else part <= reduced[pieces]
                 _require(bool(counted.all()), "dynamic_scatter")
                 parts.append(reduced[:, :-1])
-            values, counts = torch.cat(parts, 1), (counts + MOST_POINTS - 1) // MOST_POINTS
+            values, counts = torch.cat(parts, 1), (counts + most - 1) // most
         return values
 
     def row_sums(self, table: Tensor, timer: Timer) -> Tensor:
+        timer.note("sum", TORCH)
         return table.sum(-1)
+
+
+def _note_cells(xyz: Array, lattice: Lattice, timer: Timer) -> None:
+    if len(xyz):
+        timer.note("cells", TORCH if library_box(lattice) is None else LIBRARY)
+
+
+def _suit_its_max(values: Tensor) -> bool:
+    """It promises nothing about NaN, nor which of 0.0 and -0.0 wins."""
+    return bool((values.abs() <= -MAX_START).all() and not (values.view(torch.int32) == -(2**31)).any())
+
+
+def piece_rows(channels: int, how: str) -> int:
+    """The most rows of a group that one call may get. A row is padded to 32 bytes, and has an index."""
+    row_bytes = -(-channels // 8) * 32 + 4
+    return min(MOST_POINTS, MAX_BUFFER_BYTES // row_bytes) if how == "max" else MOST_POINTS
 
 
 def library_box(lattice: Lattice) -> list[float] | None:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from voxcli.backends.torch.grouping import Groups
+from voxcli.backends.torch.grouping import Groups, stable_sort
 
 # What a fold starts from. Adding to -0.0 changes no value, while 0.0 would change -0.0.
 NEUTRAL = {"sum": -0.0, "prod": 1.0, "max": -math.inf, "min": math.inf}
@@ -36,8 +36,8 @@ def fold_segments(values: Tensor, counts: Tensor, how: str) -> Tensor:
 
 def fold_in_steps(table: Tensor, groups: Groups, how: str) -> Tensor:
     """For any device: step k takes row k of every group that has one."""
-    counts, by_size = groups.counts.sort(descending=True)
-    starts = groups.starts[by_size]
+    by_size = stable_sort(groups.counts)[1].flip(0)
+    counts, starts = groups.counts[by_size], groups.starts[by_size]
     totals = table.new_full((len(counts), table.shape[1]), NEUTRAL[how])
     for step, finished in enumerate(itertools.accumulate(counts.bincount().tolist()[:-1])):
         going = len(counts) - finished

@@ -16,16 +16,30 @@ FAR = 2.0**41
 
 # Other devices get their sort from a vendor's library, which may ignore `stable` or go through floats.
 TRUSTED_SORTS = ("cpu", "cuda")
+# Devices that sort integers on a slow side processor, and float32 on their fast one.
+FLOAT_SORTS = ("npu",)
+_FLOAT_DIGIT = 2**24  # float32 holds every whole number below
+
+
+def _sorted_as_floats(keys: Tensor) -> Tensor:
+    """The order of keys that are not negative, from a stable sort by each digit in turn."""
+    keys, order = keys.long(), torch.arange(len(keys), device=keys.device)
+    highest, unit = int(keys.max()) if len(keys) else 0, 1
+    while unit <= highest:
+        order = order[(keys[order] // unit % _FLOAT_DIGIT).float().sort(stable=True)[1]]
+        unit *= _FLOAT_DIGIT
+    return order
 
 
 def stable_sort(keys: Tensor) -> tuple[Tensor, Tensor]:
     """The keys in ascending order, and where each came from."""
-    ascending, order = keys.sort(stable=True)
-    if keys.device.type not in TRUSTED_SORTS:
-        ascending = keys[order]
-        ties_in_order = (ascending[1:] == ascending[:-1]) & (order[1:] > order[:-1])
-        if not ((ascending[1:] > ascending[:-1]) | ties_in_order).all():
-            raise RuntimeError("its sort is not exact and stable")
+    if keys.device.type in TRUSTED_SORTS:
+        return keys.sort(stable=True)
+    order = _sorted_as_floats(keys) if keys.device.type in FLOAT_SORTS else keys.sort(stable=True)[1]
+    ascending = keys[order]
+    ties_in_order = (ascending[1:] == ascending[:-1]) & (order[1:] > order[:-1])
+    if not ((ascending[1:] > ascending[:-1]) | ties_in_order).all():
+        raise RuntimeError("its sort is not exact and stable")
     return ascending, order
 
 
@@ -58,7 +72,9 @@ class Groups(NamedTuple):
 
     def places(self) -> tuple[Tensor, Tensor]:
         """For each entry of `order`, its group and its position in that group."""
-        rows = torch.repeat_interleave(self.counts, output_size=len(self.order))
+        numbers = torch.arange(len(self.counts), device=self.counts.device)
+        # With only the counts as its argument, torch-npu would run this on the host.
+        rows = numbers.repeat_interleave(self.counts, output_size=len(self.order))
         return rows, torch.arange(len(rows), device=rows.device) - self.starts[rows]
 
     def choose(self, chosen: Tensor, limit: int | None = None) -> Groups:
@@ -104,7 +120,8 @@ def group_cells(cells: Tensor, shape: tuple[int, ...]) -> Groups:
     z, y, x = cells[kept].long().unbind(1)
     rows = z * shape[1] + y
     if math.prod(shape) >= 2**63:  # only the order of the z, y rows matters, so their ranks will do
-        rows = rows.unique(return_inverse=True)[1]
+        same_row = Groups.by_key(rows)
+        rows[same_row.order] = same_row.places()[0]
     keys = rows * shape[0] + x
     groups = Groups.by_key(keys.int() if math.prod(shape) < 2**31 else keys)
     return groups._replace(order=kept[groups.order])
