@@ -2,17 +2,62 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import importlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from voxcli.errors import DataError, UsageError
+from voxcli.errors import DataError, UsageError, VoxcliError
 from voxcli.settings.defaults import GIVE_FLAGS, Defaults
 
 MAX_BYTES = 4 << 20
+# What a config may take, with all its bases.
+_LIMITS = {"files": 256, "bytes": 2 * MAX_BYTES, "values": 200_000}
+_LEFT: contextvars.ContextVar[dict[str, int] | None] = contextvars.ContextVar("left", default=None)
 
 _READERS = {".yaml": "openpcdet", ".yml": "openpcdet", ".py": "mmdet3d", ".toml": "own_toml"}
+
+
+class _Spent(Exception):
+    """Not a `DataError`, which a reader might take for one unreadable value."""
+
+
+@contextlib.contextmanager
+def bounded(path: Path | str) -> Iterator[None]:
+    """Within the block, `spend` counts: a few lines can double their bases or lists over and over."""
+    if _LEFT.get() is not None:
+        yield
+        return
+    token = _LEFT.set(dict(_LIMITS))
+    try:
+        yield
+    except _Spent as spent:
+        raise DataError(
+            f"{path}: with its bases it comes to over {_LIMITS[str(spent)]:,} {spent}; simplify it, or "
+            f"{GIVE_FLAGS}"
+        ) from None
+    finally:
+        _LEFT.reset(token)
+
+
+def spend(amount: int, what: str = "values") -> None:
+    if (left := _LEFT.get()) is not None:
+        left[what] -= amount
+        if left[what] < 0:
+            raise _Spent(what)
+
+
+def spend_on(value: Any) -> Any:
+    """Counts `value` as it would be spelled out, with each shared part as often as it is named."""
+    waiting = [value]
+    while waiting:
+        item = waiting.pop()
+        parts = item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+        spend(len(item) // 64 if isinstance(item, str | bytes) else len(parts))
+        waiting += parts
+    return value
 
 
 def read_config(path: str) -> Defaults:
@@ -22,10 +67,21 @@ def read_config(path: str) -> Defaults:
             f"{path}: is no known kind of config; give an OpenPCDet .yaml, an MMDetection3D .py or a .toml"
         )
     try:
-        return importlib.import_module(f"voxcli.settings.{reader}").read(Path(path))
-    except (AttributeError, IndexError, KeyError, TypeError, RecursionError) as error:
+        with bounded(path):
+            return importlib.import_module(f"voxcli.settings.{reader}").read(Path(path))
+    except VoxcliError:
+        raise
+    except (
+        AttributeError,
+        LookupError,
+        TypeError,
+        ValueError,
+        OSError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         raise DataError(
-            f"{path}: is not laid out as its framework's configs are ({error!r}); {GIVE_FLAGS}"
+            f"{path}: is not laid out as its framework's configs are ({repr(error)[:200]}); {GIVE_FLAGS}"
         ) from error
 
 
@@ -35,19 +91,24 @@ def read_text(path: Path, including: Sequence[Path] = ()) -> str:
     if any(path.resolve() == earlier.resolve() for earlier in including):
         raise DataError(f"{named} leads back to itself; remove the loop")
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise DataError(f"{named} is over {MAX_BYTES >> 20} MiB, so it is no config; check the path")
-        return path.read_text(encoding="utf-8-sig")
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise DataError(
             f"{named} cannot be read ({error.strerror}); check the path, or {GIVE_FLAGS}"
         ) from error
     except UnicodeError as error:
         raise DataError(f"{named} is not UTF-8 text; save it as UTF-8") from error
+    if len(text) > MAX_BYTES:
+        raise DataError(f"{named} is over {MAX_BYTES >> 20} MiB, so it is no config; check the path")
+    spend(1, "files")
+    spend(len(text), "bytes")
+    return text
 
 
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """Both frameworks' inheritance: mappings merge unless marked `_delete_`; anything else replaces."""
+    spend(len(base) + len(changes))
     result = dict(base)
     for key, value in changes.items():
         if isinstance(value, dict) and isinstance(base.get(key), dict) and not value.get("_delete_"):

@@ -10,6 +10,7 @@ import yaml
 from voxcli.errors import DataError
 from voxcli.settings.config import merged, read_text
 from voxcli.settings.defaults import GIVE_FLAGS, Defaults, Unknown, dataset_columns, steps_warning
+from voxcli.support.bounded_yaml import load_yaml
 
 # The grid drops the points that the mask would.
 _COVERED = ("mask_points_and_boxes_outside_range",)
@@ -46,7 +47,7 @@ def read(path: Path) -> Defaults:
 
 def _load(path: Path, including: tuple[Path, ...]) -> dict[str, Any]:
     try:
-        config = yaml.safe_load(read_text(path, including))
+        config = load_yaml(read_text(path, including))
     except yaml.YAMLError as error:
         raise DataError(
             f"{path}: is not valid YAML ({' '.join(str(error).split())}); correct that line"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -18,14 +19,18 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+# The parser's cost grows with the square of a key's parts.
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.){0,99}"|'[^'\n]{0,99}')[ \t]*){32}""")
 _KEYS = {
     key: one for one in OPTIONS.values() if one.help for key in (one.name.replace("_", "-"), one.flag[2:])
 }
 
 
 def read(path: Path) -> Defaults:
+    if _LONG_KEY.search(text := read_text(path)):
+        raise DataError(f"{path}: has a key of over 32 parts; name each option as its flag does")
     try:
-        table = tomllib.loads(read_text(path))
+        table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise DataError(f"{path}: is not valid TOML ({error}); correct that line") from error
     options = {}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from voxcli.errors import DataError
-from voxcli.settings.config import merged, read_text
+from voxcli.settings.config import bounded, merged, read_text, spend, spend_on
 from voxcli.settings.defaults import GIVE_FLAGS, Unknown
 
 _OPERATORS = {
@@ -31,21 +31,31 @@ _FAILURES = (_Unreadable, ArithmeticError, LookupError, TypeError, ValueError)
 
 def load(path: Path, including: tuple[Path, ...] = ()) -> dict[str, Any]:
     """The config's variables, merged over its bases. Tuples become lists; the unreadable is `Unknown`."""
-    try:
-        tree = ast.parse(read_text(path, including))
-    except SyntaxError as error:
-        raise DataError(
-            f"{path}: line {error.lineno} is not valid Python ({error.msg}); correct it"
-        ) from error
-    reader = _Reader(path, including)
-    for statement in tree.body:
-        reader.take(statement)
-    return merged(reader.names.pop("_base_"), reader.names)
+    with bounded(path):
+        return _load(path, including, {})
+
+
+def _load(path: Path, including: tuple[Path, ...], loaded: dict[Path, dict[str, Any]]) -> dict[str, Any]:
+    """A base is read once, however many files name it."""
+    if path.resolve() not in loaded:
+        try:
+            tree = ast.parse(read_text(path, including))
+        except SyntaxError as error:
+            raise DataError(
+                f"{path}: line {error.lineno} is not valid Python ({error.msg}); correct it"
+            ) from error
+        except MemoryError:  # the parser's word for it
+            raise DataError(f"{path}: is nested too deeply; {GIVE_FLAGS}") from None
+        reader = _Reader(path, including, loaded)
+        for statement in tree.body:
+            reader.take(statement)
+        loaded[path.resolve()] = merged(reader.names.pop("_base_"), reader.names)
+    return copy.deepcopy(spend_on(loaded[path.resolve()]))
 
 
 class _Reader:
-    def __init__(self, path: Path, including: tuple[Path, ...]) -> None:
-        self.path, self.including = path, (*including, path)
+    def __init__(self, path: Path, including: tuple[Path, ...], loaded: dict[Path, dict[str, Any]]) -> None:
+        self.path, self.including, self.loaded = path, (*including, path), loaded
         self.names: dict[str, Any] = {"_base_": {}}
 
     def take(self, statement: ast.stmt) -> None:
@@ -84,13 +94,13 @@ class _Reader:
         for base in [bases] if isinstance(bases, (str, Unknown)) else bases:
             if not isinstance(base, str):
                 raise DataError(f"{self.path}: its _base_ is not a plain path; {GIVE_FLAGS}")
-            self.names["_base_"].update(load(self.path.parent / base, self.including))
+            self.names["_base_"].update(_load(self.path.parent / base, self.including, self.loaded))
 
     def _import_base(self, line: ast.stmt) -> None:
         if not isinstance(line, ast.ImportFrom) or not line.level or line.module is None:
             raise DataError(f"{self.path}: line {line.lineno} takes its base from a package; {GIVE_FLAGS}")
         folder = self.path.absolute().parents[line.level - 1]
-        base = load(folder / f"{line.module.replace('.', '/')}.py", self.including)
+        base = _load(folder / f"{line.module.replace('.', '/')}.py", self.including, self.loaded)
         for name in line.names:
             self.names.update(base if name.name == "*" else {name.asname or name.name: base[name.name]})
 
@@ -124,6 +134,7 @@ class _Reader:
 
     def _forget(self, node: ast.expr, unknown: Unknown) -> None:
         value = self._value(node)
+        spend(len(value) if isinstance(value, list | dict) else 0)
         if isinstance(value, list):  # other variables may share it
             value[:] = [unknown] * max(1, len(value))
         elif isinstance(value, dict):
@@ -141,9 +152,12 @@ class _Reader:
 
     def _value(self, node: ast.expr) -> Any:
         try:
-            return self._evaluate(node)
+            value = self._evaluate(node)
         except _FAILURES:
-            return self._unknown(node)
+            value = self._unknown(node)
+        named = isinstance(node, ast.Name | ast.Attribute | ast.Constant)
+        spend(1 if named or not isinstance(value, list | dict | str) else 1 + len(value))
+        return value
 
     def _known(self, node: ast.expr) -> Any:
         if isinstance(value := self._value(node), Unknown):
@@ -157,7 +171,7 @@ class _Reader:
             case ast.Name(id=name):
                 return self.names[name]
             case ast.Set(elts=[ast.Set(elts=[inner])]):  # {{_base_.name}}
-                return copy.deepcopy(self._value(inner))
+                return copy.deepcopy(spend_on(self._value(inner)))
             case ast.Attribute(value=owner, attr=key):
                 return self._known(owner)[key]
             case ast.Subscript(value=owner, slice=key):
@@ -191,7 +205,7 @@ class _Reader:
     def _pairs(self, keys: list[Any], values: list[ast.expr]) -> dict[Any, Any]:
         mapping: dict[Any, Any] = {}
         for key, value in zip(keys, values, strict=True):
-            mapping.update(self._known(value) if key is None else {key: self._value(value)})
+            mapping.update(_bounded(self._known(value)) if key is None else {key: self._value(value)})
         return mapping
 
     def _mapping(self, call: ast.Call) -> dict[Any, Any]:
@@ -202,6 +216,7 @@ class _Reader:
 def _bounded(values: Any) -> Any:
     if len(values) > _LONGEST:
         raise _Unreadable
+    spend(len(values))
     return values
 
 
@@ -211,5 +226,8 @@ def _calculate(op: ast.operator, left: Any, right: Any) -> Any:
         if isinstance(operand, (list, str)):
             _bounded(operand)
         elif abs(operand) > largest:
+            raise _Unreadable
+    for sequence, times in ((left, right), (right, left)) if isinstance(op, ast.Mult) else ():
+        if isinstance(sequence, (list, str)) and len(sequence) * times > _LONGEST:
             raise _Unreadable
     return _OPERATORS[type(op)](left, right)

@@ -50,9 +50,11 @@ def check(value: Any) -> tuple[tuple[int, int], ...]:
         return _pairs({old: new for new, olds in enumerate(_NAMED[value.lower()]) for old in olds})
     import yaml
 
+    from voxcli.support.bounded_yaml import load_yaml
+
     text = read_text(os.fspath(value), _FIX).expandtabs()  # JSON allows tabs, and YAML does not
     try:
-        mapping = yaml.safe_load(text)
+        mapping = load_yaml(text)
         return _pairs(mapping.get("learning_map", mapping) if isinstance(mapping, Mapping) else mapping)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise DataError(f"{value}: {' '.join(str(error).split())}; give {_FIX}") from None

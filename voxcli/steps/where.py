@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import operator
 import re
 from collections.abc import Sequence
@@ -28,24 +29,36 @@ _OPERATORS = {
 }
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
 _TERM = re.compile(rf"""\s*("[^"]+"|[^\W\d][\w.:]*)\s*({"|".join(_OPERATORS)})\s*({_NUMBER})\s*""", re.I)
-_JOINT = re.compile(r"(?P<either>\|\|?|or\b)|&&?|,|and\b", re.I)
+_JOINT = re.compile(r"(?P<next>;)|(?P<either>\|\|?|or\b)|&&?|,|and\b", re.I)
+
+MOST_COMPARISONS = 10_000
+_MOST_SPELLED_OUT = 64  # alternatives
+
+# Alternatives, each a list of (field, operator, number) that must all hold.
+Condition = list[list[tuple[str, ...]]]
 
 
 @functools.lru_cache(maxsize=16)
-def parse(expression: str) -> list[list[tuple[str, ...]]]:
-    """Alternatives, each a list of (field, operator, number) that must all hold."""
-    alternatives: list[list[tuple[str, ...]]] = [[]]
+def parse(expression: str) -> list[Condition]:
+    """Conditions that must all hold."""
+    conditions: list[Condition] = [[[]]]
     position = 0
-    while term := _TERM.match(expression, position):
-        alternatives[-1].append((term[1].strip('"'), term[2], term[3]))
+    for _ in range(MOST_COMPARISONS):
+        if not (term := _TERM.match(expression, position)):
+            break
+        conditions[-1][-1].append((term[1].strip('"'), term[2], term[3]))
         if term.end() == len(expression):
-            return alternatives
+            return conditions
         if not (joint := _JOINT.match(expression, term.end())):
             break
-        alternatives += [[]] if joint["either"] else []
+        conditions[-1] += [[]] if joint["either"] else []
+        conditions += [[[]]] if joint["next"] else []
         position = joint.end()
+    else:
+        raise UsageError(f"--where has over {MOST_COMPARISONS:,} comparisons; give ranges in their place")
+    shown = expression if len(expression) <= 200 else f"...{expression[position : position + 200]}..."
     raise UsageError(
-        f"--where {expression!r} is not understood; compare fields with numbers (== != < <= > >=) and join "
+        f"--where {shown!r} is not understood; compare fields with numbers (== != < <= > >=) and join "
         "the comparisons with and or or, as in 'classification==2 and z<100'"
     )
 
@@ -59,18 +72,24 @@ def all_of(expressions: Sequence[str]) -> str:
     """One expression that holds where all of them do."""
     if len(expressions) == 1:
         return expressions[0]
+    conditions = parse(joined := "; ".join(map(check, expressions)))
+    # Stored results and batches know a few conditions by their product, which grows exponentially.
+    if math.prod(map(len, conditions)) > _MOST_SPELLED_OUT or len(joined) > MOST_COMPARISONS // 16:
+        return joined
     return " or ".join(
         " and ".join(f'"{name}"{sign}{number}' for terms in choice for name, sign, number in terms)
-        for choice in itertools.product(*map(parse, expressions))
+        for choice in itertools.product(*conditions)
     )
 
 
 def matching(cloud: Cloud, expression: str) -> Array:
-    alternatives = (
-        functools.reduce(operator.and_, (_compare(cloud[name], *rest) for name, *rest in terms))
-        for terms in parse(expression)
-    )
-    return functools.reduce(operator.or_, alternatives)
+    field = functools.lru_cache(maxsize=4)(cloud.__getitem__)  # a packed one is unpacked at each asking
+
+    def all_hold(terms: list[tuple[str, ...]]) -> Array:
+        return functools.reduce(operator.and_, (_compare(field(name), *rest) for name, *rest in terms))
+
+    holding = (functools.reduce(operator.or_, map(all_hold, condition)) for condition in parse(expression))
+    return functools.reduce(operator.and_, holding)
 
 
 def keeps(cloud: Cloud, request: Request) -> Array:
@@ -81,12 +100,16 @@ def _compare(values: Array, sign: str, text: str) -> Array:
     number, dtype = float(text), dtype_of(values)
     if is_tensor(values) and dtype.kind == "u":  # torch cannot compare the wide unsigned types
         values = cast(values, dtype := np.dtype(np.int64 if dtype.itemsize < 8 else np.float64))
-    whole = dtype.kind in "iu" and text.lstrip("+-").isdecimal() and abs(number) < 2.0**65
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
-            number = float(dtype.type(number))  # so that intensity==0.1 finds a float32's 0.1
-    elif whole and np.iinfo(dtype).min <= int(text) <= np.iinfo(dtype).max:
-        number = int(text)
-    else:
-        values = cast(values, np.float64)
-    return _OPERATORS[sign](values, number)
+            return _OPERATORS[sign](values, float(dtype.type(number)))  # so 0.1 finds a float32's 0.1
+    if dtype.kind in "iu" and number.is_integer():
+        whole = int(number)
+        if 2**53 <= abs(whole) < 2**65:  # where the float is not the text
+            import decimal
+
+            whole = int(decimal.Decimal(text))
+        if np.iinfo(dtype).min <= whole <= np.iinfo(dtype).max:
+            return _OPERATORS[sign](values, whole)
+        number = math.copysign(math.inf, number)
+    return _OPERATORS[sign](cast(values, np.float64), number)
