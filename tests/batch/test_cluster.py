@@ -12,6 +12,8 @@ import pytest
 from batches import counts, outputs, wait_until
 from support import VOXCLI
 
+from voxcli.batch.pools import DaskPool, spread
+
 
 @pytest.fixture
 def launch():
@@ -48,6 +50,35 @@ def test_a_cluster_that_loses_a_worker(cli, make_scans, launch):
     assert process.poll() is None
     assert json.loads(process.communicate(timeout=300)[0])["done"] == 150
     assert outputs("out") == outputs("clean")
+
+
+DEADLY = """
+import os, time
+def work(items):
+    time.sleep(0.05)
+    if 5 in items:
+        with open("deaths", "a") as deaths:
+            deaths.write("x")
+        os._exit(9)
+    return items
+"""
+
+
+def test_an_item_that_kills_dask_workers_kills_two_and_costs_only_itself(tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    (tmp_path / "killer.py").write_text(DEADLY)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    from killer import work
+
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 100}
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=2, **local) as cluster,
+        contextlib.closing(DaskPool(cluster.scheduler_address)) as pool,
+    ):
+        chunks = list(spread(pool, work, range(16), lambda _: 1, lambda item: [-item]))
+    assert sorted(item for chunk in chunks for item in chunk) == [-5, *range(5), *range(6, 16)]
+    assert Path("deaths").read_text() == "xx"
 
 
 @pytest.fixture

@@ -1,12 +1,15 @@
 """Real processes that are killed, interrupted or starved of disk, and the resume that follows."""
 
 import contextlib
+import errno
 import json
+import multiprocessing
 import os
 import random
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -14,6 +17,7 @@ from batches import counts, manifest, outputs, wait_until
 from support import VOXCLI, heed_interrupts
 
 from voxcli.batch.pools import LocalPool, spread
+from voxcli.batch.scratch import scratch_folder
 
 psutil = pytest.importorskip("psutil")
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -123,3 +127,29 @@ def test_an_item_that_always_kills_its_worker_costs_only_itself(tmp_path, monkey
             for item in chunk
         ]
     assert sorted(results) == [-5, *range(5), *range(6, 40)]
+
+
+def test_closing_a_busy_pool_spares_other_children():
+    other = multiprocessing.get_context("spawn").Process(target=time.sleep, args=(300,))
+    other.start()
+    try:
+        with contextlib.closing(LocalPool(1)) as pool:
+            busy = pool.submit(time.sleep, 300)
+        assert busy.done() and other.is_alive()
+    finally:
+        other.kill()
+
+
+@pytest.mark.filterwarnings("ignore")  # filelock's, where it falls back by itself
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_file_system_with_no_locks(cli, make_scans, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    make_scans("in/a.bin")
+    assert counts(cli(*BATCH, "out")) == (1, 0, 0)
+    with scratch_folder("out") as of_another_run:
+        make_scans("in/b.bin")
+        assert counts(cli(*BATCH, "out")) == (1, 1, 0)
+        assert os.path.isdir(of_another_run)

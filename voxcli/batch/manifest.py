@@ -10,9 +10,8 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
-from filelock import FileLock
-
 from voxcli.batch import storage
+from voxcli.batch.locks import locked
 from voxcli.batch.storage import Stamp
 from voxcli.errors import DataError, OutputError
 from voxcli.io.atomic import atomic_write, writing
@@ -105,7 +104,7 @@ class LocalManifest:
 
     def add(self, rows: Sequence[Row]) -> None:
         self._is_tidy = False
-        with writing(self._path), FileLock(self._lock_path), open(self._path, "a+b") as file:
+        with writing(self._path), locked(self._lock_path), open(self._path, "a+b") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
             file.write((b"" if file.read(1) in (b"", b"\n") else b"\n") + _encode(rows))
 
@@ -115,7 +114,7 @@ class LocalManifest:
             return
         with (
             writing(self._path),
-            FileLock(self._lock_path),
+            locked(self._lock_path),
             atomic_write(self._path, True, scratch) as tidied,
             contextlib.suppress(FileNotFoundError),
             open(self._path, "rb") as file,

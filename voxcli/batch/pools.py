@@ -5,16 +5,14 @@ from __future__ import annotations
 import collections
 import contextlib
 import multiprocessing
+import multiprocessing.context
 import os
 import signal
 import threading
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, Protocol, TypeVar
-
-from zlib_ng import zlib_ng
 
 from voxcli.errors import BackendError, UsageError
 
@@ -28,27 +26,44 @@ _CHUNK_FILES, _CHUNK_BYTES = 32, 64 << 20
 
 
 class Pool(Protocol):
-    death: type[BaseException]  # what a future raises when its worker died
+    deaths: tuple[type[BaseException], ...]  # what a future raises when its worker died
 
     def capacity(self) -> int:
         """How many futures may be open at once."""
+
+    def shares_workers(self) -> bool:
+        """Whether one death may take the work of several futures with it."""
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]: ...
 
     def close(self) -> None: ...
 
 
+class _Spawner(multiprocessing.context.SpawnContext):
+    """Remembers its processes: the program that calls us may have children of its own."""
+
+    def __init__(self) -> None:
+        self.processes: list[Any] = []
+
+    def Process(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+        self.processes.append(super().Process(*arguments, **options))
+        return self.processes[-1]
+
+
 class LocalPool:
     """An executor for each worker, since a `ProcessPoolExecutor` fails all its work when one dies."""
 
-    death: type[BaseException] = BrokenProcessPool
+    deaths: tuple[type[BaseException], ...] = (BrokenProcessPool,)
 
     def __init__(self, workers: int) -> None:
-        self._workers = workers
+        self._workers, self._spawner = workers, _Spawner()
         self._latest: dict[ProcessPoolExecutor, Future[Any]] = {}
 
     def capacity(self) -> int:
         return self._workers
+
+    def shares_workers(self) -> bool:
+        return False
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         for executor in [executor for executor, future in self._latest.items() if future.done()]:
@@ -58,16 +73,17 @@ class LocalPool:
             except BrokenProcessPool:
                 del self._latest[executor]
                 executor.shutdown()
-        # Spawned, since a forked child hangs in the LAZ library.
-        executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker)
+        # Spawned, since a forked child can use neither CUDA nor the threads of the LAZ library.
+        executor = ProcessPoolExecutor(1, self._spawner, _start_worker)
         with _interrupts_held():
             self._latest[executor] = executor.submit(function, *arguments)
         return self._latest[executor]
 
     def close(self) -> None:
         if not all(future.done() for future in self._latest.values()):
-            for process in multiprocessing.active_children():
-                process.kill()
+            for process in self._spawner.processes:
+                if process.is_alive():
+                    process.kill()
         for executor in self._latest:
             executor.shutdown()
 
@@ -86,9 +102,8 @@ def _interrupts_held() -> Iterator[None]:
 
 
 def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
-    # zlib's checksum of an .npz takes as long as voxelizing does. This is the same function, vectorised.
-    zipfile.crc32 = zlib_ng.crc32  # type: ignore[attr-defined]
+    for name in {"SIGINT", "SIGHUP"} & set(dir(signal)):
+        signal.signal(getattr(signal, name), signal.SIG_IGN)  # the parent decides
     parent = multiprocessing.parent_process()
 
     def end_with_parent() -> None:
@@ -99,15 +114,31 @@ def _start_worker() -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-class DaskPool:
-    """The scheduler gives a lost worker's tasks to others, and gives up on one that keeps killing them."""
+class _DiedBefore(Exception):
+    """A task was started and never ended."""
 
+
+def _only_once(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    """Dask would run a dead worker's task three more times, by a setting of the whole cluster."""
+    from distributed import Event
+
+    started = Event(name)
+    try:
+        if started.is_set():
+            raise _DiedBefore
+        started.set()
+        return function(*arguments)
+    finally:
+        started.clear()
+
+
+class DaskPool:
     def __init__(self, address: str) -> None:
         try:
             from distributed import Client, KilledWorker
         except ImportError as error:
             raise UsageError('--scheduler needs Dask; pip install ".[dask]" in a clone of voxcli') from error
-        self.death: type[BaseException] = KilledWorker
+        self.deaths: tuple[type[BaseException], ...] = (KilledWorker, _DiedBefore)
         try:
             self._client = Client(scheduler_file=address) if os.path.isfile(address) else Client(address)
         except (OSError, ValueError) as error:
@@ -120,8 +151,11 @@ class DaskPool:
         """Asked anew each time, since a job queue's workers come and go."""
         return 2 * max(1, sum(self._client.nthreads().values()))
 
+    def shares_workers(self) -> bool:
+        return max(self._client.nthreads().values(), default=1) > 1
+
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        return self._executor.submit(function, *arguments)
+        return self._executor.submit(_only_once, f"voxcli-{os.urandom(8).hex()}", function, *arguments)
 
     def close(self) -> None:
         self._client.close()
@@ -141,7 +175,9 @@ def spread(
     waiting, suspects = collections.deque(items), collections.deque[Item]()
     running: dict[Future[Result], tuple[list[Item], bool]] = {}
     while waiting or suspects or running:
-        capacity = pool.capacity()
+        # Where others would die with it, a suspect runs alone, so that the blame is its own.
+        suspicious = suspects or any(retry for _, retry in running.values())
+        capacity = 1 if suspicious and pool.shares_workers() else pool.capacity()
         while (waiting or suspects) and len(running) < capacity:
             retry = bool(suspects)
             chunk = [suspects.popleft()] if retry else _take_chunk(waiting, size_of, capacity)
@@ -152,7 +188,7 @@ def spread(
                 raise BackendError(
                     "the cluster cancelled the work; check the scheduler, then run the same command again"
                 )
-            if not isinstance(future.exception(), pool.death):
+            if not isinstance(future.exception(), pool.deaths):
                 yield future.result()
             elif retry:
                 yield after_death(chunk[0])

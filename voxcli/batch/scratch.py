@@ -10,9 +10,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from filelock import FileLock
-
 from voxcli.batch import storage
+from voxcli.batch.locks import locked
 from voxcli.batch.manifest import LOCK_NAME
 from voxcli.io.atomic import writing
 
@@ -27,29 +26,24 @@ def scratch_folder(folder: str) -> Iterator[str | None]:
         yield None
         return
     own = Path(folder, f"{_PREFIX}{socket.gethostname()}-{os.urandom(8).hex()}")
-    alive = FileLock(own / "alive")
-    with writing(folder):
-        os.makedirs(folder, exist_ok=True)
-        # No other run may sweep between the making of the folder and its locking.
-        with FileLock(Path(folder, LOCK_NAME)):
-            _sweep(Path(folder))
-            own.mkdir()
-            alive.acquire()
-    try:
+    with contextlib.ExitStack() as stack:
+        with writing(folder):
+            os.makedirs(folder, exist_ok=True)
+            # No other run may sweep between the making of the folder and its locking.
+            with locked(Path(folder, LOCK_NAME)) as has_locks:
+                _sweep(Path(folder), has_locks)
+                own.mkdir()
+                stack.callback(shutil.rmtree, own, ignore_errors=True)
+                stack.enter_context(locked(own / "alive"))
         yield str(own)
-    finally:
-        alive.release()
-        shutil.rmtree(own, ignore_errors=True)
 
 
-def _sweep(folder: Path) -> None:
+def _sweep(folder: Path, has_locks: bool) -> None:
     for other in folder.glob(f"{_PREFIX}*"):
         with contextlib.suppress(OSError):  # which a lock's timeout is too
-            # Some cluster file systems keep locks per machine, so another machine's folder must also be old.
-            if (
-                other.name.startswith(f"{_PREFIX}{socket.gethostname()}-")
-                or other.stat().st_mtime < time.time() - _DAY
-            ):
-                with FileLock(other / "alive", timeout=0):
+            # Some cluster file systems keep locks per machine. A folder whose lock says nothing must be old.
+            lock_tells = has_locks and other.name.startswith(f"{_PREFIX}{socket.gethostname()}-")
+            if lock_tells or other.stat().st_mtime < time.time() - _DAY:
+                with locked(other / "alive", timeout=0):
                     pass
                 shutil.rmtree(other)

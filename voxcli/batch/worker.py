@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import datetime
-import errno
 import filecmp
 import os
-import shutil
 import tempfile
 import time
 from collections.abc import Sequence
@@ -18,7 +16,7 @@ from voxcli.batch.manifest import FORMAT_VERSION, Row
 from voxcli.batch.plan import Task
 from voxcli.batch.recipe import Recipe
 from voxcli.errors import OutputError, VoxcliError
-from voxcli.io.atomic import atomic_write, writing
+from voxcli.io.atomic import adopt, together, writing
 
 _REPORTED = ("points", "points_kept", "voxels", "dropped", "backend", "seconds", "warnings")
 
@@ -74,8 +72,9 @@ def _make(recipe: Recipe, task: Task, draft: str, output: str) -> dict[str, Any]
         source = copies.enter_context(storage.local_copy(task.input))
         labels = task.labels and copies.enter_context(storage.local_copy(task.labels))
         report = recipe.run(source, draft, labels)
-    for made, place in zip(recipe.files(draft), recipe.files(output), strict=True):
-        _deliver(made, place, task.replace)
+    with together():
+        for made, place in zip(recipe.files(draft), recipe.files(output), strict=True):
+            _deliver(made, place, task.replace)
     facts = {key: report[key] for key in _REPORTED}
     facts["warnings"] = [
         text.replace(source, task.input).replace(draft, output) for text in report["warnings"]
@@ -99,10 +98,4 @@ def _deliver(draft: str, output: str, replace: bool) -> None:
     else:
         with writing(output):
             os.makedirs(os.path.dirname(output), exist_ok=True)
-            try:
-                os.replace(draft, output)
-            except OSError as error:
-                if error.errno != errno.EXDEV:
-                    raise
-                with open(draft, "rb") as whole, atomic_write(output, overwrite=True) as file:  # another disk
-                    shutil.copyfileobj(whole, file)
+        adopt(draft, output)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import gc
 import importlib
 import os
@@ -59,8 +61,28 @@ def _fail(message: str, status: int) -> int:
         import traceback
 
         traceback.print_exc()
-    print_error(message)
+    with contextlib.suppress(OSError):  # the terminal may be gone, or be the disk that is full
+        print_error(message)
     return status
+
+
+def _system_fault(error: OSError) -> str:
+    from voxcli.io.atomic import write_error
+
+    # Every file that a command writes names itself in its errors, so this is what it printed.
+    if error.filename is None and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
+        return str(write_error("standard output", error))
+    subject = "the system refused" if error.filename is None else error.filename
+    return f"{subject}: {error.strerror or error}; set VOXCLI_TRACEBACK=1 to see where"
+
+
+def _drop_unwritten() -> None:
+    """Python would try a failed write again as it exits, and print a second error."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def run(arguments: list[str] | None = None) -> int:
@@ -81,6 +103,8 @@ def run(arguments: list[str] | None = None) -> int:
         return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except MemoryError:
         return _fail("out of memory; give --memory-limit to stream the cloud, or use larger voxels", 1)
+    except OSError as error:
+        return _fail(_system_fault(error), 1)
     except Exception as error:
         return _fail(f"unexpected {type(error).__name__}: {error}; set VOXCLI_TRACEBACK=1 for details", 1)
 
@@ -88,10 +112,14 @@ def run(arguments: list[str] | None = None) -> int:
 def main() -> NoReturn:
     # A scheduler's SIGTERM then unwinds like Ctrl-C, which removes temporary files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # So does a closed terminal's SIGHUP, unless nohup has said to carry on.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     # Nothing here uses BLAS, whose threads would spin on every core while NumPy loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage. Searching them, also at exit, would outlast a scan's work.
     gc.set_threshold(100_000)
     status = run()
+    _drop_unwritten()
     gc.freeze()
     sys.exit(status)

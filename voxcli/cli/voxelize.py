@@ -44,6 +44,7 @@ def command(
       voxcli voxelize scan.bin --voxel-size 0.05,0.05,0.1 --range 0,-40,-3,70.4,40,1 -o scan.npz
       voxcli voxelize scan.bin --preset kitti-pointpillars --hard -o pillars.npz
     """
+    from voxcli.io.atomic import together
     from voxcli.io.scans import Scan
     from voxcli.pipeline.voxelizing import voxelize_files
     from voxcli.settings.resolve import resolve
@@ -53,13 +54,14 @@ def command(
         from voxcli.view import check_view_output
 
         check_view_output(preview, overwrite, settings.files_read(scans))
-    with stream_progress() as progress:
-        outcome = voxelize_files(
-            scans, output, settings, overwrite, progress, keep_result=preview is not None
-        )
+    with together():
+        with stream_progress() as progress:
+            outcome = voxelize_files(
+                scans, output, settings, overwrite, progress, keep_result=preview is not None
+            )
+        if preview is not None:
+            _write_preview(outcome, preview, overwrite, settings.memory_limit)
     report = outcome.report
-    if preview is not None:
-        _write_preview(outcome, preview, overwrite, settings.memory_limit)
     print_warnings(report["warnings"])
     if as_json:
         print_json(report)

@@ -86,11 +86,6 @@ def together() -> Iterator[list[_Draft]]:
             _remove(draft.temporary)
 
 
-def readable(path: str) -> str:
-    """Where a file that was just written can be read, though it may still wait for others."""
-    return next((draft.temporary for draft in _DRAFTS.get() or () if draft.path == path), path)
-
-
 @contextlib.contextmanager
 def atomic_write(path: PathLike, overwrite: bool, scratch: str | None = None) -> Iterator[BinaryIO]:
     """A seekable file that takes the name `path` only if the block ends without an error.
@@ -112,15 +107,9 @@ def atomic_write(path: PathLike, overwrite: bool, scratch: str | None = None) ->
 
 def adopt(finished: str, path: PathLike) -> None:
     """Give the name `path` to a finished file, which is copied only if it lies on another disk."""
-    with together() as drafts, writing(path):
-        if os.stat(finished).st_dev == os.stat(os.path.dirname(os.path.realpath(path))).st_dev:
-            drafts.append(_Draft(path, finished, overwrite=True))
-            _inherit_access(drafts[-1])
-            return
-        import shutil
-
-        with open(finished, "rb") as whole, atomic_write(path, overwrite=True) as file:
-            shutil.copyfileobj(whole, file)
+    with together() as drafts:
+        drafts.append(_Draft(path, finished, overwrite=True))
+        _inherit_access(drafts[-1])
 
 
 def _hidden_name(folder: str) -> str:
@@ -153,7 +142,7 @@ def _publish(drafts: Sequence[_Draft]) -> None:
                     old = kept[final] = _hidden_name(os.path.dirname(final)) if exists else None
                     if old:
                         _second_name(final, old)
-                os.replace(draft.temporary, final)
+                _move(draft.temporary, final)
     except BaseException:
         for final, old in kept.items():
             with contextlib.suppress(OSError):
@@ -162,6 +151,21 @@ def _publish(drafts: Sequence[_Draft]) -> None:
     finally:
         for old in filter(None, kept.values()):
             _remove(old)
+
+
+def _move(temporary: str, final: str) -> None:
+    try:
+        os.replace(temporary, final)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        import shutil
+
+        copy = _hidden_name(os.path.dirname(final))
+        try:
+            os.replace(shutil.copy(temporary, copy), final)
+        finally:
+            _remove(copy)
 
 
 def _second_name(path: str, name: str) -> None:

@@ -12,7 +12,7 @@ from voxcli.cloud import Cloud, Packed
 from voxcli.engine.downsampling.memory import thin_chunks
 from voxcli.errors import UsageError
 from voxcli.grid import Lattice
-from voxcli.io.atomic import atomic_write, check_output
+from voxcli.io.atomic import atomic_write, check_output, together
 from voxcli.io.formats import output_format
 from voxcli.io.georeference import degree_warnings, scale_warnings
 from voxcli.io.result import write_array
@@ -76,10 +76,13 @@ def downsample_files(
             counts, degrees = (done.voxels, done.most_points), done.stream.degree_warnings()
         warnings = [*done.warnings, *degrees, *scale_warnings(source, request.scale or ())]
         if output is not None:
-            warnings += write_chunks(output, counts[0], functools.partial(done.chunks, CHUNK_ROWS), overwrite)
-            for name, path in beside.items():
-                with atomic_write(path, overwrite) as file:
-                    write_array(file, getattr(done, name))
+            with together():
+                warnings += write_chunks(
+                    output, counts[0], functools.partial(done.chunks, CHUNK_ROWS), overwrite
+                )
+                for name, path in beside.items():
+                    with atomic_write(path, overwrite) as file:
+                        write_array(file, getattr(done, name))
             opened.timer.lap("write")
     report = make_report(opened, output, source, done.record, counts, warnings)
     report["dropped"].setdefault("min_points", 0)

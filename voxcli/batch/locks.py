@@ -1,0 +1,26 @@
+"""Locks between runs that share a folder, where its file system has any."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+from collections.abc import Iterator
+
+from filelock import FileLock
+
+_UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+
+
+@contextlib.contextmanager
+def locked(path: str | os.PathLike[str], timeout: float = -1) -> Iterator[bool]:
+    """Yields whether the lock is real. NFS with no lock daemon and Lustre without `flock` have none."""
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(path, timeout=timeout))
+            real = True
+        except (OSError, NotImplementedError) as error:
+            if isinstance(error, OSError) and error.errno not in _UNSUPPORTED:
+                raise
+            real = False
+        yield real
