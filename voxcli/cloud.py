@@ -37,10 +37,12 @@ class Columns(Mapping[str, NDArray[Any]]):
         self.array = array
         self.names = tuple(names)
 
+    @functools.cached_property
+    def _places(self) -> dict[str, int]:
+        return {name: place for place, name in enumerate(self.names)}
+
     def __getitem__(self, name: str) -> NDArray[Any]:
-        if name not in self.names:
-            raise KeyError(name)
-        return self.array[:, self.names.index(name)]
+        return self.array[:, self._places[name]]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.names)
@@ -79,6 +81,10 @@ class Sensors(NamedTuple):
     positions: NDArray[np.float64]  # [K, 3]
     which: NDArray[Any] | None = None  # each point's row of `positions`; None if there is one
 
+    def for_all(self) -> Sensors:
+        """What still holds once points are merged."""
+        return self if self.which is None else ORIGIN
+
 
 ORIGIN = Sensors(np.zeros((1, 3)))
 
@@ -95,6 +101,7 @@ class Cloud:
     crs: Crs | None = None
     header: Any = None  # what a writer of the same format carries over, such as a LAS file's scales
     sensors: Sensors = ORIGIN
+    printed: bool = False  # float32 coordinates were rounded from the decimals of a text
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -117,9 +124,9 @@ class Cloud:
 
     def resolve(self, name: str) -> str:
         """The cloud's own name for a field, given in any letter case or in another tool's spelling."""
-        names = self.names
-        if name in names:
+        if name in self.fields:
             return name
+        names = self.names
         for own in names:
             if own.casefold() == name.casefold():
                 return own

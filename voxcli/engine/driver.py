@@ -9,6 +9,7 @@ import numpy as np
 
 from voxcli.backends import Backend
 from voxcli.backends.base import require_dense_fits
+from voxcli.engine.flagged import count_flagged, flag_warnings
 from voxcli.engine.prepare import prepare
 from voxcli.engine.voting import vote_labels
 from voxcli.grid import Bounds, Lattice
@@ -25,6 +26,7 @@ def voxelize_chunks(chunks: Sequence[Chunk], request: Request, backend: Backend,
 
 def voxelize_selection(chosen: Selection, request: Request, backend: Backend, timer: Timer) -> Voxels:
     xyz, features, fields, lattice, warnings = prepare(chosen.cloud, request, backend)
+    warnings += flag_warnings(chosen.cloud, count_flagged(chosen.cloud), request, fields)
     if request.dense and not (is_tensor(xyz) and xyz.device.type != "cpu"):  # a device refuses for itself
         require_dense_fits(len(fields), lattice)
     timer.lap("prepare" + backend.host_mark)

@@ -137,7 +137,9 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
     if header.encoding not in decoders:
         raise DataError(f"has DATA {header.encoding[:40]}; PCD has only {', '.join(decoders)}")
     for cloud in decoders[header.encoding](source, header, names, rows):
-        yield dataclasses.replace(_unpack_colour(cloud), sensors=header.sensors)
+        yield dataclasses.replace(
+            _unpack_colour(cloud), sensors=header.sensors, printed=header.encoding == "ascii"
+        )
 
 
 def _packed_colour(name: str, dtype: np.dtype[Any]) -> bool:

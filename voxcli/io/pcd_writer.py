@@ -37,8 +37,7 @@ def write(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
         )
     columns = _columns(empty, colour, single)
     runs = _runs(columns)
-    positions, which = empty.sensors
-    sensor = positions[0] if which is None else np.zeros(3)
+    (sensor,) = empty.sensors.for_all().positions
     header: dict[str, list[Any]] = {
         "VERSION": [0.7],
         "FIELDS": [run[0].removesuffix("_0") if len(run) > 1 else run[0] for run in runs],

@@ -117,7 +117,7 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
     lists = [one.name for one in header.vertices.properties if one.length is not None]
     warnings = (f"the list properties {', '.join(lists)} are left out",) if lists else ()
     for records in _ascii(source, header, names, rows) if header.ascii else _binary(source, header, rows):
-        yield Cloud(record_fields(records, names), warnings=warnings)
+        yield Cloud(record_fields(records, names), warnings=warnings, printed=header.ascii)
 
 
 def _ascii(

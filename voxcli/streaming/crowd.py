@@ -30,6 +30,14 @@ class Crowd(Groups):
     def held(self, pieces: Callable[[], Iterable[tuple[Piece, Piece]]]) -> Values:
         return _Tallied(pieces, self.counts, self.dealer)
 
+    def only(self, test: Figure) -> Groups:
+        def chunks() -> Iterator[Cloud]:
+            for cloud in self.chunks():
+                if len(passing := np.flatnonzero(test(cloud, np.zeros(len(cloud), np.int32)))):
+                    yield cloud.take(passing)
+
+        return Crowd(self.cloud, self.rows, np.array([sum(map(len, chunks()))]), chunks, self.dealer)
+
 
 @dataclass(frozen=True)
 class _Tallied(Values):

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import ORIGIN, XYZ, Cloud, Columns, Packed
+from voxcli.cloud import Cloud, Columns, Packed
+from voxcli.engine.downsampling.borders import places, thinning_lattice
 from voxcli.engine.downsampling.memory import for_thinning
 from voxcli.engine.downsampling.points import Thinner
 from voxcli.io.result import Pieces
@@ -58,7 +59,9 @@ class StreamedCloud:
         self._job = job
         self.stream = stream = Stream(job, for_thinning(request, None), labels, as_field=True)
         request = for_thinning(request, stream.label_field)
-        self._input = self._output = dataclasses.replace(stream.outline.cloud, sensors=ORIGIN)
+        outline = stream.outline.cloud
+        self._input = self._output = dataclasses.replace(outline, sensors=outline.sensors.for_all())
+        stream.lattice, coarse = thinning_lattice(outline, request, stream.bounds)
         self._thinner = Thinner(self._input, request, stream.lattice, job.backend, job.timer)
         self._points, self._source_rows = Tape(job.spill), Tape(job.spill)
         self._point_map = Scattered(job, (stream.points,), np.int32, -1) if request.point_map else None
@@ -79,13 +82,13 @@ class StreamedCloud:
                 stream.drop(Dropped(min_points=len(slab)))
             job.timer.lap("thin" + job.backend.host_mark)
         self.record, empty = stream.finish(self._input.names)
-        self.warnings = self._input.warnings + (empty or stream.warnings)
+        self.warnings = self._input.warnings + (empty or coarse) + stream.remarks(())
 
     def _pack(self, chunk: Selection) -> NDArray[Any]:
         return as_records(**({"index": chunk.rows} if self._indexed else {}), **_columns(chunk.cloud))
 
     def _coordinates(self, records: NDArray[Any]) -> NDArray[Any]:
-        return _cloud(self._input, records).table(XYZ, self.stream.lattice.dtype)
+        return places(_cloud(self._input, records), self.stream.lattice)
 
     def _thin_slab(self, records: NDArray[Any]) -> None:
         cloud, picked, counts, rows, dropped = self._thinner.thin(_cloud(self._input, records))

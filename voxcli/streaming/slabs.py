@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends import Backend
-from voxcli.cloud import XYZ, Cloud
+from voxcli.cloud import Cloud
+from voxcli.engine.downsampling.borders import places
 from voxcli.grid import Lattice
 from voxcli.streaming.budget import release_memory
 from voxcli.streaming.tape import Spill, Tape, as_records
@@ -150,7 +151,7 @@ def rows_by_slab(cloud: Cloud, lattice: Lattice, backend: Backend, capacity: int
     """For a cloud that is in memory, only the points' rows need dealing."""
 
     def keys(part: Cloud) -> NDArray[Any]:
-        cells = backend.dynamic_voxelize(part.table(XYZ, lattice.dtype), lattice, Timer())
+        cells = backend.dynamic_voxelize(places(part, lattice), lattice, Timer())
         return keys_of(cells, lattice.shape)
 
     dealer = Dealer(Spill(None, None), capacity, 32_768, lambda rows: keys(cloud.take(rows)))

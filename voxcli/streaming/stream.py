@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud
 from voxcli.engine.driver import explained
+from voxcli.engine.flagged import count_flagged, flag_warnings
 from voxcli.engine.prepare import bounds_of, check_size, lattice_for
 from voxcli.grid import Bounds
 from voxcli.io.georeference import degree_warnings, sample_stride
@@ -66,6 +68,7 @@ class Stream:
         self.bounds: Bounds | None = None  # of the chosen points
         self._brightest: dict[str, Any] = {}
         self._probes: list[NDArray[Any]] = []
+        self._flagged, self._told = Counter[str](), dict[str, None]()
         self._sample = self._survey()
         self.lattice, self.warnings = lattice_for(self.outline.cloud, request, self.bounds)
 
@@ -89,6 +92,8 @@ class Stream:
             for name in cloud.names:
                 if name.casefold().endswith("intensity"):
                     self._brightest[name] = np.fmax.reduce(cloud[name], initial=self._brightest.get(name, 0))
+            self._flagged += count_flagged(chosen)
+            self._told.update(dict.fromkeys(cloud.warnings))
             taken = chosen.take(np.arange(-self.chosen % stride, len(chosen), stride))
             sample = np.concatenate([sample, taken.table(XYZ, np.float64)])
             while len(sample) > 2 * SAMPLE:
@@ -157,6 +162,10 @@ class Stream:
         """The record, and the warning if it is empty."""
         record = Record(self.request, self.lattice, fields, self.points, self.dropped)
         return explained(record, lambda: self.bounds)
+
+    def remarks(self, unguarded: Collection[str]) -> tuple[str, ...]:
+        """The warnings that only all of the input shows. `unguarded` is that of `flag_warnings`."""
+        return (*self._told, *flag_warnings(self.outline.cloud, self._flagged, self.request, unguarded))
 
     def brightest(self) -> Cloud:
         """The highest value of each intensity field, which stands for the cloud in the settings' checks."""

@@ -64,7 +64,13 @@ class StreamedVoxels:
             self._reduce_slabs()
         self.record, empty = stream.finish(self._fields)
         damage = [self._damage[name] for name in self._fields if name in self._damage]
-        self.warnings = (*job.inputs.outline.warnings, *stream.warnings, *damage, *empty)
+        self.warnings = (
+            *job.inputs.outline.warnings,
+            *stream.warnings,
+            *stream.remarks(self.record.fields),
+            *damage,
+            *empty,
+        )
 
     def _dense_array(self) -> Scattered:
         lattice, folder = self.stream.lattice, self._job.spill.folder

@@ -35,6 +35,15 @@ class Groups:
         kept = list(pieces())
         return Values(lambda: kept, self.counts)
 
+    def only(self, test: Figure) -> Groups:
+        """The points that pass, of which every voxel has some."""
+        if (passing := test(self.cloud, self.rows)).all():
+            return self
+        rows = self.rows[passing]
+        return Groups(
+            self.cloud.take(np.flatnonzero(passing)), rows, np.bincount(rows, minlength=len(self.counts))
+        )
+
 
 @dataclass(frozen=True)
 class Values:

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from voxcli.backends import Backend
 from voxcli.cloud import Cloud, concatenate
+from voxcli.engine.downsampling.borders import thinning_lattice
 from voxcli.engine.downsampling.points import Thinner
 from voxcli.engine.downsampling.target import grid_for_target, target_warnings
 from voxcli.engine.driver import explained, for_input_rows
-from voxcli.engine.prepare import bounds_of, check_size, lattice_for
+from voxcli.engine.flagged import count_flagged, flag_warnings
+from voxcli.engine.prepare import bounds_of, check_size
 from voxcli.grid import Lattice
 from voxcli.request import Request
 from voxcli.steps import Chunk, select
@@ -58,7 +60,8 @@ def thin_chunks(
         request = request.replace(grid=grid_for_target(cloud, request, backend))
         timer.lap("search")
     bounds = bounds_of(cloud, request, backend) if request.grid.range is None else None
-    lattice, warnings = lattice_for(cloud, request, bounds)
+    lattice, warnings = thinning_lattice(cloud, request, bounds)
+    warnings += flag_warnings(cloud, count_flagged(cloud), request, ())
     thinner = Thinner(cloud, request, lattice, backend, timer)
 
     point_map = np.empty(len(cloud), np.int32) if request.point_map else None

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends import Backend
-from voxcli.cloud import ORIGIN, XYZ, Cloud
+from voxcli.cloud import XYZ, Cloud
+from voxcli.engine.downsampling.borders import places
 from voxcli.engine.downsampling.groups import Groups, Values
-from voxcli.engine.downsampling.rules import RETURNS, choose_rules
+from voxcli.engine.downsampling.rules import choose_rules
 from voxcli.grid import Lattice
 from voxcli.request import Request
-from voxcli.support.meanings import find
+from voxcli.support import meanings
 from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Slab(NamedTuple):
@@ -41,7 +44,7 @@ class Thinner:
         self._lattice, self._backend, self._timer = lattice, backend, timer
 
     def thin(self, cloud: Cloud) -> Slab:
-        xyz = cloud.table(XYZ, self._lattice.dtype)
+        xyz = places(cloud, self._lattice)
         self._timer.lap("prepare" + self._backend.host_mark)
         cells, _, counts, dropped, rows, _ = self._backend.voxelize(
             xyz, xyz[:, :0], self._lattice, self._request, self._timer
@@ -72,7 +75,8 @@ class Thinner:
                 return None, picked
             centers = self._lattice.position(cells + 0.5) if keep == "center" else None
             fields = _fields(groups, self.rules, picked, centers)
-        return dataclasses.replace(groups.cloud.part(0, 0), fields=fields, sensors=ORIGIN), picked
+        outline = groups.cloud.part(0, 0)
+        return dataclasses.replace(outline, fields=fields, sensors=outline.sensors.for_all()), picked
 
 
 def _field(groups: Groups, name: str, dtype: Any = None) -> Values:
@@ -100,6 +104,39 @@ def _pick(groups: Groups, keep: str) -> NDArray[Any]:
     return groups.held(distances).lowest()
 
 
+def _valid_points(groups: Groups, names: Sequence[str]) -> dict[str, Groups]:
+    """For each field that has a flag, the points that measured it; in a voxel where none did, all."""
+
+    def valid(flag: str) -> Groups:
+        none_did = groups.of(lambda cloud, _: (cloud[flag] != 0).view(np.uint8)).min() != 0
+        return groups.only(lambda cloud, rows: (cloud[flag] == 0) | none_did[rows])
+
+    sources: dict[str, Groups] = {}
+    for flag, voided in meanings.invalid_flags(names).items():
+        sources.update(dict.fromkeys(voided, valid(flag)))
+    return sources
+
+
+def _joint_vote(groups: Groups, names: Sequence[str]) -> dict[str, NDArray[Any]]:
+    """The most frequent combination, such as a colour: votes by channel may give one that no point has."""
+
+    def ballots(cloud: Cloud, _: Any) -> NDArray[np.uint64]:
+        columns, keys = [cloud[name] for name in names], np.zeros(len(cloud), np.uint64)
+        packs = all(values.dtype.kind == "u" and values.itemsize <= 2 for values in columns)
+        for values in columns:
+            if packs:
+                keys = keys << np.uint64(16) | values
+            else:  # a hash, of the bits of doubles in which there is one zero
+                keys = (keys ^ (values.astype(np.float64) + 0.0).view(np.uint64)) * _ODD
+                keys = (keys ^ keys >> np.uint64(32)) * _ODD
+        return keys
+
+    votes = groups.of(ballots)
+    winners = votes.vote()
+    first = votes.first_where(lambda keys, rows: keys == winners[rows])
+    return {name: _field(groups, name).take(first) for name in names}
+
+
 def _fields(groups: Groups, rules: Mapping[str, str], picked: Any, centers: Any) -> dict[str, NDArray[Any]]:
     fields, outline = {}, groups.cloud.part(0, 0)
     if normal := {name: _field(groups, name) for name, rule in rules.items() if rule == "unit"}:
@@ -108,18 +145,25 @@ def _fields(groups: Groups, rules: Mapping[str, str], picked: Any, centers: Any)
         for (name, values), mean in zip(normal.items(), means, strict=True):
             # Opposite normals cancel; the first is then as good as any.
             fields[name] = np.where(length == 0, values.take(first), mean / length).astype(values.dtype)
+    sources = _valid_points(groups, outline.names)
+    for group in meanings.groups(outline.names):
+        if len(voting := [name for name in group if rules[name] == "vote"]) > 1:
+            fields.update(_joint_vote(sources.get(voting[0], groups), voting))
     for name, rule in rules.items():
+        if name in fields:
+            continue
         dtype = outline[name].dtype
-        if name in XYZ and dtype.kind != "f" and rule in ("mean", "center"):
-            dtype = np.dtype(np.float64)  # a mean of whole coordinates is no whole number
+        if name in XYZ and rule in ("mean", "center"):
+            # A mean of whole coordinates is no whole number, and float16 would round it out of its voxel.
+            dtype = np.promote_types(dtype, np.float32) if dtype.kind == "f" else np.dtype(np.float64)
         if rule == "center":
             fields[name] = centers[:, XYZ.index(name)].astype(dtype)
         elif rule == "point":
             fields[name] = _field(groups, name).take(picked)
-        elif rule not in ("unit", "linked"):
-            fields[name] = getattr(_field(groups, name, dtype), rule)()
+        elif rule != "linked":
+            fields[name] = getattr(_field(sources.get(name, groups), name, dtype), rule)()
     if "linked" in rules.values():
-        leader, follower = find(outline.names, RETURNS)
+        leader, follower = meanings.find(outline.names, meanings.RETURNS)
         # An averaged return number may be no real point's, and then all points are equals.
         real = groups.of(lambda cloud, rows: (cloud[leader] != fields[leader][rows]).view(np.uint8)).lowest()
         fields[follower] = _field(groups, follower).take(real)

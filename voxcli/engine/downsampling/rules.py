@@ -5,11 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from voxcli.cloud import XYZ, Cloud
-from voxcli.support.meanings import NORMAL, find, is_categorical, is_measured
-
-RETURNS = ("return_number", "number_of_returns")
-_WAVEFORM = ("wavepacket_index", "wavepacket_offset", "wavepacket_size", "return_point_wave_location")
-_WAVEFORM_FIELDS = (*_WAVEFORM, "x_t", "y_t", "z_t")
+from voxcli.support.meanings import (
+    NORMAL,
+    PACKED_COLOURS,
+    RETURNS,
+    WAVEFORM,
+    colour_with_alpha,
+    find,
+    invalid_flags,
+    is_categorical,
+    is_measured,
+    meaning,
+    rotations,
+)
 
 
 def choose_rules(cloud: Cloud, keep: str, overrides: Mapping[str, str]) -> dict[str, str]:
@@ -17,14 +25,22 @@ def choose_rules(cloud: Cloud, keep: str, overrides: Mapping[str, str]) -> dict[
     asked = {cloud.resolve(name): rule for name, rule in overrides.items()}
     if keep not in ("centroid", "center"):
         return {**dict.fromkeys(cloud.names, "point"), **asked}
-    rules = {}
-    for name, values in cloud.part(0, 0).fields.items():
-        averaged = is_measured(name) or (values.dtype.kind == "f" and not is_categorical(name))
-        rules[name] = "first" if name in _WAVEFORM_FIELDS else "mean" if averaged else "vote"
+    rules, outline = {}, cloud.part(0, 0).fields
+    for name, values in outline.items():
+        floats = values.dtype.kind == "f"
+        whole = meaning(name) in WAVEFORM or (floats and meaning(name) in PACKED_COLOURS)
+        averaged = is_measured(name) or (floats and not is_categorical(name))
+        rules[name] = "first" if whole else "mean" if averaged else "vote"
+    for quaternion in rotations(cloud.names):  # q and -q are one rotation, and their mean is none
+        rules.update(dict.fromkeys(quaternion, "first"))
+    rules.update(dict.fromkeys(invalid_flags(cloud.names), "min"))
+    colour = colour_with_alpha(cloud.names)
+    if colour[3:] and {asked.get(name) for name in colour[:3]} in ({"vote"}, {"first"}):
+        rules[colour[3]] = asked[colour[0]]
     if keep == "center":
         rules.update(dict.fromkeys(XYZ, "center"))
     normal = find(cloud.names, NORMAL)
-    if not asked.keys() & set(normal) and all(cloud.part(0, 0)[name].dtype.kind == "f" for name in normal):
+    if not asked.keys() & set(normal) and all(outline[name].dtype.kind == "f" for name in normal):
         rules.update(dict.fromkeys(normal, "unit"))
     if returns := find(cloud.names, RETURNS):
         rules[returns[1]] = "linked"

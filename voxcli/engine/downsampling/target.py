@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable
 
@@ -9,10 +10,9 @@ import numpy as np
 
 from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud, Columns
-from voxcli.engine.driver import voxelize_chunks
+from voxcli.engine.downsampling.borders import places, thinning_lattice
 from voxcli.grid import Grid
 from voxcli.request import Request
-from voxcli.steps import Chunk
 from voxcli.support.timing import Timer
 
 TOLERANCE = 0.02
@@ -27,16 +27,19 @@ def grid_for_target(cloud: Cloud, request: Request, backend: Backend) -> Grid:
     low, high = (box[:3], box[3:]) if box else bounds
     edges = np.subtract(high, low)
     largest = 1.9 * edges.min() if box else np.inf  # beyond it a box has no cell
-    xyz = Cloud(Columns(cloud.table(XYZ, np.float64 if cloud.precise else np.float32), XYZ), cloud.source)
+    xyz = dataclasses.replace(
+        cloud, fields=Columns(cloud.table(XYZ, np.float64 if cloud.precise else np.float32), XYZ)
+    )
 
     def grid(size: float) -> Grid:
         return Grid(min(size, largest), box, origin)
 
     def count(size: float) -> int:
         counting = request.without_steps().replace(grid=grid(size), point_map=False, features=())
-        return int(
-            (voxelize_chunks([Chunk(xyz)], counting, backend, Timer()).counts >= request.min_points).sum()
-        )
+        lattice, _ = thinning_lattice(xyz, counting, bounds)
+        table = places(xyz, lattice)
+        counts = backend.voxelize(table, table[:, :0], lattice, counting, Timer()).counts
+        return int((counts >= request.min_points).sum())
 
     return grid(find_size(count, request.target_points, len(cloud), float(edges.max()) or 1.0))
 

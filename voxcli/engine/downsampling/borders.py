@@ -1,0 +1,76 @@
+"""Points that lie on a cell's border in their file's own decimals belong to the upper cell.
+
+0.3 / 0.1 is just under 3 in binary, so the frameworks' rule would put half of a surveyed grid's points with
+their neighbours. Such points are shown to the backend at the centres of their cells.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.cloud import XYZ, Cloud
+from voxcli.engine.prepare import lattice_for
+from voxcli.grid import Bounds, Lattice
+from voxcli.request import Request
+
+_BLOCK_ROWS = 16_384
+_NEAR = 1 / 256  # of a cell: only such points are looked at closely
+
+
+def _has_decimals(cloud: Cloud) -> bool:
+    return cloud.precise or cloud.printed
+
+
+def _on_borders(
+    cloud: Cloud, axis: int, values: NDArray[Any], anchor: float, size: float
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """Which values are within their own rounding of a border, and the centres of the cells above."""
+    steps = np.subtract(values, anchor, dtype=np.float64)
+    steps *= 1 / size
+    borders = np.rint(steps)
+    steps -= borders
+    near = np.flatnonzero(np.abs(steps, out=steps) < _NEAR)
+    magnitudes = np.abs(values[near], dtype=np.float64)
+    slack = (magnitudes + abs(anchor)) * 2.0**-50
+    if values.dtype == np.float32 and cloud.printed:
+        slack += magnitudes * 2.0**-24
+    if hasattr(cloud.header, "scales"):  # LAS adds an offset, which may be 2**31 steps away
+        slack += abs(cloud.header.scales[axis]) * 2.0**-20
+    rows = near[(steps[near] * size <= slack) & (slack < size / 8)]
+    return rows, (borders[rows] + 0.5) * size + anchor
+
+
+def places(cloud: Cloud, lattice: Lattice) -> NDArray[Any]:
+    """The `[N, 3]` coordinates from which a backend finds the points' cells."""
+    if not _has_decimals(cloud):
+        return cloud.table(XYZ, lattice.dtype)
+    table = np.empty((len(cloud), 3), lattice.dtype)
+    with np.errstate(all="ignore"):
+        for start in range(0, len(table), _BLOCK_ROWS):
+            block = cloud.part(start, start + _BLOCK_ROWS).fields
+            for axis, name in enumerate(XYZ):
+                column = table[start : start + _BLOCK_ROWS, axis]
+                column[:] = values = block[name]
+                rows, centres = _on_borders(cloud, axis, values, lattice.anchor[axis], lattice.size[axis])
+                column[rows] = centres
+    return table
+
+
+def thinning_lattice(
+    cloud: Cloud, request: Request, bounds: Bounds | None
+) -> tuple[Lattice, tuple[str, ...]]:
+    """As `lattice_for`, with room for the highest points if they are on a border."""
+    if bounds is not None and request.grid.range is None and _has_decimals(cloud):
+        outline, highest = cloud.part(0, 0), []
+        for axis, (name, high, size) in enumerate(zip(XYZ, bounds[1], request.grid.voxel_size, strict=True)):
+            anchor = (request.grid.origin or (0.0, 0.0, 0.0))[axis]
+            with np.errstate(all="ignore"):
+                value = np.array([high], np.promote_types(outline[name].dtype, np.float32))
+                _, above = _on_borders(cloud, axis, value, anchor, size)
+                own = (np.floor((high - anchor) / size) + 0.5) * size + anchor
+            highest.append(float(np.fmax.reduce([high, min(own, high + size), *above])))
+        bounds = bounds[0], tuple(highest)
+    return lattice_for(cloud, request, bounds)
