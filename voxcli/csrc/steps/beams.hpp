@@ -139,10 +139,20 @@ class BeamRule {
   i64 shape_[3], stride_[3];
 };
 
-// Threads only ever agree on what they write, and leave alone a line of the cache that says so already.
+// Threads share the grid, but all that write to a cell at one time write the same.
 static_assert(sizeof(std::atomic<u8>) == 1);
-VOXCLI_INLINE void mark_free(std::atomic<u8>& cell) {
-  if (!cell.load(std::memory_order_relaxed)) cell.store(kFree, std::memory_order_relaxed);
+
+// Most cells are known already. Leaving those alone keeps threads from taking lines of the cache from each other.
+template <class Place>
+VOXCLI_INLINE void mark_free(std::atomic<u8>* state, Place* cells, size_t count) {
+  size_t unknown = 0;
+  staged(count, [=](size_t i) { return std::pair(cells[i], state[cells[i]].load(std::memory_order_relaxed)); },
+         [&](size_t, std::pair<Place, u8> seen) {
+           cells[unknown] = seen.first;
+           unknown += seen.second == 0;
+         });
+  staged(unknown, [=](size_t i) { return cells[i]; },
+         [=](size_t, Place cell) { state[cell].store(kFree, std::memory_order_relaxed); });
 }
 
 // Gathers walks, and takes them a lane each.
@@ -191,7 +201,7 @@ class Walker {
         filled += count_lanes(fresh);
         ended = walk.step(splat(1));
       } while (lanes_of(ended) != kAllLanes && filled < kCells);
-      for (size_t i = 0; i < filled; ++i) mark_free(state[cells[i]]);
+      mark_free(state, cells, filled);
     }
   }
 
@@ -221,7 +231,7 @@ size_t free_cells(const Beams& beams, const Lattice& lattice, size_t begin, size
     if ((walk.span[0] | walk.span[1] | walk.span[2]) < widest)
       walker.add(walk);
     else
-      do mark_free(state[walk.cell]);
+      do mark_free(state, &walk.cell, 1);
       while (!walk.step(1));
   }
   walker.finish();
