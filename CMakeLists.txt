@@ -24,9 +24,9 @@ if(VOXCLI_DRIVER)
   return()
 endif()
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_voxcli_kernels voxcli/csrc/binding.cpp)
-target_link_libraries(_voxcli_kernels PRIVATE kernels)
+target_link_libraries(_voxcli_kernels PRIVATE kernels Python::NumPy)
 # Beside the package, not in it: Python started in a checkout then still finds the installed kernels.
 install(TARGETS _voxcli_kernels LIBRARY DESTINATION .)

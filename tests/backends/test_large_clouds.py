@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from support import assert_same_bits
+from support import SAMPLES, assert_same_bits
 
 import voxcli
 
@@ -72,3 +72,27 @@ def test_one_voxelizer_serves_several_threads():
     for thread in threads:
         thread.join()
     assert seen == [{features} for features in expected]
+
+
+def test_recycled_memory_is_never_shared_and_resizes_like_any_other():
+    points = np.fromfile(SAMPLES / "street.bin", np.float32).reshape(-1, 4)
+    grid, held = voxcli.Grid(0.1), []
+    for turn in range(12):
+        result = voxcli.voxelize(points * (1 + turn / 500), grid, backend="cpu")
+        if turn % 3 == 0:
+            held.append((result.features, result.features.copy()))
+    for features, copy in held:
+        assert features.flags.owndata
+        features.resize((3 * len(copy), 4), refcheck=False)
+        assert features[: len(copy)].tobytes() == copy.tobytes() and not features[len(copy) :].any()
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min", "prod", "first", "last"])
+def test_many_features(reduce):
+    random = np.random.RandomState(0)
+    points = random.randn(3000, 19).astype(np.float32)
+    points[::2, 3:6], points[1::2, 3:6] = [np.inf, -np.nan, -0.0], [-np.inf, 1, -0.0]
+    ours, expected = (
+        voxcli.voxelize(points, voxcli.Grid(0.5), reduce=reduce, backend=name) for name in ("cpu", "numpy")
+    )
+    assert_same_bits(ours.features, expected.features)

@@ -29,10 +29,7 @@ except ImportError as error:
 # Up to this many points the kernels use one thread, and their scratch memory is small enough to keep.
 _SMALL_CLOUD = 1 << 19
 
-# glibc hands freed blocks back to the system until it has once seen a larger one freed. Without this
-# untouched block, page faults on each result's fresh memory would take longer than the kernels do.
-np.empty(12 << 20, np.uint8)
-
+_REDUCTIONS = {name: number for number, name in enumerate(REDUCTIONS)}
 _ARITHMETIC = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8", "u4", "u8")))
 
 
@@ -52,9 +49,10 @@ class CpuBackend(NumpyBackend):
         self.device = f"cpu ({chosen})"
         self._kernels = native.kernels_for(chosen)
         self._idle: list[Any] = []  # workspaces; pop and append are atomic, so no lock is held across a fork
+        self._last_lattice: tuple[Lattice | None, Any] = (None, None)
 
     def bounds(self, xyz: NDArray[Any], threads: int | None) -> Bounds | None:
-        low, high = self._kernels.bounds(_in_rows(xyz), _threads(len(xyz), threads))
+        low, high = self._kernels.bounds(xyz, 1 if len(xyz) <= _SMALL_CLOUD else threads or available_cores())
         return (tuple(low), tuple(high)) if low[0] <= high[0] else None
 
     def voxelize(
@@ -63,36 +61,34 @@ class CpuBackend(NumpyBackend):
         try:
             workspace = self._idle.pop()
         except IndexError:
-            workspace = self._kernels.workspace()
-        xyz, features = _in_rows(xyz), _in_rows(features)
-        points, channels = features.shape
-        rows, *dropped = workspace.group(xyz, _native_lattice(lattice), _threads(points, request.threads))
-        if request.hard:
-            rows, *dropped = workspace.apply_caps(
-                request.max_points or MAX_POINTS, request.max_voxels or MAX_POINTS
-            )
+            workspace = native.Workspace(self._kernels)
+        last = self._last_lattice
+        if last[0] is not lattice:  # hashing it would take as long as a small cloud does
+            last = self._last_lattice = lattice, _native_lattice(lattice)
+        small = len(xyz) < _SMALL_CLOUD
+        threads = 1 if small else request.threads or available_cores()
+        max_points, max_voxels = request.max_points, request.max_voxels
+        caps = (max_points or MAX_POINTS, max_voxels or MAX_POINTS) if max_points or max_voxels else (0, 0)
+        rows, dropped = workspace.group(xyz, last[1], threads, *caps)
+        if padded_points := max_points if max_points and request.padded else 0:
+            require_padded_fits(rows, padded_points, features.shape[1], features.itemsize)
         timer.lap("group")
 
-        coords, counts = np.empty((rows, 3), np.int32), np.empty(rows, np.int32)
-        reduced = np.empty((rows, channels), features.dtype)
-        point_to_voxel = np.empty(points, np.int32) if request.point_map else None
-        padded = None
-        if request.max_points is not None and request.padded:
-            require_padded_fits(rows, request.max_points, channels, features.itemsize)
-            padded = np.empty((rows, request.max_points, channels), features.dtype)
-        how = REDUCTIONS.index(request.reduce)
-        workspace.reduce(
-            features, how, request.order == "xyz", coords, reduced, counts, point_to_voxel, padded
+        coords, reduced, counts, point_to_voxel, padded = workspace.reduce(
+            features,
+            _REDUCTIONS[request.reduce],
+            request.order == "xyz",
+            bool(request.point_map),
+            padded_points,
         )
-        if self.keep_scratch or points < _SMALL_CLOUD:
+        if small or self.keep_scratch:
             self._idle.append(workspace)
         del workspace
         timer.lap("reduce")
         return Reduced(coords, reduced, counts, Dropped(*dropped), point_to_voxel, padded)
 
     def dynamic_voxelize(self, xyz: NDArray[Any], lattice: Lattice, timer: Timer) -> NDArray[np.int32]:
-        cells = np.empty((len(xyz), 3), np.int32)
-        self._kernels.dynamic_voxelize(_in_rows(xyz), _native_lattice(lattice), cells)
+        cells = self._kernels.dynamic_voxelize(xyz, _native_lattice(lattice))
         timer.lap("kernel")
         return cells
 
@@ -101,7 +97,7 @@ class CpuBackend(NumpyBackend):
     ) -> NDArray[Any]:
         sums = np.empty((len(starts), features.shape[1]), features.dtype)
         starts, order = _packed(starts.astype(np.int64, copy=False)), _packed(order)
-        if not self._kernels.scatter_sum(_in_rows(features), starts, order, sums):
+        if not self._kernels.scatter_sum(features, starts, order, sums):
             raise IndexError
         timer.lap("kernel")
         return sums
@@ -146,30 +142,12 @@ class CpuBackend(NumpyBackend):
         which = None if which is None else _packed(which)
         threads = threads or available_cores()
         return Dropped(
-            *self._kernels.trace_beams(
-                _in_rows(xyz), _packed(sensors), which, _native_lattice(lattice), threads, state
-            )
+            *self._kernels.trace_beams(xyz, _packed(sensors), which, _native_lattice(lattice), threads, state)
         )
-
-
-def _threads(points: int, asked: int | None) -> int:
-    return 1 if points < _SMALL_CLOUD else asked or available_cores()
 
 
 def _packed(array: NDArray[Any]) -> NDArray[Any]:
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy(order="C")
-
-
-def _in_rows(table: NDArray[Any]) -> NDArray[Any]:
-    """The kernels need each row's values side by side, and the rows in ascending order, with any gap."""
-    between_rows, between_values = table.strides
-    if (
-        between_values == table.itemsize
-        and between_rows >= between_values * table.shape[1]
-        and table.flags.aligned
-    ):
-        return table
-    return table.copy(order="C")
 
 
 @functools.lru_cache(maxsize=64)

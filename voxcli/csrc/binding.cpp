@@ -3,12 +3,11 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include "arrays.hpp"
 #include "kernels.hpp"
 
-namespace nb = nanobind;
 using namespace voxcli;
 
 namespace {
@@ -26,10 +25,6 @@ Type type_of(const Array& array) {
   return type.bits == 32 ? Type::int32 : type.bits == 64 ? Type::int64 : Type::other;
 }
 
-Table table_of(const In& array) {
-  return {array.data(), type_of(array), array.shape(0), array.shape(1), size_t(array.stride(0))};
-}
-
 Lattice make_lattice(const Triple& size, const Triple& anchor, const Triple& offset, const std::array<u32, 3>& shape) {
   Lattice lattice;
   for (int axis = 0; axis < 3; ++axis) {
@@ -41,14 +36,54 @@ Lattice make_lattice(const Triple& size, const Triple& anchor, const Triple& off
   return lattice;
 }
 
-std::array<size_t, 5> figures(const Tally& tally) {
-  return {tally.voxels, tally.non_finite, tally.out_of_range, tally.over_max_points, tally.over_max_voxels};
-}
-
 template <class T>
 T* data_of(const Out& array) {
-  return array.is_valid() ? static_cast<T*>(array.data()) : nullptr;
+  return static_cast<T*>(array.data());
 }
+
+const ArrayMaker* arrays;  // never destroyed, because a result may outlive the module
+
+// A workspace, and the points that it is working on.
+class Voxelizer {
+ public:
+  explicit Voxelizer(const Kernels& kernels) : workspace_(kernels.workspace()) {}
+
+  // Returns the number of voxels, and the drops by cause. With no caps, both are 0.
+  nb::tuple group(nb::handle xyz, const Lattice& lattice, int threads, u32 max_points, u32 max_voxels) {
+    xyz_ = HeldTable(xyz);
+    {
+      const nb::gil_scoped_release unlocked;
+      tally_ = workspace_->group(xyz_.table, lattice, threads);
+      if (max_points) tally_ = workspace_->apply_caps(max_points, max_voxels);
+    }
+    return nb::make_tuple(tally_.voxels, nb::make_tuple(tally_.non_finite, tally_.out_of_range, tally_.over_max_points,
+                                                        tally_.over_max_voxels));
+  }
+
+  // Returns coordinates, features, counts, the point map and the padded voxels; the last two may be None.
+  nb::tuple reduce(nb::handle given, int how, bool xyz_order, bool point_map, size_t padded_points) {
+    const HeldTable xyz = std::move(xyz_), features(given);
+    const size_t voxels = tally_.voxels, channels = features.table.columns;
+    const int real = features.table.type == Type::f32 ? NPY_FLOAT : NPY_DOUBLE;
+    const nb::object coords = arrays->make(NPY_INT32, {voxels, 3}), reduced = arrays->make(real, {voxels, channels});
+    const nb::object counts = arrays->make(NPY_INT32, {voxels});
+    const nb::object map = point_map ? arrays->make(NPY_INT32, {xyz.table.rows}) : nb::none();
+    const nb::object padded = padded_points ? arrays->make(real, {voxels, padded_points, channels}) : nb::none();
+    const auto data = [](nb::handle array) { return array.is_none() ? nullptr : PyArray_DATA(as_array(array)); };
+    const auto whole = [&](nb::handle array) { return static_cast<i32*>(data(array)); };
+    const Output output{whole(coords), data(reduced), whole(counts), whole(map), data(padded)};
+    {
+      const nb::gil_scoped_release unlocked;
+      workspace_->reduce(features.table, Reduce(how), xyz_order, output);
+    }
+    return nb::make_tuple(coords, reduced, counts, map, padded);
+  }
+
+ private:
+  std::unique_ptr<Workspace> workspace_;
+  HeldTable xyz_;
+  Tally tally_;
+};
 
 bool scatter(const Kernels& kernels, const Out& target, int axis, const In& index, const In& source, int mode) {
   const int added = Scatter::kDimensions - int(target.ndim());
@@ -67,60 +102,57 @@ bool scatter(const Kernels& kernels, const Out& target, int axis, const In& inde
 
 NB_MODULE(_voxcli_kernels, module) {
   nb::set_leak_warnings(false);  // workspaces live as long as the process
+  if (_import_array() < 0) throw nb::python_error();
+  arrays = new ArrayMaker;
   module.def("instruction_sets", instruction_sets);
   module.def("kernels_for", kernels_for, nb::rv_policy::reference);
   module.def("parallel_seconds", [] { return parallel_seconds; });
   nb::class_<Lattice>(module, "Lattice");
   module.def("lattice", make_lattice);
 
-  nb::class_<Workspace>(module, "Workspace")
-      .def("group",
-           [](Workspace& self, const In& xyz, const Lattice& lattice, int threads) {
-             return figures(self.group(table_of(xyz), lattice, threads));
-           },
-           Unlocked())
-      .def("apply_caps", [](Workspace& self, u32 points, u32 voxels) { return figures(self.apply_caps(points, voxels)); },
-           Unlocked())
-      .def("reduce",
-           [](Workspace& self, const In& features, int how, bool xyz_order, const Out& coords, const Out& reduced,
-              const Out& counts, const Out& point_to_voxel, const Out& padded) {
-             self.reduce(table_of(features), Reduce(how), xyz_order,
-                         {data_of<i32>(coords), reduced.data(), data_of<i32>(counts), data_of<i32>(point_to_voxel),
-                          data_of<void>(padded)});
-           },
-           nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(),
-           Unlocked());
+  nb::class_<Voxelizer>(module, "Workspace")
+      .def(nb::init<const Kernels&>())
+      .def("group", &Voxelizer::group)
+      .def("reduce", &Voxelizer::reduce);
 
   nb::class_<Kernels>(module, "Kernels")
-      .def("workspace", [](const Kernels& self) { return self.workspace(); })
       .def("bounds",
-           [](const Kernels& self, const In& xyz, int threads) {
+           [](const Kernels& self, nb::handle points, int threads) {
+             const HeldTable xyz(points);
+             const nb::gil_scoped_release unlocked;
              std::array<Triple, 2> corners;
-             self.bounds(table_of(xyz), threads, corners[0].data(), corners[1].data());
+             self.bounds(xyz.table, threads, corners[0].data(), corners[1].data());
              return corners;
-           },
-           Unlocked())
+           })
       .def("dynamic_voxelize",
-           [](const Kernels& self, const In& xyz, const Lattice& lattice, const Out& zyx) {
-             self.dynamic_voxelize(table_of(xyz), lattice, data_of<i32>(zyx));
-           },
-           Unlocked())
+           [](const Kernels& self, nb::handle points, const Lattice& lattice) {
+             const HeldTable xyz(points);
+             nb::object zyx = arrays->make(NPY_INT32, {xyz.table.rows, 3});
+             {
+               const nb::gil_scoped_release unlocked;
+               self.dynamic_voxelize(xyz.table, lattice, static_cast<i32*>(PyArray_DATA(as_array(zyx))));
+             }
+             return zyx;
+           })
       .def("scatter_sum",
-           [](const Kernels& self, const In& features, const In& starts, const In& order, const Out& sums) {
-             return self.scatter_sum(table_of(features), static_cast<const i64*>(starts.data()), starts.size(),
+           [](const Kernels& self, nb::handle given, const In& starts, const In& order, const Out& sums) {
+             const HeldTable features(given);
+             const nb::gil_scoped_release unlocked;
+             return self.scatter_sum(features.table, static_cast<const i64*>(starts.data()), starts.size(),
                                      order.data(), type_of(order), order.size(), sums.data());
-           },
-           Unlocked())
+           })
       .def("scatter", scatter, Unlocked())
       .def("trace_beams",
-           [](const Kernels& self, const In& xyz, const In& sensors, const In& which, const Lattice& lattice,
+           [](const Kernels& self, nb::handle points, const In& sensors, const In& which, const Lattice& lattice,
               int threads, const Out& state) {
-             const Beams beams{table_of(xyz), static_cast<const i64*>(sensors.data()),
+             const HeldTable xyz(points);
+             const nb::gil_scoped_release unlocked;
+             const Beams beams{xyz.table, static_cast<const i64*>(sensors.data()),
                                which.is_valid() ? static_cast<const u32*>(which.data()) : nullptr};
              const Tally tally = self.trace_beams(beams, lattice, threads, data_of<u8>(state));
              return std::array<size_t, 2>{tally.non_finite, tally.out_of_range};
            },
-           nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(), Unlocked())
+           nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg())
       .def_prop_ro("has_elementwise", [](const Kernels& self) { return self.trunc != nullptr; })
       .def("sum_last_axis",
            [](const Kernels& self, const In& values, const Out& sums) {

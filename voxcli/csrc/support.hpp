@@ -46,6 +46,7 @@ class Buffer {
     return data_;
   }
   T* data() const { return data_; }
+  size_t capacity() const { return capacity_; }
 
  private:
   void allocate(size_t count) {
@@ -108,3 +109,12 @@ inline int bit_width(u64 value) {
 #define VOXCLI_INLINE __forceinline
 #define VOXCLI_PREFETCH(address) static_cast<void>(address)
 #endif
+
+namespace voxcli {
+
+// The address need not be inside the array, or anywhere.
+VOXCLI_INLINE void prefetch_past(const void* place, size_t bytes) {
+  VOXCLI_PREFETCH(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) + bytes));
+}
+
+}  // namespace voxcli

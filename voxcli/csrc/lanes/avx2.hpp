@@ -86,13 +86,29 @@ VOXCLI_INLINE Floats operator*(Floats a, Floats b) { return {_mm256_mul_ps(a.all
 VOXCLI_INLINE Floats operator/(Floats a, Floats b) { return {_mm256_div_ps(a.all, b.all)}; }
 VOXCLI_INLINE Floats round_down(Floats a) { return {_mm256_floor_ps(a.all)}; }
 VOXCLI_INLINE Ints is_nan(Floats a) { return {_mm256_castps_si256(_mm256_cmp_ps(a.all, a.all, _CMP_UNORD_Q))}; }
+VOXCLI_INLINE Ints within(Floats a, Floats lowest, Floats beyond) {
+  return {_mm256_castps_si256(
+      _mm256_and_ps(_mm256_cmp_ps(a.all, lowest.all, _CMP_GE_OQ), _mm256_cmp_ps(a.all, beyond.all, _CMP_LT_OQ)))};
+}
 VOXCLI_INLINE Ints to_ints(Floats a) { return {_mm256_cvttps_epi32(a.all)}; }
 
 VOXCLI_INLINE Doubles operator-(Doubles a, Doubles b) { return {_mm256_sub_pd(a.low, b.low), _mm256_sub_pd(a.high, b.high)}; }
 VOXCLI_INLINE Doubles operator*(Doubles a, Doubles b) { return {_mm256_mul_pd(a.low, b.low), _mm256_mul_pd(a.high, b.high)}; }
 VOXCLI_INLINE Doubles operator/(Doubles a, Doubles b) { return {_mm256_div_pd(a.low, b.low), _mm256_div_pd(a.high, b.high)}; }
 VOXCLI_INLINE Doubles round_down(Doubles a) { return {_mm256_floor_pd(a.low), _mm256_floor_pd(a.high)}; }
-VOXCLI_INLINE Ints is_nan(Doubles a) { return is_nan(Floats{_mm256_set_m128(_mm256_cvtpd_ps(a.high), _mm256_cvtpd_ps(a.low))}); }
+VOXCLI_INLINE Ints join_masks(__m256d low, __m256d high) {
+  const __m256 mixed = _mm256_shuffle_ps(_mm256_castpd_ps(low), _mm256_castpd_ps(high), 0x88);
+  return {_mm256_permute4x64_epi64(_mm256_castps_si256(mixed), 0xd8)};
+}
+VOXCLI_INLINE Ints is_nan(Doubles a) {
+  return join_masks(_mm256_cmp_pd(a.low, a.low, _CMP_UNORD_Q), _mm256_cmp_pd(a.high, a.high, _CMP_UNORD_Q));
+}
+VOXCLI_INLINE __m256d within(__m256d a, __m256d lowest, __m256d beyond) {
+  return _mm256_and_pd(_mm256_cmp_pd(a, lowest, _CMP_GE_OQ), _mm256_cmp_pd(a, beyond, _CMP_LT_OQ));
+}
+VOXCLI_INLINE Ints within(Doubles a, Doubles lowest, Doubles beyond) {
+  return join_masks(within(a.low, lowest.low, beyond.low), within(a.high, lowest.high, beyond.high));
+}
 VOXCLI_INLINE Ints to_ints(Doubles a) { return {_mm256_set_m128i(_mm256_cvttpd_epi32(a.high), _mm256_cvttpd_epi32(a.low))}; }
 
 // All ones is a NaN, and given one, min and max return their second argument.

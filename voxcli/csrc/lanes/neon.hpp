@@ -79,18 +79,26 @@ VOXCLI_INLINE Floats operator*(Floats a, Floats b) { return {vmulq_f32(a.all, b.
 VOXCLI_INLINE Floats operator/(Floats a, Floats b) { return {vdivq_f32(a.all, b.all)}; }
 VOXCLI_INLINE Floats round_down(Floats a) { return {vrndmq_f32(a.all)}; }
 VOXCLI_INLINE Ints is_nan(Floats a) { return {vmvnq_u32(vceqq_f32(a.all, a.all))}; }
-// Arm converts NaN to zero, which is a cell, so NaN is first made the lowest number.
-VOXCLI_INLINE Ints to_ints(Floats a) {
-  return {vreinterpretq_u32_s32(vcvtq_s32_f32(vmaxnmq_f32(a.all, vdupq_n_f32(-0x1p31f))))};
+VOXCLI_INLINE Ints within(Floats a, Floats lowest, Floats beyond) {
+  return {vandq_u32(vcgeq_f32(a.all, lowest.all), vcltq_f32(a.all, beyond.all))};
 }
+VOXCLI_INLINE Ints to_ints(Floats a) { return {vreinterpretq_u32_s32(vcvtq_s32_f32(a.all))}; }
 
 VOXCLI_INLINE Doubles operator-(Doubles a, Doubles b) { return {vsubq_f64(a.low, b.low), vsubq_f64(a.high, b.high)}; }
 VOXCLI_INLINE Doubles operator*(Doubles a, Doubles b) { return {vmulq_f64(a.low, b.low), vmulq_f64(a.high, b.high)}; }
 VOXCLI_INLINE Doubles operator/(Doubles a, Doubles b) { return {vdivq_f64(a.low, b.low), vdivq_f64(a.high, b.high)}; }
 VOXCLI_INLINE Doubles round_down(Doubles a) { return {vrndmq_f64(a.low), vrndmq_f64(a.high)}; }
-VOXCLI_INLINE Ints is_nan(Doubles a) { return is_nan(Floats{vcombine_f32(vcvt_f32_f64(a.low), vcvt_f32_f64(a.high))}); }
-VOXCLI_INLINE int32x2_t two_ints(float64x2_t a) { return vqmovn_s64(vcvtq_s64_f64(vmaxnmq_f64(a, vdupq_n_f64(-0x1p31)))); }
-VOXCLI_INLINE Ints to_ints(Doubles a) { return {vreinterpretq_u32_s32(vcombine_s32(two_ints(a.low), two_ints(a.high)))}; }
+VOXCLI_INLINE Ints low_halves(uint64x2_t low, uint64x2_t high) {
+  return {vuzp1q_u32(vreinterpretq_u32_u64(low), vreinterpretq_u32_u64(high))};
+}
+VOXCLI_INLINE Ints is_nan(Doubles a) { return {vmvnq_u32(low_halves(vceqq_f64(a.low, a.low), vceqq_f64(a.high, a.high)).all)}; }
+VOXCLI_INLINE Ints within(Doubles a, Doubles lowest, Doubles beyond) {
+  return low_halves(vandq_u64(vcgeq_f64(a.low, lowest.low), vcltq_f64(a.low, beyond.low)),
+                    vandq_u64(vcgeq_f64(a.high, lowest.high), vcltq_f64(a.high, beyond.high)));
+}
+VOXCLI_INLINE Ints to_ints(Doubles a) {
+  return low_halves(vreinterpretq_u64_s64(vcvtq_s64_f64(a.low)), vreinterpretq_u64_s64(vcvtq_s64_f64(a.high)));
+}
 
 // All ones is a quiet NaN.
 VOXCLI_INLINE Floats blank(Ints mask, Floats a) { return {vreinterpretq_f32_u32(vorrq_u32(vreinterpretq_u32_f32(a.all), mask.all))}; }

@@ -56,9 +56,12 @@ template <class T> VOXCLI_INLINE Reals<T> operator*(Reals<T> a, Reals<T> b) { re
 template <class T> VOXCLI_INLINE Reals<T> operator/(Reals<T> a, Reals<T> b) { return {a.all / b.all}; }
 template <class T> VOXCLI_INLINE Reals<T> round_down(Reals<T> a) { return {std::floor(a.all)}; }
 template <class T> VOXCLI_INLINE Ints is_nan(Reals<T> a) { return mask_if(a.all != a.all); }
-// Of whole numbers. NaN, and what int32 cannot hold, give one of int32's two ends.
+template <class T> VOXCLI_INLINE Ints within(Reals<T> a, Reals<T> lowest, Reals<T> beyond) {
+  return mask_if((a.all >= lowest.all) & (a.all < beyond.all));
+}
+// Of whole numbers. NaN, and what int32 cannot hold, give anything.
 template <class T> VOXCLI_INLINE Ints to_ints(Reals<T> a) {
-  return {std::abs(a.all) < T(0x1p31) ? u32(i32(a.all)) : 1u << 31};
+  return {std::abs(a.all) < T(0x1p31) ? u32(i32(a.all)) : 0};
 }
 
 // `lower` and `higher` pass over an `a` that `blank` has made NaN.

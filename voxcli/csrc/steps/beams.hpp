@@ -242,11 +242,12 @@ size_t free_cells(const Beams& beams, const Lattice& lattice, size_t begin, size
 template <class T>
 size_t occupy_cells(const Table& xyz, const Lattice& lattice, size_t begin, size_t end, std::atomic<u8>* state) {
   constexpr size_t kBatch = 512;
+  const LaneCellRule<T> rule(lattice);
   size_t inside = 0;
   for (; begin < end; begin += kBatch) {
     const size_t count = std::min(kBatch, end - begin);
     i32 zyx[3 * kBatch];
-    write_cells<T>({Rows<T>(xyz)[begin], xyz.type, count, 3, xyz.stride}, lattice, zyx);
+    write_cells<T>({Rows<T>(xyz)[begin], xyz.type, count, 3, xyz.stride}, rule, zyx);
     for (const i32* cell = zyx; cell < zyx + 3 * count; cell += 3) {
       if (cell[0] < 0) continue;
       const size_t row = size_t(cell[0]) * lattice.shape[1] + size_t(cell[1]);

@@ -35,8 +35,7 @@ class CellRule {
   VOXCLI_INLINE bool locate(const T* point, u32 cell[3]) const {
     bool inside = true;
     for (int axis = 0; axis < 3; ++axis) {
-      // A true division: multiplying by the reciprocal moves points that lie on a border.
-      const double steps = double(std::floor((point[axis] - anchor_[axis]) / size_[axis])) - offset_[axis];
+      const double steps = steps_to(point[axis], axis);
       const bool within = steps >= 0 && steps < shape_[axis];
       cell[axis] = u32(within ? steps : 0);
       inside &= within;
@@ -44,7 +43,12 @@ class CellRule {
     return inside;
   }
 
- private:
+ protected:
+  // A true division: multiplying by the reciprocal moves points that lie on a border.
+  VOXCLI_INLINE double steps_to(T value, int axis) const {
+    return double(std::floor((value - anchor_[axis]) / size_[axis])) - offset_[axis];
+  }
+
   T size_[3], anchor_[3];
   double offset_[3], shape_[3];
 };
@@ -55,52 +59,68 @@ VOXCLI_INLINE Ints non_finite_lanes(const Real axes[3]) {
   return is_nan(axes[0] * spread(T(0)) * axes[1] * axes[2]);
 }
 
-struct LaneCells {
-  Ints axes[3], inside, non_finite;
-};
-
+// The rule never gives a higher value a lower cell, so the values inside the grid are a range on each axis.
+// Knowing its exact ends, points outside are told with no division.
 template <class T>
-class LaneCellRule {
+class LaneCellRule : public CellRule<T> {
  public:
-  explicit LaneCellRule(const Lattice& lattice) {
+  using Real = decltype(spread(T()));
+
+  explicit LaneCellRule(const Lattice& lattice) : CellRule<T>(lattice) {
     for (int axis = 0; axis < 3; ++axis) {
-      size_[axis] = T(lattice.size[axis]);
-      anchor_[axis] = T(lattice.anchor[axis]);
-      offset_[axis] = lattice.offset[axis];
-      shape_[axis] = lattice.shape[axis];
+      const double first = this->offset_[axis], last = first + this->shape_[axis];
+      applies_ &= std::isnormal(this->size_[axis]) && std::isfinite(this->anchor_[axis]);
+      // float32 goes through int32 before the offset is taken off.
+      applies_ &= std::is_same_v<T, double> || (first > -0x1p31 && last < 0x1p31);
     }
+    if (applies_) find_ends();
   }
 
-  // float32 goes through int32 before the offset is taken off, so the cells must be inside int32's range.
-  bool applies() const {
-    for (int axis = 0; axis < 3; ++axis)
-      if (std::is_same_v<T, float> && (offset_[axis] <= -0x1p31 || offset_[axis] + shape_[axis] >= 0x1p31))
-        return false;
-    return true;
+  bool applies() const { return applies_; }
+
+  VOXCLI_INLINE Ints inside(const Real axes[3]) const {
+    const auto on = [&](int axis) { return within(axes[axis], spread(ends_[axis]), spread(ends_[3 + axis])); };
+    return on(0) & on(1) & on(2);
   }
 
-  VOXCLI_INLINE LaneCells locate(const T* row, size_t stride) const {
-    decltype(spread(T())) axes[3];
-    load_axes(row, stride, axes);
-    LaneCells cells;
-    cells.non_finite = non_finite_lanes<T>(axes);
-    cells.inside = splat(~0u);
+  // Lanes that are not inside get any cell.
+  VOXCLI_INLINE void locate_lanes(const Real axes[3], Ints cells[3]) const {
     for (int axis = 0; axis < 3; ++axis) {
-      const auto steps = round_down((axes[axis] - spread(anchor_[axis])) / spread(size_[axis]));
+      const Real steps = round_down((axes[axis] - spread(this->anchor_[axis])) / spread(this->size_[axis]));
       if constexpr (std::is_same_v<T, float>)
-        cells.axes[axis] = to_ints(steps) - splat(u32(i32(offset_[axis])));
+        cells[axis] = to_ints(steps) - splat(u32(i32(this->offset_[axis])));
       else
-        cells.axes[axis] = to_ints(steps - spread(offset_[axis]));
-      // NaN and overflow end up outside the shape, like any negative cell.
-      cells.inside = cells.inside & at_most(cells.axes[axis], splat(shape_[axis] - 1));
+        cells[axis] = to_ints(steps - spread(this->offset_[axis]));
     }
-    return cells;
   }
 
  private:
-  T size_[3], anchor_[3];
-  double offset_[3];
-  u32 shape_[3];
+  using Bits = std::conditional_t<sizeof(T) == 4, u32, u64>;
+  static constexpr Bits kSign = Bits(1) << (8 * sizeof(T) - 1);
+
+  // Values in ascending order, with NaNs at both ends.
+  static T numbered(Bits number) {
+    const Bits bits = number & kSign ? number ^ kSign : ~number;
+    T value;
+    std::memcpy(&value, &bits, sizeof value);
+    return value;
+  }
+
+  // Finds the last value before each end, a bit at a time.
+  void find_ends() {
+    Bits before[6] = {};
+    for (Bits bit = kSign; bit; bit >>= 1) {
+      for (int end = 0; end < 6; ++end) {
+        const Bits number = before[end] | bit;
+        const double steps = this->steps_to(numbered(number), end % 3), limit = end < 3 ? 0 : this->shape_[end % 3];
+        before[end] |= bit * Bits((steps < limit) | ((steps != steps) & (number < kSign)));
+      }
+    }
+    for (int end = 0; end < 6; ++end) ends_[end] = numbered(before[end] + 1);
+  }
+
+  T ends_[6] = {};  // the lowest x, y, z inside, then the lowest beyond
+  bool applies_ = true;
 };
 
 // A key is z, y and x side by side, so keys sort as rows must. It has up to 93 bits, of which the kernels carry

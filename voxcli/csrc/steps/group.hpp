@@ -25,9 +25,9 @@ class BucketRanker {
     u32 *const keys = keys_.reserve(bucket.size), *const rows = rows_.reserve(bucket.size);
     const size_t runs = runs_.collapse(bucket, keys);
     bucket.long_runs = runs * 16 < bucket.size;
-    bucket.voxels = ranker_.rank(keys, runs, rows);
+    bucket.voxels = ranker_.plant(keys, runs, rows);
     u32* const marked = bucket.marks = marks.take(bucket.voxels);
-    staged(runs, [=](size_t i) { return rows[i]; }, [=](size_t i, u32 row) { marked[row] = keys[i]; });
+    ranker_.read(keys, runs, rows, [=](u32 key, u32 row) { marked[row] = key; });
     runs_.restore(bucket, rows);
   }
 
@@ -96,8 +96,9 @@ class Grouper {
   template <class T>
   size_t fill_one(const Table& xyz, const Lattice& lattice, std::vector<Bucket>& buckets) {
     u32 *const keys = keys_.reserve(xyz.rows + kSlack), *const points = points_.reserve(xyz.rows + kSlack);
-    const Keyed keyed = make_keys<T, false>(xyz, lattice, 0, xyz.rows, points, keys, nullptr);
-    buckets.assign(1, Bucket{{{keys, points, keyed.kept}}, keyed.kept, KeyLayout(lattice).bits <= 32});
+    const KeyLayout layout(lattice);
+    const Keyed keyed = make_keys<T, false>(xyz, LaneCellRule<T>(lattice), layout, 0, xyz.rows, points, keys, nullptr);
+    buckets.assign(1, Bucket{{{keys, points, keyed.kept}}, keyed.kept, layout.bits <= 32});
     return keyed.non_finite;
   }
 

@@ -100,42 +100,79 @@ class Part {
   template <class T>
   void deal(const Table& xyz, const Lattice& lattice, size_t begin, size_t end, const Splitter& splitter,
             size_t buckets) {
-    // A block holds its keys and then its points. A bucket's cursor is the place of its next key.
-    u32* const arena = arena_.reserve(2 * (end - begin + (buckets + 1) * kBlockPoints));
+    u32* const arena = arena_.reserve(2 * kBlockPoints * ((end - begin) / kFull + buckets + 1));
     const u16* const table = splitter.table();
-    std::vector<size_t> cursors(buckets);
-    size_t unused = 0;
-    const auto open_block = [&](size_t bucket) {
-      segments[bucket].push_back({arena + unused, arena + unused + kBlockPoints, kBlockPoints});
-      unused += 2 * kBlockPoints;
-      return unused - 2 * kBlockPoints;
-    };
+    unused_ = 0;
     segments.assign(buckets, {});
-    for (size_t bucket = 0; bucket < buckets; ++bucket) cursors[bucket] = open_block(bucket);
+    cursors_.resize(buckets);
+    for (size_t bucket = 0; bucket < buckets; ++bucket) open_block(bucket);
 
+    const LaneCellRule<T> rule(lattice);
+    const KeyLayout layout(lattice);
     constexpr size_t kBatch = 1024;
-    u32 points[kBatch + kSlack], lows[kBatch + kSlack], tops[kBatch + kSlack];
+    u32 points[kBatch + kSlack] = {}, lows[kBatch + kSlack] = {}, tops[kBatch + kSlack] = {}, starts[kBatch + kSlack];
     non_finite = 0;
     for (; begin < end; begin += kBatch) {
-      const Keyed keyed = make_keys<T, true>(xyz, lattice, begin, std::min(end, begin + kBatch), points, lows, tops);
+      const Keyed keyed = make_keys<T, true>(xyz, rule, layout, begin, std::min(end, begin + kBatch), points, lows, tops);
       non_finite += keyed.non_finite;
       splitter.bin(tops, keyed.kept);
+      const size_t pieces = cut(tops, keyed.kept, starts);
+      if (2 * pieces < keyed.kept) {
+        for (size_t piece = 0; piece < pieces; ++piece) {
+          const size_t first = starts[piece], place = take_room(table[tops[first]], starts[piece + 1] - first);
+          store(arena + place, load(lows + first));
+          store(arena + place + kBlockPoints, load(points + first));
+        }
+        continue;
+      }
       size_t places[kBatch];
-      staged(keyed.kept, [&](size_t i) { return table[tops[i]]; }, [&](size_t i, size_t bucket) {
-        const size_t place = places[i] = cursors[bucket];
-        cursors[bucket] = (place + 1) % kBlockPoints ? place + 1 : open_block(bucket);
-      });
+      staged(keyed.kept, [&](size_t i) { return table[tops[i]]; }, [&](size_t i, size_t bucket) { places[i] = take_room(bucket, 1); });
       staged(keyed.kept, [&](size_t i) { return places[i]; }, [&](size_t i, size_t place) {
         arena[place] = lows[i];
         arena[place + kBlockPoints] = points[i];
       });
     }
-    for (size_t bucket = 0; bucket < buckets; ++bucket) segments[bucket].back().size = cursors[bucket] % kBlockPoints;
+    for (size_t bucket = 0; bucket < buckets; ++bucket) close_block(bucket);
   }
 
   std::vector<std::vector<Segment>> segments;  // by bucket
   size_t non_finite = 0;
 
  private:
+  static constexpr size_t kFull = kBlockPoints - kLanes + 1;  // a whole vector must fit behind a cursor
+
+  // A block holds its keys and then its points. A bucket's cursor is the place of its next key.
+  void open_block(size_t bucket) {
+    u32* const block = arena_.data() + unused_;
+    segments[bucket].push_back({block, block + kBlockPoints, 0});
+    cursors_[bucket] = unused_;
+    unused_ += 2 * kBlockPoints;
+  }
+  void close_block(size_t bucket) { segments[bucket].back().size = cursors_[bucket] % (2 * kBlockPoints); }
+
+  VOXCLI_INLINE size_t take_room(size_t bucket, size_t count) {
+    const size_t place = cursors_[bucket];
+    if ((cursors_[bucket] = place + count) % (2 * kBlockPoints) >= kFull) {
+      close_block(bucket);
+      open_block(bucket);
+    }
+    return place;
+  }
+
+  // Most points go where the point before went, so they move in pieces: up to a vector of points in one bin.
+  // Writes where each piece starts and where the last ends, and returns how many there are.
+  static size_t cut(const u32* bins, size_t count, u32* starts) {
+    size_t pieces = 0;
+    for (size_t i = 0; i < count; i += kLanes) {
+      const u32 starting = ~lanes_of(repeats(load(bins + i))) & kAllLanes >> (kLanes - std::min(kLanes, count - i));
+      store(starts + pieces, compress(lane_numbers(), starting) + splat(u32(i)));
+      pieces += count_lanes(starting);
+    }
+    starts[pieces] = u32(count);
+    return pieces;
+  }
+
   Buffer<u32> arena_;
+  std::vector<size_t> cursors_;
+  size_t unused_ = 0;
 };

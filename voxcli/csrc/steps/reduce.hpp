@@ -55,11 +55,15 @@ VOXCLI_INLINE void fold_row(T* __restrict row, const T* __restrict values, size_
 
 // Which NaN an operation returns differs between processors.
 template <class T>
+VOXCLI_INLINE T unified(T value) {
+  return value == value ? value : std::numeric_limits<T>::quiet_NaN();
+}
+
+template <class T>
 void unify_nans(T* values, size_t count) {
   std::conditional_t<sizeof(T) == 4, u32, u64> found = 0;
   for (size_t i = 0; i < count; ++i) found |= values[i] != values[i] ? ~decltype(found)(0) : 0;
-  for (size_t i = 0; found && i < count; ++i)
-    if (values[i] != values[i]) values[i] = std::numeric_limits<T>::quiet_NaN();
+  for (size_t i = 0; found && i < count; ++i) values[i] = unified(values[i]);
 }
 
 // Keeps a row in registers while the points stay in its voxel. Through memory, each step waits for a store.
@@ -97,26 +101,66 @@ void fold_bucket(const Bucket& bucket, const Table& features, T* reduced, i32* c
     }
     // A bucket's points lie all over the cloud, so those of the next block are fetched meanwhile.
     const Segment next = number + 1 < bucket.segments.size() ? bucket.segments[number + 1] : Segment{};
-    staged(segment.size, [=](size_t i) { return segment.keys[i]; }, [=](size_t i, size_t row) {
-      if (i < next.size) VOXCLI_PREFETCH(values[next.points[i]]);
+    const size_t both = std::min(segment.size, next.size);
+    const auto fold = [=](size_t i, size_t row) {
       fold_row<Fold, kChannels>(reduced + row * channels, values[segment.points[i]], channels, counts[row]++);
+    };
+    staged(both, [=](size_t i) { return segment.keys[i]; }, [=](size_t i, size_t row) {
+      VOXCLI_PREFETCH(values[next.points[i]]);
+      fold(i, row);
     });
+    staged(segment.size - both, [=](size_t i) { return segment.keys[both + i]; },
+           [=](size_t i, size_t row) { fold(both + i, row); });
+  }
+}
+
+// For many channels, where the time goes into moving memory: a row is neither cleared beforehand nor read again.
+template <class Fold, class T>
+void fold_wide(const Bucket& bucket, const Table& features, bool mean, T* reduced, i32* counts) {
+  constexpr size_t kAhead = 8, kLine = 64 / sizeof(T);
+  const Rows<T> values(features);
+  const size_t channels = features.columns;
+  std::memset(counts, 0, bucket.voxels * sizeof(i32));
+  for (const Segment segment : bucket.segments) {
+    for (size_t i = 0; i < segment.size; ++i) {
+      const size_t next = std::min(i + kAhead, segment.size - 1);
+      for (size_t c = 0; c < channels; c += kLine) {
+        VOXCLI_PREFETCH(values[segment.points[next]] + c);
+        VOXCLI_PREFETCH(reduced + segment.keys[next] * channels + c);
+      }
+      T* __restrict const row = reduced + segment.keys[i] * channels;
+      const T* __restrict const point = values[segment.points[i]];
+      if (const i32 before = counts[segment.keys[i]]++)
+        for (size_t c = 0; c < channels; ++c) row[c] = unified(Fold::step(row[c], point[c], before));
+      else
+        for (size_t c = 0; c < channels; ++c) row[c] = unified(Fold::step(T(Fold::kStart), point[c], 0));
+    }
+  }
+  for (size_t row = 0; mean && row < bucket.voxels; ++row)
+    for (size_t c = 0; counts[row] > 1 && c < channels; ++c)
+      reduced[row * channels + c] = unified(reduced[row * channels + c] / T(counts[row]));
+}
+
+template <class Visit>
+void with_fold(Reduce how, Visit visit) {
+  switch (how) {
+    case Reduce::sum:
+    case Reduce::mean: return visit(Add{});
+    case Reduce::prod: return visit(Multiply{});
+    case Reduce::max: return visit(Largest{});
+    case Reduce::min: return visit(Smallest{});
+    case Reduce::first: return visit(First{});
+    case Reduce::last: return visit(Last{});
   }
 }
 
 template <class T>
 void reduce_bucket(const Bucket& bucket, const Table& features, Reduce how, T* reduced, i32* counts) {
+  if (features.columns >= 16)
+    return with_fold(how, [&](auto fold) { fold_wide<decltype(fold)>(bucket, features, how == Reduce::mean, reduced, counts); });
   with_channels(features.columns, [&](auto fixed) {
     constexpr size_t kChannels = decltype(fixed)::value;
-    switch (how) {
-      case Reduce::sum:
-      case Reduce::mean: fold_bucket<Add, kChannels>(bucket, features, reduced, counts); break;
-      case Reduce::prod: fold_bucket<Multiply, kChannels>(bucket, features, reduced, counts); break;
-      case Reduce::max: fold_bucket<Largest, kChannels>(bucket, features, reduced, counts); break;
-      case Reduce::min: fold_bucket<Smallest, kChannels>(bucket, features, reduced, counts); break;
-      case Reduce::first: fold_bucket<First, kChannels>(bucket, features, reduced, counts); break;
-      case Reduce::last: fold_bucket<Last, kChannels>(bucket, features, reduced, counts); break;
-    }
+    with_fold(how, [&](auto fold) { fold_bucket<decltype(fold), kChannels>(bucket, features, reduced, counts); });
     const size_t channels = kChannels ? kChannels : features.columns;
     for (size_t row = 0; how == Reduce::mean && row < bucket.voxels; ++row)
       for (size_t c = 0; c < channels; ++c) reduced[row * channels + c] /= T(counts[row]);
