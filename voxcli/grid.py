@@ -15,6 +15,7 @@ from voxcli.errors import DataError, UsageError
 from voxcli.support.arrays import Array, library
 
 MAX_CELLS = 2**31 - 1
+_BLOCK_POINTS = 8192  # whose temporary arrays stay in the cache
 
 # The lowest and the highest x, y, z of a cloud's finite points.
 Bounds = tuple[tuple[float, ...], tuple[float, ...]]
@@ -87,19 +88,19 @@ class Lattice:
     def cells(self, xyz: NDArray[Any]) -> NDArray[np.int32]:
         """Each point's x, y, z cell, or -1, -1, -1 if it is outside. The reference for every backend."""
         cells = np.empty((3, len(xyz)), np.int32)
-        inside = np.ones(len(xyz), bool)
-        number = np.dtype(self.dtype).type
         # float32 holds every whole number only up to 2**24.
-        whole = number if max(map(abs, self.offset)) + max(self.shape) < 2**24 else np.float64
+        whole = self.dtype if max(map(abs, self.offset)) + max(self.shape) < 2**24 else np.float64
         with np.errstate(all="ignore"):
-            for axis in range(3):
-                steps = np.subtract(xyz[:, axis], number(self.anchor[axis]), dtype=number)
-                steps /= number(self.size[axis])
+            anchor, size = np.array([self.anchor, self.size], self.dtype)[..., None]
+            offset, shape = np.array([self.offset, self.shape], whole)[..., None]
+            for start in range(0, len(xyz), _BLOCK_POINTS):
+                block = np.s_[:, start : start + _BLOCK_POINTS]
+                steps = np.subtract(xyz.T[block], anchor, dtype=self.dtype, order="C")
+                steps /= size
                 cell = np.floor(steps, out=steps).astype(whole, copy=False)
-                cell -= float(self.offset[axis])
-                inside &= (cell >= 0) & (cell < self.shape[axis])
-                cells[axis] = cell
-        cells |= inside - np.int32(1)  # all bits set is -1
+                cell -= offset
+                cells[block] = cell
+                cells[block] |= ((cell >= 0) & (cell < shape)).all(axis=0) - np.int32(1)  # all bits set is -1
         return cells.T
 
     def position(self, cells: ArrayLike) -> NDArray[np.float64]:

@@ -35,8 +35,7 @@ class NumpyBackend(Backend):
         self, xyz: NDArray[Any], features: NDArray[Any], lattice: Lattice, request: Request, timer: Timer
     ) -> Reduced:
         cells = lattice.cells(xyz)
-        outside = cells[:, 0] < 0
-        kept = np.flatnonzero(~outside)
+        kept = np.flatnonzero(cells[:, 0] >= 0)
         finite = np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2])
         non_finite = len(xyz) - int(np.count_nonzero(finite))
         dropped = Dropped(non_finite, len(xyz) - len(kept) - non_finite)
@@ -50,6 +49,7 @@ class NumpyBackend(Backend):
         rows = np.repeat(np.arange(len(counts)), counts)
         first = order[starts]
         coords = np.stack([cells[:, "xyz".index(axis)][first] for axis in request.order], axis=1)
+        del cells, kept  # the values can then take their memory
         timer.lap("group")
 
         values = features.take(order, axis=0)
@@ -123,20 +123,27 @@ class NumpyBackend(Backend):
 
 def group(cells: Ints, kept: Ints, shape: tuple[int, ...]) -> tuple[Ints, Ints]:
     """The points `kept`, ordered by z, y, x and then by input order, and how many each voxel has."""
-    x, y, z = (cells[:, axis][kept].astype(np.int64) for axis in range(3))
-    rows = z * shape[1] + y
+    x, y, z = cells.T
+    keys = z[kept].astype(np.int64)  # changed in place: fresh memory costs more than the arithmetic
+    keys *= shape[1]
+    keys += y[kept]
     if math.prod(shape) >= 2**63:  # only the order of the z, y rows matters, so their ranks will do
-        rows = np.unique(rows, return_inverse=True)[1]
-    keys = rows * shape[0] + x
+        keys = np.unique(keys, return_inverse=True)[1]
+    keys *= shape[0]
+    keys += x[kept]
     index_bits = len(cells).bit_length()
     if math.prod(shape) << index_bits < 2**63:  # sorting values is several times faster than an argsort
-        packed = np.sort(keys << index_bits | kept)
-        keys, order = packed >> index_bits, packed & ((1 << index_bits) - 1)
+        keys <<= index_bits
+        keys |= kept
+        keys.sort()
+        order = keys & ((1 << index_bits) - 1)
+        keys >>= index_bits
     else:
         by_key = np.argsort(keys, kind="stable")
         keys, order = keys[by_key], kept[by_key]
-    starts = np.flatnonzero(np.diff(keys, prepend=-1) != 0)
-    return order, np.diff(starts, append=len(order))
+    borders = np.ones(len(keys) + 1, bool)
+    borders[1:-1] = keys[1:] != keys[:-1]
+    return order, np.diff(np.flatnonzero(borders))
 
 
 def _apply_caps(order: Ints, counts: Ints, request: Request) -> tuple[Ints, Ints, int, int]:
@@ -158,7 +165,11 @@ def reduce_groups(values: NDArray[Any], rows: Ints, counts: Ints, reduce: str) -
         fold, start = _FOLDS[reduce]
         reduced = np.full((len(counts), values.shape[1]), start, values.dtype)
         with np.errstate(all="ignore"):
-            for column, folded in zip(values.T, reduced.T, strict=True):
+            columns, targets = values.T, reduced.T
+            if fold is np.add and values.shape[1] % 2 == 0:  # a complex sum is two sums for the price of one
+                pair = np.result_type(values, np.complex64)
+                columns, targets = values.view(pair).T, reduced.view(pair).T
+            for column, folded in zip(columns, targets, strict=True):
                 fold.at(folded, rows, column)  # unlike reduceat, this keeps the order of the additions
                 if reduce in ("max", "min"):
                     _keep_first_zero(folded, rows, column)
