@@ -28,7 +28,6 @@ def write(cases: Mapping[str, Mapping[str, float]], names: Sequence[str], path: 
         f'<svg xmlns="http://www.w3.org/2000/svg" width="660" height="{top}" '
         'font-family="sans-serif" font-size="13">\n'
         '<rect width="100%" height="100%" fill="white"/>\n'
-        '<text x="12" y="24" font-size="15">Points per second on one thread (longer is faster)</text>\n'
-        + "\n".join(parts)
-        + "\n</svg>\n"
+        '<text x="12" y="24" font-size="15">Points per second on one thread, from empty caches '
+        "(longer is faster)</text>\n" + "\n".join(parts) + "\n</svg>\n"
     )

@@ -46,17 +46,22 @@ def map_range(side: int = 9) -> tuple[float, ...]:
     return (-80, -80, -8, far, far, 4)
 
 
-def medians(contenders: Mapping[str, Callable[[int], object]], rounds: int) -> dict[str, float]:
+def medians(
+    contenders: Mapping[str, Callable[[int], object]], rounds: int, cold: bool = False
+) -> dict[str, float]:
     """Each contender's median seconds. They take turns, so that noise hits all alike.
 
     The order changes every round: whoever follows another finds their shared input in the cache.
     A contender gets the round's number, with which it can alternate between inputs. Round 0 only warms up.
+    With `cold`, other work empties the caches before each call, as in a data loader.
     """
+    other_work = np.zeros(256 << 20 if cold else 0, np.uint8)
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     turns, shuffle = list(contenders.items()), random.Random(0).shuffle
     for number in range(rounds + 1):
         shuffle(turns)
         for name, contender in turns:
+            other_work[::64] += 1
             start = time.perf_counter()
             result = contender(number)
             samples[name].append(time.perf_counter() - start)
