@@ -41,14 +41,18 @@ class NumpyBackend(Backend):
         dropped = Dropped(non_finite, len(xyz) - len(kept) - non_finite)
         timer.lap("cells")
 
-        order, counts = group(cells, kept, lattice.shape)
-        if request.hard:
-            order, counts, over_points, over_voxels = _apply_caps(order, counts, request)
-            dropped = dropped._replace(max_points=over_points, max_voxels=over_voxels)
-        starts = np.cumsum(counts) - counts
-        rows = np.repeat(np.arange(len(counts)), counts)
-        first = order[starts]
-        coords = np.stack([cells[:, "xyz".index(axis)][first] for axis in request.order], axis=1)
+        if not request.hard and math.prod(lattice.shape) <= 8 * len(kept):
+            order, rows = kept, _rows_by_table(_keys(cells, kept, lattice.shape), math.prod(lattice.shape))
+            counts = np.bincount(rows)
+        else:
+            order, counts = group(cells, kept, lattice.shape)
+            if request.hard:
+                order, counts, over_points, over_voxels = _apply_caps(order, counts, request)
+                dropped = dropped._replace(max_points=over_points, max_voxels=over_voxels)
+            rows = np.repeat(np.arange(len(counts)), counts)
+        members = np.empty(len(counts), np.intp)  # any point of each voxel
+        members[rows] = order
+        coords = np.stack([cells[:, "xyz".index(axis)][members] for axis in request.order], axis=1)
         del cells, kept  # the values can then take their memory
         timer.lap("group")
 
@@ -61,7 +65,7 @@ class NumpyBackend(Backend):
             shape = (len(counts), request.max_points, features.shape[1])
             require_padded_fits(*shape, features.itemsize)
             padded = np.zeros(shape, features.dtype)
-            padded[rows, np.arange(len(rows)) - starts[rows]] = values
+            padded[rows, np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]] = values
         reduced = reduce_groups(values, rows, counts, request.reduce)
         timer.lap("reduce")
         return Reduced(coords, reduced, counts.astype(np.int32), dropped, point_to_voxel, padded)
@@ -121,8 +125,8 @@ class NumpyBackend(Backend):
         return trace(beams, lattice, state)
 
 
-def group(cells: Ints, kept: Ints, shape: tuple[int, ...]) -> tuple[Ints, Ints]:
-    """The points `kept`, ordered by z, y, x and then by input order, and how many each voxel has."""
+def _keys(cells: Ints, kept: Ints, shape: tuple[int, ...]) -> Ints:
+    """Numbers that ascend as z, y, x do."""
     x, y, z = cells.T
     keys = z[kept].astype(np.int64)  # changed in place: fresh memory costs more than the arithmetic
     keys *= shape[1]
@@ -131,6 +135,21 @@ def group(cells: Ints, kept: Ints, shape: tuple[int, ...]) -> tuple[Ints, Ints]:
         keys = np.unique(keys, return_inverse=True)[1]
     keys *= shape[0]
     keys += x[kept]
+    return keys
+
+
+def _rows_by_table(keys: Ints, cells: int) -> Ints:
+    """Each key's rank among the distinct ones. A small grid needs no sort."""
+    occupied, ranks = np.zeros(cells, bool), np.empty(cells, np.intp)
+    occupied[keys] = True
+    distinct = np.flatnonzero(occupied)
+    ranks[distinct] = np.arange(len(distinct))
+    return ranks[keys]
+
+
+def group(cells: Ints, kept: Ints, shape: tuple[int, ...]) -> tuple[Ints, Ints]:
+    """The points `kept`, ordered by z, y, x and then by input order, and how many each voxel has."""
+    keys = _keys(cells, kept, shape)
     index_bits = len(cells).bit_length()
     if math.prod(shape) << index_bits < 2**63:  # sorting values is several times faster than an argsort
         keys <<= index_bits
@@ -158,9 +177,9 @@ def _apply_caps(order: Ints, counts: Ints, request: Request) -> tuple[Ints, Ints
 
 
 def reduce_groups(values: NDArray[Any], rows: Ints, counts: Ints, reduce: str) -> NDArray[Any]:
-    """Fold `values`, which are sorted by their ascending `rows`, one after another."""
+    """Fold `values` into their `rows`, one after another."""
     if reduce in ("first", "last"):
-        reduced = values.take(np.cumsum(counts) - (counts if reduce == "first" else 1), axis=0)
+        reduced = values.take(_ends(rows, len(counts), first=reduce == "first"), axis=0)
     else:
         fold, start = _FOLDS[reduce]
         reduced = np.full((len(counts), values.shape[1]), start, values.dtype)
@@ -179,8 +198,15 @@ def reduce_groups(values: NDArray[Any], rows: Ints, counts: Ints, reduce: str) -
     return reduced
 
 
+def _ends(rows: Ints, count: int, first: bool) -> Ints:
+    """Where each row first or last appears."""
+    ends = np.full(count, len(rows) if first else 0)
+    (np.minimum if first else np.maximum).at(ends, rows, np.arange(len(rows)))
+    return ends
+
+
 def _keep_first_zero(extremes: NDArray[Any], rows: Ints, column: NDArray[Any]) -> None:
     """NumPy leaves open whether 0.0 or -0.0 wins a tie."""
     ties = np.flatnonzero((column == 0) & (extremes[rows] == 0))
-    first = ties[np.diff(rows[ties], prepend=-1) != 0]
-    extremes[rows[first]] = column[first]
+    tied, first = np.unique(rows[ties], return_index=True)
+    extremes[tied] = column[ties[first]]
