@@ -77,7 +77,7 @@ class _Feather:
             try:
                 require_memory(2 * self._batch_rows * row_bytes, "a compressed batch of its rows", "")
             except DataError:
-                raise CannotStream(f"is compressed in batches of {self._batch_rows:,} rows; {_FIX}") from None
+                raise CannotStream(f"is compressed in batches of {self._batch_rows:,} rows", _FIX) from None
         for batch in self._stored():
             for start in range(0, len(batch), rows or len(batch) or 1):
                 yield batch.slice(start, rows)
