@@ -126,6 +126,15 @@ def test_without_pyarrow(cli, monkeypatch):
     assert sorted(path.name for path in Path().iterdir()) == ["a.npy", "a.parquet"]
 
 
+@pytest.mark.parametrize("codec", ["lz4", "zstd"])
+def test_a_compressed_batch_too_large_for_the_limit(tmp_path, codec):
+    zeros = np.zeros(4_000_000)
+    save(tmp_path / "a.feather", pa.table(dict.fromkeys("xyz", zeros)), len(zeros), compression=codec)
+    command = [*VOXCLI, "voxelize", "a.feather", "--voxel-size", "1", "--memory-limit", "150M"]
+    error = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert "batches of 4,000,000 rows" in error and "save it in batches" in error
+
+
 def test_argoverse(data):
     for path in sorted((data / "argoverse/sensors/lidar").glob("*.feather")):
         cloud, table = voxcli.read(path), feather.read_table(path)

@@ -97,6 +97,7 @@ def test_sound_files(read, name, content):
         ("a.txt", "1,234\t2,345\t3\n", "decimals or thousands"),
         ("a.txt", "1 2 3".encode("utf-16"), "UTF-8"),
         ("a.npy", saved(np.save, np.ones((100, 3)))[:-24], "100 points .* holds 99"),
+        ("a.npy", saved(np.save, np.ones((50, 3))) + bytes(1200), "50 points .* goes on"),
         ("a.npy", saved(np.save, np.array([None])), "pickled"),
     ],
     ids=lambda value: repr(value)[:24],

@@ -63,8 +63,27 @@ def test_orange_and_fractional_intensity_in_las(tmp_path):
     assert "intensity" in warnings[0]
 
 
+@pytest.mark.parametrize("suffix", ["ply", "pcd"])
+@pytest.mark.parametrize(
+    ("values", "dtype"), [((65535, 32896, 0, 32896), "u2"), ((1, 0.502, 0, 0.502), "f4")]
+)
+def test_alpha_changes_depth_with_its_colour(tmp_path, suffix, values, dtype):
+    write(cloud_of(**colour(values[:3], dtype), alpha=np.array(values[3:], dtype)), tmp_path / f"a.{suffix}")
+    packed = bytes([255, 128, 0, 128] if suffix == "ply" else [0, 128, 255, 128])
+    assert (tmp_path / f"a.{suffix}").read_bytes().endswith(packed)
+
+
+@pytest.mark.parametrize("suffix", ["ply", "pcd", "las"])
+@pytest.mark.parametrize("values", [(-5, 10, 10), (70_000, 1, 1), (np.nan, 0.2, 0.2)])
+def test_colours_that_are_clipped(tmp_path, suffix, values):
+    assert "clipped" in write(cloud_of(**colour(values, "f8")), tmp_path / f"a.{suffix}")[-1]
+
+
 def test_bin_says_what_it_rounds(tmp_path):
     assert "precision for x" in write(np.array([[4877429.62, 0, 0, 0]]), tmp_path / "a.bin")[0]
+    degrees = np.array([[11.5761234, 48.1371234, 0, 0], [11.5762234, 48.1372234, 0, 0]])
+    assert "precision for x" in write(degrees, tmp_path / "b.bin")[0]
+    assert write(np.array([[0.1, 0.2, 0.3, 0.7], [40.1, 7.7, 0.3, 0.1]]), tmp_path / "c.bin") == ()
 
 
 @pytest.mark.parametrize("keep", ["first", "centroid"])

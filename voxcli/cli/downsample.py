@@ -13,7 +13,12 @@ from voxcli.cli.progress import stream_progress
 
 @click.command("downsample", cls=options.Command)
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=options.FILE)
-@click.option("-o", "--output", type=options.FILE, help="A .ply, .pcd, .las, .laz, .bin, .csv or .npy.")
+@click.option(
+    "-o",
+    "--output",
+    type=options.FILE,
+    help="A .ply, .pcd, .las, .laz, .bin, .csv, .npy, .feather or .parquet.",
+)
 @options.flags(
     "Grid", "Downsampling", "labels", "point_map", "Steps", "Reading", "Running", without=["shuffle"]
 )

@@ -38,9 +38,9 @@ def voxelize_selection(chosen: Selection, request: Request, backend: Backend, ti
         labels = vote_labels(chosen.labels, reduced.point_to_voxel, voxels, request)
         timer.lap("labels" + backend.host_mark)
     if request.dense:
-        dense = full(xyz, (len(fields), math.prod(lattice.shape)), 0)
-        dense[:, dense_places(reduced.coords, lattice, request)] = reduced.features.T
-        dense = dense.reshape(len(fields), *lattice.shape[::-1])
+        dense = full(xyz, (len(fields), *lattice.shape[::-1]), 0)
+        flat = dense.reshape(len(fields), math.prod(lattice.shape))
+        flat[:, dense_places(reduced.coords, lattice, request)] = reduced.features.T
         timer.lap("dense")
     record = Record(request, lattice, fields, chosen.points, chosen.dropped.plus(reduced.dropped))
     record, empty = explained(record, chosen.cloud.bounds)

@@ -18,10 +18,11 @@ from voxcli.io.names import MAX_FIELDS, column_names, field_names, spread, too_m
 from voxcli.io.source import CannotStream, Source, require_room, truncated
 from voxcli.io.text_layout import with_axes
 from voxcli.support.casting import holds
-from voxcli.support.machine import require_memory
 
 _BATCH_ROWS = 65_536
 _BUFFER_BYTES = 1 << 16  # for each of Parquet's columns; without it a row group's column is read whole
+_SMALL_BATCH_BYTES = 8 << 20
+_CODECS = (b"\x04\x22\x4d\x18", b"\x28\xb5\x2f\xfd")  # how LZ4 and Zstandard start
 _FIX = "save it in batches or row groups of about 65,536 rows"
 
 
@@ -53,8 +54,17 @@ class _Feather:
         self._buffer, self._indexed = arrow.py_buffer(self._map), source.head.startswith(b"ARROW1")
         reader = self._reader()
         self.schema = reader.schema
-        self.points = reader.count_rows() if self._indexed else sum(map(len, self._stored()))
-        self._batch_rows = self.points // max(1, reader.num_record_batches) if self._indexed else 0
+        sizes = [] if self._indexed else list(map(len, self._stored()))
+        self.points = reader.count_rows() if self._indexed else sum(sizes)
+        self._batch_rows = max(sizes) if sizes else self.points and self.points // reader.num_record_batches
+
+    def _is_compressed(self) -> bool:
+        """pyarrow tells only by unpacking. A compressed buffer has its length, then its codec's mark."""
+        start = self._map.find(b"\xff" * 4, 0, 68)
+        for message in load_pyarrow().ipc.MessageReader.open_stream(self._buffer[max(start, 0) :]):
+            if message.type == "record batch":
+                return message.body[8:12].to_pybytes() in _CODECS
+        return False
 
     def _reader(self) -> Any:
         ipc = load_pyarrow().ipc
@@ -72,12 +82,9 @@ class _Feather:
             self._map.madvise(mmap.MADV_DONTNEED)
 
     def batches(self, rows: int | None) -> Iterator[Any]:
-        row_bytes = sum(_widths(self.schema))
-        if rows is not None and self.points * row_bytes > len(self._map):  # so it is compressed
-            try:
-                require_memory(2 * self._batch_rows * row_bytes, "a compressed batch of its rows", "")
-            except DataError:
-                raise CannotStream(f"is compressed in batches of {self._batch_rows:,} rows", _FIX) from None
+        large = self._batch_rows * sum(_widths(self.schema)) > _SMALL_BATCH_BYTES
+        if rows is not None and large and self._batch_rows > 4 * rows and self._is_compressed():
+            raise CannotStream(f"is compressed in batches of {self._batch_rows:,} rows", _FIX)
         for batch in self._stored():
             for start in range(0, len(batch), rows or len(batch) or 1):
                 yield batch.slice(start, rows)

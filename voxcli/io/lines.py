@@ -25,7 +25,7 @@ from voxcli.support.casting import cast
 
 MAX_HEADER_BYTES = 1 << 20
 EXACT = 2**53  # from here on, float64 skips whole numbers
-_SAMPLE_LINES, _SAMPLE_CELLS = 1000, 40_000
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 1000, 1 << 18
 _BLOCK_CHARACTERS = 1 << 18  # as lines and values, a block takes up to 50 times its size
 _MAX_LINE = 1 << 20
 _BLANK = " \t\x1a\0"
@@ -80,16 +80,13 @@ class Lines:
 
     def sample(self) -> list[str]:
         """The next thousand lines, or fewer if they are wide: judging cells is far slower than reading."""
-        sample, cells = list[str](), 0
-        while len(sample) < _SAMPLE_LINES and cells < _SAMPLE_CELLS:
-            if len(sample) == len(self._ahead) and not self._fill():
-                break
+        sample, room = list[str](), _SAMPLE_CHARACTERS
+        while len(sample) < _SAMPLE_LINES and room > 0 and (len(sample) < len(self._ahead) or self._fill()):
             line = self._ahead[len(sample)]
-            filled = most_cells(line) if len(line) > 2 * MAX_FIELDS else 0
-            if filled > MAX_FIELDS + 1 and COMMENT.match(line):
+            if len(line) > 2 * MAX_FIELDS and COMMENT.match(line) and most_cells(line) > MAX_FIELDS + 1:
                 line = "#"
             sample.append(line)
-            cells += min(max(len(line.split()), len(line) // 32, *map(line.count, ",;|\t")), 2 * MAX_FIELDS)
+            room -= min(len(line), _SAMPLE_CHARACTERS // 8)
         return sample
 
     def next_filled(self) -> str | None:

@@ -8,20 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import XYZ
-from voxcli.support.meanings import directions
+from voxcli.cloud import Cloud
+from voxcli.steps.transform import moved
 
 
 def registered(fields: Mapping[str, NDArray[Any]], pose: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
     """`pose` is 3 x 4. Normals and other directions turn with the points."""
-    moved = dict(fields)
     if (pose == np.eye(3, 4)).all():
-        return moved
-    for names in (XYZ, *directions(fields)):
-        x, y, z = (fields[name].astype(np.float64, copy=False) for name in names)
-        for name, row in zip(names, pose, strict=True):
-            with np.errstate(all="ignore"):
-                turned = row[0] * x + row[1] * y + row[2] * z
-                single = names != XYZ and fields[name].dtype == np.float32
-                moved[name] = turned + row[3] if names == XYZ else turned.astype("f4") if single else turned
-    return moved
+        return dict(fields)
+    with np.errstate(all="ignore"):
+        return dict(moved(Cloud(fields), tuple(pose.ravel().tolist())).fields)

@@ -133,7 +133,7 @@ def _used_features(layout: Defaults, reading: Reading) -> tuple[str, ...] | None
     used, columns = layout.used_columns, reading.columns or reading.expected_columns
     if used is None:
         return None
-    if isinstance(used, Unknown) or columns is None:
+    if not isinstance(used, list | tuple | range) or columns is None:
         raise DataError(
             f"{layout.source}: its point layout is not stated plainly; give --columns and --features"
         )

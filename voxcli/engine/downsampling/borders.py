@@ -1,7 +1,7 @@
 """Points that lie on a cell's border in their file's own decimals belong to the upper cell.
 
 0.3 / 0.1 is just under 3 in binary, so the frameworks' rule would put half of a surveyed grid's points with
-their neighbours. Such points are shown to the backend at the centres of their cells.
+their neighbours. Such points are shown to the backend a little higher, inside their cells.
 """
 
 from __future__ import annotations
@@ -17,11 +17,22 @@ from voxcli.grid import Bounds, Lattice
 from voxcli.request import Request
 
 _BLOCK_ROWS = 16_384
+_FEW_ROUNDINGS = 2.0**-50
 _NEAR = 1 / 256  # of a cell: only such points are looked at closely
 
 
 def _has_decimals(cloud: Cloud) -> bool:
     return cloud.precise or cloud.printed
+
+
+def _slack(cloud: Cloud, axis: int, values: NDArray[Any], anchor: float) -> NDArray[np.float64]:
+    """How far rounding may have moved each value, and the border that it is compared with."""
+    slack = np.abs(values, dtype=np.float64)
+    slack *= 2.0**-24 if values.dtype == np.float32 and cloud.printed else _FEW_ROUNDINGS
+    # LAS adds an offset, which may be 2**31 steps away.
+    offset = abs(cloud.header.scales[axis]) * 2**30 if hasattr(cloud.header, "scales") else 0
+    slack += (abs(anchor) + offset) * _FEW_ROUNDINGS
+    return slack
 
 
 def _on_borders(
@@ -33,12 +44,7 @@ def _on_borders(
     borders = np.rint(steps)
     steps -= borders
     near = np.flatnonzero(np.abs(steps, out=steps) < _NEAR)
-    magnitudes = np.abs(values[near], dtype=np.float64)
-    slack = (magnitudes + abs(anchor)) * 2.0**-50
-    if values.dtype == np.float32 and cloud.printed:
-        slack += magnitudes * 2.0**-24
-    if hasattr(cloud.header, "scales"):  # LAS adds an offset, which may be 2**31 steps away
-        slack += abs(cloud.header.scales[axis]) * 2.0**-20
+    slack = _slack(cloud, axis, values[near], anchor)
     rows = near[(steps[near] * size <= slack) & (slack < size / 8)]
     return rows, (borders[rows] + 0.5) * size + anchor
 
@@ -48,12 +54,19 @@ def places(cloud: Cloud, lattice: Lattice) -> NDArray[Any]:
     if not _has_decimals(cloud):
         return cloud.table(XYZ, lattice.dtype)
     table = np.empty((len(cloud), 3), lattice.dtype)
+    # Doubles keep a small push, which is cheaper than finding the points that need it.
+    farthest = max(map(abs, (*lattice.box(), *lattice.anchor)))
+    pushes = lattice.dtype == "float64" and farthest < min(lattice.size) * 2**40
     with np.errstate(all="ignore"):
         for start in range(0, len(table), _BLOCK_ROWS):
             block = cloud.part(start, start + _BLOCK_ROWS).fields
             for axis, name in enumerate(XYZ):
                 column = table[start : start + _BLOCK_ROWS, axis]
-                column[:] = values = block[name]
+                values = block[name]
+                if pushes and values.dtype == np.float64:
+                    np.add(values, _slack(cloud, axis, values, lattice.anchor[axis]), out=column)
+                    continue
+                column[:] = values
                 rows, centres = _on_borders(cloud, axis, values, lattice.anchor[axis], lattice.size[axis])
                 column[rows] = centres
     return table
@@ -70,7 +83,12 @@ def thinning_lattice(
             with np.errstate(all="ignore"):
                 value = np.array([high], np.promote_types(outline[name].dtype, np.float32))
                 _, above = _on_borders(cloud, axis, value, anchor, size)
+                (slack,) = _slack(cloud, axis, value, anchor)
                 own = (np.floor((high - anchor) / size) + 0.5) * size + anchor
-            highest.append(float(np.fmax.reduce([high, min(own, high + size), *above])))
+            highest.append(
+                float(
+                    np.fmax.reduce([high, min(own, high + size), high + slack * (slack < size / 8), *above])
+                )
+            )
         bounds = bounds[0], tuple(highest)
     return lattice_for(cloud, request, bounds)
