@@ -18,13 +18,15 @@ Triple = tuple[float, float, float]
 CAR, PERSON, ROAD, SIDEWALK, BUILDING, FENCE, MARKING, LEAVES, TRUNK, POLE, SIGN = (
     10, 30, 40, 48, 50, 51, 60, 70, 71, 80, 81,
 )  # fmt: skip
+MOVING_CAR = 252
 REFLECTANCE = {
-    CAR: 0.12, PERSON: 0.25, ROAD: 0.2, SIDEWALK: 0.33, BUILDING: 0.42, FENCE: 0.3,
+    CAR: 0.12, MOVING_CAR: 0.12, PERSON: 0.25, ROAD: 0.2, SIDEWALK: 0.33, BUILDING: 0.42, FENCE: 0.3,
     MARKING: 0.8, LEAVES: 0.5, TRUNK: 0.35, POLE: 0.45, SIGN: 0.95,
 }  # fmt: skip
 
 SENSOR_HEIGHT = 1.73
 BEAMS, STEPS, REACH = 64, 1400, 80.0
+DRIVE_SCANS, DRIVE_BEAMS, DRIVE_STEPS, DRIVE_REACH = 8, 24, 360, 40.0
 ROOM_POINTS = 76_000
 
 
@@ -78,9 +80,9 @@ def street_solids(random: np.random.RandomState) -> Iterator[Solid]:
         yield post(x, y, 0.24, 1.52, 1.8, PERSON, number, True)
 
 
-def distances(solid: Solid, rays: Floats) -> Floats:
+def distances(solid: Solid, rays: Floats, sensor: Triple = (0, 0, SENSOR_HEIGHT)) -> Floats:
     """How far each ray from the sensor travels to `solid`; infinite if it misses."""
-    low, high = np.array([solid.low, solid.high]) - (0, 0, SENSOR_HEIGHT)
+    low, high = np.array([solid.low, solid.high]) - sensor
     with np.errstate(all="ignore"):
         if solid.round:
             centre, scaled = (low + high) / (high - low), 2 * rays / (high - low)
@@ -114,6 +116,57 @@ def street() -> tuple[NDArray[np.float32], NDArray[np.uint32]]:
     intensity = np.array([REFLECTANCE[label] for label in (labels & 0xFFFF).tolist()])
     intensity = np.clip(intensity * (1 - reach / 250) + random.normal(0, 0.03, len(reach)), 0, 0.99)
     return np.column_stack([xyz.round(3), intensity.round(2)]).astype("<f4"), labels.astype("<u4")
+
+
+def drive() -> Iterator[tuple[NDArray[np.float32], NDArray[np.uint32], Floats]]:
+    """Each scan's points, labels and pose, as a coarser lidar drives up the street past an oncoming car."""
+    solids = [
+        solid for solid in street_solids(np.random.RandomState(1)) if solid.instance not in (12, 13, 14)
+    ]
+    random = np.random.RandomState(3)
+    pitch = np.radians(np.repeat(np.linspace(4, -22, DRIVE_BEAMS), DRIVE_STEPS))
+    for scan in range(DRIVE_SCANS):
+        heading, sensor = 0.02 * scan, (2.0 * scan - 6, 0.02 * scan**2 - 2, SENSOR_HEIGHT)
+        yaw = (
+            (np.arange(DRIVE_STEPS) + random.uniform(size=(DRIVE_BEAMS, 1))).ravel() * 2 * np.pi / DRIVE_STEPS
+        )
+        own, rays = (
+            np.stack([np.cos(pitch) * np.cos(angle), np.cos(pitch) * np.sin(angle), np.sin(pitch)], 1)
+            for angle in (yaw, yaw + heading)
+        )
+        car = Solid((14 - 3 * scan, 1.5, 0.2), (18 - 3 * scan, 3.3, 1.5), MOVING_CAR, 50)
+        reach, labels = np.full(len(rays), np.inf), np.zeros(len(rays), np.uint32)
+        for solid in (*solids, car):
+            distance = distances(solid, rays, sensor)
+            labels[distance < reach] = solid.instance << 16 | solid.label
+            reach = np.minimum(reach, distance)
+        returned = reach < DRIVE_REACH
+        xyz = own[returned] * (reach[returned] + random.normal(0, 0.01, returned.sum()))[:, None]
+        intensity = [REFLECTANCE[label] for label in (labels[returned] & 0xFFFF).tolist()]
+        cos, sin = np.cos(heading), np.sin(heading)
+        pose = np.column_stack([[[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]], sensor]) - np.eye(4)[
+            [3, 3, 3]
+        ] * [[0], [0], [SENSOR_HEIGHT]]
+        yield np.column_stack([xyz.round(3), intensity]).astype("<f4"), labels[returned].astype("<u4"), pose
+
+
+def write_drive(folder: Path) -> None:
+    """As a SemanticKITTI sequence, whose poses are those of a camera that looks along its z."""
+    to_camera = np.array([[0, -1, 0, 0], [0, 0, -1, -0.08], [1, 0, 0, -0.27], [0, 0, 0, 1]])
+    rows = []
+    for name in ("velodyne", "labels"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    for scan, (points, labels, pose) in enumerate(drive()):
+        points.tofile(folder / f"velodyne/{scan:06}.bin")
+        labels.tofile(folder / f"labels/{scan:06}.label")
+        rows.append((to_camera @ np.vstack([pose, [0, 0, 0, 1]]) @ np.linalg.inv(to_camera))[:3].ravel())
+    np.savetxt(folder / "poses.txt", np.round(rows, 9) + 0.0, "%.9g")
+    np.savetxt(folder / "times.txt", np.arange(DRIVE_SCANS) * 0.2, "%.6e")
+    cameras = {"P2": [720, 0, 610, 45, 0, 720, 175, 0, 0, 0, 1, 0.003], "Tr": to_camera[:3].ravel()}
+    lines = (
+        f"{name}: {' '.join(f'{number:g}' for number in numbers)}\n" for name, numbers in cameras.items()
+    )
+    (folder / "calib.txt").write_text("".join(lines))
 
 
 def furniture(random: np.random.RandomState) -> Iterator[tuple[Triple, Triple, Triple]]:
@@ -183,6 +236,7 @@ def room() -> NDArray[Any]:
 
 
 def main(folder: Path) -> None:
+    write_drive(folder / "drive")
     points, labels = street()
     points.tofile(folder / "street.bin")
     labels.tofile(folder / "street.label")

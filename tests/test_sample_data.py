@@ -23,6 +23,10 @@ def test_the_script_makes_the_committed_files(tmp_path):
     # Another maths library may round a point to the next step.
     np.testing.assert_allclose(street(tmp_path)[0], street()[0], atol=0.011)
     np.testing.assert_array_equal(street(tmp_path)[1], street()[1])
+    for name in ("drive/velodyne/000007.bin", "drive/labels/000007.label"):
+        made, kept = (np.fromfile(folder / name, "<f4") for folder in (tmp_path, SAMPLES))
+        np.testing.assert_allclose(made, kept, atol=0.0011)
+    np.testing.assert_allclose(*(np.loadtxt(folder / "drive/poses.txt") for folder in (tmp_path, SAMPLES)))
     made, kept = (plyfile.PlyData.read(folder / "room.ply")["vertex"].data for folder in (tmp_path, SAMPLES))
     for name in kept.dtype.names:
         np.testing.assert_allclose(made[name], kept[name], atol=0.0011)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
-from voxcli.options import STEPS, options_in
+from voxcli.options import GROUPS, STEPS, options_in
 
 FIELDS = options_in("request", "thinning", "running")
 
@@ -57,6 +57,10 @@ class Request:
     @functools.cached_property
     def steps(self) -> tuple[str, ...]:
         return tuple(step.name for step in STEPS if getattr(self, step.name) is not None)
+
+    @functools.cached_property
+    def is_for_recording(self) -> bool:
+        return any(getattr(self, option.name) is not None for option in GROUPS["Sequences"])
 
     @property
     def hard(self) -> bool:

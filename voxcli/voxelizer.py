@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+import dataclasses
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from voxcli import backends
@@ -13,68 +16,159 @@ from voxcli.cloud import Cloud, as_cloud
 from voxcli.engine.driver import voxelize_chunks
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
-from voxcli.options import options_in
-from voxcli.request import Request
-from voxcli.settings.presets import preset
-from voxcli.steps import Chunk
+from voxcli.options import OPTIONS, options_in
+from voxcli.request import FIELDS, Request
+from voxcli.steps import Chunk, select
 from voxcli.support.arrays import is_tensor, on_host
 from voxcli.support.timing import Timer
 from voxcli.voxels import Downsampled, Voxels
 
-# A field's name, or one integer per point.
+if TYPE_CHECKING:
+    from voxcli.settings.resolve import Settings
+
+# A field's name, or one integer per point; for files also a label file, or auto.
 Labels = str | ArrayLike | None
 
 _THINNING = frozenset(options_in("thinning"))
+_FOR_FILES = frozenset(options_in("reading", "job"))
 
 
 def voxelize(points: Cloud | ArrayLike, grid: Grid, *, labels: Labels = None, **options: Any) -> Voxels:
-    """Voxelize a cloud, or an `[N, >=3]` array or tensor whose first columns are x, y, z.
+    """Voxelize a cloud, an `[N, >=3]` array or tensor whose first columns are x, y, z, or a recording.
 
     `labels` is a field's name or one integer per point. The options are the flags, with underscores.
     """
-    return _voxelize(points, labels, _request(grid, options), None)
+    request, settings = _settle(grid, options)
+    return _voxelize(points, labels, request, settings, None)
 
 
-def _request(grid: Grid, options: Mapping[str, Any]) -> Request:
-    if not _THINNING.isdisjoint(options):
+def _settle(grid: Grid, options: Mapping[str, Any], thins: bool = False) -> tuple[Request, Settings | None]:
+    """Most calls need no more than a request, and are spared the rest."""
+    if not thins and not _THINNING.isdisjoint(options):
         raise TypeError(f"{min(_THINNING.intersection(options))} is an option of downsample")
-    return Request(grid, **options)
+    if _FOR_FILES.isdisjoint(options):
+        return Request(grid, **options), None
+    Request(grid)
+    searched = options.get("target_points") is not None
+    settings = _resolve({name: getattr(grid, name) for name in options_in("grid") if not searched}, options)
+    return settings.request.replace(grid=grid), settings
 
 
-def _voxelize(points: Any, labels: Labels, request: Request, own: Backend | None) -> Voxels:
-    if is_tensor(points):
+def _resolve(fixed: Mapping[str, Any], options: Mapping[str, Any]) -> Settings:
+    """Unlike a flag that is not given, an option of None overrides a preset's value."""
+    from voxcli.settings.resolve import resolve
+
+    if unknown := options.keys() - OPTIONS:
+        raise TypeError(f"there is no option {min(unknown)!r}; choose from {', '.join(OPTIONS)}")
+    own = {name: value for name, value in options.items() if name not in FIELDS and value is not None}
+    checked = {name: OPTIONS[name].kind.checked(name, value) for name, value in own.items()}
+    settings = resolve({**fixed, **options, **checked})
+    cleared = {name: FIELDS[name].default for name in FIELDS.keys() & options if options[name] is None}
+    return dataclasses.replace(settings, request=settings.request.replace(**cleared))
+
+
+def _chunks(
+    points: Any,
+    labels: Any,
+    request: Request,
+    settings: Settings | None,
+    known: Any = None,
+    as_field: bool = False,
+) -> tuple[Sequence[Chunk], tuple[str, ...]]:
+    """The points as the steps take them, and any warnings. A list of clouds or of paths is a recording."""
+    labels = settings.labels if labels is None and settings else labels
+    items = points if isinstance(points, list | tuple) and points else [points]
+    is_path = isinstance(items[0], str | os.PathLike)
+    if not is_path and not (items is points and (isinstance(items[0], Cloud) or np.ndim(items[0]) == 2)):
+        if request.is_for_recording:
+            raise UsageError("poses and windows are for several scans; pass a path, or a list of clouds")
+        cloud = as_cloud(on_host(points) if is_tensor(points) else points)
+        if as_field and not isinstance(labels, str | None):
+            cloud, labels = cloud.with_fields({"label": cloud.labels(labels)}), "label"
+        return [Chunk(cloud, None, labels) if as_field else Chunk.labelled(cloud, labels)], ()
+    from voxcli.pipeline.inputs import read_given
+    from voxcli.settings.resolve import Settings
+
+    return read_given(
+        items, labels, dataclasses.replace(settings or Settings(request), request=request), known, as_field
+    )
+
+
+def _voxelize(
+    points: Any,
+    labels: Labels,
+    request: Request,
+    settings: Settings | None,
+    own: Backend | None,
+    known: Any = None,
+) -> Voxels:
+    if is_tensor(points) and not request.is_for_recording:
         from voxcli.engine.tensors import voxelize_tensor
 
-        return voxelize_tensor(points, labels, request, own)
-    backend = own or backends.shared(request.backend, request.device)
-    return voxelize_chunks([Chunk.labelled(as_cloud(points), labels)], request, backend, Timer())
+        return voxelize_tensor(
+            points, settings.labels if labels is None and settings else labels, request, own
+        )
+    chunks, warnings = _chunks(points, labels, request, settings, known)
+    result = voxelize_chunks(
+        chunks, request, own or backends.shared(request.backend, request.device), Timer()
+    )
+    return dataclasses.replace(result, warnings=warnings + result.warnings) if warnings else result
 
 
 class Voxelizer:
     """`voxelize` with fixed settings, for data loaders: picklable, and keeps its scratch memory."""
 
     def __init__(self, grid: Grid, **options: Any) -> None:
-        self.__setstate__(_request(grid, options))
+        self.__setstate__(_settle(grid, options))
 
     @classmethod
     def from_preset(cls, name: str, *, hard: bool = False, **options: Any) -> Voxelizer:
         """A voxelizer on a preset's grid; `hard` adds its test-time caps. Other options override it."""
-        found = preset(name)
-        if hard and found.max_points is None:
-            raise UsageError(f"the preset {name} has no caps; give max_points and max_voxels instead of hard")
-        caps = {"max_points": found.max_points, "max_voxels": found.max_voxels} if hard else {}
-        return cls(found.grid, **(caps | options))
+        return cls._from({"preset": name}, {"hard": hard, **options})
+
+    @classmethod
+    def _from(cls, fixed: Mapping[str, Any], options: Mapping[str, Any]) -> Voxelizer:
+        settings, made = _resolve(fixed, options), cls.__new__(cls)
+        made.__setstate__((settings.request, settings))
+        return made
 
     def __call__(self, points: Cloud | ArrayLike, *, labels: Labels = None) -> Voxels:
-        return _voxelize(points, labels, self._request, self._backend)
+        return _voxelize(points, labels, self._request, self._settings, self._backend, self._known)
 
-    def __getstate__(self) -> Request:
-        return self._request
+    def load(self, path: str | os.PathLike[str], *, labels: Labels = None, scan: int | None = None) -> Voxels:
+        """Read a scan and the files that its steps need. `scan` chooses one of a folder or a bag."""
+        request = (
+            self._request
+            if scan is None
+            else self._request.replace(scan=FIELDS["scan"].kind.checked("scan", scan))
+        )
+        return _voxelize(os.fspath(path), labels, request, self._settings, self._backend, self._known)
 
-    def __setstate__(self, request: Request) -> None:
-        self._request = request
-        self._backend = backends.create(request.backend, request.device)
+    def __getstate__(self) -> tuple[Request, Settings | None]:
+        return self._request, self._settings
+
+    def __setstate__(self, state: Any) -> None:
+        self._request, self._settings = state if isinstance(state, tuple) else (state, None)
+        self._known: dict[Any, Any] = {}  # the recordings that it has opened
+        self._backend = backends.create(self._request.backend, self._request.device)
         self._backend.keep_scratch = True
+
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    columns: int | Sequence[str] | None = None,
+    **options: Any,
+) -> Cloud:
+    """Read a cloud. `format` overrides the suffix; `columns` lays out a file with no header.
+
+    The options are the steps, and those that choose and place the scans of a folder or a bag.
+    """
+    request, settings = _settle(Grid(1), {"format": format, "columns": columns, **options})
+    chunks, warnings = _chunks(os.fspath(path), None, request, settings, as_field=True)
+    cloud = select(chunks, request).cloud
+    return dataclasses.replace(cloud, warnings=warnings + cloud.warnings)
 
 
 def downsample(
@@ -90,7 +184,7 @@ def downsample(
     dtype: str = "auto",
     backend: str = "auto",
     threads: int | None = None,
-    labels: str | None = None,
+    labels: Labels = None,
     **options: Any,
 ) -> Downsampled:
     """Keep one point per voxel. Give a `grid` (or a voxel size), or `target_points` to find one."""
@@ -101,10 +195,11 @@ def downsample(
         raise UsageError("give either a grid or target_points")
     grid = grid if isinstance(grid, Grid) else Grid(1 if grid is None else grid)
     options.update(keep=keep, rules=rules, min_points=min_points, target_points=target_points, where=where)
-    request = Request(grid, point_map=point_map, dtype=dtype, backend=backend, threads=threads, **options)
-    chunk = Chunk(as_cloud(on_host(points) if is_tensor(points) else points), label_field=labels)
-    done = thin_chunks([chunk], request, backends.shared(backend, request.device), Timer(), slabs)
+    options.update(point_map=point_map, dtype=dtype, backend=backend, threads=threads)
+    request, settings = _settle(grid, options, thins=True)
+    chunks, warnings = _chunks(points, labels, request, settings, as_field=True)
+    done = thin_chunks(chunks, request, backends.shared(backend, request.device), Timer(), slabs)
     cloud, size = done.base if done.picked is None else done.base.take(done.picked), done.record.lattice.size
     return Downsampled(
-        cloud, done.counts, done.source_rows, done.point_to_voxel, size, done.rules, done.warnings
+        cloud, done.counts, done.source_rows, done.point_to_voxel, size, done.rules, warnings + done.warnings
     )

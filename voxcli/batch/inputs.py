@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import re
@@ -10,17 +11,21 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from voxcli.batch import storage
+from voxcli.batch.manifest import NAME, open_manifest
 from voxcli.batch.storage import Stamp
 from voxcli.errors import DataError, UsageError
-from voxcli.io.formats import FORMATS
+from voxcli.io.formats import BAG_SUFFIXES, FORMATS, bag_parts
 from voxcli.io.result import is_result
+from voxcli.io.scans import Scan
+from voxcli.sequences import layouts
 
-_CLOUD_SUFFIXES = tuple(f".{name}" for name in FORMATS if name != "txt")
+_CLOUD_SUFFIXES = (*(f".{name}" for name in FORMATS if name != "txt"), *BAG_SUFFIXES)
 
 
 class Input(NamedTuple):
     location: str  # an absolute path, or a URL
     stamp: Stamp | None  # None if it is missing
+    scans: tuple[Scan, ...] = ()  # unless it is a plain file: its own, and then those of its window
 
 
 class Dataset(NamedTuple):
@@ -28,10 +33,17 @@ class Dataset(NamedTuple):
     warnings: list[str]
     neighbours: Mapping[str, Stamp]  # every remote file that was seen, since asking again is slow
     depth: int  # of the folder that all inputs share
+    recordings: Collection[str] = ()  # the inputs that are bags, scenes or Argoverse's sweeps
 
-    def relative(self, source: Input) -> str:
-        """The input's place in the dataset's tree, with / between folders."""
-        return "/".join(_parts(source.location)[self.depth :])
+    def stem(self, source: Input) -> str:
+        """The input's place in the dataset's tree, with / between folders and no suffix."""
+        scan = source.scans[0] if source.scans else None
+        path = source.location if scan is None else scan.path
+        stem = "/".join(_parts(path)[self.depth :])
+        head, dot, suffix = stem.rpartition(".")
+        if dot and "/" not in suffix and not (scan and scan.reader and os.path.isdir(path)):
+            stem = head[:-5] if head[-5:].lower() == ".copc" else head
+        return stem if scan is None or scan.frame is None else f"{stem}/{scan.frame:06}"
 
 
 def read_list(path: str) -> list[str]:
@@ -68,12 +80,21 @@ def find_inputs(
     roots: set[str] = set()
     neighbours: dict[str, Stamp] = {}
     passed_over: list[str] = []
+    left_out: list[str] = []
+    folders: set[str] = set()
     for argument in arguments:
         root, files, searched = _expand(storage.absolute(argument), output, neighbours)
         if searched:
+            earlier = _other_batches(files, root)
             files = [file for file in files if not is_output(file) and not _is_by_product(file)]
             if searched == "folder":
-                files = _clouds_among(files, passed_over)
+                files, scenes = layouts.scans_among(files)
+                clouds = _clouds_among([file for file in files if file not in earlier], passed_over)
+                left_out += earlier if clouds or scenes else ()
+                files, bags = _whole_bags(clouds if clouds or scenes else _clouds_among(files, passed_over))
+                files += [*scenes, *bags]
+                folders.update(scenes, bags)
+                root = os.path.dirname(root) if root in files else root
             if not files:
                 raise DataError(
                     f"{argument}: holds no point cloud; check the path, or name the files with a glob"
@@ -81,15 +102,44 @@ def find_inputs(
         found.update(files)
         roots.add(root)
     inputs = [Input(file, neighbours.get(file) or storage.stamp(file)) for file in sorted(found)]
-    warnings = (
-        [
+    warnings = []
+    if passed_over:
+        warnings.append(
             f"passed over {len(passed_over):,} .txt files beside other clouds, such as {min(passed_over)}; "
             "if they are clouds, name them with a glob"
+        )
+    if left_out:
+        warnings.append(
+            f"passed over the outputs of other batches, such as {min(left_out)}; to take them, name them"
+        )
+    folders.update(file for file in found if file.endswith((*BAG_SUFFIXES, ".feather")))
+    if remote := [file for file in folders if storage.is_url(file) and not file.endswith(".feather")]:
+        raise UsageError(f"{min(remote)}: bags and scenes are read from a disk only; copy it to one")
+    return Dataset(inputs, warnings, neighbours, _shared_depth(roots), folders)
+
+
+def _other_batches(files: Sequence[str], root: str) -> set[str]:
+    """What the manifests in folders below `root` say was written."""
+    made: set[str] = set()
+    for folder in (os.path.dirname(file) for file in files if file.endswith(NAME)):
+        with contextlib.suppress(DataError):  # somebody else's manifest
+            made.update(
+                storage.join(folder, name)
+                for name in (open_manifest(folder).read() if folder != root else ())
+            )
+    return made
+
+
+def _whole_bags(files: list[str]) -> tuple[list[str], Collection[str]]:
+    """`files` less the parts of ROS 2 bags, and the folders of those."""
+    parts = {os.path.dirname(file) for file in files if file.endswith(BAG_SUFFIXES)}
+    bags = {folder: bag_parts(os.listdir(folder)) for folder in parts if not storage.is_url(folder)}
+    bags = {folder: names for folder, names in bags.items() if names}
+    if bags:
+        files = [
+            file for file in files if not (os.path.dirname(file) in bags and file.endswith(BAG_SUFFIXES[2:]))
         ]
-        if passed_over
-        else []
-    )
-    return Dataset(inputs, warnings, neighbours, _shared_depth(roots))
+    return files, bags
 
 
 def _expand(
@@ -139,7 +189,11 @@ def _walk(folder: str, output: str | None, above: set[str]) -> Iterator[str]:
     except OSError as error:
         raise DataError(f"{folder}: cannot be listed ({error.strerror}); check its permissions") from error
     for entry in entries:
-        if entry.is_dir():
+        try:
+            is_folder = entry.is_dir()
+        except OSError:  # a link that leads to itself fails alone, when it is read
+            is_folder = False
+        if is_folder:
             yield from _walk(entry.path, output, above | {real})
         else:
             yield entry.path

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -11,10 +12,12 @@ from typing import NamedTuple
 from voxcli.batch import storage
 from voxcli.batch.inputs import Dataset, Input, find_inputs
 from voxcli.batch.label_files import LabelFinder
-from voxcli.batch.manifest import LocalManifest, RemoteManifest, both_stamps, open_manifest
+from voxcli.batch.manifest import LOCK_NAME, LocalManifest, RemoteManifest, both_stamps, open_manifest
 from voxcli.batch.recipe import Recipe
+from voxcli.batch.recordings import with_recordings
 from voxcli.batch.storage import Stamp
 from voxcli.errors import OutputError, UsageError
+from voxcli.io.scans import Scan
 
 
 class Task(NamedTuple):
@@ -24,6 +27,7 @@ class Task(NamedTuple):
     input_stamp: Stamp | None  # the side files' too
     replace: bool  # whatever is there may go
     made_by: dict[str, str] | None  # the input and settings behind the output that is there, if known
+    scans: tuple[Scan, ...] = ()
 
 
 class Plan(NamedTuple):
@@ -48,6 +52,10 @@ def make_plan(
         folder,
         lambda file: file.startswith(inside) and file.removeprefix(inside).replace(os.sep, "/") in ours,
     )
+    dataset = with_recordings(dataset, recipe.settings, recipe.finds_labels)
+    unrecorded = _unrecorded_outputs(dataset, folder, recipe.suffix)
+    if unrecorded:
+        dataset = dataset._replace(inputs=[one for one in dataset.inputs if one.location not in unrecorded])
     outputs = _outputs(dataset, folder, recipe.suffix)
     stamp_of = storage.list_remote(folder).get if storage.is_url(folder) else storage.stamp
     settings, label_finder = recipe.fingerprint(), LabelFinder(dataset.neighbours)
@@ -62,7 +70,12 @@ def make_plan(
         if source.stamp and stamps[0] == source.stamp and _same_file(output, source.location):
             raise _is_an_input(output)
         present, labels, input_stamp = storage.joint_stamp(stamps), None, source.stamp
-        if recipe.finds_labels and source.stamp and (found := label_finder.find(source.location)):
+        if (
+            recipe.finds_labels
+            and source.stamp
+            and len(source.scans) < 2
+            and (found := label_finder.find(source.location))
+        ):
             labels, input_stamp = found[0], storage.joint_stamp([source.stamp, found[1]])
         input_stamp = input_stamp and storage.joint_stamp([input_stamp, *side_stamps])
         made, own = ours.get(name) if present else None, False
@@ -70,12 +83,13 @@ def make_plan(
             foreign.append(name)
         elif made:
             # A dataset may have moved, but another that has the same names is not this one.
-            own = made.input == source.location or storage.stamp(made.input) is None
+            own = made.input == source.location or storage.stamp(re.sub(r"#\d+$", "", made.input)) is None
         if made and own and made.stamps == both_stamps(input_stamp, present):
             skipped += 1
         else:
             made_by = {"input": made.input, "settings": made.settings} if made else None
-            tasks.append(Task(source.location, name, labels, input_stamp, overwrite or own, made_by))
+            replace = (overwrite or own) and output not in unrecorded
+            tasks.append(Task(source.location, name, labels, input_stamp, replace, made_by, source.scans))
     if foreign and not overwrite:
         raise OutputError(
             f"{folder}: {len(foreign):,} outputs, such as {foreign[0]}, were made with other settings; "
@@ -105,7 +119,7 @@ def _outputs(dataset: Dataset, folder: str, suffix: str) -> Mapping[str, Input]:
     outputs: dict[str, Input] = {}
     folded: dict[str, Input] = {}
     for source in dataset.inputs:
-        name = f"{_stem(dataset.relative(source))}.{suffix}"
+        name = f"{dataset.stem(source)}.{suffix}"
         rival = outputs.setdefault(name, source)
         if ignores_case:
             rival = folded.setdefault(name.casefold(), source)
@@ -119,11 +133,16 @@ def _outputs(dataset: Dataset, folder: str, suffix: str) -> Mapping[str, Input]:
     return outputs
 
 
-def _stem(relative: str) -> str:
-    stem, dot, suffix = relative.rpartition(".")
-    if not dot or "/" in suffix:
-        return relative
-    return stem[:-5] if stem[-5:].lower() == ".copc" else stem
+def _unrecorded_outputs(dataset: Dataset, folder: str, suffix: str) -> set[str]:
+    """Seeming inputs that an interrupted batch into `folder` may have written. None is ever replaced."""
+    inside = storage.join(folder, "")
+    seeming = {source.location for source in dataset.inputs if source.location.startswith(inside)}
+    if not seeming or storage.stamp(inside + LOCK_NAME) is None:
+        return set()
+    outputs = (
+        (storage.join(folder, f"{dataset.stem(one)}.{suffix}"), one.location) for one in dataset.inputs
+    )
+    return {output for output, source in outputs if output in seeming and output != source}
 
 
 def _same_file(output: str, source: str) -> bool:

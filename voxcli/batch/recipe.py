@@ -51,17 +51,16 @@ class Recipe:
         }
         return hashlib.sha256(json.dumps(_given(stated), sort_keys=True).encode()).hexdigest()[:16]
 
-    def run(self, source: str, output: str, labels: str | None) -> Report:
-        scans: Sequence[Scan] = [Scan(source, labels)]
-        if labels is None and self.needs_labels:
+    def run(self, scans: Sequence[Scan], output: str, settings: Settings) -> Report:
+        if scans[0].labels is None and self.needs_labels:
             raise DataError(
-                f"{source}: has no .label file beside it or in ../labels; leave --labels auto out"
+                f"{scans[0].name}: has no .label file beside it or in ../labels; leave --labels auto out"
             )
         if self.suffix == "npz":
-            return voxelize_files(scans, output, self.settings, overwrite=True).report
+            return voxelize_files(scans, output, settings, overwrite=True).report
         from voxcli.pipeline.downsampling import downsample_files
 
-        return downsample_files(scans, output, self.settings, overwrite=True)
+        return downsample_files(scans, output, settings, overwrite=True)
 
 
 def _given(values: dict[str, Any]) -> dict[str, Any]:

@@ -19,11 +19,13 @@ from voxcli import backends
 from voxcli.batch import storage
 from voxcli.batch.inputs import Input
 from voxcli.batch.pools import WORKER_DIED, Pool, spread
+from voxcli.batch.recordings import opened
 from voxcli.batch.summary import FoldedWarnings
 from voxcli.batch.worker import describe
 from voxcli.engine.driver import voxelize_selection
-from voxcli.io.scans import Scan, read_scans
+from voxcli.io.scans import read_scans
 from voxcli.options import MAX_POINTS
+from voxcli.pipeline.inputs import with_side_files
 from voxcli.settings.resolve import Settings
 from voxcli.steps import Chunk, select
 from voxcli.support.timing import Timer
@@ -91,12 +93,15 @@ _Findings = tuple[int, list[_Tally], dict[str, str]]
 
 def _measure_files(candidates: Sequence[Settings], inputs: Sequence[Input]) -> _Findings:
     tallies, failures = [_Tally() for _ in candidates], {}
-    for source, *_ in inputs:
+    for source, _, scans in inputs:
         try:
-            with storage.local_copy(source) as path:
-                ways = {(each.reading, each.labels) for each in candidates}
-                chunks = {way: read_scans([Scan(path)], *way) for way in ways}
-                found = [_measure(source, chunks[each.reading, each.labels], each) for each in candidates]
+            found, chunks = [], {}
+            for each in candidates:
+                with opened(source, scans, None, each) as (own, settings):
+                    own = [one for scan in own for one in with_side_files(scan, each)]
+                    if (way := repr((each.reading, each.labels, [one.options for one in own]))) not in chunks:
+                        chunks[way] = read_scans(own, settings.reading, each.labels)
+                found.append(_measure(source, chunks[way], each))
         except Exception as error:
             failures[source] = describe(error, source)
         else:
@@ -107,7 +112,9 @@ def _measure_files(candidates: Sequence[Settings], inputs: Sequence[Input]) -> _
 
 def choose_sample(inputs: Sequence[Input], count: int | None) -> Sequence[Input]:
     """Seeded, so that a survey repeats."""
-    return inputs if count is None or count >= len(inputs) else sorted(random.Random(0).sample(inputs, count))
+    if count is None or count >= len(inputs):
+        return inputs
+    return [inputs[place] for place in sorted(random.Random(0).sample(range(len(inputs)), count))]
 
 
 def survey(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import datetime
 import filecmp
 import os
@@ -15,6 +14,7 @@ from voxcli.batch import storage
 from voxcli.batch.manifest import FORMAT_VERSION, Row
 from voxcli.batch.plan import Task
 from voxcli.batch.recipe import Recipe
+from voxcli.batch.recordings import opened
 from voxcli.errors import OutputError, VoxcliError
 from voxcli.io.atomic import adopt, together, writing
 
@@ -68,10 +68,8 @@ def _row(task: Task, status: str, **facts: Any) -> Row:
 
 def _make(recipe: Recipe, task: Task, draft: str, output: str) -> dict[str, Any]:
     start = time.perf_counter()
-    with contextlib.ExitStack() as copies:
-        source = copies.enter_context(storage.local_copy(task.input))
-        labels = task.labels and copies.enter_context(storage.local_copy(task.labels))
-        report = recipe.run(source, draft, labels)
+    with opened(task.input, task.scans, task.labels, recipe.settings) as (scans, settings):
+        source, report = scans[0].name, recipe.run(scans, draft, settings)
     with together():
         for made, place in zip(recipe.files(draft), recipe.files(output), strict=True):
             _deliver(made, place, task.replace)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -40,8 +39,7 @@ def _shard(text: str) -> tuple[int, int]:
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster; a scheduler file works too.")
 @click.option("--shard", type=_shard, metavar="I/N", default="0/1", help="Do only the I-th of N shares.")
 @click.option("--dry-run", is_flag=True, help="List what would be done, and write nothing.")
-@click.option("--no-labels", is_flag=True, help="Do not look for SemanticKITTI labels beside the scans.")
-@options.flags(*GROUPS)
+@options.flags(*GROUPS, without=["scan"])
 @options.json_option
 @click.option("--overwrite", is_flag=True, help="Replace outputs that were made with other settings.")
 def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool, **flags: Any) -> int:
@@ -102,12 +100,12 @@ def _recipe(flags: dict[str, Any]) -> Recipe:
     needs_labels = settings.labels == "auto"
     if needs_labels:
         settings = dataclasses.replace(settings, labels=None)
-    elif settings.labels is not None and os.path.exists(settings.labels) and "." in settings.labels:
+    elif isinstance(settings.labels, tuple) or ("labels" in settings.side_files and "." in settings.labels):
         raise UsageError(
             f"{settings.labels}: one label file cannot serve many scans; give --labels a field, or auto"
         )
     # Unasked, labels would change a thinned cloud's columns.
-    finds_labels = needs_labels or (settings.labels is None and suffix == "npz" and not flags["no_labels"])
+    finds_labels = needs_labels or (settings.labels is None and suffix == "npz" and settings.finds_labels)
     return Recipe(settings, suffix, finds_labels, needs_labels)
 
 

@@ -20,7 +20,16 @@ from voxcli.cli.progress import stream_progress
     help="A .ply, .pcd, .las, .laz, .bin, .csv, .npy, .feather or .parquet.",
 )
 @options.flags(
-    "Grid", "Downsampling", "labels", "point_map", "Steps", "Reading", "Running", without=["shuffle"]
+    "Grid",
+    "Downsampling",
+    "labels",
+    "no_labels",
+    "Sequences",
+    "point_map",
+    "Steps",
+    "Reading",
+    "Running",
+    without=["shuffle"],
 )
 @options.json_option
 @options.overwrite_option
@@ -34,12 +43,13 @@ def command(
       voxcli downsample room.ply --voxel-size 0.05 -o small.ply
       voxcli downsample tile.laz --target-points 100000 --keep lowest --where classification==2 -o ground.laz
     """
-    from voxcli.io.scans import Scan
     from voxcli.pipeline.downsampling import downsample_files
+    from voxcli.pipeline.inputs import find_scans
     from voxcli.settings.resolve import resolve
 
+    scans, settings = find_scans(inputs, resolve(flags))
     with stream_progress() as progress:
-        report = downsample_files(list(map(Scan, inputs)), output, resolve(flags), overwrite, progress)
+        report = downsample_files(scans, output, settings, overwrite, progress)
     print_warnings(report["warnings"])
     if as_json:
         print_json(report)

@@ -12,10 +12,10 @@ from voxcli.cli.messages import print_json, print_warnings
 
 @click.command("info")
 @click.argument("path", metavar="FILE", type=options.FILE)
-@options.flags("Reading")
+@options.flags("Reading", "topic", "scan")
 @options.json_option
-def command(path: str, format: str | None, columns: Any, as_json: bool) -> None:
-    """Show what a cloud or a result holds.
+def command(path: str, as_json: bool, **flags: Any) -> None:
+    """Show what a cloud, a bag, a dataset folder or a result holds.
 
     \b
     Example:
@@ -25,7 +25,7 @@ def command(path: str, format: str | None, columns: Any, as_json: bool) -> None:
 
     from voxcli.io.result import is_result
 
-    facts = _result(path) if os.path.isfile(path) and is_result(path) else _cloud(path, format, columns)
+    facts = _result(path) if os.path.isfile(path) and is_result(path) else _cloud(path, flags)
     print_warnings(facts["warnings"])
     if as_json:
         print_json(facts)
@@ -33,7 +33,13 @@ def command(path: str, format: str | None, columns: Any, as_json: bool) -> None:
     from voxcli.cli.tables import format_grid, print_facts, print_table
     from voxcli.grid import format_numbers
 
-    lines = {"file": path, "format": facts["format"], "points": f"{facts['points']:,}"}
+    lines = {"file": path, "format": facts["format"]}
+    if "frames" in facts:
+        _print_recording(lines, facts)
+        if "points" not in facts:
+            return
+        lines = {"scan": facts["scan"]}
+    lines["points"] = f"{facts['points']:,}"
     if "arrays" in facts:
         lines.update(voxels=f"{facts['voxels']:,}", grid=format_grid(facts["grid"]))
         print_facts({**lines, "fields": ", ".join(facts["fields"]), "reduce": facts["reduce"]})
@@ -49,13 +55,42 @@ def command(path: str, format: str | None, columns: Any, as_json: bool) -> None:
     print_table(("field", "type"), facts["types"].items())
 
 
-def _cloud(path: str, format: str | None, columns: Any) -> dict[str, Any]:
+def _print_recording(lines: dict[str, str], facts: dict[str, Any]) -> None:
+    from voxcli.cli.tables import print_facts, print_line, print_table
+
+    lines["frames"] = f"{facts['frames']:,}"
+    if facts["duration"] is not None:
+        lines["duration"] = f"{facts['duration']:,.3f} s"
+    lines.update({key: facts[key] for key in ("poses", "labels") if facts.get(key)})
+    if facts.get("coordinate_frames"):
+        lines["tf frames"] = ", ".join(facts["coordinate_frames"])
+    print_facts(lines)
+    if "topics" in facts:
+        print_table(
+            ("topic", "type", "messages"), [tuple(topic.values()) for topic in facts["topics"]], numeric=(2,)
+        )
+    print_line("")
+
+
+def _cloud(path: str, flags: dict[str, Any]) -> dict[str, Any]:
+    import os
+
     import numpy as np
 
-    from voxcli.io import read
+    from voxcli.io import Reading
+    from voxcli.io.formats import is_bag
     from voxcli.io.georeference import crs_report
+    from voxcli.io.scans import Scan
 
-    cloud = read(path, format=format, columns=columns)
+    scan: Scan | None = Scan(path)
+    recording: dict[str, Any] = {}
+    if is_bag(path) or os.path.isdir(path):
+        from voxcli.sequences.summary import summarise
+
+        recording, scan = summarise(path, flags["topic"], flags["scan"])
+    if scan is None:
+        return {"file": path, **recording}
+    cloud = scan.read(Reading(flags["format"], flags["columns"]))
     bounds = cloud.bounds()
     return {
         "file": path,
@@ -68,7 +103,8 @@ def _cloud(path: str, format: str | None, columns: Any) -> dict[str, Any]:
         "fields": cloud.names,
         "types": {name: values.dtype.name for name, values in cloud.part(0, 0).fields.items()},
         **crs_report(cloud),
-        "warnings": cloud.warnings,
+        **recording,
+        "warnings": [*recording.get("warnings", ()), *cloud.warnings],
     }
 
 

@@ -64,9 +64,14 @@ def flag(option: Option, **changes: Any) -> Decorator:
 
 
 def flags(*chosen: str, without: Sequence[str] = ()) -> Decorator:
-    """`chosen` are headings of the table, or single options. With none, all but downsampling's."""
+    """Both name headings of the table, or single options. With none chosen, all but downsampling's."""
     wanted = set(chosen or GROUPS.keys() - {"Downsampling"})
-    options = [one for name, group in GROUPS.items() for one in group if {name, one.name} & wanted]
+    options = [
+        one
+        for name, group in GROUPS.items()
+        for one in group
+        if {name, one.name} & wanted and name not in without
+    ]
     return all_of(*(flag(one) for one in options if one.help and one.name not in without))
 
 

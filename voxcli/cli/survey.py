@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Mapping
@@ -27,8 +28,8 @@ _BAR_WIDTH = 36
 @options.flag(OPTIONS["preset"], multiple=True, help="Likewise, with its caps.")
 @options.flag(OPTIONS["config"], multiple=True, help="Likewise, with its caps.")
 @options.flags(
-    *("Grid", "features", "Hard mode", "labels", "no_voxels", "Steps", "Reading", "Running"),
-    without=["voxel_size", "preset", "config", "memory_limit"],
+    *("Grid", "features", "Hard mode", "labels", "no_voxels", "Steps", "Sequences", "Reading", "Running"),
+    without=["voxel_size", "preset", "config", "scan", "memory_limit"],
 )
 @options.json_option
 def command(
@@ -50,10 +51,15 @@ def command(
     """
     from voxcli.batch.inputs import find_inputs
     from voxcli.batch.pools import LocalPool
+    from voxcli.batch.recordings import with_recordings
     from voxcli.batch.survey import choose_sample, survey
 
     candidates = _candidates(flags)
     dataset = find_inputs(datasets.named_inputs(inputs, files_from))
+    # Each candidate finds its own side files, when it is measured.
+    first = next(iter(candidates.values()))
+    bare = dataclasses.replace(first, request=first.request.without_steps())
+    dataset = with_recordings(dataset, bare, first.request.label_map is not None and first.labels is None)
     chosen = choose_sample(dataset.inputs, sample)
     workers = datasets.count_workers(jobs, len(chosen))
     candidates = {name: datasets.for_one_of(workers, settings) for name, settings in candidates.items()}

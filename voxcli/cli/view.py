@@ -48,17 +48,18 @@ def command(
     """
     from voxcli.io.result import is_result
     from voxcli.view import check_view_output, suffix_of, write_view
-    from voxcli.view.source import open_scene
+    from voxcli.view.source import holds_scans, open_scene
 
     if (output is not None) + terminal + window > 1:
         raise UsageError("-o, --terminal and --window each choose where to draw; give only one")
     if output is not None:
         check_view_output(output, overwrite, [path, *(one for one in flags.values() if isinstance(one, str))])
-    if os.path.isdir(path) or is_result(path):
+    is_sheet = os.path.isdir(path) and not holds_scans(path, flags)
+    if is_sheet or is_result(path):
         options.refuse_given(
             flags, list(flags), f"{path}: holds voxels already; leave out {{}}, or view the cloud"
         )
-    if os.path.isdir(path):
+    if is_sheet:
         from voxcli.view.sheet import write_sheet
 
         if output is None or suffix_of(output) != ".png":

@@ -45,11 +45,11 @@ def command(
       voxcli voxelize scan.bin --preset kitti-pointpillars --hard -o pillars.npz
     """
     from voxcli.io.atomic import together
-    from voxcli.io.scans import Scan
+    from voxcli.pipeline.inputs import find_scans
     from voxcli.pipeline.voxelizing import voxelize_files
     from voxcli.settings.resolve import resolve
 
-    settings, scans = resolve(flags), list(map(Scan, inputs))
+    scans, settings = find_scans(inputs, resolve(flags))
     if preview is not None:
         from voxcli.view import check_view_output
 

@@ -29,6 +29,7 @@ class Reading:
     # For reading an input more than once, by its path: a pipe's copy, and what a reader has found out.
     copies: Mapping[str, IO[bytes]] | None = None
     learnt: dict[str, Any] | None = None
+    recent: dict[str, Cloud] | None = None  # whole scans by name, which the next window needs again
 
     def copy_of(self, path: str) -> IO[bytes] | None:
         return self.copies.get(path) if self.copies else None
@@ -42,15 +43,6 @@ class Reading:
                 )
         elif self.columns is not None:
             object.__setattr__(self, "columns", whole(3, MAX_FIELDS).checked("columns", self.columns))
-
-
-def read(path: PathLike, *, format: str | None = None, columns: int | Sequence[str] | None = None) -> Cloud:
-    """Read a cloud. `format` overrides the suffix; `columns` lays out a file with no header."""
-    if isinstance(columns, str):
-        columns = columns.split(",")
-    if isinstance(columns, Sequence):
-        columns = tuple(str(name).strip() for name in columns)
-    return read_clouds([path], Reading(format, columns))
 
 
 def read_clouds(paths: Sequence[PathLike], reading: Reading) -> Cloud:

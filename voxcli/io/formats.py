@@ -15,7 +15,8 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from voxcli.cloud import Cloud
@@ -63,6 +64,32 @@ WRITABLE = tuple(name for name, entry in FORMATS.items() if entry.writer)
 
 def suffix_of(path: str) -> str:
     return os.path.splitext(path)[1][1:].lower()
+
+
+BAG_SUFFIXES = (".bag", ".bag.active", ".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
+
+
+def bag_files(path: str) -> list[str]:
+    """Of a bag's file, or of a ROS 2 bag's folder. Anything else has none."""
+    if not os.path.isdir(path):
+        return [path] if path.lower().endswith(BAG_SUFFIXES) else []
+    return [os.path.join(path, name) for name in bag_parts(os.listdir(path))]
+
+
+def bag_parts(names: Sequence[str]) -> list[str]:
+    """Those of a folder's entries that make it one bag. A recorder that is killed writes no metadata."""
+    parts = [name for name in names if name.lower().endswith(BAG_SUFFIXES[2:]) and not name.startswith(".")]
+    stems = {re.sub(r"_\d+\.[\w.]+$", "/", name) for name in parts}
+    whole = "metadata.yaml" in names or (len(stems) == 1 and min(stems).endswith("/"))
+    return [name for name in parts if whole and name.removesuffix(".zstd") not in set(parts) - {name}]
+
+
+def is_bag(path: str) -> bool:
+    return (
+        path.lower().endswith(BAG_SUFFIXES)
+        if not os.path.isdir(path)
+        else os.access(path, os.R_OK) and bool(bag_files(path))
+    )
 
 
 def input_format(path: str, asked: str | None) -> Format:

@@ -26,7 +26,7 @@ class Option(NamedTuple):
     help: str | None  # None: there is no flag and no TOML key
     default: Any = None
     # Who holds the value, which is also its place in a fingerprint. A `Request` holds "request", "thinning"
-    # and "running", the last of which changes no result. `settings.resolve` uses up "job".
+    # and "running", which is in no fingerprint. `settings.resolve` uses up "job".
     part: str = "request"
     meta: bool = True  # of a "request" option: whether a result's `meta` records it
     file: bool = False  # the value may name a file, which is then an input too
@@ -66,7 +66,9 @@ STEPS = (
     Option("drop_box", Kind(_in_step("drop_box")), _BOX,
            "Drop points strictly inside, such as the vehicle's own.", drops="inside --drop-box"),
     Option("camera_view", Kind(_in_step("camera_view")), "CALIB",
-           "Keep what KITTI's left colour camera sees.", file=True, drops="outside --camera-view"),
+           "Keep what KITTI's left camera sees; auto finds it.", file=True, drops="outside --camera-view"),
+    Option("pose", NUMBERS, None, None),  # this and the next come with a scan
+    Option("time_lag", NUMBERS, None, None),
     Option("transform", Kind(_in_step("transform")), "FILE|NUMBERS",
            "Move the points by a 3 x 4 or 4 x 4 matrix, row by row.", file=True),
     Option("shuffle", _SEED._replace(check=lambda seed: None if seed is False else _SEED.check(seed)), "SEED",
@@ -102,7 +104,9 @@ GROUPS = {
         Option("max_voxels", _COUNT, "V", "Keep the first V voxels."),
     ),
     "Labels": (
-        Option("labels", PATH, "FIELD|FILE", "Give each voxel its majority label.", part="job", file=True),
+        Option("labels", PATH._replace(join=lambda given: given[0] if len(given) == 1 else tuple(given)),
+               "FIELD|FILE", "Give each voxel its majority label; auto finds them.", part="job", file=True),
+        Option("no_labels", FLAG, None, "Leave out the labels that a dataset comes with.", False, "job"),
         Option("ignore_label", whole(-(2**63), 2**63 - 1), "N", "This label casts no vote."),
         Option("mixed_labels", choice("majority", "ignore"), None, "What mixed labels give.", "majority"),
     ),
@@ -116,6 +120,16 @@ GROUPS = {
     "Steps": (
         *STEPS,
         Option("image_size", Kind(_in_step("camera_view", "check_size")), "W,H", "That camera's, in pixels."),
+    ),
+    "Sequences": (
+        Option("poses", values.POSES, "SOURCE", "A file of poses, auto, a bag's topic or tf:FRAME.",
+               meta=False, file=True),
+        Option("calib", PATH, "FILE", "KITTI's calib.txt, for a camera's poses.", meta=False, file=True),
+        Option("sweeps", whole(1, 100_000), "K", "A window: the scan and the K - 1 before it."),
+        Option("ahead", whole(0, 100_000), "K", "And the K after it."),
+        Option("scan", whole(0, 2**63), "N", "Take the scan named N, or the N-th.", part="running"),
+        Option("frames", values.SLICE, "A:B:STEP", "Only this slice of the scans.", part="running"),
+        Option("topic", TEXT, "NAME", "A bag's cloud topic, if it has several.", meta=False),
     ),
     "Reading": (
         Option("format", TEXT, "NAME", "The format of a pipe (-) or an odd suffix.", part="reading"),

@@ -133,6 +133,29 @@ def by_field(kind: Kind, form: str) -> Kind:
     return Kind(check, parse, lambda values: functools.reduce(operator.or_, values))
 
 
+def _slice(value: Any) -> tuple[int | None, ...]:
+    if isinstance(value, slice | range):
+        value = value.start, value.stop, value.step
+    elif isinstance(value, str):
+        typed = re.fullmatch(r"(-?\d+)?:(-?\d+)?(?::(\d+)?)?", value.replace(" ", ""))
+        value = [
+            part and int(part)
+            for part in require(typed, typed, "give START:STOP or START:STOP:STEP").groups()
+        ]
+    start, stop, step = (part if part is None else operator.index(part) for part in (*value, None)[:3])
+    return start, stop, require(step is None or step > 0, step, "give a step from 1 up")
+
+
+def _poses(value: Any) -> Any:
+    """A source's name, or matrices as tuples."""
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    rows = tuple(map(numbers, value))
+    return require({len(row) for row in rows} in ({12}, {16}), rows, "give a file, or [N, 4, 4] matrices")
+
+
+POSES = Kind(_poses)
+SLICE = Kind(_slice, _slice)
 FLAG = Kind(lambda value: bool(require(value in (False, True), value, "give true or false")))
 TEXT = Kind(lambda value: require(isinstance(value, str), value, "give a str"))
 PATH = Kind(os.fspath)

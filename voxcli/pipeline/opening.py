@@ -24,6 +24,7 @@ Progress = Callable[[str, int, int], None]
 SMALL_BYTES = 8 << 20
 # The most memory that a byte of a file, even of LAZ, usually leads to.
 _GROWTH = 200
+_FEW_FRAMES = 32
 
 
 class Opened(NamedTuple):
@@ -52,7 +53,7 @@ def open_job(
             from voxcli.io.pipes import copied
 
             reading = stack.enter_context(copied(pipes, reading, _folder(output)))
-        size, limited = sum(_size(scan.path, reading) for scan in scans), settings.memory_limit is not None
+        size, limited = _size(scans, reading), settings.memory_limit is not None
         free = _share_of_memory(settings) if limited or size > SMALL_BYTES else None
         if limited or (free is not None and size * _GROWTH > free):
             from voxcli.streaming.choice import plan_job
@@ -71,12 +72,16 @@ def _folder(output: str | None) -> str | None:
     return None if output is None else os.path.dirname(os.path.realpath(output))
 
 
-def _size(path: str, reading: Reading) -> int:
-    copy = reading.copy_of(path)
-    try:
-        return os.stat(path if copy is None else copy.fileno()).st_size
-    except OSError:
-        return 0  # the reader says what is wrong
+def _size(scans: Sequence[Scan], reading: Reading) -> int:
+    """Of their files. A bag's few frames count as small, since the bag's size says nothing of theirs."""
+    if scans[0].frame is not None and len(scans) <= _FEW_FRAMES:
+        return 0
+    size = 0
+    for path in {path for scan in scans for path in (scan.path, *scan.files)}:
+        copy = reading.copy_of(path)
+        with contextlib.suppress(OSError):  # the reader says what is wrong
+            size += os.stat(path if copy is None else copy.fileno()).st_size
+    return size
 
 
 def _share_of_memory(settings: Settings) -> int | None:

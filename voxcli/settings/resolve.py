@@ -27,18 +27,19 @@ _BACKBONE_STRIDE = 16
 @dataclass(frozen=True)
 class Settings:
     request: Request
-    reading: Reading
-    labels: str | None = None  # a field or a file
+    reading: Reading = dataclasses.field(default_factory=Reading)
+    labels: Any = None  # a field, a file, a file for each input, or auto
     warnings: tuple[str, ...] = ()
     unit_intensity: bool = False  # the model expects intensities from 0 to 1
     memory_limit: int | None = None  # on the process's peak resident bytes
     workers: int | None = 1  # the processes that share the machine's memory; None for one a core
     source_rows: bool = False
     side_files: Mapping[str, str] = dataclasses.field(default_factory=dict)  # by the options that name them
+    finds_labels: bool = True  # where a dataset's layout has them
 
     def files_read(self, scans: Sequence[Scan]) -> list[str]:
         """No output may be written over any of these."""
-        own = (path for scan in scans for path in (scan.path, scan.labels) if path)
+        own = (path for scan in scans for path in (scan.path, scan.labels, *scan.files) if path)
         return [*own, *self.side_files.values()]
 
     def warnings_for(self, cloud: Cloud) -> list[str]:
@@ -78,17 +79,32 @@ def resolve(flags: Mapping[str, Any]) -> Settings:
     reading = _reading(options, layout)
     if layout is not None and "features" not in options:
         options["features"] = _used_features(layout, reading)
-    options["padded"] = not options.get("no_voxels")
+    options.setdefault("padded", not options.get("no_voxels"))
     request = Request(grid, **{name: options[name] for name in FIELDS.keys() & options.keys()})
 
     warnings = [warning for layer in layers for warning in layer.warnings]
     if any(layer.detection for layer in layers):
         warnings += _backbone_warnings(grid)
     unit_intensity = any(layer.unit_intensity for layer in layers)
-    named = {name: str(value) for name, value in options.items() if name in _FILES}
+    named = {
+        name: os.fspath(value)
+        for name, value in options.items()
+        if name in _FILES and isinstance(value, str | os.PathLike)
+    }
     files = {name: path for name, path in named.items() if os.path.isfile(path)}
     labels, limit, rows = options.get("labels"), options.get("memory_limit"), bool(options.get("source_rows"))
-    return Settings(request, reading, labels, tuple(warnings), unit_intensity, limit, 1, rows, files)
+    return Settings(
+        request,
+        reading,
+        labels,
+        tuple(warnings),
+        unit_intensity,
+        limit,
+        1,
+        rows,
+        files,
+        not options.get("no_labels"),
+    )
 
 
 def _layers(given: Mapping[str, Any]) -> list[Defaults]:

@@ -19,7 +19,10 @@ from voxcli.support.arrays import Array
 Camera = tuple[float, ...]
 
 
-def check(value: Any) -> Camera:
+def check(value: Any) -> Camera | str:
+    """A folder, or auto, stays as it is: each scan then has its own."""
+    if isinstance(value, str | os.PathLike) and (value == "auto" or os.path.isdir(value)):
+        return os.fspath(value)
     if isinstance(value, str | os.PathLike):
         return tuple(np.array(read_camera(value), np.float32).tolist())  # as the framework reads them
     return require(len(found := numbers(value)) == 36, found, "give a KITTI calibration file")
@@ -44,8 +47,10 @@ def check_size(value: Any) -> tuple[int, ...]:
 
 
 def keeps(cloud: Cloud, request: Request) -> Array:
-    if request.image_size is None:
-        raise UsageError("--camera-view needs the size of the scan's image; give --image-size W,H")
+    if request.image_size is None or isinstance(request.camera_view, str):
+        raise UsageError(
+            "points in memory have no calibration and image beside them; give a file and image_size"
+        )
     camera, (width, height) = request.camera_view, request.image_size
     rectified = product(camera[12:24], *product(camera[:12], *(cloud[axis] for axis in XYZ)))
     u, v, depth = product(camera[24:], *rectified)

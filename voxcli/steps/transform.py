@@ -18,10 +18,8 @@ from voxcli.request import Request
 from voxcli.steps import Chunk
 from voxcli.steps.side_files import finite_numbers, read_text
 from voxcli.support.arrays import Array, cast, dtype_of, library
-from voxcli.support.meanings import directions
-
-# The 12 numbers of three rows.
-Matrix = tuple[float, ...]
+from voxcli.support.meanings import directions, rotations
+from voxcli.support.motion import Matrix, cofactors, is_rigid, to_quaternion
 
 _LAST_ROW = "the last row of a 4 x 4 matrix is 0 0 0 1; give it row by row, not column by column"
 
@@ -42,7 +40,7 @@ def check(value: Any) -> Matrix:
 
 def is_affine(found: Sequence[float]) -> bool:
     """An inverse's last row may be off by a rounding."""
-    return len(found) == 12 or np.allclose(found[12:], (0, 0, 0, 1), rtol=0, atol=1e-6)
+    return len(found) == 12 or all(abs(found[12 + place] - (place == 3)) <= 1e-6 for place in range(4))
 
 
 def _read(path: str) -> Matrix:
@@ -68,9 +66,10 @@ def product(matrix: Sequence[float], x: Array, y: Array, z: Array) -> list[Array
 def moved(cloud: Cloud, matrix: Matrix) -> Cloud:
     """With coordinates in float64. Directions turn, and the sensors move along."""
     changed = dict(zip(XYZ, product(matrix, *(cloud[axis] for axis in XYZ)), strict=True))
-    for names in directions(cloud.names):
+    for names in (*directions(cloud.names), *rotations(cloud.names)):
         before = [cloud[name] for name in names]
-        for name, values, turned in zip(names, before, _turned(matrix, before), strict=True):
+        after = _turned(matrix, before) if len(names) == 3 else _composed(matrix, before, cloud.source)
+        for name, values, turned in zip(names, before, after, strict=True):
             changed[name] = cast(turned, np.result_type(dtype_of(values), np.float32))
     positions, which = cloud.sensors
     sensors = Sensors(np.stack(product(matrix, *positions.T), 1), which)
@@ -78,16 +77,29 @@ def moved(cloud: Cloud, matrix: Matrix) -> Cloud:
 
 
 def _turned(matrix: Matrix, vector: Sequence[Array]) -> list[Array]:
-    rows = np.reshape(matrix, (3, 4))[:, :3]
-    rigid = np.allclose(rows @ rows.T, np.eye(3), rtol=0, atol=1e-4)
-    if not rigid:  # the cofactors keep a normal at right angles to its stretched surface
-        rows = np.cross(rows[[1, 2, 0]], rows[[2, 0, 1]]) * (-1 if np.linalg.det(rows) < 0 else 1)
-    turned = product(np.pad(rows, ((0, 0), (0, 1)), constant_values=-0.0).ravel().tolist(), *vector)
-    if rigid:
-        return turned
+    turn = tuple(-0.0 if place % 4 == 3 else value for place, value in enumerate(matrix))
+    if is_rigid(matrix, 1e-4):
+        return product(turn, *vector)
+    # The cofactors keep a normal at right angles to its stretched surface.
+    minors, determinant = cofactors(matrix)
+    turned = product([value * math.copysign(1, determinant) for value in minors], *vector)
     xp = library(turned[0])
     old, new = (xp.sqrt(sum(cast(one, np.float64) ** 2 for one in each)) for each in (vector, turned))
     return [one * xp.where(new == 0, new, old / new) for one in turned]
+
+
+def _composed(matrix: Matrix, quaternion: Sequence[Array], source: str) -> list[Array]:
+    if not is_rigid(matrix, 1e-4):
+        raise DataError(
+            f"{source}: has rotations, which cannot follow a stretch or a mirror; give a rigid matrix"
+        )
+    (a, b, c, d), (w, x, y, z) = to_quaternion(matrix), (cast(part, np.float64) for part in quaternion)
+    return [
+        a * w - b * x - c * y - d * z,
+        a * x + b * w + c * z - d * y,
+        a * y - b * z + c * w + d * x,
+        a * z + b * y - c * x + d * w,
+    ]
 
 
 def apply(chunk: Chunk, request: Request) -> Chunk:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from voxcli.errors import UsageError
 from voxcli.io import Reading, estimate_points, estimate_widths
 from voxcli.io.formats import input_format
+from voxcli.io.scans import Scan
 from voxcli.support.machine import resident_memory
 
 # For what does not grow with the rows: a block of text, the LAZ coder, samples, modules still to load.
@@ -41,7 +42,14 @@ class Size(NamedTuple):
         return _RESERVE + self.libraries + 2 * self.stored + self.points * (2 * working + per_point)
 
 
-def measure(inputs: Sequence[str], reading: Reading) -> Size:
+def measure(scans: Sequence[Scan], reading: Reading) -> Size:
+    if scans[0].reader is not None:  # no header tells, so a few scans stand for all
+        counts = [
+            sum(map(len, scan.chunks(reading, MOST_CHUNK_ROWS))) for scan in scans[:: len(scans) // 3 + 1]
+        ]
+        outline = next(scans[0].chunks(reading, 1))
+        return Size(max(counts) * len(scans), [outline[name].itemsize for name in outline.names], 0)
+    inputs = [scan.path for scan in scans]
     points = sum(estimate_points(path, reading) or 0 for path in inputs)
     widths = max((estimate_widths(path, reading) for path in inputs), key=sum)
     meshes = any(input_format(path, reading.format).reader == "meshes" for path in inputs)

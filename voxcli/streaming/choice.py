@@ -33,7 +33,7 @@ def plan_job(
     """None to work in memory. `free` is this process's share of the machine, `obstacle` why not to stream."""
     scans, backend, timer, reading, _ = opened
     size, request, limit = (
-        budget.measure([scan.path for scan in scans], reading),
+        budget.measure(scans, reading),
         settings.request,
         settings.memory_limit,
     )

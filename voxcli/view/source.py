@@ -11,9 +11,13 @@ from voxcli import backends
 from voxcli.cloud import XYZ
 from voxcli.engine.driver import voxelize_chunks
 from voxcli.grid import Grid
+from voxcli.io.formats import is_bag
 from voxcli.io.result import is_result, load
-from voxcli.io.scans import Scan, read_scans
+from voxcli.io.scans import read_scans
+from voxcli.options import GROUPS
+from voxcli.pipeline.inputs import find_scans
 from voxcli.request import Request
+from voxcli.sequences import layouts
 from voxcli.settings.resolve import resolve
 from voxcli.steps import Chunk, select
 from voxcli.support.timing import Timer
@@ -23,6 +27,12 @@ from voxcli.view.scene import Scene, make_scene
 # About how many cells a chosen voxel size puts along the cloud's longest side.
 _FEWEST_CELLS, _MOST_CELLS = 25, 1000
 _SAMPLE = 500_000
+
+
+def holds_scans(folder: str, flags: Mapping[str, Any]) -> bool:
+    """Whether a folder is a recording. Any other is taken to hold results."""
+    asked = any(flags.get(option.name) is not None for option in GROUPS["Sequences"])
+    return asked or is_bag(folder) or bool(layouts.at(folder) or layouts.around(folder))
 
 
 def open_scene(path: str, flags: Mapping[str, Any], colour: str | None) -> tuple[Scene, list[str]]:
@@ -35,7 +45,8 @@ def open_scene(path: str, flags: Mapping[str, Any], colour: str | None) -> tuple
     )
     request = settings.request.replace(point_map=settings.request.hard, padded=False)
     backend = backends.shared(request.backend, request.device)
-    chunks = read_scans([Scan(path)], settings.reading, settings.labels)
+    scans, settings = find_scans([path], settings)
+    chunks = read_scans(scans, settings.reading, settings.labels)
     if not sized:
         grid = Grid(_voxel_size_for(chunks, request), request.grid.range, request.grid.origin)
         request = request.replace(grid=grid)

@@ -1,0 +1,1 @@
+"""Recordings: scans with their times, poses and labels, from files, dataset folders and bags."""

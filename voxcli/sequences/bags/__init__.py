@@ -1,0 +1,1 @@
+"""ROS 1 bags, ROS 2 bags and bare MCAP files, through `rosbags`."""
