@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import mmap
+import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from voxcli.cloud import XYZ, Cloud
 from voxcli.errors import DataError
 from voxcli.io import Reading
+from voxcli.io.arrow_batches import batches_of
 from voxcli.io.names import MAX_FIELDS, column_names, field_names, spread, too_many_fields
 from voxcli.io.source import CannotStream, Source, require_room, truncated
 from voxcli.io.text_layout import with_axes
@@ -22,7 +24,6 @@ from voxcli.support.casting import holds
 _BATCH_ROWS = 65_536
 _BUFFER_BYTES = 1 << 16  # for each of Parquet's columns; without it a row group's column is read whole
 _SMALL_BATCH_BYTES = 8 << 20
-_CODECS = (b"\x04\x22\x4d\x18", b"\x28\xb5\x2f\xfd")  # how LZ4 and Zstandard start
 _FIX = "save it in batches or row groups of about 65,536 rows"
 
 
@@ -52,19 +53,11 @@ class _Feather:
         arrow = load_pyarrow()
         self._map = mmap.mmap(source.file.fileno(), 0, access=mmap.ACCESS_READ)
         self._buffer, self._indexed = arrow.py_buffer(self._map), source.head.startswith(b"ARROW1")
-        reader = self._reader()
-        self.schema = reader.schema
-        sizes = [] if self._indexed else list(map(len, self._stored()))
-        self.points = reader.count_rows() if self._indexed else sum(sizes)
-        self._batch_rows = max(sizes) if sizes else self.points and self.points // reader.num_record_batches
-
-    def _is_compressed(self) -> bool:
-        """pyarrow tells only by unpacking. A compressed buffer has its length, then its codec's mark."""
-        start = self._map.find(b"\xff" * 4, 0, 68)
-        for message in load_pyarrow().ipc.MessageReader.open_stream(self._buffer[max(start, 0) :]):
-            if message.type == "record batch":
-                return message.body[8:12].to_pybytes() in _CODECS
-        return False
+        self.schema, self.points, self._most_compressed = self._reader().schema, 0, 0
+        for rows, compressed in batches_of(arrow.ipc, self._buffer, self._indexed):
+            self.points += rows
+            self._most_compressed = max(self._most_compressed, rows * compressed)
+            self._release()
 
     def _reader(self) -> Any:
         ipc = load_pyarrow().ipc
@@ -82,9 +75,9 @@ class _Feather:
             self._map.madvise(mmap.MADV_DONTNEED)
 
     def batches(self, rows: int | None) -> Iterator[Any]:
-        large = self._batch_rows * sum(_widths(self.schema)) > _SMALL_BATCH_BYTES
-        if rows is not None and large and self._batch_rows > 4 * rows and self._is_compressed():
-            raise CannotStream(f"is compressed in batches of {self._batch_rows:,} rows", _FIX)
+        most = self._most_compressed
+        if rows is not None and most > 4 * rows and most * sum(_widths(self.schema)) > _SMALL_BATCH_BYTES:
+            raise CannotStream(f"is compressed in batches of {most:,} rows", _FIX)
         for batch in self._stored():
             for start in range(0, len(batch), rows or len(batch) or 1):
                 yield batch.slice(start, rows)
@@ -100,7 +93,7 @@ def _open(source: Source) -> Iterator[_Parquet | _Feather]:
         raise DataError("does not start as Feather or Parquet does; check it, or give --format")
     try:
         yield _Parquet(source) if source.head.startswith(b"PAR1") else _Feather(source)
-    except (arrow.ArrowException, OSError, UnicodeError) as error:
+    except (arrow.ArrowException, OSError, UnicodeError, EOFError, struct.error) as error:
         cause = " ".join(str(error).split())[:120]
         raise DataError(f"is truncated or damaged ({cause}); copy or save it again") from None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -10,6 +11,10 @@ import numpy as np
 from voxcli.io.arrow import load_pyarrow
 from voxcli.io.formats import Chunks
 from voxcli.io.writing import first, ordered
+
+# Loaded with this module, so that a memory limit counts it. If it is missing, `load_pyarrow` says so.
+with contextlib.suppress(ImportError):
+    from pyarrow import parquet
 
 _BATCH_BYTES = 2 << 20
 
@@ -24,8 +29,6 @@ def write_feather(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
 
 def write_parquet(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
     schema = _schema(chunks)
-    from pyarrow import parquet
-
     # Measurements hardly repeat, so a dictionary of them would only cost time.
     whole = [field.name for field in schema if not load_pyarrow().types.is_floating(field.type)]
     with parquet.ParquetWriter(file, schema, use_dictionary=whole) as writer:
