@@ -28,7 +28,7 @@ def format_numbers(values: Iterable[float]) -> str:
 def _numbers(name: str, values: ArrayLike, counts: tuple[int, ...], form: str) -> tuple[float, ...]:
     try:
         numbers = tuple(np.asarray(values, dtype=np.float64).ravel().tolist())
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise UsageError(f"the {name} {values!r} is not made of numbers; give {form}") from None
     if len(numbers) not in counts:
         raise UsageError(f"the {name} {format_numbers(numbers)} has {len(numbers)} numbers; give {form}")

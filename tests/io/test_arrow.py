@@ -151,10 +151,10 @@ def test_one_large_batch_streams_within_the_limit(tmp_path, name, options, targe
     rows, random = 1_500_000, np.random.RandomState(0)
     table = pa.table({name: random.rand(rows) * 8 for name in ("x", "y", "z", *"abcdef")})
     save(tmp_path / name, table, rows, **options)
-    command = ["downsample", name, "--voxel-size", "1", "--keep", "first", "--memory-limit", "170M", "--json"]
+    command = ["downsample", name, "--voxel-size", "1", "--keep", "first", "--memory-limit", "190M", "--json"]
     ran = subprocess.run(
         [*VOXCLI, *command, "-o", f"b.{target}"], cwd=tmp_path, capture_output=True, text=True
     )
     assert ran.returncode == 0, ran.stderr
     report = json.loads(ran.stdout)
-    assert (report["streamed"], report["voxels"]) == (True, 512) and report["peak_memory_bytes"] <= 170e6
+    assert (report["streamed"], report["voxels"]) == (True, 512) and report["peak_memory_bytes"] <= 190e6

@@ -20,6 +20,8 @@ _RESERVE = 28 << 20
 _LEAST_ROOM = 8 << 20
 _USABLE = 0.9  # the allocator's own waste grows with the blocks
 _OPEN3D = 500 << 20
+# pyarrow's allocator, and for each column a page and a dictionary, packed and unpacked.
+_ARROW, _ARROW_COLUMN = 16 << 20, 3 << 20
 # More rows at a time are no faster.
 MOST_CHUNK_ROWS = 1 << 18
 MOST_SLAB_ROWS = 1 << 22
@@ -31,6 +33,7 @@ class Size(NamedTuple):
     points: int
     widths: list[int]
     libraries: int  # bytes of code that reading will load
+    buffers: int = 0  # bytes that the reader holds, however few rows it is asked for
 
     @property
     def stored(self) -> int:
@@ -52,8 +55,11 @@ def measure(scans: Sequence[Scan], reading: Reading) -> Size:
     inputs = [scan.path for scan in scans]
     points = sum(estimate_points(path, reading) or 0 for path in inputs)
     widths = max((estimate_widths(path, reading) for path in inputs), key=sum)
-    meshes = any(input_format(path, reading.format).reader == "meshes" for path in inputs)
-    return Size(points, widths, _OPEN3D if meshes and "open3d" not in sys.modules else 0)
+    readers = {input_format(path, reading.format).reader for path in inputs}
+    buffers = _ARROW + min(_ARROW_COLUMN * len(widths), 2 * points * sum(widths)) if "arrow" in readers else 0
+    return Size(
+        points, widths, _OPEN3D if "meshes" in readers and "open3d" not in sys.modules else 0, buffers
+    )
 
 
 def release_memory() -> None:
@@ -75,11 +81,11 @@ def _first_resident() -> int:
 class Budget:
     """Half of the room is a slab's, a quarter a chunk's, and a quarter holds what would else be spilled."""
 
-    def __init__(self, limit: int | None, free: int | None, least_room: int) -> None:
+    def __init__(self, limit: int | None, free: int | None, least_room: int, buffers: int = 0) -> None:
         """The machine's `free` bytes count too, if they are fewer than `limit` allows."""
         release_memory()
         # A worker's earlier files leave part of the reserve resident, and it must not count twice.
-        taken = max(_first_resident() + _RESERVE, resident_memory() + _RESERVE // 2)
+        taken = buffers + max(_first_resident() + _RESERVE, resident_memory() + _RESERVE // 2)
         least = max(least_room, _LEAST_ROOM) / _USABLE
         if limit is not None and limit < taken + least:
             raise UsageError(

@@ -52,7 +52,7 @@ def plan_job(
     if request.max_points and request.padded and output and not (thins or obstacle):
         # One full voxel has to fit as a slab.
         least += request.max_points * (96 * len(request.features or size.widths) + 1024)
-    room = budget.Budget(limit, free, least)
+    room = budget.Budget(limit, free, least, size.buffers)
     try:
         if obstacle is not None:
             raise CannotStream(f"{scans[0].path}: {obstacle[0]}", obstacle[1])

@@ -29,6 +29,10 @@ def read_array(path: str) -> NDArray[Any]:
             needed, held = count * header.dtype.itemsize, os.fstat(file.fileno()).st_size - file.tell()
             if needed > held:
                 raise DataError(f"is truncated, with {held:,} of {needed:,} bytes of data; copy it again")
+            if held - needed >= header.dtype.itemsize:
+                raise DataError(
+                    f"has {held:,} bytes of data where its header promises {needed:,}; save it again"
+                )
             values = np.fromfile(file, header.dtype, count)
             return values.reshape(header.shape, order="F" if header.by_column else "C")
     except OSError as error:
