@@ -9,22 +9,30 @@ VOXCLI_INLINE Floats load_first(const T* from, size_t count, const T* end) {
   return load_floats(padded);
 }
 
+// Halves `kParts` vectors until one is left, spelled out at compile time so that they stay in registers.
+template <size_t kStep, size_t kParts>
+VOXCLI_INLINE Floats add_parts(const Floats* parts) {
+  if constexpr (kStep == kParts)
+    return parts[0];
+  else
+    return add_parts<2 * kStep, kParts>(parts) + add_parts<2 * kStep, kParts>(parts + kStep);
+}
+
 // The reference's order: value i goes into partial sum i % 32, and the halves of those are added until one is left.
 template <class T>
 void sum_rows(const T* values, size_t rows, size_t length, T* sums) {
   constexpr size_t kParts = 32 / kLanes;
   const T* const end = values + rows * length;
   for (size_t row = 0; row < rows; ++row, values += length) {
-    Floats partial[kParts] = {};
+    Floats partial[kParts];
+    for (Floats& part : partial) part = spread(0.0f);
     size_t i = 0;
     for (; i + 32 <= length; i += 32)
       for (size_t part = 0; part < kParts; ++part) partial[part] = partial[part] + load_floats(values + i + part * kLanes);
     for (size_t part = 0; part < kParts; ++part, i += kLanes)
       if (i < length) partial[part] = partial[part] + load_first(values + i, length - i, end);
-    for (size_t half = kParts / 2; half; half /= 2)
-      for (size_t part = 0; part < half; ++part) partial[part] = partial[part] + partial[part + half];
     T total[kLanes];
-    store_floats(total, add_halves(partial[0]));
+    store_floats(total, add_halves(add_parts<1, kParts>(partial)));
     sums[row] = total[0];
   }
 }
