@@ -118,6 +118,8 @@ def reports(cli):
         "batch --dry-run": ("batch", "*.bin", *grid, "-o", "out", "--dry-run"),
         "batch": ("batch", "*.bin", *grid, "-o", "out", "--jobs", 1),
         "survey": ("survey", "*.bin", "--preset", "kitti-pointpillars", "--jobs", 1),
+        "occupancy": ("occupancy", street, *grid, "-o", "grid.npz"),
+        "info occupancy": ("info", "grid.npz"),
         "info cloud": ("info", street),
         "info result": ("info", "a.npz"),
         "diff": ("diff", "a.npz", "a.npz"),

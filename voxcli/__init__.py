@@ -15,10 +15,9 @@ if TYPE_CHECKING:
     from voxcli.errors import BackendError, DataError, OutputError, UsageError, VoxcliError
     from voxcli.grid import Grid
     from voxcli.io.writing import write
-    from voxcli.occupancy_grids.memory import occupancy
     from voxcli.occupancy_grids.result import Occupancy
     from voxcli.results import load, save
-    from voxcli.voxelizer import Voxelizer, downsample, read, voxelize
+    from voxcli.voxelizer import Voxelizer, downsample, occupancy, read, voxelize
     from voxcli.voxels import Downsampled, Voxels
 
 __version__ = "0.1.0"
@@ -54,11 +53,10 @@ _HOMES = {
     "engine.collation": ("Batch", "collate"),
     "errors": ("BackendError", "DataError", "OutputError", "UsageError", "VoxcliError"),
     "grid": ("Grid",),
-    "occupancy_grids.memory": ("occupancy",),
     "occupancy_grids.result": ("Occupancy",),
     "results": ("load", "save"),
     "io.writing": ("write",),
-    "voxelizer": ("Voxelizer", "downsample", "read", "voxelize"),
+    "voxelizer": ("occupancy", "Voxelizer", "downsample", "read", "voxelize"),
     "voxels": ("Downsampled", "Voxels"),
 }
 

@@ -10,7 +10,7 @@ from voxcli.errors import UsageError
 from voxcli.grid import Grid
 from voxcli.options import GROUPS, STEPS, options_in
 
-FIELDS = options_in("request", "thinning", "running")
+FIELDS = options_in("request", "thinning", "occupancy", "running")
 
 
 class Request:

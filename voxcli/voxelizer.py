@@ -16,7 +16,7 @@ from voxcli.cloud import Cloud, as_cloud
 from voxcli.engine.driver import voxelize_chunks
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
-from voxcli.options import OPTIONS, options_in
+from voxcli.options import GROUPS, OPTIONS, options_in
 from voxcli.request import FIELDS, Request
 from voxcli.steps import Chunk, select
 from voxcli.support.arrays import is_tensor, on_host
@@ -24,12 +24,18 @@ from voxcli.support.timing import Timer
 from voxcli.voxels import Downsampled, Voxels
 
 if TYPE_CHECKING:
+    from voxcli.occupancy_grids.result import Occupancy
     from voxcli.settings.resolve import Settings
 
 # A field's name, or one integer per point; for files also a label file, or auto.
 Labels = str | ArrayLike | None
 
-_THINNING = frozenset(options_in("thinning"))
+# The options that only one other function takes, and that function.
+_OF_OTHERS = dict.fromkeys(options_in("thinning"), "downsample") | dict.fromkeys(
+    options_in("occupancy"), "occupancy"
+)
+_UNSAID = tuple(0 for _ in "xyz")  # no caller's own (0, 0, 0) is this very tuple
+_VOXELS_ONLY = ("Features", "Hard mode", "Arrays")
 _FOR_FILES = frozenset(options_in("reading", "job"))
 
 
@@ -42,10 +48,13 @@ def voxelize(points: Cloud | ArrayLike, grid: Grid, *, labels: Labels = None, **
     return _voxelize(points, labels, request, settings, None)
 
 
-def _settle(grid: Grid, options: Mapping[str, Any], thins: bool = False) -> tuple[Request, Settings | None]:
+def _settle(
+    grid: Grid, options: Mapping[str, Any], function: str = "voxelize"
+) -> tuple[Request, Settings | None]:
     """Most calls need no more than a request, and are spared the rest."""
-    if not thins and not _THINNING.isdisjoint(options):
-        raise TypeError(f"{min(_THINNING.intersection(options))} is an option of downsample")
+    for name in options:
+        if _OF_OTHERS.get(name, function) != function:
+            raise TypeError(f"{name} is an option of {_OF_OTHERS[name]}")
     if _FOR_FILES.isdisjoint(options):
         return Request(grid, **options), None
     Request(grid)
@@ -67,6 +76,13 @@ def _resolve(fixed: Mapping[str, Any], options: Mapping[str, Any]) -> Settings:
     return dataclasses.replace(settings, request=settings.request.replace(**cleared))
 
 
+def _recording(points: Any) -> Sequence[Any] | None:
+    """Its paths or clouds, or None if the points are one cloud."""
+    items = points if isinstance(points, list | tuple) and points else [points]
+    several = items is points and (isinstance(items[0], Cloud) or np.ndim(items[0]) == 2)
+    return items if several or isinstance(items[0], str | os.PathLike) else None
+
+
 def _chunks(
     points: Any,
     labels: Any,
@@ -77,9 +93,7 @@ def _chunks(
 ) -> tuple[Sequence[Chunk], tuple[str, ...]]:
     """The points as the steps take them, and any warnings. A list of clouds or of paths is a recording."""
     labels = settings.labels if labels is None and settings else labels
-    items = points if isinstance(points, list | tuple) and points else [points]
-    is_path = isinstance(items[0], str | os.PathLike)
-    if not is_path and not (items is points and (isinstance(items[0], Cloud) or np.ndim(items[0]) == 2)):
+    if (items := _recording(points)) is None:
         if request.is_for_recording:
             raise UsageError("poses and windows are for several scans; pass a path, or a list of clouds")
         cloud = as_cloud(on_host(points) if is_tensor(points) else points)
@@ -196,10 +210,46 @@ def downsample(
     grid = grid if isinstance(grid, Grid) else Grid(1 if grid is None else grid)
     options.update(keep=keep, rules=rules, min_points=min_points, target_points=target_points, where=where)
     options.update(point_map=point_map, dtype=dtype, backend=backend, threads=threads)
-    request, settings = _settle(grid, options, thins=True)
+    request, settings = _settle(grid, options, "downsample")
     chunks, warnings = _chunks(points, labels, request, settings, as_field=True)
     done = thin_chunks(chunks, request, backends.shared(backend, request.device), Timer(), slabs)
     cloud, size = done.base if done.picked is None else done.base.take(done.picked), done.record.lattice.size
     return Downsampled(
         cloud, done.counts, done.source_rows, done.point_to_voxel, size, done.rules, warnings + done.warnings
     )
+
+
+def occupancy(
+    points: Cloud | ArrayLike,
+    grid: Grid,
+    *,
+    sensor: ArrayLike = _UNSAID,
+    labels: Labels = None,
+    threads: int | None = None,
+    **options: Any,
+) -> Occupancy:
+    """Which voxels hold a point, which a beam crossed, and which nobody saw.
+
+    `sensor` is where the beams start: x, y, z, or for one cloud a row for each point. Left out, it is where
+    the file says, or else the origin. The rest is as for `voxelize`.
+    """
+    from voxcli.occupancy_grids.driver import map_scans, own_sensors
+
+    if unused := options.keys() & {option.name for group in _VOXELS_ONLY for option in GROUPS[group]}:
+        raise TypeError(f"{min(unused)} is an option of voxelize")
+    items = _recording(points)
+    each_point = items is None and np.ndim(sensor) == 2
+    common = None if each_point or sensor is _UNSAID else sensor
+    request, settings = _settle(grid, {**options, "sensor": common, "threads": threads}, "occupancy")
+    if items is not None and isinstance(labels, str | os.PathLike | None):
+        from voxcli.pipeline.inputs import given_scans
+        from voxcli.pipeline.occupancy import map_files
+        from voxcli.settings.resolve import Settings
+
+        settings = settings or Settings(request)
+        return map_files(*given_scans(items, labels or settings.labels, settings, None), Timer())
+    chunks, _ = _chunks(points, labels, request, settings)
+    if each_point:
+        cloud = dataclasses.replace(chunks[0].cloud, sensors=own_sensors(sensor, len(chunks[0].cloud)))
+        chunks = [chunks[0]._replace(cloud=cloud)]
+    return map_scans(lambda: chunks, request, backends.shared(request.backend, request.device), Timer())

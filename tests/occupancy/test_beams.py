@@ -14,7 +14,8 @@ import voxcli
 from voxcli import backends
 from voxcli.cloud import Sensors
 from voxcli.grid import Lattice
-from voxcli.occupancy_grids.mapper import Mapper, Rules
+from voxcli.occupancy_grids.mapper import Mapper
+from voxcli.request import Request
 
 STREET = np.fromfile(SAMPLES / "street.bin", np.float32).reshape(-1, 4)
 
@@ -35,7 +36,7 @@ def unit(shape, dtype="float64"):
 
 def traced(backend, lattice, sensors, points, threads=1):
     """`sensors` has one row, or one for each point."""
-    mapper = Mapper(lattice, backend, Rules(), threads)
+    mapper = Mapper(lattice, backend, Request(voxcli.Grid(1), threads=threads))
     sensors = np.array(sensors, np.float64).reshape(-1, 3)
     which = None if len(sensors) == 1 else np.arange(len(sensors))
     mapper.add(np.array(points, lattice.dtype).reshape(-1, 3), Sensors(sensors, which))
@@ -113,7 +114,7 @@ def test_a_far_point_frees_the_way_to_it(backend, dtype, far):
 
 
 def test_points_that_are_not_finite_have_no_beam(backend):
-    mapper = Mapper(unit((3, 1, 1)), backend, Rules())
+    mapper = Mapper(unit((3, 1, 1)), backend, Request(voxcli.Grid(1)))
     points = [[np.nan, 0, 0], [np.inf, 0.5, 0.5], [2, 0, -np.inf], [-7, 0.5, 0.5]]
     mapper.add(np.array(points), Sensors(np.full((1, 3), 0.5)))
     grid = mapper.finish()

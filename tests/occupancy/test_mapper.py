@@ -13,7 +13,8 @@ import voxcli
 from voxcli import backends
 from voxcli.cloud import ORIGIN, Sensors
 from voxcli.grid import make_lattice
-from voxcli.occupancy_grids.mapper import Mapper, Rules
+from voxcli.occupancy_grids.mapper import Mapper
+from voxcli.request import Request
 
 STREET = np.fromfile(SAMPLES / "street.bin", np.float32).reshape(-1, 4)
 CLASSES = np.fromfile(SAMPLES / "street.label", np.uint16)[::2]
@@ -21,7 +22,7 @@ ROW = voxcli.Grid(1, (0, 0, 0, 6, 1, 1))
 
 
 def mapper(grid, **rules):
-    return Mapper(make_lattice(grid, "float32"), backends.create("auto"), Rules(**rules))
+    return Mapper(make_lattice(grid, "float32"), backends.create("auto"), Request(grid, **rules))
 
 
 def along(*xs):
@@ -75,7 +76,8 @@ def test_counts_and_votes_over_scans(scans, sensor, share, ignore):
             votes[x] += [label] * (label != ignore)
     result = built.finish()
     for x in range(6):
-        stays = hits[x] and (share is None or passes[x] / (passes[x] + hits[x]) <= share)
+        in_the_open = all(0 <= beside < 6 and hits[beside] + passes[beside] for beside in (x - 1, x + 1))
+        stays = hits[x] and (share is None or passes[x] / (passes[x] + hits[x]) <= share or not in_the_open)
         label = max(sorted(votes[x]), key=votes[x].count, default=0) if stays else 0
         expected = hits[x], passes[x], 2 if stays else int(passes[x] > 0), label
         assert (
@@ -124,8 +126,8 @@ def test_memory_does_not_grow_with_the_scans():
         ),
         (voxcli.Grid(1, (0, 0, 0, 2**28, 1, 1)), {}, "over 134,217,728 voxels long"),
         (ROW, {"sensor": (1e30, 0, 0)}, "the sensor at 1e\\+30,0,0 is not within"),
-        (ROW, {"sensor": (np.nan, 0, 0)}, "not three finite numbers"),
-        (ROW, {"sensor": (1, 2)}, "not three finite numbers"),
+        (ROW, {"sensor": (np.nan, 0, 0)}, "give three finite numbers"),
+        (ROW, {"sensor": (1, 2)}, "give three finite numbers"),
         (ROW, {"free_seen_through": 50}, "give a share from 0 to under 1"),
         (ROW, {"labels": [1, 2]}, "one label per point"),
     ],
@@ -140,3 +142,14 @@ def test_scans_with_and_without_labels_do_not_mix():
     built.add(along(1), ORIGIN)
     with pytest.raises(voxcli.DataError, match="only some of the scans have labels"):
         built.add(along(1), ORIGIN, np.int32([1]))
+
+
+def test_a_voxel_beside_unseen_space_is_not_freed():
+    built = mapper(ROW, free_seen_through=0.5)
+    for x in (2.5, 4.25, 4.5, 4.75):
+        built.add(along(x), ORIGIN)
+    for _ in range(9):  # these beams turn away within the last voxel that has a point
+        built.add(np.float32([[4.9, 1.001, 0.5]]), Sensors(along(0.5).astype(float)))
+    result = built.finish()
+    assert (result.hits.ravel().tolist(), result.passes[0, 0, 4]) == ([0, 0, 1, 0, 3, 0], 9)
+    assert result.state.ravel().tolist() == [1, 1, 1, 1, 2, 0]

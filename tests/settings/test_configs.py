@@ -209,7 +209,7 @@ def test_a_presets_layout_is_checked_against_the_file(cli, data):
 
 def test_presets_are_listed_and_misuse_is_named(cli):
     listed = {row["name"]: row for row in cli("presets", "--json").json["presets"]}
-    assert len(listed) == 9
+    assert len(listed) == 11
     assert listed["nuscenes-centerpoint"]["max_voxels"] == 160_000
     assert "--max-points 32 --max-voxels 40000 (16000 in training)" in cli("presets").out
     assert "kitti-second" in cli("voxelize", STREET, "--preset", "kitty").err

@@ -52,7 +52,7 @@ def make_plan(
         folder,
         lambda file: file.startswith(inside) and file.removeprefix(inside).replace(os.sep, "/") in ours,
     )
-    dataset = with_recordings(dataset, recipe.settings, recipe.finds_labels)
+    dataset = with_recordings(dataset, recipe.settings, recipe.finds_labels, recipe.every)
     unrecorded = _unrecorded_outputs(dataset, folder, recipe.suffix)
     if unrecorded:
         dataset = dataset._replace(inputs=[one for one in dataset.inputs if one.location not in unrecorded])
@@ -77,6 +77,8 @@ def make_plan(
             and (found := label_finder.find(source.location))
         ):
             labels, input_stamp = found[0], storage.joint_stamp([source.stamp, found[1]])
+        if (own_labels := labels or (source.scans and source.scans[0].labels)) in recipe.files(output):
+            raise _is_an_input(str(own_labels))
         input_stamp = input_stamp and storage.joint_stamp([input_stamp, *side_stamps])
         made, own = ours.get(name) if present else None, False
         if made and made.settings != settings:

@@ -19,14 +19,20 @@ from voxcli.settings.resolve import Settings
 @dataclass(frozen=True)
 class Recipe:
     settings: Settings
-    suffix: str = "npz"  # any other is a cloud's, and means downsampling
+    suffix: str = "npz"  # any other is a cloud's, and means downsampling, unless this is for occupancy
     finds_labels: bool = False
     needs_labels: bool = False
+    occupancy: bool = False
+    every: int = 1  # of a recording's scans
 
     def files(self, output: str) -> list[str]:
         """`output`, and the files that go beside it."""
         if self.suffix == "npz":
             return [output]
+        if self.occupancy:
+            from voxcli.occupancy_grids.layouts import KITTI_SUFFIXES
+
+            return [output.removesuffix(".bin") + suffix for suffix in KITTI_SUFFIXES]
         from voxcli.pipeline.downsampling import side_files
 
         return [output, *side_files(output, self.settings).values()]
@@ -41,11 +47,12 @@ class Recipe:
         options.update(dict.fromkeys(options.keys() & settings.side_files, "file"))
         options["grid"] = _given({name: getattr(request.grid, name) for name in options_in("grid")})
         layout = {name: getattr(reading, name) for name in (*options_in("reading"), "expected_columns")}
-        thins = self.suffix != "npz"
+        thins = self.suffix != "npz" and not self.occupancy
         stated = {
             "settings": _given({"request": options, "reading": _given(layout), "labels": settings.labels}),
             "suffix": self.suffix if thins else None,
             "thinning": request.stated("thinning") if thins else None,
+            "occupancy": request.stated("occupancy") if self.occupancy else None,
             "source_rows": settings.source_rows or None,
             "finds_labels": self.finds_labels or None,
         }
@@ -56,6 +63,10 @@ class Recipe:
             raise DataError(
                 f"{scans[0].name}: has no .label file beside it or in ../labels; leave --labels auto out"
             )
+        if self.occupancy:
+            from voxcli.pipeline.occupancy import occupancy_files
+
+            return occupancy_files(scans, output, settings, overwrite=True)
         if self.suffix == "npz":
             return voxelize_files(scans, output, settings, overwrite=True).report
         from voxcli.pipeline.downsampling import downsample_files

@@ -24,9 +24,9 @@ from voxcli.settings.resolve import Settings
 _RECENT: dict[str, tuple[object, Cloud]] = {}
 
 
-def with_recordings(dataset: Dataset, settings: Settings, finds_labels: bool) -> Dataset:
+def with_recordings(dataset: Dataset, settings: Settings, finds_labels: bool, every: int = 1) -> Dataset:
     """Each such input gets its `scans`, and a stamp that changes when anything behind them does."""
-    everything = settings.request.is_for_recording or has_side_files(settings)
+    everything = settings.request.is_for_recording or has_side_files(settings) or every > 1
     if not everything and not dataset.recordings:
         return dataset
 
@@ -55,7 +55,8 @@ def with_recordings(dataset: Dataset, settings: Settings, finds_labels: bool) ->
             inputs += [source._replace(scans=(Scan(source.location, fault=str(error)),)) for source in group]
         else:
             warnings += recording.warnings
-            inputs += _samples(recording, place, settings, finds_labels, stamp_of)
+            places = range(0, len(recording.scans), every) if place is None else [place]
+            inputs += _samples(recording, places, settings, finds_labels, stamp_of)
     return dataset._replace(inputs=sorted(inputs, key=_in_order), warnings=warnings)
 
 
@@ -73,7 +74,7 @@ def _open(group: Sequence[Input], settings: Settings) -> tuple[Recording, int | 
 
 def _samples(
     recording: Recording,
-    only: int | None,
+    chosen: Sequence[int],
     settings: Settings,
     finds_labels: bool,
     stamp_of: Callable[[str], Stamp | None],
@@ -92,7 +93,7 @@ def _samples(
         files = [file for one in members[-1] for file in (one.path, one.labels, *one.files) if file]
         facts = [(one.frame, one.time, one.pose, one.options, one.fault) for one in members[-1]]
         marks.append(_digest([list(map(stamp_of, files)), facts]))
-    for place in range(len(scans)) if only is None else [only]:
+    for place in chosen:
         places = window(range(len(scans)), place, request)
         key, sample = scans[place], tuple(scan for one in places for scan in members[one])
         # A stamp starts with a size, by which the work is shared out.

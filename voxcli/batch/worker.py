@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import filecmp
 import os
@@ -68,6 +69,9 @@ def _row(task: Task, status: str, **facts: Any) -> Row:
 
 def _make(recipe: Recipe, task: Task, draft: str, output: str) -> dict[str, Any]:
     start = time.perf_counter()
+    for made in recipe.files(draft)[1:]:  # the task before may have left one that this will not make
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(made)
     with opened(task.input, task.scans, task.labels, recipe.settings) as (scans, settings):
         source, report = scans[0].name, recipe.run(scans, draft, settings)
     with together():
@@ -83,7 +87,12 @@ def _make(recipe: Recipe, task: Task, draft: str, output: str) -> dict[str, Any]
 
 
 def _deliver(draft: str, output: str, replace: bool) -> None:
-    if not replace and storage.stamp(output) is not None:
+    if not os.path.exists(draft):
+        if storage.stamp(output) is not None:
+            raise OutputError(
+                f"{output}: would not match the new output, which has no such file; remove it first"
+            )
+    elif not replace and storage.stamp(output) is not None:
         # Equal bytes mean that a killed or a parallel run made it, and had not recorded it yet.
         with storage.local_copy(output) as present:
             filecmp.clear_cache()

@@ -21,6 +21,7 @@ from voxcli.errors import UsageError, VoxcliError
 COMMANDS = (
     "voxelize",
     "downsample",
+    "occupancy",
     "batch",
     "survey",
     "view",

@@ -19,8 +19,15 @@ if TYPE_CHECKING:
     from voxcli.batch.recipe import Recipe
 
 _VOXELS_ONLY = (
-    *("reduce", "features", "order", "no_voxels", "dense"),
-    *("max_points", "max_voxels", "hard", "shuffle", "ignore_label", "mixed_labels"),
+    "reduce",
+    "features",
+    "order",
+    "no_voxels",
+    "dense",
+    "max_points",
+    "max_voxels",
+    "hard",
+    "shuffle",
 )
 
 
@@ -35,7 +42,8 @@ def _shard(text: str) -> tuple[int, int]:
 @click.command("batch", cls=options.Command)
 @datasets.dataset_options
 @click.option("-o", "--output", required=True, type=options.FILE, metavar="DIR", help="A folder or a URL.")
-@click.option("--to", metavar="FORMAT", default="npz", help="npz (default), or a cloud format to downsample.")
+@click.option("--to", metavar="FORMAT", help="npz (default), occupancy, or a cloud format to downsample.")
+@click.option("--every", type=click.IntRange(1), metavar="N", default=1, help="Do only every N-th scan.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster; a scheduler file works too.")
 @click.option("--shard", type=_shard, metavar="I/N", default="0/1", help="Do only the I-th of N shares.")
 @click.option("--dry-run", is_flag=True, help="List what would be done, and write nothing.")
@@ -52,6 +60,7 @@ def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool
     Examples:
       voxcli batch kitti/velodyne -o pillars --preset kitti-pointpillars --hard
       voxcli batch 'tiles/**/*.laz' -o thinned --to laz --voxel-size 0.5 --keep nearest
+      voxcli batch 00/velodyne -o voxels --preset semantickitti-ssc --every 5
     """
     from voxcli import backends
     from voxcli.batch.plan import make_plan
@@ -86,17 +95,27 @@ def _recipe(flags: dict[str, Any]) -> Recipe:
     from voxcli.io.formats import WRITABLE
     from voxcli.settings.resolve import resolve
 
-    suffix = flags["to"].lower().lstrip(".")
-    choice("npz", *WRITABLE).checked("--to", suffix)
-    if suffix == "npz":
+    to = flags["to"] and flags["to"].lower().lstrip(".")
+    choice("npz", "occupancy", *WRITABLE).checked("--to", to or "npz")
+    if thins := to in WRITABLE and to != "npz":
+        unused = (*_VOXELS_ONLY, "ignore_label", "mixed_labels")
+        options.refuse_given(flags, unused, f"{{}} is for voxels; leave it or --to {to} out")
+    else:
         message = (
             f"downsampling options need a cloud format; for {{}}, give --to, one of {', '.join(WRITABLE)}"
         )
         options.refuse_given(flags, [option.name for option in GROUPS["Downsampling"]], message)
-    else:
-        options.refuse_given(flags, _VOXELS_ONLY, f"{{}} is for voxels; leave it or --to {suffix} out")
 
     settings = resolve(flags)
+    if occupancy := to == "occupancy" or (to is None and bool(settings.request.stated("occupancy"))):
+        options.refuse_given(
+            flags, (*_VOXELS_ONLY, "point_map"), "{} is for voxels, not occupancy; leave it out"
+        )
+        suffix = "bin" if settings.request.layout == "semantickitti" else "npz"
+    else:
+        names = [option.name for option in GROUPS["Occupancy"]]
+        options.refuse_given(flags, names, f"{{}} is for occupancy; leave it or --to {to} out")
+        suffix = to or "npz"
     needs_labels = settings.labels == "auto"
     if needs_labels:
         settings = dataclasses.replace(settings, labels=None)
@@ -105,8 +124,8 @@ def _recipe(flags: dict[str, Any]) -> Recipe:
             f"{settings.labels}: one label file cannot serve many scans; give --labels a field, or auto"
         )
     # Unasked, labels would change a thinned cloud's columns.
-    finds_labels = needs_labels or (settings.labels is None and suffix == "npz" and settings.finds_labels)
-    return Recipe(settings, suffix, finds_labels, needs_labels)
+    finds_labels = needs_labels or (settings.labels is None and not thins and settings.finds_labels)
+    return Recipe(settings, suffix, finds_labels, needs_labels, occupancy, flags["every"])
 
 
 def _print_plan(plan: Plan, as_json: bool) -> None:

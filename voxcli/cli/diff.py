@@ -28,8 +28,9 @@ def command(a: str, b: str, tolerance: float, as_json: bool) -> int:
     Example:
       voxcli diff cpu.npz npu.npz --tolerance 1e-5
     """
-    from voxcli.io.result import load
+    from voxcli.results import load
     from voxcli.tools.comparison import differences
+    from voxcli.voxels import Voxels
 
     try:
         first, second = load(a), load(b)
@@ -37,13 +38,12 @@ def command(a: str, b: str, tolerance: float, as_json: bool) -> int:
         print_error(str(error))
         return 2
     found = differences(first, second, tolerance)
+    voxels = len(first) if isinstance(first, Voxels) else first.state.size
     if as_json:
         print_json({"equal": not found, "differences": found})
     else:
         for line in (
-            [f"{a} (A) and {b} (B) differ", *found]
-            if found
-            else [f"the results agree: {len(first):,} voxels"]
+            [f"{a} (A) and {b} (B) differ", *found] if found else [f"the results agree: {voxels:,} voxels"]
         ):
             click.echo(printable(line))
     return 1 if found else 0

@@ -24,8 +24,11 @@ def command(path: str, as_json: bool, **flags: Any) -> None:
     import os
 
     from voxcli.io.result import is_result
+    from voxcli.occupancy_grids.files import is_occupancy
 
-    facts = _result(path) if os.path.isfile(path) and is_result(path) else _cloud(path, flags)
+    said = flags["format"] or flags["columns"]  # to be a cloud
+    is_stored = os.path.isfile(path) and (is_result(path) or (not said and is_occupancy(path)))
+    facts = _result(path) if is_stored else _cloud(path, flags)
     print_warnings(facts["warnings"])
     if as_json:
         print_json(facts)
@@ -39,10 +42,15 @@ def command(path: str, as_json: bool, **flags: Any) -> None:
         if "points" not in facts:
             return
         lines = {"scan": facts["scan"]}
-    lines["points"] = f"{facts['points']:,}"
+    lines.update({key: f"{facts[key]:,}" for key in ("scans", "points") if key in facts})
     if "arrays" in facts:
-        lines.update(voxels=f"{facts['voxels']:,}", grid=format_grid(facts["grid"]))
-        print_facts({**lines, "fields": ", ".join(facts["fields"]), "reduce": facts["reduce"]})
+        if facts["format"] == "occupancy":
+            from voxcli.cli.occupancy import describe
+
+            print_facts({**lines, "layout": facts["layout"], **describe(facts)})
+        else:
+            lines.update(voxels=f"{facts['voxels']:,}", grid=format_grid(facts["grid"]))
+            print_facts({**lines, "fields": ", ".join(facts["fields"]), "reduce": facts["reduce"]})
         print_table(
             ("array", "type", "shape"), [(name, *one.values()) for name, one in facts["arrays"].items()]
         )
@@ -109,17 +117,16 @@ def _cloud(path: str, flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _result(path: str) -> dict[str, Any]:
-    from voxcli.io.result import load
+    from voxcli.results import load
+    from voxcli.voxels import Voxels
 
     result = load(path)
     arrays = {
         name: {"type": one.dtype.name, "shape": list(one.shape)} for name, one in result.arrays().items()
     }
-    return {
-        "file": path,
-        "format": "voxels",
-        "voxels": len(result),
-        **result.meta,
-        "arrays": arrays,
-        "warnings": [],
-    }
+    kind: dict[str, Any] = (
+        {"format": "voxels", "voxels": len(result)}
+        if isinstance(result, Voxels)
+        else {"format": "occupancy", "layout": "voxcli", **result.totals()}
+    )
+    return {"file": path, **kind, **result.meta, "arrays": arrays, "warnings": list(result.warnings)}

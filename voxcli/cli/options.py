@@ -64,8 +64,8 @@ def flag(option: Option, **changes: Any) -> Decorator:
 
 
 def flags(*chosen: str, without: Sequence[str] = ()) -> Decorator:
-    """Both name headings of the table, or single options. With none chosen, all but downsampling's."""
-    wanted = set(chosen or GROUPS.keys() - {"Downsampling"})
+    """Both name headings of the table, or single options. With none chosen, those of voxels."""
+    wanted = set(chosen or GROUPS.keys() - {"Downsampling", "Occupancy"})
     options = [
         one
         for name, group in GROUPS.items()

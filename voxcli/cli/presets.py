@@ -18,6 +18,7 @@ def command(as_json: bool) -> None:
       voxcli presets --json
     """
     from voxcli.grid import format_numbers
+    from voxcli.options import OPTIONS
     from voxcli.settings.presets import presets
 
     if as_json:
@@ -25,7 +26,7 @@ def command(as_json: bool) -> None:
             {"name": name, "voxel_size": preset.grid.voxel_size, "range": preset.grid.range}
             | {
                 key: getattr(preset, key)
-                for key in ("max_points", "max_voxels", "max_voxels_training", "columns")
+                for key in ("max_points", "max_voxels", "max_voxels_training", "columns", "options")
             }
             for name, preset in presets().items()
         ]
@@ -35,6 +36,10 @@ def command(as_json: bool) -> None:
         click.secho(name, bold=True)
         size, box = format_numbers(preset.grid.voxel_size), format_numbers(preset.grid.range or ())
         click.echo(f"  --voxel-size {size} --range {box}")
+        if preset.options:
+            click.echo(
+                "  " + " ".join(f"{OPTIONS[key].flag}={value}" for key, value in preset.options.items())
+            )
         click.echo(f"  .bin columns: {','.join(preset.columns)}")
         if preset.max_points is not None:
             training = f" ({preset.max_voxels_training} in training)" * (

@@ -60,7 +60,7 @@ def file_progress(total: int) -> Iterator[Callable[[int], None]]:
 
 
 @contextlib.contextmanager
-def stream_progress() -> Iterator[Callable[[str, int, int], None]]:
+def stream_progress(unit: str = "points") -> Iterator[Callable[[str, int, int], None]]:
     """The callback takes the step, and how many of how many points it has done."""
     current, start = "", time.monotonic()
     latest = start
@@ -72,7 +72,7 @@ def stream_progress() -> Iterator[Callable[[str, int, int], None]]:
         latest = time.monotonic()
         left = f", {_time_left((latest - start) * (total - done) / done)}" if done else ""
         display.show(
-            done, total, f"{step}: {done:,} points, {done / total if total else 1:.0%}{left}", begins
+            done, total, f"{step}: {done:,} {unit}, {done / total if total else 1:.0%}{left}", begins
         )
 
     with _Display() as display:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import zipfile
 import zlib
@@ -15,20 +14,18 @@ from numpy.typing import NDArray
 from voxcli.backends.beams import OCCUPIED
 from voxcli.errors import DataError, OutputError, UsageError
 from voxcli.grid import Grid, Lattice
-from voxcli.io.atomic import PathLike, atomic_write, check_output
+from voxcli.io.atomic import PathLike, atomic_write, check_output, together
 from voxcli.io.result import _read_member, _write_npz
 from voxcli.occupancy_grids import layouts
 from voxcli.occupancy_grids.result import FORMAT_VERSION, GRIDS, KIND, Occupancy
-from voxcli.options.values import choice
-
-LAYOUTS = ("voxcli", *layouts.LATTICES)
+from voxcli.options import OPTIONS
 
 _OWN, _OCC3D = {"state", "sensors", "meta"}, {"semantics", "mask_lidar"}
 
 
 def output_paths(path: PathLike, layout: str) -> list[Path]:
     """Every file that belongs to the grid."""
-    choice(*LAYOUTS).checked("layout", layout)
+    OPTIONS["layout"].kind.checked("layout", layout)
     path, suffix = Path(path), ".bin" if layout == "semantickitti" else ".npz"
     if path.suffix.lower() != suffix:
         raise UsageError(
@@ -50,7 +47,6 @@ def save(grid: Occupancy, path: PathLike, overwrite: bool = False, layout: str =
 
 
 def _save_together(paths: list[Path], contents: dict[str, NDArray[Any]], overwrite: bool) -> list[Path]:
-    """None takes its name before all are whole, and the first takes it last."""
     written = {
         path: contents[suffix]
         for path, suffix in zip(paths, layouts.KITTI_SUFFIXES, strict=True)
@@ -60,11 +56,10 @@ def _save_together(paths: list[Path], contents: dict[str, NDArray[Any]], overwri
         check_output(path, overwrite)
         if path not in written and path.exists():
             raise OutputError(f"{path}: would not match the new grid, which has no labels; remove it first")
-    with contextlib.ExitStack() as files:
+    with together():
         for path, array in written.items():
-            file = files.enter_context(atomic_write(path, overwrite))
-            file.write(array.data)
-            file.flush()
+            with atomic_write(path, overwrite) as file:
+                file.write(array.data)
     return list(written)
 
 

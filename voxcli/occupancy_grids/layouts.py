@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +13,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends.beams import FREE, OCCUPIED, UNKNOWN
-from voxcli.errors import DataError
-from voxcli.grid import Grid, Lattice, make_lattice
+from voxcli.errors import DataError, UsageError
+from voxcli.grid import Lattice, make_lattice
 from voxcli.io.atomic import PathLike
 from voxcli.occupancy_grids.result import Occupancy
+from voxcli.settings.presets import presets
 
 # The files do not say what grid they are on.
 LATTICES = {
-    "semantickitti": make_lattice(Grid(0.2, (0, -25.6, -2, 51.2, 25.6, 4.4)), "float32"),
-    "occ3d": make_lattice(Grid(0.4, (-40, -40, -1, 40, 40, 5.4)), "float32"),
+    one.options["layout"]: make_lattice(one.grid, "float32")
+    for one in presets().values()
+    if "layout" in one.options
 }
 KITTI_SUFFIXES = (".bin", ".label", ".invalid")
 OCC3D_FREE = 17
 
 _KITTI_VOXELS = math.prod(LATTICES["semantickitti"].shape)
 _KITTI_BYTES = {".bin": _KITTI_VOXELS // 8, ".label": _KITTI_VOXELS * 2, ".invalid": _KITTI_VOXELS // 8}
+
+
+def layout_warnings(grid: Occupancy, layout: str | None) -> Iterator[str]:
+    if layout not in LATTICES:
+        return
+    own, theirs = grid.lattice, LATTICES[layout]
+    if own.shape != theirs.shape or not np.allclose(own.box(), theirs.box()):
+        yield f"this is not {layout}'s own grid, and the files record none; whoever opens them must know it"
+    elif layout == "occ3d" and not grid.sensors[:1].any():
+        yield "Occ3D's grid is in the vehicle's frame, not the sensor's; give its mount as --transform"
 
 
 def _labels_up_to(grid: Occupancy, highest: int, layout: str, fix: str) -> NDArray[Any] | None:
@@ -41,6 +53,10 @@ def _labels_up_to(grid: Occupancy, highest: int, layout: str, fix: str) -> NDArr
 def to_semantickitti(grid: Occupancy) -> dict[str, NDArray[Any]]:
     """The contents of each file, by suffix."""
     labels = _labels_up_to(grid, 65535, "semantickitti", "rename it with --label-map")
+    if grid.first_scan is None and grid.history.get("scans", 1) > 1:
+        raise UsageError(
+            "this layout needs the first scan's own voxels; make the grid with layout='semantickitti'"
+        )
     first_scan = model_input(grid) if grid.first_scan is None else grid.first_scan
     files = {".bin": np.packbits(first_scan.T), ".invalid": np.packbits(grid.state.T == UNKNOWN)}
     return files if labels is None else files | {".label": labels.T.astype("<u2", order="C")}

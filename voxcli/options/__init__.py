@@ -25,8 +25,8 @@ class Option(NamedTuple):
     metavar: str | None
     help: str | None  # None: there is no flag and no TOML key
     default: Any = None
-    # Who holds the value, which is also its place in a fingerprint. A `Request` holds "request", "thinning"
-    # and "running", which is in no fingerprint. `settings.resolve` uses up "job".
+    # Who holds the value, which is also its place in a fingerprint. A `Request` holds "request", "thinning",
+    # "occupancy" and "running", which is in no fingerprint. `settings.resolve` uses up "job".
     part: str = "request"
     meta: bool = True  # of a "request" option: whether a result's `meta` records it
     file: bool = False  # the value may name a file, which is then an input too
@@ -93,6 +93,15 @@ GROUPS = {
         Option("min_points", _COUNT, "K", "Drop voxels with fewer points.", 1, "thinning",
                drops="under --min-points"),
         Option("source_rows", FLAG, None, "Also write OUTPUT.source_rows.npy.", False, "job"),
+    ),
+    "Occupancy": (
+        Option("sensor", values.POINT, "X,Y,Z", "Where beams start. Default: the file's, else 0,0,0.",
+               part="occupancy"),
+        Option("scan_counts", FLAG, None, "Also write each voxel's hits and passes.", False, "occupancy"),
+        Option("free_seen_through", values.SHARE, "SHARE",
+               "Free a voxel if over this share of its scans saw through it.", part="occupancy"),
+        Option("layout", choice("voxcli", "semantickitti", "occ3d"), None, "Whose files to write.",
+               part="occupancy"),
     ),
     "Features": (
         Option("reduce", choice(*REDUCTIONS), None, "How a voxel's points combine.", "sum"),

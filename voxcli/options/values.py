@@ -154,6 +154,17 @@ def _poses(value: Any) -> Any:
     return require({len(row) for row in rows} in ({12}, {16}), rows, "give a file, or [N, 4, 4] matrices")
 
 
+def _point(value: Any) -> tuple[float, ...]:
+    found = numbers(value)
+    return require(len(found) == 3 and all(map(math.isfinite, found)), found, "give three finite numbers")
+
+
+def _share(value: Any) -> float:
+    return require(0 <= float(value) < 1, float(value), "give a share from 0 to under 1, such as 0.5")
+
+
+POINT = Kind(_point, parse_numbers)
+SHARE = Kind(_share, parse_factor)
 POSES = Kind(_poses)
 SLICE = Kind(_slice, _slice)
 FLAG = Kind(lambda value: bool(require(value in (False, True), value, "give true or false")))

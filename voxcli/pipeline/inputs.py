@@ -113,7 +113,9 @@ def _of_recording(
         warning = f"{source}: {len(scans):,} scans are joined unmoved, which smears a drive; give --poses"
         recording = recording._replace(warnings=(*recording.warnings, warning))
     wanted = settings.labels == "auto"
-    if wanted or (settings.labels is None and settings.finds_labels and is_folder and layout):
+    if wanted or (
+        settings.labels is None and settings.finds_labels and (is_folder or request.layout) and layout
+    ):
         scans = with_own_labels(scans, layout)
         if wanted and not scans[0].labels:
             raise DataError(
@@ -146,20 +148,25 @@ def with_side_files(scan: Scan, settings: Settings) -> list[Scan]:
     return [scan]
 
 
-def read_given(
-    items: Sequence[Any], labels: Any, settings: Settings, known: Any, as_field: bool
-) -> tuple[list[Chunk], tuple[str, ...]]:
-    """A program's paths or clouds as one job's chunks, and any warnings."""
+def given_scans(
+    items: Sequence[Any], labels: Any, settings: Settings, known: Any
+) -> tuple[list[Scan], Settings]:
+    """A program's paths or clouds as one job's scans. `labels` is a name or None."""
     inputs = [
         os.fspath(item)
         if isinstance(item, str | os.PathLike)
         else Scan(f"cloud {place}", reader=functools.partial(_given, item))
         for place, item in enumerate(items)
     ]
+    return find_scans(inputs, dataclasses.replace(settings, labels=labels and os.fspath(labels)), known)
+
+
+def read_given(
+    items: Sequence[Any], labels: Any, settings: Settings, known: Any, as_field: bool
+) -> tuple[list[Chunk], tuple[str, ...]]:
+    """A program's paths or clouds as one job's chunks, and any warnings."""
     named = isinstance(labels, str | os.PathLike | None)
-    scans, settings = find_scans(
-        inputs, dataclasses.replace(settings, labels=labels and os.fspath(labels) if named else None), known
-    )
+    scans, settings = given_scans(items, labels if named else None, settings, known)
     chunks = read_scans(scans, settings.reading, settings.labels, as_field)
     if not named:
         if settings.request.is_for_recording or len(chunks) > 1 or as_field:

@@ -34,7 +34,7 @@ def from_preset(name: str) -> Defaults:
     found = preset(name)
     return Defaults(
         f"the preset {name}",
-        {"voxel_size": found.grid.voxel_size, "range": found.grid.range},
+        {"voxel_size": found.grid.voxel_size, "range": found.grid.range, **found.options},
         {"max_points": found.max_points, "max_voxels": found.max_voxels},
         found.columns,
         detection=found.max_points is not None,

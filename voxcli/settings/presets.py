@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import json
 import os
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
@@ -18,6 +19,7 @@ class Preset(NamedTuple):
     max_voxels_training: int | None
     columns: tuple[str, ...]
     unit_intensity: bool  # the dataset's intensity runs from 0 to 1
+    options: Mapping[str, Any] = {}  # its steps, window and layout
 
 
 @functools.cache

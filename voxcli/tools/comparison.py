@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxcli.occupancy_grids.comparison import differences as grid_differences
+from voxcli.occupancy_grids.result import Occupancy
 from voxcli.voxels import ARRAYS, Voxels
 
 # The settings that give the arrays their meaning. The others show in the arrays, if they matter.
@@ -15,8 +17,12 @@ _MEANINGS = ("order", "fields", "reduce", "dtype")
 _GRID = ("voxel_size", "origin", "offset", "shape")
 
 
-def differences(a: Voxels, b: Voxels, tolerance: float = 0) -> list[str]:
+def differences(a: Voxels | Occupancy, b: Voxels | Occupancy, tolerance: float = 0) -> list[str]:
     """One line for each difference. Floats must have the same bits, or be within a non-zero `tolerance`."""
+    if isinstance(a, Occupancy) and isinstance(b, Occupancy):
+        return grid_differences(a, b)
+    if isinstance(a, Occupancy) or isinstance(b, Occupancy):
+        return [f"kind: {a.meta.get('kind', 'voxels')} in A, {b.meta.get('kind', 'voxels')} in B"]
     return [*_setting_differences(a.meta, b.meta), *_array_differences(a, b, tolerance)]
 
 
