@@ -178,6 +178,9 @@ def test_a_refusal_writes_nothing(cli, options, status, message):
 def test_warnings_and_the_plain_report(cli):
     assert "give its mount as --transform" in cli("occupancy", STREET, *OCC3D).err
     assert "not occ3d's own grid" in cli("occupancy", STREET, *MAP, "--layout", "occ3d").err
+    np.save("map.npy", np.array([[5e5, 4e6, 10], [5e5 + 9, 4e6 + 9, 12]]))
+    assert "far from the points; give --sensor" in cli("occupancy", "map.npy", "--voxel-size", 1).err
+    assert "or --ahead 0" in cli("occupancy", STREET, *SSC).err
     ran = cli("occupancy", STREET, "--voxel-size", 1, "--range", "500,0,0,501,1,1")
     assert "no voxel is occupied" in ran.err and "0 occupied, 0 free, 1 unknown" in ran.out
 

@@ -49,7 +49,7 @@ def map_scans(scans: Scans, request: Request, backend: Backend, timer: Timer) ->
         timer.lap("beams")
     grid = mapper.finish()
     timer.lap("finish")
-    warnings = (*notes, *_empty_warnings(grid), *layout_warnings(grid, request.layout))
+    warnings = (*notes, *_doubts(grid, request), *layout_warnings(grid, request.layout))
     return dataclasses.replace(grid, first_scan=first_scan, warnings=warnings)
 
 
@@ -88,11 +88,16 @@ def _lattice(
     return lattice_for(like, request, ends)
 
 
-def _empty_warnings(grid: Occupancy) -> tuple[str, ...]:
-    if grid.history["points"] > sum(grid.history["dropped"].values()):
-        return ()
-    box = format_numbers(grid.lattice.box())
-    return (f"no voxel is occupied: no point is left inside the range {box}; check --range and the steps",)
+def _doubts(grid: Occupancy, request: Request) -> Iterator[str]:
+    box = np.array(grid.lattice.box())
+    if grid.history["points"] == sum(grid.history["dropped"].values()):
+        yield f"no voxel is occupied: no point is left inside {format_numbers(box)}; check --range and the steps"
+    elif (
+        request.sensor is None
+        and not grid.sensors.any()
+        and np.abs(box).max() > 20 * (box[3:] - box[:3]).max()
+    ):
+        yield "no sensor is named, so the beams start at 0,0,0, far from the points; give --sensor"
 
 
 def own_sensors(sensor: Any, points: int) -> Sensors:

@@ -116,7 +116,8 @@ def _posed(recording: Recording, request: Request) -> Recording:
     if asked in (None, "auto"):
         if own is None or not os.path.exists(own):
             cause = f"{own} is missing" if own else "there are none of its own"
-            raise DataError(f"{source}: needs poses, and {cause}; give --poses FILE")
+            alone = ", or --ahead 0 for the scan alone" if request.ahead else ""  # a preset may have asked
+            raise DataError(f"{source}: needs poses, and {cause}; give --poses FILE{alone}")
         asked = own
     poses = read_poses(asked)
     if calib is None and layout is not None and layout.calib:
