@@ -91,7 +91,7 @@ def _lattice(
 def _doubts(grid: Occupancy, request: Request) -> Iterator[str]:
     box = np.array(grid.lattice.box())
     if grid.history["points"] == sum(grid.history["dropped"].values()):
-        yield f"no voxel is occupied: no point is left inside {format_numbers(box)}; check --range and the steps"
+        yield f"no voxel is occupied: no point is left in {format_numbers(box)}; check --range and the steps"
     elif (
         request.sensor is None
         and not grid.sensors.any()
