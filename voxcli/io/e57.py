@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,7 @@ from voxcli.io.source import Source, truncated
 from voxcli.support.casting import cast
 from voxcli.support.machine import require_memory
 from voxcli.support.meanings import COLOUR, invalid_flags
+from voxcli.support.motion import from_quaternion
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 _SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
@@ -146,13 +148,7 @@ def _pose(scan: Any) -> NDArray[np.float64]:
     translation = [_number(scan, f"pose/translation/{axis}") or 0.0 for axis in XYZ]
     if not (np.isfinite([*quaternion, *translation]).all() and quaternion.any()):
         raise DataError("has a scan whose pose is not finite, or whose rotation is all zero; export it again")
-    w, x, y, z = quaternion
-    products = [
-        [w * w + x * x - y * y - z * z, 2 * (x * y - w * z), 2 * (x * z + w * y)],
-        [2 * (x * y + w * z), w * w - x * x + y * y - z * z, 2 * (y * z - w * x)],
-        [2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z],
-    ]
-    return np.column_stack([np.array(products) / np.square(quaternion).sum(), translation])
+    return np.reshape(from_quaternion((quaternion / math.hypot(*quaternion)).tolist(), translation), (3, 4))
 
 
 def _limits(scan: Any, prototype: Any) -> dict[str, Limits]:
