@@ -26,7 +26,7 @@ endif()
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(nanobind CONFIG REQUIRED)
-nanobind_add_module(_voxcli_kernels voxcli/csrc/binding.cpp)
+nanobind_add_module(_voxcli_kernels voxcli/csrc/binding.cpp voxcli/csrc/column_binding.cpp)
 target_link_libraries(_voxcli_kernels PRIVATE kernels Python::NumPy)
 # Beside the package, not in it: Python started in a checkout then still finds the installed kernels.
 install(TARGETS _voxcli_kernels LIBRARY DESTINATION .)

@@ -87,7 +87,7 @@ def compare(folder: Path, preset: str, hard: bool) -> list[str]:
     return [
         *(f"{preset}{' --hard' * hard}", f"{times['ours']:.2f}", f"{times['io']:.2f}"),
         f"{over_io:.2f}x, {common.verdict(over_io, 2, at_most=True)}",
-        *((f"{times['spconv']:.2f}", f"{lead:.2f}x, {common.verdict(lead, 1.3)}") if hard else "--"),
+        *((f"{times['spconv']:.2f}", f"{lead:.2f}x, {common.verdict(lead, 1.5)}") if hard else "--"),
     ]
 
 

@@ -51,6 +51,14 @@ class Columns(Mapping[str, NDArray[Any]]):
         return len(self.names)
 
 
+class Stored(NamedTuple):
+    """A field with no copy made. With a scale, it stands for `values * scale + offset` in float64."""
+
+    values: NDArray[Any]
+    scale: float | None = None
+    offset: float = 0
+
+
 class Packed(Mapping[str, NDArray[Any]]):
     """A file's own records, unpacked a field at a time: all of them unpacked would take twice the memory."""
 
@@ -62,6 +70,9 @@ class Packed(Mapping[str, NDArray[Any]]):
 
     @abstractmethod
     def bounds(self) -> Bounds | None: ...
+
+    def stored(self, axis: str) -> Stored:
+        return Stored(self[axis])
 
 
 class Crs(NamedTuple):
@@ -154,6 +165,9 @@ class Cloud:
         if isinstance(self.fields, Packed):
             return self.fields.bounds()
         return finite_bounds(*(self.fields[axis] for axis in XYZ))
+
+    def stored(self, axis: str) -> Stored:
+        return self.fields.stored(axis) if isinstance(self.fields, Packed) else Stored(self.fields[axis])
 
     def table(self, names: Sequence[str], dtype: DTypeLike) -> Array:
         """The named fields as an `[N, len(names)]` array; a view of the cloud where that is possible."""

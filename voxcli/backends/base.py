@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,9 @@ from voxcli.request import Request
 from voxcli.support.machine import require_memory
 from voxcli.support.timing import Timer
 from voxcli.voxels import Array, Dropped
+
+if TYPE_CHECKING:
+    from voxcli.backends.columns import ColumnKernels
 
 
 class Reduced(NamedTuple):
@@ -53,6 +56,11 @@ class Backend(ABC):
                 f"the {self.name} backend has no device {device!r}; use --backend torch for that"
             )
         self.device = "cpu"
+
+    @property
+    def column_kernels(self) -> ColumnKernels | None:
+        """Where there are none, downsampling and streaming use NumPy."""
+        return None
 
     def bounds(self, xyz: NDArray[Any], threads: int | None) -> Bounds | None:
         """The bounds of the finite points of a float `[N, 3]` array."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,9 @@ from voxcli.request import Request
 from voxcli.support.machine import available_cores
 from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped
+
+if TYPE_CHECKING:
+    from voxcli.backends.columns import ColumnKernels
 
 try:
     import _voxcli_kernels as native
@@ -50,6 +53,12 @@ class CpuBackend(NumpyBackend):
         self._kernels = native.kernels_for(chosen)
         self._idle: list[Any] = []  # workspaces; pop and append are atomic, so no lock is held across a fork
         self._last_lattice: tuple[Lattice | None, Any] = (None, None)
+
+    @property
+    def column_kernels(self) -> ColumnKernels:
+        from voxcli.backends.columns import ColumnKernels
+
+        return ColumnKernels(self._kernels.columns)
 
     def bounds(self, xyz: NDArray[Any], threads: int | None) -> Bounds | None:
         low, high = self._kernels.bounds(xyz, 1 if len(xyz) <= _SMALL_CLOUD else threads or available_cores())

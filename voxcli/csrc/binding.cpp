@@ -8,6 +8,10 @@
 #include "arrays.hpp"
 #include "kernels.hpp"
 
+namespace voxcli {
+void bind_columns(nb::module_& module);
+}
+
 using namespace voxcli;
 
 namespace {
@@ -115,7 +119,9 @@ NB_MODULE(_voxcli_kernels, module) {
       .def("group", &Voxelizer::group)
       .def("reduce", &Voxelizer::reduce);
 
+  bind_columns(module);
   nb::class_<Kernels>(module, "Kernels")
+      .def_ro("columns", &Kernels::columns, nb::rv_policy::reference)
       .def("bounds",
            [](const Kernels& self, nb::handle points, int threads) {
              const HeldTable xyz(points);

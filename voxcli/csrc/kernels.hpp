@@ -81,8 +81,11 @@ struct Beams {
   const u32* which;  // each point's sensor; null if there is one
 };
 
+struct ColumnKernels;
+
 // Functions that take indices return false if one is out of bounds.
 struct Kernels {
+  const ColumnKernels* columns;
   std::unique_ptr<Workspace> (*workspace)();
   void (*bounds)(const Table& xyz, int threads, double low[3], double high[3]);  // low > high if none is finite
   void (*dynamic_voxelize)(const Table& xyz, const Lattice& lattice, i32* zyx);

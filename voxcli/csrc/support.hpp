@@ -14,6 +14,7 @@
 #include <new>
 #include <system_error>
 #include <thread>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -21,6 +22,7 @@
 #include <sys/mman.h>
 #endif
 
+#include "columns.hpp"
 #include "kernels.hpp"
 
 namespace voxcli {

@@ -12,7 +12,7 @@ import laspy
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import XYZ, Cloud, Packed
+from voxcli.cloud import XYZ, Cloud, Packed, Stored
 from voxcli.errors import DataError
 from voxcli.grid import Bounds
 from voxcli.io import Reading, crs
@@ -40,11 +40,12 @@ class LasFields(Packed):
         return other
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        dimension, position = self._places[name]
         if name in XYZ:
-            values = self.records[dimension] * self.header.scales[XYZ.index(name)]
-            values += self.header.offsets[XYZ.index(name)]
+            whole, scale, offset = self.stored(name)
+            values = whole * np.float64(scale)
+            values += offset
             return values
+        dimension, position = self._places[name]
         point_format = self.header.point_format
         if (described := point_format.dimension_by_name(dimension)).is_standard:
             return np.asarray(laspy.PackedPointRecord(self.records, point_format)[dimension])
@@ -54,6 +55,10 @@ class LasFields(Packed):
         if described.scales is not None:
             values = stored.astype(float) * described.scales[position or 0] + described.offsets[position or 0]
         return np.where(stored == self._no_data[name], np.nan, values) if name in self._no_data else values
+
+    def stored(self, axis: str) -> Stored:
+        place = XYZ.index(axis)
+        return Stored(self.records[axis.upper()], self.header.scales[place], self.header.offsets[place])
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._places)

@@ -22,7 +22,8 @@ from voxcli.pipeline.opening import Progress, open_job
 from voxcli.pipeline.report import Report, make_report
 from voxcli.settings.resolve import Settings
 
-SLAB_POINTS = 1_000_000
+SLAB_POINTS = 300_000  # few enough that each slab gets the memory that the one before it freed
+_MOST_SLABS = 40  # more would be dealt twice
 
 _TARGET = ("--target-points needs the whole cloud at once", "give --voxel-size instead")
 
@@ -35,11 +36,11 @@ def side_files(output: str, settings: Settings) -> dict[str, str]:
 
 def slabs(cloud: Cloud, lattice: Lattice, backend: Backend) -> Iterable[Any]:
     """A large cloud of packed records is unpacked a slab at a time, which bounds the memory."""
-    if not isinstance(cloud.fields, Packed) or len(cloud) <= 1.5 * SLAB_POINTS:
+    if not isinstance(cloud.fields, Packed) or len(cloud) <= 5 * SLAB_POINTS:
         return [None]
     from voxcli.streaming.slabs import rows_by_slab
 
-    return rows_by_slab(cloud, lattice, backend, SLAB_POINTS)
+    return rows_by_slab(cloud, lattice, backend, max(SLAB_POINTS, len(cloud) // _MOST_SLABS))
 
 
 def downsample_files(

@@ -43,8 +43,8 @@ class Crowd(Groups):
 class _Tallied(Values):
     dealer: Dealer
 
-    def ballots(self) -> tuple[Any, Piece]:
-        return self.dealer.most_frequent(values for values, _ in self.pieces())[0], np.zeros(1, np.int32)
+    def majority(self) -> Any:
+        return self.dealer.most_frequent(values for values, _ in self.pieces())[0]
 
     def middle(self) -> tuple[Piece, ...]:
         found, passed, points = [], 0, int(self.counts[0])

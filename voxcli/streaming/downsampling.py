@@ -88,13 +88,13 @@ class StreamedCloud:
         return as_records(**({"index": chunk.rows} if self._indexed else {}), **_columns(chunk.cloud))
 
     def _coordinates(self, records: NDArray[Any]) -> NDArray[Any]:
-        return places(_cloud(self._input, records), self.stream.lattice)
+        return places(_cloud(self._input, records), self.stream.lattice, self._job.backend)
 
     def _thin_slab(self, records: NDArray[Any]) -> None:
         cloud, picked, counts, rows, dropped = self._thinner.thin(_cloud(self._input, records))
         self.stream.drop(dropped)
         if self._point_map:
-            self._point_map.put(records["index"][rows >= 0], rows[rows >= 0] + self.voxels)
+            self._point_map.put_rows(records["index"], rows, self.voxels)
         self._emit(cloud, None if picked is None else records.take(picked), counts)
 
     def _thin_crowd(self, slab: Tape) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +52,7 @@ class Dealer(NamedTuple):
     spill: Spill
     capacity: int
     chunk_rows: int
+    backend: Backend
     keys: Callable[[NDArray[Any]], NDArray[Any]] = operator.itemgetter("key")
 
     def deal(self, chunks: Iterable[Keyed], sample: NDArray[Any], count: int) -> Iterator[Tape]:
@@ -59,14 +60,23 @@ class Dealer(NamedTuple):
         borders = self._borders(sample, count)
         tapes = [Tape(self.spill) for _ in range(len(borders) + 1)]
         for records, keys in chunks:
+            self.append(tapes, borders, records, keys)
+        return (slab for tape in tapes for slab in self.split(tape))
+
+    def append(
+        self, tapes: Sequence[Tape], borders: NDArray[Any], records: NDArray[Any], keys: NDArray[Any]
+    ) -> None:
+        """Each record goes to the tape after the last border that its key reaches."""
+        if (kernels := self.backend.column_kernels) and keys.dtype.kind == "i":
+            records, ends = kernels.deal(records, keys, borders)
+        else:
             slabs = borders.searchsorted(keys, "right").astype(np.uint8)
             order = slabs.argsort(kind="stable")
             ends = slabs[order].searchsorted(np.arange(len(tapes), dtype=np.uint8), "right").tolist()
             records = records.take(order)
-            for tape, start, end in zip(tapes, [0, *ends], ends, strict=False):
-                if start < end:
-                    tape.append(records[start:end])
-        return (slab for tape in tapes for slab in self.split(tape))
+        for tape, start, end in zip(tapes, [0, *ends], ends, strict=False):
+            if start < end:
+                tape.append(records[start:end])
 
     def split(self, tape: Tape) -> Iterator[Tape]:
         slabs: Iterable[Tape] = [tape] if len(tape) else []
@@ -100,22 +110,6 @@ class Dealer(NamedTuple):
         alone[len(alone) // 2] = True
         after = np.array([_next_key(key) for key in borders[alone].tolist()], borders.dtype)
         return np.unique(np.concatenate([borders, after]))
-
-    def scatter(self, tape: Tape, length: int, fill: Any) -> Iterator[NDArray[Any]]:
-        """In pieces, the array of `length` that has each record's `value` at its own `key`, else `fill`."""
-        done, dtype = 0, tape.read(0, 0)["value"].dtype
-        for slab in self.split(tape):
-            records = slab.read()
-            keys, values = records["key"], records["value"]
-            end = int(keys.max()) + 1
-            for start in range(done, end, self.capacity):
-                piece = np.full(min(self.capacity, end - start), fill, dtype)
-                inside = (keys >= start) & (keys < start + len(piece))
-                piece[keys[inside] - start] = values[inside]
-                yield piece
-            done = end
-        for start in range(done, length, self.capacity):
-            yield np.full(min(self.capacity, length - start), fill, dtype)
 
     def tally(self, chunks: Iterable[NDArray[Any]]) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
         """The distinct values, ascending and with NaN last, and how often each occurs; some at a time."""
@@ -151,10 +145,10 @@ def rows_by_slab(cloud: Cloud, lattice: Lattice, backend: Backend, capacity: int
     """For a cloud that is in memory, only the points' rows need dealing."""
 
     def keys(part: Cloud) -> NDArray[Any]:
-        cells = backend.dynamic_voxelize(places(part, lattice), lattice, Timer())
+        cells = backend.dynamic_voxelize(places(part, lattice, backend), lattice, Timer())
         return keys_of(cells, lattice.shape)
 
-    dealer = Dealer(Spill(None, None), capacity, 32_768, lambda rows: keys(cloud.take(rows)))
+    dealer = Dealer(Spill(None, None), capacity, 32_768, backend, lambda rows: keys(cloud.take(rows)))
     parts = zip(range(0, len(cloud), dealer.chunk_rows), cloud.parts(dealer.chunk_rows), strict=True)
     chunks = ((np.arange(start, start + len(part), dtype=np.int32), keys(part)) for start, part in parts)
     sample = dealer.keys(np.arange(0, len(cloud), len(cloud) // SAMPLE + 1))

@@ -42,7 +42,7 @@ class Job(NamedTuple):
     def dealer(self, record_bytes: int, scratch_bytes: int) -> Dealer:
         """For records that each need `scratch_bytes` more while their slab is worked on."""
         capacity = self.budget.slab_rows(record_bytes + scratch_bytes)
-        return Dealer(self.spill, capacity, self.budget.chunk_rows(3 * record_bytes + 128))
+        return Dealer(self.spill, capacity, self.budget.chunk_rows(3 * record_bytes + 128), self.backend)
 
     def counted(self, step: str, slabs: Iterable[Tape], total: int) -> Iterator[Tape]:
         done = 0

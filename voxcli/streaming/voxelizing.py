@@ -165,7 +165,7 @@ class StreamedVoxels:
         if self._labelled:
             self._vote(records["label"], rows, len(reduced.counts))
         if self._point_map:
-            self._point_map.put(records["index"][rows >= 0], rows[rows >= 0] + self.voxels)
+            self._point_map.put_rows(records["index"], rows, self.voxels)
         self._emit(reduced)
 
     def _reduce_crowd(self, slab: Tape) -> None:

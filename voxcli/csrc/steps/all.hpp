@@ -14,6 +14,9 @@ constexpr u32 kAllLanes = (1 << kLanes) - 1;
 #include "caps.hpp"
 #include "reduce.hpp"
 #include "workspace.hpp"
+#include "fields.hpp"
+#include "borders.hpp"
+#include "slabs.hpp"
 #include "scatter.hpp"
 #include "beams.hpp"
 #ifdef VOXCLI_ELEMENTWISE
@@ -22,5 +25,8 @@ constexpr u32 kAllLanes = (1 << kLanes) - 1;
 constexpr std::nullptr_t sum_last_axis = nullptr, truncate = nullptr;
 #endif
 
-const Kernels kernels = {make_workspace, bounds, dynamic_voxelize, scatter_sum, scatter, trace_beams,
+const ColumnKernels column_kernels = {places, first_points, lowest_points, nearest_points, averages,
+                                      extremes, votes, middles, deal};
+
+const Kernels kernels = {&column_kernels, make_workspace, bounds, dynamic_voxelize, scatter_sum, scatter, trace_beams,
                          sum_last_axis, truncate};

@@ -154,8 +154,15 @@ void with_fold(Reduce how, Visit visit) {
   }
 }
 
+inline void count_points(const Bucket& bucket, i32* counts) {
+  std::memset(counts, 0, bucket.voxels * sizeof(i32));
+  for (const Segment segment : bucket.segments)
+    staged(segment.size, [=](size_t i) { return segment.keys[i]; }, [=](size_t, size_t row) { ++counts[row]; });
+}
+
 template <class T>
 void reduce_bucket(const Bucket& bucket, const Table& features, Reduce how, T* reduced, i32* counts) {
+  if (features.columns == 0) return count_points(bucket, counts);
   if (features.columns >= 16)
     return with_fold(how, [&](auto fold) { fold_wide<decltype(fold)>(bucket, features, how == Reduce::mean, reduced, counts); });
   with_channels(features.columns, [&](auto fixed) {

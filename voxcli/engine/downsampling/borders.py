@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud
 from voxcli.engine.prepare import lattice_for
 from voxcli.grid import Bounds, Lattice
@@ -25,14 +26,17 @@ def _has_decimals(cloud: Cloud) -> bool:
     return cloud.precise or cloud.printed
 
 
-def _slack(cloud: Cloud, axis: int, values: NDArray[Any], anchor: float) -> NDArray[np.float64]:
-    """How far rounding may have moved each value, and the border that it is compared with."""
-    slack = np.abs(values, dtype=np.float64)
-    slack *= 2.0**-24 if values.dtype == np.float32 and cloud.printed else _FEW_ROUNDINGS
+def _roundings(cloud: Cloud, axis: int, dtype: np.dtype[Any], anchor: float) -> tuple[float, float]:
+    """How far rounding may have moved a value, as a share of it, and the border that it is compared with."""
     # LAS adds an offset, which may be 2**31 steps away.
     offset = abs(cloud.header.scales[axis]) * 2**30 if hasattr(cloud.header, "scales") else 0
-    slack += (abs(anchor) + offset) * _FEW_ROUNDINGS
-    return slack
+    relative = 2.0**-24 if dtype == np.float32 and cloud.printed else _FEW_ROUNDINGS
+    return relative, (abs(anchor) + offset) * _FEW_ROUNDINGS
+
+
+def _slack(cloud: Cloud, axis: int, values: NDArray[Any], anchor: float) -> NDArray[np.float64]:
+    relative, absolute = _roundings(cloud, axis, values.dtype, anchor)
+    return np.abs(values, dtype=np.float64) * relative + absolute
 
 
 def _on_borders(
@@ -49,7 +53,7 @@ def _on_borders(
     return rows, (borders[rows] + 0.5) * size + anchor
 
 
-def places(cloud: Cloud, lattice: Lattice) -> NDArray[Any]:
+def places(cloud: Cloud, lattice: Lattice, backend: Backend) -> NDArray[Any]:
     """The `[N, 3]` coordinates from which a backend finds the points' cells."""
     if not _has_decimals(cloud):
         return cloud.table(XYZ, lattice.dtype)
@@ -57,6 +61,14 @@ def places(cloud: Cloud, lattice: Lattice) -> NDArray[Any]:
     # Doubles keep a small push, which is cheaper than finding the points that need it.
     farthest = max(map(abs, (*lattice.box(), *lattice.anchor)))
     pushes = lattice.dtype == "float64" and farthest < min(lattice.size) * 2**40
+    stored = [cloud.stored(name) for name in XYZ]
+    if (kernels := backend.column_kernels) and kernels.reads(*(axis.values for axis in stored)):
+        borders = []
+        for axis, (anchor, size) in enumerate(zip(lattice.anchor, lattice.size, strict=True)):
+            dtype = np.dtype(np.float64) if stored[axis].scale else stored[axis].values.dtype
+            roundings = _roundings(cloud, axis, dtype, anchor)
+            borders.append((anchor, size, *roundings, _NEAR, bool(pushes and dtype == np.float64)))
+        return kernels.places(stored, borders, table)
     with np.errstate(all="ignore"):
         for start in range(0, len(table), _BLOCK_ROWS):
             block = cloud.part(start, start + _BLOCK_ROWS).fields

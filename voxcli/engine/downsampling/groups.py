@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import Cloud
+from voxcli.cloud import XYZ, Cloud
 from voxcli.engine.voting import majority
 
 Piece = NDArray[Any]
@@ -40,9 +40,31 @@ class Groups:
         if (passing := test(self.cloud, self.rows)).all():
             return self
         rows = self.rows[passing]
-        return Groups(
-            self.cloud.take(np.flatnonzero(passing)), rows, np.bincount(rows, minlength=len(self.counts))
-        )
+        counts = np.bincount(rows, minlength=len(self.counts)).astype(np.int32)
+        return replace(self, cloud=self.cloud.take(np.flatnonzero(passing)), rows=rows, counts=counts)
+
+    def field(self, name: str, dtype: Any = None) -> Values:
+        return self.of(lambda cloud, _: np.asarray(cloud[name], dtype))
+
+    def each(self, work: Callable[[str], Piece], names: Sequence[str]) -> list[Piece]:
+        """For work on fields that may be done side by side."""
+        return list(map(work, names))
+
+    def nearest(self) -> Piece:
+        """The position of each voxel's first point that is nearest to its centroid."""
+        axes = [self.field(axis) for axis in XYZ]
+        centroids = [values.average() for values in axes]
+
+        def distances() -> Any:
+            for pieces in zip(*(values.pieces() for values in axes), strict=True):
+                squares = np.zeros(len(pieces[0][1]))
+                for (values, rows), centroid in zip(pieces, centroids, strict=True):
+                    away = centroid[rows]
+                    away -= values
+                    squares += np.square(away, out=away)
+                yield squares, rows
+
+        return self.held(distances).lowest()
 
 
 @dataclass(frozen=True)
@@ -132,15 +154,14 @@ class Values:
         return base + np.rint(self.average(base)).astype(np.uint64).view(dtype)
 
     def vote(self) -> Piece:
-        winners = majority(*self.ballots(), len(self.counts))
+        winners = self.majority()
         if winners.dtype.kind == "f":  # which kind of zero survives a sort depends on the other voxels
             winners[winners == 0] = 0
         return _one_nan(winners)
 
-    def ballots(self) -> tuple[Piece, Piece]:
-        """Values and voxels that vote as all would."""
+    def majority(self) -> Piece:
         (piece,) = self.pieces()
-        return piece
+        return majority(*piece, len(self.counts))
 
     def median(self) -> Piece:
         """Of an even number of values, the mean of the middle two; of integers, the lower of them."""

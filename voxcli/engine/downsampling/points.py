@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud
 from voxcli.engine.downsampling.borders import places
-from voxcli.engine.downsampling.groups import Groups, Values
+from voxcli.engine.downsampling.groups import Groups
+from voxcli.engine.downsampling.native import NativeGroups
 from voxcli.engine.downsampling.rules import choose_rules
 from voxcli.grid import Lattice
 from voxcli.request import Request
@@ -44,7 +45,7 @@ class Thinner:
         self._lattice, self._backend, self._timer = lattice, backend, timer
 
     def thin(self, cloud: Cloud) -> Slab:
-        xyz = places(cloud, self._lattice)
+        xyz = places(cloud, self._lattice, self._backend)
         self._timer.lap("prepare" + self._backend.host_mark)
         cells, _, counts, dropped, rows, _ = self._backend.voxelize(
             xyz, xyz[:, :0], self._lattice, self._request, self._timer
@@ -56,11 +57,11 @@ class Thinner:
             rows = np.append(np.where(full, np.cumsum(full, dtype=np.int32) - 1, -1), np.int32(-1))[rows]
             cells, counts, sparse = cells[full], counts[full], int(counts[~full].sum())
         inside = None if counts.sum() == len(rows) else np.flatnonzero(rows >= 0)
-        groups = (
-            Groups(cloud, rows, counts)
-            if inside is None
-            else Groups(cloud.take(inside), rows[inside], counts)
-        )
+        members = (cloud, rows) if inside is None else (cloud.take(inside), rows[inside])
+        if kernels := self._backend.column_kernels:
+            groups: Groups = NativeGroups(*members, counts, kernels, self._request.threads)
+        else:
+            groups = Groups(*members, counts)
         part, picked = self.represent(groups, cells)
         picked = picked if picked is None or inside is None else inside[picked]
         self._timer.lap("thin" + self._backend.host_mark)
@@ -79,29 +80,13 @@ class Thinner:
         return dataclasses.replace(outline, fields=fields, sensors=outline.sensors.for_all()), picked
 
 
-def _field(groups: Groups, name: str, dtype: Any = None) -> Values:
-    return groups.of(lambda cloud, _: np.asarray(cloud[name], dtype))
-
-
 def _pick(groups: Groups, keep: str) -> NDArray[Any]:
     """The real point that stands for each voxel; the first of equals."""
     if keep == "first":
         return groups.of(lambda _, rows: rows).first_where()
     if keep != "nearest":
         return groups.of(lambda cloud, _: cloud["z"] * np.array([1.0 if keep == "lowest" else -1.0])).lowest()
-    axes = [_field(groups, axis) for axis in XYZ]
-    centroids = [values.average() for values in axes]
-
-    def distances() -> Any:
-        for pieces in zip(*(values.pieces() for values in axes), strict=True):
-            squares = np.zeros(len(pieces[0][1]))
-            for (values, rows), centroid in zip(pieces, centroids, strict=True):
-                away = centroid[rows]
-                away -= values
-                squares += np.square(away, out=away)
-            yield squares, rows
-
-    return groups.held(distances).lowest()
+    return groups.nearest()
 
 
 def _valid_points(groups: Groups, names: Sequence[str]) -> dict[str, Groups]:
@@ -134,12 +119,12 @@ def _joint_vote(groups: Groups, names: Sequence[str]) -> dict[str, NDArray[Any]]
     votes = groups.of(ballots)
     winners = votes.vote()
     first = votes.first_where(lambda keys, rows: keys == winners[rows])
-    return {name: _field(groups, name).take(first) for name in names}
+    return {name: groups.field(name).take(first) for name in names}
 
 
 def _fields(groups: Groups, rules: Mapping[str, str], picked: Any, centers: Any) -> dict[str, NDArray[Any]]:
     fields, outline = {}, groups.cloud.part(0, 0)
-    if normal := {name: _field(groups, name) for name, rule in rules.items() if rule == "unit"}:
+    if normal := {name: groups.field(name) for name, rule in rules.items() if rule == "unit"}:
         means = [values.average() for values in normal.values()]
         length, first = np.sqrt(np.square(means).sum(axis=0)), _pick(groups, "first")
         for (name, values), mean in zip(normal.items(), means, strict=True):
@@ -149,22 +134,23 @@ def _fields(groups: Groups, rules: Mapping[str, str], picked: Any, centers: Any)
     for group in meanings.groups(outline.names):
         if len(voting := [name for name in group if rules[name] == "vote"]) > 1:
             fields.update(_joint_vote(sources.get(voting[0], groups), voting))
-    for name, rule in rules.items():
-        if name in fields:
-            continue
-        dtype = outline[name].dtype
+
+    def by_rule(name: str) -> NDArray[Any]:
+        rule, dtype = rules[name], outline[name].dtype
         if name in XYZ and rule in ("mean", "center"):
             # A mean of whole coordinates is no whole number, and float16 would round it out of its voxel.
             dtype = np.promote_types(dtype, np.float32) if dtype.kind == "f" else np.dtype(np.float64)
         if rule == "center":
-            fields[name] = centers[:, XYZ.index(name)].astype(dtype)
-        elif rule == "point":
-            fields[name] = _field(groups, name).take(picked)
-        elif rule != "linked":
-            fields[name] = getattr(_field(sources.get(name, groups), name, dtype), rule)()
+            return centers[:, XYZ.index(name)].astype(dtype)
+        if rule == "point":
+            return groups.field(name).take(picked)
+        return getattr(sources.get(name, groups).field(name, dtype), rule)()
+
+    rest = [name for name, rule in rules.items() if name not in fields and rule != "linked"]
+    fields.update(zip(rest, groups.each(by_rule, rest), strict=True))
     if "linked" in rules.values():
         leader, follower = meanings.find(outline.names, meanings.RETURNS)
         # An averaged return number may be no real point's, and then all points are equals.
         real = groups.of(lambda cloud, rows: (cloud[leader] != fields[leader][rows]).view(np.uint8)).lowest()
-        fields[follower] = _field(groups, follower).take(real)
+        fields[follower] = groups.field(follower).take(real)
     return {name: fields[name] for name in outline.names}

@@ -37,7 +37,7 @@ def grid_for_target(cloud: Cloud, request: Request, backend: Backend) -> Grid:
     def count(size: float) -> int:
         counting = request.without_steps().replace(grid=grid(size), point_map=False, features=())
         lattice, _ = thinning_lattice(xyz, counting, bounds)
-        table = places(xyz, lattice)
+        table = places(xyz, lattice, backend)
         counts = backend.voxelize(table, table[:, :0], lattice, counting, Timer()).counts
         return int((counts >= request.min_points).sum())
 

@@ -1,0 +1,75 @@
+"""The `cpu` backend's kernels for fields as they are stored, for downsampling and streaming."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import _voxcli_kernels as native
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.cloud import Stored
+
+Array = NDArray[Any]
+Members = tuple[Array, Array]  # each point's voxel, and each voxel's count, which is at least 1
+
+_CODES = {np.dtype(code): code for code in "bBhHiIfd"}  # the types that a double holds
+
+
+def _bytes(values: Array) -> NDArray[np.uint8]:
+    return values.view(f"V{values.itemsize}")[:, None].view(np.uint8)
+
+
+def _column(values: Array, scale: float | None = None, offset: float = 0) -> Any:
+    return native.column(_bytes(values), _CODES[values.dtype], scale is not None, scale or 0, offset)
+
+
+class ColumnKernels:
+    def __init__(self, kernels: Any) -> None:
+        self._kernels = kernels
+
+    @staticmethod
+    def reads(*columns: Array) -> bool:
+        return all(values.dtype in _CODES for values in columns)
+
+    def places(self, xyz: Sequence[Stored], borders: Sequence[tuple[Any, ...]], table: Array) -> Array:
+        columns = [_column(*axis) for axis in xyz]
+        self._kernels.places(columns, [native.Border(*border) for border in borders], table)
+        return table
+
+    def first(self, members: Members) -> Array:
+        self._kernels.first_points(*members, picked := np.empty(len(members[1]), np.int32))
+        return picked
+
+    def lowest(self, values: Array, members: Members) -> Array:
+        self._kernels.lowest_points(_column(values), *members, picked := np.empty(len(members[1]), np.int32))
+        return picked
+
+    def nearest(self, xyz: Sequence[Stored], members: Members) -> Array:
+        columns = [_column(*axis) for axis in xyz]
+        self._kernels.nearest_points(columns, *members, picked := np.empty(len(members[1]), np.int32))
+        return picked
+
+    def average(self, values: Array, members: Members, base: Array | None) -> Array:
+        base = np.empty(0) if base is None else base
+        self._kernels.averages(_column(values), *members, base, means := np.empty(len(members[1])))
+        return means
+
+    def extreme(self, values: Array, members: Members, largest: bool) -> Array:
+        self._kernels.extremes(_column(values), *members, largest, folded := np.empty(len(members[1])))
+        return folded.astype(values.dtype, copy=False)
+
+    def majority(self, values: Array, members: Members) -> Array:
+        self._kernels.votes(_column(values), *members, winners := np.empty(len(members[1])))
+        return winners.astype(values.dtype, copy=False)
+
+    def middle(self, values: Array, members: Members) -> tuple[Array, ...]:
+        self._kernels.middles(_column(values), *members, found := np.empty((3, len(members[1]))))
+        return tuple(found.astype(values.dtype, copy=False))
+
+    def deal(self, records: Array, keys: Array, borders: Array) -> tuple[Array, list[int]]:
+        dealt, ends = np.empty(len(records), records.dtype), np.empty(len(borders) + 1, np.int64)
+        keys, borders = (np.require(one, np.int64, ["C", "A"]) for one in (keys, borders))
+        self._kernels.deal(_bytes(np.ascontiguousarray(records)), keys, borders, _bytes(dealt), ends)
+        return dealt, ends.tolist()

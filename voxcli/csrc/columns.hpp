@@ -1,0 +1,53 @@
+// The interface of the kernels that work on a cloud's fields as they are stored: for downsampling and streaming.
+#pragma once
+
+#include "kernels.hpp"
+
+namespace voxcli {
+
+// A value for each point, `stride` bytes apart.
+struct Column {
+  const char* data;
+  i64 stride;
+  char type;    // as Python's struct module spells it: one of bBhHiIfd
+  bool scaled;  // as LAS stores coordinates
+  double scale, offset;
+};
+
+// Each point's voxel, and how many points each voxel has, which is at least one.
+struct Members {
+  const i32 *rows, *counts;
+  size_t points, voxels;
+};
+
+// One axis of the rule in engine/downsampling/borders.py.
+struct Border {
+  double anchor, size, relative, absolute, near;
+  bool pushes;
+};
+
+// A record goes to the slab whose number is that of the ascending `borders` that its key has reached.
+struct Deal {
+  static constexpr size_t kMostSlabs = 256;
+  const char* records;
+  const i64* keys;
+  size_t count, record_bytes;
+  const i64* borders;
+  size_t border_count;
+  char* dealt;
+};
+
+// Each fills its last argument.
+struct ColumnKernels {
+  void (*places)(const Column xyz[3], const Border borders[3], size_t points, Type type, void* table);
+  void (*first_points)(const Members& members, i32* picked);
+  void (*lowest_points)(const Column& column, const Members& members, i32* picked);
+  void (*nearest_points)(const Column xyz[3], const Members& members, i32* picked);
+  void (*averages)(const Column& column, const Members& members, const double* base, double* means);
+  void (*extremes)(const Column& column, const Members& members, bool largest, double* folded);
+  void (*votes)(const Column& column, const Members& members, double* winners);
+  void (*middles)(const Column& column, const Members& members, double* found);
+  void (*deal)(const Deal& job, i64* ends);
+};
+
+}  // namespace voxcli

@@ -1,0 +1,175 @@
+// Downsampling's rules for a field's values in a voxel. engine/downsampling/groups.py defines each result.
+
+constexpr size_t kBlock = 1024;
+
+template <class T>
+void widen(const Column& column, size_t begin, size_t count, double* values) {
+  const char* place = column.data + i64(begin) * column.stride;
+  const auto [stride, scale, offset] = std::tuple(column.stride, column.scale, column.offset);
+  const auto read = [=](size_t i) {
+    T value;
+    std::memcpy(&value, place + i64(i) * stride, sizeof value);  // a file's records are not aligned
+    return double(value);
+  };
+  if (column.scaled)
+    for (size_t i = 0; i < count; ++i) values[i] = read(i) * scale + offset;
+  else
+    for (size_t i = 0; i < count; ++i) values[i] = read(i);
+}
+
+// Every rule is written for doubles, which hold all these types exactly.
+inline void read_block(const Column& column, size_t begin, size_t count, double* values) {
+  switch (column.type) {
+    case 'b': return widen<std::int8_t>(column, begin, count, values);
+    case 'B': return widen<u8>(column, begin, count, values);
+    case 'h': return widen<std::int16_t>(column, begin, count, values);
+    case 'H': return widen<u16>(column, begin, count, values);
+    case 'i': return widen<i32>(column, begin, count, values);
+    case 'I': return widen<u32>(column, begin, count, values);
+    case 'f': return widen<float>(column, begin, count, values);
+    default: return widen<double>(column, begin, count, values);
+  }
+}
+
+// Calls visit(point, row, values) for each point in order, with its value in each of the columns.
+template <size_t kColumns, class Visit>
+VOXCLI_INLINE void for_each_point(const Column* columns, const Members& members, Visit visit) {
+  double block[kColumns][kBlock];
+  for (size_t begin = 0; begin < members.points; begin += kBlock) {
+    const size_t count = std::min(kBlock, members.points - begin);
+    for (size_t c = 0; c < kColumns; ++c) read_block(columns[c], begin, count, block[c]);
+    const i32* const rows = members.rows + begin;
+    const char* const stored = columns->data;
+    const i64 stride = columns->stride;
+    staged(count, [=](size_t i) { return size_t(rows[i]); }, [&](size_t i, size_t row) {
+      prefetch_past(stored, size_t(i64(begin + kBlock + i) * stride));  // the next block arrives meanwhile
+      double values[kColumns];
+      for (size_t c = 0; c < kColumns; ++c) values[c] = block[c][i];
+      visit(begin + i, row, values);
+    });
+  }
+}
+
+inline void first_points(const Members& members, i32* first) {
+  for (size_t point = members.points; point--;) first[members.rows[point]] = i32(point);
+}
+
+// `base` may be null.
+inline void averages(const Column& column, const Members& members, const double* base, double* means) {
+  std::fill_n(means, members.voxels, 0.0);
+  if (base)
+    for_each_point<1>(&column, members, [=](size_t, size_t row, const double* value) { means[row] += *value - base[row]; });
+  else
+    for_each_point<1>(&column, members, [=](size_t, size_t row, const double* value) { means[row] += *value; });
+  for (size_t row = 0; row < members.voxels; ++row) means[row] /= members.counts[row];
+}
+
+template <class Fold>
+void fold_column(const Column& column, const Members& members, double* folded) {
+  std::fill_n(folded, members.voxels, Fold::kStart);
+  for_each_point<1>(&column, members,
+                    [=](size_t, size_t row, const double* value) { folded[row] = Fold::step(folded[row], *value, 0); });
+}
+
+inline void extremes(const Column& column, const Members& members, bool largest, double* folded) {
+  largest ? fold_column<Largest>(column, members, folded) : fold_column<Smallest>(column, members, folded);
+}
+
+// Each voxel's first point of the lowest score; its very first if a score is NaN.
+template <size_t kColumns, class Score>
+void lowest_scores(const Column* columns, const Members& members, Score score, i32* picked) {
+  Buffer<double> room;
+  double* const least = room.reserve(members.voxels);
+  std::fill_n(least, members.voxels, kInfinity);
+  first_points(members, picked);
+  bool any_nan = false;
+  for_each_point<kColumns>(columns, members, [&](size_t point, size_t row, const double* values) {
+    const double own = score(row, values), best = least[row];
+    picked[row] += (i32(point) - picked[row]) & -i32(own < best);  // a branch would be a coin toss
+    least[row] = std::min(best, own);
+    any_nan |= own != own;
+  });
+  if (!any_nan) return;
+  std::vector<i32> first(members.voxels);
+  first_points(members, first.data());
+  for_each_point<kColumns>(columns, members, [&](size_t, size_t row, const double* values) {
+    if (std::isnan(score(row, values))) picked[row] = first[row];
+  });
+}
+
+inline void lowest_points(const Column& column, const Members& members, i32* picked) {
+  lowest_scores<1>(&column, members, [](size_t, const double* value) { return *value; }, picked);
+}
+
+inline void nearest_points(const Column xyz[3], const Members& members, i32* picked) {
+  Buffer<double> room;
+  double* const centroids = room.reserve(3 * members.voxels);
+  std::fill_n(centroids, 3 * members.voxels, 0.0);
+  for_each_point<3>(xyz, members, [=](size_t, size_t row, const double* point) {
+    fold_row<Add, 3>(centroids + 3 * row, point, 3, 0);
+  });
+  for (size_t row = 0; row < members.voxels; ++row)
+    for (size_t axis = 0; axis < 3; ++axis) centroids[3 * row + axis] /= members.counts[row];
+  const auto squared_distance = [=](size_t row, const double* point) {
+    const double* const centroid = centroids + 3 * row;
+    const double x = centroid[0] - point[0], y = centroid[1] - point[1], z = centroid[2] - point[2];
+    return x * x + y * y + z * z;
+  };
+  lowest_scores<3>(xyz, members, squared_distance, picked);
+}
+
+inline bool sorts_before(double one, double other) { return one < other || (other != other && one == one); }
+
+// Calls visit(row, values, count) for each voxel that is wanted, with its values in a stable sort, NaN last.
+template <class Wanted, class Visit>
+void for_each_sorted(const Column& column, const Members& members, Wanted wanted, Visit visit) {
+  std::vector<u32> ends(members.voxels);
+  size_t total = 0;
+  for (size_t row = 0; row < members.voxels; ++row) {
+    ends[row] = u32(total);
+    total += wanted(row) ? size_t(members.counts[row]) : 0;
+  }
+  if (!total) return;
+  Buffer<double> room;
+  double* const values = room.reserve(total);
+  for_each_point<1>(&column, members, [&](size_t, size_t row, const double* value) {
+    if (wanted(row)) values[ends[row]++] = *value;
+  });
+  for (size_t row = 0; row < members.voxels; ++row) {
+    if (!wanted(row)) continue;
+    const size_t count = size_t(members.counts[row]);
+    double *const end = values + ends[row], *const begin = end - count;
+    if (count > 16)
+      std::stable_sort(begin, end, sorts_before);
+    else  // the library's sort would ask for memory each time
+      for (double* next = begin + 1; next < end; ++next)
+        for (double* place = next; place > begin && sorts_before(*place, place[-1]); --place) std::swap(*place, place[-1]);
+    visit(row, begin, count);
+  }
+}
+
+inline void votes(const Column& column, const Members& members, double* winners) {
+  // Most voxels are unanimous, and only the others need their votes counted.
+  std::vector<u8> contested(members.voxels);
+  u8* const differs = contested.data();
+  for_each_point<1>(&column, members, [=](size_t, size_t row, const double* value) { winners[row] = *value; });
+  for_each_point<1>(&column, members, [=](size_t, size_t row, const double* value) {
+    if (*value != winners[row]) differs[row] = 1;
+  });
+  const auto count_votes = [=](size_t row, const double* values, size_t count) {
+    for (size_t begin = 0, end = 0, most = 0; begin < count; begin = end) {
+      while (end < count && !sorts_before(values[begin], values[end])) ++end;
+      if (end - begin > most) most = end - begin, winners[row] = values[begin];
+    }
+  };
+  for_each_sorted(column, members, [=](size_t row) { return differs[row] != 0; }, count_votes);
+}
+
+// Three rows of a value for each voxel: the lower middle one, the upper, and the last.
+inline void middles(const Column& column, const Members& members, double* found) {
+  for_each_sorted(column, members, [](size_t) { return true; }, [&](size_t row, const double* values, size_t count) {
+    found[row] = values[(count - 1) / 2];
+    found[members.voxels + row] = values[count / 2];
+    found[2 * members.voxels + row] = values[count - 1];
+  });
+}
