@@ -14,7 +14,7 @@ target_link_libraries(kernels PUBLIC Threads::Threads)
 if(MSVC)
   target_compile_options(kernels PRIVATE /fp:precise)
 else()
-  target_compile_options(kernels PRIVATE -ffp-contract=off -Wall -Wextra)
+  target_compile_options(kernels PRIVATE -ffp-contract=off -fno-math-errno -Wall -Wextra)
 endif()
 
 # For a processor that is only emulated, the tests build a program in the module's place.

@@ -15,7 +15,7 @@ from support import ROOT, SAMPLES
 
 import voxcli
 from voxcli.cli.app import COMMANDS
-from voxcli.options import options_in
+from voxcli.options import OPTIONS
 from voxcli.settings.presets import presets
 
 LINES = (ROOT / "tests" / "public_surface.txt").read_text().splitlines()
@@ -32,13 +32,17 @@ MEMBERS = {
         "voxels",
         "labels",
         "dense",
+        "points",
+        "point_coords",
         "meta",
         "warnings",
         "centers",
         "to_points",
     ],
     "Occupancy": ["state", "labels", "hits", "passes", "sensors", "meta", "warnings", "centers", "totals"],
-    "Voxelizer": ["from_preset", "__call__"],
+    "Batch": ["to", "pin_memory"],
+    "GridSample": ["__call__"],
+    "Voxelizer": ["from_preset", "from_config", "load", "__call__"],
     "Backend": ["voxelize", "dynamic_voxelize", "scatter_sum", "scatter", "sum_last_axis", "trunc"],
     "Point2VoxelCPU3d": ["point_to_voxel", "point_to_voxel_empty_mean"],
     "PointToVoxel": ["__call__", "generate_voxel_with_id"],
@@ -63,7 +67,10 @@ def arguments(function):
 
 
 def python_surface():
-    found = {"options": sorted(options_in("request", "running")), "presets": sorted(presets())}
+    found = {
+        "options": sorted(name for name, option in OPTIONS.items() if option.is_public),
+        "presets": sorted(presets()),
+    }
     for module in map(importlib.import_module, ("voxcli", "voxcli.ops", "voxcli.compat", "voxcli.backends")):
         found[module.__name__] = sorted(module.__all__)
         for name in module.__all__:

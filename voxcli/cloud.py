@@ -288,14 +288,35 @@ def open3d_fields(points: Any) -> dict[str, NDArray[Any]]:
     return fields
 
 
-def as_cloud(points: Any) -> Cloud:
-    """A cloud from whatever the Python API accepts as points."""
+def _named_columns(table: Any) -> Cloud | None:
+    """Of a DataFrame or an Arrow table that has x, y and z. Columns that hold no numbers are left out."""
+    names = list(getattr(table, "column_names", None) or table.columns)
+    own = {str(name).lower() if str(name).lower() in XYZ else str(name): name for name in names}
+    if not own.keys() >= set(XYZ):
+        return None
+    if len(own) < len(names):
+        raise DataError(
+            f"the points have two columns of one name among {', '.join(map(str, names))}; rename one"
+        )
+    columns = {name: np.asarray(table[stored]) for name, stored in own.items()}
+    fields = {
+        name: values.view(np.uint8) if values.dtype == bool else values for name, values in columns.items()
+    }
+    if text := [name for name in XYZ if fields[name].dtype.kind not in "fiu"]:
+        raise DataError(f"the column {text[0]} holds {fields[text[0]].dtype}; convert it to numbers")
+    return Cloud({name: values for name, values in fields.items() if values.dtype.kind in "fiu"})
+
+
+def as_cloud(points: Any, layouts: Sequence[tuple[str, ...]] = ()) -> Cloud:
+    """A cloud from whatever the Python API accepts as points. A bare table takes the layout of its width."""
     if isinstance(points, Cloud):
         return points
     if type(points) is not np.ndarray and type(points).__module__.startswith("open3d"):
         if hasattr(points, "points") or hasattr(points, "point"):
             return Cloud(open3d_fields(points))
         points = points.cpu().numpy() if hasattr(points, "numpy") else points
+    if hasattr(points, "columns") and (cloud := _named_columns(points)) is not None:
+        return cloud
     try:
         array = points if is_tensor(points) else np.asarray(points)
     except ValueError as error:
@@ -307,4 +328,6 @@ def as_cloud(points: Any) -> Cloud:
             f"the points have shape {list(array.shape)} and type {array.dtype}; "
             "pass an [N, >=3] array of numbers with x, y, z first, or a cloud from voxcli.read"
         )
-    return Cloud(Columns(array, default_names(array.shape[1])))
+    width = array.shape[1]
+    fitting = [names for names in layouts if len(names) == width]
+    return Cloud(Columns(array, fitting[0] if fitting else default_names(width)))

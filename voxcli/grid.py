@@ -113,20 +113,24 @@ class Lattice:
 
 
 def float32_resolves(grid: Grid, bounds: Bounds | None) -> bool:
-    """Whether float32's spacing at the grid's farthest corner is within 1/1000 of the smallest edge."""
+    """Whether float32's spacing at the farthest corner, or the origin, is within 1/1000 of the least edge."""
     corners: Sequence[float] = grid.range or (0.0,)
     if grid.range is None and bounds is not None:
         size, origin = np.array(grid.voxel_size), np.array(grid.origin or (0.0, 0.0, 0.0))
         with np.errstate(all="ignore"):
             cells = np.floor((np.array(bounds) - origin) / size) + np.array([[0], [1]])
-            corners = (cells * size + origin).ravel().tolist()
+            corners = [*(cells * size + origin).ravel().tolist(), *origin.tolist()]
     with np.errstate(all="ignore"):
         return float(np.spacing(np.float32(max(map(abs, corners))))) <= min(grid.voxel_size) / 1000
 
 
-def make_lattice(grid: Grid, dtype: str, bounds: Bounds | None = None) -> Lattice:
+def make_lattice(grid: Grid, dtype: str, bounds: Bounds | None = None, nearest: bool = False) -> Lattice:
     """`grid` in the working precision. With no range it is fitted to `bounds` (None: no finite point)."""
-    return _fitted(grid, dtype, bounds) if grid.range is None else _boxed(grid.voxel_size, grid.range, dtype)
+    return (
+        _fitted(grid, dtype, bounds, nearest)
+        if grid.range is None
+        else _boxed(grid.voxel_size, grid.range, dtype)
+    )
 
 
 @functools.lru_cache(maxsize=64)
@@ -148,14 +152,14 @@ def _boxed(size: tuple[float, ...], box: tuple[float, ...], dtype: str) -> Latti
     return Lattice(dtype, size, box[:3], (0, 0, 0), shape)
 
 
-def _fitted(grid: Grid, dtype: str, bounds: Bounds | None) -> Lattice:
+def _fitted(grid: Grid, dtype: str, bounds: Bounds | None, nearest: bool) -> Lattice:
     origin = grid.origin or (0.0, 0.0, 0.0)
     if bounds is None:
         return Lattice(dtype, grid.voxel_size, origin, (0, 0, 0), (1, 1, 1))
     # Every step of the cell rule is monotonic, so the extreme points have the extreme cells.
     with np.errstate(all="ignore"):
         steps = (np.array(bounds, dtype) - np.array(origin, dtype)) / np.array(grid.voxel_size, dtype)
-    lowest, highest = np.floor(steps).tolist()
+    lowest, highest = (np.rint if nearest else np.floor)(steps).tolist()
     for axis, low, high, first, last in zip("xyz", lowest, highest, *bounds, strict=True):
         if not high - low < MAX_CELLS:
             raise DataError(

@@ -38,7 +38,10 @@ class Request:
         def __getattr__(self, name: str) -> Any: ...
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name in FIELDS or name == "grid"}
+        state = self.__dict__.copy()
+        for name in ("steps", "is_for_recording", "has_cell_rule", "plans"):  # worked out from the rest
+            state.pop(name, None)
+        return state
 
     def replace(self, **changes: Any) -> Request:
         """A copy with other values, which are not checked."""
@@ -56,11 +59,22 @@ class Request:
 
     @functools.cached_property
     def steps(self) -> tuple[str, ...]:
-        return tuple(step.name for step in STEPS if getattr(self, step.name) is not None)
+        stated = self.__dict__
+        return tuple(step.name for step in STEPS if stated.get(step.name) is not None)
+
+    @functools.cached_property
+    def plans(self) -> dict[Any, Any]:
+        """What `engine/plan.py` has worked out for each kind of array."""
+        return {}
 
     @functools.cached_property
     def is_for_recording(self) -> bool:
         return any(getattr(self, option.name) is not None for option in GROUPS["Sequences"])
+
+    @functools.cached_property
+    def has_cell_rule(self) -> bool:
+        plain = self.rounding == "floor" and self.coordinates == "cartesian" and self.rows == "zyx"
+        return not plain or self.clamp or self.last_cells is not None
 
     @property
     def hard(self) -> bool:

@@ -11,15 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voxcli import backends
-from voxcli.backends import Backend
-from voxcli.cloud import Cloud, as_cloud
-from voxcli.engine.driver import voxelize_chunks
+from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
-from voxcli.options import GROUPS, OPTIONS, options_in
-from voxcli.request import FIELDS, Request
-from voxcli.steps import Chunk, select
-from voxcli.support.arrays import is_tensor, on_host
+from voxcli.options import GROUPS
+from voxcli.pipeline.calls import chunks_of, for_this_call, recording_in, resolve_call, settle, voxelize_call
+from voxcli.request import Request
+from voxcli.steps import select
 from voxcli.support.timing import Timer
 from voxcli.voxels import Downsampled, Voxels
 
@@ -27,16 +25,12 @@ if TYPE_CHECKING:
     from voxcli.occupancy_grids.result import Occupancy
     from voxcli.settings.resolve import Settings
 
+PathLike = str | os.PathLike[str]
 # A field's name, or one integer per point; for files also a label file, or auto.
 Labels = str | ArrayLike | None
 
-# The options that only one other function takes, and that function.
-_OF_OTHERS = dict.fromkeys(options_in("thinning"), "downsample") | dict.fromkeys(
-    options_in("occupancy"), "occupancy"
-)
 _UNSAID = tuple(0 for _ in "xyz")  # no caller's own (0, 0, 0) is this very tuple
-_VOXELS_ONLY = ("Features", "Hard mode", "Arrays")
-_FOR_FILES = frozenset(options_in("reading", "job"))
+_VOXELS_ONLY = ("Features", "Hard mode", "Arrays", "Cells", "Model input")
 
 
 def voxelize(points: Cloud | ArrayLike, grid: Grid, *, labels: Labels = None, **options: Any) -> Voxels:
@@ -44,119 +38,76 @@ def voxelize(points: Cloud | ArrayLike, grid: Grid, *, labels: Labels = None, **
 
     `labels` is a field's name or one integer per point. The options are the flags, with underscores.
     """
-    request, settings = _settle(grid, options)
-    return _voxelize(points, labels, request, settings, None)
-
-
-def _settle(
-    grid: Grid, options: Mapping[str, Any], function: str = "voxelize"
-) -> tuple[Request, Settings | None]:
-    """Most calls need no more than a request, and are spared the rest."""
-    for name in options:
-        if _OF_OTHERS.get(name, function) != function:
-            raise TypeError(f"{name} is an option of {_OF_OTHERS[name]}")
-    if _FOR_FILES.isdisjoint(options):
-        return Request(grid, **options), None
-    Request(grid)
-    searched = options.get("target_points") is not None
-    settings = _resolve({name: getattr(grid, name) for name in options_in("grid") if not searched}, options)
-    return settings.request.replace(grid=grid), settings
-
-
-def _resolve(fixed: Mapping[str, Any], options: Mapping[str, Any]) -> Settings:
-    """Unlike a flag that is not given, an option of None overrides a preset's value."""
-    from voxcli.settings.resolve import resolve
-
-    if unknown := options.keys() - OPTIONS:
-        raise TypeError(f"there is no option {min(unknown)!r}; choose from {', '.join(OPTIONS)}")
-    own = {name: value for name, value in options.items() if name not in FIELDS and value is not None}
-    checked = {name: OPTIONS[name].kind.checked(name, value) for name, value in own.items()}
-    settings = resolve({**fixed, **options, **checked})
-    cleared = {name: FIELDS[name].default for name in FIELDS.keys() & options if options[name] is None}
-    return dataclasses.replace(settings, request=settings.request.replace(**cleared))
-
-
-def _recording(points: Any) -> Sequence[Any] | None:
-    """Its paths or clouds, or None if the points are one cloud."""
-    items = points if isinstance(points, list | tuple) and points else [points]
-    several = items is points and (isinstance(items[0], Cloud) or np.ndim(items[0]) == 2)
-    return items if several or isinstance(items[0], str | os.PathLike) else None
-
-
-def _chunks(
-    points: Any,
-    labels: Any,
-    request: Request,
-    settings: Settings | None,
-    known: Any = None,
-    as_field: bool = False,
-) -> tuple[Sequence[Chunk], tuple[str, ...]]:
-    """The points as the steps take them, and any warnings. A list of clouds or of paths is a recording."""
-    labels = settings.labels if labels is None and settings else labels
-    if (items := _recording(points)) is None:
-        if request.is_for_recording:
-            raise UsageError("poses and windows are for several scans; pass a path, or a list of clouds")
-        cloud = as_cloud(on_host(points) if is_tensor(points) else points)
-        if as_field and not isinstance(labels, str | None):
-            cloud, labels = cloud.with_fields({"label": cloud.labels(labels)}), "label"
-        return [Chunk(cloud, None, labels) if as_field else Chunk.labelled(cloud, labels)], ()
-    from voxcli.pipeline.inputs import read_given
-    from voxcli.settings.resolve import Settings
-
-    return read_given(
-        items, labels, dataclasses.replace(settings or Settings(request), request=request), known, as_field
-    )
-
-
-def _voxelize(
-    points: Any,
-    labels: Labels,
-    request: Request,
-    settings: Settings | None,
-    own: Backend | None,
-    known: Any = None,
-) -> Voxels:
-    if is_tensor(points) and not request.is_for_recording:
-        from voxcli.engine.tensors import voxelize_tensor
-
-        return voxelize_tensor(
-            points, settings.labels if labels is None and settings else labels, request, own
-        )
-    chunks, warnings = _chunks(points, labels, request, settings, known)
-    result = voxelize_chunks(
-        chunks, request, own or backends.shared(request.backend, request.device), Timer()
-    )
-    return dataclasses.replace(result, warnings=warnings + result.warnings) if warnings else result
+    request, settings = settle(grid, options)
+    return voxelize_call(points, labels, request, settings, None)
 
 
 class Voxelizer:
     """`voxelize` with fixed settings, for data loaders: picklable, and keeps its scratch memory."""
 
     def __init__(self, grid: Grid, **options: Any) -> None:
-        self.__setstate__(_settle(grid, options))
+        self.__setstate__(settle(grid, options))
 
     @classmethod
-    def from_preset(cls, name: str, *, hard: bool = False, **options: Any) -> Voxelizer:
-        """A voxelizer on a preset's grid; `hard` adds its test-time caps. Other options override it."""
-        return cls._from({"preset": name}, {"hard": hard, **options})
+    def from_preset(
+        cls,
+        name: str,
+        *,
+        hard: bool = False,
+        model_input: bool = False,
+        infos: PathLike | None = None,
+        training: bool = False,
+        **options: Any,
+    ) -> Voxelizer:
+        """On a preset's grid; `hard` adds its caps, and `model_input` all that its model does."""
+        options.update(hard=hard, model_input=model_input, infos=infos, training=training)
+        return cls._from({"preset": name}, options)
+
+    @classmethod
+    def from_config(
+        cls,
+        path: PathLike,
+        *,
+        model_input: bool = False,
+        infos: PathLike | None = None,
+        training: bool = False,
+        **options: Any,
+    ) -> Voxelizer:
+        """The same from a framework's config, or a TOML file. `training` chooses the caps of training."""
+        stated = {"model_input": model_input, "infos": infos, "training": training}
+        return cls._from(
+            {"config": os.fspath(path)}, {name: value for name, value in stated.items() if value} | options
+        )
 
     @classmethod
     def _from(cls, fixed: Mapping[str, Any], options: Mapping[str, Any]) -> Voxelizer:
-        settings, made = _resolve(fixed, options), cls.__new__(cls)
+        settings, made = resolve_call(fixed, options), cls.__new__(cls)
         made.__setstate__((settings.request, settings))
         return made
 
-    def __call__(self, points: Cloud | ArrayLike, *, labels: Labels = None) -> Voxels:
-        return _voxelize(points, labels, self._request, self._settings, self._backend, self._known)
-
-    def load(self, path: str | os.PathLike[str], *, labels: Labels = None, scan: int | None = None) -> Voxels:
-        """Read a scan and the files that its steps need. `scan` chooses one of a folder or a bag."""
+    def __call__(
+        self, points: Cloud | ArrayLike, *, labels: Labels = None, transform: Any = None, rng: Any = None
+    ) -> Voxels:
+        """For this call alone, `transform` moves the points and `rng`, a NumPy generator, shuffles them."""
         request = (
             self._request
-            if scan is None
-            else self._request.replace(scan=FIELDS["scan"].kind.checked("scan", scan))
+            if transform is None and rng is None
+            else for_this_call(self._request, transform, rng)
         )
-        return _voxelize(os.fspath(path), labels, request, self._settings, self._backend, self._known)
+        return voxelize_call(points, labels, request, self._settings, self._backend, self._known)
+
+    def load(
+        self,
+        path: PathLike,
+        *,
+        labels: Labels = None,
+        transform: Any = None,
+        rng: Any = None,
+        scan: int | None = None,
+    ) -> Voxels:
+        """Read a scan and the files that its steps need. `scan` chooses one of a folder or a bag."""
+        request = for_this_call(self._request, transform, rng, scan)
+        return voxelize_call(os.fspath(path), labels, request, self._settings, self._backend, self._known)
 
     def __getstate__(self) -> tuple[Request, Settings | None]:
         return self._request, self._settings
@@ -179,8 +130,8 @@ def read(
 
     The options are the steps, and those that choose and place the scans of a folder or a bag.
     """
-    request, settings = _settle(Grid(1), {"format": format, "columns": columns, **options})
-    chunks, warnings = _chunks(os.fspath(path), None, request, settings, as_field=True)
+    request, settings = settle(Grid(1), {"format": format, "columns": columns, **options})
+    chunks, warnings = chunks_of(os.fspath(path), None, request, settings, as_field=True)
     cloud = select(chunks, request).cloud
     return dataclasses.replace(cloud, warnings=warnings + cloud.warnings)
 
@@ -210,8 +161,8 @@ def downsample(
     grid = grid if isinstance(grid, Grid) else Grid(1 if grid is None else grid)
     options.update(keep=keep, rules=rules, min_points=min_points, target_points=target_points, where=where)
     options.update(point_map=point_map, dtype=dtype, backend=backend, threads=threads)
-    request, settings = _settle(grid, options, "downsample")
-    chunks, warnings = _chunks(points, labels, request, settings, as_field=True)
+    request, settings = settle(grid, options, "downsample")
+    chunks, warnings = chunks_of(points, labels, request, settings, as_field=True)
     done = thin_chunks(chunks, request, backends.shared(backend, request.device), Timer(), slabs)
     cloud, size = done.base if done.picked is None else done.base.take(done.picked), done.record.lattice.size
     return Downsampled(
@@ -237,10 +188,10 @@ def occupancy(
 
     if unused := options.keys() & {option.name for group in _VOXELS_ONLY for option in GROUPS[group]}:
         raise TypeError(f"{min(unused)} is an option of voxelize")
-    items = _recording(points)
+    items = recording_in(points)
     each_point = items is None and np.ndim(sensor) == 2
     common = None if each_point or sensor is _UNSAID else sensor
-    request, settings = _settle(grid, {**options, "sensor": common, "threads": threads}, "occupancy")
+    request, settings = settle(grid, {**options, "sensor": common, "threads": threads}, "occupancy")
     if items is not None and isinstance(labels, str | os.PathLike | None):
         from voxcli.pipeline.inputs import given_scans
         from voxcli.pipeline.occupancy import map_files
@@ -248,7 +199,7 @@ def occupancy(
 
         settings = settings or Settings(request)
         return map_files(*given_scans(items, labels or settings.labels, settings, None), Timer())
-    chunks, _ = _chunks(points, labels, request, settings)
+    chunks, _ = chunks_of(points, labels, request, settings)
     if each_point:
         cloud = dataclasses.replace(chunks[0].cloud, sensors=own_sensors(sensor, len(chunks[0].cloud)))
         chunks = [chunks[0]._replace(cloud=cloud)]

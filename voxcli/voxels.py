@@ -22,7 +22,17 @@ from voxcli.support.arrays import Array, beside, dtype_of, full, is_tensor, libr
 FORMAT_VERSION = 2
 
 # In the order they are stored.
-ARRAYS = ("coords", "features", "counts", "point_to_voxel", "voxels", "labels", "dense")
+ARRAYS = (
+    "coords",
+    "features",
+    "counts",
+    "point_to_voxel",
+    "voxels",
+    "labels",
+    "dense",
+    "points",
+    "point_coords",
+)
 
 # What the first format version has in every `meta`. Anything else is there only where it is used.
 _FIRST_OPTIONS = (
@@ -94,6 +104,19 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, float) and math.isinf(value) else value
 
 
+def centres(cells: Array, lattice: Lattice, request: Request, as_tensor: Any = None) -> Array:
+    """The Cartesian x, y, z of the middles of cells. `as_tensor` puts numbers where tensors' are."""
+    middle = 0.0 if request.rounding == "nearest" else 0.5
+    if as_tensor is None:
+        places = lattice.position(cells + middle)
+    else:
+        places = cells * as_tensor(lattice.size) + as_tensor(lattice.position([middle] * 3).tolist())
+    if request.coordinates == "cartesian":
+        return places
+    xp, (radius, angle, z) = library(places), places.T
+    return xp.stack([radius * xp.cos(angle), radius * xp.sin(angle), z], 1)
+
+
 def explain_empty(record: Record) -> str:
     """Why a result has no voxel."""
     if not record.points:
@@ -127,6 +150,8 @@ class Voxels:
     labels: Array = None  # [M]
     dense: Array = None  # [C, Z, Y, X]
     warnings: tuple[str, ...] = ()
+    points: Array = None  # [K, C]: those that the steps left, for a model that takes them as they are
+    point_coords: Array = None  # int32 [K, 3]
 
     def __len__(self) -> int:
         return len(self.coords)
@@ -152,12 +177,10 @@ class Voxels:
 
     def centers(self) -> Array:
         """The x, y, z of each voxel's centre: float64, or of the features' type for tensors."""
-        lattice = self.record.lattice
-        if not is_tensor(self.coords):
-            return lattice.position(self.cells() + 0.5)
-        cells = self.coords if self.record.request.order == "xyz" else self.coords.flip(1)
-        first, size = map(self.features.new_tensor, (lattice.position([0.5] * 3).tolist(), lattice.size))
-        return cells * size + first
+        cells = self.coords[:, [self.record.request.order.index(axis) for axis in "xyz"]]
+        if not is_tensor(cells):
+            return centres(cells, self.record.lattice, self.record.request)
+        return centres(cells, self.record.lattice, self.record.request, self.features.new_tensor)
 
     def to_points(self, values: Array, fill: Any = 0) -> Array:
         """Give each input point its voxel's row of `values`; a dropped point gets `fill`."""

@@ -269,7 +269,7 @@ def test_a_devices_failure_is_a_backend_error(monkeypatch, error, message):
         with pytest.raises(voxcli.BackendError, match=message):
             voxcli.voxelize(points, BOX, backend="torch", device="cpu")
         with pytest.raises(voxcli.BackendError, match=message):
-            ops.scatter(points, 0, [[0]], 1, backend="torch", device="cpu")
+            ops.scatter(points, 0, [[1]], 1, backend="torch", device="cpu")
 
 
 def test_a_vendors_unstable_sort_is_an_error(monkeypatch):

@@ -99,7 +99,10 @@ def test_places_on_borders(cpu, dtype, centre):
     for cloud in clouds:
         request = Request(voxcli.Grid((0.1, 0.25, 0.3), origin=(0.2, 0, -0.3)), dtype=dtype)
         lattice, _ = thinning_lattice(cloud, request, cloud.bounds())
-        ours, plain = (places(cloud, lattice, one) for one in (cpu, backends.shared("numpy", None)))
+        ours, plain = (
+            places(cloud, lattice, Request(voxcli.Grid(1)), one)
+            for one in (cpu, backends.shared("numpy", None))
+        )
         np.testing.assert_array_equal(ours, plain, strict=True)
         moved += (ours != cloud.table("xyz", dtype))[3:].any()
     assert moved >= 3

@@ -76,7 +76,7 @@ def scan(cli):
 @pytest.mark.parametrize("config", ["tools/cfgs/models/model.yaml", *(f"{name}.py" for name in CHILDREN)])
 def test_a_config_equals_its_flags(cli, scan, config):
     ran = cli("voxelize", scan, "--config", config, "--hard", "-o", "config.npz")
-    assert "10 sweeps" in ran.err and "column five is the ring, not time" in ran.err
+    assert "10 sweeps" in ran.err and "--model-input" in ran.err and ran.err.count("\n") == 1
     cli(
         *("voxelize", scan, "--voxel-size", "0.5,0.25,8", "--range", "-8,-8,-5,8,8,3", "-o", "flags.npz"),
         *(

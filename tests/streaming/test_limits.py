@@ -13,11 +13,10 @@ import pytest
 from support import SAMPLES, VOXCLI, heed_interrupts
 
 import voxcli
-from voxcli.io import read_chunks
+from voxcli.io import read_chunks, scans
 from voxcli.io.scans import Scan
 from voxcli.options.values import parse_size
 from voxcli.pipeline import opening
-from voxcli.streaming import inputs
 from voxcli.support import machine
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -248,7 +247,7 @@ def test_a_file_that_changes_between_passes(cli, shrink, monkeypatch):
             np.save("a.npy", np.full((150, 3), 9.0))
         return read_chunks(*arguments)
 
-    monkeypatch.setattr(inputs, "read_chunks", reading)
+    monkeypatch.setattr(scans, "read_chunks", reading)
     ran = cli("voxelize", "a.npy", *SIZE, "--memory-limit", "100G", "-o", "a.npz")
     assert ran.status == 1 and "changed while it was read" in ran.err and os.listdir() == ["a.npy"]
 

@@ -101,6 +101,12 @@ class CpuBackend(NumpyBackend):
         timer.lap("kernel")
         return cells
 
+    def prepare_scan(
+        self, scan: NDArray[Any], steps: tuple[Any, ...], out: NDArray[Any], rows: Any, first_row: int
+    ) -> tuple[int, list[int]]:
+        """For `engine/fusion.py`: how many points stay, and each filter's drops."""
+        return self._kernels.prepare(scan, steps, out, rows, first_row)
+
     def scatter_sum(
         self, features: NDArray[Any], starts: NDArray[Any], order: NDArray[Any], timer: Timer
     ) -> NDArray[Any]:

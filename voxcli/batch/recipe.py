@@ -53,6 +53,7 @@ class Recipe:
             "suffix": self.suffix if thins else None,
             "thinning": request.stated("thinning") if thins else None,
             "occupancy": request.stated("occupancy") if self.occupancy else None,
+            "sweeps": settings.sweeps,
             "source_rows": settings.source_rows or None,
             "finds_labels": self.finds_labels or None,
         }

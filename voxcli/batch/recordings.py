@@ -16,7 +16,8 @@ from voxcli.batch.storage import Stamp
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError, UsageError
 from voxcli.io.scans import Scan
-from voxcli.pipeline.inputs import has_side_files, recording_for, with_side_files
+from voxcli.pipeline.inputs import recording_for
+from voxcli.pipeline.side_files import has_side_files, with_side_files
 from voxcli.sequences.recording import Recording, has_window, placed, window, with_own_labels
 from voxcli.settings.resolve import Settings
 

@@ -25,7 +25,7 @@ from voxcli.batch.worker import describe
 from voxcli.engine.driver import voxelize_selection
 from voxcli.io.scans import read_scans
 from voxcli.options import MAX_POINTS
-from voxcli.pipeline.inputs import with_side_files
+from voxcli.pipeline.side_files import with_side_files
 from voxcli.settings.resolve import Settings
 from voxcli.steps import Chunk, select
 from voxcli.support.timing import Timer
@@ -67,7 +67,7 @@ def _measure(source: str, chunks: Sequence[Chunk], settings: Settings) -> _Tally
         select(chunks, asked)._replace(labels=None),
         backends.shared(asked.backend, asked.device),
     )
-    bare = asked.replace(features=(), padded=False, dense=False)
+    bare = asked.replace(features=(), padded=False, dense=False, prepared=None)
     result = voxelize_selection(chosen, bare, backend, Timer())
     uncapped = bare.replace(max_points=None, max_voxels=MAX_POINTS)
     counts = voxelize_selection(chosen, uncapped, backend, Timer()).counts.astype(np.int64)

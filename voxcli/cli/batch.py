@@ -28,6 +28,7 @@ _VOXELS_ONLY = (
     "max_voxels",
     "hard",
     "shuffle",
+    "model_input",
 )
 
 
@@ -109,7 +110,9 @@ def _recipe(flags: dict[str, Any]) -> Recipe:
     settings = resolve(flags)
     if occupancy := to == "occupancy" or (to is None and bool(settings.request.stated("occupancy"))):
         options.refuse_given(
-            flags, (*_VOXELS_ONLY, "point_map"), "{} is for voxels, not occupancy; leave it out"
+            flags,
+            (*_VOXELS_ONLY, "point_map", "rounding", "coordinates", "clamp"),
+            "{} is for voxels, not occupancy; leave it out",
         )
         suffix = "bin" if settings.request.layout == "semantickitti" else "npz"
     else:

@@ -15,7 +15,7 @@ from voxcli.cli.messages import print_json, print_warnings
 @click.option(
     "--repeats", type=click.IntRange(min=1), default=9, show_default=True, help="Timed runs of each backend."
 )
-@options.flags(without=["Labels", "Sequences", "label_map", "memory_limit"])
+@options.flags(without=["Labels", "Sequences", "Model input", "label_map", "memory_limit"])
 @options.json_option
 def command(source: str | None, repeats: int, as_json: bool, **flags: Any) -> None:
     """Time the available backends on one cloud, in memory.

@@ -26,6 +26,7 @@ from voxcli.cli.progress import stream_progress
     "no_labels",
     "Sequences",
     "point_map",
+    "Cells",
     "Steps",
     "Reading",
     "Running",

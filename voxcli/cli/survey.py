@@ -28,7 +28,19 @@ _BAR_WIDTH = 36
 @options.flag(OPTIONS["preset"], multiple=True, help="Likewise, with its caps.")
 @options.flag(OPTIONS["config"], multiple=True, help="Likewise, with its caps.")
 @options.flags(
-    *("Grid", "features", "Hard mode", "labels", "no_voxels", "Steps", "Sequences", "Reading", "Running"),
+    *(
+        "Grid",
+        "features",
+        "Hard mode",
+        "labels",
+        "no_voxels",
+        "Model input",
+        "Cells",
+        "Steps",
+        "Sequences",
+        "Reading",
+        "Running",
+    ),
     without=["voxel_size", "preset", "config", "scan", "memory_limit"],
 )
 @options.json_option
@@ -58,7 +70,7 @@ def command(
     dataset = find_inputs(datasets.named_inputs(inputs, files_from))
     # Each candidate finds its own side files, when it is measured.
     first = next(iter(candidates.values()))
-    bare = dataclasses.replace(first, request=first.request.without_steps())
+    bare = dataclasses.replace(first, request=first.request.without_steps(), sweeps=None)
     dataset = with_recordings(dataset, bare, first.request.label_map is not None and first.labels is None)
     chosen = choose_sample(dataset.inputs, sample)
     workers = datasets.count_workers(jobs, len(chosen))

@@ -8,9 +8,9 @@
 #include <immintrin.h>
 
 #if defined(__clang__)
-#pragma clang attribute push(__attribute__((target("avx2,bmi,bmi2,popcnt,f16c"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx2,bmi,bmi2,popcnt,f16c,fma"))), apply_to = function)
 #elif defined(__GNUC__)
-#pragma GCC target("avx2,bmi,bmi2,popcnt,f16c")
+#pragma GCC target("avx2,bmi,bmi2,popcnt,f16c,fma")
 #endif
 
 namespace voxcli::avx2 {

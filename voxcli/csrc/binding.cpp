@@ -2,6 +2,8 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -89,6 +91,23 @@ class Voxelizer {
   Tally tally_;
 };
 
+// The members of `Steps`, in their order.
+Steps steps_of(const nb::tuple& given) {
+  Steps steps{};
+  size_t next = 0;
+  const auto take = [&](auto& member) { member = nb::cast<std::decay_t<decltype(member)>>(given[next++]); };
+  int view;
+  std::vector<double> camera;
+  std::vector<std::pair<std::array<double, 12>, bool>> motions;
+  take(steps.sensor), take(steps.min_range), take(steps.max_range), take(steps.drop_box);
+  take(view), take(camera), take(steps.image), take(motions);
+  take(steps.crop), take(steps.columns), take(steps.time_lag);
+  steps.view = View(view);
+  std::copy_n(camera.begin(), std::min(camera.size(), steps.camera.size()), steps.camera.begin());
+  for (const auto& [matrix, rounds] : motions) steps.motions.push_back({matrix, rounds});
+  return steps;
+}
+
 bool scatter(const Kernels& kernels, const Out& target, int axis, const In& index, const In& source, int mode) {
   const int added = Scatter::kDimensions - int(target.ndim());
   Scatter job{target.data(), index.data(), source.data(), type_of(target), type_of(index), target.itemsize(),
@@ -148,6 +167,16 @@ NB_MODULE(_voxcli_kernels, module) {
                                      order.data(), type_of(order), order.size(), sums.data());
            })
       .def("scatter", scatter, Unlocked())
+      .def("prepare",
+           [](const Kernels& self, nb::handle points, const nb::tuple& given, const Out& out, const Out& rows, i32 first) {
+             const HeldTable scan(points);
+             const Steps steps = steps_of(given);
+             const nb::gil_scoped_release unlocked;
+             const Prepared done = self.prepare(scan.table, steps, type_of(out), out.data(),
+                                                rows.is_valid() ? data_of<i32>(rows) : nullptr, first);
+             return std::pair(done.kept, done.dropped);
+           },
+           nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("trace_beams",
            [](const Kernels& self, nb::handle points, const In& sensors, const In& which, const Lattice& lattice,
               int threads, const Out& state) {

@@ -16,10 +16,10 @@ static bool has_avx2() {
   __cpuid(basic, 1);
   __cpuidex(extended, 7, 0);
   const bool system_saves_ymm = (basic[2] >> 27 & 1) && (_xgetbv(0) & 6) == 6;
-  return system_saves_ymm && (extended[1] >> 5 & 1) && (extended[1] >> 8 & 1);
+  return system_saves_ymm && (extended[1] >> 5 & 1) && (extended[1] >> 8 & 1) && (basic[2] >> 12 & 1);
 #else
-  // Every processor with both of these also has BMI1, POPCNT and F16C.
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+  // Every processor with these also has BMI1, POPCNT and F16C.
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("fma");
 #endif
 }
 #endif

@@ -1,9 +1,11 @@
 // The kernels' interface. steps/ implements it, and is compiled once for each instruction set.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -81,6 +83,32 @@ struct Beams {
   const u32* which;  // each point's sensor; null if there is one
 };
 
+// What voxcli/steps/ does to a scan, as engine/fusion.py puts it.
+enum class View { none, plain, single, frustum };
+
+struct Motion {
+  std::array<double, 12> matrix;
+  bool rounds;  // to float32, between the turn and the shift
+};
+
+struct Steps {
+  std::array<double, 3> sensor;
+  double min_range, max_range;  // negative: none
+  std::optional<std::array<float, 6>> drop_box;
+  View view;
+  std::array<double, 36> camera;
+  std::array<double, 2> image;
+  std::vector<Motion> motions;
+  std::optional<std::array<float, 6>> crop;
+  std::vector<int> columns;  // the scan's that follow x, y, z; -1 stands for the time lag
+  float time_lag;
+};
+
+struct Prepared {
+  size_t kept = 0;
+  std::array<size_t, 5> dropped{};  // by the two ranges, the box, the view and the crop
+};
+
 struct ColumnKernels;
 
 // Functions that take indices return false if one is out of bounds.
@@ -93,6 +121,8 @@ struct Kernels {
                       size_t members, void* sums);
   bool (*scatter)(const Scatter& job);
   Tally (*trace_beams)(const Beams& beams, const Lattice& lattice, int threads, u8* state);
+  // Of an f32 scan. `out` and `rows`, which may be null, need room for all of its points.
+  Prepared (*prepare)(const Table& scan, const Steps& steps, Type type, void* out, i32* rows, i32 first_row);
   // These two take f32 and f16, and are null where NumPy's own loops are as fast.
   void (*sum_last_axis)(const void* values, Type type, size_t rows, size_t length, void* sums);
   void (*trunc)(const void* values, Type type, size_t count, void* whole);

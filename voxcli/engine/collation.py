@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from voxcli.errors import UsageError
-from voxcli.support.arrays import Array, is_tensor, library
-from voxcli.voxels import Voxels
+from voxcli.support.arrays import Array, full, is_tensor, library
+from voxcli.voxels import ARRAYS, Voxels
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,20 +25,82 @@ class Batch:
     voxels: Array = None
     labels: Array = None
     dense: Array = None  # [B, C, Z, Y, X]
+    points: Array = None
+    point_coords: Array = None  # int32 [K, 4], as `coords`
+
+    def to(self, *arguments: Any, **options: Any) -> Batch:
+        """With every array a tensor, moved as `Tensor.to` moves it. A type applies to the floats alone."""
+
+        def move(tensor: Any) -> Any:
+            if tensor.is_floating_point():
+                return tensor.to(*arguments, **options)
+            device = tensor.new_empty(0).to(*arguments, **options).device
+            return tensor.to(device, non_blocking=options.get("non_blocking", False))
+
+        return self._map(move)
+
+    def pin_memory(self) -> Batch:
+        """With every array a tensor in pinned memory. A `DataLoader` with `pin_memory=True` calls it."""
+        return self._map(lambda tensor: tensor.pin_memory())
+
+    def _map(self, change: Callable[[Any], Any]) -> Batch:
+        import torch
+
+        arrays = {name: array for name in ARRAYS if (array := getattr(self, name)) is not None}
+        return dataclasses.replace(
+            self, **{name: change(torch.as_tensor(one)) for name, one in arrays.items()}
+        )
 
 
-def collate(results: Sequence[Voxels]) -> Batch:
-    """Join results that were made with the same settings; suits a `DataLoader`'s `collate_fn`."""
+def collate(results: Sequence[Any]) -> Any:
+    """Join results that were made with the same settings into a `Batch`; suits a `DataLoader`'s `collate_fn`.
+
+    Samples that are dicts or tuples give one of the same shape, with a list for whatever is not `Voxels`.
+    """
     if not len(results):
         raise UsageError("there is nothing to collate; give at least one result")
+    if not _holds_voxels(results[0]):
+        raise UsageError(f"a sample is a {type(results[0]).__name__} with no Voxels in it; voxelize it first")
+    return _gather(results)
+
+
+def _holds_voxels(sample: Any) -> bool:
+    parts = (
+        sample.values() if isinstance(sample, Mapping) else sample if isinstance(sample, tuple | list) else ()
+    )
+    return isinstance(sample, Voxels) or any(map(_holds_voxels, parts))
+
+
+def _shape(sample: Any) -> object:
+    if isinstance(sample, Mapping):
+        return frozenset(sample)
+    return len(sample) if isinstance(sample, tuple | list) else type(sample)
+
+
+def _gather(samples: Sequence[Any]) -> Any:
+    first = samples[0]
+    if not _holds_voxels(first):
+        return list(samples)
+    if len(set(map(_shape, samples))) > 1:
+        raise UsageError("the samples differ in their keys or lengths; give each the same")
+    if isinstance(first, Voxels):
+        return _join(samples)
+    if isinstance(first, Mapping):
+        return {key: _gather([sample[key] for sample in samples]) for key in first}
+    parts = [_gather(part) for part in zip(*samples, strict=True)]
+    return first._make(parts) if hasattr(first, "_make") else type(first)(parts)
+
+
+def _join(results: Sequence[Voxels]) -> Batch:
     if len(set(map(_layout, results))) > 1:
         raise UsageError("the results differ in their arrays or settings; make them with one Voxelizer")
     xp = library(results[0].coords)
     columns = {name: [getattr(result, name) for result in results] for name in results[0].arrays()}
-    columns["coords"] = [
-        xp.concatenate([xp.full_like(coords[:, :1], number), coords], 1)
-        for number, coords in enumerate(columns["coords"])
-    ]
+    for name in columns.keys() & {"coords", "point_coords"}:
+        columns[name] = [
+            xp.concatenate([full(cells, (len(cells), 1), number), cells], 1)
+            for number, cells in enumerate(columns[name])
+        ]
     if "point_to_voxel" in columns:
         firsts = itertools.accumulate(map(len, results), initial=0)
         columns["point_to_voxel"] = [
@@ -52,4 +116,5 @@ def collate(results: Sequence[Voxels]) -> Batch:
 def _layout(result: Voxels) -> tuple[object, ...]:
     request = result.record.request
     shapes = tuple((name, tuple(array.shape[1:])) for name, array in result.arrays().items())
-    return request.grid, request.order, request.reduce, is_tensor(result.coords), shapes
+    rule = request.rounding, request.coordinates, request.rows, result.record.fields
+    return request.grid, request.order, request.reduce, rule, is_tensor(result.coords), shapes

@@ -9,14 +9,17 @@ import numpy as np
 
 from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud, Columns
+from voxcli.engine.cells import grid_axes
 from voxcli.errors import DataError
-from voxcli.grid import Bounds, Lattice, float32_resolves, make_lattice, rounding_warnings
+from voxcli.grid import Bounds, Lattice, finite_bounds, float32_resolves, make_lattice, rounding_warnings
 from voxcli.options import MAX_POINTS
 from voxcli.request import Request
 from voxcli.support.arrays import Array, cast, dtype_of, rows_where
 
 # A field is called damaged when the working precision moves one of its values by more than this.
 DAMAGE = 1e-3
+# From about this many like values on, a running float32 sum can be off by a thousandth.
+CROWDED = 50_000
 
 
 class Prepared(NamedTuple):
@@ -29,6 +32,8 @@ class Prepared(NamedTuple):
 
 def working_dtype(request: Request, precise: bool, bounds: Bounds | None) -> tuple[str, tuple[str, ...]]:
     """The working precision, with a warning if a pinned float32 is too coarse for the coordinates."""
+    if request.coordinates == "cylindrical" and request.grid.range is None:  # its bounds depend on the answer
+        return ("float64" if precise else "float32") if request.dtype == "auto" else request.dtype, ()
     too_coarse = precise and not float32_resolves(request.grid, bounds)
     if request.dtype == "auto":
         return "float64" if too_coarse else "float32", ()
@@ -46,15 +51,21 @@ def lattice_for(cloud: Cloud, request: Request, bounds: Bounds | None) -> tuple[
     """For points like the cloud's. `bounds` matter only to a fitted grid."""
     dtype, warnings = working_dtype(request, cloud.precise, bounds)
     try:
-        return make_lattice(request.grid, dtype, bounds), warnings + rounding_warnings(request.grid, dtype)
+        return make_lattice(
+            request.grid, dtype, bounds, request.rounding == "nearest"
+        ), warnings + rounding_warnings(request.grid, dtype)
     except DataError as error:
         raise DataError(f"{cloud.source}: {error}") from None
 
 
 def bounds_of(cloud: Cloud, request: Request, backend: Backend) -> Bounds | None:
-    if cloud.precise or not len(cloud):
+    """Along the grid's axes."""
+    precise = cloud.precise
+    if request.coordinates == "cylindrical":
+        return finite_bounds(*grid_axes(cloud.table(XYZ, working_dtype(request, precise, None)[0]), request))
+    if not len(cloud) or (precise and not isinstance(cloud.fields, Columns)):
         return cloud.bounds()
-    return backend.bounds(cloud.table(XYZ, np.float32), request.threads)
+    return backend.bounds(cloud.table(XYZ, np.float64 if precise else np.float32), request.threads)
 
 
 def prepare(cloud: Cloud, request: Request, backend: Backend) -> Prepared:
@@ -86,3 +97,9 @@ def damage_warnings(cloud: Cloud, fields: tuple[str, ...], features: Array) -> I
                 f"{after} cannot hold the field {name}: {stored[damaged[0]].item()} becomes "
                 f"{converted[damaged[0]].item()}; {fix}leave it out with --features"
             )
+
+
+def crowding_warnings(request: Request, lattice: Lattice, most_points: int) -> tuple[str, ...]:
+    if most_points <= CROWDED or lattice.dtype != "float32" or request.reduce not in ("sum", "mean"):
+        return ()
+    return (f"a voxel has {most_points:,} points, whose float32 sum loses digits; give --dtype float64",)

@@ -6,7 +6,7 @@ import numpy as np
 
 from voxcli.errors import DataError
 from voxcli.request import Request
-from voxcli.support.arrays import Array, cast, dtype_of, full, is_tensor, library, type_holding
+from voxcli.support.arrays import Array, beside, cast, dtype_of, full, is_tensor, library, take, type_holding
 
 
 def majority(values: Array, rows: Array, voxels: int) -> Array:
@@ -34,6 +34,17 @@ def majority(values: Array, rows: Array, voxels: int) -> Array:
     return winners
 
 
+def _first(values: Array, rows: Array, voxels: int) -> Array:
+    """Each voxel's first value, or 0."""
+    xp, count = library(values), len(values)
+    firsts, places = full(rows, (voxels,), count, np.int32), beside(rows, np.arange(count, dtype=np.int32))
+    if is_tensor(firsts):
+        firsts.scatter_reduce_(0, rows.long(), places, "amin")
+    else:
+        np.minimum.at(firsts, rows, places)
+    return take(xp.concatenate([values, full(values, (1,), 0)]), firsts)
+
+
 def _disagreeing(values: Array, rows: Array, expected: Array) -> Array:
     return _any_in(rows[values != expected[rows]], len(expected))
 
@@ -52,8 +63,8 @@ def vote_labels(labels: Array, point_to_voxel: Array, voxels: int, request: Requ
         if stored == np.uint64 and (labels < 0).any():
             raise DataError("a label is 2**63 or more; number the classes from 0")
     voting = point_to_voxel >= 0 if ignore is None else (point_to_voxel >= 0) & (labels != ignore)
-    labels, rows = labels[voting], point_to_voxel[voting]
-    winners = majority(labels, rows, voxels)
+    labels, rows = (labels, point_to_voxel) if voting.all() else (labels[voting], point_to_voxel[voting])
+    winners = (_first if request.first_label else majority)(labels, rows, voxels)
     if ignore is None:
         return cast(winners, stored)
     undecided = ~_any_in(rows, voxels)

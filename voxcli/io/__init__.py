@@ -26,6 +26,7 @@ class Reading:
     columns: int | tuple[str, ...] | None = None
     # A preset's or config's layout for `.bin` files. Unlike `columns`, it is checked against the data.
     expected_columns: tuple[str, ...] | None = None
+    table_columns: tuple[str, ...] | None = None  # a config's layout for an .npy table of that width
     # For reading an input more than once, by its path: a pipe's copy, and what a reader has found out.
     copies: Mapping[str, IO[bytes]] | None = None
     learnt: dict[str, Any] | None = None

@@ -14,7 +14,7 @@ from voxcli.io.writing import first, ordered
 
 # Loaded with this module, so that a memory limit counts it. If it is missing, `load_pyarrow` says so.
 with contextlib.suppress(ImportError):
-    from pyarrow import parquet
+    import pyarrow.parquet  # noqa: F401
 
 _BATCH_BYTES = 2 << 20
 
@@ -29,6 +29,8 @@ def write_feather(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
 
 def write_parquet(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
     schema = _schema(chunks)
+    from pyarrow import parquet
+
     # Measurements hardly repeat, so a dictionary of them would only cost time.
     whole = [field.name for field in schema if not load_pyarrow().types.is_floating(field.type)]
     with parquet.ParquetWriter(file, schema, use_dictionary=whole) as writer:

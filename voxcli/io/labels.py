@@ -24,21 +24,31 @@ def is_label_file(field_or_file: str, fields: Iterable[str]) -> bool:
 
 class LabelFile(NamedTuple):
     path: str
+    points: int | None = None  # that it is for, if they have been counted
 
     def read(self, start: int, count: int) -> NDArray[Any]:
         """A file that is too short is refused by `check_count`, once the points have been counted."""
-        labels = _read_range(self.path, start, start + count)[0]
+        labels = _read_range(self, start, start + count)[0]
         return labels if len(labels) == count else np.resize(labels, count)
 
     def check_count(self, points: int) -> None:
-        if (count := _read_range(self.path, 0, 0)[1]) != points:
+        if (count := _read_range(self, 0, 0)[1]) != points:
             raise DataError(
                 f"{self.path}: has {count:,} labels for {points:,} points; give this scan's own labels"
             )
 
 
-def _read_range(path: str, start: int, stop: int) -> tuple[NDArray[Any], int]:
+def _holds_int64(file: LabelFile, size: int) -> bool:
+    """MMDetection3D's masks of ScanNet and S3DIS share their suffix with lidarseg's bytes."""
+    if file.points is not None:
+        return size == 8 * file.points > 0
+    sample = np.fromfile(file.path, "<i8", 4096)
+    return not size % 8 and bool(sample.any()) and bool(((sample >= -256) & (sample < 65_536)).all())
+
+
+def _read_range(file: LabelFile, start: int, stop: int) -> tuple[NDArray[Any], int]:
     """Those of the labels from `start` up to `stop` that the file has, and how many it has in all."""
+    path = file.path
     suffix = os.path.splitext(path)[1].lower()
     try:
         size = os.path.getsize(path)
@@ -48,12 +58,12 @@ def _read_range(path: str, start: int, stop: int) -> tuple[NDArray[Any], int]:
             labels, count = np.array(flat[start:stop]), stored.size
         elif suffix not in _RAW_TYPES:
             raise DataError(
-                f"{path}: is no known kind of label file; give a .label, a lidarseg .bin or an .npy"
+                f"{path}: is no known kind of label file; give a .label, a .bin of uint8 or int64, or an .npy"
             )
         elif size % _RAW_TYPES[suffix].itemsize:
             raise DataError(f"{path}: ends in the middle of a label; copy the file again")
         else:
-            dtype = _RAW_TYPES[suffix]
+            dtype = np.dtype("<i8") if suffix == ".bin" and _holds_int64(file, size) else _RAW_TYPES[suffix]
             count = size // dtype.itemsize
             start, stop = min(start, count), min(stop, count)
             labels = np.fromfile(path, dtype, stop - start, offset=start * dtype.itemsize)

@@ -90,16 +90,19 @@ def _table_names(shape: tuple[int, ...], dtype: np.dtype[Any], reading: Reading)
         raise DataError(f"holds shape {list(shape)} of {dtype}; save an [N, >=3] array of numbers")
     if reading.columns is None and len(shape) == 2 and 3 <= shape[0] <= 16 and shape[1] > 512:
         raise DataError(f"holds shape {list(shape)}, with points as columns; transpose it, or give --columns")
-    return column_names(reading.columns, shape[-1])
+    return _names(reading, shape[-1])
+
+
+def _names(reading: Reading, width: int) -> tuple[str, ...]:
+    fits = len(reading.table_columns or ()) == width
+    return column_names(reading.columns or (reading.table_columns if fits else None), width)
 
 
 def array_cloud(array: NDArray[Any], reading: Reading, checked: bool = False) -> Cloud:
     if array.dtype.names:
         return named_cloud({name: array.reshape(-1)[name] for name in array.dtype.names})
     width = array.shape[-1] if array.ndim else 0
-    names = (
-        column_names(reading.columns, width) if checked else _table_names(array.shape, array.dtype, reading)
-    )
+    names = _names(reading, width) if checked else _table_names(array.shape, array.dtype, reading)
     return Cloud(Columns(native(array).reshape(-1, width), names))
 
 

@@ -150,6 +150,8 @@ def _check_shapes(arrays: Mapping[str, NDArray[Any]], record: Record) -> None:
         "point_to_voxel": (record.points,),
         "voxels": (rows, record.request.max_points, channels),
         "labels": (rows,),
+        "points": (len(arrays.get("points", ())), channels),
+        "point_coords": (len(arrays.get("points", ())), 3),
         "dense": (channels, *record.lattice.shape[::-1]),
     }
     for name, array in arrays.items():

@@ -61,7 +61,11 @@ def read_scans(scans: Sequence[Scan], reading: Reading, labels: Any, as_field: b
             clouds = [joint.part(end - len(cloud), end) for cloud, end in zip(clouds, ends, strict=True)]
         else:
             scans, clouds = scans[:1], [joint]
-    return list(with_labels(zip(scans, ([cloud] for cloud in clouds), strict=True), labels, as_field))
+    return list(
+        with_labels(
+            zip(scans, ([cloud] for cloud in clouds), strict=True), labels, as_field, len(clouds) == 1
+        )
+    )
 
 
 def _alike(clouds: Sequence[Cloud]) -> bool:
@@ -74,9 +78,12 @@ def _alike(clouds: Sequence[Cloud]) -> bool:
 
 
 def with_labels(
-    scans: Iterable[tuple[Scan, Iterable[Cloud]]], labels: str | None, as_field: bool
+    scans: Iterable[tuple[Scan, Iterable[Cloud]]], labels: str | None, as_field: bool, alone: bool = False
 ) -> Iterator[Chunk]:
-    """`labels` is a field, or one file for all scans. `as_field` makes a file's labels the field `label`."""
+    """`labels` is a field, or one file for all scans. `as_field` makes a file's labels the field `label`.
+
+    `alone` says that there is only one scan.
+    """
     total, common = 0, None
     for scan, clouds in scans:
         first, file = total, None
@@ -86,7 +93,12 @@ def with_labels(
                 from voxcli.io.labels import LabelFile, is_label_file
 
                 if is_label_file(source, cloud.names):
-                    file, start = LabelFile(source), total - first if scan.labels else total
+                    # A list is a whole scan, and one file for several scans is told by its contents.
+                    whole = isinstance(clouds, list) and (scan.labels or alone)
+                    file, start = (
+                        LabelFile(source, len(cloud) if whole else None),
+                        total - first if scan.labels else total,
+                    )
                     common, source = None if scan.labels else file, file.read(start, len(cloud))
                     if as_field:
                         cloud, source = cloud.with_fields({"label": source}), "label"

@@ -33,6 +33,10 @@ class Option(NamedTuple):
     drops: str | None = None  # how reports speak of the points that it drops
 
     @property
+    def is_public(self) -> bool:
+        return self.help is not None or self.name == "padded"
+
+    @property
     def flag(self) -> str:
         return "--" + {"rules": "rule"}.get(self.name, self.name).replace("_", "-")
 
@@ -54,6 +58,7 @@ _BOX = "X0,Y0,Z0,X1,Y1,Z1"
 
 # fmt: off
 # In the order they run. Each is the module of its name in steps/, whose docstring gives its functions.
+# Those with no flag come with a scan or a model.
 STEPS = (
     Option("label_map", Kind(_in_step("label_map")), "FILE|NAME",
            "Rename labels: a YAML or JSON mapping, semantickitti or nuscenes.", file=True),
@@ -61,16 +66,20 @@ STEPS = (
            "Keep only points that pass, as in 'classification==2'.", drops="by --where"),
     Option("scale", by_field(values.FACTOR, "FIELD=FACTOR, such as intensity=1/255"), "FIELD=FACTOR",
            "Rescale, as in intensity=1/255."),
+    Option("tanh", values.NAMES, None, None),
     Option("min_range", values.DISTANCE, "R", "Drop points nearer the sensor.", drops="under --min-range"),
     Option("max_range", values.DISTANCE, "R", "Drop points farther from it.", drops="over --max-range"),
     Option("drop_box", Kind(_in_step("drop_box")), _BOX,
            "Drop points strictly inside, such as the vehicle's own.", drops="inside --drop-box"),
     Option("camera_view", Kind(_in_step("camera_view")), "CALIB",
            "Keep what KITTI's left camera sees; auto finds it.", file=True, drops="outside --camera-view"),
-    Option("pose", NUMBERS, None, None),  # this and the next come with a scan
+    Option("pose", NUMBERS, None, None),
+    Option("sweep_pose", NUMBERS, None, None),
     Option("time_lag", NUMBERS, None, None),
     Option("transform", Kind(_in_step("transform")), "FILE|NUMBERS",
            "Move the points by a 3 x 4 or 4 x 4 matrix, row by row.", file=True),
+    Option("crop", NUMBERS, None, None, drops="outside the model's range"),
+    Option("polar", FLAG, None, None),
     Option("shuffle", _SEED._replace(check=lambda seed: None if seed is False else _SEED.check(seed)), "SEED",
            "Shuffle the points, as training does."),
 )
@@ -84,6 +93,17 @@ GROUPS = {
         Option("config", PATH, "FILE", "The same from OpenPCDet, MMDetection3D or TOML.", part="job"),
         Option("origin", NUMBERS, "X,Y,Z", "A corner of a fitted grid. Default: 0,0,0.", part="grid"),
         Option("dtype", _DTYPES._replace(check=_precision), None, "Working precision.", "auto"),
+    ),
+    "Model input": (
+        Option("model_input", FLAG, None, "Give exactly what the preset's or config's model gets.", False),
+        Option("infos", PATH, "FILE", "The framework's info pickle, for sweeps.", part="job", file=True),
+        Option("training", FLAG, None, "With it, use the caps of training.", False, "job"),
+        Option("camera_rule", choice("OpenPCDet", "MMDetection3D"), None, None),
+        Option("rows", choice("zyx", "xyz"), None, None, "zyx"),  # the axes by which rows ascend
+        Option("last_cells", NUMBERS, None, None),  # of each axis that is clamped, else -1
+        Option("prepared", choice("cells", "pillars"), None, None),  # also give the points and their cells
+        Option("first_label", FLAG, None, None, False),
+        Option("sample_voxels", _COUNT, None, None),
     ),
     "Downsampling": (
         Option("target_points", _COUNT, "N", "Find a voxel size that leaves about N.", part="thinning"),
@@ -125,6 +145,12 @@ GROUPS = {
         Option("no_voxels", FLAG, None, "Leave out hard mode's padded voxels array.", False, "job"),
         Option("padded", FLAG, None, None, True, meta=False),
         Option("dense", FLAG, None, "Also write the dense [C, Z, Y, X] array.", False, meta=False),
+    ),
+    "Cells": (
+        Option("rounding", choice("floor", "nearest"), None, "From a coordinate to its cell.", "floor"),
+        Option("coordinates", choice("cartesian", "cylindrical"), None,
+               "With cylindrical, size and range are in radius, angle, z.", "cartesian"),
+        Option("clamp", FLAG, None, "Points outside the range go to its border cells.", False),
     ),
     "Steps": (
         *STEPS,

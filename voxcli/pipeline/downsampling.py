@@ -20,6 +20,7 @@ from voxcli.io.scans import Scan, read_scans
 from voxcli.io.writing import CHUNK_ROWS, write_chunks
 from voxcli.pipeline.opening import Progress, open_job
 from voxcli.pipeline.report import Report, make_report
+from voxcli.request import Request
 from voxcli.settings.resolve import Settings
 
 SLAB_POINTS = 300_000  # few enough that each slab gets the memory that the one before it freed
@@ -34,13 +35,13 @@ def side_files(output: str, settings: Settings) -> dict[str, str]:
     return {name: f"{os.path.splitext(output)[0]}.{name}.npy" for name in asked if asked[name]}
 
 
-def slabs(cloud: Cloud, lattice: Lattice, backend: Backend) -> Iterable[Any]:
+def slabs(cloud: Cloud, lattice: Lattice, request: Request, backend: Backend) -> Iterable[Any]:
     """A large cloud of packed records is unpacked a slab at a time, which bounds the memory."""
     if not isinstance(cloud.fields, Packed) or len(cloud) <= 5 * SLAB_POINTS:
         return [None]
     from voxcli.streaming.slabs import rows_by_slab
 
-    return rows_by_slab(cloud, lattice, backend, max(SLAB_POINTS, len(cloud) // _MOST_SLABS))
+    return rows_by_slab(cloud, lattice, request, backend, max(SLAB_POINTS, len(cloud) // _MOST_SLABS))
 
 
 def downsample_files(
@@ -75,7 +76,12 @@ def downsample_files(
 
             source, done = opened.job.inputs.outline, StreamedCloud(opened.job, request, settings.labels)
             counts, degrees = (done.voxels, done.most_points), done.stream.degree_warnings()
-        warnings = [*done.warnings, *degrees, *scale_warnings(source, request.scale or ())]
+        warnings = [
+            *settings.warnings,
+            *done.warnings,
+            *degrees,
+            *scale_warnings(source, request.scale or ()),
+        ]
         if output is not None:
             with together():
                 warnings += write_chunks(

@@ -13,6 +13,7 @@ from voxcli.errors import DataError, UsageError
 from voxcli.io import Reading
 from voxcli.io.formats import is_bag
 from voxcli.io.scans import Scan, read_scans
+from voxcli.pipeline.side_files import with_side_files
 from voxcli.request import Request
 from voxcli.settings.resolve import Settings
 from voxcli.steps import Chunk
@@ -50,6 +51,19 @@ def find_scans(
         settings = dataclasses.replace(settings, labels=labels, warnings=warnings, side_files=files)
     else:
         scans = [Scan(one) if isinstance(one, str) else one for one in inputs]
+    if (
+        request.model_input
+        and request.label_map
+        and labels is None
+        and settings.finds_labels
+        and not scans[0].labels
+    ):
+        from voxcli.sequences import layouts
+        from voxcli.sequences.recording import with_own_labels
+
+        scans = with_own_labels(scans, layouts.around(os.path.dirname(scans[0].path)))
+    if request.model_input and len(scans) > 1 and not request.is_for_recording:
+        raise UsageError("a model takes one scan at a time; give one, or use voxcli batch")
     if isinstance(labels, tuple):
         if len(labels) != len(scans):
             raise UsageError(
@@ -124,30 +138,6 @@ def _of_recording(
     return placed(scans, request), recording
 
 
-def has_side_files(settings: Settings) -> bool:
-    camera = settings.request.camera_view
-    return camera is not None and (isinstance(camera, str) or settings.request.image_size is None)
-
-
-def with_side_files(scan: Scan, settings: Settings) -> list[Scan]:
-    """The scan with the values for steps that only files of its own can give."""
-    request = settings.request
-    camera = request.camera_view
-    if not has_side_files(settings):
-        return [scan]
-    from voxcli.sequences.layouts.kitti_object import calibration_of, image_of
-    from voxcli.steps.camera_view import check
-
-    calibration = settings.side_files.get("camera_view")
-    if isinstance(camera, str):
-        calibration = calibration_of(scan.path, None if camera == "auto" else camera)
-        scan = scan.with_options(calibration, camera_view=check(calibration))
-    if request.image_size is None:
-        image, size = image_of(scan.path, calibration)
-        scan = scan.with_options(image, image_size=size)
-    return [scan]
-
-
 def given_scans(
     items: Sequence[Any], labels: Any, settings: Settings, known: Any
 ) -> tuple[list[Scan], Settings]:
@@ -176,4 +166,4 @@ def read_given(
 
 
 def _given(points: Any, scan: Scan, reading: Reading, rows: int | None) -> Iterator[Cloud]:
-    yield as_cloud(on_host(points) if is_tensor(points) else points)
+    yield as_cloud(on_host(points) if is_tensor(points) else points, [reading.table_columns or ()])

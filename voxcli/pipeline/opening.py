@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from voxcli import backends
 from voxcli.backends import Backend
+from voxcli.engine.cells import ruled
 from voxcli.io import Reading, is_pipe
 from voxcli.io.scans import Scan
 from voxcli.settings.resolve import Settings
@@ -46,7 +47,7 @@ def open_job(
 ) -> Iterator[Opened]:
     """`obstacle` is the cause and the fix, if an option needs the whole cloud. Temporary files end here."""
     timer, reading, job = Timer(), settings.reading, None
-    backend = backends.shared(settings.request.backend, settings.request.device)
+    backend = ruled(backends.shared(settings.request.backend, settings.request.device), settings.request)
     timer.lap("startup")
     with contextlib.ExitStack() as stack:
         if pipes := [scan.path for scan in scans if is_pipe(scan.path)]:

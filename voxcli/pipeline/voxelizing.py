@@ -23,6 +23,7 @@ from voxcli.voxels import Voxels
 if TYPE_CHECKING:
     from voxcli.streaming.stream import Job
 
+_MODEL = ("--model-input needs the whole sample at once", "leave --model-input out")
 _SHUFFLE = ("--shuffle needs the whole cloud at once", "leave --shuffle out")
 
 
@@ -49,7 +50,9 @@ def voxelize_files(
                 f"{output}: voxels are stored as .npz; name the output so, or use voxcli downsample"
             )
         check_output(output, overwrite, settings.files_read(scans))
-    obstacle = None if settings.request.shuffle is None else _SHUFFLE
+    obstacle = (
+        _MODEL if settings.request.model_input else None if settings.request.shuffle is None else _SHUFFLE
+    )
     with open_job(scans, output, settings, progress, obstacle) as opened:
         if opened.job is not None:
             return _stream(opened, opened.job, output, settings, overwrite, keep_result)

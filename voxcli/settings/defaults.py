@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from voxcli.cloud import default_names
+from voxcli.settings import model
+from voxcli.settings.model import Model, Refusal
 from voxcli.settings.presets import preset
 
 GIVE_FLAGS = "give --voxel-size and --range (and --max-points, --max-voxels, --columns) instead"
+
+_PRESET_STEPS = {
+    "kitti": "the crop to the camera's view",
+    "nuscenes": "merging 10 sweeps",
+    "waymo": "the tanh of the fourth column",
+    "semantickitti-minkunet": "rounding to the nearest cell, with no range",
+}
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,7 @@ class Unknown:
     """A value that the config does not state plainly. It is an error only if no flag stands in for it."""
 
     reason: str
+    fix: str | None = None  # the flag to give, if not the value's own
 
 
 class Defaults(NamedTuple):
@@ -27,18 +37,28 @@ class Defaults(NamedTuple):
     used_columns: Sequence[int] | None = None  # the positions that the model takes as features
     detection: bool = False
     unit_intensity: bool = False
-    warnings: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()  # the model's steps that only --model-input applies, if it can
+    model: Model | None = None  # None if it is no model's
+    names_tables: bool = False  # `columns` are also those of .npy files
 
 
 def from_preset(name: str) -> Defaults:
-    found = preset(name)
+    found, name = preset(name), name.lower().replace("_", "-")
+    training = {"max_voxels": found.max_voxels_training}
+    caps = {"max_points": found.max_points, "max_voxels": found.max_voxels}
+    own = None
+    if "layout" not in found.options:
+        own = model.of_preset(name, found.columns, found.grid.range or (), training)
+        own = own._replace(options={**caps, **own.options})
     return Defaults(
         f"the preset {name}",
         {"voxel_size": found.grid.voxel_size, "range": found.grid.range, **found.options},
-        {"max_points": found.max_points, "max_voxels": found.max_voxels},
+        caps,
         found.columns,
         detection=found.max_points is not None,
         unit_intensity=found.unit_intensity,
+        left_out=tuple(step for key, step in _PRESET_STEPS.items() if name.startswith(key)),
+        model=own,
     )
 
 
@@ -54,13 +74,11 @@ def dataset_columns(dataset: str, count: int) -> tuple[str, ...]:
     return default_names(count)
 
 
-def steps_warning(
-    path: str, steps: Sequence[str], columns: tuple[str, ...] | None, sweeps: bool
-) -> tuple[str, ...]:
-    """Names the config's steps that voxcli leaves out."""
-    if not steps:
-        return ()
-    warning = f"{path}: these steps are not applied: {', '.join(dict.fromkeys(steps))}"
-    if sweeps and columns is not None and columns[4:] == ("ring",):
-        warning += "; in one raw scan, column five is the ring, not time"
-    return (warning,)
+def model_or_refusal(read: Callable[..., Model], *arguments: Any) -> Model:
+    """A config that voxcli cannot follow still gives its grid."""
+    try:
+        return read(*arguments)
+    except Refusal as refusal:
+        return Model(refusal=str(refusal))
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        return Model(refusal=f"a setting that is missing or malformed ({repr(error)[:100]})")

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from voxcli.errors import DataError
-from voxcli.settings.defaults import Defaults, Unknown, dataset_columns, steps_warning
+from voxcli.settings.defaults import Defaults, Unknown, dataset_columns, model_or_refusal
+from voxcli.settings.mmdet3d_model import model_of, used_columns
 from voxcli.settings.python_config import load
 
 _LAYERS = (
@@ -25,7 +25,7 @@ _PIPELINES = (
 # These change no point.
 _BOOKKEEPING = (
     *("LoadPointsFromFile", "LoadAnnotations3D", "MultiScaleFlipAug3D"),
-    *("Pack3DDetInputs", "DefaultFormatBundle3D", "Collect3D"),
+    *("Pack3DDetInputs", "DefaultFormatBundle3D", "Collect3D", "RandomFlip3D"),
 )
 
 
@@ -33,14 +33,14 @@ def read(path: Path) -> Defaults:
     config = load(path)
     layer = _first(config, _LAYERS) or Unknown("its model has no voxel_layer")
     kind = _get(config, "model", "data_preprocessor", "voxel_type")
-    if kind == "cylindrical":
-        raise DataError(
-            f"{path}: its voxels are cylindrical, and voxcli's are boxes; give --voxel-size instead"
-        )
     options = {
         flag: _plain(_get(layer, key)) or Unknown(f"its voxel_layer has no {key}")
         for flag, key in (("voxel_size", "voxel_size"), ("range", "point_cloud_range"))
     }
+    if kind == "cylindrical":
+        options = dict.fromkeys(
+            options, Unknown("its cells are cylindrical, and follow a rule of its own", "--model-input")
+        )
     max_voxels = _plain(_get(layer, "max_voxels")) or 20_000  # the layer's default
     caps = {
         "max_points": _get(layer, "max_num_points"),
@@ -53,11 +53,16 @@ def read(path: Path) -> Defaults:
     loader = next((step for step in steps if _get(step, "type") == "LoadPointsFromFile"), None)
     dataset = str(_get(config, "test_dataloader", "dataset", "type") or _get(config, "dataset_type"))
     columns, used = _layout(dataset, loader)
+    sweeps = next((step for step in steps if _get(step, "type") == "LoadPointsFromMultiSweeps"), None)
+    if sweeps is not None and isinstance(used, list | range):  # that step chooses again
+        again = _plain(sweeps.get("use_dim", [0, 1, 2, 4]))
+        used = again if isinstance(again, Unknown) else used_columns(range(len(columns or used)), again)
     left_out = [name for step in steps if (name := _name(step)) not in _BOOKKEEPING]
     left_out += [key for key in ("norm_intensity", "norm_elongation", "shift_height") if _get(loader, key)]
     if kind == "minkunet":
         left_out.append("voxel_type='minkunet' (it rounds to the nearest cell, where voxcli floors)")
-    sweeps = any(name.startswith("LoadPointsFromMultiSweeps") for name in left_out)
+    if "reduced" in str(_get(config, "test_dataloader", "dataset", "data_prefix", "pts")):
+        left_out.append("the crop to the camera's view, unless the scan is of velodyne_reduced")
     return Defaults(
         str(path),
         options,
@@ -66,7 +71,9 @@ def read(path: Path) -> Defaults:
         used,
         detection=kind != "minkunet",
         unit_intensity="kitti" in dataset.lower(),
-        warnings=steps_warning(str(path), left_out, columns, sweeps),
+        left_out=tuple(left_out),
+        model=model_or_refusal(model_of, config, steps, columns),
+        names_tables=True,
     )
 
 

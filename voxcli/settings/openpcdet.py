@@ -9,11 +9,13 @@ import yaml
 
 from voxcli.errors import DataError
 from voxcli.settings.config import merged, read_text
-from voxcli.settings.defaults import GIVE_FLAGS, Defaults, Unknown, dataset_columns, steps_warning
+from voxcli.settings.defaults import GIVE_FLAGS, Defaults, Unknown, dataset_columns, model_or_refusal
+from voxcli.settings.model import WAYMO_NPY
+from voxcli.settings.openpcdet_model import model_of
 from voxcli.support.bounded_yaml import load_yaml
 
-# The grid drops the points that the mask would.
-_COVERED = ("mask_points_and_boxes_outside_range",)
+# The grid drops the points that the mask would, and any order is one that a shuffle could give.
+_COVERED = ("mask_points_and_boxes_outside_range", "shuffle_points")
 _GRID_STEPS = ("transform_points_to_voxels", "transform_points_to_voxels_placeholder", "calculate_grid_size")
 
 
@@ -32,7 +34,6 @@ def read(path: Path) -> Defaults:
     }
     dataset = str(data.get("DATASET", ""))
     columns, used = _layout(dataset, data.get("POINT_FEATURE_ENCODING"))
-    sweeps = data.get("MAX_SWEEPS", 1) > 1
     return Defaults(
         str(path),
         options,
@@ -41,7 +42,9 @@ def read(path: Path) -> Defaults:
         used,
         detection=True,
         unit_intensity=dataset == "KittiDataset",
-        warnings=steps_warning(str(path), _steps_left_out(data, steps), columns, sweeps),
+        left_out=tuple(_steps_left_out(data, steps)),
+        model=model_or_refusal(model_of, config, columns),
+        names_tables=True,
     )
 
 
@@ -81,10 +84,11 @@ def _layout(dataset: str, encoding: dict[str, Any] | None) -> tuple[tuple[str, .
     source = list(encoding["src_feature_list"])
     used = [0, 1, 2, *(source.index(name) for name in encoding["used_feature_list"] if name in source[3:])]
     # These datasets' loaders add or drop columns, so the feature list is not the files' layout.
-    stored = {"NuScenesDataset": 5, "LyftDataset": 5, "WaymoDataset": 6}.get(dataset)
-    if stored is None:
-        return tuple(source), used
-    return dataset_columns(dataset, stored), [position for position in used if position < stored]
+    if dataset == "WaymoDataset":  # the sixth of several frames is their time, which no file has
+        return WAYMO_NPY, [position for position in used if position < 5]
+    if dataset in ("NuScenesDataset", "LyftDataset"):
+        return dataset_columns(dataset, 5), [position for position in used if position < 5]
+    return tuple(source), used
 
 
 def _steps_left_out(data: dict[str, Any], steps: dict[str, Any]) -> list[str]:
@@ -94,8 +98,6 @@ def _steps_left_out(data: dict[str, Any], steps: dict[str, Any]) -> list[str]:
         "FOV_POINTS_ONLY (the camera-view crop)": data.get("FOV_POINTS_ONLY"),
         "SHIFT_COOR": data.get("SHIFT_COOR"),
         "the Waymo loader's tanh of the intensity": data.get("DATASET") == "WaymoDataset",
-        "DATA_AUGMENTOR": data.get("DATA_AUGMENTOR"),
     }
     others = [name for name in steps if name not in (*_COVERED, *_GRID_STEPS)]
-    hinted = [f"{name} (see --shuffle)" if name == "shuffle_points" else name for name in others]
-    return [*(name for name, asked in present.items() if asked), *hinted]
+    return [*(name for name, asked in present.items() if asked), *others]

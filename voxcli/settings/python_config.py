@@ -18,6 +18,7 @@ _OPERATORS = {
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
+    ast.Pow: operator.pow,
 }
 _LONGEST = 10_000  # a list that arithmetic builds
 
@@ -227,6 +228,8 @@ def _calculate(op: ast.operator, left: Any, right: Any) -> Any:
             _bounded(operand)
         elif abs(operand) > largest:
             raise _Unreadable
+    if isinstance(op, ast.Pow) and not (left >= 0 and 0 <= right <= 64):
+        raise _Unreadable
     for sequence, times in ((left, right), (right, left)) if isinstance(op, ast.Mult) else ():
         if isinstance(sequence, (list, str)) and len(sequence) * times > _LONGEST:
             raise _Unreadable

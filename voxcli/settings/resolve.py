@@ -16,9 +16,16 @@ from voxcli.io.scans import Scan
 from voxcli.options import OPTIONS
 from voxcli.request import FIELDS, Request
 from voxcli.settings.defaults import Defaults, Unknown, from_preset
+from voxcli.settings.model import Model, Sweeps
 from voxcli.settings.presets import presets
 
 _FILES = {"config", *(name for name, option in OPTIONS.items() if option.file)}
+
+# Another value for one of these gives other arrays than the model's.
+_OF_THE_MODEL = (
+    *("voxel_size", "range", "dtype", "features", "order", "max_points", "max_voxels"),
+    *("rounding", "coordinates", "clamp"),
+)
 
 # A detection backbone halves the grid up to four times, and joins the scales again.
 _BACKBONE_STRIDE = 16
@@ -36,6 +43,9 @@ class Settings:
     source_rows: bool = False
     side_files: Mapping[str, str] = dataclasses.field(default_factory=dict)  # by the options that name them
     finds_labels: bool = True  # where a dataset's layout has them
+    notes: tuple[str, ...] = ()  # warnings for whoever wants a model's input
+    sweeps: Sweeps | None = None  # that the model merges into each scan
+    infos: str | None = None
 
     def files_read(self, scans: Sequence[Scan]) -> list[str]:
         """No output may be written over any of these."""
@@ -44,7 +54,7 @@ class Settings:
 
     def warnings_for(self, cloud: Cloud) -> list[str]:
         """The settings' own warnings, and any about how well `cloud` suits them."""
-        warnings = list(self.warnings)
+        warnings = [*self.notes, *self.warnings]
         rescaled = {name.casefold() for name in self.request.scale or ()}
         for name in cloud.names if self.unit_intensity else ():
             if (
@@ -64,7 +74,8 @@ def resolve(flags: Mapping[str, Any]) -> Settings:
     """Settings from the command line's options, where None stands for one that was not given."""
     given = {name: value for name, value in flags.items() if value is not None}
     layers = _layers(given)
-    options = _options(given, layers)
+    model = _model(given, layers)
+    options = _options(given, layers, model)
     if "target_points" in options:
         if "voxel_size" in given and "target_points" in given:
             raise UsageError("give --voxel-size or --target-points, not both")
@@ -76,15 +87,17 @@ def resolve(flags: Mapping[str, Any]) -> Settings:
         raise UsageError("the voxel size is missing; give --voxel-size, --preset or --config")
     grid = Grid(options["voxel_size"], options.get("range"), options.get("origin"))
     layout = next((layer for layer in reversed(layers) if layer.columns or layer.used_columns), None)
+    if model is not None and layout is not None:
+        layout = layout._replace(columns=model.columns, names_tables=True)
     reading = _reading(options, layout)
     if layout is not None and "features" not in options:
         options["features"] = _used_features(layout, reading)
     options.setdefault("padded", not options.get("no_voxels"))
     request = Request(grid, **{name: options[name] for name in FIELDS.keys() & options.keys()})
 
-    warnings = [warning for layer in layers for warning in layer.warnings]
-    if any(layer.detection for layer in layers):
-        warnings += _backbone_warnings(grid)
+    notes = _model_notes(layers, model, options, request)
+    if any(layer.detection for layer in layers) and _changes_grid(given, layers):
+        notes += _backbone_warnings(grid)
     unit_intensity = any(layer.unit_intensity for layer in layers)
     named = {
         name: os.fspath(value)
@@ -92,19 +105,79 @@ def resolve(flags: Mapping[str, Any]) -> Settings:
         if name in _FILES and isinstance(value, str | os.PathLike)
     }
     files = {name: path for name, path in named.items() if os.path.isfile(path)}
-    labels, limit, rows = options.get("labels"), options.get("memory_limit"), bool(options.get("source_rows"))
     return Settings(
         request,
         reading,
-        labels,
-        tuple(warnings),
-        unit_intensity,
-        limit,
-        1,
-        rows,
-        files,
-        not options.get("no_labels"),
+        options.get("labels"),
+        unit_intensity=unit_intensity,
+        memory_limit=options.get("memory_limit"),
+        source_rows=bool(options.get("source_rows")),
+        side_files=files,
+        finds_labels=not options.get("no_labels"),
+        notes=tuple(notes),
+        sweeps=model and model.sweeps,
+        infos=options.get("infos"),
     )
+
+
+def _model(given: Mapping[str, Any], layers: list[Defaults]) -> Model | None:
+    """The config's, or else the preset's, if its exact input is asked for."""
+    asked = {**(layers[-1].options if layers else {}), **given}
+    if not asked.get("model_input"):
+        if asked.get("infos") is not None:
+            raise UsageError("--infos lists a model's sweeps; give it with --model-input")
+        return None
+    layer = next((layer for layer in reversed(layers) if layer.model), None)
+    if layer is None or layer.model is None:
+        raise UsageError("--model-input needs a model; give a framework's --config, or the --preset of one")
+    if layer.model.refusal:
+        raise DataError(
+            f"{layer.source}: --model-input cannot apply {layer.model.refusal}; prepare the points with the "
+            "framework, and leave --model-input out"
+        )
+    if layer.model.sweeps and any(asked.get(name) is not None for name in ("poses", "sweeps", "ahead")):
+        raise UsageError("the model takes its sweeps from --infos; leave out --poses, --sweeps and --ahead")
+    return layer.model._replace(
+        options={**layer.model.options, **(layer.model.training if asked.get("training") else {})}
+    )
+
+
+def _model_notes(
+    layers: list[Defaults], model: Model | None, options: Mapping[str, Any], request: Request
+) -> list[str]:
+    """One line if the result is not the model's input."""
+    layer = next((layer for layer in reversed(layers) if layer.model), None)
+    if layer is None or layer.model is None:
+        return []
+    if model is not None:
+        own = {**layer.options, **model.options, "dtype": "float32"}
+        own.update({"range": None} if "origin" in own else {})
+        changed = [
+            OPTIONS[name].flag for name in _OF_THE_MODEL if _differs(options.get(name), own.get(name), name)
+        ]
+        note = f"{', '.join(changed)} overrides {layer.source}, so this is not its model's input"
+        return [note] if changed else []
+    steps = [
+        *dict.fromkeys(layer.left_out),
+        *(["its caps"] if layer.caps.get("max_points") and not request.hard else []),
+    ]
+    if not steps and not layer.model.refusal and layer.model.options.get("prepared") is None:
+        return []
+    note = (
+        f"{layer.source}: this is not the model's input, which takes {', '.join(steps) or 'the points too'}"
+    )
+    if layer.model.sweeps and "ring" in (request.features or layer.columns or ()):
+        note += "; in one raw scan, column five is the ring, not time"
+    refusal = layer.model.refusal
+    return [
+        f"{note}; --model-input cannot apply {refusal}" if refusal else f"{note}; give --model-input for that"
+    ]
+
+
+def _differs(value: Any, own: Any, name: str) -> bool:
+    option = OPTIONS[name]
+    ours, theirs = (option.default if one is None else option.kind.check(one) for one in (value, own))
+    return ours != theirs
 
 
 def _layers(given: Mapping[str, Any]) -> list[Defaults]:
@@ -118,11 +191,16 @@ def _layers(given: Mapping[str, Any]) -> list[Defaults]:
     return [from_preset(name), *layers] if name else layers
 
 
-def _options(given: Mapping[str, Any], layers: list[Defaults]) -> dict[str, Any]:
+def _options(given: Mapping[str, Any], layers: list[Defaults], model: Model | None) -> dict[str, Any]:
     stated = [*(layer.options for layer in layers), given]
     hard = any(options.get("hard") for options in stated)
     merged: dict[str, Any] = {}
-    for options in [*({**(layer.caps if hard else {}), **layer.options} for layer in layers), given]:
+    training = any(options.get("training") for options in stated)
+    ranked = [{**(_caps(layer, training) if hard else {}), **layer.options} for layer in layers]
+    if model is not None:  # over the framework's own config, and under a TOML file's keys
+        place = max(place for place, layer in enumerate(layers, 1) if layer.model)
+        ranked.insert(place, {**model.options, "dtype": "float32"})
+    for options in [*ranked, given]:
         for name, rival in (("range", "origin"), ("origin", "range")):
             if name in options:
                 merged.pop(rival, None)
@@ -130,18 +208,33 @@ def _options(given: Mapping[str, Any], layers: list[Defaults]) -> dict[str, Any]
     unknown = {name: value for name, value in merged.items() if isinstance(value, Unknown)}
     if unknown:
         flags = " and ".join(f"--{name.replace('_', '-')}" for name in unknown)
-        raise DataError(f"{layers[-1].source}: {next(iter(unknown.values())).reason}; give {flags} as well")
+        first = next(iter(unknown.values()))
+        raise DataError(f"{layers[-1].source}: {first.reason}; give {first.fix or flags} as well")
     if hard and not {"max_points", "max_voxels"} & merged.keys():
         cause = f"{layers[-1].source} has no caps" if layers else "there is no --preset or --config"
-        raise UsageError(f"--hard needs caps, and {cause}; give --max-points and --max-voxels")
+        fix = "give --max-points and --max-voxels"
+        if layers and layers[-1].model:
+            fix = "its model keeps every point, so leave --hard out, and give --model-input for what it takes"
+        raise UsageError(f"--hard needs caps, and {cause}; {fix}")
+    if training and not hard and model is None:
+        raise UsageError("--training chooses between caps; give it with --hard or --model-input")
     return merged
+
+
+def _caps(layer: Defaults, training: bool) -> Mapping[str, Any]:
+    own = layer.model.training.get("max_voxels") if training and layer.model else None
+    if training and own is None and layer.caps.get("max_voxels") is not None:
+        raise UsageError(f"{layer.source}: its cap in training is not known; give --max-voxels instead")
+    return layer.caps if own is None else {**layer.caps, "max_voxels": own}
 
 
 def _reading(options: Mapping[str, Any], layout: Defaults | None) -> Reading:
     columns, expected = options.get("columns"), layout.columns if layout else None
     if expected is not None and columns == len(expected):
         columns = expected
-    return Reading(options.get("format"), columns, expected)
+    return Reading(
+        options.get("format"), columns, expected, expected if layout and layout.names_tables else None
+    )
 
 
 def _used_features(layout: Defaults, reading: Reading) -> tuple[str, ...] | None:
@@ -159,6 +252,12 @@ def _used_features(layout: Defaults, reading: Reading) -> tuple[str, ...] | None
             f"{layout.source}: uses more columns than the {len(names)} there are; give --features"
         )
     return tuple(names[position] for position in used)
+
+
+def _changes_grid(given: Mapping[str, Any], layers: list[Defaults]) -> bool:
+    """A model's own grid works as it is."""
+    own = [given, *(layer.options for layer in layers if layer.model is None)]
+    return any("voxel_size" in options or "range" in options for options in own)
 
 
 def _backbone_warnings(grid: Grid) -> list[str]:

@@ -104,8 +104,15 @@ def select(chunks: Sequence[Chunk], request: Request) -> Selection:
             )
         else:
             rows = None
+    return reordered(Selection(chunk.cloud, chunk.labels, rows, points, dropped), request)
+
+
+def reordered(chosen: Selection, request: Request) -> Selection:
     for name in request.steps:
         if hasattr(step(name), "order"):
-            order = beside(chunk.cloud.part(0, 0)["x"], step(name).order(len(chunk.cloud), request))
-            chunk, rows = chunk.take(order), order if rows is None else rows[order]
-    return Selection(chunk.cloud, chunk.labels, rows, points, dropped)
+            order = beside(chosen.cloud.part(0, 0)["x"], step(name).order(len(chosen.cloud), request))
+            cloud, labels, *_ = Chunk(chosen.cloud, chosen.labels).take(order)
+            chosen = chosen._replace(
+                cloud=cloud, labels=labels, rows=order if chosen.rows is None else chosen.rows[order]
+            )
+    return chosen

@@ -1,8 +1,10 @@
-"""`--camera-view`: the points that KITTI's left colour camera sees, by OpenPCDet's rule."""
+"""`--camera-view`: the points that KITTI's left colour camera sees."""
 
 from __future__ import annotations
 
+import functools
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,14 @@ from voxcli.errors import UsageError
 from voxcli.options.values import numbers, require
 from voxcli.request import Request
 from voxcli.steps.side_files import Calibration
-from voxcli.steps.transform import product
-from voxcli.support.arrays import Array
+from voxcli.steps.transform import product, turn_of
+from voxcli.support.arrays import Array, cast
 
 # The 3 x 4 matrices from the lidar to the camera, to the rectified camera, and to the image.
 Camera = tuple[float, ...]
+
+# OpenPCDet's rule in float64; the same in its own float32; the frustum of MMDetection3D's converter.
+_PLAIN, _SINGLE, _FRUSTUM = 1, 2, 3
 
 
 def check(value: Any) -> Camera | str:
@@ -24,7 +29,7 @@ def check(value: Any) -> Camera | str:
     if isinstance(value, str | os.PathLike) and (value == "auto" or os.path.isdir(value)):
         return os.fspath(value)
     if isinstance(value, str | os.PathLike):
-        return tuple(np.array(read_camera(value), np.float32).tolist())  # as the framework reads them
+        return read_camera(value)
     return require(len(found := numbers(value)) == 36, found, "give a KITTI calibration file")
 
 
@@ -51,8 +56,43 @@ def keeps(cloud: Cloud, request: Request) -> Array:
         raise UsageError(
             "points in memory have no calibration and image beside them; give a file and image_size"
         )
-    camera, (width, height) = request.camera_view, request.image_size
-    rectified = product(camera[12:24], *product(camera[:12], *(cloud[axis] for axis in XYZ)))
-    u, v, depth = product(camera[24:], *rectified)
+    (view, camera), (width, height), xyz = rule(request), request.image_size, [cloud[axis] for axis in XYZ]
+    if view == _SINGLE:
+        rectified = _chained(camera[:12], [cast(values, np.float32) for values in xyz])
+        u, v, depth = _chained(camera[12:], rectified)
+    else:
+        rectified = product(camera[12:24], *product(camera[:12], *xyz))
+        u, v, depth = product(camera[24:], *rectified)
+    if view == _FRUSTUM:
+        u, v = u / depth, v / depth
+        return (u > 0) & (u < width) & (v > 0) & (v < height) & (depth > 0.001) & (depth < 100)
     u, v = u / rectified[2], v / rectified[2]  # not by `depth`, as a textbook would
-    return (u >= 0) & (u < width) & (v >= 0) & (v < height) & (depth - camera[35] >= 0)
+    return (u >= 0) & (u < width) & (v >= 0) & (v < height) & (depth - camera[-1] >= 0)
+
+
+def rule(request: Request) -> tuple[int, Camera]:
+    """Which arithmetic, and the numbers that it takes."""
+    view = {None: _PLAIN, "OpenPCDet": _SINGLE, "MMDetection3D": _FRUSTUM}[request.camera_rule]
+    return view, _numbers(view, request.camera_view)
+
+
+@functools.lru_cache(maxsize=64)
+def _numbers(view: int, camera: Camera) -> Camera:
+    if view == _FRUSTUM:
+        return camera
+    single = np.array(camera, np.float32)  # as OpenPCDet reads them
+    if view == _SINGLE:  # it joins the first two
+        joined = _chained(turn_of(single[12:24].tolist()), list(single[:12].reshape(3, 4)))
+        single = np.concatenate([*joined, single[24:]])
+    return tuple(single.tolist())
+
+
+def _chained(matrix: Sequence[float], xyz: Sequence[Array]) -> list[Array]:
+    """A float32 product as a BLAS with fused multiply-add rounds it, once after each term."""
+    rows = []
+    for start in range(0, len(matrix), 4):
+        total: Any = -0.0
+        for factor, values in zip(matrix[start : start + 3], xyz, strict=True):
+            total = cast(cast(cast(values, np.float64) * factor + total, np.float32), np.float64)
+        rows.append(cast(total + matrix[start + 3], np.float32))
+    return rows

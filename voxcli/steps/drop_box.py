@@ -18,11 +18,16 @@ def check(value: Any) -> tuple[float, ...]:
     return require(ordered, box, "give six numbers, X0,Y0,Z0,X1,Y1,Z1, the three lower bounds first")
 
 
+def edges(box: tuple[float, ...], precision: Any) -> list[float]:
+    """In the coordinates' own precision, so that a float32's 0.1 lies on a face at 0.1."""
+    with np.errstate(over="ignore"):
+        return np.array(box).astype(precision).tolist()
+
+
 def keeps(cloud: Cloud, request: Request) -> Array:
     inside: Any = True
-    for axis, low, high in zip(XYZ, request.drop_box[:3], request.drop_box[3:], strict=True):
-        # In the coordinates' own precision, so that a float32's 0.1 lies on a face at 0.1.
-        precision = np.result_type(dtype_of(values := cloud[axis]), np.float32)
-        values, (low, high) = cast(values, precision), np.array([low, high]).astype(precision).tolist()
+    for axis, name in enumerate(XYZ):
+        precision = np.result_type(dtype_of(values := cloud[name]), np.float32)
+        values, (low, high) = cast(values, precision), edges(request.drop_box[axis::3], precision)
         inside = (values > low) & (values < high) & inside
     return ~inside

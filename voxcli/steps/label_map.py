@@ -73,6 +73,8 @@ def _pairs(mapping: Any) -> tuple[tuple[int, int], ...]:
 def apply(chunk: Chunk, request: Request) -> Chunk:
     cloud, labels, field, _ = chunk
     if labels is None and field is None:
+        if request.model_input:  # a test set has none
+            return chunk
         raise UsageError(f"{cloud.source}: has no labels for --label-map to rename; give --labels")
     labels = cloud.labels(field) if labels is None else labels
     wide = cast(labels, np.int64)
@@ -84,7 +86,7 @@ def apply(chunk: Chunk, request: Request) -> Chunk:
 
     def renamed(like: Any) -> Any:
         dtype = type_holding(type_holding(dtype_of(like), int(new.min())), int(new.max()))
-        return cast(new[places], dtype)
+        return cast(new[places], np.int64 if request.model_input else dtype)
 
     if field is not None:
         chunk = chunk.with_fields({cloud.resolve(field): renamed(cloud[field])})

@@ -76,10 +76,14 @@ def moved(cloud: Cloud, matrix: Matrix) -> Cloud:
     return dataclasses.replace(cloud, fields={**cloud.fields, **changed}, sensors=sensors)
 
 
+def turn_of(matrix: Matrix) -> Matrix:
+    """With no shift. Adding -0.0 changes no value, while 0.0 would change -0.0."""
+    return tuple(-0.0 if place % 4 == 3 else value for place, value in enumerate(matrix))
+
+
 def _turned(matrix: Matrix, vector: Sequence[Array]) -> list[Array]:
-    turn = tuple(-0.0 if place % 4 == 3 else value for place, value in enumerate(matrix))
     if is_rigid(matrix, 1e-4):
-        return product(turn, *vector)
+        return product(turn_of(matrix), *vector)
     # The cofactors keep a normal at right angles to its stretched surface.
     minors, determinant = cofactors(matrix)
     turned = product([value * math.copysign(1, determinant) for value in minors], *vector)

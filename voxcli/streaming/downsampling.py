@@ -88,7 +88,9 @@ class StreamedCloud:
         return as_records(**({"index": chunk.rows} if self._indexed else {}), **_columns(chunk.cloud))
 
     def _coordinates(self, records: NDArray[Any]) -> NDArray[Any]:
-        return places(_cloud(self._input, records), self.stream.lattice, self._job.backend)
+        return places(
+            _cloud(self._input, records), self.stream.lattice, self.stream.request, self._job.backend
+        )
 
     def _thin_slab(self, records: NDArray[Any]) -> None:
         cloud, picked, counts, rows, dropped = self._thinner.thin(_cloud(self._input, records))

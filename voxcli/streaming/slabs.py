@@ -14,6 +14,7 @@ from voxcli.backends import Backend
 from voxcli.cloud import Cloud
 from voxcli.engine.downsampling.borders import places
 from voxcli.grid import Lattice
+from voxcli.request import Request
 from voxcli.streaming.budget import release_memory
 from voxcli.streaming.tape import Spill, Tape, as_records
 from voxcli.support.timing import Timer
@@ -141,11 +142,13 @@ class Dealer(NamedTuple):
         return best, other
 
 
-def rows_by_slab(cloud: Cloud, lattice: Lattice, backend: Backend, capacity: int) -> Iterator[NDArray[Any]]:
+def rows_by_slab(
+    cloud: Cloud, lattice: Lattice, request: Request, backend: Backend, capacity: int
+) -> Iterator[NDArray[Any]]:
     """For a cloud that is in memory, only the points' rows need dealing."""
 
     def keys(part: Cloud) -> NDArray[Any]:
-        cells = backend.dynamic_voxelize(places(part, lattice, backend), lattice, Timer())
+        cells = backend.dynamic_voxelize(places(part, lattice, request, backend), lattice, Timer())
         return keys_of(cells, lattice.shape)
 
     dealer = Dealer(Spill(None, None), capacity, 32_768, backend, lambda rows: keys(cloud.take(rows)))

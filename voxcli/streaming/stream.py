@@ -14,6 +14,7 @@ from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud
 from voxcli.engine.driver import explained
 from voxcli.engine.flagged import count_flagged, flag_warnings
+from voxcli.engine.fusion import choose
 from voxcli.engine.prepare import bounds_of, check_size, lattice_for
 from voxcli.grid import Bounds
 from voxcli.io.georeference import degree_warnings, sample_stride
@@ -72,11 +73,11 @@ class Stream:
         self._sample = self._survey()
         self.lattice, self.warnings = lattice_for(self.outline.cloud, request, self.bounds)
 
-    def _read(self) -> Iterator[tuple[Cloud, Selection]]:
+    def _read(self, dtype: str) -> Iterator[tuple[Cloud, Selection]]:
         """A pass over the input, which starts the count of dropped points anew."""
         self.dropped = Dropped()
         for chunk in with_labels(self.job.inputs.read(), self._labels, self._as_field):
-            chosen = select([chunk], self.request)
+            chosen = choose([chunk], self.request, self.job.backend, None if self._as_field else dtype)
             self.drop(chosen.dropped)
             yield chunk.cloud, chosen
 
@@ -86,7 +87,7 @@ class Stream:
     def _survey(self) -> NDArray[np.float64]:
         """Returns the coordinates of an even sample of the chosen points."""
         job, sample, stride = self.job, np.empty((0, 3)), 1
-        for cloud, (chosen, *_) in self._read():
+        for cloud, (chosen, *_) in self._read("float64"):
             check_size(cloud.source, self.points + len(cloud))
             self.bounds = _union(self.bounds, bounds_of(chosen, self.request, job.backend))
             for name in cloud.names:
@@ -108,7 +109,7 @@ class Stream:
     def chunks(self) -> Iterator[Selection]:
         """Each one's `rows` are int32, and count from the start of the input."""
         start, stride, self._probes = 0, sample_stride(self.points), []
-        for cloud, chosen in self._read():
+        for cloud, chosen in self._read(self.lattice.dtype):
             if len(probed := np.arange(-start % stride, len(cloud), stride)):
                 self._probes.append(cloud.take(probed).table(XYZ, np.float64))
             rows = np.arange(len(cloud), dtype=np.int32) if chosen.rows is None else chosen.rows

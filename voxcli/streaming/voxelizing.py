@@ -15,7 +15,7 @@ from voxcli.backends import Reduced
 from voxcli.cloud import XYZ
 from voxcli.engine.downsampling.groups import Values
 from voxcli.engine.driver import dense_places
-from voxcli.engine.prepare import damage_warnings
+from voxcli.engine.prepare import crowding_warnings, damage_warnings
 from voxcli.engine.voting import vote_labels
 from voxcli.errors import OutputError
 from voxcli.io.result import Pieces
@@ -63,6 +63,7 @@ class StreamedVoxels:
             self._reduce_slab(blank)  # fixes the arrays' types, should no point follow
             self._reduce_slabs()
         self.record, empty = stream.finish(self._fields)
+        empty += crowding_warnings(request, stream.lattice, self.most_points) if self._fields else ()
         damage = [self._damage[name] for name in self._fields if name in self._damage]
         self.warnings = (
             *job.inputs.outline.warnings,

@@ -14,6 +14,7 @@ from voxcli.voxels import ARRAYS, Voxels
 
 # The settings that give the arrays their meaning. The others show in the arrays, if they matter.
 _MEANINGS = ("order", "fields", "reduce", "dtype")
+_RULE = {"rounding": "floor", "coordinates": "cartesian"}  # stored only where they differ
 _GRID = ("voxel_size", "origin", "offset", "shape")
 
 
@@ -27,7 +28,7 @@ def differences(a: Voxels | Occupancy, b: Voxels | Occupancy, tolerance: float =
 
 
 def _setting_differences(a: dict[str, Any], b: dict[str, Any]) -> Iterator[str]:
-    for first, second, keys in ((a["grid"], b["grid"], _GRID), (a, b, _MEANINGS)):
+    for first, second, keys in ((a["grid"], b["grid"], _GRID), (_RULE | a, _RULE | b, (*_MEANINGS, *_RULE))):
         yield from (
             f"{key}: {first[key]} in A, {second[key]} in B" for key in keys if first[key] != second[key]
         )
@@ -51,7 +52,7 @@ def _array_differences(a: Voxels, b: Voxels, tolerance: float) -> Iterator[str]:
             if first is not second:
                 yield f"{name}: only in {'B' if first is None else 'A'}"
             continue
-        per_voxel = name not in ("point_to_voxel", "dense")
+        per_voxel = name not in ("point_to_voxel", "dense", "points", "point_coords")
         if first.shape[per_voxel:] != second.shape[per_voxel:]:
             yield f"{name}: shape {list(first.shape)} in A, {list(second.shape)} in B"
             continue

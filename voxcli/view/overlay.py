@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from voxcli import backends
 from voxcli.backends.reference import group
 from voxcli.cloud import XYZ
+from voxcli.engine.cells import ruled
 from voxcli.engine.driver import voxelize_chunks
 from voxcli.options import CAUSES
 from voxcli.steps import FATE_CODES, Chunk, mark
+from voxcli.support.arrays import cast
 from voxcli.support.timing import Timer
 from voxcli.voxels import Voxels
 
@@ -66,7 +68,8 @@ def overlay(chunks: Sequence[Chunk], result: Voxels) -> Overlay:
         marks.append(np.zeros(len(shown.cloud), np.uint8) if own is None else own)
         start += len(chunk.cloud)
     xyz, fates, code = np.concatenate(places), np.concatenate(marks), {"kept": 0, **FATE_CODES}
-    cells = result.record.lattice.cells(xyz)
+    lattice, backend = result.record.lattice, ruled(backends.shared("auto"), request)
+    cells = backend.dynamic_voxelize(cast(xyz, lattice.dtype), lattice, Timer())[:, ::-1]
     fates[(fates == 0) & (cells[:, 0] < 0)] = code["out_of_range"]
     if result.record.dropped.max_points or result.record.dropped.max_voxels:
         if result.point_to_voxel is None:

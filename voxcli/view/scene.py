@@ -17,6 +17,7 @@ from voxcli.view.colours import Colouring, choose, colourings
 from voxcli.view.framing import Box, close_up, sample, widened, without_strays
 from voxcli.view.overlay import FATES, Overlay, overlay, stride_for
 from voxcli.voxels import Voxels, explain_empty
+from voxcli.voxels import centres as centres_of
 
 MAX_CUBES = 1_000_000
 
@@ -92,7 +93,7 @@ def make_scene(
     lattice, notes = result.record.lattice, []
     shown, step = _coarsened(result, most)
     size = step * np.array(lattice.size)
-    centres = lattice.position((shown.cells() // step + 0.5) * step)
+    centres = centres_of((shown.cells() // step + 0.5) * step - 0.5, lattice, result.record.request)
     if len(shown) < len(result):
         notes.append(
             f"coarsened: {len(result):,} voxels are drawn as {len(shown):,} cubes of "

@@ -19,6 +19,7 @@ constexpr u32 kAllLanes = (1 << kLanes) - 1;
 #include "slabs.hpp"
 #include "scatter.hpp"
 #include "beams.hpp"
+#include "prepare.hpp"
 #ifdef VOXCLI_ELEMENTWISE
 #include "elementwise.hpp"
 #else
@@ -29,4 +30,4 @@ const ColumnKernels column_kernels = {places, first_points, lowest_points, neare
                                       extremes, votes, middles, deal};
 
 const Kernels kernels = {&column_kernels, make_workspace, bounds, dynamic_voxelize, scatter_sum, scatter, trace_beams,
-                         sum_last_axis, truncate};
+                         prepare, sum_last_axis, truncate};

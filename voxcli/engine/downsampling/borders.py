@@ -22,8 +22,10 @@ _FEW_ROUNDINGS = 2.0**-50
 _NEAR = 1 / 256  # of a cell: only such points are looked at closely
 
 
-def _has_decimals(cloud: Cloud) -> bool:
-    return cloud.precise or cloud.printed
+def _has_decimals(cloud: Cloud, request: Request) -> bool:
+    """Under the other rules for cells, the borders are elsewhere."""
+    plain = request.rounding == "floor" and request.coordinates == "cartesian"
+    return plain and (cloud.precise or cloud.printed)
 
 
 def _roundings(cloud: Cloud, axis: int, dtype: np.dtype[Any], anchor: float) -> tuple[float, float]:
@@ -53,9 +55,9 @@ def _on_borders(
     return rows, (borders[rows] + 0.5) * size + anchor
 
 
-def places(cloud: Cloud, lattice: Lattice, backend: Backend) -> NDArray[Any]:
+def places(cloud: Cloud, lattice: Lattice, request: Request, backend: Backend) -> NDArray[Any]:
     """The `[N, 3]` coordinates from which a backend finds the points' cells."""
-    if not _has_decimals(cloud):
+    if not _has_decimals(cloud, request):
         return cloud.table(XYZ, lattice.dtype)
     table = np.empty((len(cloud), 3), lattice.dtype)
     # Doubles keep a small push, which is cheaper than finding the points that need it.
@@ -88,7 +90,7 @@ def thinning_lattice(
     cloud: Cloud, request: Request, bounds: Bounds | None
 ) -> tuple[Lattice, tuple[str, ...]]:
     """As `lattice_for`, with room for the highest points if they are on a border."""
-    if bounds is not None and request.grid.range is None and _has_decimals(cloud):
+    if bounds is not None and request.grid.range is None and _has_decimals(cloud, request):
         outline, highest = cloud.part(0, 0), []
         for axis, (name, high, size) in enumerate(zip(XYZ, bounds[1], request.grid.voxel_size, strict=True)):
             anchor = (request.grid.origin or (0.0, 0.0, 0.0))[axis]

@@ -10,20 +10,22 @@ from numpy.typing import NDArray
 
 from voxcli.backends import Backend
 from voxcli.cloud import Cloud, concatenate
+from voxcli.engine.cells import ruled
 from voxcli.engine.downsampling.borders import thinning_lattice
 from voxcli.engine.downsampling.points import Thinner
 from voxcli.engine.downsampling.target import grid_for_target, target_warnings
 from voxcli.engine.driver import explained, for_input_rows
 from voxcli.engine.flagged import count_flagged, flag_warnings
+from voxcli.engine.fusion import choose
 from voxcli.engine.prepare import bounds_of, check_size
 from voxcli.grid import Lattice
 from voxcli.request import Request
-from voxcli.steps import Chunk, select
+from voxcli.steps import Chunk
 from voxcli.support.timing import Timer
 from voxcli.voxels import Record
 
 # The rows of each slab of whole voxels, in the result's order. None stands for all rows.
-Slabs = Callable[[Cloud, Lattice, Backend], Iterable[Any]]
+Slabs = Callable[[Cloud, Lattice, Request, Backend], Iterable[Any]]
 
 
 class Thinned(NamedTuple):
@@ -53,8 +55,8 @@ def for_thinning(request: Request, label_field: str | None) -> Request:
 def thin_chunks(
     chunks: Sequence[Chunk], request: Request, backend: Backend, timer: Timer, slabs: Slabs
 ) -> Thinned:
-    request = for_thinning(request, chunks[0].label_field)
-    cloud, _, passed, points, dropped = chosen = select(chunks, request)
+    request, backend = for_thinning(request, chunks[0].label_field), ruled(backend, request)
+    cloud, _, passed, points, dropped = chosen = choose(chunks, request, backend)
     check_size(cloud.source, points)
     if request.target_points is not None:
         request = request.replace(grid=grid_for_target(cloud, request, backend))
@@ -66,7 +68,7 @@ def thin_chunks(
 
     point_map = np.empty(len(cloud), np.int32) if request.point_map else None
     parts, picks, counts = [], [], list[NDArray[Any]]()
-    for rows in slabs(cloud, lattice, backend):
+    for rows in slabs(cloud, lattice, request, backend):
         slab = thinner.thin(cloud if rows is None else cloud.take(rows))
         if point_map is not None:
             own, before = slab.point_to_voxel, sum(map(len, counts))

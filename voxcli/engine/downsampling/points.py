@@ -19,7 +19,7 @@ from voxcli.grid import Lattice
 from voxcli.request import Request
 from voxcli.support import meanings
 from voxcli.support.timing import Timer
-from voxcli.voxels import Dropped
+from voxcli.voxels import Dropped, centres
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -45,7 +45,7 @@ class Thinner:
         self._lattice, self._backend, self._timer = lattice, backend, timer
 
     def thin(self, cloud: Cloud) -> Slab:
-        xyz = places(cloud, self._lattice, self._backend)
+        xyz = places(cloud, self._lattice, self._request, self._backend)
         self._timer.lap("prepare" + self._backend.host_mark)
         cells, _, counts, dropped, rows, _ = self._backend.voxelize(
             xyz, xyz[:, :0], self._lattice, self._request, self._timer
@@ -74,7 +74,7 @@ class Thinner:
             picked = None if keep in ("centroid", "center") else _pick(groups, keep)
             if set(self.rules.values()) == {"point"}:
                 return None, picked
-            centers = self._lattice.position(cells + 0.5) if keep == "center" else None
+            centers = centres(cells, self._lattice, self._request) if keep == "center" else None
             fields = _fields(groups, self.rules, picked, centers)
         outline = groups.cloud.part(0, 0)
         return dataclasses.replace(outline, fields=fields, sensors=outline.sensors.for_all()), picked

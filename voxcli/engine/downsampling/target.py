@@ -11,6 +11,7 @@ import numpy as np
 from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud, Columns
 from voxcli.engine.downsampling.borders import places, thinning_lattice
+from voxcli.engine.prepare import bounds_of
 from voxcli.grid import Grid
 from voxcli.request import Request
 from voxcli.support.timing import Timer
@@ -21,7 +22,7 @@ _TRIES = 60
 
 def grid_for_target(cloud: Cloud, request: Request, backend: Backend) -> Grid:
     """A grid of cubes, with the request's range or origin."""
-    box, origin, bounds = request.grid.range, request.grid.origin, cloud.bounds()
+    box, origin, bounds = request.grid.range, request.grid.origin, bounds_of(cloud, request, backend)
     if bounds is None:
         return request.grid
     low, high = (box[:3], box[3:]) if box else bounds
@@ -37,7 +38,7 @@ def grid_for_target(cloud: Cloud, request: Request, backend: Backend) -> Grid:
     def count(size: float) -> int:
         counting = request.without_steps().replace(grid=grid(size), point_map=False, features=())
         lattice, _ = thinning_lattice(xyz, counting, bounds)
-        table = places(xyz, lattice, backend)
+        table = places(xyz, lattice, request, backend)
         counts = backend.voxelize(table, table[:, :0], lattice, counting, Timer()).counts
         return int((counts >= request.min_points).sum())
 

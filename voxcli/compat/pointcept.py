@@ -1,0 +1,84 @@
+"""Pointcept's `GridSample`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from voxcli.compat.quantize import Quantized, quantize
+from voxcli.errors import UsageError
+from voxcli.options.values import choice
+from voxcli.support.arrays import take
+
+_PER_POINT = ("coord", "color", "normal", "superpoint", "strength", "segment", "instance")
+
+
+class GridSample:
+    """In training one random point a voxel, drawn from NumPy's global state; in testing a list of fragments.
+
+    Rows ascend by z, y, x whatever the `hash_type`, and no two voxels ever collide.
+    """
+
+    def __init__(
+        self,
+        grid_size: ArrayLike = 0.05,
+        hash_type: str = "fnv",
+        mode: str = "train",
+        return_inverse: bool = False,
+        return_grid_coord: bool = False,
+        return_min_coord: bool = False,
+        return_displacement: bool = False,
+        project_displacement: bool = False,
+    ) -> None:
+        self.grid_size, self.mode = grid_size, choice("train", "test").checked("mode", mode)
+        self.return_inverse, self.return_grid_coord = return_inverse, return_grid_coord
+        self.return_min_coord, self.return_displacement = return_min_coord, return_displacement
+        self.project_displacement = project_displacement
+
+    def __call__(self, data_dict: dict[str, Any]) -> Any:
+        if "frame_pcd_offset" in data_dict:
+            raise UsageError("GridSample does not follow frame_pcd_offset; use Pointcept's own for such data")
+        found = quantize(np.asarray(data_dict["coord"], np.float64), self.grid_size)
+        data_dict.setdefault("index_valid_keys", list(_PER_POINT))
+        if self.mode == "test":
+            order, starts = found.inverse.argsort(kind="stable"), np.cumsum(found.counts) - found.counts
+            fragments = (order[starts + turn % found.counts] for turn in range(found.counts.max(initial=0)))
+            return [self._sample(data_dict, found, rows, found.cells) | {"index": rows} for rows in fragments]
+        rows, cells = _draw(found), found.cells
+        if "sampled_index" in data_dict:  # labelled points that must stay
+            rows = np.union1d(rows, data_dict["sampled_index"])
+            cells, marked = cells[found.inverse[rows]], np.isin(rows, data_dict["sampled_index"])
+            data_dict["sampled_index"] = np.flatnonzero(marked)
+        data_dict.update(self._sample(data_dict, found, rows, cells))
+        return data_dict
+
+    def _sample(
+        self, data: dict[str, Any], found: Quantized, rows: NDArray[Any], cells: NDArray[Any]
+    ) -> dict[str, Any]:
+        keys = list(data["index_valid_keys"])
+        sample = {key: take(value, rows) if key in keys else value for key, value in data.items()}
+        size, added = np.array(self.grid_size), {}
+        if self.return_inverse:
+            sample["inverse"] = found.inverse.astype(np.int64)
+        if self.return_grid_coord:
+            added["grid_coord"] = cells.astype(np.int64)
+        if self.return_min_coord:
+            sample["min_coord"] = np.array([found.lowest]) * size
+        if self.return_displacement:
+            shift = take(data["coord"], rows).astype(np.float64) / size - found.lowest - cells - 0.5
+            along = self.project_displacement
+            added["displacement"] = (
+                (shift * take(data["normal"], rows)).sum(-1, keepdims=True) if along else shift
+            )
+        return sample | added | {"index_valid_keys": keys + [key for key in added if key not in keys]}
+
+
+def _draw(found: Quantized) -> NDArray[Any]:
+    """Of the points that are written to one row the last stays, so those that share a voxel are shuffled."""
+    rows = np.empty(len(found.counts), np.int64)
+    rows[found.inverse] = np.arange(len(found.inverse))
+    sharing = np.random.permutation(np.flatnonzero((found.counts > 1).take(found.inverse)))
+    rows[found.inverse.take(sharing)] = sharing
+    return rows

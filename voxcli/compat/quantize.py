@@ -1,0 +1,53 @@
+"""Points to whole cells and one point each, as the sparse segmentation libraries share it."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli import backends
+from voxcli.errors import DataError
+from voxcli.grid import Grid, make_lattice
+from voxcli.options import MAX_POINTS
+from voxcli.request import Request
+from voxcli.support.timing import Timer
+
+
+class Quantized(NamedTuple):
+    cells: NDArray[np.int32]  # x, y, z, from the lowest
+    lowest: tuple[int, ...]
+    counts: NDArray[np.int32]
+    inverse: NDArray[np.int32]
+
+    def firsts(self) -> NDArray[np.int64]:
+        """Each voxel's first point."""
+        firsts = np.empty(len(self.counts), np.int64)
+        # Of repeated rows, the last to be written stays.
+        firsts[self.inverse[::-1]] = np.arange(len(self.inverse) - 1, -1, -1)
+        return firsts
+
+
+def quantize(xyz: NDArray[Any], size: Any, rows: str = "zyx") -> Quantized:
+    """`floor(xyz / size)` in the points' float type. Rows ascend by zyx, by xyz, or by appearance."""
+    if xyz.ndim != 2 or xyz.shape[1] != 3:
+        raise DataError(f"the coordinates have shape {list(xyz.shape)}; give [N, 3]")
+    axes, backend = slice(None, None, -1 if rows == "xyz" else 1), backends.shared("auto")
+    grid, xyz = Grid(np.broadcast_to(size, 3)[axes]), xyz[:, axes]
+    if rows == "xyz":
+        xyz = np.stack(list(xyz.T), 1)  # quicker than a reversed view's own copy
+    lattice = make_lattice(grid, xyz.dtype.name, backend.bounds(xyz, None))
+    request = Request(
+        grid, point_map=True, order="xyz"[axes], max_voxels=MAX_POINTS if rows == "appearance" else None
+    )
+    cells, _, counts, dropped, inverse, _ = backend.voxelize(xyz, xyz[:, :0], lattice, request, Timer())
+    if sum(dropped):
+        raise DataError(f"{sum(dropped):,} points have coordinates that are not finite; leave them out first")
+    return Quantized(cells, lattice.offset[axes], counts, inverse)
+
+
+def absolute(found: Quantized) -> NDArray[np.int32]:
+    if max(map(abs, found.lowest)) + int(found.cells.max(initial=0)) > MAX_POINTS:
+        raise DataError("the cells are beyond int32; use larger voxels, or move the points to the origin")
+    return found.cells + np.array(found.lowest, np.int32)

@@ -1,0 +1,158 @@
+// The steps before the cells, in one pass over a scan. Each gives the bits of its namesake in voxcli/steps/.
+// The loops are plain, over a block's columns, for the compiler to vectorise.
+
+constexpr size_t kPrepared = 256;
+
+struct PreparedBlock {
+  size_t count;
+  float stored[3][kPrepared];
+  double moved[3][kPrepared];
+  u32 kept[kPrepared];  // 1 or 0
+
+  // Returns how many more points are dropped.
+  template <class Test>
+  VOXCLI_INLINE size_t keep_if(Test passes) {
+    u32 dropped = 0;
+    for (size_t i = 0; i < count; ++i) {
+      const u32 stays = kept[i] & u32(passes(i));
+      dropped += kept[i] - stays;
+      kept[i] = stays;
+    }
+    return dropped;
+  }
+};
+
+template <class T>
+VOXCLI_INLINE T affine(const T* row, T x, T y, T z) { return ((row[0] * x + row[1] * y) + row[2] * z) + row[3]; }
+
+// As a BLAS with fused multiply-add works out a row of a float32 product.
+VOXCLI_INLINE float chained(const float* row, float x, float y, float z) {
+  return std::fma(row[2], z, std::fma(row[1], y, row[0] * x)) + row[3];
+}
+
+size_t keep_in_view(PreparedBlock& block, const Steps& steps) {
+  const float *xs = block.stored[0], *ys = block.stored[1], *zs = block.stored[2];
+  const auto m = steps.camera;
+  const double width = steps.image[0], height = steps.image[1];
+  if (steps.view == View::single) {
+    std::array<float, 24> f;
+    for (size_t i = 0; i < f.size(); ++i) f[i] = float(m[i]);
+    return block.keep_if([=](size_t i) {
+      const float x = chained(&f[0], xs[i], ys[i], zs[i]), y = chained(&f[4], xs[i], ys[i], zs[i]);
+      const float z = chained(&f[8], xs[i], ys[i], zs[i]);
+      const float u = chained(&f[12], x, y, z) / z, v = chained(&f[16], x, y, z) / z;
+      return (u >= 0) & (u < float(width)) & (v >= 0) & (v < float(height)) & (chained(&f[20], x, y, z) - f[23] >= 0);
+    });
+  }
+  const bool frustum = steps.view == View::frustum;
+  const auto sees = [=](size_t i, auto in_frustum) {
+    const double px = xs[i], py = ys[i], pz = zs[i];
+    const double cx = affine(&m[0], px, py, pz), cy = affine(&m[4], px, py, pz), cz = affine(&m[8], px, py, pz);
+    const double x = affine(&m[12], cx, cy, cz), y = affine(&m[16], cx, cy, cz), z = affine(&m[20], cx, cy, cz);
+    const double depth = affine(&m[32], x, y, z), divisor = in_frustum ? depth : z;
+    const double u = affine(&m[24], x, y, z) / divisor, v = affine(&m[28], x, y, z) / divisor;
+    return (u < width) & (v < height) &
+           (in_frustum ? (u > 0) & (v > 0) & (depth > 0.001) & (depth < 100) : (u >= 0) & (v >= 0) & (depth - m[35] >= 0));
+  };
+  return frustum ? block.keep_if([=](size_t i) { return sees(i, std::true_type()); })
+                 : block.keep_if([=](size_t i) { return sees(i, std::false_type()); });
+}
+
+// The steps that drop points in the scan's own frame. Returns how many they drop.
+size_t filter(PreparedBlock& block, const Steps& steps, Prepared& result) {
+  const float *xs = block.stored[0], *ys = block.stored[1], *zs = block.stored[2];
+  std::array<size_t, 4> dropped{};
+  if (steps.min_range >= 0 || steps.max_range >= 0) {
+    double distances[kPrepared];
+    const auto sensor = steps.sensor;
+    for (size_t i = 0; i < block.count; ++i) {
+      const double x = xs[i] - sensor[0], y = ys[i] - sensor[1], z = zs[i] - sensor[2];
+      distances[i] = std::sqrt((x * x + y * y) + z * z);
+    }
+    const double least = steps.min_range, most = steps.max_range;
+    if (least >= 0) dropped[0] = block.keep_if([&](size_t i) { return distances[i] >= least; });
+    if (most >= 0) dropped[1] = block.keep_if([&](size_t i) { return distances[i] <= most; });
+  }
+  if (steps.drop_box) {
+    const auto b = *steps.drop_box;
+    dropped[2] = block.keep_if([=](size_t i) {
+      return !((xs[i] > b[0]) & (xs[i] < b[3]) & (ys[i] > b[1]) & (ys[i] < b[4]) & (zs[i] > b[2]) & (zs[i] < b[5]));
+    });
+  }
+  if (steps.view != View::none) dropped[3] = keep_in_view(block, steps);
+  for (size_t cause = 0; cause < 4; ++cause) result.dropped[cause] += dropped[cause];
+  return dropped[0] + dropped[1] + dropped[2] + dropped[3];
+}
+
+void move(PreparedBlock& block, const Motion& motion) {
+  const auto m = motion.matrix;
+  double *xs = block.moved[0], *ys = block.moved[1], *zs = block.moved[2];
+  if (!motion.rounds) {
+    for (size_t i = 0; i < block.count; ++i) {
+      const double x = xs[i], y = ys[i], z = zs[i];
+      xs[i] = affine(&m[0], x, y, z), ys[i] = affine(&m[4], x, y, z), zs[i] = affine(&m[8], x, y, z);
+    }
+    return;
+  }
+  for (size_t i = 0; i < block.count; ++i) {
+    const double x = xs[i], y = ys[i], z = zs[i];
+    const auto row = [&](size_t at) { return double(float((m[at] * x + m[at + 1] * y) + m[at + 2] * z)) + m[at + 3]; };
+    xs[i] = row(0), ys[i] = row(4), zs[i] = row(8);
+  }
+}
+
+// Every point is written, and only one that is kept moves the end on. kOthers < 0: any number of other columns.
+template <class T, int kOthers>
+size_t write_kept(const PreparedBlock& block, const float* points, size_t stride, const Steps& steps, T* out, size_t end) {
+  const size_t others = kOthers < 0 ? steps.columns.size() : size_t(kOthers), width = 3 + others;
+  const int* const columns = steps.columns.data();
+  const T lag = T(steps.time_lag);
+  for (size_t i = 0; i < block.count; ++i) {
+    T* const row = out + end * width;
+    for (size_t axis = 0; axis < 3; ++axis) row[axis] = T(block.moved[axis][i]);
+    for (size_t other = 0; other < others; ++other)
+      row[3 + other] = columns[other] < 0 ? lag : T(points[i * stride + size_t(columns[other])]);
+    end += block.kept[i];
+  }
+  return end;
+}
+
+template <class T>
+Prepared prepare_as(const Table& scan, const Steps& steps, T* out, i32* rows, i32 first_row) {
+  Prepared result;
+  PreparedBlock block;
+  for (size_t start = 0; start < scan.rows; start += kPrepared) {
+    const float* const points = static_cast<const float*>(scan.data) + start * scan.stride;
+    block.count = std::min(kPrepared, scan.rows - start);
+    size_t i = 0;
+    for (; i + kLanes < block.count + (start + block.count < scan.rows); i += kLanes) {
+      Floats axes[3];
+      load_axes(points + i * scan.stride, scan.stride, axes);
+      for (size_t axis = 0; axis < 3; ++axis) store_floats(block.stored[axis] + i, axes[axis]);
+    }
+    for (; i < block.count; ++i)
+      for (size_t axis = 0; axis < 3; ++axis) block.stored[axis][i] = points[i * scan.stride + axis];
+    std::fill_n(block.kept, block.count, 1u);
+    if (filter(block, steps, result) == block.count) continue;
+
+    for (size_t axis = 0; axis < 3; ++axis) std::copy_n(block.stored[axis], block.count, block.moved[axis]);
+    for (const Motion& motion : steps.motions) move(block, motion);
+    for (size_t axis = 0; steps.crop && axis < 3; ++axis) {
+      const float low = (*steps.crop)[axis], high = (*steps.crop)[axis + 3];
+      const double* const values = block.moved[axis];
+      if (std::isfinite(low) || std::isfinite(high))
+        result.dropped[4] += block.keep_if([=](size_t i) { return (float(values[i]) > low) & (float(values[i]) < high); });
+    }
+    if (rows)
+      for (size_t i = 0, end = result.kept; i < block.count; end += block.kept[i++]) rows[end] = first_row + i32(start + i);
+    const size_t others = steps.columns.size();
+    const auto write = others == 1 ? write_kept<T, 1> : others == 2 ? write_kept<T, 2> : write_kept<T, -1>;
+    result.kept = write(block, points, scan.stride, steps, out, result.kept);
+  }
+  return result;
+}
+
+Prepared prepare(const Table& scan, const Steps& steps, Type type, void* out, i32* rows, i32 first_row) {
+  return type == Type::f32 ? prepare_as(scan, steps, static_cast<float*>(out), rows, first_row)
+                           : prepare_as(scan, steps, static_cast<double*>(out), rows, first_row);
+}

@@ -1,0 +1,178 @@
+"""A framework's info pickle, which lists each scan's sweeps. Reading one runs none of its code."""
+
+from __future__ import annotations
+
+import functools
+import os
+import pickle
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxcli.errors import DataError
+from voxcli.steps.transform import is_affine
+from voxcli.support.motion import Matrix
+
+
+class _Inert:
+    """Stands for a NumPy object. Real ones are not made, since an array of objects can be forged."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+        self.state: Any = ()
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+class _Type(_Inert): ...
+
+
+class _Array(_Inert): ...
+
+
+class _Buffered(_Inert): ...
+
+
+class _Scalar(_Inert): ...
+
+
+def _path(*parts: str) -> str:
+    return os.path.join(*parts)
+
+
+def _bytes(text: str = "", encoding: str = "latin1") -> bytes:
+    return text.encode("latin1")
+
+
+_STAND_INS: dict[str, Any] = {
+    "numpy.dtype": _Type,
+    "numpy.ndarray": _Inert,
+    "numpy.multiarray._reconstruct": _Array,
+    "numpy.multiarray.scalar": _Scalar,
+    "numpy.numeric._frombuffer": _Buffered,
+    "_codecs.encode": _bytes,
+    "__builtin__.bytes": _bytes,
+    "collections.OrderedDict": dict,
+    "pathlib.PosixPath": _path,
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (known := re.sub(r"\._?core|\._local", "", module) + f".{name}") not in _STAND_INS:
+            raise DataError(f"it names {module}.{name}, and only plain data and NumPy arrays are read")
+        return _STAND_INS[known]
+
+
+def _numbers(value: Any) -> Any:
+    shape: Any
+    order: Any
+    if isinstance(value, _Scalar):
+        (kind, data), shape, order = value.arguments, (), "C"
+    elif isinstance(value, _Array):
+        _, shape, kind, by_column, data = value.state
+        order = "F" if by_column else "C"
+    elif isinstance(value, _Buffered):
+        data, kind, shape, order = value.arguments[:4]
+    else:
+        return np.array([_numbers(one) for one in value[:4]] if isinstance(value, list) else float(value))
+    if not re.fullmatch(r"[fiu][1248]", code := kind.arguments[0]):
+        raise ValueError(f"it holds {code}")
+    return np.frombuffer(data, kind.state[1] + code).reshape(shape, order=order).astype(float)
+
+
+class Sweep(NamedTuple):
+    path: str  # as the file lists it
+    matrix: Matrix | None
+    time_lag: float
+
+
+class Infos:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        try:
+            with open(path, "rb") as file:
+                stored = _Unpickler(file).load()
+            self.framework = "OpenPCDet" if isinstance(stored, list) else "MMDetection3D"
+            if isinstance(stored, Mapping) and "infos" in stored:
+                raise DataError("it is from before MMDetection3D 1.1, and update_infos_to_v2.py converts it")
+            rows = stored if isinstance(stored, list) else stored["data_list"]
+            self._rows = {os.path.basename(row.get("lidar_points", row)["lidar_path"]): row for row in rows}
+        except OSError as error:
+            raise DataError(f"{path}: cannot be read ({error.strerror}); check the path") from error
+        except MemoryError:
+            raise
+        except Exception as error:  # bytes that are no pickle can fail in any way
+            cause = error if isinstance(error, DataError) else repr(error)[:200]
+            raise DataError(
+                f"{path}: is no info file ({cause}); give the framework's own *_infos_*.pkl"
+            ) from None
+
+    def sweeps(self, scan: str, most: int) -> list[Sweep] | None:
+        """The first of those that the scan's row lists, or None if it has no list."""
+        if (row := self._rows.get(os.path.basename(scan))) is None:
+            raise DataError(f"{scan}: is no key frame of {self.path}; give the infos of its split")
+        try:
+            listed = row.get("sweeps" if self.framework == "OpenPCDet" else "lidar_sweeps")
+            return None if listed is None else [self._sweep(row, one) for one in listed[:most]]
+        except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+            cause = f"lacks the entry {error}" if isinstance(error, KeyError) else f"is malformed ({error})"
+            raise DataError(
+                f"{self.path}: a sweep of {scan} {cause}; make the infos again with the framework"
+            ) from None
+
+    def _sweep(self, row: Any, sweep: Any) -> Sweep:
+        if self.framework == "OpenPCDet":
+            given, lag = sweep["transform_matrix"], float(_numbers(sweep["time_lag"]))
+            return Sweep(os.fspath(sweep["lidar_path"]), None if given is None else _matrix(given), lag)
+        # The row vector times L's turn, less L's shift: no inverse of L, but what the models were trained on.
+        m = _matrix(sweep["lidar_points"]["lidar2sensor"])
+        matrix = tuple(value for axis in range(3) for value in (*m[axis::4], -m[4 * axis + 3]))
+        lag = float(_numbers(row["timestamp"]) - _numbers(sweep["timestamp"]))
+        return Sweep(os.fspath(sweep["lidar_points"]["lidar_path"]), matrix, lag)
+
+    def locate(self, sweep: Sweep, scan: str) -> str:
+        """Infos hold paths from the dataset's root, or from wherever they were made. Names are unique."""
+        parts, folder = sweep.path.replace("\\", "/").split("/"), os.path.dirname(scan)
+        places = (
+            os.path.normpath(os.path.join(folder, "..", "..", *parts[-3:])),
+            os.path.join(folder, parts[-1]),
+            os.path.join(os.path.dirname(self.path), sweep.path),
+            sweep.path,
+        )
+        if found := next(filter(os.path.isfile, places), None):
+            return found
+        raise DataError(
+            f"{scan}: its sweep {places[0]} is missing; unpack the dataset's sweeps beside its samples"
+        )
+
+
+def _matrix(value: Any) -> Matrix:
+    plain = isinstance(value, list) and all(
+        type(row) is list and {*map(type, row)} == {float} for row in value[:4]
+    )
+    matrix = np.array(value[:5]) if plain else _numbers(value)
+    if (
+        matrix.shape != (4, 4)
+        or not np.isfinite(matrix).all()
+        or not is_affine(numbers := matrix.ravel().tolist())
+    ):
+        raise ValueError("its matrix is no finite 4 x 4")
+    return tuple(numbers[:12])
+
+
+def open_infos(path: str) -> Infos:
+    """A process reads a file once, since nuScenes' takes seconds."""
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read ({error.strerror}); check the path") from error
+    return _opened(path, status.st_size, status.st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=2)
+def _opened(path: str, size: int, time: int) -> Infos:
+    return Infos(path)

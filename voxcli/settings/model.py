@@ -1,0 +1,114 @@
+"""What a framework does between a dataset's file and a model, as options and as per-scan loading."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from voxcli.support.motion import IDENTITY
+
+OPENPCDET, MMDETECTION3D = "OpenPCDet", "MMDetection3D"
+
+WAYMO_NPY = ("x", "y", "z", "intensity", "elongation", "nlz_flag")
+
+
+class Refusal(Exception):
+    """Names the step that voxcli cannot apply."""
+
+
+class Sweeps(NamedTuple):
+    framework: str
+    most: int  # beside the key scan
+    near: tuple[float, float] | None = None  # a sweep drops the points that are this near in x and in y
+    pads: bool = False  # a scan with no list of sweeps stands for each of them
+
+
+class Model(NamedTuple):
+    options: Mapping[str, Any] = {}
+    columns: tuple[str, ...] | None = None
+    sweeps: Sweeps | None = None
+    training: Mapping[str, Any] = {}  # the options that differ then
+    refusal: str | None = None
+
+
+def strict_crop(box: Sequence[float]) -> tuple[float, ...]:
+    return tuple(np.array(box, np.float32).tolist())
+
+
+def plane_crop(box: Sequence[float]) -> tuple[float, ...]:
+    """OpenPCDet's mask includes its ends, and leaves z alone."""
+    ends, outwards = np.array([box[:2], box[3:5]], np.float32), np.array([[-np.inf], [np.inf]], np.float32)
+    low, high = np.nextafter(ends, outwards).tolist()
+    return (*low, -math.inf, *high, math.inf)
+
+
+def openpcdet_loading(
+    dataset: str, data: Mapping[str, Any], count: int
+) -> tuple[dict[str, Any], Sweeps | None]:
+    """What a dataset's class does, by its config's `data`. Its points then have `count` columns."""
+    if dataset in ("NuScenesDataset", "LyftDataset"):
+        near = (1.5 if dataset == "LyftDataset" else 1.0, 1.0)
+        return {}, Sweeps(OPENPCDET, data.get("MAX_SWEEPS", 1) - 1, near)
+    if dataset == "KittiDataset":
+        return {"camera_view": "auto", "camera_rule": OPENPCDET} if data.get("FOV_POINTS_ONLY") else {}, None
+    if dataset == "WaymoDataset":
+        if (data.get("SEQUENCE_CONFIG") or {}).get("ENABLED"):
+            raise Refusal("SEQUENCE_CONFIG, which merges Waymo's frames")
+        squashed = [3] if data.get("POINTS_TANH_DIM") is None else data["POINTS_TANH_DIM"]
+        options = {"tanh": tuple(WAYMO_NPY[column] for column in squashed) or None}
+        where = {} if data.get("DISABLE_NLZ_FLAG_ON_POINTS") else {"where": "nlz_flag==-1"}
+        return {**options, **where}, None
+    if dataset == "CustomDataset" or (
+        dataset == "ONCEDataset" and count == 4 and not data.get("POINT_PAINTING")
+    ):
+        return {}, None
+    raise Refusal(f"the loader of {dataset or 'its dataset'}")
+
+
+def minkunet(label_map: Any) -> dict[str, Any]:
+    """It has a range, and does not use it."""
+    rule = {"rounding": "nearest", "order": "xyz", "rows": "xyz", "origin": (0, 0, 0)}
+    return {**rule, "reduce": "first", "first_label": True, "point_map": True, "label_map": label_map}
+
+
+def cylinder3d(box: Sequence[float], shape: Sequence[int], label_map: Any) -> dict[str, Any]:
+    """Its last cell starts at the range's end, and holds whatever is clamped to that."""
+    low, high = np.array([box[:3], box[3:]], np.float32)
+    size = (high - low) / (np.array(shape, np.float32) - 1)
+    return {
+        "voxel_size": size.tolist(),
+        "range": [*low.tolist(), *(low + size.astype(float) * shape).tolist()],
+        "last_cells": np.floor((high - low) / size).tolist(),
+        "coordinates": "cylindrical",
+        "polar": True,
+        "order": "xyz",
+        "rows": "xyz",
+        "reduce": "mean",
+        "prepared": "cells",
+        "point_map": True,
+        "label_map": label_map,
+    }
+
+
+def of_preset(name: str, columns: tuple[str, ...], box: Sequence[float], caps: Mapping[str, Any]) -> Model:
+    """The presets are OpenPCDet's models, but for MinkUNet. `caps` are those of training."""
+    dataset = name.partition("-")[0]
+    if dataset == "semantickitti":
+        from voxcli.steps.label_map import check
+
+        # MMDetection3D counts the classes from 0, and puts the unlabelled last.
+        classes = {raw: (trained - 1) % 20 for raw, trained in check(dataset)}
+        return Model({**minkunet(dict.fromkeys(range(260), 0) | classes), "features": columns}, columns)
+    kind = {"kitti": "Kitti", "nuscenes": "NuScenes", "waymo": "Waymo", "once": "ONCE"}[dataset] + "Dataset"
+    data = {"MAX_SWEEPS": 10, "FOV_POINTS_ONLY": True, "DISABLE_NLZ_FLAG_ON_POINTS": True}
+    options, sweeps = openpcdet_loading(kind, data, len(columns))
+    features = (*columns[:4], "time_lag") if sweeps else columns[:5]
+    columns = WAYMO_NPY if dataset == "waymo" else columns
+    return Model({**options, "crop": plane_crop(box), "features": features}, columns, sweeps, caps)
+
+
+# What a turn by 0, a scale of 1 and a shift by 0 leave behind: -0.0 becomes 0.0.
+NO_AUGMENTATION = {"transform": IDENTITY}

@@ -1,0 +1,22 @@
+"""A framework's filter to the model's range, on the float32 coordinates that it would have."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from voxcli.cloud import XYZ, Cloud
+from voxcli.request import Request
+from voxcli.support.arrays import Array, cast
+
+
+def keeps(cloud: Cloud, request: Request) -> Array:
+    """The bounds are float32 values, and left out. An axis with no finite bound is not looked at."""
+    inside: Any = True
+    for axis, low, high in zip(XYZ, request.crop[:3], request.crop[3:], strict=True):
+        if math.isfinite(low) or math.isfinite(high):
+            values = cast(cloud[axis], np.float32)
+            inside = (values > low) & (values < high) & inside
+    return inside

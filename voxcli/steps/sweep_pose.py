@@ -1,0 +1,19 @@
+"""MMDetection3D's way to move a sweep: it stores the turned point as float32 before it shifts it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from voxcli.cloud import XYZ
+from voxcli.request import Request
+from voxcli.steps import Chunk
+from voxcli.steps.transform import product, turn_of
+from voxcli.support.arrays import cast
+
+
+def apply(chunk: Chunk, request: Request) -> Chunk:
+    turned = product(turn_of(request.sweep_pose), *(chunk.cloud[axis] for axis in XYZ))
+    moved = zip(XYZ, turned, request.sweep_pose[3::4], strict=True)
+    return chunk.with_fields(
+        {axis: cast(cast(values, np.float32), np.float64) + shift for axis, values, shift in moved}
+    )
