@@ -42,11 +42,21 @@ def check_output(path: PathLike, overwrite: bool, inputs: Sequence[PathLike] = (
             raise OutputError(f"{path}: is also an input; write to another name")
         if not overwrite:
             raise _exists(path)
-    folder = os.path.dirname(os.path.realpath(path))
-    if not os.path.isdir(folder):
-        raise OutputError(f"{path}: the folder {folder} does not exist; create it first")
+    if not os.path.isdir(folder := _folder(path)):
+        raise OutputError(f"{path}: the folder {os.path.realpath(folder)} does not exist; create it first")
     if not os.access(folder, os.W_OK):
-        raise OutputError(f"{path}: the folder {folder} is not writable; write somewhere else")
+        raise OutputError(
+            f"{path}: the folder {os.path.realpath(folder)} is not writable; write somewhere else"
+        )
+
+
+def _target(path: PathLike) -> str:
+    """A link is written through. Resolving every path would ask the system about each of its folders."""
+    return os.path.realpath(path) if os.path.islink(path) else os.fspath(path)
+
+
+def _folder(path: PathLike) -> str:
+    return os.path.dirname(_target(path)) or os.curdir
 
 
 def _exists(path: PathLike) -> OutputError:
@@ -93,7 +103,7 @@ def atomic_write(path: PathLike, overwrite: bool, scratch: str | None = None) ->
     Until then it lies in `scratch`, a folder on the same disk, or else beside `path`.
     """
     check_output(path, overwrite)
-    draft = _Draft(path, _hidden_name(scratch or os.path.dirname(os.path.realpath(path))), overwrite)
+    draft = _Draft(path, _hidden_name(scratch or _folder(path)), overwrite)
     with together() as drafts:
         try:
             with writing(path), open(draft.temporary, "x+b") as file:
@@ -134,7 +144,7 @@ def _publish(drafts: Sequence[_Draft]) -> None:
     kept: dict[str, str | None] = {}  # each name, and where its old file waits until all are in place
     try:
         for draft in drafts:
-            final = os.path.realpath(draft.path)
+            final = _target(draft.path)
             with writing(draft.path):
                 if (exists := os.path.exists(final)) and not draft.overwrite:  # another run finished first
                     raise _exists(draft.path)

@@ -19,24 +19,36 @@ WINDOW = 240  # consecutive values
 _WIDTHS = range(3, 17)
 
 
+def _ranks(values: NDArray[Any]) -> NDArray[np.float64]:
+    """How many values are below each. Searching for them in ascending order takes a third of the time."""
+    order, ranks = values.argsort(), np.empty(len(values))
+    ascending = values[order]
+    ranks[order] = ascending.searchsorted(ascending)
+    return ranks
+
+
+@functools.lru_cache(maxsize=64)
+def _positions(windows: int, length: int, period: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """A number for each window's each position in the period, by value; and how many values have each."""
+    positions = (np.arange(windows)[:, None] * period + np.arange(length) % period).ravel()
+    return positions, np.bincount(positions).astype(float)
+
+
 class _Sample:
     """Windows of consecutive values, ranked by value and by magnitude."""
 
     def __init__(self, values: NDArray[Any]) -> None:
         self.windows, self.length = values.shape
-        both = (values, np.abs(values))
-        self.ranks = np.concatenate([np.sort(one, axis=None).searchsorted(one) for one in both]).astype(float)
-        self._squares = float(np.square(self.ranks).sum())
+        self._flat = np.concatenate([_ranks(values.ravel()), _ranks(np.abs(values).ravel())])
+        self.ranks = self._flat.reshape(-1, self.length)
+        self._squares = float(self._flat.dot(self._flat))
         self.scatter = functools.cache(self._scatter)
 
     def _scatter(self, period: int) -> float:
         """The variance left after each window's mean for each position in the period is taken out."""
-        rows, spare = divmod(self.length, period)
-        sums = np.einsum("wrp->wp", self.ranks[:, : rows * period].reshape(len(self.ranks), rows, period))
-        if spare:
-            sums[:, :spare] += self.ranks[:, rows * period :]
-        squares = np.einsum("wp,wp->p", sums, sums).tolist()
-        explained = sum(squares[:spare]) / (rows + 1) + sum(squares[spare:]) / rows
+        positions, counts = _positions(*self.ranks.shape, period)
+        sums = np.bincount(positions, self._flat)
+        explained = float(sums.dot(sums / counts))
         return max(self._squares - explained, 0.0) / (self.length - period) + 1e-6
 
     def beats(self, period: int, other: int) -> bool:
