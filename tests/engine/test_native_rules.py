@@ -115,6 +115,7 @@ def test_dealing_against_a_loop(cpu, size):
         records = random.integers(0, 256, (count, size), np.uint8).view(f"V{size}")[:, 0]
         pool = np.array([-(2**63), 2**63 - 1, *range(-80, 80)])
         keys, borders = random.choice(pool, count), np.sort(random.choice(pool, slabs - 1, replace=False))
+        keys = np.sort(keys) if count % 2 else keys  # with runs in one slab, and without
         expected = [b""] * slabs
         for record, key in zip(records, keys, strict=True):
             expected[int((borders <= key).sum())] += record.tobytes()

@@ -14,7 +14,7 @@ from voxcli.streaming import budget
 from voxcli.streaming.inputs import Inputs
 from voxcli.streaming.stream import Job
 from voxcli.streaming.tape import Spill
-from voxcli.support.machine import format_bytes, resident_memory
+from voxcli.support.machine import available_cores, format_bytes, resident_memory
 
 if TYPE_CHECKING:
     from voxcli.pipeline.opening import Opened
@@ -75,7 +75,7 @@ def plan_job(
         files,
         size.points,
         room,
-        Spill(folder, room.held_bytes),
+        Spill(folder, room.held_bytes, request.threads or available_cores()),
         backend,
         timer,
         progress or (lambda *_: None),

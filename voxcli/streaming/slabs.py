@@ -75,9 +75,8 @@ class Dealer(NamedTuple):
             order = slabs.argsort(kind="stable")
             ends = slabs[order].searchsorted(np.arange(len(tapes), dtype=np.uint8), "right").tolist()
             records = records.take(order)
-        for tape, start, end in zip(tapes, [0, *ends], ends, strict=False):
-            if start < end:
-                tape.append(records[start:end])
+        shares = zip(tapes, [0, *ends], ends, strict=False)
+        self.spill.append((tape, records[start:end]) for tape, start, end in shares if start < end)
 
     def split(self, tape: Tape) -> Iterator[Tape]:
         slabs: Iterable[Tape] = [tape] if len(tape) else []

@@ -12,16 +12,25 @@ from numpy.typing import NDArray
 from voxcli.io.atomic import writing
 from voxcli.io.pipes import discard
 from voxcli.io.result import Pieces
+from voxcli.support.threads import in_threads
+
+_THREADED_BYTES, _MOST_THREADS = 1 << 20, 4
 
 
 class Spill:
     """The memory and the folder that a run's tapes share. Even a killed process leaves no file there."""
 
-    def __init__(self, folder: str | None, room: int | None) -> None:
+    def __init__(self, folder: str | None, room: int | None, threads: int = 1) -> None:
         self.folder = folder or tempfile.gettempdir()
         self.limited, self.room = room is not None, 2**62 if room is None else room
-        self.written = 0
+        self.written, self._threads = 0, min(threads, _MOST_THREADS)
         self.tapes: set[Tape] = set()
+
+    def append(self, additions: Iterable[tuple[Tape, NDArray[Any]]]) -> None:
+        """To different tapes, whose files are written side by side: filling the page cache is the slow part."""
+        writes = [(tape, data) for tape, rows in additions if (data := tape._accept(rows))]
+        threads = self._threads if sum(len(data) for _, data in writes) >= _THREADED_BYTES else 1
+        self.written += sum(in_threads(lambda write: write[0]._write(write[1]), writes, threads))
 
     def close(self) -> None:
         for tape in list(self.tapes):
@@ -44,23 +53,34 @@ class Tape:
         return self._rows
 
     def append(self, rows: NDArray[Any]) -> None:
+        self._spill.append([(self, rows)])
+
+    def _accept(self, rows: NDArray[Any]) -> memoryview | None:
+        """Returns what has no room in memory, and is still to be written."""
         if not self._rows:
             self._empty = np.empty((0, *rows.shape[1:]), rows.dtype)
         data = np.ascontiguousarray(rows).reshape(-1).view(np.uint8).data
         self._rows += len(rows)
+        if self._file is not None:
+            return data
         # A buffer that grows may be copied, so for a moment it is there twice.
-        if self._file is None and len(self._held) + 2 * len(data) <= self._spill.room:
+        if len(self._held) + 2 * len(data) <= self._spill.room:
             self._spill.room -= len(data)
             self._held += data
-            return
+            return None
         with writing(self._name):
-            if self._file is None:
-                self._file = tempfile.TemporaryFile(prefix=".voxcli-", dir=self._spill.folder)  # noqa: SIM115
-                self._spill.written += self._file.write(self._held)
-                self._release()
+            self._file = tempfile.TemporaryFile(prefix=".voxcli-", dir=self._spill.folder)  # noqa: SIM115
+        self._spill.written += self._write(self._held)
+        self._release()
+        return data
+
+    def _write(self, data: bytearray | memoryview) -> int:
+        assert self._file is not None
+        with writing(self._name):
             self._file.seek(0, 2)
-            self._spill.written += self._file.write(data)
+            self._file.write(data)
             self._file.flush()
+        return len(data)
 
     def read(self, start: int = 0, stop: int | None = None) -> NDArray[Any]:
         stop = self._rows if stop is None else min(stop, self._rows)
@@ -110,5 +130,9 @@ def as_records(**columns: NDArray[Any]) -> NDArray[Any]:
         return np.ndarray(len(first), dtype, np.ascontiguousarray(first).reshape(-1).view(np.uint8))
     records = np.empty(len(first), dtype)
     for name, column in columns.items():
-        records[name] = column
+        if column.ndim == 2 and column.size and column.strides[1] == column.itemsize:
+            row = f"V{column[0].nbytes}"  # NumPy would run a loop for each short row
+            records[name].view(row)[:] = column.view(row)
+        else:
+            records[name] = column
     return records

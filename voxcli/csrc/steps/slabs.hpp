@@ -1,35 +1,61 @@
 // Deals records into slabs by their keys, for streaming/slabs.py. Each slab keeps its records in order.
 
+// Neighbours in a scan mostly share a slab, so records are taken in groups, and a group whole where it can be.
+constexpr size_t kDealtAtOnce = 8;
+
+inline bool is_one_slab(const u8* slabs) {
+  u64 all;
+  std::memcpy(&all, slabs, kDealtAtOnce);
+  return all == slabs[0] * 0x0101010101010101u;
+}
+
+// `slabs` and the padded `borders` leave room for a whole last group, and for a search that has no branch.
+inline void find_slabs(const Deal& job, const std::vector<i64>& padded, u8* slabs, size_t* counts) {
+  const i64* const borders = padded.data();
+  const size_t last = job.border_count, half = padded.size() / 2;
+  size_t usual = 0;
+  for (size_t begin = 0; begin < job.count; begin += kDealtAtOnce) {
+    const size_t count = std::min(kDealtAtOnce, job.count - begin);
+    i64 keys[kDealtAtOnce] = {};
+    count == kDealtAtOnce ? std::copy_n(job.keys + begin, kDealtAtOnce, keys) : std::copy_n(job.keys + begin, count, keys);
+    const i64 low = usual ? borders[usual - 1] : std::numeric_limits<i64>::min(), high = borders[usual];
+    i64 strays = 0;
+    for (const i64 key : keys) strays |= i64(key < low) | i64(key >= high);
+    if (!strays) {
+      std::memset(slabs + begin, int(usual), kDealtAtOnce);
+      counts[usual] += count;
+      continue;
+    }
+    size_t found[kDealtAtOnce] = {};
+    for (size_t step = half; step; step /= 2)
+      for (size_t i = 0; i < kDealtAtOnce; ++i) found[i] += step & -size_t(borders[found[i] + step - 1] <= keys[i]);
+    for (size_t i = 0; i < count; ++i) ++counts[usual = slabs[begin + i] = u8(std::min(found[i], last))];
+  }
+}
+
 template <size_t kBytes>
-void move_records(const Deal& job, const u8* slabs, i64* next) {
+void move_records(const Deal job, const u8* slabs, i64* next) {
   const size_t bytes = kBytes ? kBytes : job.record_bytes;
-  const char* const records = job.records;
-  char* const dealt = job.dealt;
-  staged(job.count, [=](size_t i) { return size_t(slabs[i]); },
-         [=](size_t i, size_t slab) { std::memcpy(dealt + size_t(next[slab]++) * bytes, records + i * bytes, bytes); });
+  const auto move = [=](size_t i, size_t count) {
+    std::memcpy(job.dealt + size_t(next[slabs[i]]) * bytes, job.records + i * bytes, count * bytes);
+    next[slabs[i]] += i64(count);
+  };
+  for (size_t begin = 0; begin < job.count; begin += kDealtAtOnce) {
+    if (begin + kDealtAtOnce <= job.count && is_one_slab(slabs + begin))
+      move(begin, kDealtAtOnce);
+    else
+      for (size_t i = begin; i < std::min(begin + kDealtAtOnce, job.count); ++i) move(i, 1);
+  }
 }
 
 inline void deal(const Deal& job, i64* ends) {
-  // Padded to a power of two, so that a search has no branch.
-  const int levels = bit_width(job.border_count);
-  std::vector<i64> padded(size_t(1) << levels, std::numeric_limits<i64>::max());
+  std::vector<i64> padded(size_t(1) << bit_width(job.border_count), std::numeric_limits<i64>::max());
   std::copy_n(job.borders, job.border_count, padded.begin());
-  const i64 *const borders = padded.data(), *const keys = job.keys;
-  const size_t last = job.border_count;
   Buffer<u8> room;
-  u8* const slabs = room.reserve(job.count);
+  u8* const slabs = room.reserve(job.count + kDealtAtOnce);
   size_t counts[Deal::kMostSlabs] = {};
-  constexpr size_t kAtOnce = 8;  // one search alone would wait for each of its loads
-  for (size_t begin = 0; begin < job.count; begin += kAtOnce) {
-    i64 own[kAtOnce];
-    size_t found[kAtOnce] = {};
-    for (size_t i = 0; i < kAtOnce; ++i) own[i] = keys[std::min(begin + i, job.count - 1)];
-    for (size_t step = padded.size() / 2; step; step /= 2)
-      for (size_t i = 0; i < kAtOnce; ++i) found[i] += step & -size_t(borders[found[i] + step - 1] <= own[i]);
-    for (size_t i = 0; i < std::min(kAtOnce, job.count - begin); ++i)
-      ++counts[slabs[begin + i] = u8(std::min(found[i], last))];
-  }
-  for (size_t slab = 0, start = 0; slab <= last; start += counts[slab++]) ends[slab] = i64(start);
+  find_slabs(job, padded, slabs, counts);
+  for (size_t slab = 0, start = 0; slab <= job.border_count; start += counts[slab++]) ends[slab] = i64(start);
   switch (job.record_bytes) {
     case 4: return move_records<4>(job, slabs, ends);
     case 8: return move_records<8>(job, slabs, ends);

@@ -1,0 +1,189 @@
+"""Recordings: a posed map under a memory limit, windows of sweeps, and a bag against loose scans."""
+
+from __future__ import annotations
+
+import filecmp
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from common import KITTI, VOXCLI, Usage, measure, print_table, run, scan, verdict
+
+MAP_SCANS, OPEN3D_SCANS = 1000, 100
+WINDOW_SCANS, SWEEPS, WORKERS = 128, 10, 2
+BAG_SCANS, SHORT_BAG_SCANS = 400, 100
+ROUNDS = 3
+PRESET = ("--preset", "kitti-second")
+
+# It times itself, so that importing Open3D does not count against a shorter drive.
+OPEN3D = """
+import pathlib, sys, time, numpy, open3d
+start, drive, scans = time.perf_counter(), pathlib.Path(sys.argv[1]), int(sys.argv[2])
+world = open3d.geometry.PointCloud()
+for path, pose in zip(sorted(drive.glob("scans/*.bin"))[:scans], numpy.load(drive / "poses.npy")):
+    points = numpy.fromfile(path, numpy.float32).reshape(-1, 4)[:, :3].astype(numpy.float64)
+    world += open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points)).transform(pose)
+thinned = world.voxel_down_sample(0.1)
+open3d.io.write_point_cloud(sys.argv[3], thinned)
+print(time.perf_counter() - start, len(thinned.points))
+"""
+# Python runs this in every process, the workers too. It logs each scan that is opened.
+SPY = """
+import os, sys
+log = os.open(os.environ["OPENED_LOG"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+sys.addaudithook(lambda event, args: event == "open" and str(args[0]).endswith(".bin") and os.write(log, b"."))
+"""
+
+
+def save_drive(folder: Path, scans: int) -> Path:
+    """The two scans in turn, a metre apart along a wide bend."""
+    (folder / "scans").mkdir(parents=True)
+    points, poses = [scan(path) for path in KITTI], np.tile(np.eye(4), (scans, 1, 1))
+    for number, pose in enumerate(poses):
+        points[number % 2].tofile(folder / "scans" / f"{number:06}.bin")
+        sine, cosine = np.sin(number / 500), np.cos(number / 500)
+        pose[:2] = [[cosine, -sine, 0, 500 * sine], [sine, cosine, 0, 500 * (1 - cosine)]]
+    np.save(folder / "poses.npy", poses)
+    return folder
+
+
+def save_bag(path: Path, scans: int) -> Path:
+    """The same scans as `PointCloud2`, in a ROS 1 `.bag` or else a ROS 2 folder of MCAP."""
+    from rosbags import rosbag1, rosbag2
+    from rosbags.typesys import Stores, get_typestore
+
+    ros1, kind = path.suffix == ".bag", "sensor_msgs/msg/PointCloud2"
+    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
+    types, points = store.types, [scan(one) for one in KITTI]
+    names = ("x", "y", "z", "intensity")
+    fields = [types["sensor_msgs/msg/PointField"](name, 4 * at, 7, 1) for at, name in enumerate(names)]
+    mcap = rosbag2.StoragePlugin.MCAP
+    with rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=9, storage_plugin=mcap) as writer:
+        connection = writer.add_connection("/points", kind, typestore=store)
+        for number in range(scans):
+            stamp, own = types["builtin_interfaces/msg/Time"](number + 1, 0), points[number % 2]
+            header = types["std_msgs/msg/Header"](*[number] * ros1, stamp, "lidar")
+            data = own.reshape(-1).view(np.uint8)
+            message = types[kind](header, 1, len(own), fields, False, 16, own.nbytes, data, True)
+            serialize = store.serialize_ros1 if ros1 else store.serialize_cdr
+            writer.write(connection, (number + 1) * 10**9, serialize(message, kind))
+    return path
+
+
+def output_of(*command: object, **options: Mapping[str, str]) -> str:
+    words = [str(word) for word in command]
+    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+def posed_map(drive: Path) -> Iterator[list[str]]:
+    job = (VOXCLI, "downsample", drive / "scans", "--poses", drive / "poses.npy", "--voxel-size", 0.1)
+    plain, streamed, theirs = (drive / f"{name}.ply" for name in ("plain", "streamed", "open3d"))
+    own = measure(*job, "-o", streamed, "--memory-limit", "1G")
+    seconds, kept = map(
+        float, output_of(sys.executable, "-c", OPEN3D, drive, OPEN3D_SCANS, theirs).split()[-2:]
+    )
+    # The lattices start in different places, so the counts can only be close.
+    expected = json.loads(output_of(*job, "--frames", f":{OPEN3D_SCANS}", "--json"))["voxels"]
+    if abs(kept / expected - 1) > 0.03:
+        sys.exit(f"voxcli kept {expected:,} points and Open3D {kept:,.0f}")
+    report = json.loads(output_of(*job, "-o", plain, "--json"))
+    if not filecmp.cmp(plain, streamed, shallow=False):
+        sys.exit("the streamed map differs from the one made with no limit")
+    for path in (plain, streamed, theirs):
+        path.unlink()
+
+    each = own.seconds / report["points"] * 1e9
+    rival = seconds / (report["points"] * OPEN3D_SCANS / MAP_SCANS) * 1e9
+    yield [
+        f"A map of {MAP_SCANS:,} posed scans under 1G, against Open3D on {OPEN3D_SCANS}",
+        f"{each:.0f} and {rival:.0f} ns a point",
+        f"{rival / each:.1f}x",
+        verdict(rival / each, 5),
+    ]
+    yield [
+        "Its peak memory, and that of the run in memory",
+        f"{own.peak_bytes / 1e6:,.0f} and {report['peak_memory_bytes'] / 1e6:,.0f} MB",
+        "not compared: this machine streamed both" if report["streamed"] else "the same bytes",
+        f"below 1,000: {'met' if own.peak_bytes < 1e9 else 'MISSED'}",
+    ]
+
+
+def windows(drive: Path) -> list[str]:
+    (drive / "sitecustomize.py").write_text(SPY)
+    paths = os.pathsep.join(filter(None, [str(drive), os.environ.get("PYTHONPATH")]))
+    run(
+        *(VOXCLI, "batch", drive / "scans", "-o", drive / "windows", "--poses", drive / "poses.npy"),
+        *("--sweeps", SWEEPS, "--frames", f":{WINDOW_SCANS}", "--voxel-size", 0.5, "--jobs", WORKERS),
+        env={**os.environ, "PYTHONPATH": paths, "OPENED_LOG": str(drive / "opened")},
+    )
+    reads = (drive / "opened").stat().st_size
+    if reads < WINDOW_SCANS or len(list((drive / "windows").glob("*.npz"))) != WINDOW_SCANS:
+        sys.exit("the batch of windows did not read or write every scan")
+    return [
+        f"Reads of each scan, with `--sweeps {SWEEPS}` on {WORKERS} workers",
+        f"{reads} of {WINDOW_SCANS} scans",
+        f"{reads / WINDOW_SCANS:.2f}x",
+        verdict(reads / WINDOW_SCANS, WORKERS, at_most=True),
+    ]
+
+
+def batch(output: Path, inputs: Sequence[object]) -> Usage:
+    shutil.rmtree(output, ignore_errors=True)
+    return measure(VOXCLI, "batch", *inputs, "-o", output, *PRESET)
+
+
+def bags(folder: Path) -> Iterator[list[str]]:
+    sources = {
+        ".bin": save_drive(folder / "loose", BAG_SCANS) / "scans",
+        "ROS 1": save_bag(folder / "long.bag", BAG_SCANS),
+        "MCAP": save_bag(folder / "long", BAG_SCANS),
+    }
+    short = {"ROS 1": folder / "short.bag", "MCAP": folder / "short"}
+    output, names, results = folder / "out", list(sources), set()
+    usages: dict[str, list[Usage]] = {name: [] for name in names}
+    os.sync()
+    for turn in range(ROUNDS):
+        for name in names[turn:] + names[:turn]:
+            usages[name].append(batch(output, [sources[name]]))
+            with np.load(next(output.rglob(f"{BAG_SCANS - 1:06}.npz"))) as last:
+                results.add(last["coords"].tobytes() + last["features"].tobytes())
+    if len(results) > 1:
+        sys.exit("a bag's frame gave other voxels than the same scan in a file")
+    seconds = {name: statistics.median(usage.seconds for usage in own) for name, own in usages.items()}
+    for name, path in short.items():
+        ratio = seconds[name] / seconds[".bin"]
+        yield [
+            f"A batch over a {name} bag of {BAG_SCANS} scans, against `.bin` files",
+            f"{seconds[name]:.2f} and {seconds['.bin']:.2f} s",
+            f"{ratio:.2f}x",
+            verdict(ratio, 1.5, at_most=True),
+        ]
+        few = batch(output, [save_bag(path, SHORT_BAG_SCANS)]).peak_bytes
+        many = max(usage.peak_bytes for usage in usages[name])
+        yield [
+            f"Its largest process, against that for {SHORT_BAG_SCANS} scans",
+            f"{many / 1e6:.0f} and {few / 1e6:.0f} MB",
+            f"{many / few:.2f}x",
+            verdict(many / few, 1.1, at_most=True),
+        ]
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        drive = save_drive(Path(folder), MAP_SCANS)
+        os.sync()  # so that no run pays for writing its input
+        rows = [*posed_map(drive), windows(drive)]
+    with tempfile.TemporaryDirectory() as folder:
+        rows += bags(Path(folder))
+    print_table("Recordings", ["Measure", "Figures", "Result", "Target"], rows)
+
+
+if __name__ == "__main__":
+    main()
