@@ -38,7 +38,7 @@ print(time.perf_counter() - start, len(thinned.points))
 SPY = """
 import os, sys
 log = os.open(os.environ["OPENED_LOG"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-sys.addaudithook(lambda event, args: event == "open" and str(args[0]).endswith(".bin") and os.write(log, b"."))
+sys.addaudithook(lambda event, on: event == "open" and str(on[0]).endswith(".bin") and os.write(log, b"."))
 """
 
 

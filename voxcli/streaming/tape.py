@@ -27,7 +27,7 @@ class Spill:
         self.tapes: set[Tape] = set()
 
     def append(self, additions: Iterable[tuple[Tape, NDArray[Any]]]) -> None:
-        """To different tapes, whose files are written side by side: filling the page cache is the slow part."""
+        """To different tapes, whose files are written side by side: filling the page cache is slow."""
         writes = [(tape, data) for tape, rows in additions if (data := tape._accept(rows))]
         threads = self._threads if sum(len(data) for _, data in writes) >= _THREADED_BYTES else 1
         self.written += sum(in_threads(lambda write: write[0]._write(write[1]), writes, threads))
