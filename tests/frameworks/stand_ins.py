@@ -1,5 +1,6 @@
 """Lets the frameworks' Python run from a checkout, with no GPU and none of their compiled parts."""
 
+import functools
 import importlib.abc
 import importlib.machinery
 import sys
@@ -66,6 +67,9 @@ def dynamic_scatter(values, cells, how, with_map):
     return scatter(values, rows, how), distinct, rows
 
 
+_generator = functools.lru_cache(maxsize=1)(Point2VoxelCPU3d)  # making one clears a table of every cell
+
+
 def voxelization(points, size, box, max_points, max_voxels, deterministic=True):
     """mmcv's operator. In hard mode it is spconv's, which tests/compat holds equal to mmcv's own arrays."""
     if -1 in (max_points, max_voxels):
@@ -73,6 +77,6 @@ def voxelization(points, size, box, max_points, max_voxels, deterministic=True):
         cells = torch.floor((points[:, :3] - low) / size).int()
         cells[((cells < 0) | (cells >= torch.round((high - low) / size))).any(1)] = -1
         return cells.flip(1)
-    generator = Point2VoxelCPU3d(size, box, points.shape[1], max_voxels, max_points)
+    generator = _generator(tuple(size), tuple(box), points.shape[1], max_voxels, max_points)
     arrays = generator.point_to_voxel(tensorview.from_numpy(points.contiguous().numpy()))
     return tuple(torch.from_numpy(array.numpy()) for array in arrays)
