@@ -82,6 +82,9 @@ class Voxelizer:
     @classmethod
     def _from(cls, fixed: Mapping[str, Any], options: Mapping[str, Any]) -> Voxelizer:
         settings, made = resolve_call(fixed, options), cls.__new__(cls)
+        if settings.request.model_input:  # its framework reads every file alike, too
+            reading = dataclasses.replace(settings.reading, checked=set())
+            settings = dataclasses.replace(settings, reading=reading)
         made.__setstate__((settings.request, settings))
         return made
 
@@ -89,11 +92,9 @@ class Voxelizer:
         self, points: Cloud | ArrayLike, *, labels: Labels = None, transform: Any = None, rng: Any = None
     ) -> Voxels:
         """For this call alone, `transform` moves the points and `rng`, a NumPy generator, shuffles them."""
-        request = (
-            self._request
-            if transform is None and rng is None
-            else for_this_call(self._request, transform, rng)
-        )
+        request = self._request
+        if transform is not None or rng is not None:
+            request = for_this_call(request, transform, rng)
         return voxelize_call(points, labels, request, self._settings, self._backend, self._known)
 
     def load(

@@ -107,6 +107,12 @@ class CpuBackend(NumpyBackend):
         """For `engine/fusion.py`: how many points stay, and each filter's drops."""
         return self._kernels.prepare(scan, steps, out, rows, first_row)
 
+    def nearest_cells(self, xyz: NDArray[np.float32], lattice: Lattice, turned: bool) -> NDArray[np.float32]:
+        """For `engine/cells.py`."""
+        cells = np.empty((len(xyz), 4), np.float32)
+        self._kernels.nearest_cells(xyz, _native_lattice(lattice), turned, cells)
+        return cells
+
     def scatter_sum(
         self, features: NDArray[Any], starts: NDArray[Any], order: NDArray[Any], timer: Timer
     ) -> NDArray[Any]:

@@ -177,6 +177,12 @@ NB_MODULE(_voxcli_kernels, module) {
              return std::pair(done.kept, done.dropped);
            },
            nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("nearest_cells",
+           [](const Kernels& self, nb::handle points, const Lattice& lattice, bool turned, const Out& out) {
+             const HeldTable xyz(points);
+             const nb::gil_scoped_release unlocked;
+             self.nearest_cells(xyz.table, lattice, turned, data_of<float>(out));
+           })
       .def("trace_beams",
            [](const Kernels& self, nb::handle points, const In& sensors, const In& which, const Lattice& lattice,
               int threads, const Out& state) {

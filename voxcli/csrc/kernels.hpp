@@ -123,6 +123,7 @@ struct Kernels {
   Tally (*trace_beams)(const Beams& beams, const Lattice& lattice, int threads, u8* state);
   // Of an f32 scan. `out` and `rows`, which may be null, need room for all of its points.
   Prepared (*prepare)(const Table& scan, const Steps& steps, Type type, void* out, i32* rows, i32 first_row);
+  void (*nearest_cells)(const Table& xyz, const Lattice& lattice, bool turned, float* out);
   // These two take f32 and f16, and are null where NumPy's own loops are as fast.
   void (*sum_last_axis)(const void* values, Type type, size_t rows, size_t length, void* sums);
   void (*trunc)(const void* values, Type type, size_t count, void* whole);

@@ -13,6 +13,8 @@ from voxcli.support.arrays import Array, beside, dtype_of, full, library
 from voxcli.support.polar import to_polar
 from voxcli.support.timing import Timer
 
+_NATIVE_RULE = ("nearest", "cartesian", False, None, "float32")  # MinkUNet's
+
 
 def ruled(backend: Any, request: Request) -> Any:
     """`backend`, following the request's rule."""
@@ -37,6 +39,10 @@ class Ruled:
     def _placed(self, xyz: Array, lattice: Lattice, turned: bool) -> tuple[Array, Lattice]:
         """`turned` swaps x and z, so that rows ascend by x first."""
         request, xp, axes = self._request, library(xyz), slice(None, None, -1 if turned else 1)
+        unit = Lattice(lattice.dtype, (1.0,) * 3, (0.0,) * 3, lattice.offset[axes], lattice.shape[axes])
+        rule = request.rounding, request.coordinates, request.clamp, request.last_cells, lattice.dtype
+        if rule == _NATIVE_RULE and (native := getattr(self._backend, "nearest_cells", None)):
+            return native(xyz, lattice, turned)[:, :3], unit
         placed = full(xyz, (len(xyz), 4), 0)  # the kernels read rows of four the fastest
         last = request.last_cells or [cells - 1 if request.clamp else -1 for cells in lattice.shape]
         with np.errstate(all="ignore"):
@@ -48,7 +54,6 @@ class Ruled:
                 if last[axis] >= 0 and request.grid.range is not None:
                     cells = xp.where(xp.isfinite(values), cells.clip(0, last[axis]), values)
                 placed[:, range(3)[axes][axis]] = cells
-        unit = Lattice(lattice.dtype, (1.0,) * 3, (0.0,) * 3, lattice.offset[axes], lattice.shape[axes])
         return placed[:, :3], unit
 
     def voxelize(

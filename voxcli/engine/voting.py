@@ -6,7 +6,7 @@ import numpy as np
 
 from voxcli.errors import DataError
 from voxcli.request import Request
-from voxcli.support.arrays import Array, beside, cast, dtype_of, full, is_tensor, library, take, type_holding
+from voxcli.support.arrays import Array, beside, cast, dtype_of, full, is_tensor, library, type_holding
 
 
 def majority(values: Array, rows: Array, voxels: int) -> Array:
@@ -36,13 +36,14 @@ def majority(values: Array, rows: Array, voxels: int) -> Array:
 
 def _first(values: Array, rows: Array, voxels: int) -> Array:
     """Each voxel's first value, or 0."""
-    xp, count = library(values), len(values)
-    firsts, places = full(rows, (voxels,), count, np.int32), beside(rows, np.arange(count, dtype=np.int32))
-    if is_tensor(firsts):
-        firsts.scatter_reduce_(0, rows.long(), places, "amin")
-    else:
-        np.minimum.at(firsts, rows, places)
-    return take(xp.concatenate([values, full(values, (1,), 0)]), firsts)
+    if not is_tensor(values):
+        winners = np.zeros(voxels, values.dtype)
+        winners[rows[::-1].astype(np.intp)] = values[::-1]  # of repeated rows, the last to be written stays
+        return winners
+    count = len(values)
+    firsts = full(rows, (voxels,), count, np.int32)
+    firsts.scatter_reduce_(0, rows.long(), beside(rows, np.arange(count, dtype=np.int32)), "amin")
+    return library(values).concatenate([values, full(values, (1,), 0)])[firsts]
 
 
 def _disagreeing(values: Array, rows: Array, expected: Array) -> Array:

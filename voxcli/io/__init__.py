@@ -31,6 +31,7 @@ class Reading:
     copies: Mapping[str, IO[bytes]] | None = None
     learnt: dict[str, Any] | None = None
     recent: dict[str, Cloud] | None = None  # whole scans by name, which the next window needs again
+    checked: set[str] | None = None  # if given, one .bin file's layout vouches for the rest of its folder
 
     def copy_of(self, path: str) -> IO[bytes] | None:
         return self.copies.get(path) if self.copies else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 
 import numpy as np
@@ -38,8 +39,10 @@ def widths(source: Source, reading: Reading) -> list[int]:
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     names = _names(source, reading)
     width = len(names)
-    if reading.columns is None:
+    folder, checked = os.path.dirname(source.name), set() if reading.checked is None else reading.checked
+    if reading.columns is None and folder not in checked:
         _check_layout(source, width, " of the preset or config" if reading.expected_columns else "")
+        checked.add(folder)
     points, spare = divmod(source.size, 4 * width)
     if spare:
         raise DataError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from voxcli import backends
 from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud, as_cloud
 from voxcli.engine.driver import voxelize_chunks
+from voxcli.engine.plan import planned, remember
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
 from voxcli.options import OPTIONS, options_in
@@ -32,11 +34,31 @@ _OF_OTHERS = dict.fromkeys(options_in("thinning"), "downsample") | dict.fromkeys
 _PUBLIC = {name: option for name, option in OPTIONS.items() if option.is_public}
 _FOR_FILES = frozenset(options_in("reading", "job")) | {"model_input"}
 
+# Requests of these options are kept, and with them their plans. None of them names a file.
+_PLAIN = frozenset(
+    (
+        "reduce",
+        "order",
+        "dtype",
+        "max_points",
+        "max_voxels",
+        "padded",
+        "point_map",
+        "backend",
+        "device",
+        "threads",
+    )
+)
+_SCALARS = frozenset((str, int, bool, type(None)))
+_plain_request = functools.lru_cache(maxsize=32, typed=True)(Request)
+
 
 def settle(
     grid: Grid, options: Mapping[str, Any], function: str = "voxelize"
 ) -> tuple[Request, Settings | None]:
     """Most calls need no more than a request, and are spared the rest."""
+    if _PLAIN.issuperset(options) and _SCALARS.issuperset(map(type, options.values())) and type(grid) is Grid:
+        return _plain_request(grid, **options), None
     for name in options:
         if name not in _PUBLIC:
             raise TypeError(f"there is no option {name!r}; choose from {', '.join(_PUBLIC)}")
@@ -116,9 +138,9 @@ def chunks_of(
     from voxcli.pipeline.inputs import read_given
     from voxcli.settings.resolve import Settings
 
-    return read_given(
-        items, labels, dataclasses.replace(settings or Settings(request), request=request), known, as_field
-    )
+    if settings is not None and settings.request is not request:
+        settings = dataclasses.replace(settings, request=request)
+    return read_given(items, labels, settings or Settings(request), known, as_field)
 
 
 def voxelize_call(
@@ -129,6 +151,13 @@ def voxelize_call(
     own: Backend | None,
     known: Any = None,
 ) -> Voxels:
+    is_array = type(points) is np.ndarray and labels is None
+    if (
+        is_array
+        and (result := planned(points, request, own or backends.shared(request.backend, request.device)))
+        is not None
+    ):
+        return result
     if is_tensor(points) and not request.is_for_recording:
         from voxcli.engine.tensors import voxelize_tensor
 
@@ -143,4 +172,6 @@ def voxelize_call(
     result = voxelize_chunks(
         chunks, request, own or backends.shared(request.backend, request.device), Timer()
     )
+    if is_array and result.labels is None:
+        remember(points, chunks[0].cloud.names, result)
     return dataclasses.replace(result, warnings=warnings + result.warnings) if warnings else result

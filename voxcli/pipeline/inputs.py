@@ -148,7 +148,9 @@ def given_scans(
         else Scan(f"cloud {place}", reader=functools.partial(_given, item))
         for place, item in enumerate(items)
     ]
-    return find_scans(inputs, dataclasses.replace(settings, labels=labels and os.fspath(labels)), known)
+    if (labels := labels and os.fspath(labels)) != settings.labels:
+        settings = dataclasses.replace(settings, labels=labels)
+    return find_scans(inputs, settings, known)
 
 
 def read_given(

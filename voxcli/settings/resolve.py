@@ -57,11 +57,9 @@ class Settings:
         warnings = [*self.notes, *self.warnings]
         rescaled = {name.casefold() for name in self.request.scale or ()}
         for name in cloud.names if self.unit_intensity else ():
-            if (
-                name.casefold().endswith("intensity")
-                and name.casefold() not in rescaled
-                and (cloud[name] > 1).any()
-            ):
+            if not name.casefold().endswith("intensity") or name.casefold() in rescaled:
+                continue
+            if (cloud[name][:: len(cloud) // 2048 + 1] > 1).any():  # another scale shows in any sample
                 top = 255 if not (cloud[name] > 255).any() else 65535
                 warnings.append(
                     f"{cloud.source}: {name} exceeds 1, and KITTI models expect 0 to 1; "

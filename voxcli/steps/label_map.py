@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +13,7 @@ from voxcli.errors import DataError, UsageError
 from voxcli.request import Request
 from voxcli.steps import Chunk
 from voxcli.steps.side_files import read_text
-from voxcli.support.arrays import beside, cast, dtype_of, library, type_holding
+from voxcli.support.arrays import beside, cast, dtype_of, library, take, type_holding
 
 # The raw labels of each of the benchmarks' training classes, from class 0 up.
 _NAMED = {
@@ -70,6 +71,20 @@ def _pairs(mapping: Any) -> tuple[tuple[int, int], ...]:
     return tuple(sorted((int(old), int(new)) for old, new in mapping.items()))
 
 
+_UNMAPPED = -(2**63)  # no map can hold it
+
+
+@functools.lru_cache(maxsize=4)
+def _tables(pairs: tuple[tuple[int, int], ...]) -> tuple[Any, Any, Any]:
+    """The old labels, the new ones and, where the old are small, the new by the old."""
+    old, new = np.array(pairs, np.int64).T.copy()
+    if old[0] < 0 or old[-1] >= 1 << 16:
+        return old, new, None
+    by_label = np.full(old[-1] + 1, _UNMAPPED)
+    by_label[old] = new
+    return old, new, by_label
+
+
 def apply(chunk: Chunk, request: Request) -> Chunk:
     cloud, labels, field, _ = chunk
     if labels is None and field is None:
@@ -77,16 +92,21 @@ def apply(chunk: Chunk, request: Request) -> Chunk:
             return chunk
         raise UsageError(f"{cloud.source}: has no labels for --label-map to rename; give --labels")
     labels = cloud.labels(field) if labels is None else labels
-    wide = cast(labels, np.int64)
-    old, new = (beside(wide, column) for column in np.array(request.label_map, np.int64).T)
-    places = library(wide).searchsorted(old, wide * 1).clip(max=len(old) - 1)
-    if (unmapped := old[places] != wide).any():
+    (old, new, by_label), wide = _tables(request.label_map), cast(labels, np.int64)
+    if by_label is not None and len(wide) and 0 <= wide.min() <= wide.max() < len(by_label):
+        mapped = take(beside(wide, by_label), wide)
+        unmapped = mapped == _UNMAPPED
+    else:
+        known = beside(wide, old)
+        places = library(wide).searchsorted(known, wide * 1).clip(max=len(old) - 1)
+        mapped, unmapped = beside(wide, new)[places], known[places] != wide
+    if unmapped.any():
         label = int(wide[unmapped][0])
         raise DataError(f"{cloud.source}: the label {label} is not in --label-map; add it to the map")
 
     def renamed(like: Any) -> Any:
         dtype = type_holding(type_holding(dtype_of(like), int(new.min())), int(new.max()))
-        return cast(new[places], np.int64 if request.model_input else dtype)
+        return cast(mapped, np.int64 if request.model_input else dtype)
 
     if field is not None:
         chunk = chunk.with_fields({cloud.resolve(field): renamed(cloud[field])})

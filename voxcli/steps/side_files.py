@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import re
@@ -25,10 +26,13 @@ def read_text(path: str, what: str, most: int = MAX_BYTES) -> str:
     return text
 
 
+_parsed = functools.lru_cache(maxsize=64)(parse_numbers)  # a dataset's scans share a few calibrations
+
+
 def finite_numbers(text: str, counts: tuple[int, ...], name: str) -> tuple[float, ...]:
     """`name` says which file and entry the text is, for the message."""
     try:
-        found = parse_numbers(text) if text.strip() else ()
+        found = _parsed(text) if text.strip() else ()
     except ValueError as error:
         raise DataError(f"{name}: {error}; correct it") from None
     if len(found) not in counts:

@@ -117,21 +117,28 @@ size_t write_kept(const PreparedBlock& block, const float* points, size_t stride
   return end;
 }
 
+// The next points' coordinates as columns. Returns how many there are.
+VOXCLI_INLINE size_t load_block(const Table& scan, size_t start, float (&columns)[3][kPrepared]) {
+  const float* const points = static_cast<const float*>(scan.data) + start * scan.stride;
+  const size_t count = std::min(kPrepared, scan.rows - start);
+  size_t i = 0;
+  for (; i + kLanes < count + (start + count < scan.rows); i += kLanes) {
+    Floats axes[3];
+    load_axes(points + i * scan.stride, scan.stride, axes);
+    for (size_t axis = 0; axis < 3; ++axis) store_floats(columns[axis] + i, axes[axis]);
+  }
+  for (; i < count; ++i)
+    for (size_t axis = 0; axis < 3; ++axis) columns[axis][i] = points[i * scan.stride + axis];
+  return count;
+}
+
 template <class T>
 Prepared prepare_as(const Table& scan, const Steps& steps, T* out, i32* rows, i32 first_row) {
   Prepared result;
   PreparedBlock block;
   for (size_t start = 0; start < scan.rows; start += kPrepared) {
     const float* const points = static_cast<const float*>(scan.data) + start * scan.stride;
-    block.count = std::min(kPrepared, scan.rows - start);
-    size_t i = 0;
-    for (; i + kLanes < block.count + (start + block.count < scan.rows); i += kLanes) {
-      Floats axes[3];
-      load_axes(points + i * scan.stride, scan.stride, axes);
-      for (size_t axis = 0; axis < 3; ++axis) store_floats(block.stored[axis] + i, axes[axis]);
-    }
-    for (; i < block.count; ++i)
-      for (size_t axis = 0; axis < 3; ++axis) block.stored[axis][i] = points[i * scan.stride + axis];
+    block.count = load_block(scan, start, block.stored);
     std::fill_n(block.kept, block.count, 1u);
     if (filter(block, steps, result) == block.count) continue;
 
@@ -155,4 +162,19 @@ Prepared prepare_as(const Table& scan, const Steps& steps, T* out, i32* rows, i3
 Prepared prepare(const Table& scan, const Steps& steps, Type type, void* out, i32* rows, i32 first_row) {
   return type == Type::f32 ? prepare_as(scan, steps, static_cast<float*>(out), rows, first_row)
                            : prepare_as(scan, steps, static_cast<double*>(out), rows, first_row);
+}
+
+// Each float32 point's nearest cell, in rows of four as engine/cells.py hands them on. `turned` swaps x and z.
+void nearest_cells(const Table& xyz, const Lattice& lattice, bool turned, float* out) {
+  float axes[3][kPrepared];
+  for (size_t start = 0; start < xyz.rows; start += kPrepared, out += 4 * kPrepared) {
+    const size_t count = load_block(xyz, start, axes);
+    for (size_t axis = 0; axis < 3; ++axis) {
+      const float anchor = float(lattice.anchor[axis]), size = float(lattice.size[axis]);
+      for (size_t i = 0; i < count; ++i) axes[axis][i] = std::rint((axes[axis][i] - anchor) / size);
+    }
+    const float *first = axes[turned ? 2 : 0], *last = axes[turned ? 0 : 2];
+    for (size_t i = 0; i < count; ++i)
+      out[4 * i] = first[i], out[4 * i + 1] = axes[1][i], out[4 * i + 2] = last[i], out[4 * i + 3] = 0;
+  }
 }
