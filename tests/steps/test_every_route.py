@@ -16,6 +16,7 @@ from support import assert_same_bits
 
 import voxcli
 from voxcli.options import STEPS
+from voxcli.view.scene import Look
 from voxcli.view.source import open_scene
 
 CASES = {
@@ -131,7 +132,7 @@ def test_a_toml_file_and_the_view(case):
     lines = (flag[2:].split("=", 1) for flag in flags(case))
     Path("job.toml").write_text("".join(f"{key} = '{value}'\n" for key, value in lines))
     given = {"voxel_size": 2, "range": BOX, "config": "job.toml", "labels": "scan.label"}
-    scene, _ = open_scene("scan.npy", given, None)
+    scene, _ = open_scene("scan.npy", given, Look())
     causes = reference.prepared(POINTS, LABELS, CASES[case])[3]
     for name in set(filter(None, causes)):
         lost = [
@@ -141,8 +142,8 @@ def test_a_toml_file_and_the_view(case):
         ]
         moved = [reference.apply(reference.MATRIX, point) for point in lost] if case == "all" else lost
         assert scene.points[name].tolist() == np.array(moved).tolist()
-    assert scene.result.meta.keys() >= CASES[case].keys()
-    assert len(scene.points["kept"]) == scene.result.counts.sum()
+    assert scene.shown.meta.keys() >= CASES[case].keys()
+    assert len(scene.points["kept"]) == scene.shown.counts.sum()
 
 
 @each_step

@@ -5,6 +5,8 @@ import subprocess
 import pytest
 from view.markers import write_markers
 
+from voxcli.view.canvas import Canvas
+
 
 @pytest.fixture(autouse=True)
 def no_desktop(monkeypatch):
@@ -58,3 +60,51 @@ def xvfb(monkeypatch):
     for server in servers:
         server.terminate()
         server.wait()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
+    chromium = (
+        shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("no chromium on PATH")
+    )
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
+
+
+@pytest.fixture
+def view(browser, draw):
+    """Opens the page of a `voxcli view` command line. Any error or request then fails the test."""
+    pages, faults, requests = [], [], []
+
+    def open_page(*arguments, size=(1000, 640), **device):
+        page = browser.new_page(viewport={"width": size[0], "height": size[1]}, **device)
+        pages.append(page)
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("request", lambda request: requests.append(request.url))
+        address = draw(*arguments, to="view.html").as_uri()
+        page.goto(address)
+        page.wait_for_selector("body[aria-busy=false]")
+        assert not faults
+        requests.remove(address)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not faults
+    assert not requests
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """Every text that goes on a picture, with its place."""
+    texts, text = [], Canvas.text
+
+    def record(self, x, y, words, *arguments, **options):
+        texts.append((words, x, y))
+        text(self, x, y, words, *arguments, **options)
+
+    monkeypatch.setattr(Canvas, "text", record)
+    return texts

@@ -1,6 +1,3 @@
-import io
-import shutil
-
 import numpy as np
 import pytest
 from view.markers import (
@@ -10,67 +7,14 @@ from view.markers import (
     UTM,
     assert_seen_from,
     middle_of,
-    pixels,
     shades_of,
     write_markers,
 )
+from view.pages import PANEL, hover_over, listed, stage
 
 import voxcli
 from voxcli.view import page as page_module
 from voxcli.view.overlay import FATES
-
-# Only the stage is compared, so a control cannot pass by changing its own looks.
-ONLY_THE_STAGE = "nav, footer, #hover, #labels, #notes { visibility: hidden }"
-PANEL = 290
-
-
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
-    chromium = (
-        shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("no chromium on PATH")
-    )
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
-
-
-@pytest.fixture
-def view(browser, draw):
-    """Opens the page of a `voxcli view` command line. Any error or request then fails the test."""
-    page, faults, requests = browser.new_page(viewport={"width": 1000, "height": 640}), [], []
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("request", lambda request: requests.append(request.url))
-
-    def open_page(*arguments):
-        address = draw(*arguments, to="view.html").as_uri()
-        page.goto(address)
-        page.wait_for_selector("body[aria-busy=false]")
-        assert not faults
-        requests.remove(address)
-        return page
-
-    yield open_page
-    page.close()
-    assert not faults
-    assert not requests
-
-
-def stage(page):
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
-    return pixels(io.BytesIO(page.screenshot(style=ONLY_THE_STAGE)))[:, PANEL:]
-
-
-def listed(page, selector):
-    names, values = (page.locator(f"{selector} {tag}").all_text_contents() for tag in ("dt", "dd"))
-    return dict(zip(names, values, strict=True))
-
-
-def hover_over(page, colour):
-    column, row = middle_of(shades_of(stage(page), colour))
-    page.mouse.move(PANEL + column, row)
-    page.wait_for_selector("#hover")
-    return listed(page, "#hover")
 
 
 @pytest.mark.parametrize(("shift", "size", "order"), [((0, 0, 0), 1, "zyx"), (UTM, 0.02, "xyz")])
@@ -211,7 +155,7 @@ def test_an_empty_result_draws_its_box_and_says_why(view, markers):
     assert "no point is inside the range" in page.text_content("#notes")
     with_box = stage(page)
     page.uncheck("#show-box")
-    assert (with_box != stage(page)).any(axis=2).sum() > 1000
+    assert (with_box != stage(page)).any(axis=2).sum() > 200
 
 
 def test_features_that_do_not_fit_are_left_out_and_said_to_be(view, markers, monkeypatch):

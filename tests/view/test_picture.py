@@ -18,22 +18,8 @@ from view.markers import (
     write_ply,
 )
 
-from voxcli.view.canvas import Canvas
 from voxcli.view.overlay import FATES
 from voxcli.view.picture import histogram
-
-
-@pytest.fixture
-def written(monkeypatch):
-    """Every text that goes on a picture, with its place."""
-    texts, text = [], Canvas.text
-
-    def record(self, x, y, words, *arguments, **options):
-        texts.append((words, x, y))
-        text(self, x, y, words, *arguments, **options)
-
-    monkeypatch.setattr(Canvas, "text", record)
-    return texts
 
 
 @pytest.mark.parametrize(
@@ -100,15 +86,20 @@ def test_a_stray_point_leaves_the_picture_as_it_was(draw, tmp_path):
 
 
 def test_the_histogram_counts_every_voxel_once():
-    assert histogram(np.array([1, 1, 3])) == [("1", 2), ("2", 0), ("3", 1)]
-    assert histogram(np.array([1, 2, 3, 4, 20])) == [
+    assert histogram(np.bincount([1, 1, 3])) == [("1", 2), ("2", 0), ("3", 1)]
+    assert histogram(np.bincount([1, 2, 3, 4, 20])) == [
         ("1", 1),
         ("2-3", 2),
         ("4-7", 1),
         ("8-15", 0),
         ("16-20", 1),
     ]
-    assert histogram(np.array([2048, 2**31 - 1]))[-1] == ("2048+", 2)
+
+
+def test_the_last_bar_takes_all_crowded_voxels(draw, tmp_path, written):
+    draw(write_ply(tmp_path / "crowd.ply", [(0, 0, 0)] * 2048 + [(5, 0, 0)] * 9000), "--voxel-size", 1)
+    texts = [text for text, *_ in written]
+    assert texts[texts.index("2048+") - 1] == "2"
 
 
 @pytest.mark.parametrize("stored", [(65535, 32896, 0), (255, 128, 0)])

@@ -6,13 +6,17 @@ import pytest
 import voxcli
 from voxcli.cloud import as_cloud
 from voxcli.steps import Chunk
-from voxcli.view import overlay
-from voxcli.view.scene import make_scene
+from voxcli.view.scene import Look, make_scene
 
 
-def scene_of(points, grid, colour=None, most=10**6, **options):
+def scene_of(points, grid, colour=None, most=10**6, most_points=10**6, **options):
     cloud = as_cloud(points)
-    return make_scene("cloud", voxcli.voxelize(cloud, grid, **options), [Chunk(cloud)], colour, most)
+    return make_scene(
+        "cloud",
+        voxcli.voxelize(cloud, grid, **options),
+        [Chunk(cloud)],
+        Look(colour, cubes=most, points=most_points),
+    )
 
 
 def fates_by_loop(points, max_points, max_voxels, threshold):
@@ -55,10 +59,9 @@ def test_scaled_points_lie_where_their_voxels_are():
     assert scene.points["kept"].tolist() == scene.centres.tolist() == [[1.5, 0.5, 0.5]]
 
 
-def test_a_large_cloud_lends_some_of_its_points_and_says_so(monkeypatch):
-    monkeypatch.setattr(overlay, "MAX_POINTS", 4)
+def test_a_large_cloud_lends_some_of_its_points_and_says_so():
     points = np.array([(number / 10, 0, 0) for number in range(10)])
-    scene = scene_of(points, voxcli.Grid(1), max_points=5)
+    scene = scene_of(points, voxcli.Grid(1), most_points=4, max_points=5)
     assert {name: xyz[:, 0].tolist() for name, xyz in scene.points.items()} == {
         "kept": [0, 0.3],
         "max_points": [0.6, 0.9],
@@ -76,7 +79,7 @@ def test_coarsening_keeps_the_fullest_voxel_of_each_block():
         centre = (x // 4 * 4 + 2, y // 4 * 4 + 2, 0.5)
         fullest[centre] = max(fullest.get(centre, 0), count)
     assert dict(zip(map(tuple, scene.centres.tolist()), scene.shown.counts.tolist(), strict=True)) == fullest
-    assert scene.size.tolist() == [4, 4, 1]
+    assert scene.tiling.size.tolist() == [4, 4, 1]
     assert "256 voxels are drawn as 16 cubes" in scene.notes[0]
 
 
@@ -115,13 +118,13 @@ def test_a_feature_runs_along_viridis_and_nan_is_grey():
     points = [(0, 0, 0, 1), (1, 0, 0, 3), (2, 0, 0, np.nan), (3, 0, 0, np.inf)]
     colouring = scene_of(points, voxcli.Grid(1), "Intensity").colouring
     assert colouring.paint().tolist() == [[70, 50, 126], [253, 231, 37], [128] * 3, [128] * 3]
-    assert colouring.marks() == ["1", "2", "3"]
+    assert colouring.marks() == [(0, "1"), (0.5, "2"), (1, "3")]
 
 
 def test_a_legend_tells_large_close_values_apart():
     points = [(0, 0, 0, 300000001.0), (1, 0, 0, 300000003.0)]
     marks = scene_of(points, voxcli.Grid(1), "intensity", dtype="float64").colouring.marks()
-    assert marks == ["300000001", "300000002", "300000003"]
+    assert [mark.text for mark in marks] == ["300000001", "300000002", "300000003"]
 
 
 def test_the_default_colouring_is_one_that_tells_something():

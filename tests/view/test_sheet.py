@@ -52,9 +52,11 @@ def test_a_sample_of_many_results_includes_the_odd_one(cli, tmp_path, monkeypatc
     assert [tuple(tile(image, number)[0, 100]) == ALERT for number in range(4)] == [False, True, False, False]
 
 
-def test_a_folder_needs_results_and_a_png(cli, tmp_path):
+def test_a_folder_needs_results_and_a_page_or_a_png(cli, tmp_path):
     (tmp_path / "out").mkdir()
-    nothing, page = cli("view", "out", "-o", "sheet.png"), cli("view", "out", "-o", "sheet.html")
-    assert (nothing.status, page.status) == (1, 2)
+    nothing = cli("view", "out", "-o", "sheet.png")
+    save(tmp_path / "out/0.npz", 1)
+    mesh = cli("view", "out", "-o", "sheet.ply")
+    assert (nothing.status, mesh.status) == (1, 2)
     assert "holds no voxcli result" in nothing.err
-    assert "-o sheet.png" in page.err
+    assert "-o sheet.png" in mesh.err

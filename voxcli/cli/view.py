@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from voxcli.cli import options
 from voxcli.cli.messages import print_warnings, printable
-from voxcli.errors import UsageError
+from voxcli.cli.progress import stream_progress
+from voxcli.errors import DataError, UsageError
+from voxcli.options import GROUPS, OPTIONS
 
 if TYPE_CHECKING:
-    from voxcli.view.scene import Scene
+    from voxcli.view.scene import Look, Scene
+    from voxcli.view.series import Frame
 
+_CLASSES = ("semantickitti", "semantickitti-mapped", "nuscenes", "nuscenes-mapped", "none")
+_PARTS = ("occupied", "free", "unknown", "path")
 # Lines that the heading, the axis, the legend and the next prompt need.
 _SPARE_LINES = 9
 
@@ -24,6 +30,12 @@ _SPARE_LINES = 9
 @click.option("--terminal", is_flag=True, help="Draw in the terminal, even on a desktop.")
 @click.option("--window", is_flag=True, help="Open Open3D's window.")
 @click.option("--color", "colour", metavar="NAME", help="height, count, rgb, label or a feature's name.")
+@click.option(
+    "--classes", type=options.choice(_CLASSES), metavar="NAME", help=f"Whose labels: {', '.join(_CLASSES)}."
+)
+@click.option("--slice", "height", type=float, metavar="Z", help="The height of an occupancy grid's slice.")
+@click.option("--hide", type=options.choice(_PARTS), multiple=True, help="Leave this out; may be repeated.")
+@click.option("--join", is_flag=True, help="Show a recording as one cloud in a page, instead of playing it.")
 @options.flags(without=["order", "point_map", "no_voxels", "dense", "memory_limit"])
 @options.overwrite_option
 def command(
@@ -32,73 +44,167 @@ def command(
     terminal: bool,
     window: bool,
     colour: str | None,
+    classes: str | None,
+    height: float | None,
+    hide: tuple[str, ...],
+    join: bool,
     overwrite: bool,
     **flags: Any,
 ) -> None:
-    """Look at a result, a cloud, or a folder of results.
+    """Look at a result, an occupancy grid, a cloud, a recording or a folder of results.
 
     With no -o, a desktop opens the browser and any other machine draws in the terminal. A cloud is
     voxelized first, at a size that suits it unless one is given, and its dropped points show by cause.
+    In a page, a recording or a folder plays frame by frame.
 
     \b
     Examples:
       voxcli view scan.npz
       voxcli view scan.bin --preset kitti-pointpillars --hard -o view.html
+      voxcli view sequences/00 --poses auto --frames :100 -o drive.html
+      voxcli view grid.npz --slice 0.5 -o grid.png
       voxcli view results/ -o sheet.png
     """
-    from voxcli.io.result import is_result
-    from voxcli.view import check_view_output, suffix_of, write_view
-    from voxcli.view.source import holds_scans, open_scene
+    from voxcli.io.formats import is_bag
+    from voxcli.view import check_view_output, page, playing, suffix_of, write_view
+    from voxcli.view.classes import named
+    from voxcli.view.scene import Look
+    from voxcli.view.source import is_stored, open_scene
 
     if (output is not None) + terminal + window > 1:
         raise UsageError("-o, --terminal and --window each choose where to draw; give only one")
     if output is not None:
         check_view_output(output, overwrite, [path, *(one for one in flags.values() if isinstance(one, str))])
-    is_sheet = os.path.isdir(path) and not holds_scans(path, flags)
-    if is_sheet or is_result(path):
-        options.refuse_given(
-            flags, list(flags), f"{path}: holds voxels already; leave out {{}}, or view the cloud"
-        )
-    if is_sheet:
-        from voxcli.view.sheet import write_sheet
-
-        if output is None or suffix_of(output) != ".png":
-            raise UsageError(f"{path}: is a folder, which is drawn as a contact sheet; give -o sheet.png")
-        print_warnings(write_sheet(path, output, overwrite, colour))
-        click.echo(printable(f"wrote {output}"))
+    look = Look(colour, named(classes) if classes else None, height, frozenset(hide))
+    to_page = suffix_of(output) == ".html" if output else not (terminal or window) and _is_desktop()
+    results = _results_in(path, flags)
+    if results or is_stored(path, flags):
+        names = [name for name in flags if not (results and name == "frames")]
+        options.refuse_given(flags, names, f"{path}: holds voxels already; leave out {{}}, or view the cloud")
+    if join and (results or not (os.path.isdir(path) or is_bag(path))):
+        raise UsageError(f"{path}: is no recording, so there is nothing to join; leave --join out")
+    if results and not to_page:
+        _write_sheet(path, results, output, overwrite, look)
         return
+    if to_page and not join and flags["scan"] is None and (os.path.isdir(path) or is_bag(path)):
+        with stream_progress("frames") as progress:
+            if results:
+                frames, warnings = playing.of_results(path, results, look, progress), list[str]()
+            else:
+                frames, warnings = playing.of_recording(path, flags, look, progress)
+        if frames:
+            _play(path, frames, warnings, output, overwrite, look)
+            return
     if window:
         from voxcli.view.window import require_open3d, show
 
         require_open3d()
 
-    scene, warnings = open_scene(path, flags, colour)
+    scene, warnings = open_scene(path, flags, look)
+    _check_look(path, look, [scene])
     print_warnings(dict.fromkeys([*warnings, *scene.notes]))
     if output is not None:
         write_view(scene, output, overwrite)
-        click.echo(printable(f"wrote {output}: {scene.summary()}"))
+        click.echo(printable(f"wrote {output}: {scene.summary}"))
     elif window:
         show(scene)
-    elif terminal or not _open_browser(scene):
+    elif not (to_page and _open_browser(lambda file: page.write(scene, file), scene.summary)):
         _draw_in_terminal(scene)
 
 
-def _open_browser(scene: Scene) -> bool:
-    """Whether this is a desktop, and its browser took the page."""
+def _results_in(path: str, flags: Mapping[str, Any]) -> list[str]:
+    """Those that `--frames` leaves of a folder's results. A file or a recording has none."""
+    from voxcli.io.formats import is_bag
+    from voxcli.sequences import layouts
+    from voxcli.sequences.recording import list_scans
+    from voxcli.view.folders import find_results
+
+    if not os.path.isdir(path) or is_bag(path) or layouts.at(path) or layouts.around(path):
+        return []
+    given = {name for name, value in flags.items() if value is not None}
+    if given != {"frames"} and given & {option.name for option in GROUPS["Sequences"]}:
+        return []
+    if not (found := find_results(path)):
+        try:
+            list_scans(path, None)
+        except DataError as error:
+            raise DataError(f"{path}: holds no voxcli result (.npz), and is no recording: {error}") from error
+        return []
+    part = OPTIONS["frames"].kind.checked("frames", flags["frames"]) if given == {"frames"} else (None,)
+    if not found[slice(*part)]:
+        raise DataError(f"{path}: has {len(found):,} results, and none is left to show; check --frames")
+    return found[slice(*part)]
+
+
+def _check_look(path: str, look: Look, scenes: Sequence[Scene]) -> None:
+    if (look.height is not None or look.hidden - {"path"}) and not any(scene.space for scene in scenes):
+        raise UsageError(
+            f"{path}: is no occupancy grid; leave out --slice and --hide, or run voxcli occupancy"
+        )
+
+
+def _write_sheet(
+    folder: str, results: Sequence[str], output: str | None, overwrite: bool, look: Look
+) -> None:
+    from voxcli.view import suffix_of
+    from voxcli.view.sheet import write_sheet
+
+    if output is None or suffix_of(output) != ".png":
+        raise UsageError(f"{folder}: is a folder of results; give -o frames.html or -o sheet.png")
+    print_warnings(write_sheet(folder, results, output, overwrite, look))
+    click.echo(printable(f"wrote {output}"))
+
+
+def _play(
+    path: str,
+    frames: Sequence[Frame],
+    warnings: Sequence[str],
+    output: str | None,
+    overwrite: bool,
+    look: Look,
+) -> None:
+    from voxcli.io.atomic import atomic_write
+    from voxcli.view.page import write_frames
+
+    def write(file: BinaryIO) -> None:
+        write_frames(os.path.basename(os.path.abspath(path)), frames, file)
+
+    scenes = [frame.scene for frame in frames if frame.scene]
+    _check_look(path, look, scenes)
+    if coarsened := sum(len(scene.shown) < scene.voxels for scene in scenes):
+        warnings = [*warnings, f"{coarsened:,} of the frames are coarsened; give fewer with --frames"]
+    print_warnings([*warnings, *(frame.fault for frame in frames if frame.fault)])
+    summary = (
+        f"{len(frames):,} frame{'s' * (len(frames) > 1)}, {sum(bool(frame.odd) for frame in frames):,} odd"
+    )
+    if output is None:
+        _open_browser(write, summary)
+        return
+    with atomic_write(output, overwrite) as file:
+        write(file)
+    click.echo(printable(f"wrote {output}: {summary}"))
+
+
+def _is_desktop() -> bool:
+    from voxcli.view.window import has_display
+
+    return has_display() and "SSH_CONNECTION" not in os.environ
+
+
+def _open_browser(write: Callable[[BinaryIO], None], summary: str) -> bool:
+    """Whether a browser took the page."""
     import tempfile
     import webbrowser
     from pathlib import Path
 
-    from voxcli.view import write_view
-    from voxcli.view.window import has_display
+    from voxcli.io.atomic import atomic_write
 
-    if not has_display() or "SSH_CONNECTION" in os.environ:
-        return False
     # The page stays, because the browser reads it after this process has ended.
     page = Path(tempfile.mkdtemp(prefix="voxcli-"), "view.html")
-    write_view(scene, str(page), overwrite=False)
+    with atomic_write(page, overwrite=False) as file:
+        write(file)
     if webbrowser.open(page.as_uri()):
-        click.echo(printable(f"opened {page}: {scene.summary()}"))
+        click.echo(printable(f"opened {page}: {summary}"))
         return True
     print_warnings([f"no browser could be started; open {page} in one"])
     return False
@@ -112,7 +218,7 @@ def _draw_in_terminal(scene: Scene) -> None:
     blocks = screen.color_system in ("256", "truecolor") and not (
         screen.no_color or screen.options.ascii_only
     )
-    print_line(f"{scene.title}: {scene.summary()}", "bold")
+    print_line(f"{scene.title}: {scene.summary}", "bold")
     screen.print(
         *draw(scene, screen.width, max(screen.height - _SPARE_LINES, 12), blocks), sep="\n", soft_wrap=True
     )

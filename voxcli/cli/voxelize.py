@@ -60,7 +60,9 @@ def command(
                 scans, output, settings, overwrite, progress, keep_result=preview is not None
             )
         if preview is not None:
-            _write_preview(outcome, preview, overwrite, settings.memory_limit)
+            _write_preview(
+                outcome, preview, overwrite, settings.memory_limit, [scans[0].labels, settings.labels]
+            )
     report = outcome.report
     print_warnings(report["warnings"])
     if as_json:
@@ -71,12 +73,15 @@ def command(
         print_report(report, {"preview": preview} if report.get("preview") else None)
 
 
-def _write_preview(outcome: Outcome, path: str, overwrite: bool, limit: int | None) -> None:
+def _write_preview(
+    outcome: Outcome, path: str, overwrite: bool, limit: int | None, labels: list[Any]
+) -> None:
     """Draws the outcome, and adds that stage to its report."""
     start, report = time.perf_counter(), outcome.report
     from voxcli.support.machine import peak_memory, resident_memory
     from voxcli.view import write_view
-    from voxcli.view.scene import MAX_CUBES, make_scene
+    from voxcli.view.classes import suggested_by
+    from voxcli.view.scene import MAX_CUBES, Look, make_scene
 
     needed = (
         _DRAWING_BYTES + _BYTES_A_CUBE * min(report["voxels"], MAX_CUBES) + _BYTES_A_VOXEL * report["voxels"]
@@ -89,7 +94,8 @@ def _write_preview(outcome: Outcome, path: str, overwrite: bool, limit: int | No
     if not outcome.chunks:
         report["warnings"].append(f"{path}: shows no source points, since the cloud was streamed")
     first, *others = report["inputs"]
-    scene = make_scene(f"{first} and {len(others)} more" if others else first, outcome.result, outcome.chunks)
+    source = f"{first} and {len(others)} more" if others else first
+    scene = make_scene(source, outcome.result, outcome.chunks, Look(dataset=suggested_by(labels)))
     write_view(scene, path, overwrite)
     spent, total = time.perf_counter() - start, report["seconds"].pop("total")
     report["seconds"].update(preview=spent, total=total + spent)

@@ -12,6 +12,7 @@ from voxcli.errors import DataError
 from voxcli.io import Reading
 from voxcli.io.bin_layout import WINDOW, better_width, holds_float32
 from voxcli.io.names import column_names
+from voxcli.io.packed_grids import BYTES, NO_POINTS, holds_bits, is_semantickitti
 from voxcli.io.source import Source, read_records
 
 _KITTI = (*XYZ, "intensity")
@@ -56,6 +57,12 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
 def _check_layout(source: Source, width: int, whose: str) -> None:
     if len(source.head) >= 64 and not source.head.translate(None, _TEXT):
         raise DataError("holds text, not float32 rows; give --format txt")
+    if source.size == BYTES[".bin"] and (
+        holds_bits(source.read_at(0, source.size)) or is_semantickitti(source.name)
+    ):
+        raise DataError(
+            f"holds a SemanticKITTI occupancy grid, {NO_POINTS} (--columns {width} skips this check)"
+        )
     values = source.size // 4
     windows = max(1, min(_WINDOWS, values // WINDOW))
     length = min(values, 2 * WINDOW) if windows == 1 else WINDOW

@@ -17,6 +17,7 @@ from voxcli.errors import DataError
 from voxcli.io import Reading
 from voxcli.io.names import POINT_ARRAYS
 from voxcli.io.npy import Header, array_cloud, named_cloud, read_header
+from voxcli.io.packed_grids import NO_POINTS, is_grid_archive
 from voxcli.io.source import Source
 from voxcli.support.machine import require_memory
 
@@ -40,6 +41,8 @@ def _open(source: Source) -> Iterator[tuple[zipfile.ZipFile, dict[str, Header]]]
 def _main_array(headers: dict[str, Header]) -> str:
     if {"coords", "features", "meta"} <= set(headers):
         raise DataError("holds voxels, not points; give the cloud that they were made from")
+    if is_grid_archive(set(headers)):
+        raise DataError(f"holds an occupancy grid, {NO_POINTS}")
     lower = {name.lower(): name for name in headers}
     tables = [name for name, header in headers.items() if header.dtype.names or header.shape[1:] >= (3,)]
     main = next((lower[name] for name in ("x", *POINT_ARRAYS) if name in lower), None)

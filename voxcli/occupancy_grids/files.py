@@ -15,12 +15,11 @@ from voxcli.backends.beams import OCCUPIED
 from voxcli.errors import DataError, OutputError, UsageError
 from voxcli.grid import Grid, Lattice
 from voxcli.io.atomic import PathLike, atomic_write, check_output, together
+from voxcli.io.packed_grids import OCC3D_ARRAYS, is_grid_archive, is_semantickitti
 from voxcli.io.result import _read_member, _write_npz
 from voxcli.occupancy_grids import layouts
 from voxcli.occupancy_grids.result import FORMAT_VERSION, GRIDS, KIND, Occupancy
 from voxcli.options import OPTIONS
-
-_OWN, _OCC3D = {"state", "sensors", "meta"}, {"semantics", "mask_lidar"}
 
 
 def output_paths(path: PathLike, layout: str) -> list[Path]:
@@ -69,25 +68,25 @@ def _members(archive: zipfile.ZipFile) -> set[str]:
 
 def is_occupancy(path: PathLike) -> bool:
     """Whether `path` holds an occupancy grid, in any layout."""
-    if Path(path).suffix in layouts.KITTI_SUFFIXES and layouts.is_semantickitti(path):
+    if is_semantickitti(path):
         return True
     if not Path(path).is_file():  # a pipe can be read only once
         return False
     try:
         with zipfile.ZipFile(path) as archive:
-            return _members(archive) >= _OWN or _members(archive) >= _OCC3D
+            return is_grid_archive(_members(archive))
     except (OSError, zipfile.BadZipFile):
         return False
 
 
 def load(path: PathLike) -> Occupancy:
     try:
-        if layouts.is_semantickitti(path):
+        if is_semantickitti(path):
             return layouts.read_semantickitti(path)
         with zipfile.ZipFile(path) as archive:
             stored = _members(archive)
-            if stored >= _OCC3D:
-                return layouts.from_occ3d({name: _read_member(archive, name) for name in _OCC3D})
+            if stored >= OCC3D_ARRAYS:
+                return layouts.from_occ3d({name: _read_member(archive, name) for name in OCC3D_ARRAYS})
             return _own(archive, stored)
     except OSError as error:
         raise DataError(f"{path}: cannot be read ({error.strerror or error}); check the path") from error

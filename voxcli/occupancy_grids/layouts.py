@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import math
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,6 +13,7 @@ from numpy.typing import NDArray
 from voxcli.backends.beams import FREE, OCCUPIED, UNKNOWN
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import Lattice, make_lattice
+from voxcli.io import packed_grids
 from voxcli.io.atomic import PathLike
 from voxcli.occupancy_grids.result import Occupancy
 from voxcli.settings.presets import presets
@@ -27,9 +26,6 @@ LATTICES = {
 }
 KITTI_SUFFIXES = (".bin", ".label", ".invalid")
 OCC3D_FREE = 17
-
-_KITTI_VOXELS = math.prod(LATTICES["semantickitti"].shape)
-_KITTI_BYTES = {".bin": _KITTI_VOXELS // 8, ".label": _KITTI_VOXELS * 2, ".invalid": _KITTI_VOXELS // 8}
 
 
 def layout_warnings(grid: Occupancy, layout: str | None) -> Iterator[str]:
@@ -67,19 +63,10 @@ def model_input(scan: Occupancy) -> NDArray[np.bool_]:
     return scan.state == OCCUPIED if scan.labels is None else scan.labels > 0
 
 
-def is_semantickitti(path: PathLike) -> bool:
-    """A scan of 16,384 points has the size of a `.bin` grid, so that also takes its folder or its mask."""
-    path = Path(path)
-    with contextlib.suppress(OSError):
-        if path.stat().st_size == _KITTI_BYTES.get(path.suffix):
-            return path.absolute().parent.name == "voxels" or path.with_suffix(".invalid").exists()
-    return False
-
-
 def read_semantickitti(path: PathLike) -> Occupancy:
     """From whichever of the three files are there."""
     lattice, found = LATTICES["semantickitti"], {}
-    for suffix, size in _KITTI_BYTES.items():
+    for suffix, size in packed_grids.BYTES.items():
         if (file := Path(path).with_suffix(suffix)).exists():
             if os.path.getsize(file) != size:
                 raise DataError(

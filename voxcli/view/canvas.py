@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from voxcli.view.colours import CLASSES, RAMP, Colouring
+from voxcli.view.colours import MISSING, MISSING_TITLE, RAMP, Colouring
 
 BACKGROUND, PANEL, RULE = "#0d1016", "#141923", "#232b3a"
 BRIGHT, TEXT, DIM, ALERT = "#f2f5fa", "#c5ccd8", "#8691a4", "#ffb454"
@@ -18,7 +18,7 @@ LEFT, CENTRE, RIGHT = 0.0, 0.5, 1.0
 _BEARING = 2  # room for letters that reach left of their place
 
 LEGEND_WIDTH = 440
-_LEGEND_COLUMNS, _LEGEND_ROWS = 7, 3
+_LEGEND_COLUMNS, _LEGEND_ROWS, _LEGEND_LINE = 7, 12, 22
 
 
 @functools.cache
@@ -51,6 +51,19 @@ def shortened(text: str, width: float, size: int = 14) -> str:
     return text
 
 
+def _class_table(colouring: Colouring) -> tuple[int, int]:
+    """The columns and rows of a legend of classes."""
+    names = colouring.class_names()[: _LEGEND_COLUMNS * _LEGEND_ROWS]
+    columns = min(_LEGEND_COLUMNS, int(LEGEND_WIDTH // (max(map(text_width, names), default=0) + 30)))
+    # Beyond a few rows, bare numbers would only repeat the colours.
+    return columns, min(-(-len(names) // columns), _LEGEND_ROWS if colouring.remark else 3)
+
+
+def legend_height(colouring: Colouring) -> int:
+    """From the middle of its title."""
+    return 28 + _LEGEND_LINE * (max(_class_table(colouring)[1], 3) if colouring.scale == "classes" else 3)
+
+
 class Canvas:
     def __init__(self, width: int, height: int) -> None:
         self.image = Image.new("RGB", (width, height), BACKGROUND)
@@ -80,25 +93,25 @@ class Canvas:
         self.text(x + 18, y, text)
 
     def legend(self, x: int, y: int, colouring: Colouring) -> None:
-        title = "In true colour" if colouring.scale == "rgb" else f"Coloured by {colouring.title}"
+        title = "In true colour" if colouring.scale == "rgb" else f"Coloured by {colouring.caption()}"
         self.text(x, y, shortened(title, LEGEND_WIDTH, 15), BRIGHT, 15)
-        marks = colouring.marks()
         if colouring.scale == "classes":
-            widest = max((text_width(mark) for mark in marks[: _LEGEND_COLUMNS * _LEGEND_ROWS]), default=0)
-            columns = min(_LEGEND_COLUMNS, int(LEGEND_WIDTH // (widest + 30)))
-            room = columns * _LEGEND_ROWS
-            listed = marks if len(marks) <= room else marks[: room - 1]
-            for number in range(min(len(marks), room)):
+            names, palette = colouring.class_names(), colouring.palette()
+            columns, rows = _class_table(colouring)
+            listed = names if len(names) <= columns * rows else names[: columns * rows - 1]
+            for number in range(min(len(names), columns * rows)):
                 row, column = divmod(number, columns)
-                left, middle = x + column * (LEGEND_WIDTH // columns), y + 28 + 22 * row
+                left, middle = x + column * (LEGEND_WIDTH // columns), y + 28 + _LEGEND_LINE * row
                 if number < len(listed):
-                    self.swatch(left, middle, CLASSES[number % len(CLASSES)], listed[number])
+                    self.swatch(left, middle, palette[number], listed[number])
                 else:
-                    self.text(left, middle, f"+{len(marks) - len(listed):,} more", DIM)
-        elif marks:
+                    self.text(left, middle, f"+{len(names) - len(listed):,} more", DIM)
+        elif colouring.scale != "rgb":
             self.image.paste(Image.fromarray(RAMP[np.newaxis]).resize((LEGEND_WIDTH, 16)), (x, y + 20))
-            for mark, align in zip(marks, (LEFT, CENTRE, RIGHT), strict=True):
-                self.text(x + align * LEGEND_WIDTH, y + 50, mark, DIM, align=align)
+            for place, text in colouring.marks():
+                self.text(x + place * LEGEND_WIDTH, y + 50, text, DIM, align=place)
+            if colouring.has_missing:
+                self.swatch(x, y + 72, MISSING, MISSING_TITLE)
 
     def save(self, file: BinaryIO) -> None:
         self.image.save(file, "PNG", compress_level=2)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.errors import UsageError
 from voxcli.support.meanings import COLOUR, find
+from voxcli.view.classes import Dataset, fitting
 from voxcli.view.framing import sample
 from voxcli.voxels import Voxels
 
@@ -29,10 +31,16 @@ RAMP = np.column_stack(
     [np.interp(np.linspace(0, len(_STOPS) - 1, 256), range(len(_STOPS)), stops) for stops in _STOPS.T]
 ).astype(np.uint8)
 CLASSES = from_hex(
-    "4c9be8 f2637e 7a7499 c3a6d8 f2b84b d9825b f4f1e4 59b85f 9c6b48 4fd6d0 e8e04f "
-    "3566b8 b8e186 b5479b 2a8577 ffb3a7 8c9a3c a6d4ff 8455d6 a3a3a3"
+    "4c9be8 f2637e 405880 d0b8e8 f2b84b d9825b f4f1e4 59b85f c09868 4fd6d0 e8e04f "
+    "3566b8 b8e186 b5479b 2a8577 f8c8b0 88a038 a6d4ff 8455d6 a3a3a3"
 )
 MISSING = from_hex("808080")[0]  # NaN and infinite values
+MISSING_TITLE = "NaN or infinite"
+
+
+class Mark(NamedTuple):
+    place: float  # along the ramp, from 0 to 1
+    text: str
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,32 @@ class Colouring:
     values: NDArray[Any]
     # The values at the ramp's two ends, or every class in ascending order.
     domain: tuple[Any, ...] = ()
+    remark: str = ""  # what a legend must say for the colours to be read rightly
+    has_missing: bool = False
+    dataset: Dataset | None = None  # that the classes are said to be of
+
+    @classmethod
+    def over(
+        cls, name: str, title: str, scale: str, values: NDArray[Any], dataset: Dataset | None
+    ) -> Colouring:
+        """On the scale that suits `values`."""
+        if scale == "classes":
+            labels = tuple(np.unique(values).tolist())
+            known = fitting(dataset, labels).title
+            return cls(name, title, scale, values, labels, known and f"{known} classes", dataset=dataset)
+        if scale == "log":
+            return cls(name, title, scale, values, (1, int(values.max(initial=2))), "logarithmic")
+        if scale == "rgb":
+            return cls(name, title, scale, values)
+        finite = values[np.isfinite(values)]
+        ends = whole = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
+        if len(finite):
+            # A few outliers would otherwise leave one colour for all the rest.
+            ranked = np.sort(sample(finite))
+            low, high = ranked[len(ranked) // 100], ranked[-1 - len(ranked) // 100]
+            ends = (float(low), float(high)) if low < high else whole
+        remark = "" if ends == whole else "1st to 99th percentile"
+        return cls(name, title, scale, values, ends, remark, len(finite) < len(values))
 
     def fractions(self) -> NDArray[np.float64]:
         """Where each voxel lies along the legend, from 0 to 1."""
@@ -63,38 +97,39 @@ class Colouring:
         if self.scale == "rgb":
             return self.values
         if self.scale == "classes":
-            return CLASSES[self.classes() % len(CLASSES)]
+            return self.palette()[self.classes()]
         colours = RAMP[(self.fractions() * 255).round().astype(np.intp)]
         colours[~np.isfinite(self.values)] = MISSING
         return colours
 
-    def marks(self) -> list[str]:
-        """What a legend says: the classes, or the values at the ramp's start, middle and end."""
-        if self.scale in ("classes", "rgb"):
-            return list(map(str, self.domain))
+    def palette(self) -> Pixels:
+        """The colour of each class."""
+        colours = CLASSES[np.arange(len(self.domain)) % len(CLASSES)]
+        for label, (_, colour) in fitting(self.dataset, self.domain).classes.items():
+            if label in self.domain:
+                colours[self.domain.index(label)] = from_hex(colour)[0]
+        return colours
+
+    def class_names(self) -> list[str]:
+        known = fitting(self.dataset, self.domain).classes
+        return [f"{label} {known[label][0]}" if label in known else str(label) for label in self.domain]
+
+    def marks(self) -> list[Mark]:
+        """The values at the ramp's start, near its middle and at its end."""
         low, high = self.domain
         middle = (low * high) ** 0.5 if self.scale == "log" else low / 2 + high / 2
+        if self.values.dtype.kind in "iu":  # no voxel holds half a point
+            wholes = np.unique([int(low), round(middle), int(high)])
+            places = dataclasses.replace(self, values=wholes).fractions()
+            return [Mark(*pair) for pair in zip(places.tolist(), map(str, wholes), strict=True)]
         for digits in range(3, 18):  # as many as it takes to tell them apart
             rounded = [float(f"{value:.{digits}g}") for value in (low, middle, high)]
             if max(abs(rounded[0] - low), abs(rounded[2] - high)) <= (high - low) / 100:
                 break
-        return [f"{value + 0.0:.15g}" for value in rounded]
+        return [Mark(number / 2, f"{value + 0.0:.15g}") for number, value in enumerate(rounded)]
 
-
-def domain_of(scale: str, values: NDArray[Any]) -> tuple[Any, ...]:
-    if scale == "classes":
-        return tuple(np.unique(values).tolist())
-    if scale == "log":
-        return 1, int(values.max(initial=2))
-    if scale == "rgb":
-        return ()
-    finite = values[np.isfinite(values)]
-    if not len(finite):
-        return 0.0, 1.0
-    # A few outliers would otherwise leave one colour for all the rest.
-    ranked = np.sort(sample(finite))
-    low, high = ranked[len(ranked) // 100], ranked[-1 - len(ranked) // 100]
-    return (float(low), float(high)) if low < high else (float(finite.min()), float(finite.max()))
+    def caption(self) -> str:
+        return f"{self.title}, {self.remark}" if self.remark else self.title
 
 
 def _true_colours(result: Voxels) -> Pixels | None:
@@ -116,21 +151,24 @@ def _true_colours(result: Voxels) -> Pixels | None:
     return np.clip(rgb * (255 / white), 0, 255).round().astype(np.uint8)
 
 
-def colourings(result: Voxels, heights: NDArray[np.float64]) -> list[Colouring]:
+def colourings(
+    result: Voxels, heights: NDArray[np.float64], dataset: Dataset | None, counted: bool
+) -> list[Colouring]:
     """Every colouring that `result` allows, the features last and in their order."""
 
     def choices() -> Iterator[tuple[str, str, str, NDArray[Any]]]:
         yield "height", "height", "linear", heights
-        yield "count", "points per voxel", "log", result.counts
+        if counted:
+            yield "count", "points per voxel", "log", result.counts
         if (rgb := _true_colours(result)) is not None:
             yield "rgb", "true colour", "rgb", rgb
         if result.labels is not None:
             yield "label", "label", "classes", result.labels
         for field, values in zip(result.record.fields, result.features.T, strict=True):
             name = f"field:{field}" if field.casefold() in ("height", "count", "rgb", "label") else field
-            yield name, f"{field} ({result.record.request.reduce})", "linear", values
+            yield name, f"{field} ({result.record.request.reduce})" if counted else field, "linear", values
 
-    return [Colouring(*choice, domain_of(*choice[2:])) for choice in choices()]
+    return [Colouring.over(*choice, dataset) for choice in choices()]
 
 
 def choose(available: Sequence[Colouring], name: str | None, source: str) -> Colouring:
@@ -139,7 +177,9 @@ def choose(available: Sequence[Colouring], name: str | None, source: str) -> Col
     if name is None:
         preferred = (by_name[key] for key in ("label", "rgb", "height") if key in by_name)
         # Pillars have one height, and files with no real colour hold black.
-        return next((each for each in preferred if _tells_something(each)), by_name["count"])
+        return next(
+            (each for each in preferred if _tells_something(each)), by_name.get("count", available[0])
+        )
     for key in (name, *(key for key in by_name if key.casefold() == name.casefold())):
         if key in by_name:
             return by_name[key]

@@ -7,7 +7,6 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.view.framing import corners
 from voxcli.view.scene import Scene
 
 # Of a cube's `corners`, each anticlockwise as seen from outside.
@@ -17,11 +16,6 @@ _TRIANGLES = _QUADS[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
 _CUBES_AT_ONCE = 50_000
 
 
-def vertices(centres: NDArray[np.float64], size: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Eight for each cube."""
-    return (centres[:, None] + corners(np.array([-size, size]) / 2)).reshape(-1, 3)
-
-
 def triangles(cubes: range) -> NDArray[Any]:
     return (
         (np.arange(cubes.start, cubes.stop)[:, None, None] * 8 + _TRIANGLES).reshape(-1, 3).astype(np.int32)
@@ -29,9 +23,13 @@ def triangles(cubes: range) -> NDArray[Any]:
 
 
 def write(scene: Scene, file: BinaryIO) -> None:
-    cubes, colours = range(len(scene.centres)), scene.colouring.paint()
+    cells, colours, chords = scene.cubes, scene.colouring.paint(), scene.tiling.chords()
+    cubes = range(len(cells) * chords)  # a wedge is a row of straight pieces
     # More programs read floats, but they would crumple the cubes of a georeferenced scan.
-    coarse = np.abs(scene.centres).max(initial=0) * np.finfo(np.float32).eps > scene.size.min() / 1000
+    coarse = (
+        np.abs(scene.centres).max(initial=0) * np.finfo(np.float32).eps
+        > scene.tiling.widths(cells).min() / 1000
+    )
     name, number = ("double", "<f8") if coarse else ("float", "<f4")
     header = [
         "ply",
@@ -46,15 +44,13 @@ def write(scene: Scene, file: BinaryIO) -> None:
         "end_header\n",
     ]
     file.write("\n".join(header).encode())
-    starts = cubes[::_CUBES_AT_ONCE]
-    for block in (slice(start, start + _CUBES_AT_ONCE) for start in starts):
-        rows = np.empty(8 * len(cubes[block]), [("xyz", number, 3), ("rgb", "u1", 3)])
-        rows["xyz"], rows["rgb"] = (
-            vertices(scene.centres[block], scene.size),
-            colours[block].repeat(8, axis=0),
-        )
+    at_once = -(-_CUBES_AT_ONCE // chords)
+    for block in (slice(start, start + at_once) for start in range(0, len(cells), at_once)):
+        rows = np.empty(8 * chords * len(cells[block]), [("xyz", number, 3), ("rgb", "u1", 3)])
+        rows["xyz"] = scene.tiling.corners(cells[block]).reshape(-1, 3)
+        rows["rgb"] = colours[block].repeat(8 * chords, axis=0)
         file.write(rows.tobytes())
-    for part in (cubes[start : start + _CUBES_AT_ONCE] for start in starts):
+    for part in (cubes[start : start + _CUBES_AT_ONCE] for start in cubes[::_CUBES_AT_ONCE]):
         faces = np.empty(len(_TRIANGLES) * len(part), [("corners", "u1"), ("vertices", "<i4", 3)])
         faces["corners"], faces["vertices"] = 3, triangles(part)
         file.write(faces.tobytes())

@@ -14,12 +14,14 @@ from voxcli.cloud import XYZ
 from voxcli.engine.cells import ruled
 from voxcli.engine.driver import voxelize_chunks
 from voxcli.options import CAUSES
+from voxcli.request import Request
 from voxcli.steps import FATE_CODES, Chunk, mark
 from voxcli.support.arrays import cast
 from voxcli.support.timing import Timer
 from voxcli.voxels import Voxels
 
 MAX_POINTS = 2_000_000
+_CAPS = ("max_points", "max_voxels")
 
 
 class Fate(NamedTuple):
@@ -30,38 +32,43 @@ class Fate(NamedTuple):
     on_top: bool = False
 
 
-# Named as in `Dropped`. None of these colours is on the ramp.
+# By the names in `CAUSES`. No colour here is near another, or near one that a voxel can have.
+_LOOKS = {
+    "where": ((136, 128, 168), "w"),
+    "min_range": ((255, 150, 40), "N"),
+    "max_range": ((176, 128, 196), "F"),
+    "drop_box": ((255, 178, 190), "B"),
+    "camera_view": ((122, 66, 92), "C"),
+    "crop": ((128, 120, 40), "R"),
+    "min_points": ((160, 30, 40), "M"),
+    "out_of_range": ((146, 98, 66), "o"),
+    "max_voxels": ((236, 112, 255), "V"),
+    "max_points": ((255, 72, 88), "P"),
+}
 FATES = {
     "kept": Fate("kept", (232, 236, 242), ""),
-    "where": Fate("dropped by --where", (108, 114, 128), "w"),
-    "min_range": Fate(CAUSES["min_range"], (255, 150, 40), "n"),
-    "max_range": Fate(CAUSES["max_range"], (176, 128, 196), "f"),
-    "drop_box": Fate(CAUSES["drop_box"], (255, 178, 190), "b"),
-    "camera_view": Fate(CAUSES["camera_view"], (122, 66, 92), "c"),
-    "out_of_range": Fate("out of range", (146, 98, 66), "o"),
-    "max_voxels": Fate("over --max-voxels", (236, 112, 255), "V", on_top=True),
-    "max_points": Fate("over --max-points", (255, 72, 88), "P", on_top=True),
+    **{
+        cause: Fate(f"dropped {title}" if title.startswith("by ") else title, *look, cause in _CAPS)
+        for cause, look in _LOOKS.items()
+        for title in [CAUSES[cause]]
+    },
 }
-# A step that has no colour of its own is still drawn.
-FATES.update(
-    {
-        cause: Fate(CAUSES[cause], (150, 150, 110), "s")
-        for cause in CAUSES
-        if cause not in (*FATES, "non_finite")
-    }
-)
 
 # The x, y, z of the points that met each fate.
 Overlay = dict[str, NDArray[np.float64]]
 
 
-def stride_for(result: Voxels) -> int:
-    return max(-(-result.record.points // MAX_POINTS), 1)
+def sensor_path(chunks: Sequence[Chunk], request: Request) -> NDArray[np.float64]:
+    """Where the steps put the sensor of each scan that has a pose, in the order of time."""
+    posed = [chunk for chunk in chunks if {"pose", "sweep_pose"} & chunk.options.keys()]
+    posed.sort(key=lambda chunk: -np.sum(chunk.options.get("time_lag") or 0))
+    places = [mark(chunk.take(np.arange(0)), request)[0].cloud.sensors.positions[0] for chunk in posed]
+    return np.reshape(places, (-1, 3))
 
 
-def overlay(chunks: Sequence[Chunk], result: Voxels) -> Overlay:
-    """The finite points (every `stride_for`-th) where the steps put them, under each fate that any met."""
-    request, stride, start, places, marks = result.record.request, stride_for(result), 0, [], []
+def overlay(chunks: Sequence[Chunk], result: Voxels, stride: int) -> Overlay:
+    """Every `stride`-th point, if finite, where the steps put it, under each fate that any met."""
+    request, start, places, marks = result.record.request, 0, [], []
     for chunk in chunks:
         shown, own = mark(chunk.take(np.arange(-start % stride, len(chunk.cloud), stride)), request)
         places.append(shown.cloud.table(XYZ, np.float64))

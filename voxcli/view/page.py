@@ -1,4 +1,4 @@
-"""A scene as one HTML file that needs no network."""
+"""A scene, or frames that play, as one HTML file that needs no network."""
 
 from __future__ import annotations
 
@@ -6,25 +6,36 @@ import base64
 import json
 import string
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.view.colours import CLASSES, MISSING, RAMP, Colouring
+from voxcli.cloud import XYZ
+from voxcli.view.colours import MISSING, MISSING_TITLE, RAMP, Colouring
+from voxcli.view.framing import EDGES, corners, union
 from voxcli.view.overlay import FATES
 from voxcli.view.raster import OBLIQUE
 from voxcli.view.scene import Scene
+from voxcli.view.series import Frame
+from voxcli.view.space import PATH_COLOUR, STATES, Space
 
 # Feature values in one page. A browser cannot hold a string of much more.
 MAX_VALUES = 24_000_000
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("data.js", "stage.js", "panel.js", "main.js")
+_SCRIPTS = ("data", "shaders", "stage", "picking", "panel", "axes", "readout", "keys", "player", "main")
 
 
 def write(scene: Scene, file: BinaryIO) -> None:
+    write_frames(scene.title, [Frame(scene.title, scene.voxels, scene)], file)
+
+
+def write_frames(title: str, frames: Sequence[Frame], file: BinaryIO) -> None:
+    """At least one has a scene, and all scenes have the same colourings."""
+
     def asset(name: str) -> str:
         return (_ASSETS / name).read_text("utf-8")
 
@@ -33,59 +44,126 @@ def write(scene: Scene, file: BinaryIO) -> None:
         licence=asset("vendor/three.LICENSE"),
         three=asset("vendor/three.min.js"),
         # With no "<" left, no name can end the script element.
-        data=json.dumps(_describe(scene), allow_nan=False).replace("<", "\\u003c"),
-        script="\n".join(map(asset, _SCRIPTS)),
+        data=json.dumps(_describe(title, frames), allow_nan=False).replace("<", "\\u003c"),
+        script="\n".join(asset(f"{name}.js") for name in _SCRIPTS),
     )
     file.write(page.encode())
 
 
-def _describe(scene: Scene) -> dict[str, Any]:
-    shown, record = scene.shown, scene.result.record
+def _describe(title: str, frames: Sequence[Frame]) -> dict[str, Any]:
+    scenes = [frame.scene for frame in frames if frame.scene]
+    filled = [scene for scene in scenes if scene.voxels] or scenes
+    first, names = filled[0], ("box", "close", "focus", "frame")
+    boxes = {name: union(*(getattr(scene, name) for scene in filled)) for name in names}
     # The page works relative to a cube in the middle, since a GPU's float32 cannot hold world coordinates.
-    middle = np.floor((scene.focus.mean(axis=0) - scene.box[0]) / scene.size)
-    origin = record.lattice.position(middle * scene.step)
-    first_feature = len(scene.colourings) - len(record.fields)
-    room = first_feature + MAX_VALUES // max(len(shown), 1)
-    listed = [(n, each) for n, each in enumerate(scene.colourings) if n < room or each is scene.colouring]
-    notes = list(scene.notes)
-    if len(listed) < len(scene.colourings):
-        notes.append(f"{len(scene.colourings) - len(listed):,} features did not fit; --color brings one in")
+    origin = first.tiling.corner + _middle(first) * first.tiling.size
+    if any(scene.tiling.polar for scene in scenes):
+        origin[:2] = 0
+    listed, left_out = _listed(first, sum(len(scene.shown) for scene in scenes), len(frames) > 1)
+    outline = first.outline if first.tiling.polar else corners(boxes["box"])[np.array(EDGES)]
     return {
-        "title": scene.title,
-        "facts": list(scene.facts().items()),
-        "notes": notes,
+        "title": title,
+        "notes": [f"{left_out:,} features did not fit; --color brings one in"] if left_out else [],
         "origin": origin.tolist(),
-        "middle": middle.tolist(),
-        "step": scene.step.tolist(),
-        "size": scene.size.tolist(),
-        **{name: (getattr(scene, name) - origin).tolist() for name in ("box", "close", "focus", "frame")},
+        "size": first.tiling.size.tolist(),
+        **{name: (box - origin).tolist() for name, box in boxes.items()},
+        "outline": (outline - origin).reshape(-1, 3).tolist(),
         "oblique": OBLIQUE,
-        "order": record.request.order,
-        "cells": [_packed(axis) for axis in shown.cells().T],
-        "palettes": {"ramp": RAMP.tolist(), "classes": CLASSES.tolist(), "missing": MISSING.tolist()},
-        "colourings": [_colouring(each) for _, each in listed],
-        "colouring": [each is scene.colouring for _, each in listed].index(True),
+        "ramp": RAMP.tolist(),
+        "missing": {"title": MISSING_TITLE, "colour": MISSING.tolist()},
+        "colourings": [_colouring(first.colourings[number]) for number in listed],
+        "colouring": [first.colourings[number] is first.colouring for number in listed].index(True),
         "fates": [
-            {
-                **FATES[name]._asdict(),
-                "name": name,
-                "count": f"{count:,}",
-                "points": _points(scene.points[name] - origin, scene.size) if name in scene.points else None,
-            }
-            for name, count in scene.tallies().items()
+            {"name": name, **fate._asdict()}
+            for name, fate in FATES.items()
+            if any(name in scene.points for scene in scenes)
+        ],
+        "states": [{"name": name, **state._asdict()} for name, state in STATES.items()],
+        "pathColour": PATH_COLOUR,
+        "hidden": sorted(first.hidden),
+        "frames": [
+            {"name": frame.name, "voxels": frame.voxels, "odd": frame.odd, "notes": [frame.fault]}
+            | (_scene(frame.scene, origin, listed) if frame.scene else {})
+            for frame in frames
         ],
     }
 
 
-def _colouring(colouring: Colouring) -> dict[str, Any]:
-    classes = colouring.scale == "classes"
+def _middle(scene: Scene) -> NDArray[np.float64]:
+    """The cube from which the page counts."""
+    middle = np.floor((scene.focus.mean(axis=0) - scene.tiling.corner) / scene.tiling.size)
+    return middle * (0, 0, 1) if scene.tiling.polar else middle
+
+
+def _listed(scene: Scene, cubes: int, plays: bool) -> tuple[list[int], int]:
+    """The numbers of the colourings that the page holds, and how many more had no room."""
+    listed, room, left_out = [], MAX_VALUES // max(cubes, 1), 0
+    for number, each in enumerate(scene.colourings):
+        is_feature = each.scale == "linear" and each.name != "height"
+        # Over many frames, x, y and z would take most of the page to say what the cubes' places say.
+        if is_feature and plays and each.name in XYZ and each is not scene.colouring:
+            continue
+        room -= is_feature
+        if room >= 0 or not is_feature or each is scene.colouring:
+            listed.append(number)
+        else:
+            left_out += 1
+    return listed, left_out
+
+
+def _scene(scene: Scene, origin: NDArray[np.float64], listed: Sequence[int]) -> dict[str, Any]:
+    tiling, middle = scene.tiling, _middle(scene)
+    undrawn = {name: count for name, count in scene.tallies.items() if name not in ("kept", *scene.points)}
     return {
-        "name": colouring.name,
-        "title": colouring.title,
-        "scale": colouring.scale,
-        "domain": None if classes else colouring.domain,
-        "marks": colouring.marks(),
-        "values": _packed(colouring.classes().astype(np.int32) if classes else colouring.values),
+        "summary": scene.summary,
+        "facts": [*scene.facts.items(), *((FATES[name].title, f"{n:,}") for name, n in undrawn.items())],
+        "notes": scene.notes,
+        "order": scene.shown.record.request.order,
+        "base": (tiling.corner + middle * tiling.size - origin).tolist(),
+        "middle": middle.tolist(),
+        "step": scene.step.tolist(),
+        "size": tiling.size.tolist(),
+        "polar": tiling.polar,
+        "chords": tiling.chords(),
+        "cells": [_packed(axis) for axis in scene.shown.cells().T],
+        "values": [_values(scene.colourings[number]) for number in listed],
+        "tallies": {
+            name: f"{count:,}"
+            for name, count in (scene.space.totals if scene.space else scene.tallies).items()
+        },
+        "points": {
+            name: _points(xyz - origin, tiling.widths(scene.cubes)) for name, xyz in scene.points.items()
+        },
+        "space": scene.space and _space(scene.space, origin),
+        "path": (scene.path - origin).tolist(),
+    }
+
+
+def _colouring(colouring: Colouring) -> dict[str, Any]:
+    facts = {name: getattr(colouring, name) for name in ("name", "title", "scale", "remark", "has_missing")}
+    if colouring.scale == "classes":
+        return facts | {"names": colouring.class_names(), "palette": colouring.palette().tolist()}
+    return (
+        facts
+        if colouring.scale == "rgb"
+        else facts | {"domain": colouring.domain, "marks": colouring.marks()}
+    )
+
+
+def _values(colouring: Colouring) -> dict[str, str] | None:
+    if colouring.name == "height":  # the page has it from the cells
+        return None
+    return _packed(colouring.classes().astype(np.int32) if colouring.scale == "classes" else colouring.values)
+
+
+def _space(space: Space, origin: NDArray[np.float64]) -> dict[str, Any]:
+    return {
+        "state": _packed(space.state),
+        "shape": space.state.shape[::-1],
+        "base": (space.tiling.corner - origin).tolist(),
+        "size": space.tiling.size.tolist(),
+        "step": space.step.tolist(),
+        "layer": space.layer,
     }
 
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw
 
 from voxcli.view.canvas import BRIGHT, CENTRE, DIM, LEFT, PANEL, RIGHT, RULE, TEXT, Canvas, text_width
-from voxcli.view.framing import EDGES, Box, corners, format_tick, span, ticks
+from voxcli.view.framing import Box, format_tick, span, ticks
 from voxcli.view.overlay import FATES
 from voxcli.view.raster import OBLIQUE, TOP, Camera, draw_cubes, draw_points
 from voxcli.view.scene import Scene
+from voxcli.view.space import PATH_COLOUR, STATES
+from voxcli.view.wedges import draw_wedges
 
 # Panels are drawn this many times too large and then shrunk, which smooths their edges.
 ZOOM = 2
@@ -20,26 +22,46 @@ ZOOM = 2
 _BOX = "#8fa0bd"
 _FLOOR = "#2a3446"
 
-Line = tuple[ArrayLike, ArrayLike]
+Line = ArrayLike  # its two ends
 
 
 def render(scene: Scene, camera: Camera, rules: Iterable[Line] = (), rule_colour: str = RULE) -> Image.Image:
+    """From straight above, an occupancy grid shows only its slice."""
     backdrop = Image.new("RGB", (camera.width, camera.height), PANEL)
     _draw_lines(backdrop, camera, rules, rule_colour)
-    ends = corners(scene.box)
-    _draw_lines(backdrop, camera, [(ends[start], ends[end]) for start, end in EDGES], _BOX)
+    _draw_lines(backdrop, camera, scene.outline, _BOX)
     image = np.array(backdrop)
+    rows = np.full(len(scene.centres), "occupied" not in scene.hidden)
+    if scene.space and camera.axes[2, 2] == 1:
+        states = scene.space.seen_by(camera)
+        for name in STATES.keys() - scene.hidden:
+            image[states == STATES[name].code] = STATES[name].colour
+        rows &= scene.space.holds(scene.centres[:, 2])
     dropped = [(FATES[name], xyz) for name, xyz in scene.points.items() if name != "kept"]
     for fate, xyz in dropped:
         if not fate.on_top:
             draw_points(image, camera, xyz, fate.colour, _dot(len(xyz)))
-    draw_cubes(
-        image, camera, scene.centres, scene.size, scene.colouring.paint(), _dot(len(scene.centres)) + 0.1
-    )
+    colours = scene.colouring.paint()[rows]
+    if scene.tiling.polar:
+        draw_wedges(image, camera, scene.tiling, scene.cubes[rows], colours)
+    else:
+        draw_cubes(image, camera, scene.centres[rows], scene.tiling.size, colours, _dot(len(rows)) + 0.1)
     for fate, xyz in dropped:
         if fate.on_top:
             draw_points(image, camera, xyz, fate.colour, _dot(len(xyz)))
-    return Image.fromarray(image).reduce(ZOOM)
+    picture = Image.fromarray(image)
+    if len(scene.path) and "path" not in scene.hidden:
+        _draw_path(picture, camera, scene.path)
+    return picture.reduce(ZOOM)
+
+
+def _draw_path(image: Image.Image, camera: Camera, path: NDArray[np.float64]) -> None:
+    """With a white rim, since it crosses every colour."""
+    draw, stops = ImageDraw.Draw(image), camera.project(path)[:2].T.clip(-1e6, 1e6)
+    for colour, rim in (((255, 255, 255), ZOOM), (PATH_COLOUR, 0)):
+        draw.line(stops.ravel().tolist(), colour, 2 * (ZOOM + rim))
+        for stop in stops:
+            draw.ellipse([*(stop - 3 * ZOOM - rim), *(stop + 3 * ZOOM + rim)], colour)
 
 
 def _dot(count: int) -> int:
@@ -49,7 +71,7 @@ def _dot(count: int) -> int:
 
 def _draw_lines(image: Image.Image, camera: Camera, lines: Iterable[Line], colour: str) -> None:
     draw = ImageDraw.Draw(image)
-    # The lines run along the axes, so clamping their ends clips them. A grid may be millions of pixels wide.
+    # Long lines run along the axes, so clamping their ends clips them. A grid may be millions of pixels wide.
     reach = 4 * max(image.size) / camera.scale
     for line in lines:
         ends = np.clip(np.array(line), camera.centre - reach, camera.centre + reach)
@@ -85,6 +107,8 @@ def birds_eye(canvas: Canvas, scene: Scene, left: int, top: int, width: int, hei
             canvas.text(left - 7, top + row, format_tick(y), DIM, align=RIGHT)
     canvas.text(left + width, top + height + 13, "x", TEXT, 16, RIGHT)
     canvas.text(left - 7, top + 8, "y", TEXT, 16, RIGHT)
+    if scene.space:
+        canvas.text(left + width - 10, top + 16, scene.space.title, align=RIGHT, backing=PANEL)
 
 
 def y_label_width(scene: Scene, width: int, height: int) -> int:
@@ -107,17 +131,25 @@ def oblique(canvas: Canvas, scene: Scene, left: int, top: int, width: int, heigh
     if box is not scene.focus:
         canvas.text(left + width - 10, top + 16, "close-up", DIM, align=RIGHT, backing=PANEL)
 
-    def label(at: ArrayLike, across: int, down: int, text: str, align: float, name: bool = False) -> None:
-        column, row, _ = camera.project(at)[:, 0] / ZOOM
-        colour, size = (BRIGHT, 16) if name else (TEXT, 14)
-        canvas.text(left + column + across, top + row + down, text, colour, size, align, backing=PANEL)
+    taken: list[tuple[float, float, float]] = []
 
+    def label(at: ArrayLike, across: int, down: int, text: str, align: float, name: bool = False) -> None:
+        """Left out where it would touch an earlier one, as at a corner."""
+        column, row = camera.project(at)[:2, 0] / ZOOM + (left + across, top + down)
+        colour, size = (BRIGHT, 16) if name else (TEXT, 14)
+        start, end = column + np.array([-align, 1 - align]) * text_width(text, size)
+        if not any(
+            start < last + 14 and first < end + 14 and abs(row - at) < 16 for first, last, at in taken
+        ):
+            taken.append((start, end, row))
+            canvas.text(column, row, text, colour, size, align, backing=PANEL)
+
+    label(((x0 + x1) / 2, y0, z0), 22, 38, "x", LEFT, name=True)
+    label((x0, (y0 + y1) / 2, z0), -24, 40, "y", RIGHT, name=True)
+    label((x0, y1, z1), -8, -24, "z", RIGHT, name=True)
     for x in xs:
         label((x, y0, z0), 5, 11, format_tick(x), LEFT)
     for y in ys:
         label((x0, y, z0), -6, 11, format_tick(y), RIGHT)
     for z in zs:
         label((x0, y1, z), -8, -4, format_tick(z), RIGHT)
-    label(((x0 + x1) / 2, y0, z0), 22, 38, "x", LEFT, name=True)
-    label((x0, (y0 + y1) / 2, z0), -24, 40, "y", RIGHT, name=True)
-    label((x0, y1, z1), -8, -24, "z", RIGHT, name=True)

@@ -8,63 +8,72 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.view.canvas import ALERT, BRIGHT, CENTRE, DIM, RIGHT, RULE, Canvas, shortened
+from voxcli.view.canvas import ALERT, BRIGHT, CENTRE, DIM, RIGHT, RULE, Canvas, legend_height, shortened
 from voxcli.view.overlay import FATES
 from voxcli.view.panels import birds_eye, oblique, y_label_width
-from voxcli.view.scene import Scene
+from voxcli.view.scene import CROWDED, Scene
+from voxcli.view.space import PATH_COLOUR, STATES
 
 _WIDTH, _MARGIN = 1600, 24
 _PANEL_TOP, _PANEL_HEIGHT, _SPLIT = 92, 620, 620
-_FOOTER, _HEIGHT = 762, 884
-_LINE = 22
+_FOOTER, _FOOTER_HEIGHT = 762, 122
+_LINE, _KEY_LINE = 22, 19
 
 _BARS, _BAR_HEIGHT, _HISTOGRAM_WIDTH = 12, 58, 560
 _BAR = "#4c9be8"
 
+Key = tuple[tuple[int, int, int] | None, str]
+
 
 def write(scene: Scene, file: BinaryIO) -> None:
     notes = [line for note in scene.notes for line in textwrap.wrap(note[0].upper() + note[1:], 180)]
-    canvas = Canvas(_WIDTH, _HEIGHT + _LINE * len(notes))
+    title, keys = _states(scene) if scene.space else _dropped(scene)
+    if len(scene.path) and "path" not in scene.hidden:
+        keys.append((PATH_COLOUR, "the sensor's path"))
+    end = _FOOTER + max(_FOOTER_HEIGHT, legend_height(scene.colouring) + 8, 36 + _KEY_LINE * len(keys))
+    canvas = Canvas(_WIDTH, end + _LINE * len(notes))
     _heading(canvas, scene)
     left = _MARGIN + y_label_width(scene, _SPLIT - 100, _PANEL_HEIGHT)
     birds_eye(canvas, scene, left, _PANEL_TOP, _SPLIT - left, _PANEL_HEIGHT)
     oblique(canvas, scene, _SPLIT + 16, _PANEL_TOP, _WIDTH - _MARGIN - _SPLIT - 16, _PANEL_HEIGHT)
-    if len(scene.result):
+    if scene.voxels:
         canvas.legend(left, _FOOTER, scene.colouring)
-        _histogram(canvas, _SPLIT + 16, _FOOTER, scene.result.counts)
-    _dropped(canvas, _WIDTH - 330, _FOOTER, scene)
+    if scene.voxels and not scene.space:
+        _histogram(canvas, _SPLIT + 16, _FOOTER, scene.crowding)
+    _keys(canvas, _SPLIT + 16 if scene.space else _WIDTH - 330, _FOOTER, title, keys)
     for number, note in enumerate(notes):
-        canvas.text(_MARGIN, _HEIGHT + _LINE * number, note, ALERT, 15)
+        canvas.text(_MARGIN, end + _LINE * number, note, ALERT, 15)
     canvas.save(file)
 
 
 def _heading(canvas: Canvas, scene: Scene) -> None:
-    facts = scene.facts()
+    facts = scene.facts
     canvas.text(_MARGIN, 32, shortened(scene.title, _WIDTH / 2, 24), BRIGHT, 24)
-    canvas.text(_MARGIN, 64, scene.summary(), size=16)
-    for y, names in ((36, ("cells", "max points", "max voxels", "where")), (64, ("range", "fitted range"))):
+    canvas.text(_MARGIN, 64, scene.summary, size=16)
+    for y, names in (
+        (36, ("axes", "cells", "max points", "max voxels", "where")),
+        (64, ("range", "fitted range")),
+    ):
         line = "     ".join(f"{name}: {facts[name]}" for name in names if name in facts)
         canvas.text(_WIDTH - _MARGIN, y, shortened(line, _WIDTH / 2 - 60, 15), DIM, 15, RIGHT)
 
 
-def histogram(counts: NDArray[Any]) -> list[tuple[str, int]]:
+def histogram(crowding: NDArray[Any]) -> list[tuple[str, int]]:
     """How many voxels hold each number of points: one bar a number, or where that is too many, a doubling."""
-    most = int(counts.max())
+    most = len(crowding) - 1
     if most <= _BARS:
-        return [(str(count), int(voxels)) for count, voxels in enumerate(np.bincount(counts)) if count]
-    doublings = np.bincount(np.minimum(np.frexp(counts)[1], _BARS))[1:]
+        return [(str(count), int(voxels)) for count, voxels in enumerate(crowding) if count]
+    doublings = np.add.reduceat(crowding, 2 ** np.arange(most.bit_length()))
     bars = []
     for power, voxels in enumerate(doublings.tolist()):
         low, high = 2**power, min(2 ** (power + 1) - 1, most)
-        bars.append(
-            (f"{low}+" if power == _BARS - 1 else f"{low}-{high}" if low < high else str(low), voxels)
-        )
+        bars.append((f"{low}+" if low == CROWDED else f"{low}-{high}" if low < high else str(low), voxels))
     return bars
 
 
-def _histogram(canvas: Canvas, left: int, top: int, counts: NDArray[Any]) -> None:
+def _histogram(canvas: Canvas, left: int, top: int, crowding: NDArray[Any]) -> None:
     canvas.text(left, top, "Voxels by the points they hold", BRIGHT, 15)
-    bars = histogram(counts)
+    bars = histogram(crowding)
     pitch, floor = min(_HISTOGRAM_WIDTH // len(bars), 80), top + 32 + _BAR_HEIGHT
     tallest = max(voxels for _, voxels in bars)
     canvas.draw.line((left, floor, left + _HISTOGRAM_WIDTH, floor), RULE)
@@ -76,16 +85,27 @@ def _histogram(canvas: Canvas, left: int, top: int, counts: NDArray[Any]) -> Non
         canvas.text(x + pitch / 2, floor + 12, name, DIM, 12 if pitch > 56 else 10, CENTRE)
 
 
-def _dropped(canvas: Canvas, left: int, top: int, scene: Scene) -> None:
-    dropped = scene.result.record.dropped
-    canvas.text(left, top, "Dropped points" if sum(dropped) else "No point was dropped", BRIGHT, 15)
-    rows = [
-        (name, f"{count:,} {FATES[name].title}") for name, count in scene.tallies().items() if name != "kept"
+def _dropped(scene: Scene) -> tuple[str, list[Key]]:
+    keys: list[Key] = [
+        (FATES[name].colour if name in scene.points else None, f"{count:,} {FATES[name].title}")
+        for name, count in scene.tallies.items()
+        if name != "kept"
     ]
-    if dropped.non_finite:
-        rows.append(("non_finite", f"{dropped.non_finite:,} NaN or infinite"))
-    for number, (name, text) in enumerate(rows):
-        if name in scene.points:
-            canvas.swatch(left, top + 26 + 19 * number, FATES[name].colour, text)
+    if non_finite := scene.shown.record.dropped.non_finite:
+        keys.append((None, f"{non_finite:,} NaN or infinite"))
+    return "Dropped points" if keys else "No point was dropped", keys
+
+
+def _states(scene: Scene) -> tuple[str, list[Key]]:
+    return "In the slice", [
+        (state.colour, name) for name, state in STATES.items() if name not in scene.hidden
+    ]
+
+
+def _keys(canvas: Canvas, left: int, top: int, title: str, keys: list[Key]) -> None:
+    canvas.text(left, top, title, BRIGHT, 15)
+    for number, (colour, text) in enumerate(keys):
+        if colour:
+            canvas.swatch(left, top + 26 + _KEY_LINE * number, colour, text)
         else:
-            canvas.text(left, top + 26 + 19 * number, text)
+            canvas.text(left, top + 26 + _KEY_LINE * number, text)

@@ -20,7 +20,7 @@ Floats = NDArray[Any]
 # Degrees: the turn from looking along +y towards looking along +x, and the height above the horizon.
 TOP, OBLIQUE = (0, 90), (38, 33)
 
-_FACE_LIGHT = np.array([0.62, 0.8, 1.0])
+FACE_LIGHT = np.array([0.62, 0.8, 1.0])
 _STAMPS_AT_ONCE = 1 << 20  # pixels
 _SHADOW_REACH = ((0, 3), (3, 0), (7, 7), (7, -7))  # pixels
 
@@ -76,7 +76,7 @@ def _stamp(camera: Camera, size: Floats, least: float) -> _Stamp:
     face, nearness = fronts[hit].argmin(axis=1), fronts[hit].min(axis=1)
     to_edge = np.sort(half - np.abs(starts[hit] + nearness[:, None] * towards), axis=1)[:, 1]
     outline = np.clip((half.min() - 2) / 16, 0, 0.22) * np.clip(1.7 - to_edge, 0, 1)
-    return _Stamp(rows[hit], columns[hit], nearness, _FACE_LIGHT[face] * (1 - outline))
+    return _Stamp(rows[hit], columns[hit], nearness, FACE_LIGHT[face] * (1 - outline))
 
 
 def draw_cubes(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,118 +13,163 @@ from numpy.typing import NDArray
 from voxcli.backends.reference import group
 from voxcli.grid import format_numbers
 from voxcli.steps import Chunk
+from voxcli.view.classes import Dataset, after_map
 from voxcli.view.colours import Colouring, choose, colourings
-from voxcli.view.framing import Box, close_up, sample, widened, without_strays
-from voxcli.view.overlay import FATES, Overlay, overlay, stride_for
-from voxcli.voxels import Voxels, explain_empty
-from voxcli.voxels import centres as centres_of
+from voxcli.view.framing import Box, close_up, sample, union, widened, without_strays
+from voxcli.view.overlay import FATES, MAX_POINTS, Overlay, overlay, sensor_path
+from voxcli.view.space import Space
+from voxcli.view.tiling import Tiling, bounds
+from voxcli.voxels import Record, Voxels, explain_empty
 
 MAX_CUBES = 1_000_000
+CROWDED = 2048  # points in a voxel
 
 # In voxels: nothing this close to the bulk is a stray, however small the bulk is.
 _NEAR = 50
 # In cells: a range up to this wide is framed whole, even if only a corner of it holds voxels.
 _ALWAYS_FRAMED = 10_000
+# A page's float32 holds no camera for points beyond this.
+_FARTHEST = 1e15
+
+
+class Look(NamedTuple):
+    """What is asked of a view."""
+
+    colour: str | None = None
+    dataset: Dataset | None = None  # that the labels are of
+    height: float | None = None  # of an occupancy grid's slice
+    hidden: frozenset[str] = frozenset()  # of occupied, free, unknown and path
+    cubes: int = MAX_CUBES  # at most
+    points: int = MAX_POINTS  # at most
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
     title: str
-    result: Voxels
-    shown: Voxels  # one row per cube: all of `result`, unless the view is coarsened
-    step: NDArray[np.int64]  # voxels per cube along x, y, z
+    voxels: int
+    shown: Voxels  # one row per cube: the whole result, unless the view is coarsened
+    step: NDArray[np.int64]  # voxels per cube along each axis
+    tiling: Tiling
     centres: NDArray[np.float64]
     colourings: list[Colouring]
     colouring: Colouring
     points: Overlay
+    outline: NDArray[np.float64]  # the grid's edges
     close: Box  # nearly all the cubes
     focus: Box  # all the cubes but strays
     frame: Box  # that, with the grid's box and the dropped points
+    facts: dict[str, str]
+    summary: str
+    tallies: dict[str, int]  # how many points met each of the `FATES`, for those that any did
+    crowding: NDArray[np.intp]  # how many voxels hold 0, 1, 2... points; the last stands for more too
     notes: tuple[str, ...]
+    hidden: frozenset[str]
+    space: Space | None = None
+    path: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 3)))  # the sensor's
 
     @property
-    def size(self) -> NDArray[np.float64]:
-        return self.step * np.array(self.result.record.lattice.size)
+    def cubes(self) -> NDArray[np.int64]:
+        return self.shown.cells() // self.step
 
     @property
     def box(self) -> Box:
-        return np.reshape(self.result.record.lattice.box(), (2, 3))
+        return bounds(self.outline)
 
-    def tallies(self) -> dict[str, int]:
-        """How many points met each of the `FATES`, for those that any did."""
-        record = self.result.record
-        counts = {"kept": record.points - sum(record.dropped), **record.dropped._asdict()}
-        return {name: counts[name] for name in FATES if counts[name]}
 
-    def facts(self) -> dict[str, str]:
-        record = self.result.record
-        request, lattice = record.request, record.lattice
-        facts = {
-            "points": f"{record.points:,}",
-            "kept": f"{record.points - sum(record.dropped):,}",
-            "NaN or infinite": record.dropped.non_finite and f"{record.dropped.non_finite:,}",
-            "voxels": f"{len(self.result):,}",
-            "most in one": f"{self.result.counts.max(initial=0):,}",
-            "voxel size": " x ".join(f"{edge:g}" for edge in lattice.size),
-            "cells": " x ".join(map(str, lattice.shape)),
-            "range" if request.grid.range else "fitted range": format_numbers(
-                request.grid.range or np.round(lattice.box(), 9)
-            ).replace(",", ", "),
-            "max points": request.max_points and f"{request.max_points:,}",
-            "max voxels": request.max_voxels and f"{request.max_voxels:,}",
-            "where": request.where,
-            "reduce": request.reduce,
-            "precision": lattice.dtype,
-        }
-        return {name: str(fact) for name, fact in facts.items() if fact}
+def grid_facts(record: Record) -> dict[str, str]:
+    lattice, request = record.lattice, record.request
+    extent = format_numbers(request.grid.range or np.round(lattice.box(), 9)).replace(",", ", ")
+    return {
+        **({"axes": "radius, angle, z"} if request.coordinates == "cylindrical" else {}),
+        "voxel size": " x ".join(f"{edge:g}" for edge in lattice.size),
+        "cells": " x ".join(map(str, lattice.shape)),
+        "range" if request.grid.range else "fitted range": extent,
+    }
 
-    def summary(self) -> str:
-        return "{points} points, {kept} kept, {voxels} voxels of {voxel size}".format_map(self.facts())
+
+def _facts(result: Voxels) -> dict[str, str]:
+    record, request = result.record, result.record.request
+    facts = {
+        "points": f"{record.points:,}",
+        "kept": f"{record.kept:,}",
+        "NaN or infinite": record.dropped.non_finite and f"{record.dropped.non_finite:,}",
+        "voxels": f"{len(result):,}",
+        "most in one": f"{result.counts.max(initial=0):,}",
+        **grid_facts(record),
+        "max points": request.max_points and f"{request.max_points:,}",
+        "max voxels": request.max_voxels and f"{request.max_voxels:,}",
+        "where": request.where,
+        "reduce": request.reduce,
+        "precision": record.lattice.dtype,
+    }
+    return {name: str(fact) for name, fact in facts.items() if fact}
 
 
 def make_scene(
-    source: str,
-    result: Voxels,
-    chunks: Sequence[Chunk] = (),
-    colour: str | None = None,
-    most: int = MAX_CUBES,
+    source: str, result: Voxels, chunks: Sequence[Chunk] = (), look: Look | None = None, counted: bool = True
 ) -> Scene:
-    """The scene of `result`, with the points of its source `chunks`, in at most `most` cubes."""
-    lattice, notes = result.record.lattice, []
-    shown, step = _coarsened(result, most)
-    size = step * np.array(lattice.size)
-    centres = centres_of((shown.cells() // step + 0.5) * step - 0.5, lattice, result.record.request)
+    """The scene of `result` with its source `chunks`' points. Unless `counted`, its counts mean nothing."""
+    record, look, notes = result.record, look or Look(), []
+    shown, step = _coarsened(result, look.cubes)
+    tiling, cubes = Tiling.of(record, step), shown.cells() // step
+    centres, outline = tiling.place(cubes + 0.5), Tiling.of(record).outline(record.lattice.shape)
     if len(shown) < len(result):
         notes.append(
             f"coarsened: {len(result):,} voxels are drawn as {len(shown):,} cubes of "
             f"{' x '.join(map(str, step))} voxels, each with the values of its fullest voxel"
         )
-    points = overlay(chunks, result) if chunks else {}
-    if chunks and stride_for(result) > 1:
-        notes.append(f"one source point in {stride_for(result):,} is drawn")
+    stride = max(-(-record.points // look.points), 1)
+    points = overlay(chunks, result, stride) if chunks else {}
+    if chunks and stride > 1:
+        notes.append(f"one source point in {stride:,} is drawn")
 
-    close = focus = frame = box = np.reshape(lattice.box(), (2, 3))
+    widths, box = tiling.widths(cubes), bounds(outline)
+    close = focus = frame = box
     if len(result):
-        focus, strays = without_strays(centres, _NEAR * size.max())
-        focus = frame = focus + np.array([-size, size]) / 2
-        close = close_up(centres, focus, size.max())
+        focus, strays = without_strays(centres, _NEAR * widths.max())
+        reach = np.array([*[widths[:2].max()] * 2, widths[2]]) if tiling.polar else widths
+        focus = frame = focus + np.array([-reach, reach]) / 2
+        close = close_up(centres, focus, widths.max())
         if strays:
             notes.append(
                 f"the view is framed without {strays:,} stray voxel{'s' * (strays > 1)} far from the rest"
             )
-        if result.record.request.grid.range is not None:
-            frame = box if max(lattice.shape) <= _ALWAYS_FRAMED else widened(focus, box)
+        if record.request.grid.range is not None:
+            frame = box if max(record.lattice.shape) <= _ALWAYS_FRAMED else widened(focus, box)
     else:
-        notes.append(explain_empty(result.record))
+        notes.append(explain_empty(record))
     if points.keys() - {"kept"}:
-        xyz = sample(np.concatenate(list(points.values())))
-        frame = widened(frame, close_up(xyz, without_strays(xyz)[0], size.max()))
+        xyz = sample(np.concatenate(list(points.values()))).clip(-_FARTHEST, _FARTHEST)
+        cloud = close_up(xyz, without_strays(xyz)[0], widths.max())
+        if len(result):
+            frame = widened(frame, cloud)
+        else:  # where the cloud is, however far from the box, is all that there is to see
+            close = focus = frame = union(box, cloud)
 
-    available = colourings(shown, centres[:, 2])
-    title = "standard input" if source == "-" else os.path.basename(source)
-    chosen = choose(available, colour, source)
+    dataset = after_map(look.dataset, record.request.label_map)
+    available = colourings(shown, centres[:, 2], dataset, counted)
+    facts, counts = _facts(result), {"kept": record.kept, **record.dropped._asdict()}
     return Scene(
-        title, result, shown, step, centres, available, chosen, points, close, focus, frame, tuple(notes)
+        title="standard input" if source == "-" else os.path.basename(source.rstrip(os.sep)),
+        voxels=len(result),
+        shown=Voxels(shown.coords, shown.features, shown.counts, record, labels=shown.labels),
+        step=step,
+        tiling=tiling,
+        centres=centres,
+        colourings=available,
+        colouring=choose(available, look.colour, source),
+        points=points,
+        outline=outline,
+        close=close,
+        focus=focus,
+        frame=frame,
+        facts=facts,
+        summary="{points} points, {kept} kept, {voxels} voxels of {voxel size}".format_map(facts),
+        tallies={name: counts[name] for name in FATES if counts[name]},
+        crowding=np.bincount(np.minimum(result.counts, CROWDED)),
+        notes=tuple(notes),
+        hidden=look.hidden,
+        path=sensor_path(chunks, record.request),
     )
 
 

@@ -1,7 +1,8 @@
-"""From a file to its scene: a result as it is, a cloud by voxelizing it."""
+"""From a file to its scene: a stored result as it is, a cloud by voxelizing it."""
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,51 +11,70 @@ import numpy as np
 from voxcli import backends
 from voxcli.cloud import XYZ
 from voxcli.engine.driver import voxelize_chunks
+from voxcli.errors import UsageError
 from voxcli.grid import Grid
-from voxcli.io.formats import is_bag
-from voxcli.io.result import is_result, load
+from voxcli.io.result import is_result
 from voxcli.io.scans import read_scans
-from voxcli.options import GROUPS
+from voxcli.occupancy_grids.files import is_occupancy
 from voxcli.pipeline.inputs import find_scans
 from voxcli.request import Request
-from voxcli.sequences import layouts
 from voxcli.settings.resolve import resolve
 from voxcli.steps import Chunk, select
 from voxcli.support.timing import Timer
+from voxcli.view.classes import suggested_by
+from voxcli.view.folders import stored_scene
 from voxcli.view.framing import round_numbers, sample, span, without_strays
-from voxcli.view.scene import Scene, make_scene
+from voxcli.view.scene import Look, Scene, make_scene
 
 # About how many cells a chosen voxel size puts along the cloud's longest side.
 _FEWEST_CELLS, _MOST_CELLS = 25, 1000
 _SAMPLE = 500_000
 
 
-def holds_scans(folder: str, flags: Mapping[str, Any]) -> bool:
-    """Whether a folder is a recording. Any other is taken to hold results."""
-    asked = any(flags.get(option.name) is not None for option in GROUPS["Sequences"])
-    return asked or is_bag(folder) or bool(layouts.at(folder) or layouts.around(folder))
+def is_stored(path: str, flags: Mapping[str, Any]) -> bool:
+    """Whether a file holds voxels. One whose layout is stated is a cloud, whatever it looks like."""
+    return is_result(path) or (not (flags.get("format") or flags.get("columns")) and is_occupancy(path))
 
 
-def open_scene(path: str, flags: Mapping[str, Any], colour: str | None) -> tuple[Scene, list[str]]:
+def open_scene(path: str, flags: Mapping[str, Any], look: Look) -> tuple[Scene, list[str]]:
     """The scene of a file under the command line's `flags`, and any warnings."""
-    if is_result(path):
-        return make_scene(path, load(path), colour=colour), []
-    sized = any(flags.get(name) is not None for name in ("voxel_size", "preset", "config"))
-    settings = resolve(
-        flags if sized else {**flags, "voxel_size": 1, "reduce": flags.get("reduce") or "mean"}
-    )
-    request = settings.request.replace(point_map=settings.request.hard, padded=False)
-    backend = backends.shared(request.backend, request.device)
-    scans, settings = find_scans([path], settings)
-    chunks = read_scans(scans, settings.reading, settings.labels)
-    if not sized:
-        grid = Grid(_voxel_size_for(chunks, request), request.grid.range, request.grid.origin)
-        request = request.replace(grid=grid)
-    result = voxelize_chunks(chunks, request, backend, Timer())
-    return make_scene(path, result, chunks, colour), [
-        *settings.warnings_for(chunks[0].cloud),
-        *result.warnings,
-    ]
+    if is_stored(path, flags):
+        return stored_scene(path, look), []
+    viewer = CloudViewer(path, flags)
+    return viewer.scene(look), list(viewer.warnings)
+
+
+class CloudViewer:
+    """Voxelizes a cloud, or a recording scan by scan. With no voxel size, the first chooses it for all."""
+
+    def __init__(self, path: str, flags: Mapping[str, Any]) -> None:
+        self._path = path
+        self._sized = any(flags.get(name) is not None for name in ("voxel_size", "preset", "config"))
+        if not self._sized and flags.get("coordinates") == "cylindrical":
+            raise UsageError("cylindrical cells need a size; give --voxel-size RADIUS,ANGLE,Z")
+        stand_ins = {"voxel_size": 1, "reduce": flags.get("reduce") or "mean"}
+        self.settings = resolve(flags if self._sized else {**flags, **stand_ins})
+        self.known: dict[Any, Any] = {}
+        self.warnings: dict[str, None] = {}
+
+    def scene(self, look: Look, scan: int | None = None) -> Scene:
+        request = self.settings.request if scan is None else self.settings.request.replace(scan=scan)
+        backend = backends.shared(request.backend, request.device)
+        scans, settings = find_scans(
+            [self._path], dataclasses.replace(self.settings, request=request), self.known
+        )
+        chunks = read_scans(scans, settings.reading, settings.labels)
+        request = settings.request.replace(point_map=request.hard, padded=False)
+        if not self._sized:
+            grid = Grid(_voxel_size_for(chunks, request), request.grid.range, request.grid.origin)
+            request, self._sized = request.replace(grid=grid), True
+            self.settings = dataclasses.replace(
+                self.settings, request=self.settings.request.replace(grid=grid)
+            )
+        result = voxelize_chunks(chunks, request, backend, Timer())
+        self.warnings |= dict.fromkeys([*settings.warnings_for(chunks[0].cloud), *result.warnings])
+        dataset = look.dataset or suggested_by([scans[0].labels, settings.labels])
+        return make_scene(self._path, result, chunks, look._replace(dataset=dataset))
 
 
 def _voxel_size_for(chunks: Sequence[Chunk], request: Request) -> float:

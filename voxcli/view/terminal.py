@@ -13,14 +13,17 @@ from rich.color import Color
 from rich.style import Style
 from rich.text import Text
 
-from voxcli.view.colours import CLASSES, RAMP, Colouring
+from voxcli.view.colours import MISSING, MISSING_TITLE, RAMP, Colouring
 from voxcli.view.framing import format_tick, ticks
 from voxcli.view.overlay import FATES
 from voxcli.view.raster import TOP, Camera
 from voxcli.view.scene import Scene
+from voxcli.view.space import PATH_COLOUR, PATH_LETTER, STATES
 
 _SHADES = ".:=+*#%@"
-_CLASS_LETTERS = "abcdefghijklmnqrstuv"  # one for each colour, and none that a fate has
+_CLASS_LETTERS = "abcdefghijklmnqrstuv"  # one for each colour, and none that stands for anything else
+_MISSING_LETTER = "x"
+_SPOTS_AT_ONCE = 1 << 21
 _BOX = (110, 122, 145)
 
 
@@ -56,7 +59,7 @@ def draw(scene: Scene, columns: int, rows: int, blocks: bool) -> list[Text]:
         if start > len(axis) and start + len(format_tick(x)) <= gutter + width + 1:
             axis = axis.ljust(start) + format_tick(x)
     lines.append(Text(f"{axis:{gutter + width}} x", "dim"))
-    return [*lines, *_legend(scene, blocks)]
+    return [*lines, *_legend(scene, columns, blocks)]
 
 
 def _paint(scene: Scene, camera: Camera) -> _Grid:
@@ -76,36 +79,49 @@ def _paint(scene: Scene, camera: Camera) -> _Grid:
             if name != "kept" and FATES[name].on_top == on_top:
                 put(pixels(xyz)[1], FATES[name].letter, FATES[name].colour, rank)
 
-    put_dropped(on_top=False, rank=1)
-    (left, right), (bottom, top), _ = np.floor(camera.project(scene.box).clip(-1, max(shape))).astype(int)
-    for row in {top, bottom} & set(range(camera.height)):
-        put((row, slice(max(left, 0), right + 1)), "-", _BOX, 2)
-    for column in {left, right} & set(range(camera.width)):
-        put((slice(max(top, 0), bottom + 1), column), "|", _BOX, 2)
+    def along(line: NDArray[Any]) -> NDArray[Any]:
+        low, high = camera.visible() + np.array([[-1], [1]]) / camera.scale
+        start, end = line.clip(low, high)
+        return np.linspace(start, end, 2 + int(2 * camera.scale * np.abs(end - start).max()))
 
-    # The highest voxel comes last and wins; among pillars, the one highest on the legend.
-    order = np.lexsort((scene.colouring.fractions(), scene.centres[:, 2]))
-    centres, letters, colours = (
-        scene.centres[order],
-        _letters(scene.colouring)[order],
-        scene.colouring.paint()[order],
-    )
+    rows = np.lexsort((scene.colouring.fractions(), scene.centres[:, 2]))  # the last wins
+    if scene.space:
+        states, rows = scene.space.seen_by(camera), rows[scene.space.holds(scene.centres[rows, 2])]
+        for name in STATES.keys() - scene.hidden:
+            put(states == STATES[name].code, STATES[name].letter, STATES[name].colour, 1 + (name == "free"))
+    else:
+        put_dropped(on_top=False, rank=1)
+        for line in scene.outline[scene.outline[:, 0, 2] == scene.outline[:, 1, 2]]:
+            across, up, _ = np.abs(line[1] - line[0])
+            put(pixels(along(line))[1], "-" if across > up else "|", _BOX, 2)
+
     # A voxel may be larger than a pixel, so it is sampled at least once in each.
-    across, along = (math.ceil(edge * camera.scale) for edge in scene.size[:2])
-    spots = (
-        np.array([((i + 0.5) / across, (j + 0.5) / along, 0.5) for i, j in np.ndindex(across, along)]) - 0.5
-    )
-    inside, where = pixels((centres[:, None] + spots * scene.size).reshape(-1, 3))
-    owners = np.flatnonzero(inside) // len(spots)
-    put(where, letters[owners], colours[owners], 3)
+    cubes, letters, colours = scene.cubes, _letters(scene.colouring), scene.colouring.paint()
+    widths = scene.tiling.widths(cubes[rows]) * camera.scale * (1.5 if scene.tiling.polar else 1)
+    wide, long = (min(math.ceil(width), 4 * max(shape)) for width in widths[:2])
+    spots = np.array([((i + 0.5) / wide, (j + 0.5) / long, 0.5) for i, j in np.ndindex(wide, long)])
+    batch = _SPOTS_AT_ONCE // len(spots) + 1
+    for start in range(0, 0 if "occupied" in scene.hidden else len(rows), batch):
+        part = rows[start : start + batch]
+        inside, where = pixels(scene.tiling.place(cubes[part, None] + spots).reshape(-1, 3))
+        owners = part[np.flatnonzero(inside) // len(spots)]
+        put(where, letters[owners], colours[owners], 3)
     put_dropped(on_top=True, rank=4)
+    if "path" not in scene.hidden:
+        for line in zip(scene.path, [*scene.path[1:], *scene.path[-1:]], strict=True):
+            put(pixels(along(np.array(line)))[1], PATH_LETTER, PATH_COLOUR, 5)
     return grid
 
 
 def _letters(colouring: Colouring) -> NDArray[Any]:
     if colouring.scale == "classes":
         return np.array(list(_CLASS_LETTERS))[colouring.classes() % len(_CLASS_LETTERS)]
-    return np.array(list(_SHADES))[(colouring.fractions() * (len(_SHADES) - 1)).round().astype(np.intp)]
+    shades = np.array(list(_SHADES))[(colouring.fractions() * (len(_SHADES) - 1)).round().astype(np.intp)]
+    return (
+        shades
+        if colouring.scale == "rgb"
+        else np.where(np.isfinite(colouring.values), shades, _MISSING_LETTER)
+    )
 
 
 def _characters(grid: _Grid, row: int, blocks: bool) -> Iterator[tuple[str, Any, Any]]:
@@ -128,26 +144,42 @@ def _style(front: Iterable[int] | None, back: Iterable[int] | None = None) -> St
     )
 
 
-def _legend(scene: Scene, blocks: bool) -> Iterator[Text]:
+def _legend(scene: Scene, columns: int, blocks: bool) -> Iterator[Text]:
     def key(letter: str, colour: Iterable[int]) -> tuple[str, Style]:
         return "\N{FULL BLOCK}" * len(letter) if blocks else letter, _style(colour)
 
-    colouring, marks = scene.colouring, scene.colouring.marks()
-    title = "".join(letter if letter.isprintable() else "?" for letter in colouring.title)
-    line = Text(f"{title}: " if marks else title)
+    colouring = scene.colouring
+    title = "".join(letter if letter.isprintable() else "?" for letter in colouring.caption())
+    line = Text(title if colouring.scale == "rgb" else f"{title}: ")
     if colouring.scale == "classes":
-        for mark, letter, colour in zip(marks, _CLASS_LETTERS, CLASSES, strict=False):
-            line.append(*key(letter, colour)).append(f" {mark}  ")
-        if len(marks) > len(CLASSES):
-            line.append(f"and {len(marks) - len(CLASSES):,} more")
-    elif marks:
-        line.append(f"{marks[0]} ")
+        names = colouring.class_names()
+        listed = names if colouring.remark else names[: len(_CLASS_LETTERS)]
+        for name, letter, colour in zip(listed, itertools.cycle(_CLASS_LETTERS), colouring.palette()):
+            if len(line) + len(name) + 2 > columns:
+                yield line
+                line = Text()
+            line.append(*key(letter, colour)).append(f" {name}  ")
+        if len(listed) < len(names):
+            line.append(f"and {len(names) - len(listed):,} more")
+    elif colouring.scale != "rgb":
+        marks = colouring.marks()
+        line.append(f"{marks[0].text} ")
         for number, letter in enumerate(_SHADES):
             line.append(*key(letter * 2, RAMP[number * 255 // (len(_SHADES) - 1)]))
-        line.append(f" {marks[-1]}")
-    if len(scene.result):
+        line.append(f" {marks[-1].text}")
+        if colouring.has_missing:
+            line.append("  ").append(*key(_MISSING_LETTER, MISSING)).append(f" {MISSING_TITLE}")
+    if scene.voxels:
         yield line
-    for name, count in scene.tallies().items():
+    if scene.space:
+        line = Text(f"{scene.space.title}:")
+        for name, state in STATES.items():
+            if name not in scene.hidden:
+                line.append("  ").append(*key(state.letter, state.colour)).append(f" {name}")
+        yield line
+    if len(scene.path) and "path" not in scene.hidden:
+        yield Text.assemble(key(PATH_LETTER, PATH_COLOUR), " the sensor's path")
+    for name, count in scene.tallies.items():
         if name != "kept":
             marked = (key(FATES[name].letter, FATES[name].colour), " ") if name in scene.points else ()
             yield Text.assemble(*marked, f"{count:,} {FATES[name].title}")

@@ -11,7 +11,7 @@ import numpy as np
 
 from voxcli.errors import BackendError
 from voxcli.view.framing import EDGES, corners, span
-from voxcli.view.mesh import triangles, vertices
+from voxcli.view.mesh import triangles
 from voxcli.view.overlay import FATES
 from voxcli.view.raster import OBLIQUE, Camera
 from voxcli.view.scene import Scene
@@ -66,21 +66,22 @@ def _fill(open3d: Any, window: Any, scene: Scene) -> None:
     # OpenGL works in float32, in which georeferenced coordinates would jitter.
     middle = scene.close.mean(axis=0)
 
-    def outline(box: Any) -> Any:
-        lines = geometry.LineSet(vectors(corners(box - middle)), open3d.utility.Vector2iVector(EDGES))
-        return lines.paint_uniform_color((0.56, 0.63, 0.74))
+    def outline(lines: Any) -> Any:
+        pairs = open3d.utility.Vector2iVector(np.arange(2 * len(lines)).reshape(-1, 2))
+        ends = vectors(lines.reshape(-1, 3) - middle)
+        return geometry.LineSet(ends, pairs).paint_uniform_color((0.56, 0.63, 0.74))
 
     # Open3D frames what was added with a reset, and strays must not count.
-    framing = outline(scene.frame)
+    framing = outline(corners(scene.frame)[np.array(EDGES)])
     window.add_geometry(framing)
     window.remove_geometry(framing, reset_bounding_box=False)
-    parts = [outline(scene.box)]
+    parts = [outline(scene.outline)]
     if len(scene.centres):
+        vertices = scene.tiling.corners(scene.cubes).reshape(-1, 3)
         cubes = geometry.TriangleMesh(
-            vectors(vertices(scene.centres - middle, scene.size)),
-            open3d.utility.Vector3iVector(triangles(range(len(scene.centres)))),
+            vectors(vertices - middle), open3d.utility.Vector3iVector(triangles(range(len(vertices) // 8)))
         )
-        cubes.vertex_colors = vectors(scene.colouring.paint().repeat(8, axis=0) / 255)
+        cubes.vertex_colors = vectors(scene.colouring.paint().repeat(8 * scene.tiling.chords(), axis=0) / 255)
         parts.append(cubes.compute_vertex_normals())
     for name, xyz in scene.points.items():
         if name != "kept":

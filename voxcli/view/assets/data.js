@@ -1,7 +1,8 @@
-// The scene as page.py packed it. Positions are relative to `origin`.
+// The scene and its frames as page.py packed them. Positions are relative to the scene's `origin`.
 
 const ARRAYS = {
-  uint8: Uint8Array, uint16: Uint16Array, int32: Int32Array, float32: Float32Array, float64: Float64Array,
+  uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array, int32: Int32Array,
+  float32: Float32Array, float64: Float64Array,
 };
 const AXES = [0, 1, 2];
 
@@ -26,34 +27,68 @@ function interleave(columns, convert) {
   return xyz;
 }
 
-async function loadScene() {
-  const scene = JSON.parse(document.getElementById("data").textContent);
-  scene.cells = await Promise.all(scene.cells.map(unpack));
-  scene.count = scene.cells[0].length;
-  // Counted in cubes from the origin: whole numbers, which float32 holds exactly.
-  scene.cubes = interleave(scene.cells, (cell, axis) => Math.floor(cell / scene.step[axis]) - scene.middle[axis]);
-  for (const colouring of scene.colourings) colouring.values = await unpack(colouring.values);
-  for (const fate of scene.fates.filter((each) => each.points)) {
-    const { low, unit, axes } = fate.points;
-    fate.points = interleave(await Promise.all(axes.map(unpack)), (value, axis) => low[axis] + value * unit[axis]);
+// Only the frame on show is unpacked. One that could not be read has no cubes.
+async function loadFrame(scene, packed) {
+  const blank = { base: [0, 0, 0], size: scene.size, chords: 1, facts: [], tallies: {}, path: [] };
+  const frame = { ...blank, ...packed, count: 0, cubes: new Float32Array(), points: {} };
+  if (!packed.cells) return { ...frame, values: scene.colourings.map(() => new Uint8Array()) };
+  frame.cells = await Promise.all(packed.cells.map(unpack));
+  frame.count = frame.cells[0].length;
+  // Counted in cubes from the frame's `base`: whole numbers, which float32 holds exactly.
+  frame.cubes = interleave(frame.cells, (cell, axis) => Math.floor(cell / frame.step[axis]) - frame.middle[axis]);
+  const heights = () => Float64Array.from(frame.cells[2], (_, i) => scene.origin[2] + middleOf(frame, i, 2));
+  frame.values = await Promise.all(packed.values.map((values) => (values ? unpack(values) : heights())));
+  for (const [name, { low, unit, axes }] of Object.entries(packed.points)) {
+    const columns = await Promise.all(axes.map(unpack));
+    frame.points[name] = interleave(columns, (value, axis) => low[axis] + value * unit[axis]);
   }
-  return scene;
+  if (packed.space) frame.space = { ...packed.space, state: await unpack(packed.space.state) };
+  return frame;
+}
+
+// Along one of the grid's own axes, which are radius, angle and z if the frame is `polar`.
+const middleOf = ({ base, cubes, size }, i, axis) => base[axis] + (cubes[3 * i + axis] + 0.5) * size[axis];
+
+function centreOf(frame, i) {
+  const [first, second, z] = AXES.map((axis) => middleOf(frame, i, axis));
+  return frame.polar ? [first * Math.cos(second), first * Math.sin(second), z] : [first, second, z];
 }
 
 // Red, green and blue for each cube.
-function paint({ palettes, count }, { scale, domain, values }) {
+function paint({ ramp, missing }, { scale, domain, palette }, values) {
   if (scale === "rgb") return values;
   const warp = scale === "log" ? Math.log : Number;
   const [low, high] = (domain ?? []).map(warp);
   const colourOf = (value) => {
-    if (scale === "classes") return palettes.classes[value % palettes.classes.length];
-    if (!Number.isFinite(value)) return palettes.missing;
+    if (scale === "classes") return palette[value];
+    if (!Number.isFinite(value)) return missing.colour;
     const fraction = high > low ? (warp(value) - low) / (high - low) : 0.5;
-    return palettes.ramp[Math.round(255 * Math.min(Math.max(fraction, 0), 1))];
+    return ramp[Math.round(255 * Math.min(Math.max(fraction, 0), 1))];
   };
-  const colours = new Uint8Array(3 * count);
+  const colours = new Uint8Array(3 * values.length);
   values.forEach((value, i) => colours.set(colourOf(value), 3 * i));
   return colours;
+}
+
+// The layer of an occupancy grid that holds the height `z`, or else the nearest.
+function layerAt({ base, size, shape }, z) {
+  return Math.min(Math.max(Math.floor((z - base[2]) / size[2]), 0), shape[2] - 1);
+}
+
+// Two flat triangles for each run of cells along x that are in one state.
+function sheetOf({ state, shape: [columns, rows], base, size }, layer, code) {
+  const corners = [];
+  for (let row = 0; row < rows; row++) {
+    const first = (layer * rows + row) * columns;
+    for (let start = 0, end = 0; start < columns; start = ++end) {
+      while (end < columns && state[first + end] === code) end++;
+      if (end === start) continue;
+      const [x0, x1] = [start, end].map((column) => base[0] + column * size[0]);
+      const [y0, y1] = [row, row + 1].map((line) => base[1] + line * size[1]);
+      corners.push(x0, y0, 0, x1, y0, 0, x1, y1, 0, x0, y0, 0, x1, y1, 0, x0, y1, 0);
+    }
+  }
+  return new Float32Array(corners);
 }
 
 function formatNumber(value, digits = 12) {
@@ -65,17 +100,31 @@ function formatCoordinate(scene, axis, relative) {
   return String(Number((scene.origin[axis] + relative).toFixed(decimals)));
 }
 
-// Names and values for the voxel in row `i`.
-function describe(scene, i) {
-  const cell = [...scene.order].map((axis) => scene.cells["xyz".indexOf(axis)][i]);
-  const centre = AXES.map((axis) => formatCoordinate(scene, axis, (scene.cubes[3 * i + axis] + 0.5) * scene.size[axis]));
-  const rows = [[`coords (${[...scene.order].join(", ")})`, cell.join(", ")], ["centre (x, y, z)", centre.join(", ")]];
-  for (const { name, title, scale, marks, values } of scene.colourings) {
-    if (name === "count") rows.push(["points", String(values[i])]);
-    else if (scale === "classes") rows.push([title, marks[values[i]]]);
-    else if (name !== "height" && scale === "linear") {
-      rows.push([title, formatNumber(values[i], values instanceof Float32Array ? 7 : 15)]);
-    }
+function describePlace(scene, { order, polar }, cell, centre) {
+  const axes = [...order].map((axis) => "xyz".indexOf(axis));
+  const names = polar ? ["radius", "angle", "z"] : "xyz";
+  return [
+    [`coords (${axes.map((axis) => names[axis]).join(", ")})`, axes.map((axis) => cell[axis]).join(", ")],
+    ["centre (x, y, z)", centre.map((value, axis) => formatCoordinate(scene, axis, value)).join(", ")],
+  ];
+}
+
+// Names and values for what `pick` found: the voxel in a `row`, or a `cell` of the slice.
+function describe(scene, frame, { row, cell, state }) {
+  if (cell) {
+    const { base, size, step } = frame.space;
+    const centre = AXES.map((axis) => base[axis] + (cell[axis] + 0.5) * size[axis]);
+    return [...describePlace(scene, frame, AXES.map((axis) => cell[axis] * step[axis]), centre), ["state", state]];
   }
+  const rows = describePlace(scene, frame, frame.cells.map((column) => column[row]), centreOf(frame, row));
+  if (frame.space) rows.push(["state", "occupied"]);
+  scene.colourings.forEach(({ name, title, scale, names }, number) => {
+    const values = frame.values[number];
+    if (name === "count") rows.push(["points", String(values[row])]);
+    else if (scale === "classes") rows.push([title, names[values[row]]]);
+    else if (name !== "height" && scale === "linear") {
+      rows.push([title, formatNumber(values[row], values instanceof Float32Array ? 7 : 15)]);
+    }
+  });
   return rows;
 }

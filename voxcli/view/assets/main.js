@@ -1,28 +1,42 @@
-// Connects the controls to the stage.
+// Connects the controls to the stage. Some `connect` functions return what applies their control to a new frame.
 
 function connectColours(scene, stage) {
   const select = byId("colouring");
   select.append(...scene.colourings.map(({ title }) => element("option", "", title)));
   select.selectedIndex = scene.colouring;
-  select.onchange = () => {
-    const colouring = scene.colourings[select.selectedIndex];
-    stage.setColours(paint(scene, colouring));
-    if (scene.count) showLegend(scene, colouring);
+  const apply = () => {
+    const number = select.selectedIndex;
+    stage.setColours(paint(scene, scene.colourings[number], stage.frame.values[number]));
+    if (scene.frames.some(({ voxels }) => voxels)) showLegend(scene, scene.colourings[number]);
   };
-  select.onchange();
+  return (select.onchange = apply);
 }
 
-// The sliders count layers of cubes. At its end, a slider cuts nothing off.
-function connectSlice(scene, stage) {
-  const [floor, ceiling] = [byId("floor"), byId("ceiling")];
+// The sliders count layers of cubes. At its end, the top or bottom one cuts nothing off.
+function connectHeights(scene, stage) {
+  const [floor, ceiling, layer, alone] = ["floor", "ceiling", "layer", "layer-alone"].map(byId);
   const height = scene.size[2];
+  const span = (low, high) => [low, high].map((z) => formatCoordinate(scene, 2, z)).join(" to ");
   const [lowest, highest] = scene.focus.map((corner) => Math.round(corner[2] / height));
+  const fixed = highest - lowest < 2 || !scene.frames.some(({ voxels }) => voxels);
   Object.assign(floor, { min: lowest, max: highest - 1, value: lowest });
   Object.assign(ceiling, { min: lowest + 1, max: highest, value: highest });
+
+  const space = scene.frames.find((frame) => frame.space)?.space;
+  if (space) Object.assign(layer, { min: 0, max: space.shape[2] - 1, value: space.layer, disabled: space.shape[2] < 2 });
+  byId("occupancy").hidden = !space;
+
   const apply = () => {
     const [low, high] = [floor.valueAsNumber, ceiling.valueAsNumber];
     stage.uniforms.slice.value.set(low > lowest ? low * height : -1e38, high < highest ? high * height : 1e38);
-    byId("slice").value = [low, high].map((layer) => formatCoordinate(scene, 2, layer * height)).join(" to ");
+    byId("slice").value = span(low * height, high * height) + (highest - lowest < 2 ? ", one layer" : "");
+    floor.disabled = ceiling.disabled = fixed || alone.checked;
+    if (space) {
+      const [bottom, top] = [0, 1].map((side) => space.base[2] + (layer.valueAsNumber + side) * space.size[2]);
+      byId("layer-height").value = span(bottom, top);
+      if (alone.checked) stage.uniforms.slice.value.set(bottom, top + 1e-3 * height);
+      stage.setSheets((bottom + top) / 2, alone.checked ? 1 : 0.6);
+    }
     stage.redraw();
   };
   floor.oninput = () => {
@@ -33,7 +47,7 @@ function connectSlice(scene, stage) {
     floor.value = Math.min(floor.valueAsNumber, ceiling.valueAsNumber - 1);
     apply();
   };
-  apply();
+  return (layer.oninput = alone.onchange = apply);
 }
 
 function connectLayers(scene, stage) {
@@ -44,15 +58,26 @@ function connectLayers(scene, stage) {
     };
     checkbox.onchange();
   };
-  connect(byId("show-cubes"), [stage.cubes]);
-  connect(byId("show-box"), stage.lines);
-  for (const fate of scene.fates.filter((each) => each.points)) {
-    const checkbox = element("input", "");
-    Object.assign(checkbox, { type: "checkbox", id: `show-${fate.name}`, checked: fate.name !== "kept" });
-    const title = fate.name === "kept" ? "kept points" : fate.title;
-    byId("layers").append(element("label", "", checkbox, swatch(fate.colour), title, element("span", "count", fate.count)));
-    connect(checkbox, [stage.addPoints(fate)]);
+  const shown = (name) => !scene.hidden.includes(name);
+  const hasSpace = scene.frames.some(({ space }) => space);
+  connect(addSwitch("cubes", hasSpace ? "occupied" : "voxels", null, shown("occupied")), [stage.cubes]);
+  for (const { name, colour } of hasSpace ? scene.states : []) {
+    connect(addSwitch(name, name, colour, shown(name)), [stage.sheets[name]]);
   }
+  if (scene.frames.some(({ path }) => path?.length)) {
+    connect(addSwitch("path", "the sensor's path", scene.pathColour, shown("path")), stage.path);
+  }
+  connect(addSwitch("box", "the grid's box and axes", null, true), stage.lines);
+  for (const { name, title, colour } of scene.fates) {
+    connect(addSwitch(name, name === "kept" ? "kept points" : title, colour, name !== "kept"), [stage.points[name]]);
+  }
+}
+
+// Frames of one posed scan each are stops on one path. Any other frame has its own.
+function connectPath(scene, stage) {
+  const paths = scene.frames.map(({ path }) => path ?? []);
+  const shared = paths.length > 1 && paths.every((path) => path.length < 2);
+  return () => stage.setPath(shared ? paths.flat() : stage.frame.path, shared ? stage.frame.path : []);
 }
 
 function connectViews(scene, stage) {
@@ -66,33 +91,37 @@ function connectViews(scene, stage) {
   stage.look(...views.oblique);
 }
 
-function connectHover(scene, stage) {
-  const hover = (found, column, row) => {
-    showHover(found < 0 ? [] : describe(scene, found), column, row);
-    if (found !== stage.uniforms.hovered.value) stage.redraw();
-    stage.uniforms.hovered.value = found;
-  };
-  stage.canvas.onpointermove = ({ offsetX, offsetY, buttons }) =>
-    hover(buttons ? -1 : stage.pick(offsetX, offsetY), offsetX, offsetY);
-  stage.canvas.onpointerleave = () => hover(-1, 0, 0);
-}
-
-const addNote = (note) => byId("notes").append(element("p", "", note));
-
-try {
-  const scene = await loadScene();
+async function start() {
+  const scene = JSON.parse(byId("data").textContent);
   document.title = `${scene.title} - voxcli`;
   byId("title").textContent = scene.title;
-  const undrawn = scene.fates.filter(({ name, points }) => name !== "kept" && !points);
-  fillList(byId("facts"), [...scene.facts, ...undrawn.map(({ title, count }) => [title, count])]);
-  scene.notes.forEach(addNote);
-  const stage = new Stage(byId("stage"), scene, () => {
-    byId("labels").replaceChildren(...(byId("show-box").checked ? axisLabels(stage) : []));
+  fillList(byId("facts"), scene.frames[0].facts ?? []); // these show even with no WebGL
+  const stage = new Stage(byId("stage"), scene);
+  connectLayers(scene, stage);
+  const controls = [connectColours, connectHeights, connectPath].map((connect) => connect(scene, stage));
+  const notes = () => [...scene.notes, ...stage.frame.notes];
+  const show = async (packed) => {
+    stage.setFrame(await loadFrame(scene, packed));
+    for (const apply of controls) apply();
+    showCounts(stage.frame);
+    showNotes(notes());
+  };
+  const player = scene.frames.length > 1 && new Player(scene.frames, show);
+  await (player ? player.seek(0) : show(scene.frames[0]));
+  connectViews(scene, stage);
+  connectKeys(stage, new Readout(stage), player);
+  stage.canvas.addEventListener("webglcontextlost", () => showNotes(["the browser took the GPU away; if the picture stays blank, reload"]));
+  stage.canvas.addEventListener("webglcontextrestored", () => showNotes(notes()));
+  stage.afterDraw = () => {
+    showAxisLabels(byId("show-box").checked ? axisLabels(stage) : []);
     document.body.ariaBusy = "false";
-  });
-  for (const connect of [connectColours, connectSlice, connectLayers, connectViews, connectHover]) connect(scene, stage);
+  };
+}
+
+try {
+  await start();
 } catch (error) {
-  addNote(`this browser cannot draw the page (${error.message}); turn on WebGL, or use voxcli view -o view.png`);
+  showNotes([`this browser cannot draw the page (${error.message}); turn on WebGL, or use voxcli view -o view.png`]);
   document.body.ariaBusy = "false";
   throw error;
 }

@@ -1,0 +1,67 @@
+// The values of the voxel under the pointer, the finger or the keyboard's sight.
+
+const MOST_READOUT_ROWS = 24;
+// In pixels: how far from a voxel each may land, and how far a finger may slip before it drags.
+const REACH = { mouse: 2, pen: 6, touch: 16, keys: Infinity };
+const SLIP = 8;
+
+function showReadout(rows, { column, row }) {
+  const list = byId("hover");
+  const { clientWidth: width, clientHeight: height } = list.parentElement;
+  Object.assign(list.style, { left: 0, top: 0 });
+  list.hidden = false;
+  let kept = Math.min(rows.length, MOST_READOUT_ROWS);
+  do fillList(list, kept < rows.length ? [...rows.slice(0, kept), ["", `+${rows.length - kept} more`]] : rows);
+  while (list.offsetHeight > height && --kept > 0);
+  const beside = (place, own, room) =>
+    Math.max(Math.min(place + 16 + own < room ? place + 16 : place - 16 - own, room - own), 0);
+  const [left, top] = [beside(column, list.offsetWidth, width), beside(row, list.offsetHeight, height)];
+  Object.assign(list.style, { left: `${left}px`, top: `${top}px` });
+}
+
+class Readout {
+  constructor(stage) {
+    this.stage = stage;
+    const { canvas } = stage;
+    const aim = ({ offsetX, offsetY, pointerType }) =>
+      this.aim({ column: offsetX, row: offsetY, reach: REACH[pointerType] ?? REACH.mouse });
+    canvas.onpointerdown = (event) => (event.isPrimary ? aim(event) : this.aim(null));
+    canvas.onpointermove = (event) => {
+      if (!event.buttons) return aim(event);
+      const { column, row } = this.probe ?? {};
+      if (Math.hypot(event.offsetX - column, event.offsetY - row) > SLIP) this.aim(null);
+    };
+    // A finger leaves as soon as it lifts, and what it read should stay.
+    canvas.onpointerleave = ({ pointerType }) => pointerType === "mouse" && !this.sighted && this.aim(null);
+    canvas.onblur = () => this.sighted && this.aim(null);
+    stage.beforeDraw = () => this.refresh();
+  }
+
+  get sighted() {
+    return this.probe?.reach === REACH.keys;
+  }
+
+  toggleSight() {
+    this.aim(this.sighted ? null : { reach: REACH.keys });
+  }
+
+  aim(probe) {
+    this.probe = probe;
+    const before = this.stage.uniforms.hovered.value;
+    this.refresh();
+    if (this.stage.uniforms.hovered.value !== before) this.stage.redraw();
+  }
+
+  // Runs before every drawing, so that the values are always those of what is there now.
+  refresh() {
+    const { stage, probe } = this;
+    if (this.sighted) Object.assign(probe, { column: stage.canvas.clientWidth / 2, row: stage.canvas.clientHeight / 2 });
+    const found = probe && stage.frame && pick(stage, probe);
+    stage.uniforms.hovered.value = found?.row ?? -1;
+    byId("sight").hidden = !this.sighted;
+    if (found) showReadout(describe(stage.scene, stage.frame, found), probe);
+    else byId("hover").hidden = true;
+    // The hint has done its job, and in a narrow window the two would share one place.
+    document.querySelector("footer").style.visibility = found ? "hidden" : "";
+  }
+}

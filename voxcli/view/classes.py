@@ -1,0 +1,108 @@
+"""The names and the usual colours of datasets' labels."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from voxcli.steps import label_map
+
+Pairs = Sequence[Sequence[int]]
+
+
+class Dataset(NamedTuple):
+    title: str
+    classes: Mapping[int, tuple[str, str]]  # each label's name, and its colour in hex
+    sure: bool = True  # else it holds only for labels that fit it
+
+
+def _table(text: str) -> dict[int, tuple[str, str]]:
+    rows = (row.split() for row in text.split(","))
+    return {int(label): (" ".join(words), colour) for label, *words, colour in rows}
+
+
+# As the datasets' own tools have them, except that label 0 is grey: black would not show.
+_RAW = {
+    "semantickitti": Dataset(
+        "SemanticKITTI",
+        _table("""
+        0 unlabeled 505050, 1 outlier ff0000, 10 car 6496f5, 11 bicycle 64e6f5, 13 bus 6450fa,
+        15 motorcycle 1e3c96, 16 on-rails 0000ff, 18 truck 501eb4, 20 other-vehicle 0000ff, 30 person ff1e1e,
+        31 bicyclist ff28c8, 32 motorcyclist 961e5a, 40 road ff00ff, 44 parking ff96ff, 48 sidewalk 4b004b,
+        49 other-ground af004b, 50 building ffc800, 51 fence ff7832, 52 other-structure ff9600,
+        60 lane-marking 96ffaa, 70 vegetation 00af00, 71 trunk 873c00, 72 terrain 96f050, 80 pole fff096,
+        81 traffic-sign ff0000, 99 other-object 32ffff, 252 moving-car 6496f5, 253 moving-bicyclist ff28c8,
+        254 moving-person ff1e1e, 255 moving-motorcyclist 961e5a, 256 moving-on-rails 0000ff,
+        257 moving-bus 6450fa, 258 moving-truck 501eb4, 259 moving-other-vehicle 0000ff"""),
+    ),
+    "nuscenes": Dataset(
+        "nuScenes",
+        _table("""
+        0 noise 505050, 1 animal 4682b4, 2 adult 0000e6, 3 child 87ceeb, 4 construction worker 6495ed,
+        5 personal mobility db7093, 6 police officer 000080, 7 stroller f08080, 8 wheelchair 8a2be2,
+        9 barrier 708090, 10 debris d2691e, 11 pushable 696969, 12 traffic cone 2f4f4f,
+        13 bicycle rack bc8f8f, 14 bicycle dc143c, 15 bendy bus ff7f50, 16 rigid bus ff4500, 17 car ff9e00,
+        18 construction vehicle e99646, 19 ambulance ff5300, 20 police car ffd700, 21 motorcycle ff3d63,
+        22 trailer ff8c00, 23 truck ff6347, 24 driveable surface 00cfbf, 25 other flat af004b,
+        26 sidewalk 4b004b, 27 terrain 70b43c, 28 manmade deb887, 29 other static ffe4c4,
+        30 vegetation 00af00, 31 ego vehicle fff0f5"""),
+    ),
+}
+# Labels that a map merges look like the lowest of them, but for these.
+_MERGED = {
+    "SemanticKITTI": {13: ("other-vehicle", "0000ff"), 256: ("moving-other-vehicle", "0000ff")},
+    "nuScenes": {0: ("other", "505050"), 2: ("pedestrian", "0000e6"), 15: ("bus", "ff7f50")},
+}
+_BY_SUFFIX = {".label": "semantickitti", ".bin": "nuscenes"}
+
+
+def _groups(pairs: Pairs) -> dict[int, tuple[int, ...]]:
+    return {new: tuple(sorted(old for old, own in pairs if own == new)) for new in {new for _, new in pairs}}
+
+
+def _mapped(raw: Dataset, pairs: Pairs) -> Dataset:
+    classes = {}
+    for new, (lowest, *others) in _groups([pair for pair in pairs if pair[0] in raw.classes]).items():
+        classes[new] = (_MERGED[raw.title].get(lowest) if others else None) or raw.classes[lowest]
+    return Dataset(raw.title, classes)
+
+
+def named(name: str) -> Dataset:
+    """As `--classes` takes it."""
+    if name == "none":
+        return Dataset("", {})
+    own = name.removesuffix("-mapped")
+    return _RAW[own] if name == own else _mapped(_RAW[own], label_map.check(own))
+
+
+def suggested_by(files: Iterable[Any]) -> Dataset | None:
+    """By the kind of a scan's label file, which other datasets have copied."""
+    names = (_BY_SUFFIX.get(os.path.splitext(file)[1].lower()) for file in files if isinstance(file, str))
+    return next((_RAW[name]._replace(sure=False) for name in names if name), None)
+
+
+def after_map(dataset: Dataset | None, pairs: Pairs | None) -> Dataset | None:
+    """What the labels mean once `--label-map` has renamed them. A map may itself give the dataset away."""
+    if not pairs or (dataset and dataset.sure and dataset not in _RAW.values()):
+        return dataset
+    if dataset and dataset.sure:
+        return _mapped(dataset, pairs)
+    for name, raw in _RAW.items():
+        # Any dataset may count from 0 to 31, so for nuScenes the groups must be its own too.
+        if {old for old, _ in pairs} == raw.classes.keys() and (
+            name == "semantickitti"
+            or set(_groups(pairs).values()) == set(_groups(label_map.check(name)).values())
+        ):
+            return _mapped(raw, pairs)
+    return named("none")
+
+
+def fitting(dataset: Dataset | None, labels: Sequence[int]) -> Dataset:
+    """The dataset that `labels` are known to be of, or one with no classes."""
+    if dataset is None:
+        # No other dataset counts 48, 51, 71, 252.
+        telling = sum(label > 40 and label % 10 > 0 for label in labels)
+        dataset = _RAW["semantickitti"]._replace(sure=False) if telling >= 2 else named("none")
+    fits = set(labels) <= dataset.classes.keys() and max(labels, default=0) >= 10
+    return dataset if dataset.sure or fits else named("none")

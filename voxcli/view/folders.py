@@ -1,0 +1,56 @@
+"""Stored results, of voxels or of occupancy, alone or in a folder."""
+
+from __future__ import annotations
+
+import math
+import os
+import zipfile
+
+import numpy as np
+
+from voxcli.errors import DataError
+from voxcli.io.packed_grids import is_semantickitti
+from voxcli.io.result import is_result
+from voxcli.occupancy_grids.files import is_occupancy
+from voxcli.results import load
+from voxcli.sequences.times import natural_order
+from voxcli.view.occupancy import occupancy_scene
+from voxcli.view.scene import Look, Scene, make_scene
+from voxcli.voxels import Voxels
+
+
+def stored_scene(path: str, look: Look) -> Scene:
+    result = load(path)
+    return (
+        make_scene(path, result, look=look)
+        if isinstance(result, Voxels)
+        else occupancy_scene(path, result, look)
+    )
+
+
+def find_results(folder: str) -> list[str]:
+    """Every result below `folder`, by its path from there. A damaged `.npz` counts as one."""
+    names = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        paths = (os.path.join(parent, file) for file in files if not file.startswith("."))
+        names += [os.path.relpath(path, folder) for path in paths if _is_stored(path)]
+    return sorted(names, key=natural_order)
+
+
+def _is_stored(path: str) -> bool:
+    if path.lower().endswith(".npz"):
+        return is_result(path) or is_occupancy(path) or not zipfile.is_zipfile(path)
+    return path.endswith(".bin") and is_semantickitti(path)
+
+
+def count_voxels(path: str) -> int | None:
+    """None if the file is unreadable. For voxels, that takes only a look at a header."""
+    try:
+        if not is_result(path):
+            return load(path).totals()["occupied"]  # type: ignore[union-attr]
+        with zipfile.ZipFile(path) as archive, archive.open("counts.npy") as counts:
+            np.lib.format.read_magic(counts)
+            return math.prod(np.lib.format.read_array_header_1_0(counts)[0])
+    except (DataError, OSError, KeyError, ValueError, zipfile.BadZipFile):
+        return None

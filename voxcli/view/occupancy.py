@@ -1,0 +1,86 @@
+"""The scene of an occupancy grid: its occupied voxels as cubes, the rest as a slice."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.backends.beams import FREE
+from voxcli.errors import UsageError
+from voxcli.grid import Grid
+from voxcli.occupancy_grids.result import Occupancy
+from voxcli.request import Request
+from voxcli.view import classes
+from voxcli.view.framing import union, widened
+from voxcli.view.scene import Look, Scene, grid_facts, make_scene
+from voxcli.view.space import Space, pooled
+from voxcli.view.tiling import Tiling
+from voxcli.voxels import Dropped, Record, Voxels
+
+# A voxel's state takes a byte where a cube takes dozens.
+_CELLS_A_CUBE = 32
+
+
+def occupancy_scene(source: str, grid: Occupancy, look: Look) -> Scene:
+    result, totals = _occupied(grid), grid.totals()
+    look = look._replace(dataset=look.dataset or _dataset(grid))
+    scene = make_scene(source, result, look=look, counted=False)
+    state, step = pooled(grid.state, _CELLS_A_CUBE * look.cubes)
+    tiling, notes = Tiling.of(result.record, step), scene.notes if len(result) else ("no voxel is occupied",)
+    if step.max() > 1:
+        notes += (f"free and unknown space is drawn in blocks of {' x '.join(map(str, step))} voxels",)
+    counts = {name: grid.history[name] for name in ("scans", "points") if name in grid.history} | totals
+    facts = {name: f"{count:,}" for name, count in counts.items()} | grid_facts(result.record)
+    path = grid.sensors[np.isfinite(grid.sensors).all(axis=1)]
+    frame = widened(scene.box, np.array([path.min(axis=0), path.max(axis=0)])) if len(path) else scene.box
+    return dataclasses.replace(
+        scene,
+        facts=facts,
+        summary="{occupied} occupied, {free} free, {unknown} unknown voxels of {voxel size}".format_map(
+            facts
+        ),
+        tallies={},
+        frame=union(scene.frame, frame),
+        notes=notes,
+        space=Space(state, tiling, step, _layer(source, state, tiling, look.height), totals),
+        path=path,
+    )
+
+
+def _occupied(grid: Occupancy) -> Voxels:
+    cells, lattice = grid.cells().astype(np.int32), grid.lattice
+    where = tuple(cells.T[::-1])
+    fields = {name: array[where] for name in ("hits", "passes") if (array := getattr(grid, name)) is not None}
+    features = np.array(list(fields.values()), np.uint32).reshape(len(fields), len(cells)).T
+    request = Request(Grid(lattice.size, lattice.box())).replace(label_map=grid.history.get("label_map"))
+    return Voxels(
+        cells[:, ::-1],
+        features,
+        np.ones(len(cells), np.int32),
+        Record(request, lattice, tuple(fields), 0, Dropped()),
+        labels=None if grid.labels is None else grid.labels[where],
+    )
+
+
+def _dataset(grid: Occupancy) -> classes.Dataset | None:
+    name = {"semantickitti": "semantickitti", "occ3d": "nuscenes-mapped"}.get(grid.history.get("layout", ""))
+    return classes.named(name)._replace(sure=False) if name and not grid.warnings else None
+
+
+def _layer(source: str, state: NDArray[np.uint8], tiling: Tiling, height: float | None) -> int:
+    """The one at `height`, or with none, the one in which the most is known to be free."""
+    if height is None:
+        return int(
+            np.argmax([(np.count_nonzero(one == FREE) << 32) + np.count_nonzero(one) for one in state])
+        )
+    layer = round((height - tiling.corner[2]) / tiling.size[2], 6)
+    if not 0 <= layer < len(state):
+        low, high = tiling.place([(0, 0, 0), (0, 0, len(state))])[:, 2]
+        raise UsageError(
+            f"{source}: has no layer at z = {height:g}; "
+            f"give --slice a height from {low:.10g} to under {high:.10g}"
+        )
+    return math.floor(layer)

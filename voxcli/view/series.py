@@ -1,0 +1,58 @@
+"""Several scenes that are seen together: which of them are odd, and the colour scales that they share."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import statistics
+from collections.abc import Sequence
+
+import numpy as np
+
+from voxcli.view.colours import Colouring
+from voxcli.view.scene import Scene
+
+# A frame is odd if it has this many times more, or fewer, voxels than the median.
+_ODD = 2
+
+
+@dataclasses.dataclass
+class Frame:
+    name: str
+    voxels: int | None  # None: unreadable
+    scene: Scene | None = None
+    odd: str = ""
+    fault: str = ""  # why it is unreadable
+
+
+def mark_odd(frames: Sequence[Frame]) -> list[float]:
+    """Returns how odd each is."""
+    median = statistics.median([frame.voxels for frame in frames if frame.voxels] or [1])
+    oddness = [abs(math.log(frame.voxels / median)) if frame.voxels else math.inf for frame in frames]
+    for frame, distance in zip(frames, oddness, strict=True):
+        if not frame.voxels:
+            frame.odd = "empty" if frame.voxels == 0 else "unreadable"
+        elif distance > math.log(_ODD):
+            frame.odd = "few" if frame.voxels < median else "many"
+    return oddness
+
+
+def share_colours(frames: Sequence[Frame]) -> None:
+    """Leaves the scenes those colourings that all have, on scales where equal colours mean equal values."""
+    drawn = [(frame, frame.scene) for frame in frames if frame.scene]
+    if len(drawn) < 2:
+        return
+    owned = [{each.name: each for each in scene.colourings} for _, scene in drawn]
+    names = [name for name in owned[0] if all(name in own for own in owned)]
+    preferred = [scene.colouring.name for _, scene in drawn if len(scene.shown)]
+    chosen = statistics.mode([name for name in preferred if name in names] or ["height"])
+    shared = [_on_one_scale([own[name] for own in owned]) for name in names]
+    for (frame, scene), own in zip(drawn, zip(*shared, strict=True), strict=True):
+        frame.scene = dataclasses.replace(scene, colourings=list(own), colouring=own[names.index(chosen)])
+
+
+def _on_one_scale(own: Sequence[Colouring]) -> list[Colouring]:
+    first, values = own[0], np.concatenate([each.values for each in own])
+    dataset = first.dataset if all(each.dataset == first.dataset for each in own) else None
+    whole = Colouring.over(first.name, first.title, first.scale, values, dataset)
+    return [dataclasses.replace(whole, values=each.values.astype(values.dtype, copy=False)) for each in own]
