@@ -78,5 +78,6 @@ def voxelization(points, size, box, max_points, max_voxels, deterministic=True):
         cells[((cells < 0) | (cells >= torch.round((high - low) / size))).any(1)] = -1
         return cells.flip(1)
     generator = _generator(tuple(size), tuple(box), points.shape[1], max_voxels, max_points)
-    arrays = generator.point_to_voxel(tensorview.from_numpy(points.contiguous().numpy()))
+    held = points.contiguous().numpy()  # a tensorview does not keep its array alive
+    arrays = generator.point_to_voxel(tensorview.from_numpy(held))
     return tuple(torch.from_numpy(array.numpy()) for array in arrays)
