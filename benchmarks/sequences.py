@@ -16,11 +16,11 @@ from pathlib import Path
 import numpy as np
 from common import KITTI, VOXCLI, Usage, measure, print_table, run, scan, verdict
 
-MAP_SCANS, OPEN3D_SCANS = 1000, 100
+MAP_SCANS, OPEN3D_SCANS = 1000, 50
 WINDOW_SCANS, SWEEPS, WORKERS = 128, 10, 2
 BAG_SCANS, SHORT_BAG_SCANS = 400, 100
 ROUNDS = 3
-PRESET = ("--preset", "kitti-second")
+GRID = ("--voxel-size", "0.05,0.05,0.1", "--range", "0,-40,-3,70.4,40,1")  # as kitti-second
 
 # It times itself, so that importing Open3D does not count against a shorter drive.
 OPEN3D = """
@@ -136,7 +136,7 @@ def windows(drive: Path) -> list[str]:
 
 def batch(output: Path, inputs: Sequence[object]) -> Usage:
     shutil.rmtree(output, ignore_errors=True)
-    return measure(VOXCLI, "batch", *inputs, "-o", output, *PRESET)
+    return measure(VOXCLI, "batch", *inputs, "-o", output, *GRID)
 
 
 def bags(folder: Path) -> Iterator[list[str]]:

@@ -108,7 +108,7 @@ def test_places_on_borders(cpu, dtype, centre):
     assert moved >= 3
 
 
-@pytest.mark.parametrize("size", [1, 4, 8, 16, 20, 37])
+@pytest.mark.parametrize("size", [1, 4, 8, 16, 20, 32, 37])
 def test_dealing_against_a_loop(cpu, size):
     random = np.random.default_rng(size)
     for count, slabs in [(0, 3), (1, 1), (7, 2), (300, 5), (301, 64), (999, 129)]:

@@ -25,7 +25,7 @@ class Scattered:
         # A tape for each stretch of the array, which is then filled with no search for its values.
         stretch = max(self._dealer.capacity, -(-length // _TAPES))
         self._ends = np.array([*range(stretch, length, stretch), length])
-        self._tapes = [Tape(job.spill) for _ in self._ends]
+        self._tapes = [Tape(job.spill, length) for _ in self._ends]
 
     def put(self, places: NDArray[Any], values: NDArray[Any]) -> None:
         """`places` are positions in the flattened array."""

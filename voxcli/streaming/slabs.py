@@ -59,7 +59,7 @@ class Dealer(NamedTuple):
     def deal(self, chunks: Iterable[Keyed], sample: NDArray[Any], count: int) -> Iterator[Tape]:
         """`sample` has the keys of some of about `count` records. `chunks` is used up before this returns."""
         borders = self._borders(sample, count)
-        tapes = [Tape(self.spill) for _ in range(len(borders) + 1)]
+        tapes = [Tape(self.spill, count) for _ in range(len(borders) + 1)]
         for records, keys in chunks:
             self.append(tapes, borders, records, keys)
         return (slab for tape in tapes for slab in self.split(tape))
@@ -75,8 +75,9 @@ class Dealer(NamedTuple):
             order = slabs.argsort(kind="stable")
             ends = slabs[order].searchsorted(np.arange(len(tapes), dtype=np.uint8), "right").tolist()
             records = records.take(order)
-        shares = zip(tapes, [0, *ends], ends, strict=False)
-        self.spill.append((tape, records[start:end]) for tape, start, end in shares if start < end)
+        for tape, start, end in zip(tapes, [0, *ends], ends, strict=False):
+            if start < end:
+                tape.append(records[start:end])
 
     def split(self, tape: Tape) -> Iterator[Tape]:
         slabs: Iterable[Tape] = [tape] if len(tape) else []

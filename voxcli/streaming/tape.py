@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import tempfile
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
@@ -12,9 +13,7 @@ from numpy.typing import NDArray
 from voxcli.io.atomic import writing
 from voxcli.io.pipes import discard
 from voxcli.io.result import Pieces
-from voxcli.support.threads import in_threads
-
-_THREADED_BYTES, _MOST_THREADS = 1 << 20, 4
+from voxcli.streaming.errands import Errands
 
 
 class Spill:
@@ -23,16 +22,14 @@ class Spill:
     def __init__(self, folder: str | None, room: int | None, threads: int = 1) -> None:
         self.folder = folder or tempfile.gettempdir()
         self.limited, self.room = room is not None, 2**62 if room is None else room
-        self.written, self._threads = 0, min(threads, _MOST_THREADS)
+        # Filling and freeing the page cache take as long as all the rest, so a second thread does them.
+        self.errands = Errands(self.room // 2 if threads > 1 else 0)
+        self.room -= self.errands.room
+        self.written = 0
         self.tapes: set[Tape] = set()
 
-    def append(self, additions: Iterable[tuple[Tape, NDArray[Any]]]) -> None:
-        """To different tapes, whose files are written side by side: filling the page cache is slow."""
-        writes = [(tape, data) for tape, rows in additions if (data := tape._accept(rows))]
-        threads = self._threads if sum(len(data) for _, data in writes) >= _THREADED_BYTES else 1
-        self.written += sum(in_threads(lambda write: write[0]._write(write[1]), writes, threads))
-
     def close(self) -> None:
+        self.errands.close()
         for tape in list(self.tapes):
             tape.close()
 
@@ -40,11 +37,12 @@ class Spill:
 class Tape:
     """An array that grows at its end. The first rows appended, even none, fix its type and row shape."""
 
-    def __init__(self, spill: Spill) -> None:
-        self._spill = spill
+    def __init__(self, spill: Spill, among: int = 0) -> None:
+        """`among` is about how many rows this tape and those that fill beside it will get."""
+        self._spill, self._among = spill, among
         self._held = bytearray()
         self._file: IO[bytes] | None = None
-        self._rows = 0
+        self._rows = self._last_errand = 0
         self._empty: NDArray[Any] = np.empty(0)
         self._name = f"a temporary file in {spill.folder}"
         spill.tapes.add(self)
@@ -53,34 +51,35 @@ class Tape:
         return self._rows
 
     def append(self, rows: NDArray[Any]) -> None:
-        self._spill.append([(self, rows)])
-
-    def _accept(self, rows: NDArray[Any]) -> memoryview | None:
-        """Returns what has no room in memory, and is still to be written."""
+        """`rows` may be written later, and must not change."""
         if not self._rows:
             self._empty = np.empty((0, *rows.shape[1:]), rows.dtype)
         data = np.ascontiguousarray(rows).reshape(-1).view(np.uint8).data
         self._rows += len(rows)
-        if self._file is not None:
-            return data
         # A buffer that grows may be copied, so for a moment it is there twice.
-        if len(self._held) + 2 * len(data) <= self._spill.room:
+        fits = len(self._held) + 2 * len(data) <= self._spill.room
+        # Where most will be written anyway, holding it first would be a copy for nothing.
+        worth = len(self._held) or self._among * rows[:1].nbytes <= 4 * self._spill.room
+        if self._file is None and fits and worth:
             self._spill.room -= len(data)
             self._held += data
-            return None
-        with writing(self._name):
-            self._file = tempfile.TemporaryFile(prefix=".voxcli-", dir=self._spill.folder)  # noqa: SIM115
-        self._spill.written += self._write(self._held)
-        self._release()
-        return data
+            return
+        if self._file is None:
+            with writing(self._name):
+                self._file = tempfile.TemporaryFile(prefix=".voxcli-", dir=self._spill.folder)  # noqa: SIM115
+            self._write(self._file, self._held)
+            self._release()
+        self._write(self._file, data)
 
-    def _write(self, data: bytearray | memoryview) -> int:
-        assert self._file is not None
-        with writing(self._name):
-            self._file.seek(0, 2)
-            self._file.write(data)
-            self._file.flush()
-        return len(data)
+    def _write(self, file: IO[bytes], data: bytearray | memoryview) -> None:
+        def write() -> None:
+            with writing(self._name):
+                file.seek(0, 2)
+                file.write(data)
+                file.flush()
+
+        self._spill.written += len(data)
+        self._last_errand = self._spill.errands.add(write, len(data))
 
     def read(self, start: int = 0, stop: int | None = None) -> NDArray[Any]:
         stop = self._rows if stop is None else min(stop, self._rows)
@@ -89,6 +88,7 @@ class Tape:
         if self._file is None:
             raw[:] = np.frombuffer(self._held, np.uint8)[offset : offset + len(raw)]
             return rows
+        self._spill.errands.wait(self._last_errand)
         with writing(self._name):
             self._file.seek(offset)
             if self._file.readinto(raw.data) < len(raw):  # type: ignore[attr-defined]
@@ -111,7 +111,7 @@ class Tape:
     def close(self) -> None:
         self._release()
         if self._file is not None:
-            discard(self._file)
+            self._spill.errands.add(functools.partial(discard, self._file), 0)
         self._spill.tapes.discard(self)
 
 

@@ -203,8 +203,9 @@ class StreamedVoxels:
         self._job.timer.lap("labels" + self._job.backend.host_mark)
 
     def _emit(self, reduced: Reduced) -> None:
-        arrays = {name: getattr(reduced, name) for name in ("coords", "features", "counts", "voxels")}
-        self._job.spill.append((self._tapes[name], one) for name, one in arrays.items() if one is not None)
+        for name in ("coords", "features", "counts", "voxels"):
+            if (array := getattr(reduced, name)) is not None:
+                self._tapes[name].append(array)
         if self._dense:
             places = dense_places(reduced.coords, self.stream.lattice, self._request)
             for channel, values in enumerate(reduced.features.T):

@@ -7,12 +7,16 @@ inline void lift_block(const Border border, size_t count, double* values) {
     return;
   }
   const double per_cell = 1 / border.size;
+  u64 lifted[kBlock], any = 0;  // few are, and without them the loop is one of vectors
   for (size_t i = 0; i < count; ++i) {
-    const double steps = (values[i] - border.anchor) * per_cell, nearest = std::nearbyint(steps);
-    const double away = std::abs(steps - nearest), room = slack(values[i]);
-    if ((away < border.near) & (away * border.size <= room) & (room < border.size / 8))
-      values[i] = (nearest + 0.5) * border.size + border.anchor;
+    const double steps = (values[i] - border.anchor) * per_cell;
+    const double away = std::abs(steps - std::nearbyint(steps)), room = slack(values[i]);
+    const bool on_border = (away < border.near) & (away * border.size <= room) & (room < border.size / 8);
+    lifted[i] = on_border;
+    any |= on_border;
   }
+  for (size_t i = 0; any && i < count; ++i)
+    if (lifted[i]) values[i] = (std::nearbyint((values[i] - border.anchor) * per_cell) + 0.5) * border.size + border.anchor;
 }
 
 template <class T>

@@ -64,15 +64,22 @@ inline void averages(const Column& column, const Members& members, const double*
   for (size_t row = 0; row < members.voxels; ++row) means[row] /= members.counts[row];
 }
 
-template <class Fold>
-void fold_column(const Column& column, const Members& members, double* folded) {
-  std::fill_n(folded, members.voxels, Fold::kStart);
-  for_each_point<1>(&column, members,
-                    [=](size_t, size_t row, const double* value) { folded[row] = Fold::step(folded[row], *value, 0); });
+template <bool kLargest>
+void fold_extremes(const Column& column, const Members& members, double* best) {
+  std::fill_n(best, members.voxels, kLargest ? -kInfinity : kInfinity);
+  bool any_nan = false;  // put in afterwards, so that a step is one instruction and no branch
+  for_each_point<1>(&column, members, [=, &any_nan](size_t, size_t row, const double* value) {
+    best[row] = kLargest ? std::max(best[row], *value) : std::min(best[row], *value);
+    any_nan |= *value != *value;
+  });
+  if (!any_nan) return;
+  for_each_point<1>(&column, members, [=](size_t, size_t row, const double* value) {
+    if (std::isnan(*value)) best[row] = *value;
+  });
 }
 
-inline void extremes(const Column& column, const Members& members, bool largest, double* folded) {
-  largest ? fold_column<Largest>(column, members, folded) : fold_column<Smallest>(column, members, folded);
+inline void extremes(const Column& column, const Members& members, bool largest, double* best) {
+  largest ? fold_extremes<true>(column, members, best) : fold_extremes<false>(column, members, best);
 }
 
 // Each voxel's first point of the lowest score; its very first if a score is NaN.

@@ -61,6 +61,7 @@ inline void deal(const Deal& job, i64* ends) {
     case 8: return move_records<8>(job, slabs, ends);
     case 16: return move_records<16>(job, slabs, ends);
     case 20: return move_records<20>(job, slabs, ends);
+    case 32: return move_records<32>(job, slabs, ends);
     default: return move_records<0>(job, slabs, ends);
   }
 }
