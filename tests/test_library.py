@@ -150,3 +150,31 @@ def test_a_fill_widens_a_tensor_that_cannot_hold_it():
         torch.tensor([[0.0, 0, 0], [9, 9, 9]]), voxcli.Grid(1, (0, 0, 0, 1, 1, 1)), point_map=True
     )
     assert result.to_points(torch.tensor([200], dtype=torch.uint8), fill=-1).tolist() == [200, -1]
+
+
+def test_a_far_origin_counts_in_the_choice_of_precision():
+    points = np.random.RandomState(0).rand(5000, 3)
+    result = voxcli.voxelize(points, voxcli.Grid(0.1, origin=(500_000, 4_000_000, 0)))
+    assert (result.meta["dtype"], len(result)) == ("float64", len({tuple(p) for p in np.floor(points * 10)}))
+
+
+@pytest.mark.parametrize(
+    ("rule", "values", "expected"),
+    [
+        ("min", [0.0, -0.0], 0.0),
+        ("min", [-0.0, 0.0], -0.0),
+        ("max", [-0.0, 0.0], -0.0),
+        ("mean", [np.inf, -np.inf], np.nan),
+    ],
+)
+@pytest.mark.parametrize("backend", ["auto", "numpy"])
+def test_one_rule_gives_one_answer(rule, values, expected, backend):
+    points = np.array([[0.5, 0.5, 0.5, value] for value in values], "f4")
+    reduced = voxcli.voxelize(points, CUBE, reduce=rule, backend=backend).features[0, 3]
+    thinned = voxcli.downsample(points, 1, rules={"intensity": rule}, backend=backend).cloud["intensity"][0]
+    assert reduced.tobytes() == np.float32(thinned).tobytes() == np.float32(expected).tobytes()
+
+
+def test_results_of_other_features_are_not_collated():
+    with pytest.raises(voxcli.UsageError, match="differ"):
+        voxcli.collate([voxcli.voxelize(POINTS, CUBE, features=[name]) for name in "xy"])

@@ -11,6 +11,7 @@ from support import SAMPLES, assert_same_bits
 
 import voxcli
 from voxcli.io import bin as bin_format
+from voxcli.sequences.poses import read_poses
 
 GRID = voxcli.Grid(1)
 MEAN = ("--voxel-size", 1, "--reduce", "mean")
@@ -246,3 +247,12 @@ def test_semantickitti_against_a_plain_product(data):
     np.testing.assert_allclose(
         np.column_stack([cloud[axis] for axis in "xyz"]), np.vstack(expected), atol=1e-10
     )
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+def test_a_header_says_which_column_is_which(tmp_path, separator):
+    text = "qw,qx,qy,qz,note,Z,Y,X,timestamp\n0.8,0,0,0.6,fine,3,2,1,7.5\n"
+    (tmp_path / "poses.csv").write_text(text.replace(",", separator))
+    poses = read_poses(str(tmp_path / "poses.csv"))
+    assert poses.times == [7_500_000_000]
+    assert poses.matrices[0] == pytest.approx((0.28, -0.96, 0, 1, 0.96, 0.28, 0, 2, 0, 0, 1, 3))

@@ -1,5 +1,6 @@
 """What each step does of its own: its inputs, its errors and its real files."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,8 @@ def test_a_bad_value_is_a_usage_error(options):
     [
         "\ufeff# from the scanner\r\n0,-1,0,5\r\n1,0,0,0\r\n\r\n0,0,1,0\r\n",
         "[[0, -1, 0, 5], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]",
+        'sep=,\nMount,,,\n,,,\n"0","-1","0","5"\n"1","0","0","0"\n"0","0","1","0"\n',
+        json.dumps([[0, -1, 0, 5], [1, 0, 0, 0], [0, 0, 1, 0]], indent=1),
         "0;-1;0;5;\n1;0;0;0;\n0;0;1;0;\n",
         "0\t-1\t0\t5e0\t1\t0\t0\t0\t0\t0\t1\t0",
     ],
@@ -72,6 +75,23 @@ def test_a_matrix_as_people_save_it(tmp_path, text):
     (tmp_path / "m.txt").write_bytes(text.encode())
     result = voxcli.voxelize([[1, 2, 3]], voxcli.Grid(1), transform=tmp_path / "m.txt")
     assert result.features.tolist() == [[3, 1, 3]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,-1,0,\n1,0,0,\n0,0,1,\n0,0,0,\n",
+        "#DIV/0!,-1,0,5\n1,0,0,0\n0,0,1,0\n0,0,0,1\n",
+        "n/a,-1,0,5\n1,0,0,0\n0,0,1,0\n0,0,0,1\n",
+        "0,(1),0,5\n1,0,0,0\n0,0,1,0\n",
+    ],
+)
+def test_a_matrix_with_doubtful_cells_is_refused(tmp_path, text):
+    (tmp_path / "m.txt").write_text(text)
+    np.save(tmp_path / "m.npy", np.eye(4, 3))
+    for given in (tmp_path / "m.txt", tmp_path / "m.npy", np.eye(4, 3)):
+        with pytest.raises(voxcli.VoxcliError):
+            voxcli.Voxelizer(voxcli.Grid(1), transform=given)
 
 
 def test_normals_turn_and_stay_normal_to_a_stretched_surface():

@@ -40,6 +40,8 @@ def require(holds: object, value: Any, fix: str) -> Any:
 
 def parse_numbers(text: str) -> tuple[float, ...]:
     """`1,2`, `1 2`, `[1, 2]` or `(1; 2)`."""
+    if re.search(r"[,;]\s*\([\d.]+\)|\([\d.]+\)\s*[,;]", text):
+        raise ValueError(f"{text[:200]!r} has a lone number in brackets, which may stand for a minus sign")
     words = re.split(r" ?[,;] ?| ", " ".join(re.sub(r"[][()]", " ", text).split()).rstrip(",; "))
     try:
         return tuple(float(word.replace("\N{MINUS SIGN}", "-")) for word in words)

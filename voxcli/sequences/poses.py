@@ -14,13 +14,18 @@ import numpy as np
 from voxcli.errors import DataError
 from voxcli.options.values import parse_numbers
 from voxcli.sequences.times import MAX_BYTES, nanoseconds
-from voxcli.steps.side_files import read_text
+from voxcli.steps.side_files import read_text, table_of
 from voxcli.steps.transform import is_affine
 from voxcli.support.motion import Matrix, from_quaternion, interpolate, is_rigid, relative
 
 # Times this many nanoseconds apart are the same: text files round theirs to microseconds.
 _SAME_TIME = 1000
 _FORMS = "give rows of 12 or 16 numbers, or TUM's rows of time, x, y, z, qx, qy, qz, qw"
+_TUM_NAMES = (
+    r"t|ts|time|(time_?)?stamp(_\w+)?",
+    *(rf"(t|p|pos|position|translation)?[._]?{axis}(_m)?" for axis in "xyz"),
+    *(rf"(q|quat|orientation|rotation)[._]?{axis}" for axis in "xyzw"),
+)
 _ARGOVERSE = ("qw", "qx", "qy", "qz", "tx_m", "ty_m", "tz_m")
 
 
@@ -115,14 +120,21 @@ def _of_rows(source: str, rows: Sequence[Sequence[float]]) -> Poses:
     return Poses(source, [tuple(row[:12]) for row in rows]).checked()
 
 
+def _named_columns(titles: str) -> list[int] | None:
+    """Where a header puts each of TUM's columns, if it names them all."""
+    header = titles.rpartition("\n")[2].lstrip("#% ").lower()
+    names = re.split(r"\s*[,;\t]\s*" if re.search("[,;\t]", header) else " +", header.strip())
+    found = [[place for place, name in enumerate(names) if re.fullmatch(one, name)] for one in _TUM_NAMES]
+    return [places[0] for places in found] if all(len(places) == 1 for places in found) else None
+
+
 def _of_text(path: str) -> Poses:
     rows: list[tuple[float, ...]] = []
-    stamps, titles = [], ""
-    for number, line in enumerate(read_text(path, "a file of poses", MAX_BYTES).splitlines(), 1):
-        text = re.split("#|//", line.replace('"', ""), maxsplit=1)[0].strip(" \t,;")
-        if not text or (not rows and not re.match(r"[-+.\d\[\N{MINUS SIGN}]|nan\b|inf\b", text, re.I)):
-            titles += line if not rows else ""
-            continue
+    stamps, (titles, lines) = [], table_of(read_text(path, "a file of poses", MAX_BYTES))
+    named = _named_columns(titles)
+    for number, text in lines:
+        if named and len(cells := re.split(r"\s*[,;]\s*|\s+", text)) > max(named):
+            text = ",".join(cells[place] for place in named)
         try:
             rows.append(parse_numbers(text))
             if len(rows[-1]) != len(rows[0]) or len(rows[0]) not in (4, 8, 12, 16):
@@ -134,7 +146,7 @@ def _of_text(path: str) -> Poses:
     if stamps:
         # EuRoC's files, unlike TUM's, have w first, and their header says so.
         parts = re.findall(r"\bq(?:\w*[_.])?([wxyz])\b", titles, re.I)
-        w_first = "".join(parts).lower().endswith("wxyz")
+        w_first = not named and "".join(parts).lower().endswith("wxyz")
         matrices = (from_quaternion(row[4:] if w_first else (row[7], *row[4:7]), row[1:4]) for row in rows)
         return Poses.timed(path, zip(stamps, matrices, strict=True))
     if rows and len(rows[0]) == 4:  # a matrix on four lines

@@ -11,6 +11,7 @@ from voxcli.errors import DataError
 from voxcli.options.values import parse_numbers
 
 MAX_BYTES = 1 << 20
+_NUMBER = r"[-+.\d\N{MINUS SIGN}]|nan$|inf$"
 
 
 def read_text(path: str, what: str, most: int = MAX_BYTES) -> str:
@@ -24,6 +25,21 @@ def read_text(path: str, what: str, most: int = MAX_BYTES) -> str:
     if len(text) > most:
         raise DataError(f"{path}: is over {most >> 20} MiB; give {what}")
     return text
+
+
+def table_of(text: str) -> tuple[str, list[tuple[int, str]]]:
+    """The titles above the first row of numbers, and each row with its line's number, less comments."""
+    titles, rows = [], list[tuple[int, str]]()
+    for number, line in enumerate(text.replace('"', "").splitlines(), 1):
+        # A spreadsheet's #N/A or #DIV/0! is a cell, not a comment.
+        row = re.split(r"#(?![A-Z/0]+[!?]|N/A)|//", line, maxsplit=1)[0].strip(" \t,;")
+        # A title has few numbers; a row whose first cell is damaged is no title.
+        numeric = [bool(re.match(_NUMBER, word, re.I)) for word in re.findall(r"[^][()\s,;]+", row)]
+        if numeric and (rows or numeric[0] or sum(numeric) >= max(3, len(numeric) - 2)):
+            rows.append((number, row))
+        elif not rows and line.strip(" \t,;"):
+            titles.append(line)
+    return "\n".join(titles), rows
 
 
 _parsed = functools.lru_cache(maxsize=64)(parse_numbers)  # a dataset's scans share a few calibrations

@@ -16,12 +16,13 @@ from voxcli.errors import DataError
 from voxcli.options.values import numbers, require
 from voxcli.request import Request
 from voxcli.steps import Chunk
-from voxcli.steps.side_files import finite_numbers, read_text
+from voxcli.steps.side_files import finite_numbers, read_text, table_of
 from voxcli.support.arrays import Array, cast, dtype_of, library
 from voxcli.support.meanings import directions, rotations
 from voxcli.support.motion import Matrix, cofactors, is_rigid, to_quaternion
 
 _LAST_ROW = "the last row of a 4 x 4 matrix is 0 0 0 1; give it row by row, not column by column"
+_ROWS = "each row of a matrix has four numbers; give it row by row, with none missing"
 
 
 def check(value: Any) -> Matrix:
@@ -34,6 +35,7 @@ def check(value: Any) -> Matrix:
     require(
         len(found) in (12, 16), None, f"it has {len(found)} numbers; give 12 or 16, row by row, or a file"
     )
+    require(isinstance(value, str) or np.shape(value)[-1] != 3, None, _ROWS)
     require(all(map(math.isfinite, found)), None, "it is not finite; correct it")
     return require(is_affine(found), found[:12], _LAST_ROW)
 
@@ -46,12 +48,18 @@ def is_affine(found: Sequence[float]) -> bool:
 def _read(path: str) -> Matrix:
     if path.lower().endswith(".npy"):
         try:
-            text = " ".join(map(str, np.load(path, mmap_mode="r").flat[:10_000].tolist()))
+            stored = np.load(path, mmap_mode="r")
+            text, lengths = " ".join(map(str, stored.flat[:10_000].tolist())), set(stored.shape[-1:])
         except (OSError, ValueError, EOFError) as error:
             raise DataError(f"{path}: is no readable .npy ({error}); save it with numpy.save") from error
     else:
-        text = re.sub(r"(#|//).*", "", read_text(path, "a file or the numbers of a 3 x 4 or 4 x 4 matrix"))
-    if not is_affine(found := finite_numbers(text, (12, 16), path)):
+        _, rows = table_of(read_text(path, "a file or the numbers of a 3 x 4 or 4 x 4 matrix"))
+        text = " ".join(row for _, row in rows)
+        lengths = {len(re.findall(r"[^][()\s,;]+", row)) for _, row in rows}
+    found = finite_numbers(text, (12, 16), path)
+    if lengths != {1} and any(length % 4 for length in lengths):
+        raise DataError(f"{path}: {_ROWS}")
+    if not is_affine(found):
         raise DataError(f"{path}: {_LAST_ROW}")
     return found[:12]
 
