@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -86,26 +87,34 @@ def memory(folder: Path) -> list[str]:
     ]
 
 
-def start_up(folder: Path) -> list[str]:
-    job = ("voxelize", common.KITTI[0], "--voxel-size", "0.05,0.05,0.1", "--range", "0,-40,-3,70.4,40,1")
-    contenders = {
-        "numpy": lambda _: common.run(sys.executable, "-c", "import numpy"),
-        "voxcli": lambda turn: common.run(common.VOXCLI, *job, "-o", folder / f"{turn}.npz"),
+def start_up(folder: Path) -> Iterator[list[str]]:
+    plain = ("--voxel-size", "0.05,0.05,0.1", "--range", "0,-40,-3,70.4,40,1")
+    steps = ("--min-range", 1, "--max-range", 70, "--transform", "1,0,0,0,0,1,0,0,0,0,1,0.1")
+    jobs = {
+        "": plain,
+        ", with a preset, caps and three steps": ("--preset", "kitti-second", "--hard", *steps),
     }
+
+    def command(name: str) -> Callable[[int], None]:
+        job = (common.VOXCLI, "voxelize", common.KITTI[0], *jobs[name])
+        return lambda turn: common.run(*job, "-o", folder / f"{turn}{name}.npz", stderr=subprocess.DEVNULL)
+
+    contenders = {name: command(name) for name in jobs}
+    contenders["numpy"] = lambda _: common.run(sys.executable, "-c", "import numpy")
     times = common.medians(contenders, rounds=40)
-    ratio = times["voxcli"] / times["numpy"]
-    figures = f"{times['voxcli'] * 1e3:.0f} ms and {times['numpy'] * 1e3:.0f} ms"
-    return [
-        "Whole command on one scan over `import numpy`",
-        figures,
-        f"{ratio:.2f}x",
-        verdict(ratio, 1.7, at_most=True),
-    ]
+    for name in jobs:
+        ratio = times[name] / times["numpy"]
+        yield [
+            f"Whole command on one scan over `import numpy`{name}",
+            f"{times[name] * 1e3:.0f} ms and {times['numpy'] * 1e3:.0f} ms",
+            f"{ratio:.2f}x",
+            verdict(ratio, 1.7, at_most=True),
+        ]
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        rows = [start_up(Path(folder)), *threads(), serial_share(), size(), memory(Path(folder))]
+        rows = [*start_up(Path(folder)), *threads(), serial_share(), size(), memory(Path(folder))]
     common.print_table("Scaling", ["Measure", "Figures", "Result", "Target"], rows)
 
 

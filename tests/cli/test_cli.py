@@ -252,3 +252,11 @@ def test_every_where_counts(cli):
     np.save("a.npy", [[x, 0, z] for x in range(4) for z in range(3)])
     ran = cli("voxelize", "a.npy", "--voxel-size", 1, "--where", "x==0 or x==3", "--where", "z>0", "--json")
     assert ran.json["points_kept"] == 4
+
+
+def test_a_small_job_loads_no_slow_library(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "voxcli", *map(str, JOB)]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert "numpy" in loaded and "points/s" in ran.stdout
+    assert not loaded & {"rich", "laspy", "yaml", "PIL", "torch", "multiprocessing", "concurrent.futures"}

@@ -1,32 +1,39 @@
-"""Reports as the terminal shows them."""
+"""Reports as the terminal shows them. A job's does without rich, whose import outlasts a scan's work."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+import click
 
 from voxcli.cli.messages import printable
 from voxcli.options import CAUSES
 
+if TYPE_CHECKING:
+    from rich.console import Console
+
 
 def console() -> Console:
     """Markup is off, because file and field names are text."""
+    from rich.console import Console
+
     return Console(markup=False, emoji=False, highlight=False)
 
 
-def print_line(text: str, style: str = "") -> None:
-    console().print(Text(printable(text), style), soft_wrap=True)
+def print_line(text: str, style: Literal["", "bold", "dim"] = "") -> None:
+    click.secho(printable(text), bold=style == "bold" or None, dim=style == "dim" or None)
 
 
 def print_table(
     headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[int] = ()
 ) -> None:
     """The columns at the positions in `numeric` are aligned right."""
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for position, heading in enumerate(headings):
         table.add_column(Text(heading), justify="right" if position in numeric else "left", overflow="fold")
@@ -49,7 +56,11 @@ def print_stages(seconds: Mapping[str, float], count: int, unit: str = "points")
         (stage, format_seconds(spent), f"{spent / total:.0%}", format_rate(count, spent))
         for stage, spent in seconds.items()
     ]
-    print_table(("stage", "time", "share", f"{unit}/s"), rows, numeric=(1, 2, 3))
+    rows.insert(0, ("stage", "time", "share", f"{unit}/s"))
+    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
+    heading, *lines = ("   ".join([name.ljust(first), *map(str.rjust, rest, others)]) for name, *rest in rows)
+    rule = "─" if "utf" in str(getattr(sys.stdout, "encoding", "")).lower() else "-"
+    click.echo("\n".join([click.style(heading, bold=True), rule * len(heading), *lines]))
 
 
 def format_dropped(dropped: Mapping[str, int]) -> str:
@@ -64,8 +75,8 @@ def format_grid(grid: Mapping[str, Any]) -> str:
 
 def print_facts(facts: Mapping[str, object]) -> None:
     width = max(map(len, facts))
-    lines = [Text.assemble((f"{name:{width}}  ", "dim"), printable(fact)) for name, fact in facts.items()]
-    console().print(*lines, sep="\n", soft_wrap=True)
+    for name, fact in facts.items():
+        click.echo(click.style(f"{name:{width}}  ", dim=True) + printable(fact))
 
 
 def places_of(report: Mapping[str, Any]) -> dict[str, str]:
