@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import gc
 import multiprocessing
 import multiprocessing.context
 import os
@@ -23,6 +24,7 @@ WORKER_DIED = "its worker died twice, probably out of memory; lower --jobs, or g
 
 # One message to a worker carries up to this much work: a scan takes less time than a few messages do.
 _CHUNK_FILES, _CHUNK_BYTES = 32, 64 << 20
+_KEPT_BLOCK = 8 << 20
 
 
 class Pool(Protocol):
@@ -104,6 +106,9 @@ def _interrupts_held() -> Iterator[None]:
 def _start_worker() -> None:
     for name in {"SIGINT", "SIGHUP"} & set(dir(signal)):
         signal.signal(getattr(signal, name), signal.SIG_IGN)  # the parent decides
+    # glibc keeps twice the largest block yet freed. With less, each scan's buffers would be fresh pages.
+    bytes(_KEPT_BLOCK)
+    gc.set_threshold(100_000)  # as in the command itself
     parent = multiprocessing.parent_process()
 
     def end_with_parent() -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -57,22 +57,31 @@ def decode(message: Any, kind: str) -> Any:
     try:
         return (store.deserialize_ros1 if message.ros1 else store.deserialize_cdr)(_bytes(message), kind)
     except Exception as error:  # the generated code fails wherever the bytes run out
-        raise DataError(
-            f"a message of {message.topic} is no whole {kind} ({error}); copy the bag again"
-        ) from error
+        raise _not_whole(message, kind, error) from error
+
+
+def _not_whole(message: Any, kind: str, cause: object) -> DataError:
+    return DataError(f"a message of {message.topic} is no whole {kind} ({cause}); copy the bag again")
 
 
 class _Stamped:
-    """A message that starts with a header. The library would make an object of each of Livox's points."""
+    """A message that starts with a header. The library would copy a cloud, or make objects of points."""
 
     def __init__(self, message: Any) -> None:
         self.data, self._aligned = _bytes(message), not message.ros1
         self.order = ">" if self._aligned and self.data[1:2] == b"\0" else "<"
         self.position = 4  # past ROS 1's sequence number, or CDR's preamble
-        seconds, nanoseconds, length = self.read("I"), self.read("I"), self.read("I")
+        seconds, nanoseconds = self.read("I"), self.read("I")
         self.time = seconds * 10**9 + nanoseconds or message.time  # some drivers leave the stamp at 0
-        self.frame = self.data[self.position : self.position + length].rstrip(b"\0").decode(errors="replace")
+        self.frame = self.text()
+
+    def sized(self) -> memoryview:
+        length = self.read("I")
         self.position += length
+        return memoryview(self.data)[self.position - length : self.position]
+
+    def text(self) -> str:
+        return bytes(self.sized()).rstrip(b"\0").decode(errors="replace")
 
     def read(self, code: str) -> int:
         size = struct.calcsize(self.order + code)
@@ -90,7 +99,7 @@ def header_of(message: Any) -> tuple[int, str]:
 
 
 def cloud_of(message: Any, kind: str) -> Cloud:
-    return _point_cloud(decode(message, kind)) if kind == POINT_CLOUD else _livox(message)
+    return _point_cloud(_layout_of(message)) if kind == POINT_CLOUD else _livox(message)
 
 
 def _livox(message: Any) -> Cloud:
@@ -110,7 +119,38 @@ def _livox(message: Any) -> Cloud:
     return Cloud(fields)
 
 
-def _point_cloud(message: Any) -> Cloud:
+class _Field(NamedTuple):
+    name: str
+    offset: int
+    datatype: int
+    repeats: int
+
+
+class _PointCloud(NamedTuple):
+    height: int
+    width: int
+    fields: list[_Field]
+    is_bigendian: int
+    point_step: int
+    row_step: int
+    data: memoryview
+
+
+def _layout_of(message: Any) -> _PointCloud:
+    try:
+        body = _Stamped(message)
+        height, width, count = map(body.read, "III")
+        fields = [_Field(body.text(), body.read("I"), body.read("B"), body.read("I")) for _ in range(count)]
+        big, point_step, row_step = map(body.read, "BII")
+        data, _dense = body.sized(), body.read("B")
+    except DataError:
+        raise _not_whole(message, POINT_CLOUD, "it ends early") from None
+    if (spare := len(body.data) - body.position) > (0 if message.ros1 else 3):  # CDR may be padded
+        raise _not_whole(message, POINT_CLOUD, f"{spare:,} bytes follow it")
+    return _PointCloud(height, width, fields, big, point_step, row_step, data)
+
+
+def _point_cloud(message: _PointCloud) -> Cloud:
     data, height, width, step = message.data, message.height, message.width, message.point_step
     # Some drivers leave the row step at 0, or at what it was before they filtered the points.
     row_step = message.row_step if height > 1 and message.row_step else width * step
@@ -125,7 +165,7 @@ def _point_cloud(message: Any) -> Cloud:
     order, columns, places = ">" if message.is_bigendian else "<", [], []
     for field in (field for field in message.fields if field.name.strip("_")):
         dtype = np.dtype(order + _TYPES[field.datatype - 1]) if 0 < field.datatype <= len(_TYPES) else None
-        if dtype is None or field.offset + dtype.itemsize * (count := max(field.count, 1)) > step:
+        if dtype is None or field.offset + dtype.itemsize * (count := max(field.repeats, 1)) > step:
             raise DataError(
                 f"its field {field.name!r} has an unknown type or lies outside the point; record it again"
             )
@@ -147,5 +187,8 @@ def _point_cloud(message: Any) -> Cloud:
         and row_step == width * step
         and places == [(4 * place, np.float32, 1) for place in range(len(names))]
     ):
-        return Cloud(Columns(np.ndarray((height * width, len(names)), np.float32, data, 0, (step, 4)), names))
+        raw = np.frombuffer(data, np.uint8, needed)
+        # The frame's name decides where the points start, and NumPy would realign them value by value.
+        raw = raw if raw[:4].view(np.float32).flags.aligned else raw.copy()
+        return Cloud(Columns(np.ndarray((height * width, len(names)), np.float32, raw, 0, (step, 4)), names))
     return Cloud({name: values for name, (_, values) in zip(names, columns, strict=True)})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import heapq
+import importlib
 import os
 import shutil
 import struct
@@ -46,10 +47,8 @@ class Whole:
     cut, seeks = False, True
 
     def __init__(self, path: str) -> None:
-        from rosbags import rosbag1, rosbag2
-
         self._ros1 = not path.lower().endswith((".db3", ".mcap"))
-        self._reader: Any = (rosbag1 if self._ros1 else rosbag2).Reader(Path(path))
+        self._reader = importlib.import_module(f"rosbags.rosbag{1 if self._ros1 else 2}").Reader(Path(path))
         self._reader.open()
         self.topics: dict[str, Topic] = {}
         for one in self._reader.connections:
