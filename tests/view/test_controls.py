@@ -164,7 +164,8 @@ def test_the_picture_comes_back_with_the_webgl_context(view, markers):
 @pytest.mark.parametrize("box", ["40,40,0,50,45,4", "5000,0,0,5010,5,4"])
 def test_an_empty_result_opens_with_the_missed_cloud_in_view(view, markers, box):
     image = stage(view(markers, "--voxel-size", 1, "--range", box))
-    assert (image == FATES["out_of_range"].colour).all(axis=2).any()
+    columns = np.flatnonzero((image == FATES["out_of_range"].colour).all(axis=2).any(axis=0))
+    assert np.ptp(columns) > 40  # more than a speck
 
 
 def test_legends_say_what_their_scale_is(view, tmp_path):

@@ -59,6 +59,8 @@ def _frames(
     look = look._replace(cubes=min(MAX_CUBES, MAX_CUBES_IN_ALL // count), points=MAX_POINTS // count)
     frames = []
     for name, opener in openers:
+        if len(frames) > 1:
+            progress("reading", len(frames), count)
         try:
             scene = opener(look)
         except DataError as error:
@@ -67,7 +69,6 @@ def _frames(
             # The kept points would take most of the page, and show little that the cubes do not.
             dropped = {fate: xyz for fate, xyz in scene.points.items() if fate != "kept"}
             frames.append(Frame(name, scene.voxels, dataclasses.replace(scene, points=dropped)))
-        progress("reading", len(frames), count)
     if not any(frame.scene for frame in frames):
         raise DataError(frames[0].fault)
     mark_odd(frames)

@@ -15,7 +15,7 @@ from voxcli.grid import format_numbers
 from voxcli.steps import Chunk
 from voxcli.view.classes import Dataset, after_map
 from voxcli.view.colours import Colouring, choose, colourings
-from voxcli.view.framing import Box, close_up, sample, union, widened, without_strays
+from voxcli.view.framing import Box, close_up, sample, widened, without_strays
 from voxcli.view.overlay import FATES, MAX_POINTS, Overlay, overlay, sensor_path
 from voxcli.view.space import Space
 from voxcli.view.tiling import Tiling, bounds
@@ -143,8 +143,9 @@ def make_scene(
         cloud = close_up(xyz, without_strays(xyz)[0], widths.max())
         if len(result):
             frame = widened(frame, cloud)
-        else:  # where the cloud is, however far from the box, is all that there is to see
-            close = focus = frame = union(box, cloud)
+        else:  # the cloud is all that there is to see, however far from the box
+            margin = max(widths.max(), np.abs(cloud).max() * 1e-6)
+            close = focus = frame = widened(cloud + np.array([[-margin], [margin]]), box)
 
     dataset = after_map(look.dataset, record.request.label_map)
     available = colourings(shown, centres[:, 2], dataset, counted)

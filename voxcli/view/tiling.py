@@ -44,7 +44,8 @@ class Tiling:
     def widths(self, cubes: NDArray[np.integer]) -> Floats:
         """The longest edge along each axis among `cubes`, as a length."""
         radius = self.corner[0] + (cubes[:, 0].max(initial=0) + 1) * self.size[0]
-        return self.size * (1, max(radius, self.size[0]), 1) if self.polar else self.size
+        arc = max(radius, self.size[0]) * min(self.size[1], math.pi)
+        return np.array([self.size[0], arc, self.size[2]]) if self.polar else self.size
 
     def chords(self, cubes: float = 1) -> int:
         """Into how many straight pieces so many cubes are cut along the second axis."""
