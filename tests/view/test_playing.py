@@ -107,6 +107,13 @@ def test_each_frame_may_be_a_window(view):
     assert listed(page, "#facts")["points"] == f"{sizes[0] + sizes[1]:,}"
 
 
+@pytest.mark.parametrize("job", ["--voxel-size 1", "--preset semantickitti-ssc --ahead 0"])
+def test_the_batch_of_a_sequence_plays_though_it_has_the_sequences_folders(cli, job):
+    assert cli("batch", SAMPLES / "drive", *job.split(), "--frames", ":2", "-j", 1, "-o", "out").status == 0
+    assert cli("view", "out", "-o", "view.html").out == "wrote view.html: 2 frames, 0 odd\n"
+    assert cli("view", "out", "-o", "sheet.png").status == 0
+
+
 def test_too_many_frames_are_refused_before_any_is_read(cli, tmp_path):
     (tmp_path / "out").mkdir()
     for number in range(201):

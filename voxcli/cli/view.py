@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
@@ -11,8 +11,7 @@ import click
 from voxcli.cli import options
 from voxcli.cli.messages import print_warnings, printable
 from voxcli.cli.progress import stream_progress
-from voxcli.errors import DataError, UsageError
-from voxcli.options import GROUPS, OPTIONS
+from voxcli.errors import UsageError
 
 if TYPE_CHECKING:
     from voxcli.view.scene import Look, Scene
@@ -69,7 +68,7 @@ def command(
     from voxcli.view import check_view_output, page, playing, suffix_of, write_view
     from voxcli.view.classes import named
     from voxcli.view.scene import Look
-    from voxcli.view.source import is_stored, open_scene
+    from voxcli.view.source import is_stored, open_scene, results_in
 
     if (output is not None) + terminal + window > 1:
         raise UsageError("-o, --terminal and --window each choose where to draw; give only one")
@@ -77,7 +76,7 @@ def command(
         check_view_output(output, overwrite, [path, *(one for one in flags.values() if isinstance(one, str))])
     look = Look(colour, named(classes) if classes else None, height, frozenset(hide))
     to_page = suffix_of(output) == ".html" if output else not (terminal or window) and _is_desktop()
-    results = _results_in(path, flags)
+    results = results_in(path, flags)
     if results or is_stored(path, flags):
         names = [name for name in flags if not (results and name == "frames")]
         options.refuse_given(flags, names, f"{path}: holds voxels already; leave out {{}}, or view the cloud")
@@ -110,30 +109,6 @@ def command(
         show(scene)
     elif not (to_page and _open_browser(lambda file: page.write(scene, file), scene.summary)):
         _draw_in_terminal(scene)
-
-
-def _results_in(path: str, flags: Mapping[str, Any]) -> list[str]:
-    """Those that `--frames` leaves of a folder's results. A file or a recording has none."""
-    from voxcli.io.formats import is_bag
-    from voxcli.sequences import layouts
-    from voxcli.sequences.recording import list_scans
-    from voxcli.view.folders import find_results
-
-    if not os.path.isdir(path) or is_bag(path) or layouts.at(path) or layouts.around(path):
-        return []
-    given = {name for name, value in flags.items() if value is not None}
-    if given != {"frames"} and given & {option.name for option in GROUPS["Sequences"]}:
-        return []
-    if not (found := find_results(path)):
-        try:
-            list_scans(path, None)
-        except DataError as error:
-            raise DataError(f"{path}: holds no voxcli result (.npz), and is no recording: {error}") from error
-        return []
-    part = OPTIONS["frames"].kind.checked("frames", flags["frames"]) if given == {"frames"} else (None,)
-    if not found[slice(*part)]:
-        raise DataError(f"{path}: has {len(found):,} results, and none is left to show; check --frames")
-    return found[slice(*part)]
 
 
 def _check_look(path: str, look: Look, scenes: Sequence[Scene]) -> None:

@@ -82,7 +82,12 @@ def _describe(title: str, frames: Sequence[Frame]) -> dict[str, Any]:
         "pathColour": PATH_COLOUR,
         "hidden": sorted(first.hidden),
         "frames": [
-            {"name": frame.name, "voxels": frame.voxels, "odd": frame.odd, "notes": [frame.fault]}
+            {
+                "name": frame.name,
+                "voxels": frame.voxels,
+                "odd": frame.odd,
+                "notes": [f"cannot read {frame.fault}"],
+            }
             | (_scene(frame.scene, origin, listed) if frame.scene else {})
             for frame in frames
         ],

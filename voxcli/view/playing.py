@@ -57,7 +57,7 @@ def _frames(
             f"as --frames :{MAX_FRAMES}, or --frames ::{-(-count // MAX_FRAMES)} for even steps"
         )
     look = look._replace(cubes=min(MAX_CUBES, MAX_CUBES_IN_ALL // count), points=MAX_POINTS // count)
-    frames = []
+    frames: list[Frame] = []
     for name, opener in openers:
         if len(frames) > 1:
             progress("reading", len(frames), count)

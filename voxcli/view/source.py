@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,18 +12,22 @@ import numpy as np
 from voxcli import backends
 from voxcli.cloud import XYZ
 from voxcli.engine.driver import voxelize_chunks
-from voxcli.errors import UsageError
+from voxcli.errors import DataError, UsageError
 from voxcli.grid import Grid
+from voxcli.io.formats import is_bag
 from voxcli.io.result import is_result
 from voxcli.io.scans import read_scans
 from voxcli.occupancy_grids.files import is_occupancy
+from voxcli.options import GROUPS, OPTIONS
 from voxcli.pipeline.inputs import find_scans
 from voxcli.request import Request
+from voxcli.sequences import layouts
+from voxcli.sequences.recording import list_scans
 from voxcli.settings.resolve import resolve
 from voxcli.steps import Chunk, select
 from voxcli.support.timing import Timer
 from voxcli.view.classes import suggested_by
-from voxcli.view.folders import stored_scene
+from voxcli.view.folders import find_results, stored_scene
 from voxcli.view.framing import round_numbers, sample, span, without_strays
 from voxcli.view.scene import Look, Scene, make_scene
 
@@ -34,6 +39,29 @@ _SAMPLE = 500_000
 def is_stored(path: str, flags: Mapping[str, Any]) -> bool:
     """Whether a file holds voxels. One whose layout is stated is a cloud, whatever it looks like."""
     return is_result(path) or (not (flags.get("format") or flags.get("columns")) and is_occupancy(path))
+
+
+def results_in(path: str, flags: Mapping[str, Any]) -> list[str]:
+    """Those that `--frames` leaves of a folder's results. A file or a recording has none."""
+    given = {name for name, value in flags.items() if value is not None}
+    asks_for_scans = given != {"frames"} and given & {option.name for option in GROUPS["Sequences"]}
+    if not os.path.isdir(path) or is_bag(path) or asks_for_scans:
+        return []
+    # A batch's output has the folders of its dataset, so those alone do not make a recording.
+    layout, fault = layouts.at(path) or layouts.around(path), None
+    try:
+        first = list_scans(path, layout)[0]
+        if layout and not is_stored(first, flags):
+            return []
+    except DataError as error:
+        fault = error
+    found = find_results(path)
+    if fault and not found:
+        raise DataError(f"{path}: holds no voxcli result (.npz), and is no recording: {fault}")
+    part = OPTIONS["frames"].kind.checked("frames", flags["frames"]) if given == {"frames"} else (None,)
+    if found and not found[slice(*part)]:
+        raise DataError(f"{path}: has {len(found):,} results, and none is left to show; check --frames")
+    return found[slice(*part)]
 
 
 def open_scene(path: str, flags: Mapping[str, Any], look: Look) -> tuple[Scene, list[str]]:
