@@ -7,7 +7,7 @@ import pytest
 from sequences import bags
 from support import SAMPLES
 from view.markers import COLOURS, middle_of, shades_of, write_markers
-from view.pages import hover_over, listed, stage
+from view.pages import hover_over, listed, readout, stage
 
 import voxcli
 from voxcli.view import playing
@@ -40,7 +40,7 @@ def test_frames_share_one_camera_and_one_colour_scale(view, tmp_path):
     assert (across / down, across / low.any(axis=0).sum()) == pytest.approx((-2, 6), rel=0.04)
     assert hover_over(page, HIGHEST)["centre (x, y, z)"] == "6.5, 3.5, 4.5"
     press(page, "ArrowLeft", "2.npz")
-    assert not page.is_visible("#hover")
+    assert readout(page) is None
 
 
 def test_the_strip_shows_odd_frames_and_every_control_steps(view, tmp_path):
