@@ -19,3 +19,8 @@ class BackendError(VoxcliError, RuntimeError):
 
 class OutputError(VoxcliError, OSError):
     """An output exists already, or could not be written."""
+
+
+def install_hint(extra: str) -> str:
+    """With voxcli installed, pip finds the extra without the clone."""
+    return f'run pip install "voxcli[{extra}]"'

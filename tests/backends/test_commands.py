@@ -100,7 +100,7 @@ def run_with(folder, *arguments):
     ("failure", "reason"),
     [
         ("RuntimeError('no driver\\nmore')", "failed to load (no driver); reinstall"),
-        ("ModuleNotFoundError(name='torch')", 'needs torch; run pip install ".[{}]"'),
+        ("ModuleNotFoundError(name='torch')", 'needs torch; run pip install "voxcli[{}]"'),
     ],
 )
 def test_a_broken_or_missing_torch(tmp_path, failure, reason):

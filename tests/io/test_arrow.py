@@ -122,7 +122,7 @@ def test_without_pyarrow(cli, monkeypatch):
     np.save("a.npy", np.ones((1, 3)))
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     for command in (("info", "a.parquet"), ("downsample", "a.npy", "--voxel-size", 1, "-o", "b.feather")):
-        assert "pip install 'voxcli[arrow]'" in cli(*command).err
+        assert 'pip install "voxcli[arrow]"' in cli(*command).err
     assert sorted(path.name for path in Path().iterdir()) == ["a.npy", "a.parquet"]
 
 

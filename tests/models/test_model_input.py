@@ -157,6 +157,22 @@ def test_mmdetection3d_sweeps_give_four_columns(cli, both_ways, nuscenes):  # no
     assert len(cli("voxelize", path, *asked, "--json").json["fields"]) == 4
 
 
+def test_a_batch_takes_the_key_frames_and_notices_a_changed_sweep(cli, nuscenes):
+    asked = (
+        "--config",
+        config("a.yaml", "NuScenes", FIVE, "", "MeanVFE"),
+        "--model-input",
+        "--infos",
+        "open.pkl",
+    )
+    ran = cli("batch", "set", *asked, "-o", "out", "--json")
+    assert counts(ran) == (1, 0, 0) and "passed over 3 scans" in ran.err
+    assert voxcli.load("out/samples/TOP/key.pcd.npz").meta["points"] == 1200
+    os.utime("set/sweeps/TOP/1.pcd.bin", (1, 1))
+    assert counts(cli("batch", "set", *asked, "-o", "out", "--json")) == (1, 0, 0)
+    assert "lists none" in cli("batch", "set/sweeps", *asked, "-o", "out").err
+
+
 class Trap:
     def __reduce__(self):
         return os.mkdir, ("sprung",)

@@ -67,7 +67,7 @@ def test_no_display_gets_one_line(cli, markers):
 @pytest.mark.parametrize(
     ("failure", "fix"),
     [
-        ("ModuleNotFoundError('No module named open3d')", "pip install '.[open3d]'"),
+        ("ModuleNotFoundError('No module named open3d')", 'pip install "voxcli[open3d]"'),
         ("OSError('libGL.so.1: cannot open shared object file')", "apt install libgl1"),
     ],
 )

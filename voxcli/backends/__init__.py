@@ -7,7 +7,7 @@ import importlib
 
 from voxcli.backends.base import Backend, Reduced, first_line
 from voxcli.backends.reference import NumpyBackend
-from voxcli.errors import BackendError, UsageError, VoxcliError
+from voxcli.errors import BackendError, UsageError, VoxcliError, install_hint
 
 __all__ = ["Backend", "NumpyBackend", "Reduced"]
 
@@ -64,7 +64,7 @@ def create(name: str, device: str | None = None) -> Backend:
 
 def _explain_failure(name: str, error: Exception) -> str:
     if name in ON_DEVICES and isinstance(error, ModuleNotFoundError):
-        return f'the {name} backend needs {error.name}; run pip install ".[{name}]" in voxcli\'s folder'
+        return f"the {name} backend needs {error.name}; {install_hint(name)}"
     return f"the {name} backend failed to load ({first_line(error)}); reinstall its packages"
 
 

@@ -15,7 +15,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, Protocol, TypeVar
 
-from voxcli.errors import BackendError, UsageError
+from voxcli.errors import BackendError, UsageError, install_hint
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -142,7 +142,7 @@ class DaskPool:
         try:
             from distributed import Client, KilledWorker
         except ImportError as error:
-            raise UsageError('--scheduler needs Dask; pip install ".[dask]" in a clone of voxcli') from error
+            raise UsageError(f"--scheduler needs Dask; {install_hint('dask')}") from error
         self.deaths: tuple[type[BaseException], ...] = (KilledWorker, _DiedBefore)
         try:
             self._client = Client(scheduler_file=address) if os.path.isfile(address) else Client(address)

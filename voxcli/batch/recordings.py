@@ -30,6 +30,8 @@ def with_recordings(dataset: Dataset, settings: Settings, finds_labels: bool, ev
     everything = settings.request.is_for_recording or has_side_files(settings) or every > 1
     if not everything and not dataset.recordings:
         return dataset
+    if settings.infos is not None and settings.sweeps is not None:
+        dataset = _key_frames(dataset, settings.infos)
 
     def group_of(source: Input) -> str:
         alone = source.location in dataset.recordings and not source.location.endswith(".feather")
@@ -59,6 +61,19 @@ def with_recordings(dataset: Dataset, settings: Settings, finds_labels: bool, ev
             places = range(0, len(recording.scans), every) if place is None else [place]
             inputs += _samples(recording, places, settings, finds_labels, stamp_of)
     return dataset._replace(inputs=sorted(inputs, key=_in_order), warnings=warnings)
+
+
+def _key_frames(dataset: Dataset, path: str) -> Dataset:
+    """A dataset's folder holds every split and the sweeps, and its infos the key frames of one split."""
+    from voxcli.sequences.infos import open_infos
+
+    infos = open_infos(path)
+    listed = [source for source in dataset.inputs if infos.lists(source.location)]
+    if not listed:
+        raise DataError(f"{path}: lists none of the {len(dataset.inputs):,} inputs; give their split's infos")
+    others = len(dataset.inputs) - len(listed)
+    warnings = [f"passed over {others:,} scans that are no key frames of {path}"] if others else []
+    return dataset._replace(inputs=listed, warnings=dataset.warnings + warnings)
 
 
 def _in_order(source: Input) -> tuple[str, int]:

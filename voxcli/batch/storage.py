@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from voxcli.errors import DataError, OutputError, UsageError, VoxcliError
+from voxcli.errors import DataError, OutputError, UsageError, VoxcliError, install_hint
 
 # Tells whether a file has changed: its size, and its modification time or the store's own tag.
 Stamp = str
@@ -42,9 +42,7 @@ def remote(url: str, failure: type[VoxcliError] = DataError) -> Iterator[tuple[A
 
         system, path = fsspec.url_to_fs(url, use_listings_cache=False)
     except ImportError as error:
-        raise UsageError(
-            f'{url}: needs a package ({error}); for S3, pip install ".[s3]" in a clone'
-        ) from error
+        raise UsageError(f"{url}: needs a package ({error}); for S3, {install_hint('s3')}") from error
     except ValueError as error:
         raise UsageError(
             f"{url}: {error}; give a path or an fsspec URL such as s3://bucket/folder"

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud
-from voxcli.errors import DataError
+from voxcli.errors import DataError, install_hint
 from voxcli.io import Reading
 from voxcli.io.arrow_batches import batches_of
 from voxcli.io.names import MAX_FIELDS, column_names, field_names, spread, too_many_fields
@@ -31,7 +31,7 @@ def load_pyarrow() -> Any:
     try:
         import pyarrow
     except ImportError as error:
-        raise DataError(f"needs pyarrow, which did not load ({error}); pip install 'voxcli[arrow]'") from None
+        raise DataError(f"needs pyarrow, which did not load ({error}); {install_hint('arrow')}") from None
     return pyarrow
 
 

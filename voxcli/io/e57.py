@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import ORIGIN, XYZ, Cloud, Crs, Sensors, concatenate
-from voxcli.errors import DataError
+from voxcli.errors import DataError, install_hint
 from voxcli.io import Reading
 from voxcli.io.e57_limits import Limits, Scan, harmonise, is_full_scale
 from voxcli.io.registration import registered
@@ -40,7 +40,7 @@ def _open(source: Source) -> Iterator[Any]:
     try:
         import pye57
     except ImportError as error:
-        raise DataError(f"needs pye57, which did not load ({error}); pip install 'voxcli[e57]'") from None
+        raise DataError(f"needs pye57, which did not load ({error}); {install_hint('e57')}") from None
     if not source.head.startswith(b"ASTM-E57"):
         raise DataError("does not start with ASTM-E57, so it is no E57 file; check it, or give --format")
     if source.size < (size := int.from_bytes(source.head[16:24], "little")):

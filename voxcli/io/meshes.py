@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from voxcli.cloud import Cloud, open3d_fields
-from voxcli.errors import DataError
+from voxcli.errors import DataError, install_hint
 from voxcli.io import Reading
 from voxcli.io.formats import input_format, suffix_of
 from voxcli.io.source import Source
@@ -27,7 +27,7 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
     try:
         import open3d
     except (ImportError, OSError) as error:
-        raise DataError(f"needs Open3D, which did not load ({error}); pip install 'voxcli[open3d]'") from None
+        raise DataError(f"needs Open3D, which did not load ({error}); {install_hint('open3d')}") from None
     kind = input_format(source.name, reading.format).name
     quiet = open3d.utility.VerbosityContextManager(open3d.utility.VerbosityLevel.Error)
     with tempfile.TemporaryDirectory(prefix="voxcli-") as folder, quiet:

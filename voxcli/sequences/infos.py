@@ -111,6 +111,9 @@ class Infos:
                 f"{path}: is no info file ({cause}); give the framework's own *_infos_*.pkl"
             ) from None
 
+    def lists(self, scan: str) -> bool:
+        return os.path.basename(scan) in self._rows
+
     def sweeps(self, scan: str, most: int) -> list[Sweep] | None:
         """The first of those that the scan's row lists, or None if it has no list."""
         if (row := self._rows.get(os.path.basename(scan))) is None:

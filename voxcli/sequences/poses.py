@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxcli.errors import DataError
+from voxcli.errors import DataError, install_hint
 from voxcli.options.values import parse_numbers
 from voxcli.sequences.times import MAX_BYTES, nanoseconds
 from voxcli.steps.side_files import read_text, table_of
@@ -100,7 +100,7 @@ def argoverse_rows(path: str, key: str) -> list[tuple[Any, Matrix]]:
         rows = zip(*(table[name] for name in (key, *_ARGOVERSE)), strict=True)
         return [(row[0], from_quaternion(row[1:5], tuple(map(float, row[5:])))) for row in rows]
     except ImportError as error:
-        raise DataError(f'{path}: needs pyarrow; run pip install ".[arrow]" in voxcli\'s folder') from error
+        raise DataError(f"{path}: needs pyarrow; {install_hint('arrow')}") from error
     except (OSError, ValueError, TypeError, KeyError) as error:
         columns = ", ".join((key, *_ARGOVERSE))
         raise DataError(f"{path}: cannot be read ({error}); give Argoverse's columns, {columns}") from error

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from voxcli.errors import BackendError
+from voxcli.errors import BackendError, install_hint
 from voxcli.view.framing import EDGES, corners, span
 from voxcli.view.mesh import triangles
 from voxcli.view.overlay import FATES
@@ -32,7 +32,7 @@ def require_open3d() -> Any:
         import open3d
     except ModuleNotFoundError as error:
         raise BackendError(
-            f"--window needs Open3D ({error}); run pip install '.[open3d]' in voxcli's folder, {_INSTEAD}"
+            f"--window needs Open3D ({error}); {install_hint('open3d')}, {_INSTEAD}"
         ) from error
     except (ImportError, OSError) as error:
         raise BackendError(

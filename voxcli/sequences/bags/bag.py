@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from voxcli.errors import DataError, VoxcliError
+from voxcli.errors import DataError, VoxcliError, install_hint
 from voxcli.io.formats import bag_files
 from voxcli.sequences.times import natural_order
 from voxcli.steps.side_files import read_text
@@ -27,7 +27,7 @@ class Bag:
         try:
             from voxcli.sequences.bags.storage import open_storage
         except ImportError as error:
-            raise DataError(f'{path}: needs rosbags; run pip install ".[ros]" in voxcli\'s folder') from error
+            raise DataError(f"{path}: needs rosbags; {install_hint('ros')}") from error
         self.path, self.files, self._lock = path, files, threading.Lock()
         weakref.finalize(self, (cleanup := contextlib.ExitStack()).close)
         self._parts: list[Any] = []
