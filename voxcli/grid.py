@@ -37,6 +37,9 @@ def _numbers(name: str, values: ArrayLike, counts: tuple[int, ...], form: str) -
     return numbers
 
 
+AXES = {"cartesian": ("x", "y", "z"), "cylindrical": ("radius", "angle", "z")}
+
+
 @dataclass(frozen=True, init=False)
 class Grid:
     """Voxel edge lengths, and either a box or nothing, in which case the grid is fitted to each cloud.
@@ -171,7 +174,7 @@ def _fitted(grid: Grid, dtype: str, bounds: Bounds | None, nearest: bool) -> Lat
 
 
 @functools.lru_cache(maxsize=64)
-def rounding_warnings(grid: Grid, dtype: str) -> tuple[str, ...]:
+def rounding_warnings(grid: Grid, dtype: str, coordinates: str = "cartesian") -> tuple[str, ...]:
     """A warning if the grid's box is no whole number of voxels."""
     if grid.range is None:
         return ()
@@ -179,7 +182,7 @@ def rounding_warnings(grid: Grid, dtype: str) -> tuple[str, ...]:
     moved = [
         f"{axis} = {effective:.10g} instead of {asked:.10g}"
         for axis, asked, effective, size in zip(
-            "xyz", grid.range[3:], lattice.box()[3:], grid.voxel_size, strict=True
+            AXES[coordinates], grid.range[3:], lattice.box()[3:], grid.voxel_size, strict=True
         )
         # Settings that passed through float32 are off by about one part in ten million.
         if abs(effective - asked) > max(size * 1e-4, min(size * 1e-2, max(map(abs, grid.range)) * 5e-7))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
-from voxcli.grid import Bounds, Lattice, format_numbers
+from voxcli.grid import AXES, Bounds, Lattice, format_numbers
 from voxcli.options import CAUSES, OPTIONS
 from voxcli.request import Request
 from voxcli.support.arrays import Array, beside, dtype_of, full, is_tensor, library, on_host, type_holding
@@ -81,11 +81,13 @@ class Record(NamedTuple):
         stated = request.stated("request").items()
         newer = {name: value for name, value in stated if OPTIONS[name].meta and name not in first}
         grid = (lattice.size, request.grid.range, lattice.anchor, lattice.offset, lattice.shape)
+        axes = {} if request.coordinates == "cartesian" else {"axes": AXES[request.coordinates]}
         return _plain(
             {
                 # An older release opens whatever it can read rightly.
                 "format_version": FORMAT_VERSION if newer or len(causes) > len(_FIRST_CAUSES) else 1,
-                "grid": dict(zip(("voxel_size", "range", "origin", "offset", "shape"), grid, strict=True)),
+                "grid": dict(zip(("voxel_size", "range", "origin", "offset", "shape"), grid, strict=True))
+                | axes,
                 **first,
                 **newer,
                 "points": self.points,

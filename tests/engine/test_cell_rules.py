@@ -96,6 +96,14 @@ def test_centres_are_cartesian(cli, rule):
     np.testing.assert_allclose(np.load("a.npy")[:, :3], result.centers(), atol=1e-6)
 
 
+def test_messages_speak_of_radius_and_angle(cli, both_ways):  # noqa: F811
+    np.save("scan.npy", np.array([[0, 2, 0]], "f4"))
+    grid = ("--coordinates", "cylindrical", "--voxel-size", 1, "--range", "5,0,0,9,2.2,1")
+    said = both_ways("voxelize", "scan.npy", *grid).err
+    assert "angle = 2 instead of 2.2" in said and "spans 2,1.571,0," in said.replace(", ", ",")
+    assert "(radius, angle, z)" in cli("info", "out/a.npz").out
+
+
 def test_diff_names_the_rule(cli):
     np.save("scan.npy", POINTS)
     cli("voxelize", "scan.npy", *flags("nearest"), "-o", "a.npz")

@@ -9,6 +9,7 @@ from support import SAMPLES
 from view.markers import BIRDS_EYE, pixels, write_ply
 from view.pages import hover_over
 
+import voxcli
 from voxcli.options import CAUSES
 from voxcli.view.canvas import text_width
 from voxcli.view.colours import CLASSES, MISSING, RAMP
@@ -114,3 +115,11 @@ def test_the_picture_lists_every_named_class(draw, written):
     keys = [(text, y) for text, x, y in written if x < 620 and y > 770]
     assert [int(text.split()[0]) for text, _ in keys] == labels.tolist()
     assert keys[-1][1] + 8 < len(pixels(picture))
+
+
+def test_minkunet_s_labels_have_their_names():
+    from voxcli.view import classes
+
+    voxelizer = voxcli.Voxelizer.from_preset("semantickitti-minkunet", model_input=True)
+    named = classes.after_map(None, voxelizer(np.zeros((1, 4), "f4")).meta["label_map"]).classes
+    assert [named[label][0] for label in (0, 8, 19)] == ["car", "road", "unlabeled"]

@@ -70,7 +70,8 @@ def format_dropped(dropped: Mapping[str, int]) -> str:
 def format_grid(grid: Mapping[str, Any]) -> str:
     cells = " x ".join(map(str, grid["shape"]))
     size = " x ".join(f"{edge:g}" for edge in grid["voxel_size"])
-    return f"{cells} cells of {size} (x, y, z){'' if grid['range'] else ', fitted'}"
+    axes = ", ".join(grid.get("axes", "xyz"))
+    return f"{cells} cells of {size} ({axes}){'' if grid['range'] else ', fitted'}"
 
 
 def print_facts(facts: Mapping[str, object]) -> None:

@@ -12,7 +12,7 @@ from voxcli.backends.base import require_dense_fits
 from voxcli.engine.cells import ruled
 from voxcli.engine.flagged import count_flagged, flag_warnings
 from voxcli.engine.fusion import choose, moves
-from voxcli.engine.prepare import CROWDED, crowding_warnings, prepare, working_dtype
+from voxcli.engine.prepare import CROWDED, bounds_of, crowding_warnings, prepare, working_dtype
 from voxcli.engine.voting import vote_labels
 from voxcli.grid import Bounds, Lattice
 from voxcli.request import Request
@@ -64,7 +64,7 @@ def voxelize_selection(chosen: Selection, request: Request, backend: Backend, ti
         timer.lap("dense")
     request = request if isinstance(request.shuffle, int | None) else request.replace(shuffle=None)
     record = Record(request, lattice, fields, chosen.points, chosen.dropped.plus(reduced.dropped))
-    record, empty = explained(record, chosen.cloud.bounds)
+    record, empty = explained(record, lambda: bounds_of(chosen.cloud, request, backend))
     point_map = for_input_rows(reduced.point_to_voxel, chosen) if request.point_map else None
     warnings = chosen.cloud.warnings + warnings + empty
     return Voxels(

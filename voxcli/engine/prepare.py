@@ -51,9 +51,8 @@ def lattice_for(cloud: Cloud, request: Request, bounds: Bounds | None) -> tuple[
     """For points like the cloud's. `bounds` matter only to a fitted grid."""
     dtype, warnings = working_dtype(request, cloud.precise, bounds)
     try:
-        return make_lattice(
-            request.grid, dtype, bounds, request.rounding == "nearest"
-        ), warnings + rounding_warnings(request.grid, dtype)
+        lattice = make_lattice(request.grid, dtype, bounds, request.rounding == "nearest")
+        return lattice, warnings + rounding_warnings(request.grid, dtype, request.coordinates)
     except DataError as error:
         raise DataError(f"{cloud.source}: {error}") from None
 

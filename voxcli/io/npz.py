@@ -1,90 +1,97 @@
-"""NumPy's `.npz`: one table of points, or x, y and z arrays, and any other arrays with a row per point."""
+"""Writing and reading the `.npz` files that hold results of any kind."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
+import io
+import math
 import zipfile
 import zlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng import zlib_ng
 
-from voxcli.cloud import Cloud
 from voxcli.errors import DataError
-from voxcli.io import Reading
-from voxcli.io.names import POINT_ARRAYS
-from voxcli.io.npy import Header, array_cloud, named_cloud, read_header
-from voxcli.io.packed_grids import NO_POINTS, is_grid_archive
-from voxcli.io.source import Source
+from voxcli.io.atomic import PathLike
 from voxcli.support.machine import require_memory
 
 
-@contextlib.contextmanager
-def _open(source: Source) -> Iterator[tuple[zipfile.ZipFile, dict[str, Header]]]:
+class Pieces(NamedTuple):
+    """An array too large for memory: its values in C order, a piece at a time."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]  # of Python integers, which the header spells out
+    pieces: Iterable[NDArray[Any]]
+
+
+def write_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any] | Pieces]) -> None:
+    """`numpy.savez`, less its copies and anything that would depend on the clock or the platform."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            member = zipfile.ZipInfo(f"{name}.npy")
+            member.create_system, member.external_attr, member.CRC = 3, 0o600 << 16, 0
+            member.header_offset = file.tell()
+            file.write(member.FileHeader(zip64=True))
+            # `archive.open` would use zlib's checksum, which takes as long as voxelizing does.
+            for data in _npy_bytes(array):
+                member.CRC = zlib_ng.crc32(data, member.CRC)
+                member.compress_size = member.file_size = member.file_size + file.write(data)
+            archive.start_dir = file.tell()
+            file.seek(member.header_offset)
+            file.write(member.FileHeader(zip64=True))
+            file.seek(archive.start_dir)
+            archive.filelist.append(member)
+
+
+def write_array(file: IO[bytes], array: NDArray[Any] | Pieces) -> None:
+    file.writelines(_npy_bytes(array))
+
+
+def _npy_bytes(array: NDArray[Any] | Pieces) -> Iterator[memoryview]:
+    layout = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(header := io.BytesIO(), layout)
+    yield header.getbuffer()
+    for piece in array.pieces if isinstance(array, Pieces) else [array]:
+        yield np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data
+
+
+def members(archive: zipfile.ZipFile) -> set[str]:
+    return {name.removesuffix(".npy") for name in archive.namelist()}
+
+
+def members_of(path: PathLike) -> set[str]:
+    """There are none in a file that is no archive."""
     try:
-        with zipfile.ZipFile(source.file) as archive:
-            headers = {}
-            for member in archive.infolist():
-                with archive.open(member) as stream:
-                    header = headers[member.filename.removesuffix(".npy")] = read_header(stream)
-                    header.check_size(member.file_size - stream.tell())
-            yield archive, headers
-    except DataError:
-        raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, RuntimeError) as error:
-        raise DataError(f"is truncated, damaged or no .npz ({error}); copy or save it again") from None
+        with zipfile.ZipFile(path) as archive:
+            return members(archive)
+    except (OSError, zipfile.BadZipFile):
+        return set()
 
 
-def _main_array(headers: dict[str, Header]) -> str:
-    if {"coords", "features", "meta"} <= set(headers):
-        raise DataError("holds voxels, not points; give the cloud that they were made from")
-    if is_grid_archive(set(headers)):
-        raise DataError(f"holds an occupancy grid, {NO_POINTS}")
-    lower = {name.lower(): name for name in headers}
-    tables = [name for name, header in headers.items() if header.dtype.names or header.shape[1:] >= (3,)]
-    main = next((lower[name] for name in ("x", *POINT_ARRAYS) if name in lower), None)
-    if main is None and len(tables) != 1:
-        raise DataError(
-            f"has the arrays {', '.join(headers) or '(none)'}; name the one with x, y, z 'points'"
-        )
-    return main or tables[0]
+@contextlib.contextmanager
+def loading(path: PathLike, what: str, fix: str) -> Iterator[None]:
+    """Puts whatever goes wrong into words. The file was to be `what`."""
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read ({error.strerror or error}); check the path") from error
+    except DataError as error:
+        raise DataError(f"{path}: {error}") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, TypeError) as error:
+        raise DataError(f"{path}: is damaged or no {what} ({error}); {fix}") from error
 
 
-def count(source: Source, reading: Reading) -> int:
-    with _open(source) as (_, headers):
-        return headers[_main_array(headers)].points
-
-
-def widths(source: Source, reading: Reading) -> list[int]:
-    with _open(source) as (_, headers):
-        main = headers[_main_array(headers)]
-        loaded = [one for one in headers.values() if one is main or one.shape[:1] == (main.points,)]
-        return [width for header in loaded for width in header.widths]
-
-
-def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
-    with _open(source) as (archive, headers):
-        main = _main_array(headers)
-        size = sum(member.file_size for member in archive.infolist())
-        require_memory(size, "the cloud", "save it as .npy, which can be streamed")
-
-        def load(name: str) -> NDArray[Any]:
-            with archive.open(f"{name}.npy") as stream:
-                return np.lib.format.read_array(stream)
-
-        others = [
-            name for name in headers if name != main and headers[name].shape[:1] == (headers[main].points,)
-        ]
-        if main.lower() == "x" and len(headers[main].shape) == 1:
-            cloud = named_cloud({name: load(name) for name in (main, *others)})
-        else:
-            cloud = array_cloud(load(main), reading)
-            if others:
-                cloud = named_cloud({**cloud.fields, **{name: load(name) for name in others}})
-    if left_out := [name for name in headers if name not in (main, *others)]:
-        warning = f"the arrays {', '.join(left_out)} have no row per point and are left out"
-        cloud = dataclasses.replace(cloud, warnings=(*cloud.warnings, warning))
-    yield cloud
+def read_member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    member = archive.getinfo(f"{name}.npy")
+    require_memory(member.file_size, f"the array {name}", "open it on a machine with more memory")
+    with archive.open(member) as stream:
+        old = np.lib.format.read_magic(stream) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read_header(stream)
+        if math.prod(shape) * dtype.itemsize > member.file_size:
+            raise ValueError(f"{name} is shorter than its header says")
+        stream.seek(0)
+        return np.lib.format.read_array(stream)

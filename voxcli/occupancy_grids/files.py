@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,8 @@ from voxcli.backends.beams import OCCUPIED
 from voxcli.errors import DataError, OutputError, UsageError
 from voxcli.grid import Grid, Lattice
 from voxcli.io.atomic import PathLike, atomic_write, check_output, together
+from voxcli.io.npz import loading, members, members_of, read_member, write_npz
 from voxcli.io.packed_grids import OCC3D_ARRAYS, is_grid_archive, is_semantickitti
-from voxcli.io.result import _read_member, _write_npz
 from voxcli.occupancy_grids import layouts
 from voxcli.occupancy_grids.result import FORMAT_VERSION, GRIDS, KIND, Occupancy
 from voxcli.options import OPTIONS
@@ -41,7 +40,7 @@ def save(grid: Occupancy, path: PathLike, overwrite: bool = False, layout: str =
     own = {**grid.arrays(), "meta": np.array(json.dumps(grid.meta))}
     arrays = layouts.to_occ3d(grid) if layout == "occ3d" else own
     with atomic_write(path, overwrite) as file:
-        _write_npz(file, arrays)
+        write_npz(file, arrays)
     return paths
 
 
@@ -62,44 +61,24 @@ def _save_together(paths: list[Path], contents: dict[str, NDArray[Any]], overwri
     return list(written)
 
 
-def _members(archive: zipfile.ZipFile) -> set[str]:
-    return {name.removesuffix(".npy") for name in archive.namelist()}
-
-
 def is_occupancy(path: PathLike) -> bool:
-    """Whether `path` holds an occupancy grid, in any layout."""
-    if is_semantickitti(path):
-        return True
-    if not Path(path).is_file():  # a pipe can be read only once
-        return False
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return is_grid_archive(_members(archive))
-    except (OSError, zipfile.BadZipFile):
-        return False
+    """Whether `path` holds an occupancy grid, in any layout. A pipe is not looked into."""
+    return is_semantickitti(path) or (Path(path).is_file() and is_grid_archive(members_of(path)))
 
 
 def load(path: PathLike) -> Occupancy:
-    try:
+    with loading(path, "occupancy grid", "make or copy it again"):
         if is_semantickitti(path):
             return layouts.read_semantickitti(path)
         with zipfile.ZipFile(path) as archive:
-            stored = _members(archive)
+            stored = members(archive)
             if stored >= OCC3D_ARRAYS:
-                return layouts.from_occ3d({name: _read_member(archive, name) for name in OCC3D_ARRAYS})
+                return layouts.from_occ3d({name: read_member(archive, name) for name in OCC3D_ARRAYS})
             return _own(archive, stored)
-    except OSError as error:
-        raise DataError(f"{path}: cannot be read ({error.strerror or error}); check the path") from error
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, KeyError, TypeError) as error:
-        raise DataError(
-            f"{path}: is damaged or no occupancy grid ({error}); make or copy it again"
-        ) from error
 
 
 def _own(archive: zipfile.ZipFile, stored: set[str]) -> Occupancy:
-    meta = dict(json.loads(str(_read_member(archive, "meta"))))
+    meta = dict(json.loads(str(read_member(archive, "meta"))))
     if meta.pop("kind") != KIND:
         raise ValueError("it is of another kind")
     if (version := meta.pop("format_version")) > FORMAT_VERSION:
@@ -109,12 +88,12 @@ def _own(archive: zipfile.ZipFile, stored: set[str]) -> Occupancy:
     lattice = Lattice(
         meta.pop("dtype"), Grid(grid["voxel_size"], origin=origin).voxel_size, origin, offset, shape
     )
-    arrays: dict[str, Any] = {name: _read_member(archive, name) for name in GRIDS if name in stored}
+    arrays: dict[str, Any] = {name: read_member(archive, name) for name in GRIDS if name in stored}
     for name, array in arrays.items():
         if array.shape != shape[::-1]:
             raise ValueError(f"{name} has shape {array.shape} instead of {shape[::-1]}")
     if arrays["state"].dtype != np.uint8 or arrays["state"].max() > OCCUPIED:
         raise ValueError("state holds other values than 0, 1 and 2")
     return Occupancy(
-        lattice=lattice, sensors=_read_member(archive, "sensors").reshape(-1, 3), history=meta, **arrays
+        lattice=lattice, sensors=read_member(archive, "sensors").reshape(-1, 3), history=meta, **arrays
     )

@@ -15,7 +15,7 @@ from voxcli.grid import Lattice
 from voxcli.io.atomic import atomic_write, check_output, together
 from voxcli.io.formats import output_format
 from voxcli.io.georeference import degree_warnings, scale_warnings
-from voxcli.io.result import write_array
+from voxcli.io.npz import write_array
 from voxcli.io.scans import Scan, read_scans
 from voxcli.io.writing import CHUNK_ROWS, write_chunks
 from voxcli.pipeline.opening import Progress, open_job

@@ -12,7 +12,8 @@ from voxcli.engine.driver import voxelize_chunks
 from voxcli.errors import UsageError
 from voxcli.io.atomic import check_output
 from voxcli.io.georeference import degree_warnings
-from voxcli.io.result import Pieces, save, write_result
+from voxcli.io.npz import Pieces
+from voxcli.io.result import save, write_result
 from voxcli.io.scans import Scan, read_scans
 from voxcli.pipeline.opening import Opened, Progress, open_job
 from voxcli.pipeline.report import Report, make_report

@@ -13,7 +13,7 @@ from voxcli.cloud import Cloud, Columns, Packed
 from voxcli.engine.downsampling.borders import places, thinning_lattice
 from voxcli.engine.downsampling.memory import for_thinning
 from voxcli.engine.downsampling.points import Thinner
-from voxcli.io.result import Pieces
+from voxcli.io.npz import Pieces
 from voxcli.request import Request
 from voxcli.steps import Selection
 from voxcli.streaming.crowd import Crowd

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from voxcli.io.result import Pieces
+from voxcli.io.npz import Pieces
 from voxcli.streaming.stream import Job
 from voxcli.streaming.tape import Tape, as_records
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.io.atomic import writing
+from voxcli.io.npz import Pieces
 from voxcli.io.pipes import discard
-from voxcli.io.result import Pieces
 from voxcli.streaming.errands import Errands
 
 

@@ -18,7 +18,7 @@ from voxcli.engine.driver import dense_places
 from voxcli.engine.prepare import crowding_warnings, damage_warnings
 from voxcli.engine.voting import vote_labels
 from voxcli.errors import OutputError
-from voxcli.io.result import Pieces
+from voxcli.io.npz import Pieces
 from voxcli.options import MAX_POINTS
 from voxcli.request import Request
 from voxcli.steps import Selection

@@ -90,7 +90,8 @@ def after_map(dataset: Dataset | None, pairs: Pairs | None) -> Dataset | None:
         return _mapped(dataset, pairs)
     for name, raw in _RAW.items():
         # Any dataset may count from 0 to 31, so for nuScenes the groups must be its own too.
-        if {old for old, _ in pairs} == raw.classes.keys() and (
+        # MMDetection3D fills SemanticKITTI's gaps with 0.
+        if {old for old, new in pairs if new or old in raw.classes} == raw.classes.keys() and (
             name == "semantickitti"
             or set(_groups(pairs).values()) == set(_groups(label_map.check(name)).values())
         ):

@@ -78,7 +78,8 @@ def thin_chunks(
         counts.append(slab.counts)
         dropped = dropped.plus(slab.dropped)
 
-    record, empty = explained(Record(request, lattice, cloud.names, points, dropped), cloud.bounds)
+    record = Record(request, lattice, cloud.names, points, dropped)
+    record, empty = explained(record, lambda: bounds_of(cloud, request, backend))
     warnings = cloud.warnings + (empty or warnings) + target_warnings(request, sum(map(len, counts)))
     kept = np.concatenate(picks) if picks else None
     sources = None if kept is None else _of(passed, kept)
