@@ -26,7 +26,10 @@ def test_tapes_read_back_what_was_appended():
         expected[place] += rows.tolist()
         if random.random() < 0.2:
             assert tapes[place].read().tolist() == expected[place]
-        if random.random() < 0.05:
+        if random.random() < 0.1:
+            tapes[place].fetch()
+            assert tapes[place].read(0, 2).tolist() == expected[place][:2]
+            assert tapes[place].read().tolist() == tapes[place].read().tolist() == expected[place]
             tapes[place].close()
             tapes[place], expected[place] = Tape(spill), []
     assert spill.written > 100_000

@@ -24,7 +24,7 @@ from voxcli.request import Request
 from voxcli.settings.resolve import Settings
 
 SLAB_POINTS = 300_000  # few enough that each slab gets the memory that the one before it freed
-_MOST_SLABS = 40  # more would be dealt twice
+_MOST_SLABS = 40  # more might be dealt twice
 
 _TARGET = ("--target-points needs the whole cloud at once", "give --voxel-size instead")
 

@@ -14,15 +14,18 @@ class Errands:
     """Those that wait hold at most `room` bytes. An errand's error is raised by a later `add` or `wait`."""
 
     def __init__(self, room: int) -> None:
-        self.room = self._free = room if room >= _LEAST_ROOM else 0
+        self.room = room if room >= _LEAST_ROOM else 0
+        # The other half is for a larger array of which an errand holds a part, and for what one has read.
+        self._most = self._free = self.room // 2
         self._thread = ThreadPoolExecutor(1, "voxcli") if self.room else None
         self._waiting: collections.deque[tuple[Future[None], int]] = collections.deque()
         self._finished = 0
 
+    def could_hold(self, size: int) -> bool:
+        return self._thread is not None and size <= self._most
+
     def add(self, errand: Callable[[], None], size: int) -> int:
         """Returns the number by which to `wait` for it."""
-        # Half the room, since an errand may hold on to a part of a larger array.
-        size *= 2
         while self._waiting and (
             size > self._free or len(self._waiting) >= _MOST_WAITING or self._waiting[0][0].done()
         ):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -23,8 +25,12 @@ from voxcli.support.timing import Timer
 Keyed = tuple[NDArray[Any], NDArray[Any]]
 
 SAMPLE = 16_384
-_FAN_OUT = 64  # each slab may be an open file
 _FILL = 0.75  # a sample misjudges, and a slab that overflows is dealt again
+
+
+def _fan_out() -> int:
+    """Each slab may be an open file. There may be twice as many, and their numbers must fit a byte."""
+    return 128 if hasattr(os, "sysconf") and os.sysconf("SC_OPEN_MAX") >= 1024 else 64
 
 
 def keys_of(cells: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
@@ -62,7 +68,13 @@ class Dealer(NamedTuple):
         tapes = [Tape(self.spill, count) for _ in range(len(borders) + 1)]
         for records, keys in chunks:
             self.append(tapes, borders, records, keys)
-        return (slab for tape in tapes for slab in self.split(tape))
+        return self._in_turn(tapes)
+
+    def _in_turn(self, tapes: Sequence[Tape]) -> Iterator[Tape]:
+        for tape, following in itertools.zip_longest(tapes, tapes[1:]):
+            if following is not None and max(len(tape), len(following)) <= self.capacity:
+                following.fetch()
+            yield from self.split(tape)
 
     def append(
         self, tapes: Sequence[Tape], borders: NDArray[Any], records: NDArray[Any], keys: NDArray[Any]
@@ -103,7 +115,7 @@ class Dealer(NamedTuple):
         if count <= self.capacity or not len(sample):
             return sample[:0]
         sample = np.sort(sample)
-        slabs = min(_FAN_OUT, math.ceil(count / self.capacity / _FILL))
+        slabs = min(_fan_out(), math.ceil(count / self.capacity / _FILL))
         borders = sample[np.arange(1, slabs) * len(sample) // slabs]
         # A frequent key gets a slab of its own. So does the middle one, so that every deal makes progress.
         shares = (sample.searchsorted(borders, "right") - sample.searchsorted(borders)) / len(sample)

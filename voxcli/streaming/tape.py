@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import tempfile
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
@@ -44,6 +45,7 @@ class Tape:
         self._file: IO[bytes] | None = None
         self._rows = self._last_errand = 0
         self._empty: NDArray[Any] = np.empty(0)
+        self._fetched: NDArray[Any] | None = None
         self._name = f"a temporary file in {spill.folder}"
         spill.tapes.add(self)
 
@@ -83,17 +85,30 @@ class Tape:
 
     def read(self, start: int = 0, stop: int | None = None) -> NDArray[Any]:
         stop = self._rows if stop is None else min(stop, self._rows)
+        self._spill.errands.wait(self._last_errand)
+        if self._fetched is not None and len(self._fetched) == stop - start == self._rows:
+            rows, self._fetched = self._fetched, None
+            return rows
         rows = np.empty((stop - start, *self._empty.shape[1:]), self._empty.dtype)
+        self._fill(rows, start)
+        return rows
+
+    def fetch(self) -> None:
+        """Starts reading all rows for the next `read`, if there is room. Nothing is appended after it."""
+        size = self._rows * self._empty.itemsize * math.prod(self._empty.shape[1:])
+        if self._file is not None and self._spill.errands.could_hold(size):
+            rows = self._fetched = np.empty((self._rows, *self._empty.shape[1:]), self._empty.dtype)
+            self._last_errand = self._spill.errands.add(lambda: self._fill(rows, 0), size)
+
+    def _fill(self, rows: NDArray[Any], start: int) -> None:
         raw, offset = rows.reshape(-1).view(np.uint8), start * rows[:1].nbytes
         if self._file is None:
             raw[:] = np.frombuffer(self._held, np.uint8)[offset : offset + len(raw)]
-            return rows
-        self._spill.errands.wait(self._last_errand)
+            return
         with writing(self._name):
             self._file.seek(offset)
             if self._file.readinto(raw.data) < len(raw):  # type: ignore[attr-defined]
                 raise OSError("it has lost rows")
-        return rows
 
     def chunks(self, rows: int, stop: int | None = None) -> Iterator[NDArray[Any]]:
         """At least one chunk."""
@@ -110,6 +125,7 @@ class Tape:
 
     def close(self) -> None:
         self._release()
+        self._fetched = None
         if self._file is not None:
             self._spill.errands.add(functools.partial(discard, self._file), 0)
         self._spill.tapes.discard(self)
