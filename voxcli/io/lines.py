@@ -31,6 +31,8 @@ _MAX_LINE = 1 << 20
 _BLANK = " \t\x1a\0"
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "none", "-nan(ind)", "1.#qnan", "-1.#ind"})
 _LONG_INTEGER = re.compile(r"[+-]?\d{16,40}")
+# Older releases read 0.5 into an integer column as 0, and wrap what is too large.
+_LOADTXT_TRUNCATES = np.lib.NumpyVersion(np.__version__) < "2.3.0"
 
 # A spreadsheet's #DIV/0! or ####, and a point named #12, start a row and no comment.
 COMMENT = re.compile(r'^(\s*"?)(?:/{2,}|%|(?!#(?:N/A|[A-Z/0]+[!?]|(?:#+|\d+)"?[,;\t|]))#+)\s*')
@@ -153,6 +155,12 @@ def to_float(cell: str) -> float:
     return math.nan if is_missing(cell) else float(cell.replace("\N{MINUS SIGN}", "-"))
 
 
+def _to_integer(cell: str) -> int:
+    if "_" in cell or (value := int(cell)) < 0:  # older releases wrap a negative one into uint64, too
+        raise ValueError(cell)
+    return value
+
+
 @dataclass(frozen=True)
 class Rows:
     """How lines become records."""
@@ -243,7 +251,11 @@ class Rows:
             lines = [line.replace(",", ".") for line in lines]
         # Columns that are left out are still read, so that a row of the wrong length is noticed.
         every = [(f"f{n}", "U1" if stored is None else wide[f"f{n}"]) for n, stored in enumerate(self.types)]
-        records = np.loadtxt(lines, every, comments=None, delimiter=self.separator, ndmin=1)
+        whole = (n for n, (_, stored) in enumerate(every) if np.dtype(stored).kind in "iu")
+        strict = dict.fromkeys(whole, _to_integer) if _LOADTXT_TRUNCATES else None
+        records = np.loadtxt(
+            lines, every, comments=None, delimiter=self.separator, converters=strict, ndmin=1, encoding=None
+        )
         return records[list(wide.names or ())].astype(wide, copy=False)
 
     def _parse_slowly(self, lines: list[str], first: int) -> Iterator[tuple[Any, ...]]:
