@@ -201,3 +201,40 @@ def test_a_killed_batch_over_a_bag_resumes(cli):
     assert report["skipped"] and report["done"] and report["skipped"] + report["done"] == 600
     assert counts(cli(*command, "whole")) == (600, 0, 0)
     assert outputs("out") == outputs("whole") and len(manifest("out")) == 600
+
+
+@pytest.mark.parametrize("poses", ["/odom", "tf:odom"])
+@pytest.mark.usefixtures("cli")
+def test_the_parts_of_a_recording_share_their_poses_and_fixed_links(poses):
+    messages = sorted(drive(), key=lambda one: one[2])
+    cut = next(
+        place for place, one in enumerate(messages) if one[0] == "/points" and one[2] > bags.START + 4e8
+    )
+    for number, part in enumerate((messages[:cut], messages[cut:])):
+        os.rename(bags.write("mcap", part), f"{number}.mcap")
+    result = voxcli.voxelize(["0.mcap", "1.mcap"], voxcli.Grid(1), poses=poses, reduce="mean")
+    assert_is_world(result)
+    assert not result.warnings
+
+
+def registered(frame):
+    found = [bags.cloud(number / 10, seen_from(np.eye(4))) for number in range(SCANS)]
+    for one in found:
+        one[3]["header"]["frame_id"] = frame
+    return found
+
+
+@pytest.mark.usefixtures("cli")
+def test_registered_clouds_are_seen_from_the_odometrys_position():
+    bag = bags.write("mcap", [*registered("odom"), *(bags.odometry(t, *motion(t)) for t in POSE_TIMES)])
+    places, world = np.array([motion(number / 10)[0] for number in range(SCANS)]), seen_from(np.eye(4))[:, :3]
+    assert_is_world(voxcli.voxelize(bag, voxcli.Grid(1), poses="auto", reduce="mean"))
+    np.testing.assert_allclose(voxcli.occupancy(bag, voxcli.Grid(1), poses="auto").sensors, places, atol=1e-6)
+    near = voxcli.voxelize(bag, voxcli.Grid(1), poses="auto", max_range=15)
+    assert near.counts.sum() == sum((np.linalg.norm(world - place, axis=1) <= 15).sum() for place in places)
+
+
+@pytest.mark.usefixtures("cli")
+def test_poses_in_the_clouds_own_frame_get_a_warning():
+    bag = bags.write("mcap", [*registered("map"), *(bags.pose(t, *motion(t)) for t in POSE_TIMES)])
+    assert "moved twice" in voxcli.read(bag, poses="/pose").warnings[0]

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from pathlib import Path
@@ -256,3 +257,18 @@ def test_a_header_says_which_column_is_which(tmp_path, separator):
     poses = read_poses(str(tmp_path / "poses.csv"))
     assert poses.times == [7_500_000_000]
     assert poses.matrices[0] == pytest.approx((0.28, -0.96, 0, 1, 0.96, 0.28, 0, 2, 0, 0, 1, 3))
+
+
+def test_info_describes_a_map_and_a_window(cli):
+    Path("scans").mkdir()
+    for number in range(3):
+        np.save(f"scans/{number}.npy", np.float32([[1, 2, 3]]))
+    np.save("poses.npy", [matrix((10 * number, 0, 0), 0) for number in range(3)])
+
+    def ends(*flags):
+        facts = json.loads(cli("info", "scans", "--poses", "poses.npy", "--json", *flags).out)
+        return facts["points"], facts["bounds"]["min"][0], facts["bounds"]["max"][0]
+
+    assert ends() == (3, 1, 21)
+    assert ends("--frames", "1:") == (2, 11, 21)
+    assert ends("--scan", 2, "--sweeps", 2) == (2, -9, 1)

@@ -12,7 +12,7 @@ from voxcli.cli.messages import print_json, print_warnings
 
 @click.command("info")
 @click.argument("path", metavar="FILE", type=options.FILE)
-@options.flags("Reading", "topic", "scan")
+@options.flags("Reading", "Sequences")
 @options.json_option
 def command(path: str, as_json: bool, **flags: Any) -> None:
     """Show what a cloud, a bag, a dataset folder or a result holds.
@@ -96,9 +96,16 @@ def _cloud(path: str, flags: dict[str, Any]) -> dict[str, Any]:
         from voxcli.sequences.summary import summarise
 
         recording, scan = summarise(path, flags["topic"], flags["scan"])
-    if scan is None:
+    if any(flags[name] is not None for name in ("poses", "calib", "sweeps", "ahead", "frames")):
+        from voxcli.voxelizer import read
+
+        cloud = read(path, **flags)
+        if recording and flags["scan"] is None:
+            recording["scan"] = "all, joined"
+    elif scan is None:
         return {"file": path, **recording}
-    cloud = scan.read(Reading(flags["format"], flags["columns"]))
+    else:
+        cloud = scan.read(Reading(flags["format"], flags["columns"]))
     bounds = cloud.bounds()
     return {
         "file": path,

@@ -49,7 +49,7 @@ def _of_bag(path: str) -> dict[str, Any]:
         "frames": sum(map(bag.count, clouds)),
         "duration": bag.duration,
         "coordinate_frames": sorted(
-            {*(header_of(bag.message(name, 0))[1] for name in clouds), *Tree(bag).frames}
+            {*(header_of(bag.message(name, 0))[1] for name in clouds), *Tree([bag.path]).frames}
         ),
         "warnings": [f"{path}: was cut short; only its whole messages are counted"] * bool(bag.lost("")),
     }

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from voxcli.errors import DataError
-from voxcli.sequences.bags.bag import Bag
+from voxcli.sequences.bags.bag import open_bag
 from voxcli.sequences.bags.messages import TRANSFORMS, decode
 from voxcli.sequences.poses import Poses
 from voxcli.support.motion import IDENTITY, Matrix, compose, from_quaternion, relative
@@ -25,6 +25,22 @@ POSE_TYPES = {
 Motion = Callable[[int], Matrix]
 
 
+class Placement(NamedTuple):
+    pose: Motion  # of the clouds' frame in the world
+    warnings: tuple[str, ...] = ()
+    sensor: Motion | None = None  # in the clouds' frame, where that is not the sensor's own
+
+
+def _messages(paths: Sequence[str], topics: Sequence[str]) -> Iterator[Any]:
+    for bag in map(open_bag, paths):
+        yield from bag.messages([name for name in topics if name in bag.types])
+
+
+def _types(paths: Sequence[str]) -> dict[str, str]:
+    """Of the topics that have messages."""
+    return {name: kind for bag in map(open_bag, paths) for name, kind in bag.types.items() if bag.count(name)}
+
+
 def _timed(stamped: Any, pose: Any, recorded: int) -> tuple[int, Matrix]:
     stamp = stamped.header.stamp
     turn, shift = (
@@ -35,14 +51,14 @@ def _timed(stamped: Any, pose: Any, recorded: int) -> tuple[int, Matrix]:
 
 
 class Tree:
-    """Each frame's pose in its parent."""
+    """Each frame's pose in its parent. Of a split recording, only the first bag may have the fixed ones."""
 
-    def __init__(self, bag: Bag) -> None:
-        self._path = bag.path
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._path = paths[0]
         self._links: dict[tuple[str, str], list[tuple[int, Matrix]]] = collections.defaultdict(list)
         self._static = set()
-        topics = [name for name, kind in bag.types.items() if kind in (TRANSFORMS, "tf/msg/tfMessage")]
-        for message in bag.messages(topics):
+        topics = [name for name, kind in _types(paths).items() if kind in (TRANSFORMS, "tf/msg/tfMessage")]
+        for message in _messages(paths, topics):
             for one in decode(message, TRANSFORMS).transforms:
                 link = one.header.frame_id.lstrip("/"), one.child_frame_id.lstrip("/")
                 self._links[link].append(_timed(one, one.transform, message.time))
@@ -75,42 +91,45 @@ class Tree:
         )
 
 
-def motion_of(bag: Bag, source: str | None, frame: str) -> tuple[Motion, tuple[str, ...]]:
-    """The poses of the clouds' `frame`, and any warning. With no `source`, the bag's only one serves."""
-    topics = [name for name, kind in bag.types.items() if kind in POSE_TYPES and bag.count(name)]
-    tree = Tree(bag)
+def placement_of(paths: Sequence[str], source: str | None, frame: str) -> Placement:
+    """Of the clouds' `frame`. With no `source`, the recording's only one serves."""
+    path, types, tree = paths[0], _types(paths), Tree(paths)
+    topics = [name for name, kind in types.items() if kind in POSE_TYPES]
     choices = ", ".join([*topics, *(f"tf:{name}" for name in tree.frames if name != frame)]) or "a file"
     if source is None and len(topics) != 1:
-        raise DataError(f"{bag.path}: has {len(topics)} topics of poses; give --poses one of {choices}")
+        raise DataError(f"{path}: has {len(topics)} topics of poses; give --poses one of {choices}")
     source = source or topics[0]
     if source.startswith("tf:"):
         if (motion := tree.motion(world := source[3:].lstrip("/"), frame)) is None:
             raise DataError(
-                f"{bag.path}: no tf link leads from {world} to the clouds' frame, {frame}; "
+                f"{path}: no tf link leads from {world} to the clouds' frame, {frame}; "
                 "its tf has the frames "
                 f"{', '.join(tree.frames) or '(none)'}; "
                 "record /tf and /tf_static, or give --poses another source"
             )
-        return motion, ()
+        return Placement(motion)
     if (topic := next((name for name in topics if name.lstrip("/") == source.lstrip("/")), None)) is None:
         raise DataError(
-            f"{bag.path}: has no poses on {source}, and that is no file; give --poses one of {choices}"
+            f"{path}: has no poses on {source}, and that is no file; give --poses one of {choices}"
         )
     rows = []
-    for message in bag.messages([topic]):
-        stamped = decode(message, bag.types[topic])
+    for message in _messages(paths, [topic]):
+        stamped = decode(message, types[topic])
         rows.append(
-            _timed(stamped, functools.reduce(getattr, POSE_TYPES[bag.types[topic]], stamped), message.time)
+            _timed(stamped, functools.reduce(getattr, POSE_TYPES[types[topic]], stamped), message.time)
         )
-    poses, body = (
-        Poses.timed(f"{topic} in {bag.path}", rows),
-        getattr(stamped, "child_frame_id", "").lstrip("/"),
-    )
-    if frame and frame == stamped.header.frame_id.lstrip("/") and body not in ("", frame):
-        return lambda time: IDENTITY, ()  # the clouds are in the world already
+    poses, body = Poses.timed(f"{topic} in {path}", rows), getattr(stamped, "child_frame_id", "").lstrip("/")
+    in_world = frame != "" and frame == stamped.header.frame_id.lstrip("/")
     if body in ("", frame):
-        return poses.at, ()
+        doubt = (
+            f"{path}: the clouds are in {frame}, and so are the poses on {topic}; if that is the world, the "
+            "clouds are moved twice, so leave --poses out"
+        )
+        return Placement(poses.at, (doubt,) if in_world else ())
+    if in_world:
+        first, last = min(time for time, _ in rows), max(time for time, _ in rows)
+        return Placement(lambda time: IDENTITY, sensor=lambda time: poses.at(min(max(time, first), last)))
     if (mount := tree.motion(body, frame)) is None:
-        unknown = f"{bag.path}: no tf link leads from {topic}'s {body} to the clouds' frame, {frame}"
-        return poses.at, (f"{unknown}; they are taken to be the same",)
-    return lambda time: compose(poses.at(time), mount(time)), ()
+        unknown = f"{path}: no tf link leads from {topic}'s {body} to the clouds' frame, {frame}"
+        return Placement(poses.at, (f"{unknown}; they are taken to be the same",))
+    return Placement(lambda time: compose(poses.at(time), mount(time)))
