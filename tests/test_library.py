@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import oracle
 import pytest
-from support import assert_same_bits
+from support import SAMPLES, assert_same_bits
 
 import voxcli
 
@@ -178,3 +178,10 @@ def test_one_rule_gives_one_answer(rule, values, expected, backend):
 def test_results_of_other_features_are_not_collated():
     with pytest.raises(voxcli.UsageError, match="differ"):
         voxcli.collate([voxcli.voxelize(POINTS, CUBE, features=[name]) for name in "xy"])
+
+
+def test_a_memory_limit_is_spelled_as_its_flag_is():
+    with pytest.raises(voxcli.DataError, match="occupancy grid"):
+        voxcli.occupancy(
+            SAMPLES / "street.bin", voxcli.Grid(0.01, (0, 0, 0, 10, 10, 10)), memory_limit="900M"
+        )

@@ -30,6 +30,8 @@ class Request:
         self.__dict__["grid"] = grid
         if self.mixed_labels == "ignore" and self.ignore_label is None:
             raise UsageError("voxels of mixed labels need a label to get; give --ignore-label as well")
+        if self.image_size is not None and self.camera_view is None and not self.model_input:
+            raise UsageError("--image-size alone crops nothing; give --camera-view or --model-input as well")
         if self.max_range is not None and (self.min_range or 0) > self.max_range:
             raise UsageError("--min-range is above --max-range, so no point would stay; swap them")
 

@@ -104,6 +104,17 @@ def test_normals_turn_and_stay_normal_to_a_stretched_surface():
     np.testing.assert_allclose(stretched.features[0, 3:], [0.5**0.5, 0.5**0.5, 0], rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("stem", "stretched"),
+    [("flow_", [1.6, 0.6, 0]), ("v", [1.6, 0.6, 0]), ("tangent_", [1.6, 0.6, 0] / np.sqrt(2.92))],
+)
+def test_motions_stretch_with_the_cloud_and_tangents_stay_on_it(stem, stretched):
+    names = (*"xyz", *(stem + axis for axis in "xyz"))
+    cloud = voxcli.Cloud(dict(zip(names, np.float64([[1, 2, 3, 0.8, 0.6, 0]]).T, strict=True)))
+    result = voxcli.voxelize(cloud, voxcli.Grid(1), transform=np.diag([2, 1, 1, 1]))
+    np.testing.assert_allclose(result.features[0, 3:], stretched, rtol=1e-6)
+
+
 def test_points_moved_to_utm_keep_their_precision():
     shift = [1, 0, 0, 500_000, 0, 1, 0, 4_000_000, 0, 0, 1, 0]
     result = voxcli.voxelize(
@@ -158,3 +169,7 @@ def test_every_file_that_is_read_is_safe_from_outputs(cli):
     for flag, name in (("--labels", "lab.npy"), ("--transform", "m.npy")):
         ran = cli("downsample", *STREET[1:], flag, name, "-o", name, "--overwrite")
         assert ran.status == 1 and "is also an input" in ran.err
+
+
+def test_an_image_size_with_no_camera_is_refused(cli):
+    assert "give --camera-view" in cli(*STREET, "--image-size", "1242,375").err

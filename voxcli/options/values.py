@@ -176,7 +176,9 @@ NUMBERS = Kind(numbers, parse_numbers)
 DISTANCE = Kind(_distance, parse_numbers)
 FACTOR = Kind(_factor, parse_factor)
 NAMES = Kind(_names, parse_names)
-SIZE = Kind(whole(0, 2**80).check, parse_size)
+SIZE = Kind(
+    lambda size: whole(0, 2**80).check(parse_size(size) if isinstance(size, str) else size), parse_size
+)
 COLUMNS = Kind(
     lambda value: _names(value) if isinstance(value, Sequence) else value,
     lambda text: int(text) if text.strip().isdecimal() else parse_names(text),

@@ -18,7 +18,7 @@ from voxcli.request import Request
 from voxcli.steps import Chunk
 from voxcli.steps.side_files import finite_numbers, read_text, table_of
 from voxcli.support.arrays import Array, cast, dtype_of, library
-from voxcli.support.meanings import directions, rotations
+from voxcli.support.meanings import directions, is_displacement, is_tangent, rotations
 from voxcli.support.motion import Matrix, cofactors, is_rigid, to_quaternion
 
 _LAST_ROW = "the last row of a 4 x 4 matrix is 0 0 0 1; give it row by row, not column by column"
@@ -76,7 +76,7 @@ def moved(cloud: Cloud, matrix: Matrix) -> Cloud:
     changed = dict(zip(XYZ, product(matrix, *(cloud[axis] for axis in XYZ)), strict=True))
     for names in (*directions(cloud.names), *rotations(cloud.names)):
         before = [cloud[name] for name in names]
-        after = _turned(matrix, before) if len(names) == 3 else _composed(matrix, before, cloud.source)
+        after = _turned(matrix, before, names) if len(names) == 3 else _composed(matrix, before, cloud.source)
         for name, values, turned in zip(names, before, after, strict=True):
             changed[name] = cast(turned, np.result_type(dtype_of(values), np.float32))
     positions, which = cloud.sensors
@@ -89,12 +89,13 @@ def turn_of(matrix: Matrix) -> Matrix:
     return tuple(-0.0 if place % 4 == 3 else value for place, value in enumerate(matrix))
 
 
-def _turned(matrix: Matrix, vector: Sequence[Array]) -> list[Array]:
-    if is_rigid(matrix, 1e-4):
+def _turned(matrix: Matrix, vector: Sequence[Array], names: Sequence[str]) -> list[Array]:
+    if is_rigid(matrix, 1e-4) or is_displacement(names):
         return product(turn_of(matrix), *vector)
     # The cofactors keep a normal at right angles to its stretched surface.
     minors, determinant = cofactors(matrix)
-    turned = product([value * math.copysign(1, determinant) for value in minors], *vector)
+    across = [value * math.copysign(1, determinant) for value in minors]
+    turned = product(turn_of(matrix) if is_tangent(names) else across, *vector)
     xp = library(turned[0])
     old, new = (xp.sqrt(sum(cast(one, np.float64) ** 2 for one in each)) for each in (vector, turned))
     return [one * xp.where(new == 0, new, old / new) for one in turned]

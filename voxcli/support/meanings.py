@@ -14,12 +14,9 @@ BEAM = ("x_t", "y_t", "z_t")  # a LAS waveform's direction, in distance per pico
 WAVEFORM = ("wavepacket_index", "wavepacket_offset", "wavepacket_size", "return_point_wave_location", *BEAM)
 PACKED_COLOURS = ("rgb", "rgba")  # the channels' bytes in one number, as PCL and ROS store them
 
-_VECTORS = (
-    NORMAL,
-    BEAM,
-    ("vx", "vy", "vz"),
-    *(tuple(stem + axis for axis in "xyz") for stem in ("flow", "gradient", "principalcurvature", "tangent")),
-)
+_DISPLACEMENTS = (BEAM, ("vx", "vy", "vz"), ("flowx", "flowy", "flowz"))
+_TANGENTS = tuple(tuple(stem + axis for axis in "xyz") for stem in ("principalcurvature", "tangent"))
+_VECTORS = (NORMAL, *_DISPLACEMENTS, ("gradientx", "gradienty", "gradientz"), *_TANGENTS)
 # In the order w, x, y, z. The first is that of Gaussian splats.
 _QUATERNIONS = (("rot0", "rot1", "rot2", "rot3"), ("qw", "qx", "qy", "qz"))
 _VOIDED = {
@@ -132,6 +129,16 @@ def _found(names: Iterable[str], groups: Iterable[tuple[str, ...]]) -> list[tupl
 def directions(names: Iterable[str]) -> list[tuple[str, ...]]:
     """The x, y, z names of each vector, such as a normal, that turns with the cloud and is never shifted."""
     return _found(names, _VECTORS)
+
+
+def is_displacement(vector: Iterable[str]) -> bool:
+    """Whether it is a difference of positions, such as a velocity, and so grows with the cloud."""
+    return bool(_found(vector, _DISPLACEMENTS))
+
+
+def is_tangent(vector: Iterable[str]) -> bool:
+    """Whether it is a direction along a surface, not across it."""
+    return bool(_found(vector, _TANGENTS))
 
 
 def rotations(names: Iterable[str]) -> list[tuple[str, ...]]:
