@@ -14,9 +14,33 @@ def _node(image, value):
     return libe57.IntegerNode(image, value) if isinstance(value, int) else libe57.FloatNode(image, value)
 
 
-def write_e57(path, *scans):
+class _File(pye57.E57):
+    """pye57's own root has an empty coordinateMetadata, and a node can be set only once."""
+
+    def __init__(self, path, system):
+        self.system = system
+        super().__init__(path, mode="w")
+
+    def write_default_header(self):
+        image = self.image_file
+        image.extensionsAdd("", libe57.E57_V1_0_URI)
+        texts = {
+            "formatName": "ASTM E57 3D Imaging Data File",
+            "guid": "file",
+            "coordinateMetadata": self.system,
+        }
+        for name, text in texts.items():
+            if text is not None:
+                self.root.set(name, libe57.StringNode(image, text))
+        for name, number in (("versionMajor", 1), ("versionMinor", 0)):
+            self.root.set(name, libe57.IntegerNode(image, number))
+        for name in ("data3D", "images2D"):
+            self.root.set(name, libe57.VectorNode(image, True))
+
+
+def write_e57(path, *scans, system=None):
     """A scan is a dict: `points` maps field names to lists, and the rest goes into its header as it is."""
-    with pye57.E57(str(path), mode="w") as file:
+    with _File(str(path), system) as file:
         image = file.image_file
         if not any(image.extensionsPrefix(n) == "nor" for n in range(image.extensionsCount())):
             image.extensionsAdd("nor", "http://www.libe57.org/E57_NOR_surface_normals.txt")

@@ -82,8 +82,16 @@ class Crs(NamedTuple):
     unit: str | None  # of x and y
 
 
+class WktCrs(Crs):
+    """With the definition that no LAS header holds. A `Crs` stays a pair, as programs unpack it."""
+
+    wkt: str
+
+
 # What a text file's header can say.
 DEGREES = Crs("longitude and latitude", "degree")
+# All that is known of an E57 file that names no system.
+METRES = Crs("E57", "metre")
 
 
 class Sensors(NamedTuple):

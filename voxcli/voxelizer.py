@@ -131,10 +131,12 @@ def read(
 
     The options are the steps, and those that choose and place the scans of a folder or a bag.
     """
+    from voxcli.io.georeference import stale_crs_warnings
+
     request, settings = settle(Grid(1), {"format": format, "columns": columns, **options})
     chunks, warnings = chunks_of(os.fspath(path), None, request, settings, as_field=True)
     cloud = select(chunks, request).cloud
-    return dataclasses.replace(cloud, warnings=warnings + cloud.warnings)
+    return dataclasses.replace(cloud, warnings=warnings + cloud.warnings + stale_crs_warnings(cloud, request))
 
 
 def downsample(
@@ -155,6 +157,7 @@ def downsample(
 ) -> Downsampled:
     """Keep one point per voxel. Give a `grid` (or a voxel size), or `target_points` to find one."""
     from voxcli.engine.downsampling.memory import thin_chunks
+    from voxcli.io.georeference import stale_crs_warnings
     from voxcli.pipeline.downsampling import slabs
 
     if (grid is None) == (target_points is None):
@@ -164,6 +167,7 @@ def downsample(
     options.update(point_map=point_map, dtype=dtype, backend=backend, threads=threads)
     request, settings = settle(grid, options, "downsample")
     chunks, warnings = chunks_of(points, labels, request, settings, as_field=True)
+    warnings += stale_crs_warnings(chunks[0].cloud, request)
     done = thin_chunks(chunks, request, backends.shared(backend, request.device), Timer(), slabs)
     cloud, size = done.base if done.picked is None else done.base.take(done.picked), done.record.lattice.size
     return Downsampled(

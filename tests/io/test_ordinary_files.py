@@ -4,6 +4,7 @@ import struct
 
 import laspy
 import numpy as np
+import pyproj
 import pytest
 
 import voxcli
@@ -137,3 +138,27 @@ def test_tiles_that_differ_in_colour_depth_and_time(cli, limit):
     tile("b.las", [5], red=[50_000], standard_time=True)
     warnings = cli("downsample", "a.las", "b.las", "--voxel-size", 1, *limit).err
     assert "look black" in warnings and "GPS time" in warnings
+
+
+def test_moved_coordinates_leave_their_system(cli, data):
+    path, shift = data / "las" / "1_4_w_evlr.las", "1,0,0,-1694000,0,1,0,0,0,0,1,0"
+    for flag, value in (("--transform", shift), ("--poses", "poses.npy")):
+        np.save("poses.npy", np.float64([shift.split(",")]))
+        assert f"{flag} changes coordinates" in cli("downsample", path, "--voxel-size", 50, flag, value).err
+    for made in (voxcli.read(path, transform=shift), voxcli.downsample(path, 50, transform=shift)):
+        assert "no longer describes" in "".join(made.warnings)
+    assert not voxcli.read(path, transform=np.eye(4)).warnings
+
+
+def test_tiles_of_old_and_new_formats_give_a_valid_header(cli):
+    for number, (point_format, version) in enumerate([(1, "1.2"), (6, "1.4")], 1):
+        las = laspy.LasData(laspy.LasHeader(point_format=point_format, version=version))
+        las.header.file_source_id = number
+        las.x = las.y = las.z = np.array([5.0 * number])
+        if point_format == 1:
+            las.header.add_crs(pyproj.CRS(26910))
+        las.write(f"{number}.las")
+    cli("downsample", "1.las", "2.las", "--voxel-size", 1, "-o", "both.las")
+    header = laspy.read("both.las").header
+    assert (header.point_format.id, header.file_source_id, header.global_encoding.wkt) == (6, 0, True)
+    assert [pyproj.CRS(vlr.string).to_epsg() for vlr in header.vlrs] == [26910]

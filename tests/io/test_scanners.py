@@ -4,6 +4,7 @@ from pathlib import Path
 
 import laspy
 import numpy as np
+import pyproj
 import pytest
 from support import assert_same_bits
 
@@ -179,3 +180,16 @@ def test_a_pcd_keeps_where_its_sensor_stood(cli):
     assert voxcli.read("a.pcd").sensors.positions.tolist() == [[1, -2.5, 3]]
     cli("downsample", "a.pcd", *THIN, "b.pcd")
     assert b"\nVIEWPOINT 1 -2.5 3 1 0 0 0\n" in Path("b.pcd").read_bytes()
+
+
+@pytest.mark.parametrize("system", ["EPSG:25832", *map(pyproj.CRS(25832).to_wkt, ["WKT1_GDAL", "WKT2_2019"])])
+def test_an_e57_files_system_is_compared_and_reaches_las(cli, system):
+    systems = {"a": system, "same": "epsg:25832", "other": "EPSG:25833", "none": "", "words": "Site 4"}
+    for number, (name, text) in enumerate(systems.items()):
+        write_e57(f"{name}.e57", {"points": at(number)}, system=text)
+    assert cli("downsample", "none.e57", "words.e57", "a.e57", "same.e57", *THIN, "a.las").status == 0
+    assert laspy.read("a.las").header.parse_crs().to_epsg() == 25832
+    assert "cannot hold the coordinate system" in cli("downsample", "a.e57", *THIN, "a.ply").err
+    assert "coordinate system" not in cli("downsample", "none.e57", *THIN, "none.ply").err
+    for command in ("voxelize", "occupancy"):
+        assert "reproject" in cli(command, "none.e57", "a.e57", "other.e57", *THIN, "a.npz").err

@@ -1,13 +1,14 @@
-"""A LAS file's coordinate system, from its WKT or GeoTIFF records: its name, its unit and its equals."""
+"""A file's coordinate system, from WKT, GeoTIFF records or an EPSG code: its name, unit and equals."""
 
 from __future__ import annotations
 
+import contextlib
 import re
 import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from voxcli.cloud import Cloud, Crs
+from voxcli.cloud import METRES, Cloud, Crs, WktCrs
 from voxcli.errors import DataError
 
 WKT, GEO_KEYS, GEO_DOUBLES = 2112, 34735, 34736  # record ids
@@ -31,6 +32,39 @@ def records_of(header: Any) -> dict[int, bytes]:
 
 def from_records(records: Mapping[int, bytes]) -> Crs | None:
     return _from_wkt(_wkt(records)) or _from_keys(_keys(records))
+
+
+def from_text(text: str) -> Crs | None:
+    """E57 asks for WKT, and many writers give an EPSG code."""
+    code = re.fullmatch(r"EPSG\s*:\s*([0-9]{4,6}(?:\+[0-9]{4,6})?)", text := text.strip(), re.I)
+    wkt = _wkt_of_code(code[1]) if code else text
+    if (found := _from_wkt(wkt)) is None:
+        return None
+    defined = WktCrs(*found)
+    defined.wkt = wkt
+    return defined
+
+
+def keys_as_wkt(records: Mapping[int, bytes]) -> str:
+    """Empty unless EPSG codes say all that the keys do."""
+    keys = _keys(records)
+    codes = [code for code in (_horizontal_code(keys), _code(keys, _VERTICAL)) if code]
+    wkt = _wkt_of_code("+".join(map(str, codes))) if _horizontal_code(keys) else ""
+    ours, theirs = _from_keys(keys), _from_wkt(wkt)
+    if ours is None or theirs is None or ours.unit not in (None, theirs.unit):
+        return ""
+    return wkt if _parts("", keys)[2] == _parts(wkt, {})[2] else ""
+
+
+def _wkt_of_code(code: str) -> str:
+    """In the dialect that LAS 1.4 asks for, if that can express the system."""
+    import pyproj
+
+    for dialect in ("WKT1_GDAL", "WKT2_2019"):
+        with contextlib.suppress(pyproj.exceptions.CRSError):
+            if wkt := pyproj.CRS(f"EPSG:{code}").to_wkt(dialect):
+                return wkt
+    return ""
 
 
 def _wkt(records: Mapping[int, bytes]) -> str:
@@ -100,13 +134,16 @@ def check_same(clouds: Sequence[Cloud]) -> None:
     distinct: list[tuple[Cloud, Any]] = []
     for cloud in clouds:
         assert cloud.crs is not None
-        records = records_of(cloud.header) if cloud.format in ("las", "laz") else None
-        definition = cloud.crs if records is None else (_wkt(records), _keys(records))
+        definition: Any = (cloud.crs.wkt, {}) if isinstance(cloud.crs, WktCrs) else cloud.crs
+        if cloud.format in ("las", "laz"):
+            definition = _wkt(records := records_of(cloud.header)), _keys(records)
         if any(definition == earlier for _, earlier in distinct):
             continue
         for first, earlier in distinct:
             assert first.crs is not None
             units = {first.crs.unit, cloud.crs.unit} - {None}
+            if len(units) == 1 and METRES in (first.crs, cloud.crs):
+                continue
             if len(units) > 1 or Crs in (type(earlier), type(definition)) or not _equal(earlier, definition):
                 other = "another system of that name" if first.crs.name == cloud.crs.name else first.crs.name
                 raise DataError(

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import ORIGIN, XYZ, Cloud, Crs, Sensors, concatenate
+from voxcli.cloud import METRES, ORIGIN, XYZ, Cloud, Sensors, concatenate
 from voxcli.errors import DataError, install_hint
-from voxcli.io import Reading
+from voxcli.io import Reading, crs
 from voxcli.io.e57_limits import Limits, Scan, harmonise, is_full_scale
 from voxcli.io.registration import registered
 from voxcli.io.source import Source, truncated
@@ -68,6 +68,7 @@ def widths(source: Source, reading: Reading) -> list[int]:
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     with _open(source) as file:
         scans = [_scan(file, file.get_header(number), source.size) for number in range(file.scan_count)]
+        stated = _value(file.root, "coordinateMetadata")
     scans = [scan for scan in scans if len(scan.fields["x"])] or scans
     scans = scans or [Scan({axis: np.empty(0) for axis in XYZ}, {}, 0, ORIGIN)]
     # A scan with no flag for a field has that field's values all valid.
@@ -81,14 +82,14 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
     scans = [scan._replace(fields={name: scan.fields[name] for name in names}) for scan in scans]
     warnings += harmonise(scans)
     features = (*XYZ, *(name for name in ("intensity", *COLOUR) if name in names))
-    units = Crs("E57", "metre")  # the standard allows no other
+    system = (crs.from_text(stated) if isinstance(stated, str) else None) or METRES
     yield concatenate(
         [
             Cloud(
                 scan.fields,
                 default_features=features,
                 warnings=tuple(warnings),
-                crs=units,
+                crs=system,
                 sensors=scan.sensors,
             )
             for scan in scans
@@ -126,20 +127,19 @@ def _scan(file: Any, header: Any, file_size: int) -> Scan:
     )
 
 
-def _number(node: Any, path: str) -> float | None:
+def _value(node: Any, path: str) -> Any:
     """By its name: the standard leaves the order of a structure's children open."""
     for name in path.split("/"):
         if not hasattr(node, "isDefined") or not node.isDefined(name):
             return None
         node = node[name]
-    value = (
-        node.scaledValue()
-        if hasattr(node, "scaledValue")
-        else node.value()
-        if hasattr(node, "value")
-        else None
-    )
-    return value if isinstance(value, (int, float)) else None
+    if hasattr(node, "scaledValue"):
+        return node.scaledValue()
+    return node.value() if hasattr(node, "value") else None
+
+
+def _number(node: Any, path: str) -> float | None:
+    return value if isinstance(value := _value(node, path), (int, float)) else None
 
 
 def _pose(scan: Any) -> NDArray[np.float64]:

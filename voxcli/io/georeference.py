@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from voxcli.cloud import Cloud
+from voxcli.cloud import METRES, Cloud
 from voxcli.grid import finite_bounds
+from voxcli.request import Request
+from voxcli.support.motion import IDENTITY
 
 _METRES_A_DEGREE = 111_000
 _METRIC_EDGE = 0.005  # in degrees, over 500 m
@@ -18,10 +20,16 @@ def crs_report(cloud: Cloud) -> dict[str, Any]:
     return {"crs": cloud.crs.name if cloud.crs else None, "unit": cloud.crs.unit if cloud.crs else None}
 
 
-def scale_warnings(cloud: Cloud, scaled: Iterable[str]) -> list[str]:
-    if cloud.crs is None or not {"x", "y", "z"} & set(map(cloud.resolve, scaled)):
-        return []
-    return [f"{cloud.source}: --scale changes coordinates, so {cloud.crs.name} no longer describes them"]
+def stale_crs_warnings(cloud: Cloud, request: Request) -> tuple[str, ...]:
+    """A cloud keeps its coordinate system through the steps, and so does a file that is written of it."""
+    if cloud.crs is None:
+        return ()
+    changes = {"--scale": {"x", "y", "z"} & set(map(cloud.resolve, request.scale or ()))}
+    moves = {"--poses": request.poses is not None and request.sweeps is request.ahead is None}
+    moves["--transform"] = request.transform not in (None, IDENTITY)
+    flags = [flag for flag, given in (changes | ({} if cloud.crs == METRES else moves)).items() if given]
+    stale = f"changes coordinates, so {cloud.crs.name} no longer describes them"
+    return tuple(f"{cloud.source}: {flag} {stale}" for flag in flags)
 
 
 def sample_stride(points: int) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import Cloud, Columns, Packed, concatenate
+from voxcli.cloud import METRES, Cloud, Columns, Packed, concatenate
 from voxcli.errors import DataError
 from voxcli.io.colour import channels, white
 from voxcli.support.casting import cast, common_type, holds
@@ -35,7 +35,7 @@ def join(clouds: Sequence[Cloud]) -> Cloud:
         clouds = share_header(clouds)
     if not all(isinstance(cloud.fields, Packed) and cloud.header is clouds[0].header for cloud in clouds):
         clouds = _alike(clouds, names)
-    crs = next((cloud.crs for cloud in clouds if cloud.crs), None)
+    crs = min((cloud.crs for cloud in clouds if cloud.crs), key=METRES.__eq__, default=None)
     joint, source = concatenate(clouds), f"{first.source} and {len(clouds) - 1} more"
     features = joint.default_features and tuple(name for name in joint.default_features if name in names)
     warnings = joint.warnings + left_out + _depth_warnings(clouds)

@@ -88,3 +88,11 @@ def lay_out(header: Any, format_id: int, without: Collection[str], added: Sequen
     # laspy writes the descriptions anew, and without their no_data.
     for vlr in header.vlrs.get("ExtraBytesVlr"):
         vlr.extra_bytes_structs = [described.get(one.format_name(), one) for one in vlr.extra_bytes_structs]
+
+
+def state_system(header: Any, wkt: str) -> None:
+    """In the place of any other record of it: the wide point formats allow only WKT."""
+    for records in (header.vlrs, header.evlrs or []):
+        records[:] = [vlr for vlr in records if vlr.user_id != "LASF_Projection"]
+    header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(wkt))
+    header.global_encoding.wkt = True

@@ -11,8 +11,9 @@ import laspy
 import numpy as np
 
 from voxcli.cloud import XYZ, Cloud
+from voxcli.io import crs
 from voxcli.io.las import LasFields
-from voxcli.io.las_layout import FIRST_WIDE_FORMAT, extra_encodings, lay_out, places
+from voxcli.io.las_layout import FIRST_WIDE_FORMAT, extra_encodings, lay_out, places, state_system
 
 
 def share_header(clouds: Sequence[Cloud]) -> list[Cloud]:
@@ -75,6 +76,11 @@ def _shared_header(clouds: Sequence[Cloud]) -> Any:
     differing = [
         name for name, own in extra_encodings(header).items() if any(e.get(name) != own for e in encodings)
     ]
+    widened = wide and header.point_format.id < FIRST_WIDE_FORMAT
     if differing or format_id != header.point_format.id:
         lay_out(header, format_id, differing)
+    if widened and crs.WKT not in (records := crs.records_of(header)) and (wkt := crs.keys_as_wkt(records)):
+        state_system(header, wkt)
+    if len({one.file_source_id for one in headers}) > 1:
+        header.file_source_id = 0  # a point with no source of its own would pass for one tile's
     return header

@@ -11,12 +11,13 @@ from typing import Any, BinaryIO
 import laspy
 import numpy as np
 
-from voxcli.cloud import XYZ
+from voxcli.cloud import XYZ, WktCrs
 from voxcli.errors import DataError
 from voxcli.io.colour import channels, depth
 from voxcli.io.formats import Chunks
 from voxcli.io.las import LasFields
 from voxcli.io.las_dimensions import choose_targets, pack
+from voxcli.io.las_layout import state_system
 from voxcli.io.writing import first
 from voxcli.support.machine import is_forked
 from voxcli.support.meanings import find
@@ -98,6 +99,8 @@ def _new_header(chunks: Chunks) -> Any:
     header = laspy.LasHeader(version="1.4", point_format=point_format)
     header.creation_date, header.generating_software = _NO_DATE, "voxcli"
     header.global_encoding.wkt = True
+    if isinstance(empty.crs, WktCrs):
+        state_system(header, empty.crs.wkt)
     for name in find(empty.names, ["gps_time"]):
         if any(((chunk[name] < 0) | (chunk[name].astype(float) > _WEEK)).any() for chunk in chunks()):
             header.global_encoding.gps_time_type = laspy.header.GpsTimeType.STANDARD

@@ -252,7 +252,7 @@ class Rows:
         # Columns that are left out are still read, so that a row of the wrong length is noticed.
         every = [(f"f{n}", "U1" if stored is None else wide[f"f{n}"]) for n, stored in enumerate(self.types)]
         whole = (n for n, (_, stored) in enumerate(every) if np.dtype(stored).kind in "iu")
-        strict = dict.fromkeys(whole, _to_integer) if _LOADTXT_TRUNCATES else None
+        strict: Any = dict.fromkeys(whole, _to_integer) if _LOADTXT_TRUNCATES else None
         records = np.loadtxt(
             lines, every, comments=None, delimiter=self.separator, converters=strict, ndmin=1, encoding=None
         )

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxcli.cloud import DEGREES, XYZ, Cloud, as_cloud
+from voxcli.cloud import DEGREES, METRES, XYZ, Cloud, as_cloud
 from voxcli.errors import DataError
 from voxcli.io.atomic import PathLike, atomic_write
 from voxcli.io.formats import Chunks, output_format
@@ -41,7 +41,7 @@ def write_chunks(path: PathLike, count: int, chunks: Chunks, overwrite: bool) ->
     crs, fields = outline.crs, len(outline.names)
     if os.fspath(path).lower().endswith(".pcd.bin") and fields != 5:
         warnings.append(f".pcd.bin stands for nuScenes' 5 columns, and this cloud has {fields}; name it .bin")
-    if crs and crs.name not in ("E57", DEGREES.name) and entry.reader != "las":
+    if crs and crs not in (METRES, DEGREES) and entry.reader != "las":
         warnings.append(f"{entry.name} cannot hold the coordinate system, {crs.name}; write .las or .laz")
     return tuple(f"{path}: {warning}" for warning in warnings)
 

@@ -14,7 +14,7 @@ from voxcli.errors import UsageError
 from voxcli.grid import Lattice
 from voxcli.io.atomic import atomic_write, check_output, together
 from voxcli.io.formats import output_format
-from voxcli.io.georeference import degree_warnings, scale_warnings
+from voxcli.io.georeference import degree_warnings, stale_crs_warnings
 from voxcli.io.npz import write_array
 from voxcli.io.scans import Scan, read_scans
 from voxcli.io.writing import CHUNK_ROWS, write_chunks
@@ -80,7 +80,7 @@ def downsample_files(
             *settings.warnings,
             *done.warnings,
             *degrees,
-            *scale_warnings(source, request.scale or ()),
+            *stale_crs_warnings(source, request),
         ]
         if output is not None:
             with together():

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from voxcli import backends
-from voxcli.cloud import Cloud
+from voxcli.cloud import METRES, Cloud
 from voxcli.io import is_pipe
 from voxcli.io.atomic import check_output
 from voxcli.io.georeference import degree_warnings
@@ -32,7 +32,7 @@ def map_files(
     timer.lap("startup")
 
     def clouds() -> Iterator[tuple[Scan, Iterable[Cloud]]]:
-        placed = None  # the first scan that names its coordinate system
+        placed: Cloud | None = None  # the first scan that names its coordinate system
         for done, scan in enumerate(scans):
             if progress and done:
                 progress("tracing", done, len(scans))
@@ -40,8 +40,8 @@ def map_files(
             if cloud.crs:
                 from voxcli.io.crs import check_same
 
-                placed = cloud if placed is None else placed
-                check_same([placed, cloud])
+                check_same([cloud if placed is None else placed, cloud])
+                placed = cloud if placed is None or placed.crs == METRES else placed
                 warnings.update(dict.fromkeys(degree_warnings(cloud, request.grid.voxel_size)))
             yield scan, [cloud]
 
