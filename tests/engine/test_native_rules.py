@@ -81,16 +81,16 @@ def test_a_score_that_is_nan_picks_the_first_point(cpu):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("centre", [0, 5e5])
-def test_places_on_borders(cpu, dtype, centre):
+def test_places_on_borders(cpu, tmp_path, dtype, centre):
     steps = np.random.default_rng(0).integers(-3000, 3000, (3, 2100))
     las = laspy.create(point_format=0)
     las.header.scales, las.header.offsets = np.array([0.01, 0.05, 0.001]), np.full(3, centre)
     las.X, las.Y, las.Z = steps
-    las.write("a.las")
+    las.write(tmp_path / "a.las")
     decimals = np.round(steps * 0.05 + centre, 2)
     decimals[0, :3] = np.nan, np.inf, -np.inf
     clouds = [
-        voxcli.read("a.las"),
+        voxcli.read(tmp_path / "a.las"),
         voxcli.Cloud(dict(zip("xyz", decimals, strict=True))),
         voxcli.Cloud(dict(zip("xyz", decimals.astype("f4"), strict=True)), printed=True),
         voxcli.Cloud(dict(zip("xyz", steps.astype("i4"), strict=True))),

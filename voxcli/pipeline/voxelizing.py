@@ -51,9 +51,8 @@ def voxelize_files(
                 f"{output}: voxels are stored as .npz; name the output so, or use voxcli downsample"
             )
         check_output(output, overwrite, settings.files_read(scans))
-    obstacle = (
-        _MODEL if settings.request.model_input else None if settings.request.shuffle is None else _SHUFFLE
-    )
+    shuffled = None if settings.request.shuffle is None else _SHUFFLE
+    obstacle = _MODEL if settings.request.model_input else shuffled
     with open_job(scans, output, settings, progress, obstacle) as opened:
         if opened.job is not None:
             return _stream(opened, opened.job, output, settings, overwrite, keep_result)
