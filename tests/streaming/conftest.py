@@ -34,7 +34,7 @@ def both_ways(cli, shrink):
     def compare(*arguments, output="a.npz", fails=False):
         plain, expected = outcome(*arguments, "-o", f"out/{output}")
         streamed, files = outcome(*arguments, "-o", f"out/{output}", "--memory-limit", "100G")
-        assert files == expected
+        assert files == expected, streamed.err
         assert (plain.status != 0) == fails, plain.err
         if fails:
             assert (streamed.status, streamed.err.splitlines()[-1]) == (plain.status, plain.err.strip())

@@ -170,7 +170,8 @@ class Stream:
 
     def brightest(self) -> Cloud:
         """The highest value of each intensity field, which stands for the cloud in the settings' checks."""
-        fields = {name: np.array([value]) for name, value in self._brightest.items()}
+        values = dict.fromkeys(XYZ, 0.0) | self._brightest
+        fields = {name: np.array([value]) for name, value in values.items()}
         return dataclasses.replace(self.job.inputs.outline, fields=fields)
 
     def degree_warnings(self) -> list[str]:
