@@ -52,7 +52,7 @@ FORMATS = {
         Format("feather", "arrow", "arrow_writer:write_feather"),
         Format("arrow", "arrow", "arrow_writer:write_feather"),
         Format("parquet", "arrow", "arrow_writer:write_parquet"),
-        Format("npz", "npz", streams=False),
+        Format("npz", "npz_cloud", streams=False),
         Format("e57", "e57", streams=False),
         Format("ptx", "ptx"),
         *(Format(name, "text") for name in ("xyz", "txt", "tsv", "pts", "asc", "xyzn", "xyzrgb")),

@@ -27,7 +27,7 @@ _SIGNATURES: tuple[tuple[tuple[bytes, ...], str, str, tuple[str, ...]], ...] = (
     ((b"<!doctype html", b"<html", b"<head>", b"<!--"), "an HTML page", _DOWNLOAD, ()),
     ((b"<?xml",), "an XML or HTML page", _DOWNLOAD, ()),
     ((b"\x1f\x8b\x08\x00\x00\x00\x00\x00",), "a gzip archive", _UNPACK, ()),
-    ((b"pk\x03\x04",), "a zip archive or a spreadsheet", "unpack it, or save it as CSV", ("npz",)),
+    ((b"pk\x03\x04",), "a zip archive or a spreadsheet", "unpack it, or save it as CSV", ("npz_cloud",)),
     ((b"ply\n", b"ply\r"), "a PLY file", "rename it or give --format ply", ("ply",)),
     ((b"# .pcd",), "a PCD file", "rename it or give --format pcd", ("pcd",)),
     ((b"lasf",), "a LAS file", "rename it or give --format las", ("las",)),
