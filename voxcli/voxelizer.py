@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -121,7 +121,7 @@ class Voxelizer:
 
 
 def read(
-    path: str | os.PathLike[str],
+    path: PathLike | Sequence[PathLike],
     *,
     format: str | None = None,
     columns: int | Sequence[str] | None = None,
@@ -134,7 +134,10 @@ def read(
     from voxcli.io.georeference import stale_crs_warnings
 
     request, settings = settle(Grid(1), {"format": format, "columns": columns, **options})
-    chunks, warnings = chunks_of(os.fspath(path), None, request, settings, as_field=True)
+    paths = (
+        list(map(os.fspath, path)) if isinstance(path, list | tuple) and path else os.fspath(cast(Any, path))
+    )
+    chunks, warnings = chunks_of(paths, None, request, settings, as_field=True)
     cloud = select(chunks, request).cloud
     return dataclasses.replace(cloud, warnings=warnings + cloud.warnings + stale_crs_warnings(cloud, request))
 

@@ -193,3 +193,18 @@ def test_an_e57_files_system_is_compared_and_reaches_las(cli, system):
     assert "coordinate system" not in cli("downsample", "none.e57", *THIN, "none.ply").err
     for command in ("voxelize", "occupancy"):
         assert "reproject" in cli(command, "none.e57", "a.e57", "other.e57", *THIN, "a.npz").err
+
+
+def test_two_scans_from_one_place_count_twice(tmp_path):
+    write_e57(tmp_path / "a.e57", {"points": at(2.5)}, {"points": at(1.5, 2.5)})
+    grid = voxcli.occupancy(tmp_path / "a.e57", voxcli.Grid(1, (0, 0, 0, 3, 1, 1)), scan_counts=True)
+    assert (grid.hits.ravel().tolist(), grid.passes.ravel().tolist()) == ([0, 1, 2], [2, 1, 0])
+
+
+def test_the_sensor_is_scaled_with_its_points(tmp_path):
+    write_e57(tmp_path / "a.e57", {"points": at(1, 8), "pose": {"translation": {"x": 10.0}}})
+    doubled = dict.fromkeys("xyz", 2)
+    assert voxcli.read(tmp_path / "a.e57", scale=doubled, max_range=3)["x"].tolist() == [22]
+    assert voxcli.occupancy(tmp_path / "a.e57", voxcli.Grid(1), scale=doubled).sensors.tolist() == [
+        [20, 0, 0]
+    ]

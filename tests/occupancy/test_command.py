@@ -223,3 +223,10 @@ def test_batch_on_dask(cli):
     assert counts(ran) == (2, 0, 0)
     made(cli, *options, "--scan", 4)
     assert Path("out/000004.npz").read_bytes() == Path("grid.npz").read_bytes()
+
+
+@pytest.mark.parametrize("rule", ['rounding = "nearest"', 'coordinates = "cylindrical"', "clamp = true"])
+def test_a_configs_cell_rule_is_refused(cli, rule):
+    Path("job.toml").write_text(f"voxel_size = 1\n{rule}\n")
+    np.save("a.npy", np.float32([[1, 2, 3]]))
+    assert "plain Cartesian cells" in cli("occupancy", "a.npy", "--config", "job.toml").err

@@ -272,3 +272,12 @@ def test_info_describes_a_map_and_a_window(cli):
     assert ends() == (3, 1, 21)
     assert ends("--frames", "1:") == (2, 11, 21)
     assert ends("--scan", 2, "--sweeps", 2) == (2, -9, 1)
+
+
+def test_a_shells_order_of_scans_gets_a_warning(cli):
+    for number in (2, 10):
+        np.save(f"scan_{number}.npy", np.float32([[number, 0, 0]]))
+    poses = [matrix((0, 0, 0), 0), matrix((100, 0, 0), 0)]
+    natural = voxcli.read(["scan_2.npy", "scan_10.npy"], poses=poses)
+    assert (natural["x"].tolist(), natural.warnings) == ([2, 110], ())
+    assert "10 before 2" in voxcli.read(["scan_10.npy", "scan_2.npy"], poses=poses).warnings[0]

@@ -90,11 +90,16 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
                 default_features=features,
                 warnings=tuple(warnings),
                 crs=system,
-                sensors=scan.sensors,
+                sensors=_apart(scan) if scans[1:] else scan.sensors,
             )
             for scan in scans
         ]
     )
+
+
+def _apart(scan: Scan) -> Sensors:
+    """Two scans from one place are still two."""
+    return scan.sensors._replace(which=np.zeros(len(scan.fields["x"]), np.uint8))
 
 
 def _scan(file: Any, header: Any, file_size: int) -> Scan:

@@ -28,6 +28,11 @@ _SEVERAL_SCANS = ("e57", "ptx")
 
 
 def map_scans(scans: Scans, request: Request, backend: Backend, timer: Timer) -> Occupancy:
+    if request.has_cell_rule:  # no flag gives one, but a config can
+        raise UsageError(
+            "an occupancy grid has plain Cartesian cells; leave out rounding, coordinates and clamp"
+        )
+
     def selections() -> Iterator[Selection]:
         for chunk in scans():
             timer.lap("read")
@@ -57,7 +62,8 @@ def _with_sensor(chunk: Chunk, request: Request) -> Chunk:
     positions, which = chunk.cloud.sensors
     if request.sensor is not None:
         positions, which = np.array([request.sensor]), None
-    elif which is not None:  # a file that was read in parts names each sensor once a part
+    elif which is not None and chunk.cloud.format not in _SEVERAL_SCANS:
+        # A file that was read in parts names each sensor once a part.
         _, firsts, alike = np.unique(positions, axis=0, return_index=True, return_inverse=True)
         positions, which = positions[np.sort(firsts)], firsts.argsort().argsort()[alike.ravel()][which]
     return chunk._replace(cloud=dataclasses.replace(chunk.cloud, sensors=Sensors(positions, which)))

@@ -127,6 +127,12 @@ def _posed(recording: Recording, request: Request) -> Recording:
     if calib is None and poses.look_like_a_cameras():
         warnings += (f"{poses.source}: the poses move along z, as a camera's do; if they are, give --calib",)
     pose_of, to_camera = _matcher(poses, every), _camera(calib)
+    paths = [scan.path for scan in every]
+    if pose_of == poses.matrices.__getitem__ and sorted(paths) == paths != sorted(paths, key=natural_order):
+        warnings += (
+            f"{source}: scans and poses pair in the order given, where a shell puts 10 before 2; if that is "
+            "wrong, give the scans' folder",
+        )
     scans = []
     for place in places:
         try:

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 import numpy as np
 
+from voxcli.cloud import XYZ
 from voxcli.request import Request
 from voxcli.steps import Chunk
 from voxcli.support.arrays import cast, dtype_of
 
 
 def apply(chunk: Chunk, request: Request) -> Chunk:
-    scaled = {}
+    scaled, factors = {}, {}
     for name, factor in request.scale.items():
         values = chunk.cloud[name]
         # One rounding only, so a factor of 1/255 gives the bits of `values / 255`.
         stored = np.result_type(dtype_of(values), np.float32)
         scaled[chunk.cloud.resolve(name)] = cast(cast(values, np.float64) * factor, stored)
-    return chunk.with_fields(scaled)
+        factors[chunk.cloud.resolve(name)] = factor
+    sensors = chunk.cloud.sensors
+    positions = sensors.positions * [factors.get(axis, 1) for axis in XYZ] + 0.0  # no -0.0
+    cloud = dataclasses.replace(
+        chunk.cloud.with_fields(scaled), sensors=sensors._replace(positions=positions)
+    )
+    return chunk._replace(cloud=cloud)
