@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +96,9 @@ def test_a_batch_resumes_from_a_manifest(cli, stored):
     assert_resumes(cli, stored, (*BATCH, *NEW_IN[stored.name]))
 
 
+@pytest.mark.skipif(
+    sys.version_info < (3, 11, 4), reason="inapplicable: older Pythons write other zip headers"
+)
 def test_a_job_with_no_newer_option_writes_the_first_releases_bytes(cli):
     Path("five.csv").write_bytes(SCANS["five.csv"])
     assert cli("voxelize", "five.csv", *BATCH[4:], "-o", "five.npz").status == 0
