@@ -1,4 +1,4 @@
-"""`voxcli batch` on 2,000 scans, beside bare file I/O and a multiprocessing loop over spconv."""
+"""`voxcli batch` on 1,000 scans, beside bare file I/O and a multiprocessing loop over spconv."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-SCANS = 2000
+SCANS = 1000
 ROUNDS = 6
 CORES = len(os.sched_getaffinity(0))
 

@@ -78,7 +78,7 @@ def compare(folder: Path, suffix: str, size: float, keep: str, peer: str, target
 def main() -> None:
     cases = [
         ("las", 0.1, "nearest", "PDAL", 5),
-        ("laz", 0.1, "nearest", "PDAL", 2.5),
+        ("laz", 0.1, "nearest", "PDAL", 5),
         ("pcd", 0.25, "centroid", "PCL", 3),
         ("ply", 0.1, "centroid", "Open3D", 10),
     ]
