@@ -77,8 +77,7 @@ class GridSample:
 
 def _draw(found: Quantized) -> NDArray[Any]:
     """Of the points that are written to one row the last stays, so those that share a voxel are shuffled."""
-    rows, inverse = np.empty(len(found.counts), np.int64), found.inverse.astype(np.intp)
-    rows[inverse] = np.arange(len(inverse))
-    sharing = np.random.permutation(np.flatnonzero((found.counts > 1).take(inverse)))
-    rows[inverse.take(sharing)] = sharing
+    rows = found.firsts()
+    sharing = np.random.permutation(np.flatnonzero((found.counts > 1).take(found.inverse)))
+    rows[found.inverse.take(sharing)] = sharing
     return rows

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli import backends
+from voxcli.engine.voting import first_points
 from voxcli.errors import DataError
 from voxcli.grid import Grid, make_lattice
 from voxcli.options import MAX_POINTS
@@ -23,10 +24,7 @@ class Quantized(NamedTuple):
 
     def firsts(self) -> NDArray[np.int64]:
         """Each voxel's first point."""
-        firsts = np.empty(len(self.counts), np.int64)
-        # Of repeated rows, the last to be written stays.
-        firsts[self.inverse[::-1]] = np.arange(len(self.inverse) - 1, -1, -1)
-        return firsts
+        return first_points(self.inverse, self.counts, backends.shared("auto")).astype(np.int64)
 
 
 def quantize(xyz: NDArray[Any], size: Any, rows: str = "zyx") -> Quantized:

@@ -13,7 +13,7 @@ from voxcli.engine.cells import ruled
 from voxcli.engine.flagged import count_flagged, flag_warnings
 from voxcli.engine.fusion import choose, moves
 from voxcli.engine.prepare import CROWDED, bounds_of, crowding_warnings, prepare, working_dtype
-from voxcli.engine.voting import vote_labels
+from voxcli.engine.voting import first_points, vote_labels
 from voxcli.grid import Bounds, Lattice
 from voxcli.request import Request
 from voxcli.steps import Chunk, Selection, select, step
@@ -52,7 +52,14 @@ def voxelize_selection(chosen: Selection, request: Request, backend: Backend, ti
         reduced = _sampled(reduced, request)
     voxels, labels, dense = len(reduced.coords), None, None
     if chosen.labels is not None:
-        labels = vote_labels(chosen.labels, reduced.point_to_voxel, voxels, request)
+        if (
+            request.first_label
+            and request.ignore_label is None
+            and not (is_tensor(xyz) or any(reduced.dropped))
+        ):
+            labels = take(chosen.labels, first_points(reduced.point_to_voxel, reduced.counts, backend))
+        else:
+            labels = vote_labels(chosen.labels, reduced.point_to_voxel, voxels, request)
         timer.lap("labels" + backend.host_mark)
     if len(xyz) - voxels >= CROWDED and voxels and fields:
         warnings += crowding_warnings(request, lattice, int(reduced.counts.max()))

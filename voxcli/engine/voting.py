@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from voxcli.errors import DataError
 from voxcli.request import Request
@@ -32,6 +35,13 @@ def majority(values: Array, rows: Array, voxels: int) -> Array:
         np.maximum.at(best, row, scores)
     winners[row] = candidates[count - 1 - best[row] % count]
     return winners
+
+
+def first_points(rows: NDArray[np.int32], counts: NDArray[np.int32], backend: Any) -> NDArray[np.int32]:
+    """Each voxel's first point, where every point has a voxel."""
+    if kernels := getattr(backend, "column_kernels", None):
+        return kernels.first((rows, counts))
+    return _first(np.arange(len(rows), dtype=np.int32), rows, len(counts))
 
 
 def _first(values: Array, rows: Array, voxels: int) -> Array:
