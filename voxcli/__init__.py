@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from voxcli import compat, ops
     from voxcli.cloud import Cloud
-    from voxcli.engine.collation import Batch, collate
+    from voxcli.collation import Batch, collate
     from voxcli.errors import BackendError, DataError, OutputError, UsageError, VoxcliError
     from voxcli.grid import Grid
     from voxcli.io.writing import write
-    from voxcli.occupancy_grids.result import Occupancy
+    from voxcli.operations.occupancy.result import Occupancy
     from voxcli.results import load, save
     from voxcli.voxelizer import Voxelizer, downsample, occupancy, read, voxelize
     from voxcli.voxels import Downsampled, Voxels
@@ -50,10 +50,10 @@ __all__ = [
 
 _HOMES = {
     "cloud": ("Cloud",),
-    "engine.collation": ("Batch", "collate"),
+    "collation": ("Batch", "collate"),
     "errors": ("BackendError", "DataError", "OutputError", "UsageError", "VoxcliError"),
     "grid": ("Grid",),
-    "occupancy_grids.result": ("Occupancy",),
+    "operations.occupancy.result": ("Occupancy",),
     "results": ("load", "save"),
     "io.writing": ("write",),
     "voxelizer": ("occupancy", "Voxelizer", "downsample", "read", "voxelize"),

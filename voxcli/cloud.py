@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from voxcli.errors import DataError
 from voxcli.grid import Bounds, finite_bounds
-from voxcli.support.arrays import Array, beside, cast, dtype_of, is_tensor, library, take, widened
+from voxcli.support.arrays import Array, cast, dtype_of, is_tensor, library, on_device_of, take, widened
 
 XYZ = ("x", "y", "z")
 
@@ -216,7 +216,7 @@ class Cloud:
             raise DataError(
                 f"{self.source}: the labels are not whole numbers; choose a field or file of class ids"
             )
-        return beside(self.part(0, 0)["x"], whole)
+        return on_device_of(self.part(0, 0)["x"], whole)
 
     def part(self, start: int, stop: int) -> Cloud:
         """A view of the points from `start` up to `stop`."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from voxcli.errors import UsageError
-from voxcli.io import result as voxel_files
 from voxcli.io.atomic import PathLike
+from voxcli.operations.voxelize import files as voxel_files
 from voxcli.voxels import Voxels
 
 if TYPE_CHECKING:
-    from voxcli.occupancy_grids.result import Occupancy
+    from voxcli.operations.occupancy.result import Occupancy
 
 
 def save(
@@ -21,7 +21,7 @@ def save(
     An occupancy grid may take a benchmark's `layout` instead: `semantickitti` or `occ3d`.
     """
     if not isinstance(result, Voxels):
-        from voxcli.occupancy_grids import files
+        from voxcli.operations.occupancy import files
 
         files.save(result, path, overwrite, layout)
     elif layout != "voxcli":
@@ -33,7 +33,7 @@ def save(
 def load(path: PathLike) -> Voxels | Any:
     """Open `Voxels` that voxcli wrote, or an `Occupancy` in any layout."""
     if not voxel_files.is_result(path):
-        from voxcli.occupancy_grids import files
+        from voxcli.operations.occupancy import files
 
         if files.is_occupancy(path):
             return files.load(path)

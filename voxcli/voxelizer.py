@@ -11,18 +11,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voxcli import backends
+from voxcli.calls import chunks_of, for_this_call, recording_in, resolve_call, settle, voxelize_call
 from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
 from voxcli.options import GROUPS
-from voxcli.pipeline.calls import chunks_of, for_this_call, recording_in, resolve_call, settle, voxelize_call
 from voxcli.request import Request
-from voxcli.steps import select
+from voxcli.steps import apply_steps
 from voxcli.support.timing import Timer
 from voxcli.voxels import Downsampled, Voxels
 
 if TYPE_CHECKING:
-    from voxcli.occupancy_grids.result import Occupancy
+    from voxcli.operations.occupancy.result import Occupancy
     from voxcli.settings.resolve import Settings
 
 PathLike = str | os.PathLike[str]
@@ -138,7 +138,7 @@ def read(
         list(map(os.fspath, path)) if isinstance(path, list | tuple) and path else os.fspath(cast(Any, path))
     )
     chunks, warnings = chunks_of(paths, None, request, settings, as_field=True)
-    cloud = select(chunks, request).cloud
+    cloud = apply_steps(chunks, request).cloud
     return dataclasses.replace(cloud, warnings=warnings + cloud.warnings + stale_crs_warnings(cloud, request))
 
 
@@ -159,9 +159,9 @@ def downsample(
     **options: Any,
 ) -> Downsampled:
     """Keep one point per voxel. Give a `grid` (or a voxel size), or `target_points` to find one."""
-    from voxcli.engine.downsampling.memory import thin_chunks
     from voxcli.io.georeference import stale_crs_warnings
-    from voxcli.pipeline.downsampling import slabs
+    from voxcli.operations.downsample.memory import downsample_chunks
+    from voxcli.operations.downsample.operation import slabs
 
     if (grid is None) == (target_points is None):
         raise UsageError("give either a grid or target_points")
@@ -171,7 +171,7 @@ def downsample(
     request, settings = settle(grid, options, "downsample")
     chunks, warnings = chunks_of(points, labels, request, settings, as_field=True)
     warnings += stale_crs_warnings(chunks[0].cloud, request)
-    done = thin_chunks(chunks, request, backends.shared(backend, request.device), Timer(), slabs)
+    done = downsample_chunks(chunks, request, backends.shared(backend, request.device), Timer(), slabs)
     cloud, size = done.base if done.picked is None else done.base.take(done.picked), done.record.lattice.size
     return Downsampled(
         cloud, done.counts, done.source_rows, done.point_to_voxel, size, done.rules, warnings + done.warnings
@@ -192,7 +192,7 @@ def occupancy(
     `sensor` is where the beams start: x, y, z, or for one cloud a row for each point. Left out, it is where
     the file says, or else the origin. The rest is as for `voxelize`.
     """
-    from voxcli.occupancy_grids.driver import map_scans, own_sensors
+    from voxcli.operations.occupancy.scans import map_scans, own_sensors
 
     if unused := options.keys() & {option.name for group in _VOXELS_ONLY for option in GROUPS[group]}:
         raise TypeError(f"{min(unused)} is an option of voxelize")
@@ -201,9 +201,9 @@ def occupancy(
     common = None if each_point or sensor is _UNSAID else sensor
     request, settings = settle(grid, {**options, "sensor": common, "threads": threads}, "occupancy")
     if items is not None and isinstance(labels, str | os.PathLike | None):
-        from voxcli.pipeline.inputs import given_scans
-        from voxcli.pipeline.occupancy import map_files
+        from voxcli.operations.occupancy.operation import map_files
         from voxcli.settings.resolve import Settings
+        from voxcli.sources.samples import given_scans
 
         settings = settings or Settings(request)
         return map_files(*given_scans(items, labels or settings.labels, settings, None), Timer())

@@ -17,7 +17,16 @@ from voxcli.errors import UsageError
 from voxcli.grid import AXES, Bounds, Lattice, format_numbers
 from voxcli.options import CAUSES, OPTIONS
 from voxcli.request import Request
-from voxcli.support.arrays import Array, beside, dtype_of, full, is_tensor, library, on_host, type_holding
+from voxcli.support.arrays import (
+    Array,
+    dtype_of,
+    full,
+    is_tensor,
+    library,
+    on_device_of,
+    on_host,
+    type_holding,
+)
 
 FORMAT_VERSION = 2
 
@@ -196,7 +205,7 @@ class Voxels:
         # A dropped point's row is -1, which picks the extra row at the end.
         dtype = type_holding(dtype_of(values), fill) if str(values.dtype) != "torch.bfloat16" else None
         filler = full(values, (1, *values.shape[1:]), fill, dtype)
-        return library(values).concatenate([values, filler])[beside(values, self.point_to_voxel)]
+        return library(values).concatenate([values, filler])[on_device_of(values, self.point_to_voxel)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -114,7 +114,7 @@ def test_a_replaced_file_keeps_its_mode(cli, command):
 HANG_UP = """
 import os, signal
 from voxcli.cli import main
-from voxcli.io import ply_writer
+from voxcli.io.ply import writer as ply_writer
 write = ply_writer.write
 ply_writer.write = lambda *arguments: (os.kill(os.getpid(), signal.SIGHUP), write(*arguments))[1]
 main()

@@ -14,7 +14,7 @@ import voxcli
 from voxcli import backends
 from voxcli.cloud import Sensors
 from voxcli.grid import Lattice
-from voxcli.occupancy_grids.mapper import Mapper
+from voxcli.operations.occupancy.mapper import Mapper
 from voxcli.request import Request
 
 STREET = np.fromfile(SAMPLES / "street.bin", np.float32).reshape(-1, 4)

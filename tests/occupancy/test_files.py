@@ -9,8 +9,8 @@ import pytest
 from support import ROOT, assert_same_bits
 
 import voxcli
-from voxcli.occupancy_grids.comparison import differences
-from voxcli.occupancy_grids.files import is_occupancy
+from voxcli.operations.occupancy.comparison import differences
+from voxcli.operations.occupancy.files import is_occupancy
 
 KITTI = voxcli.Grid(0.2, (0, -25.6, -2, 51.2, 25.6, 4.4))
 OCC3D = voxcli.Grid(0.4, (-40, -40, -1, 40, 40, 5.4))

@@ -13,10 +13,11 @@ import pytest
 from support import SAMPLES, VOXCLI, heed_interrupts
 
 import voxcli
-from voxcli.io import read_chunks, scans
-from voxcli.io.scans import Scan
+from voxcli.io import read_chunks
+from voxcli.operations import driver as opening
 from voxcli.options.values import parse_size
-from voxcli.pipeline import opening
+from voxcli.sources import scans
+from voxcli.sources.scans import Scan
 from voxcli.support import machine
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -180,7 +181,7 @@ def test_a_small_file_loads_nothing_of_streaming():
     script = "import sys; from voxcli.cli.app import run; assert not run(sys.argv[1:]); print(*sys.modules)"
     for command in ("voxelize", "downsample"):
         ran = subprocess.run([sys.executable, "-c", script, command, STREET, *SIZE], capture_output=True)
-        assert b"voxcli.pipeline" in ran.stdout and b"voxcli.streaming" not in ran.stdout
+        assert b"voxcli.operations" in ran.stdout and b"voxcli.streaming" not in ran.stdout
         assert not ran.stderr
 
 

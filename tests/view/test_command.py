@@ -140,5 +140,5 @@ def test_voxelize_imports_nothing_of_the_viewer(markers):
     script = "import sys; from voxcli.cli.app import run; assert not run(sys.argv[1:]); print(*sys.modules)"
     command = [sys.executable, "-c", script, "voxelize", markers, "--voxel-size", "1"]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert "voxcli.pipeline" in modules
+    assert "voxcli.operations" in modules
     assert not {"voxcli.view", "voxcli.cli.view", "PIL"} & set(modules)

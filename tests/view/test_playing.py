@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from sequences import bags
+from sources import bags
 from support import SAMPLES
 from view.markers import COLOURS, middle_of, shades_of, write_markers
 from view.pages import hover_over, listed, readout, stage

@@ -10,14 +10,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from voxcli.batch import storage
-from voxcli.batch.inputs import Dataset, Input, find_inputs
+from voxcli.batch.dataset import Dataset, Input, find_inputs
 from voxcli.batch.label_files import LabelFinder
 from voxcli.batch.manifest import LOCK_NAME, LocalManifest, RemoteManifest, both_stamps, open_manifest
 from voxcli.batch.recipe import Recipe
 from voxcli.batch.recordings import with_recordings
 from voxcli.batch.storage import Stamp
 from voxcli.errors import OutputError, UsageError
-from voxcli.io.scans import Scan
+from voxcli.sources.scans import Scan
 
 
 class Task(NamedTuple):

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from voxcli.errors import DataError
-from voxcli.io.scans import Scan
+from voxcli.operations.report import Report
+from voxcli.operations.voxelize.operation import voxelize_files
 from voxcli.options import options_in
-from voxcli.pipeline.report import Report
-from voxcli.pipeline.voxelizing import voxelize_files
 from voxcli.settings.resolve import Settings
+from voxcli.sources.scans import Scan
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ class Recipe:
         if self.suffix == "npz":
             return [output]
         if self.occupancy:
-            from voxcli.occupancy_grids.layouts import KITTI_SUFFIXES
+            from voxcli.operations.occupancy.layouts import KITTI_SUFFIXES
 
             return [output.removesuffix(".bin") + suffix for suffix in KITTI_SUFFIXES]
-        from voxcli.pipeline.downsampling import side_files
+        from voxcli.operations.downsample.operation import side_files
 
         return [output, *side_files(output, self.settings).values()]
 
@@ -65,12 +65,12 @@ class Recipe:
                 f"{scans[0].name}: has no .label file beside it or in ../labels; leave --labels auto out"
             )
         if self.occupancy:
-            from voxcli.pipeline.occupancy import occupancy_files
+            from voxcli.operations.occupancy.operation import occupancy_files
 
             return occupancy_files(scans, output, settings, overwrite=True)
         if self.suffix == "npz":
             return voxelize_files(scans, output, settings, overwrite=True).report
-        from voxcli.pipeline.downsampling import downsample_files
+        from voxcli.operations.downsample.operation import downsample_files
 
         return downsample_files(scans, output, settings, overwrite=True)
 

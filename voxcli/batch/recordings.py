@@ -11,15 +11,15 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 
 from voxcli.batch import storage
-from voxcli.batch.inputs import Dataset, Input
+from voxcli.batch.dataset import Dataset, Input
 from voxcli.batch.storage import Stamp
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError, UsageError
-from voxcli.io.scans import Scan
-from voxcli.pipeline.inputs import recording_for
-from voxcli.pipeline.side_files import has_side_files, with_side_files
-from voxcli.sequences.recording import Recording, has_window, placed, window, with_own_labels
 from voxcli.settings.resolve import Settings
+from voxcli.sources.recording import Recording, has_window, placed, window, with_own_labels
+from voxcli.sources.samples import recording_for
+from voxcli.sources.scans import Scan
+from voxcli.sources.side_files import has_side_files, with_side_files
 
 # Of this process's latest window: a stamp of the settings and the scans, and the scans as they were read.
 _RECENT: dict[str, tuple[object, Cloud]] = {}
@@ -65,7 +65,7 @@ def with_recordings(dataset: Dataset, settings: Settings, finds_labels: bool, ev
 
 def _key_frames(dataset: Dataset, path: str) -> Dataset:
     """A dataset's folder holds every split and the sweeps, and its infos the key frames of one split."""
-    from voxcli.sequences.infos import open_infos
+    from voxcli.sources.infos import open_infos
 
     infos = open_infos(path)
     listed = [source for source in dataset.inputs if infos.lists(source.location)]
@@ -81,7 +81,7 @@ def _in_order(source: Input) -> tuple[str, int]:
 
 
 def _open(group: Sequence[Input], settings: Settings) -> tuple[Recording, int | None]:
-    from voxcli.sequences.times import natural_order
+    from voxcli.sources.times import natural_order
 
     return recording_for(
         sorted((source.location for source in group), key=natural_order), settings.request, {}

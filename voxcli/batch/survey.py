@@ -17,17 +17,17 @@ from numpy.typing import NDArray
 
 from voxcli import backends
 from voxcli.batch import storage
-from voxcli.batch.inputs import Input
+from voxcli.batch.dataset import Input
 from voxcli.batch.pools import WORKER_DIED, Pool, spread
 from voxcli.batch.recordings import opened
 from voxcli.batch.summary import FoldedWarnings
 from voxcli.batch.worker import describe
-from voxcli.engine.driver import voxelize_selection
-from voxcli.io.scans import read_scans
+from voxcli.operations.voxelize.memory import voxelize_selection
 from voxcli.options import MAX_POINTS
-from voxcli.pipeline.side_files import with_side_files
 from voxcli.settings.resolve import Settings
-from voxcli.steps import Chunk, select
+from voxcli.sources.scans import read_scans
+from voxcli.sources.side_files import with_side_files
+from voxcli.steps import Chunk, apply_steps
 from voxcli.support.timing import Timer
 
 # The suggested caps may each drop one point in this many.
@@ -64,7 +64,7 @@ class _Tally:
 def _measure(source: str, chunks: Sequence[Chunk], settings: Settings) -> _Tally:
     asked, cloud = settings.request, chunks[0].cloud
     chosen, backend = (
-        select(chunks, asked)._replace(labels=None),
+        apply_steps(chunks, asked)._replace(labels=None),
         backends.shared(asked.backend, asked.device),
     )
     bare = asked.replace(features=(), padded=False, dense=False, prepared=None)

@@ -27,7 +27,7 @@ dataset_options = options.all_of(
 
 
 def named_inputs(inputs: Sequence[str], files_from: str | None) -> list[str]:
-    from voxcli.batch.inputs import read_list
+    from voxcli.batch.dataset import read_list
 
     return [*inputs, *(read_list(files_from) if files_from else ())]
 

@@ -44,9 +44,9 @@ def command(
       voxcli downsample room.ply --voxel-size 0.05 -o small.ply
       voxcli downsample tile.laz --target-points 100000 --keep lowest --where classification==2 -o ground.laz
     """
-    from voxcli.pipeline.downsampling import downsample_files
-    from voxcli.pipeline.inputs import find_scans
+    from voxcli.operations.downsample.operation import downsample_files
     from voxcli.settings.resolve import resolve
+    from voxcli.sources.samples import find_scans
 
     scans, settings = find_scans(inputs, resolve(flags))
     with stream_progress() as progress:

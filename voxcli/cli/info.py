@@ -23,8 +23,8 @@ def command(path: str, as_json: bool, **flags: Any) -> None:
     """
     import os
 
-    from voxcli.io.result import is_result
-    from voxcli.occupancy_grids.files import is_occupancy
+    from voxcli.operations.occupancy.files import is_occupancy
+    from voxcli.operations.voxelize.files import is_result
 
     said = flags["format"] or flags["columns"]  # to be a cloud
     is_stored = os.path.isfile(path) and (is_result(path) or (not said and is_occupancy(path)))
@@ -88,12 +88,12 @@ def _cloud(path: str, flags: dict[str, Any]) -> dict[str, Any]:
     from voxcli.io import Reading
     from voxcli.io.formats import is_bag
     from voxcli.io.georeference import crs_report
-    from voxcli.io.scans import Scan
+    from voxcli.sources.scans import Scan
 
     scan: Scan | None = Scan(path)
     recording: dict[str, Any] = {}
     if is_bag(path) or os.path.isdir(path):
-        from voxcli.sequences.summary import summarise
+        from voxcli.sources.summary import summarise
 
         recording, scan = summarise(path, flags["topic"], flags["scan"])
     if any(flags[name] is not None for name in ("poses", "calib", "sweeps", "ahead", "frames")):

@@ -36,9 +36,9 @@ def command(
       voxcli occupancy sequences/00 --poses auto --voxel-size 0.4 --free-seen-through 0.5 -o map.npz
       voxcli occupancy sequences/00 --scan 0 --preset semantickitti-ssc -o voxels/000000.bin
     """
-    from voxcli.pipeline.inputs import find_scans
-    from voxcli.pipeline.occupancy import occupancy_files
+    from voxcli.operations.occupancy.operation import occupancy_files
     from voxcli.settings.resolve import resolve
+    from voxcli.sources.samples import find_scans
 
     scans, settings = find_scans(inputs, resolve(flags))
     with stream_progress("scans") as progress:

@@ -61,7 +61,7 @@ def command(
       voxcli survey kitti/velodyne --preset kitti-second --preset kitti-pointpillars --sample 500
       voxcli survey scans --voxel-size 0.1 --voxel-size 0.2 --range -50,-50,-4,50,50,2
     """
-    from voxcli.batch.inputs import find_inputs
+    from voxcli.batch.dataset import find_inputs
     from voxcli.batch.pools import LocalPool
     from voxcli.batch.recordings import with_recordings
     from voxcli.batch.survey import choose_sample, survey

@@ -12,7 +12,7 @@ from voxcli.cli.messages import print_json, print_warnings
 from voxcli.cli.progress import stream_progress
 
 if TYPE_CHECKING:
-    from voxcli.pipeline.voxelizing import Outcome
+    from voxcli.operations.voxelize.operation import Outcome
 
 # The memory that a preview takes, at most.
 _DRAWING_BYTES, _BYTES_A_CUBE, _BYTES_A_VOXEL = 160 << 20, 500, 100
@@ -45,9 +45,9 @@ def command(
       voxcli voxelize scan.bin --preset kitti-pointpillars --hard -o pillars.npz
     """
     from voxcli.io.atomic import together
-    from voxcli.pipeline.inputs import find_scans
-    from voxcli.pipeline.voxelizing import voxelize_files
+    from voxcli.operations.voxelize.operation import voxelize_files
     from voxcli.settings.resolve import resolve
+    from voxcli.sources.samples import find_scans
 
     scans, settings = find_scans(inputs, resolve(flags))
     if preview is not None:

@@ -9,7 +9,7 @@ import torch
 
 from voxcli.compat.quantize import absolute, quantize
 from voxcli.errors import DataError
-from voxcli.support.arrays import Array, beside, is_tensor, on_host
+from voxcli.support.arrays import Array, is_tensor, on_device_of, on_host
 
 __all__ = ["sparse_quantize"]
 
@@ -43,7 +43,7 @@ def sparse_quantize(
     steps = on_host(coordinates / size)
     found = quantize(steps.astype(np.promote_types(steps.dtype, np.float32), copy=False), 1, "appearance")
     cells, firsts, inverse = absolute(found), found.firsts(), found.inverse.astype(np.int64)
-    arrays = [] if features is None else [features[beside(features, firsts)]]
+    arrays = [] if features is None else [features[on_device_of(features, firsts)]]
     if labels is None:
         cells, *maps = (torch.from_numpy(array).to(device) for array in (cells, firsts, inverse))
         if return_maps_only:
@@ -52,7 +52,7 @@ def sparse_quantize(
         own = on_host(labels).reshape(-1)
         voted = own[firsts].astype(np.int32)
         voted[inverse[own != own[firsts][inverse]]] = ignore_label
-        cells, voted, *maps = (beside(coordinates, array) for array in (cells, voted, firsts, inverse))
+        cells, voted, *maps = (on_device_of(coordinates, array) for array in (cells, voted, firsts, inverse))
         arrays.append(voted)
     arrays += [one for one, asked in zip(maps, (return_index, return_inverse), strict=True) if asked]
     return (cells, *arrays) if arrays else cells

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli import backends
-from voxcli.engine.voting import first_points
 from voxcli.errors import DataError
 from voxcli.grid import Grid, make_lattice
+from voxcli.operations.common.voting import first_points
 from voxcli.options import MAX_POINTS
 from voxcli.request import Request
 from voxcli.support.timing import Timer

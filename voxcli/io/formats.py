@@ -42,16 +42,16 @@ class Format(NamedTuple):
 FORMATS = {
     entry.name: entry
     for entry in (
-        Format("ply", "ply", "ply_writer"),
-        Format("pcd", "pcd", "pcd_writer"),
-        Format("las", "las", "las_writer"),
-        Format("laz", "las", "las_writer:write_compressed"),
+        Format("ply", "ply", "ply.writer"),
+        Format("pcd", "pcd", "pcd.writer"),
+        Format("las", "las", "las.writer"),
+        Format("laz", "las", "las.writer:write_compressed"),
         Format("bin", "bin", "plain_writers:write_bin"),
         Format("csv", "text", "plain_writers:write_csv"),
         Format("npy", "npy", "plain_writers:write_npy"),
-        Format("feather", "arrow", "arrow_writer:write_feather"),
-        Format("arrow", "arrow", "arrow_writer:write_feather"),
-        Format("parquet", "arrow", "arrow_writer:write_parquet"),
+        Format("feather", "arrow", "arrow.writer:write_feather"),
+        Format("arrow", "arrow", "arrow.writer:write_feather"),
+        Format("parquet", "arrow", "arrow.writer:write_parquet"),
         Format("npz", "npz_cloud", streams=False),
         Format("e57", "e57", streams=False),
         Format("ptx", "ptx"),

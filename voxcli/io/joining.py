@@ -30,7 +30,7 @@ def join(clouds: Sequence[Cloud]) -> Cloud:
     if set(channels(first)) <= set(names):
         _check_colour_types(clouds)
     if tiles:
-        from voxcli.io.las_tiles import share_header
+        from voxcli.io.las.tiles import share_header
 
         clouds = share_header(clouds)
     if not all(isinstance(cloud.fields, Packed) and cloud.header is clouds[0].header for cloud in clouds):

@@ -12,12 +12,12 @@ from voxcli.cloud import Cloud, default_names
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import Grid, make_lattice
 from voxcli.io import Reading
-from voxcli.io.scans import Scan
 from voxcli.options import OPTIONS
 from voxcli.request import FIELDS, Request
 from voxcli.settings.defaults import Defaults, Unknown, from_preset
 from voxcli.settings.model import Model, Sweeps
 from voxcli.settings.presets import presets
+from voxcli.sources.scans import Scan
 
 _FILES = {"config", *(name for name, option in OPTIONS.items() if option.file)}
 

@@ -2,11 +2,11 @@
 
 A step sees a chunk of any size, of arrays or of tensors, and so treats each point alone. It has one of
 
-    keeps(cloud, request) -> mask       the points that stay; its row says what it `drops`
+    keeps(chunk, request) -> mask       the points that stay; its row says what it `drops`
     apply(chunk, request) -> Chunk      the same points, with other values
-    order(count, request) -> rows       a new order of all the points that stayed
 
 and `check(value)` if its row asks for it: a program's value, or a file's contents, in a normal form.
+Only `shuffle` differs: it reorders all the points that the other steps leave.
 """
 
 from __future__ import annotations
@@ -14,15 +14,18 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from voxcli.cloud import Cloud, concatenate
 from voxcli.options import CAUSES
 from voxcli.request import Request
-from voxcli.support.arrays import Array, beside, cast, library, rows_where, take
+from voxcli.support.arrays import Array, cast, library, rows_where, take
 from voxcli.voxels import Dropped
+
+if TYPE_CHECKING:
+    from voxcli.backends import Backend
 
 # A point's fate is 0 while it stays, and else the number of the first cause that dropped it.
 FATE_CODES = {cause: code for code, cause in enumerate(CAUSES, 1)}
@@ -66,23 +69,49 @@ def step(name: str) -> Any:
 
 
 def mark(chunk: Chunk, request: Request) -> tuple[Chunk, Array]:
-    """All the chunk's points after the steps, and their fates, or None if no step drops any."""
+    """Run the steps, but keep the dropped points. Gives each point's fate, or None if no step drops any."""
     request, fates = request.replace(**chunk.options) if chunk.options else request, None
     with np.errstate(all="ignore"):
         for name in request.steps:
             if hasattr(step(name), "apply"):
                 chunk = step(name).apply(chunk, request)
             elif hasattr(step(name), "keeps"):
-                lost = ~step(name).keeps(chunk.cloud, request)
+                lost = ~step(name).keeps(chunk, request)
                 codes = cast(lost if fates is None else lost & (fates == 0), np.uint8) * FATE_CODES[name]
                 fates = codes if fates is None else fates + codes
     return chunk, fates
 
 
-def select(chunks: Sequence[Chunk], request: Request) -> Selection:
-    """Run the steps, and count what each drops. There is at least one chunk."""
-    if len(chunks) == 1 and not (request.steps or chunks[0].options):
-        return Selection(chunks[0].cloud, chunks[0].labels, None, len(chunks[0].cloud), Dropped())
+def apply_steps(
+    chunks: Sequence[Chunk],
+    request: Request,
+    backend: Backend | None = None,
+    *,
+    dtype: str | None = None,
+    rows: bool = True,
+    rng: np.random.Generator | None = None,
+) -> Selection:
+    """Run the steps on one or more chunks, join what they leave, and count what each step drops.
+
+    With a `backend`, its native pass may do the work: `fused.py` says what `dtype` and `rows` then allow.
+    `rng` shuffles the points, in place of the request's seed.
+    """
+    first, chosen = chunks[0], None
+    if not (request.steps or first.options):
+        if len(chunks) == 1:
+            chosen = Selection(first.cloud, first.labels, None, len(first.cloud), Dropped())
+    elif backend is not None:
+        from voxcli.steps.fused import in_one_pass
+
+        chosen = in_one_pass(chunks, request, backend, dtype, rows)
+    chosen = chosen or step_by_step(chunks, request)
+    if rng is None and request.shuffle is None:
+        return chosen
+    return step("shuffle").shuffled(chosen, request, rng)
+
+
+def step_by_step(chunks: Sequence[Chunk], request: Request) -> Selection:
+    """Every step but the shuffle, for any cloud. This is the reference for the native pass."""
     parts, places, points, dropped = [], [], 0, Dropped()
     for chunk, fates in (mark(chunk, request) for chunk in chunks):
         size, rows = len(chunk.cloud), None
@@ -104,15 +133,4 @@ def select(chunks: Sequence[Chunk], request: Request) -> Selection:
             )
         else:
             rows = None
-    return reordered(Selection(chunk.cloud, chunk.labels, rows, points, dropped), request)
-
-
-def reordered(chosen: Selection, request: Request) -> Selection:
-    for name in request.steps:
-        if hasattr(step(name), "order"):
-            order = beside(chosen.cloud.part(0, 0)["x"], step(name).order(len(chosen.cloud), request))
-            cloud, labels, *_ = Chunk(chosen.cloud, chosen.labels).take(order)
-            chosen = chosen._replace(
-                cloud=cloud, labels=labels, rows=order if chosen.rows is None else chosen.rows[order]
-            )
-    return chosen
+    return Selection(chunk.cloud, chunk.labels, rows, points, dropped)

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from voxcli.cloud import XYZ, Cloud
+from voxcli.cloud import XYZ
 from voxcli.errors import UsageError
 from voxcli.options.values import numbers, require
 from voxcli.request import Request
-from voxcli.steps.side_files import Calibration
+from voxcli.steps import Chunk
 from voxcli.steps.transform import product, turn_of
 from voxcli.support.arrays import Array, cast
+from voxcli.support.text_files import Calibration
 
 # The 3 x 4 matrices from the lidar to the camera, to the rectified camera, and to the image.
 Camera = tuple[float, ...]
@@ -51,12 +52,16 @@ def check_size(value: Any) -> tuple[int, ...]:
     return tuple(map(int, size))
 
 
-def keeps(cloud: Cloud, request: Request) -> Array:
+def keeps(chunk: Chunk, request: Request) -> Array:
     if request.image_size is None or isinstance(request.camera_view, str):
         raise UsageError(
             "points in memory have no calibration and image beside them; give a file and image_size"
         )
-    (view, camera), (width, height), xyz = rule(request), request.image_size, [cloud[axis] for axis in XYZ]
+    (view, camera), (width, height), xyz = (
+        rule(request),
+        request.image_size,
+        [chunk.cloud[axis] for axis in XYZ],
+    )
     if view == _SINGLE:
         rectified = _chained(camera[:12], [cast(values, np.float32) for values in xyz])
         u, v, depth = _chained(camera[12:], rectified)

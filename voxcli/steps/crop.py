@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from voxcli.cloud import XYZ, Cloud
+from voxcli.cloud import XYZ
 from voxcli.request import Request
+from voxcli.steps import Chunk
 from voxcli.support.arrays import Array, cast
 
 
-def keeps(cloud: Cloud, request: Request) -> Array:
+def keeps(chunk: Chunk, request: Request) -> Array:
     """The bounds are float32 values, and left out. An axis with no finite bound is not looked at."""
     inside: Any = True
     for axis, low, high in zip(XYZ, request.crop[:3], request.crop[3:], strict=True):
         if math.isfinite(low) or math.isfinite(high):
-            values = cast(cloud[axis], np.float32)
+            values = cast(chunk.cloud[axis], np.float32)
             inside = (values > low) & (values < high) & inside
     return inside

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from voxcli.cloud import XYZ, Cloud
+from voxcli.cloud import XYZ
 from voxcli.options.values import numbers, require
 from voxcli.request import Request
+from voxcli.steps import Chunk
 from voxcli.support.arrays import Array, cast, dtype_of
 
 
@@ -24,10 +25,10 @@ def edges(box: tuple[float, ...], precision: Any) -> list[float]:
         return np.array(box).astype(precision).tolist()
 
 
-def keeps(cloud: Cloud, request: Request) -> Array:
+def keeps(chunk: Chunk, request: Request) -> Array:
     inside: Any = True
     for axis, name in enumerate(XYZ):
-        precision = np.result_type(dtype_of(values := cloud[name]), np.float32)
+        precision = np.result_type(dtype_of(values := chunk.cloud[name]), np.float32)
         values, (low, high) = cast(values, precision), edges(request.drop_box[axis::3], precision)
         inside = (values > low) & (values < high) & inside
     return ~inside

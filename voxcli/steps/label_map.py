@@ -12,8 +12,8 @@ import numpy as np
 from voxcli.errors import DataError, UsageError
 from voxcli.request import Request
 from voxcli.steps import Chunk
-from voxcli.steps.side_files import read_text
-from voxcli.support.arrays import beside, cast, dtype_of, library, take, type_holding
+from voxcli.support.arrays import cast, dtype_of, library, on_device_of, take, type_holding
+from voxcli.support.text_files import read_text
 
 # The raw labels of each of the benchmarks' training classes, from class 0 up.
 _NAMED = {
@@ -94,12 +94,12 @@ def apply(chunk: Chunk, request: Request) -> Chunk:
     labels = cloud.labels(field) if labels is None else labels
     (old, new, by_label), wide = _tables(request.label_map), cast(labels, np.int64)
     if by_label is not None and len(wide) and 0 <= wide.min() <= wide.max() < len(by_label):
-        mapped = take(beside(wide, by_label), wide)
+        mapped = take(on_device_of(wide, by_label), wide)
         unmapped = mapped == _UNMAPPED
     else:
-        known = beside(wide, old)
+        known = on_device_of(wide, old)
         places = library(wide).searchsorted(known, wide * 1).clip(max=len(old) - 1)
-        mapped, unmapped = beside(wide, new)[places], known[places] != wide
+        mapped, unmapped = on_device_of(wide, new)[places], known[places] != wide
     if unmapped.any():
         label = int(wide[unmapped][0])
         raise DataError(f"{cloud.source}: the label {label} is not in --label-map; add it to the map")

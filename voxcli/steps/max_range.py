@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from voxcli.cloud import Cloud
 from voxcli.request import Request
+from voxcli.steps import Chunk
 from voxcli.steps.min_range import distances
 from voxcli.support.arrays import Array
 
 
-def keeps(cloud: Cloud, request: Request) -> Array:
-    return distances(cloud) <= request.max_range
+def keeps(chunk: Chunk, request: Request) -> Array:
+    return distances(chunk.cloud) <= request.max_range

@@ -6,7 +6,8 @@ import numpy as np
 
 from voxcli.cloud import XYZ, Cloud
 from voxcli.request import Request
-from voxcli.support.arrays import Array, beside, cast, library
+from voxcli.steps import Chunk
+from voxcli.support.arrays import Array, cast, library, on_device_of
 
 
 def distances(cloud: Cloud) -> Array:
@@ -15,10 +16,10 @@ def distances(cloud: Cloud) -> Array:
     squares = []
     for axis, places in zip(XYZ, positions.T, strict=True):
         values = cast(cloud[axis], np.float64)
-        away = values - (float(places[0]) if which is None else beside(values, places[which]))
+        away = values - (float(places[0]) if which is None else on_device_of(values, places[which]))
         squares.append(away * away)
     return library(away).sqrt((squares[0] + squares[1]) + squares[2])
 
 
-def keeps(cloud: Cloud, request: Request) -> Array:
-    return distances(cloud) >= request.min_range
+def keeps(chunk: Chunk, request: Request) -> Array:
+    return distances(chunk.cloud) >= request.min_range

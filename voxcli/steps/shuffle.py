@@ -8,10 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.request import Request
+from voxcli.steps import Chunk, Selection
+from voxcli.support.arrays import on_device_of
 
 
-def order(count: int, request: Request) -> NDArray[Any]:
-    if not isinstance(request.shuffle, int):  # a call's own generator
-        return request.shuffle.permutation(count)
+def permutation(count: int, request: Request, rng: np.random.Generator | None) -> NDArray[Any]:
+    """By the call's own generator if it has one, or else by the request's seed."""
     # RandomState's stream is frozen across NumPy versions, and is the one training code seeds.
-    return np.random.RandomState(request.shuffle).permutation(count)
+    return (rng or np.random.RandomState(request.shuffle)).permutation(count)
+
+
+def shuffled(chosen: Selection, request: Request, rng: np.random.Generator | None) -> Selection:
+    order = on_device_of(chosen.cloud.part(0, 0)["x"], permutation(len(chosen.cloud), request, rng))
+    cloud, labels, *_ = Chunk(chosen.cloud, chosen.labels).take(order)
+    return chosen._replace(
+        cloud=cloud, labels=labels, rows=order if chosen.rows is None else chosen.rows[order]
+    )

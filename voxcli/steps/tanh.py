@@ -6,12 +6,12 @@ import numpy as np
 
 from voxcli.request import Request
 from voxcli.steps import Chunk
-from voxcli.support.arrays import beside, cast, on_host
+from voxcli.support.arrays import cast, on_device_of, on_host
 
 
 def apply(chunk: Chunk, request: Request) -> Chunk:
     """By NumPy, as the frameworks do. Its last bit depends on the processor, and so does theirs."""
     columns = {chunk.cloud.resolve(name): cast(chunk.cloud[name], np.float32) for name in request.tanh}
     return chunk.with_fields(
-        {name: beside(values, np.tanh(on_host(values))) for name, values in columns.items()}
+        {name: on_device_of(values, np.tanh(on_host(values))) for name, values in columns.items()}
     )

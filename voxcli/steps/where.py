@@ -16,6 +16,7 @@ from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
 from voxcli.options.values import TEXT
 from voxcli.request import Request
+from voxcli.steps import Chunk
 from voxcli.support.arrays import Array, cast, dtype_of, is_tensor
 
 _OPERATORS = {
@@ -92,8 +93,8 @@ def matching(cloud: Cloud, expression: str) -> Array:
     return functools.reduce(operator.and_, holding)
 
 
-def keeps(cloud: Cloud, request: Request) -> Array:
-    return matching(cloud, request.where)
+def keeps(chunk: Chunk, request: Request) -> Array:
+    return matching(chunk.cloud, request.where)
 
 
 def _compare(values: Array, sign: str, text: str) -> Array:

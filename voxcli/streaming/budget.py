@@ -12,7 +12,7 @@ from typing import NamedTuple
 from voxcli.errors import UsageError
 from voxcli.io import Reading, estimate_points, estimate_widths
 from voxcli.io.formats import input_format
-from voxcli.io.scans import Scan
+from voxcli.sources.scans import Scan
 from voxcli.support.machine import resident_memory
 
 # For what does not grow with the rows: a block of text, the LAZ coder, samples, modules still to load.

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from voxcli.errors import DataError
 from voxcli.io.formats import WRITABLE, output_format, suffix_of
 from voxcli.io.source import CannotStream
+from voxcli.operations.common.stream import Job
 from voxcli.settings.resolve import Settings
 from voxcli.streaming import budget
-from voxcli.streaming.inputs import Inputs
-from voxcli.streaming.stream import Job
+from voxcli.streaming.chunked_scans import ChunkedScans
 from voxcli.streaming.tape import Spill
 from voxcli.support.machine import available_cores, format_bytes, resident_memory
 
 if TYPE_CHECKING:
-    from voxcli.pipeline.opening import Opened
+    from voxcli.operations.driver import Opened
 
 
 def plan_job(
@@ -43,7 +43,7 @@ def plan_job(
         return None
     if output is not None and suffix_of(output) in WRITABLE:
         output_format(output).writing_function()  # its library counts against the limit
-    importlib.import_module(f"voxcli.streaming.{'downsampling' if thins else 'voxelizing'}")
+    importlib.import_module(f"voxcli.operations.{'downsample' if thins else 'voxelize'}.streamed")
 
     row_bytes = (
         4 * sum(size.widths) + 48 * len(size.widths) + 128 + 48 * len({*request.steps, *scans[0].options})
@@ -56,7 +56,7 @@ def plan_job(
     try:
         if obstacle is not None:
             raise CannotStream(f"{scans[0].path}: {obstacle[0]}", obstacle[1])
-        files = Inputs(scans, reading, room.chunk_rows(row_bytes))
+        files = ChunkedScans(scans, reading, room.chunk_rows(row_bytes))
     except CannotStream as error:
         cause, fix = error.args
         if limit is not None and (total := resident_memory() + needed) > limit:

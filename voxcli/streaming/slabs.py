@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from voxcli.backends import Backend
 from voxcli.cloud import Cloud
-from voxcli.engine.downsampling.borders import places
 from voxcli.grid import Lattice
+from voxcli.operations.downsample.borders import places
 from voxcli.request import Request
 from voxcli.streaming.budget import release_memory
 from voxcli.streaming.tape import Spill, Tape, as_records

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from voxcli.io.atomic import writing
 from voxcli.io.npz import Pieces
 from voxcli.io.pipes import discard
-from voxcli.streaming.errands import Errands
+from voxcli.streaming.background import BackgroundIo
 
 
 class Spill:
@@ -24,13 +24,13 @@ class Spill:
         self.folder = folder or tempfile.gettempdir()
         self.limited, self.room = room is not None, 2**62 if room is None else room
         # Filling and freeing the page cache take as long as all the rest, so a second thread does them.
-        self.errands = Errands(self.room // 2 if threads > 1 else 0)
-        self.room -= self.errands.room
+        self.background = BackgroundIo(self.room // 2 if threads > 1 else 0)
+        self.room -= self.background.room
         self.written = 0
         self.tapes: set[Tape] = set()
 
     def close(self) -> None:
-        self.errands.close()
+        self.background.close()
         for tape in list(self.tapes):
             tape.close()
 
@@ -43,7 +43,7 @@ class Tape:
         self._spill, self._among = spill, among
         self._held = bytearray()
         self._file: IO[bytes] | None = None
-        self._rows = self._last_errand = 0
+        self._rows = self._last_task = 0
         self._empty: NDArray[Any] = np.empty(0)
         self._fetched: NDArray[Any] | None = None
         self._name = f"a temporary file in {spill.folder}"
@@ -81,11 +81,11 @@ class Tape:
                 file.flush()
 
         self._spill.written += len(data)
-        self._last_errand = self._spill.errands.add(write, len(data))
+        self._last_task = self._spill.background.add(write, len(data))
 
     def read(self, start: int = 0, stop: int | None = None) -> NDArray[Any]:
         stop = self._rows if stop is None else min(stop, self._rows)
-        self._spill.errands.wait(self._last_errand)
+        self._spill.background.wait(self._last_task)
         if self._fetched is not None and len(self._fetched) == stop - start == self._rows:
             rows, self._fetched = self._fetched, None
             return rows
@@ -96,9 +96,9 @@ class Tape:
     def fetch(self) -> None:
         """Starts reading all rows for the next `read`, if there is room. Nothing is appended after it."""
         size = self._rows * self._empty.itemsize * math.prod(self._empty.shape[1:])
-        if self._file is not None and self._spill.errands.could_hold(size):
+        if self._file is not None and self._spill.background.could_hold(size):
             rows = self._fetched = np.empty((self._rows, *self._empty.shape[1:]), self._empty.dtype)
-            self._last_errand = self._spill.errands.add(lambda: self._fill(rows, 0), size)
+            self._last_task = self._spill.background.add(lambda: self._fill(rows, 0), size)
 
     def _fill(self, rows: NDArray[Any], start: int) -> None:
         raw, offset = rows.reshape(-1).view(np.uint8), start * rows[:1].nbytes
@@ -127,7 +127,7 @@ class Tape:
         self._release()
         self._fetched = None
         if self._file is not None:
-            self._spill.errands.add(functools.partial(discard, self._file), 0)
+            self._spill.background.add(functools.partial(discard, self._file), 0)
         self._spill.tapes.discard(self)
 
 

@@ -40,7 +40,7 @@ def cast(array: Array, dtype: DTypeLike) -> Array:
         return array.astype(dtype)
 
 
-def beside(other: Array, values: Array) -> Array:
+def on_device_of(other: Array, values: Array) -> Array:
     """`values` as the kind of array that `other` is, on its device."""
     if not is_tensor(other):
         return on_host(values)

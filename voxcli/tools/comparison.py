@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.occupancy_grids.comparison import differences as grid_differences
-from voxcli.occupancy_grids.result import Occupancy
+from voxcli.operations.occupancy.comparison import differences as grid_differences
+from voxcli.operations.occupancy.result import Occupancy
 from voxcli.voxels import ARRAYS, Voxels
 
 # The settings that give the arrays their meaning. The others show in the arrays, if they matter.

@@ -12,10 +12,10 @@ from voxcli import backends
 from voxcli.backends import Backend
 from voxcli.backends.base import first_line
 from voxcli.cloud import as_cloud
-from voxcli.engine import operators
-from voxcli.engine.driver import voxelize_chunks
 from voxcli.errors import BackendError, UsageError
 from voxcli.grid import Grid
+from voxcli.operations.voxelize.memory import voxelize_chunks
+from voxcli.ops import checked as operators
 from voxcli.options import REDUCTIONS, SCATTER_MODES
 from voxcli.request import Request
 from voxcli.steps import Chunk

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from voxcli import backends
 from voxcli.cloud import as_cloud
-from voxcli.engine import operators
-from voxcli.engine.prepare import working_dtype
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import rounding_warnings
 from voxcli.io.atomic import atomic_write, check_output
 from voxcli.io.npy import read_header
+from voxcli.operations.common.lattices import working_dtype
+from voxcli.ops import checked as operators
 from voxcli.request import Request
 from voxcli.support.timing import Timer
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from voxcli.errors import DataError
 from voxcli.io.packed_grids import is_semantickitti
-from voxcli.io.result import is_result
-from voxcli.occupancy_grids.files import is_occupancy
+from voxcli.operations.occupancy.files import is_occupancy
+from voxcli.operations.voxelize.files import is_result
 from voxcli.results import load
-from voxcli.sequences.times import natural_order
+from voxcli.sources.times import natural_order
 from voxcli.view.occupancy import occupancy_scene
 from voxcli.view.scene import Look, Scene, make_scene
 from voxcli.voxels import Voxels

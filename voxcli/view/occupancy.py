@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from voxcli.backends.beams import FREE
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
-from voxcli.occupancy_grids.result import Occupancy
+from voxcli.operations.occupancy.result import Occupancy
 from voxcli.request import Request
 from voxcli.view import classes
 from voxcli.view.framing import union, widened

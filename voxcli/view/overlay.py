@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from voxcli import backends
 from voxcli.backends.reference import group
 from voxcli.cloud import XYZ
-from voxcli.engine.cells import ruled
-from voxcli.engine.driver import voxelize_chunks
+from voxcli.operations.common.cell_rules import with_cell_rule
+from voxcli.operations.voxelize.memory import voxelize_chunks
 from voxcli.options import CAUSES
 from voxcli.request import Request
 from voxcli.steps import FATE_CODES, Chunk, mark
@@ -75,7 +75,7 @@ def overlay(chunks: Sequence[Chunk], result: Voxels, stride: int) -> Overlay:
         marks.append(np.zeros(len(shown.cloud), np.uint8) if own is None else own)
         start += len(chunk.cloud)
     xyz, fates, code = np.concatenate(places), np.concatenate(marks), {"kept": 0, **FATE_CODES}
-    lattice, backend = result.record.lattice, ruled(backends.shared("auto"), request)
+    lattice, backend = result.record.lattice, with_cell_rule(backends.shared("auto"), request)
     cells = backend.dynamic_voxelize(cast(xyz, lattice.dtype), lattice, Timer())[:, ::-1]
     fates[(fates == 0) & (cells[:, 0] < 0)] = code["out_of_range"]
     if result.record.dropped.max_points or result.record.dropped.max_voxels:

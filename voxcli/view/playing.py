@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from voxcli.errors import DataError, UsageError
-from voxcli.pipeline.inputs import recording_for
-from voxcli.pipeline.opening import Progress
+from voxcli.operations.driver import Progress
+from voxcli.sources.samples import recording_for
 from voxcli.view.folders import stored_scene
 from voxcli.view.overlay import MAX_POINTS
 from voxcli.view.scene import MAX_CUBES, Look, Scene

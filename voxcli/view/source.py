@@ -11,20 +11,20 @@ import numpy as np
 
 from voxcli import backends
 from voxcli.cloud import XYZ
-from voxcli.engine.driver import voxelize_chunks
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import Grid
 from voxcli.io.formats import is_bag
-from voxcli.io.result import is_result
-from voxcli.io.scans import read_scans
-from voxcli.occupancy_grids.files import is_occupancy
+from voxcli.operations.occupancy.files import is_occupancy
+from voxcli.operations.voxelize.files import is_result
+from voxcli.operations.voxelize.memory import voxelize_chunks
 from voxcli.options import GROUPS, OPTIONS
-from voxcli.pipeline.inputs import find_scans
 from voxcli.request import Request
-from voxcli.sequences import layouts
-from voxcli.sequences.recording import list_scans
 from voxcli.settings.resolve import resolve
-from voxcli.steps import Chunk, select
+from voxcli.sources import layouts
+from voxcli.sources.recording import list_scans
+from voxcli.sources.samples import find_scans
+from voxcli.sources.scans import read_scans
+from voxcli.steps import Chunk, apply_steps
 from voxcli.support.timing import Timer
 from voxcli.view.classes import suggested_by
 from voxcli.view.folders import find_results, stored_scene
@@ -108,7 +108,7 @@ class CloudViewer:
 def _voxel_size_for(chunks: Sequence[Chunk], request: Request) -> float:
     """The smallest round size at which voxels average two points, so that surfaces look closed."""
     sampled = [one.take(sample(np.arange(len(one.cloud)), _SAMPLE // len(chunks) + 1)) for one in chunks]
-    xyz = select(sampled, request).cloud.table(XYZ, np.float64)
+    xyz = apply_steps(sampled, request).cloud.table(XYZ, np.float64)
     usable, largest = np.isfinite(xyz).all(axis=1), np.inf
     if request.grid.range is not None:
         low, high = np.reshape(request.grid.range, (2, 3))

@@ -1,0 +1,244 @@
+"""From folders, globs and lists to the clouds of a dataset."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import re
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from voxcli.batch import storage
+from voxcli.batch.manifest import NAME, open_manifest
+from voxcli.batch.storage import Stamp
+from voxcli.errors import DataError, UsageError
+from voxcli.io.formats import BAG_SUFFIXES, FORMATS, bag_parts
+from voxcli.operations.voxelize.files import is_result
+from voxcli.sources import layouts
+from voxcli.sources.scans import Scan
+
+_CLOUD_SUFFIXES = (*(f".{name}" for name in FORMATS if name != "txt"), *BAG_SUFFIXES)
+
+
+class Input(NamedTuple):
+    location: str  # an absolute path, or a URL
+    stamp: Stamp | None  # None if it is missing
+    scans: tuple[Scan, ...] = ()  # unless it is a plain file: its own, and then those of its window
+
+
+class Dataset(NamedTuple):
+    inputs: list[Input]
+    warnings: list[str]
+    neighbours: Mapping[str, Stamp]  # every remote file that was seen, since asking again is slow
+    depth: int  # of the folder that all inputs share
+    recordings: Collection[str] = ()  # the inputs that are bags, scenes or Argoverse's sweeps
+
+    def stem(self, source: Input) -> str:
+        """The input's place in the dataset's tree, with / between folders and no suffix."""
+        scan = source.scans[0] if source.scans else None
+        path = source.location if scan is None else scan.path
+        stem = "/".join(_parts(path)[self.depth :])
+        head, dot, suffix = stem.rpartition(".")
+        if dot and "/" not in suffix and not (scan and scan.reader and os.path.isdir(path)):
+            stem = head[:-5] if head[-5:].lower() == ".copc" else head
+        return stem if scan is None or scan.frame is None else f"{stem}/{scan.frame:06}"
+
+
+def read_list(path: str) -> list[str]:
+    """The lines of `--files-from`. A relative path starts from the working folder, or else the list's."""
+    try:
+        with open(
+            sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", errors="surrogateescape"
+        ) as file:
+            lines = [line.strip() for line in file]
+    except OSError as error:
+        raise DataError(f"{path}: cannot be read ({error.strerror}); check the path") from error
+    names = [re.sub(r'^"(.*)"$', r"\1", line) for line in lines if line and not line.startswith("#")]
+    beside = [os.path.join(os.path.dirname(path), name) for name in names]
+    return [
+        near if not os.path.exists(name) and os.path.exists(near) else name
+        for name, near in zip(names, beside, strict=True)
+    ]
+
+
+def find_inputs(
+    arguments: Sequence[str], output: str | None = None, is_output: Callable[[str], bool] = lambda _: False
+) -> Dataset:
+    """The clouds that `arguments` name, sorted.
+
+    Searches leave out the folder `output` unless they start inside it, and known outputs in any case.
+    """
+    if not arguments:
+        raise UsageError("there is no input; give a folder, a glob, files or --files-from")
+    if "-" in arguments:
+        raise UsageError(
+            "standard input cannot be one of many clouds; use --files-from - for a list of names"
+        )
+    found: set[str] = set()
+    roots: set[str] = set()
+    neighbours: dict[str, Stamp] = {}
+    passed_over: list[str] = []
+    left_out: list[str] = []
+    folders: set[str] = set()
+    for argument in arguments:
+        root, files, searched = _expand(storage.absolute(argument), output, neighbours)
+        if searched:
+            earlier = _other_batches(files, root)
+            files = [file for file in files if not is_output(file) and not _is_by_product(file)]
+            if searched == "folder":
+                files, scenes = layouts.scans_among(files)
+                clouds = _clouds_among([file for file in files if file not in earlier], passed_over)
+                left_out += earlier if clouds or scenes else ()
+                files, bags = _whole_bags(clouds if clouds or scenes else _clouds_among(files, passed_over))
+                files += [*scenes, *bags]
+                folders.update(scenes, bags)
+                root = os.path.dirname(root) if root in files else root
+            if not files:
+                raise DataError(
+                    f"{argument}: holds no point cloud; check the path, or name the files with a glob"
+                )
+        found.update(files)
+        roots.add(root)
+    inputs = [Input(file, neighbours.get(file) or storage.stamp(file)) for file in sorted(found)]
+    warnings = []
+    if passed_over:
+        warnings.append(
+            f"passed over {len(passed_over):,} .txt files beside other clouds, such as {min(passed_over)}; "
+            "if they are clouds, name them with a glob"
+        )
+    if left_out:
+        warnings.append(
+            f"passed over the outputs of other batches, such as {min(left_out)}; to take them, name them"
+        )
+    folders.update(file for file in found if file.endswith((*BAG_SUFFIXES, ".feather")))
+    if remote := [file for file in folders if storage.is_url(file) and not file.endswith(".feather")]:
+        raise UsageError(f"{min(remote)}: bags and scenes are read from a disk only; copy it to one")
+    return Dataset(inputs, warnings, neighbours, _shared_depth(roots), folders)
+
+
+def _other_batches(files: Sequence[str], root: str) -> set[str]:
+    """What the manifests in folders below `root` say was written."""
+    made: set[str] = set()
+    for folder in (os.path.dirname(file) for file in files if file.endswith(NAME)):
+        with contextlib.suppress(DataError):  # somebody else's manifest
+            made.update(
+                storage.join(folder, name)
+                for name in (open_manifest(folder).read() if folder != root else ())
+            )
+    return made
+
+
+def _whole_bags(files: list[str]) -> tuple[list[str], Collection[str]]:
+    """`files` less the parts of ROS 2 bags, and the folders of those."""
+    parts = {os.path.dirname(file) for file in files if file.endswith(BAG_SUFFIXES)}
+    bags = {folder: bag_parts(os.listdir(folder)) for folder in parts if not storage.is_url(folder)}
+    bags = {folder: names for folder, names in bags.items() if names}
+    if bags:
+        files = [
+            file for file in files if not (os.path.dirname(file) in bags and file.endswith(BAG_SUFFIXES[2:]))
+        ]
+    return files, bags
+
+
+def _expand(
+    location: str, output: str | None, neighbours: dict[str, Stamp]
+) -> tuple[str, list[str], str | None]:
+    """The folder that is mirrored, the files, and the kind of search that found them, if any."""
+    remote, fixed = storage.is_url(location), os.path.dirname(re.split(r"[*?[]", location)[0])
+    if remote:
+        listed = storage.list_remote(location)
+        neighbours.update(listed)
+        is_file, is_folder = location in listed, bool(listed) and location not in listed
+    else:
+        is_file, is_folder = os.path.isfile(location), os.path.isdir(location)
+    if is_folder:
+        files = _visible(list(listed), location, output) if remote else list(_walk(location, output, set()))
+        return location, files, "folder"
+    if is_file or not re.search(r"[*?[]", location):
+        return os.path.dirname(location), [location], None
+    if remote:
+        with storage.remote(location) as (system, pattern):
+            details = system.glob(pattern, detail=True)
+        start = location.removesuffix(pattern)
+        matches = {
+            start + name: storage.remote_stamp(entry)
+            for name, entry in details.items()
+            if entry["type"] == "file"
+        }
+        neighbours.update(matches)
+        return fixed, _visible(list(matches), fixed, output), "glob"
+    # Folders that exist are taken literally, whatever brackets their names hold.
+    fixed = location
+    while not os.path.isdir(fixed):
+        fixed = os.path.dirname(fixed)
+    files = []
+    for match in glob.glob(glob.escape(fixed) + location.removeprefix(fixed), recursive=True):
+        files += _clouds_among(list(_walk(match, output, set())), []) if os.path.isdir(match) else [match]
+    return fixed, _visible(files, fixed, output), "glob"
+
+
+def _walk(folder: str, output: str | None, above: set[str]) -> Iterator[str]:
+    """Follows links, since datasets are often put together with them."""
+    real = os.path.realpath(folder)
+    if real in above or (above and output is not None and real == os.path.realpath(output)):
+        return
+    try:
+        entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
+    except OSError as error:
+        raise DataError(f"{folder}: cannot be listed ({error.strerror}); check its permissions") from error
+    for entry in entries:
+        try:
+            is_folder = entry.is_dir()
+        except OSError:  # a link that leads to itself fails alone, when it is read
+            is_folder = False
+        if is_folder:
+            yield from _walk(entry.path, output, above | {real})
+        else:
+            yield entry.path
+
+
+def _visible(files: list[str], root: str, output: str | None) -> list[str]:
+    """Less hidden files, and less those in an output folder below `root`."""
+    depth = len(_parts(root))
+    fenced = _parts(output) if output is not None and len(_parts(output)) > depth else None
+    return [
+        file
+        for file, parts in zip(files, map(_parts, files), strict=True)
+        if not any(part.startswith(".") for part in parts[depth:])
+        and not (fenced and parts[: len(fenced)] == fenced)
+    ]
+
+
+def _is_by_product(file: str) -> bool:
+    """Labels and voxcli's own files, some of which have a cloud's suffix."""
+    if file.endswith(
+        ("_lidarseg.bin", ".label", "manifest.jsonl", ".point_to_voxel.npy", ".source_rows.npy")
+    ):
+        return True
+    return file[-4:].lower() == ".npz" and not storage.is_url(file) and is_result(file)
+
+
+def _clouds_among(files: list[str], passed_over: list[str]) -> list[str]:
+    """Datasets keep calibration, poses and boxes in .txt files, and some would pass for clouds."""
+    clouds = [file for file in files if file.lower().endswith(_CLOUD_SUFFIXES)]
+    texts = [file for file in files if file[-4:].lower() == ".txt"]
+    if clouds:
+        passed_over += texts
+    return clouds or texts
+
+
+def _parts(location: str) -> list[str]:
+    return list(filter(None, location.replace(os.sep, "/").split("/")))
+
+
+def _shared_depth(roots: Collection[str]) -> int:
+    depth = 0
+    for level in zip(*map(_parts, roots), strict=False):
+        if len(set(level)) > 1:
+            break
+        depth += 1
+    if not depth and any(map(storage.is_url, roots)):
+        raise UsageError("the inputs are in different kinds of storage; run one batch for each")
+    return depth

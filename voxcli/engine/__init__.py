@@ -1,1 +1,0 @@
-"""From points in memory to a result, on any backend."""

@@ -1,0 +1,201 @@
+"""E57 through pye57: every scan, each moved by its pose."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.cloud import METRES, ORIGIN, XYZ, Cloud, Sensors, concatenate
+from voxcli.errors import DataError, install_hint
+from voxcli.io import Reading, crs
+from voxcli.io.e57.limits import Limits, ScanHeader, harmonise, is_full_scale
+from voxcli.io.registration import registered
+from voxcli.io.source import Source, truncated
+from voxcli.support.casting import cast
+from voxcli.support.machine import require_memory
+from voxcli.support.meanings import COLOUR, invalid_flags
+from voxcli.support.motion import from_quaternion
+
+_CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
+_SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
+_INVALID = ("cartesianInvalidState", "sphericalInvalidState")
+_NAMES = {
+    "colorRed": "red",
+    "colorGreen": "green",
+    "colorBlue": "blue",
+    "timeStamp": "timestamp",
+    "nor:normalX": "nx",
+    "nor:normalY": "ny",
+    "nor:normalZ": "nz",
+}
+
+
+@contextlib.contextmanager
+def _open(source: Source) -> Iterator[Any]:
+    try:
+        import pye57
+    except ImportError as error:
+        raise DataError(f"needs pye57, which did not load ({error}); {install_hint('e57')}") from None
+    if not source.head.startswith(b"ASTM-E57"):
+        raise DataError("does not start with ASTM-E57, so it is no E57 file; check it, or give --format")
+    if source.size < (size := int.from_bytes(source.head[16:24], "little")):
+        raise truncated(size, source.size, "bytes")
+    try:
+        with pye57.E57(source.file.name) as file:
+            yield file
+    except pye57.libe57.E57Exception as error:
+        raise DataError(
+            f"is damaged ({str(error).strip().splitlines()[0]}); copy or export it again"
+        ) from None
+
+
+def count(source: Source, reading: Reading) -> int:
+    with _open(source) as file:
+        return sum(file.get_header(scan).point_count for scan in range(file.scan_count))
+
+
+def widths(source: Source, reading: Reading) -> list[int]:
+    with _open(source) as file:
+        fields = [len(file.get_header(scan).point_fields) for scan in range(file.scan_count)]
+    return [8] * (max(fields, default=0) + 3)
+
+
+def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
+    with _open(source) as file:
+        scans = [_scan(file, file.get_header(number), source.size) for number in range(file.scan_count)]
+        stated = _value(file.root, "coordinateMetadata")
+    scans = [scan for scan in scans if len(scan.fields["x"])] or scans
+    scans = scans or [ScanHeader({axis: np.empty(0) for axis in XYZ}, {}, 0, ORIGIN)]
+    # A scan with no flag for a field has that field's values all valid.
+    for flag, voided in invalid_flags({name: None for scan in scans for name in scan.fields}).items():
+        for scan in scans:
+            if set(voided) <= scan.fields.keys():
+                scan.fields.setdefault(flag, np.zeros(len(scan.fields["x"]), np.uint8))
+    names = [name for name in scans[0].fields if all(name in scan.fields for scan in scans)]
+    partial = sorted({name for scan in scans for name in scan.fields} - set(names))
+    warnings = [f"only some scans have {', '.join(partial)}, so they are left out"] if partial else []
+    scans = [scan._replace(fields={name: scan.fields[name] for name in names}) for scan in scans]
+    warnings += harmonise(scans)
+    features = (*XYZ, *(name for name in ("intensity", *COLOUR) if name in names))
+    system = (crs.from_text(stated) if isinstance(stated, str) else None) or METRES
+    yield concatenate(
+        [
+            Cloud(
+                scan.fields,
+                default_features=features,
+                warnings=tuple(warnings),
+                crs=system,
+                sensors=_apart(scan) if scans[1:] else scan.sensors,
+            )
+            for scan in scans
+        ]
+    )
+
+
+def _apart(scan: ScanHeader) -> Sensors:
+    """Two scans from one place are still two."""
+    return scan.sensors._replace(which=np.zeros(len(scan.fields["x"]), np.uint8))
+
+
+def _scan(file: Any, header: Any, file_size: int) -> ScanHeader:
+    """pye57's own `read_scan` narrows colours to 8 bits and drops fields, so the buffers are made here."""
+    from pye57 import libe57
+
+    points = header.point_count
+    if points > 8 * file_size:
+        raise truncated(points, file_size // 12)
+    prototype = libe57.StructureNode(header.points.prototype())
+    types = {name: stored for name in header.point_fields if (stored := _type(prototype[name])) is not None}
+    require_memory(points * 8 * (len(types) + 6), "a scan", "export it as LAS or PLY, which can be streamed")
+    buffers = libe57.VectorSourceDestBuffer()
+    arrays = {name: np.empty(points, "q" if stored.kind != "f" else "d") for name, stored in types.items()}
+    for name, array in arrays.items():
+        buffers.append(libe57.SourceDestBuffer(file.image_file, name, array, points, True, True))
+    if points:
+        reader = header.points.reader(buffers)
+        found = reader.read()
+        reader.close()
+        if found < points:
+            raise truncated(points, found)
+    fields = dict(zip(XYZ, _coordinates(arrays), strict=True))
+    for name, values in arrays.items():
+        what = f"is damaged: {name} is declared as"
+        fields[_NAMES.get(name, name)] = cast(values, types[name], what, "export it again")
+    pose, start = _pose(header.node), _number(header.node, "acquisitionStart/dateTimeValue")
+    return ScanHeader(
+        registered(fields, pose), _limits(header.node, prototype), start or 0, Sensors(pose[None, :, 3])
+    )
+
+
+def _value(node: Any, path: str) -> Any:
+    """By its name: the standard leaves the order of a structure's children open."""
+    for name in path.split("/"):
+        if not hasattr(node, "isDefined") or not node.isDefined(name):
+            return None
+        node = node[name]
+    if hasattr(node, "scaledValue"):
+        return node.scaledValue()
+    return node.value() if hasattr(node, "value") else None
+
+
+def _number(node: Any, path: str) -> float | None:
+    return value if isinstance(value := _value(node, path), (int, float)) else None
+
+
+def _pose(scan: Any) -> NDArray[np.float64]:
+    rotation = [_number(scan, f"pose/rotation/{part}") for part in "wxyz"]
+    quaternion = np.array([1.0, 0, 0, 0] if set(rotation) == {None} else [one or 0.0 for one in rotation])
+    translation = [_number(scan, f"pose/translation/{axis}") or 0.0 for axis in XYZ]
+    if not (np.isfinite([*quaternion, *translation]).all() and quaternion.any()):
+        raise DataError("has a scan whose pose is not finite, or whose rotation is all zero; export it again")
+    return np.reshape(from_quaternion((quaternion / math.hypot(*quaternion)).tolist(), translation), (3, 4))
+
+
+def _limits(scan: Any, prototype: Any) -> dict[str, Limits]:
+    from pye57 import libe57
+
+    found = {}
+    for name in ("intensity", "colorRed", "colorGreen", "colorBlue"):
+        parent = "intensityLimits" if name == "intensity" else "colorLimits"
+        low, high = (_number(scan, f"{parent}/{name}{end}") for end in ("Minimum", "Maximum"))
+        if high is None and name != "intensity" and prototype.isDefined(name):
+            # A field's own bounds may be its type's or its values', and tell a depth only if they look like
+            # one.
+            node = prototype[name]
+            if isinstance(node, libe57.IntegerNode) and 255 <= node.maximum() <= 65535:
+                high = node.maximum() if is_full_scale(node.maximum()) else None
+        if high is not None and -np.inf < (low or 0) < high < np.inf:
+            found[_NAMES.get(name, name)] = (low or 0, high)
+    return found
+
+
+def _type(node: Any) -> np.dtype[Any] | None:
+    from pye57 import libe57
+
+    if isinstance(node, libe57.IntegerNode):
+        low, high = node.minimum(), node.maximum()
+        return np.min_scalar_type(high) if low >= 0 else np.min_scalar_type(min(low, -high - 1))
+    if isinstance(node, libe57.FloatNode):
+        return np.dtype(np.float32 if node.precision() == libe57.E57_SINGLE else np.float64)
+    return np.dtype(np.float64) if isinstance(node, libe57.ScaledIntegerNode) else None
+
+
+def _coordinates(arrays: dict[str, NDArray[Any]]) -> NDArray[np.float64]:
+    """Takes the scanner's `[3, N]` coordinates out of `arrays`. Those marked invalid become NaN."""
+    own = {name: arrays.pop(name) for name in (*_CARTESIAN, *_SPHERICAL, *_INVALID) if name in arrays}
+    if cartesian := set(_CARTESIAN) <= set(own):
+        xyz = np.array([own[name] for name in _CARTESIAN], np.float64)
+    elif set(_SPHERICAL) <= set(own):
+        distance, azimuth, elevation = (own[name] for name in _SPHERICAL)
+        flat = distance * np.cos(elevation)
+        xyz = np.array([flat * np.cos(azimuth), flat * np.sin(azimuth), distance * np.sin(elevation)])
+    else:
+        raise DataError("has a scan with no coordinates; export it with all three")
+    if (state := own.get(_INVALID[not cartesian])) is not None:
+        xyz[:, state != 0] = np.nan
+    return xyz

@@ -1,0 +1,145 @@
+"""Writing LAS and LAZ: under the input's own header if it had one, else as LAS 1.4."""
+
+from __future__ import annotations
+
+import copy
+import datetime
+import errno
+import math
+from typing import Any, BinaryIO
+
+import laspy
+import numpy as np
+
+from voxcli.cloud import XYZ, WktCrs
+from voxcli.errors import DataError
+from voxcli.io.colour import channels, depth
+from voxcli.io.formats import Chunks
+from voxcli.io.las import LasFields
+from voxcli.io.las.dimensions import choose_targets, pack
+from voxcli.io.las.layout import state_system
+from voxcli.io.writing import first
+from voxcli.support.machine import is_forked
+from voxcli.support.meanings import find
+
+_MIN_AND_MAX = 0b110
+_REACH = 2**31 - 2
+_WEEK = 604_800  # seconds
+_WAVEFORMS = ("LASF_Spec", 65535)
+_EVLR_BYTES = 60
+_NO_DATE = datetime.date(1970, 1, 1)  # today's would make the bytes differ from run to run
+
+
+class _Records(laspy.PackedPointRecord):
+    def memoryview(self) -> Any:
+        """Python's buffers cannot describe a field whose name has a colon."""
+        return self.array.view(np.uint8).data
+
+
+def write_compressed(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
+    import lazrs
+
+    try:
+        return write(file, count, chunks, compressed=True)
+    except lazrs.LazrsError as error:
+        # The coder hides why a write failed, so the system is asked again.
+        file.seek(0, 2)
+        file.write(bytes(1 << 20))
+        file.flush()
+        raise OSError(errno.EIO, str(error)) from error
+
+
+def write(file: BinaryIO, count: int, chunks: Chunks, compressed: bool = False) -> list[str]:
+    empty, warnings = first(chunks), list[str]()
+    new = empty.header is None
+    header = _new_header(chunks) if new else _copied_header(empty.header)
+    if not isinstance(empty.fields, LasFields):
+        _fit_scales(header, chunks, new, warnings)
+        colour = depth(chunks, np.uint16, "LAS", alpha=False) if new else None
+        warnings += colour.warnings if colour else ()
+        targets = choose_targets(header, chunks, colour, warnings)
+    # laspy's minimum and maximum of an extra dimension depend on the chunks, so none are stated.
+    for vlr in header.vlrs.get("ExtraBytesVlr"):
+        for description in vlr.extra_bytes_structs:
+            if description.data_type:  # untyped bytes keep their number in `options`
+                description.options &= ~_MIN_AND_MAX
+    # After a fork, the parallel coder would wait for its parent's threads.
+    coder = laspy.LazBackend.Lazrs if is_forked() else laspy.LazBackend.LazrsParallel
+    with laspy.LasWriter(file, header, do_compress=compressed, laz_backend=coder, closefd=False) as writer:
+        for chunk in chunks():
+            fields = chunk.fields
+            records = fields.records if isinstance(fields, LasFields) else pack(chunk, header, targets)
+            writer.write_points(_Records(np.ascontiguousarray(records), header.point_format))
+        if header.evlrs:
+            writer.write_evlrs(header.evlrs)
+        warnings += _point_at_waveforms(writer.header)
+    return warnings
+
+
+def _point_at_waveforms(header: Any) -> list[str]:
+    """Points say where their samples lie within one record, which has moved, or within a file beside."""
+    encoding, start = header.global_encoding, header.start_of_first_evlr
+    for vlr in header.evlrs or ():
+        if (vlr.user_id, vlr.record_id) == _WAVEFORMS:
+            header.start_of_waveform_data_packet_record = start
+            return []
+        start += _EVLR_BYTES + len(vlr.record_data_bytes())
+    header.start_of_waveform_data_packet_record = 0
+    if encoding.waveform_data_packets_internal:
+        encoding.waveform_data_packets_internal = False
+        return ["the waveforms' samples are not carried over; keep the input for them"]
+    if encoding.waveform_data_packets_external:
+        return ["the waveforms' samples are in the input's .wdp file; copy it, under this file's name"]
+    return []
+
+
+def _new_header(chunks: Chunks) -> Any:
+    empty = first(chunks)
+    point_format = 6 if not channels(empty) else 8 if find(empty.names, ["nir"]) else 7
+    header = laspy.LasHeader(version="1.4", point_format=point_format)
+    header.creation_date, header.generating_software = _NO_DATE, "voxcli"
+    header.global_encoding.wkt = True
+    if isinstance(empty.crs, WktCrs):
+        state_system(header, empty.crs.wkt)
+    for name in find(empty.names, ["gps_time"]):
+        if any(((chunk[name] < 0) | (chunk[name].astype(float) > _WEEK)).any() for chunk in chunks()):
+            header.global_encoding.gps_time_type = laspy.header.GpsTimeType.STANDARD
+    return header
+
+
+def _copied_header(original: Any) -> Any:
+    header = copy.deepcopy(original)
+    header.creation_date = header.creation_date or _NO_DATE
+    if header.version.minor == 0:  # laspy does not write 1.0, whose points are those of 1.1
+        header.version = laspy.header.Version(1, 1)
+    # Indexes describe the input's order of points.
+    for records in (header.vlrs, header.evlrs or []):
+        records[:] = [vlr for vlr in records if vlr.user_id not in ("copc", "LAStools", "laszip encoded")]
+    # laspy counts the padding after the keys as a key, and GDAL then rejects them all.
+    for directory in header.vlrs.get("GeoKeyDirectoryVlr"):
+        directory.geo_keys = [key for key in directory.geo_keys if key.id]
+        directory.geo_keys_header.number_of_keys = len(directory.geo_keys)
+    return header
+
+
+def _fit_scales(header: Any, chunks: Chunks, new: bool, warnings: list[str]) -> None:
+    low, high = np.full(3, np.inf), np.full(3, -np.inf)
+    for chunk in chunks():
+        low = np.minimum(low, [chunk[axis].min() if len(chunk) else np.inf for axis in XYZ])
+        high = np.maximum(high, [chunk[axis].max() if len(chunk) else -np.inf for axis in XYZ])
+    if (low > high).all():
+        return
+    if not np.isfinite([low, high]).all():
+        raise DataError("LAS cannot hold NaN or infinite coordinates; write .ply or .pcd")
+    if not new and (np.abs([low, high] - header.offsets) <= _REACH * header.scales).all():
+        return
+    header.offsets = np.rint((low + high) / 2)
+    reach = np.abs([low, high] - header.offsets).max(axis=0)
+    # Seven digits across the cloud, and no coarser than a ten-thousandth unless int32 forces that.
+    wanted = [10.0 ** min(-4, math.floor(math.log10(max(extent, 0.01))) - 7) for extent in high - low]
+    needed = [10.0 ** math.ceil(math.log10(max(one, 0.01) / _REACH)) for one in reach]
+    header.scales = np.maximum(wanted if new else header.scales, needed)
+    if not new or max(needed) > 1e-4:
+        warnings.append(
+            f"to fit LAS's integers, coordinates have new offsets and steps of {max(header.scales):g}"
+        )

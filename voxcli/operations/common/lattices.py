@@ -1,0 +1,104 @@
+"""The precision, the lattice and the tables that a backend gets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from voxcli.backends import Backend
+from voxcli.cloud import XYZ, Cloud, Columns
+from voxcli.errors import DataError
+from voxcli.grid import Bounds, Lattice, finite_bounds, float32_resolves, make_lattice, rounding_warnings
+from voxcli.operations.common.cell_rules import grid_axes
+from voxcli.options import MAX_POINTS
+from voxcli.request import Request
+from voxcli.support.arrays import Array, cast, dtype_of, rows_where
+
+# A field is called damaged when the working precision moves one of its values by more than this.
+DAMAGE = 1e-3
+# From about this many like values on, a running float32 sum can be off by a thousandth.
+CROWDED = 50_000
+
+
+class Prepared(NamedTuple):
+    xyz: Array
+    features: Array
+    fields: tuple[str, ...]
+    lattice: Lattice
+    warnings: tuple[str, ...]
+
+
+def working_dtype(request: Request, precise: bool, bounds: Bounds | None) -> tuple[str, tuple[str, ...]]:
+    """The working precision, with a warning if a pinned float32 is too coarse for the coordinates."""
+    if request.coordinates == "cylindrical" and request.grid.range is None:  # its bounds depend on the answer
+        return ("float64" if precise else "float32") if request.dtype == "auto" else request.dtype, ()
+    too_coarse = precise and not float32_resolves(request.grid, bounds)
+    if request.dtype == "auto":
+        return "float64" if too_coarse else "float32", ()
+    if too_coarse and request.dtype == "float32":
+        return "float32", ("float32 is too coarse for these coordinates and voxels; use --dtype auto",)
+    return request.dtype, ()
+
+
+def check_size(source: str, points: int) -> None:
+    if points > MAX_POINTS:
+        raise DataError(f"{source}: has more than the limit of {MAX_POINTS:,} points; split it")
+
+
+def lattice_for(cloud: Cloud, request: Request, bounds: Bounds | None) -> tuple[Lattice, tuple[str, ...]]:
+    """For points like the cloud's. `bounds` matter only to a fitted grid."""
+    dtype, warnings = working_dtype(request, cloud.precise, bounds)
+    try:
+        lattice = make_lattice(request.grid, dtype, bounds, request.rounding == "nearest")
+        return lattice, warnings + rounding_warnings(request.grid, dtype, request.coordinates)
+    except DataError as error:
+        raise DataError(f"{cloud.source}: {error}") from None
+
+
+def bounds_of(cloud: Cloud, request: Request, backend: Backend) -> Bounds | None:
+    """Along the grid's axes."""
+    precise = cloud.precise
+    if request.coordinates == "cylindrical":
+        return finite_bounds(*grid_axes(cloud.table(XYZ, working_dtype(request, precise, None)[0]), request))
+    if not len(cloud) or (precise and not isinstance(cloud.fields, Columns)):
+        return cloud.bounds()
+    return backend.bounds(cloud.table(XYZ, np.float64 if precise else np.float32), request.threads)
+
+
+def prepare(cloud: Cloud, request: Request, backend: Backend) -> Prepared:
+    check_size(cloud.source, len(cloud))
+    bounds = bounds_of(cloud, request, backend) if request.grid.range is None else None
+    lattice, warnings = lattice_for(cloud, request, bounds)
+    fields = cloud.feature_names(request.features)
+    features = cloud.table(fields, lattice.dtype)
+    xyz = features[:, :3] if fields[:3] == XYZ else cloud.table(XYZ, lattice.dtype)
+    if not isinstance(cloud.fields, Columns) or cloud.precise:
+        warnings += tuple(damage_warnings(cloud, fields, features))
+    return Prepared(xyz, features, fields, lattice, warnings)
+
+
+def damage_warnings(cloud: Cloud, fields: tuple[str, ...], features: Array) -> Iterator[str]:
+    """A warning for each field (GPS time, a large id) that lost digits on its way into `features`."""
+    for name, converted in zip(fields, features.T, strict=True):
+        if name in XYZ or not len(converted):
+            continue
+        before, after = dtype_of(stored := cloud[name]), dtype_of(converted)
+        if before == after or before.itemsize < after.itemsize:
+            continue
+        back = cast(converted, before)
+        with np.errstate(all="ignore"):
+            damaged = rows_where(abs(back - stored) > DAMAGE if before.kind == "f" else back != stored)
+        if len(damaged):
+            fix = "use --dtype float64, or " if after == np.float32 else ""
+            yield (
+                f"{after} cannot hold the field {name}: {stored[damaged[0]].item()} becomes "
+                f"{converted[damaged[0]].item()}; {fix}leave it out with --features"
+            )
+
+
+def crowding_warnings(request: Request, lattice: Lattice, most_points: int) -> tuple[str, ...]:
+    if most_points <= CROWDED or lattice.dtype != "float32" or request.reduce not in ("sum", "mean"):
+        return ()
+    return (f"a voxel has {most_points:,} points, whose float32 sum loses digits; give --dtype float64",)

@@ -1,0 +1,188 @@
+"""The passes over the input that voxelizing and downsampling share."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.backends import Backend
+from voxcli.cloud import XYZ, Cloud
+from voxcli.grid import Bounds
+from voxcli.io.georeference import degree_warnings, sample_stride
+from voxcli.operations.common.flagged import count_flagged, flag_warnings
+from voxcli.operations.common.lattices import bounds_of, check_size, lattice_for
+from voxcli.operations.voxelize.memory import explain_if_empty
+from voxcli.request import Request
+from voxcli.sources.scans import with_labels
+from voxcli.steps import Selection, apply_steps
+from voxcli.streaming.budget import Budget
+from voxcli.streaming.chunked_scans import ChunkedScans
+from voxcli.streaming.slabs import SAMPLE, Dealer, Keyed, keys_of
+from voxcli.streaming.tape import Spill, Tape
+from voxcli.support.timing import Timer
+from voxcli.voxels import Dropped, Record
+
+
+class Job(NamedTuple):
+    """What a streamed run works with."""
+
+    inputs: ChunkedScans
+    expected_points: int
+    budget: Budget
+    spill: Spill
+    backend: Backend
+    timer: Timer
+    progress: Callable[[str, int, int], None]  # the step, and how many of how many points it has done
+
+    def dealer(self, record_bytes: int, scratch_bytes: int) -> Dealer:
+        """For records that each need `scratch_bytes` more while their slab is worked on."""
+        capacity = self.budget.slab_rows(record_bytes + scratch_bytes)
+        return Dealer(self.spill, capacity, self.budget.chunk_rows(3 * record_bytes + 128), self.backend)
+
+    def counted(self, step: str, slabs: Iterable[Tape], total: int) -> Iterator[Tape]:
+        done = 0
+        for slab in slabs:
+            self.timer.lap("spill")
+            yield slab
+            done += len(slab)
+            self.progress(step, done, total)
+
+
+class Stream:
+    """Making one is the first pass, which counts the points and fixes the precision and the grid.
+
+    `labels` and `as_field` are those of `with_labels`.
+    """
+
+    def __init__(self, job: Job, request: Request, labels: str | None, as_field: bool = False) -> None:
+        self.job, self.request, self._labels, self._as_field = job, request, labels, as_field
+        blank = next(with_labels([(job.inputs.scans[0], [job.inputs.outline])], labels, as_field))
+        self.label_field = blank.label_field
+        self.outline = apply_steps([blank], request)._replace(rows=np.empty(0, np.int32))
+        self.points = self.chosen = 0
+        self.bounds: Bounds | None = None  # of the chosen points
+        self._brightest: dict[str, Any] = {}
+        self._probes: list[NDArray[Any]] = []
+        self._flagged, self._told = Counter[str](), dict[str, None]()
+        self._sample = self._survey()
+        self.lattice, self.warnings = lattice_for(self.outline.cloud, request, self.bounds)
+
+    def _read(self, dtype: str) -> Iterator[tuple[Cloud, Selection]]:
+        """A pass over the input, which starts the count of dropped points anew."""
+        self.dropped = Dropped()
+        for chunk in with_labels(self.job.inputs.read(), self._labels, self._as_field):
+            chosen = apply_steps(
+                [chunk], self.request, self.job.backend, dtype=None if self._as_field else dtype
+            )
+            self.drop(chosen.dropped)
+            yield chunk.cloud, chosen
+
+    def drop(self, more: Dropped) -> None:
+        self.dropped = self.dropped.plus(more)
+
+    def _survey(self) -> NDArray[np.float64]:
+        """Returns the coordinates of an even sample of the chosen points."""
+        job, sample, stride = self.job, np.empty((0, 3)), 1
+        for cloud, (chosen, *_) in self._read("float64"):
+            check_size(cloud.source, self.points + len(cloud))
+            self.bounds = _union(self.bounds, bounds_of(chosen, self.request, job.backend))
+            for name in cloud.names:
+                if name.casefold().endswith("intensity"):
+                    self._brightest[name] = np.fmax.reduce(cloud[name], initial=self._brightest.get(name, 0))
+            self._flagged += count_flagged(chosen)
+            self._told.update(dict.fromkeys(cloud.warnings))
+            taken = chosen.take(np.arange(-self.chosen % stride, len(chosen), stride))
+            sample = np.concatenate([sample, taken.table(XYZ, np.float64)])
+            while len(sample) > 2 * SAMPLE:
+                sample, stride = sample[::2].copy(), 2 * stride
+            self.points += len(cloud)
+            self.chosen += len(chosen)
+            job.progress("measuring", self.points, max(self.points + 1, job.expected_points))
+        job.progress("measuring", self.points, self.points)
+        job.timer.lap("read")
+        return sample
+
+    def chunks(self) -> Iterator[Selection]:
+        """Each one's `rows` are int32, and count from the start of the input."""
+        start, stride, self._probes = 0, sample_stride(self.points), []
+        for cloud, chosen in self._read(self.lattice.dtype):
+            if len(probed := np.arange(-start % stride, len(cloud), stride)):
+                self._probes.append(cloud.take(probed).table(XYZ, np.float64))
+            rows = np.arange(len(cloud), dtype=np.int32) if chosen.rows is None else chosen.rows
+            self.job.timer.lap("read")
+            yield chosen._replace(rows=np.add(rows, start, dtype=np.int32))
+            self.job.timer.lap("spill")
+            start += len(cloud)
+            self.job.progress("grouping", start, self.points)
+
+    def cells(self, xyz: NDArray[Any]) -> NDArray[Any]:
+        return self.job.backend.dynamic_voxelize(xyz, self.lattice, Timer())
+
+    def deal(
+        self,
+        dealer: Dealer,
+        pack: Callable[[Selection], NDArray[Any]],
+        coordinates: Callable[[NDArray[Any]], NDArray[Any]],
+    ) -> Iterator[Tape]:
+        """The slabs of the points in the grid, as the records that `pack` makes of them.
+
+        Working a key out again from a record's `coordinates` is cheaper than spilling it.
+        """
+        shape = self.lattice.shape
+
+        def keyed() -> Iterator[Keyed]:
+            for records in map(pack, self.chunks()):
+                xyz = coordinates(records)
+                cells = self.cells(xyz)
+                keys = keys_of(cells, shape)
+                if (outside := cells[:, 0] < 0).any():
+                    lost = xyz[outside]  # the backend tells the causes apart
+                    plain = Request(self.request.grid, threads=self.request.threads)
+                    self.drop(
+                        self.job.backend.voxelize(lost, lost[:, :0], self.lattice, plain, Timer()).dropped
+                    )
+                    inside = np.flatnonzero(~outside)
+                    records, keys = records.take(inside), keys[inside]
+                yield records, keys
+
+        with np.errstate(over="ignore"):
+            cells = self.cells(self._sample.astype(self.lattice.dtype))
+        sample = keys_of(cells[cells[:, 0] >= 0], shape)
+        dealer = dealer._replace(keys=lambda records: keys_of(self.cells(coordinates(records)), shape))
+        return dealer.deal(keyed(), sample, self.chosen * len(sample) // max(1, len(cells)))
+
+    @property
+    def kept(self) -> int:
+        return self.points - sum(self.dropped)
+
+    def finish(self, fields: tuple[str, ...]) -> tuple[Record, tuple[str, ...]]:
+        """The record, and the warning if it is empty."""
+        record = Record(self.request, self.lattice, fields, self.points, self.dropped)
+        return explain_if_empty(record, lambda: self.bounds)
+
+    def remarks(self, unguarded: Collection[str]) -> tuple[str, ...]:
+        """The warnings that only all of the input shows. `unguarded` is that of `flag_warnings`."""
+        return (*self._told, *flag_warnings(self.outline.cloud, self._flagged, self.request, unguarded))
+
+    def brightest(self) -> Cloud:
+        """The highest value of each intensity field, which stands for the cloud in the settings' checks."""
+        values = dict.fromkeys(XYZ, 0.0) | self._brightest
+        fields = {name: np.array([value]) for name, value in values.items()}
+        return dataclasses.replace(self.job.inputs.outline, fields=fields)
+
+    def degree_warnings(self) -> list[str]:
+        probes = np.concatenate([np.empty((0, 3)), *self._probes])
+        sample = dataclasses.replace(self.job.inputs.outline, fields=dict(zip(XYZ, probes.T, strict=True)))
+        return degree_warnings(sample, self.lattice.size, sampled=True)
+
+
+def _union(one: Bounds | None, other: Bounds | None) -> Bounds | None:
+    if other is None:
+        return one
+    corners = np.array([*other, *(one or ())]) + 0.0  # one kind of zero
+    return tuple(corners.min(axis=0).tolist()), tuple(corners.max(axis=0).tolist())

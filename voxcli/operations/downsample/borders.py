@@ -1,0 +1,108 @@
+"""Points that lie on a cell's border in their file's own decimals belong to the upper cell.
+
+0.3 / 0.1 is just under 3 in binary, so the frameworks' rule would put half of a surveyed grid's points with
+their neighbours. Such points are shown to the backend a little higher, inside their cells.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.backends import Backend
+from voxcli.cloud import XYZ, Cloud
+from voxcli.grid import Bounds, Lattice
+from voxcli.operations.common.lattices import lattice_for
+from voxcli.request import Request
+
+_BLOCK_ROWS = 16_384
+_FEW_ROUNDINGS = 2.0**-50
+_NEAR = 1 / 256  # of a cell: only such points are looked at closely
+
+
+def _has_decimals(cloud: Cloud, request: Request) -> bool:
+    """Under the other rules for cells, the borders are elsewhere."""
+    plain = request.rounding == "floor" and request.coordinates == "cartesian"
+    return plain and (cloud.precise or cloud.printed)
+
+
+def _roundings(cloud: Cloud, axis: int, dtype: np.dtype[Any], anchor: float) -> tuple[float, float]:
+    """How far rounding may have moved a value, as a share of it, and the border that it is compared with."""
+    # LAS adds an offset, which may be 2**31 steps away.
+    offset = abs(cloud.header.scales[axis]) * 2**30 if hasattr(cloud.header, "scales") else 0
+    relative = 2.0**-24 if dtype == np.float32 and cloud.printed else _FEW_ROUNDINGS
+    return relative, (abs(anchor) + offset) * _FEW_ROUNDINGS
+
+
+def _slack(cloud: Cloud, axis: int, values: NDArray[Any], anchor: float) -> NDArray[np.float64]:
+    relative, absolute = _roundings(cloud, axis, values.dtype, anchor)
+    return np.abs(values, dtype=np.float64) * relative + absolute
+
+
+def _on_borders(
+    cloud: Cloud, axis: int, values: NDArray[Any], anchor: float, size: float
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """Which values are within their own rounding of a border, and the centres of the cells above."""
+    steps = np.subtract(values, anchor, dtype=np.float64)
+    steps *= 1 / size
+    borders = np.rint(steps)
+    steps -= borders
+    near = np.flatnonzero(np.abs(steps, out=steps) < _NEAR)
+    slack = _slack(cloud, axis, values[near], anchor)
+    rows = near[(steps[near] * size <= slack) & (slack < size / 8)]
+    return rows, (borders[rows] + 0.5) * size + anchor
+
+
+def places(cloud: Cloud, lattice: Lattice, request: Request, backend: Backend) -> NDArray[Any]:
+    """The `[N, 3]` coordinates from which a backend finds the points' cells."""
+    if not _has_decimals(cloud, request):
+        return cloud.table(XYZ, lattice.dtype)
+    table = np.empty((len(cloud), 3), lattice.dtype)
+    # Doubles keep a small push, which is cheaper than finding the points that need it.
+    farthest = max(map(abs, (*lattice.box(), *lattice.anchor)))
+    pushes = lattice.dtype == "float64" and farthest < min(lattice.size) * 2**40
+    stored = [cloud.stored(name) for name in XYZ]
+    if (kernels := backend.column_kernels) and kernels.reads(*(axis.values for axis in stored)):
+        borders = []
+        for axis, (anchor, size) in enumerate(zip(lattice.anchor, lattice.size, strict=True)):
+            dtype = np.dtype(np.float64) if stored[axis].scale else stored[axis].values.dtype
+            roundings = _roundings(cloud, axis, dtype, anchor)
+            borders.append((anchor, size, *roundings, _NEAR, bool(pushes and dtype == np.float64)))
+        return kernels.places(stored, borders, table)
+    with np.errstate(all="ignore"):
+        for start in range(0, len(table), _BLOCK_ROWS):
+            block = cloud.part(start, start + _BLOCK_ROWS).fields
+            for axis, name in enumerate(XYZ):
+                column = table[start : start + _BLOCK_ROWS, axis]
+                values = block[name]
+                if pushes and values.dtype == np.float64:
+                    np.add(values, _slack(cloud, axis, values, lattice.anchor[axis]), out=column)
+                    continue
+                column[:] = values
+                rows, centres = _on_borders(cloud, axis, values, lattice.anchor[axis], lattice.size[axis])
+                column[rows] = centres
+    return table
+
+
+def downsampling_lattice(
+    cloud: Cloud, request: Request, bounds: Bounds | None
+) -> tuple[Lattice, tuple[str, ...]]:
+    """As `lattice_for`, with room for the highest points if they are on a border."""
+    if bounds is not None and request.grid.range is None and _has_decimals(cloud, request):
+        outline, highest = cloud.part(0, 0), []
+        for axis, (name, high, size) in enumerate(zip(XYZ, bounds[1], request.grid.voxel_size, strict=True)):
+            anchor = (request.grid.origin or (0.0, 0.0, 0.0))[axis]
+            with np.errstate(all="ignore"):
+                value = np.array([high], np.promote_types(outline[name].dtype, np.float32))
+                _, above = _on_borders(cloud, axis, value, anchor, size)
+                (slack,) = _slack(cloud, axis, value, anchor)
+                own = (np.floor((high - anchor) / size) + 0.5) * size + anchor
+            highest.append(
+                float(
+                    np.fmax.reduce([high, min(own, high + size), high + slack * (slack < size / 8), *above])
+                )
+            )
+        bounds = bounds[0], tuple(highest)
+    return lattice_for(cloud, request, bounds)

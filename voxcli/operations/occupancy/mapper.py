@@ -1,0 +1,162 @@
+"""Building an occupancy grid, a scan at a time."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.backends.base import Backend, Beams
+from voxcli.backends.beams import FREE, OCCUPIED, REACH, TICK_BITS, TICKS, UNKNOWN, in_ticks
+from voxcli.cloud import Sensors
+from voxcli.errors import DataError
+from voxcli.grid import Lattice, format_numbers
+from voxcli.operations.occupancy.ballots import Ballots
+from voxcli.operations.occupancy.result import Occupancy
+from voxcli.request import Request
+from voxcli.support.machine import require_memory
+from voxcli.support.timing import Timer
+from voxcli.voxels import Dropped, Record
+
+_NONE_DROPPED = Dropped()
+
+
+class Mapper:
+    """Takes scans that are in the lattice's frame. Either all have labels, or none."""
+
+    def __init__(self, lattice: Lattice, backend: Backend, request: Request) -> None:
+        self._lattice, self._backend, self._request = lattice, backend, request
+        counting = request.scan_counts or request.free_seen_through is not None
+        self._bytes_a_voxel = 9 if counting else 1
+        if max(lattice.shape) > REACH:
+            raise DataError(
+                f"the occupancy grid, {self._size()}, is over {REACH:,} voxels long; "
+                "use larger voxels or a smaller range"
+            )
+        self._require(self._bytes_a_voxel)
+        shape = lattice.shape[::-1]
+        self._state = np.zeros(shape, np.uint8)  # with scan counts: of the current scan alone
+        self._counts = np.zeros((2, *shape), np.uint32) if counting else None
+        self._ballots: Ballots | None = None
+        self._path: list[NDArray[np.float64]] = [np.empty((0, 3))]
+        self._points = 0
+        self._dropped = Dropped()
+
+    def _size(self) -> str:
+        return " x ".join(f"{cells:,}" for cells in self._lattice.shape)
+
+    def _require(self, bytes_a_voxel: int) -> None:
+        require_memory(
+            math.prod(self._lattice.shape) * bytes_a_voxel,
+            f"the occupancy grid, {self._size()},",
+            "use larger voxels or a smaller range",
+        )
+
+    def add(
+        self,
+        xyz: NDArray[Any],
+        sensors: Sensors,
+        labels: NDArray[Any] | None = None,
+        by_steps: Dropped = _NONE_DROPPED,
+    ) -> None:
+        """One scan: `[N, 3]` points in the lattice's type, their integer labels, and what was dropped."""
+        if len(self._path) == 1 and labels is not None:
+            self._require(self._bytes_a_voxel + labels.itemsize)
+            self._ballots = Ballots(self._request.ignore_label, self._request.mixed_labels)
+        if (labels is None) != (self._ballots is None):
+            raise DataError("only some of the scans have labels; give labels for all of them, or for none")
+        beams = self._beams(xyz, sensors)
+        dropped = self._backend.trace_beams(beams, self._lattice, self._state, self._request.threads)
+        if self._counts is not None:
+            self._count(beams, *self._counts)
+        if self._ballots is not None and labels is not None:
+            cells = self._backend.dynamic_voxelize(xyz, self._lattice, Timer())
+            inside = cells[:, 0] >= 0
+            voxels = np.ravel_multi_index(tuple(cells[inside].T), self._state.shape)
+            self._ballots.add(np.asarray(voxels), labels[inside])
+        self._path.append(sensors.positions)
+        self._points += len(xyz) + sum(by_steps)
+        self._dropped = self._dropped.plus(by_steps).plus(dropped)
+
+    def _beams(self, xyz: NDArray[Any], sensors: Sensors) -> Beams:
+        positions, which = sensors
+        ticks = in_ticks(positions, self._lattice)
+        if not (near := (np.abs(ticks) <= REACH * TICKS).all(axis=1)).all():
+            raise DataError(
+                f"the sensor at {format_numbers(positions[near.argmin()])} is not within {REACH:,} voxels of "
+                "the grid; check the poses and --sensor"
+            )
+        if which is None:
+            fits = len(positions) == 1
+        else:
+            fits = which.shape == (len(xyz),) and bool(((which >= 0) & (which < len(positions))).all())
+        if not fits:
+            raise DataError(
+                f"{len(positions):,} sensors do not match {len(xyz):,} points; give each point one"
+            )
+        return Beams(xyz, ticks.astype(np.int64), None if which is None else which.astype(np.uint32))
+
+    def _count(self, beams: Beams, hits: NDArray[np.uint32], passes: NDArray[np.uint32]) -> None:
+        """Moves the scan's states into the counts. A long drive's grid is far larger than one scan's box."""
+        if (bounds := self._backend.bounds(beams.xyz, self._request.threads)) is None:
+            return
+        ends = in_ticks(np.array(bounds), self._lattice).clip(-1, REACH * TICKS).astype(np.int64)
+        cells = np.concatenate([ends, beams.sensors]) >> TICK_BITS
+        (x0, y0, z0), (x1, y1, z1) = cells.min(axis=0).clip(0), (cells.max(axis=0) + 1).clip(0)
+        for z in range(z0, min(z1, len(hits))):
+            box = np.s_[z, y0:y1, x0:x1]
+            seen = self._state[box]
+            hits[box] += seen == OCCUPIED
+            passes[box] += seen == FREE
+            seen[:] = 0
+
+    def finish(self) -> Occupancy:
+        """The grid, which takes over the mapper's arrays."""
+        state, labels, freed = self._state, None, 0
+        hits, passes = (None, None) if self._counts is None else self._counts
+        if hits is not None and passes is not None:
+            for layer, hit, passed in zip(state, hits, passes, strict=True):
+                layer[:] = passed > 0
+                layer[hit > 0] = OCCUPIED
+            if (share := self._request.free_seen_through) is not None:
+                freed = _free_trails(state, hits, passes, share)
+        if self._ballots is not None:
+            voxels, winners = self._ballots.winners()
+            labels = np.zeros(state.shape, winners.dtype)
+            labels.reshape(-1)[voxels] = np.where(state.reshape(-1)[voxels] == OCCUPIED, winners, 0)
+        history = {**self._history(), "scans": len(self._path) - 1, "freed": freed}
+        return Occupancy(
+            state, self._lattice, np.concatenate(self._path), labels, hits, passes, history=history
+        )
+
+    def _history(self) -> dict[str, Any]:
+        """The options that were given, and the counts, as a voxel result's `meta` has them."""
+        request = self._request
+        meta = Record(request, self._lattice, (), self._points, self._dropped).to_meta()
+        stated = {name: meta[name] for name in request.stated("request") if name in meta and name != "dtype"}
+        causes = ("non_finite", "out_of_range", *request.steps)
+        dropped = {cause: count for cause, count in meta["dropped"].items() if count or cause in causes}
+        own = {
+            "sensor": request.sensor and list(request.sensor),
+            "free_seen_through": request.free_seen_through,
+        }
+        return {**stated, **own, "points": self._points, "dropped": dropped}
+
+
+def _free_trails(state: NDArray[Any], hits: NDArray[Any], passes: NDArray[Any], share: float) -> int:
+    """Frees what moved, and returns how many voxels that is.
+
+    Beams that graze a road or a wall see through the air in its voxels too. But behind such a surface lies
+    space that nobody saw, and a thing that has moved on was in the open.
+    """
+    cells = np.nonzero(hits)
+    moved = passes[cells] / (passes[cells] + hits[cells].astype(np.float64)) > share
+    for axis, length in enumerate(state.shape):
+        for step in (-1, 1) if length > 1 else ():
+            beside = cells[axis] + step
+            neighbours = (*cells[:axis], beside.clip(0, length - 1), *cells[axis + 1 :])
+            moved &= (beside >= 0) & (beside < length) & (state[neighbours] != UNKNOWN)
+    state[cells] = np.where(moved, FREE, OCCUPIED)
+    return int(moved.sum())

@@ -1,0 +1,1 @@
+"""Voxelizing: a row for each occupied voxel, with its cell and its reduced features."""

@@ -1,0 +1,139 @@
+"""The one way from points to voxels: steps, precision, backend, accounting, labels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from voxcli.backends import Backend, Reduced
+from voxcli.backends.base import require_dense_fits
+from voxcli.grid import Bounds, Lattice
+from voxcli.operations.common.cell_rules import with_cell_rule
+from voxcli.operations.common.flagged import count_flagged, flag_warnings
+from voxcli.operations.common.lattices import CROWDED, bounds_of, crowding_warnings, prepare, working_dtype
+from voxcli.operations.common.voting import first_points, vote_labels
+from voxcli.request import Request
+from voxcli.steps import Chunk, Selection, apply_steps, step
+from voxcli.steps.fused import moves
+from voxcli.support.arrays import Array, cast, full, is_tensor, library, on_device_of, take
+from voxcli.support.timing import Timer
+from voxcli.voxels import Dropped, Record, Voxels, explain_empty
+
+
+def voxelize_chunks(chunks: Sequence[Chunk], request: Request, backend: Backend, timer: Timer) -> Voxels:
+    dtype = None
+    if request.steps or chunks[0].options:
+        # Only where the precision is certain beforehand may moved points be rounded to it at once.
+        dtype, doubts = working_dtype(request, True, None)
+        dtype = dtype if request.grid.range is not None and not doubts else "float64"
+    chosen = apply_steps(chunks, request, backend, dtype=dtype, rows=request.point_map)
+    result = voxelize_selection(chosen, request, backend, timer)
+    if not len(result.coords) and dtype == "float32" and moves(chunks, request):
+        # An empty result reports the points' bounds, which must not be the rounded ones.
+        return voxelize_selection(apply_steps(chunks, request), request, backend, timer)
+    return result
+
+
+def voxelize_selection(chosen: Selection, request: Request, backend: Backend, timer: Timer) -> Voxels:
+    backend = with_cell_rule(backend, request)
+    xyz, features, fields, lattice, warnings = prepare(chosen.cloud, request, backend)
+    warnings += flag_warnings(chosen.cloud, count_flagged(chosen.cloud), request, fields)
+    if request.dense and not (is_tensor(xyz) and xyz.device.type != "cpu"):  # a device refuses for itself
+        require_dense_fits(len(fields), lattice)
+    timer.lap("prepare" + backend.host_mark)
+
+    mapped = chosen.labels is not None or request.sample_voxels is not None
+    reduced = backend.voxelize(
+        xyz, features, lattice, request.replace(point_map=True) if mapped else request, timer
+    )
+    if request.sample_voxels is not None and len(reduced.coords) > request.sample_voxels:
+        reduced = _sampled(reduced, request)
+    voxels, labels, dense = len(reduced.coords), None, None
+    if chosen.labels is not None:
+        if (
+            request.first_label
+            and request.ignore_label is None
+            and not (is_tensor(xyz) or any(reduced.dropped))
+        ):
+            labels = take(chosen.labels, first_points(reduced.point_to_voxel, reduced.counts, backend))
+        else:
+            labels = vote_labels(chosen.labels, reduced.point_to_voxel, voxels, request)
+        timer.lap("labels" + backend.host_mark)
+    if len(xyz) - voxels >= CROWDED and voxels and fields:
+        warnings += crowding_warnings(request, lattice, int(reduced.counts.max()))
+    points = () if request.prepared is None else _prepared(xyz, features, lattice, request, backend)
+    if request.dense:
+        dense = full(xyz, (len(fields), *lattice.shape[::-1]), 0)
+        flat = dense.reshape(len(fields), math.prod(lattice.shape))
+        flat[:, dense_places(reduced.coords, lattice, request)] = reduced.features.T
+        timer.lap("dense")
+    request = request if isinstance(request.shuffle, int | None) else request.replace(shuffle=None)
+    record = Record(request, lattice, fields, chosen.points, chosen.dropped.plus(reduced.dropped))
+    record, empty = explain_if_empty(record, lambda: bounds_of(chosen.cloud, request, backend))
+    point_map = for_input_rows(reduced.point_to_voxel, chosen) if request.point_map else None
+    warnings = chosen.cloud.warnings + warnings + empty
+    return Voxels(
+        reduced.coords,
+        reduced.features,
+        reduced.counts,
+        record,
+        point_map,
+        reduced.voxels,
+        labels,
+        dense,
+        warnings,
+        *points,
+    )
+
+
+def _prepared(
+    xyz: Array, features: Array, lattice: Lattice, request: Request, backend: Backend
+) -> tuple[Array, Array]:
+    """The points that a model takes as they are, and each one's cell in the order of `coords`."""
+    if request.prepared == "pillars":  # whatever their height
+        xyz = xyz * 1
+        xyz[:, 2] = lattice.anchor[2]
+    cells = backend.dynamic_voxelize(xyz, lattice, Timer())
+    return features * 1, cells if request.order == "zyx" else library(cells).stack(list(cells.T)[::-1], 1)
+
+
+def _sampled(reduced: Reduced, request: Request) -> Reduced:
+    """MinkUNet's cap in training: some voxels at random, or with no shuffle the first."""
+    voxels, most = len(reduced.coords), request.sample_voxels
+    order = (
+        np.arange(most)
+        if request.shuffle is None
+        else step("shuffle").permutation(voxels, request, None)[:most]
+    )
+    renumbered = np.full(voxels + 1, -1, np.int32)
+    renumbered[order] = np.arange(most)
+    coords, features, counts = (take(array, on_device_of(array, order)) for array in reduced[:3])
+    dropped = Dropped(max_voxels=int(reduced.counts.sum() - counts.sum())).plus(reduced.dropped)
+    return Reduced(
+        coords, features, counts, dropped, on_device_of(counts, renumbered)[reduced.point_to_voxel]
+    )
+
+
+def explain_if_empty(record: Record, bounds: Callable[[], Bounds | None]) -> tuple[Record, tuple[str, ...]]:
+    """If no point was kept, the record gets the bounds of those that the steps left, and a warning."""
+    if record.kept:
+        return record, ()
+    record = record._replace(bounds=bounds())
+    return record, (explain_empty(record),)
+
+
+def for_input_rows(point_to_voxel: Array, chosen: Selection) -> Array:
+    """From a point map of the chosen points to one of the input's."""
+    if chosen.rows is None:
+        return point_to_voxel
+    whole = full(point_to_voxel, (chosen.points,), -1, np.int32)
+    whole[chosen.rows] = point_to_voxel
+    return whole
+
+
+def dense_places(coords: Array, lattice: Lattice, request: Request) -> Array:
+    """Each voxel's place in a flattened `[Z, Y, X]` array."""
+    x, y, z = (cast(coords[:, request.order.index(axis)], np.int64) for axis in "xyz")
+    return (z * lattice.shape[1] + y) * lattice.shape[0] + x

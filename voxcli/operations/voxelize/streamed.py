@@ -1,0 +1,231 @@
+"""Voxelizing a stream."""
+
+from __future__ import annotations
+
+import collections
+import math
+import shutil
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.backends import Reduced
+from voxcli.cloud import XYZ
+from voxcli.errors import OutputError
+from voxcli.io.npz import Pieces
+from voxcli.operations.common.lattices import crowding_warnings, damage_warnings
+from voxcli.operations.common.stream import Job, Stream
+from voxcli.operations.common.voting import vote_labels
+from voxcli.operations.downsample.groups import Values
+from voxcli.operations.voxelize.carrying import carry
+from voxcli.operations.voxelize.memory import dense_places
+from voxcli.options import MAX_POINTS
+from voxcli.request import Request
+from voxcli.steps import Selection
+from voxcli.streaming.scattered import Scattered
+from voxcli.streaming.tape import Tape, as_records
+from voxcli.support.machine import format_bytes
+from voxcli.voxels import Dropped, Voxels
+
+# Bytes a point of a slab takes beside its record and features, on the hungriest backend.
+_SCRATCH, _VOTING = 128, 96
+_SMALL_ARRAYS = ("coords", "features", "counts", "labels")
+
+
+class StreamedVoxels:
+    """Making one does the work. Unless the result is to be `written`, its largest arrays are left out."""
+
+    def __init__(self, job: Job, request: Request, labels: str | None, written: bool) -> None:
+        self._job, self._request = job, request
+        self._padded = request.makes_padded and written
+        self.stream = stream = Stream(job, request, labels)
+        self._fields = stream.outline.cloud.feature_names(request.features)
+        self._labelled = stream.outline.labels is not None
+        self._tapes: dict[str, Tape] = collections.defaultdict(lambda: Tape(job.spill))
+        self._damage: dict[str, str] = {}
+        self.voxels = self.most_points = 0
+        self._point_map = (
+            Scattered(job, (stream.points,), np.int32, -1) if request.point_map and written else None
+        )
+        self._dense = self._dense_array() if request.dense and written else None
+
+        blank = self._pack(stream.outline)
+        scratch = 2 * blank.itemsize + _SCRATCH + _VOTING * self._labelled
+        self._dealer = job.dealer(blank.itemsize, scratch)
+        slots = (request.max_points or 0) * self._padded
+        padded_bytes = slots * len(self._fields) * np.dtype(stream.lattice.dtype).itemsize
+        self._final_dealer = job.dealer(
+            blank.itemsize, scratch + (32 + blank.itemsize) * request.hard + 2 * padded_bytes
+        )
+        if request.hard or self._labelled or self._point_map or not self._carry_all():
+            self._reduce_slab(blank)  # fixes the arrays' types, should no point follow
+            self._reduce_slabs()
+        self.record, empty = stream.finish(self._fields)
+        empty += crowding_warnings(request, stream.lattice, self.most_points) if self._fields else ()
+        damage = [self._damage[name] for name in self._fields if name in self._damage]
+        self.warnings = (
+            *job.inputs.outline.warnings,
+            *stream.warnings,
+            *stream.remarks(self.record.fields),
+            *damage,
+            *empty,
+        )
+
+    def _dense_array(self) -> Scattered:
+        lattice, folder = self.stream.lattice, self._job.spill.folder
+        shape = (len(self._fields), *lattice.shape[::-1])
+        size, free = math.prod(shape) * np.dtype(lattice.dtype).itemsize, shutil.disk_usage(folder).free
+        if size > free:
+            raise OutputError(
+                f"the dense array, {' x '.join(map(str, shape))}, would take {format_bytes(size)}, and "
+                f"{folder} has {format_bytes(free)} free; use larger voxels or a smaller range, or leave "
+                "--dense out"
+            )
+        return Scattered(self._job, shape, lattice.dtype, 0)
+
+    def _table(self, chunk: Selection) -> NDArray[Any]:
+        """The coordinates, and then those features that are not just they."""
+        fields = self._fields
+        table = chunk.cloud.table(fields if fields[:3] == XYZ else (*XYZ, *fields), self.stream.lattice.dtype)
+        for name, column in zip(fields, self._split(table)[1].T, strict=True):
+            if name not in self._damage:
+                for warning in damage_warnings(chunk.cloud, (name,), column[:, None]):
+                    self._damage[name] = warning
+        return table
+
+    def _split(self, table: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        return table[:, :3], table[:, table.shape[1] - len(self._fields) :]
+
+    def _pack(self, chunk: Selection) -> NDArray[Any]:
+        index = {"index": chunk.rows} if self._request.hard or self._point_map else {}
+        labels = {} if chunk.labels is None else {"label": chunk.labels}
+        return as_records(table=self._table(chunk), **index, **labels)
+
+    def _carry(self, tables: Iterable[NDArray[Any]], most: int) -> Reduced | None:
+        job = self._job
+        return carry(
+            map(self._split, tables), self.stream.lattice, self._request, job.backend, job.timer, most
+        )
+
+    def _carry_all(self) -> bool:
+        """Spills no point, but every chunk pays for all the voxels so far: it suits only a few."""
+        most = min(self._dealer.capacity // 2, 2 * self._dealer.chunk_rows)
+        reduced = self._carry(map(self._table, self.stream.chunks()), most)
+        if reduced is not None:
+            self._emit(reduced)
+        return reduced is not None
+
+    def _reduce_slabs(self) -> None:
+        stream, dealer, job = self.stream, self._final_dealer, self._job
+        slabs = stream.deal(self._dealer, self._pack, lambda records: records["table"][:, :3])
+        if self._request.hard:
+            tape = Tape(job.spill)
+            for slab in job.counted("ordering", slabs, stream.kept):
+                for records in self._by_appearance(slab):
+                    tape.append(records)
+            slabs = dealer.split(tape)
+        for slab in job.counted("reducing", slabs, stream.kept):
+            if self.voxels == self._request.max_voxels:
+                stream.drop(Dropped(max_voxels=len(slab)))
+            elif len(slab) > dealer.capacity:
+                self._reduce_crowd(slab)
+            else:
+                self._reduce_slab(slab.read())
+
+    def _by_appearance(self, slab: Tape) -> Iterator[NDArray[Any]]:
+        """The records with a key, their voxel's first point, by which hard mode orders its rows."""
+
+        def rekeyed(records: NDArray[Any], keys: NDArray[Any]) -> NDArray[Any]:
+            return as_records(key=keys, **{name: records[name] for name in records.dtype.names or ()})
+
+        if len(slab) > self._dealer.capacity:
+            first = slab.read(0, 1)["index"]
+            yield from (rekeyed(one, first.repeat(len(one))) for one in slab.chunks(self._dealer.chunk_rows))
+            return
+        records = slab.read()
+        xyz = records["table"][:, :3]
+        # A voxel that is too late within its slab is too late in the cloud.
+        asked = self._request.replace(point_map=True, max_points=None)
+        found = self._job.backend.voxelize(xyz, xyz[:, :0], self.stream.lattice, asked, self._job.timer)
+        self.stream.drop(found.dropped)
+        kept = np.flatnonzero(found.point_to_voxel >= 0)
+        rows, records = found.point_to_voxel[kept], records.take(kept)
+        yield rekeyed(records, Values(lambda: [(records["index"], rows)], found.counts).first()[rows])
+
+    def _reduce_slab(self, records: NDArray[Any]) -> None:
+        request, job = self._request, self._job
+        mapped = self._labelled or self._point_map is not None
+        asked = request.replace(point_map=mapped, padded=self._padded)
+        if request.hard:
+            records = records.take(records["index"].argsort(kind="stable"))
+            asked = asked.replace(max_voxels=(request.max_voxels or MAX_POINTS) - self.voxels)
+        reduced = job.backend.voxelize(*self._split(records["table"]), self.stream.lattice, asked, job.timer)
+        rows = reduced.point_to_voxel
+        if self._labelled:
+            self._vote(records["label"], rows, len(reduced.counts))
+        if self._point_map:
+            self._point_map.put_rows(records["index"], rows, self.voxels)
+        self._emit(reduced)
+
+    def _reduce_crowd(self, slab: Tape) -> None:
+        """One voxel with more points than a slab may have."""
+        request, dealer = self._request, self._dealer
+        taken = min(len(slab), request.max_points or MAX_POINTS)
+        self.stream.drop(Dropped(max_points=len(slab) - taken))
+        if self._padded:  # the budget has room for a padded row
+            self._reduce_slab(slab.read(0, taken))
+            return
+
+        def column(name: str) -> Iterator[NDArray[Any]]:
+            return (records[name] for records in slab.chunks(dealer.chunk_rows, taken))
+
+        if self._labelled:
+            ignore = request.ignore_label
+            best, other = dealer.most_frequent(
+                one if ignore is None else one[one != ignore] for one in column("label")
+            )
+            # These few labels vote as all of them would.
+            few = np.concatenate(
+                [slab.read(0, 0)["label"], *(one for one in (best, best, other) if one is not None)]
+            )
+            self._vote(few, np.zeros(len(few), np.int32), 1)
+        if self._point_map:
+            for index in column("index"):
+                self._point_map.put(index, np.full(len(index), self.voxels))
+        reduced = self._carry(column("table"), 1)
+        assert reduced is not None
+        self._emit(reduced)
+
+    def _vote(self, labels: NDArray[Any], rows: NDArray[Any], voxels: int) -> None:
+        self._tapes["labels"].append(vote_labels(labels, rows, voxels, self._request))
+        self._job.timer.lap("labels" + self._job.backend.host_mark)
+
+    def _emit(self, reduced: Reduced) -> None:
+        for name in ("coords", "features", "counts", "voxels"):
+            if (array := getattr(reduced, name)) is not None:
+                self._tapes[name].append(array)
+        if self._dense:
+            places = dense_places(reduced.coords, self.stream.lattice, self._request)
+            for channel, values in enumerate(reduced.features.T):
+                self._dense.put(places + channel * math.prod(self.stream.lattice.shape), values)
+        self.stream.drop(reduced.dropped)
+        self.voxels += len(reduced.counts)
+        self.most_points = max(self.most_points, int(reduced.counts.max(initial=0)))
+        self._job.timer.lap("spill")
+
+    def arrays(self) -> dict[str, Pieces]:
+        """For one writing."""
+        piece_bytes = self._job.budget.chunk_rows(16) * 8
+        arrays = {name: tape.pieces(piece_bytes) for name, tape in self._tapes.items()}
+        scattered = {"point_to_voxel": self._point_map, "dense": self._dense}
+        return arrays | {name: array.pieces() for name, array in scattered.items() if array}
+
+    def load(self) -> Voxels | None:
+        """What a view needs of the result, if there is room for it."""
+        tapes = {name: tape for name, tape in self._tapes.items() if name in _SMALL_ARRAYS}
+        if self.voxels * sum(tape.read(0, 1).nbytes for tape in tapes.values()) > self._job.budget.room // 2:
+            return None
+        arrays: dict[str, Any] = {name: tape.read() for name, tape in tapes.items()}
+        return Voxels(record=self.record, **arrays)

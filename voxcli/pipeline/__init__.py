@@ -1,1 +1,0 @@
-"""The jobs from file to file: read, voxelize or thin, write, each timed."""

@@ -1,0 +1,59 @@
+"""A Pointcept scene: a folder with an .npy for each array."""
+
+from __future__ import annotations
+
+import dataclasses
+import glob
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from voxcli.cloud import Cloud
+from voxcli.errors import DataError
+from voxcli.io import Reading
+from voxcli.io.npy import named_cloud
+from voxcli.sources.layouts import Layout
+from voxcli.sources.scans import Scan
+
+SCANS = ""
+BESIDE = ()
+POINTS = "coord.npy"
+
+_FEATURES = ("coord", "color", "normal", "strength")
+
+
+def _arrays(root: str) -> dict[str, str]:
+    labels = [
+        path
+        for kind in ("segment*", "instance")
+        for path in sorted(glob.glob(f"{glob.escape(root)}/{kind}.npy"))
+    ]
+    paths = [*(os.path.join(root, f"{name}.npy") for name in _FEATURES), *labels]
+    return {os.path.basename(path)[:-4]: path for path in paths if os.path.isfile(path)}
+
+
+def layout(root: str) -> Layout | None:
+    if not os.path.isfile(os.path.join(root, POINTS)):
+        return None
+    arrays = _arrays(root)
+    labels = next((name for name in arrays if name.startswith("segment")), None)
+    return Layout(
+        "Pointcept scene", root, None, labels, reader=_read, is_sequence=False, files=(*arrays.values(),)
+    )
+
+
+def _read(scan: Scan, reading: Reading, rows: int | None) -> Iterator[Cloud]:
+    arrays = {}
+    for name, path in _arrays(scan.path).items():
+        try:
+            arrays[name] = array = np.asarray(np.load(path, mmap_mode="r"))  # checked against the file's size
+        except (OSError, ValueError, EOFError) as error:
+            raise DataError(f"{path}: is no readable .npy array ({error}); save it again") from error
+        if arrays["coord"].shape[1:] != (3,) or array.shape[:1] != arrays["coord"].shape[:1]:
+            raise DataError(f"{path}: has shape {list(array.shape)}; give a row for each x, y, z of {POINTS}")
+    count = len(arrays["coord"])
+    for start in range(0, count or 1, step := rows or count or 1):
+        cloud = named_cloud({name: np.array(array[start : start + step]) for name, array in arrays.items()})
+        features = tuple(name for name in cloud.names if name not in arrays or name in _FEATURES)
+        yield dataclasses.replace(cloud, source=scan.path, format="pointcept", default_features=features)

@@ -1,0 +1,78 @@
+"""What a scan's steps need from the files around it: a calibration, an image's size, sweeps and labels."""
+
+from __future__ import annotations
+
+import math
+import os
+
+from voxcli.errors import DataError, UsageError
+from voxcli.settings.model import MMDETECTION3D, Sweeps
+from voxcli.settings.resolve import Settings
+from voxcli.sources.scans import Scan
+
+
+def has_side_files(settings: Settings) -> bool:
+    return settings.sweeps is not None or _needs_camera(settings)
+
+
+def _needs_camera(settings: Settings) -> bool:
+    camera = settings.request.camera_view
+    return camera is not None and (isinstance(camera, str) or settings.request.image_size is None)
+
+
+def with_side_files(scan: Scan, settings: Settings) -> list[Scan]:
+    """The scan with its own values for steps, and then any sweeps that a model adds to it."""
+    if _needs_camera(settings):
+        scan = _with_camera(scan, settings)
+    return [scan] if settings.sweeps is None else _with_sweeps(scan, settings.sweeps, settings.infos)
+
+
+def _with_camera(scan: Scan, settings: Settings) -> Scan:
+    from voxcli.sources.layouts.kitti_object import calibration_of, image_of
+    from voxcli.steps.camera_view import read_camera
+
+    request, calibration = settings.request, settings.side_files.get("camera_view")
+    folder = os.path.dirname(os.path.abspath(scan.path))
+    if request.camera_rule == MMDETECTION3D and folder.endswith("_reduced"):
+        return scan.with_options(camera_view=None)  # its converter has cropped these
+    if isinstance(camera := request.camera_view, str):
+        calibration = calibration_of(scan.path, None if camera == "auto" else camera)
+        scan = scan.with_options(calibration, camera_view=read_camera(calibration))
+    if request.image_size is None:
+        image, size = image_of(scan.path, calibration)
+        scan = scan.with_options(image, image_size=size)
+    return scan
+
+
+def _with_sweeps(scan: Scan, rule: Sweeps, path: str | None) -> list[Scan]:
+    key = scan.with_options(time_lag=0.0)
+    if not rule.most:
+        return [key]
+    if path is None:
+        raise UsageError(
+            f"the model merges {rule.most} sweeps into each scan; give --infos, which lists them"
+        )
+    from voxcli.sources.infos import open_infos
+
+    infos = open_infos(path)
+    if infos.framework != rule.framework:
+        raise DataError(
+            f"{path}: has the infos of {infos.framework}; give those of {rule.framework}, the model's"
+        )
+    listed, near = infos.sweeps(scan.path, rule.most), {}
+    if rule.near is not None:
+        near["drop_box"] = (-rule.near[0], -rule.near[1], -math.inf, *rule.near, math.inf)
+    if rule.framework != MMDETECTION3D and len(listed or ()) < rule.most:
+        raise DataError(
+            f"{path}: lists fewer than {rule.most} sweeps for {scan.path}; make the infos with more"
+        )
+    if listed is None:
+        return [key, *[key.with_options(**near)] * rule.most * rule.pads]
+    motion = "sweep_pose" if rule.framework == MMDETECTION3D else "pose"
+    sweeps = (
+        Scan(
+            infos.locate(sweep, scan.path), options={**near, motion: sweep.matrix, "time_lag": sweep.time_lag}
+        )
+        for sweep in listed
+    )
+    return [key, *sweeps]

@@ -1,0 +1,68 @@
+"""Arrays of a result that are filled in another order than they are written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from voxcli.io.npz import Pieces
+from voxcli.operations.common.stream import Job
+from voxcli.streaming.tape import Tape, as_records
+
+_TAPES = 32  # each may be an open file
+
+
+class Scattered:
+    """An array that holds `fill` wherever nothing is put. No place may be put to twice."""
+
+    def __init__(self, job: Job, shape: tuple[int, ...], dtype: DTypeLike, fill: int) -> None:
+        self._shape, self._dtype, self._fill = shape, np.dtype(dtype), fill
+        self._dealer, length = job.dealer(16, 80), int(np.prod(shape))
+        self._key = np.int32 if length < 2**31 - 1 else np.int64
+        # A tape for each stretch of the array, which is then filled with no search for its values.
+        stretch = max(self._dealer.capacity, -(-length // _TAPES))
+        self._ends = np.array([*range(stretch, length, stretch), length])
+        self._tapes = [Tape(job.spill, length) for _ in self._ends]
+
+    def put(self, places: NDArray[Any], values: NDArray[Any]) -> None:
+        """`places` are positions in the flattened array."""
+        rows = self._dealer.chunk_rows
+        for start in range(0, len(places), rows):
+            keys, own = places[start : start + rows], values[start : start + rows]
+            records = as_records(
+                key=keys.astype(self._key, copy=False), value=own.astype(self._dtype, copy=False)
+            )
+            self._dealer.append(self._tapes, self._ends[:-1], records, keys)
+
+    def put_rows(self, places: NDArray[Any], rows: NDArray[Any], first: int) -> None:
+        """For a point map: a slab's `rows` count from `first`, and a dropped point's is negative."""
+        kept = ... if rows.min(initial=0) >= 0 else rows >= 0
+        self.put(places[kept], rows[kept] + first)
+
+    def pieces(self) -> Pieces:
+        return Pieces(self._dtype, self._shape, self._filled())
+
+    def _filled(self) -> Iterator[NDArray[Any]]:
+        done = 0
+        for tape, end in zip(self._tapes, self._ends.tolist(), strict=True):
+            for slab in self._dealer.split(tape):
+                records = slab.read()
+                keys, values = records["key"], records["value"]
+                last = int(keys.max()) + 1
+                for start, piece in self._blank(done, last):
+                    inside = (
+                        ... if len(piece) == last - done else (keys >= start) & (keys < start + len(piece))
+                    )
+                    piece[np.subtract(keys[inside], start, dtype=np.intp)] = values[inside]
+                    yield piece
+                done = last
+            yield from (piece for _, piece in self._blank(done, end))
+            done = end
+
+    def _blank(self, begin: int, end: int) -> Iterator[tuple[int, NDArray[Any]]]:
+        most = self._dealer.capacity
+        for start in range(begin, end, most):
+            yield start, np.full(min(most, end - start), self._fill, self._dtype)
