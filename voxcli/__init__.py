@@ -8,8 +8,11 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from voxcli import moved
+
 if TYPE_CHECKING:
     from voxcli import compat, ops
+    from voxcli.calls import downsample, occupancy, read
     from voxcli.cloud import Cloud
     from voxcli.collation import Batch, collate
     from voxcli.errors import BackendError, DataError, OutputError, UsageError, VoxcliError
@@ -17,10 +20,12 @@ if TYPE_CHECKING:
     from voxcli.io.writing import write
     from voxcli.operations.occupancy.result import Occupancy
     from voxcli.results import load, save
-    from voxcli.voxelizer import Voxelizer, downsample, occupancy, read, voxelize
+    from voxcli.voxelizer import Voxelizer, voxelize
     from voxcli.voxels import Downsampled, Voxels
 
 __version__ = "0.1.0"
+
+moved.keep_findable()
 
 __all__ = [
     "BackendError",
@@ -49,6 +54,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "calls": ("downsample", "occupancy", "read"),
     "cloud": ("Cloud",),
     "collation": ("Batch", "collate"),
     "errors": ("BackendError", "DataError", "OutputError", "UsageError", "VoxcliError"),
@@ -56,7 +62,7 @@ _HOMES = {
     "operations.occupancy.result": ("Occupancy",),
     "results": ("load", "save"),
     "io.writing": ("write",),
-    "voxelizer": ("occupancy", "Voxelizer", "downsample", "read", "voxelize"),
+    "voxelizer": ("Voxelizer", "voxelize"),
     "voxels": ("Downsampled", "Voxels"),
 }
 

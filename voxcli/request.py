@@ -1,25 +1,119 @@
-"""Everything that says what is to be made of a cloud, as one frozen object."""
+"""Everything that says what is to be made of a cloud, as one frozen value."""
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
-from voxcli.options import GROUPS, STEPS, options_in
+from voxcli.options import GROUPS, STEPS, Part, options_in, taken_by
 
-FIELDS = options_in("request", "thinning", "occupancy", "running")
+FIELDS = options_in("request", "downsampling", "occupancy", "running")
+
+Numbers = tuple[float, ...]
+_Keywords = ParamSpec("_Keywords")
+
+# For the operations that need no grid, and for a voxel size that is still to be found.
+UNIT_GRID = Grid(1)
 
 
-class Request:
-    """A grid, and an attribute for each of `FIELDS`. One that was not given reads the class's default, so
-    a request that an older release pickled has every newer option too."""
+@dataclass(frozen=True)
+class _Fields:
+    """The type of each option in `FIELDS`. The table in `options/` says what each means."""
 
-    grid: Grid
+    grid: Grid = UNIT_GRID
+    dtype: str = "auto"
 
-    def __init__(self, grid: Grid, **options: Any) -> None:
+    model_input: bool = False
+    camera_rule: str | None = None
+    rows: str = "zyx"
+    last_cells: Numbers | None = None
+    prepared: str | None = None
+    first_label: bool = False
+    sample_voxels: int | None = None
+
+    target_points: int | None = None
+    keep: str = "centroid"
+    rules: Mapping[str, str] | None = None
+    min_points: int = 1
+
+    sensor: Numbers | None = None
+    scan_counts: bool = False
+    free_seen_through: float | None = None
+    layout: str | None = None
+
+    reduce: str = "sum"
+    features: tuple[str, ...] | None = None
+    max_points: int | None = None
+    max_voxels: int | None = None
+    ignore_label: int | None = None
+    mixed_labels: str = "majority"
+    order: str = "zyx"
+    point_map: bool = False
+    padded: bool = True
+    dense: bool = False
+    rounding: str = "floor"
+    coordinates: str = "cartesian"
+    clamp: bool = False
+
+    label_map: tuple[tuple[int, int], ...] | None = None
+    where: str | None = None
+    scale: Mapping[str, float] | None = None
+    tanh: tuple[str, ...] | None = None
+    min_range: float | None = None
+    max_range: float | None = None
+    drop_box: Numbers | None = None  # six numbers for each box
+    camera_view: Numbers | str | None = None  # text says where each scan's own calibration is
+    pose: Numbers | None = None
+    sweep_pose: Numbers | None = None
+    time_lag: float | None = None
+    transform: Numbers | None = None
+    crop: Numbers | None = None
+    polar: bool | None = None
+    shuffle: int | None = None
+    image_size: tuple[int, ...] | None = None
+
+    poses: str | tuple[Numbers, ...] | None = None
+    calib: str | None = None
+    sweeps: int | None = None
+    ahead: int | None = None
+    scan: int | None = None
+    frames: tuple[int | None, ...] | None = None
+    topic: str | None = None
+
+    backend: str = "auto"
+    device: str | None = None
+    threads: int | None = None
+
+
+def _with_keywords_of(
+    constructor: Callable[_Keywords, object],
+) -> Callable[[Callable[..., Request]], Callable[Concatenate[Request, _Keywords], Request]]:
+    """Has the type checker hold a method's keywords to those of `constructor`."""
+    return lambda method: method
+
+
+_NAMES = frozenset(("grid", *FIELDS))
+_CACHED = ("steps", "is_for_recording", "has_cell_rule")
+_OF_RECORDINGS = frozenset(option.name for option in GROUPS["Recordings"])
+
+
+class Request(_Fields):
+    """A grid and the options. Making one checks each value, and brings it into its normal form.
+
+    An instance stores only the options that were given, and reads the rest from the class. That makes copies
+    cheap, and gives a request that an older release pickled the default of every newer option.
+    """
+
+    if not TYPE_CHECKING:  # The type checker is to see the fields' own signature.
+
+        def __init__(self, grid: Grid = UNIT_GRID, **options: Any) -> None:
+            self._store(grid, options)
+
+    def _store(self, grid: Grid, options: Mapping[str, Any]) -> None:
         if not isinstance(grid, Grid):
             raise UsageError(f"the grid is {grid!r}; pass voxcli.Grid(voxel_size, range)")
         for name, value in options.items():
@@ -35,48 +129,65 @@ class Request:
         if self.max_range is not None and (self.min_range or 0) > self.max_range:
             raise UsageError("--min-range is above --max-range, so no point would stay; swap them")
 
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
-
     def __getstate__(self) -> dict[str, Any]:
         state = self.__dict__.copy()
-        for name in ("steps", "is_for_recording", "has_cell_rule", "plans"):  # worked out from the rest
+        for name in _CACHED:
             state.pop(name, None)
         return state
 
+    @_with_keywords_of(_Fields)
     def replace(self, **changes: Any) -> Request:
-        """A copy with other values, which are not checked."""
+        """A copy with other values, which must be in their normal form."""
+        if not _NAMES.issuperset(changes):
+            raise TypeError(f"there is no option {min(changes.keys() - _NAMES)!r}")
         other = object.__new__(Request)
         other.__dict__.update(self.__getstate__(), **changes)
         return other
 
-    def without_steps(self) -> Request:
-        return self.replace(**dict.fromkeys(self.steps))
+    def reset(self, names: frozenset[str]) -> Request:
+        """A copy in which the named options have their defaults."""
+        if names.isdisjoint(self.__dict__):
+            return self
+        return self.replace(**{name: FIELDS[name].default for name in names & self.__dict__.keys()})
 
-    def stated(self, part: str) -> dict[str, Any]:
-        """The options of one part of the table that differ from their defaults."""
-        values = ((option, getattr(self, name)) for name, option in FIELDS.items() if option.part == part)
-        return {option.name: value for option, value in values if value != option.default}
+    def for_operation(self, operation: str) -> Request:
+        """A copy with only the options that the operation takes."""
+        return self.reset(_not_taken_by(operation))
+
+    def stated(self, *parts: Part) -> dict[str, Any]:
+        """The options that differ from their defaults, in the table's order: all, or those of some parts."""
+        given = self.__dict__
+        return {
+            name: given[name]
+            for name, option in FIELDS.items()
+            if name in given and given[name] != option.default and (not parts or option.part in parts)
+        }
 
     @functools.cached_property
     def steps(self) -> tuple[str, ...]:
-        stated = self.__dict__
-        return tuple(step.name for step in STEPS if stated.get(step.name) is not None)
-
-    @functools.cached_property
-    def plans(self) -> dict[Any, Any]:
-        """What `engine/plan.py` has worked out for each kind of array."""
-        return {}
+        """The names of the steps to run, in their order."""
+        given = self.__dict__
+        return tuple(step.name for step in STEPS if given.get(step.name) is not None)
 
     @functools.cached_property
     def is_for_recording(self) -> bool:
-        return any(getattr(self, option.name) is not None for option in GROUPS["Sequences"])
+        """Whether any option chooses scans, or gives them poses."""
+        return any(self.__dict__[name] is not None for name in _OF_RECORDINGS & self.__dict__.keys())
 
     @functools.cached_property
     def has_cell_rule(self) -> bool:
+        """Whether cells are found in any other way than by rounding Cartesian coordinates down."""
         plain = self.rounding == "floor" and self.coordinates == "cartesian" and self.rows == "zyx"
         return not plain or self.clamp or self.last_cells is not None
+
+    @property
+    def has_window(self) -> bool:
+        """Whether each scan is merged with its neighbours in time."""
+        return self.sweeps is not None or self.ahead is not None
+
+    @property
+    def needs_poses(self) -> bool:
+        return self.poses is not None or (self.sweeps or 1) > 1 or bool(self.ahead)
 
     @property
     def hard(self) -> bool:
@@ -87,8 +198,6 @@ class Request:
         return self.max_points is not None and self.padded
 
 
-# Backends get requests, and may copy or compare them as dataclasses.
-for _name, _option in FIELDS.items():
-    Request.__annotations__[_name] = "Any"
-    setattr(Request, _name, _option.default)
-dataclasses.dataclass(frozen=True, init=False)(Request)
+@functools.cache
+def _not_taken_by(operation: str) -> frozenset[str]:
+    return frozenset(FIELDS) - taken_by(operation)

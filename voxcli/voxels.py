@@ -28,7 +28,7 @@ from voxcli.support.arrays import (
     type_holding,
 )
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # In the order they are stored.
 ARRAYS = (
@@ -91,10 +91,12 @@ class Record(NamedTuple):
         newer = {name: value for name, value in stated if OPTIONS[name].meta and name not in first}
         grid = (lattice.size, request.grid.range, lattice.anchor, lattice.offset, lattice.shape)
         axes = {} if request.coordinates == "cartesian" else {"axes": AXES[request.coordinates]}
+        # The lowest version that can say all this, so that an older release opens what it can read rightly.
+        several_boxes = len(request.drop_box or ()) > 6
+        version = 3 if several_boxes else 2 if newer or len(causes) > len(_FIRST_CAUSES) else 1
         return _plain(
             {
-                # An older release opens whatever it can read rightly.
-                "format_version": FORMAT_VERSION if newer or len(causes) > len(_FIRST_CAUSES) else 1,
+                "format_version": version,
                 "grid": dict(zip(("voxel_size", "range", "origin", "offset", "shape"), grid, strict=True))
                 | axes,
                 **first,

@@ -217,7 +217,7 @@ def test_diff_says_where(cli):
     assert ran.status == 1 and "1 of 8 values" in ran.out and "x, y, z = [0, 1, 0]" in ran.out
     assert cli("diff", "a.npz", "value.npz", "--tolerance", 1e-3).status == 0
     assert json.loads(cli("diff", "a.npz", "extra.npz", "--json").out)["differences"] == [
-        "coords: 1 voxels only in B, first x, y, z = [0, 0, 0]",
+        "coords: 1 voxel only in B, first x, y, z = [0, 0, 0]",
         "point_to_voxel: only in B",
     ]
     assert "another row order" in cli("diff", "a.npz", "hard.npz").out

@@ -13,15 +13,10 @@ from hypothesis import strategies as st
 from support import SAMPLES
 
 import voxcli
-from voxcli import backends, downsample
-from voxcli.cloud import as_cloud
+from voxcli import downsample
 from voxcli.io.writing import write
 from voxcli.operations.downsample import memory
-from voxcli.operations.downsample import operation as downsampling
-from voxcli.request import Request
-from voxcli.steps import Chunk
 from voxcli.steps.where import matching
-from voxcli.support.timing import Timer
 
 coordinate = st.integers(-8, 8).map(lambda eighths: eighths / 8)
 rows = st.lists(st.tuples(coordinate, coordinate, coordinate, st.integers(0, 5)), min_size=1, max_size=40)
@@ -130,7 +125,7 @@ def test_slabs_change_nothing(cli, data, monkeypatch, keep):
     asked = ("downsample", data / "las/autzen_trim.laz", "--voxel-size", 9, "--keep", keep, "--point-map")
     asked += ("--min-points", 2, "--where", "classification==1", "--json")
     whole = cli(*asked, "-o", "a.las").json
-    monkeypatch.setattr(downsampling, "SLAB_POINTS", 9000)
+    monkeypatch.setattr(memory, "SLAB_POINTS", 9000)
     sliced = cli(*asked, "-o", "b.las").json
     assert (sliced["grid"], sliced["dropped"], sliced["unit"]) == (whole["grid"], whole["dropped"], "foot")
     for suffix in ("las", "point_to_voxel.npy"):
@@ -168,9 +163,7 @@ def test_bad_where(expression):
 
 
 def test_a_configs_caps_and_shuffle_are_not_for_downsampling():
-    request = Request(voxcli.Grid(1), max_points=1, max_voxels=1, shuffle=3, keep="first")
-    cloud = as_cloud(np.repeat(np.eye(3), 2, axis=0))
-    done = memory.downsample_chunks(
-        [Chunk(cloud)], request, backends.shared("auto"), Timer(), downsampling.slabs
-    )
+    points = np.repeat(np.eye(3), 2, axis=0)
+    done = voxcli.downsample(points, 1, max_points=1, max_voxels=1, shuffle=3, keep="first")
+    assert len(done.warnings) == 3 and all("is not used" in warning for warning in done.warnings)
     assert (done.source_rows.tolist(), done.counts.tolist()) == ([0, 2, 4], [2, 2, 2])

@@ -13,12 +13,16 @@ import pytest
 from support import SAMPLES, VOXCLI, heed_interrupts
 
 import voxcli
+from voxcli import operations
+from voxcli.cli.datasets import for_one_of
 from voxcli.io import read_chunks
-from voxcli.operations import driver as opening
+from voxcli.operations.driver import run as run_job
 from voxcli.options.values import parse_size
+from voxcli.settings.resolve import resolve
 from voxcli.sources import scans
-from voxcli.sources.scans import Scan
+from voxcli.sources.samples import find_sample
 from voxcli.support import machine
+from voxcli.support.timing import Timer
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -147,14 +151,14 @@ def test_streaming_starts_by_itself(cli, large, monkeypatch):
 
 
 def test_a_worker_judges_by_its_share(large, monkeypatch):
-    from voxcli.cli.datasets import for_one_of
-    from voxcli.settings.resolve import resolve
-
     monkeypatch.setattr(machine, "available_memory", lambda: 2 << 30)
     for workers, streams in ((1, False), (16, True)):
-        settings = for_one_of(workers, resolve({"voxel_size": 1}))
-        with opening.open_job([Scan(str(large))], None, settings, None, None) as opened:
-            assert (opened.job is not None) == streams
+        settings = for_one_of(workers, resolve({"voxel_size": 1}, "voxelize"))
+        sample = find_sample([str(large)], settings)
+        finished = run_job(
+            operations.named("voxelize"), sample, settings, None, overwrite=False, timer=Timer()
+        )
+        assert finished.report["streamed"] == streams
 
 
 def test_batch_streams_and_resumes_without_the_limit(cli):

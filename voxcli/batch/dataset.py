@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import glob
 import os
 import re
@@ -16,34 +17,54 @@ from voxcli.batch.storage import Stamp
 from voxcli.errors import DataError, UsageError
 from voxcli.io.formats import BAG_SUFFIXES, FORMATS, bag_parts
 from voxcli.operations.voxelize.files import is_result
+from voxcli.settings import Settings
 from voxcli.sources import layouts
+from voxcli.sources.samples import Samples, Storage, find_samples
 from voxcli.sources.scans import Scan
 
 _CLOUD_SUFFIXES = (*(f".{name}" for name in FORMATS if name != "txt"), *BAG_SUFFIXES)
 
 
-class Input(NamedTuple):
-    location: str  # an absolute path, or a URL
-    stamp: Stamp | None  # None if it is missing
-    scans: tuple[Scan, ...] = ()  # unless it is a plain file: its own, and then those of its window
-
-
 class Dataset(NamedTuple):
-    inputs: list[Input]
+    inputs: list[str]  # absolute paths or URLs, sorted
     warnings: list[str]
-    neighbours: Mapping[str, Stamp]  # every remote file that was seen, since asking again is slow
+    stamps: Mapping[
+        str, Stamp | None
+    ]  # of the inputs and of every remote file seen, since asking again is slow
     depth: int  # of the folder that all inputs share
-    recordings: Collection[str] = ()  # the inputs that are bags, scenes or Argoverse's sweeps
+    folders: Collection[str] = ()  # the inputs that are folders: scenes, and ROS 2 bags
 
-    def stem(self, source: Input) -> str:
-        """The input's place in the dataset's tree, with / between folders and no suffix."""
-        scan = source.scans[0] if source.scans else None
-        path = source.location if scan is None else scan.path
-        stem = "/".join(_parts(path)[self.depth :])
+    def stem(self, scan: Scan) -> str:
+        """The scan's place in the dataset's tree, with / between folders and no suffix."""
+        stem = "/".join(_parts(scan.path)[self.depth :])
         head, dot, suffix = stem.rpartition(".")
-        if dot and "/" not in suffix and not (scan and scan.reader and os.path.isdir(path)):
+        if dot and "/" not in suffix and scan.path not in self.folders:
             stem = head[:-5] if head[-5:].lower() == ".copc" else head
-        return stem if scan is None or scan.frame is None else f"{stem}/{scan.frame:06}"
+        return stem if scan.frame is None else f"{stem}/{scan.frame:06}"
+
+    def samples(self, settings: Settings, every: int = 1) -> Samples:
+        """A sample for every `every`-th scan."""
+        listing = functools.cache(_label_files_in)
+        velodynes = {os.path.dirname(file) for file in self.inputs if "/velodyne/" in file and "://" in file}
+
+        def is_file(path: str) -> bool:
+            folder, _, name = path.rpartition(os.sep)
+            if not storage.is_url(path):
+                return os.path.isfile(path) if (names := listing(folder)) is None else name in names
+            # A listing of velodyne/ alone has not seen labels/.
+            unseen = folder.endswith("/labels") and folder.removesuffix("labels") + "velodyne" in velodynes
+            return path in self.stamps or (unseen and storage.stamp(path) is not None)
+
+        known = Storage(is_file, self.folders.__contains__)
+        return find_samples(self.inputs, settings, per_scan=True, every=every, storage=known)
+
+
+def _label_files_in(folder: str) -> set[str] | None:
+    """One listing saves a question for each scan. None if the folder may not be listed."""
+    try:
+        return {name for name in os.listdir(folder or os.sep) if name.endswith(".label")}
+    except OSError as error:
+        return None if isinstance(error, PermissionError) else set()
 
 
 def read_list(path: str) -> list[str]:
@@ -101,7 +122,8 @@ def find_inputs(
                 )
         found.update(files)
         roots.add(root)
-    inputs = [Input(file, neighbours.get(file) or storage.stamp(file)) for file in sorted(found)]
+    inputs = sorted(found)
+    stamps = {**neighbours, **{file: storage.stamp(file) for file in inputs if file not in neighbours}}
     warnings = []
     if passed_over:
         warnings.append(
@@ -112,10 +134,10 @@ def find_inputs(
         warnings.append(
             f"passed over the outputs of other batches, such as {min(left_out)}; to take them, name them"
         )
-    folders.update(file for file in found if file.endswith((*BAG_SUFFIXES, ".feather")))
-    if remote := [file for file in folders if storage.is_url(file) and not file.endswith(".feather")]:
+    on_disk_only = folders | {file for file in found if file.endswith(BAG_SUFFIXES)}
+    if remote := list(filter(storage.is_url, on_disk_only)):
         raise UsageError(f"{min(remote)}: bags and scenes are read from a disk only; copy it to one")
-    return Dataset(inputs, warnings, neighbours, _shared_depth(roots), folders)
+    return Dataset(inputs, warnings, stamps, _shared_depth(roots), folders)
 
 
 def _other_batches(files: Sequence[str], root: str) -> set[str]:

@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
 from voxcli.batch import storage
@@ -29,6 +29,15 @@ class Made(NamedTuple):
     input: str
     settings: str
     stamps: str | None  # None if the latest attempt failed
+    choices: Mapping[str, Any]  # empty in the rows of earlier releases
+
+    def made_by(self) -> dict[str, Any]:
+        return made_by(self.input, self.settings, self.choices)
+
+
+def made_by(source: str, fingerprint: str, choices: Mapping[str, Any]) -> dict[str, Any]:
+    """What a row says of the input and the settings behind its output."""
+    return {"input": source, "settings": fingerprint, **({"choices": choices} if choices else {})}
 
 
 def both_stamps(input_stamp: Stamp | None, output_stamp: Stamp | None) -> str:
@@ -54,11 +63,13 @@ def _parse(name: str, line: bytes) -> Row | None:
 
 def _made(rows: Iterable[Row]) -> dict[str, Made]:
     """The outputs that voxcli made, going by each one's last row."""
-    made = {}
+    made, choices = {}, dict[str, Any]()
     for row in rows:
-        if made_by := row.get("made_by"):
+        if origin := row.get("made_by"):
+            if origin.get("choices", {}) != choices:  # rows that agree share one object
+                choices = origin.get("choices", {})
             stamps = both_stamps(row["input_stamp"], row["output_stamp"]) if row["status"] == "done" else None
-            made[row["output"]] = Made(made_by["input"], sys.intern(made_by["settings"]), stamps)
+            made[row["output"]] = Made(origin["input"], sys.intern(origin["settings"]), stamps, choices)
         else:
             made.pop(row["output"], None)
     return made

@@ -6,28 +6,30 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from voxcli.batch import storage
-from voxcli.batch.dataset import Dataset, Input, find_inputs
-from voxcli.batch.label_files import LabelFinder
-from voxcli.batch.manifest import LOCK_NAME, LocalManifest, RemoteManifest, both_stamps, open_manifest
-from voxcli.batch.recipe import Recipe
-from voxcli.batch.recordings import with_recordings
+from voxcli.batch.dataset import Dataset, find_inputs
+from voxcli.batch.manifest import LOCK_NAME, LocalManifest, Made, RemoteManifest, both_stamps, open_manifest
+from voxcli.batch.recipe import Recipe, chose_otherwise
+from voxcli.batch.stamps import SampleStamps
 from voxcli.batch.storage import Stamp
 from voxcli.errors import OutputError, UsageError
+from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
 
 
 class Task(NamedTuple):
-    input: str
+    sample: Sample
     output: str  # within the output folder
-    labels: str | None  # a file found beside the input
-    input_stamp: Stamp | None  # the side files' too
+    input_stamp: Stamp | None
     replace: bool  # whatever is there may go
-    made_by: dict[str, str] | None  # the input and settings behind the output that is there, if known
-    scans: tuple[Scan, ...] = ()
+    earlier: Made | None  # what the manifest says of the output that is there
+
+    @property
+    def input(self) -> str:
+        return self.sample.name
 
 
 class Plan(NamedTuple):
@@ -52,60 +54,61 @@ def make_plan(
         folder,
         lambda file: file.startswith(inside) and file.removeprefix(inside).replace(os.sep, "/") in ours,
     )
-    dataset = with_recordings(dataset, recipe.settings, recipe.finds_labels, recipe.every)
-    unrecorded = _unrecorded_outputs(dataset, folder, recipe.suffix)
-    if unrecorded:
-        dataset = dataset._replace(inputs=[one for one in dataset.inputs if one.location not in unrecorded])
-    outputs = _outputs(dataset, folder, recipe.suffix)
+    samples = dataset.samples(recipe.settings, recipe.every)
+    keys = samples.key_scans()
+    unrecorded = _unrecorded_outputs(dataset, keys, folder, recipe.suffix)
+    outputs = _outputs(dataset, keys, unrecorded, folder, recipe.suffix)
     stamp_of = storage.list_remote(folder).get if storage.is_url(folder) else storage.stamp
-    settings, label_finder = recipe.fingerprint(), LabelFinder(dataset.neighbours)
-    side_stamps = [
-        storage.stamp(path) for name, path in recipe.settings.side_files.items() if name != "config"
-    ]
+    sample_stamps = SampleStamps(dataset, recipe.settings, recipe.every)
 
     tasks, skipped, foreign = [], 0, []
-    for name, source in itertools.islice(outputs.items(), shard[0], None, shard[1]):
-        output = storage.join(folder, name)
-        stamps = [stamp_of(file) for file in recipe.files(output)]
-        if source.stamp and stamps[0] == source.stamp and _same_file(output, source.location):
+    for name, number in itertools.islice(outputs.items(), shard[0], None, shard[1]):
+        sample, output = samples[number], storage.join(folder, name)
+        key, files = sample.scans[0], recipe.files(output)
+        stamps = list(map(stamp_of, files))
+        if stamps[0] and stamps[0] == dataset.stamps.get(key.path) and _same_file(output, key.path):
             raise _is_an_input(output)
-        present, labels, input_stamp = storage.joint_stamp(stamps), None, source.stamp
-        if (
-            recipe.finds_labels
-            and source.stamp
-            and len(source.scans) < 2
-            and (found := label_finder.find(source.location))
-        ):
-            labels, input_stamp = found[0], storage.joint_stamp([source.stamp, found[1]])
-        if (own_labels := labels or (source.scans and source.scans[0].labels)) in recipe.files(output):
-            raise _is_an_input(str(own_labels))
-        input_stamp = input_stamp and storage.joint_stamp([input_stamp, *side_stamps])
-        made, own = ours.get(name) if present else None, False
-        if made and made.settings != settings:
-            foreign.append(name)
-        elif made:
-            # A dataset may have moved, but another that has the same names is not this one.
-            own = made.input == source.location or storage.stamp(re.sub(r"#\d+$", "", made.input)) is None
-        if made and own and made.stamps == both_stamps(input_stamp, present):
+        if key.labels in files:
+            raise _is_an_input(str(key.labels))
+        present, input_stamp = storage.joint_stamp(stamps), sample_stamps.of(sample)
+        made, own, unchanged = ours.get(name) if present else None, False, False
+        if made:
+            unchanged = made.stamps == both_stamps(input_stamp, present)
+            if made.settings != recipe.fingerprint or chose_otherwise(
+                made.choices, recipe.choices, unchanged
+            ):
+                foreign.append(name)
+            else:
+                # A dataset may have moved, but another that has the same names is not this one.
+                own = made.input == key.name or storage.stamp(re.sub(r"#\d+$", "", made.input)) is None
+        if own and unchanged:
             skipped += 1
         else:
-            made_by = {"input": made.input, "settings": made.settings} if made else None
-            replace = (overwrite or own) and output not in unrecorded
-            tasks.append(Task(source.location, name, labels, input_stamp, replace, made_by, source.scans))
+            tasks.append(
+                Task(sample, name, input_stamp, (overwrite or own) and output not in unrecorded, made)
+            )
     if foreign and not overwrite:
         raise OutputError(
             f"{folder}: {len(foreign):,} outputs, such as {foreign[0]}, were made with other settings; "
             "give --overwrite to replace them, or write to another folder"
         )
     earlier = {
-        made.input: name for name, made in ours.items() if name not in outputs and made.settings == settings
+        made.input: name
+        for name, made in ours.items()
+        if name not in outputs and made.settings == recipe.fingerprint
     }
-    return Plan(folder, manifest, tasks, skipped, [*dataset.warnings, *_second_copies(tasks, earlier)])
+    warnings = [
+        *recipe.settings.warnings,
+        *dataset.warnings,
+        *samples.warnings,
+        *_second_copies(tasks, earlier),
+    ]
+    return Plan(folder, manifest, tasks, skipped, warnings)
 
 
 def _second_copies(tasks: Sequence[Task], earlier: Mapping[str, str]) -> list[str]:
     """The outputs' names start from the folder that the inputs share, which one more input can change."""
-    again = [task for task in tasks if task.input in earlier]
+    again = [task for task in tasks if earlier and task.input in earlier]
     if not again:
         return []
     return [
@@ -114,20 +117,26 @@ def _second_copies(tasks: Sequence[Task], earlier: Mapping[str, str]) -> list[st
     ]
 
 
-def _outputs(dataset: Dataset, folder: str, suffix: str) -> Mapping[str, Input]:
+def _outputs(
+    dataset: Dataset, keys: Sequence[Scan], left_out: Collection[str], folder: str, suffix: str
+) -> Mapping[str, int]:
+    """Each output's name and the number of its sample, in the order of the inputs' paths."""
     ignores_case = sys.platform in ("darwin", "win32") and not storage.is_url(folder)
     inside = storage.join(folder, "")
-    at_risk = {source.location for source in dataset.inputs if source.location.startswith(inside)}
-    outputs: dict[str, Input] = {}
-    folded: dict[str, Input] = {}
-    for source in dataset.inputs:
-        name = f"{dataset.stem(source)}.{suffix}"
-        rival = outputs.setdefault(name, source)
+    at_risk = {path for path in dataset.inputs if path.startswith(inside) and path not in left_out}
+    outputs: dict[str, int] = {}
+    folded: dict[str, int] = {}
+    # The sort is stable, so a bag's frames stay in their order.
+    for number in sorted(range(len(keys)), key=[key.path for key in keys].__getitem__):
+        if keys[number].path in left_out:
+            continue
+        name = f"{dataset.stem(keys[number])}.{suffix}"
+        rival = outputs.setdefault(name, number)
         if ignores_case:
-            rival = folded.setdefault(name.casefold(), source)
-        if rival is not source:
+            rival = folded.setdefault(name.casefold(), number)
+        if rival != number:
             raise UsageError(
-                f"{rival.location} and {source.location} would both be written to {name}; "
+                f"{keys[rival].name} and {keys[number].name} would both be written to {name}; "
                 "rename one, or choose one kind with a glob"
             )
         if at_risk and storage.join(folder, name) in at_risk:
@@ -135,15 +144,13 @@ def _outputs(dataset: Dataset, folder: str, suffix: str) -> Mapping[str, Input]:
     return outputs
 
 
-def _unrecorded_outputs(dataset: Dataset, folder: str, suffix: str) -> set[str]:
+def _unrecorded_outputs(dataset: Dataset, keys: Sequence[Scan], folder: str, suffix: str) -> set[str]:
     """Seeming inputs that an interrupted batch into `folder` may have written. None is ever replaced."""
     inside = storage.join(folder, "")
-    seeming = {source.location for source in dataset.inputs if source.location.startswith(inside)}
+    seeming = {path for path in dataset.inputs if path.startswith(inside)}
     if not seeming or storage.stamp(inside + LOCK_NAME) is None:
         return set()
-    outputs = (
-        (storage.join(folder, f"{dataset.stem(one)}.{suffix}"), one.location) for one in dataset.inputs
-    )
+    outputs = ((storage.join(folder, f"{dataset.stem(key)}.{suffix}"), key.path) for key in keys)
     return {output for output, source in outputs if output in seeming and output != source}
 
 

@@ -18,9 +18,14 @@ from voxcli.batch.worker import failed_row, make_outputs
 from voxcli.errors import OutputError
 
 
-def run_plan(plan: Plan, recipe: Recipe, pool: Pool, progress: Callable[[int], None]) -> dict[str, Any]:
-    """Make the outputs and close `pool`. `progress` is told how many more files have finished."""
-    start, manifest, tally = time.perf_counter(), plan.manifest, Tally()
+def run_plan(
+    plan: Plan, recipe: Recipe, pool: Pool, progress: Callable[[int], None], started: float
+) -> dict[str, Any]:
+    """Make the outputs and close `pool`.
+
+    `progress` is told how many more files have finished. The wall time counts from `started`.
+    """
+    manifest, tally = plan.manifest, Tally()
     with scratch_folder(plan.folder) as scratch:
         try:
             with contextlib.closing(pool):
@@ -39,4 +44,4 @@ def run_plan(plan: Plan, recipe: Recipe, pool: Pool, progress: Callable[[int], N
                 manifest.tidy(scratch)
             raise
         manifest.tidy(scratch)
-    return tally.summary(plan, time.perf_counter() - start)
+    return tally.summary(plan, time.perf_counter() - started)

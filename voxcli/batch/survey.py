@@ -10,23 +10,23 @@ import itertools
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxcli import backends
 from voxcli.batch import storage
-from voxcli.batch.dataset import Input
+from voxcli.batch.dataset import Dataset
+from voxcli.batch.fetching import kept_scans, local_sample
 from voxcli.batch.pools import WORKER_DIED, Pool, spread
-from voxcli.batch.recordings import opened
 from voxcli.batch.summary import FoldedWarnings
 from voxcli.batch.worker import describe
 from voxcli.operations.voxelize.memory import voxelize_selection
 from voxcli.options import MAX_POINTS
-from voxcli.settings.resolve import Settings
-from voxcli.sources.scans import read_scans
-from voxcli.sources.side_files import with_side_files
+from voxcli.settings import Settings
+from voxcli.sources.reading import read_sample
+from voxcli.sources.sample import Sample
 from voxcli.steps import Chunk, apply_steps
 from voxcli.support.timing import Timer
 
@@ -34,6 +34,20 @@ from voxcli.support.timing import Timer
 _ONE_IN = 1000
 # A result's headers and `meta`.
 _FILE_OVERHEAD = 3000
+
+
+class _Item(NamedTuple):
+    """One scan to measure."""
+
+    name: str
+    size: int  # of its file, by which the work is shared out
+    samples: list[Sample]  # one for each candidate, since each has its own steps and side files
+
+
+class SurveyPlan(NamedTuple):
+    items: list[_Item]
+    scans: int  # in the whole dataset, for which the items stand
+    warnings: list[str]
 
 
 @dataclass
@@ -75,7 +89,7 @@ def _measure(source: str, chunks: Sequence[Chunk], settings: Settings) -> _Tally
     row_bytes = 16 + feature_bytes * (1 + (asked.max_points or 0) * asked.padded)
     sizes, voxels = np.unique(counts, return_counts=True)
     warnings = [
-        text.replace(cloud.source, source) for text in (*settings.warnings_for(cloud), *result.warnings)
+        text.replace(cloud.source, source) for text in (*settings.model_warnings(cloud), *result.warnings)
     ]
     return _Tally(
         collections.Counter(all=chosen.points, **result.record.causes()),
@@ -91,68 +105,77 @@ def _measure(source: str, chunks: Sequence[Chunk], settings: Settings) -> _Tally
 _Findings = tuple[int, list[_Tally], dict[str, str]]
 
 
-def _measure_files(candidates: Sequence[Settings], inputs: Sequence[Input]) -> _Findings:
+def _measure_files(candidates: Sequence[Settings], items: Sequence[_Item]) -> _Findings:
     tallies, failures = [_Tally() for _ in candidates], {}
-    for source, _, scans in inputs:
+    for item in items:
         try:
-            found, chunks = [], {}
-            for each in candidates:
-                with opened(source, scans, None, each) as (own, settings):
-                    own = [one for scan in own for one in with_side_files(scan, each)]
-                    if (way := repr((each.reading, each.labels, [one.options for one in own]))) not in chunks:
-                        chunks[way] = read_scans(own, settings.reading, each.labels)
-                found.append(_measure(source, chunks[way], each))
+            found, read = [], dict[str, list[Chunk]]()
+            for settings, sample in zip(candidates, item.samples, strict=True):
+                if (way := repr((settings.reading, sample))) not in read:  # most candidates read alike
+                    with local_sample(sample) as local, kept_scans(local, settings) as kept:
+                        read[way] = read_sample(local, settings.reading, kept=kept)
+                found.append(_measure(item.name, read[way], settings))
         except Exception as error:
-            failures[source] = describe(error, source)
+            failures[item.name] = describe(error, item.name)
         else:
             for tally, more in zip(tallies, found, strict=True):
                 tally.add(more)
-    return len(inputs), tallies, failures
+    return len(items), tallies, failures
 
 
-def choose_sample(inputs: Sequence[Input], count: int | None) -> Sequence[Input]:
-    """Seeded, so that a survey repeats."""
-    if count is None or count >= len(inputs):
-        return inputs
-    return [inputs[place] for place in sorted(random.Random(0).sample(range(len(inputs)), count))]
+def plan_survey(dataset: Dataset, candidates: Mapping[str, Settings], count: int | None) -> SurveyPlan:
+    """Of the scans that every candidate can take, `count` at random. The same ones on every run."""
+    each = [dataset.samples(settings) for settings in candidates.values()]
+    keys = sorted(each[0].key_scans(), key=lambda scan: scan.path)
+    numbers = [{scan.name: number for number, scan in enumerate(one.key_scans())} for one in each]
+    keys = chosen = [scan for scan in keys if all(scan.name in own for own in numbers)]
+    if count is not None and count < len(keys):
+        chosen = [keys[place] for place in sorted(random.Random(0).sample(range(len(keys)), count))]
+    items = [
+        _Item(
+            scan.name,
+            storage.size_of(dataset.stamps.get(scan.path)) if scan.frame is None else 0,
+            [samples[own[scan.name]] for samples, own in zip(each, numbers, strict=True)],
+        )
+        for scan in chosen
+    ]
+    of_options = (text for settings in candidates.values() for text in settings.warnings)
+    warnings = [*of_options, *dataset.warnings, *(text for samples in each for text in samples.warnings)]
+    return SurveyPlan(items, len(keys), list(dict.fromkeys(warnings)))
 
 
 def survey(
-    inputs: Sequence[Input],
-    dataset_files: int,
-    candidates: Mapping[str, Settings],
-    pool: Pool,
-    progress: Callable[[int], None],
+    plan: SurveyPlan, candidates: Mapping[str, Settings], pool: Pool, progress: Callable[[int], None]
 ) -> dict[str, Any]:
-    """Measure `inputs`, which stand for `dataset_files` files, and close `pool`."""
+    """Measure the plan's scans, and close `pool`."""
     tallies, failures = [_Tally() for _ in candidates], {}
     with contextlib.closing(pool):
         for tried, found, failed in spread(
             pool,
             functools.partial(_measure_files, list(candidates.values())),
-            inputs,
-            lambda source: storage.size_of(source.stamp),
-            lambda source: (1, [], {source.location: f"{source.location}: {WORKER_DIED}"}),
+            plan.items,
+            lambda item: item.size,
+            lambda item: (1, [], {item.name: f"{item.name}: {WORKER_DIED}"}),
         ):
             for tally, more in zip(tallies, found, strict=False):
                 tally.add(more)
             failures.update(failed)
             progress(tried)
-    surveyed, warnings = len(inputs) - len(failures), FoldedWarnings()
+    surveyed, warnings = len(plan.items) - len(failures), FoldedWarnings()
     for tally in tallies:
         for source, texts in tally.warnings:
             warnings.add(source, texts)
     return {
-        "files": dataset_files,
+        "files": plan.scans,
         "surveyed": surveyed,
         "failed": len(failures),
         "failures": [{"input": source, "error": error} for source, error in sorted(failures.items())],
         "grids": [
-            _describe_grid(name, settings, tally, dataset_files / surveyed)
+            _describe_grid(name, settings, tally, plan.scans / surveyed)
             for (name, settings), tally in zip(candidates.items(), tallies, strict=True)
             if surveyed
         ],
-        "warnings": warnings.lines(),
+        "warnings": [*plan.warnings, *warnings.lines()],
     }
 
 

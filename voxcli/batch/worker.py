@@ -7,24 +7,25 @@ import datetime
 import filecmp
 import os
 import tempfile
-import time
 from collections.abc import Sequence
 from typing import Any
 
+from voxcli import operations
 from voxcli.batch import storage
-from voxcli.batch.manifest import FORMAT_VERSION, Row
+from voxcli.batch.fetching import kept_scans, local_sample
+from voxcli.batch.manifest import FORMAT_VERSION, Row, made_by
 from voxcli.batch.plan import Task
 from voxcli.batch.recipe import Recipe
-from voxcli.batch.recordings import opened
 from voxcli.errors import OutputError, VoxcliError
 from voxcli.io.atomic import adopt, together, writing
+from voxcli.operations.driver import run
+from voxcli.support.timing import Timer
 
-_REPORTED = ("points", "points_kept", "voxels", "dropped", "backend", "seconds", "warnings")
+_REPORTED = ("points", "points_kept", "voxels", "dropped", "backend", "warnings")
 
 
 def make_outputs(recipe: Recipe, folder: str, scratch: str | None, tasks: Sequence[Task]) -> list[Row]:
     """A row for each task; a bad file raises nothing. Unfinished files stay in `scratch`."""
-    settings = recipe.fingerprint()
     rows = []
     with (
         writing(folder),
@@ -33,11 +34,11 @@ def make_outputs(recipe: Recipe, folder: str, scratch: str | None, tasks: Sequen
         draft = os.path.join(own, f"draft.{recipe.suffix}")
         for task in tasks:
             output = storage.join(folder, task.output)
-            made_by = {"input": task.input, "settings": settings}
+            origin = made_by(task.input, recipe.fingerprint, recipe.choices)
             try:
-                rows.append(_row(task, "done", made_by=made_by, **_make(recipe, task, draft, output)))
+                rows.append(_row(task, "done", made_by=origin, **_make(recipe, task, draft, output)))
             except Exception as error:
-                rows.append(failed_row(task, describe(error, task.input).replace(draft, output)))
+                rows.append(failed_row(task, _in_users_names(describe(error, task.input), draft, output)))
     return rows
 
 
@@ -52,7 +53,7 @@ def describe(error: Exception, source: str) -> str:
 
 
 def failed_row(task: Task, error: str) -> Row:
-    return _row(task, "failed", made_by=task.made_by, error=error)
+    return _row(task, "failed", made_by=task.earlier and task.earlier.made_by(), error=error)
 
 
 def _row(task: Task, status: str, **facts: Any) -> Row:
@@ -68,22 +69,30 @@ def _row(task: Task, status: str, **facts: Any) -> Row:
 
 
 def _make(recipe: Recipe, task: Task, draft: str, output: str) -> dict[str, Any]:
-    start = time.perf_counter()
+    timer = Timer()
     for made in recipe.files(draft)[1:]:  # the task before may have left one that this will not make
         with contextlib.suppress(FileNotFoundError):
             os.unlink(made)
-    with opened(task.input, task.scans, task.labels, recipe.settings) as (scans, settings):
-        source, report = scans[0].name, recipe.run(scans, draft, settings)
+    operation, settings = operations.named(recipe.operation), recipe.settings
+    with local_sample(task.sample) as sample, kept_scans(sample, settings) as kept:
+        if sample is not task.sample:
+            timer.lap("transfer")
+        report = run(operation, sample, settings, draft, overwrite=True, timer=timer, kept=kept).report
     with together():
         for made, place in zip(recipe.files(draft), recipe.files(output), strict=True):
             _deliver(made, place, task.replace)
     facts = {key: report[key] for key in _REPORTED}
     facts["warnings"] = [
-        text.replace(source, task.input).replace(draft, output) for text in report["warnings"]
+        _in_users_names(text.replace(sample.name, task.input), draft, output) for text in report["warnings"]
     ]
-    total, stages = time.perf_counter() - start, facts["seconds"]
-    stages.update(transfer=total - stages.pop("total"), total=total)
-    return {**facts, "output_stamp": storage.joint_stamp(map(storage.stamp, recipe.files(output)))}
+    output_stamp = storage.joint_stamp(map(storage.stamp, recipe.files(output)))
+    timer.lap("transfer")
+    return {**facts, "seconds": timer.seconds(), "output_stamp": output_stamp}
+
+
+def _in_users_names(message: str, draft: str, output: str) -> str:
+    """The draft and the files beside it differ from the output and those beside that only in their stem."""
+    return message.replace(os.path.splitext(draft)[0], os.path.splitext(output)[0])
 
 
 def _deliver(draft: str, output: str, replace: bool) -> None:

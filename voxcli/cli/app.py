@@ -9,6 +9,7 @@ import importlib
 import os
 import signal
 import sys
+import time
 from typing import NoReturn
 
 import click
@@ -47,12 +48,14 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="voxcli")
 def cli() -> None:
-    """Turn point clouds into voxels, exactly as the training frameworks do.
+    """Turn a point cloud, such as a PLY or BIN file, into voxel coordinates and summed features, on the
+    backend that you choose, with a timing report.
 
     \b
     Example:
-      voxcli voxelize scan.bin --voxel-size 0.1 -o scan.npz
+      voxcli voxelize scan.ply --voxel-size 0.1 --backend cpu -o scan.npz
 
+    After a command, -h shows its everyday options and --help all of them.
     Set VOXCLI_TRACEBACK=1 to see where an error came from.
     """
 
@@ -86,10 +89,11 @@ def _drop_unwritten() -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def run(arguments: list[str] | None = None) -> int:
-    """Run one command line and return its exit status."""
+def run(arguments: list[str] | None = None, started: float | None = None) -> int:
+    """Run one command line and return its exit status. Its timings count from `started`, or from now."""
+    started = time.perf_counter() if started is None else started
     try:
-        return cli.main(arguments, prog_name="voxcli", standalone_mode=False) or 0
+        return cli.main(arguments, prog_name="voxcli", standalone_mode=False, obj=started) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return 2
@@ -111,6 +115,8 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
+    # No clock ran while Python started. It was busy all that time, so the processor's time tells how long.
+    started = time.perf_counter() - time.process_time()
     # A scheduler's SIGTERM then unwinds like Ctrl-C, which removes temporary files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # So does a closed terminal's SIGHUP, unless nohup has said to carry on.
@@ -120,7 +126,7 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage. Searching them, also at exit, would outlast a scan's work.
     gc.set_threshold(100_000)
-    status = run()
+    status = run(started=started)
     _drop_unwritten()
     gc.freeze()
     sys.exit(status)

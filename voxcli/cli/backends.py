@@ -7,10 +7,11 @@ from typing import Any
 import click
 
 from voxcli.cli import options
+from voxcli.cli.command import Command
 from voxcli.cli.messages import print_error, print_json
 
 
-@click.command("backends")
+@click.command("backends", cls=Command)
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @click.option("--check", is_flag=True, help="Run the conformance cases against the reference.")
 @click.option("--device", metavar="NAME", help="The backends' device, such as cuda:1, mps or npu.")

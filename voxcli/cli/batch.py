@@ -9,26 +9,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from voxcli.cli import datasets, options
-from voxcli.cli.messages import print_json, print_warnings, printable
-from voxcli.errors import UsageError
-from voxcli.options import GROUPS
+from voxcli.cli.command import Command, show, started
+from voxcli.cli.messages import printable
+from voxcli.options import DOWNSAMPLE, OCCUPANCY, OPERATIONS, VOXELIZE, taken_by
 from voxcli.options.values import choice
+from voxcli.support.words import counted
 
 if TYPE_CHECKING:
     from voxcli.batch.plan import Plan
     from voxcli.batch.recipe import Recipe
 
-_VOXELS_ONLY = (
-    "reduce",
-    "features",
-    "order",
-    "no_voxels",
-    "dense",
-    "max_points",
-    "max_voxels",
-    "hard",
-    "shuffle",
-    "model_input",
+_EVERYDAY = (
+    *("output", "to", "voxel_size", "range", "preset", "config", "hard", "model_input", "jobs", "dry_run"),
+    *("as_json", "overwrite"),
 )
 
 
@@ -40,7 +33,7 @@ def _shard(text: str) -> tuple[int, int]:
     return int(match[1]) % int(match[2]), int(match[2])
 
 
-@click.command("batch", cls=options.Command)
+@click.command("batch", cls=Command, everyday=_EVERYDAY)
 @datasets.dataset_options
 @click.option("-o", "--output", required=True, type=options.FILE, metavar="DIR", help="A folder or a URL.")
 @click.option("--to", metavar="FORMAT", help="npz (default), occupancy, or a cloud format to downsample.")
@@ -48,11 +41,11 @@ def _shard(text: str) -> tuple[int, int]:
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster; a scheduler file works too.")
 @click.option("--shard", type=_shard, metavar="I/N", default="0/1", help="Do only the I-th of N shares.")
 @click.option("--dry-run", is_flag=True, help="List what would be done, and write nothing.")
-@options.flags(*GROUPS, without=["scan"])
+@options.flags_of(*OPERATIONS, without=["scan"])
 @options.json_option
 @click.option("--overwrite", is_flag=True, help="Replace outputs that were made with other settings.")
 def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool, **flags: Any) -> int:
-    """Voxelize or downsample a whole dataset, in parallel and resumably.
+    """Voxelize, downsample or map each scan of a dataset, in parallel.
 
     INPUT is a folder, a quoted glob, a file or an fsspec URL. The same command run again does only what
     is missing or has changed.
@@ -60,7 +53,7 @@ def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool
     \b
     Examples:
       voxcli batch kitti/velodyne -o pillars --preset kitti-pointpillars --hard
-      voxcli batch 'tiles/**/*.laz' -o thinned --to laz --voxel-size 0.5 --keep nearest
+      voxcli batch 'tiles/**/*.laz' -o small --to laz --voxel-size 0.5
       voxcli batch 00/velodyne -o voxels --preset semantickitti-ssc --every 5
     """
     from voxcli import backends
@@ -73,100 +66,102 @@ def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool
         datasets.named_inputs(inputs, flags["files_from"]), output, recipe, flags["shard"], overwrite
     )
     if flags["dry_run"]:
-        _print_plan(plan, as_json)
+        _show_plan(plan, as_json)
         return 0
     pool: DaskPool | LocalPool
+    # The plan has the warnings about options, so no file needs to repeat them.
+    settings = dataclasses.replace(recipe.settings, warnings=())
     if flags["scheduler"] is None:
         request = recipe.settings.request
         backends.shared(request.backend, request.device)  # fails once here, not once for every file
         workers = datasets.count_workers(flags["jobs"], len(plan.tasks))
-        pool, settings = LocalPool(workers), datasets.for_one_of(workers, recipe.settings)
+        pool, settings = LocalPool(workers), datasets.for_one_of(workers, settings)
     else:
-        pool, settings = DaskPool(flags["scheduler"]), datasets.for_one_of(None, recipe.settings)
+        pool, settings = DaskPool(flags["scheduler"]), datasets.for_one_of(None, settings)
     with datasets.file_progress(len(plan.tasks)) as progress:
-        summary = run_plan(plan, dataclasses.replace(recipe, settings=settings), pool, progress)
-    print_warnings(summary["warnings"])
+        summary = run_plan(plan, recipe._replace(settings=settings), pool, progress, started())
     datasets.print_failures(summary["failures"])
-    (print_json if as_json else _print_summary)(summary)
+    show(summary, as_json, _print_summary)
     return 1 if summary["failed"] else 0
 
 
 def _recipe(flags: dict[str, Any]) -> Recipe:
-    from voxcli.batch.recipe import Recipe
+    from voxcli.batch.recipe import Recipe, choices_of, fingerprint
     from voxcli.io.formats import WRITABLE
     from voxcli.settings.resolve import resolve
 
     to = flags["to"] and flags["to"].lower().lstrip(".")
     choice("npz", "occupancy", *WRITABLE).checked("--to", to or "npz")
-    if thins := to in WRITABLE and to != "npz":
-        unused = (*_VOXELS_ONLY, "ignore_label", "mixed_labels")
-        options.refuse_given(flags, unused, f"{{}} is for voxels; leave it or --to {to} out")
-    else:
-        message = (
-            f"downsampling options need a cloud format; for {{}}, give --to, one of {', '.join(WRITABLE)}"
-        )
-        options.refuse_given(flags, [option.name for option in GROUPS["Downsampling"]], message)
+    operation = DOWNSAMPLE if to in WRITABLE else OCCUPANCY if to == "occupancy" else VOXELIZE
+    if to is not None or flags["target_points"] is not None:
+        _refuse_other_flags(flags, operation)
+    whole = resolve(flags, None)
+    if to is None:
+        operation = OCCUPANCY if whole.request.stated("occupancy") else VOXELIZE
+        _refuse_other_flags(flags, operation)
+    settings, suffix = resolve(flags, operation), to if operation == DOWNSAMPLE else "npz"
+    if operation == OCCUPANCY:
+        from voxcli.operations.occupancy.files import suffix_for
 
-    settings = resolve(flags)
-    if occupancy := to == "occupancy" or (to is None and bool(settings.request.stated("occupancy"))):
-        options.refuse_given(
-            flags,
-            (*_VOXELS_ONLY, "point_map", "rounding", "coordinates", "clamp"),
-            "{} is for voxels, not occupancy; leave it out",
-        )
-        suffix = "bin" if settings.request.layout == "semantickitti" else "npz"
-    else:
-        names = [option.name for option in GROUPS["Occupancy"]]
-        options.refuse_given(flags, names, f"{{}} is for occupancy; leave it or --to {to} out")
-        suffix = to or "npz"
-    needs_labels = settings.labels == "auto"
-    if needs_labels:
-        settings = dataclasses.replace(settings, labels=None)
-    elif isinstance(settings.labels, tuple) or ("labels" in settings.side_files and "." in settings.labels):
-        raise UsageError(
-            f"{settings.labels}: one label file cannot serve many scans; give --labels a field, or auto"
-        )
-    # Unasked, labels would change a thinned cloud's columns.
-    finds_labels = needs_labels or (settings.labels is None and not thins and settings.finds_labels)
-    return Recipe(settings, suffix, finds_labels, needs_labels, occupancy, flags["every"])
+        suffix = suffix_for(settings.request.layout or "voxcli")
+    # A batch takes the labels that it finds, unless they would add a column to a downsampled cloud.
+    if settings.labels.search in ("in datasets", "always"):
+        labels = settings.labels._replace(search="never" if operation == DOWNSAMPLE else "always")
+        settings = dataclasses.replace(settings, labels=labels)
+    made_with = fingerprint(operation, whole, suffix, finds_labels=settings.labels.search != "never")
+    return Recipe(operation, settings, suffix, made_with, choices_of(settings), flags["every"])
 
 
-def _print_plan(plan: Plan, as_json: bool) -> None:
+def _refuse_other_flags(flags: dict[str, Any], operation: str) -> None:
+    """A batch has the flags of all three operations, and `--to` chooses one of them."""
+    from voxcli.io.formats import WRITABLE
+
+    made = {VOXELIZE: "voxels", DOWNSAMPLE: "downsampling", OCCUPANCY: "occupancy"}
+    targets = {VOXELIZE: "npz", DOWNSAMPLE: f"one of {', '.join(WRITABLE)}", OCCUPANCY: "occupancy"}
+    for other in OPERATIONS:
+        if given := options.given_flags(flags, taken_by(other) - taken_by(operation)):
+            raise click.UsageError(
+                f"{given} is for {made[other]}, not {made[operation]}; "
+                f"leave it out, or give --to {targets[other]}"
+            )
+
+
+def _show_plan(plan: Plan, as_json: bool) -> None:
     from voxcli.batch.storage import join
 
-    print_warnings(plan.warnings)
-    if as_json:
-        planned = [
-            {"input": task.input, "output": join(plan.folder, task.output), "labels": task.labels}
-            for task in plan.tasks
-        ]
-        print_json(
-            {"done": 0, "skipped": plan.skipped, "failed": 0, "planned": planned, "warnings": plan.warnings}
-        )
-        return
-    lines = [printable(f"{task.input} -> {join(plan.folder, task.output)}") for task in plan.tasks]
-    click.echo("\n".join([*lines, f"{len(lines):,} to do, {plan.skipped:,} up to date"]))
+    def print_lines(_: object) -> None:
+        lines = [printable(f"{task.input} -> {join(plan.folder, task.output)}") for task in plan.tasks]
+        click.echo("\n".join([*lines, f"{len(lines):,} to do, {plan.skipped:,} up to date"]))
+
+    planned = [
+        {"input": task.input, "output": join(plan.folder, task.output), "labels": task.sample.scans[0].labels}
+        for task in (plan.tasks if as_json else ())
+    ]
+    report = {"done": 0, "skipped": plan.skipped, "failed": 0, "planned": planned, "warnings": plan.warnings}
+    show(report, as_json, print_lines)
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
-    from voxcli.cli.tables import format_seconds, print_facts, print_line, print_stages
+    from voxcli.cli.tables import print_facts, print_line
+    from voxcli.cli.timings import format_rate, format_seconds, print_stages
 
     print_line(
         f"{summary['done']:,} done, {summary['skipped']:,} skipped, {summary['failed']:,} failed", "bold"
     )
-    facts = {}
+    facts = {"wall time": format_seconds(summary["elapsed_seconds"])}
     if times := summary["file_seconds"]:
         median, p95, most = (format_seconds(times[key]) for key in ("median", "p95", "max"))
         points, kept, voxels = (summary[key] for key in ("points", "points_kept", "voxels"))
-        rates = f"{summary['files_per_second']:,.1f} files/s, "
-        rates += f"{summary['points_per_second'] / 1e6:.1f} M points/s"
         facts = {
-            "in all": f"{points:,} points, {kept:,} kept, {voxels:,} voxels",
-            "throughput": f"{rates}, for {format_seconds(summary['elapsed_seconds'])}",
+            "in all": f"{counted(points, 'point')}, {kept:,} kept, {counted(voxels, 'voxel')}",
+            **facts,
+            "throughput": f"{summary['files_per_second']:,.1f} files/s, "
+            f"{format_rate(points, summary['elapsed_seconds'])} points/s",
             "per file": f"median {median}, p95 {p95}",
             "slowest": f"{most}, {times['slowest']}",
         }
     print_facts({**facts, "manifest": summary["manifest"]})
     if times:
         print_line("")
-        print_stages(summary["seconds"], summary["points"])
+        print_line(f"The workers' time, summed over {counted(summary['done'], 'file')}:")
+        print_stages(summary["seconds"], "summed over the workers, so not the wall time")

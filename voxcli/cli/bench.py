@@ -7,15 +7,18 @@ from typing import Any
 import click
 
 from voxcli.cli import options
-from voxcli.cli.messages import print_json, print_warnings
+from voxcli.cli.command import Command, show
+from voxcli.options import VOXELIZE
+
+_EVERYDAY = ("repeats", "voxel_size", "range", "preset", "hard", "reduce", "backend", "threads", "as_json")
 
 
-@click.command("bench", cls=options.Command)
+@click.command("bench", cls=Command, everyday=_EVERYDAY)
 @click.argument("source", metavar="[INPUT]", required=False, type=options.FILE)
 @click.option(
     "--repeats", type=click.IntRange(min=1), default=9, show_default=True, help="Timed runs of each backend."
 )
-@options.flags(without=["Labels", "Sequences", "Model input", "label_map", "memory_limit"])
+@options.flags_of(VOXELIZE, without=["Labels", "Recordings", "Model input", "label_map", "memory_limit"])
 @options.json_option
 def command(source: str | None, repeats: int, as_json: bool, **flags: Any) -> None:
     """Time the available backends on one cloud, in memory.
@@ -27,25 +30,24 @@ def command(source: str | None, repeats: int, as_json: bool, **flags: Any) -> No
       voxcli bench scan.bin --preset kitti-second --threads 1
     """
     from voxcli import backends
-    from voxcli.io import read_clouds
     from voxcli.settings.resolve import resolve
+    from voxcli.sources.reading import read_sample
+    from voxcli.sources.samples import find_sample
     from voxcli.tools.bench import simulated_scan, time_backends
 
     if not any(flags[name] for name in ("voxel_size", "preset", "config")):
         flags["voxel_size"] = 0.1
-    settings = resolve(flags)
-    cloud = simulated_scan() if source is None else read_clouds([source], settings.reading)
+    settings = resolve(flags, VOXELIZE)
+    sample = find_sample([source or simulated_scan()], settings)
     names = backends.names() if settings.request.backend == "auto" else [settings.request.backend]
-    report = time_backends(cloud, settings.request, names, repeats)
-    print_warnings(report["warnings"])
-    if as_json:
-        print_json(report)
-    else:
-        _print(report)
+    report = time_backends(read_sample(sample, settings.reading), settings.request, names, repeats)
+    report["warnings"][:0] = (*settings.warnings, *sample.warnings)
+    show(report, as_json, _print)
 
 
 def _print(report: dict[str, Any]) -> None:
-    from voxcli.cli.tables import format_rate, format_seconds, print_line, print_table
+    from voxcli.cli.tables import print_line, print_table
+    from voxcli.cli.timings import format_rate, format_seconds
 
     print_line(f"{report['input']}: {report['points']:,} points, {report['voxels']:,} voxels", "bold")
     timed = [(row, row["seconds"]["total"]) for row in report["backends"] if row["available"]]

@@ -13,7 +13,7 @@ from voxcli.cli.messages import print_error
 from voxcli.cli.progress import file_progress as file_progress
 
 if TYPE_CHECKING:
-    from voxcli.settings.resolve import Settings
+    from voxcli.settings import Settings
 
 _MOST_FAILURES = 20
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import click
 
 from voxcli.cli import options
+from voxcli.cli.command import Command
 from voxcli.cli.messages import print_error, print_json, printable
 from voxcli.errors import DataError
 
 
-@click.command("diff")
+@click.command("diff", cls=Command)
 @click.argument("a", type=options.FILE)
 @click.argument("b", type=options.FILE)
 @click.option(

@@ -7,31 +7,34 @@ from typing import Any
 import click
 
 from voxcli.cli import options
-from voxcli.cli.messages import print_json, print_warnings
-from voxcli.cli.progress import stream_progress
+from voxcli.cli.command import Command, show
+from voxcli.cli.jobs import inputs_argument, prepare_job
+from voxcli.options import DOWNSAMPLE
+
+_EVERYDAY = (
+    "output",
+    "voxel_size",
+    "target_points",
+    "keep",
+    "min_points",
+    "where",
+    "range",
+    "poses",
+    "memory_limit",
+    "as_json",
+    "overwrite",
+)
 
 
-@click.command("downsample", cls=options.Command)
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=options.FILE)
+@click.command("downsample", cls=Command, everyday=_EVERYDAY)
+@inputs_argument
 @click.option(
     "-o",
     "--output",
     type=options.FILE,
     help="A .ply, .pcd, .las, .laz, .bin, .csv, .npy, .feather or .parquet.",
 )
-@options.flags(
-    "Grid",
-    "Downsampling",
-    "labels",
-    "no_labels",
-    "Sequences",
-    "point_map",
-    "Cells",
-    "Steps",
-    "Reading",
-    "Running",
-    without=["shuffle"],
-)
+@options.flags_of(DOWNSAMPLE)
 @options.json_option
 @options.overwrite_option
 def command(
@@ -42,23 +45,16 @@ def command(
     \b
     Examples:
       voxcli downsample room.ply --voxel-size 0.05 -o small.ply
-      voxcli downsample tile.laz --target-points 100000 --keep lowest --where classification==2 -o ground.laz
+      voxcli downsample tile.laz --target-points 100000 --keep lowest -o ground.laz
     """
-    from voxcli.operations.downsample.operation import downsample_files
-    from voxcli.settings.resolve import resolve
-    from voxcli.sources.samples import find_scans
+    show(prepare_job(DOWNSAMPLE, inputs, flags).run(output, overwrite).report, as_json, _print_report)
 
-    scans, settings = find_scans(inputs, resolve(flags))
-    with stream_progress() as progress:
-        report = downsample_files(scans, output, settings, overwrite, progress)
-    print_warnings(report["warnings"])
-    if as_json:
-        print_json(report)
-        return
-    from voxcli.cli.tables import print_report
+
+def _print_report(report: dict[str, Any]) -> None:
+    from voxcli.cli.tables import format_grid, print_report
 
     rules = report["rules"]
-    extra = {
+    by_rule = {
         f"rule {rule}": ", ".join(name for name in rules if rules[name] == rule) for rule in rules.values()
     }
-    print_report(report, {"keep": report["keep"], **extra})
+    print_report(report, {"grid": format_grid(report["grid"]), "keep": report["keep"], **by_rule})

@@ -7,12 +7,16 @@ from typing import Any
 import click
 
 from voxcli.cli import options
-from voxcli.cli.messages import print_json, print_warnings
+from voxcli.cli.command import Command, show
+from voxcli.options import GROUPS, READ
+
+_FLAGS = [option.name for heading in ("Recordings", "Reading") for option in GROUPS[heading]]
+_JOINING = ("poses", "calib", "sweeps", "ahead", "frames")
 
 
-@click.command("info")
+@click.command("info", cls=Command)
 @click.argument("path", metavar="FILE", type=options.FILE)
-@options.flags("Reading", "Sequences")
+@options.flags(*_FLAGS)
 @options.json_option
 def command(path: str, as_json: bool, **flags: Any) -> None:
     """Show what a cloud, a bag, a dataset folder or a result holds.
@@ -29,14 +33,16 @@ def command(path: str, as_json: bool, **flags: Any) -> None:
     said = flags["format"] or flags["columns"]  # to be a cloud
     is_stored = os.path.isfile(path) and (is_result(path) or (not said and is_occupancy(path)))
     facts = _result(path) if is_stored else _cloud(path, flags)
-    print_warnings(facts["warnings"])
-    if as_json:
-        print_json(facts)
-        return
-    from voxcli.cli.tables import format_grid, print_facts, print_table
+    if is_stored and (given := options.given_flags(flags, _FLAGS)):
+        facts["warnings"].append(f"{given} is not used: {path} holds voxels, and no points to read")
+    show(facts, as_json, _print_facts)
+
+
+def _print_facts(facts: dict[str, Any]) -> None:
+    from voxcli.cli.tables import describe_voxels, print_facts, print_table
     from voxcli.grid import format_numbers
 
-    lines = {"file": path, "format": facts["format"]}
+    lines = {"file": facts["file"], "format": facts["format"]}
     if "frames" in facts:
         _print_recording(lines, facts)
         if "points" not in facts:
@@ -49,8 +55,7 @@ def command(path: str, as_json: bool, **flags: Any) -> None:
 
             print_facts({**lines, "layout": facts["layout"], **describe(facts)})
         else:
-            lines.update(voxels=f"{facts['voxels']:,}", grid=format_grid(facts["grid"]))
-            print_facts({**lines, "fields": ", ".join(facts["fields"]), "reduce": facts["reduce"]})
+            print_facts({**lines, "voxels": f"{facts['voxels']:,}", **describe_voxels(facts)})
         print_table(
             ("array", "type", "shape"), [(name, *one.values()) for name, one in facts["arrays"].items()]
         )
@@ -75,37 +80,46 @@ def _print_recording(lines: dict[str, str], facts: dict[str, Any]) -> None:
     print_facts(lines)
     if "topics" in facts:
         print_table(
-            ("topic", "type", "messages"), [tuple(topic.values()) for topic in facts["topics"]], numeric=(2,)
+            ("topic", "type", "messages"),
+            [tuple(topic.values()) for topic in facts["topics"]],
+            numeric=(2,),
+            wraps=False,
         )
     print_line("")
 
 
 def _cloud(path: str, flags: dict[str, Any]) -> dict[str, Any]:
+    import dataclasses
     import os
 
     import numpy as np
 
-    from voxcli.io import Reading
     from voxcli.io.formats import is_bag
     from voxcli.io.georeference import crs_report
-    from voxcli.sources.scans import Scan
+    from voxcli.settings import LabelSource
+    from voxcli.settings.resolve import resolve
+    from voxcli.sources.reading import read_cloud
+    from voxcli.sources.samples import find_sample, find_samples
+    from voxcli.sources.summary import summarise
 
-    scan: Scan | None = Scan(path)
-    recording: dict[str, Any] = {}
-    if is_bag(path) or os.path.isdir(path):
-        from voxcli.sources.summary import summarise
-
-        recording, scan = summarise(path, flags["topic"], flags["scan"])
-    if any(flags[name] is not None for name in ("poses", "calib", "sweeps", "ahead", "frames")):
-        from voxcli.voxelizer import read
-
-        cloud = read(path, **flags)
-        if recording and flags["scan"] is None:
-            recording["scan"] = "all, joined"
-    elif scan is None:
+    settings = resolve(flags, READ)
+    recording = summarise(path) if is_bag(path) or os.path.isdir(path) else {}
+    if len(recording.get("cloud_topics", [None])) != 1 and not settings.stated:  # no scan is meant
         return {"file": path, **recording}
+    joins = any(flags[name] is not None for name in _JOINING)
+    if not joins:  # one scan, with the fields that its file has
+        settings = dataclasses.replace(settings, labels=LabelSource())
+    if recording and not joins and flags["scan"] is None:
+        samples = find_samples([path], settings, per_scan=True)
+        sample = samples[0]._replace(warnings=tuple(samples.warnings))
     else:
-        cloud = scan.read(Reading(flags["format"], flags["columns"]))
+        sample = find_sample([path], settings)
+    if recording:
+        recording["scan"] = "all, joined" if joins and flags["scan"] is None else sample.name
+        for topic in recording.get("topics", ()):
+            if topic["name"].lstrip("/") == (flags["topic"] or "").lstrip("/"):
+                recording["frames"] = topic["messages"]
+    cloud = read_cloud(sample, settings)
     bounds = cloud.bounds()
     return {
         "file": path,

@@ -8,19 +8,32 @@ from typing import Any
 import click
 
 from voxcli.cli import options
-from voxcli.cli.messages import print_json, print_warnings
-from voxcli.cli.progress import stream_progress
+from voxcli.cli.command import Command, show
+from voxcli.cli.jobs import inputs_argument, prepare_job
+from voxcli.options import OCCUPANCY
+from voxcli.support.words import counted
+
+_EVERYDAY = (
+    "output",
+    "voxel_size",
+    "range",
+    "poses",
+    "sensor",
+    "max_range",
+    "preset",
+    "scan",
+    "labels",
+    "as_json",
+    "overwrite",
+)
 
 
-@click.command("occupancy", cls=options.Command)
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=options.FILE)
+@click.command("occupancy", cls=Command, everyday=_EVERYDAY)
+@inputs_argument
 @click.option(
     "-o", "--output", type=options.FILE, help="The .npz, or SemanticKITTI's .bin. Without it, only report."
 )
-@options.flags(
-    *("Grid", "Occupancy", "Labels", "Steps", "Sequences", "Reading", "backend", "threads"),
-    without=["shuffle"],
-)
+@options.flags_of(OCCUPANCY)
 @options.json_option
 @options.overwrite_option
 def command(
@@ -32,19 +45,11 @@ def command(
 
     \b
     Examples:
-      voxcli occupancy scan.bin --voxel-size 0.2 --range 0,-25.6,-2,51.2,25.6,4.4 -o grid.npz
-      voxcli occupancy sequences/00 --poses auto --voxel-size 0.4 --free-seen-through 0.5 -o map.npz
-      voxcli occupancy sequences/00 --scan 0 --preset semantickitti-ssc -o voxels/000000.bin
+      voxcli occupancy scan.bin --voxel-size 0.2 --max-range 50 -o grid.npz
+      voxcli occupancy sequences/00 --poses auto --voxel-size 0.4 -o map.npz
+      voxcli occupancy 00 --scan 0 --preset semantickitti-ssc -o 000000.bin
     """
-    from voxcli.operations.occupancy.operation import occupancy_files
-    from voxcli.settings.resolve import resolve
-    from voxcli.sources.samples import find_scans
-
-    scans, settings = find_scans(inputs, resolve(flags))
-    with stream_progress("scans") as progress:
-        report = occupancy_files(scans, output, settings, overwrite, progress)
-    print_warnings(report["warnings"])
-    (print_json if as_json else _print_report)(report)
+    show(prepare_job(OCCUPANCY, inputs, flags).run(output, overwrite, "scans").report, as_json, _print_report)
 
 
 def describe(facts: Mapping[str, Any]) -> dict[str, str]:
@@ -59,17 +64,17 @@ def describe(facts: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _print_report(report: Mapping[str, Any]) -> None:
-    from voxcli.cli.tables import format_dropped, print_facts, print_line, print_stages
+    from voxcli.cli.tables import format_backend, format_dropped, print_facts, print_line
+    from voxcli.cli.timings import print_timings
 
-    scans = f"{report['scans']:,} scan{'s' * (report['scans'] != 1)}"
-    print_line(f"{report['points']:,} points of {scans}, {report['points_kept']:,} in the grid", "bold")
+    points, scans = counted(report["points"], "point"), counted(report["scans"], "scan")
+    print_line(f"{points} of {scans}, {report['points_kept']:,} in the grid", "bold")
     print_facts(
         {
             **describe(report),
             "dropped": format_dropped(report["dropped"]),
-            "backend": f"{report['backend']} on {report['device']}, in {report['dtype']}",
+            "backend": format_backend(report),
             "output": ", ".join(report["files"]) or "none written (give -o)",
         }
     )
-    print_line("")
-    print_stages(report["seconds"], report["points"])
+    print_timings(report["seconds"], report["points"])

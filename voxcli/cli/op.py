@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from voxcli.cli import options
-from voxcli.cli.messages import print_json, print_warnings
+from voxcli.cli.command import Command, show, started
 from voxcli.options import OPTIONS, SCATTER_MODES
 
 
@@ -22,6 +22,8 @@ def command() -> None:
     """
 
 
+command.command_class = Command
+
 _common_options = options.all_of(
     click.option("-o", "--output", type=options.FILE, help="The .npy to write. Without it, only report."),
     options.flag(OPTIONS["backend"], default="auto"),
@@ -34,21 +36,20 @@ _common_options = options.all_of(
 def _run(name: str, files: dict[str, str], settings: dict[str, Any], as_json: bool, **flags: Any) -> None:
     from voxcli.tools.operator_files import run_operator
 
-    report = run_operator(name, files, settings, **flags)
-    print_warnings(report["warnings"])
-    if as_json:
-        print_json(report)
-        return
-    from voxcli.cli.tables import places_of, print_facts, print_line, print_stages
+    show(run_operator(name, files, settings, started=started(), **flags), as_json, _print_report)
+
+
+def _print_report(report: dict[str, Any]) -> None:
+    from voxcli.cli.tables import format_backend, places_of, print_facts
+    from voxcli.cli.timings import print_timings
 
     arrays = {**report["inputs"], "output": report["output"]}
     facts = {
         role: f"{array['dtype']} {array['shape']}, {array['path'] or 'not written (give -o)'}"
         for role, array in arrays.items()
     }
-    print_facts({**facts, "backend": f"{report['backend']} on {report['device']}", **places_of(report)})
-    print_line("")
-    print_stages(report["seconds"], max(math.prod(array["shape"]) for array in arrays.values()), "values")
+    print_facts({**facts, "backend": format_backend(report), **places_of(report)})
+    print_timings(report["seconds"], max(math.prod(array["shape"]) for array in arrays.values()), "values")
 
 
 @command.command("dynamic-voxelize")

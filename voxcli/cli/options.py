@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import click
 
+from voxcli.cli.command import warn_of_flag
 from voxcli.options import GROUPS, OPTIONS, Option
 from voxcli.options.values import FLAG
 
@@ -15,21 +17,6 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 # Existence is left to the readers: a missing file is bad data (status 1), not bad usage.
 FILE = click.Path(allow_dash=True, readable=False)
-
-_HEADINGS = {option.flag: heading for heading, group in GROUPS.items() for option in group}
-
-
-class Command(click.Command):
-    """Lists its own options first, and then the table's under their headings."""
-
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        rows = [
-            (_HEADINGS.get(one.opts[0], "Options"), one.get_help_record(ctx)) for one in self.get_params(ctx)
-        ]
-        for heading in ("Options", *GROUPS):
-            if records := [record for own, record in rows if own == heading and record]:
-                with formatter.section(heading):
-                    formatter.write_dl(records)
 
 
 def _complete(name: str, ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
@@ -47,6 +34,20 @@ def choice(values: tuple[str, ...]) -> click.Choice[str]:
     return click.Choice(values, case_sensitive=False)
 
 
+def _joined(
+    option: Option,
+    join: Callable[[Sequence[Any]], Any],
+    ctx: click.Context,
+    param: click.Parameter,
+    given: Any,
+) -> Any:
+    """The values of a flag that adds up. A field that gets two values can keep only one."""
+    named = collections.Counter(field for value in given if isinstance(value, dict) for field in value)
+    for field in (field for field, count in named.items() if count > 1):
+        warn_of_flag(ctx, f"{option.flag} names {field} more than once, and only the last one is used")
+    return join(given) if given else None
+
+
 def flag(option: Option, **changes: Any) -> Decorator:
     kind, shown = option.kind, f" Default: {option.default}." * isinstance(option.default, str)
     settings: dict[str, Any] = {"help": f"{option.help}{shown}", "metavar": option.metavar}
@@ -56,29 +57,40 @@ def flag(option: Option, **changes: Any) -> Decorator:
         settings.update(type=FILE)
     else:
         settings.update(type=choice(kind.choices) if kind.choices else kind.parse)
+    if kind.choices:  # in the text, where a long list can wrap
+        settings.update(
+            metavar="NAME",
+            help=f"{option.help[:-1] if option.help else ''}: {', '.join(kind.choices)}.{shown}",
+        )
     if join := kind.join:
-        settings.update(multiple=True, callback=lambda ctx, param, given: join(given) if given else None)
+        settings.update(multiple=True, callback=functools.partial(_joined, option, join))
     if option.name in ("preset", "backend"):
         settings.update(shell_complete=functools.partial(_complete, option.name))
     return click.option(option.flag, option.name, **settings | changes)
 
 
-def flags(*chosen: str, without: Sequence[str] = ()) -> Decorator:
-    """Both name headings of the table, or single options. With none chosen, those of voxels."""
-    wanted = set(chosen or GROUPS.keys() - {"Downsampling", "Occupancy"})
-    options = [
-        one
-        for name, group in GROUPS.items()
-        for one in group
-        if {name, one.name} & wanted and name not in without
-    ]
-    return all_of(*(flag(one) for one in options if one.help and one.name not in without))
+def flags_of(*operations: str, without: Collection[str] = ()) -> Decorator:
+    """The flags that any of the operations takes. `without` names options, or headings of the table."""
+    return all_of(
+        *(
+            flag(option)
+            for heading, group in GROUPS.items()
+            for option in group
+            if option.help and set(operations) & set(option.operations)
+            if heading not in without and option.name not in without
+        )
+    )
 
 
-def refuse_given(given: dict[str, Any], names: Sequence[str], message: str) -> None:
-    """`message` has a place for the flags among `names` that were given."""
-    if found := [OPTIONS[name].flag for name in names if given.get(name) is not None]:
-        raise click.UsageError(message.replace("{}", ", ".join(found)))
+def flags(*names: str) -> Decorator:
+    return all_of(*(flag(OPTIONS[name]) for name in names))
+
+
+def given_flags(given: Mapping[str, Any], names: Collection[str]) -> str:
+    """Those of the named flags that were given, for a message."""
+    return ", ".join(
+        option.flag for name, option in OPTIONS.items() if name in names and given.get(name) is not None
+    )
 
 
 def all_of(*options: Decorator) -> Decorator:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import click
 
 from voxcli.cli import options
+from voxcli.cli.command import Command
 from voxcli.cli.messages import print_json
 
 
-@click.command("presets")
+@click.command("presets", cls=Command)
 @options.json_option
 def command(as_json: bool) -> None:
     """List the models that --preset knows.

@@ -11,37 +11,40 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from voxcli.cli import datasets, options
-from voxcli.cli.messages import print_json, print_warnings
+from voxcli.cli.command import Command, show
 from voxcli.errors import UsageError
-from voxcli.options import CAUSES, OPTIONS
+from voxcli.options import CAUSES, OPTIONS, VOXELIZE
 
 if TYPE_CHECKING:
-    from voxcli.settings.resolve import Settings
+    from voxcli.settings import Settings
 
+_EVERYDAY = (
+    "preset",
+    "config",
+    "voxel_size",
+    "range",
+    "max_points",
+    "max_voxels",
+    "sample",
+    "jobs",
+    "as_json",
+)
 _BAR_WIDTH = 36
 
 
-@click.command("survey", cls=options.Command)
+@click.command("survey", cls=Command, everyday=_EVERYDAY)
 @datasets.dataset_options
 @click.option("--sample", type=click.IntRange(min=1), metavar="N", help="Look at N files, chosen at random.")
 @options.flag(OPTIONS["voxel_size"], multiple=True, help="A candidate; repeat it to compare.")
-@options.flag(OPTIONS["preset"], multiple=True, help="Likewise, with its caps.")
-@options.flag(OPTIONS["config"], multiple=True, help="Likewise, with its caps.")
-@options.flags(
-    *(
-        "Grid",
-        "features",
-        "Hard mode",
-        "labels",
-        "no_voxels",
-        "Model input",
-        "Cells",
-        "Steps",
-        "Sequences",
-        "Reading",
-        "Running",
-    ),
-    without=["voxel_size", "preset", "config", "scan", "memory_limit"],
+@options.flag(OPTIONS["preset"], multiple=True, help="A candidate model, with its caps; may be repeated.")
+@options.flag(OPTIONS["config"], multiple=True, help="The same from a config; may be repeated.")
+@options.flags_of(
+    VOXELIZE,
+    without=[
+        *("voxel_size", "preset", "config", "scan", "memory_limit"),
+        # A survey counts points and voxels, which these do not change.
+        *("reduce", "order", "no_labels", "ignore_label", "mixed_labels", "point_map", "dense"),
+    ],
 )
 @options.json_option
 def command(
@@ -58,33 +61,21 @@ def command(
 
     \b
     Examples:
-      voxcli survey kitti/velodyne --preset kitti-second --preset kitti-pointpillars --sample 500
+      voxcli survey velodyne --preset kitti-second --preset kitti-pointpillars
       voxcli survey scans --voxel-size 0.1 --voxel-size 0.2 --range -50,-50,-4,50,50,2
     """
     from voxcli.batch.dataset import find_inputs
     from voxcli.batch.pools import LocalPool
-    from voxcli.batch.recordings import with_recordings
-    from voxcli.batch.survey import choose_sample, survey
+    from voxcli.batch.survey import plan_survey, survey
 
     candidates = _candidates(flags)
-    dataset = find_inputs(datasets.named_inputs(inputs, files_from))
-    # Each candidate finds its own side files, when it is measured.
-    first = next(iter(candidates.values()))
-    bare = dataclasses.replace(first, request=first.request.without_steps(), sweeps=None)
-    dataset = with_recordings(dataset, bare, first.request.label_map is not None and first.labels is None)
-    chosen = choose_sample(dataset.inputs, sample)
-    workers = datasets.count_workers(jobs, len(chosen))
+    plan = plan_survey(find_inputs(datasets.named_inputs(inputs, files_from)), candidates, sample)
+    workers = datasets.count_workers(jobs, len(plan.items))
     candidates = {name: datasets.for_one_of(workers, settings) for name, settings in candidates.items()}
-    with datasets.file_progress(len(chosen)) as progress:
-        report = survey(chosen, len(dataset.inputs), candidates, LocalPool(workers), progress)
-    report["warnings"][:0] = dataset.warnings
-    print_warnings(report["warnings"])
+    with datasets.file_progress(len(plan.items)) as progress:
+        report = survey(plan, candidates, LocalPool(workers), progress)
     datasets.print_failures(report["failures"])
-    if as_json:
-        print_json(report)
-    else:
-        for grid in report["grids"]:
-            _print_grid(grid, report)
+    show(report, as_json, _print_report)
     return 1 if report["failed"] else 0
 
 
@@ -104,10 +95,19 @@ def _candidates(flags: dict[str, Any]) -> dict[str, Settings]:
         own = {**flags, kind: model, "voxel_size": size}
         name = ", ".join(filter(None, (model, size and f"voxel size {format_numbers(size)}")))
         try:
-            candidates[name] = resolve({**own, "hard": True})
+            settings = resolve({**own, "hard": True}, VOXELIZE)
         except UsageError:  # it has no caps
-            candidates[name] = resolve(own)
+            settings = resolve(own, VOXELIZE)
+        if settings.labels.search in ("in datasets", "always"):  # only a step can have a use for labels
+            labels = settings.labels._replace(search="always" if settings.request.label_map else "never")
+            settings = dataclasses.replace(settings, labels=labels)
+        candidates[name] = settings
     return candidates
+
+
+def _print_report(report: Mapping[str, Any]) -> None:
+    for grid in report["grids"]:
+        _print_grid(grid, report)
 
 
 def _print_grid(grid: Mapping[str, Any], report: Mapping[str, Any]) -> None:

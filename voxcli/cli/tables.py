@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
 from voxcli.cli.messages import printable
+from voxcli.cli.timings import print_timings
 from voxcli.options import CAUSES
+from voxcli.support.words import counted
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+_WIDER_THAN_ANY = 10_000
 
 
 def console() -> Console:
@@ -27,9 +30,9 @@ def print_line(text: str, style: Literal["", "bold", "dim"] = "") -> None:
 
 
 def print_table(
-    headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[int] = ()
+    headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Sequence[int] = (), wraps: bool = True
 ) -> None:
-    """The columns at the positions in `numeric` are aligned right."""
+    """The columns at the positions in `numeric` are aligned right. Long cells wrap if `wraps`."""
     from rich import box
     from rich.table import Table
     from rich.text import Text
@@ -39,28 +42,10 @@ def print_table(
         table.add_column(Text(heading), justify="right" if position in numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    console().print(table)
-
-
-def format_seconds(seconds: float) -> str:
-    return f"{seconds * 1e3:.2f} ms" if seconds < 1 else f"{seconds:.2f} s"
-
-
-def format_rate(count: float, seconds: float) -> str:
-    return f"{count / seconds / 1e6:,.1f} M" if seconds > 0 else "-"
-
-
-def print_stages(seconds: Mapping[str, float], count: int, unit: str = "points") -> None:
-    total = seconds["total"] or 1
-    rows = [
-        (stage, format_seconds(spent), f"{spent / total:.0%}", format_rate(count, spent))
-        for stage, spent in seconds.items()
-    ]
-    rows.insert(0, ("stage", "time", "share", f"{unit}/s"))
-    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-    heading, *lines = ("   ".join([name.ljust(first), *map(str.rjust, rest, others)]) for name, *rest in rows)
-    rule = "─" if "utf" in str(getattr(sys.stdout, "encoding", "")).lower() else "-"
-    click.echo("\n".join([click.style(heading, bold=True), rule * len(heading), *lines]))
+    screen = console()
+    if not wraps:
+        screen.width = _WIDER_THAN_ANY
+    screen.print(table)
 
 
 def format_dropped(dropped: Mapping[str, int]) -> str:
@@ -87,32 +72,51 @@ def places_of(report: Mapping[str, Any]) -> dict[str, str]:
     return {f"in {place}": ", ".join(step for step in ran_in if place in ran_in[step]) for place in places}
 
 
-def print_report(report: Mapping[str, Any], extra: Mapping[str, object] | None = None) -> None:
-    """The report of a command that voxelizes, with any `extra` facts of its own."""
+def format_backend(report: Mapping[str, Any]) -> str:
+    """As in "cpu (avx2)", "numpy" and "torch on cuda:0", and then the precision if the report has one."""
+    name, device = report["backend"], report["device"]
+    if device.partition(" ")[0] == "cpu" and name in ("cpu", "numpy"):
+        name += device.removeprefix("cpu")
+    else:
+        name += f" on {device}"
+    return f"{name}, in {report['dtype']}" if "dtype" in report else name
+
+
+def describe_voxels(facts: Mapping[str, Any]) -> dict[str, str]:
+    """What the arrays mean, from a report or from a result's `meta`."""
+    grid, fields = facts["grid"], ", ".join(facts["fields"]) or "no field"
+    axes = dict(zip("xyz", grid.get("axes", "xyz"), strict=True))
+    corner = (
+        low + cells * edge
+        for low, cells, edge in zip(grid["origin"], grid["offset"], grid["voxel_size"], strict=True)
+    )
+    start = ", ".join(f"{axis} = {value:.10g}" for axis, value in zip(axes.values(), corner, strict=True))
+    order = ", ".join(axes[axis] for axis in facts["order"])
+    place = "the centre of cell 0" if facts.get("rounding") == "nearest" else "the grid's corner"
+    return {
+        "grid": format_grid(grid),
+        "coords": f"{order} cells, counted from {place} at {start}",
+        "features": f"{fields}; reduce: {facts['reduce']}",
+    }
+
+
+def print_report(report: Mapping[str, Any], own: Mapping[str, object]) -> None:
+    """The report of `voxelize` or `downsample`, with the command's `own` facts."""
     from voxcli.support.machine import format_bytes
 
     print_line(
-        f"{report['points']:,} points, {report['points_kept']:,} kept, {report['voxels']:,} voxels, "
-        f"at most {report['most_points_in_a_voxel']:,} points in one",
+        f"{counted(report['points'], 'point')}, {report['points_kept']:,} kept, "
+        f"{counted(report['voxels'], 'voxel')}, "
+        f"at most {counted(report['most_points_in_a_voxel'], 'point')} in one",
         "bold",
     )
     peak = report["peak_memory_bytes"]
-    facts = {
-        "dropped": format_dropped(report["dropped"]),
-        "grid": format_grid(report["grid"]),
-        "fields": ", ".join(report["fields"]),
-        **({"unit": f"{report['unit'] or 'not stated'} ({report['crs']})"} if report["crs"] else {}),
-        **(extra or {}),
-        "backend": f"{report['backend']} on {report['device']}, in {report['dtype']}",
-        **places_of(report),
-        "peak memory": "unknown" if peak is None else format_bytes(peak),
-        **(
-            {"streamed": f"yes, {format_bytes(report['spilled_bytes'])} spilled"}
-            if report["streamed"]
-            else {}
-        ),
-        "output": report["output"] or "none written (give -o)",
-    }
-    print_facts(facts)
-    print_line("")
-    print_stages(report["seconds"], report["points"])
+    facts = {"dropped": format_dropped(report["dropped"]), **own}
+    if report["crs"]:
+        facts["unit"] = f"{report['unit'] or 'not stated'} ({report['crs']})"
+    facts.update(backend=format_backend(report), **places_of(report))
+    facts["peak memory"] = "unknown" if peak is None else format_bytes(peak)
+    if report["streamed"]:
+        facts["streamed"] = f"yes, {format_bytes(report['spilled_bytes'])} spilled"
+    print_facts({**facts, "output": report["output"] or "none written (give -o)"})
+    print_timings(report["seconds"], report["points"])

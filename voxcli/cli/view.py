@@ -9,21 +9,36 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import click
 
 from voxcli.cli import options
+from voxcli.cli.command import Command
 from voxcli.cli.messages import print_warnings, printable
 from voxcli.cli.progress import stream_progress
 from voxcli.errors import UsageError
+from voxcli.options import VOXELIZE
+from voxcli.support.words import counted
 
 if TYPE_CHECKING:
     from voxcli.view.scene import Look, Scene
     from voxcli.view.series import Frame
 
+_EVERYDAY = (
+    "output",
+    "terminal",
+    "colour",
+    "height",
+    "voxel_size",
+    "preset",
+    "hard",
+    "poses",
+    "frames",
+    "overwrite",
+)
 _CLASSES = ("semantickitti", "semantickitti-mapped", "nuscenes", "nuscenes-mapped", "none")
 _PARTS = ("occupied", "free", "unknown", "path")
 # Lines that the heading, the axis, the legend and the next prompt need.
 _SPARE_LINES = 9
 
 
-@click.command("view", cls=options.Command)
+@click.command("view", cls=Command, everyday=_EVERYDAY)
 @click.argument("path", metavar="FILE", type=options.FILE)
 @click.option("-o", "--output", type=options.FILE, help="A page (.html), picture (.png) or mesh (.ply).")
 @click.option("--terminal", is_flag=True, help="Draw in the terminal, even on a desktop.")
@@ -35,7 +50,7 @@ _SPARE_LINES = 9
 @click.option("--slice", "height", type=float, metavar="Z", help="The height of an occupancy grid's slice.")
 @click.option("--hide", type=options.choice(_PARTS), multiple=True, help="Leave this out; may be repeated.")
 @click.option("--join", is_flag=True, help="Show a recording as one cloud in a page, instead of playing it.")
-@options.flags(without=["order", "point_map", "no_voxels", "dense", "memory_limit"])
+@options.flags_of(VOXELIZE, without=["order", "point_map", "no_voxels", "dense", "memory_limit"])
 @options.overwrite_option
 def command(
     path: str,
@@ -79,7 +94,8 @@ def command(
     results = results_in(path, flags)
     if results or is_stored(path, flags):
         names = [name for name in flags if not (results and name == "frames")]
-        options.refuse_given(flags, names, f"{path}: holds voxels already; leave out {{}}, or view the cloud")
+        if given := options.given_flags(flags, names):
+            raise click.UsageError(f"{path}: holds voxels already; leave out {given}, or view the cloud")
     if join and (results or not (os.path.isdir(path) or is_bag(path))):
         raise UsageError(f"{path}: is no recording, so there is nothing to join; leave --join out")
     if results and not to_page:
@@ -99,7 +115,9 @@ def command(
 
         require_open3d()
 
-    scene, warnings = open_scene(path, flags, look)
+    scene, warnings, files_read = open_scene(path, flags, look)
+    if output is not None:
+        check_view_output(output, overwrite, files_read)
     _check_look(path, look, [scene])
     print_warnings(dict.fromkeys([*warnings, *scene.notes]))
     if output is not None:
@@ -149,9 +167,7 @@ def _play(
     if coarsened := sum(len(scene.shown) < scene.voxels for scene in scenes):
         warnings = [*warnings, f"{coarsened:,} of the frames are coarsened; give fewer with --frames"]
     print_warnings([*warnings, *(frame.fault for frame in frames if frame.fault)])
-    summary = (
-        f"{len(frames):,} frame{'s' * (len(frames) > 1)}, {sum(bool(frame.odd) for frame in frames):,} odd"
-    )
+    summary = f"{counted(len(frames), 'frame')}, {sum(bool(frame.odd) for frame in frames):,} odd"
     if output is None:
         _open_browser(write, summary)
         return

@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-import time
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from voxcli.cli import options
-from voxcli.cli.messages import print_json, print_warnings
-from voxcli.cli.progress import stream_progress
+from voxcli.cli.command import Command, show
+from voxcli.cli.jobs import PreparedJob, inputs_argument, prepare_job
+from voxcli.options import VOXELIZE
 
 if TYPE_CHECKING:
-    from voxcli.operations.voxelize.operation import Outcome
+    from voxcli.operations.driver import Finished
 
+_EVERYDAY = (
+    *("output", "voxel_size", "range", "reduce", "features", "backend", "preset", "hard", "labels"),
+    *("columns", "preview", "as_json", "overwrite"),
+)
 # The memory that a preview takes, at most.
 _DRAWING_BYTES, _BYTES_A_CUBE, _BYTES_A_VOXEL = 160 << 20, 500, 100
 
 
-@click.command("voxelize", cls=options.Command)
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=options.FILE)
+@click.command("voxelize", cls=Command, everyday=_EVERYDAY)
+@inputs_argument
 @click.option("-o", "--output", type=options.FILE, help="The .npz to write. Without it, only report.")
-@click.option(
-    "--preview", type=options.FILE, help="Also write a picture (.png), page (.html) or mesh (.ply)."
-)
-@options.flags()
+@click.option("--preview", type=options.FILE, help="Also draw it, as a .png, .html or .ply.")
+@options.flags_of(VOXELIZE)
 @options.json_option
 @options.overwrite_option
 def command(
@@ -35,69 +37,61 @@ def command(
     overwrite: bool,
     **flags: Any,
 ) -> None:
-    """Turn a cloud into voxel coordinates and features.
+    """Turn a cloud into voxel coordinates and summed features, and time it.
 
-    Several inputs with the same fields count as one cloud.
+    INPUT is a PLY, BIN or other point cloud file. Several inputs with the same fields count as one cloud.
 
     \b
     Examples:
-      voxcli voxelize scan.bin --voxel-size 0.05,0.05,0.1 --range 0,-40,-3,70.4,40,1 -o scan.npz
+      voxcli voxelize scan.ply --voxel-size 0.1 --backend cpu -o scan.npz
       voxcli voxelize scan.bin --preset kitti-pointpillars --hard -o pillars.npz
     """
     from voxcli.io.atomic import together
-    from voxcli.operations.voxelize.operation import voxelize_files
-    from voxcli.settings.resolve import resolve
-    from voxcli.sources.samples import find_scans
+    from voxcli.operations.driver import files_read
 
-    scans, settings = find_scans(inputs, resolve(flags))
+    job = prepare_job(VOXELIZE, inputs, flags)
     if preview is not None:
         from voxcli.view import check_view_output
 
-        check_view_output(preview, overwrite, settings.files_read(scans))
+        check_view_output(preview, overwrite, files_read(job.sample, job.settings))
     with together():
-        with stream_progress() as progress:
-            outcome = voxelize_files(
-                scans, output, settings, overwrite, progress, keep_result=preview is not None
-            )
+        finished = job.run(output, overwrite, with_result=preview is not None)
         if preview is not None:
-            _write_preview(
-                outcome, preview, overwrite, settings.memory_limit, [scans[0].labels, settings.labels]
-            )
-    report = outcome.report
-    print_warnings(report["warnings"])
-    if as_json:
-        print_json(report)
-    else:
-        from voxcli.cli.tables import print_report
-
-        print_report(report, {"preview": preview} if report.get("preview") else None)
+            _write_preview(job, finished, preview, overwrite)
+    show(finished.report, as_json, _print_report)
 
 
-def _write_preview(
-    outcome: Outcome, path: str, overwrite: bool, limit: int | None, labels: list[Any]
-) -> None:
-    """Draws the outcome, and adds that stage to its report."""
-    start, report = time.perf_counter(), outcome.report
+def _print_report(report: dict[str, Any]) -> None:
+    from voxcli.cli.tables import describe_voxels, print_report
+
+    print_report(
+        report, describe_voxels(report) | ({"preview": report["preview"]} if report.get("preview") else {})
+    )
+
+
+def _write_preview(job: PreparedJob, finished: Finished, path: str, overwrite: bool) -> None:
+    """Draws the result, and adds that stage to its report."""
     from voxcli.support.machine import peak_memory, resident_memory
     from voxcli.view import write_view
     from voxcli.view.classes import suggested_by
     from voxcli.view.scene import MAX_CUBES, Look, make_scene
 
+    (report, result, chunks), limit = finished, job.settings.memory_limit
     needed = (
         _DRAWING_BYTES + _BYTES_A_CUBE * min(report["voxels"], MAX_CUBES) + _BYTES_A_VOXEL * report["voxels"]
     )
-    if outcome.result is None or (limit is not None and resident_memory() + needed > limit):
+    if result is None or (limit is not None and resident_memory() + needed > limit):
         fix = f"run voxcli view {report['output']}" if report["output"] else "give -o and view that file"
         report["warnings"].append(f"{path}: was not drawn, since that would pass the memory limit; {fix}")
         report["preview"] = None
         return
-    if not outcome.chunks:
+    if not chunks:
         report["warnings"].append(f"{path}: shows no source points, since the cloud was streamed")
     first, *others = report["inputs"]
     source = f"{first} and {len(others)} more" if others else first
-    scene = make_scene(source, outcome.result, outcome.chunks, Look(dataset=suggested_by(labels)))
+    dataset = suggested_by([job.sample.scans[0].labels, job.sample.labels])
+    scene = make_scene(source, result, chunks, Look(dataset=dataset))
     write_view(scene, path, overwrite)
-    spent, total = time.perf_counter() - start, report["seconds"].pop("total")
-    report["seconds"].update(preview=spent, total=total + spent)
+    job.timer.lap("preview")
     report["warnings"] = list(dict.fromkeys([*report["warnings"], *scene.notes]))
-    report.update(preview=path, peak_memory_bytes=peak_memory())
+    report.update(preview=path, seconds=job.timer.seconds(), peak_memory_bytes=peak_memory())

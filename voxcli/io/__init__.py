@@ -1,15 +1,16 @@
-"""Reading clouds: whole, several as one, or in chunks."""
+"""Reading clouds: whole, or in chunks."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
-from voxcli.cloud import XYZ, Cloud, concatenate
+from voxcli import moved
+from voxcli.cloud import XYZ, Cloud
 from voxcli.errors import DataError, UsageError
 from voxcli.io.atomic import PathLike
 from voxcli.io.formats import input_format
@@ -20,18 +21,17 @@ from voxcli.options.values import whole
 
 @dataclass(frozen=True)
 class Reading:
-    """What the user said about an input."""
+    """How the inputs are to be read."""
 
     format: str | None = None
     columns: int | tuple[str, ...] | None = None
     # A preset's or config's layout for `.bin` files. Unlike `columns`, it is checked against the data.
     expected_columns: tuple[str, ...] | None = None
     table_columns: tuple[str, ...] | None = None  # a config's layout for an .npy table of that width
-    # For reading an input more than once, by its path: a pipe's copy, and what a reader has found out.
-    copies: Mapping[str, IO[bytes]] | None = None
-    learnt: dict[str, Any] | None = None
-    recent: dict[str, Cloud] | None = None  # whole scans by name, which the next window needs again
-    checked: set[str] | None = None  # if given, one .bin file's layout vouches for the rest of its folder
+    checks_every_bin: bool = True  # False: a .bin whose layout is right vouches for the rest of its folder
+    # These two last for one job, which reads its inputs more than once. Both are by the input's path.
+    copies: Mapping[str, IO[bytes]] | None = None  # of pipes
+    learnt: dict[str, Any] | None = None  # what a reader found out in its first pass
 
     def copy_of(self, path: str) -> IO[bytes] | None:
         return self.copies.get(path) if self.copies else None
@@ -45,16 +45,6 @@ class Reading:
                 )
         elif self.columns is not None:
             object.__setattr__(self, "columns", whole(3, MAX_FIELDS).checked("columns", self.columns))
-
-
-def read_clouds(paths: Sequence[PathLike], reading: Reading) -> Cloud:
-    """The points of all `paths`, in order, as one cloud."""
-    clouds = [concatenate(list(read_chunks(path, reading, None))) for path in paths]
-    if len(clouds) == 1:
-        return clouds[0]
-    from voxcli.io.joining import join
-
-    return join(clouds)
 
 
 def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[Cloud]:
@@ -105,3 +95,7 @@ def _naming(path: str) -> Iterator[str]:
         raise DataError(f"{name}: {error}") from error
     except OSError as error:
         raise DataError(f"{name}: cannot be read ({error.strerror or error}); check the path") from error
+
+
+if not TYPE_CHECKING:  # Earlier releases had `read` here, and pickles may name it so.
+    __getattr__ = moved.public_name

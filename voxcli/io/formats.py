@@ -31,6 +31,11 @@ class Format(NamedTuple):
     writer: str | None = None
     streams: bool = True
 
+    @property
+    def takes_columns(self) -> bool:
+        """Whether `--columns` can name its columns. The other formats always name their own."""
+        return self.reader in ("bin", "text", "npy", "npz_cloud", "arrow")
+
     def reading_module(self) -> Any:
         return importlib.import_module(f"voxcli.io.{self.reader}")
 

@@ -1,82 +1,161 @@
-"""Starting a job. A small file with no memory limit costs a `stat` or two, and loads nothing of streaming."""
+"""Running any operation on a sample: `compute` for a result in memory, and `run` for files and a report."""
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from voxcli import backends
-from voxcli.backends import Backend
 from voxcli.io import Reading, is_pipe
+from voxcli.io.atomic import check_output
+from voxcli.operations.base import Job, Operation, Outcome, Report, Result
 from voxcli.operations.common.cell_rules import with_cell_rule
-from voxcli.settings.resolve import Settings
+from voxcli.settings import Settings
+from voxcli.settings.unused import not_used
+from voxcli.sources.reading import Kept
+from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
+from voxcli.steps import Chunk
 from voxcli.support import machine
-from voxcli.support.timing import Timer
+from voxcli.support.timing import Progress, Timer
 
 if TYPE_CHECKING:
-    from voxcli.operations.common.stream import Job
+    from voxcli.streaming.job import StreamingJob
 
-# Told the step, and how many of how many points it has done.
-Progress = Callable[[str, int, int], None]
-
+# With no memory limit, inputs up to this size cost a `stat` or two, and load nothing of streaming.
 SMALL_BYTES = 8 << 20
 # The most memory that a byte of a file, even of LAZ, usually leads to.
 _GROWTH = 200
 _FEW_FRAMES = 32
 
 
-class Opened(NamedTuple):
-    scans: Sequence[Scan]
-    backend: Backend
-    timer: Timer
-    reading: Reading
-    job: Job | None  # None: work in memory
+class Finished(NamedTuple):
+    report: Report
+    result: Any = None  # only if it was asked for, and there is room for it
+    chunks: Sequence[Chunk] = ()
 
 
-@contextlib.contextmanager
-def open_job(
-    scans: Sequence[Scan],
-    output: str | None,
+def compute(operation: Operation[Result], job: Job) -> tuple[Result, Sequence[Chunk]]:
+    """The result, which carries all the warnings, and the points that went into it."""
+    outcome = operation.in_memory(job)
+    result: Any = outcome.result()
+    warnings = _warnings(job, outcome)
+    if job.settings.memory_limit is not None and operation.streams:
+        warnings += (not_used("memory_limit", f"only voxcli {operation.name} and voxcli batch stream"),)
+    if warnings != result.warnings:
+        result = dataclasses.replace(result, warnings=warnings)
+    return result, outcome.chunks
+
+
+def run(
+    operation: Operation[Any],
+    sample: Sample,
     settings: Settings,
-    progress: Progress | None,
-    obstacle: tuple[str, str] | None,
-    thins: bool = False,
-) -> Iterator[Opened]:
-    """`obstacle` is the cause and the fix, if an option needs the whole cloud. Temporary files end here."""
-    timer, reading, job = Timer(), settings.reading, None
-    backend = with_cell_rule(
-        backends.shared(settings.request.backend, settings.request.device), settings.request
-    )
+    output: str | None,
+    *,
+    overwrite: bool,
+    timer: Timer,
+    progress: Progress | None = None,
+    kept: Kept | None = None,
+    with_result: bool = False,
+) -> Finished:
+    """In memory or streamed, as the memory allows. With no `output`, nothing is written."""
+    if output is not None:
+        operation.check_output_name(output, settings)
+        for path in operation.output_files(output, settings):
+            check_output(path, overwrite, files_read(sample, settings))
+    backend = backends.shared(settings.request.backend, settings.request.device)
     timer.lap("startup")
-    with contextlib.ExitStack() as stack:
-        if pipes := [scan.path for scan in scans if is_pipe(scan.path)]:
-            from voxcli.io.pipes import copied
+    with contextlib.ExitStack() as temporary:
+        settings = _with_pipes_copied(sample, settings, output, temporary)
+        job = Job(sample, settings, backend, timer, progress, kept=kept)
+        streaming = _plan_streaming(operation, job, output) if operation.streams else None
+        if streaming is None:
+            temporary.enter_context(machine.limited(settings.memory_limit))
+            outcome = operation.in_memory(job)
+        else:
+            temporary.callback(streaming.spill.close)
+            outcome = operation.streamed(job, streaming, writes=output is not None)
+        lost: Sequence[str] = ()
+        if output is not None:
+            lost = outcome.write(output, overwrite)
+            timer.lap("write")
+        result = outcome.result() if with_result else None
+    report = _report(job, outcome, output, lost)
+    if operation.streams:
+        report.update(
+            streamed=streaming is not None, spilled_bytes=streaming.spill.written if streaming else 0
+        )
+    return Finished(report, result, outcome.chunks)
 
-            reading = stack.enter_context(copied(pipes, reading, _folder(output)))
-        size, limited = _size(scans, reading), settings.memory_limit is not None
-        free = _share_of_memory(settings) if limited or size > SMALL_BYTES else None
-        if limited or (free is not None and size * _GROWTH > free):
-            from voxcli.streaming.choice import plan_job
 
-            opened = Opened(scans, backend, timer, reading, None)
-            job = plan_job(opened, settings, output, _folder(output), free, obstacle, thins, progress)
-            if job is None:
-                stack.enter_context(machine.limited(settings.memory_limit))
-            else:
-                stack.callback(job.spill.close)
-        yield Opened(scans, backend, timer, reading, job)
+def files_read(sample: Sample, settings: Settings) -> list[str]:
+    """No output may be written over any of these."""
+    return [*sample.files_read(), *settings.side_files.values()]
 
 
-def _folder(output: str | None) -> str | None:
-    """For temporary files. The system's own folder may be memory in disguise."""
+def _warnings(job: Job, outcome: Outcome[Any]) -> tuple[str, ...]:
+    return job.settings.warnings + job.sample.warnings + outcome.warnings
+
+
+def _report(job: Job, outcome: Outcome[Any], output: str | None, lost: Sequence[str]) -> Report:
+    backend, facts = job.backend, outcome.facts()
+    warnings = [*_warnings(job, outcome), *facts.pop("warnings", ()), *lost]
+    if job.request.backend == "auto" and backend.name == "numpy":
+        warnings.append("running on the slower numpy backend: `voxcli backends` says why, and the fix")
+    return {
+        "inputs": list(dict.fromkeys(scan.path for scan in job.sample.scans)),
+        "output": output,
+        "backend": backend.name,
+        "device": backend.device,
+        **({"ran_in": job.timer.ran_in} if job.timer.ran_in else {}),
+        **({"threads": job.request.threads} if job.request.threads else {}),
+        **facts,
+        "seconds": job.timer.seconds(),
+        "peak_memory_bytes": machine.peak_memory(),
+        "warnings": list(dict.fromkeys(warnings)),
+    }
+
+
+def _with_pipes_copied(
+    sample: Sample, settings: Settings, output: str | None, temporary: contextlib.ExitStack
+) -> Settings:
+    """A pipe is emptied into a temporary file, which can be measured and read more than once."""
+    pipes = [scan.path for scan in sample.scans if is_pipe(scan.path)]
+    if not pipes:
+        return settings
+    from voxcli.io.pipes import copied
+
+    reading = temporary.enter_context(copied(pipes, settings.reading, _temporary_folder(output)))
+    return dataclasses.replace(settings, reading=reading)
+
+
+def _plan_streaming(operation: Operation[Any], job: Job, output: str | None) -> StreamingJob | None:
+    """None to work in memory."""
+    settings = job.settings
+    size, limited = _file_bytes(job.sample.scans, settings.reading), settings.memory_limit is not None
+    free = _share_of_memory(settings) if limited or size > SMALL_BYTES else None
+    if not limited and (free is None or size * _GROWTH <= free):
+        return None
+    from voxcli.streaming.choice import plan_streaming
+
+    needs = operation.stream_needs(job, writes=output is not None)
+    backend = with_cell_rule(job.backend, job.request)
+    return plan_streaming(
+        job.sample, settings, needs, backend, job.timer, job.progress, output, _temporary_folder(output), free
+    )
+
+
+def _temporary_folder(output: str | None) -> str | None:
+    """The output's, because the system's own may be memory in disguise."""
     return None if output is None else os.path.dirname(os.path.realpath(output))
 
 
-def _size(scans: Sequence[Scan], reading: Reading) -> int:
-    """Of their files. A bag's few frames count as small, since the bag's size says nothing of theirs."""
+def _file_bytes(scans: Sequence[Scan], reading: Reading) -> int:
+    """A few frames of a bag count as nothing, since the bag's size says nothing of theirs."""
     if scans[0].frame is not None and len(scans) <= _FEW_FRAMES:
         return 0
     size = 0

@@ -1,12 +1,14 @@
-"""The one table of options: flags, TOML keys, Python's keywords, `meta` and a batch's fingerprint.
+"""The table of options, and of the operations that take each.
 
+It gives the flags, the TOML keys, Python's keywords, a result's `meta` and a batch's fingerprint.
 Nothing here loads NumPy, so that `--help` is quick. Stored files hold the names, which never change.
 """
 
 from __future__ import annotations
 
+import functools
 import importlib
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from voxcli.options import values
 from voxcli.options.values import FLAG, NUMBERS, PATH, TEXT, Kind, by_field, choice, whole
@@ -19,18 +21,27 @@ KEEPS = ("centroid", "center", "first", "nearest", "lowest", "highest")
 RULES = ("mean", "vote", "median", "first", "min", "max")
 
 
+# Whoever takes options: the three operations, and reading a cloud as `voxcli.read` and `info` do.
+VOXELIZE, DOWNSAMPLE, OCCUPANCY, READ = "voxelize", "downsample", "occupancy", "read"
+OPERATIONS = (VOXELIZE, DOWNSAMPLE, OCCUPANCY)
+_EVERYONE = (*OPERATIONS, READ)
+
+# Where an option's value is kept, which is also its place in a batch's fingerprint. The first four are in
+# the `Request`; "running" and "job" are in no fingerprint, and `settings.resolve` uses "job" up.
+Part = Literal["request", "downsampling", "occupancy", "running", "grid", "reading", "job"]
+
+
 class Option(NamedTuple):
     name: str
     kind: Kind
     metavar: str | None
     help: str | None  # None: there is no flag and no TOML key
     default: Any = None
-    # Who holds the value, which is also its place in a fingerprint. A `Request` holds "request", "thinning",
-    # "occupancy" and "running", which is in no fingerprint. `settings.resolve` uses up "job".
-    part: str = "request"
-    meta: bool = True  # of a "request" option: whether a result's `meta` records it
+    part: Part = "request"
+    meta: bool = True  # for the part "request": whether a result's `meta` records it
     file: bool = False  # the value may name a file, which is then an input too
     drops: str | None = None  # how reports speak of the points that it drops
+    operations: tuple[str, ...] = ()  # those that take it
 
     @property
     def is_public(self) -> bool:
@@ -38,12 +49,19 @@ class Option(NamedTuple):
 
     @property
     def flag(self) -> str:
+        if self.help is None:
+            return self.name
         return "--" + {"rules": "rule"}.get(self.name, self.name).replace("_", "-")
 
 
 def _in_step(step: str, function: str = "check") -> Any:
     """A function of a step's own module, which loads only once the step is asked for."""
     return lambda value: getattr(importlib.import_module(f"voxcli.steps.{step}"), function)(value)
+
+
+def _taken_by(operations: tuple[str, ...], *options: Option) -> tuple[Option, ...]:
+    """Gives `operations` to each option that does not list its own."""
+    return tuple(option._replace(operations=option.operations or operations) for option in options)
 
 
 def _precision(value: Any) -> str:
@@ -59,7 +77,8 @@ _BOX = "X0,Y0,Z0,X1,Y1,Z1"
 # fmt: off
 # In the order they run. Each is the module of its name in steps/, whose docstring gives its functions.
 # Those with no flag come with a scan or a model.
-STEPS = (
+STEPS = _taken_by(
+    _EVERYONE,
     Option("label_map", Kind(_in_step("label_map")), "FILE|NAME",
            "Rename labels: a YAML or JSON mapping, semantickitti or nuscenes.", file=True),
     Option("where", Kind(_in_step("where"), join=_in_step("where", "all_of")), "EXPR",
@@ -69,8 +88,8 @@ STEPS = (
     Option("tanh", values.NAMES, None, None),
     Option("min_range", values.DISTANCE, "R", "Drop points nearer the sensor.", drops="under --min-range"),
     Option("max_range", values.DISTANCE, "R", "Drop points farther from it.", drops="over --max-range"),
-    Option("drop_box", Kind(_in_step("drop_box")), _BOX,
-           "Drop points strictly inside, such as the vehicle's own.", drops="inside --drop-box"),
+    Option("drop_box", Kind(_in_step("drop_box"), join=_in_step("drop_box", "all_of")), _BOX,
+           "Drop points strictly inside; repeat it for more boxes.", drops="inside --drop-box"),
     Option("camera_view", Kind(_in_step("camera_view")), "CALIB",
            "Keep what KITTI's left camera sees; auto finds it.", file=True, drops="outside --camera-view"),
     Option("pose", NUMBERS, None, None),
@@ -81,23 +100,28 @@ STEPS = (
     Option("crop", NUMBERS, None, None, drops="outside the model's range"),
     Option("polar", FLAG, None, None),
     Option("shuffle", _SEED._replace(check=lambda seed: None if seed is False else _SEED.check(seed)), "SEED",
-           "Shuffle the points, as training does."),
+           "Shuffle the points, as training does.", operations=(VOXELIZE, READ)),
 )
 
 # By their headings in --help.
 GROUPS = {
-    "Grid": (
+    "Grid": _taken_by(
+        OPERATIONS,
         Option("voxel_size", NUMBERS, "S|SX,SY,SZ", "Edge lengths, in the file's units.", part="grid"),
         Option("range", NUMBERS, _BOX, "The grid's box. Default: fit the cloud.", part="grid"),
-        Option("preset", TEXT, "NAME", "A model's grid, caps and layout: see voxcli presets.", part="job"),
-        Option("config", PATH, "FILE", "The same from OpenPCDet, MMDetection3D or TOML.", part="job"),
+        Option("preset", TEXT, "NAME", "A model's grid, caps and layout: see voxcli presets.", part="job",
+               operations=_EVERYONE),
+        Option("config", PATH, "FILE", "The same from OpenPCDet, MMDetection3D or TOML.", part="job",
+               operations=_EVERYONE),
         Option("origin", NUMBERS, "X,Y,Z", "A corner of a fitted grid. Default: 0,0,0.", part="grid"),
         Option("dtype", _DTYPES._replace(check=_precision), None, "Working precision.", "auto"),
     ),
-    "Model input": (
+    "Model input": _taken_by(
+        (VOXELIZE, READ),
         Option("model_input", FLAG, None, "Give exactly what the preset's or config's model gets.", False),
         Option("infos", PATH, "FILE", "The framework's info pickle, for sweeps.", part="job", file=True),
-        Option("training", FLAG, None, "With it, use the caps of training.", False, "job"),
+        Option("training", FLAG, None, "With --hard or --model-input: the caps of training.", False,
+               "job"),
         Option("camera_rule", choice("OpenPCDet", "MMDetection3D"), None, None),
         Option("rows", choice("zyx", "xyz"), None, None, "zyx"),  # the axes by which rows ascend
         Option("last_cells", NUMBERS, None, None),  # of each axis that is clamped, else -1
@@ -105,16 +129,20 @@ GROUPS = {
         Option("first_label", FLAG, None, None, False),
         Option("sample_voxels", _COUNT, None, None),
     ),
-    "Downsampling": (
-        Option("target_points", _COUNT, "N", "Find a voxel size that leaves about N.", part="thinning"),
-        Option("keep", choice(*KEEPS), None, "The point that stands for a voxel.", "centroid", "thinning"),
+    "Downsampling": _taken_by(
+        (DOWNSAMPLE,),
+        Option("target_points", _COUNT, "N", "Find a voxel size that leaves about N.",
+               part="downsampling"),
+        Option("keep", choice(*KEEPS), None, "The point that stands for a voxel.", "centroid",
+               "downsampling"),
         Option("rules", by_field(choice(*RULES), f"FIELD={'|'.join(RULES)}"), "FIELD=RULE",
-               ", ".join(RULES), part="thinning"),
-        Option("min_points", _COUNT, "K", "Drop voxels with fewer points.", 1, "thinning",
+               f"How a field's values combine: {', '.join(RULES)}.", part="downsampling"),
+        Option("min_points", _COUNT, "K", "Drop voxels with fewer points.", 1, "downsampling",
                drops="under --min-points"),
         Option("source_rows", FLAG, None, "Also write OUTPUT.source_rows.npy.", False, "job"),
     ),
-    "Occupancy": (
+    "Occupancy": _taken_by(
+        (OCCUPANCY,),
         Option("sensor", values.POINT, "X,Y,Z", "Where beams start. Default: the file's, else 0,0,0.",
                part="occupancy"),
         Option("scan_counts", FLAG, None, "Also write each voxel's hits and passes.", False, "occupancy"),
@@ -123,57 +151,70 @@ GROUPS = {
         Option("layout", choice("voxcli", "semantickitti", "occ3d"), None, "Whose files to write.",
                part="occupancy"),
     ),
-    "Features": (
+    "Features": _taken_by(
+        (VOXELIZE,),
         Option("reduce", choice(*REDUCTIONS), None, "How a voxel's points combine.", "sum"),
         Option("features", values.NAMES, "A,B,...", "Fields to reduce. Default: x,y,z,...", meta=False),
     ),
-    "Hard mode": (
+    "Hard mode": _taken_by(
+        (VOXELIZE,),
         Option("hard", FLAG, None, "Use the caps of the preset or config.", False, "job"),
         Option("max_points", _COUNT, "T", "Keep each voxel's first T points."),
         Option("max_voxels", _COUNT, "V", "Keep the first V voxels."),
     ),
-    "Labels": (
+    "Labels": _taken_by(
+        (VOXELIZE, OCCUPANCY),
         Option("labels", PATH._replace(join=lambda given: given[0] if len(given) == 1 else tuple(given)),
-               "FIELD|FILE", "Give each voxel its majority label; auto finds them.", part="job", file=True),
-        Option("no_labels", FLAG, None, "Leave out the labels that a dataset comes with.", False, "job"),
+               "FIELD|FILE", "Give each voxel its majority label; auto finds them.", part="job", file=True,
+               operations=_EVERYONE),
+        Option("no_labels", FLAG, None, "Leave out the labels that a dataset comes with.", False, "job",
+               operations=_EVERYONE),
         Option("ignore_label", whole(-(2**63), 2**63 - 1), "N", "This label casts no vote."),
         Option("mixed_labels", choice("majority", "ignore"), None, "What mixed labels give.", "majority"),
     ),
-    "Arrays": (
+    "Arrays": _taken_by(
+        (VOXELIZE,),
         Option("order", choice("zyx", "xyz"), None, "Column order of coords.", "zyx"),
-        Option("point_map", FLAG, None, "Also write point_to_voxel, each point's row.", False, meta=False),
+        Option("point_map", FLAG, None, "Also write point_to_voxel, each point's row.", False, meta=False,
+               operations=(VOXELIZE, DOWNSAMPLE)),
         Option("no_voxels", FLAG, None, "Leave out hard mode's padded voxels array.", False, "job"),
         Option("padded", FLAG, None, None, True, meta=False),
         Option("dense", FLAG, None, "Also write the dense [C, Z, Y, X] array.", False, meta=False),
     ),
-    "Cells": (
+    "Cells": _taken_by(
+        (VOXELIZE, DOWNSAMPLE),
         Option("rounding", choice("floor", "nearest"), None, "From a coordinate to its cell.", "floor"),
         Option("coordinates", choice("cartesian", "cylindrical"), None,
                "With cylindrical, size and range are in radius, angle, z.", "cartesian"),
         Option("clamp", FLAG, None, "Points outside the range go to its border cells.", False),
     ),
-    "Steps": (
+    "Steps": _taken_by(
+        _EVERYONE,
         *STEPS,
-        Option("image_size", Kind(_in_step("camera_view", "check_size")), "W,H", "That camera's, in pixels."),
+        Option("image_size", Kind(_in_step("camera_view", "check_size")), "W,H", "The camera image's size."),
     ),
-    "Sequences": (
+    "Recordings": _taken_by(
+        _EVERYONE,
         Option("poses", values.POSES, "SOURCE", "A file of poses, auto, a bag's topic or tf:FRAME.",
                meta=False, file=True),
         Option("calib", PATH, "FILE", "KITTI's calib.txt, for a camera's poses.", meta=False, file=True),
-        Option("sweeps", whole(1, 100_000), "K", "A window: the scan and the K - 1 before it."),
-        Option("ahead", whole(0, 100_000), "K", "And the K after it."),
+        Option("sweeps", whole(1, 100_000), "K", "Merge each scan with the K - 1 before it."),
+        Option("ahead", whole(0, 100_000), "K", "Merge each scan with the K after it."),
         Option("scan", whole(0, 2**63), "N", "Take the scan named N, or the N-th.", part="running"),
         Option("frames", values.SLICE, "A:B:STEP", "Only this slice of the scans.", part="running"),
         Option("topic", TEXT, "NAME", "A bag's cloud topic, if it has several.", meta=False),
     ),
-    "Reading": (
+    "Reading": _taken_by(
+        _EVERYONE,
         Option("format", TEXT, "NAME", "The format of a pipe (-) or an odd suffix.", part="reading"),
         Option("columns", values.COLUMNS, "N|NAME,...", "Layout of a file with no header.", part="reading"),
     ),
-    "Running": (
+    "Running": _taken_by(
+        OPERATIONS,
         Option("backend", TEXT, "NAME", "numpy, cpu, torch, cuda or ascend.", "auto", "running"),
         Option("device", TEXT, "NAME", "Its device, such as cpu, cuda:1, mps or npu.", part="running"),
-        Option("threads", whole(1, 1024), "N", "Default: every available core.", part="running"),
+        Option("threads", whole(1, 1024), "N", "The most threads to use. Default: one a core.",
+               part="running"),
         Option("memory_limit", values.SIZE, "SIZE",
                "Stream, and keep each process's memory under this, such as 500M.", part="job"),
     ),
@@ -192,5 +233,15 @@ CAUSES = {
 }
 
 
-def options_in(*parts: str) -> dict[str, Option]:
+def options_in(*parts: Part) -> dict[str, Option]:
     return {name: option for name, option in OPTIONS.items() if option.part in parts}
+
+
+@functools.cache
+def taken_by(operation: str) -> frozenset[str]:
+    return frozenset(name for name, option in OPTIONS.items() if operation in option.operations)
+
+
+def is_stated(name: str, value: Any) -> bool:
+    """Whether a value asks for anything. None and the option's default do not."""
+    return value is not None and not (isinstance(value, str | int) and value == OPTIONS[name].default)

@@ -1,1 +1,88 @@
-"""From flags, configs and presets to settings."""
+"""All that the user asked for, from flags, keywords, a config file and a preset. `resolve.py` merges them."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from voxcli.cloud import Cloud
+from voxcli.io import Reading
+from voxcli.request import Request
+
+if TYPE_CHECKING:
+    from voxcli.settings.model import Sweeps
+
+# When a scan's own label file is looked for: "in datasets" means only if a dataset's folder was given, and
+# "required" makes it an error to find none.
+Search = Literal["never", "in datasets", "always", "required"]
+
+
+class LabelSource(NamedTuple):
+    """Where the points' labels come from."""
+
+    named: str | None = None  # a field, or one file for all the inputs
+    files: tuple[str, ...] = ()  # a file for each input
+    search: Search = "never"
+
+    @classmethod
+    def of(cls, given: str | os.PathLike[str] | tuple[str, ...] | None, otherwise: Search) -> LabelSource:
+        """From the value of `--labels`. `otherwise` applies if it has none."""
+        if isinstance(given, tuple):
+            return cls(files=given)
+        if not given:
+            return cls(search=otherwise)
+        return cls(search="required") if given == "auto" else cls(os.fspath(given))
+
+
+@dataclass(frozen=True)
+class Settings:
+    request: Request
+    reading: Reading = dataclasses.field(default=Reading())
+    labels: LabelSource = dataclasses.field(default=LabelSource(search="in datasets"))
+    stated: frozenset[str] = frozenset()  # the options that the user gave, as opposed to a preset or a model
+    warnings: tuple[str, ...] = ()  # about options that are not used, or that override a model's
+    notes: tuple[str, ...] = ()  # warnings that the voxels of a file are not yet its model's input
+    unit_intensity: bool = False  # the model expects intensities from 0 to 1
+    memory_limit: int | None = None  # on the process's peak resident bytes
+    workers: int | None = 1  # the processes that share the machine's memory; None for one a core
+    source_rows: bool = False
+    side_files: Mapping[str, str] = dataclasses.field(default_factory=dict)  # by the options that name them
+    sweeps: Sweeps | None = None  # that the model merges into each scan
+    infos: str | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Earlier releases pickled the value of `--labels` itself, and a switch for `--no-labels`."""
+        if "finds_labels" in state:
+            search = default_search(state["request"], no_labels=not state.pop("finds_labels"))
+            state["labels"] = LabelSource.of(state["labels"], search)
+        self.__dict__.update(state)
+
+    def with_request(self, request: Request) -> Settings:
+        return self if request is self.request else dataclasses.replace(self, request=request)
+
+    def model_warnings(self, cloud: Cloud) -> list[str]:
+        """The notes, and a warning if the cloud's intensities are not on the model's scale."""
+        warnings = list(self.notes)
+        rescaled = {name.casefold() for name in self.request.scale or ()}
+        for name in cloud.names if self.unit_intensity else ():
+            if not name.casefold().endswith("intensity") or name.casefold() in rescaled:
+                continue
+            # Another scale shows in any sample, which is all that a data loader has time for.
+            if (cloud[name][:: len(cloud) // 2048 + 1 if self.request.model_input else 1] > 1).any():
+                top = 255 if not (cloud[name] > 255).any() else 65535
+                warnings.append(
+                    f"{cloud.source}: {name} exceeds 1, and KITTI models expect 0 to 1; "
+                    f"give --scale {name}=1/{top}"
+                )
+        return warnings
+
+
+def default_search(request: Request, no_labels: bool) -> Search:
+    """For when `--labels` is not given. A segmentation model and a benchmark's grid both need labels."""
+    if no_labels:
+        return "never"
+    needed = (request.model_input and request.label_map) or (request.layout and request.is_for_recording)
+    return "always" if needed else "in datasets"

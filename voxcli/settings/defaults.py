@@ -40,6 +40,7 @@ class Defaults(NamedTuple):
     left_out: tuple[str, ...] = ()  # the model's steps that only --model-input applies, if it can
     model: Model | None = None  # None if it is no model's
     names_tables: bool = False  # `columns` are also those of .npy files
+    is_the_users: bool = False  # `options` are keys that the user wrote, each meant to have an effect
 
 
 def from_preset(name: str) -> Defaults:

@@ -40,7 +40,7 @@ def read(path: Path) -> Defaults:
             raise UsageError(f"{path}: there is no option {key!r}; choose from {', '.join(sorted(_KEYS))}")
         kind = option.kind._replace(check=functools.partial(_value, option, path.parent))
         options[option.name] = kind.checked(f"{path}: {key}", value)
-    return Defaults(str(path), options)
+    return Defaults(str(path), options, is_the_users=True)
 
 
 def _value(option: Option, folder: Path, value: Any) -> Any:

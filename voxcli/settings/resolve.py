@@ -4,81 +4,53 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from voxcli.cloud import Cloud, default_names
+from voxcli.cloud import default_names
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import Grid, make_lattice
 from voxcli.io import Reading
-from voxcli.options import OPTIONS
+from voxcli.options import DOWNSAMPLE, OPTIONS, READ, VOXELIZE, is_stated, taken_by
 from voxcli.request import FIELDS, Request
+from voxcli.settings import LabelSource, Settings, default_search
 from voxcli.settings.defaults import Defaults, Unknown, from_preset
-from voxcli.settings.model import Model, Sweeps
+from voxcli.settings.model import Model
 from voxcli.settings.presets import presets
-from voxcli.sources.scans import Scan
+from voxcli.settings.unused import idle_warnings, not_taken_warnings
 
 _FILES = {"config", *(name for name, option in OPTIONS.items() if option.file)}
 
-# Another value for one of these gives other arrays than the model's.
+# A model that does not set one of these has its default, so any other value gives other arrays.
 _OF_THE_MODEL = (
-    *("voxel_size", "range", "dtype", "features", "order", "max_points", "max_voxels"),
-    *("rounding", "coordinates", "clamp"),
+    *("voxel_size", "range", "origin", "dtype", "reduce", "features", "order", "max_points", "max_voxels"),
+    *("rounding", "coordinates", "clamp", "ignore_label", "mixed_labels"),
 )
 
 # A detection backbone halves the grid up to four times, and joins the scales again.
 _BACKBONE_STRIDE = 16
 
 
-@dataclass(frozen=True)
-class Settings:
-    request: Request
-    reading: Reading = dataclasses.field(default_factory=Reading)
-    labels: Any = None  # a field, a file, a file for each input, or auto
-    warnings: tuple[str, ...] = ()
-    unit_intensity: bool = False  # the model expects intensities from 0 to 1
-    memory_limit: int | None = None  # on the process's peak resident bytes
-    workers: int | None = 1  # the processes that share the machine's memory; None for one a core
-    source_rows: bool = False
-    side_files: Mapping[str, str] = dataclasses.field(default_factory=dict)  # by the options that name them
-    finds_labels: bool = True  # where a dataset's layout has them
-    notes: tuple[str, ...] = ()  # warnings for whoever wants a model's input
-    sweeps: Sweeps | None = None  # that the model merges into each scan
-    infos: str | None = None
+def resolve(flags: Mapping[str, Any], operation: str | None) -> Settings:
+    """Settings from options by their names, where None stands for one that was not given.
 
-    def files_read(self, scans: Sequence[Scan]) -> list[str]:
-        """No output may be written over any of these."""
-        own = (path for scan in scans for path in (scan.path, scan.labels, *scan.files) if path)
-        return [*own, *self.side_files.values()]
-
-    def warnings_for(self, cloud: Cloud) -> list[str]:
-        """The settings' own warnings, and any about how well `cloud` suits them."""
-        warnings = [*self.notes, *self.warnings]
-        rescaled = {name.casefold() for name in self.request.scale or ()}
-        for name in cloud.names if self.unit_intensity else ():
-            if not name.casefold().endswith("intensity") or name.casefold() in rescaled:
-                continue
-            # Another scale shows in any sample, which is all that a data loader has time for.
-            if (cloud[name][:: len(cloud) // 2048 + 1 if self.request.model_input else 1] > 1).any():
-                top = 255 if not (cloud[name] > 255).any() else 65535
-                warnings.append(
-                    f"{cloud.source}: {name} exceeds 1, and KITTI models expect 0 to 1; "
-                    f"give --scale {name}=1/{top}"
-                )
-        return warnings
-
-
-def resolve(flags: Mapping[str, Any]) -> Settings:
-    """Settings from the command line's options, where None stands for one that was not given."""
-    given = {name: value for name, value in flags.items() if value is not None}
+    Options that the `operation` does not take are left out, with a warning for those that the user gave.
+    With no operation, all are kept.
+    """
+    given = {name: value for name, value in flags.items() if value is not None and name in OPTIONS}
     layers = _layers(given)
-    model = _model(given, layers)
+    own = {**(layers[-1].options if layers and layers[-1].is_the_users else {}), **given}
+    stated = [name for name, value in own.items() if is_stated(name, value)]
+    warnings = [] if operation is None else not_taken_warnings(stated, operation)
+    takes_model = operation is None or "model_input" in taken_by(operation)
+    model = _model(given, layers) if takes_model else None
     options = _options(given, layers, model)
+    if operation == READ:
+        options.update(voxel_size=1, range=None, origin=None)
     if "target_points" in options:
         if "voxel_size" in given and "target_points" in given:
             raise UsageError("give --voxel-size or --target-points, not both")
-        if "voxel_size" in given:
+        if "voxel_size" in given or operation not in (None, DOWNSAMPLE):
             del options["target_points"]
         else:
             options["voxel_size"] = 1  # stands in until the search has run
@@ -94,7 +66,10 @@ def resolve(flags: Mapping[str, Any]) -> Settings:
     options.setdefault("padded", not options.get("no_voxels"))
     request = Request(grid, **{name: options[name] for name in FIELDS.keys() & options.keys()})
 
-    notes = _model_notes(layers, model, options, request)
+    labels = LabelSource.of(options.get("labels"), default_search(request, bool(options.get("no_labels"))))
+    notes = _model_notes(layers, request) if model is None else []
+    if model is not None:
+        warnings += _override_warnings(layers, model, options, own.keys() & taken_by(operation or VOXELIZE))
     if any(layer.detection for layer in layers) and _changes_grid(given, layers):
         notes += _backbone_warnings(grid)
     unit_intensity = any(layer.unit_intensity for layer in layers)
@@ -104,19 +79,20 @@ def resolve(flags: Mapping[str, Any]) -> Settings:
         if name in _FILES and isinstance(value, str | os.PathLike)
     }
     files = {name: path for name, path in named.items() if os.path.isfile(path)}
-    return Settings(
-        request,
+    settings = Settings(
+        request if operation is None else request.for_operation(operation),
         reading,
-        options.get("labels"),
+        labels,
+        frozenset(stated) if operation is None else taken_by(operation).intersection(stated),
+        notes=tuple(notes),
         unit_intensity=unit_intensity,
         memory_limit=options.get("memory_limit"),
         source_rows=bool(options.get("source_rows")),
         side_files=files,
-        finds_labels=not options.get("no_labels"),
-        notes=tuple(notes),
         sweeps=model and model.sweeps,
         infos=options.get("infos"),
     )
+    return dataclasses.replace(settings, warnings=(*warnings, *idle_warnings(settings)))
 
 
 def _model(given: Mapping[str, Any], layers: list[Defaults]) -> Model | None:
@@ -141,21 +117,32 @@ def _model(given: Mapping[str, Any], layers: list[Defaults]) -> Model | None:
     )
 
 
-def _model_notes(
-    layers: list[Defaults], model: Model | None, options: Mapping[str, Any], request: Request
+def _override_warnings(
+    layers: list[Defaults], model: Model, options: Mapping[str, Any], stated: Collection[str]
 ) -> list[str]:
-    """One line if the result is not the model's input."""
+    """One line if the user has changed something that makes the model's input what it is."""
+    layer = next(layer for layer in reversed(layers) if layer.model)
+    theirs = {**layer.options, **model.options, "dtype": "float32"}
+    theirs.update({"range": None} if "origin" in theirs else {})
+    if theirs.get("camera_view") == "auto":  # which leaves open where the calibration is
+        del theirs["camera_view"]
+    changed = [
+        option.flag
+        for name, option in OPTIONS.items()
+        if name in stated
+        and (name in _OF_THE_MODEL or theirs.get(name) is not None)
+        and _differs(options.get(name), theirs.get(name), name)
+    ]
+    if not changed:
+        return []
+    return [f"{', '.join(changed)} overrides {layer.source}, so this is not its model's input"]
+
+
+def _model_notes(layers: list[Defaults], request: Request) -> list[str]:
+    """Without `--model-input`: one line on what the preset's or config's model would get besides."""
     layer = next((layer for layer in reversed(layers) if layer.model), None)
     if layer is None or layer.model is None:
         return []
-    if model is not None:
-        own = {**layer.options, **model.options, "dtype": "float32"}
-        own.update({"range": None} if "origin" in own else {})
-        changed = [
-            OPTIONS[name].flag for name in _OF_THE_MODEL if _differs(options.get(name), own.get(name), name)
-        ]
-        note = f"{', '.join(changed)} overrides {layer.source}, so this is not its model's input"
-        return [note] if changed else []
     steps = [
         *dict.fromkeys(layer.left_out),
         *(["its caps"] if layer.caps.get("max_points") and not request.hard else []),
@@ -215,7 +202,7 @@ def _options(given: Mapping[str, Any], layers: list[Defaults], model: Model | No
         if layers and layers[-1].model:
             fix = "its model keeps every point, so leave --hard out, and give --model-input for what it takes"
         raise UsageError(f"--hard needs caps, and {cause}; {fix}")
-    if training and not hard and model is None:
+    if training and not hard and not any(options.get("model_input") for options in stated):
         raise UsageError("--training chooses between caps; give it with --hard or --model-input")
     return merged
 

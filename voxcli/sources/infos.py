@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import pickle
 import re
@@ -13,6 +12,7 @@ import numpy as np
 
 from voxcli.errors import DataError
 from voxcli.steps.transform import is_affine
+from voxcli.support.file_cache import FileCache
 from voxcli.support.motion import Matrix
 
 
@@ -167,15 +167,9 @@ def _matrix(value: Any) -> Matrix:
     return tuple(numbers[:12])
 
 
+_OPEN_INFOS = FileCache[Infos](4)
+
+
 def open_infos(path: str) -> Infos:
     """A process reads a file once, since nuScenes' takes seconds."""
-    try:
-        status = os.stat(path)
-    except OSError as error:
-        raise DataError(f"{path}: cannot be read ({error.strerror}); check the path") from error
-    return _opened(path, status.st_size, status.st_mtime_ns)
-
-
-@functools.lru_cache(maxsize=2)
-def _opened(path: str, size: int, time: int) -> Infos:
-    return Infos(path)
+    return _OPEN_INFOS.get(path, lambda: Infos(path), lambda _: [path])

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxcli.errors import DataError, install_hint
+from voxcli.options.text_files import read_text, table_of
 from voxcli.options.values import parse_numbers
 from voxcli.sources.times import MAX_BYTES, nanoseconds
 from voxcli.steps.transform import is_affine
 from voxcli.support.motion import Matrix, from_quaternion, interpolate, is_rigid, relative
-from voxcli.support.text_files import read_text, table_of
 
 # Times this many nanoseconds apart are the same: text files round theirs to microseconds.
 _SAME_TIME = 1000

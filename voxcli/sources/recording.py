@@ -1,38 +1,34 @@
-"""From inputs to their scans, with the times and poses that a request asks for, and to windows of them."""
+"""Listing the scans of a folder, a bag or some files, and giving them their times and poses."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from voxcli.errors import DataError, UsageError
 from voxcli.io.formats import FORMATS, is_bag
+from voxcli.options.text_files import Calibration
 from voxcli.request import Request
 from voxcli.sources import layouts
 from voxcli.sources.layouts import Layout
 from voxcli.sources.poses import Poses, read_poses
-from voxcli.sources.scans import Scan
+from voxcli.sources.scans import Recording, Scan
 from voxcli.sources.times import natural_order, number_in_name, read_times, time_in_name
-from voxcli.support.motion import IDENTITY, Matrix, compose, is_rigid, relative
-from voxcli.support.text_files import Calibration
+from voxcli.support.file_cache import FileCache
+from voxcli.support.motion import Matrix, compose, is_rigid, relative
 
 _NO_TR = (
     "the odometry images come with such a file; take calib.txt from KITTI's odometry calibration download"
 )
 
-
-class Recording(NamedTuple):
-    source: str
-    scans: list[Scan]
-    layout: Layout | None = None
-    warnings: tuple[str, ...] = ()
-    files: tuple[str, ...] = ()  # that gave the scans their times and poses
-    posed: bool = False  # by the bag itself
+# A data loader that reads one posed scan at a time would otherwise parse these files for each.
+_POSES = FileCache[Poses](250_000, lambda poses: len(poses.matrices))
+_TIMES = FileCache[list[int]](250_000, len)
 
 
 def open_recording(inputs: Sequence[Any], request: Request) -> Recording:
-    """Of one folder, or of bags, or of files or `Scan`s in their order."""
+    """`inputs` is one folder, or the bags of one recording, or files or `Scan`s in their order."""
     first = inputs[0]
     if isinstance(first, str) and all(isinstance(one, str) and is_bag(one) for one in inputs):
         from voxcli.sources.bags.frames import open_bags
@@ -71,7 +67,8 @@ def _of_files(source: str, paths: Sequence[str], layout: Layout | None) -> Recor
     scans = [Scan(path, number=number_in_name(path), time=time_in_name(path)) for path in paths]
     if layout is None:
         return Recording(source, scans)
-    times = read_times(layout.times) if layout.times else None
+    file = layout.times
+    times = _TIMES.get(file, lambda: read_times(file), lambda _: [file]) if file else None
     for place, scan in enumerate(scans):
         if times is not None and scan.number is not None:
             late = f"{layout.times}: has {len(times):,} times, and none for {scan.path}; give the whole file"
@@ -84,28 +81,16 @@ def _of_files(source: str, paths: Sequence[str], layout: Layout | None) -> Recor
     return Recording(source, scans, layout, files=(layout.times,) if layout.times else ())
 
 
-def with_own_labels(scans: Sequence[Scan], layout: Layout | None) -> list[Scan]:
-    """By the layout, or else beside each scan. If any has a file, one that lacks it fails when it is read."""
-    if layout is not None and layout.suffix is None:
-        return [scan._replace(labels=layout.labels) for scan in scans]
-    folder = layout and layout.labels
-    stems = (os.path.splitext(scan.path)[0] for scan in scans)
-    files = [(os.path.join(folder, os.path.basename(stem)) if folder else stem) + ".label" for stem in stems]
-    if not any(map(os.path.isfile, files)):
-        return list(scans)
-    return [scan._replace(labels=file) for scan, file in zip(scans, files, strict=True)]
-
-
 def _posed(recording: Recording, request: Request) -> Recording:
     """The scans that `frames` leaves, with their poses if the request needs them."""
     source, every, layout, warnings, files, _ = recording
-    if has_window(request) and all(scan.number is not None for scan in every):
+    if request.has_window and all(scan.number is not None for scan in every):
         every = sorted(every, key=lambda scan: scan.number or 0)  # a shell puts 10.bin before 2.bin
     places = range(len(every))[slice(*request.frames or (None,))]
     if not places:
         raise DataError(f"{source}: has {len(every):,} scans, and none is left to read; check --frames")
     asked, calib = request.poses, request.calib
-    if not needs_poses(request) or recording.posed:
+    if not request.needs_poses or recording.posed:
         if calib is not None:
             raise UsageError(
                 "--calib turns a camera's poses into the lidar's; give it with a file of --poses"
@@ -119,7 +104,11 @@ def _posed(recording: Recording, request: Request) -> Recording:
             alone = ", or --ahead 0 for the scan alone" if request.ahead else ""  # a preset may have asked
             raise DataError(f"{source}: needs poses, and {cause}; give --poses FILE{alone}")
         asked = own
-    poses = read_poses(asked)
+    poses = (
+        _POSES.get(asked, lambda: read_poses(asked), lambda _: [asked])
+        if isinstance(asked, str)
+        else read_poses(asked)
+    )
     if calib is None and layout is not None and layout.calib:
         is_own = isinstance(asked, str) and own and os.path.exists(own) and os.path.samefile(asked, own)
         if os.path.exists(layout.calib) and (is_own or poses.look_like_a_cameras()):
@@ -180,48 +169,3 @@ def _matcher(poses: Poses, scans: Sequence[Scan]) -> Callable[[int], Matrix]:
             "numbers; give one pose for each scan, in their order"
         )
     return poses.matrices.__getitem__
-
-
-def needs_poses(request: Request) -> bool:
-    return request.poses is not None or (request.sweeps or 1) > 1 or bool(request.ahead)
-
-
-def has_window(request: Request) -> bool:
-    return request.sweeps is not None or request.ahead is not None
-
-
-def window(scans: Sequence[Any], place: int, request: Request) -> tuple[Any, ...]:
-    """The scan, those before it from the nearest on, and then those after it."""
-    before = scans[max(place + 1 - (request.sweeps or 1), 0) : place]
-    return (scans[place], *before[::-1], *scans[place + 1 : place + 1 + (request.ahead or 0)])
-
-
-def placed(scans: Sequence[Scan], request: Request) -> list[Scan]:
-    """With the steps that move a window into its first scan's frame, or other posed scans into the world."""
-    if fault := next((scan.fault for scan in scans if scan.fault), None):
-        raise DataError(fault)
-    if not has_window(request):
-        return [scan.with_options(pose=scan.pose) if scan.pose else scan for scan in scans]
-    key, timed = scans[0], all(scan.time is not None for scan in scans)
-    return [
-        scan.with_options(
-            pose=relative(key.pose, scan.pose) if place and key.pose and scan.pose else IDENTITY,
-            time_lag=((key.time or 0) - (scan.time or 0)) / 1e9 if timed else None,
-        )
-        for place, scan in enumerate(scans)
-    ]
-
-
-def place_of(recording: Recording, number: int) -> int:
-    """Of the scan named `number`, or where names are no row numbers, of the `number`-th."""
-    scans = recording.scans
-    numbered = all(scan.number is not None for scan in scans)
-    names = [scan.number if numbered else scan.time for scan in scans]
-    if number in names and (numbered or number >= len(scans)):
-        return names.index(number)
-    if not numbered and number < len(scans):
-        return number
-    first, last = (names[0], names[-1]) if numbered else (0, len(scans) - 1)
-    raise DataError(
-        f"{recording.source}: has no scan {number}; give --scan one of its scans, from {first} to {last}"
-    )

@@ -1,171 +1,291 @@
-"""From what a command or a program names to the scans of one job."""
+"""The one way in: from the inputs that a command or a program names, to samples."""
 
 from __future__ import annotations
 
+import bisect
 import dataclasses
-import functools
+import itertools
 import os
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from voxcli.cloud import Cloud, as_cloud
+from voxcli.cloud import Cloud
 from voxcli.errors import DataError, UsageError
-from voxcli.io import Reading
-from voxcli.io.formats import is_bag
-from voxcli.request import Request
-from voxcli.settings.resolve import Settings
-from voxcli.sources.scans import Scan, read_scans
-from voxcli.sources.side_files import with_side_files
-from voxcli.steps import Chunk
-from voxcli.support.arrays import is_tensor, on_host
+from voxcli.io.formats import BAG_SUFFIXES
+from voxcli.settings import LabelSource, Settings
+from voxcli.settings.unused import not_used
+from voxcli.sources.labels import own_label_file, with_label_faults
+from voxcli.sources.sample import Sample
+from voxcli.sources.scans import Recording, Scan
+from voxcli.sources.side_files import has_side_files, with_side_files
+from voxcli.sources.unused import DEPEND_ON_INPUTS, input_warnings
 
-if TYPE_CHECKING:
-    from voxcli.sources.recording import Recording
-
-
-def is_recording(path: str) -> bool:
-    """Whether it takes more than the file's own reader."""
-    return (
-        is_bag(path)
-        or os.path.isdir(path)
-        or os.path.basename(os.path.dirname(os.path.abspath(path))) == "lidar"
-    )
+# A file, a folder or a bag, or points in memory.
+Input = str | Cloud
 
 
-def find_scans(
-    inputs: Sequence[Any], settings: Settings, known: dict[Any, Any] | None = None
-) -> tuple[list[Scan], Settings]:
-    """The scans of one cloud, and the settings with any more warnings and side files.
+class Storage(NamedTuple):
+    """How to ask about a path. A batch has listed its folders already, and they may be remote."""
 
-    `inputs` are paths or `Scan`s. `known` keeps recordings from one call to the next.
+    is_file: Callable[[str], bool] = os.path.isfile
+    is_folder: Callable[[str], bool] = os.path.isdir
+
+
+_DISK = Storage()
+_ARGOVERSE_SWEEPS = os.path.join("sensors", "lidar")
+
+
+class _Pick(NamedTuple):
+    """The samples that one recording gives."""
+
+    recording: Recording
+    places: Sequence[int | None]  # of each sample's key scan; None stands for all the scans, joined
+    from_folder: bool = False  # the user named the recording's folder
+
+
+class Samples:
+    """Each sample's labels and side files are looked for only when it is asked for, by its number."""
+
+    def __init__(self, picks: list[_Pick], settings: Settings, storage: Storage, warnings: list[str]) -> None:
+        self._picks, self._settings, self._storage = picks, settings, storage
+        self._starts = [0, *itertools.accumulate(len(pick.places) for pick in picks)]
+        self._needs_side_files = has_side_files(settings)
+        self._is_window = settings.request.has_window
+        self._completed: dict[tuple[int, int], list[Scan]] = {}  # windows share their scans
+        self.warnings = warnings
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __iter__(self) -> Iterator[Sample]:
+        return (self._sample(pick, place) for pick in self._picks for place in pick.places)
+
+    def __getitem__(self, number: int) -> Sample:
+        which = bisect.bisect_right(self._starts, number) - 1
+        return self._sample(self._picks[which], self._picks[which].places[number - self._starts[which]])
+
+    def key_scans(self) -> list[Scan]:
+        """The first scan of each sample, as its recording lists it."""
+        return [pick.recording.scans[place or 0] for pick in self._picks for place in pick.places]
+
+    def _sample(self, pick: _Pick, place: int | None) -> Sample:
+        recording, labels = pick.recording, self._settings.labels
+        places: Sequence[int] = range(len(recording.scans)) if place is None else [place]
+        if self._is_window and place is not None:
+            places = recording.window(place, self._settings.request)
+        groups = [self._complete(pick, one) for one in places]
+        own: Sequence[Scan] = [group[0] for group in groups]
+        if labels.files:
+            own = _with_given_labels(own, labels.files)
+        elif labels.search != "never":
+            own = with_label_faults(own, labels.search == "required")
+        if self._needs_side_files:
+            own = [scan for first, group in zip(own, groups, strict=True) for scan in (first, *group[1:])]
+        return Sample(tuple(own), labels.named, self._is_window, recording.files)
+
+    def _complete(self, pick: _Pick, place: int) -> list[Scan]:
+        """The scan at `place` with its labels and side files, and then any sweeps that a model adds."""
+        if self._is_window and (known := self._completed.get((id(pick.recording), place))):
+            return known
+        scan, layout = pick.recording.scans[place], pick.recording.layout
+        if self._looks_for_labels(pick):
+            field = layout.labels if layout and layout.suffix is None else None
+            if labels := field or own_label_file(scan, self._storage.is_file):
+                scan = scan._replace(labels=labels)
+        group = [scan]
+        if self._needs_side_files and not scan.fault:
+            try:
+                group = with_side_files(scan, self._settings)
+            except DataError as error:
+                group = [scan._replace(fault=str(error))]
+        if self._is_window:
+            self._completed[id(pick.recording), place] = group
+        return group
+
+    def _looks_for_labels(self, pick: _Pick) -> bool:
+        search, sweeps = self._settings.labels.search, self._settings.sweeps
+        if search == "in datasets":
+            return pick.from_folder and pick.recording.layout is not None
+        # A model's sweeps have no labels, so the key scan's own would cover only some of the points.
+        return search == "required" or (search == "always" and not (sweeps and sweeps.most))
+
+
+def find_samples(
+    inputs: Sequence[Input],
+    settings: Settings,
+    *,
+    per_scan: bool = False,
+    every: int = 1,
+    storage: Storage = _DISK,
+) -> Samples:
+    """All the inputs as one sample, or with `per_scan` a sample for every `every`-th scan of each recording.
+
+    A scan that cannot be used gets a fault, which is raised when its sample is read and spares the others.
     """
-    request, labels = settings.request, settings.labels
-    if (
-        labels == "auto"
-        or request.is_for_recording
-        or any(isinstance(one, str) and is_recording(one) for one in inputs)
-    ):
-        scans, recording = _of_recording(inputs, settings, {} if known is None else known)
-        files = {**settings.side_files, **{file: file for file in recording.files}}
-        labels, warnings = None if labels == "auto" else labels, settings.warnings + recording.warnings
-        settings = dataclasses.replace(settings, labels=labels, warnings=warnings, side_files=files)
+    warnings: list[str] = []
+    if per_scan:
+        picks = _pick_each(list(map(str, inputs)), settings, every, storage, warnings)
     else:
-        scans = [Scan(one) if isinstance(one, str) else one for one in inputs]
-    if (
-        request.model_input
-        and request.label_map
-        and labels is None
-        and settings.finds_labels
-        and not scans[0].labels
-    ):
-        from voxcli.sources import layouts
-        from voxcli.sources.recording import with_own_labels
-
-        scans = with_own_labels(scans, layouts.around(os.path.dirname(scans[0].path)))
-    if request.model_input and len(scans) > 1 and not request.is_for_recording:
-        raise UsageError("a model takes one scan at a time; give one, or use voxcli batch")
-    if isinstance(labels, tuple):
-        if len(labels) != len(scans):
-            raise UsageError(
-                f"--labels is given {len(labels)} times for {len(scans)} inputs; give it once, or for each"
-            )
-        scans = [scan._replace(labels=file) for scan, file in zip(scans, labels, strict=True)]
-        settings = dataclasses.replace(settings, labels=None)
-    return [one for scan in scans for one in with_side_files(scan, settings)], settings
-
-
-def recording_for(
-    inputs: Sequence[Any], request: Request, known: dict[Any, Any]
-) -> tuple[Recording, int | None]:
-    """The recording, and for one file's window, which needs the files beside it, that file's place."""
-    from voxcli.sources.recording import has_window, list_scans, open_recording
-
-    first = inputs[0]
-    if len(inputs) > 1 or not isinstance(first, str):
-        return open_recording(inputs, request), None
-    if not has_window(request) or is_bag(first) or not os.path.isfile(first):
-        if first not in known:
-            known.clear()
-            known[first] = open_recording(inputs, request)
-        return known[first], None
-    folder, suffix = key = os.path.dirname(first), os.path.splitext(first)[1].lower()
-    if key not in known:
-        recording = open_recording(list_scans(folder, None, suffix), request)
-        known[key] = (
-            recording,
-            {os.path.basename(scan.path): place for place, scan in enumerate(recording.scans)},
+        picks = [_pick_one(inputs, settings, warnings)]
+    samples = Samples(picks, settings, storage, warnings)
+    if not DEPEND_ON_INPUTS.isdisjoint(settings.stated):
+        labelled = (one.labels is not None or bool(one.scans[0].labels) for one in samples)
+        warnings += input_warnings(
+            settings, [scan for pick in picks for scan in pick.recording.scans], labelled
         )
-    if (place := known[key][1].get(os.path.basename(first))) is None:
-        raise UsageError(f"{first}: is not among the scans that --frames leaves; give another")
-    return known[key][0], place
+    return samples
 
 
-def _of_recording(
-    inputs: Sequence[Any], settings: Settings, known: dict[Any, Any]
-) -> tuple[list[Scan], Recording]:
-    from voxcli.sources.recording import has_window, place_of, placed, window, with_own_labels
+def find_sample(inputs: Sequence[Input], settings: Settings, labels: Any = None) -> Sample:
+    """All the inputs as one sample that can be read. A call's own `labels` replace those of the settings."""
+    is_array = not isinstance(labels, str | os.PathLike | None)
+    if labels is not None:
+        source = LabelSource("the call's array") if is_array else LabelSource.of(labels, "never")
+        settings = dataclasses.replace(settings, labels=source)
+    samples = find_samples(inputs, settings)
+    sample = samples[0]
+    sample.check()
+    if is_array and len(sample.scans) > 1 and (settings.request.is_for_recording or settings.sweeps):
+        raise UsageError("one array of labels cannot follow several scans; give labels a field's name")
+    if is_array or samples.warnings:
+        return sample._replace(labels=labels if is_array else sample.labels, warnings=tuple(samples.warnings))
+    return sample
 
+
+def _pick_one(inputs: Sequence[Input], settings: Settings, warnings: list[str]) -> _Pick:
+    request, first = settings.request, inputs[0]
+    given = [
+        Scan(f"cloud {place}", cloud=one) if isinstance(one, Cloud) else one
+        for place, one in enumerate(inputs)
+    ]
+    from_folder = isinstance(first, str) and os.path.isdir(first)
+    if request.is_for_recording or _need_opening([one for one in given if isinstance(one, str)], _DISK):
+        from voxcli.sources.opening import recording_of
+
+        recording, place = recording_of(given, request)
+        warnings += recording.warnings
+        place = _key_place(recording, place, from_folder, settings, warnings)
+    else:
+        if request.model_input and len(given) > 1:
+            raise UsageError("a model takes one scan at a time; give one, or use voxcli batch")
+        recording, place = Recording("", [Scan(one) if isinstance(one, str) else one for one in given]), None
+    if (
+        "no_labels" in settings.stated
+        and settings.labels == LabelSource()
+        and not _might_find_labels(recording, from_folder, settings)
+    ):
+        warnings.append(not_used("no_labels", "labels are taken unasked only from a dataset's folder"))
+    return _Pick(recording, [place], from_folder)
+
+
+def _might_find_labels(recording: Recording, from_folder: bool, settings: Settings) -> bool:
     request = settings.request
-    recording, place = recording_for(inputs, request, known)
-    source, scans, layout, *_ = recording
-    is_folder = isinstance(inputs[0], str) and os.path.isdir(inputs[0])
+    return bool((from_folder and recording.layout) or request.model_input or request.is_for_recording)
+
+
+def _need_opening(paths: Sequence[str], storage: Storage) -> bool:
+    """Whether reading them takes more than a format's reader. Argoverse's sweeps need their mounts."""
+    if any(path.lower().endswith((*BAG_SUFFIXES, ".feather")) or storage.is_folder(path) for path in paths):
+        return True
+    return bool(paths) and os.path.abspath(os.path.dirname(paths[0])).endswith(_ARGOVERSE_SWEEPS)
+
+
+def _key_place(
+    recording: Recording, place: int | None, from_folder: bool, settings: Settings, warnings: list[str]
+) -> int | None:
+    """The place of the one scan that is meant, or None if all are to be joined."""
+    request, (source, scans, layout, *_) = settings.request, recording
     if request.scan is not None:
-        place = place_of(recording, request.scan)
-    elif len(scans) == 1:
-        place = 0
-    if place is not None:
-        scans = list(window(scans, place, request))
-    elif has_window(request):
+        return recording.place_of(request.scan)
+    if place is not None or len(scans) == 1:
+        return place or 0
+    if request.has_window:
         raise UsageError(
             f"{source}: a window is that of one scan; give --scan N, or use voxcli batch for all"
         )
-    elif request.poses is None and (is_folder or scans[0].frame is not None):
-        if scans[0].frame is None and not (layout.is_sequence if layout else request.frames):
+    is_bag = scans[0].frame is not None
+    if request.poses is None and (from_folder or is_bag):
+        if not is_bag and not (layout.is_sequence if layout else request.frames):
             raise DataError(
                 f"{source}: is a folder; name a file, give --scan N or --poses, or use voxcli batch"
             )
-        warning = f"{source}: {len(scans):,} scans are joined unmoved, which smears a drive; give --poses"
-        recording = recording._replace(warnings=(*recording.warnings, warning))
-    wanted = settings.labels == "auto"
-    if wanted or (
-        settings.labels is None and settings.finds_labels and (is_folder or request.layout) and layout
-    ):
-        scans = with_own_labels(scans, layout)
-        if wanted and not scans[0].labels:
-            raise DataError(
-                f"{scans[0].name}: has no .label file beside it or in ../labels; leave --labels auto out"
-            )
-    return placed(scans, request), recording
+        warnings.append(
+            f"{source}: {len(scans):,} scans are joined unmoved, which smears a drive; give --poses"
+        )
+    if request.model_input and not request.is_for_recording:
+        raise UsageError("a model takes one scan at a time; give one, or use voxcli batch")
+    return None
 
 
-def given_scans(
-    items: Sequence[Any], labels: Any, settings: Settings, known: Any
-) -> tuple[list[Scan], Settings]:
-    """A program's paths or clouds as one job's scans. `labels` is a name or None."""
-    inputs = [
-        os.fspath(item)
-        if isinstance(item, str | os.PathLike)
-        else Scan(f"cloud {place}", reader=functools.partial(_given, item))
-        for place, item in enumerate(items)
-    ]
-    if (labels := labels and os.fspath(labels)) != settings.labels:
-        settings = dataclasses.replace(settings, labels=labels)
-    return find_scans(inputs, settings, known)
+def _pick_each(
+    paths: list[str], settings: Settings, every: int, storage: Storage, warnings: list[str]
+) -> list[_Pick]:
+    request, labels = settings.request, settings.labels
+    if labels.files or ("labels" in settings.side_files and "." in (labels.named or "")):
+        raise UsageError(
+            f"{labels.named or ', '.join(labels.files)}: one label file cannot serve many scans; "
+            "give --labels a field, or auto"
+        )
+    if settings.infos is not None and settings.sweeps is not None:
+        paths = _key_frames(paths, settings.infos, storage, warnings)
+    groups = _by_recording(paths, storage)
+    if len(groups) > 1 and "poses" in settings.side_files:
+        raise UsageError(
+            f"{request.poses}: one file of poses cannot serve {len(groups)} recordings; "
+            "give --poses auto, or run a batch for each"
+        )
+    picks: list[_Pick] = []
+    for group in groups:
+        recording, place = Recording("", [Scan(path) for path in group]), None
+        if opens_every_folder(settings, every) or _need_opening(group, storage):
+            from voxcli.sources.opening import recording_of
+            from voxcli.sources.times import natural_order
+
+            in_order = sorted(group, key=natural_order)
+            try:
+                recording, place = recording_of(in_order, request)
+            except DataError as error:
+                if len(groups) == 1:
+                    raise
+                failed = Recording("", [Scan(path, fault=str(error)) for path in group])
+                picks.append(_Pick(failed, range(len(group))))
+                continue
+        warnings += recording.warnings
+        places = range(0, len(recording.scans), every) if place is None else [place]
+        picks.append(_Pick(recording, places, storage.is_folder(group[0])))
+    return picks
 
 
-def read_given(
-    items: Sequence[Any], labels: Any, settings: Settings, known: Any, as_field: bool
-) -> tuple[list[Chunk], tuple[str, ...]]:
-    """A program's paths or clouds as one job's chunks, and any warnings."""
-    named = isinstance(labels, str | os.PathLike | None)
-    scans, settings = given_scans(items, labels if named else None, settings, known)
-    chunks = read_scans(scans, settings.reading, settings.labels, as_field)
-    if not named:
-        if settings.request.is_for_recording or len(chunks) > 1 or as_field:
-            raise UsageError("one array of labels cannot follow several scans; give labels a field's name")
-        chunks = [Chunk.labelled(chunks[0].cloud, labels)._replace(options=chunks[0].options)]
-    return chunks, tuple(settings.warnings_for(chunks[0].cloud))
+def opens_every_folder(settings: Settings, every: int) -> bool:
+    """Whether even a folder of plain files is opened as a recording, to order and time its scans."""
+    return settings.request.is_for_recording or has_side_files(settings) or every > 1
 
 
-def _given(points: Any, scan: Scan, reading: Reading, rows: int | None) -> Iterator[Cloud]:
-    yield as_cloud(on_host(points) if is_tensor(points) else points, [reading.table_columns or ()])
+def _by_recording(paths: Sequence[str], storage: Storage) -> list[list[str]]:
+    """A bag or a folder is a recording by itself, and so are the files that share a folder."""
+    groups: dict[tuple[str, bool], list[str]] = {}
+    for path in paths:
+        alone = path.lower().endswith(BAG_SUFFIXES) or storage.is_folder(path)
+        groups.setdefault((path if alone else path.rpartition(os.sep)[0], alone), []).append(path)
+    return list(groups.values())
+
+
+def _key_frames(paths: list[str], infos_path: str, storage: Storage, warnings: list[str]) -> list[str]:
+    """A dataset's folder holds every split and the sweeps, and its infos the key frames of one split."""
+    from voxcli.sources.infos import open_infos
+
+    infos = open_infos(infos_path)
+    listed = [path for path in paths if infos.lists(path) or storage.is_folder(path)]
+    if not listed:
+        raise DataError(f"{infos_path}: lists none of the {len(paths):,} inputs; give their split's infos")
+    if others := len(paths) - len(listed):
+        warnings.append(f"passed over {others:,} scans that are no key frames of {infos_path}")
+    return listed
+
+
+def _with_given_labels(scans: Sequence[Scan], files: Sequence[str]) -> list[Scan]:
+    if len(files) != len(scans):
+        raise UsageError(
+            f"--labels is given {len(files)} times for {len(scans)} inputs; give it once, or for each"
+        )
+    return [scan._replace(labels=file) for scan, file in zip(scans, files, strict=True)]

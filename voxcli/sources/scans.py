@@ -1,16 +1,18 @@
-"""A scan: where some points are stored, and what goes with them."""
+"""A scan, which says where some points are stored and what goes with them, and a recording of scans."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from voxcli.cloud import Cloud, Packed, concatenate
+from voxcli.cloud import Cloud, concatenate
+from voxcli.errors import DataError
 from voxcli.io import Reading, read_chunks
-from voxcli.steps import Chunk
+from voxcli.request import Request
 from voxcli.support.motion import Matrix
+
+if TYPE_CHECKING:
+    from voxcli.sources.layouts import Layout
 
 # Gives a scan's points as `read_chunks` gives a file's.
 Reader = Callable[["Scan", Reading, "int | None"], Iterator[Cloud]]
@@ -18,15 +20,16 @@ Reader = Callable[["Scan", Reading, "int | None"], Iterator[Cloud]]
 
 class Scan(NamedTuple):
     path: str
-    labels: str | None = None  # a file of its own labels, or their field
-    options: Mapping[str, Any] = {}  # its own values for steps
-    reader: Reader | None = None  # None: the file's format has it
-    files: tuple[str, ...] = ()  # whatever else went into it
-    frame: int | None = None  # in a bag
-    number: int | None = None  # that it is named by
+    labels: str | None = None  # the file of its own labels, or the field that holds them
+    options: Mapping[str, Any] = {}  # its own values for steps, such as its pose or its camera
+    reader: Reader | None = None  # None: it is read as its file's suffix says
+    files: tuple[str, ...] = ()  # the other files that its points or options come from
+    frame: int | None = None  # its place among a bag's clouds
+    number: int | None = None  # the number in its name, which is its row among the poses
     time: int | None = None  # in nanoseconds
     pose: Matrix | None = None  # from its own frame to the world's
     fault: str | None = None  # why it cannot be used, which spares a recording's other scans
+    cloud: Cloud | None = None  # its points, if a program passed them in memory
 
     @property
     def name(self) -> str:
@@ -37,75 +40,40 @@ class Scan(NamedTuple):
         return self._replace(options={**self.options, **options}, files=self.files + files)
 
     def chunks(self, reading: Reading, rows: int | None) -> Iterator[Cloud]:
+        """Its points, at most `rows` at a time; None means any number."""
+        if self.cloud is not None:
+            return self.cloud.parts(rows) if rows else iter([self.cloud])
         return self.reader(self, reading, rows) if self.reader else read_chunks(self.path, reading, rows)
 
     def read(self, reading: Reading) -> Cloud:
-        recent, key = reading.recent, self.name
-        if recent is None or key not in recent:
-            cloud = concatenate(list(self.chunks(reading, None)))
-            if recent is None:
-                return cloud
-            recent[key] = cloud
-        return recent[key]
+        return concatenate(list(self.chunks(reading, None))) if self.cloud is None else self.cloud
 
 
-def read_scans(scans: Sequence[Scan], reading: Reading, labels: Any, as_field: bool = False) -> list[Chunk]:
-    """The scans whole, with the fields and types that they have as one cloud."""
-    clouds = [scan.read(reading) for scan in scans]
-    apart = any(scan.labels or scan.options for scan in scans)
-    if len(clouds) > 1 and not (apart and _alike(clouds)):
-        from voxcli.io.joining import join
+class Recording(NamedTuple):
+    """Scans in their order: those of a folder, a bag or a list of files."""
 
-        joint, ends = join(clouds), np.cumsum([len(cloud) for cloud in clouds]).tolist()
-        if apart:
-            clouds = [joint.part(end - len(cloud), end) for cloud, end in zip(clouds, ends, strict=True)]
-        else:
-            scans, clouds = scans[:1], [joint]
-    return list(
-        with_labels(
-            zip(scans, ([cloud] for cloud in clouds), strict=True), labels, as_field, len(clouds) == 1
+    source: str  # how messages name it
+    scans: list[Scan]
+    layout: Layout | None = None
+    warnings: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()  # that gave the scans their times and poses
+    posed: bool = False  # the scans have their poses already, from the bag itself
+
+    def window(self, place: int, request: Request) -> list[int]:
+        """The place itself, those before it from the nearest on, and then those after it."""
+        before = range(place - 1, max(place - (request.sweeps or 1), -1), -1)
+        return [place, *before, *range(place + 1, min(place + 1 + (request.ahead or 0), len(self.scans)))]
+
+    def place_of(self, number: int) -> int:
+        """The place of the scan that is named `number`. If names are no numbers, of the `number`-th."""
+        scans = self.scans
+        numbered = all(scan.number is not None for scan in scans)
+        names = [scan.number if numbered else scan.time for scan in scans]
+        if number in names and (numbered or number >= len(scans)):
+            return names.index(number)
+        if not numbered and number < len(scans):
+            return number
+        first, last = (names[0], names[-1]) if numbered else (0, len(scans) - 1)
+        raise DataError(
+            f"{self.source}: has no scan {number}; give --scan one of its scans, from {first} to {last}"
         )
-    )
-
-
-def _alike(clouds: Sequence[Cloud]) -> bool:
-    """Whether joining would be a mere copy, which the steps then make anyway."""
-    if any(isinstance(cloud.fields, Packed) or cloud.crs for cloud in clouds):
-        return False
-    return (
-        len({tuple((name, values.dtype) for name, values in cloud.fields.items()) for cloud in clouds}) == 1
-    )
-
-
-def with_labels(
-    scans: Iterable[tuple[Scan, Iterable[Cloud]]], labels: str | None, as_field: bool, alone: bool = False
-) -> Iterator[Chunk]:
-    """`labels` is a field, or one file for all scans. `as_field` makes a file's labels the field `label`.
-
-    `alone` says that there is only one scan.
-    """
-    total, common = 0, None
-    for scan, clouds in scans:
-        first, file = total, None
-        for cloud in clouds:
-            source: Any = scan.labels or labels
-            if source is not None:
-                from voxcli.io.labels import LabelFile, is_label_file
-
-                if is_label_file(source, cloud.names):
-                    # A list is a whole scan, and one file for several scans is told by its contents.
-                    whole = isinstance(clouds, list) and (scan.labels or alone)
-                    file, start = (
-                        LabelFile(source, len(cloud) if whole else None),
-                        total - first if scan.labels else total,
-                    )
-                    common, source = None if scan.labels else file, file.read(start, len(cloud))
-                    if as_field:
-                        cloud, source = cloud.with_fields({"label": source}), "label"
-            chunk = Chunk(cloud, None, source) if as_field else Chunk.labelled(cloud, source)
-            yield chunk._replace(options=scan.options)
-            total += len(cloud)
-        if scan.labels and file:
-            file.check_count(total - first)
-    if common is not None:
-        common.check_count(total)

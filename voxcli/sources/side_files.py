@@ -1,4 +1,4 @@
-"""What a scan's steps need from the files around it: a calibration, an image's size, sweeps and labels."""
+"""What a scan's steps need from the files around it: a calibration, an image's size and sweeps."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import math
 import os
 
 from voxcli.errors import DataError, UsageError
+from voxcli.settings import Settings
 from voxcli.settings.model import MMDETECTION3D, Sweeps
-from voxcli.settings.resolve import Settings
 from voxcli.sources.scans import Scan
 
 
@@ -22,9 +22,13 @@ def _needs_camera(settings: Settings) -> bool:
 
 def with_side_files(scan: Scan, settings: Settings) -> list[Scan]:
     """The scan with its own values for steps, and then any sweeps that a model adds to it."""
+    if scan.cloud is not None:  # a step that needs a side file says so itself
+        if settings.sweeps is not None:
+            raise UsageError("the model merges sweeps from other files; give the scan's path to load")
+        return [scan]
     if _needs_camera(settings):
         scan = _with_camera(scan, settings)
-    return [scan] if settings.sweeps is None else _with_sweeps(scan, settings.sweeps, settings.infos)
+    return [scan] if settings.sweeps is None else _with_sweeps(scan, settings.sweeps, settings)
 
 
 def _with_camera(scan: Scan, settings: Settings) -> Scan:
@@ -44,8 +48,8 @@ def _with_camera(scan: Scan, settings: Settings) -> Scan:
     return scan
 
 
-def _with_sweeps(scan: Scan, rule: Sweeps, path: str | None) -> list[Scan]:
-    key = scan.with_options(time_lag=0.0)
+def _with_sweeps(scan: Scan, rule: Sweeps, settings: Settings) -> list[Scan]:
+    key, path = scan.with_options(time_lag=0.0), settings.infos
     if not rule.most:
         return [key]
     if path is None:
@@ -61,7 +65,8 @@ def _with_sweeps(scan: Scan, rule: Sweeps, path: str | None) -> list[Scan]:
         )
     listed, near = infos.sweeps(scan.path, rule.most), {}
     if rule.near is not None:
-        near["drop_box"] = (-rule.near[0], -rule.near[1], -math.inf, *rule.near, math.inf)
+        box = (-rule.near[0], -rule.near[1], -math.inf, *rule.near, math.inf)
+        near["drop_box"] = box + (settings.request.drop_box or ())
     if rule.framework != MMDETECTION3D and len(listed or ()) < rule.most:
         raise DataError(
             f"{path}: lists fewer than {rule.most} sweeps for {scan.path}; make the infos with more"

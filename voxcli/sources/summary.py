@@ -5,30 +5,24 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from voxcli.grid import Grid
 from voxcli.io.formats import is_bag
 from voxcli.request import Request
-from voxcli.sources.recording import open_recording, place_of, placed
-from voxcli.sources.scans import Scan
+from voxcli.sources.opening import recording_of
 
 
-def summarise(path: str, topic: str | None, number: int | None) -> tuple[dict[str, Any], Scan | None]:
-    """The facts, and the scan to describe, unless a bag leaves open which topic that is of."""
-    request, facts = Request(Grid(1), topic=topic), _of_bag(path) if is_bag(path) else {}
-    if facts and topic is None and len(facts["cloud_topics"]) != 1:
-        return facts, None
-    recording = open_recording([path], request)
+def summarise(path: str) -> dict[str, Any]:
+    if is_bag(path):
+        return _of_bag(path)
+    recording, _ = recording_of([path], Request())
     scans, layout = [scan for scan in recording.scans if not scan.fault], recording.layout
-    if not facts:
-        times = [scan.time for scan in scans if scan.time is not None]
-        facts = {
-            "format": layout.name if layout else "folder",
-            "duration": (max(times) - min(times)) / 1e9 if times else None,
-            "poses": layout.poses if layout and layout.poses and os.path.exists(layout.poses) else None,
-            "labels": layout and layout.labels,
-        }
-    (scan,) = placed([recording.scans[0 if number is None else place_of(recording, number)]], request)
-    return {**facts, "frames": len(scans), "scan": scan.name}, scan
+    times = [scan.time for scan in scans if scan.time is not None]
+    return {
+        "format": layout.name if layout else "folder",
+        "duration": (max(times) - min(times)) / 1e9 if times else None,
+        "poses": layout.poses if layout and layout.poses and os.path.exists(layout.poses) else None,
+        "labels": layout and layout.labels,
+        "frames": len(scans),
+    }
 
 
 def _of_bag(path: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import os
 import re
 
 from voxcli.errors import DataError
-from voxcli.support.text_files import read_text
+from voxcli.options.text_files import read_text
 
 MAX_BYTES = 256 << 20
 
@@ -42,7 +42,7 @@ def time_in_name(path: str) -> int | None:
     return None
 
 
-def natural_order(path: str) -> tuple[object, ...]:
+def natural_order(path: str) -> tuple[int, list[int | str]]:
     """Puts 2.bin before 10.bin."""
     parts = re.split(r"([0-9]+)", path)
     return time_in_name(path) or 0, [int(part) if place % 2 else part for place, part in enumerate(parts)]

@@ -2,10 +2,11 @@
 
 A step sees a chunk of any size, of arrays or of tensors, and so treats each point alone. It has one of
 
-    keeps(chunk, request) -> mask       the points that stay; its row says what it `drops`
-    apply(chunk, request) -> Chunk      the same points, with other values
+    keeps(chunk, value, request) -> mask      the points that stay, if its row in the table has `drops`
+    apply(chunk, value, request) -> Chunk     the same points with other values, if it has not
 
-and `check(value)` if its row asks for it: a program's value, or a file's contents, in a normal form.
+where `value` is that of its option. Its row may also name a `check(value)`, which brings what the user gave,
+or the contents of the file that they named, into a normal form.
 Only `shuffle` differs: it reorders all the points that the other steps leave.
 """
 
@@ -73,10 +74,12 @@ def mark(chunk: Chunk, request: Request) -> tuple[Chunk, Array]:
     request, fates = request.replace(**chunk.options) if chunk.options else request, None
     with np.errstate(all="ignore"):
         for name in request.steps:
-            if hasattr(step(name), "apply"):
-                chunk = step(name).apply(chunk, request)
-            elif hasattr(step(name), "keeps"):
-                lost = ~step(name).keeps(chunk, request)
+            if name == "shuffle":
+                continue
+            if name not in FATE_CODES:
+                chunk = step(name).apply(chunk, getattr(request, name), request)
+            else:
+                lost = ~step(name).keeps(chunk, getattr(request, name), request)
                 codes = cast(lost if fates is None else lost & (fates == 0), np.uint8) * FATE_CODES[name]
                 fates = codes if fates is None else fates + codes
     return chunk, fates

@@ -11,12 +11,12 @@ import numpy as np
 
 from voxcli.cloud import XYZ
 from voxcli.errors import UsageError
+from voxcli.options.text_files import Calibration
 from voxcli.options.values import numbers, require
 from voxcli.request import Request
 from voxcli.steps import Chunk
 from voxcli.steps.transform import product, turn_of
 from voxcli.support.arrays import Array, cast
-from voxcli.support.text_files import Calibration
 
 # The 3 x 4 matrices from the lidar to the camera, to the rectified camera, and to the image.
 Camera = tuple[float, ...]
@@ -52,13 +52,13 @@ def check_size(value: Any) -> tuple[int, ...]:
     return tuple(map(int, size))
 
 
-def keeps(chunk: Chunk, request: Request) -> Array:
-    if request.image_size is None or isinstance(request.camera_view, str):
+def keeps(chunk: Chunk, given: Camera | str, request: Request) -> Array:
+    if request.image_size is None or isinstance(given, str):
         raise UsageError(
             "points in memory have no calibration and image beside them; give a file and image_size"
         )
     (view, camera), (width, height), xyz = (
-        rule(request),
+        rule(given, request),
         request.image_size,
         [chunk.cloud[axis] for axis in XYZ],
     )
@@ -75,10 +75,10 @@ def keeps(chunk: Chunk, request: Request) -> Array:
     return (u >= 0) & (u < width) & (v >= 0) & (v < height) & (depth - camera[-1] >= 0)
 
 
-def rule(request: Request) -> tuple[int, Camera]:
-    """Which arithmetic, and the numbers that it takes."""
+def rule(camera: Camera, request: Request) -> tuple[int, Camera]:
+    """Whose arithmetic the request asks for, and the camera's numbers as that arithmetic takes them."""
     view = {None: _PLAIN, "OpenPCDet": _SINGLE, "MMDetection3D": _FRUSTUM}[request.camera_rule]
-    return view, _numbers(view, request.camera_view)
+    return view, _numbers(view, camera)
 
 
 @functools.lru_cache(maxsize=64)

@@ -13,10 +13,10 @@ from voxcli.steps import Chunk
 from voxcli.support.arrays import Array, cast
 
 
-def keeps(chunk: Chunk, request: Request) -> Array:
-    """The bounds are float32 values, and left out. An axis with no finite bound is not looked at."""
+def keeps(chunk: Chunk, box: tuple[float, ...], request: Request) -> Array:
+    """The bounds are float32 values, and points on them are dropped. An axis with no bound is skipped."""
     inside: Any = True
-    for axis, low, high in zip(XYZ, request.crop[:3], request.crop[3:], strict=True):
+    for axis, low, high in zip(XYZ, box[:3], box[3:], strict=True):
         if math.isfinite(low) or math.isfinite(high):
             values = cast(chunk.cloud[axis], np.float32)
             inside = (values > low) & (values < high) & inside

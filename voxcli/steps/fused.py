@@ -69,7 +69,8 @@ def in_one_pass(
     places = None if places is None or kept == points else places[:kept]
     if first.labels is not None:
         renamed = (
-            step("label_map").apply(chunk, request) if request.label_map else chunk for chunk in chunks
+            step("label_map").apply(chunk, request.label_map, request) if request.label_map else chunk
+            for chunk in chunks
         )
         labels = np.concatenate([chunk.labels for chunk in renamed])
         labels = labels if places is None else labels[places]
@@ -98,6 +99,8 @@ def _are_plain(chunks: Sequence[Chunk], requests: Sequence[Request]) -> bool:
             return False
         if fields.array.dtype != np.float32 or cloud.sensors.which is not None or cloud.default_features:
             return False
+        if len(own.drop_box or ()) > 6:
+            return False
         if cloud.warnings != chunks[0].cloud.warnings or (own.time_lag is None) != (first.time_lag is None):
             return False
         if own.camera_view is not None and (own.image_size is None or isinstance(own.camera_view, str)):
@@ -107,7 +110,9 @@ def _are_plain(chunks: Sequence[Chunk], requests: Sequence[Request]) -> bool:
 
 def _native_steps(request: Request, chunk: Chunk, columns: list[int]) -> tuple[Any, ...]:
     """The arguments of the kernels' `Steps`."""
-    view, camera = (0, ()) if request.camera_view is None else step("camera_view").rule(request)
+    view, camera = (
+        (0, ()) if request.camera_view is None else step("camera_view").rule(request.camera_view, request)
+    )
     motions = [
         (matrix, name == "sweep_pose")
         for name in _MOTIONS

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from voxcli.errors import DataError, UsageError
+from voxcli.options.text_files import read_text
 from voxcli.request import Request
 from voxcli.steps import Chunk
 from voxcli.support.arrays import cast, dtype_of, library, on_device_of, take, type_holding
-from voxcli.support.text_files import read_text
 
 # The raw labels of each of the benchmarks' training classes, from class 0 up.
 _NAMED = {
@@ -85,14 +85,14 @@ def _tables(pairs: tuple[tuple[int, int], ...]) -> tuple[Any, Any, Any]:
     return old, new, by_label
 
 
-def apply(chunk: Chunk, request: Request) -> Chunk:
+def apply(chunk: Chunk, pairs: tuple[tuple[int, int], ...], request: Request) -> Chunk:
     cloud, labels, field, _ = chunk
     if labels is None and field is None:
         if request.model_input:  # a test set has none
             return chunk
         raise UsageError(f"{cloud.source}: has no labels for --label-map to rename; give --labels")
     labels = cloud.labels(field) if labels is None else labels
-    (old, new, by_label), wide = _tables(request.label_map), cast(labels, np.int64)
+    (old, new, by_label), wide = _tables(pairs), cast(labels, np.int64)
     if by_label is not None and len(wide) and 0 <= wide.min() <= wide.max() < len(by_label):
         mapped = take(on_device_of(wide, by_label), wide)
         unmapped = mapped == _UNMAPPED

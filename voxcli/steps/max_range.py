@@ -8,5 +8,5 @@ from voxcli.steps.min_range import distances
 from voxcli.support.arrays import Array
 
 
-def keeps(chunk: Chunk, request: Request) -> Array:
-    return distances(chunk.cloud) <= request.max_range
+def keeps(chunk: Chunk, distance: float, request: Request) -> Array:
+    return distances(chunk.cloud) <= distance

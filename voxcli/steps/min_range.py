@@ -21,5 +21,5 @@ def distances(cloud: Cloud) -> Array:
     return library(away).sqrt((squares[0] + squares[1]) + squares[2])
 
 
-def keeps(chunk: Chunk, request: Request) -> Array:
-    return distances(chunk.cloud) >= request.min_range
+def keeps(chunk: Chunk, distance: float, request: Request) -> Array:
+    return distances(chunk.cloud) >= distance

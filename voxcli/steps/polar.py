@@ -10,6 +10,6 @@ from voxcli.support.arrays import cast
 from voxcli.support.polar import to_polar
 
 
-def apply(chunk: Chunk, request: Request) -> Chunk:
+def apply(chunk: Chunk, asked: bool, request: Request) -> Chunk:
     radius, angle = to_polar(cast(chunk.cloud["x"], np.float32), cast(chunk.cloud["y"], np.float32))
     return chunk.with_fields({"radius": radius, "angle": angle})

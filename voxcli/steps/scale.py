@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -12,9 +13,9 @@ from voxcli.steps import Chunk
 from voxcli.support.arrays import cast, dtype_of
 
 
-def apply(chunk: Chunk, request: Request) -> Chunk:
+def apply(chunk: Chunk, asked: Mapping[str, float], request: Request) -> Chunk:
     scaled, factors = {}, {}
-    for name, factor in request.scale.items():
+    for name, factor in asked.items():
         values = chunk.cloud[name]
         # One rounding only, so a factor of 1/255 gives the bits of `values / 255`.
         stored = np.result_type(dtype_of(values), np.float32)

@@ -9,9 +9,9 @@ from voxcli.steps import Chunk
 from voxcli.support.arrays import cast, on_device_of, on_host
 
 
-def apply(chunk: Chunk, request: Request) -> Chunk:
+def apply(chunk: Chunk, names: tuple[str, ...], request: Request) -> Chunk:
     """By NumPy, as the frameworks do. Its last bit depends on the processor, and so does theirs."""
-    columns = {chunk.cloud.resolve(name): cast(chunk.cloud[name], np.float32) for name in request.tanh}
+    columns = {chunk.cloud.resolve(name): cast(chunk.cloud[name], np.float32) for name in names}
     return chunk.with_fields(
         {name: on_device_of(values, np.tanh(on_host(values))) for name, values in columns.items()}
     )

@@ -11,9 +11,9 @@ from voxcli.steps import Chunk
 from voxcli.support.arrays import full
 
 
-def apply(chunk: Chunk, request: Request) -> Chunk:
+def apply(chunk: Chunk, seconds: float, request: Request) -> Chunk:
     cloud = chunk.cloud.with_fields(
-        {"time_lag": full(chunk.cloud["x"], (len(chunk.cloud),), request.time_lag, np.float32)}
+        {"time_lag": full(chunk.cloud["x"], (len(chunk.cloud),), seconds, np.float32)}
     )
     features = cloud.default_features and tuple(dict.fromkeys([*cloud.default_features, "time_lag"]))
     return chunk._replace(cloud=dataclasses.replace(cloud, default_features=features))

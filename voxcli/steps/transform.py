@@ -13,13 +13,13 @@ import numpy as np
 
 from voxcli.cloud import XYZ, Cloud, Sensors
 from voxcli.errors import DataError
+from voxcli.options.text_files import finite_numbers, read_text, table_of
 from voxcli.options.values import numbers, require
 from voxcli.request import Request
 from voxcli.steps import Chunk
 from voxcli.support.arrays import Array, cast, dtype_of, library
 from voxcli.support.meanings import directions, is_displacement, is_tangent, rotations
 from voxcli.support.motion import Matrix, cofactors, is_rigid, to_quaternion
-from voxcli.support.text_files import finite_numbers, read_text, table_of
 
 _LAST_ROW = "the last row of a 4 x 4 matrix is 0 0 0 1; give it row by row, not column by column"
 _ROWS = "each row of a matrix has four numbers; give it row by row, with none missing"
@@ -115,5 +115,5 @@ def _composed(matrix: Matrix, quaternion: Sequence[Array], source: str) -> list[
     ]
 
 
-def apply(chunk: Chunk, request: Request) -> Chunk:
-    return chunk._replace(cloud=moved(chunk.cloud, request.transform))
+def apply(chunk: Chunk, matrix: Matrix, request: Request) -> Chunk:
+    return chunk._replace(cloud=moved(chunk.cloud, matrix))

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from voxcli.cloud import Cloud
-from voxcli.errors import UsageError
+from voxcli.errors import DataError, UsageError
 from voxcli.options.values import TEXT
 from voxcli.request import Request
 from voxcli.steps import Chunk
@@ -93,8 +93,15 @@ def matching(cloud: Cloud, expression: str) -> Array:
     return functools.reduce(operator.and_, holding)
 
 
-def keeps(chunk: Chunk, request: Request) -> Array:
-    return matching(chunk.cloud, request.where)
+def keeps(chunk: Chunk, expression: str, request: Request) -> Array:
+    """Labels that come from a file or an array go by the name `label`, unless a field has that name."""
+    cloud = chunk.cloud
+    if chunk.labels is not None and chunk.label_field is None and "label" in expression.casefold():
+        try:
+            cloud.resolve("label")
+        except DataError:
+            cloud = cloud.with_fields({"label": chunk.labels})
+    return matching(cloud, expression)
 
 
 def _compare(values: Array, sign: str, text: str) -> Array:

@@ -2,57 +2,55 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
+from voxcli.backends import Backend
 from voxcli.errors import DataError
 from voxcli.io.formats import WRITABLE, output_format, suffix_of
 from voxcli.io.source import CannotStream
-from voxcli.operations.common.stream import Job
-from voxcli.settings.resolve import Settings
+from voxcli.settings import Settings
+from voxcli.sources.sample import Sample
 from voxcli.streaming import budget
 from voxcli.streaming.chunked_scans import ChunkedScans
+from voxcli.streaming.job import StreamingJob
 from voxcli.streaming.tape import Spill
 from voxcli.support.machine import available_cores, format_bytes, resident_memory
-
-if TYPE_CHECKING:
-    from voxcli.operations.driver import Opened
+from voxcli.support.timing import Progress, Timer
 
 
-def plan_job(
-    opened: Opened,
+class StreamNeeds(NamedTuple):
+    """What an operation says of streaming one job."""
+
+    obstacle: tuple[str, str] | None = None  # the cause and the fix, if an option needs the whole cloud
+    maps_points: bool = False  # it works out each point's voxel, even with no labels and no steps
+    slab_bytes: Callable[[int], int] = lambda fields: 0  # that the smallest slab takes, for so many fields
+
+
+def plan_streaming(
+    sample: Sample,
     settings: Settings,
+    needs: StreamNeeds,
+    backend: Backend,
+    timer: Timer,
+    progress: Progress | None,
     output: str | None,
     folder: str | None,
     free: int | None,
-    obstacle: tuple[str, str] | None,
-    thins: bool,
-    progress: Callable[[str, int, int], None] | None,
-) -> Job | None:
-    """None to work in memory. `free` is this process's share of the machine, `obstacle` why not to stream."""
-    scans, backend, timer, reading, _ = opened
-    size, request, limit = (
-        budget.measure(scans, reading),
-        settings.request,
-        settings.memory_limit,
-    )
-    mapped = thins or settings.labels is not None or bool(request.steps or scans[0].options)
+) -> StreamingJob | None:
+    """None to work in memory. Temporary files go in `folder`; `free` is this process's share of memory."""
+    scans, reading, obstacle = sample.placed(), settings.reading, needs.obstacle
+    size, request, limit = budget.measure(scans, reading), settings.request, settings.memory_limit
+    steps = {*request.steps, *scans[0].options}
+    mapped = needs.maps_points or sample.labels is not None or scans[0].labels is not None or bool(steps)
     needed = size.in_memory(32 + 80 * mapped + 96 * (backend.name != "cpu"))
     if limit is None and (free is None or needed <= free):
         return None
     if output is not None and suffix_of(output) in WRITABLE:
         output_format(output).writing_function()  # its library counts against the limit
-    importlib.import_module(f"voxcli.operations.{'downsample' if thins else 'voxelize'}.streamed")
 
-    row_bytes = (
-        4 * sum(size.widths) + 48 * len(size.widths) + 128 + 48 * len({*request.steps, *scans[0].options})
-    )
-    least = 16 * row_bytes
-    if request.max_points and request.padded and output and not (thins or obstacle):
-        # One full voxel has to fit as a slab.
-        least += request.max_points * (96 * len(request.features or size.widths) + 1024)
-    room = budget.Budget(limit, free, least, size.buffers)
+    row_bytes = 4 * sum(size.widths) + 48 * len(size.widths) + 128 + 48 * len(steps)
+    room = budget.Budget(limit, free, 16 * row_bytes + needs.slab_bytes(len(size.widths)), size.buffers)
     try:
         if obstacle is not None:
             raise CannotStream(f"{scans[0].path}: {obstacle[0]}", obstacle[1])
@@ -71,7 +69,7 @@ def plan_job(
                 f"free; {fix}"
             ) from None
         return None
-    return Job(
+    return StreamingJob(
         files,
         size.points,
         room,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from voxcli.io.npz import Pieces
-from voxcli.operations.common.stream import Job
+from voxcli.streaming.job import StreamingJob
 from voxcli.streaming.tape import Tape, as_records
 
 _TAPES = 32  # each may be an open file
@@ -18,7 +18,7 @@ _TAPES = 32  # each may be an open file
 class Scattered:
     """An array that holds `fill` wherever nothing is put. No place may be put to twice."""
 
-    def __init__(self, job: Job, shape: tuple[int, ...], dtype: DTypeLike, fill: int) -> None:
+    def __init__(self, job: StreamingJob, shape: tuple[int, ...], dtype: DTypeLike, fill: int) -> None:
         self._shape, self._dtype, self._fill = shape, np.dtype(dtype), fill
         self._dealer, length = job.dealer(16, 80), int(np.prod(shape))
         self._key = np.int32 if length < 2**31 - 1 else np.int64

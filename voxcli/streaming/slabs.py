@@ -13,13 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends import Backend
-from voxcli.cloud import Cloud
-from voxcli.grid import Lattice
-from voxcli.operations.downsample.borders import places
-from voxcli.request import Request
 from voxcli.streaming.budget import release_memory
 from voxcli.streaming.tape import Spill, Tape, as_records
-from voxcli.support.timing import Timer
 
 # Records, and their keys.
 Keyed = tuple[NDArray[Any], NDArray[Any]]
@@ -152,22 +147,6 @@ class Dealer(NamedTuple):
             else:
                 other = winner
         return best, other
-
-
-def rows_by_slab(
-    cloud: Cloud, lattice: Lattice, request: Request, backend: Backend, capacity: int
-) -> Iterator[NDArray[Any]]:
-    """For a cloud that is in memory, only the points' rows need dealing."""
-
-    def keys(part: Cloud) -> NDArray[Any]:
-        cells = backend.dynamic_voxelize(places(part, lattice, request, backend), lattice, Timer())
-        return keys_of(cells, lattice.shape)
-
-    dealer = Dealer(Spill(None, None), capacity, 32_768, backend, lambda rows: keys(cloud.take(rows)))
-    parts = zip(range(0, len(cloud), dealer.chunk_rows), cloud.parts(dealer.chunk_rows), strict=True)
-    chunks = ((np.arange(start, start + len(part), dtype=np.int32), keys(part)) for start, part in parts)
-    sample = dealer.keys(np.arange(0, len(cloud), len(cloud) // SAMPLE + 1))
-    return (tape.read() for tape in dealer.deal(chunks, sample, len(cloud)))
 
 
 def _ordinals(values: NDArray[Any]) -> NDArray[np.int64]:

@@ -1,14 +1,19 @@
-"""Stage timings."""
+"""Stage timings, and progress."""
 
+from collections.abc import Callable
 from time import perf_counter
+
+# Is told the name of the current step, and how many of how many items it has done.
+Progress = Callable[[str, int, int], None]
 
 
 class Timer:
     """A stopwatch whose laps leave no gaps, so the stages add up to the total."""
 
-    def __init__(self) -> None:
+    def __init__(self, started: float | None = None) -> None:
+        """`started` is a `perf_counter` from which the first lap counts; by default, now."""
         self._stages: dict[str, float] = {}
-        self._last = perf_counter()
+        self._last = perf_counter() if started is None else started
         self.ran_in: dict[str, list[str]] = {}  # by step, for a backend that has more than one place for it
 
     def lap(self, stage: str) -> None:

@@ -40,15 +40,17 @@ def _create(name: str, device: str | None, alone: bool) -> backends.Backend:
     return backends.create(name, device if alone or name not in ("numpy", "cpu") else None)
 
 
-def time_backends(cloud: Cloud, request: Request, names: Sequence[str], repeats: int) -> dict[str, Any]:
+def time_backends(
+    chunks: Sequence[Chunk], request: Request, names: Sequence[str], repeats: int
+) -> dict[str, Any]:
     """Median seconds of each of the named backends that can run here, after one warm-up that is checked."""
-    expected = voxelize_chunks([Chunk(cloud)], request, backends.shared("numpy"), Timer())
+    expected = voxelize_chunks(chunks, request, backends.shared("numpy"), Timer())
     rows: dict[str, dict[str, Any]] = {}
     ready = {}
     for name in names:
         try:
             backend = _create(name, request.device, alone=len(names) == 1)
-            result = voxelize_chunks([Chunk(cloud)], request, backend, Timer())
+            result = voxelize_chunks(chunks, request, backend, Timer())
         except (BackendError, UsageError) as error:
             if len(names) == 1:
                 raise
@@ -66,13 +68,13 @@ def time_backends(cloud: Cloud, request: Request, names: Sequence[str], repeats:
     for _ in range(repeats):
         for name, backend in ready.items():  # in turns, so that noise hits all alike
             timer = Timer()
-            voxelize_chunks([Chunk(cloud)], request, backend, timer)
+            voxelize_chunks(chunks, request, backend, timer)
             samples[name].append(timer.seconds())
     for name, runs in samples.items():
         rows[name]["seconds"] = {stage: statistics.median(run[stage] for run in runs) for stage in runs[0]}
     return {
-        "input": cloud.source,
-        "points": len(cloud),
+        "input": chunks[0].cloud.source,
+        "points": expected.record.points,
         "voxels": len(expected),
         "backends": [{"name": name, **row} for name, row in rows.items()],
         "warnings": list(expected.warnings),

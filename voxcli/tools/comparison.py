@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from voxcli.operations.occupancy.comparison import differences as grid_differences
 from voxcli.operations.occupancy.result import Occupancy
+from voxcli.support.words import counted
 from voxcli.voxels import ARRAYS, Voxels
 
 # The settings that give the arrays their meaning. The others show in the arrays, if they matter.
@@ -24,26 +25,39 @@ def differences(a: Voxels | Occupancy, b: Voxels | Occupancy, tolerance: float =
         return grid_differences(a, b)
     if isinstance(a, Occupancy) or isinstance(b, Occupancy):
         return [f"kind: {a.meta.get('kind', 'voxels')} in A, {b.meta.get('kind', 'voxels')} in B"]
-    return [*_setting_differences(a.meta, b.meta), *_array_differences(a, b, tolerance)]
+    of_arrays = list(_array_differences(a, b, tolerance))
+    # A fitted grid's extent follows from its voxels, so where those differ it says nothing more.
+    fitted = a.record.request.grid.range is None and b.record.request.grid.range is None
+    grid_keys = _GRID[:2] if fitted and any(line.startswith("coords: ") for line in of_arrays) else _GRID
+    return [*_setting_differences(a.meta, b.meta, grid_keys), *of_arrays]
 
 
-def _setting_differences(a: dict[str, Any], b: dict[str, Any]) -> Iterator[str]:
-    for first, second, keys in ((a["grid"], b["grid"], _GRID), (_RULE | a, _RULE | b, (*_MEANINGS, *_RULE))):
+def _absolute_cells(result: Voxels) -> NDArray[Any]:
+    """Counted from the lattice's origin. `coords` count from a fitted grid's corner, which the cloud sets."""
+    return result.cells() + np.array(result.record.lattice.offset).clip(-(2**62), 2**62).astype(np.int64)
+
+
+def _setting_differences(a: dict[str, Any], b: dict[str, Any], grid_keys: tuple[str, ...]) -> Iterator[str]:
+    for first, second, keys in (
+        (a["grid"], b["grid"], grid_keys),
+        (_RULE | a, _RULE | b, (*_MEANINGS, *_RULE)),
+    ):
         yield from (
             f"{key}: {first[key]} in A, {second[key]} in B" for key in keys if first[key] != second[key]
         )
 
 
 def _array_differences(a: Voxels, b: Voxels, tolerance: float) -> Iterator[str]:
-    cells = a.cells()
+    cells, cells_b = _absolute_cells(a), _absolute_cells(b)
     rows_a = rows_b = np.arange(len(a))
-    aligned = np.array_equal(cells, b.cells())
+    aligned = np.array_equal(cells, cells_b)
     if not aligned:
-        ids = np.unique(np.concatenate([cells, b.cells()]), axis=0, return_inverse=True)[1].ravel()
+        ids = np.unique(np.concatenate([cells, cells_b]), axis=0, return_inverse=True)[1].ravel()
         _, rows_a, rows_b = np.intersect1d(ids[: len(a)], ids[len(a) :], return_indices=True)
-        for name, result, shared in (("A", a, rows_a), ("B", b, rows_b)):
-            if len(alone := np.delete(result.cells(), shared, axis=0)):
-                yield f"coords: {len(alone):,} voxels only in {name}, first x, y, z = {alone[0].tolist()}"
+        for name, own, shared in (("A", cells, rows_a), ("B", cells_b, rows_b)):
+            if len(alone := np.delete(own, shared, axis=0)):
+                count, first_cell = counted(len(alone), "voxel"), alone[0].tolist()
+                yield f"coords: {count} only in {name}, first x, y, z = {first_cell}"
         if len(a) == len(b) == len(rows_a):
             yield "coords: the same voxels, in another row order"
     for name in ARRAYS[1:]:

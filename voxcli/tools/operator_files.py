@@ -52,13 +52,14 @@ def run_operator(
     overwrite: bool,
     backend: str,
     device: str | None,
+    started: float,
 ) -> dict[str, Any]:
     """`files` and `settings` are the operator's arguments by name. With no `output`, nothing is written."""
     if output is not None:
         if not output.lower().endswith(".npy"):
             raise UsageError(f"{output}: the result is stored as .npy; name the output so")
         check_output(output, overwrite, list(files.values()))
-    timer = Timer()
+    timer = Timer(started)
     chosen = backends.shared(backend, device)
     timer.lap("startup")
     arrays = {argument: read_array(path) for argument, path in files.items()}

@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from voxcli.errors import DataError, UsageError
-from voxcli.operations.driver import Progress
-from voxcli.sources.samples import recording_for
+from voxcli.sources.samples import find_samples
+from voxcli.support.timing import Progress
 from voxcli.view.folders import stored_scene
 from voxcli.view.overlay import MAX_POINTS
 from voxcli.view.scene import MAX_CUBES, Look, Scene
@@ -32,19 +32,19 @@ def of_recording(
     path: str, flags: Mapping[str, Any], look: Look, progress: Progress
 ) -> tuple[list[Frame], list[str]]:
     """A frame for each scan or its window, and any warnings. There is none if the recording is one scan."""
-    viewer = CloudViewer(path, flags)
-    scans = recording_for([path], viewer.settings.request, viewer.known)[0].scans
-    if len(scans) < 2:
+    viewer = CloudViewer(flags)
+    samples = find_samples([path], viewer.settings, per_scan=True)
+    if len(samples) < 2:
         return [], []
-    numbered = all(scan.number is not None for scan in scans)
+
+    def scene(number: int, look: Look) -> Scene:
+        return viewer.scene(path, samples[number], look)
+
     openers = [
-        (
-            os.path.basename(scan.name),
-            functools.partial(viewer.scene, scan=scan.number if numbered else place),
-        )
-        for place, scan in enumerate(scans)
+        (os.path.basename(scan.name), functools.partial(scene, number))
+        for number, scan in enumerate(samples.key_scans())
     ]
-    return _frames(path, openers, look, progress), list(viewer.warnings)
+    return _frames(path, openers, look, progress), [*samples.warnings, *viewer.warnings]
 
 
 def _frames(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,21 +13,25 @@ from voxcli.cloud import XYZ
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import Grid
 from voxcli.io.formats import is_bag
+from voxcli.operations.base import Job
+from voxcli.operations.driver import compute, files_read
 from voxcli.operations.occupancy.files import is_occupancy
 from voxcli.operations.voxelize.files import is_result
-from voxcli.operations.voxelize.memory import voxelize_chunks
-from voxcli.options import GROUPS, OPTIONS
+from voxcli.operations.voxelize.operation import OPERATION
+from voxcli.options import GROUPS, OPTIONS, VOXELIZE
 from voxcli.request import Request
 from voxcli.settings.resolve import resolve
 from voxcli.sources import layouts
+from voxcli.sources.reading import Kept, read_sample
 from voxcli.sources.recording import list_scans
-from voxcli.sources.samples import find_scans
-from voxcli.sources.scans import read_scans
+from voxcli.sources.sample import Sample
+from voxcli.sources.samples import find_sample
 from voxcli.steps import Chunk, apply_steps
 from voxcli.support.timing import Timer
 from voxcli.view.classes import suggested_by
 from voxcli.view.folders import find_results, stored_scene
-from voxcli.view.framing import round_numbers, sample, span, without_strays
+from voxcli.view.framing import round_numbers, span, without_strays
+from voxcli.view.framing import sample as evenly
 from voxcli.view.scene import Look, Scene, make_scene
 
 # About how many cells a chosen voxel size puts along the cloud's longest side.
@@ -44,7 +47,7 @@ def is_stored(path: str, flags: Mapping[str, Any]) -> bool:
 def results_in(path: str, flags: Mapping[str, Any]) -> list[str]:
     """Those that `--frames` leaves of a folder's results. A file or a recording has none."""
     given = {name for name, value in flags.items() if value is not None}
-    asks_for_scans = given != {"frames"} and given & {option.name for option in GROUPS["Sequences"]}
+    asks_for_scans = given != {"frames"} and given & {option.name for option in GROUPS["Recordings"]}
     if not os.path.isdir(path) or is_bag(path) or asks_for_scans:
         return []
     # A batch's output has the folders of its dataset, so those alone do not make a recording.
@@ -64,50 +67,46 @@ def results_in(path: str, flags: Mapping[str, Any]) -> list[str]:
     return found[slice(*part)]
 
 
-def open_scene(path: str, flags: Mapping[str, Any], look: Look) -> tuple[Scene, list[str]]:
-    """The scene of a file under the command line's `flags`, and any warnings."""
+def open_scene(path: str, flags: Mapping[str, Any], look: Look) -> tuple[Scene, list[str], list[str]]:
+    """The scene of a file under the command line's `flags`, any warnings, and the files that were read."""
     if is_stored(path, flags):
-        return stored_scene(path, look), []
-    viewer = CloudViewer(path, flags)
-    return viewer.scene(look), list(viewer.warnings)
+        return stored_scene(path, look), [], [path]
+    viewer = CloudViewer(flags)
+    sample = find_sample([path], viewer.settings)
+    return viewer.scene(path, sample, look), list(viewer.warnings), files_read(sample, viewer.settings)
 
 
 class CloudViewer:
-    """Voxelizes a cloud, or a recording scan by scan. With no voxel size, the first chooses it for all."""
+    """Voxelizes samples for drawing. If the flags give no voxel size, the first sample chooses it for all."""
 
-    def __init__(self, path: str, flags: Mapping[str, Any]) -> None:
-        self._path = path
+    def __init__(self, flags: Mapping[str, Any]) -> None:
         self._sized = any(flags.get(name) is not None for name in ("voxel_size", "preset", "config"))
         if not self._sized and flags.get("coordinates") == "cylindrical":
             raise UsageError("cylindrical cells need a size; give --voxel-size RADIUS,ANGLE,Z")
         stand_ins = {"voxel_size": 1, "reduce": flags.get("reduce") or "mean"}
-        self.settings = resolve(flags if self._sized else {**flags, **stand_ins})
-        self.known: dict[Any, Any] = {}
+        settings = resolve(flags if self._sized else {**flags, **stand_ins}, VOXELIZE)
+        self.settings = settings.with_request(
+            settings.request.replace(point_map=settings.request.hard, padded=False)
+        )
         self.warnings: dict[str, None] = {}
 
-    def scene(self, look: Look, scan: int | None = None) -> Scene:
-        request = self.settings.request if scan is None else self.settings.request.replace(scan=scan)
-        backend = backends.shared(request.backend, request.device)
-        scans, settings = find_scans(
-            [self._path], dataclasses.replace(self.settings, request=request), self.known
-        )
-        chunks = read_scans(scans, settings.reading, settings.labels)
-        request = settings.request.replace(point_map=request.hard, padded=False)
+    def scene(self, title: str, sample: Sample, look: Look) -> Scene:
+        request = self.settings.request
+        kept: Kept | None = None if self._sized else {}
         if not self._sized:
+            chunks = read_sample(sample, self.settings.reading, kept=kept)
             grid = Grid(_voxel_size_for(chunks, request), request.grid.range, request.grid.origin)
-            request, self._sized = request.replace(grid=grid), True
-            self.settings = dataclasses.replace(
-                self.settings, request=self.settings.request.replace(grid=grid)
-            )
-        result = voxelize_chunks(chunks, request, backend, Timer())
-        self.warnings |= dict.fromkeys([*settings.warnings_for(chunks[0].cloud), *result.warnings])
-        dataset = look.dataset or suggested_by([scans[0].labels, settings.labels])
-        return make_scene(self._path, result, chunks, look._replace(dataset=dataset))
+            self.settings, self._sized = self.settings.with_request(request.replace(grid=grid)), True
+        backend = backends.shared(request.backend, request.device)
+        result, read = compute(OPERATION, Job(sample, self.settings, backend, Timer(), kept=kept))
+        self.warnings |= dict.fromkeys(result.warnings)
+        dataset = look.dataset or suggested_by([sample.scans[0].labels, sample.labels])
+        return make_scene(title, result, read, look._replace(dataset=dataset))
 
 
 def _voxel_size_for(chunks: Sequence[Chunk], request: Request) -> float:
     """The smallest round size at which voxels average two points, so that surfaces look closed."""
-    sampled = [one.take(sample(np.arange(len(one.cloud)), _SAMPLE // len(chunks) + 1)) for one in chunks]
+    sampled = [one.take(evenly(np.arange(len(one.cloud)), _SAMPLE // len(chunks) + 1)) for one in chunks]
     xyz = apply_steps(sampled, request).cloud.table(XYZ, np.float64)
     usable, largest = np.isfinite(xyz).all(axis=1), np.inf
     if request.grid.range is not None:

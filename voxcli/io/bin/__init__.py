@@ -14,10 +14,12 @@ from voxcli.io.bin.layout import WINDOW, better_width, holds_float32
 from voxcli.io.names import column_names
 from voxcli.io.packed_grids import BYTES, NO_POINTS, holds_bits, is_semantickitti
 from voxcli.io.source import Source, read_records
+from voxcli.support.file_cache import FileCache
 
 _KITTI = (*XYZ, "intensity")
 _NUSCENES = (*_KITTI, "ring")
 _WINDOWS = 4
+_CHECKED_FOLDERS = FileCache[None](4096)
 _TEXT = bytes(range(32, 127)) + b"\t\r\n"
 
 
@@ -40,10 +42,15 @@ def widths(source: Source, reading: Reading) -> list[int]:
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     names = _names(source, reading)
     width = len(names)
-    folder, checked = os.path.dirname(source.name), set() if reading.checked is None else reading.checked
-    if reading.columns is None and folder not in checked:
-        _check_layout(source, width, " of the preset or config" if reading.expected_columns else "")
-        checked.add(folder)
+    if reading.columns is None:
+        whose = " of the preset or config" if reading.expected_columns else ""
+        if reading.checks_every_bin:
+            _check_layout(source, width, whose)
+        else:
+            folder = os.path.dirname(source.name)
+            _CHECKED_FOLDERS.get(
+                (folder, width), lambda: _check_layout(source, width, whose), lambda _: [folder]
+            )
     points, spare = divmod(source.size, 4 * width)
     if spare:
         raise DataError(

@@ -4,53 +4,26 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud
 from voxcli.grid import Bounds
 from voxcli.io.georeference import degree_warnings, sample_stride
 from voxcli.operations.common.flagged import count_flagged, flag_warnings
 from voxcli.operations.common.lattices import bounds_of, check_size, lattice_for
-from voxcli.operations.voxelize.memory import explain_if_empty
+from voxcli.operations.common.records import explain_if_empty
 from voxcli.request import Request
-from voxcli.sources.scans import with_labels
+from voxcli.sources.reading import with_labels
 from voxcli.steps import Selection, apply_steps
-from voxcli.streaming.budget import Budget
-from voxcli.streaming.chunked_scans import ChunkedScans
+from voxcli.streaming.job import StreamingJob
 from voxcli.streaming.slabs import SAMPLE, Dealer, Keyed, keys_of
-from voxcli.streaming.tape import Spill, Tape
+from voxcli.streaming.tape import Tape
 from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped, Record
-
-
-class Job(NamedTuple):
-    """What a streamed run works with."""
-
-    inputs: ChunkedScans
-    expected_points: int
-    budget: Budget
-    spill: Spill
-    backend: Backend
-    timer: Timer
-    progress: Callable[[str, int, int], None]  # the step, and how many of how many points it has done
-
-    def dealer(self, record_bytes: int, scratch_bytes: int) -> Dealer:
-        """For records that each need `scratch_bytes` more while their slab is worked on."""
-        capacity = self.budget.slab_rows(record_bytes + scratch_bytes)
-        return Dealer(self.spill, capacity, self.budget.chunk_rows(3 * record_bytes + 128), self.backend)
-
-    def counted(self, step: str, slabs: Iterable[Tape], total: int) -> Iterator[Tape]:
-        done = 0
-        for slab in slabs:
-            self.timer.lap("spill")
-            yield slab
-            done += len(slab)
-            self.progress(step, done, total)
 
 
 class Stream:
@@ -59,7 +32,9 @@ class Stream:
     `labels` and `as_field` are those of `with_labels`.
     """
 
-    def __init__(self, job: Job, request: Request, labels: str | None, as_field: bool = False) -> None:
+    def __init__(
+        self, job: StreamingJob, request: Request, labels: str | None, as_field: bool = False
+    ) -> None:
         self.job, self.request, self._labels, self._as_field = job, request, labels, as_field
         blank = next(with_labels([(job.inputs.scans[0], [job.inputs.outline])], labels, as_field))
         self.label_field = blank.label_field

@@ -1,99 +1,81 @@
-"""Downsampling from file to file."""
+"""Downsampling as an operation."""
 
 from __future__ import annotations
 
-import functools
-import os
-from collections.abc import Iterable, Sequence
-from typing import Any
+import importlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
-from voxcli.backends import Backend
-from voxcli.cloud import Cloud, Packed
+from numpy.typing import NDArray
+
+from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
-from voxcli.grid import Lattice
-from voxcli.io.atomic import atomic_write, check_output, together
 from voxcli.io.formats import output_format
-from voxcli.io.georeference import degree_warnings, stale_crs_warnings
-from voxcli.io.npz import write_array
-from voxcli.io.writing import CHUNK_ROWS, write_chunks
+from voxcli.io.georeference import degree_warnings
+from voxcli.operations.base import Job, Operation, Outcome
 from voxcli.operations.downsample.memory import downsample_chunks
-from voxcli.operations.driver import Progress, open_job
-from voxcli.operations.report import Report, make_report
-from voxcli.request import Request
-from voxcli.settings.resolve import Settings
-from voxcli.sources.scans import Scan, read_scans
+from voxcli.operations.downsample.outcome import DownsampleOutcome, side_outputs
+from voxcli.options import DOWNSAMPLE
+from voxcli.settings import Settings
+from voxcli.voxels import Downsampled
 
-SLAB_POINTS = 300_000  # few enough that each slab gets the memory that the one before it freed
-_MOST_SLABS = 40  # more might be dealt twice
+if TYPE_CHECKING:
+    from voxcli.streaming.choice import StreamNeeds
+    from voxcli.streaming.job import StreamingJob
 
 _TARGET = ("--target-points needs the whole cloud at once", "give --voxel-size instead")
 
 
-def side_files(output: str, settings: Settings) -> dict[str, str]:
-    """The path of each array that is written beside `output`."""
-    asked = {"point_to_voxel": settings.request.point_map, "source_rows": settings.source_rows}
-    return {name: f"{os.path.splitext(output)[0]}.{name}.npy" for name in asked if asked[name]}
+class CloudInMemory(DownsampleOutcome):
+    def __init__(self, job: Job) -> None:
+        self.chunks = job.read(labels_as_field=True)
+        super().__init__(job.settings, self.chunks[0].cloud)
+        self._done = done = downsample_chunks(self.chunks, job.request, job.backend, job.timer)
+        self.record, self.rules = done.record, done.rules
+        self.voxels, self.most_points = len(done.counts), int(done.counts.max(initial=0))
+        self.warnings = done.warnings + self.warnings
+
+    def result(self) -> Downsampled:
+        done, size = self._done, self.record.lattice.size
+        cloud = done.base if done.picked is None else done.base.take(done.picked)
+        return Downsampled(
+            cloud, done.counts, done.source_rows, done.point_to_voxel, size, self.rules, self.warnings
+        )
+
+    def parts(self, rows: int) -> Iterator[Cloud]:
+        return self._done.parts(rows)
+
+    def side_array(self, name: str) -> NDArray[Any]:
+        return getattr(self._done, name)
+
+    def degree_warnings(self) -> list[str]:
+        return degree_warnings(self.chunks[0].cloud, self.record.lattice.size)
 
 
-def slabs(cloud: Cloud, lattice: Lattice, request: Request, backend: Backend) -> Iterable[Any]:
-    """A large cloud of packed records is unpacked a slab at a time, which bounds the memory."""
-    if not isinstance(cloud.fields, Packed) or len(cloud) <= 5 * SLAB_POINTS:
-        return [None]
-    from voxcli.streaming.slabs import rows_by_slab
+class Downsample(Operation[Downsampled]):
+    name = DOWNSAMPLE
 
-    return rows_by_slab(cloud, lattice, request, backend, max(SLAB_POINTS, len(cloud) // _MOST_SLABS))
-
-
-def downsample_files(
-    scans: Sequence[Scan],
-    output: str | None,
-    settings: Settings,
-    overwrite: bool,
-    progress: Progress | None = None,
-) -> Report:
-    """Downsample `scans` as one cloud. The point map and the source rows go beside `output`, as .npy."""
-    request, beside = settings.request, {}
-    if settings.source_rows and request.keep in ("centroid", "center"):
-        raise UsageError(f"a {request.keep} is no input row; give --source-rows with --keep first or nearest")
-    if output is not None:
+    def check_output_name(self, output: str, settings: Settings) -> None:
         output_format(output)
-        beside = side_files(output, settings)
-        for path in (output, *beside.values()):
-            check_output(path, overwrite, settings.files_read(scans))
-    obstacle = None if request.target_points is None else _TARGET
-    with open_job(scans, output, settings, progress, obstacle, thins=True) as opened:
-        done: Any
-        if opened.job is None:
-            read = read_scans(scans, opened.reading, settings.labels, as_field=True)
-            opened.timer.lap("read")
-            source, done = (
-                read[0].cloud,
-                downsample_chunks(read, request, opened.backend, opened.timer, slabs),
-            )
-            counts, degrees = (
-                (len(done.counts), int(done.counts.max(initial=0))),
-                degree_warnings(source, done.record.lattice.size),
-            )
-        else:
-            from voxcli.operations.downsample.streamed import StreamedCloud
+        if settings.source_rows and (keep := settings.request.keep) in ("centroid", "center"):
+            raise UsageError(f"a {keep} is no input row; give --source-rows with --keep first or nearest")
 
-            source, done = opened.job.inputs.outline, StreamedCloud(opened.job, request, settings.labels)
-            counts, degrees = (done.voxels, done.most_points), done.stream.degree_warnings()
-        warnings = [
-            *settings.warnings,
-            *done.warnings,
-            *degrees,
-            *stale_crs_warnings(source, request),
-        ]
-        if output is not None:
-            with together():
-                warnings += write_chunks(
-                    output, counts[0], functools.partial(done.chunks, CHUNK_ROWS), overwrite
-                )
-                for name, path in beside.items():
-                    with atomic_write(path, overwrite) as file:
-                        write_array(file, getattr(done, name))
-            opened.timer.lap("write")
-    report = make_report(opened, output, source, done.record, counts, warnings)
-    report["dropped"].setdefault("min_points", 0)
-    return report | {"keep": request.keep, "rules": done.rules, "also_written": beside}
+    def output_files(self, output: str, settings: Settings) -> list[str]:
+        return [output, *side_outputs(output, settings).values()]
+
+    def in_memory(self, job: Job) -> Outcome[Downsampled]:
+        return CloudInMemory(job)
+
+    def stream_needs(self, job: Job, writes: bool) -> StreamNeeds:
+        from voxcli.streaming.choice import StreamNeeds
+
+        importlib.import_module("voxcli.operations.downsample.streamed")
+        return StreamNeeds(None if job.request.target_points is None else _TARGET, maps_points=True)
+
+    def streamed(self, job: Job, streaming: StreamingJob, writes: bool) -> Outcome[Downsampled]:
+        from voxcli.operations.downsample.streamed import StreamedCloud
+
+        return StreamedCloud(streaming, job.settings, job.sample.labels)
+
+
+OPERATION = Downsample()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from voxcli.cloud import XYZ, Cloud
+from voxcli.request import Request
 from voxcli.support.meanings import (
     NORMAL,
     PACKED_COLOURS,
@@ -18,6 +19,11 @@ from voxcli.support.meanings import (
     meaning,
     rotations,
 )
+
+
+def with_label_vote(request: Request, label_field: str | None) -> Request:
+    """The field that holds the labels is voted on, unless the user gave it another rule."""
+    return request.replace(rules={label_field: "vote", **(request.rules or {})}) if label_field else request
 
 
 def choose_rules(cloud: Cloud, keep: str, overrides: Mapping[str, str]) -> dict[str, str]:

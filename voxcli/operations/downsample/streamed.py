@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud, Columns, Packed
 from voxcli.io.npz import Pieces
-from voxcli.operations.common.stream import Job, Stream
+from voxcli.operations.common.stream import Stream
 from voxcli.operations.downsample.borders import downsampling_lattice, places
 from voxcli.operations.downsample.crowd import Crowd
-from voxcli.operations.downsample.memory import for_thinning
+from voxcli.operations.downsample.outcome import DownsampleOutcome
 from voxcli.operations.downsample.points import Downsampler
-from voxcli.request import Request
+from voxcli.operations.downsample.rules import with_label_vote
+from voxcli.settings import Settings
 from voxcli.steps import Selection
 from voxcli.streaming.chunked_scans import NO_ROWS
+from voxcli.streaming.job import StreamingJob
 from voxcli.streaming.scattered import Scattered
 from voxcli.streaming.tape import Tape, as_records
 from voxcli.voxels import Dropped
@@ -52,13 +54,14 @@ def _cloud(outline: Cloud, records: NDArray[Any]) -> Cloud:
     return dataclasses.replace(outline, fields={name: records[f"f{n}"] for n, name in enumerate(fields)})
 
 
-class StreamedCloud:
+class StreamedCloud(DownsampleOutcome):
     """Making one does the work."""
 
-    def __init__(self, job: Job, request: Request, labels: str | None) -> None:
+    def __init__(self, job: StreamingJob, settings: Settings, labels: str | None) -> None:
+        super().__init__(settings, job.inputs.outline)
         self._job = job
-        self.stream = stream = Stream(job, for_thinning(request, None), labels, as_field=True)
-        request = for_thinning(request, stream.label_field)
+        self.stream = stream = Stream(job, settings.request, labels, as_field=True)
+        request = with_label_vote(settings.request, stream.label_field)
         outline = stream.outline.cloud
         self._input = self._output = dataclasses.replace(outline, sensors=outline.sensors.for_all())
         stream.lattice, coarse = downsampling_lattice(outline, request, stream.bounds)
@@ -73,7 +76,7 @@ class StreamedCloud:
         self._dealer = job.dealer(blank.itemsize, 2 * blank.itemsize + 2 * unpacked + _SCRATCH)
         self._downsample_slab(blank)  # fixes the fields' types, should no point follow
         slabs = stream.deal(self._dealer, self._pack, self._coordinates)
-        for slab in job.counted("thinning", slabs, stream.kept):
+        for slab in job.counted("downsampling", slabs, stream.kept):
             if len(slab) <= self._dealer.capacity:
                 self._downsample_slab(slab.read())
             elif len(slab) >= request.min_points:
@@ -82,7 +85,7 @@ class StreamedCloud:
                 stream.drop(Dropped(min_points=len(slab)))
             job.timer.lap("thin" + job.backend.host_mark)
         self.record, empty = stream.finish(self._input.names)
-        self.warnings = self._input.warnings + (empty or coarse) + stream.remarks(())
+        self.warnings = self._input.warnings + (empty or coarse) + stream.remarks(()) + self.warnings
 
     def _pack(self, chunk: Selection) -> NDArray[Any]:
         return as_records(**({"index": chunk.rows} if self._indexed else {}), **_columns(chunk.cloud))
@@ -124,17 +127,20 @@ class StreamedCloud:
         self.voxels += len(counts)
         self.most_points = max(self.most_points, int(counts.max(initial=0)))
 
-    def chunks(self, most: int) -> Iterator[Cloud]:
-        rows, done = min(most, self._job.budget.slab_rows(_WRITTEN_VALUE * (len(self.rules) + 2))), 0
+    def parts(self, rows: int) -> Iterator[Cloud]:
+        rows, done = min(rows, self._job.budget.slab_rows(_WRITTEN_VALUE * (len(self.rules) + 2))), 0
         for records in self._points.chunks(rows):
             yield _cloud(self._output, records)
             done += len(records)
             self._job.progress("writing", done, self.voxels)
 
-    @property
-    def point_to_voxel(self) -> Pieces | None:
-        return self._point_map.pieces() if self._point_map else None
-
-    @property
-    def source_rows(self) -> Pieces:
+    def side_array(self, name: str) -> Pieces:
+        if name == "point_to_voxel" and self._point_map:
+            return self._point_map.pieces()
         return self._source_rows.pieces(self._job.budget.chunk_rows(16) * 8)
+
+    def degree_warnings(self) -> list[str]:
+        return self.stream.degree_warnings()
+
+    def result(self) -> None:
+        """A streamed cloud is only ever written."""

@@ -20,7 +20,7 @@ TOLERANCE = 0.02
 _TRIES = 60
 
 
-def grid_for_target(cloud: Cloud, request: Request, backend: Backend) -> Grid:
+def grid_for_target(cloud: Cloud, target: int, request: Request, backend: Backend) -> Grid:
     """A grid of cubes, with the request's range or origin."""
     box, origin, bounds = request.grid.range, request.grid.origin, bounds_of(cloud, request, backend)
     if bounds is None:
@@ -36,13 +36,15 @@ def grid_for_target(cloud: Cloud, request: Request, backend: Backend) -> Grid:
         return Grid(min(size, largest), box, origin)
 
     def count(size: float) -> int:
-        counting = request.without_steps().replace(grid=grid(size), point_map=False, features=())
+        counting = request.reset(frozenset(request.steps)).replace(
+            grid=grid(size), point_map=False, features=()
+        )
         lattice, _ = downsampling_lattice(xyz, counting, bounds)
         table = places(xyz, lattice, request, backend)
         counts = backend.voxelize(table, table[:, :0], lattice, counting, Timer()).counts
         return int((counts >= request.min_points).sum())
 
-    return grid(find_size(count, request.target_points, len(cloud), float(edges.max()) or 1.0))
+    return grid(find_size(count, target, len(cloud), float(edges.max()) or 1.0))
 
 
 def target_warnings(request: Request, found: int) -> tuple[str, ...]:

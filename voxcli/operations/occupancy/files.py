@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -21,20 +22,28 @@ from voxcli.operations.occupancy.result import FORMAT_VERSION, GRIDS, KIND, Occu
 from voxcli.options import OPTIONS
 
 
-def output_paths(path: PathLike, layout: str) -> list[Path]:
-    """Every file that belongs to the grid."""
+def suffix_for(layout: str) -> str:
+    return "bin" if layout == "semantickitti" else "npz"
+
+
+def check_name(path: PathLike, layout: str) -> None:
     OPTIONS["layout"].kind.checked("layout", layout)
-    path, suffix = Path(path), ".bin" if layout == "semantickitti" else ".npz"
-    if path.suffix.lower() != suffix:
+    if Path(path).suffix.lower() != f".{(suffix := suffix_for(layout))}":
         raise UsageError(
-            f"{path}: the {layout} layout is written to a {suffix} file; change the name or --layout"
+            f"{path}: the {layout} layout is written to a .{suffix} file; change the name or --layout"
         )
-    return [path] if suffix == ".npz" else [path, *map(path.with_suffix, layouts.KITTI_SUFFIXES[1:])]
+
+
+def output_files(path: str, layout: str) -> list[str]:
+    """Every file that belongs to the grid."""
+    others = layouts.KITTI_SUFFIXES[1:] if layout == "semantickitti" else ()
+    return [path, *(os.path.splitext(path)[0] + suffix for suffix in others)]
 
 
 def save(grid: Occupancy, path: PathLike, overwrite: bool = False, layout: str = "voxcli") -> list[Path]:
     """Returns the files written."""
-    paths = output_paths(path, layout)
+    check_name(path, layout)
+    paths = list(map(Path, output_files(os.fspath(path), layout)))
     if layout == "semantickitti":
         return _save_together(paths, layouts.to_semantickitti(grid), overwrite)
     own = {**grid.arrays(), "meta": np.array(json.dumps(grid.meta))}

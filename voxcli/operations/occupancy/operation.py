@@ -1,95 +1,98 @@
-"""Files to an occupancy grid."""
+"""Making an occupancy grid as an operation."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from voxcli import backends
 from voxcli.cloud import METRES, Cloud
 from voxcli.io import is_pipe
-from voxcli.io.atomic import check_output
 from voxcli.io.georeference import degree_warnings
-from voxcli.operations.driver import Progress
+from voxcli.operations.base import Job, Operation, Outcome, Report
 from voxcli.operations.occupancy import files
 from voxcli.operations.occupancy.result import Occupancy
 from voxcli.operations.occupancy.scans import map_scans
-from voxcli.operations.report import Report
-from voxcli.settings.resolve import Settings
-from voxcli.sources.scans import Scan, with_labels
-from voxcli.steps import Chunk
+from voxcli.options import OCCUPANCY
+from voxcli.settings import Settings
+from voxcli.settings.unused import not_used
+from voxcli.sources.reading import read_scan, with_labels
+from voxcli.sources.scans import Scan
 from voxcli.support import machine
-from voxcli.support.timing import Timer
 
 
-def map_files(
-    scans: Sequence[Scan], settings: Settings, timer: Timer, progress: Progress | None = None
-) -> Occupancy:
-    request, reading, warnings = settings.request, settings.reading, dict.fromkeys(settings.warnings)
-    backend = backends.shared(request.backend, request.device)
-    timer.lap("startup")
+def _layout(settings: Settings) -> str:
+    return settings.request.layout or "voxcli"
 
-    def clouds() -> Iterator[tuple[Scan, Iterable[Cloud]]]:
-        placed: Cloud | None = None  # the first scan that names its coordinate system
+
+class GridInMemory(Outcome[Occupancy]):
+    def __init__(self, job: Job) -> None:
+        self._job, self._scans = job, job.sample.placed()
+        self._kept = {} if job.kept is None else job.kept
+        self._unit_warnings: dict[str, None] = {}
+        self._written: list[str] = []
+        with machine.limited(job.settings.memory_limit):
+            grid = map_scans(
+                lambda: with_labels(self._clouds(), job.sample.labels, as_field=False),
+                job.request,
+                job.backend,
+                job.timer,
+            )
+        self.warnings = (*self._unit_warnings, *grid.warnings)
+        self._grid = dataclasses.replace(grid, warnings=self.warnings)
+
+    def _clouds(self) -> Iterator[tuple[Scan, Iterable[Cloud]]]:
+        """One pass over the scans. Fitting a grid takes two, so a lone scan and a pipe are kept for that."""
+        job, scans = self._job, self._scans
+        referenced: Cloud | None = None  # the first scan that names its coordinate reference system
         for done, scan in enumerate(scans):
-            if progress and done:
-                progress("tracing", done, len(scans))
-            cloud = scan.read(reading)
+            if job.progress and done:
+                job.progress("tracing", done, len(scans))
+            keep = job.kept is not None or len(scans) == 1 or is_pipe(scan.path)
+            cloud = read_scan(scan, job.settings.reading, self._kept if keep else None)
             if cloud.crs:
                 from voxcli.io.crs import check_same
 
-                check_same([cloud if placed is None else placed, cloud])
-                placed = cloud if placed is None or placed.crs == METRES else placed
-                warnings.update(dict.fromkeys(degree_warnings(cloud, request.grid.voxel_size)))
+                check_same([cloud if referenced is None else referenced, cloud])
+                referenced = cloud if referenced is None or referenced.crs == METRES else referenced
+                self._unit_warnings |= dict.fromkeys(degree_warnings(cloud, job.request.grid.voxel_size))
             yield scan, [cloud]
 
-    def chunks() -> Iterator[Chunk]:
-        return with_labels(clouds(), settings.labels, as_field=False)
+    def result(self) -> Occupancy:
+        return self._grid
 
-    with contextlib.ExitStack() as stack:
-        if pipes := [scan.path for scan in scans if is_pipe(scan.path)]:
-            from voxcli.io.pipes import copied
+    def write(self, output: str, overwrite: bool) -> Sequence[str]:
+        layout = _layout(self._job.settings)
+        self._written = list(map(os.fspath, files.save(self._grid, output, overwrite, layout)))
+        if self._job.request.scan_counts and layout != "voxcli":
+            return [not_used("scan_counts", f"the {layout} layout has no place for them")]
+        return ()
 
-            reading = stack.enter_context(copied(pipes, reading, None))
-        if len(scans) == 1 and reading.recent is None:  # fitting a grid would read it twice
-            reading = dataclasses.replace(reading, recent={})
-        stack.enter_context(machine.limited(settings.memory_limit))
-        grid = map_scans(chunks, request, backend, timer)
-    return dataclasses.replace(grid, warnings=(*warnings, *grid.warnings))
+    def facts(self) -> Report:
+        meta, totals = self._grid.meta, self._grid.totals()
+        self._job.timer.lap("finish")
+        return {
+            "files": self._written,
+            "layout": _layout(self._job.settings),
+            **{key: meta[key] for key in ("dtype", "grid", "scans", "points", "dropped", "freed")},
+            "points_kept": meta["points"] - sum(meta["dropped"].values()),
+            "voxels": totals["occupied"],
+            **totals,
+        }
 
 
-def occupancy_files(
-    scans: Sequence[Scan],
-    output: str | None,
-    settings: Settings,
-    overwrite: bool,
-    progress: Progress | None = None,
-) -> Report:
-    """With no `output`, nothing is written."""
-    request, timer, written = settings.request, Timer(), []
-    layout = request.layout or "voxcli"
-    for path in [] if output is None else files.output_paths(output, layout):
-        check_output(path, overwrite, settings.files_read(scans))
-    grid = map_files(scans, settings, timer, progress)
-    meta, totals, backend = grid.meta, grid.totals(), backends.shared(request.backend, request.device)
-    timer.lap("finish")
-    if output is not None:
-        written = files.save(grid, output, overwrite, layout)
-        timer.lap("write")
-    return {
-        "inputs": list(dict.fromkeys(scan.path for scan in scans)),
-        "output": output,
-        "files": list(map(os.fspath, written)),
-        "layout": layout,
-        "backend": backend.name,
-        "device": backend.device,
-        **{key: meta[key] for key in ("dtype", "grid", "scans", "points", "dropped", "freed")},
-        "points_kept": meta["points"] - sum(meta["dropped"].values()),
-        "voxels": totals["occupied"],
-        **totals,
-        "seconds": timer.seconds(),
-        "peak_memory_bytes": machine.peak_memory(),
-        "warnings": list(dict.fromkeys(grid.warnings)),
-    }
+class MapOccupancy(Operation[Occupancy]):
+    name = OCCUPANCY
+    streams = False
+
+    def check_output_name(self, output: str, settings: Settings) -> None:
+        files.check_name(output, _layout(settings))
+
+    def output_files(self, output: str, settings: Settings) -> list[str]:
+        return files.output_files(output, _layout(settings))
+
+    def in_memory(self, job: Job) -> Outcome[Occupancy]:
+        return GridInMemory(job)
+
+
+OPERATION = MapOccupancy()

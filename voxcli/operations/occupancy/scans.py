@@ -28,11 +28,6 @@ _SEVERAL_SCANS = ("e57", "ptx")
 
 
 def map_scans(scans: Scans, request: Request, backend: Backend, timer: Timer) -> Occupancy:
-    if request.has_cell_rule:  # no flag gives one, but a config can
-        raise UsageError(
-            "an occupancy grid has plain Cartesian cells; leave out rounding, coordinates and clamp"
-        )
-
     def selections() -> Iterator[Selection]:
         for chunk in scans():
             timer.lap("read")

@@ -1,42 +1,56 @@
-"""The one way from points to voxels: steps, precision, backend, accounting, labels."""
+"""Voxelizing points that are in memory: the steps, the precision, the backend, and then the labels."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from voxcli.backends import Backend, Reduced
 from voxcli.backends.base import require_dense_fits
-from voxcli.grid import Bounds, Lattice
+from voxcli.grid import Lattice
 from voxcli.operations.common.cell_rules import with_cell_rule
 from voxcli.operations.common.flagged import count_flagged, flag_warnings
 from voxcli.operations.common.lattices import CROWDED, bounds_of, crowding_warnings, prepare, working_dtype
+from voxcli.operations.common.records import explain_if_empty, for_input_rows
 from voxcli.operations.common.voting import first_points, vote_labels
 from voxcli.request import Request
 from voxcli.steps import Chunk, Selection, apply_steps, step
 from voxcli.steps.fused import moves
 from voxcli.support.arrays import Array, cast, full, is_tensor, library, on_device_of, take
 from voxcli.support.timing import Timer
-from voxcli.voxels import Dropped, Record, Voxels, explain_empty
+from voxcli.voxels import Dropped, Record, Voxels
 
 
-def voxelize_chunks(chunks: Sequence[Chunk], request: Request, backend: Backend, timer: Timer) -> Voxels:
+def voxelize_chunks(
+    chunks: Sequence[Chunk],
+    request: Request,
+    backend: Backend,
+    timer: Timer,
+    rng: np.random.Generator | None = None,
+) -> Voxels:
     dtype = None
     if request.steps or chunks[0].options:
         # Only where the precision is certain beforehand may moved points be rounded to it at once.
         dtype, doubts = working_dtype(request, True, None)
         dtype = dtype if request.grid.range is not None and not doubts else "float64"
-    chosen = apply_steps(chunks, request, backend, dtype=dtype, rows=request.point_map)
-    result = voxelize_selection(chosen, request, backend, timer)
+    chosen = apply_steps(chunks, request, backend, dtype=dtype, rows=request.point_map, rng=rng)
+    result = voxelize_selection(chosen, request, backend, timer, rng)
     if not len(result.coords) and dtype == "float32" and moves(chunks, request):
         # An empty result reports the points' bounds, which must not be the rounded ones.
-        return voxelize_selection(apply_steps(chunks, request), request, backend, timer)
+        return voxelize_selection(apply_steps(chunks, request, rng=rng), request, backend, timer, rng)
     return result
 
 
-def voxelize_selection(chosen: Selection, request: Request, backend: Backend, timer: Timer) -> Voxels:
+def voxelize_selection(
+    chosen: Selection,
+    request: Request,
+    backend: Backend,
+    timer: Timer,
+    rng: np.random.Generator | None = None,
+) -> Voxels:
+    """The points that the steps have left."""
     backend = with_cell_rule(backend, request)
     xyz, features, fields, lattice, warnings = prepare(chosen.cloud, request, backend)
     warnings += flag_warnings(chosen.cloud, count_flagged(chosen.cloud), request, fields)
@@ -49,7 +63,7 @@ def voxelize_selection(chosen: Selection, request: Request, backend: Backend, ti
         xyz, features, lattice, request.replace(point_map=True) if mapped else request, timer
     )
     if request.sample_voxels is not None and len(reduced.coords) > request.sample_voxels:
-        reduced = _sampled(reduced, request)
+        reduced = _sampled(reduced, request.sample_voxels, request, rng)
     voxels, labels, dense = len(reduced.coords), None, None
     if chosen.labels is not None:
         if (
@@ -69,7 +83,6 @@ def voxelize_selection(chosen: Selection, request: Request, backend: Backend, ti
         flat = dense.reshape(len(fields), math.prod(lattice.shape))
         flat[:, dense_places(reduced.coords, lattice, request)] = reduced.features.T
         timer.lap("dense")
-    request = request if isinstance(request.shuffle, int | None) else request.replace(shuffle=None)
     record = Record(request, lattice, fields, chosen.points, chosen.dropped.plus(reduced.dropped))
     record, empty = explain_if_empty(record, lambda: bounds_of(chosen.cloud, request, backend))
     point_map = for_input_rows(reduced.point_to_voxel, chosen) if request.point_map else None
@@ -99,14 +112,10 @@ def _prepared(
     return features * 1, cells if request.order == "zyx" else library(cells).stack(list(cells.T)[::-1], 1)
 
 
-def _sampled(reduced: Reduced, request: Request) -> Reduced:
+def _sampled(reduced: Reduced, most: int, request: Request, rng: np.random.Generator | None) -> Reduced:
     """MinkUNet's cap in training: some voxels at random, or with no shuffle the first."""
-    voxels, most = len(reduced.coords), request.sample_voxels
-    order = (
-        np.arange(most)
-        if request.shuffle is None
-        else step("shuffle").permutation(voxels, request, None)[:most]
-    )
+    voxels, at_random = len(reduced.coords), rng is not None or request.shuffle is not None
+    order = step("shuffle").permutation(voxels, request, rng)[:most] if at_random else np.arange(most)
     renumbered = np.full(voxels + 1, -1, np.int32)
     renumbered[order] = np.arange(most)
     coords, features, counts = (take(array, on_device_of(array, order)) for array in reduced[:3])
@@ -116,24 +125,12 @@ def _sampled(reduced: Reduced, request: Request) -> Reduced:
     )
 
 
-def explain_if_empty(record: Record, bounds: Callable[[], Bounds | None]) -> tuple[Record, tuple[str, ...]]:
-    """If no point was kept, the record gets the bounds of those that the steps left, and a warning."""
-    if record.kept:
-        return record, ()
-    record = record._replace(bounds=bounds())
-    return record, (explain_empty(record),)
-
-
-def for_input_rows(point_to_voxel: Array, chosen: Selection) -> Array:
-    """From a point map of the chosen points to one of the input's."""
-    if chosen.rows is None:
-        return point_to_voxel
-    whole = full(point_to_voxel, (chosen.points,), -1, np.int32)
-    whole[chosen.rows] = point_to_voxel
-    return whole
-
-
 def dense_places(coords: Array, lattice: Lattice, request: Request) -> Array:
     """Each voxel's place in a flattened `[Z, Y, X]` array."""
     x, y, z = (cast(coords[:, request.order.index(axis)], np.int64) for axis in "xyz")
     return (z * lattice.shape[1] + y) * lattice.shape[0] + x
+
+
+def meaning_facts(request: Request) -> dict[str, str]:
+    """What a report says about the meaning of `coords` and `features`."""
+    return {"order": request.order, "rounding": request.rounding, "reduce": request.reduce}

@@ -1,101 +1,78 @@
-"""The main job: files to voxels."""
+"""Voxelizing as an operation."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from numpy.typing import NDArray
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from voxcli.errors import UsageError
-from voxcli.io.atomic import check_output
 from voxcli.io.georeference import degree_warnings
-from voxcli.io.npz import Pieces
-from voxcli.operations.driver import Opened, Progress, open_job
-from voxcli.operations.report import Report, make_report
-from voxcli.operations.voxelize.files import save, write_result
-from voxcli.operations.voxelize.memory import voxelize_chunks
-from voxcli.settings.resolve import Settings
-from voxcli.sources.scans import Scan, read_scans
-from voxcli.steps import Chunk
+from voxcli.operations.base import Job, Operation, Outcome, Report
+from voxcli.operations.common.records import record_facts
+from voxcli.operations.voxelize.memory import meaning_facts, voxelize_chunks
+from voxcli.options import VOXELIZE
+from voxcli.settings import Settings
 from voxcli.voxels import Voxels
 
 if TYPE_CHECKING:
-    from voxcli.operations.common.stream import Job
+    from voxcli.streaming.choice import StreamNeeds
+    from voxcli.streaming.job import StreamingJob
 
 _MODEL = ("--model-input needs the whole sample at once", "leave --model-input out")
 _SHUFFLE = ("--shuffle needs the whole cloud at once", "leave --shuffle out")
 
 
-class Outcome(NamedTuple):
-    """A streamed run has no chunks, and a result only on request and if there is room for it."""
+class VoxelsInMemory(Outcome[Voxels]):
+    def __init__(self, job: Job) -> None:
+        self.chunks = job.read()
+        self._voxels = voxelize_chunks(self.chunks, job.request, job.backend, job.timer, job.rng)
+        self.warnings = self._voxels.warnings
+        if job.sample.scans[0].cloud is None:  # a program that passes its own points has prepared them itself
+            self.warnings = (*job.settings.model_warnings(self.chunks[0].cloud), *self.warnings)
 
-    chunks: Sequence[Chunk]
-    result: Voxels | None
-    report: Report
+    def result(self) -> Voxels:
+        return self._voxels
+
+    def write(self, output: str, overwrite: bool) -> Sequence[str]:
+        from voxcli.operations.voxelize.files import save
+
+        save(self._voxels, output, overwrite=overwrite)
+        return ()
+
+    def facts(self) -> Report:
+        voxels, record, cloud = self._voxels, self._voxels.record, self.chunks[0].cloud
+        return {
+            **record_facts(record, cloud, len(voxels), int(voxels.counts.max(initial=0))),
+            **meaning_facts(record.request),
+            "warnings": degree_warnings(cloud, record.lattice.size),
+        }
 
 
-def voxelize_files(
-    scans: Sequence[Scan],
-    output: str | None,
-    settings: Settings,
-    overwrite: bool,
-    progress: Progress | None = None,
-    keep_result: bool = False,
-) -> Outcome:
-    """Voxelize `scans` as one cloud. With no `output`, nothing is written."""
-    if output is not None:
+class Voxelize(Operation[Voxels]):
+    name = VOXELIZE
+
+    def check_output_name(self, output: str, settings: Settings) -> None:
         if not output.lower().endswith(".npz"):
             raise UsageError(
                 f"{output}: voxels are stored as .npz; name the output so, or use voxcli downsample"
             )
-        check_output(output, overwrite, settings.files_read(scans))
-    shuffled = None if settings.request.shuffle is None else _SHUFFLE
-    obstacle = _MODEL if settings.request.model_input else shuffled
-    with open_job(scans, output, settings, progress, obstacle) as opened:
-        if opened.job is not None:
-            return _stream(opened, opened.job, output, settings, overwrite, keep_result)
-        chunks = read_scans(scans, opened.reading, settings.labels)
-        opened.timer.lap("read")
-        result = voxelize_chunks(chunks, settings.request, opened.backend, opened.timer)
-    if output is not None:
-        save(result, output, overwrite=overwrite)
-        opened.timer.lap("write")
-    cloud, record = chunks[0].cloud, result.record
-    warnings = [*settings.warnings_for(cloud), *result.warnings, *degree_warnings(cloud, record.lattice.size)]
-    counts = len(result), int(result.counts.max(initial=0))
-    return Outcome(chunks, result, make_report(opened, output, cloud, record, counts, warnings))
+
+    def in_memory(self, job: Job) -> Outcome[Voxels]:
+        return VoxelsInMemory(job)
+
+    def stream_needs(self, job: Job, writes: bool) -> StreamNeeds:
+        from voxcli.operations.voxelize.streamed import full_voxel_bytes
+        from voxcli.streaming.choice import StreamNeeds
+
+        request = job.request
+        if request.model_input or request.shuffle is not None:
+            return StreamNeeds(_MODEL if request.model_input else _SHUFFLE)
+        return StreamNeeds(slab_bytes=lambda fields: full_voxel_bytes(request, fields) if writes else 0)
+
+    def streamed(self, job: Job, streaming: StreamingJob, writes: bool) -> Outcome[Voxels]:
+        from voxcli.operations.voxelize.streamed import StreamedVoxels
+
+        return StreamedVoxels(streaming, job.settings, job.sample.labels, writes)
 
 
-def _stream(
-    opened: Opened, job: Job, output: str | None, settings: Settings, overwrite: bool, keep: bool
-) -> Outcome:
-    from voxcli.operations.voxelize.streamed import StreamedVoxels
-
-    done = StreamedVoxels(job, settings.request, settings.labels, written=output is not None)
-    if output is not None:
-        write_result(output, _watched(done.arrays(), done.voxels, job.progress), done.record, overwrite)
-        job.timer.lap("write")
-    result = done.load() if keep else None
-    warnings = [
-        *settings.warnings_for(done.stream.brightest()),
-        *done.warnings,
-        *done.stream.degree_warnings(),
-    ]
-    counts = done.voxels, done.most_points
-    return Outcome((), result, make_report(opened, output, job.inputs.outline, done.record, counts, warnings))
-
-
-def _watched(arrays: dict[str, Pieces], voxels: int, progress: Progress) -> dict[str, Pieces]:
-    """The same arrays, which tell what share of the voxels has been written."""
-    total, written = sum(math.prod(array.shape) for array in arrays.values()), 0
-
-    def pieces(array: Pieces) -> Iterator[NDArray[Any]]:
-        nonlocal written
-        for piece in array.pieces:
-            yield piece
-            written += piece.size
-            progress("writing", voxels * written // max(1, total), voxels)
-
-    return {name: array._replace(pieces=pieces(array)) for name, array in arrays.items()}
+OPERATION = Voxelize()

@@ -1,4 +1,4 @@
-"""A short cut for arrays like one for which the driver had nothing to do but call the backend."""
+"""A short cut for data loaders: an array like an earlier one goes straight to the backend."""
 
 from __future__ import annotations
 
@@ -7,11 +7,21 @@ from typing import Any
 from numpy.typing import NDArray
 
 from voxcli.backends import Backend
+from voxcli.grid import Lattice
 from voxcli.operations.common.lattices import CROWDED
 from voxcli.options import MAX_POINTS
 from voxcli.request import Request
 from voxcli.support.timing import Timer
 from voxcli.voxels import Record, Voxels
+
+# The options that a backend follows by itself, or that the first call has settled. Any other one, and so any
+# new one, turns the short cut off.
+ALLOWED = frozenset(
+    (
+        *("reduce", "order", "max_points", "max_voxels", "padded", "point_map"),
+        *("dtype", "features", "backend", "device", "threads"),
+    )
+)
 
 
 class _NoTimer(Timer):
@@ -23,28 +33,34 @@ class _NoTimer(Timer):
 _UNTIMED = _NoTimer()
 
 
-def remember(points: NDArray[Any], names: tuple[str, ...], result: Voxels) -> None:
-    """`names` are those of the array's columns."""
-    request, lattice, fields, *_ = result.record
-    plain = not (
-        request.steps or request.has_cell_rule or request.dense or request.prepared or result.warnings
-    )
-    whole = fields == names and points.dtype == lattice.dtype == "float32" and points.flags.c_contiguous
-    if plain and whole and request.grid.range is not None and request.sample_voxels is None:
-        request.plans[points.shape[1:], points.strides, points.dtype] = lattice, fields
+class Shortcut:
+    """Remembers, for one request, the kinds of array for which the driver had only to call the backend."""
 
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._allowed = request.grid.range is not None and ALLOWED.issuperset(request.stated())
+        self._kinds: dict[tuple[Any, ...], tuple[Lattice, tuple[str, ...]]] = {}
 
-def planned(points: NDArray[Any], request: Request, backend: Backend) -> Voxels | None:
-    """None where the driver is needed, also to put a warning into words."""
-    shape = points.shape
-    plan = request.plans.get((shape[1:], points.strides, points.dtype))
-    if plan is None or shape[0] > MAX_POINTS or not points.flags.aligned:
-        return None
-    lattice, fields = plan
-    coords, features, counts, dropped, rows, padded = backend.voxelize(
-        points[:, :3], points, lattice, request, _UNTIMED
-    )
-    voxels = len(coords)
-    if not voxels or (shape[0] - sum(dropped) - voxels >= CROWDED and counts.max() > CROWDED):
-        return None
-    return Voxels(coords, features, counts, Record(request, lattice, fields, shape[0], dropped), rows, padded)
+    def learn(self, points: NDArray[Any], names: tuple[str, ...], result: Voxels) -> None:
+        """From the driver's `result` for `points`, whose columns have these `names`."""
+        record = result.record
+        as_given = record.fields == names and points.dtype == record.lattice.dtype == "float32"
+        nothing_added = not result.warnings and result.labels is None
+        if self._allowed and as_given and nothing_added and points.flags.c_contiguous:
+            self._kinds[points.shape[1:], points.strides, points.dtype] = record.lattice, record.fields
+
+    def voxelize(self, points: NDArray[Any], backend: Backend) -> Voxels | None:
+        """None where the driver is needed, if only to put a warning into words."""
+        shape, request = points.shape, self._request
+        known = self._kinds.get((shape[1:], points.strides, points.dtype))
+        if known is None or shape[0] > MAX_POINTS or not points.flags.aligned:
+            return None
+        lattice, fields = known
+        coords, features, counts, dropped, rows, padded = backend.voxelize(
+            points[:, :3], points, lattice, request, _UNTIMED
+        )
+        voxels = len(coords)
+        if not voxels or (shape[0] - sum(dropped) - voxels >= CROWDED and counts.max() > CROWDED):
+            return None
+        record = Record(request, lattice, fields, shape[0], dropped)
+        return Voxels(coords, features, counts, record, rows, padded)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import math
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,18 +15,24 @@ from voxcli.backends import Reduced
 from voxcli.cloud import XYZ
 from voxcli.errors import OutputError
 from voxcli.io.npz import Pieces
+from voxcli.operations.base import Outcome, Report
 from voxcli.operations.common.lattices import crowding_warnings, damage_warnings
-from voxcli.operations.common.stream import Job, Stream
+from voxcli.operations.common.records import record_facts
+from voxcli.operations.common.stream import Stream
 from voxcli.operations.common.voting import vote_labels
 from voxcli.operations.downsample.groups import Values
 from voxcli.operations.voxelize.carrying import carry
-from voxcli.operations.voxelize.memory import dense_places
+from voxcli.operations.voxelize.files import write_result
+from voxcli.operations.voxelize.memory import dense_places, meaning_facts
 from voxcli.options import MAX_POINTS
 from voxcli.request import Request
+from voxcli.settings import Settings
 from voxcli.steps import Selection
+from voxcli.streaming.job import StreamingJob
 from voxcli.streaming.scattered import Scattered
 from voxcli.streaming.tape import Tape, as_records
 from voxcli.support.machine import format_bytes
+from voxcli.support.timing import Progress
 from voxcli.voxels import Dropped, Voxels
 
 # Bytes a point of a slab takes beside its record and features, on the hungriest backend.
@@ -34,10 +40,17 @@ _SCRATCH, _VOTING = 128, 96
 _SMALL_ARRAYS = ("coords", "features", "counts", "labels")
 
 
-class StreamedVoxels:
+def full_voxel_bytes(request: Request, fields: int) -> int:
+    """The memory that one full voxel of the padded array takes while it is made. It has to fit as a slab."""
+    slots = (request.max_points or 0) * request.padded
+    return slots * (96 * (len(request.features or ()) or fields) + 1024)
+
+
+class StreamedVoxels(Outcome[Voxels]):
     """Making one does the work. Unless the result is to be `written`, its largest arrays are left out."""
 
-    def __init__(self, job: Job, request: Request, labels: str | None, written: bool) -> None:
+    def __init__(self, job: StreamingJob, settings: Settings, labels: str | None, written: bool) -> None:
+        request = settings.request
         self._job, self._request = job, request
         self._padded = request.makes_padded and written
         self.stream = stream = Stream(job, request, labels)
@@ -66,6 +79,7 @@ class StreamedVoxels:
         empty += crowding_warnings(request, stream.lattice, self.most_points) if self._fields else ()
         damage = [self._damage[name] for name in self._fields if name in self._damage]
         self.warnings = (
+            *settings.model_warnings(stream.brightest()),
             *job.inputs.outline.warnings,
             *stream.warnings,
             *stream.remarks(self.record.fields),
@@ -86,7 +100,7 @@ class StreamedVoxels:
         return Scattered(self._job, shape, lattice.dtype, 0)
 
     def _table(self, chunk: Selection) -> NDArray[Any]:
-        """The coordinates, and then those features that are not just they."""
+        """The coordinates and then the features, or the features alone if they start with x, y and z."""
         fields = self._fields
         table = chunk.cloud.table(fields if fields[:3] == XYZ else (*XYZ, *fields), self.stream.lattice.dtype)
         for name, column in zip(fields, self._split(table)[1].T, strict=True):
@@ -110,7 +124,7 @@ class StreamedVoxels:
         )
 
     def _carry_all(self) -> bool:
-        """Spills no point, but every chunk pays for all the voxels so far: it suits only a few."""
+        """Tries it with no spill. Each chunk pays for all the voxels so far, so they must be few."""
         most = min(self._dealer.capacity // 2, 2 * self._dealer.chunk_rows)
         reduced = self._carry(map(self._table, self.stream.chunks()), most)
         if reduced is not None:
@@ -186,7 +200,7 @@ class StreamedVoxels:
             best, other = dealer.most_frequent(
                 one if ignore is None else one[one != ignore] for one in column("label")
             )
-            # These few labels vote as all of them would.
+            # Two votes for the winner and one for any rival give the outcome of the whole vote.
             few = np.concatenate(
                 [slab.read(0, 0)["label"], *(one for one in (best, best, other) if one is not None)]
             )
@@ -215,17 +229,44 @@ class StreamedVoxels:
         self.most_points = max(self.most_points, int(reduced.counts.max(initial=0)))
         self._job.timer.lap("spill")
 
-    def arrays(self) -> dict[str, Pieces]:
-        """For one writing."""
+    def write(self, output: str, overwrite: bool) -> Sequence[str]:
+        write_result(
+            output, _with_progress(self._arrays(), self.voxels, self._job.progress), self.record, overwrite
+        )
+        return ()
+
+    def facts(self) -> Report:
+        return {
+            **record_facts(self.record, self._job.inputs.outline, self.voxels, self.most_points),
+            **meaning_facts(self._request),
+            "warnings": self.stream.degree_warnings(),
+        }
+
+    def _arrays(self) -> dict[str, Pieces]:
+        """Their pieces can be gone through only once."""
         piece_bytes = self._job.budget.chunk_rows(16) * 8
         arrays = {name: tape.pieces(piece_bytes) for name, tape in self._tapes.items()}
         scattered = {"point_to_voxel": self._point_map, "dense": self._dense}
         return arrays | {name: array.pieces() for name, array in scattered.items() if array}
 
-    def load(self) -> Voxels | None:
-        """What a view needs of the result, if there is room for it."""
+    def result(self) -> Voxels | None:
+        """Only the arrays that a picture needs, and None if there is no room even for those."""
         tapes = {name: tape for name, tape in self._tapes.items() if name in _SMALL_ARRAYS}
         if self.voxels * sum(tape.read(0, 1).nbytes for tape in tapes.values()) > self._job.budget.room // 2:
             return None
         arrays: dict[str, Any] = {name: tape.read() for name, tape in tapes.items()}
         return Voxels(record=self.record, **arrays)
+
+
+def _with_progress(arrays: dict[str, Pieces], voxels: int, progress: Progress) -> dict[str, Pieces]:
+    """The same arrays, which tell what share of the voxels has been written."""
+    total, written = sum(math.prod(array.shape) for array in arrays.values()), 0
+
+    def pieces(array: Pieces) -> Iterator[NDArray[Any]]:
+        nonlocal written
+        for piece in array.pieces:
+            yield piece
+            written += piece.size
+            progress("writing", voxels * written // max(1, total), voxels)
+
+    return {name: array._replace(pieces=pieces(array)) for name, array in arrays.items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -12,18 +12,17 @@ from voxcli import backends
 from voxcli.backends import Backend
 from voxcli.backends.torch.staged import StagedBackend
 from voxcli.cloud import Cloud, as_cloud
-from voxcli.operations.voxelize.memory import voxelize_chunks
 from voxcli.request import Request
-from voxcli.steps import Chunk
 from voxcli.support.arrays import on_host, widened
-from voxcli.support.timing import Timer
 from voxcli.voxels import Voxels
 
 _WITHOUT_FLOAT64 = {"label_map", "where", "shuffle"}
 
 
-def cloud_for(backend: Backend, points: Tensor, request: Request, layouts: Any = ()) -> Cloud:
-    """On the backend's device, unless it has none, or may need float64 there and lacks it."""
+def cloud_for(
+    backend: Backend, points: Tensor, request: Request, layouts: Sequence[tuple[str, ...]] = ()
+) -> Cloud:
+    """The points on the backend's device. They stay on the host if they may need a float64 it lacks."""
     short = points.is_floating_point() and points.element_size() <= 4
     single = (
         short
@@ -37,13 +36,19 @@ def cloud_for(backend: Backend, points: Tensor, request: Request, layouts: Any =
 
 
 def voxelize_tensor(
-    points: Tensor, labels: Any, request: Request, own: Backend | None, layouts: Any
+    points: Tensor,
+    request: Request,
+    own: Backend | None,
+    layouts: Sequence[tuple[str, ...]],
+    voxelize: Callable[[Cloud, Backend], Voxels],
 ) -> Voxels:
-    """`own` is the caller's instance of the request's backend, used unless the tensor is elsewhere."""
+    """Calls `voxelize` with the backend that suits the tensor, and brings the result to the tensor's device.
+
+    `own` is the caller's instance of the request's backend, which is used unless the tensor is elsewhere.
+    """
     choice = backends.for_tensor(request.backend, request.device, str(points.device))
     backend = own if own and choice == (request.backend, request.device) else backends.shared(*choice)
     with backend.hardware.working() if isinstance(backend, StagedBackend) else torch.no_grad():
-        chunk = Chunk.labelled(cloud_for(backend, points, request, layouts), labels)
-        result = voxelize_chunks([chunk], request, backend, Timer())
+        result = voxelize(cloud_for(backend, points, request, layouts), backend)
     moved = {name: torch.as_tensor(array, device=points.device) for name, array in result.arrays().items()}
     return dataclasses.replace(result, **moved)

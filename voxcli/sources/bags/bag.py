@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import bisect
 import contextlib
-import functools
 import itertools
 import os
 import threading
@@ -15,8 +14,9 @@ from typing import Any
 
 from voxcli.errors import DataError, VoxcliError, install_hint
 from voxcli.io.formats import bag_files
+from voxcli.options.text_files import read_text
 from voxcli.sources.times import natural_order
-from voxcli.support.text_files import read_text
+from voxcli.support.file_cache import FileCache
 
 # Seeking costs a look at every entry of the index, so each seek serves this many messages.
 _RUN = 256
@@ -109,17 +109,15 @@ def _naming(file: str) -> Iterator[None]:
         raise DataError(f"{file}: is damaged ({error or type(error).__name__}); copy it again") from error
 
 
+_OPEN_BAGS = FileCache[Bag](64, lambda bag: len(bag.files))
+atexit.register(_OPEN_BAGS.clear)  # their generators must end while the modules still exist
+
+
 def open_bag(path: str) -> Bag:
     """A process keeps its latest bags open, so that a frame costs no more than its own bytes."""
-    files = tuple(sorted(bag_files(path), key=natural_order))
-    with _naming(path):
-        stamps = tuple((status.st_size, status.st_mtime_ns, status.st_ino) for status in map(os.stat, files))
-    return _opened(path, files, stamps, os.getpid())  # a forked child must not share the files' positions
 
+    def opened() -> Bag:
+        return Bag(path, tuple(sorted(bag_files(path), key=natural_order)))
 
-@functools.lru_cache(maxsize=2)
-def _opened(path: str, files: tuple[str, ...], stamps: object, process: int) -> Bag:
-    return Bag(path, files)
-
-
-atexit.register(_opened.cache_clear)  # their generators must end while the modules still exist
+    # A forked child must not share the files' positions with its parent.
+    return _OPEN_BAGS.get((path, os.getpid()), opened, lambda bag: [path, *bag.files])

@@ -16,8 +16,7 @@ from voxcli.request import Request
 from voxcli.sources.bags.bag import Bag, open_bag
 from voxcli.sources.bags.messages import cloud_of, header_of, is_cloud
 from voxcli.sources.bags.motion import Placement, placement_of
-from voxcli.sources.recording import Recording, has_window, needs_poses
-from voxcli.sources.scans import Scan
+from voxcli.sources.scans import Recording, Scan
 
 
 def cloud_topics(bag: Bag) -> list[str]:
@@ -51,16 +50,16 @@ def open_bags(paths: Sequence[str], request: Request) -> Recording:
     scans: list[Scan] = []
     placements: dict[str, Placement] = {}  # by the clouds' frames
     source = None if request.poses == "auto" else request.poses
-    posed = needs_poses(request)
+    posed = request.needs_poses
     from_file = source is not None and (not isinstance(source, str) or os.path.isfile(source))
     for bag in map(open_bag, paths):
         topic = choose_topic(bag, request.topic)
         count, lost = bag.count(topic), bag.lost(topic)
         # Only the messages themselves have their times, so they are not read for nothing.
-        headers = list(map(header_of, bag.messages([topic]))) if posed or has_window(request) else []
+        headers = list(map(header_of, bag.messages([topic]))) if posed or request.has_window else []
         for _, name in headers if posed and not from_file else ():
             if name not in placements:
-                placements[name] = placement_of(paths, source, name)
+                placements[name] = placement_of(paths, source if isinstance(source, str) else None, name)
         reader = functools.partial(_read, topic, ORIGIN)
         for frame in range(count + lost):
             scan = Scan(bag.path, reader=reader, files=bag.files, frame=frame, number=len(scans))

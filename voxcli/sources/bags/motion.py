@@ -12,6 +12,7 @@ from voxcli.sources.bags.bag import open_bag
 from voxcli.sources.bags.messages import TRANSFORMS, decode
 from voxcli.sources.poses import Poses
 from voxcli.support.motion import IDENTITY, Matrix, compose, from_quaternion, relative
+from voxcli.support.words import some_of
 
 # Where each kind of message keeps its pose.
 POSE_TYPES = {
@@ -95,7 +96,7 @@ def placement_of(paths: Sequence[str], source: str | None, frame: str) -> Placem
     """Of the clouds' `frame`. With no `source`, the recording's only one serves."""
     path, types, tree = paths[0], _types(paths), Tree(paths)
     topics = [name for name, kind in types.items() if kind in POSE_TYPES]
-    choices = ", ".join([*topics, *(f"tf:{name}" for name in tree.frames if name != frame)]) or "a file"
+    choices = some_of([*topics, *(f"tf:{name}" for name in tree.frames if name != frame)]) or "a file"
     if source is None and len(topics) != 1:
         raise DataError(f"{path}: has {len(topics)} topics of poses; give --poses one of {choices}")
     source = source or topics[0]
@@ -104,7 +105,7 @@ def placement_of(paths: Sequence[str], source: str | None, frame: str) -> Placem
             raise DataError(
                 f"{path}: no tf link leads from {world} to the clouds' frame, {frame}; "
                 "its tf has the frames "
-                f"{', '.join(tree.frames) or '(none)'}; "
+                f"{some_of(tree.frames) or '(none)'}; "
                 "record /tf and /tf_static, or give --poses another source"
             )
         return Placement(motion)

@@ -28,7 +28,8 @@ class Layout(NamedTuple):
     times: str | None = None
     reader: Reader | None = None
     is_sequence: bool = True
-    files: tuple[str, ...] = ()  # whatever else reading a scan reads
+    files: tuple[str, ...] = ()  # the other files that reading a scan opens
+    root: str = ""
 
 
 @functools.cache
@@ -38,7 +39,7 @@ def _modules() -> list[Any]:
 
 def at(root: str) -> Layout | None:
     found = (module.layout(root) for module in _modules() if os.path.isdir(os.path.join(root, module.SCANS)))
-    return next(filter(None, found), None)
+    return next((layout._replace(root=root) for layout in found if layout), None)
 
 
 def around(folder: str) -> Layout | None:

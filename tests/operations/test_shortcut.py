@@ -7,7 +7,6 @@ from backends.conftest import backend  # noqa: F401
 from support import assert_same_bits
 
 import voxcli
-from voxcli import calls
 
 BOX = (0, 0, 0, 4, 4, 4)
 POINTS = np.random.RandomState(0).uniform(-1, 5, (200, 4)).astype("f4")
@@ -17,7 +16,7 @@ POINTS = np.random.RandomState(0).uniform(-1, 5, (200, 4)).astype("f4")
 def test_the_second_call(backend, monkeypatch, options):  # noqa: F811
     voxelizer = voxcli.Voxelizer(voxcli.Grid(1, BOX), backend=backend, point_map=True, **options)
     first = voxelizer(POINTS)
-    monkeypatch.setattr(calls, "voxelize_chunks", None)
+    monkeypatch.setattr("voxcli.voxelizer.compute", None)
     assert voxelizer(POINTS).meta == first.meta
     result, expected = voxelizer(POINTS[50:]), oracle.voxelize(POINTS[50:], (1, 1, 1), BOX, **options)
     for name, array in result.arrays().items():

@@ -1,0 +1,58 @@
+"""What the commands of the three operations share: from the flags to a finished job."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
+
+from voxcli.cli import options
+from voxcli.cli.command import started
+from voxcli.cli.progress import stream_progress
+from voxcli.support.timing import Timer
+
+if TYPE_CHECKING:
+    from voxcli.operations.base import Operation
+    from voxcli.operations.driver import Finished
+    from voxcli.settings import Settings
+    from voxcli.sources.sample import Sample
+
+inputs_argument = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=options.FILE)
+
+
+class PreparedJob(NamedTuple):
+    operation: Operation[Any]
+    sample: Sample
+    settings: Settings
+    timer: Timer
+
+    def run(
+        self, output: str | None, overwrite: bool, unit: str = "points", with_result: bool = False
+    ) -> Finished:
+        """`unit` is what its progress is counted in."""
+        from voxcli.operations.driver import run
+
+        with stream_progress(unit) as progress:
+            return run(
+                self.operation,
+                self.sample,
+                self.settings,
+                output,
+                overwrite=overwrite,
+                timer=self.timer,
+                progress=progress,
+                with_result=with_result,
+            )
+
+
+def prepare_job(name: str, inputs: Sequence[str], flags: Mapping[str, Any]) -> PreparedJob:
+    from voxcli import operations
+    from voxcli.settings.resolve import resolve
+    from voxcli.sources.samples import find_sample
+
+    timer, operation, settings = Timer(started()), operations.named(name), resolve(flags, name)
+    timer.lap("startup")
+    sample = find_sample(inputs, settings)
+    timer.lap("read")
+    return PreparedJob(operation, sample, settings, timer)

@@ -1,0 +1,74 @@
+"""Writing and reporting a downsampled cloud, whether it is in memory or was streamed."""
+
+from __future__ import annotations
+
+import functools
+import os
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from voxcli.cloud import Cloud
+from voxcli.io.georeference import stale_crs_warnings
+from voxcli.operations.base import Outcome, Report
+from voxcli.operations.common.records import record_facts
+from voxcli.settings import Settings
+from voxcli.voxels import Downsampled, Record
+
+if TYPE_CHECKING:
+    from voxcli.io.npz import Pieces
+
+
+def side_outputs(output: str, settings: Settings) -> dict[str, str]:
+    """The path of each array that is written beside `output`."""
+    asked = {"point_to_voxel": settings.request.point_map, "source_rows": settings.source_rows}
+    return {name: f"{os.path.splitext(output)[0]}.{name}.npy" for name in asked if asked[name]}
+
+
+class DownsampleOutcome(Outcome[Downsampled]):
+    record: Record
+    rules: dict[str, str]
+    voxels: int
+    most_points: int
+
+    def __init__(self, settings: Settings, source: Cloud) -> None:
+        """`source` has the input's fields and its coordinate reference system."""
+        self._settings, self._source = settings, source
+        self._also_written: dict[str, str] = {}
+        self.warnings = stale_crs_warnings(source, settings.request)
+
+    @abstractmethod
+    def parts(self, rows: int) -> Iterator[Cloud]:
+        """The downsampled cloud, at most `rows` points at a time."""
+
+    @abstractmethod
+    def side_array(self, name: str) -> NDArray[Any] | Pieces:
+        """One of those that `side_outputs` names."""
+
+    @abstractmethod
+    def degree_warnings(self) -> list[str]: ...
+
+    def write(self, output: str, overwrite: bool) -> Sequence[str]:
+        from voxcli.io.atomic import atomic_write, together
+        from voxcli.io.npz import write_array
+        from voxcli.io.writing import CHUNK_ROWS, write_chunks
+
+        self._also_written = side_outputs(output, self._settings)
+        with together():
+            lost = write_chunks(output, self.voxels, functools.partial(self.parts, CHUNK_ROWS), overwrite)
+            for name, path in self._also_written.items():
+                with atomic_write(path, overwrite) as file:
+                    write_array(file, self.side_array(name))
+        return lost
+
+    def facts(self) -> Report:
+        facts = record_facts(self.record, self._source, self.voxels, self.most_points)
+        facts["dropped"].setdefault("min_points", 0)
+        return facts | {
+            "keep": self._settings.request.keep,
+            "rules": self.rules,
+            "also_written": self._also_written,
+            "warnings": self.degree_warnings(),
+        }

@@ -1,0 +1,76 @@
+"""Settings from the keywords of a Python call."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from voxcli.grid import Grid
+from voxcli.options import DOWNSAMPLE, OCCUPANCY, OPTIONS, READ, VOXELIZE, is_stated, options_in, taken_by
+from voxcli.request import FIELDS, Request
+from voxcli.settings import LabelSource, Settings, default_search
+from voxcli.settings.unused import idle_warnings, not_taken_warnings, not_used
+
+_PUBLIC = {name: option for name, option in OPTIONS.items() if option.is_public}
+_OF_THE_GRID = options_in("grid")
+_NEED_MERGING = frozenset(options_in("reading", "job")) | {"model_input"}
+
+# A keyword of another operation is a TypeError. Earlier releases let these pass, so they only get a warning.
+_TOLERATED = {
+    VOXELIZE: {"source_rows"},
+    DOWNSAMPLE: taken_by(VOXELIZE),
+    OCCUPANCY: {"source_rows", "shuffle"},
+    READ: taken_by(VOXELIZE) | {"source_rows"},
+}
+
+
+def from_keywords(grid: Grid, options: Mapping[str, Any], operation: str) -> Settings:
+    """For a call that has its grid as an argument, which goes before any preset's or config's."""
+    _check_names(options)
+    for name in options:
+        if name not in taken_by(operation) and name not in _TOLERATED[operation]:
+            raise TypeError(f"{name} is an option of {OPTIONS[name].operations[0]}")
+    if options.get("target_points") is not None:  # the grid only stands in until the search has run
+        return merged({}, options, operation)
+    if _NEED_MERGING.isdisjoint(options):
+        return _unmerged(Request(grid, **options), options, operation)
+    Request(grid)  # refuses whatever is no Grid
+    of_grid = {name: getattr(grid, name) for name in _OF_THE_GRID}
+    overridden = [name for name in _OF_THE_GRID if options.get(name) is not None]
+    others = {name: value for name, value in options.items() if name not in of_grid}
+    settings = merged({} if operation == READ else of_grid, others, operation)
+    warnings = tuple(
+        not_used(name, f"{operation} takes its grid as an argument, or has none") for name in overridden
+    )
+    request = settings.request.replace(grid=grid)
+    return dataclasses.replace(settings, request=request, warnings=settings.warnings + warnings)
+
+
+def merged(fixed: Mapping[str, Any], options: Mapping[str, Any], operation: str) -> Settings:
+    """Keywords over any preset or config. Unlike a flag that is not given, None clears a preset's value."""
+    from voxcli.settings.resolve import resolve
+
+    _check_names(options)
+    outside_request = {name for name, value in options.items() if name not in FIELDS and value is not None}
+    checked = {name: OPTIONS[name].kind.checked(name, options[name]) for name in outside_request}
+    settings = resolve({**fixed, **options, **checked}, operation)
+    cleared = frozenset(name for name, value in options.items() if value is None and name in FIELDS)
+    return settings.with_request(settings.request.reset(cleared))
+
+
+def _check_names(options: Mapping[str, Any]) -> None:
+    if unknown := options.keys() - _PUBLIC:
+        raise TypeError(f"there is no option {min(unknown)!r}; choose from {', '.join(_PUBLIC)}")
+
+
+def _unmerged(request: Request, options: Mapping[str, Any], operation: str) -> Settings:
+    """What `merged` gives, several times sooner, where the request holds every option."""
+    stated = [name for name, value in options.items() if is_stated(name, value)]
+    settings = Settings(
+        request.for_operation(operation),
+        labels=LabelSource(search=default_search(request, no_labels=False)),
+        stated=taken_by(operation).intersection(stated),
+    )
+    warnings = (*not_taken_warnings(stated, operation), *idle_warnings(settings))
+    return dataclasses.replace(settings, warnings=warnings) if warnings else settings

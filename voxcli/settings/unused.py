@@ -1,0 +1,52 @@
+"""Warnings about options that the user gave, and that will have no effect.
+
+Those that depend on the kind of input are in `sources/unused.py`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from voxcli.errors import UsageError
+from voxcli.options import GROUPS, OCCUPANCY, OPTIONS, taken_by
+from voxcli.settings import Settings
+
+_CELL_RULES = frozenset(option.name for option in GROUPS["Cells"])
+_TORCH_BACKENDS = ("torch", "cuda", "ascend", "npu")
+
+
+def not_used(name: str, reason: str) -> str:
+    return f"{OPTIONS[name].flag} is not used: {reason}"
+
+
+def not_taken_warnings(stated: Collection[str], operation: str) -> list[str]:
+    """For the options that belong to another operation."""
+    others = [name for name in stated if name not in taken_by(operation)]
+    if operation == OCCUPANCY and not _CELL_RULES.isdisjoint(others):  # the grid's numbers would be misread
+        raise UsageError(
+            "an occupancy grid has plain Cartesian cells; leave out rounding, coordinates and clamp"
+        )
+    return [
+        not_used(name, f"it is an option of {OPTIONS[name].operations[0]}, not of {operation}")
+        for name in others
+    ]
+
+
+def idle_warnings(settings: Settings) -> Iterator[str]:
+    """For the options that the operation takes, but that do nothing beside the other settings."""
+    request, stated, labels = settings.request, settings.stated, settings.labels
+    if "clamp" in stated and request.grid.range is None:
+        yield not_used("clamp", "a grid with no --range holds every point already")
+    if request.max_points is None:
+        for name in {"no_voxels", "padded"} & stated:
+            yield not_used(name, "there is a padded array only with --hard or --max-points")
+    if "infos" in stated and settings.sweeps is None:
+        yield not_used("infos", "the model merges no sweeps")
+    if "image_size" in stated and request.camera_view is None:
+        yield not_used("image_size", "the model does not crop to a camera's view")
+    if "no_labels" in stated and (labels.named or labels.files or labels.search == "required"):
+        yield not_used("no_labels", "--labels is given too")
+    if "source_rows" in stated and request.keep in ("centroid", "center"):
+        yield not_used("source_rows", f"a {request.keep} is no input row; give --keep first or nearest")
+    if "threads" in stated and request.backend in _TORCH_BACKENDS:
+        yield not_used("threads", f"the {request.backend} backend leaves its threads to torch")

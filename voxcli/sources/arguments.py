@@ -1,0 +1,42 @@
+"""From the points that a Python call is given to the inputs that `find_samples` takes."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from voxcli.cloud import XYZ, Cloud, as_cloud
+from voxcli.errors import UsageError
+from voxcli.settings import Settings
+from voxcli.support.arrays import is_tensor, on_host
+
+
+def is_one_cloud(points: Any) -> bool:
+    """As opposed to a path, or a list of paths or of clouds."""
+    if not (isinstance(points, list | tuple) and points):
+        return not isinstance(points, str | os.PathLike)
+    return not (isinstance(points[0], Cloud | str | os.PathLike) or np.ndim(points[0]) == 2)
+
+
+def as_inputs(points: Any, settings: Settings) -> Sequence[str | Cloud]:
+    if is_one_cloud(points):
+        if settings.request.is_for_recording:
+            raise UsageError("poses and windows are for several scans; pass a path, or a list of clouds")
+        points = [points]
+    return [
+        os.fspath(one)
+        if isinstance(one, str | os.PathLike)
+        else as_cloud(on_host(one) if is_tensor(one) else one, column_layouts(settings))
+        for one in (points if isinstance(points, list | tuple) else [points])
+    ]
+
+
+def column_layouts(settings: Settings) -> tuple[tuple[str, ...], ...]:
+    """What a config calls the columns of an array: as in its files, or else as its model takes them."""
+    if settings.reading.table_columns is None:
+        return ()
+    taken = settings.request.features or ()
+    return settings.reading.table_columns, taken if taken[:3] == XYZ else ()

@@ -1,0 +1,62 @@
+"""Opening the recording that some inputs stand for, and keeping it open while its files stay the same."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from voxcli.errors import DataError, UsageError
+from voxcli.io.formats import is_bag
+from voxcli.request import Request
+from voxcli.sources.recording import list_scans, open_recording
+from voxcli.sources.scans import Recording, Scan
+from voxcli.support.file_cache import FileCache
+
+
+class _Opened(NamedTuple):
+    recording: Recording
+    places: dict[str, int]  # of the scans, by their files' names
+    request: Request  # keeps alive the poses in memory whose `id` is in the cache's key
+
+
+# Room for every sequence of a large dataset, since a shuffled loader visits them in any order.
+_RECORDINGS = FileCache[_Opened](250_000, lambda opened: len(opened.recording.scans))
+
+
+def recording_of(inputs: Sequence[str | Scan], request: Request) -> tuple[Recording, int | None]:
+    """The recording. The window of one file needs the files beside it, and then its place is given too."""
+    first = inputs[0]
+    if len(inputs) > 1 or not isinstance(first, str):
+        return open_recording(inputs, request), None
+    if not request.has_window or is_bag(first) or os.path.isdir(first):
+        return _cached(first, None, lambda: inputs, request).recording, None
+    if not os.path.exists(first) and "://" not in first:
+        raise DataError(f"{first}: cannot be read (No such file or directory); check the path")
+    if not os.path.isfile(first):  # a pipe or a URL has no neighbours to list
+        return open_recording(inputs, request), None
+    (folder, name), suffix = os.path.split(first), os.path.splitext(first)[1].lower()
+    opened = _cached(folder, suffix, lambda: list_scans(folder, None, suffix), request)
+    if name not in opened.places:
+        raise UsageError(f"{first}: is not among the scans that --frames leaves; give another")
+    return opened.recording, opened.places[name]
+
+
+def _cached(
+    path: str, suffix: str | None, inputs: Callable[[], Sequence[str | Scan]], request: Request
+) -> _Opened:
+    def opened() -> _Opened:
+        recording = open_recording(inputs(), request)
+        places = {os.path.basename(scan.path): place for place, scan in enumerate(recording.scans)}
+        return _Opened(recording, places, request)
+
+    poses = request.poses if isinstance(request.poses, str | None) else id(request.poses)
+    key = path, suffix, poses, request.calib, request.sweeps, request.ahead, request.frames, request.topic
+    return _RECORDINGS.get(key, opened, lambda value: [path, *_files_behind(value.recording)])
+
+
+def _files_behind(recording: Recording) -> Iterator[str]:
+    """The files and folders whose change, or whose appearance, would make the recording another."""
+    yield from (*recording.files, *recording.scans[0].files)
+    if layout := recording.layout:
+        yield from filter(None, (layout.root, layout.scans, layout.poses, layout.calib))

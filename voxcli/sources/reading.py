@@ -1,0 +1,106 @@
+"""Reading a sample's scans, with their labels, into the chunks that the steps take."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from voxcli.cloud import Cloud, Packed
+from voxcli.io import Reading
+from voxcli.settings import Settings
+from voxcli.sources.sample import Sample
+from voxcli.sources.scans import Scan
+from voxcli.steps import Chunk, apply_steps
+
+# Scans that have been read, by their names, for a caller that will need them again.
+Kept = dict[str, Cloud]
+
+
+def read_scan(scan: Scan, reading: Reading, kept: Kept | None) -> Cloud:
+    if kept is None:
+        return scan.read(reading)
+    if scan.name not in kept:
+        kept[scan.name] = scan.read(reading)
+    return kept[scan.name]
+
+
+def read_sample(
+    sample: Sample, reading: Reading, as_field: bool = False, kept: Kept | None = None
+) -> list[Chunk]:
+    """All the sample's points, in the fields and types that its scans have as one cloud.
+
+    With `as_field`, labels from a file or an array become the field `label`.
+    """
+    scans = sample.placed()
+    clouds = [read_scan(scan, reading, kept) for scan in scans]
+    if len(scans) == 1 and sample.labels is None and scans[0].labels is None:
+        return [Chunk(clouds[0], options=scans[0].options)]
+    apart = any(scan.labels or scan.options for scan in scans)
+    if len(clouds) > 1 and not (apart and _alike(clouds)):
+        from voxcli.io.joining import join
+
+        joint, ends = join(clouds), np.cumsum([len(cloud) for cloud in clouds]).tolist()
+        if apart:
+            clouds = [joint.part(end - len(cloud), end) for cloud, end in zip(clouds, ends, strict=True)]
+        else:
+            scans, clouds = scans[:1], [joint]
+    whole = zip(scans, ([cloud] for cloud in clouds), strict=True)
+    return list(with_labels(whole, sample.labels, as_field, alone=len(clouds) == 1))
+
+
+def read_cloud(sample: Sample, settings: Settings) -> Cloud:
+    """The sample after its steps, as one cloud that carries all the warnings."""
+    from voxcli.io.georeference import stale_crs_warnings
+
+    chunks = read_sample(sample, settings.reading, as_field=True)
+    cloud = apply_steps(chunks, settings.request).cloud
+    warnings = (*settings.warnings, *sample.warnings, *settings.model_warnings(chunks[0].cloud))
+    warnings += cloud.warnings + stale_crs_warnings(cloud, settings.request)
+    return dataclasses.replace(cloud, warnings=warnings)
+
+
+def _alike(clouds: Sequence[Cloud]) -> bool:
+    """Whether joining would be a mere copy, which the steps then make anyway."""
+    if any(isinstance(cloud.fields, Packed) or cloud.crs for cloud in clouds):
+        return False
+    return (
+        len({tuple((name, values.dtype) for name, values in cloud.fields.items()) for cloud in clouds}) == 1
+    )
+
+
+def with_labels(
+    scans: Iterable[tuple[Scan, Iterable[Cloud]]], labels: Any, as_field: bool, alone: bool = False
+) -> Iterator[Chunk]:
+    """Each scan's clouds as chunks, with the scan's own labels or else the sample's `labels`.
+
+    A scan that is given as a list is whole, and `alone` says that it is the only one. A label file's type
+    can then be told from the number of points, and not merely from its contents.
+    """
+    total, shared_file = 0, None
+    for scan, clouds in scans:
+        first, file = total, None
+        for cloud in clouds:
+            source: Any = scan.labels or labels
+            if isinstance(source, str):
+                from voxcli.io.labels import LabelFile, is_label_file
+
+                if is_label_file(source, cloud.names):
+                    counted = isinstance(clouds, list) and (scan.labels or alone)
+                    file = LabelFile(source, len(cloud) if counted else None)
+                    shared_file = None if scan.labels else file
+                    source = file.read(total - first if scan.labels else total, len(cloud))
+            if as_field and not isinstance(source, str | None):
+                cloud, source = (
+                    cloud.with_fields({"label": cloud.labels(source) if file is None else source}),
+                    "label",
+                )
+            chunk = Chunk(cloud, None, source) if as_field else Chunk.labelled(cloud, source)
+            yield chunk._replace(options=scan.options)
+            total += len(cloud)
+        if scan.labels and file:
+            file.check_count(total - first)
+    if shared_file is not None:
+        shared_file.check_count(total)

@@ -1,0 +1,51 @@
+"""A sample: the scans that go into one result."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from voxcli.errors import DataError
+from voxcli.sources.scans import Scan
+from voxcli.support.motion import IDENTITY, relative
+
+
+class Sample(NamedTuple):
+    """Nothing has been read yet. In a window, or with a model's sweeps, the key scan comes first."""
+
+    scans: tuple[Scan, ...]
+    labels: Any = None  # for scans with none of their own: a field, one file for all, or an array
+    is_window: bool = False  # the scans are merged in the key scan's frame, not in the world's
+    files: tuple[str, ...] = ()  # that gave the scans their times and poses
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.scans[0].name
+
+    def check(self) -> None:
+        """Raises the first fault that any of the scans has."""
+        for scan in self.scans:
+            if scan.fault:
+                raise DataError(scan.fault)
+
+    def placed(self) -> list[Scan]:
+        """The scans, each with the steps that move it into the result's frame.
+
+        This is left until they are read, because a batch of long windows would take long to plan otherwise.
+        """
+        self.check()
+        if not self.is_window:
+            return [scan.with_options(pose=scan.pose) if scan.pose else scan for scan in self.scans]
+        key, timed = self.scans[0], all(scan.time is not None for scan in self.scans)
+        return [
+            scan.with_options(
+                pose=relative(key.pose, scan.pose) if place and key.pose and scan.pose else IDENTITY,
+                time_lag=((key.time or 0) - (scan.time or 0)) / 1e9 if timed else None,
+            )
+            for place, scan in enumerate(self.scans)
+        ]
+
+    def files_read(self) -> list[str]:
+        """No output may be written over any of these."""
+        own = (path for scan in self.scans for path in (scan.path, scan.labels, *scan.files) if path)
+        return [*own, *self.files, *([self.labels] if isinstance(self.labels, str) else ())]

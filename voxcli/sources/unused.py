@@ -1,0 +1,31 @@
+"""Warnings about options that the user gave, and that these inputs leave with no effect."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from voxcli.io.formats import FORMATS, suffix_of
+from voxcli.settings import Settings
+from voxcli.settings.unused import not_used
+from voxcli.sources.scans import Scan
+
+DEPEND_ON_INPUTS = frozenset(("topic", "format", "columns", "ignore_label", "mixed_labels"))
+
+
+def input_warnings(settings: Settings, scans: Sequence[Scan], labelled: Iterable[bool]) -> Iterator[str]:
+    """`labelled` tells of each sample whether it has labels, and is looked at only if that matters."""
+    stated = settings.stated
+    files = [scan for scan in scans if scan.frame is None and scan.cloud is None]
+    if "topic" in stated and all(scan.frame is None for scan in scans):
+        yield not_used("topic", "no input is a bag")
+    if "format" in stated and not any(suffix_of(scan.path) or not scan.reader for scan in files):
+        yield not_used("format", "no input is the file of one cloud")
+    if "columns" in stated and not any(_takes_columns(scan, settings.reading.format) for scan in files):
+        yield not_used("columns", "it names the columns of .bin, text, NumPy and Arrow files only")
+    if (voting := sorted(stated & {"ignore_label", "mixed_labels"})) and not any(labelled):
+        yield from (not_used(name, "the points have no labels; give --labels") for name in voting)
+
+
+def _takes_columns(scan: Scan, asked_format: str | None) -> bool:
+    name = asked_format.lower().rpartition(".")[2] if asked_format else suffix_of(scan.path)
+    return name in FORMATS and FORMATS[name].takes_columns
