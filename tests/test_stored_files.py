@@ -12,8 +12,6 @@ from batches import counts, manifest
 from support import ROOT, assert_same_bits
 
 import voxcli
-from voxcli.batch.manifest import FORMAT_VERSION as MANIFEST_VERSION
-from voxcli.voxels import FORMAT_VERSION
 
 STORED = ROOT / "tests" / "stored"
 VERSIONS = sorted(STORED.glob("version-*"))
@@ -45,11 +43,49 @@ SCANS = {
     b"0.75,0.25,0.25,8,3\n9,9,9,16,1\n",
     "bad.ply": b"no cloud\n",
 }
+META = {
+    "format_version": 1,
+    "grid": {
+        "voxel_size": [1, 1, 1],
+        "range": [0, 0, 0, 3, 2, 1],
+        "origin": [0, 0, 0],
+        "offset": [0, 0, 0],
+        "shape": [3, 2, 1],
+    },
+    "dtype": "float32",
+    "order": "zyx",
+    "fields": ["x", "y", "z", "intensity"],
+    "reduce": "sum",
+    "max_points": 2,
+    "max_voxels": None,
+    "where": None,
+    "scale": {},
+    "shuffle": None,
+    "ignore_label": None,
+    "mixed_labels": "majority",
+    "points": 5,
+    "dropped": {"non_finite": 0, "out_of_range": 1, "max_points": 1, "max_voxels": 0, "where": 0},
+    "cloud_bounds": None,
+}
+META_OF = {
+    "version-1": META,
+    "version-2": {
+        **META,
+        "format_version": 2,
+        "max_range": 99,
+        "drop_box": ["-inf", 5, 5, 6, 6, 6],
+        "transform": [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0],
+        "dropped": {**META["dropped"], "max_range": 0, "drop_box": 0},
+    },
+}
 
 
-def test_the_current_versions_are_stored():
-    assert FORMAT_VERSION in [voxcli.load(folder / "five.npz").meta["format_version"] for folder in VERSIONS]
-    assert MANIFEST_VERSION in [manifest(folder)[0]["format_version"] for folder in VERSIONS]
+def test_the_current_versions_are_stored(cli):
+    Path("five.csv").write_bytes(SCANS["five.csv"])
+    assert cli("batch", "five.csv", *BATCH[2:], *NEW_IN[VERSIONS[-1].name]).status == 0
+    newest = voxcli.load("out/five.npz").meta["format_version"]
+    assert newest in [voxcli.load(folder / "five.npz").meta["format_version"] for folder in VERSIONS]
+    assert manifest("out")[0]["format_version"] in [manifest(one)[0]["format_version"] for one in VERSIONS]
 
 
 @each_version
@@ -67,9 +103,71 @@ def test_a_result_opens_whole(stored):
     assert_same_bits(result.dense, dense)
     assert result.labels.tolist() == [7, 9]
     assert result.centers().tolist() == [[0.5, 0.5, 0.5], [2.5, 1.5, 0.5]]
-    meta = result.meta
-    assert (meta["fields"], meta["max_points"], meta["points"]) == (["x", "y", "z", "intensity"], 2, 5)
-    assert (meta["dropped"]["out_of_range"], meta["dropped"]["max_points"]) == (1, 1)
+    assert (result.points, result.point_coords) == (None, None)
+    assert result.meta == META_OF[stored.name]
+
+
+def occupancy_meta(shape, **others):
+    grid = {"voxel_size": [1, 1, 1], "origin": [0, 0, 0], "offset": [0, 0, 0], "shape": shape}
+    return {"kind": "occupancy", "format_version": 1, "grid": grid, "dtype": "float32", **others}
+
+
+# row.npz is one scan of three points. drive.npz is the drive of stored_inputs.py, made with --poses auto,
+# --label-map classes.yaml, --max-range 50, --free-seen-through 0.6 and --ignore-label 0.
+OCCUPANCY = {
+    "row.npz": {
+        "state": np.uint8([[[0, 1, 2, 1], [0] * 4]]),
+        "labels": np.uint8([[[0, 0, 7, 0], [0] * 4]]),
+        "hits": np.uint32([[[0, 0, 1, 0], [0] * 4]]),
+        "passes": np.uint32([[[0, 1, 0, 1], [0] * 4]]),
+        "sensors": np.float64([[1.5, 0.5, 0.5]]),
+        "meta": occupancy_meta(
+            [4, 2, 1],
+            scan_counts=True,
+            free_seen_through=None,
+            ignore_label=None,
+            mixed_labels="majority",
+            scans=1,
+            points=3,
+            dropped={"non_finite": 1, "out_of_range": 1},
+            freed=0,
+        ),
+    },
+    "drive.npz": {
+        "state": np.uint8([[[1, 2, 1, 2, 2, 2, 0, 0]]]),
+        "labels": np.int32([[[0, 1, 0, 1, 2, 2, 0, 0]]]),
+        "hits": np.uint32([[[0, 1, 1, 2, 1, 1, 0, 0]]]),
+        "passes": np.uint32([[[1, 1, 2, 1, 1, 0, 0, 0]]]),
+        "sensors": np.float64([[0, 0, 0], [1, 0, 0], [2, 0, 0]]),
+        "meta": occupancy_meta(
+            [8, 1, 1],
+            ignore_label=0,
+            label_map=[[1, 0], [3, 1], [7, 2], [9, 3], [10, 1], [40, 2]],
+            max_range=50,
+            sensor=None,
+            free_seen_through=0.6,
+            scans=3,
+            points=6,
+            dropped={"non_finite": 0, "out_of_range": 0, "max_range": 0},
+            freed=1,
+        ),
+    },
+}
+
+
+@pytest.mark.parametrize("name", OCCUPANCY)
+def test_an_occupancy_file_opens_whole(cli, name):
+    path, expected = STORED / "occupancy-1" / name, OCCUPANCY[name]
+    with np.load(path) as file:
+        assert set(file.files) == set(expected)
+    voxcli.save(voxcli.load(path), "copy.npz")
+    for grid in (voxcli.load(path), voxcli.load("copy.npz")):
+        assert grid.meta == expected["meta"]
+        for array in expected.keys() - {"meta"}:
+            assert_same_bits(getattr(grid, array), expected[array])
+    assert cli("info", path, "--json").json["occupied"] == np.count_nonzero(expected["state"] == 2)
+    assert cli("diff", path, "copy.npz").status == 0
+    assert cli("view", path, "-o", "grid.png").status == 0
 
 
 @each_version
