@@ -4,11 +4,16 @@ import numpy as np
 import oracle
 import pytest
 from backends.conftest import backend  # noqa: F401
+from steps import reference
+from steps.reference import MATRIX
 from support import assert_same_bits
 
 import voxcli
+from voxcli.options import taken_by
+from voxcli.request import FIELDS, Request
 
 BOX = (0, 0, 0, 4, 4, 4)
+CAMERA = (*reference.CAMERA["Tr_velo_to_cam"], *np.eye(3, 4).ravel(), *reference.CAMERA["P2"])
 POINTS = np.random.RandomState(0).uniform(-1, 5, (200, 4)).astype("f4")
 
 
@@ -49,3 +54,89 @@ def test_a_kept_request_is_not_taken_for_one_of_another_type():
     voxcli.voxelize(POINTS, voxcli.Grid(1, BOX), max_points=1)
     with pytest.raises(voxcli.UsageError):
         voxcli.voxelize(POINTS, voxcli.Grid(1, BOX), max_points=True)
+
+
+# A value for each option that `voxelize` takes, with which a plain array gives another result.
+EXAMPLES = {
+    "dtype": {"dtype": "float64"},
+    "model_input": {"model_input": True},
+    "camera_rule": {"camera_rule": "OpenPCDet", "camera_view": CAMERA, "image_size": (400, 200)},
+    "rows": {"rows": "xyz"},
+    "last_cells": {"last_cells": (1, 1, 1)},
+    "prepared": {"prepared": "cells"},
+    "first_label": {"first_label": True},
+    "sample_voxels": {"sample_voxels": 3},
+    "reduce": {"reduce": "max"},
+    "features": {"features": ("z", "x", "y", "intensity")},
+    "max_points": {"max_points": 1},
+    "max_voxels": {"max_voxels": 3},
+    "ignore_label": {"ignore_label": 0},
+    "mixed_labels": {"mixed_labels": "ignore", "ignore_label": 0},
+    "order": {"order": "xyz"},
+    "point_map": {"point_map": True},
+    "padded": {"padded": False, "max_points": 1},
+    "dense": {"dense": True},
+    "rounding": {"rounding": "nearest"},
+    "coordinates": {"coordinates": "cylindrical"},
+    "clamp": {"clamp": True},
+    "label_map": {"label_map": {0: 1}},
+    "where": {"where": "z>1"},
+    "scale": {"scale": {"intensity": 2}},
+    "tanh": {"tanh": ("intensity",)},
+    "min_range": {"min_range": 3},
+    "max_range": {"max_range": 3},
+    "drop_box": {"drop_box": (0, 0, 0, 2, 2, 2)},
+    "camera_view": {"camera_view": CAMERA, "image_size": (400, 200)},
+    "image_size": {"camera_view": CAMERA, "image_size": (200, 200)},
+    "pose": {"pose": MATRIX},
+    "sweep_pose": {"sweep_pose": MATRIX},
+    "transform": {"transform": MATRIX},
+    "time_lag": {"time_lag": 0.5},
+    "crop": {"crop": (0, 0, 0, 2, 2, 2)},
+    "polar": {"polar": True},
+    "shuffle": {"shuffle": 1, "reduce": "first"},
+    "poses": {"poses": "auto"},
+    "calib": {"calib": "calib.txt"},
+    "sweeps": {"sweeps": 2},
+    "ahead": {"ahead": 1},
+    "scan": {"scan": 0},
+    "frames": {"frames": ":1"},
+    "topic": {"topic": "/points"},
+    "backend": {"backend": "numpy"},
+    "device": {"device": "cpu"},
+    "threads": {"threads": 1},
+}
+
+
+@pytest.mark.parametrize("name", [name for name in FIELDS if name in taken_by("voxelize")])
+def test_a_first_and_a_second_call_equal_the_long_way(name):
+    def new_voxelizer():
+        made = voxcli.Voxelizer.__new__(voxcli.Voxelizer)
+        made.__setstate__(
+            Request(voxcli.Grid(1, BOX), **EXAMPLES[name])
+        )  # the only door for a model's options
+        return made
+
+    def outcome(voxelizer, points):
+        try:
+            result = voxelizer(points)
+        except voxcli.VoxcliError as error:
+            return str(error)
+        return result.meta, result.warnings, {key: array.tobytes() for key, array in result.arrays().items()}
+
+    used = new_voxelizer()
+    for points in (POINTS, POINTS[50:]):
+        as_cloud = voxcli.Cloud(dict(zip(("x", "y", "z", "intensity"), points.T, strict=True)))
+        assert outcome(used, points) == outcome(new_voxelizer(), as_cloud)
+
+
+def test_labels_by_name_are_voted_on_in_every_call():
+    voxelizer = voxcli.Voxelizer(voxcli.Grid(1, BOX), labels="intensity")
+    for label in (3, 4):
+        assert voxelizer(np.float32([[1, 1, 1, label]])).labels.tolist() == [label]
+
+
+def test_a_fitted_grid_is_fitted_in_every_call():
+    voxelizer = voxcli.Voxelizer(voxcli.Grid(1))
+    for points in (np.float32([[0, 0, 0], [1, 1, 1]]), np.float32([[0, 0, 0], [9, 9, 9]])):
+        assert voxelizer(points).counts.tolist() == [1, 1]
