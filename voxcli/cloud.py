@@ -25,7 +25,7 @@ _BLOCK_ROWS = 16_384
 
 @functools.lru_cache(maxsize=64)
 def default_names(count: int) -> tuple[str, ...]:
-    """Names for the columns of a table that has none. Six columns are as often colour as intensity."""
+    """Names for the columns of a table that has none. With six, the fourth may be colour or intensity."""
     known = (*XYZ, "intensity") if count in (4, 5) else XYZ
     return (*known, *(f"column{number}" for number in range(len(known) + 1, count + 1)))
 
@@ -52,7 +52,7 @@ class Columns(Mapping[str, NDArray[Any]]):
 
 
 class Stored(NamedTuple):
-    """A field with no copy made. With a scale, it stands for `values * scale + offset` in float64."""
+    """A field as the file stores it. With a scale, it stands for `values * scale + offset` in float64."""
 
     values: NDArray[Any]
     scale: float | None = None
@@ -66,7 +66,7 @@ class Packed(Mapping[str, NDArray[Any]]):
 
     @abstractmethod
     def with_records(self, records: NDArray[Any]) -> Packed:
-        """Other records of the same layout."""
+        """The fields of other records that have the same layout."""
 
     @abstractmethod
     def bounds(self) -> Bounds | None: ...
@@ -83,7 +83,7 @@ class Crs(NamedTuple):
 
 
 class WktCrs(Crs):
-    """With the definition that no LAS header holds. A `Crs` stays a pair, as programs unpack it."""
+    """A `Crs` with its definition in well-known text. It still unpacks as a pair, which programs rely on."""
 
     wkt: str
 
@@ -101,7 +101,7 @@ class Sensors(NamedTuple):
     which: NDArray[Any] | None = None  # each point's row of `positions`; None if there is one
 
     def for_all(self) -> Sensors:
-        """What still holds once points are merged."""
+        """The sensors of a cloud whose points were merged: the single sensor, or else the origin."""
         return self if self.which is None else ORIGIN
 
 
@@ -110,7 +110,10 @@ ORIGIN = Sensors(np.zeros((1, 3)))
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Cloud:
-    """Points with named fields. `cloud["intensity"]` is a 1-D array of the type that the file stores."""
+    """Points with named fields. `cloud["intensity"]` is a 1-D array of the type that the file stores.
+
+    Fields that are not 1-D or not equally long raise `DataError`. Lists become arrays; arrays are not copied.
+    """
 
     fields: Mapping[str, NDArray[Any]]
     source: str = "the cloud"  # how messages name it
@@ -122,6 +125,90 @@ class Cloud:
     sensors: Sensors = ORIGIN
     printed: bool = False  # float32 coordinates were rounded from the decimals of a text
 
+    def __post_init__(self) -> None:
+        points, which = self._check_fields(), self.sensors.which
+        # A stream describes its input by a cloud of no points, and puts sample fields into copies of it.
+        if which is not None and np.shape(which) != (0,):
+            self._check_sensor_count(which, points)
+
+    def _check_fields(self) -> int:
+        """Returns the number of points. It reads no values, because a cloud is made for every chunk."""
+        fields = self.fields
+        if type(fields) is not dict:  # `isinstance` is slow for abstract classes
+            if isinstance(fields, Columns):
+                shape = fields.array.shape
+                if len(shape) != 2 or shape[1] < len(fields.names):
+                    raise DataError(
+                        f"{self.source}: a table of shape {list(shape)} cannot hold the fields "
+                        f"{', '.join(fields.names)}; give one column for each"
+                    )
+                return shape[0]
+            if isinstance(fields, Packed):
+                return len(fields.records)
+        try:
+            shapes = {values.shape for _, values in fields.items()}
+        except AttributeError:
+            fields = {name: self._as_array(name, values) for name, values in fields.items()}
+            object.__setattr__(self, "fields", fields)
+            shapes = {values.shape for values in fields.values()}
+        shape = shapes.pop() if shapes else (0,)
+        if shapes or len(shape) != 1:
+            raise self._shape_error()
+        return shape[0]
+
+    def _as_array(self, name: str, values: Any) -> NDArray[Any]:
+        try:
+            return values if hasattr(values, "shape") else np.asarray(values)
+        except ValueError:
+            raise DataError(
+                f"{self.source}: the field {name!r} has rows of different lengths; give one value per point"
+            ) from None
+
+    def _shape_error(self) -> DataError:
+        shapes = {name: list(values.shape) for name, values in self.fields.items()}
+        for name, shape in shapes.items():
+            if len(shape) != 1:
+                return DataError(
+                    f"{self.source}: the field {name!r} has shape {shape}; give a 1-D array for each field"
+                )
+        first = "x" if "x" in shapes else next(iter(shapes))
+        name = next(name for name, shape in shapes.items() if shape != shapes[first])
+        return DataError(
+            f"{self.source}: the field {name!r} has {shapes[name][0]:,} values but {first!r} has "
+            f"{shapes[first][0]:,}; give one value per point"
+        )
+
+    def _check_sensor_count(self, which: NDArray[Any], points: int) -> None:
+        if (shape := np.shape(which)) != (points,):
+            raise DataError(
+                f"{self.source}: sensors.which has shape {list(shape)} for {points:,} points; "
+                "give one sensor per point"
+            )
+
+    def check(self) -> None:
+        """Raises `DataError` unless the fields and sensors agree. Call it on a cloud that a user passes in.
+
+        The constructor's check is not enough: the user may have changed the dict since, and unpickling does
+        not call the constructor.
+        """
+        points, (positions, which) = self._check_fields(), self.sensors
+        if which is not None:
+            self._check_sensor_count(which, points)
+            if points and not 0 <= which.min() <= which.max() < len(positions):
+                raise DataError(
+                    f"{self.source}: sensors.which names a sensor that is not there; "
+                    f"keep it from 0 to {len(positions) - 1}"
+                )
+
+    def _axis(self, axis: str) -> NDArray[Any]:
+        """A coordinate, under exactly this name."""
+        try:
+            return self.fields[axis]
+        except KeyError:
+            raise DataError(
+                f"{self.source}: no field named {axis!r}; give x, y and z, in lower case"
+            ) from None
+
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(self.fields)
@@ -130,7 +217,7 @@ class Cloud:
         fields = self.fields
         if isinstance(fields, Columns):
             return len(fields.array)
-        return len(fields.records if isinstance(fields, Packed) else fields["x"])
+        return len(fields.records if isinstance(fields, Packed) else self._axis("x"))
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.fields[self.resolve(name)]
@@ -166,16 +253,16 @@ class Cloud:
         """Whether the coordinates are stored more precisely than float32 can hold."""
         if isinstance(self.fields, Columns):
             return not np.can_cast(dtype_of(self.fields.array), np.float32)
-        fields = self.part(0, 0).fields if isinstance(self.fields, Packed) else self.fields
-        return not all(np.can_cast(dtype_of(fields[axis]), np.float32) for axis in XYZ)
+        cloud = self.part(0, 0) if isinstance(self.fields, Packed) else self
+        return not all(np.can_cast(dtype_of(cloud._axis(axis)), np.float32) for axis in XYZ)
 
     def bounds(self) -> Bounds | None:
         if isinstance(self.fields, Packed):
             return self.fields.bounds()
-        return finite_bounds(*(self.fields[axis] for axis in XYZ))
+        return finite_bounds(*map(self._axis, XYZ))
 
     def stored(self, axis: str) -> Stored:
-        return self.fields.stored(axis) if isinstance(self.fields, Packed) else Stored(self.fields[axis])
+        return self.fields.stored(axis) if isinstance(self.fields, Packed) else Stored(self._axis(axis))
 
     def table(self, names: Sequence[str], dtype: DTypeLike) -> Array:
         """The named fields as an `[N, len(names)]` array; a view of the cloud where that is possible."""
@@ -223,7 +310,7 @@ class Cloud:
         return self._choose(lambda values: values[start:stop])
 
     def parts(self, rows: int) -> Iterator[Cloud]:
-        """Views of at most `rows` points each. An empty cloud has one, which still tells the fields."""
+        """Views of at most `rows` points each. An empty cloud gives one, to show its fields."""
         return (self.part(start, start + rows) for start in range(0, len(self) or 1, rows))
 
     def take(self, rows: NDArray[np.integer[Any]]) -> Cloud:
@@ -247,7 +334,7 @@ class Cloud:
 
 
 def concatenate(clouds: Sequence[Cloud]) -> Cloud:
-    """Clouds that have the same fields as one. Everything but the points comes from the first."""
+    """Joins clouds that have the same fields. The source, header and the like are the first one's."""
     first = clouds[0]
     if len(clouds) == 1:
         return first
@@ -297,7 +384,7 @@ def open3d_fields(points: Any) -> dict[str, NDArray[Any]]:
 
 
 def _named_columns(table: Any) -> Cloud | None:
-    """Of a DataFrame or an Arrow table that has x, y and z. Columns that hold no numbers are left out."""
+    """A cloud of the numeric columns of a DataFrame or an Arrow table; None if it lacks x, y or z."""
     names = list(getattr(table, "column_names", None) or table.columns)
     own = {str(name).lower() if str(name).lower() in XYZ else str(name): name for name in names}
     if not own.keys() >= set(XYZ):
@@ -316,8 +403,12 @@ def _named_columns(table: Any) -> Cloud | None:
 
 
 def as_cloud(points: Any, layouts: Sequence[tuple[str, ...]] = ()) -> Cloud:
-    """A cloud from whatever the Python API accepts as points. A bare table takes the layout of its width."""
+    """A cloud from whatever the Python API accepts as points.
+
+    A table with no column names takes those of the first of `layouts` that has as many.
+    """
     if isinstance(points, Cloud):
+        points.check()
         return points
     if type(points) is not np.ndarray and type(points).__module__.startswith("open3d"):
         if hasattr(points, "points") or hasattr(points, "point"):
