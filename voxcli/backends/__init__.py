@@ -22,7 +22,7 @@ _BUILT_IN = {
 }
 _ALIASES = {"npu": "ascend"}
 
-# These run on a torch device, and each has an extra of its name.
+# These run on a torch device, and each is installed by the pip extra of the same name.
 ON_DEVICES = ("torch", "cuda", "ascend")
 
 
@@ -37,7 +37,7 @@ def names() -> list[str]:
 
 
 def known(name: str) -> str:
-    """`auto`, or the name under which the backend is listed."""
+    """Resolves an alias, and raises `UsageError` unless the name is a backend's or `auto`."""
     name = _ALIASES.get(name, name)
     if name != "auto" and name not in _BUILT_IN and name not in _third_party():
         raise UsageError(f"there is no backend named {name!r}; choose from auto, {', '.join(names())}")

@@ -14,7 +14,7 @@ from voxcli.cloud import Stored
 Array = NDArray[Any]
 Members = tuple[Array, Array]  # each point's voxel, and each voxel's count, which is at least 1
 
-_CODES = {np.dtype(code): code for code in "bBhHiIfd"}  # the types that a double holds
+_CODES = {np.dtype(code): code for code in "bBhHiIfd"}  # the types that a double holds exactly
 
 
 def _bytes(values: Array) -> NDArray[np.uint8]:
@@ -26,11 +26,14 @@ def _column(values: Array, scale: float | None = None, offset: float = 0) -> Any
 
 
 class ColumnKernels:
+    """`operations/downsample/groups.py` and `borders.py` define the results, in NumPy."""
+
     def __init__(self, kernels: Any) -> None:
         self._kernels = kernels
 
     @staticmethod
     def reads(*columns: Array) -> bool:
+        """Whether the kernels can read all of these arrays' types."""
         return all(values.dtype in _CODES for values in columns)
 
     def places(self, xyz: Sequence[Stored], borders: Sequence[tuple[Any, ...]], table: Array) -> Array:
@@ -69,6 +72,7 @@ class ColumnKernels:
         return tuple(found.astype(values.dtype, copy=False))
 
     def deal(self, records: Array, keys: Array, borders: Array) -> tuple[Array, list[int]]:
+        """The records sorted by slab, and where each slab ends. `borders` are the keys that start one."""
         dealt, ends = np.empty(len(records), records.dtype), np.empty(len(borders) + 1, np.int64)
         keys, borders = (np.require(one, np.int64, ["C", "A"]) for one in (keys, borders))
         self._kernels.deal(_bytes(np.ascontiguousarray(records)), keys, borders, _bytes(dealt), ends)

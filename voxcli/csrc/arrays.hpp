@@ -1,4 +1,4 @@
-// NumPy arrays for the calls that a data loader makes all day: read in place, and made in recycled memory.
+// NumPy arrays for the most frequent calls: inputs are read in place, and results are made in recycled memory.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -20,8 +20,8 @@ inline nb::object checked(PyObject* made) {
 
 inline PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
-// A 2-D array of floats as the kernels need it: each row's values side by side, and the rows in ascending order,
-// with any gap. Any other is copied.
+// Keeps a 2-D array of floats alive while the kernels read it. They need each row's values side by side and the rows
+// in ascending order, with any gap between them. An array of another layout is copied.
 class HeldTable {
  public:
   HeldTable() = default;

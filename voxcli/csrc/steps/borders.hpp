@@ -1,4 +1,4 @@
-// The coordinates that put a point on a border into the upper cell, as engine/downsampling/borders.py defines them.
+// Moves points that lie on a cell's border into the upper cell, by the rule in operations/downsample/borders.py.
 
 inline void lift_block(const Border border, size_t count, double* values) {
   const auto slack = [=](double value) { return std::abs(value) * border.relative + border.absolute; };
@@ -7,7 +7,7 @@ inline void lift_block(const Border border, size_t count, double* values) {
     return;
   }
   const double per_cell = 1 / border.size;
-  u64 lifted[kBlock], any = 0;  // few are, and without them the loop is one of vectors
+  u64 lifted[kBlock], any = 0;  // few points are, so they are moved later and this loop vectorises
   for (size_t i = 0; i < count; ++i) {
     const double steps = (values[i] - border.anchor) * per_cell;
     const double away = std::abs(steps - std::nearbyint(steps)), room = slack(values[i]);

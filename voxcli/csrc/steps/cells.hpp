@@ -1,4 +1,4 @@
-// The cell rule, for one point and for a point a lane, and how a cell packs into a key.
+// The cell rule, for one point and for a vector of points, and how a cell packs into a key.
 
 // Calls visit(T{}) with the table's value type.
 template <class Visit>
@@ -98,7 +98,7 @@ class LaneCellRule : public CellRule<T> {
   using Bits = std::conditional_t<sizeof(T) == 4, u32, u64>;
   static constexpr Bits kSign = Bits(1) << (8 * sizeof(T) - 1);
 
-  // Values in ascending order, with NaNs at both ends.
+  // The float with this number, when all are numbered in ascending order. NaNs lie at both ends.
   static T numbered(Bits number) {
     const Bits bits = number & kSign ? number ^ kSign : ~number;
     T value;

@@ -27,7 +27,7 @@ class Level {
     for (size_t first = 0, size = size_; first < size; first += kStride) {
       u64 any = 0;
       for (size_t i = 0; i < kStride; ++i) any |= words[first + i];
-      if (!any) continue;  // most of the top level is air
+      if (!any) continue;  // most of the top level is empty
       for (size_t i = 0; i < kStride; ++i) ends[first + i] = total += popcount(words[first + i]);
     }
     return total;

@@ -1,6 +1,6 @@
 // Deals records into slabs by their keys, for streaming/slabs.py. Each slab keeps its records in order.
 
-// Neighbours in a scan mostly share a slab, so records are taken in groups, and a group whole where it can be.
+// Neighbours in a scan mostly share a slab, so records are taken in groups. A group of one slab is moved at once.
 constexpr size_t kDealtAtOnce = 8;
 
 inline bool is_one_slab(const u8* slabs) {

@@ -1,7 +1,7 @@
 // A loop for writes whose addresses come from reads.
 //
 // With speculative store bypass off, as on many cloud machines, a read waits for the addresses of all earlier
-// writes, so a plain loop runs at the latency of its reads. Reading for several items first pays that once.
+// writes, so a plain loop runs at the latency of its reads. Doing four reads first waits once for all four.
 
 // Calls write(i, read(i)) for every i below `count`, in order. No `read` may depend on an earlier `write`.
 template <class Read, class Write>

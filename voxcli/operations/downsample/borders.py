@@ -1,7 +1,7 @@
 """Points that lie on a cell's border in their file's own decimals belong to the upper cell.
 
-0.3 / 0.1 is just under 3 in binary, so the frameworks' rule would put half of a surveyed grid's points with
-their neighbours. Such points are shown to the backend a little higher, inside their cells.
+0.3 / 0.1 is just under 3 in binary, so a plain `floor` would put half the points of a survey grid into
+the cell below. The backend gets slightly higher coordinates for such points, inside the upper cell.
 """
 
 from __future__ import annotations
@@ -23,13 +23,13 @@ _NEAR = 1 / 256  # of a cell: only such points are looked at closely
 
 
 def _has_decimals(cloud: Cloud, request: Request) -> bool:
-    """Under the other rules for cells, the borders are elsewhere."""
+    """Whether the coordinates stand for decimals, and the cell rule is the plain Cartesian `floor`."""
     plain = request.rounding == "floor" and request.coordinates == "cartesian"
     return plain and (cloud.precise or cloud.printed)
 
 
 def _roundings(cloud: Cloud, axis: int, dtype: np.dtype[Any], anchor: float) -> tuple[float, float]:
-    """How far rounding may have moved a value, as a share of it, and the border that it is compared with."""
+    """Bounds on the rounding error between a value and a border: relative to the value, and absolute."""
     # LAS adds an offset, which may be 2**31 steps away.
     offset = abs(cloud.header.scales[axis]) * 2**30 if hasattr(cloud.header, "scales") else 0
     relative = 2.0**-24 if dtype == np.float32 and cloud.printed else _FEW_ROUNDINGS
@@ -44,7 +44,7 @@ def _slack(cloud: Cloud, axis: int, values: NDArray[Any], anchor: float) -> NDAr
 def _on_borders(
     cloud: Cloud, axis: int, values: NDArray[Any], anchor: float, size: float
 ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    """Which values are within their own rounding of a border, and the centres of the cells above."""
+    """The positions of the values within rounding error of a border, and the centres of the cells above."""
     steps = np.subtract(values, anchor, dtype=np.float64)
     steps *= 1 / size
     borders = np.rint(steps)
@@ -60,7 +60,7 @@ def places(cloud: Cloud, lattice: Lattice, request: Request, backend: Backend) -
     if not _has_decimals(cloud, request):
         return cloud.table(XYZ, lattice.dtype)
     table = np.empty((len(cloud), 3), lattice.dtype)
-    # Doubles keep a small push, which is cheaper than finding the points that need it.
+    # In float64, raising every value by its rounding error is cheaper than finding those on a border.
     farthest = max(map(abs, (*lattice.box(), *lattice.anchor)))
     pushes = lattice.dtype == "float64" and farthest < min(lattice.size) * 2**40
     stored = [cloud.stored(name) for name in XYZ]

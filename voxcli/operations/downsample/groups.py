@@ -13,7 +13,7 @@ from voxcli.cloud import XYZ, Cloud
 from voxcli.operations.common.voting import majority
 
 Piece = NDArray[Any]
-# From some points, and each one's voxel, to a value for each.
+# A function that takes some points (a cloud, or values) and their voxels, and gives a value for each point.
 Figure = Callable[[Any, Piece], Piece]
 
 _BLOCK_ROWS = 65_536
@@ -28,15 +28,16 @@ class Groups:
     counts: Piece
 
     def of(self, figure: Figure) -> Values:
+        """The values that `figure` gives for the points."""
         return self.held(lambda: [(figure(self.cloud, self.rows), self.rows)])
 
     def held(self, pieces: Callable[[], Iterable[tuple[Piece, Piece]]]) -> Values:
-        """Values that are worked out once, where there is room to keep them."""
+        """The values that `pieces` yields, computed once. A subclass short of memory computes them anew."""
         kept = list(pieces())
         return Values(lambda: kept, self.counts)
 
     def only(self, test: Figure) -> Groups:
-        """The points that pass, of which every voxel has some."""
+        """Only the points that pass `test`. At least one point of every voxel must pass."""
         if (passing := test(self.cloud, self.rows)).all():
             return self
         rows = self.rows[passing]
@@ -47,7 +48,7 @@ class Groups:
         return self.of(lambda cloud, _: np.asarray(cloud[name], dtype))
 
     def each(self, work: Callable[[str], Piece], names: Sequence[str]) -> list[Piece]:
-        """For work on fields that may be done side by side."""
+        """Calls `work` for each field's name. A subclass may make the calls in parallel."""
         return list(map(work, names))
 
     def nearest(self) -> Piece:
@@ -69,7 +70,7 @@ class Groups:
 
 @dataclass(frozen=True)
 class Values:
-    """A value for each point. The first piece has points of every voxel."""
+    """A value for each point, in one or more pieces. The first piece must have a point of every voxel."""
 
     pieces: Callable[[], Iterable[tuple[Piece, Piece]]]  # the values, and their voxels
     counts: Piece
@@ -79,7 +80,7 @@ class Values:
         return next(iter(self.pieces()))[0].dtype
 
     def first_where(self, test: Figure | None = None) -> Piece:
-        """The position of each voxel's first point, or of its first that passes; else 2**31 - 1."""
+        """The position of each voxel's first point, or its first to pass `test`; 2**31 - 1 if none does."""
         first, start = np.full(len(self.counts), 2**31 - 1, np.int32), 0
         for values, rows in self.pieces():
             if test is None:
@@ -112,7 +113,7 @@ class Values:
         return result
 
     def _extreme(self, ufunc: np.ufunc) -> Piece:
-        """Of 0.0 and -0.0 the first, as in `voxelize`."""
+        """Each voxel's minimum or maximum. Between 0.0 and -0.0 the first wins, as in `voxelize`."""
         result = self._fold(ufunc)
         if result.dtype.kind == "f" and (zero := result == 0).any():
             result[zero] = self.take(self.first_where(lambda values, _: values == 0)[zero])
@@ -130,7 +131,7 @@ class Values:
         return self.first_where(lambda values, rows: ~(values > least[rows]))
 
     def average(self, base: Piece | None = None) -> NDArray[np.float64]:
-        """Of the values, or of how far 64-bit ones are above a `base` that is no higher."""
+        """Each voxel's mean in float64. With `base`, the mean of 64-bit values less their voxel's base."""
         sums = np.zeros(len(self.counts))
         for values, rows in self.pieces():
             for start in range(0, len(rows), _BLOCK_ROWS):
@@ -142,7 +143,7 @@ class Values:
         return sums
 
     def mean(self) -> Piece:
-        """In the values' own type."""
+        """Each voxel's mean, in the values' own type."""
         floats = (dtype := self.dtype).kind == "f"
         if dtype.itemsize < 8:
             return _one_nan((self.average() if floats else np.rint(self.average())).astype(dtype))
@@ -164,7 +165,7 @@ class Values:
         return majority(*piece, len(self.counts))
 
     def median(self) -> Piece:
-        """Of an even number of values, the mean of the middle two; of integers, the lower of them."""
+        """Each voxel's median. Two middle floats give their mean, and two middle integers the lower."""
         lower, upper, highest = self.middle()
         if lower.dtype.kind != "f":
             return lower
@@ -179,7 +180,7 @@ class Values:
 
 
 def _one_nan(values: Piece) -> Piece:
-    """Which NaN an operation returns differs between processors."""
+    """Gives every NaN the same bits, because processors differ in which NaN an operation returns."""
     if values.dtype.kind == "f":
         values[np.isnan(values)] = np.nan
     return values

@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from voxcli.backends.columns import ColumnKernels
 
 _THREADED_POINTS = 1 << 19
-_MOST_THREADS = 4  # each holds a field unpacked, and its scratch memory
+_MOST_THREADS = 4  # limits memory: each thread holds an unpacked field and scratch space
 
 
 @dataclass(frozen=True)
 class NativeGroups(Groups):
+    """`Groups` that use a backend's column kernels, and several threads for a large cloud's fields."""
+
     kernels: ColumnKernels
     threads: int | None
 
