@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,20 +36,61 @@ class Beams(NamedTuple):
     """A beam from a sensor to each point."""
 
     xyz: NDArray[Any]  # [N, 3], in the lattice's type
-    sensors: NDArray[np.int64]  # [K, 3], in ticks
+    sensors: NDArray[np.int64]  # [K, 3], in the ticks of `backends/beams.py`
     which: NDArray[np.uint32] | None  # each point's sensor; None if there is one
+
+
+class ScanSteps(NamedTuple):
+    """The steps that `ScanKernels.prepare_scan` runs on one scan, in the order of `options.STEPS`."""
+
+    sensor: Sequence[float]  # the x, y, z from which ranges are measured
+    min_range: float | None
+    max_range: float | None
+    drop_boxes: Sequence[float]  # six float32 values a box; a point inside any box is dropped
+    view: int  # 0 for no camera; otherwise this and `camera` come from `steps.camera_view.rule`
+    camera: Sequence[float]
+    image_size: Sequence[float]
+    # 3 x 4 matrices, row by row. With True, the rotated point is rounded to float32 before it is translated.
+    motions: Sequence[tuple[Sequence[float], bool]]
+    crop: Sequence[float]  # six values, or none
+    columns: Sequence[int]  # the scan's columns to write after x, y, z; -1 writes `time_lag`
+    time_lag: float
+
+
+class ScanKernels(Protocol):
+    """Single passes over a table of float32 points, in place of several passes by NumPy."""
+
+    def prepare_scan(
+        self,
+        scan: NDArray[np.float32],
+        steps: ScanSteps,
+        out: NDArray[Any],
+        rows: NDArray[np.int32] | None,
+        first_row: int,
+    ) -> tuple[int, list[int]]:
+        """Writes the points that the steps keep to `out`, and their rows, from `first_row` up, to `rows`.
+
+        Both need room for the whole scan. Returns how many points are kept, and how many are dropped by the
+        minimum range, the maximum range, the boxes, the camera's view and the crop.
+        """
+
+    def nearest_cells(self, xyz: NDArray[np.float32], lattice: Lattice, swap_xz: bool) -> NDArray[np.float32]:
+        """An `[N, 4]` array: `rint((xyz - anchor) / size)`, then a column of zeros."""
 
 
 class Backend(ABC):
     """One way to run the kernels. Every backend gives the bits that `numpy` gives.
 
-    Making one raises `BackendError`, with the reason and what to install, if it cannot run here. Arguments
-    are checked before they arrive, and methods may be called from several threads at once.
+    The constructor raises `BackendError`, with the reason and what to install, if the backend cannot run
+    here. Arguments are checked before they arrive, and methods may be called from several threads at once.
+
+    `column_kernels`, `scan_kernels` and `trace_beams` are optional, and absent by default.
     """
 
     name: str
-    keep_scratch = False  # a `Voxelizer` sets this on its own instance
-    host_mark = ""  # ends the names of the report's stages that do not run on the backend's device
+    device: str = "cpu"
+    keep_scratch = False  # whether to keep scratch memory between calls; a `Voxelizer` sets it
+    host_mark = ""  # a device backend's suffix for the report's stages that run on the host
 
     def __init__(self, device: str | None = None) -> None:
         if device not in (None, "cpu"):
@@ -59,7 +101,12 @@ class Backend(ABC):
 
     @property
     def column_kernels(self) -> ColumnKernels | None:
-        """Where there are none, downsampling and streaming use NumPy."""
+        """Kernels for a cloud's fields. With None, downsampling and streaming use NumPy."""
+        return None
+
+    @property
+    def scan_kernels(self) -> ScanKernels | None:
+        """Kernels for float32 scans. With None, steps and cell rules run one array operation at a time."""
         return None
 
     def bounds(self, xyz: NDArray[Any], threads: int | None) -> Bounds | None:
@@ -79,7 +126,7 @@ class Backend(ABC):
 
     @abstractmethod
     def dynamic_voxelize(self, xyz: Array, lattice: Lattice, timer: Timer) -> Array:
-        """See `voxcli.ops`, for this and the next four. An index out of bounds raises IndexError."""
+        """`voxcli.ops` describes this operator and the next four. A bad index raises IndexError."""
 
     @abstractmethod
     def scatter_sum(self, features: Array, starts: Array, order: Array, timer: Timer) -> Array: ...

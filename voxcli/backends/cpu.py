@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.backends.base import Beams, Reduced, require_padded_fits
+from voxcli.backends.base import Beams, Reduced, ScanKernels, ScanSteps, require_padded_fits
 from voxcli.backends.reference import NumpyBackend
 from voxcli.errors import BackendError
 from voxcli.grid import Bounds, Lattice
@@ -37,7 +37,7 @@ _ARITHMETIC = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8", "u4", "u8")))
 
 
 class CpuBackend(NumpyBackend):
-    """Types that have no native kernel are left to the reference."""
+    """Arrays of a type that has no native kernel are left to the `numpy` backend."""
 
     name = "cpu"
 
@@ -60,6 +60,10 @@ class CpuBackend(NumpyBackend):
 
         return ColumnKernels(self._kernels.columns)
 
+    @property
+    def scan_kernels(self) -> ScanKernels:
+        return self
+
     def bounds(self, xyz: NDArray[Any], threads: int | None) -> Bounds | None:
         low, high = self._kernels.bounds(xyz, 1 if len(xyz) <= _SMALL_CLOUD else threads or available_cores())
         return (tuple(low), tuple(high)) if low[0] <= high[0] else None
@@ -72,13 +76,14 @@ class CpuBackend(NumpyBackend):
         except IndexError:
             workspace = native.Workspace(self._kernels)
         last = self._last_lattice
-        if last[0] is not lattice:  # hashing it would take as long as a small cloud does
+        if last[0] is not lattice:  # the cache's hash alone would take as long as a small cloud
             last = self._last_lattice = lattice, _native_lattice(lattice)
         small = len(xyz) < _SMALL_CLOUD
         threads = 1 if small else request.threads or available_cores()
         max_points, max_voxels = request.max_points, request.max_voxels
         caps = (max_points or MAX_POINTS, max_voxels or MAX_POINTS) if max_points or max_voxels else (0, 0)
-        rows, dropped = workspace.group(xyz, last[1], threads, *caps)
+        rows, dropped, cells_seconds = workspace.group(xyz, last[1], threads, *caps)
+        timer.lap_part("cells", cells_seconds)
         if padded_points := max_points if max_points and request.padded else 0:
             require_padded_fits(rows, padded_points, features.shape[1], features.itemsize)
         timer.lap("group")
@@ -102,15 +107,18 @@ class CpuBackend(NumpyBackend):
         return cells
 
     def prepare_scan(
-        self, scan: NDArray[Any], steps: tuple[Any, ...], out: NDArray[Any], rows: Any, first_row: int
+        self,
+        scan: NDArray[np.float32],
+        steps: ScanSteps,
+        out: NDArray[Any],
+        rows: NDArray[np.int32] | None,
+        first_row: int,
     ) -> tuple[int, list[int]]:
-        """For `engine/fusion.py`: how many points stay, and each filter's drops."""
-        return self._kernels.prepare(scan, steps, out, rows, first_row)
+        return self._kernels.prepare(scan, native.Steps(**steps._asdict()), out, rows, first_row)
 
-    def nearest_cells(self, xyz: NDArray[np.float32], lattice: Lattice, turned: bool) -> NDArray[np.float32]:
-        """For `engine/cells.py`."""
+    def nearest_cells(self, xyz: NDArray[np.float32], lattice: Lattice, swap_xz: bool) -> NDArray[np.float32]:
         cells = np.empty((len(xyz), 4), np.float32)
-        self._kernels.nearest_cells(xyz, _native_lattice(lattice), turned, cells)
+        self._kernels.nearest_cells(xyz, _native_lattice(lattice), swap_xz, cells)
         return cells
 
     def scatter_sum(
@@ -118,8 +126,7 @@ class CpuBackend(NumpyBackend):
     ) -> NDArray[Any]:
         sums = np.empty((len(starts), features.shape[1]), features.dtype)
         starts, order = _packed(starts.astype(np.int64, copy=False)), _packed(order)
-        if not self._kernels.scatter_sum(features, starts, order, sums):
-            raise IndexError
+        self._kernels.scatter_sum(features, starts, order, sums)
         timer.lap("kernel")
         return sums
 
@@ -135,8 +142,7 @@ class CpuBackend(NumpyBackend):
         if mode != "replace" and target.dtype not in _ARITHMETIC:
             return super().scatter(target, axis, index, source, mode, timer)
         index, source = (np.require(array, requirements="A") for array in (index, source))
-        if index.size and not self._kernels.scatter(target, axis, index, source, SCATTER_MODES.index(mode)):
-            raise IndexError
+        self._kernels.scatter(target, axis, index, source, SCATTER_MODES.index(mode))
         timer.lap("kernel")
         return target
 

@@ -9,24 +9,26 @@ namespace voxcli {
 struct Column {
   const char* data;
   i64 stride;
+  size_t length;
   char type;    // as Python's struct module spells it: one of bBhHiIfd
-  bool scaled;  // as LAS stores coordinates
+  bool scaled;  // whether a stored value stands for value * scale + offset, as a LAS coordinate does
   double scale, offset;
 };
 
 // Each point's voxel, and how many points each voxel has, which is at least one.
+// A kernel throws std::out_of_range for a row that is no voxel's, and std::invalid_argument for impossible counts.
 struct Members {
   const i32 *rows, *counts;
   size_t points, voxels;
 };
 
-// One axis of the rule in engine/downsampling/borders.py.
+// One axis of the rule in operations/downsample/borders.py.
 struct Border {
   double anchor, size, relative, absolute, near;
   bool pushes;
 };
 
-// A record goes to the slab whose number is that of the ascending `borders` that its key has reached.
+// Records to be sorted into slabs. A record's slab is the number of the ascending `borders` that are at most its key.
 struct Deal {
   static constexpr size_t kMostSlabs = 256;
   const char* records;
@@ -37,7 +39,7 @@ struct Deal {
   char* dealt;
 };
 
-// Each fills its last argument.
+// Each function writes its result to its last argument.
 struct ColumnKernels {
   void (*places)(const Column xyz[3], const Border borders[3], size_t points, Type type, void* table);
   void (*first_points)(const Members& members, i32* picked);

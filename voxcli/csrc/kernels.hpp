@@ -1,4 +1,7 @@
 // The kernels' interface. steps/ implements it, and is compiled once for each instruction set.
+//
+// The kernels trust the types and lengths that they are given, which the bindings check. Indices are mostly checked
+// here, because that is nearly free in a loop that reads them anyway.
 #pragma once
 
 #include <array>
@@ -36,8 +39,10 @@ struct Lattice {
 
 enum class Reduce { sum, mean, max, min, prod, first, last };
 
+// The number of voxels, and of the points that were dropped for each cause.
 struct Tally {
   size_t voxels = 0, non_finite = 0, out_of_range = 0, over_max_points = 0, over_max_voxels = 0;
+  double cells_seconds = 0;  // how long the pass that finds each point's cell took
 };
 
 // Where a result goes. Nothing needs clearing beforehand; the last two may be null.
@@ -83,30 +88,31 @@ struct Beams {
   const u32* which;  // each point's sensor; null if there is one
 };
 
-// What voxcli/steps/ does to a scan, as engine/fusion.py puts it.
+// The arithmetic of the camera's view, numbered as in steps/camera_view.py.
 enum class View { none, plain, single, frustum };
 
 struct Motion {
   std::array<double, 12> matrix;
-  bool rounds;  // to float32, between the turn and the shift
+  bool rounds;  // to float32, between the rotation and the translation
 };
 
+// What is done to a scan before its points get cells. `ScanSteps` in backends/base.py describes the members.
 struct Steps {
   std::array<double, 3> sensor;
-  double min_range, max_range;  // negative: none
-  std::optional<std::array<float, 6>> drop_box;
+  std::optional<double> min_range, max_range;
+  std::vector<std::array<float, 6>> drop_boxes;
   View view;
   std::array<double, 36> camera;
   std::array<double, 2> image;
   std::vector<Motion> motions;
   std::optional<std::array<float, 6>> crop;
-  std::vector<int> columns;  // the scan's that follow x, y, z; -1 stands for the time lag
+  std::vector<int> columns;
   float time_lag;
 };
 
 struct Prepared {
   size_t kept = 0;
-  std::array<size_t, 5> dropped{};  // by the two ranges, the box, the view and the crop
+  std::array<size_t, 5> dropped{};  // by the two ranges, the boxes, the view and the crop
 };
 
 struct ColumnKernels;
@@ -121,9 +127,9 @@ struct Kernels {
                       size_t members, void* sums);
   bool (*scatter)(const Scatter& job);
   Tally (*trace_beams)(const Beams& beams, const Lattice& lattice, int threads, u8* state);
-  // Of an f32 scan. `out` and `rows`, which may be null, need room for all of its points.
+  // Runs the steps on an f32 scan. `out` and `rows` need room for all of its points; `rows` may be null.
   Prepared (*prepare)(const Table& scan, const Steps& steps, Type type, void* out, i32* rows, i32 first_row);
-  void (*nearest_cells)(const Table& xyz, const Lattice& lattice, bool turned, float* out);
+  void (*nearest_cells)(const Table& xyz, const Lattice& lattice, bool swap_xz, float* out);
   // These two take f32 and f16, and are null where NumPy's own loops are as fast.
   void (*sum_last_axis)(const void* values, Type type, size_t rows, size_t length, void* sums);
   void (*trunc)(const void* values, Type type, size_t count, void* whole);

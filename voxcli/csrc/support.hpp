@@ -12,6 +12,7 @@
 #include <limits>
 #include <mutex>
 #include <new>
+#include <stdexcept>
 #include <system_error>
 #include <thread>
 #include <tuple>
@@ -69,6 +70,10 @@ class Buffer {
   size_t capacity_ = 0;
 };
 
+inline double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
 // Runs task(number, worker) for every number below `tasks`. No thread outlives the call, so a fork is safe.
 inline void parallel_for(size_t tasks, size_t threads, const std::function<void(size_t, size_t)>& task) {
   const auto start = std::chrono::steady_clock::now();
@@ -93,7 +98,7 @@ inline void parallel_for(size_t tasks, size_t threads, const std::function<void(
   work(0);
   for (std::thread& other : others) other.join();
   if (failure) std::rethrow_exception(failure);
-  parallel_seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  parallel_seconds += seconds_since(start);
 }
 
 inline int bit_width(u64 value) {
@@ -114,7 +119,7 @@ inline int bit_width(u64 value) {
 
 namespace voxcli {
 
-// The address need not be inside the array, or anywhere.
+// Prefetches the address `bytes` past `place`. A prefetch never faults, so that address need not be valid.
 VOXCLI_INLINE void prefetch_past(const void* place, size_t bytes) {
   VOXCLI_PREFETCH(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(place) + bytes));
 }

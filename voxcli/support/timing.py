@@ -22,6 +22,11 @@ class Timer:
         self._stages[stage] = self._stages.get(stage, 0.0) + now - self._last
         self._last = now
 
+    def lap_part(self, stage: str, seconds: float) -> None:
+        """Charge `seconds` of the running lap to `stage`. The next `lap` gets the rest."""
+        self._stages[stage] = self._stages.get(stage, 0.0) + seconds
+        self._last += seconds
+
     def note(self, step: str, place: str) -> None:
         if place not in (places := self.ran_in.setdefault(step, [])):
             places.append(place)

@@ -1,4 +1,4 @@
-// Downsampling's rules for a field's values in a voxel. engine/downsampling/groups.py defines each result.
+// Downsampling's rules for a field's values in a voxel. operations/downsample/groups.py defines each result.
 
 constexpr size_t kBlock = 1024;
 
@@ -31,6 +31,29 @@ inline void read_block(const Column& column, size_t begin, size_t count, double*
   }
 }
 
+[[noreturn]] inline void refuse_row() { throw std::out_of_range("a point's row is not that of a voxel"); }
+[[noreturn]] inline void refuse_counts() { throw std::invalid_argument("counts must be each voxel's number of points, and at least 1"); }
+
+// Meant for a block of rows that is about to be used, so that the check costs no further trip to memory.
+inline void check_rows(const i32* rows, size_t count, size_t voxels) {
+  const u32 last = u32(voxels - 1);
+  u32 signs = 0;  // the top bit is set by a negative row, or by one above the last
+  for (size_t i = 0; i < count; ++i) signs |= u32(rows[i]) | (last - u32(rows[i]));
+  if (signs >> 31) refuse_row();
+}
+
+// For the kernels that use the counts. Counting each voxel's points again would take as long as most of them do.
+inline void check_counts(const Members& members) {
+  u64 total = 0;
+  u32 signs = 0;  // the top bit is set by a count below 1
+  for (size_t row = 0; row < members.voxels; ++row) {
+    const u32 count = u32(members.counts[row]);
+    total += count;
+    signs |= count | (count - 1);
+  }
+  if (signs >> 31 || total != members.points) refuse_counts();
+}
+
 // Calls visit(point, row, values) for each point in order, with its value in each of the columns.
 template <size_t kColumns, class Visit>
 VOXCLI_INLINE void for_each_point(const Column* columns, const Members& members, Visit visit) {
@@ -39,6 +62,7 @@ VOXCLI_INLINE void for_each_point(const Column* columns, const Members& members,
     const size_t count = std::min(kBlock, members.points - begin);
     for (size_t c = 0; c < kColumns; ++c) read_block(columns[c], begin, count, block[c]);
     const i32* const rows = members.rows + begin;
+    check_rows(rows, count, members.voxels);
     const char* const stored = columns->data;
     const i64 stride = columns->stride;
     staged(count, [=](size_t i) { return size_t(rows[i]); }, [&](size_t i, size_t row) {
@@ -51,11 +75,21 @@ VOXCLI_INLINE void for_each_point(const Column* columns, const Members& members,
 }
 
 inline void first_points(const Members& members, i32* first) {
-  for (size_t point = members.points; point--;) first[members.rows[point]] = i32(point);
+  const auto [rows, voxels] = std::pair(members.rows, members.voxels);
+  std::fill_n(first, voxels, -1);
+  for (size_t point = members.points; point--;) {
+    const size_t row = u32(rows[point]);
+    if (row >= voxels) refuse_row();
+    first[row] = i32(point);
+  }
+  i32 signs = 0;
+  for (size_t row = 0; row < voxels; ++row) signs |= first[row];
+  if (signs < 0) throw std::invalid_argument("a voxel has no point");
 }
 
-// `base` may be null.
+// Each voxel's mean, less its `base` unless that is null.
 inline void averages(const Column& column, const Members& members, const double* base, double* means) {
+  check_counts(members);
   std::fill_n(means, members.voxels, 0.0);
   if (base)
     for_each_point<1>(&column, members, [=](size_t, size_t row, const double* value) { means[row] += *value - base[row]; });
@@ -67,7 +101,7 @@ inline void averages(const Column& column, const Members& members, const double*
 template <bool kLargest>
 void fold_extremes(const Column& column, const Members& members, double* best) {
   std::fill_n(best, members.voxels, kLargest ? -kInfinity : kInfinity);
-  bool any_nan = false;  // put in afterwards, so that a step is one instruction and no branch
+  bool any_nan = false;  // NaNs get a second pass, which keeps this one free of branches
   for_each_point<1>(&column, members, [=, &any_nan](size_t, size_t row, const double* value) {
     best[row] = kLargest ? std::max(best[row], *value) : std::min(best[row], *value);
     any_nan |= *value != *value;
@@ -82,7 +116,7 @@ inline void extremes(const Column& column, const Members& members, bool largest,
   largest ? fold_extremes<true>(column, members, best) : fold_extremes<false>(column, members, best);
 }
 
-// Each voxel's first point of the lowest score; its very first if a score is NaN.
+// Picks each voxel's point with the lowest score, and the first of equals. A voxel with a NaN score gets its first point.
 template <size_t kColumns, class Score>
 void lowest_scores(const Column* columns, const Members& members, Score score, i32* picked) {
   Buffer<double> room;
@@ -92,7 +126,7 @@ void lowest_scores(const Column* columns, const Members& members, Score score, i
   bool any_nan = false;
   for_each_point<kColumns>(columns, members, [&](size_t point, size_t row, const double* values) {
     const double own = score(row, values), best = least[row];
-    picked[row] += (i32(point) - picked[row]) & -i32(own < best);  // a branch would be a coin toss
+    picked[row] += (i32(point) - picked[row]) & -i32(own < best);  // no branch, which would be mispredicted
     least[row] = std::min(best, own);
     any_nan |= own != own;
   });
@@ -109,6 +143,7 @@ inline void lowest_points(const Column& column, const Members& members, i32* pic
 }
 
 inline void nearest_points(const Column xyz[3], const Members& members, i32* picked) {
+  check_counts(members);
   Buffer<double> room;
   double* const centroids = room.reserve(3 * members.voxels);
   std::fill_n(centroids, 3 * members.voxels, 0.0);
@@ -130,6 +165,7 @@ inline bool sorts_before(double one, double other) { return one < other || (othe
 // Calls visit(row, values, count) for each voxel that is wanted, with its values in a stable sort, NaN last.
 template <class Wanted, class Visit>
 void for_each_sorted(const Column& column, const Members& members, Wanted wanted, Visit visit) {
+  check_counts(members);
   std::vector<u32> ends(members.voxels);
   size_t total = 0;
   for (size_t row = 0; row < members.voxels; ++row) {
@@ -140,11 +176,15 @@ void for_each_sorted(const Column& column, const Members& members, Wanted wanted
   Buffer<double> room;
   double* const values = room.reserve(total);
   for_each_point<1>(&column, members, [&](size_t, size_t row, const double* value) {
-    if (wanted(row)) values[ends[row]++] = *value;
+    if (!wanted(row)) return;
+    const size_t place = ends[row]++;
+    if (place >= total) refuse_counts();
+    values[place] = *value;
   });
-  for (size_t row = 0; row < members.voxels; ++row) {
+  for (size_t row = 0, expected_end = 0; row < members.voxels; ++row) {
     if (!wanted(row)) continue;
     const size_t count = size_t(members.counts[row]);
+    if (ends[row] != (expected_end += count)) refuse_counts();
     double *const end = values + ends[row], *const begin = end - count;
     if (count > 16)
       std::stable_sort(begin, end, sorts_before);
@@ -172,7 +212,7 @@ inline void votes(const Column& column, const Members& members, double* winners)
   for_each_sorted(column, members, [=](size_t row) { return differs[row] != 0; }, count_votes);
 }
 
-// Three rows of a value for each voxel: the lower middle one, the upper, and the last.
+// Fills a [3, voxels] array with each voxel's lower middle value, upper middle value, and last value in sorted order.
 inline void middles(const Column& column, const Members& members, double* found) {
   for_each_sorted(column, members, [](size_t) { return true; }, [&](size_t row, const double* values, size_t count) {
     found[row] = values[(count - 1) / 2];

@@ -18,7 +18,7 @@ class Marks {
   std::atomic<size_t> used_{0};
 };
 
-// One thread's means to rank a bucket.
+// Gives each key of a bucket its voxel's row. Each thread has one, with its own scratch memory.
 class BucketRanker {
  public:
   void rank_narrow(Bucket& bucket, Marks& marks) {
@@ -70,8 +70,10 @@ class Grouper {
   template <class T>
   Tally group(const Table& xyz, const Lattice& lattice, size_t threads, std::vector<Bucket>& buckets) {
     Tally tally;
+    const auto start = std::chrono::steady_clock::now();
     tally.non_finite =
         xyz.rows < kSmallCloud ? fill_one<T>(xyz, lattice, buckets) : fill_many<T>(xyz, lattice, threads, buckets);
+    tally.cells_seconds = seconds_since(start);
     marks_.reset(xyz.rows);
     rankers_.resize(std::max(rankers_.size(), threads));
     parallel_for(buckets.size(), threads, [&](size_t number, size_t worker) {

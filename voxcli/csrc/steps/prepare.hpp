@@ -1,4 +1,4 @@
-// The steps before the cells, in one pass over a scan. Each gives the bits of its namesake in voxcli/steps/.
+// The steps before the cells, in one pass over a scan. Each gives the same bits as its module in voxcli/steps/.
 // The loops are plain, over a block's columns, for the compiler to vectorise.
 
 constexpr size_t kPrepared = 256;
@@ -25,7 +25,7 @@ struct PreparedBlock {
 template <class T>
 VOXCLI_INLINE T affine(const T* row, T x, T y, T z) { return ((row[0] * x + row[1] * y) + row[2] * z) + row[3]; }
 
-// As a BLAS with fused multiply-add works out a row of a float32 product.
+// One row of a float32 matrix product, rounded as a BLAS with fused multiply-add rounds it.
 VOXCLI_INLINE float chained(const float* row, float x, float y, float z) {
   return std::fma(row[2], z, std::fma(row[1], y, row[0] * x)) + row[3];
 }
@@ -62,20 +62,19 @@ size_t keep_in_view(PreparedBlock& block, const Steps& steps) {
 size_t filter(PreparedBlock& block, const Steps& steps, Prepared& result) {
   const float *xs = block.stored[0], *ys = block.stored[1], *zs = block.stored[2];
   std::array<size_t, 4> dropped{};
-  if (steps.min_range >= 0 || steps.max_range >= 0) {
+  if (steps.min_range || steps.max_range) {
     double distances[kPrepared];
     const auto sensor = steps.sensor;
     for (size_t i = 0; i < block.count; ++i) {
       const double x = xs[i] - sensor[0], y = ys[i] - sensor[1], z = zs[i] - sensor[2];
       distances[i] = std::sqrt((x * x + y * y) + z * z);
     }
-    const double least = steps.min_range, most = steps.max_range;
-    if (least >= 0) dropped[0] = block.keep_if([&](size_t i) { return distances[i] >= least; });
-    if (most >= 0) dropped[1] = block.keep_if([&](size_t i) { return distances[i] <= most; });
+    const double least = steps.min_range.value_or(0), most = steps.max_range.value_or(0);
+    if (steps.min_range) dropped[0] = block.keep_if([&](size_t i) { return distances[i] >= least; });
+    if (steps.max_range) dropped[1] = block.keep_if([&](size_t i) { return distances[i] <= most; });
   }
-  if (steps.drop_box) {
-    const auto b = *steps.drop_box;
-    dropped[2] = block.keep_if([=](size_t i) {
+  for (const auto& b : steps.drop_boxes) {
+    dropped[2] += block.keep_if([=](size_t i) {
       return !((xs[i] > b[0]) & (xs[i] < b[3]) & (ys[i] > b[1]) & (ys[i] < b[4]) & (zs[i] > b[2]) & (zs[i] < b[5]));
     });
   }
@@ -101,7 +100,8 @@ void move(PreparedBlock& block, const Motion& motion) {
   }
 }
 
-// Every point is written, and only one that is kept moves the end on. kOthers < 0: any number of other columns.
+// Appends the kept points to `out`. To avoid a branch, a dropped point is written too, and then overwritten.
+// kOthers is the number of columns after x, y, z, or -1 if it is only known at run time.
 template <class T, int kOthers>
 size_t write_kept(const PreparedBlock& block, const float* points, size_t stride, const Steps& steps, T* out, size_t end) {
   const size_t others = kOthers < 0 ? steps.columns.size() : size_t(kOthers), width = 3 + others;
@@ -117,7 +117,7 @@ size_t write_kept(const PreparedBlock& block, const float* points, size_t stride
   return end;
 }
 
-// The next points' coordinates as columns. Returns how many there are.
+// Copies the coordinates of a block of points into one array an axis. Returns how many points there are.
 VOXCLI_INLINE size_t load_block(const Table& scan, size_t start, float (&columns)[3][kPrepared]) {
   const float* const points = static_cast<const float*>(scan.data) + start * scan.stride;
   const size_t count = std::min(kPrepared, scan.rows - start);
@@ -164,8 +164,9 @@ Prepared prepare(const Table& scan, const Steps& steps, Type type, void* out, i3
                            : prepare_as(scan, steps, static_cast<double*>(out), rows, first_row);
 }
 
-// Each float32 point's nearest cell, in rows of four as engine/cells.py hands them on. `turned` swaps x and z.
-void nearest_cells(const Table& xyz, const Lattice& lattice, bool turned, float* out) {
+// Each float32 point's nearest cell, in rows of four floats, for operations/common/cell_rules.py.
+// `swap_xz` swaps x and z.
+void nearest_cells(const Table& xyz, const Lattice& lattice, bool swap_xz, float* out) {
   float axes[3][kPrepared];
   for (size_t start = 0; start < xyz.rows; start += kPrepared, out += 4 * kPrepared) {
     const size_t count = load_block(xyz, start, axes);
@@ -173,7 +174,7 @@ void nearest_cells(const Table& xyz, const Lattice& lattice, bool turned, float*
       const float anchor = float(lattice.anchor[axis]), size = float(lattice.size[axis]);
       for (size_t i = 0; i < count; ++i) axes[axis][i] = std::rint((axes[axis][i] - anchor) / size);
     }
-    const float *first = axes[turned ? 2 : 0], *last = axes[turned ? 0 : 2];
+    const float *first = axes[swap_xz ? 2 : 0], *last = axes[swap_xz ? 0 : 2];
     for (size_t i = 0; i < count; ++i)
       out[4 * i] = first[i], out[4 * i + 1] = axes[1][i], out[4 * i + 2] = last[i], out[4 * i + 3] = 0;
   }

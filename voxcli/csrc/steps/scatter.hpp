@@ -28,9 +28,18 @@ bool sum_groups(const Table& features, const i64* starts, size_t groups, const I
   return true;
 }
 
-// `starts` ascends from 0 and stays within `members`.
+// Whether `starts` ascends from 0 and stays within `members`. With no groups, there must be no members.
+inline bool are_group_starts(const i64* starts, size_t groups, size_t members) {
+  if (!groups) return !members;
+  u64 signs = 0;  // the top bit is set by a negative start, or by one below the start before it
+  for (size_t i = 1; i < groups; ++i) signs |= u64(starts[i]) | (u64(starts[i]) - u64(starts[i - 1]));
+  return starts[0] == 0 && !(signs >> 63) && u64(starts[groups - 1]) <= members;
+}
+
 inline bool scatter_sum(const Table& features, const i64* starts, size_t groups, const void* order, Type order_type,
                         size_t members, void* sums) {
+  if (!are_group_starts(starts, groups, members))
+    throw std::invalid_argument("starts must ascend from 0 to at most the length of order");
   return with_type(features, [&](auto value) {
     return with_channels(features.columns, [&](auto fixed) {
       constexpr size_t kChannels = decltype(fixed)::value;
@@ -91,7 +100,7 @@ bool scatter_arithmetic(const Scatter& job) {
   }
 }
 
-// The index is not empty.
+// The index must not be empty.
 inline bool scatter(const Scatter& job) {
   if (job.mode == ScatterMode::add) return scatter_arithmetic<Add>(job);
   if (job.mode == ScatterMode::multiply) return scatter_arithmetic<Multiply>(job);

@@ -1,56 +1,70 @@
-"""Other rules for cells, as a change of coordinates before any backend, which knows only the plain rule."""
+"""Cell rules other than the plain `floor`: rounding to nearest, cylindrical cells, clamping, row order.
+
+Backends know only the plain rule. So each point's cell is worked out here, and the backend gets those cells
+as coordinates, on a lattice of unit cubes.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from voxcli.backends import Backend, Reduced
-from voxcli.grid import Lattice
+from voxcli.backends.base import Backend, Beams, Reduced, ScanKernels
+from voxcli.grid import Bounds, Lattice
+from voxcli.options import GROUPS, OPTIONS
 from voxcli.request import Request
 from voxcli.support.arrays import Array, dtype_of, full, library, on_device_of
 from voxcli.support.polar import to_polar
 from voxcli.support.timing import Timer
+from voxcli.voxels import Dropped
 
-_NATIVE_RULE = ("nearest", "cartesian", False, None, "float32")  # MinkUNet's
+if TYPE_CHECKING:
+    from voxcli.backends.columns import ColumnKernels
+
+# The one rule that has a kernel, which is MinkUNet's. Every other option for cells must have its default.
+_NATIVE_RULE = {"rounding": "nearest"}
 
 
-def with_cell_rule(backend: Any, request: Request) -> Any:
-    """`backend`, following the request's rule."""
-    return (
-        CellRuleBackend(backend, request)
-        if request.has_cell_rule and not isinstance(backend, CellRuleBackend)
-        else backend
-    )
+def with_cell_rule(backend: Backend, request: Request) -> Backend:
+    """A backend that follows the request's cell rule. For the plain rule, that is `backend` itself."""
+    if request.has_cell_rule and not isinstance(backend, CellRuleBackend):
+        return CellRuleBackend(backend, request)
+    return backend
 
 
 def grid_axes(xyz: Array, request: Request) -> list[Array]:
-    """The points along the grid's own axes."""
+    """The points' coordinates along the grid's axes: x, y, z, or radius, angle, z."""
     x, y, z = xyz.T
     return [*to_polar(x, y), z] if request.coordinates == "cylindrical" else [x, y, z]
 
 
-class CellRuleBackend:
-    """Shows a backend each point's cell in its place, on a lattice of unit cubes."""
+def _is_native_rule(request: Request) -> bool:
+    return all(
+        getattr(request, option.name) == _NATIVE_RULE.get(option.name, option.default)
+        for option in (*GROUPS["Cells"], OPTIONS["last_cells"])
+    )
+
+
+class CellRuleBackend(Backend):
+    """Applies a request's cell rule in `voxelize` and `dynamic_voxelize`. All else is the inner backend's."""
 
     def __init__(self, backend: Backend, request: Request) -> None:
         self._backend, self._request = backend, request
+        self.name, self.device, self.host_mark = backend.name, backend.device, backend.host_mark
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._backend, name)
-
-    def _placed(self, xyz: Array, lattice: Lattice, turned: bool) -> tuple[Array, Lattice]:
-        """`turned` swaps x and z, so that rows ascend by x first."""
-        request, xp, axes = self._request, library(xyz), slice(None, None, -1 if turned else 1)
+    def _as_unit_cells(self, xyz: Array, lattice: Lattice, swap_xz: bool) -> tuple[Array, Lattice]:
+        """Each point's cell as its coordinates, and the lattice on which the plain rule keeps that cell."""
+        request, xp, axes = self._request, library(xyz), slice(None, None, -1 if swap_xz else 1)
         unit = Lattice(lattice.dtype, (1.0,) * 3, (0.0,) * 3, lattice.offset[axes], lattice.shape[axes])
-        rule = request.rounding, request.coordinates, request.clamp, request.last_cells, lattice.dtype
-        if rule == _NATIVE_RULE and (native := getattr(self._backend, "nearest_cells", None)):
-            return native(xyz, lattice, turned)[:, :3], unit
+        kernels = self._backend.scan_kernels
+        if kernels is not None and lattice.dtype == "float32" and _is_native_rule(request):
+            return kernels.nearest_cells(xyz, lattice, swap_xz)[:, :3], unit
         placed = full(xyz, (len(xyz), 4), 0)  # the kernels read rows of four the fastest
         last = request.last_cells or [cells - 1 if request.clamp else -1 for cells in lattice.shape]
         with np.errstate(all="ignore"):
-            # The divisor has to be on the device: by a scalar, CUDA multiplies with the reciprocal.
+            # The divisor has to be on the device: given a scalar, CUDA multiplies by its reciprocal.
             anchors, sizes = on_device_of(xyz, np.array([lattice.anchor, lattice.size], dtype_of(xyz)))
             for axis, values in enumerate(grid_axes(xyz, request)):
                 steps = (values - anchors[axis] if lattice.anchor[axis] else values) / sizes[axis]
@@ -63,11 +77,42 @@ class CellRuleBackend:
     def voxelize(
         self, xyz: Array, features: Array, lattice: Lattice, request: Request, timer: Timer
     ) -> Reduced:
-        if turned := self._request.rows == "xyz":
+        # A backend sorts rows by its last axis first. To sort by x first, it is given x as that axis.
+        if swap_xz := self._request.rows == "xyz":
             request = request.replace(order=request.order[::-1])
-        placed, unit = self._placed(xyz, lattice, turned)
-        timer.lap("prepare" + self._backend.host_mark)
+        placed, unit = self._as_unit_cells(xyz, lattice, swap_xz)
+        timer.lap("prepare" + self.host_mark)
         return self._backend.voxelize(placed, features, unit, request, timer)
 
     def dynamic_voxelize(self, xyz: Array, lattice: Lattice, timer: Timer) -> Array:
-        return self._backend.dynamic_voxelize(*self._placed(xyz, lattice, False), timer)
+        return self._backend.dynamic_voxelize(*self._as_unit_cells(xyz, lattice, False), timer)
+
+    @property
+    def column_kernels(self) -> ColumnKernels | None:
+        return self._backend.column_kernels
+
+    @property
+    def scan_kernels(self) -> ScanKernels | None:
+        return self._backend.scan_kernels
+
+    def bounds(self, xyz: NDArray[Any], threads: int | None) -> Bounds | None:
+        return self._backend.bounds(xyz, threads)
+
+    def scatter_sum(self, features: Array, starts: Array, order: Array, timer: Timer) -> Array:
+        return self._backend.scatter_sum(features, starts, order, timer)
+
+    def scatter(
+        self, target: Array, axis: int, index: Array, source: Array, mode: str, timer: Timer
+    ) -> Array:
+        return self._backend.scatter(target, axis, index, source, mode, timer)
+
+    def sum_last_axis(self, values: Array, timer: Timer) -> Array:
+        return self._backend.sum_last_axis(values, timer)
+
+    def trunc(self, values: Array, timer: Timer) -> Array:
+        return self._backend.trunc(values, timer)
+
+    def trace_beams(
+        self, beams: Beams, lattice: Lattice, state: NDArray[Any], threads: int | None
+    ) -> Dropped:
+        return self._backend.trace_beams(beams, lattice, state, threads)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
+from voxcli.backends import Backend
 from voxcli.errors import DataError
 from voxcli.request import Request
 from voxcli.support.arrays import Array, cast, dtype_of, full, is_tensor, library, on_device_of, type_holding
@@ -37,15 +36,15 @@ def majority(values: Array, rows: Array, voxels: int) -> Array:
     return winners
 
 
-def first_points(rows: NDArray[np.int32], counts: NDArray[np.int32], backend: Any) -> NDArray[np.int32]:
-    """Each voxel's first point, where every point has a voxel."""
-    if kernels := getattr(backend, "column_kernels", None):
+def first_points(rows: NDArray[np.int32], counts: NDArray[np.int32], backend: Backend) -> NDArray[np.int32]:
+    """The position of each voxel's first point. Every point must have a voxel."""
+    if kernels := backend.column_kernels:
         return kernels.first((rows, counts))
     return _first(np.arange(len(rows), dtype=np.int32), rows, len(counts))
 
 
 def _first(values: Array, rows: Array, voxels: int) -> Array:
-    """Each voxel's first value, or 0."""
+    """Each voxel's first value, or 0 if it has none."""
     if not is_tensor(values):
         winners = np.zeros(voxels, values.dtype)
         winners[rows[::-1].astype(np.intp)] = values[::-1]  # of repeated rows, the last to be written stays
@@ -67,7 +66,11 @@ def _any_in(rows: Array, voxels: int) -> Array:
 
 
 def vote_labels(labels: Array, point_to_voxel: Array, voxels: int, request: Request) -> Array:
-    """The label to ignore casts no vote; it goes to voxels with none and, on request, to mixed ones."""
+    """Each voxel's label: the most frequent among its points, or the first if the request says so.
+
+    Points with the ignored label do not vote. A voxel with no vote gets that label, and so does one whose
+    votes differ if `mixed_labels` is "ignore".
+    """
     ignore, stored = request.ignore_label, dtype_of(labels)
     if is_tensor(labels):  # torch has few kernels for the other integers
         labels = labels.long()
