@@ -1,5 +1,7 @@
 """The native pass over a scan gives what the steps give one by one."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -9,17 +11,18 @@ from support import assert_same_bits
 
 import voxcli
 from voxcli import backends
-from voxcli.cloud import as_cloud
+from voxcli import options as table
+from voxcli.cloud import Cloud, Columns, Sensors, as_cloud
 from voxcli.operations.voxelize.memory import voxelize_chunks
 from voxcli.request import Request
-from voxcli.steps import Chunk
+from voxcli.steps import Chunk, fused, step_by_step
 from voxcli.steps.camera_view import read_camera
 from voxcli.support.motion import IDENTITY
 from voxcli.support.timing import Timer
 
 pytest.importorskip("_voxcli_kernels")
 matrices = st.sampled_from([tuple(map(float, reference.MATRIX)), IDENTITY])
-STEPS = {
+DRAWN = {
     "min_range": st.sampled_from([0.0, 2.0]),
     "max_range": st.sampled_from([5.0, 6.5]),
     "drop_box": st.just((-1.0, -2.0, -np.inf, 3.0, 2.1, np.inf)),
@@ -36,7 +39,7 @@ OWN = {"pose": matrices, "sweep_pose": matrices}
 @settings(max_examples=200)
 @given(st.data())
 def test_it_equals_the_steps(tmp_path_factory, data):
-    options = data.draw(st.fixed_dictionaries({}, optional=STEPS)) or {"min_range": 1.0}
+    options = data.draw(st.fixed_dictionaries({}, optional=DRAWN)) or {"min_range": 1.0}
     if rule := data.draw(st.sampled_from([None, None, "plain", "OpenPCDet", "MMDetection3D"])):
         (path := tmp_path_factory.getbasetemp() / "calib.txt").write_text(reference.CALIBRATION)
         options.update(camera_view=read_camera(str(path)), image_size=(400, 200))
@@ -71,3 +74,197 @@ def test_plain_scans_take_it(monkeypatch):
         np.array([[1, 0, 0], [3, 0, 0]], "f4"), voxcli.Grid(1), min_range=2, backend="cpu"
     )
     assert result.features.tolist() == [[3, 0, 0]]
+
+
+MATRIX = tuple(map(float, reference.MATRIX))
+CAMERA = tuple(
+    map(
+        float,
+        (
+            *reference.CAMERA["Tr_velo_to_cam"],
+            *np.c_[np.reshape(reference.CAMERA["R0_rect"], (3, 3)), np.zeros(3)].ravel(),
+            *reference.CAMERA["P2"],
+        ),
+    )
+)
+# Options under which each step changes the points of `scan`.
+EXAMPLES = {
+    "label_map": {"label_map": {0: 5, 1: 6, 2: 7}},
+    "where": {"where": "intensity>0"},
+    "scale": {"scale": {"intensity": 0.5}},
+    "tanh": {"tanh": ("intensity",)},
+    "min_range": {"min_range": 4.0},
+    "max_range": {"max_range": 5.0},
+    "drop_box": {"drop_box": (-3, -3, -3, 3, 4, 5)},
+    "camera_view": {"camera_view": CAMERA, "image_size": (400, 200)},
+    "pose": {"pose": MATRIX},
+    "sweep_pose": {"sweep_pose": MATRIX},
+    "time_lag": {"time_lag": 0.25},
+    "transform": {"transform": MATRIX},
+    "crop": {"crop": (-4.0, -4.25, -np.inf, 4.0, 5.0, 1.0)},
+    "polar": {"polar": True},
+    "shuffle": {"shuffle": 1},
+}
+NOT_NATIVE = {"where", "scale", "tanh", "polar"}
+BESIDE_THE_PASS = {"label_map", "shuffle"}
+NAMES = ("x", "y", "z", "intensity")
+
+
+def scan(names=NAMES, dtype="f4", options=None, wrap=np.asarray, **about):
+    random = np.random.RandomState(0)
+    points = wrap(random.uniform(-6, 6, (300, len(names))).astype(dtype))
+    about.setdefault("sensors", Sensors(np.array([[0.5, -1, 0.25]])))
+    return Chunk(Cloud(Columns(points, names), **about), random.randint(0, 3, 300), options=options or {})
+
+
+def request_with(**options):
+    # The steps that have no flag get their values from the library, which does not check them.
+    checked = {name: value for name, value in options.items() if table.OPTIONS[name].is_public}
+    unchecked = {name: value for name, value in options.items() if name not in checked}
+    return Request(voxcli.Grid(1), **checked).replace(**unchecked)
+
+
+def contents(selection):
+    cloud, labels, rows, points, dropped = selection
+    positions, which = cloud.sensors
+    return {
+        "fields": [(name, cloud[name].dtype, cloud[name].tobytes()) for name in cloud.names],
+        "labels": None if labels is None else (labels.dtype, labels.tolist()),
+        "rows": list(range(points)) if rows is None else rows.tolist(),
+        "sensors": (positions if which is None else positions[which]).tolist(),
+        "rest": (points, dropped, cloud.warnings, cloud.default_features),
+    }
+
+
+def native_pass(chunks, request, **keywords):
+    return fused.in_one_pass(chunks, request, backends.shared("cpu"), **keywords)
+
+
+@pytest.mark.parametrize("per_scan", [False, True])
+@pytest.mark.parametrize("companion", [{}, {"max_range": 8.0}, {"transform": MATRIX[4:] + MATRIX[:4]}])
+@pytest.mark.parametrize("name", [step.name for step in table.STEPS])
+def test_every_step_is_followed_or_turns_the_pass_off(name, companion, per_scan):
+    assert name in EXAMPLES, f"add an example of the step {name}"
+    request, without = request_with(**companion | EXAMPLES[name]), request_with(**companion)
+    chunks = [scan(), scan(sensors=Sensors(np.ones((1, 3))))]
+    if per_scan:
+        own = {option: getattr(request, option) for option in EXAMPLES[name]}
+        request, chunks = without, [chunk._replace(options=own) for chunk in chunks]
+    expected, actual = contents(step_by_step(chunks, request)), native_pass(chunks, request)
+
+    if name != "shuffle":  # which the caller does afterwards
+        stepless = [chunk._replace(options={}) for chunk in chunks]
+        assert expected != contents(step_by_step(stepless, without)), "the example changes nothing"
+    if name in NOT_NATIVE or (name in BESIDE_THE_PASS and (per_scan or not companion)):
+        assert actual is None
+    else:
+        assert contents(actual) == expected
+
+
+def test_a_new_option_of_the_steps_turns_the_pass_off(monkeypatch):
+    request = request_with(min_range=2.0, dense=True)
+    assert native_pass([scan()], request) is not None
+    monkeypatch.setitem(table.GROUPS, "Steps", (*table.GROUPS["Steps"], table.OPTIONS["dense"]))
+    assert native_pass([scan()], request) is None
+
+
+def as_dict(chunk):
+    return chunk._replace(cloud=dataclasses.replace(chunk.cloud, fields=dict(chunk.cloud.fields)))
+
+
+LABEL_MAP = EXAMPLES["label_map"]
+# Each case has exactly one thing that the pass cannot do. The chunks, and options beside a native step.
+LEFT_TO_THE_STEPS = {
+    "an unknown option of a later scan": ([scan(), scan(options={"camera_rule": "OpenPCDet"})], {}),
+    "coordinates in another order": ([scan(("y", "x", "z"))], {}),
+    "a stored time lag": ([scan((*NAMES, "time_lag"))], {"time_lag": 0.5}),
+    "normals": ([scan(("x", "y", "z", "nx", "ny", "nz"))], {}),
+    "quaternions": ([scan(("x", "y", "z", "qw", "qx", "qy", "qz"))], {}),
+    "separate fields": ([scan(), as_dict(scan())], {}),
+    "a subclass of arrays": ([scan(), scan(wrap=np.ma.array)], {}),
+    "float64": ([scan(), scan(dtype="f8")], {}),
+    "other fields in a later scan": ([scan(), scan(("x", "y", "z", "ring"))], {}),
+    "a warning in a later scan": ([scan(), scan(warnings=("it is cut short",))], {}),
+    "a time lag for only some scans": ([scan(), scan(options={"time_lag": 0.5})], {}),
+    "several sensors": ([scan(), scan(sensors=Sensors(np.eye(3), np.arange(300) % 3))], {}),
+    "default features": ([scan(default_features=NAMES[:3])], {"time_lag": 0.5}),
+    "a label field to rename": ([scan()._replace(label_field="intensity")], LABEL_MAP),
+    "no labels to rename": ([scan()._replace(labels=None)], LABEL_MAP),
+    "no image size": ([scan()], {"camera_view": CAMERA}),
+    "no calibration": ([scan()], {"camera_view": "auto", "image_size": (400, 200)}),
+}
+
+
+@pytest.mark.parametrize(("chunks", "options"), LEFT_TO_THE_STEPS.values(), ids=LEFT_TO_THE_STEPS)
+def test_what_the_pass_leaves_to_the_steps(chunks, options):
+    assert native_pass(chunks, request_with(transform=MATRIX, **options)) is None
+
+
+STILL_NATIVE = {
+    "a model's test set, which has no labels": (
+        [scan()._replace(labels=None)],
+        {**LABEL_MAP, "model_input": True},
+    ),
+    "no labels and no map": ([scan()._replace(labels=None)], {}),
+    "a label field and no map": ([scan()._replace(label_field="intensity")], {}),
+    "many plain fields": ([scan((*NAMES, "red", "green", "blue"))], {}),
+    "the same warning in each scan": ([scan(warnings=("it is cut short",))] * 2, {}),
+    "a scan that the camera has cropped already": (
+        [scan(options={"camera_view": None})],
+        {"camera_view": "auto"},
+    ),
+    "an identity pose and -0.0": ([scan(wrap=lambda points: points * 0)], {"pose": IDENTITY}),
+}
+
+
+@pytest.mark.parametrize(("chunks", "options"), STILL_NATIVE.values(), ids=STILL_NATIVE)
+def test_what_the_pass_still_does(chunks, options):
+    request = request_with(max_range=8.0, **options)
+    assert contents(native_pass(chunks, request)) == contents(step_by_step(chunks, request))
+
+
+def test_a_backend_with_no_kernels_has_no_pass():
+    assert fused.in_one_pass([scan()], request_with(min_range=2.0), backends.shared("numpy")) is None
+
+
+@pytest.mark.parametrize(("limit", "taken"), [(600, True), (599, False)])
+def test_the_pass_numbers_no_more_rows_than_the_limit(monkeypatch, limit, taken):
+    monkeypatch.setattr(fused, "MAX_POINTS", limit)
+    assert (native_pass([scan(), scan()], request_with(min_range=2.0)) is not None) == taken
+
+
+@pytest.mark.parametrize(
+    ("features", "dtype", "names"),
+    [
+        (("x", "y", "z", "ring", "ring"), "float32", ("x", "y", "z", "ring")),
+        (("x", "y", "z"), None, (*NAMES, "ring")),
+        (("ring", "y", "z"), "float32", (*NAMES, "ring")),
+        (("x", "y", "z", "Ring"), "float32", (*NAMES, "ring")),  # only `Cloud` knows other spellings
+    ],
+)
+def test_fields_are_left_out_only_where_that_is_safe(features, dtype, names):
+    chunk, request = scan((*NAMES, "ring")), request_with(min_range=0.0).replace(features=features)
+    cloud = native_pass([chunk], request, dtype=dtype).cloud
+    assert cloud.names == names
+    for name in names:
+        assert_same_bits(cloud[name], chunk.cloud[name])
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_several_boxes_add_up(count):
+    boxes = [(low, -4.0, -5.0, low + 3, 4.5, 5.5) for low in (-5.0, -3.5, 4.0, 0.0, 0.5)][:count]
+    chunk, request = scan(), request_with().replace(drop_box=sum(boxes, ()))
+    outside = [
+        row
+        for row, point in enumerate(chunk.cloud.fields.array.tolist())
+        if not any(all(box[axis] < point[axis] < box[axis + 3] for axis in range(3)) for box in boxes)
+    ]
+    selection = native_pass([chunk], request)
+    assert selection.rows.tolist() == outside
+    assert selection.dropped.drop_box == 300 - len(outside)
+
+
+def test_a_downsampled_cloud_keeps_its_moved_sensor():
+    points = np.float32([[1, 0, 0], [3, 0, 0]])
+    result = voxcli.downsample(points, 1, transform=reference.MATRIX, backend="cpu")
+    assert result.cloud.sensors.positions.tolist() == [reference.MATRIX[3::4]]
