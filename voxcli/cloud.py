@@ -211,7 +211,8 @@ class Cloud:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(self.fields)
+        fields = self.fields
+        return fields.names if type(fields) is Columns else tuple(fields)
 
     def __len__(self) -> int:
         fields = self.fields

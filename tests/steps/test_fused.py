@@ -268,3 +268,9 @@ def test_a_downsampled_cloud_keeps_its_moved_sensor():
     points = np.float32([[1, 0, 0], [3, 0, 0]])
     result = voxcli.downsample(points, 1, transform=reference.MATRIX, backend="cpu")
     assert result.cloud.sensors.positions.tolist() == [reference.MATRIX[3::4]]
+
+
+@pytest.mark.parametrize(("options", "dtype"), [({"min_range": 2.0}, None), ({"pose": MATRIX}, "float64")])
+def test_the_result_is_one_table_where_its_fields_may_share_a_type(options, dtype):
+    # A backend reads such a table in place, while separate fields would be copied once more.
+    assert isinstance(native_pass([scan()], request_with(**options), dtype=dtype).cloud.fields, Columns)

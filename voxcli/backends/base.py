@@ -41,7 +41,7 @@ class Beams(NamedTuple):
 
 
 class ScanSteps(NamedTuple):
-    """The steps that `ScanKernels.prepare_scan` runs on one scan, in the order of `options.STEPS`."""
+    """The steps that `ScanKernels.prepare_scan` runs on one scan, in the order that the kernel takes them."""
 
     sensor: Sequence[float]  # the x, y, z from which ranges are measured
     min_range: float | None

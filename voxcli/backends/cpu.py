@@ -114,7 +114,7 @@ class CpuBackend(NumpyBackend):
         rows: NDArray[np.int32] | None,
         first_row: int,
     ) -> tuple[int, list[int]]:
-        return self._kernels.prepare(scan, native.Steps(**steps._asdict()), out, rows, first_row)
+        return self._kernels.prepare(scan, native.Steps(*steps), out, rows, first_row)
 
     def nearest_cells(self, xyz: NDArray[np.float32], lattice: Lattice, swap_xz: bool) -> NDArray[np.float32]:
         cells = np.empty((len(xyz), 4), np.float32)

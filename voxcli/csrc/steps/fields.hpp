@@ -34,17 +34,15 @@ inline void read_block(const Column& column, size_t begin, size_t count, double*
 [[noreturn]] inline void refuse_row() { throw std::out_of_range("a point's row is not that of a voxel"); }
 [[noreturn]] inline void refuse_counts() { throw std::invalid_argument("counts must be each voxel's number of points, and at least 1"); }
 
-// Meant for a block of rows that is about to be used, so that the check costs no further trip to memory.
-inline void check_rows(const i32* rows, size_t count, size_t voxels) {
-  const u32 last = u32(voxels - 1);
-  u32 signs = 0;  // the top bit is set by a negative row, or by one above the last
-  for (size_t i = 0; i < count; ++i) signs |= u32(rows[i]) | (last - u32(rows[i]));
-  if (signs >> 31) refuse_row();
+// The loops that call this wait for memory, so they hardly notice a branch that is never taken.
+VOXCLI_INLINE size_t checked_row(i32 row, size_t voxels) {
+  if (u32(row) >= voxels) refuse_row();
+  return u32(row);
 }
 
 // For the kernels that use the counts. Counting each voxel's points again would take as long as most of them do.
 inline void check_counts(const Members& members) {
-  u64 total = 0;
+  u32 total = 0;  // it may wrap around, but a wider sum would take twice as long
   u32 signs = 0;  // the top bit is set by a count below 1
   for (size_t row = 0; row < members.voxels; ++row) {
     const u32 count = u32(members.counts[row]);
@@ -62,10 +60,10 @@ VOXCLI_INLINE void for_each_point(const Column* columns, const Members& members,
     const size_t count = std::min(kBlock, members.points - begin);
     for (size_t c = 0; c < kColumns; ++c) read_block(columns[c], begin, count, block[c]);
     const i32* const rows = members.rows + begin;
-    check_rows(rows, count, members.voxels);
+    const size_t voxels = members.voxels;
     const char* const stored = columns->data;
     const i64 stride = columns->stride;
-    staged(count, [=](size_t i) { return size_t(rows[i]); }, [&](size_t i, size_t row) {
+    staged(count, [=](size_t i) { return checked_row(rows[i], voxels); }, [&](size_t i, size_t row) {
       prefetch_past(stored, size_t(i64(begin + kBlock + i) * stride));  // the next block arrives meanwhile
       double values[kColumns];
       for (size_t c = 0; c < kColumns; ++c) values[c] = block[c][i];
@@ -77,11 +75,7 @@ VOXCLI_INLINE void for_each_point(const Column* columns, const Members& members,
 inline void first_points(const Members& members, i32* first) {
   const auto [rows, voxels] = std::pair(members.rows, members.voxels);
   std::fill_n(first, voxels, -1);
-  for (size_t point = members.points; point--;) {
-    const size_t row = u32(rows[point]);
-    if (row >= voxels) refuse_row();
-    first[row] = i32(point);
-  }
+  for (size_t point = members.points; point--;) first[checked_row(rows[point], voxels)] = i32(point);
   i32 signs = 0;
   for (size_t row = 0; row < voxels; ++row) signs |= first[row];
   if (signs < 0) throw std::invalid_argument("a voxel has no point");
@@ -170,21 +164,27 @@ void for_each_sorted(const Column& column, const Members& members, Wanted wanted
   size_t total = 0;
   for (size_t row = 0; row < members.voxels; ++row) {
     ends[row] = u32(total);
-    total += wanted(row) ? size_t(members.counts[row]) : 0;
+    total += size_t(members.counts[row]) * wanted(row);  // no branch, which would be mispredicted
   }
   if (!total) return;
+  if (total > members.points) refuse_counts();
   Buffer<double> room;
   double* const values = room.reserve(total);
-  for_each_point<1>(&column, members, [&](size_t, size_t row, const double* value) {
+  for_each_point<1>(&column, members, [=, next = ends.data()](size_t, size_t row, const double* value) {
     if (!wanted(row)) return;
-    const size_t place = ends[row]++;
+    const size_t place = next[row]++;
     if (place >= total) refuse_counts();
     values[place] = *value;
   });
-  for (size_t row = 0, expected_end = 0; row < members.voxels; ++row) {
+  size_t expected_end = 0, differences = 0;
+  for (size_t row = 0; row < members.voxels; ++row) {
+    expected_end += size_t(members.counts[row]) * wanted(row);
+    differences |= expected_end ^ ends[row];
+  }
+  if (differences) refuse_counts();
+  for (size_t row = 0; row < members.voxels; ++row) {
     if (!wanted(row)) continue;
     const size_t count = size_t(members.counts[row]);
-    if (ends[row] != (expected_end += count)) refuse_counts();
     double *const end = values + ends[row], *const begin = end - count;
     if (count > 16)
       std::stable_sort(begin, end, sorts_before);
