@@ -98,7 +98,7 @@ def test_each_point_needs_one_sensor(shape):
         Cloud(xyz(), sensors=Sensors(np.zeros((2, 3)), np.zeros(shape, int)))
 
 
-@pytest.mark.parametrize("which", [[], [0, 0, 2], [0, -1, 0]])
+@pytest.mark.parametrize("which", [[0, 0, 2], [0, -1, 0]])
 def test_a_sensor_that_is_not_there_is_refused_when_used(which):
     cloud = Cloud(xyz(3), sensors=Sensors(np.zeros((2, 3)), np.array(which, int)))
     with pytest.raises(DataError, match=r"sensors\.which"):

@@ -25,6 +25,7 @@ BATCH = (
 NEW_IN = {
     "version-1": (),
     "version-2": ("--max-range", 99, "--drop-box=-inf,5,5,6,6,6", "--transform", "1,0,0,0,0,1,0,0,0,0,1,0"),
+    "version-3": ("--drop-box=-inf,5,5,6,6,6", "--drop-box=7,7,7,8,8,8"),
 }
 # Each folder of stored/batches is the output of one of these, which set every option of the first release.
 OLDER_BATCHES = {
@@ -76,6 +77,12 @@ META_OF = {
         "drop_box": ["-inf", 5, 5, 6, 6, 6],
         "transform": [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0],
         "dropped": {**META["dropped"], "max_range": 0, "drop_box": 0},
+    },
+    "version-3": {
+        **META,
+        "format_version": 3,
+        "drop_box": ["-inf", 5, 5, 6, 6, 6, 7, 7, 7, 8, 8, 8],
+        "dropped": {**META["dropped"], "drop_box": 0},
     },
 }
 

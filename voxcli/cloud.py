@@ -127,8 +127,7 @@ class Cloud:
 
     def __post_init__(self) -> None:
         points, which = self._check_fields(), self.sensors.which
-        # A stream describes its input by a cloud of no points, and puts sample fields into copies of it.
-        if which is not None and np.shape(which) != (0,):
+        if which is not None:
             self._check_sensor_count(which, points)
 
     def _check_fields(self) -> int:

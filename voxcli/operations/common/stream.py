@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import XYZ, Cloud
+from voxcli.cloud import ORIGIN, XYZ, Cloud
 from voxcli.grid import Bounds
 from voxcli.io.georeference import degree_warnings, sample_stride
 from voxcli.operations.common.flagged import count_flagged, flag_warnings
@@ -148,11 +148,13 @@ class Stream:
         """The highest value of each intensity field, which stands for the cloud in the settings' checks."""
         values = dict.fromkeys(XYZ, 0.0) | self._brightest
         fields = {name: np.array([value]) for name, value in values.items()}
-        return dataclasses.replace(self.job.inputs.outline, fields=fields)
+        return dataclasses.replace(self.job.inputs.outline, fields=fields, sensors=ORIGIN)
 
     def degree_warnings(self) -> list[str]:
         probes = np.concatenate([np.empty((0, 3)), *self._probes])
-        sample = dataclasses.replace(self.job.inputs.outline, fields=dict(zip(XYZ, probes.T, strict=True)))
+        sample = dataclasses.replace(
+            self.job.inputs.outline, fields=dict(zip(XYZ, probes.T, strict=True)), sensors=ORIGIN
+        )
         return degree_warnings(sample, self.lattice.size, sampled=True)
 
 
