@@ -15,13 +15,13 @@ from voxcli.voxels import ARRAYS, Voxels
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """The rows of several results, one result after another. Arrays that they lack are None."""
+    """The concatenated rows of several `Voxels` results. Arrays that the results lack are None."""
 
     batch_size: int
-    coords: Array  # int32 [M, 4]: the cloud's number, then the result's own three columns
+    coords: Array  # int32 [M, 4]: the batch index, then the result's three coordinates
     features: Array
     counts: Array
-    point_to_voxel: Array = None  # rows of this batch, for the clouds' points one after another
+    point_to_voxel: Array = None  # each point's row in this batch, with the clouds concatenated
     voxels: Array = None
     labels: Array = None
     dense: Array = None  # [B, C, Z, Y, X]
@@ -29,7 +29,7 @@ class Batch:
     point_coords: Array = None  # int32 [K, 4], as `coords`
 
     def to(self, *arguments: Any, **options: Any) -> Batch:
-        """With every array a tensor, moved as `Tensor.to` moves it. A type applies to the floats alone."""
+        """A copy with every array as a tensor, moved as by `Tensor.to`. A dtype applies only to floats."""
 
         def move(tensor: Any) -> Any:
             if tensor.is_floating_point():
@@ -40,7 +40,7 @@ class Batch:
         return self._map(move)
 
     def pin_memory(self) -> Batch:
-        """With every array a tensor in pinned memory. A `DataLoader` with `pin_memory=True` calls it."""
+        """A copy with every array as a pinned tensor. A `DataLoader` with `pin_memory=True` calls this."""
         return self._map(lambda tensor: tensor.pin_memory())
 
     def _map(self, change: Callable[[Any], Any]) -> Batch:

@@ -15,7 +15,7 @@ from voxcli.errors import DataError, UsageError
 from voxcli.support.arrays import Array, library
 
 MAX_CELLS = 2**31 - 1
-_BLOCK_POINTS = 8192  # whose temporary arrays stay in the cache
+_BLOCK_POINTS = 8192  # small enough for a block's temporary arrays to stay in the CPU cache
 
 # The lowest and the highest x, y, z of a cloud's finite points.
 Bounds = tuple[tuple[float, ...], tuple[float, ...]]
@@ -116,7 +116,10 @@ class Lattice:
 
 
 def float32_resolves(grid: Grid, bounds: Bounds | None) -> bool:
-    """Whether float32's spacing at the farthest corner, or the origin, is within 1/1000 of the least edge."""
+    """Whether float32 is precise enough for this grid.
+
+    Its spacing at the farthest corner, or at the origin, must be within 1/1000 of the shortest voxel edge.
+    """
     corners: Sequence[float] = grid.range or (0.0,)
     if grid.range is None and bounds is not None:
         size, origin = np.array(grid.voxel_size), np.array(grid.origin or (0.0, 0.0, 0.0))
@@ -128,7 +131,10 @@ def float32_resolves(grid: Grid, bounds: Bounds | None) -> bool:
 
 
 def make_lattice(grid: Grid, dtype: str, bounds: Bounds | None = None, nearest: bool = False) -> Lattice:
-    """`grid` in the working precision. With no range it is fitted to `bounds` (None: no finite point)."""
+    """The lattice of `grid` in the precision `dtype`.
+
+    A grid with no range is fitted to `bounds`, which is None if the cloud has no finite point.
+    """
     return (
         _fitted(grid, dtype, bounds, nearest)
         if grid.range is None
@@ -193,7 +199,7 @@ def rounding_warnings(grid: Grid, dtype: str, coordinates: str = "cartesian") ->
 
 
 def finite_bounds(x: Array, y: Array, z: Array) -> Bounds | None:
-    """The bounds of the points whose three coordinates are finite, or None if there is none."""
+    """The bounding box of the points whose three coordinates are finite, or None if there are none."""
     axes, xp = [x, y, z], library(x)
     finite = xp.isfinite(x) & xp.isfinite(y) & xp.isfinite(z)
     if not finite.any():

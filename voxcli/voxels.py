@@ -43,7 +43,7 @@ ARRAYS = (
     "point_coords",
 )
 
-# What the first format version has in every `meta`. Anything else is there only where it is used.
+# The keys that every `meta` has had since format version 1. Later ones are written only when used.
 _FIRST_OPTIONS = (
     *("dtype", "order", "fields", "reduce", "max_points", "max_voxels"),
     *("where", "scale", "shuffle", "ignore_label", "mixed_labels"),
@@ -79,7 +79,7 @@ class Record(NamedTuple):
         return self.points - sum(self.dropped)
 
     def causes(self) -> dict[str, int]:
-        """The drops by each cause that could have had any."""
+        """Dropped points by cause. Causes newer than format version 1 appear only if they are in use."""
         counts, used = self.dropped._asdict(), (*_FIRST_CAUSES, *self.request.steps)
         return {cause: count for cause, count in counts.items() if count or cause in used}
 
@@ -91,7 +91,8 @@ class Record(NamedTuple):
         newer = {name: value for name, value in stated if OPTIONS[name].meta and name not in first}
         grid = (lattice.size, request.grid.range, lattice.anchor, lattice.offset, lattice.shape)
         axes = {} if request.coordinates == "cartesian" else {"axes": AXES[request.coordinates]}
-        # The lowest version that can say all this, so that an older release opens what it can read rightly.
+        # Write the lowest version that can express the result, so that older releases can open it if
+        # possible.
         several_boxes = len(request.drop_box or ()) > 6
         version = 3 if several_boxes else 2 if newer or len(causes) > len(_FIRST_CAUSES) else 1
         return _plain(
@@ -109,7 +110,7 @@ class Record(NamedTuple):
 
 
 def _plain(value: Any) -> Any:
-    """As JSON holds it, which has neither tuples nor infinity."""
+    """Convert `value` for JSON: tuples become lists, and infinities strings."""
     if isinstance(value, dict):
         return {key: _plain(one) for key, one in value.items()}
     if isinstance(value, tuple):
@@ -118,7 +119,10 @@ def _plain(value: Any) -> Any:
 
 
 def centres(cells: Array, lattice: Lattice, request: Request, as_tensor: Any = None) -> Array:
-    """The Cartesian x, y, z of the middles of cells. `as_tensor` puts numbers where tensors' are."""
+    """The Cartesian x, y, z of the centres of `cells`.
+
+    If `cells` is a tensor, `as_tensor` must convert numbers to tensors on its device.
+    """
     middle = 0.0 if request.rounding == "nearest" else 0.5
     if as_tensor is None:
         places = lattice.position(cells + middle)
@@ -163,7 +167,7 @@ class Voxels:
     labels: Array = None  # [M]
     dense: Array = None  # [C, Z, Y, X]
     warnings: tuple[str, ...] = ()
-    points: Array = None  # [K, C]: those that the steps left, for a model that takes them as they are
+    points: Array = None  # [K, C]: the points left after the steps, for models that take raw points
     point_coords: Array = None  # int32 [K, 3]
 
     def __len__(self) -> int:
@@ -215,8 +219,8 @@ class Downsampled:
     """One point per voxel, in rows that ascend by the voxel's (z, y, x)."""
 
     cloud: Cloud
-    counts: NDArray[np.int32]  # the input points behind each
-    source_rows: NDArray[np.int32] | None  # where real points are kept, the input row of each
+    counts: NDArray[np.int32]  # the number of input points in each voxel
+    source_rows: NDArray[np.int32] | None  # each point's input row, if input points are kept
     point_to_voxel: NDArray[np.int32] | None  # on request, each input point's row, or -1
     voxel_size: tuple[float, ...]
     rules: dict[str, str]

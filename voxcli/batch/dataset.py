@@ -1,4 +1,4 @@
-"""From folders, globs and lists to the clouds of a dataset."""
+"""Finding a dataset's point cloud files from folders, globs and file lists."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ class Dataset(NamedTuple):
     warnings: list[str]
     stamps: Mapping[
         str, Stamp | None
-    ]  # of the inputs and of every remote file seen, since asking again is slow
-    depth: int  # of the folder that all inputs share
+    ]  # of the inputs and of every remote file listed, cached because remote lookups are slow
+    depth: int  # the number of leading path components that all inputs share
     folders: Collection[str] = ()  # the inputs that are folders: scenes, and ROS 2 bags
 
     def stem(self, scan: Scan) -> str:
@@ -51,7 +51,7 @@ class Dataset(NamedTuple):
             folder, _, name = path.rpartition(os.sep)
             if not storage.is_url(path):
                 return os.path.isfile(path) if (names := listing(folder)) is None else name in names
-            # A listing of velodyne/ alone has not seen labels/.
+            # Listing only velodyne/ does not cover labels/, so a label file there has to be looked up.
             unseen = folder.endswith("/labels") and folder.removesuffix("labels") + "velodyne" in velodynes
             return path in self.stamps or (unseen and storage.stamp(path) is not None)
 
@@ -60,7 +60,10 @@ class Dataset(NamedTuple):
 
 
 def _label_files_in(folder: str) -> set[str] | None:
-    """One listing saves a question for each scan. None if the folder may not be listed."""
+    """The names of the `.label` files in `folder`, or None if listing it is not permitted.
+
+    One listing replaces a lookup for each scan.
+    """
     try:
         return {name for name in os.listdir(folder or os.sep) if name.endswith(".label")}
     except OSError as error:
@@ -68,7 +71,10 @@ def _label_files_in(folder: str) -> set[str] | None:
 
 
 def read_list(path: str) -> list[str]:
-    """The lines of `--files-from`. A relative path starts from the working folder, or else the list's."""
+    """The paths listed in a `--files-from` file.
+
+    A relative path is looked up in the working folder first, and then in the list's own folder.
+    """
     try:
         with open(
             sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", errors="surrogateescape"
@@ -141,7 +147,7 @@ def find_inputs(
 
 
 def _other_batches(files: Sequence[str], root: str) -> set[str]:
-    """What the manifests in folders below `root` say was written."""
+    """The output files that are recorded by manifests in subfolders of `root`."""
     made: set[str] = set()
     for folder in (os.path.dirname(file) for file in files if file.endswith(NAME)):
         with contextlib.suppress(DataError):  # somebody else's manifest
@@ -153,7 +159,7 @@ def _other_batches(files: Sequence[str], root: str) -> set[str]:
 
 
 def _whole_bags(files: list[str]) -> tuple[list[str], Collection[str]]:
-    """`files` less the parts of ROS 2 bags, and the folders of those."""
+    """Returns `files` without the storage files of ROS 2 bags, and the folders of those bags."""
     parts = {os.path.dirname(file) for file in files if file.endswith(BAG_SUFFIXES)}
     bags = {folder: bag_parts(os.listdir(folder)) for folder in parts if not storage.is_url(folder)}
     bags = {folder: names for folder, names in bags.items() if names}
@@ -167,7 +173,11 @@ def _whole_bags(files: list[str]) -> tuple[list[str], Collection[str]]:
 def _expand(
     location: str, output: str | None, neighbours: dict[str, Stamp]
 ) -> tuple[str, list[str], str | None]:
-    """The folder that is mirrored, the files, and the kind of search that found them, if any."""
+    """Expand a path, folder or glob into files.
+
+    Returns the root of the tree that the output mirrors, the files, and the kind of search: "folder", "glob",
+    or None for a single file.
+    """
     remote, fixed = storage.is_url(location), os.path.dirname(re.split(r"[*?[]", location)[0])
     if remote:
         listed = storage.list_remote(location)
@@ -202,7 +212,7 @@ def _expand(
 
 
 def _walk(folder: str, output: str | None, above: set[str]) -> Iterator[str]:
-    """Follows links, since datasets are often put together with them."""
+    """Yield the files below `folder`. Links are followed, since datasets are often assembled with them."""
     real = os.path.realpath(folder)
     if real in above or (above and output is not None and real == os.path.realpath(output)):
         return
@@ -213,7 +223,7 @@ def _walk(folder: str, output: str | None, above: set[str]) -> Iterator[str]:
     for entry in entries:
         try:
             is_folder = entry.is_dir()
-        except OSError:  # a link that leads to itself fails alone, when it is read
+        except OSError:  # a link loop: report it later, when that one file is read
             is_folder = False
         if is_folder:
             yield from _walk(entry.path, output, above | {real})
@@ -222,7 +232,7 @@ def _walk(folder: str, output: str | None, above: set[str]) -> Iterator[str]:
 
 
 def _visible(files: list[str], root: str, output: str | None) -> list[str]:
-    """Less hidden files, and less those in an output folder below `root`."""
+    """Returns `files` without hidden ones, and without those in an output folder below `root`."""
     depth = len(_parts(root))
     fenced = _parts(output) if output is not None and len(_parts(output)) > depth else None
     return [
@@ -234,7 +244,7 @@ def _visible(files: list[str], root: str, output: str | None) -> list[str]:
 
 
 def _is_by_product(file: str) -> bool:
-    """Labels and voxcli's own files, some of which have a cloud's suffix."""
+    """Whether `file` holds labels or voxcli's own output. Some such files have a point cloud's suffix."""
     if file.endswith(
         ("_lidarseg.bin", ".label", "manifest.jsonl", ".point_to_voxel.npy", ".source_rows.npy")
     ):
@@ -243,7 +253,11 @@ def _is_by_product(file: str) -> bool:
 
 
 def _clouds_among(files: list[str], passed_over: list[str]) -> list[str]:
-    """Datasets keep calibration, poses and boxes in .txt files, and some would pass for clouds."""
+    """The files that have a point cloud's suffix. `.txt` files count only if there are no others.
+
+    Datasets keep calibration, poses and boxes in `.txt` files, which could be mistaken for clouds. Those that
+    are skipped are added to `passed_over`.
+    """
     clouds = [file for file in files if file.lower().endswith(_CLOUD_SUFFIXES)]
     texts = [file for file in files if file[-4:].lower() == ".txt"]
     if clouds:

@@ -14,7 +14,10 @@ _UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
 @contextlib.contextmanager
 def locked(path: str | os.PathLike[str], timeout: float = -1) -> Iterator[bool]:
-    """Yields whether the lock is real. NFS with no lock daemon and Lustre without `flock` have none."""
+    """Hold a file lock, and yield whether the file system supports locking.
+
+    NFS with no lock daemon and Lustre without `flock` do not, and the block then runs unlocked.
+    """
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(FileLock(path, timeout=timeout))

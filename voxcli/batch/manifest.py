@@ -24,7 +24,7 @@ Row = dict[str, Any]
 
 
 class Made(NamedTuple):
-    """What resuming needs of an output's row. A large dataset's whole rows would take gigabytes."""
+    """The part of a manifest row that resuming needs. A large dataset's full rows would take gigabytes."""
 
     input: str
     settings: str
@@ -36,7 +36,7 @@ class Made(NamedTuple):
 
 
 def made_by(source: str, fingerprint: str, choices: Mapping[str, Any]) -> dict[str, Any]:
-    """What a row says of the input and the settings behind its output."""
+    """A row's `made_by` entry: the input and the settings that produced its output."""
     return {"input": source, "settings": fingerprint, **({"choices": choices} if choices else {})}
 
 
@@ -49,7 +49,7 @@ def open_manifest(folder: str) -> LocalManifest | RemoteManifest:
 
 
 def _parse(name: str, line: bytes) -> Row | None:
-    """None for the half line that a killed run leaves; its file is simply checked again."""
+    """Parse one manifest row. Returns None for the partial line that a killed run leaves."""
     try:
         row = json.loads(line.decode())
     except ValueError:
@@ -85,7 +85,7 @@ def _by_output(rows: Iterable[Row]) -> dict[str, Row]:
 
 
 class LocalManifest:
-    """Runs that share a folder append under a lock, and each tidies the file when it ends."""
+    """A manifest on disk. Runs that share it append under a lock, and each compacts it when it ends."""
 
     def __init__(self, folder: str) -> None:
         self._path = os.path.join(folder, NAME)
@@ -120,7 +120,7 @@ class LocalManifest:
             file.write((b"" if file.read(1) in (b"", b"\n") else b"\n") + _encode(rows))
 
     def tidy(self, scratch: str | None) -> None:
-        """Leaves the last row of each output, in the outputs' order."""
+        """Rewrite the file with only the last row of each output, sorted by output name."""
         if self._is_tidy:
             return
         with (
@@ -141,8 +141,11 @@ class LocalManifest:
 
 
 class RemoteManifest:
-    """An object store can neither append nor lock. Rows go into parts that never change once written, and
-    the manifest is rebuilt from them; a part is deleted only once a newer one holds its rows."""
+    """A manifest in an object store, which can neither append nor lock.
+
+    Rows go into part files that never change once written, and the manifest is rebuilt from them. A part is
+    deleted only once a newer one holds its rows.
+    """
 
     _FLUSH_SECONDS = 10
 

@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 
 WORKER_DIED = "its worker died twice, probably out of memory; lower --jobs, or give --memory-limit"
 
-# One message to a worker carries up to this much work: a scan takes less time than a few messages do.
+# Files go to a worker in chunks of up to this size, since messaging can take longer than a scan does.
 _CHUNK_FILES, _CHUNK_BYTES = 32, 64 << 20
 _KEPT_BLOCK = 8 << 20
 
@@ -42,7 +42,7 @@ class Pool(Protocol):
 
 
 class _Spawner(multiprocessing.context.SpawnContext):
-    """Remembers its processes: the program that calls us may have children of its own."""
+    """A spawn context that tracks its processes, to tell them from the calling program's own children."""
 
     def __init__(self) -> None:
         self.processes: list[Any] = []
@@ -53,7 +53,10 @@ class _Spawner(multiprocessing.context.SpawnContext):
 
 
 class LocalPool:
-    """An executor for each worker, since a `ProcessPoolExecutor` fails all its work when one dies."""
+    """Local worker processes, each with its own executor.
+
+    A shared `ProcessPoolExecutor` would fail all of its work when one worker dies.
+    """
 
     deaths: tuple[type[BaseException], ...] = (BrokenProcessPool,)
 
@@ -92,7 +95,7 @@ class LocalPool:
 
 @contextlib.contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """A worker inherits the mask, so Ctrl-C cannot make it print a traceback while it starts."""
+    """Block SIGINT. A new worker inherits the mask, so Ctrl-C during its start prints no traceback."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
@@ -105,8 +108,9 @@ def _interrupts_held() -> Iterator[None]:
 
 def _start_worker() -> None:
     for name in {"SIGINT", "SIGHUP"} & set(dir(signal)):
-        signal.signal(getattr(signal, name), signal.SIG_IGN)  # the parent decides
-    # glibc keeps twice the largest block yet freed. With less, each scan's buffers would be fresh pages.
+        signal.signal(getattr(signal, name), signal.SIG_IGN)  # the parent handles these signals
+    # glibc keeps free memory up to twice the largest block freed so far. Freeing a large one here lets each
+    # scan reuse the last one's pages.
     bytes(_KEPT_BLOCK)
     gc.set_threshold(100_000)  # as in the command itself
     parent = multiprocessing.parent_process()
@@ -120,11 +124,14 @@ def _start_worker() -> None:
 
 
 class _DiedBefore(Exception):
-    """A task was started and never ended."""
+    """An earlier attempt at this task started and never finished, so its worker died."""
 
 
 def _only_once(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Dask would run a dead worker's task three more times, by a setting of the whole cluster."""
+    """Call `function`, or raise `_DiedBefore` if a worker has already died running this task.
+
+    Dask would otherwise retry it three more times, and that setting applies to the whole cluster.
+    """
     from distributed import Event
 
     started = Event(name)
@@ -153,7 +160,7 @@ class DaskPool:
         self._executor = self._client.get_executor(pure=False)
 
     def capacity(self) -> int:
-        """Asked anew each time, since a job queue's workers come and go."""
+        """Twice the cluster's current thread count, which changes as a job queue's workers come and go."""
         return 2 * max(1, sum(self._client.nthreads().values()))
 
     def shares_workers(self) -> bool:
@@ -173,14 +180,15 @@ def spread(
     size_of: Callable[[Item], int],
     after_death: Callable[[Item], Result],
 ) -> Iterator[Result]:
-    """The results of `work` on chunks of `items`, as they finish.
+    """Yield the results of `work` on chunks of `items`, as they finish.
 
-    The items of a worker that dies are tried again one by one. One that kills a second gets `after_death`.
+    If a worker dies, its items are retried one by one. An item that kills a second worker is passed to
+    `after_death`, which supplies its result.
     """
     waiting, suspects = collections.deque(items), collections.deque[Item]()
     running: dict[Future[Result], tuple[list[Item], bool]] = {}
     while waiting or suspects or running:
-        # Where others would die with it, a suspect runs alone, so that the blame is its own.
+        # If tasks share a worker, a retried item runs alone, so that a second death can be attributed to it.
         suspicious = suspects or any(retry for _, retry in running.values())
         capacity = 1 if suspicious and pool.shares_workers() else pool.capacity()
         while (waiting or suspects) and len(running) < capacity:
@@ -204,7 +212,7 @@ def spread(
 def _take_chunk(
     waiting: collections.deque[Item], size_of: Callable[[Item], int], capacity: int
 ) -> list[Item]:
-    """Chunks shrink toward the end, so that the workers finish together."""
+    """Pop the next chunk of items. Chunks shrink toward the end, so that the workers finish together."""
     most = min(_CHUNK_FILES, len(waiting) // (2 * capacity))
     chunk = [waiting.popleft()]
     size = size_of(chunk[0])

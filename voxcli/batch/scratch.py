@@ -21,7 +21,10 @@ _DAY = 86_400
 
 @contextlib.contextmanager
 def scratch_folder(folder: str) -> Iterator[str | None]:
-    """Inside the output folder, so that a finished file only needs renaming. None for a URL."""
+    """Yield a temporary folder inside `folder`, or None if `folder` is a URL.
+
+    It is on the output's disk, so a finished file only needs renaming.
+    """
     if storage.is_url(folder):
         yield None
         return
@@ -40,8 +43,10 @@ def scratch_folder(folder: str) -> Iterator[str | None]:
 
 def _sweep(folder: Path, has_locks: bool) -> None:
     for other in folder.glob(f"{_PREFIX}*"):
-        with contextlib.suppress(OSError):  # which a lock's timeout is too
-            # Some cluster file systems keep locks per machine. A folder whose lock says nothing must be old.
+        # Includes the lock's timeout, which means that the other run is alive.
+        with contextlib.suppress(OSError):
+            # Some cluster file systems lock per machine, so a folder from another machine, or one that cannot
+            # be locked, is removed only after a day.
             lock_tells = has_locks and other.name.startswith(f"{_PREFIX}{socket.gethostname()}-")
             if lock_tells or other.stat().st_mtime < time.time() - _DAY:
                 with locked(other / "alive", timeout=0):

@@ -24,7 +24,7 @@ def is_url(location: str) -> bool:
 
 
 def absolute(location: str) -> str:
-    """A form that means the same on every worker."""
+    """An absolute path or a URL, which names the same file on every worker."""
     location = location.removeprefix("file://")
     return location.rstrip("/") if is_url(location) else os.path.abspath(location)
 
@@ -36,7 +36,7 @@ def join(folder: str, relative: str) -> str:
 
 @contextlib.contextmanager
 def remote(url: str, failure: type[VoxcliError] = DataError) -> Iterator[tuple[Any, str]]:
-    """The URL's file system and its path there. Each store has its own errors, and all become `failure`."""
+    """Yield the URL's fsspec file system and the path within it. The store's errors become `failure`."""
     try:
         import fsspec
 
@@ -61,7 +61,7 @@ def remote_stamp(details: Mapping[str, Any]) -> Stamp:
 
 
 def stamp(location: str) -> Stamp | None:
-    """None if there is no such file."""
+    """The file's current stamp, or None if there is no such file."""
     if is_url(location):
         with remote(location) as (system, path), contextlib.suppress(FileNotFoundError):
             return remote_stamp(system.info(path))
@@ -74,7 +74,7 @@ def stamp(location: str) -> Stamp | None:
 
 
 def joint_stamp(stamps: Iterable[Stamp | None]) -> Stamp | None:
-    """One stamp for the files that exist of several."""
+    """Combine several files' stamps into one, skipping missing files."""
     return "+".join(filter(None, stamps)) or None
 
 
@@ -91,7 +91,7 @@ def list_remote(url: str) -> dict[str, Stamp]:
 
 @contextlib.contextmanager
 def local_copy(location: str) -> Iterator[str]:
-    """A path to read. Errors raised meanwhile name the URL, not the copy."""
+    """Yield a local path for `location`, downloading it if it is a URL. Errors name the URL, not the copy."""
     if not is_url(location):
         yield location
         return

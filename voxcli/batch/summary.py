@@ -14,7 +14,7 @@ from voxcli.batch.plan import Plan
 
 
 class FoldedWarnings:
-    """One line for each kind of warning, where files differ only in their names and figures."""
+    """Merges warnings that differ only in file names and numbers into one line each."""
 
     def __init__(self) -> None:
         self._examples: dict[str, tuple[str, str]] = {}

@@ -1,6 +1,6 @@
 """Stand-alone replacements for other libraries' voxelizers, with their arguments and return values.
 
-Only what takes tensors imports torch. `sparse_quantize` is torchsparse's.
+Only the replacements that work with tensors import torch. `sparse_quantize` follows torchsparse.
 """
 
 from __future__ import annotations

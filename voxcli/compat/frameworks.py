@@ -14,7 +14,7 @@ from voxcli.voxels import Array, Voxels
 
 
 class FrameworkGrid:
-    """Both keep their settings in float32, and then work in the points' own precision."""
+    """A grid as spconv and mmcv define it: settings rounded to float32, arithmetic in the points' type."""
 
     def __init__(self, voxel_size: ArrayLike, point_range: ArrayLike) -> None:
         self.single = Grid(voxel_size, point_range)

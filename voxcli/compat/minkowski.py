@@ -39,7 +39,7 @@ def sparse_quantize(
         size = torch.as_tensor(size, dtype=torch.float32) if np.ndim(size) else size
     elif np.ndim(size):
         size = np.asarray(size)
-    # The library's own division decides the precision, so it is done in the caller's.
+    # Divide in the caller's own array library and types, as MinkowskiEngine does, to round the same way.
     steps = on_host(coordinates / size)
     found = quantize(steps.astype(np.promote_types(steps.dtype, np.float32), copy=False), 1, "appearance")
     cells, firsts, inverse = absolute(found), found.firsts(), found.inverse.astype(np.int64)

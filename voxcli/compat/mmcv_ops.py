@@ -87,7 +87,7 @@ class DynamicScatter(nn.Module):
 
 
 def _ranks(coors: Tensor) -> Tensor:
-    """Each row's rank among the distinct rows. `unique` over rows takes many times longer than over keys."""
+    """Each row's rank among the distinct rows. Rows are packed into integers, where `unique` is faster."""
     keys, span = torch.zeros_like(coors[:, 0], dtype=torch.int64), 1
     for column, highest in zip(coors.T, coors.amax(0).tolist(), strict=True):
         if span * (highest + 1) >= 2**63:

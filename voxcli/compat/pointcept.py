@@ -16,9 +16,10 @@ _PER_POINT = ("coord", "color", "normal", "superpoint", "strength", "segment", "
 
 
 class GridSample:
-    """In training one random point a voxel, drawn from NumPy's global state; in testing a list of fragments.
+    """Pick one random point per voxel in "train" mode, or return a list of fragments in "test" mode.
 
-    Rows ascend by z, y, x whatever the `hash_type`, and no two voxels ever collide.
+    The random points come from NumPy's global state. Rows ascend by z, y, x whatever the `hash_type`, and
+    there are no hash collisions.
     """
 
     def __init__(
@@ -76,7 +77,10 @@ class GridSample:
 
 
 def _draw(found: Quantized) -> NDArray[Any]:
-    """Of the points that are written to one row the last stays, so those that share a voxel are shuffled."""
+    """The index of one random point in each voxel.
+
+    Points that share a voxel are assigned to its row in random order, and the last assignment wins.
+    """
     rows = found.firsts()
     sharing = np.random.permutation(np.flatnonzero((found.counts > 1).take(found.inverse)))
     rows[found.inverse.take(sharing)] = sharing

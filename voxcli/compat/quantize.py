@@ -1,4 +1,4 @@
-"""Points to whole cells and one point each, as the sparse segmentation libraries share it."""
+"""Quantizing points to integer cells, for the replacements of the sparse segmentation libraries."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from voxcli.support.timing import Timer
 
 
 class Quantized(NamedTuple):
-    cells: NDArray[np.int32]  # x, y, z, from the lowest
+    cells: NDArray[np.int32]  # x, y, z, relative to `lowest`
     lowest: tuple[int, ...]
     counts: NDArray[np.int32]
     inverse: NDArray[np.int32]
@@ -28,7 +28,10 @@ class Quantized(NamedTuple):
 
 
 def quantize(xyz: NDArray[Any], size: Any, rows: str = "zyx") -> Quantized:
-    """`floor(xyz / size)` in the points' float type. Rows ascend by zyx, by xyz, or by appearance."""
+    """Group points by `floor(xyz / size)`, computed in their own float type.
+
+    `rows` is the order of the voxels: "zyx", "xyz" or "appearance".
+    """
     if xyz.ndim != 2 or xyz.shape[1] != 3:
         raise DataError(f"the coordinates have shape {list(xyz.shape)}; give [N, 3]")
     axes, backend = slice(None, None, -1 if rows == "xyz" else 1), backends.shared("auto")

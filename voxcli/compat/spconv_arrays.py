@@ -35,7 +35,7 @@ class Point2VoxelCPU3d:
     def point_to_voxel_empty_mean(
         self, points: Any, clear_voxels: bool = True
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The same, with each voxel's mean as its padding."""
+        """Like `point_to_voxel`, but each voxel is padded with the mean of its points."""
         return self._generate(points, empty_mean=True)
 
     def _generate(self, points: Any, empty_mean: bool) -> tuple[Tensor, Tensor, Tensor]:

@@ -49,7 +49,10 @@ class PointToVoxel:
     def generate_voxel_with_id(
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Also each point's voxel, or -1. spconv gives a point over the point cap its voxel all the same."""
+        """The three arrays of `__call__`, and each point's voxel row or -1.
+
+        As in spconv, a point beyond its voxel's point limit still gets that voxel's row.
+        """
         arrays = self(pc, clear_voxels, empty_mean)
         uncapped = self._grid.voxelize(pc, features=(), max_voxels=self.max_num_voxels, point_map=True)
         return (*arrays, uncapped.point_to_voxel.long())

@@ -28,9 +28,9 @@ class Reading:
     # A preset's or config's layout for `.bin` files. Unlike `columns`, it is checked against the data.
     expected_columns: tuple[str, ...] | None = None
     table_columns: tuple[str, ...] | None = None  # a config's layout for an .npy table of that width
-    checks_every_bin: bool = True  # False: a .bin whose layout is right vouches for the rest of its folder
-    # These two last for one job, which reads its inputs more than once. Both are by the input's path.
-    copies: Mapping[str, IO[bytes]] | None = None  # of pipes
+    checks_every_bin: bool = True  # if False, one valid .bin vouches for the layout of its whole folder
+    # The next two are caches, keyed by input path, for a job that reads its inputs more than once.
+    copies: Mapping[str, IO[bytes]] | None = None  # temporary copies of piped inputs
     learnt: dict[str, Any] | None = None  # what a reader found out in its first pass
 
     def copy_of(self, path: str) -> IO[bytes] | None:
@@ -73,7 +73,7 @@ def estimate_points(path: PathLike, reading: Reading) -> int | None:
 
 
 def estimate_widths(path: str, reading: Reading) -> list[int]:
-    """About how many bytes each of a point's fields takes once it is read. A pipe must have its copy."""
+    """About how many bytes each field takes per point once read. A pipe must have been copied first."""
     entry = input_format(path, reading.format)
     with _naming(path), open_source(path, entry.reader, reading.copy_of(path)) as source:
         return entry.reading_module().widths(source, reading)

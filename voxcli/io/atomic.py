@@ -1,4 +1,4 @@
-"""Writing files so that they appear whole, and together, or not at all."""
+"""Atomic writes: a file, or a group of files, appears complete or not at all."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def check_output(path: PathLike, overwrite: bool, inputs: Sequence[PathLike] = (
 
 
 def _target(path: PathLike) -> str:
-    """A link is written through. Resolving every path would ask the system about each of its folders."""
+    """The file to write: a link's target, or else `path` itself, since resolving every path is slow."""
     return os.path.realpath(path) if os.path.islink(path) else os.fspath(path)
 
 
@@ -81,7 +81,7 @@ def writing(path: PathLike) -> Iterator[None]:
 
 @contextlib.contextmanager
 def together() -> Iterator[list[_Draft]]:
-    """The files written in the block take their names when it ends: all of them, or after an error none."""
+    """Publish all files written in the block when it ends, or none of them if it raises."""
     if (outer := _DRAFTS.get()) is not None:
         yield outer
         return
@@ -132,7 +132,7 @@ def _remove(path: str) -> None:
 
 
 def _inherit_access(draft: _Draft) -> None:
-    """A private file stays private when it is replaced, as far as the file system has modes."""
+    """Copy the permissions and group of the file being replaced, so that a private file stays private."""
     with contextlib.suppress(OSError):
         old = os.stat(draft.path)
         os.chmod(draft.temporary, stat.S_IMODE(old.st_mode) & 0o777)
@@ -141,7 +141,7 @@ def _inherit_access(draft: _Draft) -> None:
 
 
 def _publish(drafts: Sequence[_Draft]) -> None:
-    kept: dict[str, str | None] = {}  # each name, and where its old file waits until all are in place
+    kept: dict[str, str | None] = {}  # each final path, and the backup of its old file for rolling back
     try:
         for draft in drafts:
             final = _target(draft.path)

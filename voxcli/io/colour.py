@@ -18,7 +18,10 @@ def channels(cloud: Cloud) -> tuple[str, ...]:
 
 
 def white(chunks: Iterable[Cloud]) -> int:
-    """The value of full brightness: 1, 255 or 65535. Types do not tell: many LAS files hold 8-bit values."""
+    """The value of full brightness, 1, 255 or 65535, inferred from the colours.
+
+    The type alone does not tell: many LAS files hold 8-bit values in 16-bit fields.
+    """
     brightest, floats = 0.0, False
     for chunk in chunks:
         colours = [chunk.fields[name] for name in channels(chunk)]
@@ -33,7 +36,7 @@ def white(chunks: Iterable[Cloud]) -> int:
 
 
 def rescale(values: NDArray[Any], white: int, dtype: type[np.unsignedinteger[Any]]) -> NDArray[Any]:
-    """One channel at the full depth of `dtype`."""
+    """Rescale one channel, whose full brightness is `white`, to the full range of `dtype`."""
     full = int(np.iinfo(dtype).max)
     if values.dtype == dtype and white == full:
         return values
@@ -45,9 +48,9 @@ def rescale(values: NDArray[Any], white: int, dtype: type[np.unsignedinteger[Any
 
 
 class Depth(NamedTuple):
-    """How a cloud's colour becomes that of a format."""
+    """A conversion of a cloud's colours to a format's bit depth."""
 
-    whites: dict[str, int]  # by channel, in the order red, green, blue, alpha
+    whites: dict[str, int]  # each channel's full brightness, in the order red, green, blue, alpha
     dtype: type[np.unsignedinteger[Any]]
     warnings: list[str]
 
@@ -63,7 +66,10 @@ class Depth(NamedTuple):
 def depth(
     chunks: Callable[[], Iterable[Cloud]], dtype: type[np.unsignedinteger[Any]], kind: str, alpha: bool
 ) -> Depth:
-    """For the format `kind`, whose channels are `dtype`. With `alpha` it has such a channel too."""
+    """Plan the colour conversion for the format named `kind`, whose channels have the type `dtype`.
+
+    `alpha` says whether the format has an alpha channel.
+    """
     empty = next(iter(chunks())).part(0, 0)
     names = colour_with_alpha(empty.names)[: 3 + alpha]
     if all(empty[name].itemsize == 1 for name in names):

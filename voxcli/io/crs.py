@@ -1,4 +1,4 @@
-"""A file's coordinate system, from WKT, GeoTIFF records or an EPSG code: its name, unit and equals."""
+"""Reading and comparing coordinate reference systems, given as WKT, GeoTIFF keys or an EPSG code."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def from_records(records: Mapping[int, bytes]) -> Crs | None:
 
 
 def from_text(text: str) -> Crs | None:
-    """E57 asks for WKT, and many writers give an EPSG code."""
+    """Parse a coordinate reference system. E57 asks for WKT, but many writers give an EPSG code."""
     code = re.fullmatch(r"EPSG\s*:\s*([0-9]{4,6}(?:\+[0-9]{4,6})?)", text := text.strip(), re.I)
     wkt = _wkt_of_code(code[1]) if code else text
     if (found := _from_wkt(wkt)) is None:
@@ -46,7 +46,7 @@ def from_text(text: str) -> Crs | None:
 
 
 def keys_as_wkt(records: Mapping[int, bytes]) -> str:
-    """Empty unless EPSG codes say all that the keys do."""
+    """Convert GeoTIFF keys to WKT. Returns "" unless their EPSG codes describe them completely."""
     keys = _keys(records)
     codes = [code for code in (_horizontal_code(keys), _code(keys, _VERTICAL)) if code]
     wkt = _wkt_of_code("+".join(map(str, codes))) if _horizontal_code(keys) else ""
@@ -57,7 +57,7 @@ def keys_as_wkt(records: Mapping[int, bytes]) -> str:
 
 
 def _wkt_of_code(code: str) -> str:
-    """In the dialect that LAS 1.4 asks for, if that can express the system."""
+    """The WKT of an EPSG code, or "". WKT1, which LAS 1.4 asks for, is preferred to WKT2."""
     import pyproj
 
     for dialect in ("WKT1_GDAL", "WKT2_2019"):
@@ -72,7 +72,7 @@ def _wkt(records: Mapping[int, bytes]) -> str:
 
 
 def _keys(records: Mapping[int, bytes]) -> dict[int, Any]:
-    """The keys that hold numbers. Those that hold text are only names."""
+    """The numeric GeoTIFF keys, by id. Text keys hold only names, and are skipped."""
     directory, doubles = records.get(GEO_KEYS, b""), records.get(GEO_DOUBLES, b"")
     return {
         key: doubles[8 * value : 8 * (value + count)] if location else value
@@ -130,7 +130,10 @@ def _from_keys(keys: Mapping[int, Any]) -> Crs | None:
 
 
 def check_same(clouds: Sequence[Cloud]) -> None:
-    """Refuse clouds in different systems. Names do not tell: dialects differ, and many are called unknown."""
+    """Raise an error if the clouds are in different coordinate reference systems.
+
+    Definitions are compared, since names differ between dialects and many systems are called "unknown".
+    """
     distinct: list[tuple[Cloud, Any]] = []
     for cloud in clouds:
         assert cloud.crs is not None
@@ -154,7 +157,10 @@ def check_same(clouds: Sequence[Cloud]) -> None:
 
 
 def _equal(one: Any, other: Any) -> bool:
-    """Of two pairs of WKT and GeoTIFF keys. Heights count only where both say what theirs are."""
+    """Whether two (WKT, GeoTIFF keys) pairs define the same coordinate reference system.
+
+    Vertical datums and units are compared only if both state them.
+    """
     ours, theirs = _parts(*one), _parts(*other)
     if ours[0] is None or theirs[0] is None:
         same_wkt = one[0] == other[0] if one[0] and other[0] else None
@@ -170,7 +176,7 @@ def _alike(one: Any, other: Any) -> bool:
 
 
 def _parts(wkt: str, keys: Mapping[int, Any]) -> tuple[Any, Any, str | None]:
-    """The horizontal system, the vertical one and its unit, as far as PROJ can tell them."""
+    """The horizontal reference system, the vertical datum's name and the vertical unit; None if unknown."""
     import pyproj
 
     def parsed(definition: str | int | None) -> Any:

@@ -75,14 +75,20 @@ BAG_SUFFIXES = (".bag", ".bag.active", ".mcap", ".db3", ".mcap.zstd", ".db3.zstd
 
 
 def bag_files(path: str) -> list[str]:
-    """Of a bag's file, or of a ROS 2 bag's folder. Anything else has none."""
+    """The storage files of a bag: `path` itself, or the parts in a ROS 2 bag's folder.
+
+    Empty for a non-bag.
+    """
     if not os.path.isdir(path):
         return [path] if path.lower().endswith(BAG_SUFFIXES) else []
     return [os.path.join(path, name) for name in bag_parts(os.listdir(path))]
 
 
 def bag_parts(names: Sequence[str]) -> list[str]:
-    """Those of a folder's entries that make it one bag. A recorder that is killed writes no metadata."""
+    """The names in a folder listing that are the parts of one ROS 2 bag, or an empty list.
+
+    A killed recorder writes no `metadata.yaml`, so numbered files that share a stem also count.
+    """
     parts = [name for name in names if name.lower().endswith(BAG_SUFFIXES[2:]) and not name.startswith(".")]
     stems = {re.sub(r"_\d+\.[\w.]+$", "/", name) for name in parts}
     whole = "metadata.yaml" in names or (len(stems) == 1 and min(stems).endswith("/"))

@@ -1,4 +1,4 @@
-"""What a cloud's coordinate system means for a grid."""
+"""Reports and warnings about a cloud's coordinate reference system."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ def crs_report(cloud: Cloud) -> dict[str, Any]:
 
 
 def stale_crs_warnings(cloud: Cloud, request: Request) -> tuple[str, ...]:
-    """A cloud keeps its coordinate system through the steps, and so does a file that is written of it."""
+    """A warning for each option that changes coordinates, so that the cloud's reference system is wrong.
+
+    The cloud keeps its coordinate reference system through the steps, and so does a file written from it.
+    """
     if cloud.crs is None:
         return ()
     changes = {"--scale": {"x", "y", "z"} & set(map(cloud.resolve, request.scale or ()))}
@@ -37,7 +40,10 @@ def sample_stride(points: int) -> int:
 
 
 def degree_warnings(cloud: Cloud, voxel_size: Sequence[float], sampled: bool = False) -> list[str]:
-    """`sampled` says that `cloud` holds only every `sample_stride`-th point already."""
+    """Warn if x and y are in degrees while the voxel size seems to be in metres.
+
+    `sampled` says that `cloud` already holds only every `sample_stride`-th point.
+    """
     edge = min(voxel_size[:2])
     unit = cloud.crs.unit if cloud.crs else None
     if edge < _METRIC_EDGE or not (unit == "degree" if unit else _looks_like_degrees(cloud, sampled)):
@@ -50,7 +56,10 @@ def degree_warnings(cloud: Cloud, voxel_size: Sequence[float], sampled: bool = F
 
 
 def _looks_like_degrees(cloud: Cloud, sampled: bool) -> bool:
-    """A needle, far taller than wide, that stands off the origin within the range of longitudes."""
+    """Whether x and y seem to be longitude and latitude.
+
+    Such a cloud is far taller than it is wide, and lies off the origin but within 180 and 90 of it.
+    """
     sample = cloud if sampled else cloud.take(np.arange(0, len(cloud), sample_stride(len(cloud))))
     bounds = finite_bounds(sample["x"], sample["y"], sample["z"])
     if bounds is None:

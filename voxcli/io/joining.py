@@ -15,10 +15,10 @@ from voxcli.io.colour import channels, white
 from voxcli.support.casting import cast, common_type, holds
 from voxcli.support.meanings import in_unit_of, unit
 
-# `join` judges a cloud's colours by its first so many points.
+# `join` infers a cloud's colour depth from this many leading points.
 SAMPLE_ROWS = 4096
 
-# What LAS's older point formats lack, and say by that: no point overlaps, and there is one channel.
+# Fields that LAS's older point formats lack. Zero is right for them: no overlap, and a single channel.
 _ZERO_IN_OLD_LAS = ("overlap", "scanner_channel")
 
 
@@ -43,7 +43,7 @@ def join(clouds: Sequence[Cloud]) -> Cloud:
 
 
 def conform(chunk: Cloud, joint: Cloud) -> Cloud:
-    """More points of one of the inputs that `join` made `joint` of, with the fields and types of `joint`."""
+    """Convert a chunk of one input to the fields and types of `joint`, the cloud that `join` returned."""
     ours, own = joint.fields, chunk.fields
     fields: Mapping[str, NDArray[Any]]
     if isinstance(ours, Packed) and isinstance(own, Packed):
@@ -78,7 +78,7 @@ def _typed(cloud: Cloud, types: Mapping[str, np.dtype[Any]]) -> Mapping[str, NDA
 
 
 def _field(cloud: Cloud, name: str) -> NDArray[Any]:
-    """A field of the joint cloud, which this input may spell otherwise or hold in another unit."""
+    """This input's values for the joined cloud's field `name`, which it may spell or scale differently."""
     if name in cloud.names:
         return cloud.fields[name]
     if name in _ZERO_IN_OLD_LAS and cloud.format in ("las", "laz"):
@@ -101,7 +101,10 @@ def _same_fields(clouds: Sequence[Cloud]) -> tuple[str, ...]:
 
 
 def _tile_fields(clouds: Sequence[Cloud]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The fields that all LAS tiles have, in LAS 1.4's terms if any is, and a warning about the rest."""
+    """The fields that all LAS tiles share, and a warning about the rest.
+
+    If any tile has a LAS 1.4 point format, the fields have that format's names.
+    """
     new = [cloud for cloud in clouds if "scan_angle" in cloud.header.point_format.standard_dimension_names]
 
     def fields(cloud: Cloud) -> set[str]:
@@ -141,7 +144,7 @@ def _check_colour_types(clouds: Sequence[Cloud]) -> None:
 
 
 def _depth_warnings(clouds: Sequence[Cloud]) -> tuple[str, ...]:
-    """Fields of one type can still hold colour at different depths, as LAS tiles' often do."""
+    """Warn if the inputs' colours have different depths despite one type, as is common among LAS tiles."""
     sources = {}
     for sample in (cloud.part(0, SAMPLE_ROWS) for cloud in clouds):
         if any(sample[name].any() for name in channels(sample)):

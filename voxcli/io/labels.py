@@ -18,16 +18,16 @@ _RAW_TYPES: dict[str, np.dtype[Any]] = {".label": np.dtype("<u4"), ".bin": np.dt
 def is_label_file(field_or_file: str, fields: Iterable[str]) -> bool:
     if field_or_file.casefold() in map(str.casefold, fields):
         return False
-    # What is neither is taken for a mistyped field, whose error lists the real ones.
+    # A value that is neither a field nor a file is taken for a mistyped field, so the error lists fields.
     return os.path.exists(field_or_file) or bool(os.path.splitext(field_or_file)[1])
 
 
 class LabelFile(NamedTuple):
     path: str
-    points: int | None = None  # that it is for, if they have been counted
+    points: int | None = None  # the scan's point count, if it is known
 
     def read(self, start: int, count: int) -> NDArray[Any]:
-        """A file that is too short is refused by `check_count`, once the points have been counted."""
+        """Read `count` labels from `start` on. A short file is padded here, and refused by `check_count`."""
         labels = _read_range(self, start, start + count)[0]
         return labels if len(labels) == count else np.resize(labels, count)
 
@@ -39,7 +39,7 @@ class LabelFile(NamedTuple):
 
 
 def _holds_int64(file: LabelFile, size: int) -> bool:
-    """MMDetection3D's masks of ScanNet and S3DIS share their suffix with lidarseg's bytes."""
+    """Whether a `.bin` holds int64 labels (MMDetection3D's ScanNet and S3DIS) and not lidarseg's uint8."""
     if file.points is not None:
         return size == 8 * file.points > 0
     sample = np.fromfile(file.path, "<i8", 4096)
@@ -47,7 +47,7 @@ def _holds_int64(file: LabelFile, size: int) -> bool:
 
 
 def _read_range(file: LabelFile, start: int, stop: int) -> tuple[NDArray[Any], int]:
-    """Those of the labels from `start` up to `stop` that the file has, and how many it has in all."""
+    """The labels from `start` up to `stop` or the end of the file, and the file's total label count."""
     path = file.path
     suffix = os.path.splitext(path)[1].lower()
     try:

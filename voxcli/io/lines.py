@@ -26,12 +26,12 @@ from voxcli.support.casting import cast
 MAX_HEADER_BYTES = 1 << 20
 EXACT = 2**53  # from here on, float64 skips whole numbers
 _SAMPLE_LINES, _SAMPLE_CHARACTERS = 1000, 1 << 18
-_BLOCK_CHARACTERS = 1 << 18  # as lines and values, a block takes up to 50 times its size
+_BLOCK_CHARACTERS = 1 << 18  # parsing a block takes up to 50 times its size in memory
 _MAX_LINE = 1 << 20
 _BLANK = " \t\x1a\0"
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "none", "-nan(ind)", "1.#qnan", "-1.#ind"})
 _LONG_INTEGER = re.compile(r"[+-]?\d{16,40}")
-# Older releases read 0.5 into an integer column as 0, and wrap what is too large.
+# Older NumPy releases read 0.5 into an integer column as 0, and wrap values that are too large.
 _LOADTXT_TRUNCATES = np.lib.NumpyVersion(np.__version__) < "2.3.0"
 
 # A spreadsheet's #DIV/0! or ####, and a point named #12, start a row and no comment.
@@ -81,7 +81,7 @@ class Lines:
         return list(itertools.islice(self._ahead, count))
 
     def sample(self) -> list[str]:
-        """The next thousand lines, or fewer if they are wide: judging cells is far slower than reading."""
+        """Peek at the next thousand lines, or fewer if they are long: inspecting cells is slow."""
         sample, room = list[str](), _SAMPLE_CHARACTERS
         while len(sample) < _SAMPLE_LINES and room > 0 and (len(sample) < len(self._ahead) or self._fill()):
             line = self._ahead[len(sample)]
@@ -98,7 +98,7 @@ class Lines:
         return lines[0] if lines else None
 
     def take(self, most: int | None) -> list[str]:
-        """The next few lines, and none only at the end."""
+        """Consume up to `most` lines. The list is empty only at the end of the file."""
         if not self._ahead:
             self._fill()
         if most is None or most >= len(self._ahead):
@@ -110,7 +110,7 @@ class Lines:
         return lines
 
     def skip(self, most: int | None) -> int:
-        """Pass `most` lines that are not blank, or all of them, and say how many there were."""
+        """Skip `most` non-blank lines (None: all of them), and return how many were skipped."""
         found = 0
         while lines := self.take(None if most is None else most - found):
             found += sum(1 for line in lines if line.strip(_BLANK))
@@ -156,14 +156,14 @@ def to_float(cell: str) -> float:
 
 
 def _to_integer(cell: str) -> int:
-    if "_" in cell or (value := int(cell)) < 0:  # older releases wrap a negative one into uint64, too
+    if "_" in cell or (value := int(cell)) < 0:  # older NumPy also wraps a negative into uint64
         raise ValueError(cell)
     return value
 
 
 @dataclass(frozen=True)
 class Rows:
-    """How lines become records."""
+    """A parser from lines of text to NumPy records."""
 
     names: Sequence[str]
     types: Sequence[np.dtype[Any] | None]  # None: a column that is left out
@@ -171,7 +171,8 @@ class Rows:
     decimal_comma: bool = False
     required: Sequence[int] = ()  # columns that may not be empty
     rewrite: Callable[[str], str] | None = None  # applied to each line first
-    # If given, it gains each float column that had an integer beyond `EXACT`, and whether one was rounded.
+    # If given, the parser records here each float column that held an integer beyond `EXACT`, and whether any
+    # such integer was rounded.
     long_integers: dict[str, bool] | None = None
 
     def blocks(self, lines: Lines, count: int | None, rows: int | None) -> Iterator[NDArray[Any]]:
@@ -200,7 +201,7 @@ class Rows:
 
     @functools.cached_property
     def _wide(self) -> np.dtype[Any]:
-        """float64 holds every narrower type, so a value that does not fit its own can be seen and refused."""
+        """The record type to parse into: narrow types become float64, so that overflow can be detected."""
         types = ((own, self._stored[own]) for own in self._stored.names or ())
         return np.dtype([(own, stored if stored.itemsize == 8 else np.float64) for own, stored in types])
 

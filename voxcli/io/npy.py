@@ -24,7 +24,7 @@ class Header(NamedTuple):
 
     @property
     def points(self) -> int:
-        """An organised `[H, W, C]` table has H x W."""
+        """The number of points, which is H x W for an organised `[H, W, C]` table."""
         return math.prod(self.shape if self.dtype.names or len(self.shape) < 2 else self.shape[:-1])
 
     @property

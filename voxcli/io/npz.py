@@ -28,7 +28,7 @@ class Pieces(NamedTuple):
 
 
 def write_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any] | Pieces]) -> None:
-    """`numpy.savez`, less its copies and anything that would depend on the clock or the platform."""
+    """Write arrays like `numpy.savez`, but without copying them, and with reproducible bytes."""
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             member = zipfile.ZipInfo(f"{name}.npy")
@@ -63,7 +63,7 @@ def members(archive: zipfile.ZipFile) -> set[str]:
 
 
 def members_of(path: PathLike) -> set[str]:
-    """There are none in a file that is no archive."""
+    """The names of the arrays in an `.npz`; empty if the file is unreadable or not a zip archive."""
     try:
         with zipfile.ZipFile(path) as archive:
             return members(archive)
@@ -73,7 +73,7 @@ def members_of(path: PathLike) -> set[str]:
 
 @contextlib.contextmanager
 def loading(path: PathLike, what: str, fix: str) -> Iterator[None]:
-    """Puts whatever goes wrong into words. The file was to be `what`."""
+    """Turn errors raised while loading `path` into a `DataError`. `what` names the expected kind of file."""
     try:
         yield
     except OSError as error:

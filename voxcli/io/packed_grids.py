@@ -15,12 +15,16 @@ NO_POINTS = "not points; open it with voxcli view or voxcli info, or give the sc
 
 
 def is_grid_archive(arrays: set[str]) -> bool:
-    """By the names in an `.npz`."""
+    """Whether the array names of an `.npz` are those of an occupancy grid, voxcli's or Occ3D's."""
     return arrays >= {"state", "sensors", "meta"} or arrays >= OCC3D_ARRAYS
 
 
 def is_semantickitti(path: str | os.PathLike[str]) -> bool:
-    """A scan of 16,384 points has the size of a `.bin` grid, so that also takes its folder, mask or bits."""
+    """Whether `path` is a file of a SemanticKITTI occupancy grid.
+
+    A scan of 16,384 points has the same size as a `.bin` grid, so the file must also be in a `voxels` folder,
+    have an `.invalid` mask beside it, or look like packed bits.
+    """
     path = Path(path)
     with contextlib.suppress(OSError):
         if path.stat().st_size == BYTES.get(path.suffix):
@@ -30,7 +34,7 @@ def is_semantickitti(path: str | os.PathLike[str]) -> bool:
 
 
 def holds_bits(contents: bytes) -> bool:
-    """Whether this is a `.bin` grid. As float32, its columns of voxels are zero or vanishingly small."""
+    """Whether `contents` look like a bit-packed `.bin` grid, which as float32 is mostly zero or tiny."""
     if len(contents) != BYTES[".bin"]:
         return False
     sizes = np.frombuffer(contents, "<u4") & 0x7FFFFFFF

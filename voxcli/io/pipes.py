@@ -38,6 +38,6 @@ def copied(pipes: Sequence[str], reading: Reading, folder: str | None) -> Iterat
 
 
 def discard(file: IO[bytes]) -> None:
-    """Close a temporary file. On a full disk its last bytes fail again, and no longer matter."""
+    """Close a temporary file, ignoring errors: on a full disk, flushing its last bytes fails again."""
     with contextlib.suppress(OSError):
         file.close()

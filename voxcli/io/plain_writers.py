@@ -50,7 +50,7 @@ def write_csv(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
 
 
 def _digits(values: NDArray[Any]) -> list[str]:
-    """The shortest text that reads back. Nobody reads it as float16, whose three digits would move it."""
+    """Each value as the shortest text that reads back exactly. float16 is widened, as readers will do."""
     return (values.astype(np.float64) if values.dtype == np.float16 else values).astype(str).tolist()
 
 
@@ -62,7 +62,7 @@ def write_npy(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
     plain = all(records[name] == records["x"] and records[name].kind == "f" for name in names)
     dtype, shape = (records["x"], (count, len(names))) if plain else (records, (count,))
     header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
-    if not plain:  # the header has no room for other letters
+    if not plain:  # escape non-ASCII field names, which the header cannot hold
         header["descr"] = [
             (name.encode("ascii", "backslashreplace").decode(), dtype[name].str) for name in names
         ]

@@ -67,7 +67,7 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
 
 
 def _survey(source: Source) -> list[_Scan]:
-    """All headers, since the first chunk must already have the fields that every scan has."""
+    """Read every scan's header first, since the fields of all chunks are those that the scans share."""
     scans = []
     with open_lines(source) as lines:
         while scan := _header(lines):
@@ -117,6 +117,6 @@ def _header(lines: Lines) -> _Scan | None:
             "colour and then a normal"
         )
     whole = all(cell.isdecimal() for cells in sample for cell in cells[4:7])
-    # Where the points are registered already, only the position's own line tells it.
+    # If the points are already registered, the matrix has no translation, and the position line is used.
     sensor = matrix[:3, 3] if matrix[:3, 3].any() else np.array(numbers[2])
     return _Scan(points, sensor, matrix[:3], width, whole)

@@ -1,4 +1,4 @@
-"""A scan of a terrestrial scanner, moved from its own frame into the file's."""
+"""Transforming a terrestrial scan from the scanner's frame into the file's frame."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from voxcli.steps.transform import moved
 
 
 def registered(fields: Mapping[str, NDArray[Any]], pose: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
-    """`pose` is 3 x 4. Normals and other directions turn with the points."""
+    """Apply the 3 x 4 rigid transform `pose` to the points. Normals and other vectors are rotated too."""
     if (pose == np.eye(3, 4)).all():
         return dict(fields)
     with np.errstate(all="ignore"):

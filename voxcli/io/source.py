@@ -20,7 +20,7 @@ HEAD_BYTES = 512
 _DOWNLOAD = "download the file itself"
 _UNPACK = "unpack it first"
 
-# How a file starts, in lower case: what it then is, the fix, and the readers that expect it.
+# Each entry: a file's first bytes in lower case, what they identify, the fix, and the readers that accept it.
 _SIGNATURES: tuple[tuple[tuple[bytes, ...], str, str, tuple[str, ...]], ...] = (
     ((b"version https://git-lfs",), "a Git LFS pointer", "run git lfs pull", ()),
     ((b"/annex/objects/",), "a git-annex pointer", "run git annex get", ()),
@@ -59,7 +59,7 @@ class Source(NamedTuple):
 
 @contextlib.contextmanager
 def open_source(path: str, reader: str, copy: IO[bytes] | None = None) -> Iterator[Source]:
-    """`copy` is read in the place of a pipe that has been emptied into it."""
+    """Open an input as a seekable `Source`. `copy` is read instead of a pipe that was already drained."""
     with contextlib.ExitStack() as stack:
         file: IO[bytes] = copy or (sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb")))
         if copy is None and (path == "-" or not stat.S_ISREG(os.fstat(file.fileno()).st_mode)):

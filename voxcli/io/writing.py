@@ -27,7 +27,10 @@ def write(points: Cloud | ArrayLike, path: PathLike, *, overwrite: bool = False)
 
 
 def write_chunks(path: PathLike, count: int, chunks: Chunks, overwrite: bool) -> tuple[str, ...]:
-    """`chunks()` yields `count` points in at least one chunk, and may be called several times."""
+    """Write a cloud from chunks, and return any warnings.
+
+    `chunks()` must yield `count` points in at least one chunk, and may be called several times.
+    """
     entry = output_format(os.fspath(path))
     outline = first(chunks)
     for name, values in outline.fields.items():
@@ -47,7 +50,7 @@ def write_chunks(path: PathLike, count: int, chunks: Chunks, overwrite: bool) ->
 
 
 def first(chunks: Chunks) -> Cloud:
-    """No points, but all the fields."""
+    """An empty cloud with the fields and types of the chunks."""
     return next(iter(chunks())).part(0, 0)
 
 
@@ -56,7 +59,7 @@ def ordered(cloud: Cloud) -> list[str]:
 
 
 def one_word(names: list[str]) -> list[str]:
-    """Names as a header can hold them."""
+    """Make each name a unique word without white space, as PLY and PCD headers require."""
     words: dict[str, None] = {}
     for name in names:
         word = "_".join(name.replace("\0", " ").split())

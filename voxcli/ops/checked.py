@@ -50,7 +50,7 @@ def _array(name: str, values: Array, types: Sequence[str], dimensions: range) ->
 
 
 def _converted(array: Array, dtype: np.dtype[Any], copy: bool) -> Array:
-    """In C order."""
+    """`array` as `dtype`, in C order."""
     if isinstance(array, np.ndarray):
         return array.astype(dtype, order="C", copy=copy)
     import torch

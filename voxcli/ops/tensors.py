@@ -15,7 +15,7 @@ from voxcli.support.timing import Timer
 
 
 def call_operator(operator: Callable[..., Array], name: str, device: str | None, *arguments: Any) -> Array:
-    """One of `voxcli.ops.checked`, on arguments of which some are tensors."""
+    """Call an operator of `voxcli.ops.checked` with arguments that include tensors."""
     first = arguments[0]
     is_tensor = isinstance(first, Tensor)
     backend = backends.shared(*backends.for_tensor(name, device, str(first.device) if is_tensor else "cpu"))

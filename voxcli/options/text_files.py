@@ -28,7 +28,7 @@ def read_text(path: str, what: str, most: int = MAX_BYTES) -> str:
 
 
 def table_of(text: str) -> tuple[str, list[tuple[int, str]]]:
-    """The titles above the first row of numbers, and each row with its line's number, less comments."""
+    """Split text into its title lines and its numeric rows, each with its line number and no comment."""
     titles, rows = [], list[tuple[int, str]]()
     for number, line in enumerate(text.replace('"', "").splitlines(), 1):
         # A spreadsheet's #N/A or #DIV/0! is a cell, not a comment.
@@ -46,7 +46,7 @@ _parsed = functools.lru_cache(maxsize=64)(parse_numbers)  # a dataset's scans sh
 
 
 def finite_numbers(text: str, counts: tuple[int, ...], name: str) -> tuple[float, ...]:
-    """`name` says which file and entry the text is, for the message."""
+    """Parse finite numbers, as many as one of `counts`. `name` identifies the file and entry in errors."""
     try:
         found = _parsed(text) if text.strip() else ()
     except ValueError as error:
@@ -73,7 +73,7 @@ class Calibration:
     def matrix(
         self, count: int, *names: str, fix: str = "give the scan's whole calibration"
     ) -> tuple[float, ...]:
-        """The first entry that has one of the `names`."""
+        """The `count` numbers of the entry under the first of `names` that the file has."""
         for name in filter(self.has, names):
             return finite_numbers(self._entries[name.lower()], (count,), f"{self.path}: {name}")
         raise DataError(f"{self.path}: has no entry {names[0]}; {fix}")

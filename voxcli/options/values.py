@@ -15,11 +15,11 @@ from voxcli.errors import UsageError, VoxcliError
 
 
 class Kind(NamedTuple):
-    """The functions raise ValueError with the fix."""
+    """How to parse and validate one kind of option value. The functions raise ValueError with the fix."""
 
-    check: Callable[[Any], Any]  # a program's value in its normal form, which passes unchanged
-    parse: Callable[[str], Any] = str  # typed text as a program's value
-    join: Callable[[Sequence[Any]], Any] | None = None  # the values of a repeated flag as one
+    check: Callable[[Any], Any]  # validates and normalises a Python value; idempotent
+    parse: Callable[[str], Any] = str  # converts command-line text to a Python value
+    join: Callable[[Sequence[Any]], Any] | None = None  # merges the values of a repeated flag
     choices: tuple[str, ...] = ()
 
     def checked(self, name: str, value: Any) -> Any:
@@ -39,7 +39,7 @@ def require(holds: object, value: Any, fix: str) -> Any:
 
 
 def parse_numbers(text: str) -> tuple[float, ...]:
-    """`1,2`, `1 2`, `[1, 2]` or `(1; 2)`."""
+    """Parse a list of numbers such as `1,2`, `1 2`, `[1, 2]` or `(1; 2)`."""
     if re.search(r"[,;]\s*\([\d.]+\)|\([\d.]+\)\s*[,;]", text):
         raise ValueError(f"{text[:200]!r} has a lone number in brackets, which may stand for a minus sign")
     words = re.split(r" ?[,;] ?| ", " ".join(re.sub(r"[][()]", " ", text).split()).rstrip(",; "))
@@ -60,7 +60,7 @@ def numbers(value: Any) -> tuple[float, ...]:
 
 
 def parse_names(text: str) -> tuple[str, ...]:
-    """Only commas separate names, since a name may hold spaces."""
+    """Split a list of names at commas only, since a name may hold spaces."""
     return tuple(name.strip().strip("'\"") for name in text.strip().strip("[]").split(","))
 
 
@@ -91,7 +91,7 @@ def _distance(value: Any) -> float:
 
 
 def parse_size(text: str) -> int:
-    """Bytes. K, M, G and T are powers of 1000, with or without B; KiB and so on are powers of 1024."""
+    """Parse a size into bytes. K, M, G and T, with or without B, are powers of 1000; KiB etc. of 1024."""
     match = re.fullmatch(r"\s*(\d{1,18}\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", text, re.IGNORECASE)
     if not match:
         raise ValueError(f"{text!r} is not a size such as 500M or 2GiB")
@@ -115,7 +115,7 @@ def whole(lowest: int, highest: int) -> Kind:
 
 
 def by_field(kind: Kind, form: str) -> Kind:
-    """A mapping from fields' names to values of `kind`, typed as `form`."""
+    """The kind for a mapping from field names to values of `kind`. `form` shows the syntax in errors."""
 
     def check(value: Any) -> dict[str, Any] | None:
         named = isinstance(value, Mapping) and all(isinstance(name, str) for name in value)
@@ -149,7 +149,7 @@ def _slice(value: Any) -> tuple[int | None, ...]:
 
 
 def _poses(value: Any) -> Any:
-    """A source's name, or matrices as tuples."""
+    """Normalise `poses`: a path or topic becomes a string, and matrices become flat tuples."""
     if isinstance(value, str | os.PathLike):
         return os.fspath(value)
     rows = tuple(map(numbers, value))

@@ -13,7 +13,7 @@ from voxcli.errors import DataError, UsageError, VoxcliError
 from voxcli.settings.defaults import GIVE_FLAGS, Defaults
 
 MAX_BYTES = 4 << 20
-# What a config may take, with all its bases.
+# Limits on a config together with all the base configs that it inherits from.
 _LIMITS = {"files": 256, "bytes": 2 * MAX_BYTES, "values": 200_000}
 _LEFT: contextvars.ContextVar[dict[str, int] | None] = contextvars.ContextVar("left", default=None)
 
@@ -21,12 +21,12 @@ _READERS = {".yaml": "openpcdet", ".yml": "openpcdet", ".py": "mmdet3d", ".toml"
 
 
 class _Spent(Exception):
-    """Not a `DataError`, which a reader might take for one unreadable value."""
+    """A config exceeded a limit. This is not a `DataError`, which a reader might take for one bad value."""
 
 
 @contextlib.contextmanager
 def bounded(path: Path | str) -> Iterator[None]:
-    """Within the block, `spend` counts: a few lines can double their bases or lists over and over."""
+    """Enforce `_LIMITS` on what `spend` counts in the block. A short config can expand exponentially."""
     if _LEFT.get() is not None:
         yield
         return
@@ -50,7 +50,7 @@ def spend(amount: int, what: str = "values") -> None:
 
 
 def spend_on(value: Any) -> Any:
-    """Counts `value` as it would be spelled out, with each shared part as often as it is named."""
+    """Count the fully expanded size of `value` against the limits, and return `value`."""
     waiting = [value]
     while waiting:
         item = waiting.pop()
@@ -86,7 +86,7 @@ def read_config(path: str) -> Defaults:
 
 
 def read_text(path: Path, including: Sequence[Path] = ()) -> str:
-    """`including` are the files that led here, each the base of the one before."""
+    """Read a config file within the limits. `including` is the chain of configs that inherit from it."""
     named = f"{including[-1]}: its base {path}" if including else f"{path}:"
     if any(path.resolve() == earlier.resolve() for earlier in including):
         raise DataError(f"{named} leads back to itself; remove the loop")
@@ -107,7 +107,7 @@ def read_text(path: Path, including: Sequence[Path] = ()) -> str:
 
 
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Both frameworks' inheritance: mappings merge unless marked `_delete_`; anything else replaces."""
+    """Merge `changes` over `base` as both frameworks do: recursively, except mappings marked `_delete_`."""
     spend(len(base) + len(changes))
     result = dict(base)
     for key, value in changes.items():

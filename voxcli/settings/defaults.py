@@ -23,7 +23,7 @@ _PRESET_STEPS = {
 
 @dataclass(frozen=True)
 class Unknown:
-    """A value that the config does not state plainly. It is an error only if no flag stands in for it."""
+    """A config value that cannot be determined. It is an error only if no flag overrides it."""
 
     reason: str
     fix: str | None = None  # the flag to give, if not the value's own
@@ -38,9 +38,9 @@ class Defaults(NamedTuple):
     detection: bool = False
     unit_intensity: bool = False
     left_out: tuple[str, ...] = ()  # the model's steps that only --model-input applies, if it can
-    model: Model | None = None  # None if it is no model's
+    model: Model | None = None  # None if the source describes no model
     names_tables: bool = False  # `columns` are also those of .npy files
-    is_the_users: bool = False  # `options` are keys that the user wrote, each meant to have an effect
+    is_the_users: bool = False  # the user wrote `options`, so each is meant to have an effect
 
 
 def from_preset(name: str) -> Defaults:
@@ -76,7 +76,7 @@ def dataset_columns(dataset: str, count: int) -> tuple[str, ...]:
 
 
 def model_or_refusal(read: Callable[..., Model], *arguments: Any) -> Model:
-    """A config that voxcli cannot follow still gives its grid."""
+    """Call `read`, and turn a failure into a `Model` with a refusal, so that the config's grid is usable."""
     try:
         return read(*arguments)
     except Refusal as refusal:

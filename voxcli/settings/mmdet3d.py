@@ -54,7 +54,7 @@ def read(path: Path) -> Defaults:
     dataset = str(_get(config, "test_dataloader", "dataset", "type") or _get(config, "dataset_type"))
     columns, used = _layout(dataset, loader)
     sweeps = next((step for step in steps if _get(step, "type") == "LoadPointsFromMultiSweeps"), None)
-    if sweeps is not None and isinstance(used, list | range):  # that step chooses again
+    if sweeps is not None and isinstance(used, list | range):  # that step selects columns again
         again = _plain(sweeps.get("use_dim", [0, 1, 2, 4]))
         used = again if isinstance(again, Unknown) else used_columns(range(len(columns or used)), again)
     left_out = [name for step in steps if (name := _name(step)) not in _BOOKKEEPING]
@@ -78,7 +78,7 @@ def read(path: Path) -> Defaults:
 
 
 def _get(value: Any, *keys: str) -> Any:
-    """None where a key is missing, and `Unknown` where something on the way is."""
+    """Look up nested keys. Returns None if a key is missing, or the first `Unknown` on the way."""
     for key in keys:
         if value is None or isinstance(value, Unknown):
             break
@@ -91,7 +91,7 @@ def _first(config: dict[str, Any], places: tuple[tuple[str, ...], ...]) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """A list with an unknown item is unknown."""
+    """The first `Unknown` item of a list, if it has one, and otherwise `value` itself."""
     items = value if isinstance(value, list) else ()
     return next((item for item in items if isinstance(item, Unknown)), value)
 

@@ -1,4 +1,4 @@
-"""What MMDetection3D does at test time, by a config."""
+"""Translating an MMDetection3D config's test-time preprocessing into options."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _ORDER = ("LoadPointsFromFile", "LoadPointsFromMultiSweeps", "GlobalRotScaleTran
 
 
 def _known(value: Any) -> Any:
-    """`value`, none of whose parts is unknown."""
+    """Returns `value`, or raises `Refusal` if any part of it is `Unknown`."""
     if isinstance(value, Unknown):
         raise Refusal(f"a setting that is not stated plainly ({value.reason})")
     for part in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():

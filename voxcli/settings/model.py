@@ -1,4 +1,4 @@
-"""What a framework does between a dataset's file and a model, as options and as per-scan loading."""
+"""A framework's preprocessing of a scan for a model, expressed as options and sweep loading."""
 
 from __future__ import annotations
 
@@ -16,21 +16,21 @@ WAYMO_NPY = ("x", "y", "z", "intensity", "elongation", "nlz_flag")
 
 
 class Refusal(Exception):
-    """Names the step that voxcli cannot apply."""
+    """A config has a preprocessing step that voxcli cannot apply. The message names the step."""
 
 
 class Sweeps(NamedTuple):
     framework: str
-    most: int  # beside the key scan
-    near: tuple[float, float] | None = None  # a sweep drops the points that are this near in x and in y
-    pads: bool = False  # a scan with no list of sweeps stands for each of them
+    most: int  # the number of sweeps, not counting the key scan
+    near: tuple[float, float] | None = None  # drop a sweep's points this close to its origin in x and y
+    pads: bool = False  # repeat a scan that lists no sweeps in their place
 
 
 class Model(NamedTuple):
     options: Mapping[str, Any] = {}
     columns: tuple[str, ...] | None = None
     sweeps: Sweeps | None = None
-    training: Mapping[str, Any] = {}  # the options that differ then
+    training: Mapping[str, Any] = {}  # the options that differ in training
     refusal: str | None = None
 
 
@@ -39,7 +39,7 @@ def strict_crop(box: Sequence[float]) -> tuple[float, ...]:
 
 
 def plane_crop(box: Sequence[float]) -> tuple[float, ...]:
-    """OpenPCDet's mask includes its ends, and leaves z alone."""
+    """The `crop` box equal to OpenPCDet's range mask, which includes its bounds and ignores z."""
     ends, outwards = np.array([box[:2], box[3:5]], np.float32), np.array([[-np.inf], [np.inf]], np.float32)
     low, high = np.nextafter(ends, outwards).tolist()
     return (*low, -math.inf, *high, math.inf)
@@ -48,7 +48,10 @@ def plane_crop(box: Sequence[float]) -> tuple[float, ...]:
 def openpcdet_loading(
     dataset: str, data: Mapping[str, Any], count: int
 ) -> tuple[dict[str, Any], Sweeps | None]:
-    """What a dataset's class does, by its config's `data`. Its points then have `count` columns."""
+    """The options and sweeps that reproduce an OpenPCDet dataset class.
+
+    `data` is the dataset's config, and `count` the number of columns that its points have once loaded.
+    """
     if dataset in ("NuScenesDataset", "LyftDataset"):
         near = (1.5 if dataset == "LyftDataset" else 1.0, 1.0)
         return {}, Sweeps(OPENPCDET, data.get("MAX_SWEEPS", 1) - 1, near)
@@ -69,13 +72,16 @@ def openpcdet_loading(
 
 
 def minkunet(label_map: Any) -> dict[str, Any]:
-    """It has a range, and does not use it."""
+    """The options that reproduce MinkUNet's voxelization, which ignores the range in its config."""
     rule = {"rounding": "nearest", "order": "xyz", "rows": "xyz", "origin": (0, 0, 0)}
     return {**rule, "reduce": "first", "first_label": True, "point_map": True, "label_map": label_map}
 
 
 def cylinder3d(box: Sequence[float], shape: Sequence[int], label_map: Any) -> dict[str, Any]:
-    """Its last cell starts at the range's end, and holds whatever is clamped to that."""
+    """The options that reproduce Cylinder3D's voxelization.
+
+    Its last cell starts at the end of the range, and holds the points that are clamped to that end.
+    """
     low, high = np.array([box[:3], box[3:]], np.float32)
     size = (high - low) / (np.array(shape, np.float32) - 1)
     return {
@@ -94,7 +100,7 @@ def cylinder3d(box: Sequence[float], shape: Sequence[int], label_map: Any) -> di
 
 
 def of_preset(name: str, columns: tuple[str, ...], box: Sequence[float], caps: Mapping[str, Any]) -> Model:
-    """The presets are OpenPCDet's models, but for MinkUNet. `caps` are those of training."""
+    """A preset's model: MMDetection3D's MinkUNet, or else OpenPCDet's. `caps` are the training limits."""
     dataset = name.partition("-")[0]
     if dataset == "semantickitti":
         from voxcli.steps.label_map import check
@@ -110,5 +116,5 @@ def of_preset(name: str, columns: tuple[str, ...], box: Sequence[float], caps: M
     return Model({**options, "crop": plane_crop(box), "features": features}, columns, sweeps, caps)
 
 
-# What a turn by 0, a scale of 1 and a shift by 0 leave behind: -0.0 becomes 0.0.
+# An identity augmentation still turns -0.0 into 0.0, so it is applied to get the same bits.
 NO_AUGMENTATION = {"transform": IDENTITY}

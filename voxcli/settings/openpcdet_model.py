@@ -1,4 +1,4 @@
-"""What OpenPCDet does at test time, by a config."""
+"""Translating an OpenPCDet config's test-time preprocessing into options."""
 
 from __future__ import annotations
 

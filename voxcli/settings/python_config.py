@@ -20,24 +20,24 @@ _OPERATORS = {
     ast.FloorDiv: operator.floordiv,
     ast.Pow: operator.pow,
 }
-_LONGEST = 10_000  # a list that arithmetic builds
+_LONGEST = 10_000  # the longest list or string that an expression may build
 
 
 class _Unreadable(Exception):
-    """The construct is outside the plain subset."""
+    """The syntax is outside the subset that is evaluated here."""
 
 
 _FAILURES = (_Unreadable, ArithmeticError, LookupError, TypeError, ValueError)
 
 
 def load(path: Path, including: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """The config's variables, merged over its bases. Tuples become lists; the unreadable is `Unknown`."""
+    """The config's variables, merged over its bases. Tuples become lists, and unreadable values `Unknown`."""
     with bounded(path):
         return _load(path, including, {})
 
 
 def _load(path: Path, including: tuple[Path, ...], loaded: dict[Path, dict[str, Any]]) -> dict[str, Any]:
-    """A base is read once, however many files name it."""
+    """Load one config file. `loaded` caches files, so that a shared base is read only once."""
     if path.resolve() not in loaded:
         try:
             tree = ast.parse(read_text(path, including))
@@ -45,7 +45,7 @@ def _load(path: Path, including: tuple[Path, ...], loaded: dict[Path, dict[str, 
             raise DataError(
                 f"{path}: line {error.lineno} is not valid Python ({error.msg}); correct it"
             ) from error
-        except MemoryError:  # the parser's word for it
+        except MemoryError:  # how the parser reports deep nesting
             raise DataError(f"{path}: is nested too deeply; {GIVE_FLAGS}") from None
         reader = _Reader(path, including, loaded)
         for statement in tree.body:
@@ -84,7 +84,7 @@ class _Reader:
             case ast.With(items=[ast.withitem(ast.Call(func=ast.Name(id="read_base")))], body=body):
                 for line in body:
                     self._import_base(line)
-            case ast.ImportFrom(names=names):  # a class, which stands where older configs have its name
+            case ast.ImportFrom(names=names):  # an imported class stands for its name, as in older configs
                 self.names.update({name.asname or name.name: name.name for name in names})
             case ast.Import() | ast.Expr(ast.Constant()):
                 pass
@@ -120,7 +120,7 @@ class _Reader:
                 raise _Unreadable
 
     def _forget_what_it_may_change(self, statement: ast.stmt) -> None:
-        """A stale value would silently give wrong voxels, so whatever the statement touches is unknown."""
+        """Mark whatever an unreadable statement may change as `Unknown`: a stale value gives wrong voxels."""
         touched: list[ast.AST] = []
         for node in ast.walk(statement):
             if isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del)):

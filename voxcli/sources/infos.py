@@ -17,7 +17,7 @@ from voxcli.support.motion import Matrix
 
 
 class _Inert:
-    """Stands for a NumPy object. Real ones are not made, since an array of objects can be forged."""
+    """A placeholder for a pickled NumPy object. Real ones are not built, as object arrays can be forged."""
 
     def __init__(self, *arguments: Any) -> None:
         self.arguments = arguments
@@ -115,7 +115,7 @@ class Infos:
         return os.path.basename(scan) in self._rows
 
     def sweeps(self, scan: str, most: int) -> list[Sweep] | None:
-        """The first of those that the scan's row lists, or None if it has no list."""
+        """The first `most` sweeps listed for `scan`, or None if its row has no list of sweeps."""
         if (row := self._rows.get(os.path.basename(scan))) is None:
             raise DataError(f"{scan}: is no key frame of {self.path}; give the infos of its split")
         try:
@@ -131,14 +131,15 @@ class Infos:
         if self.framework == "OpenPCDet":
             given, lag = sweep["transform_matrix"], float(_numbers(sweep["time_lag"]))
             return Sweep(os.fspath(sweep["lidar_path"]), None if given is None else _matrix(given), lag)
-        # The row vector times L's turn, less L's shift: no inverse of L, but what the models were trained on.
+        # MMDetection3D computes `p @ R - t` from lidar2sensor. That is not the true inverse, but it is what
+        # the models were trained on.
         m = _matrix(sweep["lidar_points"]["lidar2sensor"])
         matrix = tuple(value for axis in range(3) for value in (*m[axis::4], -m[4 * axis + 3]))
         lag = float(_numbers(row["timestamp"]) - _numbers(sweep["timestamp"]))
         return Sweep(os.fspath(sweep["lidar_points"]["lidar_path"]), matrix, lag)
 
     def locate(self, sweep: Sweep, scan: str) -> str:
-        """Infos hold paths from the dataset's root, or from wherever they were made. Names are unique."""
+        """Find a sweep's file. Infos hold paths relative to the dataset's root, or from another machine."""
         parts, folder = sweep.path.replace("\\", "/").split("/"), os.path.dirname(scan)
         places = (
             os.path.normpath(os.path.join(folder, "..", "..", *parts[-3:])),
@@ -171,5 +172,5 @@ _OPEN_INFOS = FileCache[Infos](4)
 
 
 def open_infos(path: str) -> Infos:
-    """A process reads a file once, since nuScenes' takes seconds."""
+    """Load an info file, cached per process because nuScenes' takes seconds to read."""
     return _OPEN_INFOS.get(path, lambda: Infos(path), lambda _: [path])

@@ -68,7 +68,7 @@ class Poses(NamedTuple):
         return interpolate(self.matrices[after - 1], self.matrices[after], share)
 
     def look_like_a_cameras(self) -> bool:
-        """A camera looks and moves along its z, which is a lidar's up."""
+        """Whether the poses seem to be a camera's: they move mostly along z, which is up for a lidar."""
         some = self.matrices[:: len(self.matrices) // 500 + 1]
         steps = [relative(*pair)[3::4] for pair in itertools.pairwise(some)]
         x, y, z = (sum(abs(step[axis]) for step in steps) for axis in range(3))
@@ -92,7 +92,7 @@ def read_poses(source: Any) -> Poses:
 
 
 def argoverse_rows(path: str, key: str) -> list[tuple[Any, Matrix]]:
-    """Each row's `key` and pose."""
+    """Read an Argoverse Feather table as pairs of its column `key` and a pose."""
     try:
         from pyarrow import feather
 
@@ -121,7 +121,7 @@ def _of_rows(source: str, rows: Sequence[Sequence[float]]) -> Poses:
 
 
 def _named_columns(titles: str) -> list[int] | None:
-    """Where a header puts each of TUM's columns, if it names them all."""
+    """The indices of TUM's eight columns in a header, or None unless it names each exactly once."""
     header = titles.rpartition("\n")[2].lstrip("#% ").lower()
     names = re.split(r"\s*[,;\t]\s*" if re.search("[,;\t]", header) else " +", header.strip())
     found = [[place for place, name in enumerate(names) if re.fullmatch(one, name)] for one in _TUM_NAMES]

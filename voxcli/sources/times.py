@@ -1,4 +1,7 @@
-"""Times and numbers of scans. A time is whole nanoseconds, which a float of seconds since 1970 is not."""
+"""Scan times and numbers.
+
+Times are integer nanoseconds, since float seconds since 1970 lack the precision.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ MAX_BYTES = 256 << 20
 
 
 def nanoseconds(text: str) -> int:
-    """Seconds, unless the number is so large that only a clock of finer ticks gives it."""
+    """Parse a time into nanoseconds. It is taken as seconds, or by its magnitude as ms, µs or ns."""
     try:
         value = decimal.Decimal(text)
         ticks = next(10**power for power in (9, 6, 3, 0) if abs(value) < 10 ** (20 - power) or not power)
@@ -29,12 +32,12 @@ def _stem(path: str) -> str:
 
 
 def number_in_name(path: str) -> int | None:
-    """5 for 000005.bin."""
+    """The frame number in a file's name, such as 5 for 000005.bin, or None."""
     return int(stem) if re.fullmatch(r"0*[0-9]{1,8}", stem := _stem(path)) else None
 
 
 def time_in_name(path: str) -> int | None:
-    """As Argoverse, nuScenes and PCL's bag exporter name their files."""
+    """The time in a file's name, as Argoverse, nuScenes and PCL's bag exporter write it, or None."""
     if match := re.fullmatch(
         r"([0-9]{1,11}\.[0-9]{1,9})|(?:.*[_-])?(1[0-9]{9}\.[0-9]+|[1-9][0-9]{9,18})", _stem(path)
     ):
@@ -43,13 +46,13 @@ def time_in_name(path: str) -> int | None:
 
 
 def natural_order(path: str) -> tuple[int, list[int | str]]:
-    """Puts 2.bin before 10.bin."""
+    """A sort key that orders files by the time in their names, and puts 2.bin before 10.bin."""
     parts = re.split(r"([0-9]+)", path)
     return time_in_name(path) or 0, [int(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
 def read_times(path: str) -> list[int]:
-    """KITTI's times.txt."""
+    """Read a file of one time per line, such as KITTI's times.txt, as nanoseconds."""
     try:
         return list(map(nanoseconds, read_text(path, "one time on each line", MAX_BYTES).split()))
     except DataError:

@@ -21,12 +21,12 @@ from voxcli.support.arrays import Array, cast
 # The 3 x 4 matrices from the lidar to the camera, to the rectified camera, and to the image.
 Camera = tuple[float, ...]
 
-# OpenPCDet's rule in float64; the same in its own float32; the frustum of MMDetection3D's converter.
+# The projection rules: OpenPCDet's in float64, OpenPCDet's in float32, and MMDetection3D's frustum test.
 _PLAIN, _SINGLE, _FRUSTUM = 1, 2, 3
 
 
 def check(value: Any) -> Camera | str:
-    """A folder, or auto, stays as it is: each scan then has its own."""
+    """Validate the option, reading a calibration file. A folder or "auto" is left to resolve per scan."""
     if isinstance(value, str | os.PathLike) and (value == "auto" or os.path.isdir(value)):
         return os.fspath(value)
     if isinstance(value, str | os.PathLike):
@@ -35,7 +35,7 @@ def check(value: Any) -> Camera | str:
 
 
 def read_camera(path: str | os.PathLike[str]) -> Camera:
-    """From the object, tracking or odometry benchmark. The last one's `Tr` is rectified already."""
+    """Read a KITTI object, tracking or odometry calibration. The odometry `Tr` is already rectified."""
     file = Calibration(path)
     image, camera = file.matrix(12, "P2"), file.matrix(12, "Tr_velo_to_cam", "Tr_velo_cam", "Tr")
     rectify = np.eye(3, 4)
@@ -71,12 +71,12 @@ def keeps(chunk: Chunk, given: Camera | str, request: Request) -> Array:
     if view == _FRUSTUM:
         u, v = u / depth, v / depth
         return (u > 0) & (u < width) & (v > 0) & (v < height) & (depth > 0.001) & (depth < 100)
-    u, v = u / rectified[2], v / rectified[2]  # not by `depth`, as a textbook would
+    u, v = u / rectified[2], v / rectified[2]  # OpenPCDet divides by the rectified z, not by `depth`
     return (u >= 0) & (u < width) & (v >= 0) & (v < height) & (depth - camera[-1] >= 0)
 
 
 def rule(camera: Camera, request: Request) -> tuple[int, Camera]:
-    """Whose arithmetic the request asks for, and the camera's numbers as that arithmetic takes them."""
+    """The projection rule that the request selects, and the camera's matrices in the form that it takes."""
     view = {None: _PLAIN, "OpenPCDet": _SINGLE, "MMDetection3D": _FRUSTUM}[request.camera_rule]
     return view, _numbers(view, camera)
 
@@ -86,14 +86,14 @@ def _numbers(view: int, camera: Camera) -> Camera:
     if view == _FRUSTUM:
         return camera
     single = np.array(camera, np.float32)  # as OpenPCDet reads them
-    if view == _SINGLE:  # it joins the first two
+    if view == _SINGLE:  # OpenPCDet multiplies the first two matrices beforehand
         joined = _chained(turn_of(single[12:24].tolist()), list(single[:12].reshape(3, 4)))
         single = np.concatenate([*joined, single[24:]])
     return tuple(single.tolist())
 
 
 def _chained(matrix: Sequence[float], xyz: Sequence[Array]) -> list[Array]:
-    """A float32 product as a BLAS with fused multiply-add rounds it, once after each term."""
+    """A float32 matrix product, rounded once after each term as a BLAS with fused multiply-add does."""
     rows = []
     for start in range(0, len(matrix), 4):
         total: Any = -0.0

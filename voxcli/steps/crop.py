@@ -14,7 +14,7 @@ from voxcli.support.arrays import Array, cast
 
 
 def keeps(chunk: Chunk, box: tuple[float, ...], request: Request) -> Array:
-    """The bounds are float32 values, and points on them are dropped. An axis with no bound is skipped."""
+    """A mask of the points strictly inside `box`, compared in float32. Unbounded axes are skipped."""
     inside: Any = True
     for axis, low, high in zip(XYZ, box[:3], box[3:], strict=True):
         if math.isfinite(low) or math.isfinite(high):

@@ -38,7 +38,7 @@ def all_of(given: Sequence[Any]) -> tuple[float, ...]:
 
 
 def edges(box: tuple[float, ...], precision: Any) -> list[float]:
-    """In the coordinates' own precision, so that a float32's 0.1 lies on a face at 0.1."""
+    """The bounds rounded to the coordinates' precision, so that a float32 0.1 lies on a face at 0.1."""
     with np.errstate(over="ignore"):
         return np.array(box).astype(precision).tolist()
 

@@ -71,12 +71,12 @@ def _pairs(mapping: Any) -> tuple[tuple[int, int], ...]:
     return tuple(sorted((int(old), int(new)) for old, new in mapping.items()))
 
 
-_UNMAPPED = -(2**63)  # no map can hold it
+_UNMAPPED = -(2**63)  # a sentinel outside the range of valid labels
 
 
 @functools.lru_cache(maxsize=4)
 def _tables(pairs: tuple[tuple[int, int], ...]) -> tuple[Any, Any, Any]:
-    """The old labels, the new ones and, where the old are small, the new by the old."""
+    """The old labels, the new labels, and a lookup table from old to new if the old fit in 16 bits."""
     old, new = np.array(pairs, np.int64).T.copy()
     if old[0] < 0 or old[-1] >= 1 << 16:
         return old, new, None

@@ -11,7 +11,7 @@ from voxcli.support.arrays import Array, cast, library, on_device_of
 
 
 def distances(cloud: Cloud) -> Array:
-    """From each point's sensor, in float64."""
+    """Each point's distance from its sensor, in float64."""
     positions, which = cloud.sensors
     squares = []
     for axis, places in zip(XYZ, positions.T, strict=True):

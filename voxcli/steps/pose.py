@@ -1,4 +1,4 @@
-"""A scan's own motion, into the world or into another scan's frame."""
+"""Applying a scan's pose: a rigid transform into the world frame or into another scan's frame."""
 
 from __future__ import annotations
 
@@ -13,6 +13,6 @@ from voxcli.support.motion import IDENTITY, Matrix
 
 
 def apply(chunk: Chunk, pose: Matrix, request: Request) -> Chunk:
-    if pose == IDENTITY:  # not moved, so even -0.0 stays; but in doubles, as the other scans are
+    if pose == IDENTITY:  # skip the product to keep -0.0, but use float64 like the other scans
         return chunk.with_fields({axis: cast(chunk.cloud[axis], np.float64) for axis in XYZ})
     return chunk._replace(cloud=moved(chunk.cloud, pose))

@@ -13,7 +13,7 @@ from voxcli.support.arrays import on_device_of
 
 
 def permutation(count: int, request: Request, rng: np.random.Generator | None) -> NDArray[Any]:
-    """By the call's own generator if it has one, or else by the request's seed."""
+    """A random order of `count` points, from `rng` if it is given and otherwise from the request's seed."""
     # RandomState's stream is frozen across NumPy versions, and is the one training code seeds.
     return (rng or np.random.RandomState(request.shuffle)).permutation(count)
 

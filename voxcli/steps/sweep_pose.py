@@ -1,4 +1,4 @@
-"""MMDetection3D's way to move a sweep: it stores the turned point as float32 before it shifts it."""
+"""MMDetection3D's sweep transform, which rounds the rotated point to float32 before translating it."""
 
 from __future__ import annotations
 

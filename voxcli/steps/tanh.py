@@ -10,7 +10,7 @@ from voxcli.support.arrays import cast, on_device_of, on_host
 
 
 def apply(chunk: Chunk, names: tuple[str, ...], request: Request) -> Chunk:
-    """By NumPy, as the frameworks do. Its last bit depends on the processor, and so does theirs."""
+    """Apply tanh with NumPy, as the frameworks do. The last bit depends on the processor, as theirs does."""
     columns = {chunk.cloud.resolve(name): cast(chunk.cloud[name], np.float32) for name in names}
     return chunk.with_fields(
         {name: on_device_of(values, np.tanh(on_host(values))) for name, values in columns.items()}

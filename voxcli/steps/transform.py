@@ -41,7 +41,7 @@ def check(value: Any) -> Matrix:
 
 
 def is_affine(found: Sequence[float]) -> bool:
-    """An inverse's last row may be off by a rounding."""
+    """Whether the matrix has 12 numbers, or ends in 0 0 0 1 within the rounding error of an inversion."""
     return len(found) == 12 or all(abs(found[12 + place] - (place == 3)) <= 1e-6 for place in range(4))
 
 
@@ -65,14 +65,17 @@ def _read(path: str) -> Matrix:
 
 
 def product(matrix: Sequence[float], x: Array, y: Array, z: Array) -> list[Array]:
-    """Each operation rounds by itself, so every processor gives the same bits, as no BLAS would."""
+    """Apply the rows of an affine `matrix` to points in float64.
+
+    Each operation is rounded separately, so all processors give the same bits, which BLAS does not.
+    """
     x, y, z = (cast(values, np.float64) for values in (x, y, z))
     rows = (matrix[start : start + 4] for start in range(0, len(matrix), 4))
     return [((r0 * x + r1 * y) + r2 * z) + t for r0, r1, r2, t in rows]
 
 
 def moved(cloud: Cloud, matrix: Matrix) -> Cloud:
-    """With coordinates in float64. Directions turn, and the sensors move along."""
+    """Transform a cloud's points, vectors, quaternions and sensors. The coordinates become float64."""
     changed = dict(zip(XYZ, product(matrix, *(cloud[axis] for axis in XYZ)), strict=True))
     for names in (*directions(cloud.names), *rotations(cloud.names)):
         before = [cloud[name] for name in names]
@@ -85,7 +88,7 @@ def moved(cloud: Cloud, matrix: Matrix) -> Cloud:
 
 
 def turn_of(matrix: Matrix) -> Matrix:
-    """With no shift. Adding -0.0 changes no value, while 0.0 would change -0.0."""
+    """`matrix` without its translation. The zeros are -0.0, since adding 0.0 would turn -0.0 into 0.0."""
     return tuple(-0.0 if place % 4 == 3 else value for place, value in enumerate(matrix))
 
 

@@ -41,7 +41,7 @@ Condition = list[list[tuple[str, ...]]]
 
 @functools.lru_cache(maxsize=16)
 def parse(expression: str) -> list[Condition]:
-    """Conditions that must all hold."""
+    """Parse an expression into conditions that must all hold. Semicolons separate them."""
     conditions: list[Condition] = [[[]]]
     position = 0
     for _ in range(MOST_COMPARISONS):
@@ -74,7 +74,8 @@ def all_of(expressions: Sequence[str]) -> str:
     if len(expressions) == 1:
         return expressions[0]
     conditions = parse(joined := "; ".join(map(check, expressions)))
-    # Stored results and batches know a few conditions by their product, which grows exponentially.
+    # Stored results and batches identify a short filter by its expansion into alternatives. That grows
+    # exponentially, so long filters stay unexpanded.
     if math.prod(map(len, conditions)) > _MOST_SPELLED_OUT or len(joined) > MOST_COMPARISONS // 16:
         return joined
     return " or ".join(
@@ -84,7 +85,7 @@ def all_of(expressions: Sequence[str]) -> str:
 
 
 def matching(cloud: Cloud, expression: str) -> Array:
-    field = functools.lru_cache(maxsize=4)(cloud.__getitem__)  # a packed one is unpacked at each asking
+    field = functools.lru_cache(maxsize=4)(cloud.__getitem__)  # packed fields are decoded on each access
 
     def all_hold(terms: list[tuple[str, ...]]) -> Array:
         return functools.reduce(operator.and_, (_compare(field(name), *rest) for name, *rest in terms))
@@ -94,7 +95,10 @@ def matching(cloud: Cloud, expression: str) -> Array:
 
 
 def keeps(chunk: Chunk, expression: str, request: Request) -> Array:
-    """Labels that come from a file or an array go by the name `label`, unless a field has that name."""
+    """A mask of the matching points.
+
+    Labels from a file or an array are `label`, unless a field has that name.
+    """
     cloud = chunk.cloud
     if chunk.labels is not None and chunk.label_field is None and "label" in expression.casefold():
         try:
@@ -113,7 +117,7 @@ def _compare(values: Array, sign: str, text: str) -> Array:
             return _OPERATORS[sign](values, float(dtype.type(number)))  # so 0.1 finds a float32's 0.1
     if dtype.kind in "iu" and number.is_integer():
         whole = int(number)
-        if 2**53 <= abs(whole) < 2**65:  # where the float is not the text
+        if 2**53 <= abs(whole) < 2**65:  # a float may have rounded the integer
             import decimal
 
             whole = int(decimal.Decimal(text))

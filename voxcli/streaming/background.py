@@ -1,4 +1,4 @@
-"""Work on files that a second thread does meanwhile, in the order given."""
+"""File I/O on a background thread, in the order submitted."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ _MOST_WAITING = 256
 
 
 class BackgroundIo:
-    """Those that wait hold at most `room` bytes. A task's error is raised by a later `add` or `wait`."""
+    """A queue of I/O tasks that hold at most `room` bytes. A later `add` or `wait` raises a task's error."""
 
     def __init__(self, room: int) -> None:
         self.room = room if room >= _LEAST_ROOM else 0
-        # The other half is for a larger array of which a task holds a part, and for what one has read.
+        # Half is reserved, since a task may keep a larger array alive, and data read ahead takes memory too.
         self._most = self._free = self.room // 2
         self._thread = ThreadPoolExecutor(1, "voxcli") if self.room else None
         self._waiting: collections.deque[tuple[Future[None], int]] = collections.deque()
@@ -25,7 +25,7 @@ class BackgroundIo:
         return self._thread is not None and size <= self._most
 
     def add(self, task: Callable[[], None], size: int) -> int:
-        """Returns the number by which to `wait` for it."""
+        """Queue `task`, or run it now if there is no room. Returns the number to pass to `wait`."""
         while self._waiting and (
             size > self._free or len(self._waiting) >= _MOST_WAITING or self._waiting[0][0].done()
         ):
@@ -44,7 +44,7 @@ class BackgroundIo:
             self._finished += 1
 
     def close(self) -> None:
-        """What is left is done, though it may fail. Later tasks are done at once."""
+        """Finish the queued tasks, ignoring their errors. Tasks added later run immediately."""
         if self._thread is not None:
             self._thread.shutdown()
         self._thread = None

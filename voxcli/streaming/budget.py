@@ -28,7 +28,7 @@ MOST_SLAB_ROWS = 1 << 22
 
 
 class Size(NamedTuple):
-    """Of the inputs, by their headers. It guides choices, and nothing is allocated by `points`."""
+    """The inputs' size, estimated from their headers. `points` is never trusted for an allocation."""
 
     points: int
     widths: list[int]
@@ -46,7 +46,7 @@ class Size(NamedTuple):
 
 
 def measure(scans: Sequence[Scan], reading: Reading) -> Size:
-    if scans[0].reader is not None:  # no header tells, so a few scans stand for all
+    if scans[0].reader is not None:  # there is no header, so estimate from a few scans
         counts = [
             sum(map(len, scan.chunks(reading, MOST_CHUNK_ROWS))) for scan in scans[:: len(scans) // 3 + 1]
         ]
@@ -63,13 +63,13 @@ def measure(scans: Sequence[Scan], reading: Reading) -> Size:
 
 
 def release_memory() -> None:
-    """glibc keeps freed blocks, which count as resident and may not suit the next step's sizes."""
+    """Return freed memory to the system. glibc would keep it, and it would count as resident."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 
 
 def as_limit(size: float) -> str:
-    """A limit to type that covers `size`, with slack for the next run's slightly different start."""
+    """A `--memory-limit` value that covers `size` bytes, with slack for variation between runs."""
     return f"{math.ceil(size / 1e6) + 3}M"
 
 
@@ -79,10 +79,10 @@ def _first_resident() -> int:
 
 
 class Budget:
-    """Half of the room is a slab's, a quarter a chunk's, and a quarter holds what would else be spilled."""
+    """Divides the usable memory: half for a slab, a quarter for a chunk, and a quarter to avoid spilling."""
 
     def __init__(self, limit: int | None, free: int | None, least_room: int, buffers: int = 0) -> None:
-        """The machine's `free` bytes count too, if they are fewer than `limit` allows."""
+        """The budget is set by `limit` or by the machine's `free` bytes, whichever allows less."""
         release_memory()
         # A worker's earlier files leave part of the reserve resident, and it must not count twice.
         taken = buffers + max(_first_resident() + _RESERVE, resident_memory() + _RESERVE // 2)

@@ -20,11 +20,11 @@ from voxcli.support.timing import Progress, Timer
 
 
 class StreamNeeds(NamedTuple):
-    """What an operation says of streaming one job."""
+    """An operation's requirements for streaming one job."""
 
     obstacle: tuple[str, str] | None = None  # the cause and the fix, if an option needs the whole cloud
     maps_points: bool = False  # it works out each point's voxel, even with no labels and no steps
-    slab_bytes: Callable[[int], int] = lambda fields: 0  # that the smallest slab takes, for so many fields
+    slab_bytes: Callable[[int], int] = lambda fields: 0  # the smallest slab's memory, by field count
 
 
 def plan_streaming(
@@ -38,7 +38,10 @@ def plan_streaming(
     folder: str | None,
     free: int | None,
 ) -> StreamingJob | None:
-    """None to work in memory. Temporary files go in `folder`; `free` is this process's share of memory."""
+    """A `StreamingJob` if the run should stream, or None if it should work in memory.
+
+    Temporary files go in `folder`. `free` is this process's share of the available memory.
+    """
     scans, reading, obstacle = sample.placed(), settings.reading, needs.obstacle
     size, request, limit = budget.measure(scans, reading), settings.request, settings.memory_limit
     steps = {*request.steps, *scans[0].options}
@@ -47,7 +50,7 @@ def plan_streaming(
     if limit is None and (free is None or needed <= free):
         return None
     if output is not None and suffix_of(output) in WRITABLE:
-        output_format(output).writing_function()  # its library counts against the limit
+        output_format(output).writing_function()  # import the writer now, so that its memory is counted
 
     row_bytes = 4 * sum(size.widths) + 48 * len(size.widths) + 128 + 48 * len(steps)
     room = budget.Budget(limit, free, 16 * row_bytes + needs.slab_bytes(len(size.widths)), size.buffers)
@@ -62,7 +65,7 @@ def plan_streaming(
                 f"{cause}, and in memory it needs --memory-limit {budget.as_limit(total)}; "
                 f"give that, or {fix}"
             ) from None
-        # The generous figure must not refuse what may well work.
+        # `needed` is generous, so refuse only on a lower estimate.
         if free is not None and 2 * size.stored > free:
             raise DataError(
                 f"{cause}, and it needs over {format_bytes(2 * size.stored)} where {format_bytes(free)} is "

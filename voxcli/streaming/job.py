@@ -23,7 +23,7 @@ class StreamingJob(NamedTuple):
     progress: Progress
 
     def dealer(self, record_bytes: int, scratch_bytes: int) -> Dealer:
-        """For records that each need `scratch_bytes` more while their slab is worked on."""
+        """A `Dealer` sized for records that each need `scratch_bytes` more while their slab is processed."""
         capacity = self.budget.slab_rows(record_bytes + scratch_bytes)
         return Dealer(self.spill, capacity, self.budget.chunk_rows(3 * record_bytes + 128), self.backend)
 

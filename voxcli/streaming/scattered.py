@@ -1,4 +1,4 @@
-"""Arrays of a result that are filled in another order than they are written."""
+"""Result arrays that are filled in any order, and then written out sequentially."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _TAPES = 32  # each may be an open file
 
 
 class Scattered:
-    """An array that holds `fill` wherever nothing is put. No place may be put to twice."""
+    """A disk-backed array that holds `fill` where nothing is put. Each position may be set only once."""
 
     def __init__(self, job: StreamingJob, shape: tuple[int, ...], dtype: DTypeLike, fill: int) -> None:
         self._shape, self._dtype, self._fill = shape, np.dtype(dtype), fill
@@ -38,7 +38,10 @@ class Scattered:
             self._dealer.append(self._tapes, self._ends[:-1], records, keys)
 
     def put_rows(self, places: NDArray[Any], rows: NDArray[Any], first: int) -> None:
-        """For a point map: a slab's `rows` count from `first`, and a dropped point's is negative."""
+        """Store point map entries: a slab's `rows` plus `first`.
+
+        Negative rows (dropped points) are skipped.
+        """
         kept = ... if rows.min(initial=0) >= 0 else rows >= 0
         self.put(places[kept], rows[kept] + first)
 

@@ -1,4 +1,4 @@
-"""Dealing records into slabs by key, whatever the keys' distribution."""
+"""Partitioning records into slabs by key, whatever the keys' distribution."""
 
 from __future__ import annotations
 
@@ -20,11 +20,14 @@ from voxcli.streaming.tape import Spill, Tape, as_records
 Keyed = tuple[NDArray[Any], NDArray[Any]]
 
 SAMPLE = 16_384
-_FILL = 0.75  # a sample misjudges, and a slab that overflows is dealt again
+_FILL = 0.75  # leaves slack for sampling error, since a slab that overflows is partitioned again
 
 
 def _fan_out() -> int:
-    """Each slab may be an open file. There may be twice as many, and their numbers must fit a byte."""
+    """The most slabs to aim for in one pass.
+
+    Each may be an open file, frequent keys can double their number, and a slab's index must fit a byte.
+    """
     return 128 if hasattr(os, "sysconf") and os.sysconf("SC_OPEN_MAX") >= 1024 else 64
 
 
@@ -46,9 +49,9 @@ def _next_key(key: Any) -> Any:
 
 
 class Dealer(NamedTuple):
-    """Yields tapes by ascending key, each with its records in their old order and closed after its turn.
+    """Partitions records into tapes that cover ascending ranges of keys, keeping the records' order.
 
-    A tape of more than `capacity` records has only one key.
+    Each tape is closed when the next is requested. One with over `capacity` records has a single key.
     """
 
     spill: Spill
@@ -58,7 +61,10 @@ class Dealer(NamedTuple):
     keys: Callable[[NDArray[Any]], NDArray[Any]] = operator.itemgetter("key")
 
     def deal(self, chunks: Iterable[Keyed], sample: NDArray[Any], count: int) -> Iterator[Tape]:
-        """`sample` has the keys of some of about `count` records. `chunks` is used up before this returns."""
+        """Partition about `count` records, with borders chosen from the keys in `sample`.
+
+        `chunks` is consumed before this returns.
+        """
         borders = self._borders(sample, count)
         tapes = [Tape(self.spill, count) for _ in range(len(borders) + 1)]
         for records, keys in chunks:
@@ -74,7 +80,7 @@ class Dealer(NamedTuple):
     def append(
         self, tapes: Sequence[Tape], borders: NDArray[Any], records: NDArray[Any], keys: NDArray[Any]
     ) -> None:
-        """Each record goes to the tape after the last border that its key reaches."""
+        """Append each record to the tape for its key's range. A key on a border goes to the higher tape."""
         if (kernels := self.backend.column_kernels) and keys.dtype.kind == "i":
             records, ends = kernels.deal(records, keys, borders)
         else:
@@ -98,7 +104,7 @@ class Dealer(NamedTuple):
         tape.close()
 
     def _sample(self, tape: Tape) -> NDArray[Any] | None:
-        """None if all keys are the same."""
+        """An evenly spaced sample of the tape's keys, or None if all keys are the same."""
         first, varied, parts = self.keys(tape.read(0, 1)), False, []
         stride = len(tape) // SAMPLE + 1
         for number, keys in enumerate(map(self.keys, tape.chunks(self.chunk_rows))):
@@ -120,7 +126,7 @@ class Dealer(NamedTuple):
         return np.unique(np.concatenate([borders, after]))
 
     def tally(self, chunks: Iterable[NDArray[Any]]) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
-        """The distinct values, ascending and with NaN last, and how often each occurs; some at a time."""
+        """Yield the distinct values and their counts in batches, ascending and with NaN last."""
         tape = Tape(self.spill)
         for chunk in chunks:
             values, counts = np.unique(chunk, return_counts=True)
@@ -137,7 +143,10 @@ class Dealer(NamedTuple):
     def most_frequent(
         self, chunks: Iterable[NDArray[Any]]
     ) -> tuple[NDArray[Any] | None, NDArray[Any] | None]:
-        """The smallest of the most frequent values, and any other value; each alone in an array, or None."""
+        """The most frequent value (the smallest, in a tie), and any one other value.
+
+        Each is an array of one element, or None if there is no such value.
+        """
         best, other, most = None, None, 0
         for values, counts in self.tally(chunks):
             top = int(counts.argmax())
@@ -150,7 +159,7 @@ class Dealer(NamedTuple):
 
 
 def _ordinals(values: NDArray[Any]) -> NDArray[np.int64]:
-    """Integers in the values' order. Both zeros are one, and so are all NaNs."""
+    """Map values to int64 keys in the same order. Both zeros get one key, and so do all NaNs."""
     if values.dtype.kind != "f":
         return (
             (values ^ np.uint64(2**63)).view(np.int64)

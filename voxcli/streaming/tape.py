@@ -1,4 +1,4 @@
-"""Rows put aside for later: in memory while there is room, and then in files that have no name."""
+"""Temporary arrays, kept in memory while there is room and then in anonymous files."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Tape:
     """An array that grows at its end. The first rows appended, even none, fix its type and row shape."""
 
     def __init__(self, spill: Spill, among: int = 0) -> None:
-        """`among` is about how many rows this tape and those that fill beside it will get."""
+        """`among` estimates the total rows of all the tapes that are being filled, this one included."""
         self._spill, self._among = spill, among
         self._held = bytearray()
         self._file: IO[bytes] | None = None
@@ -53,7 +53,7 @@ class Tape:
         return self._rows
 
     def append(self, rows: NDArray[Any]) -> None:
-        """`rows` may be written later, and must not change."""
+        """Append `rows`. The caller must not change them afterwards, since the write may be deferred."""
         if not self._rows:
             self._empty = np.empty((0, *rows.shape[1:]), rows.dtype)
         data = np.ascontiguousarray(rows).reshape(-1).view(np.uint8).data
@@ -111,7 +111,7 @@ class Tape:
                 raise OSError("it has lost rows")
 
     def chunks(self, rows: int, stop: int | None = None) -> Iterator[NDArray[Any]]:
-        """At least one chunk."""
+        """Yield the rows before `stop`, at most `rows` at a time. An empty tape yields one empty chunk."""
         end = self._rows if stop is None else min(stop, self._rows)
         return (self.read(start, min(start + rows, end)) for start in range(0, end or 1, rows))
 
@@ -139,7 +139,7 @@ def record(spill: Spill, chunks: Iterable[NDArray[Any]]) -> Tape:
 
 
 def as_records(**columns: NDArray[Any]) -> NDArray[Any]:
-    """Equally long arrays as one, with a field for each."""
+    """Combine arrays of equal length into one structured array, with a field for each."""
     dtype = np.dtype([(name, one.dtype, one.shape[1:]) for name, one in columns.items()], align=True)
     first = next(iter(columns.values()))
     if len(columns) == 1:

@@ -1,1 +1,1 @@
-"""What every part uses and none owns: timing, the machine, what fields mean."""
+"""Shared utilities: timing, machine resources, array helpers and the meanings of fields."""

@@ -1,4 +1,4 @@
-"""The few operations that NumPy and torch spell differently, so that one text serves arrays and tensors."""
+"""The few operations that NumPy and torch spell differently, so that the same code serves both."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ Array = Any
 
 
 def is_tensor(value: object) -> bool:
-    """Never imports torch: whoever holds a tensor has done that."""
+    """Whether `value` is a torch tensor. It never imports torch: a caller with a tensor already has."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, getattr(torch, "Tensor", ()))
 
@@ -31,7 +31,7 @@ def _torch_type(dtype: DTypeLike) -> Any:
 
 
 def cast(array: Array, dtype: DTypeLike) -> Array:
-    """Unchecked, and no copy if the type is right already."""
+    """Convert to `dtype` without checking for loss, and without copying if the type already matches."""
     if is_tensor(array):
         return array.to(_torch_type(dtype))
     if array.dtype == dtype:
@@ -48,17 +48,17 @@ def on_device_of(other: Array, values: Array) -> Array:
 
 
 def widened(tensor: Array) -> Array:
-    """NumPy has no bfloat16, so every backend works on it in float32. Gradients are not followed."""
+    """Detach a tensor, and convert it to float32 if it is bfloat16, which NumPy lacks."""
     return (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).detach()
 
 
 def on_host(array: Array) -> NDArray[Any]:
-    """Shares a tensor's memory where it is on the CPU."""
+    """`array` as a NumPy array. A CPU tensor's memory is shared where possible."""
     return widened(array).numpy(force=True) if is_tensor(array) else np.asarray(array)
 
 
 def full(other: Array, shape: tuple[int, ...], value: Any, dtype: DTypeLike | None = None) -> Array:
-    """A new array beside `other`, by default of its type."""
+    """A new array filled with `value`, of the same library and device as `other` and by default its type."""
     if is_tensor(other):
         return other.new_full(shape, value, dtype=None if dtype is None else _torch_type(dtype))
     dtype = other.dtype if dtype is None else dtype

@@ -15,7 +15,7 @@ def load_yaml(text: str) -> Any:
 
     def size(node: Any) -> int:
         if id(node) not in sizes:
-            sizes[id(node)] = MOST_VALUES  # what a node that holds itself finds
+            sizes[id(node)] = MOST_VALUES  # so that a node that contains itself exceeds the limit
             pairs = isinstance(node, yaml.MappingNode)
             parts = [part for pair in node.value for part in pair] if pairs else node.value
             sizes[id(node)] = 1 + (0 if isinstance(node, yaml.ScalarNode) else sum(map(size, parts)))

@@ -1,4 +1,4 @@
-"""Changing a field's type. `astype` wraps, truncates and rounds without a word; these say when it would."""
+"""Checked type conversions. `astype` wraps, truncates and rounds silently; these functions detect it."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def _always_holds(dtype: np.dtype[Any], stored: np.dtype[Any]) -> bool:
 
 
 def _within(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
-    """Floats in an integer type's range. What becomes of the others depends on the processor."""
+    """A mask of the floats within an integer type's range. Converting the others depends on the processor."""
     limits, wide = np.iinfo(dtype), values.astype(np.promote_types(values.dtype, np.float64), copy=False)
     return (wide >= float(limits.min)) & (wide < float(limits.max + 1))
 
@@ -54,10 +54,10 @@ def common_type(arrays: Sequence[NDArray[Any]]) -> np.dtype[Any]:
 
 
 class Float32Loss:
-    """What float32 does to the finite values of a field, which is shown to it a piece at a time."""
+    """Measures, chunk by chunk, the error of rounding a field's finite values to float32."""
 
     def __init__(self) -> None:
-        self.moved = 0.0  # the most
+        self.moved = 0.0  # the largest error so far
         self._low, self._high = np.inf, -np.inf
 
     def add(self, values: NDArray[Any]) -> None:
@@ -68,7 +68,7 @@ class Float32Loss:
             wide -= values.astype(np.float32)
             self.moved = float(np.fmax.reduce(np.abs(wide, out=wide), initial=self.moved))
         if values.dtype.kind != "f" and self.moved < 1 and not holds(np.float32, values):
-            self.moved = 1  # which a difference of doubles does not show
+            self.moved = 1  # a large integer's error can vanish in the float64 subtraction
         if not np.isfinite(ends := np.array([values.min(), values.max()], np.float64)).all():
             ends = values[np.isfinite(values)]
         self._low, self._high = (
@@ -82,6 +82,9 @@ class Float32Loss:
 
     @property
     def noticeable(self) -> bool:
-        """Over a thousandth, or, as a field may be in degrees or be tiny, much of its span or its size."""
+        """Whether the error exceeds 0.001, or a small share of the field's span or magnitude.
+
+        The relative limits matter for fields in degrees, and for tiny values.
+        """
         size = max(abs(self._low), abs(self._high))
         return self.moved > min(1e-3, 1e-4 * self.span or np.inf, 1e-6 * size)

@@ -23,7 +23,7 @@ class _State(NamedTuple):
 
 
 def _state(path: str) -> _State | None:
-    """None if there is no such file or folder. A folder's state changes with its list of entries."""
+    """The times, size and inode of `path`, or None if it is missing. A folder's change with its entries."""
     try:
         status = os.stat(path or os.curdir)
     except OSError:

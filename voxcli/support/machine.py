@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from voxcli.errors import DataError
 
-# Asking the system costs more than allocating this much.
+# Smaller allocations are not checked against free memory, since the check would cost more than they do.
 _ALWAYS_FITS = 64 << 20
 
 _LIMIT: contextvars.ContextVar[int | None] = contextvars.ContextVar("memory_limit", default=None)
@@ -57,7 +57,7 @@ def available_cores() -> int:
 
 
 def is_forked() -> bool:
-    """Whether this process is a copy of another, whose pools of threads it has in name only."""
+    """Whether this process was forked, in which case the thread pools that it inherited have no threads."""
     if os.getpid() != _IMPORTED_IN:
         return True
     after_name = " ".join(_words("/proc/self/stat")).rpartition(")")[2].split()
@@ -86,7 +86,7 @@ def available_memory() -> int | None:
 @contextlib.contextmanager
 def limited(limit: int | None) -> Iterator[None]:
     """Within the block, `require_memory` also refuses what would take the process past `limit`."""
-    # A fifth of the room is left to the smaller arrays, for which nobody asks.
+    # A fifth of the remaining memory is reserved for small arrays, which are not checked.
     token = _LIMIT.set(None if limit is None else limit - (limit - resident_memory()) // 5)
     try:
         yield

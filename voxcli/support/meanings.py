@@ -1,4 +1,4 @@
-"""What a field is: its names in other tools, its unit, its group, and the flag that voids it."""
+"""What a field means: its names in other tools, its unit, its group, and the flag that marks it invalid."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ class Unit(NamedTuple):
 
 @functools.lru_cache(maxsize=1 << 14)
 def meaning(name: str) -> str:
-    """`GpsTime`, `gps time`, `las:gpsTime` and CloudCompare's `scalar_Gps_Time` all mean `gps_time`."""
+    """A field's canonical name: `GpsTime`, `las:gpsTime` and `scalar_Gps_Time` all give `gps_time`."""
     bare = _bare(name)
     return _MEANINGS.get(bare, bare)
 
@@ -99,14 +99,17 @@ def _bare(name: str) -> str:
 
 
 def unit(name: str) -> Unit:
-    """A scan angle is in degrees, except under LAS 1.4's own name. E57 counts returns from 0, LAS from 1."""
+    """The unit that a field's name implies.
+
+    Scan angles are in degrees, except LAS 1.4's `scan_angle`. E57 counts returns from 0, and LAS from 1.
+    """
     if name == "scan_angle":
         return Unit(step=0.006)
     return Unit(offset=1) if _bare(name) == "returnindex" else Unit()
 
 
 def in_unit_of(name: str, own: str, values: Any) -> Any:
-    """The array of the field `own` as doubles, in the unit of `name`, which means the same."""
+    """Convert `values` of the field `own` to the unit of the equivalent field `name`, as float64."""
     source, target = unit(own), unit(name)
     return (values.astype(float) * source.step + source.offset - target.offset) / target.step
 
@@ -127,7 +130,7 @@ def _found(names: Iterable[str], groups: Iterable[tuple[str, ...]]) -> list[tupl
 
 
 def directions(names: Iterable[str]) -> list[tuple[str, ...]]:
-    """The x, y, z names of each vector, such as a normal, that turns with the cloud and is never shifted."""
+    """The x, y, z field names of each vector, such as a normal, that is rotated but never translated."""
     return _found(names, _VECTORS)
 
 
@@ -153,7 +156,7 @@ def colour_with_alpha(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def groups(names: Iterable[str]) -> list[tuple[str, ...]]:
-    """The fields that are one value together, so that parts of different points make no real value."""
+    """The groups of fields that form one value, such as a colour, and must not be mixed between points."""
     names = tuple(names)
     return [group for group in (colour_with_alpha(names), *directions(names), *rotations(names)) if group]
 

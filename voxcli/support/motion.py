@@ -1,4 +1,4 @@
-"""Rigid motions as the 12 numbers of three rows, in plain floats: no BLAS makes their bits differ."""
+"""Rigid transforms as 3 x 4 row-major tuples. Plain floats give the same bits everywhere, unlike BLAS."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ IDENTITY: Matrix = (1.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 
 
 def compose(a: Matrix, b: Matrix) -> Matrix:
-    """First `b`, then `a`."""
+    """The transform that applies `b` first, and then `a`."""
     return tuple(
         a[row] * b[column]
         + a[row + 1] * b[column + 4]
@@ -24,7 +24,7 @@ def compose(a: Matrix, b: Matrix) -> Matrix:
 
 
 def cofactors(m: Matrix) -> tuple[Matrix, float]:
-    """Of the 3 x 3 part, with no shift, and its determinant."""
+    """The cofactor matrix of the 3 x 3 part, with zero translation, and that part's determinant."""
     rows = m[0:3], m[4:7], m[8:11]
     found: list[float] = []
     for p, q in ((rows[1], rows[2]), (rows[2], rows[0]), (rows[0], rows[1])):
@@ -33,20 +33,23 @@ def cofactors(m: Matrix) -> tuple[Matrix, float]:
 
 
 def relative(base: Matrix, other: Matrix = IDENTITY) -> Matrix:
-    """`inverse(base)` after `other`. The shifts cancel first, so UTM's millions cost no digits."""
+    """`inverse(base) @ other`. Translations are subtracted first, so UTM coordinates lose no precision."""
     minors, determinant = cofactors(base)
     back = tuple(minors[4 * j + i] / determinant if j < 3 else 0.0 for i in range(3) for j in range(4))
     return compose(back, tuple(value - base[place] * (place % 4 == 3) for place, value in enumerate(other)))
 
 
 def is_rigid(m: Matrix, tolerance: float) -> bool:
-    """A turn and a shift, with no stretch or mirror."""
+    """Whether `m` is a rotation and a translation, with no scaling, shear or reflection."""
     dots = [(sum(m[i + k] * m[j + k] for k in range(3)), i == j) for i in (0, 4, 8) for j in (0, 4, 8)]
     return all(abs(dot - same) <= tolerance for dot, same in dots) and cofactors(m)[1] > 0
 
 
 def from_quaternion(rotation: Sequence[float], shift: Sequence[float]) -> Matrix:
-    """All NaN unless the quaternion is about 1 long."""
+    """The rigid transform of a w, x, y, z quaternion and a translation.
+
+    Its rotation is all NaN unless the quaternion's length is about 1.
+    """
     length = math.sqrt(sum(part * part for part in rotation))
     w, x, y, z = (part / length if 0.9 < length < 1.1 else math.nan for part in rotation)
     return (
@@ -57,7 +60,10 @@ def from_quaternion(rotation: Sequence[float], shift: Sequence[float]) -> Matrix
 
 
 def to_quaternion(m: Matrix) -> Quaternion:
-    """Each row below is the quaternion times one of its parts; the largest part loses the fewest digits."""
+    """The rotation of `m` as a unit quaternion.
+
+    Each row below is the quaternion scaled by one of its components; the largest loses the fewest digits.
+    """
     rows = (
         (1 + m[0] + m[5] + m[10], m[9] - m[6], m[2] - m[8], m[4] - m[1]),
         (m[9] - m[6], 1 + m[0] - m[5] - m[10], m[1] + m[4], m[2] + m[8]),
@@ -70,7 +76,7 @@ def to_quaternion(m: Matrix) -> Quaternion:
 
 
 def interpolate(a: Matrix, b: Matrix, share: float) -> Matrix:
-    """The shift along a line, and the turn along the shorter arc (slerp)."""
+    """The transform `share` of the way from `a` to `b`: linear in translation, and slerp in rotation."""
     p, q = to_quaternion(a), to_quaternion(b)
     cosine = sum(one * other for one, other in zip(p, q, strict=True))
     angle = math.acos(min(abs(cosine), 1.0))

@@ -8,19 +8,19 @@ import numpy as np
 
 from voxcli.support.arrays import Array, cast, dtype_of, library
 
-# Of atan's series, which up to tan(pi / 16) these bring within an ulp of a double.
+# The Taylor coefficients of atan, enough for float64 precision up to tan(pi / 16).
 _TERMS = tuple((-1) ** power / (2 * power + 1) for power in range(12))
 
 
 def to_polar(x: Array, y: Array) -> tuple[Array, Array]:
-    """In the type of `x` and `y`. The angle is from -pi to pi."""
+    """The radius and the angle, from -pi to pi, in the type of `x` and `y`."""
     with np.errstate(all="ignore"):
         angle = _atan2(cast(y, np.float64), cast(x, np.float64))
         return library(x).sqrt(x * x + y * y), cast(angle, dtype_of(x))
 
 
 def _atan2(y: Array, x: Array) -> Array:
-    """Only correctly rounded operations."""
+    """`atan2` built only from correctly rounded operations, so that it is reproducible."""
     xp, across, along = library(x), abs(y), abs(x)
     longer = xp.maximum(across, along)
     tangent = xp.where(longer == 0, longer, xp.minimum(across, along) / longer)

@@ -1,4 +1,4 @@
-"""Sharing out work that releases Python's lock. No thread outlives the call, so a fork is safe."""
+"""Running work that releases the GIL on several threads. No thread outlives the call, so a fork is safe."""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 
 def counted(count: int, noun: str) -> str:
-    """As in "1 scan" and "1,200 scans"."""
+    """A count with its noun, such as "1 scan" or "1,200 scans"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

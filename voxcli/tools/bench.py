@@ -36,7 +36,7 @@ def simulated_scan() -> Cloud:
 
 
 def _create(name: str, device: str | None, alone: bool) -> backends.Backend:
-    """In a comparison, the host's backends run on the host whatever the device."""
+    """Create a backend. Unless it is timed `alone`, a CPU backend ignores `device`."""
     return backends.create(name, device if alone or name not in ("numpy", "cpu") else None)
 
 

@@ -31,7 +31,7 @@ Arrays = dict[str, NDArray[Any]]
 class Case(NamedTuple):
     name: str
     run: Callable[[Backend], Arrays]
-    # From the reference's arrays: for those that hold sums, the sums of their terms' magnitudes.
+    # Given the reference's arrays, returns for each array of sums the magnitudes that scale its tolerance.
     magnitudes: Callable[[Arrays], Arrays] = lambda expected: {}
 
 

@@ -54,7 +54,10 @@ def run_operator(
     device: str | None,
     started: float,
 ) -> dict[str, Any]:
-    """`files` and `settings` are the operator's arguments by name. With no `output`, nothing is written."""
+    """Run one operator on files, and return its report. With no `output`, nothing is written.
+
+    `files` and `settings` hold the operator's arguments by name.
+    """
     if output is not None:
         if not output.lower().endswith(".npy"):
             raise UsageError(f"{output}: the result is stored as .npy; name the output so")

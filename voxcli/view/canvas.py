@@ -35,7 +35,7 @@ def _glyph(letter: str, size: int) -> tuple[Image.Image, float]:
 
 
 def _glyphs(text: str, size: int) -> list[tuple[Image.Image, float]]:
-    """The font has little beyond ASCII, and an escape says more than an empty box."""
+    """The glyphs of `text`. The font has little beyond ASCII, so other characters are shown as escapes."""
     spelt = "".join(letter if " " <= letter <= "~" else ascii(letter)[1:-1] for letter in text)
     return [_glyph(letter, size) for letter in spelt]
 
@@ -45,7 +45,7 @@ def text_width(text: str, size: int = 14) -> float:
 
 
 def shortened(text: str, width: float, size: int = 14) -> str:
-    """The end of `text`, which is where file names differ."""
+    """Shorten `text` to `width` pixels from the front, since file names differ at the end."""
     while len(text) > 4 and text_width(text, size) > width:
         text = "..." + text[4:]
     return text
@@ -60,7 +60,7 @@ def _class_table(colouring: Colouring) -> tuple[int, int]:
 
 
 def legend_height(colouring: Colouring) -> int:
-    """From the middle of its title."""
+    """The legend's height in pixels, measured from the middle of its title."""
     return 28 + _LEGEND_LINE * (max(_class_table(colouring)[1], 3) if colouring.scale == "classes" else 3)
 
 
@@ -79,7 +79,7 @@ class Canvas:
         align: float = LEFT,
         backing: str = "",
     ) -> None:
-        """One line, whose middle is at the height `y`."""
+        """Draw one line of text, centred vertically on `y`."""
         width, y = text_width(text, size), round(y)
         x = round(x - align * width)
         if backing:

@@ -14,7 +14,7 @@ Pairs = Sequence[Sequence[int]]
 class Dataset(NamedTuple):
     title: str
     classes: Mapping[int, tuple[str, str]]  # each label's name, and its colour in hex
-    sure: bool = True  # else it holds only for labels that fit it
+    sure: bool = True  # if False, a guess that is used only if the labels fit it
 
 
 def _table(text: str) -> dict[int, tuple[str, str]]:
@@ -49,7 +49,7 @@ _RAW = {
         30 vegetation 00af00, 31 ego vehicle fff0f5"""),
     ),
 }
-# Labels that a map merges look like the lowest of them, but for these.
+# A merged class takes the name and colour of its lowest raw label, with these exceptions.
 _MERGED = {
     "SemanticKITTI": {13: ("other-vehicle", "0000ff"), 256: ("moving-other-vehicle", "0000ff")},
     "nuScenes": {0: ("other", "505050"), 2: ("pedestrian", "0000e6"), 15: ("bus", "ff7f50")},
@@ -69,7 +69,7 @@ def _mapped(raw: Dataset, pairs: Pairs) -> Dataset:
 
 
 def named(name: str) -> Dataset:
-    """As `--classes` takes it."""
+    """The dataset for a value of `--classes`."""
     if name == "none":
         return Dataset("", {})
     own = name.removesuffix("-mapped")
@@ -77,13 +77,13 @@ def named(name: str) -> Dataset:
 
 
 def suggested_by(files: Iterable[Any]) -> Dataset | None:
-    """By the kind of a scan's label file, which other datasets have copied."""
+    """Guess the dataset from the suffix of a label file. Other datasets use the same suffixes."""
     names = (_BY_SUFFIX.get(os.path.splitext(file)[1].lower()) for file in files if isinstance(file, str))
     return next((_RAW[name]._replace(sure=False) for name in names if name), None)
 
 
 def after_map(dataset: Dataset | None, pairs: Pairs | None) -> Dataset | None:
-    """What the labels mean once `--label-map` has renamed them. A map may itself give the dataset away."""
+    """The classes after `--label-map` has renamed the labels. A known map can identify the dataset."""
     if not pairs or (dataset and dataset.sure and dataset not in _RAW.values()):
         return dataset
     if dataset and dataset.sure:
@@ -100,9 +100,12 @@ def after_map(dataset: Dataset | None, pairs: Pairs | None) -> Dataset | None:
 
 
 def fitting(dataset: Dataset | None, labels: Sequence[int]) -> Dataset:
-    """The dataset that `labels` are known to be of, or one with no classes."""
+    """`dataset` if it is certain or fits `labels`, and otherwise one with no classes.
+
+    With no `dataset`, SemanticKITTI is recognised by its labels.
+    """
     if dataset is None:
-        # No other dataset counts 48, 51, 71, 252.
+        # Labels such as 48, 51, 71 and 252 are distinctive of SemanticKITTI.
         telling = sum(label > 40 and label % 10 > 0 for label in labels)
         dataset = _RAW["semantickitti"]._replace(sure=False) if telling >= 2 else named("none")
     fits = set(labels) <= dataset.classes.keys() and max(labels, default=0) >= 10

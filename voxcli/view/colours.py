@@ -53,13 +53,13 @@ class Colouring:
     domain: tuple[Any, ...] = ()
     remark: str = ""  # what a legend must say for the colours to be read rightly
     has_missing: bool = False
-    dataset: Dataset | None = None  # that the classes are said to be of
+    dataset: Dataset | None = None  # the dataset that the labels are thought to come from
 
     @classmethod
     def over(
         cls, name: str, title: str, scale: str, values: NDArray[Any], dataset: Dataset | None
     ) -> Colouring:
-        """On the scale that suits `values`."""
+        """Build a colouring whose domain is fitted to `values`."""
         if scale == "classes":
             labels = tuple(np.unique(values).tolist())
             known = fitting(dataset, labels).title
@@ -118,7 +118,7 @@ class Colouring:
         """The values at the ramp's start, near its middle and at its end."""
         low, high = self.domain
         middle = (low * high) ** 0.5 if self.scale == "log" else low / 2 + high / 2
-        if self.values.dtype.kind in "iu":  # no voxel holds half a point
+        if self.values.dtype.kind in "iu":  # integer values get integer marks
             wholes = np.unique([int(low), round(middle), int(high)])
             places = dataclasses.replace(self, values=wholes).fractions()
             return [Mark(*pair) for pair in zip(places.tolist(), map(str, wholes), strict=True)]
@@ -172,7 +172,7 @@ def colourings(
 
 
 def choose(available: Sequence[Colouring], name: str | None, source: str) -> Colouring:
-    """The colouring called `name`. With none, the first of label, rgb, height and count that is of use."""
+    """The colouring called `name`. By default, the first informative one of label, rgb, height and count."""
     by_name = {colouring.name: colouring for colouring in available}
     if name is None:
         preferred = (by_name[key] for key in ("label", "rgb", "height") if key in by_name)

@@ -45,7 +45,7 @@ def _is_stored(path: str) -> bool:
 
 
 def count_voxels(path: str) -> int | None:
-    """None if the file is unreadable. For voxels, that takes only a look at a header."""
+    """A stored result's number of occupied voxels, or None if the file is unreadable."""
     try:
         if not is_result(path):
             return load(path).totals()["occupied"]  # type: ignore[union-attr]

@@ -45,9 +45,9 @@ def sample(values: NDArray[Any], most: int = _SAMPLE) -> NDArray[Any]:
 
 
 def without_strays(xyz: NDArray[Any], near: float = 0.0) -> tuple[Box, int]:
-    """The bounds of one or more points, less those far from the bulk, and how many those are.
+    """The bounding box of the points without outliers, and the number of outliers.
 
-    A point within `near` of the bulk is never a stray.
+    There must be at least one point. A point within `near` of the bulk is never an outlier.
     """
     axes = np.ascontiguousarray(xyz.T, np.float64)
     if len(xyz) >= _FEWEST_TO_JUDGE:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from voxcli.view.scene import Scene
 
-# Of a cube's `corners`, each anticlockwise as seen from outside.
+# A cube's faces as indices into `corners`, each anticlockwise as seen from outside.
 _QUADS = np.array([(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)])
 _TRIANGLES = _QUADS[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)
 
@@ -25,7 +25,7 @@ def triangles(cubes: range) -> NDArray[Any]:
 def write(scene: Scene, file: BinaryIO) -> None:
     cells, colours, chords = scene.cubes, scene.colouring.paint(), scene.tiling.chords()
     cubes = range(len(cells) * chords)  # a wedge is a row of straight pieces
-    # More programs read floats, but they would crumple the cubes of a georeferenced scan.
+    # More programs read float32, but it would distort the cubes of a georeferenced scan.
     coarse = (
         np.abs(scene.centres).max(initial=0) * np.finfo(np.float32).eps
         > scene.tiling.widths(cells).min() / 1000

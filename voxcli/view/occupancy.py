@@ -71,7 +71,7 @@ def _dataset(grid: Occupancy) -> classes.Dataset | None:
 
 
 def _layer(source: str, state: NDArray[np.uint8], tiling: Tiling, height: float | None) -> int:
-    """The one at `height`, or with none, the one in which the most is known to be free."""
+    """The index of the layer at `height`, or by default of the layer with the most free voxels."""
     if height is None:
         return int(
             np.argmax([(np.count_nonzero(one == FREE) << 32) + np.count_nonzero(one) for one in state])

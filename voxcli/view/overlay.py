@@ -59,7 +59,7 @@ Overlay = dict[str, NDArray[np.float64]]
 
 
 def sensor_path(chunks: Sequence[Chunk], request: Request) -> NDArray[np.float64]:
-    """Where the steps put the sensor of each scan that has a pose, in the order of time."""
+    """The sensor position of each scan that has a pose, after the steps and in time order."""
     posed = [chunk for chunk in chunks if {"pose", "sweep_pose"} & chunk.options.keys()]
     posed.sort(key=lambda chunk: -np.sum(chunk.options.get("time_lag") or 0))
     places = [mark(chunk.take(np.arange(0)), request)[0].cloud.sensors.positions[0] for chunk in posed]
@@ -67,7 +67,7 @@ def sensor_path(chunks: Sequence[Chunk], request: Request) -> NDArray[np.float64
 
 
 def overlay(chunks: Sequence[Chunk], result: Voxels, stride: int) -> Overlay:
-    """Every `stride`-th point, if finite, where the steps put it, under each fate that any met."""
+    """Every `stride`-th finite point, as the steps transform it, grouped by whether or why it was dropped."""
     request, start, places, marks = result.record.request, 0, [], []
     for chunk in chunks:
         shown, own = mark(chunk.take(np.arange(-start % stride, len(chunk.cloud), stride)), request)

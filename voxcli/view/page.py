@@ -34,7 +34,10 @@ def write(scene: Scene, file: BinaryIO) -> None:
 
 
 def write_frames(title: str, frames: Sequence[Frame], file: BinaryIO) -> None:
-    """At least one has a scene, and all scenes have the same colourings."""
+    """Write a page that plays `frames`.
+
+    At least one must have a scene, and all scenes the same colourings.
+    """
 
     def asset(name: str) -> str:
         return (_ASSETS / name).read_text("utf-8")
@@ -95,17 +98,17 @@ def _describe(title: str, frames: Sequence[Frame]) -> dict[str, Any]:
 
 
 def _middle(scene: Scene) -> NDArray[np.float64]:
-    """The cube from which the page counts."""
+    """The cube near the scene's centre that the page uses as its origin."""
     middle = np.floor((scene.focus.mean(axis=0) - scene.tiling.corner) / scene.tiling.size)
     return middle * (0, 0, 1) if scene.tiling.polar else middle
 
 
 def _listed(scene: Scene, cubes: int, plays: bool) -> tuple[list[int], int]:
-    """The numbers of the colourings that the page holds, and how many more had no room."""
+    """The indices of the colourings that fit in the page, and how many were left out for lack of room."""
     listed, room, left_out = [], MAX_VALUES // max(cubes, 1), 0
     for number, each in enumerate(scene.colourings):
         is_feature = each.scale == "linear" and each.name != "height"
-        # Over many frames, x, y and z would take most of the page to say what the cubes' places say.
+        # In an animation, the x, y and z features would fill most of the page and only repeat the positions.
         if is_feature and plays and each.name in XYZ and each is not scene.colouring:
             continue
         room -= is_feature
@@ -184,7 +187,7 @@ def _points(xyz: NDArray[np.float64], size: NDArray[np.float64]) -> dict[str, An
 
 
 def _packed(values: NDArray[Any]) -> dict[str, str]:
-    """Every value's first byte, then every second one, and so on: numbers deflate much better that way."""
+    """Compress an array for the page. Bytes are grouped by significance, which deflates much better."""
     flat = np.ascontiguousarray(values, values.dtype.newbyteorder("<")).reshape(-1)
     planes = flat.view(np.uint8).reshape(-1, flat.itemsize).T.tobytes()
     deflater = zlib.compressobj(1, strategy=zlib.Z_RLE)

@@ -26,7 +26,7 @@ Line = ArrayLike  # its two ends
 
 
 def render(scene: Scene, camera: Camera, rules: Iterable[Line] = (), rule_colour: str = RULE) -> Image.Image:
-    """From straight above, an occupancy grid shows only its slice."""
+    """Draw the scene through `camera`. From straight above, an occupancy grid shows only its slice."""
     backdrop = Image.new("RGB", (camera.width, camera.height), PANEL)
     _draw_lines(backdrop, camera, rules, rule_colour)
     _draw_lines(backdrop, camera, scene.outline, _BOX)
@@ -56,7 +56,7 @@ def render(scene: Scene, camera: Camera, rules: Iterable[Line] = (), rule_colour
 
 
 def _draw_path(image: Image.Image, camera: Camera, path: NDArray[np.float64]) -> None:
-    """With a white rim, since it crosses every colour."""
+    """Draw the sensor's path, with a white outline so that it shows on any colour."""
     draw, stops = ImageDraw.Draw(image), camera.project(path)[:2].T.clip(-1e6, 1e6)
     for colour, rim in (((255, 255, 255), ZOOM), (PATH_COLOUR, 0)):
         draw.line(stops.ravel().tolist(), colour, 2 * (ZOOM + rim))
@@ -65,7 +65,7 @@ def _draw_path(image: Image.Image, camera: Camera, path: NDArray[np.float64]) ->
 
 
 def _dot(count: int) -> int:
-    """The least width of a mark: one pixel, or more where so few would be overlooked."""
+    """The minimum width of a mark: one output pixel, or two if there are few marks."""
     return ZOOM * (1 if count > 2000 else 2)
 
 
@@ -79,7 +79,7 @@ def _draw_lines(image: Image.Image, camera: Camera, lines: Iterable[Line], colou
 
 
 def _ticks(camera: Camera, box: Box, axis: int, crowded: bool) -> list[float]:
-    """Round values along one axis, far enough apart for their labels; `crowded` ones stand side by side."""
+    """Round tick values along one axis. If `crowded`, their spacing also allows for the labels' widths."""
     low, high = box[:, axis]
     per_unit = camera.scale * np.hypot(*camera.axes[:2, axis]) / ZOOM
     values = ticks(low, high, (48 if axis < 2 else 20) / per_unit)
@@ -119,7 +119,7 @@ def y_label_width(scene: Scene, width: int, height: int) -> int:
 
 
 def oblique(canvas: Canvas, scene: Scene, left: int, top: int, width: int, height: int) -> None:
-    """Seen from above the corner of low x and low y, and framed closely on the voxels."""
+    """Draw the oblique view: from above the corner of low x and low y, framed closely on the voxels."""
     box = scene.close
     longest = max(text_width(format_tick(y)) for y in [0, *ticks(box[0, 1], box[1, 1], span(box) / 20)])
     fill = min(0.92, 1 - 2 * (longest + 20) / width)
@@ -134,7 +134,7 @@ def oblique(canvas: Canvas, scene: Scene, left: int, top: int, width: int, heigh
     taken: list[tuple[float, float, float]] = []
 
     def label(at: ArrayLike, across: int, down: int, text: str, align: float, name: bool = False) -> None:
-        """Left out where it would touch an earlier one, as at a corner."""
+        """Draw a label, unless it would touch an earlier one, as at a corner."""
         column, row = camera.project(at)[:2, 0] / ZOOM + (left + across, top + down)
         colour, size = (BRIGHT, 16) if name else (TEXT, 14)
         start, end = column + np.array([-align, 1 - align]) * text_width(text, size)

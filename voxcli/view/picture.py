@@ -59,7 +59,7 @@ def _heading(canvas: Canvas, scene: Scene) -> None:
 
 
 def histogram(crowding: NDArray[Any]) -> list[tuple[str, int]]:
-    """How many voxels hold each number of points: one bar a number, or where that is too many, a doubling."""
+    """Bars that count voxels by their number of points: one per number, or per power of two if too many."""
     most = len(crowding) - 1
     if most <= _BARS:
         return [(str(count), int(voxels)) for count, voxels in enumerate(crowding) if count]

@@ -31,7 +31,7 @@ def of_results(folder: str, names: Sequence[str], look: Look, progress: Progress
 def of_recording(
     path: str, flags: Mapping[str, Any], look: Look, progress: Progress
 ) -> tuple[list[Frame], list[str]]:
-    """A frame for each scan or its window, and any warnings. There is none if the recording is one scan."""
+    """A frame for each scan or its window, and any warnings. A recording of one scan gives no frames."""
     viewer = CloudViewer(flags)
     samples = find_samples([path], viewer.settings, per_scan=True)
     if len(samples) < 2:

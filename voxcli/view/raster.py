@@ -17,7 +17,7 @@ from voxcli.view.framing import Box, corners
 
 Floats = NDArray[Any]
 
-# Degrees: the turn from looking along +y towards looking along +x, and the height above the horizon.
+# Azimuth, from +y towards +x, and elevation, in degrees.
 TOP, OBLIQUE = (0, 90), (38, 33)
 
 FACE_LIGHT = np.array([0.62, 0.8, 1.0])
@@ -51,7 +51,7 @@ class Camera:
         return seen + np.array([[self.width / 2], [self.height / 2], [0]])
 
     def visible(self) -> Box:
-        """What a camera that looks straight down sees."""
+        """The box that the camera sees, if it looks straight down."""
         half = np.array([self.width, self.height, 0]) / (2 * self.scale)
         return np.array([self.centre - half, self.centre + half])
 
@@ -113,7 +113,7 @@ def draw_cubes(
 
 
 def _daylight(depths: Floats, places: NDArray[np.intp], pixels: int, pitch: int) -> Floats:
-    """Dims corners and whatever lies just behind something else, which is what lets the eye see depth."""
+    """A brightness factor per pixel (ambient occlusion), which darkens corners to show depth."""
     buffer = np.full(pixels, -np.inf, np.float32)
     buffer[places] = depths
     shadow = np.zeros(len(places), np.float32)
@@ -138,5 +138,5 @@ def _inside(camera: Camera, column: Floats, row: Floats, spare: int = 0) -> NDAr
 
 
 def _put(image: Pixels, places: NDArray[np.intp], colours: Pixels) -> None:
-    """A pixel moved as one item is several times faster than as three."""
+    """Set pixels by flat index. Copying each as one 3-byte item is several times faster than by channel."""
     image.reshape(-1).view("V3")[places] = colours.reshape(-1).view("V3")

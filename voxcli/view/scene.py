@@ -28,15 +28,15 @@ CROWDED = 2048  # points in a voxel
 _NEAR = 50
 # In cells: a range up to this wide is framed whole, even if only a corner of it holds voxels.
 _ALWAYS_FRAMED = 10_000
-# A page's float32 holds no camera for points beyond this.
+# The page's float32 camera cannot frame coordinates beyond this.
 _FARTHEST = 1e15
 
 
 class Look(NamedTuple):
-    """What is asked of a view."""
+    """The display options of a view."""
 
     colour: str | None = None
-    dataset: Dataset | None = None  # that the labels are of
+    dataset: Dataset | None = None  # the dataset that the labels come from
     height: float | None = None  # of an occupancy grid's slice
     hidden: frozenset[str] = frozenset()  # of occupied, free, unknown and path
     cubes: int = MAX_CUBES  # at most
@@ -57,7 +57,7 @@ class Scene:
     outline: NDArray[np.float64]  # the grid's edges
     close: Box  # nearly all the cubes
     focus: Box  # all the cubes but strays
-    frame: Box  # that, with the grid's box and the dropped points
+    frame: Box  # `focus`, widened to the grid's box and the dropped points
     facts: dict[str, str]
     summary: str
     tallies: dict[str, int]  # how many points met each of the `FATES`, for those that any did
@@ -108,7 +108,10 @@ def _facts(result: Voxels) -> dict[str, str]:
 def make_scene(
     source: str, result: Voxels, chunks: Sequence[Chunk] = (), look: Look | None = None, counted: bool = True
 ) -> Scene:
-    """The scene of `result` with its source `chunks`' points. Unless `counted`, its counts mean nothing."""
+    """Build the scene of `result`, with the source points of `chunks`.
+
+    `counted` is False if the result's counts are placeholders, as for an occupancy grid.
+    """
     record, look, notes = result.record, look or Look(), []
     shown, step = _coarsened(result, look.cubes)
     tiling, cubes = Tiling.of(record, step), shown.cells() // step

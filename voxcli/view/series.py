@@ -1,4 +1,4 @@
-"""Several scenes that are seen together: which of them are odd, and the colour scales that they share."""
+"""Scenes that are shown together: finding those with unusual voxel counts, and sharing colour scales."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ class Frame:
 
 
 def mark_odd(frames: Sequence[Frame]) -> list[float]:
-    """Returns how odd each is."""
+    """Set `odd` on frames that are empty, unreadable or far from the median voxel count.
+
+    Returns each frame's distance from that median, on a log scale.
+    """
     median = statistics.median([frame.voxels for frame in frames if frame.voxels] or [1])
     oddness = [abs(math.log(frame.voxels / median)) if frame.voxels else math.inf for frame in frames]
     for frame, distance in zip(frames, oddness, strict=True):
@@ -38,7 +41,7 @@ def mark_odd(frames: Sequence[Frame]) -> list[float]:
 
 
 def share_colours(frames: Sequence[Frame]) -> None:
-    """Leaves the scenes those colourings that all have, on scales where equal colours mean equal values."""
+    """Keep only the colourings that all scenes have, and put each on one scale across the scenes."""
     drawn = [(frame, frame.scene) for frame in frames if frame.scene]
     if len(drawn) < 2:
         return

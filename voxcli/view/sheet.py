@@ -25,7 +25,7 @@ _CUBES_PER_TILE = 100_000
 
 
 def write_sheet(folder: str, names: Sequence[str], output: str, overwrite: bool, look: Look) -> list[str]:
-    """Draw the results that `names` lead to from `folder`, and return any warnings."""
+    """Draw a contact sheet of the results `names`, relative to `folder`, and return any warnings."""
     found = [Frame(name, count_voxels(os.path.join(folder, name))) for name in names]
     tiles, warnings = _chosen(found), []
     for tile in tiles:

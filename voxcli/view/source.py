@@ -40,12 +40,12 @@ _SAMPLE = 500_000
 
 
 def is_stored(path: str, flags: Mapping[str, Any]) -> bool:
-    """Whether a file holds voxels. One whose layout is stated is a cloud, whatever it looks like."""
+    """Whether a file holds a stored result. `--format` or `--columns` turns off the test for occupancy."""
     return is_result(path) or (not (flags.get("format") or flags.get("columns")) and is_occupancy(path))
 
 
 def results_in(path: str, flags: Mapping[str, Any]) -> list[str]:
-    """Those that `--frames` leaves of a folder's results. A file or a recording has none."""
+    """The results in a folder that `--frames` selects. Empty if `path` is a file or a recording."""
     given = {name for name, value in flags.items() if value is not None}
     asks_for_scans = given != {"frames"} and given & {option.name for option in GROUPS["Recordings"]}
     if not os.path.isdir(path) or is_bag(path) or asks_for_scans:

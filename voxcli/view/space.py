@@ -35,7 +35,7 @@ class Space:
 
     @property
     def heights(self) -> tuple[float, float]:
-        """Of the slice's floor and ceiling."""
+        """The z of the slice's floor and ceiling."""
         low, high = self.tiling.place([(0, 0, self.layer), (0, 0, self.layer + 1)])[:, 2].round(9) + 0.0
         return low, high
 
@@ -59,7 +59,10 @@ class Space:
 
 
 def pooled(state: NDArray[np.uint8], most: int) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """At most `most` cells, and the voxels in each. In a block, occupied beats free, which beats unknown."""
+    """Max-pool `state` to at most `most` cells, and return it with the block size along x, y, z.
+
+    Within a block, occupied beats free, which beats unknown.
+    """
     step = np.ones(3, np.int64)
     while math.prod(state.shape) > most:
         # Layers are kept apart while there is any other way.

@@ -20,21 +20,21 @@ _UNIT = corners(np.array([(0.0, 0, 0), (1, 1, 1)]))
 
 @dataclass(frozen=True, eq=False)
 class Tiling:
-    """Triples run along the grid's own axes: x, y, z, or if it is `polar`, radius, angle, z."""
+    """Maps cube indices to space. Triples are x, y, z, or radius, angle, z if `polar`."""
 
-    corner: Floats  # the lowest of the first cube
+    corner: Floats  # the lower corner of the first cube
     size: Floats  # of a cube
     polar: bool = False
 
     @classmethod
     def of(cls, record: Record, step: ArrayLike = 1) -> Tiling:
-        """For cubes of `step` cells a side."""
+        """The tiling of a result's grid, with cubes of `step` cells a side."""
         size, request = np.array(record.lattice.size), record.request
         first = centres(np.zeros(3), record.lattice, request.replace(coordinates="cartesian"))
         return cls(first - size / 2, size * np.asarray(step), request.coordinates == "cylindrical")
 
     def place(self, cubes: ArrayLike) -> Floats:
-        """The x, y, z of places that are counted in cubes."""
+        """Convert cube indices, which may be fractional, to world x, y, z."""
         own = self.corner + np.asarray(cubes) * self.size
         if not self.polar:
             return own
@@ -48,7 +48,7 @@ class Tiling:
         return np.array([self.size[0], arc, self.size[2]]) if self.polar else self.size
 
     def chords(self, cubes: float = 1) -> int:
-        """Into how many straight pieces so many cubes are cut along the second axis."""
+        """The number of segments that approximate the arc of `cubes` cubes; 1 on a Cartesian grid."""
         return math.ceil(min(cubes * self.size[1], 2 * math.pi) / _CHORD) if self.polar else 1
 
     def corners(self, cubes: NDArray[np.integer]) -> Floats:

@@ -10,7 +10,7 @@ from voxcli.view.colours import Pixels
 from voxcli.view.raster import FACE_LIGHT, Camera
 from voxcli.view.tiling import Tiling
 
-# Of a piece's corners, anticlockwise as seen from outside.
+# The side faces of a wedge segment as corner indices, anticlockwise as seen from outside.
 _SIDES = np.array([(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6)])
 _PIECES_AT_ONCE = 50_000
 _OUTLINED_FROM = 10  # pixels
@@ -19,7 +19,7 @@ _OUTLINED_FROM = 10  # pixels
 def draw_wedges(
     image: Pixels, camera: Camera, tiling: Tiling, cubes: NDArray[np.integer], colours: Pixels
 ) -> None:
-    """From the lowest layer up, and within a layer from back to front."""
+    """Draw wedges on `image`, from the lowest layer up and within a layer from back to front."""
     picture = Image.fromarray(image)
     draw = ImageDraw.Draw(picture)
     order = np.lexsort((camera.project(tiling.place(cubes + 0.5))[2], cubes[:, 2]))

@@ -43,7 +43,7 @@ def require_open3d() -> Any:
 
 
 def show(scene: Scene) -> None:
-    """Returns when the window is closed."""
+    """Show the scene in a window, and return when it is closed."""
     open3d = require_open3d()
     if not os.environ.get("WAYLAND_DISPLAY"):
         os.environ["XDG_SESSION_TYPE"] = "x11"  # or Open3D tries Wayland first, which prints an error
@@ -71,7 +71,7 @@ def _fill(open3d: Any, window: Any, scene: Scene) -> None:
         ends = vectors(lines.reshape(-1, 3) - middle)
         return geometry.LineSet(ends, pairs).paint_uniform_color((0.56, 0.63, 0.74))
 
-    # Open3D frames what was added with a reset, and strays must not count.
+    # Open3D aims the camera at geometry added with a reset, so add only the frame, which omits outliers.
     framing = outline(corners(scene.frame)[np.array(EDGES)])
     window.add_geometry(framing)
     window.remove_geometry(framing, reset_bounding_box=False)

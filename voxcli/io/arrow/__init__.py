@@ -47,7 +47,7 @@ class _Parquet:
 
 
 class _Feather:
-    """Arrow's file format, or its stream format. Mapped, so that an uncompressed batch need not fit."""
+    """Reads Arrow's file or stream format, memory-mapped so that uncompressed batches need not fit in RAM."""
 
     def __init__(self, source: Source) -> None:
         arrow = load_pyarrow()
@@ -70,7 +70,7 @@ class _Feather:
             self._release()
 
     def _release(self) -> None:
-        """Mapped pages count as the process's memory."""
+        """Drop the mapped pages, which would otherwise count as this process's memory."""
         if hasattr(mmap, "MADV_DONTNEED"):
             self._map.madvise(mmap.MADV_DONTNEED)
 
@@ -123,7 +123,10 @@ def _widths(fields: Any) -> list[int]:
 
 
 def _numpy_type(stored: Any) -> np.dtype[Any] | None:
-    """Times are the integers that Arrow stores, in the column's own unit."""
+    """The NumPy type for an Arrow type, or None if it is not numeric.
+
+    Times become the integers that Arrow stores, in the column's own unit.
+    """
     types = load_pyarrow().types
     if types.is_boolean(stored):
         return np.dtype(np.uint8)
@@ -138,13 +141,13 @@ def _numpy_type(stored: Any) -> np.dtype[Any] | None:
 
 class _Column(NamedTuple):
     name: str
-    values: NDArray[Any] | None  # a row for each point; None if it holds no numbers, or lists of any length
+    values: NDArray[Any] | None  # a row per point; None for non-numeric or variable-length columns
     missing: NDArray[np.bool_] | None = None
 
 
 def _columns(name: str, array: Any) -> Iterator[_Column]:
     types = load_pyarrow().types
-    array = getattr(array, "storage", array)  # of an extension type, such as a tensor or GeoArrow's point
+    array = getattr(array, "storage", array)  # unwrap an extension type, such as a tensor or GeoArrow's point
     if types.is_dictionary(array.type) and _numpy_type(array.type.value_type) is not None:
         array = array.dictionary_decode()
     if types.is_struct(array.type):
@@ -169,7 +172,10 @@ def _missing(array: Any) -> NDArray[np.bool_] | None:
 
 
 def _values(array: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """From the buffer, since pyarrow's own conversion loads pandas and rounds integers that have gaps."""
+    """Copy a numeric Arrow array into NumPy, directly from its buffer.
+
+    pyarrow's own conversion imports pandas, and rounds integer columns that have nulls.
+    """
     types = load_pyarrow().types
     if not len(array):
         return np.empty(0, dtype)
@@ -207,9 +213,9 @@ def _list_column(name: str, array: Any) -> _Column:
 
 @dataclasses.dataclass
 class _Shape:
-    """What only all of a column's rows tell."""
+    """The properties of a column that are known only once all of its rows have been seen."""
 
-    row: tuple[int, ...] | None  # None: it is left out
+    row: tuple[int, ...] | None  # the shape of one row; None if the column is left out
     has_gaps: bool = False
     fits_doubles: bool = True
 
@@ -238,7 +244,7 @@ class _Shape:
 
 
 def _unpacked(table: _Parquet | _Feather, rows: int | None) -> Iterator[list[_Column]]:
-    """At least one batch."""
+    """Yield each batch as a list of NumPy columns. An empty table yields one empty batch."""
 
     def columns(arrays: Any) -> list[_Column]:
         return [
@@ -305,7 +311,7 @@ def _cloud(columns: list[_Column], shapes: list[_Shape], reading: Reading) -> Cl
 
 
 def _names(stored: list[str], reading: Reading) -> tuple[str, ...]:
-    # A frame that was made from an array numbers its columns.
+    # A DataFrame that was made from an array has numbers for column names.
     numbered = any(stored == [f"{stem}{n}" for n in range(len(stored))] for stem in ("", "column_"))
     if isinstance(reading.columns, tuple) or (stored and numbered):
         return column_names(reading.columns, len(stored))

@@ -1,4 +1,4 @@
-"""The sizes of an Arrow file's batches, from its FlatBuffers metadata: pyarrow would unpack them."""
+"""The sizes of an Arrow file's batches, read from its FlatBuffers metadata without decompressing them."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def _field(data: Any, table: int, number: int) -> int:
 
 
 def _listed(ipc: Any, file: Any) -> Iterator[Any]:
-    """By the footer, as not every writer's file can also be read as a stream."""
+    """Yield the batch messages that the footer lists. Not every writer's file can be read as a stream."""
     end = len(file) - _TRAILER_BYTES
     if vector := _field(file, _follow(file, end - _number(file, "i", end)), _FOOTER_BATCHES):
         start = _follow(file, vector)
@@ -41,7 +41,10 @@ def _listed(ipc: Any, file: Any) -> Iterator[Any]:
 
 
 def batches_of(ipc: Any, file: Any, indexed: bool) -> Iterator[Batch]:
-    """`file` is a pyarrow buffer in the file format, or if not `indexed` the stream format."""
+    """Yield each record batch's row count and whether it is compressed.
+
+    `file` is a pyarrow buffer, in the file format if `indexed` and otherwise in the stream format.
+    """
     for message in _listed(ipc, file) if indexed else ipc.MessageReader.open_stream(file):
         if message.type == "record batch":
             data = message.metadata

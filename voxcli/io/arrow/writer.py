@@ -46,7 +46,7 @@ def _schema(chunks: Chunks) -> Any:
 
 
 def _batches(chunks: Chunks, schema: Any) -> Iterator[Any]:
-    """Of one size whatever the chunks are, so that the file's bytes do not depend on them."""
+    """Regroup the chunks into batches of a fixed size, so that the file does not depend on the chunking."""
     arrow, empty = load_pyarrow(), first(chunks)
     types = {name: empty[name].dtype.newbyteorder("=") for name in schema.names}
     rows = max(1, _BATCH_BYTES // sum(dtype.itemsize for dtype in types.values()))

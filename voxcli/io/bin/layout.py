@@ -20,7 +20,7 @@ _WIDTHS = range(3, 17)
 
 
 def _ranks(values: NDArray[Any]) -> NDArray[np.float64]:
-    """How many values are below each. Searching for them in ascending order takes a third of the time."""
+    """The number of smaller values for each value. Searching in sorted order is three times as fast."""
     order, ranks = values.argsort(), np.empty(len(values))
     ascending = values[order]
     ranks[order] = ascending.searchsorted(ascending)
@@ -29,7 +29,7 @@ def _ranks(values: NDArray[Any]) -> NDArray[np.float64]:
 
 @functools.lru_cache(maxsize=64)
 def _positions(windows: int, length: int, period: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    """A number for each window's each position in the period, by value; and how many values have each."""
+    """A group number for each value, by its window and its position in the period; and the group sizes."""
     positions = (np.arange(windows)[:, None] * period + np.arange(length) % period).ravel()
     return positions, np.bincount(positions).astype(float)
 
@@ -57,7 +57,10 @@ class _Sample:
         return gain > 24 + 5 * math.sqrt(2 * self.windows * period)
 
     def explains_all(self, period: int, width: int) -> bool:
-        """False for rows of `width` that repeat every `period` rows, as a lattice or a lidar's beams do."""
+        """Whether `period` explains the values without the help of `width`.
+
+        It does not for rows of `width` that repeat every `period` rows, as a lattice or a lidar's beams do.
+        """
         both = math.lcm(period, width)
         if self.length < 2 * both:
             return self.scatter(period) < self.scatter(width) / 3
@@ -75,7 +78,10 @@ class _Sample:
 
 
 def better_width(values: NDArray[Any], width: int, total: int) -> int | None:
-    """The number of columns that `[windows, length]` values out of `total` have, if clearly not `width`."""
+    """The true number of columns if it is clearly not `width`, and otherwise None.
+
+    `values` is a `[windows, length]` sample of the file's `total` values.
+    """
     length = values.shape[1]
     if length < 2 * width:
         return None
@@ -100,7 +106,7 @@ def better_width(values: NDArray[Any], width: int, total: int) -> int | None:
 
 
 def holds_float32(values: NDArray[Any], width: int) -> bool:
-    """False where many coordinates are absurdly large, as halves of float64 values are."""
+    """Whether the values are plausible as float32. Halves of float64 values give many huge coordinates."""
     rows = values[:, : values.shape[1] // width * width].reshape(-1, width)
     exponents = rows[:, :3].view(np.uint32) >> 23 & 0xFF
     absurd = np.count_nonzero((exponents > 127 + 50) & (exponents < 254))

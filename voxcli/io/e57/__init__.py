@@ -98,12 +98,12 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
 
 
 def _apart(scan: ScanHeader) -> Sensors:
-    """Two scans from one place are still two."""
+    """The scan's sensor with a per-point index, so that two scans from one position stay distinct."""
     return scan.sensors._replace(which=np.zeros(len(scan.fields["x"]), np.uint8))
 
 
 def _scan(file: Any, header: Any, file_size: int) -> ScanHeader:
-    """pye57's own `read_scan` narrows colours to 8 bits and drops fields, so the buffers are made here."""
+    """Read one scan and apply its pose. pye57's `read_scan` would cut colours to 8 bits and drop fields."""
     from pye57 import libe57
 
     points = header.point_count
@@ -133,7 +133,7 @@ def _scan(file: Any, header: Any, file_size: int) -> ScanHeader:
 
 
 def _value(node: Any, path: str) -> Any:
-    """By its name: the standard leaves the order of a structure's children open."""
+    """The value at `path` below `node`, or None. Children are found by name, since their order is free."""
     for name in path.split("/"):
         if not hasattr(node, "isDefined") or not node.isDefined(name):
             return None
@@ -164,8 +164,8 @@ def _limits(scan: Any, prototype: Any) -> dict[str, Limits]:
         parent = "intensityLimits" if name == "intensity" else "colorLimits"
         low, high = (_number(scan, f"{parent}/{name}{end}") for end in ("Minimum", "Maximum"))
         if high is None and name != "intensity" and prototype.isDefined(name):
-            # A field's own bounds may be its type's or its values', and tell a depth only if they look like
-            # one.
+            # A field's declared bounds may be those of its type or of its data, so they give the colour depth
+            # only if the maximum is a power of two minus one.
             node = prototype[name]
             if isinstance(node, libe57.IntegerNode) and 255 <= node.maximum() <= 65535:
                 high = node.maximum() if is_full_scale(node.maximum()) else None

@@ -1,4 +1,4 @@
-"""E57's scans on common scales. Each states its own limits of colour and intensity, and its own start."""
+"""Putting the scans of an E57 file on common scales of colour, intensity and time."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ class ScanHeader(NamedTuple):
 
 
 def harmonise(scans: Sequence[ScanHeader]) -> list[str]:
-    """Changes the fields of `scans`, which all have the same, and returns the warnings."""
+    """Put colour, intensity and time on common scales, in place, and return any warnings.
+
+    All scans must have the same fields.
+    """
     names = scans[0].fields.keys()
     if set(COLOUR) <= names:
         _one_colour_depth(scans)
@@ -41,7 +44,7 @@ def _fractions(values: NDArray[Any], limits: Limits) -> NDArray[np.float64]:
 
 
 def _one_colour_depth(scans: Sequence[ScanHeader]) -> None:
-    """Colour is left as it is where all limits are those that its values suggest anyway."""
+    """Rescale all scans' colours to one depth, unless their limits already match what the values suggest."""
     if not any(name in scan.limits for scan in scans for name in COLOUR):
         return
     for scan in scans:
@@ -80,7 +83,10 @@ def _one_intensity_scale(scans: Sequence[ScanHeader]) -> list[str]:
 
 
 def _limits_are_extremes(scan: ScanHeader) -> bool:
-    """Many writers state the lowest and highest value in the place of the scanner's, which is no scale."""
+    """Whether the intensity limits are just the data's minimum and maximum, as many writers state them.
+
+    Such limits say nothing about the scanner's scale.
+    """
     values, (low, high) = scan.fields["intensity"], scan.limits["intensity"]
     for flag, voided in invalid_flags(scan.fields).items():
         values = values[scan.fields[flag] == 0] if "intensity" in voided else values
@@ -92,5 +98,5 @@ def _limits_are_extremes(scan: ScanHeader) -> bool:
 
 
 def is_full_scale(high: float) -> bool:
-    """1, 255, 2047 and so on."""
+    """Whether `high` is a power of two minus one, such as 1, 255 or 2047."""
     return high >= 1 and float(high).is_integer() and not int(high) & (int(high) + 1)

@@ -22,7 +22,7 @@ from voxcli.support.machine import is_forked
 from voxcli.support.meanings import COLOUR
 
 _USUAL_CHUNK = 50_000
-_BLOCK_ROWS = 10 * _USUAL_CHUNK  # LAZ's chunks are unpacked side by side
+_BLOCK_ROWS = 10 * _USUAL_CHUNK  # several LAZ chunks, which are decompressed in parallel
 _VLR_BYTES, _EVLR_BYTES = 54, 60
 _MOST_PADDING = 1 << 16
 _UNCHUNKED = b"\1\0"  # the compressor, with which LASzip's record starts
@@ -186,10 +186,7 @@ def _decompress(source: Source, header: Any, rows: int | None) -> Iterator[NDArr
 
 
 def _check_chunks(source: Source, header: Any, settings: Any) -> int:
-    """The table of compressed chunks, at the end of the points, bounds their true number.
-
-    Returns the most points in one chunk.
-    """
+    """Check the header's point count against the LAZ chunk table, and return the largest chunk's count."""
     import lazrs
 
     points, start = header.point_count, header.offset_to_point_data

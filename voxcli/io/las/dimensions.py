@@ -17,18 +17,18 @@ from voxcli.support.casting import holds
 from voxcli.support.meanings import in_unit_of, meaning, unit
 
 _NAME_BYTES = 32
-_MEANT_EXACTLY = 0.01  # of a step: a float32 in degrees is that close to the angle that it was made from
+_MEANT_EXACTLY = 0.01  # in steps: the rounding error allowed for a scan angle stored as float32 degrees
 
 
 class Target(NamedTuple):
-    """A field's way into a dimension."""
+    """How one of a cloud's fields is stored in a LAS dimension."""
 
     field: str
     dimension: Any
     position: int | None = None
     blank: Any = None  # what is stored for NaN
-    white: int | None = None  # of a colour that gets LAS's depth
-    rounds: bool = False  # the dimension has steps of its own, or shows a field that is also kept whole
+    white: int | None = None  # full brightness, for a colour that is rescaled to 16 bits
+    rounds: bool = False  # true if the dimension is quantized, or an exact copy is stored as well
 
     def unrounded(self, chunk: Cloud) -> NDArray[Any]:
         values, dimension = chunk.fields[self.field], self.dimension
@@ -67,7 +67,10 @@ class Target(NamedTuple):
 
 
 def choose_targets(header: Any, chunks: Chunks, colour: Depth | None, warnings: list[str]) -> list[Target]:
-    """A field that no dimension holds exactly gets an extra one of its own type, which `header` gains."""
+    """Assign each field a LAS dimension.
+
+    A field that no dimension holds exactly gets an extra dimension of its own type, added to `header`.
+    """
     empty, point_format = first(chunks), header.point_format
     known, blanks = places(point_format), no_data(header)
     whites = {} if colour is None else colour.whites
@@ -106,12 +109,15 @@ def choose_targets(header: Any, chunks: Chunks, colour: Depth | None, warnings: 
 
 
 def _counts(target: Target, chunks: Chunks) -> bool:
-    """Whether a field is on LAS's scale of intensities, as their means are, and not from 0 to 1."""
+    """Whether the field fits LAS's integer intensity once rounded, and is not on a scale from 0 to 1."""
     return target.fits(chunks) and any(chunk[target.field].max(initial=0) > 1 for chunk in chunks())
 
 
 def _extra_names(fields: list[str], taken: set[str], stored: set[str], warnings: list[str]) -> dict[str, str]:
-    """`taken` are the fields of the other dimensions, and `stored` their names within a record."""
+    """A valid, unique extra dimension name for each of `fields`.
+
+    `taken` holds the other dimensions' field names, and `stored` their names within a record.
+    """
     names: dict[str, str] = {}
     for name in fields:
         shadowed = name in taken or meaning(name) in taken

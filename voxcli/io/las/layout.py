@@ -36,7 +36,7 @@ def _descriptions(header: Any) -> dict[str, Any]:
 
 
 def no_data(header: Any) -> dict[str, Any]:
-    """By field, the stored value that means "not measured". It is read as NaN, which no mean hides."""
+    """Each field's stored "no data" value. It is read as NaN, so that it cannot distort a mean unnoticed."""
     described = {
         name: one
         for name, one in _descriptions(header).items()
@@ -58,7 +58,7 @@ def no_data(header: Any) -> dict[str, Any]:
 
 
 def extra_encodings(header: Any) -> dict[str, str]:
-    """For each extra dimension, a text that is equal only if stored values mean the same."""
+    """A string for each extra dimension that encodes its type, scales, offsets and "no data" value."""
     described = _descriptions(header)
 
     def encoding(dimension: Any) -> str:
@@ -70,7 +70,7 @@ def extra_encodings(header: Any) -> dict[str, str]:
 
 
 def lay_out(header: Any, format_id: int, without: Collection[str], added: Sequence[Any] = ()) -> None:
-    """Give `header` this point format, and its extra dimensions less some and with others."""
+    """Set the header's point format, dropping the extra dimensions in `without` and appending `added`."""
     described = {name: one for name, one in _descriptions(header).items() if name not in without}
     point_format = laspy.PointFormat(format_id)
     point_format.dimensions += [
@@ -91,7 +91,7 @@ def lay_out(header: Any, format_id: int, without: Collection[str], added: Sequen
 
 
 def state_system(header: Any, wkt: str) -> None:
-    """In the place of any other record of it: the wide point formats allow only WKT."""
+    """Replace the header's reference system records with `wkt`. Point formats 6 to 10 allow only WKT."""
     for records in (header.vlrs, header.evlrs or []):
         records[:] = [vlr for vlr in records if vlr.user_id != "LASF_Projection"]
     header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(wkt))

@@ -17,7 +17,7 @@ from voxcli.io.las.layout import FIRST_WIDE_FORMAT, extra_encodings, lay_out, pl
 
 
 def share_header(clouds: Sequence[Cloud]) -> list[Cloud]:
-    """Tiles that are stored just as the shared header says stay packed."""
+    """Give all tiles one shared header. Tiles whose encoding already matches it keep their packed records."""
     header = _shared_header(clouds)
     encodings = list(extra_encodings(header).items())
     shared = []
@@ -50,7 +50,7 @@ def share_header(clouds: Sequence[Cloud]) -> list[Cloud]:
 
 
 def _shared_header(clouds: Sequence[Cloud]) -> Any:
-    """The finest scales, and the smallest point format that holds the fields that all tiles have."""
+    """A header with the finest scales, and the smallest point format that holds the tiles' common fields."""
     headers = [cloud.header for cloud in clouds]
     finest = min(headers, key=lambda header: float(np.prod(header.scales)))
     wide = any(header.point_format.id >= FIRST_WIDE_FORMAT for header in headers)

@@ -32,7 +32,7 @@ _NO_DATE = datetime.date(1970, 1, 1)  # today's would make the bytes differ from
 
 class _Records(laspy.PackedPointRecord):
     def memoryview(self) -> Any:
-        """Python's buffers cannot describe a field whose name has a colon."""
+        """The records as raw bytes, since a Python buffer cannot describe a field whose name has a colon."""
         return self.array.view(np.uint8).data
 
 
@@ -42,7 +42,7 @@ def write_compressed(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
     try:
         return write(file, count, chunks, compressed=True)
     except lazrs.LazrsError as error:
-        # The coder hides why a write failed, so the system is asked again.
+        # The LAZ encoder hides why a write failed, so write again to get the operating system's error.
         file.seek(0, 2)
         file.write(bytes(1 << 20))
         file.flush()
@@ -77,7 +77,7 @@ def write(file: BinaryIO, count: int, chunks: Chunks, compressed: bool = False) 
 
 
 def _point_at_waveforms(header: Any) -> list[str]:
-    """Points say where their samples lie within one record, which has moved, or within a file beside."""
+    """Update the header's offset to the waveform record, and warn if the waveforms are not in this file."""
     encoding, start = header.global_encoding, header.start_of_first_evlr
     for vlr in header.evlrs or ():
         if (vlr.user_id, vlr.record_id) == _WAVEFORMS:

@@ -187,7 +187,10 @@ def _ascii(source: Source, header: Header, names: tuple[str, ...], rows: int | N
 
 
 def _colour_as_bits(line: str, columns: list[int]) -> str:
-    """A colour declared as a float is printed as that float, or as the integer with the same bits."""
+    """Rewrite the packed colours in `columns` as integers.
+
+    A colour declared as a float may be printed as that float, or as the integer with the same bits.
+    """
     cells = line.split()
     for column in columns:
         if column < len(cells) and not cells[column].isdecimal():

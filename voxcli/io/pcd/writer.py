@@ -58,13 +58,16 @@ def write(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
 
 
 def _float32_suffices(x: Float32Loss, y: Float32Loss, z: Float32Loss) -> bool:
-    """Whether no coordinate moves by over 0.05 mm, nor (it may be in degrees) a millionth of its span."""
+    """Whether float32 moves no coordinate by over 0.05 mm, or by over a millionth of the cloud's extent.
+
+    The second limit matters for coordinates in degrees.
+    """
     wide = max(x.span, y.span)
     return max(x.moved, y.moved) <= min(5e-5, 1e-6 * wide) and z.moved <= min(5e-5, 1e-6 * max(wide, z.span))
 
 
 def _runs(columns: dict[str, NDArray[Any]]) -> list[list[str]]:
-    """The names by field: histogram_0, histogram_1 and so on are one field with a COUNT again."""
+    """Group columns into PCD fields: histogram_0, histogram_1 and so on become one field with a COUNT."""
     runs: list[list[str]] = []
     for name, values in columns.items():
         run = runs[-1] if runs else [name]
@@ -78,7 +81,10 @@ def _runs(columns: dict[str, NDArray[Any]]) -> list[list[str]]:
 
 
 def _columns(cloud: Cloud, colour: Depth, single: list[str]) -> dict[str, NDArray[Any]]:
-    """The fields in `single` become float32, the one type in which PCL and Open3D take them."""
+    """The columns as PCD stores them, with colour packed into one.
+
+    The fields in `single` become float32, the only type in which PCL and Open3D read them.
+    """
     fields = colour.convert({name: cloud[name] for name in ordered(cloud)})
     fields.update({name: fields[name].astype(np.float32, copy=False) for name in single})
     renamed = dict(zip(find(fields, NORMAL), ("normal_x", "normal_y", "normal_z"), strict=False))

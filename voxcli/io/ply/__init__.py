@@ -179,7 +179,7 @@ def _binary(source: Source, header: Header, rows: int | None) -> Iterator[NDArra
 
 
 def _runs(source: Source, offset: int, element: Element, most: int) -> Iterator[NDArray[Any]]:
-    """An element that has lists, in runs of rows whose lists are equally long. Most meshes are one run."""
+    """Read an element with list properties, in runs of rows of equal layout. Most meshes have one layout."""
     done, step = 0, 16
     layouts: dict[tuple[int, ...], np.dtype[Any]] = {}
     lists = [f"f{n}" for n, one in enumerate(element.properties) if one.length is not None]

@@ -46,7 +46,7 @@ def widths(source: Source, reading: Reading) -> list[int]:
 
 
 class _Types(NamedTuple):
-    """What only the whole text tells."""
+    """The column types, which are known only once the whole file has been read."""
 
     parsed: list[np.dtype[Any] | None]
     integers: dict[str, type[np.integer[Any]]]  # the fields that are parsed as floats, and are whole
@@ -72,7 +72,7 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
             clouds = (Cloud(record_fields(records, names), crs=system) for records in blocks)
             yield from clouds if rows else [whole.setdefault(key, concatenate(list(clouds)))]
 
-    # Text has no types, and whether a column is whole is known only at its end: a stream reads it twice.
+    # Whether a column holds only integers is known only at its end, so streaming reads the file twice.
     learnt = {} if reading.learnt is None else reading.learnt
     long_integers: dict[str, bool] = {}
     guess = dataclasses.replace(guess, long_integers=long_integers)
@@ -116,7 +116,7 @@ def _survey(parser: Rows, layout: Layout, parsed: Callable[[Rows], Iterable[Clou
     types = list(parser.types)
     for name in spans.keys() & (parser.long_integers or ()):
         low, high = spans.pop(name)
-        # As a float, the highest of either type is the power of two above it.
+        # The bounds are inclusive because, as a float, each type's maximum rounds up to a power of two.
         if low >= -(2**63) and high <= (2**63 if low < 0 else 2**64):
             types[columns[name]] = np.dtype(np.uint64 if high >= 2**63 and low >= 0 else np.int64)
     found = {name: _integer_type(name, spans) for name in spans if name in narrowed}
@@ -190,11 +190,14 @@ def _are_bytes(columns: list[list[str]]) -> bool:
 
 
 def _check_unnamed(columns: list[list[str]], numeric: list[bool]) -> None:
-    """Surveyors' files start each row with the point's name or number, and often put northing first."""
+    """Refuse a file with no header whose first column seems to name or number the points.
+
+    Surveyors' files start each row that way, and often put northing before easting.
+    """
     if len(columns) < 4 or not columns[0]:
         return
     numbers = [int(cell) for cell in columns[0] if _INTEGER.fullmatch(cell)]
-    # Points get deleted, so the numbers may have gaps; a few typed rows must count up to be suspect.
+    # Point numbers may have gaps. With under eight rows, they must be consecutive or precede map coordinates.
     counting = len(set(numbers)) == len(columns[0]) >= 3 and (
         len(numbers) >= 8
         or max(numbers) - min(numbers) < len(numbers)
@@ -209,7 +212,7 @@ def _check_unnamed(columns: list[list[str]], numeric: list[bool]) -> None:
 
 
 def _parsed_type(cells: list[str], axis: bool) -> np.dtype[Any]:
-    """float64, unless it would round integers such as nanosecond times."""
+    """The type to parse a column as: float64, unless that would round integers such as nanosecond times."""
     if not axis and cells and all(map(_INTEGER.fullmatch, cells)):
         low, high = min(map(int, cells)), max(map(int, cells))
         if max(-low, high) > EXACT and low >= -(2**63) and high < (2**63 if low < 0 else 2**64):

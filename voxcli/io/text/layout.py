@@ -43,10 +43,10 @@ class Layout(NamedTuple):
     decimal_comma: bool
     skip: int  # lines above the first point
     header: list[str] | None
-    promised: int | None  # the count, from a line that holds nothing else
+    promised: int | None  # the point count, if a line above the points states it
     sample: list[list[str]]  # the cells of the first points, all equally many
     open_ended: str | None = None  # the name of a list of any length that follows the named columns
-    doubt: str | None = None  # a comment that puts x elsewhere than first, but does not name every column
+    doubt: str | None = None  # a comment that suggests x is not first, but does not name every column
 
 
 def is_number(cell: str) -> bool:
@@ -68,7 +68,7 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def _open_ended(lines: Sequence[str]) -> Layout | None:
-    """COLMAP names its columns in a comment, the last as a list: `# POINT3D_ID, X, Y, Z, ERROR, TRACK[]`."""
+    """Detect COLMAP's layout: a comment names the columns, and the last is a list, as in `TRACK[]`."""
     comments = list(itertools.takewhile(lambda line: not line.strip() or COMMENT.match(line), lines))
     for line in comments:
         named, brackets, _ = COMMENT.sub("", line).partition("[]")
@@ -120,14 +120,14 @@ def detect(lines: Sequence[str]) -> Layout:
 
 
 def _is_pandas_header(sample: list[list[str]]) -> bool:
-    """A frame made from an array has the header 0,1,2, above floats that are never written that way."""
+    """Whether the first row is the header 0,1,2,... that pandas writes for unnamed float columns."""
     top, *rows = (cells[1:] if not sample[0][0] else cells for cells in sample)
     whole = any(cell.lstrip("-").isdecimal() for cells in rows for cell in cells)
     return bool(rows) and top == list(map(str, range(len(top)))) and not whole
 
 
 def _first_under_header(lines: Sequence[str], separator: str | None) -> int:
-    """Under a header, only comments, a count and a row of units are no points."""
+    """The index of the first data line below the header, skipping comments, a count and a row of units."""
     under = False
     for number, line in enumerate(lines):
         cells = _trimmed(split(COMMENT.sub(r"\1", line), separator))
@@ -148,7 +148,10 @@ def _is_broken_point(line: str, cells: list[str], width: int, under_header: bool
 
 
 def _separator(lines: Sequence[str]) -> str | None:
-    """The one that makes points of the most lines; the earlier of equals, since commas may be decimal."""
+    """The separator under which the most lines parse as points.
+
+    Ties go to the earlier one in `_SEPARATORS`, since a comma may be a decimal mark.
+    """
     some = [line for line in lines if line.strip()]
     some = some[:20] + some[20:][-20:]
 
@@ -173,7 +176,7 @@ def _separator(lines: Sequence[str]) -> str | None:
 def _preamble(
     lines: Sequence[str], separator: str | None, points: list[list[str]]
 ) -> tuple[list[str] | None, int | None, str | None]:
-    """The column names, the count and a doubtful comment among the lines above the points."""
+    """Parse the lines above the points into `Layout`'s `header`, `promised` and `doubt`."""
     width = max(map(len, points), default=0)
     header, count, unnamed, doubt = None, None, None, None
     for line in lines:
@@ -224,7 +227,7 @@ def in_degrees(header: Sequence[str]) -> bool:
 
 
 def with_axes(header: Sequence[str]) -> list[str]:
-    """`header` with `X (m)`, `Easting` and their like called x, y and z."""
+    """`header` with names such as `X (m)` and `Easting` replaced by x, y and z."""
     names = list(header)
     bare = [meaning(_UNIT.sub("", name)) for name in header]
     for axis, spellings in _AXES.items():

@@ -1,4 +1,4 @@
-"""Points that their file marks as withheld, or as lacking a measurement, and that count all the same."""
+"""Warnings about points that are used although their file flags them as withheld or invalid."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from voxcli.support.meanings import find, invalid_flags
 
 
 def count_flagged(cloud: Cloud) -> Counter[str]:
-    """By flag, how many points have it."""
+    """The number of points that have each withheld or invalid flag set."""
     if isinstance(cloud.fields, Columns):  # a plain table of floats, which is the case that must be fast
         return Counter()
     flags = {
@@ -24,7 +24,10 @@ def count_flagged(cloud: Cloud) -> Counter[str]:
 def flag_warnings(
     cloud: Cloud, counts: Counter[str], request: Request, unguarded: Collection[str]
 ) -> tuple[str, ...]:
-    """`unguarded` are the fields that are reduced with no regard to their flags."""
+    """A warning for each flag that is set on some points and that `--where` does not mention.
+
+    `unguarded` names the fields that are reduced without regard to their invalid flags.
+    """
     warnings = []
     for flag, count in counts.items():
         if not count or flag.casefold() in (request.where or "").casefold():

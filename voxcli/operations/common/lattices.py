@@ -1,4 +1,4 @@
-"""The precision, the lattice and the tables that a backend gets."""
+"""Choosing the working precision and the lattice, and building the arrays that a backend takes."""
 
 from __future__ import annotations
 
@@ -32,7 +32,8 @@ class Prepared(NamedTuple):
 
 def working_dtype(request: Request, precise: bool, bounds: Bounds | None) -> tuple[str, tuple[str, ...]]:
     """The working precision, with a warning if a pinned float32 is too coarse for the coordinates."""
-    if request.coordinates == "cylindrical" and request.grid.range is None:  # its bounds depend on the answer
+    # The bounds depend on the precision.
+    if request.coordinates == "cylindrical" and request.grid.range is None:
         return ("float64" if precise else "float32") if request.dtype == "auto" else request.dtype, ()
     too_coarse = precise and not float32_resolves(request.grid, bounds)
     if request.dtype == "auto":
@@ -48,7 +49,7 @@ def check_size(source: str, points: int) -> None:
 
 
 def lattice_for(cloud: Cloud, request: Request, bounds: Bounds | None) -> tuple[Lattice, tuple[str, ...]]:
-    """For points like the cloud's. `bounds` matter only to a fitted grid."""
+    """The lattice in the precision that suits `cloud`, and any warnings. Only a fitted grid uses `bounds`."""
     dtype, warnings = working_dtype(request, cloud.precise, bounds)
     try:
         lattice = make_lattice(request.grid, dtype, bounds, request.rounding == "nearest")
@@ -58,7 +59,7 @@ def lattice_for(cloud: Cloud, request: Request, bounds: Bounds | None) -> tuple[
 
 
 def bounds_of(cloud: Cloud, request: Request, backend: Backend) -> Bounds | None:
-    """Along the grid's axes."""
+    """The bounding box of the finite points in the grid's coordinates, Cartesian or cylindrical."""
     precise = cloud.precise
     if request.coordinates == "cylindrical":
         return finite_bounds(*grid_axes(cloud.table(XYZ, working_dtype(request, precise, None)[0]), request))

@@ -27,9 +27,10 @@ from voxcli.voxels import Dropped, Record
 
 
 class Stream:
-    """Making one is the first pass, which counts the points and fixes the precision and the grid.
+    """Points read in chunks, with the steps applied.
 
-    `labels` and `as_field` are those of `with_labels`.
+    The constructor makes the first pass, which counts the points and fixes the precision and the grid.
+    `labels` and `as_field` are passed to `with_labels`.
     """
 
     def __init__(
@@ -40,7 +41,7 @@ class Stream:
         self.label_field = blank.label_field
         self.outline = apply_steps([blank], request)._replace(rows=np.empty(0, np.int32))
         self.points = self.chosen = 0
-        self.bounds: Bounds | None = None  # of the chosen points
+        self.bounds: Bounds | None = None  # of the points that the steps keep
         self._brightest: dict[str, Any] = {}
         self._probes: list[NDArray[Any]] = []
         self._flagged, self._told = Counter[str](), dict[str, None]()
@@ -48,7 +49,7 @@ class Stream:
         self.lattice, self.warnings = lattice_for(self.outline.cloud, request, self.bounds)
 
     def _read(self, dtype: str) -> Iterator[tuple[Cloud, Selection]]:
-        """A pass over the input, which starts the count of dropped points anew."""
+        """Yield each chunk before and after the steps. Each pass resets the count of dropped points."""
         self.dropped = Dropped()
         for chunk in with_labels(self.job.inputs.read(), self._labels, self._as_field):
             chosen = apply_steps(
@@ -61,7 +62,7 @@ class Stream:
         self.dropped = self.dropped.plus(more)
 
     def _survey(self) -> NDArray[np.float64]:
-        """Returns the coordinates of an even sample of the chosen points."""
+        """Make the first pass, and return the coordinates of an evenly spaced sample of the kept points."""
         job, sample, stride = self.job, np.empty((0, 3)), 1
         for cloud, (chosen, *_) in self._read("float64"):
             check_size(cloud.source, self.points + len(cloud))
@@ -83,7 +84,7 @@ class Stream:
         return sample
 
     def chunks(self) -> Iterator[Selection]:
-        """Each one's `rows` are int32, and count from the start of the input."""
+        """Yield the points that the steps keep. Their `rows` are int32 indices into the whole input."""
         start, stride, self._probes = 0, sample_stride(self.points), []
         for cloud, chosen in self._read(self.lattice.dtype):
             if len(probed := np.arange(-start % stride, len(cloud), stride)):
@@ -104,9 +105,9 @@ class Stream:
         pack: Callable[[Selection], NDArray[Any]],
         coordinates: Callable[[NDArray[Any]], NDArray[Any]],
     ) -> Iterator[Tape]:
-        """The slabs of the points in the grid, as the records that `pack` makes of them.
+        """Partition the points inside the grid into slabs, as the records that `pack` makes.
 
-        Working a key out again from a record's `coordinates` is cheaper than spilling it.
+        Voxel keys are recomputed from a record's `coordinates`, which is cheaper than writing them to disk.
         """
         shape = self.lattice.shape
 
@@ -136,16 +137,16 @@ class Stream:
         return self.points - sum(self.dropped)
 
     def finish(self, fields: tuple[str, ...]) -> tuple[Record, tuple[str, ...]]:
-        """The record, and the warning if it is empty."""
+        """The result's `Record`, and a warning if the result is empty."""
         record = Record(self.request, self.lattice, fields, self.points, self.dropped)
         return explain_if_empty(record, lambda: self.bounds)
 
     def remarks(self, unguarded: Collection[str]) -> tuple[str, ...]:
-        """The warnings that only all of the input shows. `unguarded` is that of `flag_warnings`."""
+        """The reader's warnings and those about flagged points. `unguarded` is passed to `flag_warnings`."""
         return (*self._told, *flag_warnings(self.outline.cloud, self._flagged, self.request, unguarded))
 
     def brightest(self) -> Cloud:
-        """The highest value of each intensity field, which stands for the cloud in the settings' checks."""
+        """A one-point cloud with the maximum of each intensity field, for checking the intensity scale."""
         values = dict.fromkeys(XYZ, 0.0) | self._brightest
         fields = {name: np.array([value]) for name, value in values.items()}
         return dataclasses.replace(self.job.inputs.outline, fields=fields, sensors=ORIGIN)
@@ -161,5 +162,5 @@ class Stream:
 def _union(one: Bounds | None, other: Bounds | None) -> Bounds | None:
     if other is None:
         return one
-    corners = np.array([*other, *(one or ())]) + 0.0  # one kind of zero
+    corners = np.array([*other, *(one or ())]) + 0.0  # turns -0.0 into 0.0
     return tuple(corners.min(axis=0).tolist()), tuple(corners.max(axis=0).tolist())

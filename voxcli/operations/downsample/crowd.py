@@ -1,4 +1,4 @@
-"""One voxel that has more points than fit in memory. Only a vote and a median need more than a pass."""
+"""Reducing one voxel whose points do not fit in memory. Only a vote and a median need temporary storage."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from voxcli.streaming.slabs import Dealer
 
 @dataclass(frozen=True)
 class Crowd(Groups):
-    """`cloud` and `rows` are only its first point."""
+    """The points of one such voxel, read through `chunks`. `cloud` and `rows` hold only its first point."""
 
     chunks: Callable[[], Iterator[Cloud]]
     dealer: Dealer
@@ -59,7 +59,7 @@ class _Tallied(Values):
         return tuple(found)
 
     def _zero(self, number: int) -> Piece:
-        """Zeros sort in input order, whatever their signs."""
+        """The `number`-th zero in input order, with its sign, as a stable sort would place it."""
         for values, _ in self.pieces():
             zeros = values[values == 0]
             if number < len(zeros):

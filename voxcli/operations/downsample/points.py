@@ -1,4 +1,4 @@
-"""From points that have their voxels to one point per voxel."""
+"""Reducing the points of each voxel to one point."""
 
 from __future__ import annotations
 
@@ -25,17 +25,17 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Slab(NamedTuple):
-    """What became of the points of some whole voxels."""
+    """The result of downsampling the points of a set of complete voxels."""
 
-    cloud: Cloud | None  # None where it would be the `picked` points, which the caller can copy in chunks
-    picked: NDArray[Any] | None  # the positions of the real points kept, if any
+    cloud: Cloud | None  # None if the result is just the `picked` points, which the caller copies in chunks
+    picked: NDArray[Any] | None  # the indices of the input points kept, if any
     counts: NDArray[Any]
     point_to_voxel: NDArray[Any]
     dropped: Dropped
 
 
 class Downsampler:
-    """For points like those of `outline`, on one lattice."""
+    """Downsamples clouds that have the fields of `outline`, on one lattice."""
 
     def __init__(
         self, outline: Cloud, request: Request, lattice: Lattice, backend: Backend, timer: Timer
@@ -68,7 +68,7 @@ class Downsampler:
         return Slab(part, picked, counts, rows, Dropped(min_points=sparse).plus(dropped))
 
     def represent(self, groups: Groups, cells: NDArray[Any]) -> tuple[Cloud | None, Any]:
-        """A slab's `cloud` and `picked`. `cells` are the voxels', as x, y, z."""
+        """Compute a `Slab`'s `cloud` and `picked`. `cells` holds each voxel's x, y, z cell."""
         keep = self._request.keep
         with np.errstate(all="ignore"):
             picked = None if keep in ("centroid", "center") else _pick(groups, keep)
@@ -81,7 +81,7 @@ class Downsampler:
 
 
 def _pick(groups: Groups, keep: str) -> NDArray[Any]:
-    """The real point that stands for each voxel; the first of equals."""
+    """The index of the input point that represents each voxel. Ties go to the earliest point."""
     if keep == "first":
         return groups.of(lambda _, rows: rows).first_where()
     if keep != "nearest":
@@ -90,7 +90,7 @@ def _pick(groups: Groups, keep: str) -> NDArray[Any]:
 
 
 def _valid_points(groups: Groups, names: Sequence[str]) -> dict[str, Groups]:
-    """For each field that has a flag, the points that measured it; in a voxel where none did, all."""
+    """For each field with an invalid flag, the points where it is valid; all points in a voxel with none."""
 
     def valid(flag: str) -> Groups:
         none_did = groups.of(lambda cloud, _: (cloud[flag] != 0).view(np.uint8)).min() != 0
@@ -103,7 +103,10 @@ def _valid_points(groups: Groups, names: Sequence[str]) -> dict[str, Groups]:
 
 
 def _joint_vote(groups: Groups, names: Sequence[str]) -> dict[str, NDArray[Any]]:
-    """The most frequent combination, such as a colour: votes by channel may give one that no point has."""
+    """The most frequent combination of the fields `names` in each voxel, such as a whole colour.
+
+    Voting on each channel alone could give a colour that no point has.
+    """
 
     def ballots(cloud: Cloud, _: Any) -> NDArray[np.uint64]:
         columns, keys = [cloud[name] for name in names], np.zeros(len(cloud), np.uint64)
@@ -111,7 +114,7 @@ def _joint_vote(groups: Groups, names: Sequence[str]) -> dict[str, NDArray[Any]]
         for values in columns:
             if packs:
                 keys = keys << np.uint64(16) | values
-            else:  # a hash, of the bits of doubles in which there is one zero
+            else:  # hash the values' float64 bits, with -0.0 turned into 0.0
                 keys = (keys ^ (values.astype(np.float64) + 0.0).view(np.uint64)) * _ODD
                 keys = (keys ^ keys >> np.uint64(32)) * _ODD
         return keys
@@ -128,7 +131,7 @@ def _fields(groups: Groups, rules: Mapping[str, str], picked: Any, centers: Any)
         means = [values.average() for values in normal.values()]
         length, first = np.sqrt(np.square(means).sum(axis=0)), _pick(groups, "first")
         for (name, values), mean in zip(normal.items(), means, strict=True):
-            # Opposite normals cancel; the first is then as good as any.
+            # If the normals cancel out, use the first point's.
             fields[name] = np.where(length == 0, values.take(first), mean / length).astype(values.dtype)
     sources = _valid_points(groups, outline.names)
     for group in meanings.groups(outline.names):
@@ -150,7 +153,7 @@ def _fields(groups: Groups, rules: Mapping[str, str], picked: Any, centers: Any)
     fields.update(zip(rest, groups.each(by_rule, rest), strict=True))
     if "linked" in rules.values():
         leader, follower = meanings.find(outline.names, meanings.RETURNS)
-        # An averaged return number may be no real point's, and then all points are equals.
+        # Take the first point that has the resulting return number, or the first of all if none has it.
         real = groups.of(lambda cloud, rows: (cloud[leader] != fields[leader][rows]).view(np.uint8)).lowest()
         fields[follower] = groups.field(follower).take(real)
     return {name: fields[name] for name in outline.names}

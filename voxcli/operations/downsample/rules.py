@@ -1,4 +1,4 @@
-"""Which rule makes one value of a field's values in a voxel."""
+"""Choosing the rule that reduces each field's values within a voxel."""
 
 from __future__ import annotations
 
@@ -27,7 +27,11 @@ def with_label_vote(request: Request, label_field: str | None) -> Request:
 
 
 def choose_rules(cloud: Cloud, keep: str, overrides: Mapping[str, str]) -> dict[str, str]:
-    """Each field's rule. Beside those that users can name, there are center, unit, linked and point."""
+    """Each field's reduction rule.
+
+    Four rules are internal: "center" (the voxel's centre), "unit" (a normalised mean), "linked" (the value of
+    a point with the chosen return number) and "point" (the value of the picked point).
+    """
     asked = {cloud.resolve(name): rule for name, rule in overrides.items()}
     if keep not in ("centroid", "center"):
         return {**dict.fromkeys(cloud.names, "point"), **asked}
@@ -37,7 +41,7 @@ def choose_rules(cloud: Cloud, keep: str, overrides: Mapping[str, str]) -> dict[
         whole = meaning(name) in WAVEFORM or (floats and meaning(name) in PACKED_COLOURS)
         averaged = is_measured(name) or (floats and not is_categorical(name))
         rules[name] = "first" if whole else "mean" if averaged else "vote"
-    for quaternion in rotations(cloud.names):  # q and -q are one rotation, and their mean is none
+    for quaternion in rotations(cloud.names):  # q and -q are the same rotation, so a mean is wrong
         rules.update(dict.fromkeys(quaternion, "first"))
     rules.update(dict.fromkeys(invalid_flags(cloud.names), "min"))
     colour = colour_with_alpha(cloud.names)

@@ -25,14 +25,14 @@ from voxcli.streaming.scattered import Scattered
 from voxcli.streaming.tape import Tape, as_records
 from voxcli.voxels import Dropped
 
-# Bytes a point of a slab takes beside its fields, on the hungriest backend and rule.
+# Working memory per point of a slab, beyond its fields: the worst case over backends and rules.
 _SCRATCH = 192
-# Bytes a value takes in the hungriest writer, as text.
+# Memory per value in the most demanding writer, which is text.
 _WRITTEN_VALUE = 160
 
 
 def _columns(cloud: Cloud) -> dict[str, NDArray[Any]]:
-    """The points as columns of a record, in the form that they have: LAS's stay packed."""
+    """The cloud's arrays as record columns, in their stored form: LAS records stay packed."""
     fields = cloud.fields
     if isinstance(fields, Packed):
         return {"packed": fields.records.view(f"V{fields.records.itemsize}")}
@@ -55,7 +55,7 @@ def _cloud(outline: Cloud, records: NDArray[Any]) -> Cloud:
 
 
 class StreamedCloud(DownsampleOutcome):
-    """Making one does the work."""
+    """A cloud downsampled within a memory limit. The constructor does the work."""
 
     def __init__(self, job: StreamingJob, settings: Settings, labels: str | None) -> None:
         super().__init__(settings, job.inputs.outline)
@@ -74,7 +74,7 @@ class StreamedCloud(DownsampleOutcome):
         blank = self._pack(stream.outline)
         unpacked = sum(values.itemsize for values in self._input.fields.values())
         self._dealer = job.dealer(blank.itemsize, 2 * blank.itemsize + 2 * unpacked + _SCRATCH)
-        self._downsample_slab(blank)  # fixes the fields' types, should no point follow
+        self._downsample_slab(blank)  # sets the fields' types even if there are no points
         slabs = stream.deal(self._dealer, self._pack, self._coordinates)
         for slab in job.counted("downsampling", slabs, stream.kept):
             if len(slab) <= self._dealer.capacity:
@@ -118,7 +118,7 @@ class StreamedCloud(DownsampleOutcome):
         self._emit(cloud, None if picked is None else slab.read(int(picked[0]), int(picked[0]) + 1), counts)
 
     def _emit(self, cloud: Cloud | None, picked: Any, counts: NDArray[Any]) -> None:
-        """`picked` are the records of the real points kept, if any."""
+        """Append output points. `picked` holds the records of the input points kept, if any."""
         if picked is not None:
             self._source_rows.append(picked["index"])
         cloud = _cloud(self._input, picked) if cloud is None else cloud
@@ -143,4 +143,4 @@ class StreamedCloud(DownsampleOutcome):
         return self.stream.degree_warnings()
 
     def result(self) -> None:
-        """A streamed cloud is only ever written."""
+        """Returns None: a streamed cloud is written to a file, and never held in memory."""

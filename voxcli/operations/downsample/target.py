@@ -21,7 +21,7 @@ _TRIES = 60
 
 
 def grid_for_target(cloud: Cloud, target: int, request: Request, backend: Backend) -> Grid:
-    """A grid of cubes, with the request's range or origin."""
+    """A grid of cubic voxels, with the request's range or origin, that leaves about `target` points."""
     box, origin, bounds = request.grid.range, request.grid.origin, bounds_of(cloud, request, backend)
     if bounds is None:
         return request.grid
@@ -54,7 +54,10 @@ def target_warnings(request: Request, found: int) -> tuple[str, ...]:
 
 
 def find_size(count: Callable[[float], int], target: int, most: int, extent: float) -> float:
-    """The size whose `count` comes closest to `target`. It falls as the size grows, but in jumps."""
+    """Search for the voxel size whose `count` is closest to `target`.
+
+    The count falls in jumps as size grows.
+    """
     smallest, largest = extent / 2**24, extent * 4
     size = extent / math.sqrt(target)
     small, large = 0.0, math.inf  # the sizes known to give too many points and too few

@@ -1,4 +1,4 @@
-"""Label votes over many scans, in memory that follows the occupied voxels and not the points."""
+"""Label votes over many scans. Memory grows with the occupied voxels, not with the points."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _FEW = 1 << 16
 
 
 class Ballots:
-    """The rule is `voxelize`'s: the most frequent label wins, and a tie goes to the smallest."""
+    """Counts labels per voxel. As in `voxelize`, the most frequent wins, and a tie goes to the smallest."""
 
     def __init__(self, ignore: int | None, mixed: str) -> None:
         self._ignore, self._mixed = ignore, mixed
@@ -22,12 +22,12 @@ class Ballots:
     def add(self, voxels: NDArray[np.intp], labels: NDArray[Any]) -> None:
         votes = np.ones(len(labels), np.int64) if self._ignore is None else labels != self._ignore
         self._piles.append((voxels, labels, votes.astype(np.int64, copy=False)))
-        # Counting only once the new piles outweigh the counted one keeps the work a point constant.
+        # Merging only once the new votes outnumber the merged ones keeps the cost per point constant.
         if sum(len(pile[0]) for pile in self._piles[1:]) > max(_FEW, len(self._piles[0][0])):
             self._count()
 
     def _count(self) -> tuple[NDArray[Any], ...]:
-        """One row for each voxel and label, in ascending order."""
+        """Merge the votes into one row per voxel and label, in ascending order."""
         voxels, labels, votes = map(np.concatenate, zip(*self._piles, strict=True))
         order = np.lexsort((labels, voxels))
         voxels, labels = voxels[order], labels[order]

@@ -1,4 +1,7 @@
-"""The benchmarks' own files: SemanticKITTI's scene completion and Occ3D-nuScenes. Both put x slowest."""
+"""The file formats of SemanticKITTI's scene completion and Occ3D-nuScenes.
+
+Both store x as the slowest axis.
+"""
 
 from __future__ import annotations
 
@@ -59,12 +62,12 @@ def to_semantickitti(grid: Occupancy) -> dict[str, NDArray[Any]]:
 
 
 def model_input(scan: Occupancy) -> NDArray[np.bool_]:
-    """The voxels that SemanticKITTI sets for one scan: it leaves out those labelled 0."""
+    """SemanticKITTI's input grid for one scan: its occupied voxels, except those labelled 0."""
     return scan.state == OCCUPIED if scan.labels is None else scan.labels > 0
 
 
 def read_semantickitti(path: PathLike) -> Occupancy:
-    """From whichever of the three files are there."""
+    """Read a grid from whichever of its `.bin`, `.label` and `.invalid` files exist."""
     lattice, found = LATTICES["semantickitti"], {}
     for suffix, size in packed_grids.BYTES.items():
         if (file := Path(path).with_suffix(suffix)).exists():

@@ -24,7 +24,7 @@ _NONE_DROPPED = Dropped()
 
 
 class Mapper:
-    """Takes scans that are in the lattice's frame. Either all have labels, or none."""
+    """Accumulates scans, given in the lattice's frame, into a grid. Either all have labels, or none."""
 
     def __init__(self, lattice: Lattice, backend: Backend, request: Request) -> None:
         self._lattice, self._backend, self._request = lattice, backend, request
@@ -61,7 +61,10 @@ class Mapper:
         labels: NDArray[Any] | None = None,
         by_steps: Dropped = _NONE_DROPPED,
     ) -> None:
-        """One scan: `[N, 3]` points in the lattice's type, their integer labels, and what was dropped."""
+        """Add one scan: `[N, 3]` points in the lattice's type, and optionally their integer labels.
+
+        `by_steps` counts the points that the steps have already dropped.
+        """
         if len(self._path) == 1 and labels is not None:
             self._require(self._bytes_a_voxel + labels.itemsize)
             self._ballots = Ballots(self._request.ignore_label, self._request.mixed_labels)
@@ -99,7 +102,10 @@ class Mapper:
         return Beams(xyz, ticks.astype(np.int64), None if which is None else which.astype(np.uint32))
 
     def _count(self, beams: Beams, hits: NDArray[np.uint32], passes: NDArray[np.uint32]) -> None:
-        """Moves the scan's states into the counts. A long drive's grid is far larger than one scan's box."""
+        """Add the current scan's states to the counts, and clear them.
+
+        Only the scan's bounding box is visited, since a long drive's grid is far larger.
+        """
         if (bounds := self._backend.bounds(beams.xyz, self._request.threads)) is None:
             return
         ends = in_ticks(np.array(bounds), self._lattice).clip(-1, REACH * TICKS).astype(np.int64)
@@ -146,10 +152,11 @@ class Mapper:
 
 
 def _free_trails(state: NDArray[Any], hits: NDArray[Any], passes: NDArray[Any], share: float) -> int:
-    """Frees what moved, and returns how many voxels that is.
+    """Mark the trails of moving objects as free, and return how many voxels were freed.
 
-    Beams that graze a road or a wall see through the air in its voxels too. But behind such a surface lies
-    space that nobody saw, and a thing that has moved on was in the open.
+    A voxel is freed if over `share` of the scans that saw it passed through, and all its face neighbours are
+    known. The second test protects roads and walls: grazing beams pass through their voxels too, but the
+    space behind them is unknown.
     """
     cells = np.nonzero(hits)
     moved = passes[cells] / (passes[cells] + hits[cells].astype(np.float64)) > share

@@ -29,7 +29,7 @@ class Occupancy:
     labels: NDArray[Any] | None = None  # 0 where the voxel is not occupied
     hits: NDArray[np.uint32] | None = None  # scans with a point in the voxel
     passes: NDArray[np.uint32] | None = None  # scans that crossed it and had no point in it
-    first_scan: NDArray[np.bool_] | None = None  # what a completion model is given: the first scan alone
+    first_scan: NDArray[np.bool_] | None = None  # the first scan alone: a scene completion model's input
     history: Mapping[str, Any] = field(default_factory=dict)  # the settings and counts in `meta`
     warnings: tuple[str, ...] = ()
 

@@ -23,7 +23,7 @@ from voxcli.support.timing import Timer
 # Gives a chunk for each scan, and is called twice if the lattice depends on the points.
 Scans = Callable[[], Iterable[Chunk]]
 
-# These files hold whole scans, each with its own sensor. Other clouds' sensors measured at one time.
+# These formats hold several separate scans. In any other, all sensors belong to one scan.
 _SEVERAL_SCANS = ("e57", "ptx")
 
 
@@ -58,7 +58,7 @@ def _with_sensor(chunk: Chunk, request: Request) -> Chunk:
     if request.sensor is not None:
         positions, which = np.array([request.sensor]), None
     elif which is not None and chunk.cloud.format not in _SEVERAL_SCANS:
-        # A file that was read in parts names each sensor once a part.
+        # Merge duplicates: a file that was read in chunks lists each sensor once per chunk.
         _, firsts, alike = np.unique(positions, axis=0, return_index=True, return_inverse=True)
         positions, which = positions[np.sort(firsts)], firsts.argsort().argsort()[alike.ravel()][which]
     return chunk._replace(cloud=dataclasses.replace(chunk.cloud, sensors=Sensors(positions, which)))
@@ -77,7 +77,7 @@ def _apart(chunk: Chunk) -> Iterator[Chunk]:
 def _lattice(
     selections: Iterable[Selection], request: Request, backend: Backend
 ) -> tuple[Lattice, tuple[str, ...]]:
-    """The one that `voxelize` would give the joined scans."""
+    """The lattice that `voxelize` would use for all scans joined, and any warnings."""
     grid, corners = request.grid, np.empty((0, 3))
     like = Cloud(dict.fromkeys(XYZ, np.empty(0, np.float32)))
     if grid.range is None or not float32_resolves(grid, None):
@@ -102,7 +102,7 @@ def _doubts(grid: Occupancy, request: Request) -> Iterator[str]:
 
 
 def own_sensors(sensor: Any, points: int) -> Sensors:
-    """From a row of x, y, z for each point."""
+    """Build `Sensors` from one x, y, z sensor position per point."""
     positions = np.array(sensor, np.float64)
     if positions.shape != (points, 3):
         raise UsageError(

@@ -23,10 +23,11 @@ def carry(
     timer: Timer,
     most_voxels: int,
 ) -> Reduced | None:
-    """Dynamic voxels of at least one chunk of coordinates and features; None if there are too many.
+    """Voxelize chunks of coordinates and features in turn. Returns None beyond `most_voxels` voxels.
 
-    Each voxel so far goes before the next chunk as one point, whose features are its running result. So
-    the backend goes on adding in input order, where merging partial sums would round differently.
+    There must be at least one chunk. Each voxel found so far is prepended to the next chunk as one point,
+    whose features are its running result. The backend thus adds in input order, whereas merging partial sums
+    would round differently.
     """
     how = "sum" if request.reduce == "mean" else request.reduce
     step = request.replace(reduce=how, point_map=True, max_points=None, max_voxels=None)

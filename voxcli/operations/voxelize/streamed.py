@@ -35,7 +35,7 @@ from voxcli.support.machine import format_bytes
 from voxcli.support.timing import Progress
 from voxcli.voxels import Dropped, Voxels
 
-# Bytes a point of a slab takes beside its record and features, on the hungriest backend.
+# Working memory per point of a slab, beyond its record, and the extra for label votes: the worst cases.
 _SCRATCH, _VOTING = 128, 96
 _SMALL_ARRAYS = ("coords", "features", "counts", "labels")
 
@@ -47,7 +47,10 @@ def full_voxel_bytes(request: Request, fields: int) -> int:
 
 
 class StreamedVoxels(Outcome[Voxels]):
-    """Making one does the work. Unless the result is to be `written`, its largest arrays are left out."""
+    """Voxels computed within a memory limit. The constructor does the work.
+
+    Unless the result is to be `written`, its largest arrays are left out.
+    """
 
     def __init__(self, job: StreamingJob, settings: Settings, labels: str | None, written: bool) -> None:
         request = settings.request
@@ -73,7 +76,7 @@ class StreamedVoxels(Outcome[Voxels]):
             blank.itemsize, scratch + (32 + blank.itemsize) * request.hard + 2 * padded_bytes
         )
         if request.hard or self._labelled or self._point_map or not self._carry_all():
-            self._reduce_slab(blank)  # fixes the arrays' types, should no point follow
+            self._reduce_slab(blank)  # sets the arrays' types even if there are no points
             self._reduce_slabs()
         self.record, empty = stream.finish(self._fields)
         empty += crowding_warnings(request, stream.lattice, self.most_points) if self._fields else ()
@@ -124,7 +127,10 @@ class StreamedVoxels(Outcome[Voxels]):
         )
 
     def _carry_all(self) -> bool:
-        """Tries it with no spill. Each chunk pays for all the voxels so far, so they must be few."""
+        """Try to voxelize without temporary files, and return whether that succeeded.
+
+        Every chunk reprocesses all voxels found so far, so this gives up unless they are few.
+        """
         most = min(self._dealer.capacity // 2, 2 * self._dealer.chunk_rows)
         reduced = self._carry(map(self._table, self.stream.chunks()), most)
         if reduced is not None:
@@ -149,7 +155,7 @@ class StreamedVoxels(Outcome[Voxels]):
                 self._reduce_slab(slab.read())
 
     def _by_appearance(self, slab: Tape) -> Iterator[NDArray[Any]]:
-        """The records with a key, their voxel's first point, by which hard mode orders its rows."""
+        """Yield the records keyed by the index of their voxel's first point: hard mode's row order."""
 
         def rekeyed(records: NDArray[Any], keys: NDArray[Any]) -> NDArray[Any]:
             return as_records(key=keys, **{name: records[name] for name in records.dtype.names or ()})
@@ -160,7 +166,7 @@ class StreamedVoxels(Outcome[Voxels]):
             return
         records = slab.read()
         xyz = records["table"][:, :3]
-        # A voxel that is too late within its slab is too late in the cloud.
+        # A voxel that is beyond `max_voxels` within its slab is beyond it in the whole cloud too.
         asked = self._request.replace(point_map=True, max_points=None)
         found = self._job.backend.voxelize(xyz, xyz[:, :0], self.stream.lattice, asked, self._job.timer)
         self.stream.drop(found.dropped)
@@ -184,7 +190,7 @@ class StreamedVoxels(Outcome[Voxels]):
         self._emit(reduced)
 
     def _reduce_crowd(self, slab: Tape) -> None:
-        """One voxel with more points than a slab may have."""
+        """Reduce a single voxel that has more points than a slab may hold."""
         request, dealer = self._request, self._dealer
         taken = min(len(slab), request.max_points or MAX_POINTS)
         self.stream.drop(Dropped(max_points=len(slab) - taken))
@@ -243,14 +249,14 @@ class StreamedVoxels(Outcome[Voxels]):
         }
 
     def _arrays(self) -> dict[str, Pieces]:
-        """Their pieces can be gone through only once."""
+        """The result's arrays by name, as pieces that can be iterated only once."""
         piece_bytes = self._job.budget.chunk_rows(16) * 8
         arrays = {name: tape.pieces(piece_bytes) for name, tape in self._tapes.items()}
         scattered = {"point_to_voxel": self._point_map, "dense": self._dense}
         return arrays | {name: array.pieces() for name, array in scattered.items() if array}
 
     def result(self) -> Voxels | None:
-        """Only the arrays that a picture needs, and None if there is no room even for those."""
+        """The result with only the arrays that a view needs, or None if even those do not fit in memory."""
         tapes = {name: tape for name, tape in self._tapes.items() if name in _SMALL_ARRAYS}
         if self.voxels * sum(tape.read(0, 1).nbytes for tape in tapes.values()) > self._job.budget.room // 2:
             return None
@@ -259,7 +265,7 @@ class StreamedVoxels(Outcome[Voxels]):
 
 
 def _with_progress(arrays: dict[str, Pieces], voxels: int, progress: Progress) -> dict[str, Pieces]:
-    """The same arrays, which tell what share of the voxels has been written."""
+    """Wrap the arrays so that iterating over their pieces reports progress."""
     total, written = sum(math.prod(array.shape) for array in arrays.values()), 0
 
     def pieces(array: Pieces) -> Iterator[NDArray[Any]]:

@@ -59,7 +59,7 @@ class Bag:
 
             with contextlib.suppress(
                 yaml.YAMLError, KeyError, TypeError, ValueError
-            ):  # the files can do without
+            ):  # the bag is readable without its metadata
                 listed = yaml.safe_load(read_text(metadata, "a bag's metadata", 16 << 20))
                 rows = listed["rosbag2_bagfile_information"]["topics_with_message_count"]
                 promised = sum(
@@ -76,7 +76,7 @@ class Bag:
                 yield from part.messages(topics)
 
     def message(self, topic: str, number: int) -> Any:
-        """Quickest when the numbers ascend."""
+        """The topic's `number`-th message. Access is fastest in ascending order."""
         ends = list(itertools.accumulate(self._counts(topic)))
         place = bisect.bisect_right(ends, number)
         part, wanted = self._parts[place], number - (ends[place - 1] if place else 0)
@@ -105,7 +105,7 @@ def _naming(file: str) -> Iterator[None]:
         raise DataError(f"{file}: cannot be read ({error.strerror or error}); check the path") from error
     except MemoryError:
         raise
-    except Exception as error:  # the library and its decompressors each have their own
+    except Exception as error:  # rosbags and its decompressors raise many different types
         raise DataError(f"{file}: is damaged ({error or type(error).__name__}); copy it again") from error
 
 
@@ -114,7 +114,7 @@ atexit.register(_OPEN_BAGS.clear)  # their generators must end while the modules
 
 
 def open_bag(path: str) -> Bag:
-    """A process keeps its latest bags open, so that a frame costs no more than its own bytes."""
+    """Open a bag, or reuse a recently opened one, so that reading a frame does not reload the index."""
 
     def opened() -> Bag:
         return Bag(path, tuple(sorted(bag_files(path), key=natural_order)))

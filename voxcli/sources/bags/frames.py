@@ -46,7 +46,10 @@ def choose_topic(bag: Bag, asked: str | None) -> str:
 
 
 def open_bags(paths: Sequence[str], request: Request) -> Recording:
-    """Several are the parts of one recording. The scans have poses unless those are to come from a file."""
+    """Open bags as the consecutive parts of one recording.
+
+    Scans get their poses from the bags if poses are needed and do not come from a file.
+    """
     scans: list[Scan] = []
     placements: dict[str, Placement] = {}  # by the clouds' frames
     source = None if request.poses == "auto" else request.poses
@@ -55,7 +58,7 @@ def open_bags(paths: Sequence[str], request: Request) -> Recording:
     for bag in map(open_bag, paths):
         topic = choose_topic(bag, request.topic)
         count, lost = bag.count(topic), bag.lost(topic)
-        # Only the messages themselves have their times, so they are not read for nothing.
+        # Header times require reading every message, so they are read only when needed.
         headers = list(map(header_of, bag.messages([topic]))) if posed or request.has_window else []
         for _, name in headers if posed and not from_file else ():
             if name not in placements:

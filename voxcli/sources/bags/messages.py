@@ -37,7 +37,10 @@ def is_cloud(kind: str) -> bool:
 
 @functools.cache
 def _store(ros1: bool) -> Any:
-    """The standard messages are the same in every distribution, and older bags hold no definitions."""
+    """The rosbags type store with the standard messages, since older bags hold no definitions.
+
+    These messages are the same in every ROS distribution.
+    """
     from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
@@ -65,7 +68,10 @@ def _not_whole(message: Any, kind: str, cause: object) -> DataError:
 
 
 class _Stamped:
-    """A message that starts with a header. The library would copy a cloud, or make objects of points."""
+    """A cursor over the bytes of a message that starts with a header.
+
+    rosbags' own deserializer would copy a cloud, or create an object for each point.
+    """
 
     def __init__(self, message: Any) -> None:
         self.data, self._aligned = _bytes(message), not message.ros1
@@ -93,7 +99,7 @@ class _Stamped:
 
 
 def header_of(message: Any) -> tuple[int, str]:
-    """Its time, and the name of its frame."""
+    """The message's time in nanoseconds, and its frame id."""
     header = _Stamped(message)
     return header.time, header.frame.lstrip("/")
 
@@ -188,7 +194,7 @@ def _point_cloud(message: _PointCloud) -> Cloud:
         and places == [(4 * place, np.float32, 1) for place in range(len(names))]
     ):
         raw = np.frombuffer(data, np.uint8, needed)
-        # The frame's name decides where the points start, and NumPy would realign them value by value.
+        # The frame id's length can misalign the data. One copy is faster than NumPy's unaligned access.
         raw = raw if raw[:4].view(np.float32).flags.aligned else raw.copy()
         return Cloud(Columns(np.ndarray((height * width, len(names)), np.float32, raw, 0, (step, 4)), names))
     return Cloud({name: values for name, (_, values) in zip(names, columns, strict=True)})

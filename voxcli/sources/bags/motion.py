@@ -22,14 +22,14 @@ POSE_TYPES = {
     "geometry_msgs/msg/TransformStamped": ("transform",),
 }
 
-# From a time to the pose then.
+# A function from a time in nanoseconds to the pose at that time.
 Motion = Callable[[int], Matrix]
 
 
 class Placement(NamedTuple):
     pose: Motion  # of the clouds' frame in the world
     warnings: tuple[str, ...] = ()
-    sensor: Motion | None = None  # in the clouds' frame, where that is not the sensor's own
+    sensor: Motion | None = None  # the sensor's pose, if the clouds are not in the sensor's frame
 
 
 def _messages(paths: Sequence[str], topics: Sequence[str]) -> Iterator[Any]:
@@ -38,7 +38,7 @@ def _messages(paths: Sequence[str], topics: Sequence[str]) -> Iterator[Any]:
 
 
 def _types(paths: Sequence[str]) -> dict[str, str]:
-    """Of the topics that have messages."""
+    """The message type of each topic that has messages."""
     return {name: kind for bag in map(open_bag, paths) for name, kind in bag.types.items() if bag.count(name)}
 
 
@@ -52,7 +52,7 @@ def _timed(stamped: Any, pose: Any, recorded: int) -> tuple[int, Matrix]:
 
 
 class Tree:
-    """Each frame's pose in its parent. Of a split recording, only the first bag may have the fixed ones."""
+    """The tf tree, read from all bags of a recording: only the first may hold the static transforms."""
 
     def __init__(self, paths: Sequence[str]) -> None:
         self._path = paths[0]
@@ -93,7 +93,10 @@ class Tree:
 
 
 def placement_of(paths: Sequence[str], source: str | None, frame: str) -> Placement:
-    """Of the clouds' `frame`. With no `source`, the recording's only one serves."""
+    """The poses of the clouds' `frame` over time, from a pose topic or a `tf:FRAME` source.
+
+    With no `source`, the recording must have exactly one pose topic.
+    """
     path, types, tree = paths[0], _types(paths), Tree(paths)
     topics = [name for name, kind in types.items() if kind in POSE_TYPES]
     choices = some_of([*topics, *(f"tf:{name}" for name in tree.frames if name != frame)]) or "a file"

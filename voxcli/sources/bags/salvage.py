@@ -1,4 +1,4 @@
-"""The whole messages of a file that has no sound index: its recorder was killed, or its copy cut short."""
+"""Recovering the complete messages of a bag file that has lost its index, as after a crash."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ import lz4.frame
 from voxcli.errors import DataError
 from voxcli.sources.bags.storage import Message, Topic, zstd
 
-# Of one record, and of one chunk once it is unpacked.
+# The size limit for one record, and for one decompressed chunk.
 MAX_BYTES = 2 << 30
 
 _DECOMPRESSORS: dict[bytes, Any] = {
@@ -29,7 +29,7 @@ _DECOMPRESSORS: dict[bytes, Any] = {
 
 
 class Salvaged:
-    """Offers what `Whole` does, by reading from the start."""
+    """A bag file with no usable index. It has the interface of `Whole`, but always reads from the start."""
 
     seeks = False
 
@@ -50,7 +50,7 @@ class Salvaged:
     def messages(
         self, topics: Collection[str], start: int | None = None, stop: int | None = None
     ) -> Iterator[Message]:
-        """In the file's order, and always from its start."""
+        """Yield the topics' messages in file order. `start` and `stop` are ignored."""
         return (message for message in self._all() if message.topic in topics)
 
     def _all(self) -> Iterator[Message]:
@@ -147,7 +147,7 @@ class Salvaged:
 
 
 def _up_to(file: IO[bytes], size: int) -> bytes:
-    """No length that the file states is trusted for an allocation."""
+    """Read up to `size` bytes, capped by what the file has left, since a stated length may be corrupt."""
     start, end = file.tell(), file.seek(0, io.SEEK_END)
     file.seek(start)
     return file.read(min(size, end - start, MAX_BYTES))
@@ -171,7 +171,7 @@ def _fields(header: bytes) -> dict[bytes, bytes]:
 
 
 def _chunk(compression: bytes, data: bytes) -> IO[bytes]:
-    """As much as unpacks."""
+    """Decompress as much of a possibly truncated chunk as can be recovered."""
     if compression not in (b"", b"none"):
         data = _DECOMPRESSORS[compression]().decompress(data, min(MAX_BYTES, 1000 * len(data) + (1 << 20)))
     return io.BytesIO(data)

@@ -31,18 +31,18 @@ class Topic(NamedTuple):
 
 class Message(NamedTuple):
     topic: str
-    time: int  # of its recording
+    time: int  # when it was recorded, in nanoseconds
     data: bytes
     ros1: bool  # else it is CDR
 
 
 def unpacked(data: bytes) -> bytes:
-    """ROS 2 may compress each message, and CDR never starts as Zstandard does."""
+    """Decompress a message if ROS 2 compressed it. CDR data never starts with Zstandard's magic number."""
     return zstd.decompress(data) if data[:4] == _ZSTD else data
 
 
 class Whole:
-    """A file whose index is sound."""
+    """A bag file with an intact index."""
 
     cut, seeks = False, True
 
@@ -67,7 +67,7 @@ class Whole:
                 yield Message(connection.topic, time, data, self._ros1)
 
     def times(self, topic: str) -> list[int]:
-        """From the index, since reading the messages for it would take as long as the job."""
+        """The recording times of the topic's messages, from the index if possible, which is far faster."""
         ids = [one.id for one in self._connections([topic])]
         if self._ros1:
             return list(heapq.merge(*([entry.time for entry in self._reader.indexes[one]] for one in ids)))
@@ -86,7 +86,7 @@ class Whole:
 
 
 def open_storage(path: str, cleanup: contextlib.ExitStack) -> Any:
-    """A `Whole`, or else what can be saved of the file."""
+    """Open a bag file as `Whole`, or as `Salvaged` if its index cannot be read."""
     from voxcli.sources.bags.salvage import Salvaged
 
     folder = None
@@ -94,7 +94,7 @@ def open_storage(path: str, cleanup: contextlib.ExitStack) -> Any:
         folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="voxcli-"))
         packed, path = path, os.path.join(folder, "part" + os.path.splitext(path[:-5])[1])
         with zstd.open(packed) as source, open(path, "wb") as copy, contextlib.suppress(EOFError):
-            while block := source.read1(1 << 20):  # a file that was cut short gives a copy that is too
+            while block := source.read1(1 << 20):  # a truncated file gives a truncated copy
                 copy.write(block)
     with open(path, "rb") as file:
         head = file.read(16)
@@ -104,6 +104,6 @@ def open_storage(path: str, cleanup: contextlib.ExitStack) -> Any:
         whole = Whole(path)
     except Exception:  # each of the library's readers has its own ways to fail on half a file
         return Salvaged(path, head)
-    if folder is not None:  # it stays open, and a killed process then leaves no copy behind
+    if folder is not None:  # the open file survives deletion, and a killed process leaves no copy
         shutil.rmtree(folder, ignore_errors=True)
     return whole

@@ -20,11 +20,11 @@ _LAYOUTS = ("kitti_object", "kitti_sequence", "argoverse", "pointcept")
 
 class Layout(NamedTuple):
     name: str
-    scans: str  # their folder
+    scans: str  # the folder of the scans
     suffix: str | None  # None: that folder itself is the one scan
     labels: str | None = None  # a folder of .label files, or a field
-    poses: str | None = None  # where they would be, whether or not they are
-    calib: str | None = None  # the poses are a camera's, and this has its place
+    poses: str | None = None  # the expected pose file, which may not exist
+    calib: str | None = None  # the lidar-to-camera calibration, if the poses are a camera's
     times: str | None = None
     reader: Reader | None = None
     is_sequence: bool = True
@@ -52,7 +52,10 @@ def around(folder: str) -> Layout | None:
 
 
 def scans_among(files: Sequence[str]) -> tuple[list[str], set[str]]:
-    """Going by names alone: `files` less those that a layout keeps beside its scans, and the scenes."""
+    """Returns `files` without the layouts' auxiliary files, and the Pointcept scene folders among them.
+
+    Only names are examined.
+    """
     from voxcli.sources.layouts.pointcept import POINTS
 
     separator = "/" if files and "://" in files[0] else os.sep

@@ -24,7 +24,7 @@ def _beside(path: str, folder: str, suffix: str) -> str:
 
 
 def calibration_of(scan: str, folder: str | None = None) -> str:
-    """In `folder`, or by the layout; a sequence has one for all its scans."""
+    """The path of a scan's calibration file: in `folder`, in `calib/`, or the sequence's `calib.txt`."""
     own = _beside(scan, "calib", ".txt")
     if folder is not None:
         return os.path.join(folder, os.path.basename(own))
