@@ -54,7 +54,7 @@ def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[
     """
     path = os.fspath(path)
     entry = input_format(path, reading.format)
-    with _naming(path) as name, open_source(path, entry.reader, reading.copy_of(path)) as source:
+    with _errors_naming(path) as name, open_source(path, entry.reader, reading.copy_of(path)) as source:
         if rows is not None and not entry.streams:
             raise CannotStream(f"{entry.name} files cannot be streamed", "convert it to PLY or LAS first")
         for chunk in entry.reading_module().chunks(source, reading, rows):
@@ -68,14 +68,14 @@ def estimate_points(path: PathLike, reading: Reading) -> int | None:
     entry = input_format(path, reading.format)
     if is_pipe(path) and reading.copy_of(path) is None:
         return None
-    with _naming(path), open_source(path, entry.reader, reading.copy_of(path)) as source:
+    with _errors_naming(path), open_source(path, entry.reader, reading.copy_of(path)) as source:
         return entry.reading_module().count(source, reading)
 
 
 def estimate_widths(path: str, reading: Reading) -> list[int]:
     """About how many bytes each field takes per point once read. A pipe must have been copied first."""
     entry = input_format(path, reading.format)
-    with _naming(path), open_source(path, entry.reader, reading.copy_of(path)) as source:
+    with _errors_naming(path), open_source(path, entry.reader, reading.copy_of(path)) as source:
         return entry.reading_module().widths(source, reading)
 
 
@@ -84,7 +84,7 @@ def is_pipe(path: str) -> bool:
 
 
 @contextlib.contextmanager
-def _naming(path: str) -> Iterator[str]:
+def _errors_naming(path: str) -> Iterator[str]:
     """Put the file's name in front of whatever goes wrong while it is read."""
     name = "standard input" if path == "-" else path
     try:

@@ -151,7 +151,7 @@ def _publish(drafts: Sequence[_Draft]) -> None:
                 if len(drafts) > 1:
                     old = kept[final] = _hidden_name(os.path.dirname(final)) if exists else None
                     if old:
-                        _second_name(final, old)
+                        _back_up(final, old)
                 _move(draft.temporary, final)
     except BaseException:
         for final, old in kept.items():
@@ -178,7 +178,7 @@ def _move(temporary: str, final: str) -> None:
             _remove(copy)
 
 
-def _second_name(path: str, name: str) -> None:
+def _back_up(path: str, name: str) -> None:
     try:
         os.link(path, name)
     except OSError:  # a file system with no hard links

@@ -53,7 +53,7 @@ def keys_as_wkt(records: Mapping[int, bytes]) -> str:
     ours, theirs = _from_keys(keys), _from_wkt(wkt)
     if ours is None or theirs is None or ours.unit not in (None, theirs.unit):
         return ""
-    return wkt if _parts("", keys)[2] == _parts(wkt, {})[2] else ""
+    return wkt if _components("", keys)[2] == _components(wkt, {})[2] else ""
 
 
 def _wkt_of_code(code: str) -> str:
@@ -161,21 +161,21 @@ def _equal(one: Any, other: Any) -> bool:
 
     Vertical datums and units are compared only if both state them.
     """
-    ours, theirs = _parts(*one), _parts(*other)
+    ours, theirs = _components(*one), _components(*other)
     if ours[0] is None or theirs[0] is None:
         same_wkt = one[0] == other[0] if one[0] and other[0] else None
         return one[1] == other[1] != {} if same_wkt is None else same_wkt
-    return all(a is None or b is None or _alike(a, b) for a, b in zip(ours, theirs, strict=True))
+    return all(a is None or b is None or _same_component(a, b) for a, b in zip(ours, theirs, strict=True))
 
 
-def _alike(one: Any, other: Any) -> bool:
+def _same_component(one: Any, other: Any) -> bool:
     if isinstance(one, str):
         return one == other
     # LAS stores x and y in one order, whatever a definition says.
     return one.equals(other, ignore_axis_order=True) or (one.to_epsg() or 0) == other.to_epsg()
 
 
-def _parts(wkt: str, keys: Mapping[int, Any]) -> tuple[Any, Any, str | None]:
+def _components(wkt: str, keys: Mapping[int, Any]) -> tuple[Any, Any, str | None]:
     """The horizontal reference system, the vertical datum's name and the vertical unit; None if unknown."""
     import pyproj
 

@@ -34,7 +34,7 @@ def join(clouds: Sequence[Cloud]) -> Cloud:
 
         clouds = share_header(clouds)
     if not all(isinstance(cloud.fields, Packed) and cloud.header is clouds[0].header for cloud in clouds):
-        clouds = _alike(clouds, names)
+        clouds = _with_common_types(clouds, names)
     crs = min((cloud.crs for cloud in clouds if cloud.crs), key=METRES.__eq__, default=None)
     joint, source = concatenate(clouds), f"{first.source} and {len(clouds) - 1} more"
     features = joint.default_features and tuple(name for name in joint.default_features if name in names)
@@ -49,17 +49,17 @@ def conform(chunk: Cloud, joint: Cloud) -> Cloud:
     if isinstance(ours, Packed) and isinstance(own, Packed):
         fields = ours.with_records(own.records)
     else:
-        fields = _typed(chunk, {name: values.dtype for name, values in ours.items()})
+        fields = _fields_as(chunk, {name: values.dtype for name, values in ours.items()})
         fields = fields if isinstance(ours, Columns) else dict(fields)
     return dataclasses.replace(joint, fields=fields, sensors=chunk.sensors, warnings=chunk.warnings)
 
 
-def _alike(clouds: Sequence[Cloud], names: Sequence[str]) -> list[Cloud]:
+def _with_common_types(clouds: Sequence[Cloud], names: Sequence[str]) -> list[Cloud]:
     types = {name: common_type([_field(cloud, name) for cloud in clouds]) for name in names}
-    return [dataclasses.replace(cloud, fields=_typed(cloud, types)) for cloud in clouds]
+    return [dataclasses.replace(cloud, fields=_fields_as(cloud, types)) for cloud in clouds]
 
 
-def _typed(cloud: Cloud, types: Mapping[str, np.dtype[Any]]) -> Mapping[str, NDArray[Any]]:
+def _fields_as(cloud: Cloud, types: Mapping[str, np.dtype[Any]]) -> Mapping[str, NDArray[Any]]:
     own = cloud.fields
     if (
         isinstance(own, Columns)

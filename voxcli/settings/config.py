@@ -20,7 +20,7 @@ _LEFT: contextvars.ContextVar[dict[str, int] | None] = contextvars.ContextVar("l
 _READERS = {".yaml": "openpcdet", ".yml": "openpcdet", ".py": "mmdet3d", ".toml": "own_toml"}
 
 
-class _Spent(Exception):
+class _LimitExceeded(Exception):
     """A config exceeded a limit. This is not a `DataError`, which a reader might take for one bad value."""
 
 
@@ -33,7 +33,7 @@ def bounded(path: Path | str) -> Iterator[None]:
     token = _LEFT.set(dict(_LIMITS))
     try:
         yield
-    except _Spent as spent:
+    except _LimitExceeded as spent:
         raise DataError(
             f"{path}: with its bases it comes to over {_LIMITS[str(spent)]:,} {spent}; simplify it, or "
             f"{GIVE_FLAGS}"
@@ -46,7 +46,7 @@ def spend(amount: int, what: str = "values") -> None:
     if (left := _LEFT.get()) is not None:
         left[what] -= amount
         if left[what] < 0:
-            raise _Spent(what)
+            raise _LimitExceeded(what)
 
 
 def spend_on(value: Any) -> Any:

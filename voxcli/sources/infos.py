@@ -16,7 +16,7 @@ from voxcli.support.file_cache import FileCache
 from voxcli.support.motion import Matrix
 
 
-class _Inert:
+class _Placeholder:
     """A placeholder for a pickled NumPy object. Real ones are not built, as object arrays can be forged."""
 
     def __init__(self, *arguments: Any) -> None:
@@ -27,16 +27,16 @@ class _Inert:
         self.state = state
 
 
-class _Type(_Inert): ...
+class _Type(_Placeholder): ...
 
 
-class _Array(_Inert): ...
+class _Array(_Placeholder): ...
 
 
-class _Buffered(_Inert): ...
+class _Buffered(_Placeholder): ...
 
 
-class _Scalar(_Inert): ...
+class _Scalar(_Placeholder): ...
 
 
 def _path(*parts: str) -> str:
@@ -49,7 +49,7 @@ def _bytes(text: str = "", encoding: str = "latin1") -> bytes:
 
 _STAND_INS: dict[str, Any] = {
     "numpy.dtype": _Type,
-    "numpy.ndarray": _Inert,
+    "numpy.ndarray": _Placeholder,
     "numpy.multiarray._reconstruct": _Array,
     "numpy.multiarray.scalar": _Scalar,
     "numpy.numeric._frombuffer": _Buffered,

@@ -63,8 +63,8 @@ def keeps(chunk: Chunk, given: Camera | str, request: Request) -> Array:
         [chunk.cloud[axis] for axis in XYZ],
     )
     if view == _SINGLE:
-        rectified = _chained(camera[:12], [cast(values, np.float32) for values in xyz])
-        u, v, depth = _chained(camera[12:], rectified)
+        rectified = _fma_product(camera[:12], [cast(values, np.float32) for values in xyz])
+        u, v, depth = _fma_product(camera[12:], rectified)
     else:
         rectified = product(camera[12:24], *product(camera[:12], *xyz))
         u, v, depth = product(camera[24:], *rectified)
@@ -87,12 +87,12 @@ def _numbers(view: int, camera: Camera) -> Camera:
         return camera
     single = np.array(camera, np.float32)  # as OpenPCDet reads them
     if view == _SINGLE:  # OpenPCDet multiplies the first two matrices beforehand
-        joined = _chained(turn_of(single[12:24].tolist()), list(single[:12].reshape(3, 4)))
+        joined = _fma_product(turn_of(single[12:24].tolist()), list(single[:12].reshape(3, 4)))
         single = np.concatenate([*joined, single[24:]])
     return tuple(single.tolist())
 
 
-def _chained(matrix: Sequence[float], xyz: Sequence[Array]) -> list[Array]:
+def _fma_product(matrix: Sequence[float], xyz: Sequence[Array]) -> list[Array]:
     """A float32 matrix product, rounded once after each term as a BLAS with fused multiply-add does."""
     rows = []
     for start in range(0, len(matrix), 4):

@@ -79,7 +79,11 @@ def moved(cloud: Cloud, matrix: Matrix) -> Cloud:
     changed = dict(zip(XYZ, product(matrix, *(cloud[axis] for axis in XYZ)), strict=True))
     for names in (*directions(cloud.names), *rotations(cloud.names)):
         before = [cloud[name] for name in names]
-        after = _turned(matrix, before, names) if len(names) == 3 else _composed(matrix, before, cloud.source)
+        after = (
+            _transformed_vector(matrix, before, names)
+            if len(names) == 3
+            else _rotated_quaternion(matrix, before, cloud.source)
+        )
         for name, values, turned in zip(names, before, after, strict=True):
             changed[name] = cast(turned, np.result_type(dtype_of(values), np.float32))
     positions, which = cloud.sensors
@@ -92,7 +96,7 @@ def turn_of(matrix: Matrix) -> Matrix:
     return tuple(-0.0 if place % 4 == 3 else value for place, value in enumerate(matrix))
 
 
-def _turned(matrix: Matrix, vector: Sequence[Array], names: Sequence[str]) -> list[Array]:
+def _transformed_vector(matrix: Matrix, vector: Sequence[Array], names: Sequence[str]) -> list[Array]:
     if is_rigid(matrix, 1e-4) or is_displacement(names):
         return product(turn_of(matrix), *vector)
     # The cofactors keep a normal at right angles to its stretched surface.
@@ -104,7 +108,7 @@ def _turned(matrix: Matrix, vector: Sequence[Array], names: Sequence[str]) -> li
     return [one * xp.where(new == 0, new, old / new) for one in turned]
 
 
-def _composed(matrix: Matrix, quaternion: Sequence[Array], source: str) -> list[Array]:
+def _rotated_quaternion(matrix: Matrix, quaternion: Sequence[Array], source: str) -> list[Array]:
     if not is_rigid(matrix, 1e-4):
         raise DataError(
             f"{source}: has rotations, which cannot follow a stretch or a mirror; give a rigid matrix"

@@ -33,7 +33,7 @@ _TERM = re.compile(rf"""\s*("[^"]+"|[^\W\d][\w.:]*)\s*({"|".join(_OPERATORS)})\s
 _JOINT = re.compile(r"(?P<next>;)|(?P<either>\|\|?|or\b)|&&?|,|and\b", re.I)
 
 MOST_COMPARISONS = 10_000
-_MOST_SPELLED_OUT = 64  # alternatives
+_MAX_EXPANDED = 64  # alternatives
 
 # Alternatives, each a list of (field, operator, number) that must all hold.
 Condition = list[list[tuple[str, ...]]]
@@ -76,7 +76,7 @@ def all_of(expressions: Sequence[str]) -> str:
     conditions = parse(joined := "; ".join(map(check, expressions)))
     # Stored results and batches identify a short filter by its expansion into alternatives. That grows
     # exponentially, so long filters stay unexpanded.
-    if math.prod(map(len, conditions)) > _MOST_SPELLED_OUT or len(joined) > MOST_COMPARISONS // 16:
+    if math.prod(map(len, conditions)) > _MAX_EXPANDED or len(joined) > MOST_COMPARISONS // 16:
         return joined
     return " or ".join(
         " and ".join(f'"{name}"{sign}{number}' for terms in choice for name, sign, number in terms)

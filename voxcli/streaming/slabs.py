@@ -130,7 +130,7 @@ class Dealer(NamedTuple):
         tape = Tape(self.spill)
         for chunk in chunks:
             values, counts = np.unique(chunk, return_counts=True)
-            tape.append(as_records(key=_ordinals(values), value=values, count=counts))
+            tape.append(as_records(key=_sort_keys(values), value=values, count=counts))
         for slab in self.split(tape):
             if len(slab) > self.capacity:
                 total = sum(int(records["count"].sum()) for records in slab.chunks(self.chunk_rows))
@@ -158,7 +158,7 @@ class Dealer(NamedTuple):
         return best, other
 
 
-def _ordinals(values: NDArray[Any]) -> NDArray[np.int64]:
+def _sort_keys(values: NDArray[Any]) -> NDArray[np.int64]:
     """Map values to int64 keys in the same order. Both zeros get one key, and so do all NaNs."""
     if values.dtype.kind != "f":
         return (

@@ -23,7 +23,7 @@ def _within(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
     return (wide >= float(limits.min)) & (wide < float(limits.max + 1))
 
 
-def _survivors(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
+def _converts_exactly(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
     with np.errstate(all="ignore"):
         converted = values.astype(dtype)
         same = converted.astype(values.dtype) == values
@@ -35,14 +35,14 @@ def _survivors(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
 def holds(dtype: DTypeLike, values: NDArray[Any]) -> bool:
     """Whether every value survives the conversion."""
     dtype = np.dtype(dtype)
-    return _always_holds(dtype, values.dtype) or bool(_survivors(values, dtype).all())
+    return _always_holds(dtype, values.dtype) or bool(_converts_exactly(values, dtype).all())
 
 
 def cast(values: NDArray[Any], dtype: DTypeLike, what: str, fix: str) -> NDArray[Any]:
     """The same values in another type, or an error that starts with `what` and names a lost one."""
     dtype = np.dtype(dtype)
     if not holds(dtype, values):
-        raise DataError(f"{what} {dtype} but holds {values[~_survivors(values, dtype)][0]}; {fix}")
+        raise DataError(f"{what} {dtype} but holds {values[~_converts_exactly(values, dtype)][0]}; {fix}")
     return values.astype(dtype, copy=False)
 
 

@@ -19,7 +19,7 @@ _TANGENTS = tuple(tuple(stem + axis for axis in "xyz") for stem in ("principalcu
 _VECTORS = (NORMAL, *_DISPLACEMENTS, ("gradientx", "gradienty", "gradientz"), *_TANGENTS)
 # In the order w, x, y, z. The first is that of Gaussian splats.
 _QUATERNIONS = (("rot0", "rot1", "rot2", "rot3"), ("qw", "qx", "qy", "qz"))
-_VOIDED = {
+_FIELDS_BY_INVALID_FLAG = {
     "iscolorinvalid": COLOUR,
     "isintensityinvalid": ("intensity",),
     "istimestampinvalid": ("timestamp",),
@@ -164,7 +164,10 @@ def groups(names: Iterable[str]) -> list[tuple[str, ...]]:
 def invalid_flags(names: Iterable[str]) -> dict[str, tuple[str, ...]]:
     """Each flag, with the fields that hold no measurement where it is not 0."""
     names = tuple(names)
-    return {own[0]: own[1:] for own in _found(names, [(flag, *rest) for flag, rest in _VOIDED.items()])}
+    return {
+        own[0]: own[1:]
+        for own in _found(names, [(flag, *rest) for flag, rest in _FIELDS_BY_INVALID_FLAG.items()])
+    }
 
 
 def is_measured(name: str) -> bool:

@@ -20,7 +20,7 @@ from voxcli.tools.comparison import differences
 from voxcli.tools.conformance import reorders_sums
 
 # How far sums that were added in another order may be apart, absolute plus relative.
-_REORDERED = 1e-4
+_REORDERED_SUM_TOLERANCE = 1e-4
 
 
 def simulated_scan() -> Cloud:
@@ -57,7 +57,7 @@ def time_backends(
             rows[name] = {"available": False, "reason": str(error)}
         else:
             ready[name] = backend
-            tolerance = _REORDERED if reorders_sums(backend) else 0
+            tolerance = _REORDERED_SUM_TOLERANCE if reorders_sums(backend) else 0
             rows[name] = {
                 "available": True,
                 "device": backend.device,

@@ -177,16 +177,14 @@ def choose(available: Sequence[Colouring], name: str | None, source: str) -> Col
     if name is None:
         preferred = (by_name[key] for key in ("label", "rgb", "height") if key in by_name)
         # Pillars have one height, and files with no real colour hold black.
-        return next(
-            (each for each in preferred if _tells_something(each)), by_name.get("count", available[0])
-        )
+        return next((each for each in preferred if _is_informative(each)), by_name.get("count", available[0]))
     for key in (name, *(key for key in by_name if key.casefold() == name.casefold())):
         if key in by_name:
             return by_name[key]
     raise UsageError(f"{source}: cannot be coloured by {name!r}; give --color one of {', '.join(by_name)}")
 
 
-def _tells_something(colouring: Colouring) -> bool:
+def _is_informative(colouring: Colouring) -> bool:
     if colouring.scale == "linear":
         return bool(colouring.domain[0] < colouring.domain[1])
     return colouring.scale == "classes" or bool(colouring.values.any())

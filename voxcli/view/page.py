@@ -62,7 +62,7 @@ def _describe(title: str, frames: Sequence[Frame]) -> dict[str, Any]:
     origin = first.tiling.corner + _middle(first) * first.tiling.size
     if any(scene.tiling.polar for scene in scenes):
         origin[:2] = 0
-    listed, left_out = _listed(first, sum(len(scene.shown) for scene in scenes), len(frames) > 1)
+    listed, left_out = _colourings_that_fit(first, sum(len(scene.shown) for scene in scenes), len(frames) > 1)
     outline = first.outline if first.tiling.polar else corners(boxes["box"])[np.array(EDGES)]
     return {
         "title": title,
@@ -103,7 +103,7 @@ def _middle(scene: Scene) -> NDArray[np.float64]:
     return middle * (0, 0, 1) if scene.tiling.polar else middle
 
 
-def _listed(scene: Scene, cubes: int, plays: bool) -> tuple[list[int], int]:
+def _colourings_that_fit(scene: Scene, cubes: int, plays: bool) -> tuple[list[int], int]:
     """The indices of the colourings that fit in the page, and how many were left out for lack of room."""
     listed, room, left_out = [], MAX_VALUES // max(cubes, 1), 0
     for number, each in enumerate(scene.colourings):

@@ -40,15 +40,17 @@ def render(scene: Scene, camera: Camera, rules: Iterable[Line] = (), rule_colour
     dropped = [(FATES[name], xyz) for name, xyz in scene.points.items() if name != "kept"]
     for fate, xyz in dropped:
         if not fate.on_top:
-            draw_points(image, camera, xyz, fate.colour, _dot(len(xyz)))
+            draw_points(image, camera, xyz, fate.colour, _mark_width(len(xyz)))
     colours = scene.colouring.paint()[rows]
     if scene.tiling.polar:
         draw_wedges(image, camera, scene.tiling, scene.cubes[rows], colours)
     else:
-        draw_cubes(image, camera, scene.centres[rows], scene.tiling.size, colours, _dot(len(rows)) + 0.1)
+        draw_cubes(
+            image, camera, scene.centres[rows], scene.tiling.size, colours, _mark_width(len(rows)) + 0.1
+        )
     for fate, xyz in dropped:
         if fate.on_top:
-            draw_points(image, camera, xyz, fate.colour, _dot(len(xyz)))
+            draw_points(image, camera, xyz, fate.colour, _mark_width(len(xyz)))
     picture = Image.fromarray(image)
     if len(scene.path) and "path" not in scene.hidden:
         _draw_path(picture, camera, scene.path)
@@ -64,7 +66,7 @@ def _draw_path(image: Image.Image, camera: Camera, path: NDArray[np.float64]) ->
             draw.ellipse([*(stop - 3 * ZOOM - rim), *(stop + 3 * ZOOM + rim)], colour)
 
 
-def _dot(count: int) -> int:
+def _mark_width(count: int) -> int:
     """The minimum width of a mark: one output pixel, or two if there are few marks."""
     return ZOOM * (1 if count > 2000 else 2)
 

@@ -108,11 +108,11 @@ def draw_cubes(
     parts[offsets - offsets[0]] = np.arange(len(offsets))
     part = parts[places - anchors[cubes] - offsets[0]]
     depths = nearness[order].astype(np.float32)[cubes] + stamp.nearness.astype(np.float32)[part]
-    light = stamp.light.astype(np.float32)[part] * _daylight(depths, places, owners.size, pitch)
+    light = stamp.light.astype(np.float32)[part] * _ambient_occlusion(depths, places, owners.size, pitch)
     _put(image, covered, (colours[order].take(cubes, axis=0) * light[:, None]).astype(np.uint8))
 
 
-def _daylight(depths: Floats, places: NDArray[np.intp], pixels: int, pitch: int) -> Floats:
+def _ambient_occlusion(depths: Floats, places: NDArray[np.intp], pixels: int, pitch: int) -> Floats:
     """A brightness factor per pixel (ambient occlusion), which darkens corners to show depth."""
     buffer = np.full(pixels, -np.inf, np.float32)
     buffer[places] = depths

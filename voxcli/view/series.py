@@ -13,7 +13,7 @@ from voxcli.view.colours import Colouring
 from voxcli.view.scene import Scene
 
 # A frame is odd if it has this many times more, or fewer, voxels than the median.
-_ODD = 2
+_ODD_RATIO = 2
 
 
 @dataclasses.dataclass
@@ -35,7 +35,7 @@ def mark_odd(frames: Sequence[Frame]) -> list[float]:
     for frame, distance in zip(frames, oddness, strict=True):
         if not frame.voxels:
             frame.odd = "empty" if frame.voxels == 0 else "unreadable"
-        elif distance > math.log(_ODD):
+        elif distance > math.log(_ODD_RATIO):
             frame.odd = "few" if frame.voxels < median else "many"
     return oddness
 

@@ -31,7 +31,7 @@ def _field(data: Any, table: int, number: int) -> int:
     return offset and table + offset
 
 
-def _listed(ipc: Any, file: Any) -> Iterator[Any]:
+def _footer_messages(ipc: Any, file: Any) -> Iterator[Any]:
     """Yield the batch messages that the footer lists. Not every writer's file can be read as a stream."""
     end = len(file) - _TRAILER_BYTES
     if vector := _field(file, _follow(file, end - _number(file, "i", end)), _FOOTER_BATCHES):
@@ -45,7 +45,7 @@ def batches_of(ipc: Any, file: Any, indexed: bool) -> Iterator[Batch]:
 
     `file` is a pyarrow buffer, in the file format if `indexed` and otherwise in the stream format.
     """
-    for message in _listed(ipc, file) if indexed else ipc.MessageReader.open_stream(file):
+    for message in _footer_messages(ipc, file) if indexed else ipc.MessageReader.open_stream(file):
         if message.type == "record batch":
             data = message.metadata
             table = _follow(data, _field(data, _follow(data, 0), _MESSAGE_HEADER))

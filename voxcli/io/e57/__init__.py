@@ -90,14 +90,14 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
                 default_features=features,
                 warnings=tuple(warnings),
                 crs=system,
-                sensors=_apart(scan) if scans[1:] else scan.sensors,
+                sensors=_indexed_sensors(scan) if scans[1:] else scan.sensors,
             )
             for scan in scans
         ]
     )
 
 
-def _apart(scan: ScanHeader) -> Sensors:
+def _indexed_sensors(scan: ScanHeader) -> Sensors:
     """The scan's sensor with a per-point index, so that two scans from one position stay distinct."""
     return scan.sensors._replace(which=np.zeros(len(scan.fields["x"]), np.uint8))
 

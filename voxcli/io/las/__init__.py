@@ -81,7 +81,7 @@ class LasFields(Packed):
 
 
 @contextlib.contextmanager
-def _damage() -> Iterator[None]:
+def _reporting_damage() -> Iterator[None]:
     try:
         yield
     except (DataError, MemoryError, KeyboardInterrupt, SystemExit):
@@ -118,7 +118,7 @@ def _open(source: Source) -> Any:
         if offset > source.size:
             raise truncated(evlrs, number, f"extended records after its {points:,} points")
     source.file.seek(0)
-    with _damage():
+    with _reporting_damage():
         reader = laspy.open(source.file, closefd=False)
     if not (np.isfinite([reader.header.scales, reader.header.offsets]).all() and reader.header.scales.all()):
         raise DataError("is damaged (a scale is zero, or a scale or offset not finite); export it again")
@@ -141,7 +141,7 @@ def widths(source: Source, reading: Reading) -> list[int]:
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     reader = _open(source)
     header, points = reader.header, reader.header.point_count
-    with _damage():
+    with _reporting_damage():
         dtype = header.point_format.dtype()
         system = crs.from_records(crs.records_of(header))
         fields = LasFields(np.empty(0, dtype), header)
@@ -162,7 +162,7 @@ def _decompress(source: Source, header: Any, rows: int | None) -> Iterator[NDArr
     import lazrs
 
     points, dtype = header.point_count, header.point_format.dtype()
-    with _damage():
+    with _reporting_damage():
         settings = header.vlrs.get("LasZipVlr")[0].record_data
         if settings.startswith(_UNCHUNKED):
             raise DataError(
@@ -179,7 +179,7 @@ def _decompress(source: Source, header: Any, rows: int | None) -> Iterator[NDArr
         size = min(rows or points, points - start) * dtype.itemsize
         require_room(size)
         raw = np.empty(size, np.uint8)
-        with _damage():
+        with _reporting_damage():
             for offset in range(0, size, _BLOCK_ROWS * dtype.itemsize):
                 decoder.decompress_many(raw[offset : offset + _BLOCK_ROWS * dtype.itemsize].data)
         yield raw.view(dtype)

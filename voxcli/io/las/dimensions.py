@@ -17,7 +17,7 @@ from voxcli.support.casting import holds
 from voxcli.support.meanings import in_unit_of, meaning, unit
 
 _NAME_BYTES = 32
-_MEANT_EXACTLY = 0.01  # in steps: the rounding error allowed for a scan angle stored as float32 degrees
+_STEP_TOLERANCE = 0.01  # in steps: the rounding error allowed for a scan angle stored as float32 degrees
 
 
 class Target(NamedTuple):
@@ -61,7 +61,7 @@ class Target(NamedTuple):
 
     def is_exact(self, chunks: Chunks) -> bool:
         return all(
-            np.abs(values - np.rint(values)).max(initial=0) <= _MEANT_EXACTLY
+            np.abs(values - np.rint(values)).max(initial=0) <= _STEP_TOLERANCE
             for values in map(self.unrounded, chunks())
         )
 
@@ -75,14 +75,14 @@ def choose_targets(header: Any, chunks: Chunks, colour: Depth | None, warnings: 
     known, blanks = places(point_format), no_data(header)
     whites = {} if colour is None else colour.whites
     targets: dict[str, Target] = {}  # by their names in `known`
-    homeless, narrow = [], set()
+    needs_extra, narrow = [], set()
     for name in sorted((name for name in empty.names if name not in XYZ), key=lambda name: name not in known):
         usual = (
             name if name in known else "scan_angle" if meaning(name) == "scan_angle_rank" else meaning(name)
         )
         dimension = point_format.dimension_by_name(known[usual][0]) if usual in known else None
         if dimension is None or usual in (*XYZ, *targets) or not (dimension.is_standard or name == usual):
-            homeless.append(name)
+            needs_extra.append(name)
             continue
         converted = dimension.is_standard and unit(name).step != unit(usual).step
         rounds = converted or dimension.scales is not None or usual in blanks
@@ -90,25 +90,25 @@ def choose_targets(header: Any, chunks: Chunks, colour: Depth | None, warnings: 
         if target.white or target.fits(chunks):
             targets[usual] = target
             if converted and not (meaning(name) == usual and target.is_exact(chunks)):
-                homeless.append(name)
+                needs_extra.append(name)
             continue
-        homeless.append(name)
+        needs_extra.append(name)
         if not dimension.is_standard:
             narrow.add(dimension.name)
-        elif usual == "intensity" and _counts(target._replace(rounds=True), chunks):
+        elif usual == "intensity" and _is_integer_intensity(target._replace(rounds=True), chunks):
             targets[usual] = target._replace(rounds=True)  # viewers show only the standard intensity
     # A dimension of several values is replaced as a whole.
-    homeless += [target.field for target in targets.values() if target.dimension.name in narrow]
+    needs_extra += [target.field for target in targets.values() if target.dimension.name in narrow]
     kept = [target for target in targets.values() if target.dimension.name not in narrow]
     taken = {name for name, (own, _) in known.items() if own not in narrow}
-    added = _extra_names(homeless, taken, {*point_format.dtype().names} - narrow, warnings)
+    added = _extra_names(needs_extra, taken, {*point_format.dtype().names} - narrow, warnings)
     if added:
         types = {name: np.dtype("f4") if empty[name].dtype == "f2" else empty[name].dtype for name in added}
         lay_out(header, point_format.id, narrow, [laspy.ExtraBytesParams(added[n], types[n]) for n in added])
     return [*kept, *(Target(name, header.point_format.dimension_by_name(own)) for name, own in added.items())]
 
 
-def _counts(target: Target, chunks: Chunks) -> bool:
+def _is_integer_intensity(target: Target, chunks: Chunks) -> bool:
     """Whether the field fits LAS's integer intensity once rounded, and is not on a scale from 0 to 1."""
     return target.fits(chunks) and any(chunk[target.field].max(initial=0) > 1 for chunk in chunks())
 

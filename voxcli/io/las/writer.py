@@ -23,7 +23,7 @@ from voxcli.support.machine import is_forked
 from voxcli.support.meanings import find
 
 _MIN_AND_MAX = 0b110
-_REACH = 2**31 - 2
+_MAX_STORED_COORDINATE = 2**31 - 2
 _WEEK = 604_800  # seconds
 _WAVEFORMS = ("LASF_Spec", 65535)
 _EVLR_BYTES = 60
@@ -131,13 +131,13 @@ def _fit_scales(header: Any, chunks: Chunks, new: bool, warnings: list[str]) -> 
         return
     if not np.isfinite([low, high]).all():
         raise DataError("LAS cannot hold NaN or infinite coordinates; write .ply or .pcd")
-    if not new and (np.abs([low, high] - header.offsets) <= _REACH * header.scales).all():
+    if not new and (np.abs([low, high] - header.offsets) <= _MAX_STORED_COORDINATE * header.scales).all():
         return
     header.offsets = np.rint((low + high) / 2)
     reach = np.abs([low, high] - header.offsets).max(axis=0)
     # Seven digits across the cloud, and no coarser than a ten-thousandth unless int32 forces that.
     wanted = [10.0 ** min(-4, math.floor(math.log10(max(extent, 0.01))) - 7) for extent in high - low]
-    needed = [10.0 ** math.ceil(math.log10(max(one, 0.01) / _REACH)) for one in reach]
+    needed = [10.0 ** math.ceil(math.log10(max(one, 0.01) / _MAX_STORED_COORDINATE)) for one in reach]
     header.scales = np.maximum(wanted if new else header.scales, needed)
     if not new or max(needed) > 1e-4:
         warnings.append(

@@ -44,7 +44,7 @@ class Stream:
         self.bounds: Bounds | None = None  # of the points that the steps keep
         self._brightest: dict[str, Any] = {}
         self._probes: list[NDArray[Any]] = []
-        self._flagged, self._told = Counter[str](), dict[str, None]()
+        self._flagged, self._reader_warnings = Counter[str](), dict[str, None]()
         self._sample = self._survey()
         self.lattice, self.warnings = lattice_for(self.outline.cloud, request, self.bounds)
 
@@ -71,7 +71,7 @@ class Stream:
                 if name.casefold().endswith("intensity"):
                     self._brightest[name] = np.fmax.reduce(cloud[name], initial=self._brightest.get(name, 0))
             self._flagged += count_flagged(chosen)
-            self._told.update(dict.fromkeys(cloud.warnings))
+            self._reader_warnings.update(dict.fromkeys(cloud.warnings))
             taken = chosen.take(np.arange(-self.chosen % stride, len(chosen), stride))
             sample = np.concatenate([sample, taken.table(XYZ, np.float64)])
             while len(sample) > 2 * SAMPLE:
@@ -143,7 +143,10 @@ class Stream:
 
     def remarks(self, unguarded: Collection[str]) -> tuple[str, ...]:
         """The reader's warnings and those about flagged points. `unguarded` is passed to `flag_warnings`."""
-        return (*self._told, *flag_warnings(self.outline.cloud, self._flagged, self.request, unguarded))
+        return (
+            *self._reader_warnings,
+            *flag_warnings(self.outline.cloud, self._flagged, self.request, unguarded),
+        )
 
     def brightest(self) -> Cloud:
         """A one-point cloud with the maximum of each intensity field, for checking the intensity scale."""

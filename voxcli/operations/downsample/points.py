@@ -21,7 +21,7 @@ from voxcli.support import meanings
 from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped, centres
 
-_ODD = np.uint64(0x9E3779B97F4A7C15)
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Slab(NamedTuple):
@@ -115,8 +115,8 @@ def _joint_vote(groups: Groups, names: Sequence[str]) -> dict[str, NDArray[Any]]
             if packs:
                 keys = keys << np.uint64(16) | values
             else:  # hash the values' float64 bits, with -0.0 turned into 0.0
-                keys = (keys ^ (values.astype(np.float64) + 0.0).view(np.uint64)) * _ODD
-                keys = (keys ^ keys >> np.uint64(32)) * _ODD
+                keys = (keys ^ (values.astype(np.float64) + 0.0).view(np.uint64)) * _HASH_MULTIPLIER
+                keys = (keys ^ keys >> np.uint64(32)) * _HASH_MULTIPLIER
         return keys
 
     votes = groups.of(ballots)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from voxcli.voxels import type_holding
 
-_FEW = 1 << 16
+_MIN_VOTES_TO_MERGE = 1 << 16
 
 
 class Ballots:
@@ -23,7 +23,7 @@ class Ballots:
         votes = np.ones(len(labels), np.int64) if self._ignore is None else labels != self._ignore
         self._piles.append((voxels, labels, votes.astype(np.int64, copy=False)))
         # Merging only once the new votes outnumber the merged ones keeps the cost per point constant.
-        if sum(len(pile[0]) for pile in self._piles[1:]) > max(_FEW, len(self._piles[0][0])):
+        if sum(len(pile[0]) for pile in self._piles[1:]) > max(_MIN_VOTES_TO_MERGE, len(self._piles[0][0])):
             self._count()
 
     def _count(self) -> tuple[NDArray[Any], ...]:

@@ -31,7 +31,7 @@ def map_scans(scans: Scans, request: Request, backend: Backend, timer: Timer) ->
     def selections() -> Iterator[Selection]:
         for chunk in scans():
             timer.lap("read")
-            for scan in _apart(_with_sensor(chunk, request)):
+            for scan in _split_scans(_with_sensor(chunk, request)):
                 yield apply_steps([scan], request)
 
     lattice, warnings = _lattice(selections(), request, backend)
@@ -49,7 +49,7 @@ def map_scans(scans: Scans, request: Request, backend: Backend, timer: Timer) ->
         timer.lap("beams")
     grid = mapper.finish()
     timer.lap("finish")
-    warnings = (*notes, *_doubts(grid, request), *layout_warnings(grid, request.layout))
+    warnings = (*notes, *_grid_warnings(grid, request), *layout_warnings(grid, request.layout))
     return dataclasses.replace(grid, first_scan=first_scan, warnings=warnings)
 
 
@@ -64,7 +64,7 @@ def _with_sensor(chunk: Chunk, request: Request) -> Chunk:
     return chunk._replace(cloud=dataclasses.replace(chunk.cloud, sensors=Sensors(positions, which)))
 
 
-def _apart(chunk: Chunk) -> Iterator[Chunk]:
+def _split_scans(chunk: Chunk) -> Iterator[Chunk]:
     positions, which = chunk.cloud.sensors
     if which is None or chunk.cloud.format not in _SEVERAL_SCANS:
         yield chunk
@@ -89,7 +89,7 @@ def _lattice(
     return lattice_for(like, request, ends)
 
 
-def _doubts(grid: Occupancy, request: Request) -> Iterator[str]:
+def _grid_warnings(grid: Occupancy, request: Request) -> Iterator[str]:
     box = np.array(grid.lattice.box())
     if grid.history["points"] == sum(grid.history["dropped"].values()):
         yield f"no voxel is occupied: no point is left in {format_numbers(box)}; check --range and the steps"

@@ -19,7 +19,7 @@ from voxcli.sources.times import natural_order
 from voxcli.support.file_cache import FileCache
 
 # Seeking costs a look at every entry of the index, so each seek serves this many messages.
-_RUN = 256
+_MESSAGES_PER_SEEK = 256
 
 
 class Bag:
@@ -32,7 +32,7 @@ class Bag:
         weakref.finalize(self, (cleanup := contextlib.ExitStack()).close)
         self._parts: list[Any] = []
         for file in files:
-            with _naming(file):
+            with _errors_naming(file):
                 self._parts.append(open_storage(file, cleanup))
         self.types = {name: topic.type for part in self._parts for name, topic in part.topics.items()}
         self._times: dict[tuple[int, str], list[int]] = {}
@@ -72,7 +72,7 @@ class Bag:
 
     def messages(self, topics: Collection[str]) -> Iterator[Any]:
         for file, part in zip(self.files, self._parts, strict=True):
-            with _naming(file):
+            with _errors_naming(file):
                 yield from part.messages(topics)
 
     def message(self, topic: str, number: int) -> Any:
@@ -80,14 +80,14 @@ class Bag:
         ends = list(itertools.accumulate(self._counts(topic)))
         place = bisect.bisect_right(ends, number)
         part, wanted = self._parts[place], number - (ends[place - 1] if place else 0)
-        with self._lock, _naming(self.files[place]):
+        with self._lock, _errors_naming(self.files[place]):
             if (place, topic) not in self._times:
                 self._times[place, topic] = part.times(topic)
             times, (key, position, end, messages) = self._times[place, topic], self._cursor
             seeks = part.seeks
             if key != (place, topic) or not position <= wanted < end or (seeks and wanted > position + 2):
                 position = bisect.bisect_left(times, times[wanted]) if seeks else 0
-                end = min(wanted + _RUN, len(times)) if seeks else len(times)
+                end = min(wanted + _MESSAGES_PER_SEEK, len(times)) if seeks else len(times)
                 messages = part.messages([topic], times[wanted], times[end - 1] + 1)
             self._cursor = None, 0, 0, iter(())
             message = next(itertools.islice(messages, wanted - position, None))
@@ -96,7 +96,7 @@ class Bag:
 
 
 @contextlib.contextmanager
-def _naming(file: str) -> Iterator[None]:
+def _errors_naming(file: str) -> Iterator[None]:
     try:
         yield
     except VoxcliError as error:

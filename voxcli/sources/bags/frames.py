@@ -71,13 +71,13 @@ def open_bags(paths: Sequence[str], request: Request) -> Recording:
                 scan = scan._replace(fault=f"{scan.name}: {cause}")
             elif headers:
                 time, name = headers[frame]
-                scan = _placed(scan._replace(time=time), topic, placements.get(name))
+                scan = _with_pose(scan._replace(time=time), topic, placements.get(name))
             scans.append(scan)
     warnings = tuple(warning for placement in placements.values() for warning in placement.warnings)
     return Recording(paths[0], scans, warnings=warnings, posed=posed and not from_file)
 
 
-def _placed(scan: Scan, topic: str, placement: Placement | None) -> Scan:
+def _with_pose(scan: Scan, topic: str, placement: Placement | None) -> Scan:
     if placement is None or scan.time is None:
         return scan
     try:

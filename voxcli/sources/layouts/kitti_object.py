@@ -18,14 +18,14 @@ def layout(root: str) -> Layout | None:
     return Layout("KITTI object", os.path.join(root, SCANS), ".bin", is_sequence=False)
 
 
-def _beside(path: str, folder: str, suffix: str) -> str:
+def _in_sibling_folder(path: str, folder: str, suffix: str) -> str:
     name = os.path.splitext(os.path.basename(path))[0] + suffix
     return os.path.normpath(os.path.join(os.path.dirname(path), "..", folder, name))
 
 
 def calibration_of(scan: str, folder: str | None = None) -> str:
     """The path of a scan's calibration file: in `folder`, in `calib/`, or the sequence's `calib.txt`."""
-    own = _beside(scan, "calib", ".txt")
+    own = _in_sibling_folder(scan, "calib", ".txt")
     if folder is not None:
         return os.path.join(folder, os.path.basename(own))
     if found := existing("", own, os.path.join(os.path.dirname(os.path.dirname(own)), "calib.txt")):
@@ -35,7 +35,7 @@ def calibration_of(scan: str, folder: str | None = None) -> str:
 
 def image_of(scan: str, calibration: str | None) -> tuple[str, tuple[int, int]]:
     """The scan's image, and its width and height, which differ between frames."""
-    places = [_beside(path, "image_2", ".png") for path in (scan, calibration) if path]
+    places = [_in_sibling_folder(path, "image_2", ".png") for path in (scan, calibration) if path]
     path = existing("", *places) or places[0]
     try:
         with open(path, "rb") as file:
