@@ -94,6 +94,9 @@ CASES = {
 # A call's grid is an argument, and every real point that it keeps comes with its row.
 NOT_KEYWORDS = {"voxel_size", "range", "origin", "source_rows"}
 
+# Without these, the option is refused before anyone asks whose it is.
+NEEDED = {"mixed_labels": {"ignore_label": 1}}
+
 
 @pytest.fixture(scope="module")
 def inputs(tmp_path_factory):
@@ -222,7 +225,7 @@ def ways_to_give(name):
 def test_it_is_used_or_the_user_is_told(cli, kernels, name, way, operation):
     value, context, source = CASES[name]
     if operation not in OPTIONS[name].operations:
-        said = way(cli, operation, SCAN, {**GRID, name: value}).said
+        said = way(cli, operation, SCAN, {**GRID, name: value, **NEEDED.get(name, {})}).said
         assert any(word in said for word in (name, OPTIONS[name].flag)), said
         return
     context = {key: one for key, one in context.items() if operation in OPTIONS[key].operations}

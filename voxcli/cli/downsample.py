@@ -45,7 +45,7 @@ def command(
     \b
     Examples:
       voxcli downsample room.ply --voxel-size 0.05 -o small.ply
-      voxcli downsample tile.laz --target-points 100000 --keep lowest -o ground.laz
+      voxcli downsample tile.laz --voxel-size 1 --keep lowest -o ground.laz
     """
     show(prepare_job(DOWNSAMPLE, inputs, flags).run(output, overwrite).report, as_json, _print_report)
 

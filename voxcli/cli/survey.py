@@ -62,7 +62,7 @@ def command(
     \b
     Examples:
       voxcli survey velodyne --preset kitti-second --preset kitti-pointpillars
-      voxcli survey scans --voxel-size 0.1 --voxel-size 0.2 --range -50,-50,-4,50,50,2
+      voxcli survey scans --voxel-size 0.1 --voxel-size 0.2 --sample 500
     """
     from voxcli.batch.dataset import find_inputs
     from voxcli.batch.pools import LocalPool

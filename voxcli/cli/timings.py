@@ -26,6 +26,8 @@ _STAGES = {
     "beams": "trace the beams",
     "finish": "give each voxel its state",
     "kernel": "run the operator",
+    "kernels": "find the cells, group and reduce, on the device",
+    "crowded": "reduce the largest voxels",
     "write": "write the output",
     "preview": "draw the preview",
     "transfer": "fetch remote inputs, move the output into place",

@@ -73,8 +73,8 @@ class Operation(ABC, Generic[Result]):
     streams = True  # False if it holds one scan at a time anyway, and so keeps to a memory limit by itself
 
     @abstractmethod
-    def check_output_name(self, output: str, settings: Settings) -> None:
-        """Raises UsageError if the result cannot be stored under this name."""
+    def prepare_output(self, output: str, settings: Settings) -> None:
+        """Loads the writer, so that `write` times only writing. UsageError if the name suits none."""
 
     def output_files(self, output: str, settings: Settings) -> list[str]:
         """`output`, and any files that are written beside it."""

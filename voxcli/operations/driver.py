@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from voxcli import backends
 from voxcli.io import Reading, is_pipe
 from voxcli.io.atomic import check_output
+from voxcli.io.formats import input_format
 from voxcli.operations.base import Job, Operation, Outcome, Report, Result
 from voxcli.operations.common.cell_rules import with_cell_rule
 from voxcli.settings import Settings
@@ -64,10 +65,14 @@ def run(
 ) -> Finished:
     """In memory or streamed, as the memory allows. With no `output`, nothing is written."""
     if output is not None:
-        operation.check_output_name(output, settings)
+        operation.prepare_output(output, settings)
         for path in operation.output_files(output, settings):
             check_output(path, overwrite, files_read(sample, settings))
     backend = backends.shared(settings.request.backend, settings.request.device)
+    if (first := sample.scans[0]).reader is None and not first.fault:
+        input_format(
+            first.path, settings.reading.format
+        ).reading_module()  # so that `read` times only reading
     timer.lap("startup")
     with contextlib.ExitStack() as temporary:
         settings = _with_pipes_copied(sample, settings, output, temporary)
@@ -145,7 +150,7 @@ def _plan_streaming(operation: Operation[Any], job: Job, output: str | None) -> 
     needs = operation.stream_needs(job, writes=output is not None)
     backend = with_cell_rule(job.backend, job.request)
     return plan_streaming(
-        job.sample, settings, needs, backend, job.timer, job.progress, output, _temporary_folder(output), free
+        job.sample, settings, needs, backend, job.timer, job.progress, _temporary_folder(output), free
     )
 
 

@@ -94,7 +94,7 @@ STEPS = _taken_by(
            "Keep what KITTI's left camera sees; auto finds it.", file=True, drops="outside --camera-view"),
     Option("pose", NUMBERS, None, None),
     Option("sweep_pose", NUMBERS, None, None),
-    Option("time_lag", NUMBERS, None, None),
+    Option("time_lag", Kind(float), None, None),
     Option("transform", Kind(_in_step("transform")), "FILE|NUMBERS",
            "Move the points by a 3 x 4 or 4 x 4 matrix, row by row.", file=True),
     Option("crop", NUMBERS, None, None, drops="outside the model's range"),

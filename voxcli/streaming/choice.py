@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from voxcli.backends import Backend
 from voxcli.errors import DataError
-from voxcli.io.formats import WRITABLE, output_format, suffix_of
 from voxcli.io.source import CannotStream
 from voxcli.settings import Settings
 from voxcli.sources.sample import Sample
@@ -34,7 +33,6 @@ def plan_streaming(
     backend: Backend,
     timer: Timer,
     progress: Progress | None,
-    output: str | None,
     folder: str | None,
     free: int | None,
 ) -> StreamingJob | None:
@@ -49,8 +47,6 @@ def plan_streaming(
     needed = size.in_memory(32 + 80 * mapped + 96 * (backend.name != "cpu"))
     if limit is None and (free is None or needed <= free):
         return None
-    if output is not None and suffix_of(output) in WRITABLE:
-        output_format(output).writing_function()  # import the writer now, so that its memory is counted
 
     row_bytes = 4 * sum(size.widths) + 48 * len(size.widths) + 128 + 48 * len(steps)
     room = budget.Budget(limit, free, 16 * row_bytes + needs.slab_bytes(len(size.widths)), size.buffers)

@@ -55,8 +55,8 @@ class CloudInMemory(DownsampleOutcome):
 class Downsample(Operation[Downsampled]):
     name = DOWNSAMPLE
 
-    def check_output_name(self, output: str, settings: Settings) -> None:
-        output_format(output)
+    def prepare_output(self, output: str, settings: Settings) -> None:
+        output_format(output).writing_function()
         if settings.source_rows and (keep := settings.request.keep) in ("centroid", "center"):
             raise UsageError(f"a {keep} is no input row; give --source-rows with --keep first or nearest")
 

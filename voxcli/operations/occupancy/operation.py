@@ -85,7 +85,7 @@ class MapOccupancy(Operation[Occupancy]):
     name = OCCUPANCY
     streams = False
 
-    def check_output_name(self, output: str, settings: Settings) -> None:
+    def prepare_output(self, output: str, settings: Settings) -> None:
         files.check_name(output, _layout(settings))
 
     def output_files(self, output: str, settings: Settings) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -51,11 +52,12 @@ class VoxelsInMemory(Outcome[Voxels]):
 class Voxelize(Operation[Voxels]):
     name = VOXELIZE
 
-    def check_output_name(self, output: str, settings: Settings) -> None:
+    def prepare_output(self, output: str, settings: Settings) -> None:
         if not output.lower().endswith(".npz"):
             raise UsageError(
                 f"{output}: voxels are stored as .npz; name the output so, or use voxcli downsample"
             )
+        importlib.import_module("voxcli.operations.voxelize.files")
 
     def in_memory(self, job: Job) -> Outcome[Voxels]:
         return VoxelsInMemory(job)
