@@ -30,6 +30,11 @@ def default_names(count: int) -> tuple[str, ...]:
     return (*known, *(f"column{number}" for number in range(len(known) + 1, count + 1)))
 
 
+@functools.lru_cache(maxsize=64)
+def _exceeds_float32(dtype: np.dtype[Any]) -> bool:
+    return not np.can_cast(dtype, np.float32)
+
+
 class Columns(Mapping[str, NDArray[Any]]):
     """The columns of one 2-D array, which the kernels can then read with no copy."""
 
@@ -252,9 +257,9 @@ class Cloud:
     def precise(self) -> bool:
         """Whether the coordinates are stored more precisely than float32 can hold."""
         if isinstance(self.fields, Columns):
-            return not np.can_cast(dtype_of(self.fields.array), np.float32)
+            return _exceeds_float32(dtype_of(self.fields.array))
         cloud = self.part(0, 0) if isinstance(self.fields, Packed) else self
-        return not all(np.can_cast(dtype_of(cloud._axis(axis)), np.float32) for axis in XYZ)
+        return any(_exceeds_float32(dtype_of(cloud._axis(axis))) for axis in XYZ)
 
     def bounds(self) -> Bounds | None:
         if isinstance(self.fields, Packed):

@@ -22,16 +22,18 @@ def is_one_cloud(points: Any) -> bool:
 
 
 def as_inputs(points: Any, settings: Settings) -> Sequence[str | Cloud]:
-    if is_one_cloud(points):
-        if settings.request.is_for_recording:
-            raise UsageError("poses and windows are for several scans; pass a path, or a list of clouds")
-        points = [points]
-    return [
-        os.fspath(one)
-        if isinstance(one, str | os.PathLike)
-        else as_cloud(on_host(one) if is_tensor(one) else one, column_layouts(settings))
-        for one in (points if isinstance(points, list | tuple) else [points])
-    ]
+    if not is_one_cloud(points):
+        several = points if isinstance(points, list | tuple) else [points]
+        return [
+            os.fspath(one) if isinstance(one, str | os.PathLike) else _cloud(one, settings) for one in several
+        ]
+    if settings.request.is_for_recording:
+        raise UsageError("poses and windows are for several scans; pass a path, or a list of clouds")
+    return [_cloud(points, settings)]
+
+
+def _cloud(points: Any, settings: Settings) -> Cloud:
+    return as_cloud(on_host(points) if is_tensor(points) else points, column_layouts(settings))
 
 
 def column_layouts(settings: Settings) -> tuple[tuple[str, ...], ...]:

@@ -138,6 +138,13 @@ def find_samples(
 
 def find_sample(inputs: Sequence[Input], settings: Settings, labels: Any = None) -> Sample:
     """All the inputs as one sample that can be read. A call's own `labels` replace those of the settings."""
+    if (
+        labels is None
+        and len(inputs) == 1
+        and isinstance(inputs[0], Cloud)
+        and _leaves_a_cloud_alone(settings)
+    ):
+        return Sample((Scan("cloud 0", cloud=inputs[0]),))
     is_array = not isinstance(labels, str | os.PathLike | None)
     if labels is not None:
         source = LabelSource("the call's array") if is_array else LabelSource.of(labels, "never")
@@ -150,6 +157,15 @@ def find_sample(inputs: Sequence[Input], settings: Settings, labels: Any = None)
     if is_array or samples.warnings:
         return sample._replace(labels=labels if is_array else sample.labels, warnings=tuple(samples.warnings))
     return sample
+
+
+def _leaves_a_cloud_alone(settings: Settings) -> bool:
+    """Whether there is nothing to look for or to warn of. A call on few points would notice the search."""
+    return (
+        settings.labels.search == "in datasets"
+        and not (settings.request.is_for_recording or has_side_files(settings))
+        and DEPEND_ON_INPUTS.isdisjoint(settings.stated)
+    )
 
 
 def _pick_one(inputs: Sequence[Input], settings: Settings, warnings: list[str]) -> _Pick:

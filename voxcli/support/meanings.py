@@ -116,7 +116,11 @@ def in_unit_of(name: str, own: str, values: Any) -> Any:
 
 def find(names: Iterable[str], meanings: Iterable[str]) -> tuple[str, ...]:
     """The names that have these meanings, or none unless all are there."""
-    wanted = tuple(meanings)
+    return _find(tuple(names), tuple(meanings))
+
+
+@functools.lru_cache(maxsize=256)  # every chunk of a cloud asks the same questions
+def _find(names: tuple[str, ...], wanted: tuple[str, ...]) -> tuple[str, ...]:
     own: dict[str, str] = {}
     for name in names:
         if name in wanted or meaning(name) not in own:
@@ -126,7 +130,7 @@ def find(names: Iterable[str], meanings: Iterable[str]) -> tuple[str, ...]:
 
 def _found(names: Iterable[str], groups: Iterable[tuple[str, ...]]) -> list[tuple[str, ...]]:
     names = tuple(names)
-    return [own for group in groups if (own := find(names, group))]
+    return [own for group in groups if (own := _find(names, group))]
 
 
 def directions(names: Iterable[str]) -> list[tuple[str, ...]]:
