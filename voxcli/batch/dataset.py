@@ -28,15 +28,14 @@ _CLOUD_SUFFIXES = (*(f".{name}" for name in FORMATS if name != "txt"), *BAG_SUFF
 class Dataset(NamedTuple):
     inputs: list[str]  # absolute paths or URLs, sorted
     warnings: list[str]
-    stamps: Mapping[
-        str, Stamp | None
-    ]  # of the inputs and of every remote file listed, cached because remote lookups are slow
+    stamps: Mapping[str, Stamp | None]  # of the inputs and of every remote file listed: lookups are slow
     depth: int  # the number of leading path components that all inputs share
     folders: Collection[str] = ()  # the inputs that are folders: scenes, and ROS 2 bags
 
     def stem(self, scan: Scan) -> str:
         """The scan's place in the dataset's tree, with / between folders and no suffix."""
-        stem = "/".join(_parts(scan.path)[self.depth :])
+        folder, _, name = scan.path.replace(os.sep, "/").rpartition("/")
+        stem = _below(folder, self.depth) + name
         head, dot, suffix = stem.rpartition(".")
         if dot and "/" not in suffix and scan.path not in self.folders:
             stem = head[:-5] if head[-5:].lower() == ".copc" else head
@@ -55,7 +54,10 @@ class Dataset(NamedTuple):
             unseen = folder.endswith("/labels") and folder.removesuffix("labels") + "velodyne" in velodynes
             return path in self.stamps or (unseen and storage.stamp(path) is not None)
 
-        known = Storage(is_file, self.folders.__contains__)
+        def may_hold_labels(folder: str) -> bool:
+            return storage.is_url(folder) or listing(folder.removesuffix(os.sep)) != set()
+
+        known = Storage(is_file, self.folders.__contains__, may_hold_labels)
         return find_samples(self.inputs, settings, per_scan=True, every=every, storage=known)
 
 
@@ -267,6 +269,12 @@ def _clouds_among(files: list[str], passed_over: list[str]) -> list[str]:
 
 def _parts(location: str) -> list[str]:
     return list(filter(None, location.replace(os.sep, "/").split("/")))
+
+
+@functools.lru_cache(maxsize=64)
+def _below(folder: str, depth: int) -> str:
+    """The folder without its first `depth` components, and with a / after each of the rest."""
+    return "".join(f"{part}/" for part in _parts(folder)[depth:])
 
 
 def _shared_depth(roots: Collection[str]) -> int:

@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from voxcli.batch import storage
@@ -58,7 +58,7 @@ def make_plan(
     keys = samples.key_scans()
     unrecorded = _unrecorded_outputs(dataset, keys, folder, recipe.suffix)
     outputs = _outputs(dataset, keys, unrecorded, folder, recipe.suffix)
-    stamp_of = storage.list_remote(folder).get if storage.is_url(folder) else storage.stamp
+    stamp_of = _stamps_in(folder)
     sample_stamps = SampleStamps(dataset, recipe.settings, recipe.every)
 
     tasks, skipped, foreign = [], 0, []
@@ -104,6 +104,12 @@ def make_plan(
         *_second_copies(tasks, earlier),
     ]
     return Plan(folder, manifest, tasks, skipped, warnings)
+
+
+def _stamps_in(folder: str) -> Callable[[str], Stamp | None]:
+    if storage.is_url(folder):
+        return storage.list_remote(folder).get
+    return storage.stamp if os.path.exists(folder) else lambda file: None
 
 
 def _second_copies(tasks: Sequence[Task], earlier: Mapping[str, str]) -> list[str]:

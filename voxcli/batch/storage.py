@@ -30,8 +30,9 @@ def absolute(location: str) -> str:
 
 
 def join(folder: str, relative: str) -> str:
-    separator = "/" if os.sep == "/" or is_url(folder) else os.sep
-    return folder.removesuffix(separator) + separator + relative.replace("/", separator)
+    if os.sep == "/" or is_url(folder):
+        return f"{folder.removesuffix('/')}/{relative}"
+    return folder.removesuffix(os.sep) + os.sep + relative.replace("/", os.sep)
 
 
 @contextlib.contextmanager

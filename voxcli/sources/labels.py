@@ -2,26 +2,33 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Callable, Sequence
 
 from voxcli.sources.scans import Scan
 
 
-def own_label_file(scan: Scan, is_file: Callable[[str], bool]) -> str | None:
-    """For velodyne/NAME.bin, that is SemanticKITTI's labels/NAME.label, or else NAME.label beside it."""
-    if scan.frame is not None or scan.cloud is not None:
+class LabelFinder:
+    """`may_hold_labels` lets a batch rule out a whole folder, and spare each of its scans the look."""
+
+    def __init__(self, is_file: Callable[[str], bool], may_hold_labels: Callable[[str], bool]) -> None:
+        self._is_file, self._may_hold_labels = is_file, may_hold_labels
+        self._places: dict[str, list[str]] = {}  # where to look, by the scans' folder
+
+    def file_of(self, scan: Scan) -> str | None:
+        """For velodyne/NAME.bin, that is SemanticKITTI's labels/NAME.label, or else NAME.label beside it."""
+        if scan.frame is not None or scan.cloud is not None:
+            return None
+        folder, separator, name = scan.path.replace(os.sep, "/").rpartition("/")
+        if folder not in self._places:
+            places = _label_folders(folder or separator)
+            self._places[folder] = list(filter(self._may_hold_labels, places))
+        for place in self._places[folder]:
+            if self._is_file(path := f"{place}{name.rpartition('.')[0] or name}.label"):
+                return path
         return None
-    folder, name = os.path.split(scan.path)
-    file = (name.rpartition(".")[0] or name) + ".label"
-    for place in _label_folders(folder):
-        if is_file(place + file):
-            return place + file
-    return None
 
 
-@functools.lru_cache(maxsize=64)
 def _label_folders(folder: str) -> tuple[str, str]:
     """Each ends in a separator, unless it is the working folder."""
     if "://" in folder:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import collections
 import dataclasses
 import itertools
 import os
@@ -14,7 +15,7 @@ from voxcli.errors import DataError, UsageError
 from voxcli.io.formats import BAG_SUFFIXES
 from voxcli.settings import LabelSource, Settings
 from voxcli.settings.unused import not_used
-from voxcli.sources.labels import own_label_file, with_label_faults
+from voxcli.sources.labels import LabelFinder, with_label_faults
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Recording, Scan
 from voxcli.sources.side_files import has_side_files, with_side_files
@@ -29,9 +30,11 @@ class Storage(NamedTuple):
 
     is_file: Callable[[str], bool] = os.path.isfile
     is_folder: Callable[[str], bool] = os.path.isdir
+    may_hold_labels: Callable[[str], bool] = lambda folder: True
 
 
 _DISK = Storage()
+_OPENED_SUFFIXES = (*BAG_SUFFIXES, ".feather")
 _ARGOVERSE_SWEEPS = os.path.join("sensors", "lidar")
 
 
@@ -47,10 +50,15 @@ class Samples:
     """Each sample's labels and side files are looked for only when it is asked for, by its number."""
 
     def __init__(self, picks: list[_Pick], settings: Settings, storage: Storage, warnings: list[str]) -> None:
-        self._picks, self._settings, self._storage = picks, settings, storage
+        self._picks, self._settings, labels = picks, settings, settings.labels
+        self._label_finder = LabelFinder(storage.is_file, storage.may_hold_labels)
         self._starts = [0, *itertools.accumulate(len(pick.places) for pick in picks)]
         self._needs_side_files = has_side_files(settings)
         self._is_window = settings.request.has_window
+        # Then a scan is a sample as it stands, which matters to a batch of 400,000.
+        self._is_lone_scan = not (
+            self._is_window or self._needs_side_files or labels.files or labels.search == "required"
+        )
         self._completed: dict[tuple[int, int], list[Scan]] = {}  # windows share their scans
         self.warnings = warnings
 
@@ -62,7 +70,8 @@ class Samples:
 
     def __getitem__(self, number: int) -> Sample:
         which = bisect.bisect_right(self._starts, number) - 1
-        return self._sample(self._picks[which], self._picks[which].places[number - self._starts[which]])
+        pick = self._picks[which]
+        return self._sample(pick, pick.places[number - self._starts[which]])
 
     def key_scans(self) -> list[Scan]:
         """The first scan of each sample, as its recording lists it."""
@@ -70,6 +79,8 @@ class Samples:
 
     def _sample(self, pick: _Pick, place: int | None) -> Sample:
         recording, labels = pick.recording, self._settings.labels
+        if place is not None and self._is_lone_scan:
+            return Sample((self._with_labels(pick, place),), labels.named, False, recording.files)
         places: Sequence[int] = range(len(recording.scans)) if place is None else [place]
         if self._is_window and place is not None:
             places = recording.window(place, self._settings.request)
@@ -87,11 +98,7 @@ class Samples:
         """The scan at `place` with its labels and side files, and then any sweeps that a model adds."""
         if self._is_window and (known := self._completed.get((id(pick.recording), place))):
             return known
-        scan, layout = pick.recording.scans[place], pick.recording.layout
-        if self._looks_for_labels(pick):
-            field = layout.labels if layout and layout.suffix is None else None
-            if labels := field or own_label_file(scan, self._storage.is_file):
-                scan = scan._replace(labels=labels)
+        scan = self._with_labels(pick, place)
         group = [scan]
         if self._needs_side_files and not scan.fault:
             try:
@@ -101,6 +108,14 @@ class Samples:
         if self._is_window:
             self._completed[id(pick.recording), place] = group
         return group
+
+    def _with_labels(self, pick: _Pick, place: int) -> Scan:
+        scan, layout = pick.recording.scans[place], pick.recording.layout
+        if not self._looks_for_labels(pick):
+            return scan
+        field = layout.labels if layout and layout.suffix is None else None
+        labels = field or self._label_finder.file_of(scan)
+        return scan._replace(labels=labels) if labels else scan
 
     def _looks_for_labels(self, pick: _Pick) -> bool:
         search, sweeps = self._settings.labels.search, self._settings.sweeps
@@ -201,7 +216,7 @@ def _might_find_labels(recording: Recording, from_folder: bool, settings: Settin
 
 def _need_opening(paths: Sequence[str], storage: Storage) -> bool:
     """Whether reading them takes more than a format's reader. Argoverse's sweeps need their mounts."""
-    if any(path.lower().endswith((*BAG_SUFFIXES, ".feather")) or storage.is_folder(path) for path in paths):
+    if any(path.lower().endswith(_OPENED_SUFFIXES) or storage.is_folder(path) for path in paths):
         return True
     return bool(paths) and os.path.abspath(os.path.dirname(paths[0])).endswith(_ARGOVERSE_SWEEPS)
 
@@ -279,10 +294,10 @@ def opens_every_folder(settings: Settings, every: int) -> bool:
 
 def _by_recording(paths: Sequence[str], storage: Storage) -> list[list[str]]:
     """A bag or a folder is a recording by itself, and so are the files that share a folder."""
-    groups: dict[tuple[str, bool], list[str]] = {}
+    groups = collections.defaultdict[str, list[str]](list)
     for path in paths:
         alone = path.lower().endswith(BAG_SUFFIXES) or storage.is_folder(path)
-        groups.setdefault((path if alone else path.rpartition(os.sep)[0], alone), []).append(path)
+        groups[path if alone else path[: path.rfind(os.sep) + 1]].append(path)
     return list(groups.values())
 
 
