@@ -22,7 +22,8 @@ from voxcli.settings import Settings
 from voxcli.settings.keywords import from_keywords
 from voxcli.sources.arguments import as_inputs, is_one_cloud
 from voxcli.sources.reading import read_cloud
-from voxcli.sources.samples import Input, find_sample
+from voxcli.sources.samples import find_sample
+from voxcli.sources.selection import Input
 from voxcli.support.timing import Timer
 from voxcli.voxels import Downsampled
 

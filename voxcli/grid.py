@@ -62,7 +62,9 @@ class Grid:
         corner = None if origin is None else _numbers("origin", origin, (3,), "three numbers, X,Y,Z")
         if box is not None:
             if corner is not None:
-                raise UsageError("a range already fixes the lattice; give a range or an origin, not both")
+                raise UsageError(
+                    "a range already says where the cells start; give a range or an origin, not both"
+                )
             for axis, low, high in zip("xyz", box[:3], box[3:], strict=True):
                 if high <= low:
                     raise UsageError(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import FrozenInstanceError, dataclass
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from voxcli.errors import UsageError
@@ -112,6 +112,9 @@ class Request(_Fields):
 
         def __init__(self, grid: Grid = UNIT_GRID, **options: Any) -> None:
             self._store(grid, options)
+
+        def __setattr__(self, name: str, value: object) -> None:
+            raise FrozenInstanceError(f"cannot assign to {name!r}; call replace")
 
     def _store(self, grid: Grid, options: Mapping[str, Any]) -> None:
         if not isinstance(grid, Grid):

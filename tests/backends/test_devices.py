@@ -250,7 +250,14 @@ def test_the_report_waits_for_the_device_at_each_stage(cli, monkeypatch):
     job = ("voxelize", SAMPLES / "street.bin", "--voxel-size", 0.2, "--backend", "torch", "--device", "cpu")
     stages = list(cli(*job, "--json").json["seconds"])
     assert stages == ["startup", "read", "prepare (host)", "upload", "kernels", "download", "total"]
-    assert events[3:] == ["wait", "upload", "wait", "kernels", "wait", "download"]
+    assert events[events.index("prepare (host)") + 1 :] == [
+        "wait",
+        "upload",
+        "wait",
+        "kernels",
+        "wait",
+        "download",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ import pytest
 from support import SAMPLES, VOXCLI, assert_same_bits
 
 import voxcli
-from voxcli.io import Reading, read_clouds
+from voxcli.io import Reading
+from voxcli.sources.scans import Scan
 
 STREET = np.fromfile(SAMPLES / "street.bin", "<f4").reshape(-1, 4)
 
@@ -16,7 +17,7 @@ STREET = np.fromfile(SAMPLES / "street.bin", "<f4").reshape(-1, 4)
 def read(tmp_path, table, width=4):
     np.asarray(table, "<f4").tofile(tmp_path / "a.bin")
     expected = None if width == 4 else ("x", "y", "z", *map(str, range(width - 3)))
-    return read_clouds([tmp_path / "a.bin"], Reading(expected_columns=expected))
+    return Scan(str(tmp_path / "a.bin")).read(Reading(expected_columns=expected))
 
 
 def scan(width, rows, shuffled):

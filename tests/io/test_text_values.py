@@ -9,7 +9,8 @@ from support import VOXCLI
 
 import voxcli
 from voxcli.cloud import concatenate
-from voxcli.io import Reading, read_chunks, text_layout
+from voxcli.io import Reading, read_chunks
+from voxcli.io.text import layout as text_layout
 
 LONG = 1700000000123456789
 

@@ -95,7 +95,6 @@ CASES = {
 NOT_KEYWORDS = {"voxel_size", "range", "origin", "source_rows"}
 
 # Without these, the option is refused before anyone asks whose it is.
-NEEDED = {"mixed_labels": {"ignore_label": 1}}
 
 
 @pytest.fixture(scope="module")
@@ -225,8 +224,9 @@ def ways_to_give(name):
 def test_it_is_used_or_the_user_is_told(cli, kernels, name, way, operation):
     value, context, source = CASES[name]
     if operation not in OPTIONS[name].operations:
-        said = way(cli, operation, SCAN, {**GRID, name: value, **NEEDED.get(name, {})}).said
+        said = way(cli, operation, SCAN, {**GRID, name: value}).said
         assert any(word in said for word in (name, OPTIONS[name].flag)), said
+        assert "is an option of" in said or "plain Cartesian cells" in said, said
         return
     context = {key: one for key, one in context.items() if operation in OPTIONS[key].operations}
     before = way(cli, operation, source, context), set(kernels)
@@ -238,5 +238,5 @@ def test_it_is_used_or_the_user_is_told(cli, kernels, name, way, operation):
     elif (name, way) == ("layout", by_python):  # only `save` has a use for it
         assert "occ3d" in after.said
     else:
-        assert after.arrays is not None and "is not used" not in after.said, after.said
+        assert after.arrays is not None and f"{OPTIONS[name].flag} is not used" not in after.said, after.said
         assert (after.arrays, kernels) != (before[0].arrays, before[1])

@@ -39,6 +39,14 @@ def calibration(cli):
         (("survey", SCAN, *SIZE), ("--topic", "/points")),
         (("bench", SCAN, *SIZE, "--backend", "numpy", "--repeats", 1), ("--clamp",)),
         (("info", SCAN), ("--topic", "/points")),
+        (("voxelize", SCAN, SCAN, *SIZE, "--scan", 3), ("--no-labels",)),
+        (("batch", SCAN, *SIZE, "--to", "ply", "-o", "out", "--dry-run"), ("--no-labels",)),
+        (("voxelize", SCAN, *SIZE, "--backend", "numpy"), ("--threads", 3)),
+        (("voxelize", SCAN, *SIZE, "--max-points", 3), ("--hard",)),
+        (("voxelize", SCAN, *SIZE), ("--frames", "::2")),
+        (("voxelize", SCAN, *SIZE, "--features", "x,y"), ("--scale", "intensity=2")),
+        (("occupancy", SCAN, *SIZE), ("--scale", "intensity=2")),
+        (("downsample", SCAN, *SIZE), ("--point-map",)),
     ],
     ids=lambda words: str(words[0]),
 )
@@ -75,6 +83,7 @@ def test_python_calls_say_so():
         (MINKUNET, ("--label-map", "semantickitti")),
         (KITTI, ("--origin", "1,1,1")),
         (KITTI, ("--max-points", 2)),
+        (KITTI, ("--min-range", 10)),
     ],
 )
 def test_overriding_a_model(cli, model, change):
@@ -120,3 +129,16 @@ def test_a_command_with_no_report_warns_too(cli):
         "--color is given 2 times"
         in cli("view", SCAN, "--color", "count", "--color", "height", "-o", "a.png").err
     )
+
+
+def test_a_batch_goes_by_the_voxel_size_that_it_uses(cli):
+    def run(size):
+        Path("job.toml").write_text(f"target_points = 50\nvoxel_size = {size}\n")
+        return cli("batch", SCAN, "--config", "job.toml", "-o", "out")
+
+    assert run(2).status == 0
+    assert "other settings" in run(0.5).err
+
+
+def test_a_presets_range_gives_way_to_the_calls_grid():
+    assert "range is not used" in voxcli.voxelize(SCAN, voxcli.Grid(1), preset="kitti-second").warnings[0]

@@ -226,7 +226,7 @@ def test_a_label_file_for_each_input(cli, sequence):
     flags = [word for file in labels for word in ("--labels", file)]
     assert cli("voxelize", *scans, "--voxel-size", 0.01, *flags, "-o", "a.npz").status == 0
     assert np.bincount(voxcli.load("a.npz").labels)[40:].tolist() == [len(WORLD)] * 2
-    assert "2 times for 1 inputs" in cli("voxelize", scans[0], *MEAN, *flags).err
+    assert "2 times for 1 input;" in cli("voxelize", scans[0], *MEAN, *flags).err
 
 
 def test_the_sample_drive_lies_on_the_sample_street():

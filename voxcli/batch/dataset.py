@@ -19,8 +19,9 @@ from voxcli.io.formats import BAG_SUFFIXES, FORMATS, bag_parts
 from voxcli.operations.voxelize.files import is_result
 from voxcli.settings import Settings
 from voxcli.sources import layouts
-from voxcli.sources.samples import Samples, Storage, find_samples
+from voxcli.sources.samples import Samples, find_samples
 from voxcli.sources.scans import Scan
+from voxcli.sources.selection import Storage
 
 _CLOUD_SUFFIXES = (*(f".{name}" for name in FORMATS if name != "txt"), *BAG_SUFFIXES)
 

@@ -14,8 +14,8 @@ from voxcli.batch.dataset import Dataset
 from voxcli.batch.storage import Stamp
 from voxcli.settings import Settings
 from voxcli.sources.sample import Sample
-from voxcli.sources.samples import opens_every_folder
 from voxcli.sources.scans import Scan
+from voxcli.sources.selection import opens_every_folder
 
 
 class SampleStamps:

@@ -33,6 +33,12 @@ def _shard(text: str) -> tuple[int, int]:
     return int(match[1]) % int(match[2]), int(match[2])
 
 
+_IN_WORKERS = {
+    "startup": "load the reader, the writer and the backend",
+    "total": "summed over the workers; starting them and planning are only in the wall time",
+}
+
+
 @click.command("batch", cls=Command, everyday=_EVERYDAY)
 @datasets.dataset_options
 @click.option("-o", "--output", required=True, type=options.FILE, metavar="DIR", help="A folder or a URL.")
@@ -88,7 +94,9 @@ def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool
 def _recipe(flags: dict[str, Any]) -> Recipe:
     from voxcli.batch.recipe import Recipe, choices_of, fingerprint
     from voxcli.io.formats import WRITABLE
+    from voxcli.settings import batch_search
     from voxcli.settings.resolve import resolve
+    from voxcli.settings.unused import not_used
 
     to = flags["to"] and flags["to"].lower().lstrip(".")
     choice("npz", "occupancy", *WRITABLE).checked("--to", to or "npz")
@@ -104,10 +112,11 @@ def _recipe(flags: dict[str, Any]) -> Recipe:
         from voxcli.operations.occupancy.files import suffix_for
 
         suffix = suffix_for(settings.request.layout or "voxcli")
-    # A batch takes the labels that it finds, unless they would add a column to a downsampled cloud.
-    if settings.labels.search in ("in datasets", "always"):
-        labels = settings.labels._replace(search="never" if operation == DOWNSAMPLE else "always")
-        settings = dataclasses.replace(settings, labels=labels)
+    settings = dataclasses.replace(settings, labels=batch_search(settings.labels, operation))
+    if operation == DOWNSAMPLE and "no_labels" in settings.stated and settings.labels.search == "never":
+        idle = not_used("no_labels", "a downsampled cloud gets labels only with --labels")
+        settings = dataclasses.replace(settings, warnings=(*settings.warnings, idle))
+    whole = whole.with_request(whole.request.replace(grid=settings.request.grid))
     made_with = fingerprint(operation, whole, suffix, finds_labels=settings.labels.search != "never")
     return Recipe(operation, settings, suffix, made_with, choices_of(settings), flags["every"])
 
@@ -121,8 +130,8 @@ def _refuse_other_flags(flags: dict[str, Any], operation: str) -> None:
     for other in OPERATIONS:
         if given := options.given_flags(flags, taken_by(other) - taken_by(operation)):
             raise click.UsageError(
-                f"{given} is for {made[other]}, not {made[operation]}; "
-                f"leave it out, or give --to {targets[other]}"
+                f"{given} {'are' if ',' in given else 'is'} for {made[other]}, not {made[operation]}; "
+                f"leave that out, or give --to {targets[other]}"
             )
 
 
@@ -164,4 +173,4 @@ def _print_summary(summary: dict[str, Any]) -> None:
     if times:
         print_line("")
         print_line(f"The workers' time, summed over {counted(summary['done'], 'file')}:")
-        print_stages(summary["seconds"], "summed over the workers, so not the wall time")
+        print_stages(summary["seconds"], _IN_WORKERS)

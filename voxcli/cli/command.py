@@ -9,9 +9,10 @@ from typing import Any
 import click
 
 from voxcli.cli.messages import print_json, print_warnings
-from voxcli.options import GROUPS
+from voxcli.options import GROUPS, OPTIONS
 
 _HEADINGS = {option.flag: heading for heading, group in GROUPS.items() for option in group}
+_BY_FLAG = {option.flag: option for option in OPTIONS.values()}
 _SHORT_HELP, _WARNINGS = "voxcli.short_help", "voxcli.warnings"
 
 
@@ -24,7 +25,13 @@ class Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[_SHORT_HELP] = "-h" in args and "--help" not in args
-        given = collections.Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        try:
+            given = collections.Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        except click.NoSuchOption as error:
+            if (other := _BY_FLAG.get(error.option_name)) is None:
+                raise
+            cause = f"{other.flag} is an option of {other.operations[0]}, not of {self.name}"
+            raise click.NoSuchOption(other.flag, f"{cause}; leave it out", ctx=ctx) from None
         ctx.meta[_WARNINGS] = [
             f"{max(option.opts, key=len)} is given {count} times, and only the last one is used"
             for option, count in given.items()

@@ -28,7 +28,7 @@ class PreparedJob(NamedTuple):
     timer: Timer
 
     def run(
-        self, output: str | None, overwrite: bool, unit: str = "points", with_result: bool = False
+        self, output: str | None, overwrite: bool, unit: str = "point", with_result: bool = False
     ) -> Finished:
         """`unit` is what its progress is counted in."""
         from voxcli.operations.driver import run

@@ -49,7 +49,7 @@ def command(
       voxcli occupancy sequences/00 --poses auto --voxel-size 0.4 -o map.npz
       voxcli occupancy 00 --scan 0 --preset semantickitti-ssc -o 000000.bin
     """
-    show(prepare_job(OCCUPANCY, inputs, flags).run(output, overwrite, "scans").report, as_json, _print_report)
+    show(prepare_job(OCCUPANCY, inputs, flags).run(output, overwrite, "scan").report, as_json, _print_report)
 
 
 def describe(facts: Mapping[str, Any]) -> dict[str, str]:

@@ -10,6 +10,8 @@ from typing import Any
 
 import click
 
+from voxcli.support.words import counted
+
 _LINE_SECONDS = 10
 
 
@@ -60,7 +62,7 @@ def file_progress(total: int) -> Iterator[Callable[[int], None]]:
 
 
 @contextlib.contextmanager
-def stream_progress(unit: str = "points") -> Iterator[Callable[[str, int, int], None]]:
+def stream_progress(unit: str = "point") -> Iterator[Callable[[str, int, int], None]]:
     """The callback takes the step, and how many of how many points it has done."""
     current, start = "", time.monotonic()
     latest = start
@@ -71,9 +73,8 @@ def stream_progress(unit: str = "points") -> Iterator[Callable[[str, int, int], 
             current, start = step, latest
         latest = time.monotonic()
         left = f", {_time_left((latest - start) * (total - done) / done)}" if done else ""
-        display.show(
-            done, total, f"{step}: {done:,} {unit}, {done / total if total else 1:.0%}{left}", begins
-        )
+        count = counted(done, "voxel" if step == "writing" else unit)
+        display.show(done, total, f"{step}: {count}, {done / total if total else 1:.0%}{left}", begins)
 
     with _Display() as display:
         yield update

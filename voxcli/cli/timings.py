@@ -31,6 +31,7 @@ _STAGES = {
     "write": "write the output",
     "preview": "draw the preview",
     "transfer": "fetch remote inputs, move the output into place",
+    "total": "wall time",
 }
 _NO_WORK = ("startup", "preview", "total")
 
@@ -56,18 +57,19 @@ def _apportioned(values: Sequence[float], whole: int) -> list[int]:
     return rounded
 
 
-def print_stages(seconds: Mapping[str, float], total_means: str) -> None:
+def print_stages(seconds: Mapping[str, float], other_meanings: Mapping[str, str] = {}) -> None:
+    meanings = {**_STAGES, **other_meanings}
     stages = {stage: spent for stage, spent in seconds.items() if stage != "total"}
     unit, ticks_a_second = ("ms", 100_000) if seconds["total"] < 10 else ("s", 100)
     ticks = _apportioned(list(stages.values()), round(seconds["total"] * ticks_a_second))
     shares = _apportioned(list(stages.values()), 100)
     rows = [
-        (stage, spent, share, _STAGES.get(stage.partition(" ")[0], ""))
+        ("downsample" if stage == "thin" else stage, spent, share, meanings.get(stage.partition(" ")[0], ""))
         for stage, spent, share in zip(stages, ticks, shares, strict=True)
     ]
     cells = [("stage", "time", "share", "")] + [
         (stage, f"{spent / 100:.2f} {unit}", f"{share}%", meaning)
-        for stage, spent, share, meaning in [*rows, ("total", sum(ticks), 100, total_means)]
+        for stage, spent, share, meaning in [*rows, ("total", sum(ticks), 100, meanings["total"])]
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     heading, *lines = (
@@ -80,6 +82,6 @@ def print_stages(seconds: Mapping[str, float], total_means: str) -> None:
 
 def print_timings(seconds: Mapping[str, float], count: int, unit: str = "points") -> None:
     """For a command that did one job, on `count` points or values."""
-    print_stages(seconds, "wall time")
+    print_stages(seconds)
     work = sum(spent for stage, spent in seconds.items() if stage not in _NO_WORK)
     click.echo(f"\n{format_rate(count, work)} {unit}/s, not counting startup")

@@ -102,7 +102,7 @@ def command(
         _write_sheet(path, results, output, overwrite, look)
         return
     if to_page and not join and flags["scan"] is None and (os.path.isdir(path) or is_bag(path)):
-        with stream_progress("frames") as progress:
+        with stream_progress("frame") as progress:
             if results:
                 frames, warnings = playing.of_results(path, results, look, progress), list[str]()
             else:

@@ -1,4 +1,4 @@
-"""The three operations. Each is a folder with all that is particular to it, and an `Operation` that says so.
+"""The three operations. Each is a folder with all that is particular to it, and a subclass of `Operation`.
 
 `driver.py` runs any of them on a sample, and `common/` has what more than one of them needs.
 """

@@ -88,6 +88,9 @@ def run(
         if output is not None:
             lost = outcome.write(output, overwrite)
             timer.lap("write")
+        else:
+            unwritten = sorted(settings.stated & {"point_map", "source_rows"})
+            lost = [not_used(name, "there is no -o to write it to") for name in unwritten]
         result = outcome.result() if with_result else None
     report = _report(job, outcome, output, lost)
     if operation.streams:

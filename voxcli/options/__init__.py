@@ -27,7 +27,7 @@ OPERATIONS = (VOXELIZE, DOWNSAMPLE, OCCUPANCY)
 _EVERYONE = (*OPERATIONS, READ)
 
 # Where an option's value is kept, which is also its place in a batch's fingerprint. The first four are in
-# the `Request`; "running" and "job" are in no fingerprint, and `settings.resolve` uses "job" up.
+# the `Request`; "running" and "job" are in no fingerprint, and "job" only steers `settings.resolve`.
 Part = Literal["request", "downsampling", "occupancy", "running", "grid", "reading", "job"]
 
 
@@ -154,7 +154,7 @@ GROUPS = {
     "Features": _taken_by(
         (VOXELIZE,),
         Option("reduce", choice(*REDUCTIONS), None, "How a voxel's points combine.", "sum"),
-        Option("features", values.NAMES, "A,B,...", "Fields to reduce. Default: x,y,z,...", meta=False),
+        Option("features", values.NAMES, "A,B,...", "Fields to reduce. Default: all.", meta=False),
     ),
     "Hard mode": _taken_by(
         (VOXELIZE,),
@@ -211,7 +211,7 @@ GROUPS = {
     ),
     "Running": _taken_by(
         OPERATIONS,
-        Option("backend", TEXT, "NAME", "numpy, cpu, torch, cuda or ascend.", "auto", "running"),
+        Option("backend", TEXT, "NAME", "numpy, cpu, torch, cuda (GPU) or ascend (NPU).", "auto", "running"),
         Option("device", TEXT, "NAME", "Its device, such as cpu, cuda:1, mps or npu.", part="running"),
         Option("threads", whole(1, 1024), "N", "The most threads to use. Default: one a core.",
                part="running"),

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from voxcli.cloud import Cloud
 from voxcli.io import Reading
+from voxcli.options import DOWNSAMPLE
 from voxcli.request import Request
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class LabelSource(NamedTuple):
     named: str | None = None  # a field, or one file for all the inputs
     files: tuple[str, ...] = ()  # a file for each input
     search: Search = "never"
+    in_memory: bool = False  # the call passes an array of them
 
     @classmethod
     def of(cls, given: str | os.PathLike[str] | tuple[str, ...] | None, otherwise: Search) -> LabelSource:
@@ -78,6 +80,13 @@ class Settings:
                     f"give --scale {name}=1/{top}"
                 )
         return warnings
+
+
+def batch_search(labels: LabelSource, operation: str) -> LabelSource:
+    """A batch takes any labels that it finds, unless they would add a column to a downsampled cloud."""
+    if labels.search not in ("in datasets", "always"):
+        return labels
+    return labels._replace(search="never" if operation == DOWNSAMPLE else "always")
 
 
 def default_search(request: Request, no_labels: bool) -> Search:

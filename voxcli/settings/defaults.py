@@ -15,7 +15,7 @@ GIVE_FLAGS = "give --voxel-size and --range (and --max-points, --max-voxels, --c
 
 _PRESET_STEPS = {
     "kitti": "the crop to the camera's view",
-    "nuscenes": "merging 10 sweeps",
+    "nuscenes": "the merging of 10 sweeps",
     "waymo": "the tanh of the fourth column",
     "semantickitti-minkunet": "rounding to the nearest cell, with no range",
 }

@@ -14,7 +14,7 @@ from voxcli.settings.unused import idle_warnings, not_taken_warnings, not_used
 
 _PUBLIC = {name: option for name, option in OPTIONS.items() if option.is_public}
 _OF_THE_GRID = options_in("grid")
-_NEED_MERGING = frozenset(options_in("reading", "job")) | {"model_input"}
+_IN_THE_REQUEST = frozenset(FIELDS) - {"model_input"}
 
 # A keyword of another operation is a TypeError. Earlier releases let these pass, so they only get a warning.
 _TOLERATED = {
@@ -33,16 +33,20 @@ def from_keywords(grid: Grid, options: Mapping[str, Any], operation: str) -> Set
             raise TypeError(f"{name} is an option of {OPTIONS[name].operations[0]}")
     if options.get("target_points") is not None:  # the grid only stands in until the search has run
         return merged({}, options, operation)
-    if _NEED_MERGING.isdisjoint(options):
-        return _unmerged(Request(grid, **options), options, operation)
+    if _IN_THE_REQUEST.issuperset(options):
+        return _unmerged(grid, options, operation)
     Request(grid)  # refuses whatever is no Grid
     of_grid = {name: getattr(grid, name) for name in _OF_THE_GRID}
     overridden = [name for name in _OF_THE_GRID if options.get(name) is not None]
+    if overridden and _IN_THE_REQUEST.issuperset(options.keys() - overridden):
+        raise TypeError(f"there is no option {overridden[0]!r} in this call; pass it to voxcli.Grid")
     others = {name: value for name, value in options.items() if name not in of_grid}
     settings = merged({} if operation == READ else of_grid, others, operation)
     warnings = tuple(
         not_used(name, f"{operation} takes its grid as an argument, or has none") for name in overridden
     )
+    if operation != READ and grid.range is None and settings.request.grid.range is not None:
+        warnings += ("the preset's or config's range is not used: the grid that is passed has none",)
     request = settings.request.replace(grid=grid)
     return dataclasses.replace(settings, request=request, warnings=settings.warnings + warnings)
 
@@ -61,16 +65,22 @@ def merged(fixed: Mapping[str, Any], options: Mapping[str, Any], operation: str)
 
 def _check_names(options: Mapping[str, Any]) -> None:
     if unknown := options.keys() - _PUBLIC:
-        raise TypeError(f"there is no option {min(unknown)!r}; choose from {', '.join(_PUBLIC)}")
+        import difflib
+
+        near = difflib.get_close_matches(name := min(unknown), _PUBLIC, 1)
+        fix = f"did you mean {near[0]}?" if near else f"choose from {', '.join(_PUBLIC)}"
+        raise TypeError(f"there is no option {name!r}; {fix}")
 
 
-def _unmerged(request: Request, options: Mapping[str, Any], operation: str) -> Settings:
-    """What `merged` gives, several times sooner, where the request holds every option."""
+def _unmerged(grid: Grid, options: Mapping[str, Any], operation: str) -> Settings:
+    """The same settings as `merged` would give. With no preset, config or file to read, this is faster."""
     stated = [name for name, value in options.items() if is_stated(name, value)]
+    taken = taken_by(operation)
+    request = Request(grid, **{name: value for name, value in options.items() if name in taken})
     settings = Settings(
-        request.for_operation(operation),
+        request,
         labels=LabelSource(search=default_search(request, no_labels=False)),
-        stated=taken_by(operation).intersection(stated),
+        stated=taken.intersection(stated),
     )
-    warnings = (*not_taken_warnings(stated, operation), *idle_warnings(settings))
+    warnings = (*not_taken_warnings(stated, operation), *idle_warnings(settings, operation))
     return dataclasses.replace(settings, warnings=warnings) if warnings else settings

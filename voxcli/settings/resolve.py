@@ -4,31 +4,22 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from voxcli.cloud import default_names
 from voxcli.errors import DataError, UsageError
-from voxcli.grid import Grid, make_lattice
+from voxcli.grid import Grid
 from voxcli.io import Reading
 from voxcli.options import DOWNSAMPLE, OPTIONS, READ, VOXELIZE, is_stated, taken_by
 from voxcli.request import FIELDS, Request
 from voxcli.settings import LabelSource, Settings, default_search
 from voxcli.settings.defaults import Defaults, Unknown, from_preset
 from voxcli.settings.model import Model
-from voxcli.settings.presets import presets
-from voxcli.settings.unused import idle_warnings, not_taken_warnings
+from voxcli.settings.model_warnings import backbone_warnings, changes_grid, model_notes, override_warnings
+from voxcli.settings.unused import idle_warnings, not_taken_warnings, not_used
 
 _FILES = {"config", *(name for name, option in OPTIONS.items() if option.file)}
-
-# A model that does not set one of these has its default, so any other value gives other arrays.
-_OF_THE_MODEL = (
-    *("voxel_size", "range", "origin", "dtype", "reduce", "features", "order", "max_points", "max_voxels"),
-    *("rounding", "coordinates", "clamp", "ignore_label", "mixed_labels"),
-)
-
-# A detection backbone halves the grid up to four times, and joins the scales again.
-_BACKBONE_STRIDE = 16
 
 
 def resolve(flags: Mapping[str, Any], operation: str | None) -> Settings:
@@ -42,9 +33,55 @@ def resolve(flags: Mapping[str, Any], operation: str | None) -> Settings:
     own = {**(layers[-1].options if layers and layers[-1].is_the_users else {}), **given}
     stated = [name for name, value in own.items() if is_stated(name, value)]
     warnings = [] if operation is None else not_taken_warnings(stated, operation)
-    takes_model = operation is None or "model_input" in taken_by(operation)
-    model = _model(given, layers) if takes_model else None
-    options = _options(given, layers, model)
+    taken = OPTIONS.keys() if operation is None else taken_by(operation)
+    model = _model(given, layers) if "model_input" in taken else None
+    options = _options(given, layers, model, takes_caps="hard" in taken)
+    grid = _grid(options, given, operation)
+    layout = next((layer for layer in reversed(layers) if layer.columns or layer.used_columns), None)
+    if model is not None and layout is not None:
+        layout = layout._replace(columns=model.columns, names_tables=True)
+    reading = _reading(options, layout)
+    if layout is not None and "features" not in options:
+        options["features"] = _used_features(layout, reading)
+    options.setdefault("padded", not options.get("no_voxels"))
+    request = Request(grid, **{name: options[name] for name in FIELDS.keys() & options.keys() & taken})
+
+    labels = LabelSource.of(options.get("labels"), default_search(request, bool(options.get("no_labels"))))
+    notes = model_notes(layers, request) if model is None else []
+    if "voxel_size" in stated and request.target_points is not None:
+        warnings.append(not_used("voxel_size", "--target-points finds one"))
+    if not any(layer.caps or layer.model for layer in layers):
+        idle = [name for name in ("hard", "training") if name in stated and name in taken]
+        warnings += [not_used(name, "there is no preset or config to take caps from") for name in idle]
+    if model is not None:
+        warnings += override_warnings(layers, model, options, own.keys() & taken_by(operation or VOXELIZE))
+    if any(layer.detection for layer in layers) and changes_grid(given, layers):
+        notes += backbone_warnings(grid)
+    unit_intensity = any(layer.unit_intensity for layer in layers)
+    named = {
+        name: os.fspath(value)
+        for name, value in options.items()
+        if name in _FILES and isinstance(value, str | os.PathLike)
+    }
+    files = {name: path for name, path in named.items() if os.path.isfile(path)}
+    settings = Settings(
+        request,
+        reading,
+        labels,
+        frozenset(stated).intersection(taken),
+        notes=tuple(notes),
+        unit_intensity=unit_intensity,
+        memory_limit=options.get("memory_limit"),
+        source_rows=bool(options.get("source_rows")),
+        side_files=files,
+        sweeps=model and model.sweeps,
+        infos=options.get("infos"),
+    )
+    return dataclasses.replace(settings, warnings=(*warnings, *idle_warnings(settings, operation)))
+
+
+def _grid(options: dict[str, Any], given: Mapping[str, Any], operation: str | None) -> Grid:
+    """Also takes `target_points` out of the options where a voxel size goes before it."""
     if operation == READ:
         options.update(voxel_size=1, range=None, origin=None)
     if "target_points" in options:
@@ -56,43 +93,7 @@ def resolve(flags: Mapping[str, Any], operation: str | None) -> Settings:
             options["voxel_size"] = 1  # stands in until the search has run
     if "voxel_size" not in options:
         raise UsageError("the voxel size is missing; give --voxel-size, --preset or --config")
-    grid = Grid(options["voxel_size"], options.get("range"), options.get("origin"))
-    layout = next((layer for layer in reversed(layers) if layer.columns or layer.used_columns), None)
-    if model is not None and layout is not None:
-        layout = layout._replace(columns=model.columns, names_tables=True)
-    reading = _reading(options, layout)
-    if layout is not None and "features" not in options:
-        options["features"] = _used_features(layout, reading)
-    options.setdefault("padded", not options.get("no_voxels"))
-    request = Request(grid, **{name: options[name] for name in FIELDS.keys() & options.keys()})
-
-    labels = LabelSource.of(options.get("labels"), default_search(request, bool(options.get("no_labels"))))
-    notes = _model_notes(layers, request) if model is None else []
-    if model is not None:
-        warnings += _override_warnings(layers, model, options, own.keys() & taken_by(operation or VOXELIZE))
-    if any(layer.detection for layer in layers) and _changes_grid(given, layers):
-        notes += _backbone_warnings(grid)
-    unit_intensity = any(layer.unit_intensity for layer in layers)
-    named = {
-        name: os.fspath(value)
-        for name, value in options.items()
-        if name in _FILES and isinstance(value, str | os.PathLike)
-    }
-    files = {name: path for name, path in named.items() if os.path.isfile(path)}
-    settings = Settings(
-        request if operation is None else request.for_operation(operation),
-        reading,
-        labels,
-        frozenset(stated) if operation is None else taken_by(operation).intersection(stated),
-        notes=tuple(notes),
-        unit_intensity=unit_intensity,
-        memory_limit=options.get("memory_limit"),
-        source_rows=bool(options.get("source_rows")),
-        side_files=files,
-        sweeps=model and model.sweeps,
-        infos=options.get("infos"),
-    )
-    return dataclasses.replace(settings, warnings=(*warnings, *idle_warnings(settings)))
+    return Grid(options["voxel_size"], options.get("range"), options.get("origin"))
 
 
 def _model(given: Mapping[str, Any], layers: list[Defaults]) -> Model | None:
@@ -117,55 +118,6 @@ def _model(given: Mapping[str, Any], layers: list[Defaults]) -> Model | None:
     )
 
 
-def _override_warnings(
-    layers: list[Defaults], model: Model, options: Mapping[str, Any], stated: Collection[str]
-) -> list[str]:
-    """One line if the user has changed something that makes the model's input what it is."""
-    layer = next(layer for layer in reversed(layers) if layer.model)
-    theirs = {**layer.options, **model.options, "dtype": "float32"}
-    theirs.update({"range": None} if "origin" in theirs else {})
-    if theirs.get("camera_view") == "auto":  # which leaves open where the calibration is
-        del theirs["camera_view"]
-    changed = [
-        option.flag
-        for name, option in OPTIONS.items()
-        if name in stated
-        and (name in _OF_THE_MODEL or theirs.get(name) is not None)
-        and _differs(options.get(name), theirs.get(name), name)
-    ]
-    if not changed:
-        return []
-    return [f"{', '.join(changed)} overrides {layer.source}, so this is not its model's input"]
-
-
-def _model_notes(layers: list[Defaults], request: Request) -> list[str]:
-    """Without `--model-input`: one line on what the preset's or config's model would get besides."""
-    layer = next((layer for layer in reversed(layers) if layer.model), None)
-    if layer is None or layer.model is None:
-        return []
-    steps = [
-        *dict.fromkeys(layer.left_out),
-        *(["its caps"] if layer.caps.get("max_points") and not request.hard else []),
-    ]
-    if not steps and not layer.model.refusal and layer.model.options.get("prepared") is None:
-        return []
-    note = (
-        f"{layer.source}: this is not the model's input, which takes {', '.join(steps) or 'the points too'}"
-    )
-    if layer.model.sweeps and "ring" in (request.features or layer.columns or ()):
-        note += "; in one raw scan, column five is the ring, not time"
-    refusal = layer.model.refusal
-    return [
-        f"{note}; --model-input cannot apply {refusal}" if refusal else f"{note}; give --model-input for that"
-    ]
-
-
-def _differs(value: Any, own: Any, name: str) -> bool:
-    option = OPTIONS[name]
-    ours, theirs = (option.default if one is None else option.kind.check(one) for one in (value, own))
-    return ours != theirs
-
-
 def _layers(given: Mapping[str, Any]) -> list[Defaults]:
     """The preset and the config, weakest first."""
     layers = []
@@ -177,11 +129,14 @@ def _layers(given: Mapping[str, Any]) -> list[Defaults]:
     return [from_preset(name), *layers] if name else layers
 
 
-def _options(given: Mapping[str, Any], layers: list[Defaults], model: Model | None) -> dict[str, Any]:
-    stated = [*(layer.options for layer in layers), given]
-    hard = any(options.get("hard") for options in stated)
+def _options(
+    given: Mapping[str, Any], layers: list[Defaults], model: Model | None, takes_caps: bool
+) -> dict[str, Any]:
+    every_layer = [*(layer.options for layer in layers), given]
+    hard, training = (
+        takes_caps and any(one.get(name) for one in every_layer) for name in ("hard", "training")
+    )
     merged: dict[str, Any] = {}
-    training = any(options.get("training") for options in stated)
     ranked = [{**(_caps(layer, training) if hard else {}), **layer.options} for layer in layers]
     if model is not None:  # over the framework's own config, and under a TOML file's keys
         place = max(place for place, layer in enumerate(layers, 1) if layer.model)
@@ -202,7 +157,7 @@ def _options(given: Mapping[str, Any], layers: list[Defaults], model: Model | No
         if layers and layers[-1].model:
             fix = "its model keeps every point, so leave --hard out, and give --model-input for what it takes"
         raise UsageError(f"--hard needs caps, and {cause}; {fix}")
-    if training and not hard and not any(options.get("model_input") for options in stated):
+    if training and not hard and not any(options.get("model_input") for options in every_layer):
         raise UsageError("--training chooses between caps; give it with --hard or --model-input")
     return merged
 
@@ -238,29 +193,3 @@ def _used_features(layout: Defaults, reading: Reading) -> tuple[str, ...] | None
             f"{layout.source}: uses more columns than the {len(names)} there are; give --features"
         )
     return tuple(names[position] for position in used)
-
-
-def _changes_grid(given: Mapping[str, Any], layers: list[Defaults]) -> bool:
-    """A model's own grid works as it is."""
-    own = [given, *(layer.options for layer in layers if layer.model is None)]
-    return any("voxel_size" in options or "range" in options for options in own)
-
-
-def _backbone_warnings(grid: Grid) -> list[str]:
-    # Published models work as they are; Waymo's PointPillars has 468 cells and a shallower backbone.
-    if grid.range is None or any(grid == preset.grid for preset in presets().values()):
-        return []
-    warnings = []
-    for axis, cells, low, size in zip(
-        "xy", make_lattice(grid, "float32").shape, grid.range, grid.voxel_size, strict=False
-    ):
-        if cells % _BACKBONE_STRIDE:
-            fewer = cells - cells % _BACKBONE_STRIDE
-            bounds = " or ".join(
-                f"{low + count * size:.10g}" for count in (fewer, fewer + _BACKBONE_STRIDE) if count
-            )
-            warnings.append(
-                f"the grid has {cells} cells in {axis}, and detection backbones need a multiple of "
-                f"{_BACKBONE_STRIDE}; end the range at {axis} = {bounds}"
-            )
-    return warnings

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from voxcli.errors import UsageError
-from voxcli.options import GROUPS, OCCUPANCY, OPTIONS, taken_by
+from voxcli.options import GROUPS, OCCUPANCY, OPTIONS, VOXELIZE, taken_by
 from voxcli.settings import Settings
 
 _CELL_RULES = frozenset(option.name for option in GROUPS["Cells"])
@@ -32,7 +32,7 @@ def not_taken_warnings(stated: Collection[str], operation: str) -> list[str]:
     ]
 
 
-def idle_warnings(settings: Settings) -> Iterator[str]:
+def idle_warnings(settings: Settings, operation: str | None) -> Iterator[str]:
     """For the options that the operation takes, but that do nothing beside the other settings."""
     request, stated, labels = settings.request, settings.stated, settings.labels
     if "clamp" in stated and request.grid.range is None:
@@ -50,3 +50,12 @@ def idle_warnings(settings: Settings) -> Iterator[str]:
         yield not_used("source_rows", f"a {request.keep} is no input row; give --keep first or nearest")
     if "threads" in stated and request.backend in _TORCH_BACKENDS:
         yield not_used("threads", f"the {request.backend} backend leaves its threads to torch")
+    if request.backend == "numpy" and (request.threads or 1) > 1:
+        yield not_used("threads", "the numpy backend runs on one thread")
+    if "no_voxels" in stated and request.makes_padded:
+        yield not_used("no_voxels", "padded=True is given too")
+    if "scale" in stated:
+        used = request.features if operation == VOXELIZE else () if operation == OCCUPANCY else None
+        spare = {name.casefold() for name in request.scale or ()} - set("xyz")
+        if used is not None and (spare := spare - {name.casefold() for name in used}):
+            yield not_used("scale", f"{min(spare)} is not in the result")

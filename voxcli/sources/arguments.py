@@ -10,6 +10,7 @@ import numpy as np
 
 from voxcli.cloud import XYZ, Cloud, as_cloud
 from voxcli.errors import UsageError
+from voxcli.options import GROUPS
 from voxcli.settings import Settings
 from voxcli.support.arrays import is_tensor, on_host
 
@@ -28,7 +29,10 @@ def as_inputs(points: Any, settings: Settings) -> Sequence[str | Cloud]:
             os.fspath(one) if isinstance(one, str | os.PathLike) else _cloud(one, settings) for one in several
         ]
     if settings.request.is_for_recording:
-        raise UsageError("poses and windows are for several scans; pass a path, or a list of clouds")
+        name = next(
+            option.name for option in GROUPS["Recordings"] if option.name in settings.request.stated()
+        )
+        raise UsageError(f"{name} is for several scans; pass a path, or a list of clouds")
     return [_cloud(points, settings)]
 
 

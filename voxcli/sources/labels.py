@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 
+from voxcli.errors import UsageError
 from voxcli.sources.scans import Scan
+from voxcli.support.words import counted
 
 
 class LabelFinder:
@@ -41,10 +43,19 @@ def with_label_faults(scans: Sequence[Scan], required: bool) -> Sequence[Scan]:
     """Gives a fault to each scan with no labels, if they are `required` or another of the scans has some."""
     if not required and (len(scans) == 1 or not any(scan.labels for scan in scans)):
         return scans
-    fix = "leave --labels auto out" if required else "add it, or give --no-labels"
-    return [
-        scan
-        if scan.labels or scan.fault
-        else scan._replace(fault=f"{scan.name}: has no .label file beside it or in ../labels; {fix}")
-        for scan in scans
-    ]
+    fix = "give --labels the field or the file that holds them" if required else "add it, or give --no-labels"
+
+    def with_fault(scan: Scan) -> Scan:
+        where = "beside it or in ../labels" if scan.cloud is None else "since it is in memory"
+        return scan._replace(fault=f"{scan.name}: has no .label file {where}; {fix}")
+
+    return [scan if scan.labels or scan.fault else with_fault(scan) for scan in scans]
+
+
+def with_given_labels(scans: Sequence[Scan], files: Sequence[str]) -> list[Scan]:
+    if len(files) != len(scans):
+        raise UsageError(
+            f"--labels is given {len(files)} times for {counted(len(scans), 'input')}; "
+            "give it once, or for each"
+        )
+    return [scan._replace(labels=file) for scan, file in zip(scans, files, strict=True)]

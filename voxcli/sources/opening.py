@@ -25,7 +25,11 @@ _RECORDINGS = FileCache[_Opened](250_000, lambda opened: len(opened.recording.sc
 
 
 def recording_of(inputs: Sequence[str | Scan], request: Request) -> tuple[Recording, int | None]:
-    """The recording. The window of one file needs the files beside it, and then its place is given too."""
+    """The recording that the inputs make up, and None.
+
+    A window around a single file takes the other scans from its folder. The result is then the folder's
+    recording, and the file's place in it.
+    """
     first = inputs[0]
     if len(inputs) > 1 or not isinstance(first, str):
         return open_recording(inputs, request), None

@@ -14,3 +14,8 @@ def some_of(names: Sequence[str], most: int = 8) -> str:
     """The first few names, and how many more there are."""
     shown = ", ".join(names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def listed(names: Sequence[str]) -> str:
+    """The names as a sentence lists them: "a, b and c"."""
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
