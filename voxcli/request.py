@@ -78,6 +78,10 @@ class _Fields:
 
     poses: str | tuple[Numbers, ...] | None = None
     calib: str | None = None
+    mount: Numbers | None = None
+    pose_frame: str | None = None
+    clock: str | None = None
+    max_gap: float | None = None
     sweeps: int | None = None
     ahead: int | None = None
     scan: int | None = None

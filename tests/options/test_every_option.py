@@ -21,6 +21,7 @@ BOXED = {**GRID, "range": "-20,-20,-4,20,20,4"}
 MODEL = {"preset": "kitti-pointpillars"}
 LABELLED = {**GRID, "labels": "drive/labels/000003.label"}
 CAMERA = {**GRID, "camera_view": "camera.txt", "image_size": "400,200"}
+POSED = {**GRID, "poses": "/pose"}
 
 
 class Case(NamedTuple):
@@ -79,6 +80,10 @@ CASES = {
     "image_size": Case("200,200", CAMERA),
     "poses": Case("auto", GRID, DRIVE),
     "calib": Case("mount.txt", {**GRID, "poses": "auto"}, DRIVE),
+    "mount": Case("5,0,0", POSED, "posed.mcap"),
+    "pose_frame": Case("base_link", POSED, "posed.mcap"),
+    "clock": Case("recorded", POSED, "posed.mcap"),
+    "max_gap": Case(0.5, POSED, "posed.mcap"),
     "sweeps": Case(3),
     "ahead": Case(2),
     "scan": Case(2, GRID, DRIVE),
@@ -93,8 +98,6 @@ CASES = {
 }
 # A call's grid is an argument, and every real point that it keeps comes with its row.
 NOT_KEYWORDS = {"voxel_size", "range", "origin", "source_rows"}
-
-# Without these, the option is refused before anyone asks whose it is.
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +121,10 @@ def inputs(tmp_path_factory):
         patch.chdir(folder)
         name = bags.write("mcap", [bags.cloud(1, records), bags.cloud(1, records[:99], "/other")])
         Path(name).rename("two.mcap")
+        poses = [bags.pose(time, (60 * time, 0, 0), 0) for time in (0.9, 1.1, 2)]
+        mount = bags.link("/tf_static", 0, "base_link", "lidar", (0, 5, 0), 0)
+        name = bags.write("mcap", [bags.cloud(1, records), bags.cloud(1.5, records), *poses, mount])
+        Path(name).rename("posed.mcap")
     return folder
 
 

@@ -150,7 +150,7 @@ def test_a_real_sensors_message(cli, data):
             ("--poses", "tf:map"),
             "no tf link leads from map",
         ),
-        ([bags.pose(0.05, *MOUNT), bags.pose(9, *MOUNT)], ("--poses", "/pose"), "drive.mcap#0: its time"),
+        ([bags.pose(8, *MOUNT), bags.pose(9, *MOUNT)], ("--poses", "/pose"), "drive.mcap#0: its time"),
         ([bags.pose(0, (np.nan, 0, 0), 0)], ("--poses", "/pose"), "pose 1 is not finite"),
         (None, (), "raw sensor packets"),
     ],

@@ -12,7 +12,7 @@ from support import SAMPLES, assert_same_bits
 
 import voxcli
 from voxcli.io import bin as bin_format
-from voxcli.sources.poses import read_poses
+from voxcli.sources.poses.files import read_poses
 
 GRID = voxcli.Grid(1)
 MEAN = ("--voxel-size", 1, "--reduce", "mean")

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from voxcli.batch import storage
 from voxcli.batch.dataset import Dataset, find_inputs
@@ -38,6 +38,7 @@ class Plan(NamedTuple):
     tasks: list[Task]
     skipped: int
     warnings: list[str]
+    trajectories: Sequence[Mapping[str, Any]]
 
 
 def make_plan(
@@ -103,7 +104,7 @@ def make_plan(
         *samples.warnings,
         *_second_copies(tasks, earlier),
     ]
-    return Plan(folder, manifest, tasks, skipped, warnings)
+    return Plan(folder, manifest, tasks, skipped, warnings, samples.trajectories)
 
 
 def _stamps_in(folder: str) -> Callable[[str], Stamp | None]:

@@ -58,7 +58,8 @@ class SampleStamps:
         files = [
             file for scan in scans for file in (scan.path, with_labels and scan.labels, *scan.files) if file
         ]
-        facts = [(scan.frame, scan.time, scan.pose, scan.options, scan.fault) for scan in scans]
+        facts: list[object] = [(scan.frame, scan.time, scan.pose, scan.options, scan.fault) for scan in scans]
+        facts += [scan.sensor for scan in scans if scan.sensor]
         return _digest([list(map(self._of_file, files)), facts])
 
 

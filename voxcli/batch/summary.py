@@ -73,6 +73,7 @@ class Tally:
             "points_per_second": self._totals["points"] / elapsed,
             "seconds": stages,
             "file_seconds": file_seconds,
+            **({"trajectories": plan.trajectories} if plan.trajectories else {}),
             "manifest": storage.join(plan.folder, NAME),
             "warnings": [*plan.warnings, *self._warnings.lines()],
         }

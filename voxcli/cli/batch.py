@@ -33,6 +33,7 @@ def _shard(text: str) -> tuple[int, int]:
     return int(match[1]) % int(match[2]), int(match[2])
 
 
+_MOST_TRAJECTORIES = 3
 _IN_WORKERS = {
     "startup": "load the reader, the writer and the backend",
     "total": "summed over the workers; starting them and planning are only in the wall time",
@@ -151,7 +152,7 @@ def _show_plan(plan: Plan, as_json: bool) -> None:
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
-    from voxcli.cli.tables import print_facts, print_line
+    from voxcli.cli.tables import describe_trajectory, print_facts, print_line
     from voxcli.cli.timings import format_rate, format_seconds, print_stages
 
     print_line(
@@ -170,6 +171,12 @@ def _print_summary(summary: dict[str, Any]) -> None:
             "slowest": f"{most}, {times['slowest']}",
         }
     print_facts({**facts, "manifest": summary["manifest"]})
+    trajectories = summary.get("trajectories", ())
+    for trajectory in trajectories[:_MOST_TRAJECTORIES]:
+        print_line("")
+        print_facts(describe_trajectory({"trajectory": trajectory}))
+    if (more := len(trajectories) - _MOST_TRAJECTORIES) > 0:
+        print_line(f"and {counted(more, 'more recording')}, which --json lists")
     if times:
         print_line("")
         print_line(f"The workers' time, summed over {counted(summary['done'], 'file')}:")

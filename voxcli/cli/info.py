@@ -9,6 +9,7 @@ import click
 from voxcli.cli import options
 from voxcli.cli.command import Command, show
 from voxcli.options import GROUPS, READ
+from voxcli.support.words import some_of
 
 _FLAGS = [option.name for heading in ("Recordings", "Reading") for option in GROUPS[heading]]
 _JOINING = ("poses", "calib", "sweeps", "ahead", "frames")
@@ -39,7 +40,7 @@ def command(path: str, as_json: bool, **flags: Any) -> None:
 
 
 def _print_facts(facts: dict[str, Any]) -> None:
-    from voxcli.cli.tables import describe_voxels, print_facts, print_table
+    from voxcli.cli.tables import describe_trajectory, describe_voxels, print_facts, print_table
     from voxcli.grid import format_numbers
 
     lines = {"file": facts["file"], "format": facts["format"]}
@@ -60,6 +61,7 @@ def _print_facts(facts: dict[str, Any]) -> None:
             ("array", "type", "shape"), [(name, *one.values()) for name, one in facts["arrays"].items()]
         )
         return
+    lines.update({} if "frames" in facts else describe_trajectory(facts))
     lines["finite"] = f"{facts['finite_points']:,}"
     lines.update({end: format_numbers(corner) for end, corner in (facts["bounds"] or {}).items()})
     if facts["crs"]:
@@ -69,14 +71,15 @@ def _print_facts(facts: dict[str, Any]) -> None:
 
 
 def _print_recording(lines: dict[str, str], facts: dict[str, Any]) -> None:
-    from voxcli.cli.tables import print_facts, print_line, print_table
+    from voxcli.cli.tables import describe_trajectory, print_facts, print_line, print_table
 
     lines["frames"] = f"{facts['frames']:,}"
     if facts["duration"] is not None:
         lines["duration"] = f"{facts['duration']:,.3f} s"
     lines.update({key: facts[key] for key in ("poses", "labels") if facts.get(key)})
+    lines.update(describe_trajectory(facts))
     if facts.get("coordinate_frames"):
-        lines["tf frames"] = ", ".join(facts["coordinate_frames"])
+        lines["tf frames"] = some_of(facts["coordinate_frames"], 40)
     print_facts(lines)
     if "topics" in facts:
         print_table(
@@ -100,7 +103,7 @@ def _cloud(path: str, flags: dict[str, Any]) -> dict[str, Any]:
     from voxcli.settings.resolve import resolve
     from voxcli.sources.reading import read_cloud
     from voxcli.sources.samples import find_sample, find_samples
-    from voxcli.sources.summary import summarise
+    from voxcli.sources.summary import own_trajectory, summarise
 
     settings = resolve(flags, READ)
     recording = summarise(path) if is_bag(path) or os.path.isdir(path) else {}
@@ -119,6 +122,10 @@ def _cloud(path: str, flags: dict[str, Any]) -> dict[str, Any]:
         for topic in recording.get("topics", ()):
             if topic["name"].lstrip("/") == (flags["topic"] or "").lstrip("/"):
                 recording["frames"] = topic["messages"]
+    if sample.trajectory:
+        recording["trajectory"] = sample.trajectory
+    elif recording.get("poses"):
+        recording.update(own_trajectory(path))
     cloud = read_cloud(sample, settings)
     bounds = cloud.bounds()
     return {

@@ -64,7 +64,7 @@ def describe(facts: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _print_report(report: Mapping[str, Any]) -> None:
-    from voxcli.cli.tables import format_backend, format_dropped, print_facts, print_line
+    from voxcli.cli.tables import describe_trajectory, format_backend, format_dropped, print_facts, print_line
     from voxcli.cli.timings import print_timings
 
     points, scans = counted(report["points"], "point"), counted(report["scans"], "scan")
@@ -73,6 +73,7 @@ def _print_report(report: Mapping[str, Any]) -> None:
         {
             **describe(report),
             "dropped": format_dropped(report["dropped"]),
+            **describe_trajectory(report),
             "backend": format_backend(report),
             "output": ", ".join(report["files"]) or "none written (give -o)",
         }

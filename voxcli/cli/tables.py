@@ -100,6 +100,28 @@ def describe_voxels(facts: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
+def describe_trajectory(report: Mapping[str, Any]) -> dict[str, str]:
+    """How the scans got their poses, if they have any."""
+    if (facts := report.get("trajectory")) is None:
+        return {}
+    without, speed = len(facts["scans_without_pose"]), facts["top_speed"]
+    top_speed = "not known" if speed is None else f"{speed:,.1f} m/s"
+    return {
+        "poses": f"{facts['poses']}, for {counted(facts['scans'], 'scan')}"
+        + f", and {without:,} have none" * bool(without),
+        "matched": facts["matched"],
+        "route": "; ".join(map(_shortened, facts["frames"][:4])) or "none",
+        "path": f"{facts['path_length']:,.1f} m long, top speed {top_speed}",
+    }
+
+
+def _shortened(route: str) -> str:
+    frames = route.split(" > ")
+    return (
+        route if len(frames) <= 12 else " > ".join([*frames[:5], f"{len(frames) - 10:,} more", *frames[-5:]])
+    )
+
+
 def print_report(report: Mapping[str, Any], own: Mapping[str, object]) -> None:
     """The report of `voxelize` or `downsample`, with the command's `own` facts."""
     from voxcli.support.machine import format_bytes
@@ -111,7 +133,7 @@ def print_report(report: Mapping[str, Any], own: Mapping[str, object]) -> None:
         "bold",
     )
     peak = report["peak_memory_bytes"]
-    facts = {"dropped": format_dropped(report["dropped"]), **own}
+    facts = {"dropped": format_dropped(report["dropped"]), **describe_trajectory(report), **own}
     if report["crs"]:
         facts["unit"] = f"{report['unit'] or 'not stated'} ({report['crs']})"
     facts.update(backend=format_backend(report), **places_of(report))

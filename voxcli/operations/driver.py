@@ -121,6 +121,7 @@ def _report(job: Job, outcome: Outcome[Any], output: str | None, lost: Sequence[
         "device": backend.device,
         **({"ran_in": job.timer.ran_in} if job.timer.ran_in else {}),
         **({"threads": job.request.threads} if job.request.threads else {}),
+        **({"trajectory": job.sample.trajectory} if job.sample.trajectory else {}),
         **facts,
         "seconds": job.timer.seconds(),
         "peak_memory_bytes": machine.peak_memory(),

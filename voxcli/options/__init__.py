@@ -54,9 +54,13 @@ class Option(NamedTuple):
         return "--" + {"rules": "rule"}.get(self.name, self.name).replace("_", "-")
 
 
+def _in_module(module: str, function: str = "check") -> Any:
+    """A function of a module that loads only once its option is given."""
+    return lambda value: getattr(importlib.import_module(f"voxcli.{module}"), function)(value)
+
+
 def _in_step(step: str, function: str = "check") -> Any:
-    """A function of a step's own module, which loads only once the step is asked for."""
-    return lambda value: getattr(importlib.import_module(f"voxcli.steps.{step}"), function)(value)
+    return _in_module(f"steps.{step}", function)
 
 
 def _taken_by(operations: tuple[str, ...], *options: Option) -> tuple[Option, ...]:
@@ -198,6 +202,12 @@ GROUPS = {
         Option("poses", values.POSES, "SOURCE", "A file of poses, auto, a bag's topic or tf:FRAME.",
                meta=False, file=True),
         Option("calib", PATH, "FILE", "KITTI's calib.txt, for a camera's poses.", meta=False, file=True),
+        Option("mount", Kind(_in_module("sources.poses.mount")), "FILE|NUMBERS",
+               "The sensor's pose on the body that the poses move.", meta=False, file=True),
+        Option("pose_frame", TEXT, "FRAME", "A bag's frame that the poses move.", meta=False),
+        Option("clock", choice("header", "recorded"), None, "The times of a bag's scans.", meta=False),
+        Option("max_gap", values.DURATION, "SECONDS", "A scan in a longer gap between poses has none.",
+               meta=False),
         Option("sweeps", whole(1, 100_000), "K", "Merge each scan with the K - 1 before it."),
         Option("ahead", whole(0, 100_000), "K", "Merge each scan with the K after it."),
         Option("scan", whole(0, 2**63), "N", "Take the scan named N, or the N-th.", part="running"),

@@ -161,6 +161,11 @@ def _point(value: Any) -> tuple[float, ...]:
     return require(len(found) == 3 and all(map(math.isfinite, found)), found, "give three finite numbers")
 
 
+def _duration(value: Any) -> float:
+    found = numbers(value)
+    return require(len(found) == 1 and found[0] >= 0, sum(found), "give seconds, from 0 up")
+
+
 def _share(value: Any) -> float:
     return require(0 <= float(value) < 1, float(value), "give a share from 0 to under 1, such as 0.5")
 
@@ -174,6 +179,7 @@ TEXT = Kind(lambda value: require(isinstance(value, str), value, "give a str"))
 PATH = Kind(os.fspath)
 NUMBERS = Kind(numbers, parse_numbers)
 DISTANCE = Kind(_distance, parse_numbers)
+DURATION = Kind(_duration, parse_numbers)
 FACTOR = Kind(_factor, parse_factor)
 NAMES = Kind(_names, parse_names)
 SIZE = Kind(

@@ -40,6 +40,8 @@ def idle_warnings(settings: Settings, operation: str | None) -> Iterator[str]:
     if request.max_points is None:
         for name in {"no_voxels", "padded"} & stated:
             yield not_used(name, "there is a padded array only with --hard or --max-points")
+    for name in sorted({"mount", "pose_frame", "max_gap"} & stated) if not request.needs_poses else ():
+        yield not_used(name, "there are no --poses")
     if "infos" in stated and settings.sweeps is None:
         yield not_used("infos", "the model merges no sweeps")
     if "image_size" in stated and request.camera_view is None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from voxcli.errors import DataError, UsageError
 from voxcli.io.formats import is_bag
+from voxcli.options import GROUPS
 from voxcli.request import Request
 from voxcli.sources.recording import list_scans, open_recording
 from voxcli.sources.scans import Recording, Scan
@@ -19,6 +20,8 @@ class _Opened(NamedTuple):
     places: dict[str, int]  # of the scans, by their files' names
     request: Request  # keeps alive the poses in memory whose `id` is in the cache's key
 
+
+_SHAPE_A_RECORDING = [option.name for option in GROUPS["Recordings"] if option.name not in ("poses", "scan")]
 
 # Room for every sequence of a large dataset, since a shuffled loader visits them in any order.
 _RECORDINGS = FileCache[_Opened](250_000, lambda opened: len(opened.recording.scans))
@@ -55,7 +58,7 @@ def _cached(
         return _Opened(recording, places, request)
 
     poses = request.poses if isinstance(request.poses, str | None) else id(request.poses)
-    key = path, suffix, poses, request.calib, request.sweeps, request.ahead, request.frames, request.topic
+    key = path, suffix, poses, *(getattr(request, name) for name in _SHAPE_A_RECORDING)
     return _RECORDINGS.get(key, opened, lambda value: [path, *_files_behind(value.recording)])
 
 

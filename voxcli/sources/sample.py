@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from voxcli.errors import DataError
 from voxcli.sources.scans import Scan
 from voxcli.support.motion import IDENTITY, relative
+from voxcli.support.words import some_of
 
 
 class Sample(NamedTuple):
@@ -17,6 +20,7 @@ class Sample(NamedTuple):
     is_window: bool = False  # the scans are merged in the key scan's frame, not in the world's
     files: tuple[str, ...] = ()  # that gave the scans their times and poses
     warnings: tuple[str, ...] = ()
+    trajectory: Mapping[str, Any] | None = None  # the report's facts about its recording's poses
 
     @property
     def name(self) -> str:
@@ -27,6 +31,23 @@ class Sample(NamedTuple):
         for scan in self.scans:
             if scan.fault:
                 raise DataError(scan.fault)
+
+    def without_unposed(self, source: str) -> Sample:
+        """A map goes on without the scans that have no pose, unless that leaves none."""
+        if not (lost := [scan for scan in self.scans if scan.lacks_pose]):
+            return self
+        if len(lost) == len(self.scans):
+            raise DataError(f"{lost[0].fault}; no scan of {source} has a pose")
+        names = some_of([os.path.basename(scan.name) for scan in lost])
+        warning = (
+            f"{source}: {len(lost):,} of {len(self.scans):,} scans {'has' if len(lost) == 1 else 'have'} no "
+            f"pose, so the map leaves out {names} ({str(lost[0].fault).partition('; ')[0]})"
+        )
+        return self._replace(
+            scans=tuple(scan for scan in self.scans if not scan.lacks_pose),
+            files=(*self.files, *(scan.path for scan in lost)),
+            warnings=(warning,),
+        )
 
     def placed(self) -> list[Scan]:
         """The scans, each with the steps that move it into the result's frame.

@@ -6,7 +6,7 @@ import bisect
 import dataclasses
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from voxcli.cloud import Cloud
@@ -71,7 +71,13 @@ class Samples:
             own = with_label_faults(own, labels.search == "required")
         if self._needs_side_files:
             own = [scan for first, group in zip(own, groups, strict=True) for scan in (first, *group[1:])]
-        return Sample(tuple(own), labels.named, self._is_window, recording.files)
+        sample = Sample(tuple(own), labels.named, self._is_window, recording.files)
+        return sample.without_unposed(recording.source) if place is None else sample
+
+    @property
+    def trajectories(self) -> list[Mapping[str, Any]]:
+        """The report's facts about the poses of each recording that has them."""
+        return [one.recording.trajectory for one in self._selections if one.recording.trajectory]
 
     def _with_side_files(self, selected: Selected, place: int) -> list[Scan]:
         """The scan at `place` with its labels and side files, and then any sweeps that a model adds."""
@@ -156,9 +162,11 @@ def find_sample(inputs: Sequence[Input], settings: Settings, labels: Any = None)
     sample.check()
     if is_array and len(sample.scans) > 1 and (settings.request.is_for_recording or settings.sweeps):
         raise UsageError("one array of labels cannot follow several scans; give labels a field's name")
-    if is_array or samples.warnings:
-        return sample._replace(labels=labels if is_array else sample.labels, warnings=tuple(samples.warnings))
-    return sample
+    return sample._replace(
+        labels=labels if is_array else sample.labels,
+        warnings=(*samples.warnings, *sample.warnings),
+        trajectory=next(iter(samples.trajectories), None),
+    )
 
 
 def _needs_no_lookup(settings: Settings) -> bool:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from voxcli.cloud import Cloud, concatenate
 from voxcli.errors import DataError
 from voxcli.io import Reading, read_chunks
 from voxcli.request import Request
+from voxcli.sources.times import unlikely_times
 from voxcli.support.motion import Matrix
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ class Scan(NamedTuple):
     pose: Matrix | None = None  # from its own frame to the world's
     fault: str | None = None  # why it cannot be used, which spares a recording's other scans
     cloud: Cloud | None = None  # its points, if a program passed them in memory
+    sensor: tuple[float, ...] | None = None  # where it was, if a bag's points are not in the sensor's frame
+    lacks_pose: bool = False  # that is its fault, and a map goes on without it
 
     @property
     def name(self) -> str:
@@ -49,6 +52,15 @@ class Scan(NamedTuple):
         return concatenate(list(self.chunks(reading, None))) if self.cloud is None else self.cloud
 
 
+class BagClouds(NamedTuple):
+    """What a bag says of its clouds. The lists have an item for each scan, if the headers were read."""
+
+    paths: tuple[str, ...]
+    topic: str
+    frames: list[str]
+    recorded: list[int | None] | None  # when each was recorded; None if `--clock` has chosen the times
+
+
 class Recording(NamedTuple):
     """Scans in their order: those of a folder, a bag or a list of files."""
 
@@ -57,7 +69,29 @@ class Recording(NamedTuple):
     layout: Layout | None = None
     warnings: tuple[str, ...] = ()
     files: tuple[str, ...] = ()  # that gave the scans their times and poses
-    posed: bool = False  # the scans have their poses already, from the bag itself
+    bag: BagClouds | None = None
+    is_whole: bool = False  # it is all of a folder or a bag, and no choice of files
+    listed_times: int | None = None  # how many the dataset's file of times has
+    unsure_name: str | None = None  # a file's, whose time can be read in two ways
+    trajectory: Mapping[str, Any] | None = None  # the report's facts about its poses
+
+    def time_warnings(self, corrected: Sequence[int | None] | None = None) -> list[str]:
+        """For when the scans' times are used. `corrected` times take the place of their own."""
+        timed = [
+            (scan.number or 0, time)
+            for scan, time in zip(self.scans, corrected or (scan.time for scan in self.scans), strict=True)
+            if time is not None and scan.time is not None
+        ]
+        fix = "if the sensor's clock was wrong, give --clock recorded" if self.bag else "check them"
+        times = [time for _, time in sorted(timed)]
+        warnings = list(unlikely_times(self.source, times, fix)) if self.is_whole or len(times) > 3 else []
+        if self.unsure_name:
+            time = next(scan.time or 0 for scan in self.scans if scan.path == self.unsure_name)
+            warnings.append(
+                f"{self.unsure_name}: is taken to be at {time / 1e9:.6f} s, though some exporters drop the "
+                "nanoseconds' leading zeros and others do not; name the files with nine decimals"
+            )
+        return warnings
 
     def window(self, place: int, request: Request) -> list[int]:
         """The place itself, those before it from the nearest on, and then those after it."""

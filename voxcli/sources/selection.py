@@ -121,9 +121,9 @@ def select_each(
         recording, place = Recording("", [Scan(path) for path in group]), None
         if opens_every_folder(settings, every) or _need_opening(group, storage):
             from voxcli.sources.opening import recording_of
-            from voxcli.sources.times import natural_order
+            from voxcli.sources.times import in_recorded_order
 
-            in_order = sorted(group, key=natural_order)
+            in_order = in_recorded_order(group)
             try:
                 recording, place = recording_of(in_order, request)
             except DataError as error:

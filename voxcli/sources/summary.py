@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from voxcli.errors import DataError
 from voxcli.io.formats import is_bag
 from voxcli.request import Request
 from voxcli.sources.opening import recording_of
@@ -25,11 +26,20 @@ def summarise(path: str) -> dict[str, Any]:
     }
 
 
+def own_trajectory(path: str) -> dict[str, Any]:
+    """The facts about a dataset's own poses. That they cannot be used is only a warning."""
+    try:
+        recording, _ = recording_of([path], Request(poses="auto"))
+    except DataError as error:
+        return {"warnings": [str(error)]}
+    return {"trajectory": recording.trajectory, "warnings": list(recording.warnings)}
+
+
 def _of_bag(path: str) -> dict[str, Any]:
     from voxcli.sources.bags.bag import open_bag
-    from voxcli.sources.bags.frames import cloud_topics
+    from voxcli.sources.bags.clouds import cloud_topics
     from voxcli.sources.bags.messages import header_of
-    from voxcli.sources.bags.motion import Tree
+    from voxcli.sources.bags.tf import Tree
 
     bag = open_bag(path)
     clouds = cloud_topics(bag)

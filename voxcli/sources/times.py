@@ -1,4 +1,4 @@
-"""Scan times and numbers.
+"""The times and numbers of scans.
 
 Times are integer nanoseconds, since float seconds since 1970 lack the precision.
 """
@@ -6,25 +6,50 @@ Times are integer nanoseconds, since float seconds since 1970 lack the precision
 from __future__ import annotations
 
 import decimal
+import itertools
 import os
 import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from voxcli.errors import DataError
 from voxcli.options.text_files import read_text
 
-MAX_BYTES = 256 << 20
+SECOND = 10**9
+MAX_FRAME_NUMBER = 10**8 - 1
+TIME_UNITS = {
+    **dict.fromkeys(("s", "sec", "secs", "seconds"), SECOND),
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), 10**6),
+    **dict.fromkeys(("us", "µs", "μs", "usec", "micros", "microseconds"), 10**3),
+    **dict.fromkeys(("ns", "nsec", "nsecs", "nanosec", "nanos", "nanoseconds"), 1),
+}
+_MAX_BYTES = 256 << 20
+_TIME_IN_NAME = re.compile(r"([0-9]{1,11}\.[0-9]{1,9})|(?:.*[_-])?(1[0-9]{9}\.[0-9]+|[1-9][0-9]{9,18})")
 
 
-def nanoseconds(text: str) -> int:
-    """Parse a time into nanoseconds. It is taken as seconds, or by its magnitude as ms, µs or ns."""
+def billionths(text: str) -> int:
+    """A decimal number times 10^9, with no digit lost to a float."""
     try:
-        value = decimal.Decimal(text)
-        ticks = next(10**power for power in (9, 6, 3, 0) if abs(value) < 10 ** (20 - power) or not power)
+        value = decimal.Decimal(text.replace("\N{MINUS SIGN}", "-"))
         if abs(value) < 2**63:
-            return round(value * ticks)
+            return round(value.scaleb(9))
     except ArithmeticError:
         pass
-    raise ValueError(f"{text!r} is no time")
+    raise ValueError(f"{text[:40]!r} is no time")
+
+
+def in_nanoseconds(values: list[int], unit: int | None = None) -> list[int]:
+    """From the `billionths` of one clock's times. With no `unit`, the size of the largest tells it."""
+    if unit is None:
+        largest = max(map(abs, values), default=0) // SECOND
+        unit = next((unit for unit in (SECOND, 10**6, 10**3) if largest * unit < 10**20), 1)
+    return values if unit == SECOND else [(value * unit + SECOND // 2) // SECOND for value in values]
+
+
+def usual_step(times: Sequence[int]) -> int:
+    """The median step between ascending times that differ, or 0 if there is none."""
+    steps = sorted(later - earlier for earlier, later in itertools.pairwise(times) if later > earlier)
+    return steps[(len(steps) - 1) // 2] if steps else 0
 
 
 def _stem(path: str) -> str:
@@ -36,26 +61,82 @@ def number_in_name(path: str) -> int | None:
     return int(stem) if re.fullmatch(r"0*[0-9]{1,8}", stem := _stem(path)) else None
 
 
-def time_in_name(path: str) -> int | None:
-    """The time in a file's name, as Argoverse, nuScenes and PCL's bag exporter write it, or None."""
-    if match := re.fullmatch(
-        r"([0-9]{1,11}\.[0-9]{1,9})|(?:.*[_-])?(1[0-9]{9}\.[0-9]+|[1-9][0-9]{9,18})", _stem(path)
-    ):
-        return nanoseconds(match[1] or match[2]) if float(match[1] or match[2]) < 2**63 else None
-    return None
+def _time_text(path: str) -> str | None:
+    match = _TIME_IN_NAME.fullmatch(_stem(path))
+    return text if match and float(text := match[1] or match[2]) < 2**63 else None
 
 
-def natural_order(path: str) -> tuple[int, list[int | str]]:
-    """A sort key that orders files by the time in their names, and puts 2.bin before 10.bin."""
-    parts = re.split(r"([0-9]+)", path)
-    return time_in_name(path) or 0, [int(part) if place % 2 else part for place, part in enumerate(parts)]
+class NamedTimes(NamedTuple):
+    times: list[int | None]
+    doubt: str | None = None  # a name whose time can be read in two ways
+
+
+def times_in_names(paths: Sequence[str]) -> NamedTimes:
+    """The times in a recording's file names, as Argoverse, nuScenes and ROS's exporters write them."""
+    texts = list(map(_time_text, paths))
+    known = [text for text in texts if text]
+    values, doubt = list(map(billionths, known)), None
+    if short := _lacking_zeros(known):
+        halves = (text.split(".") for text in known)
+        padded = [int(seconds) * SECOND + int(nanoseconds) for seconds, nanoseconds in halves]
+        as_padded, as_written = _unevenness(padded), _unevenness(values)
+        if as_padded < as_written or (as_padded == as_written and max(map(len, known)) > len(short)):
+            values = padded
+        if max(as_padded, as_written) <= 2 * min(as_padded, as_written):
+            doubt = paths[texts.index(short)]
+    times = iter(in_nanoseconds(values))
+    return NamedTimes([next(times) if text else None for text in texts], doubt)
+
+
+def _lacking_zeros(texts: Sequence[str]) -> str | None:
+    """A time whose nanoseconds may lack their leading zeros: ROS 2's exporter prints 0.07 as 0.70000000."""
+    fractions = [text.partition(".")[2] for text in texts]
+    if not all(fractions) or max(map(len, fractions), default=0) not in (8, 9):
+        return None
+    if any(fraction[0] == "0" and fraction != "0" for fraction in fractions):
+        return None
+    return next(
+        (text for text, part in zip(texts, fractions, strict=True) if len(part) < 9 and part != "0"), None
+    )
+
+
+def _unevenness(times: Sequence[int]) -> int:
+    ascending = sorted(times)
+    step = usual_step(ascending)
+    return sum(abs(later - earlier - step) for earlier, later in itertools.pairwise(ascending))
+
+
+def natural_order(path: str) -> list[int | str]:
+    """A sort key that puts 2.bin before 10.bin."""
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", path))]
+
+
+def in_recorded_order(paths: Sequence[str]) -> list[str]:
+    """Sorted by the times in their names, and else by the numbers."""
+    times = dict(zip(paths, times_in_names(paths).times, strict=True))
+    return sorted(paths, key=lambda path: (times[path] or 0, natural_order(path)))
 
 
 def read_times(path: str) -> list[int]:
     """Read a file of one time per line, such as KITTI's times.txt, as nanoseconds."""
+    words = read_text(path, "one time on each line", _MAX_BYTES).split()
     try:
-        return list(map(nanoseconds, read_text(path, "one time on each line", MAX_BYTES).split()))
-    except DataError:
-        raise
+        return in_nanoseconds(list(map(billionths, words)))
     except ValueError as error:
         raise DataError(f"{path}: {error}; give seconds, one time on each line") from None
+
+
+def unlikely_times(source: str, times: Sequence[int], fix: str) -> Iterator[str]:
+    """Warnings of times that a lidar's scans would not have. The `times` are in the scans' order."""
+    steps = [later - earlier for earlier, later in itertools.pairwise(times)]
+    step = usual_step(sorted(times))
+    # Dates that are minutes apart are those of a scanner on a tripod.
+    longest = 7200 * SECOND if times and min(times) > 10**8 * SECOND else 20 * SECOND
+    if 10 * steps.count(0) > len(steps):
+        yield f"{source}: {steps.count(0):,} scans have the time of the scan before them; {fix}"
+    elif steps and not SECOND // 2000 <= step <= longest:
+        yield (
+            f"{source}: its scans are {step / 1e9:.3g} s apart, so their times may be in another unit; {fix}"
+        )
+    elif steps and min(steps) < -2 * step:
+        yield f"{source}: the scans' times jump back by {-min(steps) / 1e9:.3g} s; {fix}"

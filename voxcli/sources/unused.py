@@ -9,15 +9,17 @@ from voxcli.settings import Settings
 from voxcli.settings.unused import not_used
 from voxcli.sources.scans import Scan
 
-DEPEND_ON_INPUTS = frozenset(("topic", "format", "columns", "ignore_label", "mixed_labels"))
+DEPEND_ON_INPUTS = frozenset(("topic", "clock", "format", "columns", "ignore_label", "mixed_labels"))
 
 
 def input_warnings(settings: Settings, scans: Sequence[Scan], labelled: Iterable[bool]) -> Iterator[str]:
     """`labelled` tells of each sample whether it has labels, and is looked at only if that matters."""
     stated = settings.stated
     files = [scan for scan in scans if scan.frame is None and scan.cloud is None]
-    if "topic" in stated and all(scan.frame is None for scan in scans):
-        yield not_used("topic", "no input is a bag")
+    if all(scan.frame is None for scan in scans):
+        yield from (not_used(name, "no input is a bag") for name in ("topic", "clock") if name in stated)
+    elif "clock" in stated and not (settings.request.needs_poses or settings.request.has_window):
+        yield not_used("clock", "times matter only to --poses and to windows")
     if "format" in stated and not any(suffix_of(scan.path) or not scan.reader for scan in files):
         yield not_used("format", "no input is the file of one cloud")
     if "columns" in stated and not any(_takes_columns(scan, settings.reading.format) for scan in files):

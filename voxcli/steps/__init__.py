@@ -93,11 +93,12 @@ def apply_steps(
     dtype: str | None = None,
     rows: bool = True,
     rng: np.random.Generator | None = None,
+    beams: bool = False,
 ) -> Selection:
     """Run the steps on one or more chunks, join what they leave, and count what each step drops.
 
     With a `backend`, its native pass may do the work: `fused.py` says what `dtype` and `rows` then allow.
-    `rng` shuffles the points, in place of the request's seed.
+    `rng` shuffles the points, in place of the request's seed. `beams` says that they are for occupancy.
     """
     first, chosen = chunks[0], None
     if not (request.steps or first.options):
@@ -108,6 +109,12 @@ def apply_steps(
 
         chosen = in_one_pass(chunks, request, backend, dtype, rows)
     chosen = chosen or step_by_step(chunks, request)
+    if beams or "pose" in first.options:
+        from voxcli.steps.missed_returns import with_warning
+
+        # A window's other scans are looked at when they are key scans.
+        own = chunks[:1] if first.options.get("time_lag") is not None else chunks
+        chosen = with_warning(chosen, own, request)
     if rng is None and request.shuffle is None:
         return chosen
     return step("shuffle").shuffled(chosen, request, rng)

@@ -59,6 +59,22 @@ def from_quaternion(rotation: Sequence[float], shift: Sequence[float]) -> Matrix
     )
 
 
+def from_rotation_vector(vector: Sequence[float], shift: Sequence[float]) -> Matrix:
+    """The rotation is about `vector`, by its length in radians."""
+    angle = math.hypot(*vector)
+    scale = math.sin(angle / 2) / angle if angle else 0.0
+    return from_quaternion((math.cos(angle / 2), *(part * scale for part in vector)), shift)
+
+
+def from_angles(angles: Sequence[float], shift: Sequence[float]) -> Matrix:
+    """Roll, pitch and yaw in radians, as ROS and PCL have them: about the fixed x, then y, then z."""
+    roll, pitch, yaw = angles
+    tilted = compose(
+        from_rotation_vector((0, pitch, 0), (0, 0, 0)), from_rotation_vector((roll, 0, 0), (0, 0, 0))
+    )
+    return compose(from_rotation_vector((0, 0, yaw), shift), tilted)
+
+
 def to_quaternion(m: Matrix) -> Quaternion:
     """The rotation of `m` as a unit quaternion.
 

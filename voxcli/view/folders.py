@@ -13,7 +13,7 @@ from voxcli.io.packed_grids import is_semantickitti
 from voxcli.operations.occupancy.files import is_occupancy
 from voxcli.operations.voxelize.files import is_result
 from voxcli.results import load
-from voxcli.sources.times import natural_order
+from voxcli.sources.times import in_recorded_order
 from voxcli.view.occupancy import occupancy_scene
 from voxcli.view.scene import Look, Scene, make_scene
 from voxcli.voxels import Voxels
@@ -35,7 +35,7 @@ def find_results(folder: str) -> list[str]:
         folders[:] = [name for name in folders if not name.startswith(".")]
         paths = (os.path.join(parent, file) for file in files if not file.startswith("."))
         names += [os.path.relpath(path, folder) for path in paths if _is_stored(path)]
-    return sorted(names, key=natural_order)
+    return in_recorded_order(names)
 
 
 def _is_stored(path: str) -> bool:

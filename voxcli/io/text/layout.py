@@ -87,7 +87,7 @@ def detect(lines: Sequence[str]) -> Layout:
         widest := max((most_cells(line) for line in lines if len(line) > MAX_FIELDS), default=0)
     ) > MAX_FIELDS + 1:
         raise too_many_fields(widest)
-    separator = _separator(lines)
+    separator = separator_of(lines)
     rows = [split(line, separator) for line in lines]
     points = [number for number, cells in enumerate(rows) if _is_point(lines[number], cells)]
     # A title may hold numbers too, such as a date.
@@ -116,7 +116,7 @@ def detect(lines: Sequence[str]) -> Layout:
     if header is None and points and first == points[0] and _is_pandas_header(sample):
         header = ["", *default_names(width - 1)] if not sample[0][0] else list(default_names(width))
         first, sample = first + 1, sample[1:]
-    return Layout(separator, _decimal_comma(sample, separator), first, header, count, sample, doubt=doubt)
+    return Layout(separator, has_decimal_comma(sample, separator), first, header, count, sample, doubt=doubt)
 
 
 def _is_pandas_header(sample: list[list[str]]) -> bool:
@@ -147,7 +147,7 @@ def _is_broken_point(line: str, cells: list[str], width: int, under_header: bool
     return not any(cells) or numbers == len(_trimmed(cells)) > 1
 
 
-def _separator(lines: Sequence[str]) -> str | None:
+def separator_of(lines: Sequence[str]) -> str | None:
     """The separator under which the most lines parse as points.
 
     Ties go to the earlier one in `_SEPARATORS`, since a comma may be a decimal mark.
@@ -238,7 +238,7 @@ def with_axes(header: Sequence[str]) -> list[str]:
     return names
 
 
-def _decimal_comma(sample: list[list[str]], separator: str | None) -> bool:
+def has_decimal_comma(sample: list[list[str]], separator: str | None) -> bool:
     numbers = [cell for cells in sample for cell in cells if "," in cell or "." in cell]
     commas = [cell for cell in numbers if "," in cell and is_number(cell)]
     if not commas:

@@ -71,7 +71,7 @@ class Stream:
                 if name.casefold().endswith("intensity"):
                     self._brightest[name] = np.fmax.reduce(cloud[name], initial=self._brightest.get(name, 0))
             self._flagged += count_flagged(chosen)
-            self._reader_warnings.update(dict.fromkeys(cloud.warnings))
+            self._reader_warnings.update(dict.fromkeys(chosen.warnings))
             taken = chosen.take(np.arange(-self.chosen % stride, len(chosen), stride))
             sample = np.concatenate([sample, taken.table(XYZ, np.float64)])
             while len(sample) > 2 * SAMPLE:

@@ -32,7 +32,7 @@ def map_scans(scans: Scans, request: Request, backend: Backend, timer: Timer) ->
         for chunk in scans():
             timer.lap("read")
             for scan in _split_scans(_with_sensor(chunk, request)):
-                yield apply_steps([scan], request)
+                yield apply_steps([scan], request, beams=True)
 
     lattice, warnings = _lattice(selections(), request, backend)
     mapper, first_scan, notes = Mapper(lattice, backend, request), None, dict.fromkeys(warnings)

@@ -27,12 +27,17 @@ def layout(root: str) -> Layout:
     found = Layout("Argoverse 2 log", os.path.join(root, SCANS), ".feather", poses=os.path.join(root, _POSES))
     if not (path := existing(root, "calibration/egovehicle_SE3_sensor.feather")):
         return found
-    from voxcli.sources.poses import argoverse_rows
+    from voxcli.sources.poses.files import arrow_columns
 
-    mounts = dict(argoverse_rows(path, "sensor_name"))
-    if _LIDARS[0] not in mounts:
-        raise DataError(f"{path}: has no row for {_LIDARS[0]}; download the log's calibration again")
-    places = tuple(mounts.get(name, mounts[_LIDARS[0]])[3::4] for name in _LIDARS)
+    table = arrow_columns(path)
+    try:
+        positions = zip(*(map(float, table[name]) for name in ("tx_m", "ty_m", "tz_m")), strict=True)
+        mounts = dict(zip(table["sensor_name"], positions, strict=True))
+        places = tuple(mounts[name if name in mounts else _LIDARS[0]] for name in _LIDARS)
+    except (KeyError, TypeError, ValueError):
+        raise DataError(
+            f"{path}: has no row for {_LIDARS[0]}; download the log's calibration again"
+        ) from None
     return found._replace(reader=functools.partial(_with_mounts, places), files=(path,))
 
 

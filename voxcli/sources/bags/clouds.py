@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import os
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -15,8 +14,7 @@ from voxcli.io import Reading
 from voxcli.request import Request
 from voxcli.sources.bags.bag import Bag, open_bag
 from voxcli.sources.bags.messages import cloud_of, header_of, is_cloud
-from voxcli.sources.bags.motion import Placement, placement_of
-from voxcli.sources.scans import Recording, Scan
+from voxcli.sources.scans import BagClouds, Recording, Scan
 
 
 def cloud_topics(bag: Bag) -> list[str]:
@@ -46,56 +44,39 @@ def choose_topic(bag: Bag, asked: str | None) -> str:
 
 
 def open_bags(paths: Sequence[str], request: Request) -> Recording:
-    """Open bags as the consecutive parts of one recording.
-
-    Scans get their poses from the bags if poses are needed and do not come from a file.
-    """
-    scans: list[Scan] = []
-    placements: dict[str, Placement] = {}  # by the clouds' frames
-    source = None if request.poses == "auto" else request.poses
-    posed = request.needs_poses
-    from_file = source is not None and (not isinstance(source, str) or os.path.isfile(source))
+    """Open bags as the consecutive parts of one recording."""
+    scans, frames, recorded = list[Scan](), list[str](), list[int | None]()
+    # Headers require reading every message, so they are read only when they are needed.
+    needs_headers = request.needs_poses or request.has_window
     for bag in map(open_bag, paths):
         topic = choose_topic(bag, request.topic)
-        count, lost = bag.count(topic), bag.lost(topic)
-        # Header times require reading every message, so they are read only when needed.
-        headers = list(map(header_of, bag.messages([topic]))) if posed or request.has_window else []
-        for _, name in headers if posed and not from_file else ():
-            if name not in placements:
-                placements[name] = placement_of(paths, source if isinstance(source, str) else None, name)
-        reader = functools.partial(_read, topic, ORIGIN)
-        for frame in range(count + lost):
+        count, reader = bag.count(topic), functools.partial(_read, topic)
+        messages = bag.messages([topic]) if needs_headers else iter(())
+        for frame in range(count + bag.lost(topic)):
             scan = Scan(bag.path, reader=reader, files=bag.files, frame=frame, number=len(scans))
-            if frame >= count:
-                cause = f"the bag is cut short here; copy it again, or give --frames :{count}"
-                scan = scan._replace(fault=f"{scan.name}: {cause}")
-            elif headers:
-                time, name = headers[frame]
-                scan = _with_pose(scan._replace(time=time), topic, placements.get(name))
+            message, name = next(messages, None), ""
+            try:
+                if frame >= count:
+                    raise DataError(f"the bag is cut short here; copy it again, or give --frames :{count}")
+                if message is not None:
+                    stamp, name = header_of(message)
+                    scan = scan._replace(time=message.time if request.clock == "recorded" else stamp)
+            except DataError as error:
+                scan = scan._replace(fault=f"{scan.name}: {error}")
             scans.append(scan)
-    warnings = tuple(warning for placement in placements.values() for warning in placement.warnings)
-    return Recording(paths[0], scans, warnings=warnings, posed=posed and not from_file)
+            frames.append(name)
+            recorded.append(None if scan.time is None or message is None else message.time)
+    clouds = BagClouds(tuple(paths), topic, frames, None if request.clock else recorded)
+    return Recording(paths[0], scans, bag=clouds, is_whole=True)
 
 
-def _with_pose(scan: Scan, topic: str, placement: Placement | None) -> Scan:
-    if placement is None or scan.time is None:
-        return scan
-    try:
-        pose = placement.pose(scan.time)
-    except DataError as error:
-        return scan._replace(fault=f"{scan.name}: {error}")
-    if placement.sensor is not None:
-        sensors = Sensors(np.array([placement.sensor(scan.time)[3::4]]))
-        scan = scan._replace(reader=functools.partial(_read, topic, sensors))
-    return scan._replace(pose=pose)
-
-
-def _read(topic: str, sensors: Sensors, scan: Scan, reading: Reading, rows: int | None) -> Iterator[Cloud]:
+def _read(topic: str, scan: Scan, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     bag = open_bag(scan.path)
     message = bag.message(topic, scan.frame or 0)
     try:
         cloud = cloud_of(message, bag.types[topic])
     except DataError as error:
         raise DataError(f"{scan.name}: {error}") from error
+    sensors = ORIGIN if scan.sensor is None else Sensors(np.array([scan.sensor]))
     cloud = dataclasses.replace(cloud, source=scan.name, format="bag", sensors=sensors)
     yield from cloud.parts(rows) if rows else [cloud]

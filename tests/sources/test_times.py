@@ -1,0 +1,207 @@
+"""The times of scans and of poses, checked against each other."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from batches import counts
+
+import voxcli
+
+pytestmark = pytest.mark.usefixtures("cli")
+
+EPOCH = 1_700_000_000
+SIZE = ("--voxel-size", 0.5)
+
+
+def scans(names, points=((0, 1, 0),)):
+    """Each has a point beside the sensor, so that its x in the map is the sensor's."""
+    os.makedirs("scans", exist_ok=True)
+    for name in names:
+        np.save(f"scans/{name}.npy", np.float64(points))
+
+
+def tenths(count, start=EPOCH):
+    return [f"{start + number / 10:.6f}" for number in range(count)]
+
+
+def poses(times, xs, header=""):
+    rows = (f"{time} {x} 0 0 0 0 0 1\n" for time, x in zip(times, xs, strict=True))
+    Path("poses.txt").write_text(header + "".join(rows))
+
+
+def mapped(**options):
+    cloud = voxcli.read("scans", poses="poses.txt", **options)
+    return pytest.approx(cloud["x"].tolist(), abs=1e-4), " ".join(cloud.warnings)
+
+
+def test_nanoseconds_without_their_leading_zeros():
+    scans(["499.970000001", "500.70000001", "500.170000001", "500.270000001"])
+    poses([499.5, 500, 500.5], [-5, 0, 5])
+    assert mapped() == ([-0.3, 0.7, 1.7, 2.7], "")
+
+
+def test_decimals_without_their_trailing_zeros():
+    scans(["500.500000001", "500.60000001", "500.700000001", "500.8"])
+    poses([500.5, 501], [5, 10])
+    assert mapped() == ([5, 6, 7, 8], "")
+
+
+def test_two_names_leave_a_doubt():
+    scans(["500.70000001", "500.170000001"])
+    poses([500, 501], [0, 10])
+    xs, said = mapped()
+    assert xs == [0.7, 1.7] and "500.070000 s" in said
+
+
+@pytest.mark.parametrize(
+    ("unit", "header"), [(1e3, ""), (1e6, ""), (1e9, ""), (1e3, "t_ms x y z qx qy qz qw\n")]
+)
+def test_poses_that_count_from_a_start_in_a_small_unit(unit, header):
+    scans(tenths(6, start=0))
+    poses([round(step * 0.07 * unit) for step in range(9)], np.arange(9) * 0.7, header)
+    xs, said = mapped()
+    assert xs == [0, 1, 2, 3, 4, 5] and ("smaller" in said) == (not header)
+
+
+def test_scans_named_by_a_sensors_uptime():
+    scans([1234_000_000_000 + number * 10**8 for number in range(4)])
+    poses([1233.9, 1234.1, 1234.3, 1234.5, 1234.7], [-1, 1, 3, 5, 7])
+    xs, said = mapped()
+    assert xs == [0, 1, 2, 3] and "scans: its times fit only in a unit 1,000,000 times smaller" in said
+
+
+def test_a_window_warns_of_times_that_are_no_lidars():
+    os.makedirs("velodyne")
+    for number in range(4):
+        np.ones((2, 4), "f4").tofile(f"velodyne/{number:06}.bin")
+    np.savetxt("times.txt", np.arange(4) * 100)
+    assert "100 s apart" in voxcli.read(".", scan=2, sweeps=1).warnings[0]
+
+
+def test_kiss_icp_counts_the_scans_whose_times_it_does_not_know():
+    scans(tenths(6))
+    poses([f"{number:.4f}" for number in range(6)], range(6))
+    xs, said = mapped()
+    assert xs == [0, 1, 2, 3, 4, 5] and "taken as frame numbers" in said
+
+
+def test_times_rounded_to_four_decimals_are_the_scans_own():
+    times = [EPOCH + 0.00004 + number * 0.10003 for number in range(5)]
+    scans([f"{time:.6f}" for time in times])
+    poses([f"{time:.4f}" for time in times], [0, 5, 6, 11, 12])
+    assert mapped() == ([0, 5, 6, 11, 12], "")
+
+
+def test_another_clock():
+    scans(tenths(5))
+    poses(tenths(5, start=40), range(5))
+    xs, said = mapped()
+    assert xs == [0, 1, 2, 3, 4] and "another clock" in said
+    poses(tenths(9, start=40), range(9))
+    with pytest.raises(
+        voxcli.DataError, match=r"is outside those of poses\.txt.*no scan of scans has a pose"
+    ):
+        mapped()
+
+
+def test_one_pose_for_each_scan_a_little_later():
+    scans(tenths(5))
+    poses(tenths(5, start=EPOCH + 0.08), range(5))
+    assert "+0.080 s from its time" in mapped()[1]
+
+
+def test_times_that_a_spreadsheet_has_rounded():
+    scans(tenths(4))
+    poses(["1.7E+09"] * 4, range(4))
+    xs, said = mapped()
+    assert xs == [0, 1, 2, 3] and "spreadsheet" in said
+    poses(["1.7E+09"] * 9, range(9))
+    with pytest.raises(voxcli.DataError, match="save them with all their digits"):
+        mapped()
+
+
+def test_a_hole_in_the_poses():
+    times = [*np.arange(0, 1, 0.05), *np.arange(21, 22, 0.05)]
+    scans([f"{EPOCH + time:.3f}" for time in (0.525, 10.0, 21.525)])
+    poses([f"{EPOCH + time:.3f}" for time in times], times)
+    xs, said = mapped()
+    assert xs == [0.525, 10, 21.525] and "gaps of up to 20.1 s" in said and "--max-gap" in said
+    xs, said = mapped(max_gap=1)
+    assert xs == [0.525, 21.525] and f"leaves out {EPOCH + 10}.000.npy" in said
+    assert mapped(max_gap=30) == ([0.525, 10, 21.525], "")
+
+
+def test_the_report_and_info_give_the_path(cli):
+    scans(tenths(8))
+    poses([EPOCH + 0.25, EPOCH + 0.45, EPOCH + 0.65], [0, 2, 6])
+    for command in (("voxelize", *SIZE), ("downsample", *SIZE), ("occupancy", *SIZE), ("info",)):
+        facts = cli(*command, "scans", "--poses", "poses.txt", "--json").json["trajectory"]
+        assert (facts["path_length"], facts["top_speed"]) == pytest.approx((4.5, 20))
+        assert (facts["matched"], facts["scans"]) == ("interpolated in time", 4)
+        assert facts["scans_without_pose"] == [f"scans/{tenths(8)[number]}.npy" for number in (0, 1, 2, 7)]
+        assert "4.5 m long, top speed 20.0 m/s" in cli(*command, "scans", "--poses", "poses.txt").out
+    ran = cli("batch", "scans", "--poses", "poses.txt", *SIZE, "-o", "out", "--json")
+    assert counts(ran) == (4, 0, 4)
+    assert json.loads(ran.out)["trajectories"][0]["path_length"] == pytest.approx(4.5)
+
+
+def test_info_gives_a_real_drives_path(cli, data):
+    rows = np.loadtxt(data / "moving/00/poses.txt")[3:10, 3::4]
+    facts = cli("info", data / "moving/00", "--json").json
+    camera_path = np.linalg.norm(np.diff(rows, axis=0), axis=1).sum()
+    assert (
+        facts["trajectory"]["path_length"] == pytest.approx(camera_path, rel=0.01) and not facts["warnings"]
+    )
+
+
+def test_a_speed_that_no_vehicle_has():
+    scans(tenths(3))
+    poses(tenths(3), [0, 1000, 2000])
+    assert "10,000 m/s" in mapped()[1]
+
+
+def test_more_poses_than_numbered_scans():
+    scans(range(4))
+    np.savetxt("poses.txt", np.tile(np.eye(4)[:3].ravel(), (40, 1)))
+    assert "40 poses for 4 scans" in mapped()[1]
+
+
+def test_a_lidars_poses_beside_a_cameras_calibration():
+    os.makedirs("velodyne")
+    for number in range(3):
+        np.ones((2, 4), "f4").tofile(f"velodyne/{number:06}.bin")
+    np.savetxt("poses.txt", [[1, 0, 0, number, 0, 1, 0, 0, 0, 0, 1, 0] for number in range(3)])
+    Path("calib.txt").write_text("Tr: 0 -1 0 0 0 0 -1 0 1 0 0 0")
+    assert "move along x, as a lidar's do" in voxcli.read(".", poses="auto").warnings[0]
+    os.rename("poses.txt", "lidar.txt")
+    cloud = voxcli.read(".", poses="lidar.txt")
+    assert (cloud["x"][::2].tolist(), cloud.warnings) == ([1, 2, 3], ())
+
+
+@pytest.mark.parametrize("mount", ["0,0,2,0,0,1,0", "-1 0 0 0 0 -1 0 0 0 0 1 2", "mount.txt"])
+def test_a_mount(mount):
+    Path("mount.txt").write_text("# x y z qx qy qz qw\n0 0 2 0 0 1 0\n")
+    scans(tenths(2), [(3, 1, 0)])
+    poses(tenths(2), [0, 1])
+    cloud = voxcli.read("scans", poses="poses.txt", mount=mount)
+    assert [cloud[axis].tolist() for axis in "xyz"] == [[-3, -2], [-1, -1], [2, 2]]
+
+
+@pytest.mark.parametrize("mount", ["0,0,2,0,0,90", "2 0 0 0 0 2 0 0 0 0 2 0", "0,0,0,0,0,0,0"])
+def test_what_is_no_mount(cli, mount):
+    ran = cli("voxelize", "scans", *SIZE, "--mount", mount)
+    assert ran.status == 2 and "X,Y,Z,QX,QY,QZ,QW" in ran.err
+
+
+def test_missed_returns(cli):
+    scans(tenths(3), [(5, 1, 0), (0, 0, 0), (0, 0, 0)])
+    poses(tenths(3), range(3))
+    job = ("scans", *SIZE, "--poses", "poses.txt")
+    for command in (("voxelize",), ("downsample",), ("occupancy",), ("voxelize", "--memory-limit", "1G")):
+        assert "--min-range" in cli(*command, *job).err
+        assert "--min-range" not in cli(*command, *job, "--drop-box", "-1,-1,-1,1,1,1").err
+    assert "--min-range" in cli("occupancy", f"scans/{tenths(1)[0]}.npy", *SIZE).err
+    assert cli("voxelize", f"scans/{tenths(1)[0]}.npy", *SIZE).err == ""

@@ -1,0 +1,96 @@
+"""The poses on a topic of odometry, or of stamped poses."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from voxcli.errors import DataError
+from voxcli.sources.bags.messages import decode
+from voxcli.sources.bags.pose_log import PoseLog, frame_name, matrix_of, messages_on, stamp_of, topic_types
+from voxcli.sources.bags.tf import Tree
+from voxcli.sources.poses.trajectory import Interpolator, NoPose, Trajectory
+from voxcli.support.motion import compose
+from voxcli.support.words import counted, some_of
+
+# Where each kind of message keeps its pose.
+_POSE_TYPES = {
+    "nav_msgs/msg/Odometry": ("pose", "pose"),
+    "geometry_msgs/msg/PoseStamped": ("pose",),
+    "geometry_msgs/msg/PoseWithCovarianceStamped": ("pose", "pose"),
+    "geometry_msgs/msg/TransformStamped": ("transform",),
+}
+
+
+class TopicPoses(NamedTuple):
+    poses: Trajectory
+    world: str  # the frame that they are in
+    body: str  # the frame that they move; empty if the messages do not say
+    warnings: list[str]
+
+
+def pose_topics(paths: Sequence[str]) -> list[str]:
+    return [name for name, kind in topic_types(paths).items() if kind in _POSE_TYPES]
+
+
+def moves_in(paths: Sequence[str], frame: str) -> list[str]:
+    """The frames whose odometry is given in `frame`, going by each topic's first message."""
+    found = []
+    for topic in pose_topics(paths):
+        with contextlib.suppress(DataError):
+            first = decode(next(messages_on(paths, [topic])), topic_types(paths)[topic])
+            child = frame_name(getattr(first, "child_frame_id", ""))
+            if frame_name(first.header.frame_id) == frame and child not in ("", frame):
+                found.append(child)
+    return list(dict.fromkeys(found))
+
+
+def read_topic(paths: Sequence[str], topic: str, tree: Tree, suits: Callable[[str], bool]) -> TopicPoses:
+    """Of several frames that the messages move, one is taken: one that `suits`, or else the commonest."""
+    kind, source, skipped = topic_types(paths)[topic], f"{topic} in {paths[0]}", 0
+    logs = collections.defaultdict[str, PoseLog](PoseLog)
+    for message in messages_on(paths, [topic]):
+        try:
+            stamped = decode(message, kind)
+            matrix = matrix_of(functools.reduce(getattr, _POSE_TYPES[kind], stamped))
+        except DataError:
+            matrix = None
+        if matrix is None:
+            skipped += 1
+            continue
+        log = logs[frame_name(getattr(stamped, "child_frame_id", ""))]
+        log.add(stamp_of(stamped.header, message.time), frame_name(stamped.header.frame_id), matrix)
+    if not logs:
+        raise DataError(
+            f"{source}: pose 1 is not finite or its quaternion is not 1 long, and no other is valid; "
+            "give --poses another source"
+        )
+    warnings = [f"{source}: skipped {counted(skipped, 'invalid pose')}"] * bool(skipped)
+    body = max(logs, key=lambda name: (len(logs) > 1 and suits(name), len(logs[name])))
+    if len(logs) > 1:
+        warnings.append(
+            f"{source}: moves the frames {some_of(list(logs))}, and {body} is used; --pose-frame chooses"
+        )
+    log, (world, count) = logs[body], collections.Counter(logs[body].parents).most_common(1)[0]
+    if count < len(log):
+        log, others = (
+            _in_one_frame(log, world, tree),
+            [name for name in dict.fromkeys(log.parents) if name != world],
+        )
+        lost = len(logs[body]) - len(log)
+        warnings.append(
+            f"{source}: has poses in {some_of(others)} besides {world}, which is the map's frame; "
+            + (f"{lost:,} have no tf link to it, and are left out" if lost else "tf brings them into it")
+        )
+    return TopicPoses(log.in_time_order(source)[0], world, body, warnings)
+
+
+def _in_one_frame(log: PoseLog, world: str, tree: Tree) -> PoseLog:
+    moved, interpolator = PoseLog(), Interpolator(None)
+    for row, (time, parent) in enumerate(zip(log.times, log.parents, strict=True)):
+        with contextlib.suppress(NoPose):
+            moved.add(time, world, compose(tree.lookup(world, parent, time, interpolator)[0], log.pose(row)))
+    return moved

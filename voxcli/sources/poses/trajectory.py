@@ -1,0 +1,124 @@
+"""A trajectory, and the pose at a time along it."""
+
+from __future__ import annotations
+
+import bisect
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.sources.times import SECOND, usual_step
+from voxcli.support.motion import Matrix, interpolate, relative
+from voxcli.support.words import counted
+
+# Times this many nanoseconds apart are the same: text files round theirs to microseconds.
+SAME_TIME = 1000
+
+
+class NoPose(Exception):
+    """One scan has no pose, which spares the others. The message continues a sentence about that scan."""
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    source: str  # how messages name it
+    matrices: NDArray[np.float64]  # [N, 12]: each a 3 x 4 matrix, row by row
+    times: Sequence[int] | None = None  # in nanoseconds, ascending
+    numbers: Sequence[int] | None = None  # of the scans. With `times` too, the file leaves open which it has
+    numbers_are_likely: bool = False  # files of its form usually count frames
+    has_time_unit: bool = False  # the unit was stated, and not told from the times' size
+    from_first_scan: bool = False  # the times count from that of the recording's first scan
+    body: str | None = None  # what moves, if the file's form says that it is not the lidar
+    warnings: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.matrices)
+
+    def pose(self, row: int) -> Matrix:
+        return tuple(self.matrices[row].tolist())
+
+    def with_times(self, times: Sequence[int]) -> Trajectory:
+        return dataclasses.replace(self, times=times)
+
+    @functools.cached_property
+    def step(self) -> int:
+        return usual_step(self.times or ())
+
+    def nearest(self, time: int) -> tuple[int, int]:
+        """The row that is nearest in time, and how far it is."""
+        times = self.times or ()
+        after = bisect.bisect_left(times, time)
+        before, after = max(after - 1, 0), min(after, len(times) - 1)
+        row = before if abs(times[before] - time) <= abs(times[after] - time) else after
+        return row, abs(times[row] - time)
+
+    def covers(self, time: int) -> bool:
+        times = self.times or ()
+        return times[0] - SAME_TIME <= time <= times[-1] + SAME_TIME
+
+    def rows_around(self, time: int) -> tuple[int, int]:
+        """The rows before and after `time`, or twice the row that is at it."""
+        times = self.times or ()
+        row, distance = self.nearest(time)
+        if distance <= SAME_TIME:
+            return row, row
+        if not self.covers(time):
+            raise NoPose(
+                f"its time, {time / 1e9:.6f} s, is outside those of {self.source}, {times[0] / 1e9:.6f} to "
+                f"{times[-1] / 1e9:.6f} s; leave it out with --frames, or give poses on the scans' clock"
+            )
+        after = bisect.bisect_left(times, time)
+        return after - 1, after
+
+    @functools.cached_property
+    def forward_axis(self) -> str | None:
+        """The moving frame's own axis along which it mostly travels: z for a camera, x for most lidars."""
+        some = map(self.pose, range(0, len(self), len(self) // 500 + 1))
+        steps = [relative(*pair)[3::4] for pair in itertools.pairwise(some)]
+        travel = [sum(abs(step[axis]) for step in steps) for axis in range(3)]
+        most = max(travel)
+        return "xyz"[travel.index(most)] if most > max(0.5, 2 * (sum(travel) - most)) else None
+
+
+class Interpolator:
+    """Gives poses between a trajectory's rows, keeps to `--max-gap`, and notes unusually long gaps."""
+
+    def __init__(self, max_gap: float | None) -> None:
+        self._max_gap = max_gap
+        self._long_gaps: dict[str, dict[int, int]] = {}  # by trajectory: the gap around each time in one
+        self.was_used = False
+
+    def at(self, poses: Trajectory, time: int) -> Matrix:
+        before, after = self.rows_around(poses, time)
+        if before == after:
+            return poses.pose(before)
+        times = poses.times or ()
+        share = (time - times[before]) / (times[after] - times[before])
+        return interpolate(poses.pose(before), poses.pose(after), share)
+
+    def rows_around(self, poses: Trajectory, time: int) -> tuple[int, int]:
+        self.was_used = True
+        (before, after), times = poses.rows_around(time), poses.times or ()
+        gap = times[after] - times[before]
+        if self._max_gap is None:
+            is_long = gap > min(max(SECOND // 2, 10 * poses.step), 10 * SECOND)
+            if is_long and poses.pose(before) != poses.pose(after):
+                self._long_gaps.setdefault(poses.source, {})[time] = gap
+        elif gap > self._max_gap * SECOND + SAME_TIME:
+            raise NoPose(
+                f"it lies in a gap of {gap / 1e9:.3g} s in {poses.source}; leave it out with --frames, "
+                "or raise --max-gap"
+            )
+        return before, after
+
+    def warnings(self) -> Iterator[str]:
+        for source, gaps in self._long_gaps.items():
+            yield (
+                f"{source}: has gaps of up to {max(gaps.values()) / 1e9:.3g} s, and the poses of "
+                f"{counted(len(gaps), 'scan')} are interpolated across them; --max-gap leaves such scans out"
+            )
