@@ -95,6 +95,28 @@ def bag_parts(names: Sequence[str]) -> list[str]:
     return [name for name in parts if whole and name.removesuffix(".zstd") not in set(parts) - {name}]
 
 
+def _log_places(file: str) -> list[str]:
+    """Where a SQLite file's logs would be: beside it, and if it is a link, beside its target."""
+    if not file.lower().endswith(".db3"):
+        return []
+    places = [file, os.path.realpath(file)] if os.path.islink(file) else [file]
+    return [place + suffix for place in places for suffix in ("-wal", "-journal")]
+
+
+def sqlite_logs(file: str) -> list[str]:
+    """The logs that a killed recorder left of a storage file. They hold some of its contents."""
+    return [log for log in _log_places(file) if os.path.isfile(log) and os.path.getsize(log)]
+
+
+def watched_bag_files(path: str) -> list[str]:
+    """The files whose change, or whose appearance, would make the bag another."""
+    files = bag_files(path)
+    metadata = [os.path.join(path, "metadata.yaml")] if os.path.isdir(path) else []
+    # A folder changes when a file appears in it, which spares a split bag a look for each part's logs.
+    logs = [log for file in files for log in _log_places(file) if not metadata or os.path.exists(log)]
+    return [path, *metadata, *files, *logs]
+
+
 def is_bag(path: str) -> bool:
     return (
         path.lower().endswith(BAG_SUFFIXES)

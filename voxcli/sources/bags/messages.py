@@ -17,6 +17,8 @@ from voxcli.support.meanings import COLOUR, PACKED_COLOURS
 POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
 TRANSFORMS = "tf2_msgs/msg/TFMessage"
 
+_ZSTD = b"\x28\xb5\x2f\xfd"
+
 # PointField's datatypes, from 1 up.
 _TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "u1")
 _LIVOX = {
@@ -50,15 +52,21 @@ def _store(ros1: bool) -> Any:
 
 
 def _bytes(message: Any) -> bytes:
-    from voxcli.sources.bags.storage import unpacked
+    """Decompress a message if ROS 2 compressed it. CDR data never starts with Zstandard's magic number."""
+    if message.ros1 or message.data[:4] != _ZSTD:
+        return message.data
+    from voxcli.sources.bags.records import zstd
 
-    return message.data if message.ros1 else unpacked(message.data)
+    try:
+        return zstd.decompress(message.data)
+    except zstd.ZstdError as error:
+        raise _not_whole(message, "compressed message", error) from error
 
 
 def decode(message: Any, kind: str) -> Any:
-    store = _store(message.ros1)
+    store, data = _store(message.ros1), _bytes(message)
     try:
-        return (store.deserialize_ros1 if message.ros1 else store.deserialize_cdr)(_bytes(message), kind)
+        return (store.deserialize_ros1 if message.ros1 else store.deserialize_cdr)(data, kind)
     except Exception as error:  # the generated code fails wherever the bytes run out
         raise _not_whole(message, kind, error) from error
 
@@ -84,6 +92,7 @@ class _Stamped:
     def sized(self) -> memoryview:
         length = self.read("I")
         self.position += length
+        self._check_end()
         return memoryview(self.data)[self.position - length : self.position]
 
     def text(self) -> str:
@@ -93,9 +102,12 @@ class _Stamped:
         size = struct.calcsize(self.order + code)
         start = self.position + (4 - self.position) % size * self._aligned
         self.position = start + size
+        self._check_end()
+        return struct.unpack_from(self.order + code, self.data, start)[0]
+
+    def _check_end(self) -> None:
         if self.position > len(self.data):
             raise DataError("a message ends within its header; copy the bag again")
-        return struct.unpack_from(self.order + code, self.data, start)[0]
 
 
 def header_of(message: Any) -> tuple[int, str]:
@@ -105,7 +117,24 @@ def header_of(message: Any) -> tuple[int, str]:
 
 
 def cloud_of(message: Any, kind: str) -> Cloud:
-    return _point_cloud(_layout_of(message)) if kind == POINT_CLOUD else _livox(message)
+    if kind != POINT_CLOUD:
+        return _livox(message)
+    layout = _layout_of(message)
+    return (
+        _point_cloud(layout) if layout.height * layout.width or layout.data else _no_points(layout, message)
+    )
+
+
+def _no_points(layout: _PointCloud, message: Any) -> Cloud:
+    """A filter that is left with nothing lists no fields, or only some. It gets those of the other clouds."""
+    try:
+        own = _point_cloud(layout)
+    except DataError:
+        own = None
+    others = message.outline() if message.outline else None
+    if others is not None and (own is None or set(own.names) < set(others.names)):
+        return others
+    return Cloud(Columns(np.empty((0, 3), np.float32), "xyz")) if own is None else own
 
 
 def _livox(message: Any) -> Cloud:
@@ -159,7 +188,8 @@ def _layout_of(message: Any) -> _PointCloud:
 def _point_cloud(message: _PointCloud) -> Cloud:
     data, height, width, step = message.data, message.height, message.width, message.point_step
     # Some drivers leave the row step at 0, or at what it was before they filtered the points.
-    row_step = message.row_step if height > 1 and message.row_step else width * step
+    padded = height > 1 and message.row_step and len(data) != height * width * step
+    row_step = message.row_step if padded else width * step
     needed = height * width and (height - 1) * row_step + width * step
     if row_step < width * step or not needed <= len(data) < max(
         height * max(row_step, message.row_step), needed
@@ -185,8 +215,10 @@ def _point_cloud(message: _PointCloud) -> Cloud:
         else:
             columns += spread(field.name, values)
         places.append((field.offset, values.dtype, count))
-    if not columns and not needed:
+    if not columns and not height * width:
         return Cloud(Columns(np.empty((0, 3), np.float32), "xyz"))
+    if not columns:
+        raise DataError(f"has {height * width:,} points but no fields; record it again")
     names = field_names([name for name, _ in columns])
     if (
         needed
