@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import XYZ, Cloud
+from voxcli.cloud import XYZ, Cloud, Crs
 from voxcli.errors import DataError, install_hint
 from voxcli.io import Reading
 from voxcli.io.arrow.batches import batches_of
+from voxcli.io.arrow.geometry import Geometry, crs_of, geometry_of, wkb_points
 from voxcli.io.names import MAX_FIELDS, column_names, field_names, spread, too_many_fields
 from voxcli.io.source import CannotStream, Source, require_room, truncated
 from voxcli.io.text.layout import with_axes
@@ -41,6 +42,7 @@ class _Parquet:
 
         self._file = parquet.ParquetFile(source.file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         self.schema, self.points = self._file.schema_arrow, self._file.metadata.num_rows
+        self.geometry = geometry_of(self.schema, self._file.metadata.metadata)
 
     def batches(self, rows: int | None) -> Iterator[Any]:
         return self._file.iter_batches(rows or 16 * _BATCH_ROWS, use_threads=rows is None)
@@ -54,6 +56,7 @@ class _Feather:
         self._map = mmap.mmap(source.file.fileno(), 0, access=mmap.ACCESS_READ)
         self._buffer, self._indexed = arrow.py_buffer(self._map), source.head.startswith(b"ARROW1")
         self.schema, self.points, self._most_compressed = self._reader().schema, 0, 0
+        self.geometry = geometry_of(self.schema, self.schema.metadata)
         for rows, compressed in batches_of(arrow.ipc, self._buffer, self._indexed):
             self.points += rows
             self._most_compressed = max(self._most_compressed, rows * compressed)
@@ -105,7 +108,15 @@ def count(source: Source, reading: Reading) -> int:
 
 def widths(source: Source, reading: Reading) -> list[int]:
     with _open(source) as table:
-        return _widths(table.schema)
+        return _widths(table.schema) + _geometry_widths(table)
+
+
+def _is_binary(stored: Any) -> bool:
+    return "binary" in str(getattr(stored, "storage_type", stored)).partition("<")[0]
+
+
+def _geometry_widths(table: _Parquet | _Feather) -> list[int]:
+    return [8] * 3 * any(one.name == table.geometry.column and _is_binary(one.type) for one in table.schema)
 
 
 def _widths(fields: Any) -> list[int]:
@@ -143,6 +154,7 @@ class _Column(NamedTuple):
     name: str
     values: NDArray[Any] | None  # a row per point; None for non-numeric or variable-length columns
     missing: NDArray[np.bool_] | None = None
+    wkb: bool = False  # its values are points from well-known binary
 
 
 def _columns(name: str, array: Any) -> Iterator[_Column]:
@@ -159,6 +171,13 @@ def _columns(name: str, array: Any) -> Iterator[_Column]:
         yield _Column(name, None)
     else:
         yield _Column(name, _values(array, dtype), _missing(array))
+
+
+def _wkb_column(name: str, array: Any) -> _Column:
+    array = getattr(array, "storage", array).cast("large_binary")
+    missing = _missing(array)
+    points = wkb_points(array, np.ones(len(array), bool) if missing is None else ~missing)
+    return _Column(name, points if len(array) else np.empty((0, 3)), missing, wkb=True)
 
 
 def _bits(buffer: Any, array: Any) -> NDArray[np.uint8]:
@@ -197,7 +216,7 @@ def _list_column(name: str, array: Any) -> _Column:
     inner = list(_columns(name, array.flatten()))
     if len(inner) != 1 or inner[0].values is None or length > MAX_FIELDS:
         return _Column(name, None)
-    _, flat, gaps = inner[0]
+    _, flat, gaps, _ = inner[0]
     assert flat is not None
     shape = (len(array), length * int(np.prod(flat.shape[1:])))
     if absent is None:
@@ -218,13 +237,18 @@ class _Shape:
     row: tuple[int, ...] | None  # the shape of one row; None if the column is left out
     has_gaps: bool = False
     fits_doubles: bool = True
+    farthest: float = 0  # of the geometry's x and y
 
-    def add(self, column: _Column) -> None:
-        _, values, missing = column
+    def add(self, column: _Column, geometry: str | None) -> None:
+        name, values, missing, _ = column
         if values is None or self.row is None:
             self.row = None
             return
         self.has_gaps |= missing is not None
+        if geometry and name in (geometry, f"{geometry}.x", f"{geometry}.y"):
+            flat = values if missing is None else values[~missing.reshape(len(values), -1).any(axis=1)]
+            flat = np.abs(flat[:, :2] if flat.ndim > 1 else flat, dtype=np.float64)
+            self.farthest = float(np.max(flat, initial=self.farthest, where=np.isfinite(flat)))
         self.fits_doubles &= holds(np.float64, values if missing is None else values[~missing])
         if self.row == (0,):  # lists that were all null so far
             self.row = values.shape[1:]
@@ -232,7 +256,7 @@ class _Shape:
             self.row = None
 
     def apply(self, column: _Column) -> NDArray[Any]:
-        _, values, missing = column
+        _, values, missing, _ = column
         assert values is not None and self.row is not None
         if self.has_gaps and values.dtype.kind != "f":
             values = values.astype(np.float64)
@@ -250,7 +274,11 @@ def _unpacked(table: _Parquet | _Feather, rows: int | None) -> Iterator[list[_Co
         return [
             one
             for name, array in zip(table.schema.names, arrays, strict=True)
-            for one in _columns(name, array)
+            for one in (
+                [_wkb_column(name, array)]
+                if name == table.geometry.column and _is_binary(array.type)
+                else _columns(name, array)
+            )
         ]
 
     found = 0
@@ -264,12 +292,12 @@ def _unpacked(table: _Parquet | _Feather, rows: int | None) -> Iterator[list[_Co
         yield columns(load_pyarrow().nulls(0, field.type) for field in table.schema)
 
 
-def _survey(batches: Any) -> list[_Shape]:
+def _survey(batches: Any, geometry: str | None) -> list[_Shape]:
     shapes: list[_Shape] = []
     for columns in batches:
         shapes = shapes or [_Shape(None if one.values is None else one.values.shape[1:]) for one in columns]
         for shape, column in zip(shapes, columns, strict=True):
-            shape.add(column)
+            shape.add(column, geometry)
     return shapes
 
 
@@ -278,21 +306,40 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
         if len(stored := _widths(table.schema)) > MAX_FIELDS:
             raise too_many_fields(len(stored))
         if rows is None:
-            require_room(table.points * sum(stored))
+            require_room(table.points * sum(stored + _geometry_widths(table)))
         whole = list(_unpacked(table, None)) if rows is None else []
         learnt = {} if reading.learnt is None else reading.learnt
         if source.name not in learnt:
-            learnt[source.name] = _survey(whole or _unpacked(table, rows))
+            learnt[source.name] = _survey(whole or _unpacked(table, rows), table.geometry.column)
+        crs, doubts = _system(table.geometry, learnt[source.name])
         for columns in whole or _unpacked(table, rows):
-            yield _cloud(columns, learnt[source.name], reading)
+            cloud = _cloud(columns, learnt[source.name], reading)
+            yield dataclasses.replace(cloud, crs=crs, warnings=cloud.warnings + doubts)
+
+
+def _system(geometry: Geometry, shapes: list[_Shape]) -> tuple[Crs | None, tuple[str, ...]]:
+    """The table's coordinate reference system, or else a warning if it states one that cannot be used."""
+    if geometry.system is None:
+        return None, ()
+    if (crs := crs_of(geometry.system)) is None:
+        return None, ("its coordinate system is not understood, and is left out; save it with an EPSG code",)
+    # PDAL states WGS 84 for a cloud that has no system.
+    if crs.unit == "degree" and (farthest := max((shape.farthest for shape in shapes), default=0)) > 360:
+        return None, (
+            f"its coordinates reach {farthest:,.0f} and cannot be in {crs.name} as it says, so that system "
+            "is left out; save it with the true one",
+        )
+    return crs, ()
 
 
 def _cloud(columns: list[_Column], shapes: list[_Shape], reading: Reading) -> Cloud:
     fields, left_out, warnings = list[tuple[str, NDArray[Any]]](), [], []
+    geometry = None
     for column, shape in zip(columns, shapes, strict=True):
         if column.name.startswith("__index_level_"):  # pandas' row numbers
             continue
-        if shape.row in (None, (0,)):
+        geometry = (column, shape) if column.wkb else geometry
+        if column.wkb or shape.row in (None, (0,)):
             left_out.append(column.name)
             continue
         fields += spread(column.name, shape.apply(column))
@@ -300,14 +347,35 @@ def _cloud(columns: list[_Column], shapes: list[_Shape], reading: Reading) -> Cl
             warnings.append(
                 f"{column.name} has nulls, so it becomes float64, which rounds it; fill them in first"
             )
+    try:
+        names = _names([name for name, _ in fields], reading)
+    except DataError:
+        if geometry is None:
+            raise
+        fields = _geometry_fields(*geometry, fields)
+        names = _names([name for name, _ in fields], reading)
+        left_out.remove(geometry[0].name)
     if left_out:
         warnings.append(
             f"the columns {', '.join(left_out)} hold no numbers, or lists of any length, and are left out"
         )
-    names = _names([name for name, _ in fields], reading)
     return Cloud(
         {name: values for name, (_, values) in zip(names, fields, strict=True)}, warnings=tuple(warnings)
     )
+
+
+def _geometry_fields(
+    column: _Column, shape: _Shape, others: list[tuple[str, NDArray[Any]]]
+) -> list[tuple[str, NDArray[Any]]]:
+    """The fields of a table whose coordinates are in its geometry. A flat point's z is in another column."""
+    if shape.row in (None, (0,)):
+        raise DataError(
+            f"its column {column.name} does not hold single points of one dimension in each row; "
+            "save it with a point a row"
+        )
+    points = list(zip("xyzm", shape.apply(column).T.copy(), strict=False))
+    taken = {name for name, _ in points}
+    return points + [(f"{name}_" if name.lower() in taken else name, values) for name, values in others]
 
 
 def _names(stored: list[str], reading: Reading) -> tuple[str, ...]:
