@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -30,11 +30,29 @@ class Prepared(NamedTuple):
     warnings: tuple[str, ...]
 
 
+def is_undecided(request: Request, precise: bool) -> bool:
+    """Whether the precision depends on bounds that in turn depend on it, as radii and angles do."""
+    fitted = request.coordinates == "cylindrical" and request.grid.range is None
+    return fitted and precise and request.dtype == "auto"
+
+
+def fitting(
+    request: Request, precise: bool, measure: Callable[[Request], Bounds | None]
+) -> tuple[Request, Bounds | None]:
+    """The request and the bounds to make a lattice from. `measure` works in a request's precision."""
+    if request.grid.range is not None:
+        return request, None
+    bounds = measure(request)
+    if is_undecided(request, precise) and float32_resolves(request.grid, bounds):
+        request = request.replace(dtype="float32")
+        return request, measure(request)
+    return request, bounds
+
+
 def working_dtype(request: Request, precise: bool, bounds: Bounds | None) -> tuple[str, tuple[str, ...]]:
     """The working precision, with a warning if a pinned float32 is too coarse for the coordinates."""
-    # The bounds depend on the precision.
-    if request.coordinates == "cylindrical" and request.grid.range is None:
-        return ("float64" if precise else "float32") if request.dtype == "auto" else request.dtype, ()
+    if bounds is None and is_undecided(request, precise):  # it is measured in float64
+        return "float64", ()
     too_coarse = precise and not float32_resolves(request.grid, bounds)
     if request.dtype == "auto":
         return "float64" if too_coarse else "float32", ()
@@ -70,8 +88,8 @@ def bounds_of(cloud: Cloud, request: Request, backend: Backend) -> Bounds | None
 
 def prepare(cloud: Cloud, request: Request, backend: Backend) -> Prepared:
     check_size(cloud.source, len(cloud))
-    bounds = bounds_of(cloud, request, backend) if request.grid.range is None else None
-    lattice, warnings = lattice_for(cloud, request, bounds)
+    fit = fitting(request, cloud.precise, lambda asked: bounds_of(cloud, asked, backend))
+    lattice, warnings = lattice_for(cloud, *fit)
     fields = cloud.feature_names(request.features)
     features = cloud.table(fields, lattice.dtype)
     xyz = features[:, :3] if fields[:3] == XYZ else cloud.table(XYZ, lattice.dtype)

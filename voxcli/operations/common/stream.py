@@ -14,7 +14,7 @@ from voxcli.cloud import ORIGIN, XYZ, Cloud
 from voxcli.grid import Bounds
 from voxcli.io.georeference import degree_warnings, sample_stride
 from voxcli.operations.common.flagged import count_flagged, flag_warnings
-from voxcli.operations.common.lattices import bounds_of, check_size, lattice_for
+from voxcli.operations.common.lattices import bounds_of, check_size, fitting, is_undecided, lattice_for
 from voxcli.operations.common.records import explain_if_empty
 from voxcli.request import Request
 from voxcli.sources.reading import with_labels
@@ -42,11 +42,17 @@ class Stream:
         self.outline = apply_steps([blank], request)._replace(rows=np.empty(0, np.int32))
         self.points = self.chosen = 0
         self.bounds: Bounds | None = None  # of the points that the steps keep
+        self._single_bounds: Bounds | None = None  # the same in float32, where they would differ
         self._brightest: dict[str, Any] = {}
         self._probes: list[NDArray[Any]] = []
         self._flagged, self._reader_warnings = Counter[str](), dict[str, None]()
         self._sample = self._survey()
-        self.lattice, self.warnings = lattice_for(self.outline.cloud, request, self.bounds)
+        self.fit = fitting(
+            request,
+            self.outline.cloud.precise,
+            lambda asked: self.bounds if asked.dtype == request.dtype else self._single_bounds,
+        )
+        self.lattice, self.warnings = lattice_for(self.outline.cloud, *self.fit)
 
     def _read(self, dtype: str) -> Iterator[tuple[Cloud, Selection]]:
         """Yield each chunk before and after the steps. Each pass resets the count of dropped points."""
@@ -67,6 +73,9 @@ class Stream:
         for cloud, (chosen, *_) in self._read("float64"):
             check_size(cloud.source, self.points + len(cloud))
             self.bounds = _union(self.bounds, bounds_of(chosen, self.request, job.backend))
+            if is_undecided(self.request, self.outline.cloud.precise):
+                single = bounds_of(chosen, self.request.replace(dtype="float32"), job.backend)
+                self._single_bounds = _union(self._single_bounds, single)
             for name in cloud.names:
                 if name.casefold().endswith("intensity"):
                     self._brightest[name] = np.fmax.reduce(cloud[name], initial=self._brightest.get(name, 0))

@@ -13,7 +13,7 @@ from voxcli.cloud import Cloud, Packed, concatenate
 from voxcli.grid import Lattice
 from voxcli.operations.common.cell_rules import with_cell_rule
 from voxcli.operations.common.flagged import count_flagged, flag_warnings
-from voxcli.operations.common.lattices import bounds_of, check_size
+from voxcli.operations.common.lattices import bounds_of, check_size, fitting
 from voxcli.operations.common.records import explain_if_empty, for_input_rows
 from voxcli.operations.downsample.borders import downsampling_lattice
 from voxcli.operations.downsample.points import Downsampler
@@ -55,8 +55,8 @@ def downsample_chunks(
     if request.target_points is not None:
         request = request.replace(grid=grid_for_target(cloud, request.target_points, request, backend))
         timer.lap("search")
-    bounds = bounds_of(cloud, request, backend) if request.grid.range is None else None
-    lattice, warnings = downsampling_lattice(cloud, request, bounds)
+    fit = fitting(request, cloud.precise, lambda asked: bounds_of(cloud, asked, backend))
+    lattice, warnings = downsampling_lattice(cloud, *fit)
     warnings += flag_warnings(cloud, count_flagged(cloud), request, ())
     downsampler = Downsampler(cloud, request, lattice, backend, timer)
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import Cloud
+from voxcli.cloud import XYZ, Cloud
+from voxcli.io.formats import suffix_of
 from voxcli.io.georeference import stale_crs_warnings
 from voxcli.operations.base import Outcome, Report
 from voxcli.operations.common.records import record_facts
@@ -25,6 +26,12 @@ def side_outputs(output: str, settings: Settings) -> dict[str, str]:
     """The path of each array that is written beside `output`."""
     asked = {"point_to_voxel": settings.request.point_map, "source_rows": settings.source_rows}
     return {name: f"{os.path.splitext(output)[0]}.{name}.npy" for name in asked if asked[name]}
+
+
+def _in_float32(cloud: Cloud) -> Cloud:
+    return (
+        cloud.with_fields({axis: cloud[axis].astype(np.float32) for axis in XYZ}) if cloud.precise else cloud
+    )
 
 
 class DownsampleOutcome(Outcome[Downsampled]):
@@ -55,9 +62,14 @@ class DownsampleOutcome(Outcome[Downsampled]):
         from voxcli.io.npz import write_array
         from voxcli.io.writing import CHUNK_ROWS, write_chunks
 
+        def chunks() -> Iterator[Cloud]:
+            # PCL reads no doubles, so for PCD a float32 that was asked for holds for the file too.
+            single = self._settings.request.dtype == "float32" and suffix_of(output) == "pcd"
+            return map(_in_float32, self.parts(CHUNK_ROWS)) if single else self.parts(CHUNK_ROWS)
+
         self._also_written = side_outputs(output, self._settings)
         with together():
-            lost = write_chunks(output, self.voxels, functools.partial(self.parts, CHUNK_ROWS), overwrite)
+            lost = write_chunks(output, self.voxels, chunks, overwrite)
             for name, path in self._also_written.items():
                 with atomic_write(path, overwrite) as file:
                     write_array(file, self.side_array(name))

@@ -64,7 +64,7 @@ class StreamedCloud(DownsampleOutcome):
         request = with_label_vote(settings.request, stream.label_field)
         outline = stream.outline.cloud
         self._input = self._output = dataclasses.replace(outline, sensors=outline.sensors.for_all())
-        stream.lattice, coarse = downsampling_lattice(outline, request, stream.bounds)
+        stream.lattice, coarse = downsampling_lattice(outline, *stream.fit)
         self._downsampler = Downsampler(self._input, request, stream.lattice, job.backend, job.timer)
         self._points, self._source_rows = Tape(job.spill), Tape(job.spill)
         self._point_map = Scattered(job, (stream.points,), np.int32, -1) if request.point_map else None
