@@ -7,7 +7,6 @@ import functools
 import glob
 import os
 import re
-import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ from voxcli.batch.manifest import NAME, open_manifest
 from voxcli.batch.storage import Stamp
 from voxcli.errors import DataError, UsageError
 from voxcli.io.formats import BAG_SUFFIXES, FORMATS, bag_parts
+from voxcli.io.source import standard_input, unreadable
 from voxcli.operations.voxelize.files import is_result
 from voxcli.settings import Settings
 from voxcli.sources import layouts
@@ -80,11 +80,11 @@ def read_list(path: str) -> list[str]:
     """
     try:
         with open(
-            sys.stdin.fileno() if path == "-" else path, encoding="utf-8-sig", errors="surrogateescape"
+            standard_input().fileno() if path == "-" else path, encoding="utf-8-sig", errors="surrogateescape"
         ) as file:
             lines = [line.strip() for line in file]
     except OSError as error:
-        raise DataError(f"{path}: cannot be read ({error.strerror}); check the path") from error
+        raise unreadable(path, error) from error
     names = [re.sub(r'^"(.*)"$', r"\1", line) for line in lines if line and not line.startswith("#")]
     beside = [os.path.join(os.path.dirname(path), name) for name in names]
     return [

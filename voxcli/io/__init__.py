@@ -15,7 +15,7 @@ from voxcli.errors import DataError, UsageError
 from voxcli.io.atomic import PathLike
 from voxcli.io.formats import input_format
 from voxcli.io.names import MAX_FIELDS
-from voxcli.io.source import CannotStream, open_source
+from voxcli.io.source import CannotStream, open_source, unreadable
 from voxcli.options.values import whole
 
 
@@ -94,7 +94,7 @@ def _errors_naming(path: str) -> Iterator[str]:
     except DataError as error:
         raise DataError(f"{name}: {error}") from error
     except OSError as error:
-        raise DataError(f"{name}: cannot be read ({error.strerror or error}); check the path") from error
+        raise unreadable(path, error) from error
 
 
 if not TYPE_CHECKING:  # Earlier releases had `read` here, and pickles may name it so.

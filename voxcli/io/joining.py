@@ -23,6 +23,7 @@ _ZERO_IN_OLD_LAS = ("overlap", "scanner_channel")
 
 
 def join(clouds: Sequence[Cloud]) -> Cloud:
+    source, clouds = f"{clouds[0].source} and {len(clouds) - 1} more", _without_blanks(clouds)
     first = clouds[0]
     tiles = all(cloud.format in ("las", "laz") for cloud in clouds)
     _check_systems(clouds)
@@ -36,7 +37,7 @@ def join(clouds: Sequence[Cloud]) -> Cloud:
     if not all(isinstance(cloud.fields, Packed) and cloud.header is clouds[0].header for cloud in clouds):
         clouds = _with_common_types(clouds, names)
     crs = min((cloud.crs for cloud in clouds if cloud.crs), key=METRES.__eq__, default=None)
-    joint, source = concatenate(clouds), f"{first.source} and {len(clouds) - 1} more"
+    joint = concatenate(clouds)
     features = joint.default_features and tuple(name for name in joint.default_features if name in names)
     warnings = joint.warnings + left_out + _depth_warnings(clouds)
     return dataclasses.replace(joint, source=source, crs=crs, default_features=features, warnings=warnings)
@@ -46,12 +47,23 @@ def conform(chunk: Cloud, joint: Cloud) -> Cloud:
     """Convert a chunk of one input to the fields and types of `joint`, the cloud that `join` returned."""
     ours, own = joint.fields, chunk.fields
     fields: Mapping[str, NDArray[Any]]
-    if isinstance(ours, Packed) and isinstance(own, Packed):
+    if not len(chunk):
+        fields = joint.part(0, 0).fields
+    elif isinstance(ours, Packed) and isinstance(own, Packed):
         fields = ours.with_records(own.records)
     else:
         fields = _fields_as(chunk, {name: values.dtype for name, values in ours.items()})
         fields = fields if isinstance(ours, Columns) else dict(fields)
     return dataclasses.replace(joint, fields=fields, sensors=chunk.sensors, warnings=chunk.warnings)
+
+
+def _without_blanks(clouds: Sequence[Cloud]) -> Sequence[Cloud]:
+    """Without the clouds that have no points and other fields, as a filter that was left with none writes."""
+    full = next(filter(len, clouds), clouds[0])
+    if full.format in ("las", "laz"):  # tiles may differ in their fields anyway
+        return clouds
+    names = sorted(map(str.casefold, full.names))
+    return [cloud for cloud in clouds if len(cloud) or sorted(map(str.casefold, cloud.names)) == names]
 
 
 def _with_common_types(clouds: Sequence[Cloud], names: Sequence[str]) -> list[Cloud]:

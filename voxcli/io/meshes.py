@@ -12,7 +12,7 @@ from voxcli.cloud import Cloud, open3d_fields
 from voxcli.errors import DataError, install_hint
 from voxcli.io import Reading
 from voxcli.io.formats import input_format, suffix_of
-from voxcli.io.source import Source
+from voxcli.io.source import Source, only_vertices
 
 
 def count(source: Source, reading: Reading) -> int:
@@ -43,4 +43,5 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
         raise DataError(f"Open3D finds no {kind} mesh in it; check the file, or export it as PLY")
     points = open3d.geometry.PointCloud(mesh.vertices)
     points.colors, points.normals = mesh.vertex_colors, mesh.vertex_normals
-    yield Cloud({name: values.copy() for name, values in open3d_fields(points).items()})
+    fields = {name: values.copy() for name, values in open3d_fields(points).items()}
+    yield Cloud(fields, warnings=only_vertices(len(mesh.triangles)))

@@ -5,15 +5,14 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO
 
-from voxcli.errors import DataError
 from voxcli.io import Reading
 from voxcli.io.atomic import writing
 from voxcli.io.formats import input_format
+from voxcli.io.source import standard_input, unreadable
 
 
 @contextlib.contextmanager
@@ -26,9 +25,9 @@ def copied(pipes: Sequence[str], reading: Reading, folder: str | None) -> Iterat
             streams = input_format(path, reading.format).streams
             make = tempfile.TemporaryFile if streams else tempfile.NamedTemporaryFile
             try:
-                pipe = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+                pipe = standard_input() if path == "-" else stack.enter_context(open(path, "rb"))
             except OSError as error:
-                raise DataError(f"{path}: cannot be read ({error.strerror}); check the path") from error
+                raise unreadable(path, error) from error
             with writing(f"a copy of the piped input in {folder or tempfile.gettempdir()}"):
                 copy = copies[path] = make(prefix=".voxcli-", dir=folder)
                 stack.callback(discard, copy)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import stat
 import sys
@@ -57,11 +58,17 @@ class Source(NamedTuple):
         return self.file.read(size)
 
 
+def standard_input() -> IO[bytes]:
+    if sys.stdin is None or sys.stdin.closed:
+        raise OSError(errno.EBADF, "it is closed")
+    return sys.stdin.buffer
+
+
 @contextlib.contextmanager
 def open_source(path: str, reader: str, copy: IO[bytes] | None = None) -> Iterator[Source]:
     """Open an input as a seekable `Source`. `copy` is read instead of a pipe that was already drained."""
     with contextlib.ExitStack() as stack:
-        file: IO[bytes] = copy or (sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb")))
+        file: IO[bytes] = copy or (standard_input() if path == "-" else stack.enter_context(open(path, "rb")))
         if copy is None and (path == "-" or not stat.S_ISREG(os.fstat(file.fileno()).st_mode)):
             import shutil
             import tempfile
@@ -94,6 +101,17 @@ def overlong(expected: int, rest: str) -> DataError:
         f"the header promises {expected:,} points but the file goes on for {rest}: the count is wrong; "
         "correct it, or export the file again"
     )
+
+
+def only_vertices(faces: int) -> tuple[str, ...]:
+    """The warning for a mesh, whose voxels lie only at its corners."""
+    fix = "for voxels all over its surface, sample points on it first"
+    return (f"is a mesh, and only its vertices count, not its faces; {fix}",) if faces else ()
+
+
+def unreadable(path: str, error: OSError) -> DataError:
+    name, fix = ("standard input", "pipe it in, or name a file") if path == "-" else (path, "check the path")
+    return DataError(f"{name}: cannot be read ({error.strerror or error}); {fix}")
 
 
 def require_room(size: int) -> None:

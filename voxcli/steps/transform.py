@@ -20,6 +20,7 @@ from voxcli.steps import Chunk
 from voxcli.support.arrays import Array, cast, dtype_of, library
 from voxcli.support.meanings import directions, is_displacement, is_tangent, rotations
 from voxcli.support.motion import Matrix, cofactors, is_rigid, to_quaternion
+from voxcli.support.npy_files import mapped_array
 
 _LAST_ROW = "the last row of a 4 x 4 matrix is 0 0 0 1; give it row by row, not column by column"
 _ROWS = "each row of a matrix has four numbers; give it row by row, with none missing"
@@ -47,11 +48,8 @@ def is_affine(found: Sequence[float]) -> bool:
 
 def _read(path: str) -> Matrix:
     if path.lower().endswith(".npy"):
-        try:
-            stored = np.load(path, mmap_mode="r")
-            text, lengths = " ".join(map(str, stored.flat[:10_000].tolist())), set(stored.shape[-1:])
-        except (OSError, ValueError, EOFError) as error:
-            raise DataError(f"{path}: is no readable .npy ({error}); save it with numpy.save") from error
+        stored = mapped_array(path)
+        text, lengths = " ".join(map(str, stored.flat[:10_000].tolist())), set(stored.shape[-1:])
     else:
         _, rows = table_of(read_text(path, "a file or the numbers of a 3 x 4 or 4 x 4 matrix"))
         text = " ".join(row for _, row in rows)

@@ -13,7 +13,7 @@ from voxcli.errors import DataError
 from voxcli.io import Reading
 from voxcli.io.lines import Rows, header_lines, open_lines, widened
 from voxcli.io.names import field_names, record_fields
-from voxcli.io.source import Source, overlong, read_records, truncated
+from voxcli.io.source import Source, only_vertices, overlong, read_records, truncated
 
 TYPES = {
     "char": "i1",
@@ -115,7 +115,8 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
     header = _header(source)
     names = field_names([one.name for one in header.vertices.scalars])
     lists = [one.name for one in header.vertices.properties if one.length is not None]
-    warnings = (f"the list properties {', '.join(lists)} are left out",) if lists else ()
+    warnings: tuple[str, ...] = (f"the list properties {', '.join(lists)} are left out",) if lists else ()
+    warnings += only_vertices(sum(one.rows for one in header.elements if one.name in ("face", "tristrips")))
     for records in _ascii(source, header, names, rows) if header.ascii else _binary(source, header, rows):
         yield Cloud(record_fields(records, names), warnings=warnings, printed=header.ascii)
 

@@ -15,6 +15,7 @@ from voxcli.io import Reading
 from voxcli.io.npy import named_cloud
 from voxcli.sources.layouts import Layout
 from voxcli.sources.scans import Scan
+from voxcli.support.npy_files import mapped_array
 
 SCANS = ""
 BESIDE = ()
@@ -46,14 +47,18 @@ def layout(root: str) -> Layout | None:
 def _read(scan: Scan, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     arrays = {}
     for name, path in _arrays(scan.path).items():
-        try:
-            arrays[name] = array = np.asarray(np.load(path, mmap_mode="r"))  # checked against the file's size
-        except (OSError, ValueError, EOFError) as error:
-            raise DataError(f"{path}: is no readable .npy array ({error}); save it again") from error
+        arrays[name] = array = mapped_array(path)
         if arrays["coord"].shape[1:] != (3,) or array.shape[:1] != arrays["coord"].shape[:1]:
             raise DataError(f"{path}: has shape {list(array.shape)}; give a row for each x, y, z of {POINTS}")
     count = len(arrays["coord"])
     for start in range(0, count or 1, step := rows or count or 1):
-        cloud = named_cloud({name: np.array(array[start : start + step]) for name, array in arrays.items()})
-        features = tuple(name for name in cloud.names if name not in arrays or name in _FEATURES)
+        parts = {name: np.array(array[start : start + step]) for name, array in arrays.items()}
+        features = named_cloud({name: part[:0] for name, part in parts.items() if name in _FEATURES}).names
+        # ScanNet++ gives a point up to three labels. Pointcept trains on the first.
+        firsts = {
+            name: part[:, 0].copy()
+            for name, part in parts.items()
+            if name not in _FEATURES and part.ndim == 2 and part.shape[1] > 1
+        }
+        cloud = named_cloud(parts).with_fields(firsts)
         yield dataclasses.replace(cloud, source=scan.path, format="pointcept", default_features=features)

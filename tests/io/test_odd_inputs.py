@@ -1,0 +1,75 @@
+"""Inputs that are valid but other than they seem, and those that need a clear refusal."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from streaming.conftest import both_ways, shrink  # noqa: F401
+from support import assert_same_bits
+
+import voxcli
+
+pytestmark = pytest.mark.usefixtures("cli")  # for its empty folder
+
+POINTS = np.random.default_rng(0).uniform(-9, 9, (300, 4)).astype(np.float32)
+
+
+def test_a_mesh_says_that_only_its_vertices_count(cli, data):
+    for name in ("cube_blender_uv_meshlab", "bunny"):
+        ran = cli("voxelize", data / f"ply/{name}.ply", "--voxel-size", 0.1, "--json")
+        assert sum("only its vertices count" in warning for warning in ran.json["warnings"]) == 1
+    assert voxcli.read(data / "ply/points_emptyface.ply").warnings == ()
+
+
+def test_so_does_a_mesh_that_open3d_reads():
+    pytest.importorskip("open3d")
+    Path("a.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
+    assert "only its vertices count" in voxcli.read("a.obj").warnings[0]
+
+
+def test_a_scannetpp_scene_is_labelled_by_its_first_column(both_ways):  # noqa: F811
+    os.mkdir("scene")
+    np.save("scene/coord.npy", np.float32([[0.5, 0, 0], [1.5, 0, 0]]))
+    np.save("scene/segment.npy", np.int16([[4, 9, -1], [-1, 8, 7]]))
+    np.save("scene/instance.npy", np.int16([[1, 2, 3], [5, 6, 7]]))
+    both_ways("voxelize", "scene", "--voxel-size", 1)
+    result = voxcli.load("out/a.npz")
+    assert (result.labels.tolist(), result.meta["fields"]) == ([4, -1], ["x", "y", "z"])
+    for field, labels in (("instance", [1, 5]), ("segment_1", [9, 8])):
+        assert voxcli.voxelize("scene", voxcli.Grid(1), labels=field).labels.tolist() == labels
+
+
+def test_an_empty_file_with_other_fields_adds_no_points(both_ways):  # noqa: F811
+    voxcli.write(POINTS[:0, :3], "empty.pcd")
+    voxcli.write(POINTS, "full.pcd")
+    both_ways("downsample", "empty.pcd", "full.pcd", "empty.pcd", "--voxel-size", 1e-3, output="a.pcd")
+    assert_same_bits(np.sort(voxcli.read("out/a.pcd")["intensity"]), np.sort(POINTS[:, 3]))
+
+
+def test_an_npz_that_is_named_npy(cli):
+    np.savez("m.npz", np.eye(4))
+    POINTS.tofile("a.bin")
+    os.mkdir("scene")
+    for path in ("m.npy", "scene/coord.npy"):
+        shutil.copy("m.npz", path)
+    for arguments in (("a.bin", "--transform", "m.npy"), ("scene",)):
+        assert ".npy: is an .npz archive" in cli("voxelize", *arguments, "--voxel-size", 1).err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "info - --format bin",
+        "voxelize - --format bin --voxel-size 1",
+        "voxelize - --format bin --voxel-size 1 --memory-limit 100G",
+        "occupancy - --format bin --voxel-size 1",
+        "batch --files-from - --voxel-size 1 -o out",
+    ],
+)
+def test_standard_input_that_is_closed(cli, monkeypatch, command):
+    monkeypatch.setattr(sys, "stdin", None)  # as Python leaves it then
+    ran = cli(*command.split())
+    assert ran.status == 1 and "standard input: cannot be read (it is closed)" in ran.err
