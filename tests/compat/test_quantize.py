@@ -76,6 +76,31 @@ def test_grid_sample_cycles_in_testing():
         assert part["index"].tolist() == part["segment"].tolist() == [some[turn % len(some)] for some in rows]
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i4"])
+@pytest.mark.parametrize("size", [0.02, np.float32(0.02), np.float16(0.02), [0.02] * 3])
+def test_grid_sample_divides_in_the_type_that_numpy_chooses(dtype, size):
+    """Points on the borders, where float32 and float64 disagree. NumPy 1 and 2 choose differently."""
+    coord = (np.random.RandomState(0).randint(-200, 200, (500, 3)) * 0.02).astype(dtype)
+    steps = coord / np.array(size)
+    cells = np.floor(steps).astype(np.int64)
+    steps -= cells.min(0)
+    cells -= cells.min(0)
+    sampler = compat.GridSample(size, return_inverse=True, return_grid_coord=True, return_displacement=True)
+    out = sampler({"coord": coord, "segment": np.arange(len(coord))})
+    assert out["grid_coord"][out["inverse"]].tolist() == cells.tolist()
+    assert out["displacement"].tolist() == (steps - cells - 0.5)[out["segment"]].tolist()
+
+
+@pytest.mark.parametrize("labelled", [[], [199, 3, 4, 50]])
+def test_grid_sample_s_inverse_follows_the_rows_that_labelled_points_add(labelled):
+    sampler = compat.GridSample(0.7, return_inverse=True, return_grid_coord=True)
+    out = sampler(sample() | {"sampled_index": np.array(labelled)})
+    assert out["segment"][out["sampled_index"]].tolist() == sorted(labelled)
+    for cell, rows in members().items():
+        (row,) = set(out["inverse"][rows].tolist())
+        assert out["segment"][row] in rows and tuple(out["grid_coord"][row]) == cell
+
+
 def test_points_that_are_not_finite_are_refused():
     with pytest.raises(VoxcliError, match="not finite"):
         compat.sparse_quantize(np.array([[0, 0, 0], [np.nan, 0, 0]]), 1)

@@ -92,6 +92,7 @@ def test_point_to_voxel(street):
         theirs.grid_size,
         theirs.coors_range,
     )
+    assert ours.grid_stride == theirs.grid_stride
     points = torch.from_numpy(street)
     for mine, other in zip(
         ours.generate_voxel_with_id(points), theirs.generate_voxel_with_id(points), strict=True

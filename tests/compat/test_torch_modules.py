@@ -51,6 +51,28 @@ def test_dynamic_scatter_values_and_gradients(average):
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("count", [2000, 70_000])
+def test_dynamic_scatter_s_mean_in_half_precision(dtype, count):
+    values = torch.full((count, 2), 40, dtype=dtype, requires_grad=True)
+    means, _ = compat.DynamicScatter(SIZE, BOX, True)(values, torch.zeros(count, 3, dtype=torch.int32))
+    assert means.dtype == dtype and means.tolist() == [[40, 40]]
+    means.sum().backward()
+    assert (values.grad == torch.tensor(1 / count, dtype=dtype)).all()
+
+
+def test_voxelization_by_grid_shape():
+    expected = oracle.voxelize(POINTS, SIZE, BOX, max_points=2, max_voxels=30)
+    for grid, shape in (({"voxel_size": SIZE}, [5, 4, 2]), ({"grid_shape": [6, 5, 3]}, [6, 5, 3])):
+        layer = compat.VoxelizationByGridShape(BOX, 2, max_voxels=(5, 30), **grid).eval()
+        assert list(layer.voxel_size) == list(SIZE) and layer.grid_shape == shape
+        for array, name in zip(layer(torch.from_numpy(POINTS)), ("voxels", "coords", "counts"), strict=True):
+            assert_same_bits(array, getattr(expected, name))
+    for grid in ({}, {"voxel_size": SIZE, "grid_shape": [6, 5, 3]}, {"grid_shape": [6, 5, 1]}):
+        with pytest.raises(ValueError, match="grid_shape"):
+            compat.VoxelizationByGridShape(BOX, 2, **grid)
+
+
 def test_the_first_of_equal_maxima_gets_the_whole_gradient():
     values = torch.tensor([[1.0], [3.0], [3.0], [9.0]], requires_grad=True)
     huge = 2**31 - 2

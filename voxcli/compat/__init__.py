@@ -15,7 +15,7 @@ from voxcli.compat.torchsparse import sparse_quantize
 
 if TYPE_CHECKING:
     from voxcli.compat import minkowski
-    from voxcli.compat.mmcv_ops import DynamicScatter, Voxelization
+    from voxcli.compat.mmcv_ops import DynamicScatter, Voxelization, VoxelizationByGridShape
     from voxcli.compat.spconv_tensors import PointToVoxel
 
 __all__ = [
@@ -24,13 +24,19 @@ __all__ = [
     "Point2VoxelCPU3d",
     "PointToVoxel",
     "Voxelization",
+    "VoxelizationByGridShape",
     "minkowski",
     "sparse_quantize",
     "tensorview",
     "torchsparse",
 ]
 
-_NEED_TORCH = {"DynamicScatter": "mmcv_ops", "Voxelization": "mmcv_ops", "PointToVoxel": "spconv_tensors"}
+_NEED_TORCH = {
+    "DynamicScatter": "mmcv_ops",
+    "Voxelization": "mmcv_ops",
+    "VoxelizationByGridShape": "mmcv_ops",
+    "PointToVoxel": "spconv_tensors",
+}
 
 if not TYPE_CHECKING:
 

@@ -1,4 +1,4 @@
-"""`mmcv.ops.Voxelization` and `mmcv.ops.DynamicScatter`."""
+"""`mmcv.ops.Voxelization` and `mmcv.ops.DynamicScatter`, and MMDetection3D's form of the first."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from voxcli.compat.frameworks import FrameworkGrid
-from voxcli.errors import DataError
+from voxcli.errors import DataError, UsageError
 
 
 class Voxelization(nn.Module):
@@ -48,6 +48,30 @@ class Voxelization(nn.Module):
         return ", ".join(f"{name}={getattr(self, name)}" for name in names)
 
 
+class VoxelizationByGridShape(Voxelization):
+    """Takes a `voxel_size` or a `grid_shape`. As in MMDetection3D, a shape counts the cells' borders."""
+
+    def __init__(
+        self,
+        point_cloud_range: Sequence[float],
+        max_num_points: int,
+        voxel_size: Sequence[float] = (),
+        grid_shape: Sequence[int] = (),
+        max_voxels: Sequence[int] | int = 20000,
+        deterministic: bool = True,
+    ) -> None:
+        has_size, has_shape = (one is not None and len(one) > 0 for one in (voxel_size, grid_shape))
+        if has_size == has_shape:
+            raise UsageError("give either voxel_size or grid_shape")
+        if has_shape:
+            if len(grid_shape) != 3 or min(grid_shape) < 2 or len(point_cloud_range) != 6:
+                raise UsageError("give a grid_shape of three numbers from 2 up, and a range of six numbers")
+            low, high = torch.tensor(point_cloud_range, dtype=torch.float32).view(2, 3)
+            voxel_size = ((high - low) / (torch.tensor(grid_shape, dtype=torch.float32) - 1)).tolist()
+        super().__init__(voxel_size, point_cloud_range, max_num_points, max_voxels, deterministic)
+        self.grid_shape = list(grid_shape if has_shape else self._grid.shape)
+
+
 class DynamicScatter(nn.Module):
     """The mean or the maximum of the features that share coordinates, with gradients, on any device."""
 
@@ -75,8 +99,7 @@ class DynamicScatter(nn.Module):
         voxel_coors = coors.new_empty(len(counts), coors.shape[1])
         voxel_coors[rows] = coors
         if self.average_points:
-            sums = points.new_zeros(len(counts), points.shape[1]).index_add(0, rows, points)
-            return sums / counts[:, None], voxel_coors
+            return _means(points, rows, counts), voxel_coors
         return points.gather(0, _first_maxima(points.detach(), rows, len(counts))), voxel_coors
 
     forward_single = forward
@@ -84,6 +107,14 @@ class DynamicScatter(nn.Module):
     def extra_repr(self) -> str:
         names = ("voxel_size", "point_cloud_range", "average_points")
         return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+
+
+def _means(points: Tensor, rows: Tensor, counts: Tensor) -> Tensor:
+    """Half precision is summed in float32: in its own type a sum overflows or stalls, and a count rounds."""
+    is_half = points.dtype in (torch.float16, torch.bfloat16)
+    terms = points.float() if is_half else points
+    means = terms.new_zeros(len(counts), terms.shape[1]).index_add(0, rows, terms) / counts[:, None]
+    return means.to(points.dtype) if is_half else means
 
 
 def _ranks(coors: Tensor) -> Tensor:

@@ -41,7 +41,7 @@ class GridSample:
     def __call__(self, data_dict: dict[str, Any]) -> Any:
         if "frame_pcd_offset" in data_dict:
             raise UsageError("GridSample does not follow frame_pcd_offset; use Pointcept's own for such data")
-        found = quantize(np.asarray(data_dict["coord"], np.float64), self.grid_size)
+        found = self._quantize(np.asarray(data_dict["coord"]))
         data_dict.setdefault("index_valid_keys", list(_PER_POINT))
         if self.mode == "test":
             order, starts = found.inverse.argsort(kind="stable"), np.cumsum(found.counts) - found.counts
@@ -49,11 +49,22 @@ class GridSample:
             return [self._sample(data_dict, found, rows, found.cells) | {"index": rows} for rows in fragments]
         rows, cells = _draw(found), found.cells
         if "sampled_index" in data_dict:  # labelled points that must stay
-            rows = np.union1d(rows, data_dict["sampled_index"])
-            cells, marked = cells[found.inverse[rows]], np.isin(rows, data_dict["sampled_index"])
-            data_dict["sampled_index"] = np.flatnonzero(marked)
+            drawn, labelled = rows, np.asarray(data_dict["sampled_index"], np.int64)
+            rows = np.union1d(drawn, labelled)
+            cells = cells[found.inverse[rows]]
+            data_dict["sampled_index"] = np.flatnonzero(np.isin(rows, labelled))
+            # The rows are now in the points' order, and no longer one for each voxel.
+            found = found._replace(inverse=rows.searchsorted(drawn).astype(np.int32)[found.inverse])
         data_dict.update(self._sample(data_dict, found, rows, cells))
         return data_dict
+
+    def _quantize(self, coord: NDArray[Any]) -> Quantized:
+        """Pointcept divides in the type that NumPy chooses: before NumPy 2, the points' own for one size."""
+        size = np.array(self.grid_size)
+        precision = (np.ones(1, coord.dtype) / np.ones_like(size)).dtype
+        if precision == np.float16:  # which the kernels lack
+            return quantize((coord / size).astype(np.float32), 1)
+        return quantize(np.asarray(coord, np.float32 if precision == np.float32 else np.float64), size)
 
     def _sample(
         self, data: dict[str, Any], found: Quantized, rows: NDArray[Any], cells: NDArray[Any]
@@ -68,7 +79,8 @@ class GridSample:
         if self.return_min_coord:
             sample["min_coord"] = np.array([found.lowest]) * size
         if self.return_displacement:
-            shift = take(data["coord"], rows).astype(np.float64) / size - found.lowest - cells - 0.5
+            steps = take(data["coord"], rows) / size
+            shift = (steps - found.lowest).astype(steps.dtype).astype(np.float64) - cells - 0.5
             along = self.project_displacement
             added["displacement"] = (
                 (shift * take(data["normal"], rows)).sum(-1, keepdims=True) if along else shift

@@ -30,6 +30,7 @@ class PointToVoxel:
         self.coors_range = box.view(2, 3).flip(1).flatten().tolist()
         self.vsize = list(self._grid.double.voxel_size[::-1])
         self.grid_size = list(self._grid.shape[::-1])
+        self.grid_stride = [self.grid_size[1] * self.grid_size[2], self.grid_size[2], 1]
 
     def __call__(
         self, pc: Tensor, clear_voxels: bool = True, empty_mean: bool = False
