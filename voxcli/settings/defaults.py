@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from voxcli.cloud import default_names
 from voxcli.settings import model
+from voxcli.settings.loader_keys import Findings
 from voxcli.settings.model import Model, Refusal
 from voxcli.settings.presets import preset
 
@@ -75,11 +76,15 @@ def dataset_columns(dataset: str, count: int) -> tuple[str, ...]:
     return default_names(count)
 
 
-def model_or_refusal(read: Callable[..., Model], *arguments: Any) -> Model:
-    """Call `read`, and turn a failure into a `Model` with a refusal, so that the config's grid is usable."""
+def model_or_refusal(found: Findings, read: Callable[..., Model], *arguments: Any) -> Model:
+    """Call `read`, and turn a failure into a `Model` with a refusal, so that the config's grid is usable.
+
+    `found` is what the config's keys say against the model that `read` gives.
+    """
     try:
-        return read(*arguments)
+        described = read(*arguments)
     except Refusal as refusal:
         return Model(refusal=str(refusal))
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         return Model(refusal=f"a setting that is missing or malformed ({repr(error)[:100]})")
+    return described._replace(refusal=found.refusal(), doubts=found.warnings())

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from voxcli.settings.defaults import Defaults, Unknown, dataset_columns, model_or_refusal
+from voxcli.settings.mmdet3d_keys import findings_of
 from voxcli.settings.mmdet3d_model import model_of, used_columns
 from voxcli.settings.python_config import load
 
@@ -63,6 +64,7 @@ def read(path: Path) -> Defaults:
         left_out.append("voxel_type='minkunet' (it rounds to the nearest cell, where voxcli floors)")
     if "reduced" in str(_get(config, "test_dataloader", "dataset", "data_prefix", "pts")):
         left_out.append("the crop to the camera's view, unless the scan is of velodyne_reduced")
+    found = findings_of(config, steps)
     return Defaults(
         str(path),
         options,
@@ -71,8 +73,8 @@ def read(path: Path) -> Defaults:
         used,
         detection=kind != "minkunet",
         unit_intensity="kitti" in dataset.lower(),
-        left_out=tuple(left_out),
-        model=model_or_refusal(model_of, config, steps, columns),
+        left_out=(*left_out, *found.refused),
+        model=model_or_refusal(found, model_of, config, steps, columns),
         names_tables=True,
     )
 

@@ -7,15 +7,11 @@ from typing import Any
 
 from voxcli.settings import model as recipes
 from voxcli.settings.defaults import Unknown
+from voxcli.settings.mmdet3d_keys import STEPS_WITH_NO_EFFECT
 from voxcli.settings.model import MMDETECTION3D, Model, Refusal, Sweeps
 
 _DATASETS = ("KittiDataset", "NuScenesDataset", "LyftDataset", "WaymoDataset", "SemanticKittiDataset")
-# These leave the points as they are, or only shuffle them, which is left to --shuffle.
-_NO_EFFECT = (
-    *("LoadAnnotations3D", "Pack3DDetInputs", "ObjectRangeFilter", "ObjectNameFilter", "PointShuffle"),
-    *("LoadImageFromFile", "Resize", "BEVLoadMultiViewImageFromFiles", "ImageAug3D"),
-)
-# The others, in the only order in which voxcli can apply them.
+# The steps that change the points, in the only order in which voxcli can apply them.
 _ORDER = ("LoadPointsFromFile", "LoadPointsFromMultiSweeps", "GlobalRotScaleTrans", "PointsRangeFilter")
 
 
@@ -96,7 +92,7 @@ def _loading(steps: Sequence[Any], columns: tuple[str, ...] | None) -> tuple[dic
             if found.keys() & set(_ORDER[_ORDER.index(name) :]):
                 raise Refusal(f"{name} at this place in the pipeline")
             found[name] = _known(step)
-        elif name not in (*_NO_EFFECT, "PointSegClassMapping"):
+        elif name not in (*STEPS_WITH_NO_EFFECT, "PointSegClassMapping"):
             raise Refusal(name)
     load, more, turn, crop = map(found.get, _ORDER)
     if (

@@ -32,17 +32,22 @@ class Model(NamedTuple):
     sweeps: Sweeps | None = None
     training: Mapping[str, Any] = {}  # the options that differ in training
     refusal: str | None = None
+    doubts: tuple[str, ...] = ()  # why the arrays may not be the model's after all
 
 
 def strict_crop(box: Sequence[float]) -> tuple[float, ...]:
     return tuple(np.array(box, np.float32).tolist())
 
 
+def inclusive_crop(box: Sequence[float]) -> tuple[float, ...]:
+    """The `crop` box that also keeps the points on the faces of `box`."""
+    ends, outwards = np.array([box[:3], box[3:6]], np.float32), np.array([[-np.inf], [np.inf]], np.float32)
+    return tuple(np.nextafter(ends, outwards).ravel().tolist())
+
+
 def plane_crop(box: Sequence[float]) -> tuple[float, ...]:
     """The `crop` box equal to OpenPCDet's range mask, which includes its bounds and ignores z."""
-    ends, outwards = np.array([box[:2], box[3:5]], np.float32), np.array([[-np.inf], [np.inf]], np.float32)
-    low, high = np.nextafter(ends, outwards).tolist()
-    return (*low, -math.inf, *high, math.inf)
+    return inclusive_crop((*box[:2], -math.inf, *box[3:5], math.inf))
 
 
 def openpcdet_loading(

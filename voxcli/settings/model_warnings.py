@@ -46,6 +46,12 @@ def override_warnings(
     return [f"{listed(changed)} {verb} {layer.source}, so the framework would give other arrays"]
 
 
+def doubt_warnings(layers: list[Defaults], model: Model) -> list[str]:
+    """With `--model-input`: what in the config keeps voxcli from promising the model's arrays."""
+    source = next(layer.source for layer in reversed(layers) if layer.model)
+    return [f"{source}: {doubt}" for doubt in model.doubts]
+
+
 def model_notes(layers: list[Defaults], request: Request) -> list[str]:
     """Without `--model-input`: one line on what the preset's or config's model would get besides."""
     layer = next((layer for layer in reversed(layers) if layer.model), None)

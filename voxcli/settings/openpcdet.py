@@ -11,12 +11,13 @@ from voxcli.errors import DataError
 from voxcli.settings.config import merged, read_text
 from voxcli.settings.defaults import GIVE_FLAGS, Defaults, Unknown, dataset_columns, model_or_refusal
 from voxcli.settings.model import WAYMO_NPY
-from voxcli.settings.openpcdet_model import model_of
+from voxcli.settings.openpcdet_keys import HARD, MASK, PLACEHOLDER, STEPS_WITH_NO_EFFECT, findings_of
+from voxcli.settings.openpcdet_model import masks_height, model_of
 from voxcli.support.bounded_yaml import load_yaml
 
 # The grid drops the points that the mask would, and any order is one that a shuffle could give.
-_COVERED = ("mask_points_and_boxes_outside_range", "shuffle_points")
-_GRID_STEPS = ("transform_points_to_voxels", "transform_points_to_voxels_placeholder", "calculate_grid_size")
+_COVERED = (MASK, *STEPS_WITH_NO_EFFECT)
+_GRID_STEPS = (HARD, PLACEHOLDER, "calculate_grid_size")
 
 
 def read(path: Path) -> Defaults:
@@ -34,6 +35,7 @@ def read(path: Path) -> Defaults:
     }
     dataset = str(data.get("DATASET", ""))
     columns, used = _layout(dataset, data.get("POINT_FEATURE_ENCODING"))
+    found = findings_of(config)
     return Defaults(
         str(path),
         options,
@@ -42,8 +44,8 @@ def read(path: Path) -> Defaults:
         used,
         detection=True,
         unit_intensity=dataset == "KittiDataset",
-        left_out=tuple(_steps_left_out(data, steps)),
-        model=model_or_refusal(model_of, config, columns),
+        left_out=(*_steps_left_out(data, steps), *found.refused),
+        model=model_or_refusal(found, model_of, config, columns),
         names_tables=True,
     )
 
@@ -96,7 +98,7 @@ def _steps_left_out(data: dict[str, Any], steps: dict[str, Any]) -> list[str]:
         f"MAX_SWEEPS (merging {data.get('MAX_SWEEPS')} sweeps)": data.get("MAX_SWEEPS", 1) > 1,
         "SEQUENCE_CONFIG (merging frames)": (data.get("SEQUENCE_CONFIG") or {}).get("ENABLED"),
         "FOV_POINTS_ONLY (the camera-view crop)": data.get("FOV_POINTS_ONLY"),
-        "SHIFT_COOR": data.get("SHIFT_COOR"),
+        "MASK_Z (the crop in z)": masks_height(data.get("DATA_PROCESSOR") or []),
         "the Waymo loader's tanh of the intensity": data.get("DATASET") == "WaymoDataset",
     }
     others = [name for name in steps if name not in (*_COVERED, *_GRID_STEPS)]

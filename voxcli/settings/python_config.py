@@ -23,6 +23,12 @@ _OPERATORS = {
 _LONGEST = 10_000  # the longest list or string that an expression may build
 
 
+class Imported(str):
+    """The name of an imported class. Its module tells a fork's class from the framework's of that name."""
+
+    module = ""
+
+
 class _Unreadable(Exception):
     """The syntax is outside the subset that is evaluated here."""
 
@@ -84,8 +90,10 @@ class _Reader:
             case ast.With(items=[ast.withitem(ast.Call(func=ast.Name(id="read_base")))], body=body):
                 for line in body:
                     self._import_base(line)
-            case ast.ImportFrom(names=names):  # an imported class stands for its name, as in older configs
-                self.names.update({name.asname or name.name: name.name for name in names})
+            case ast.ImportFrom(module=module, names=names, level=level):
+                for name in names:  # an imported class stands for its name, as in older configs
+                    imported = self.names[name.asname or name.name] = Imported(name.name)
+                    imported.module = "." * level + (module or "")
             case ast.Import() | ast.Expr(ast.Constant()):
                 pass
             case _:
@@ -222,7 +230,7 @@ def _bounded(values: Any) -> Any:
 
 
 def _calculate(op: ast.operator, left: Any, right: Any) -> Any:
-    largest = _LONGEST if {list, str} & {type(left), type(right)} else 1e18
+    largest = _LONGEST if {list, str, Imported} & {type(left), type(right)} else 1e18
     for operand in (left, right):
         if isinstance(operand, (list, str)):
             _bounded(operand)

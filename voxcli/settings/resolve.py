@@ -16,7 +16,13 @@ from voxcli.request import FIELDS, Request
 from voxcli.settings import LabelSource, Settings, default_search
 from voxcli.settings.defaults import Defaults, Unknown, from_preset
 from voxcli.settings.model import Model
-from voxcli.settings.model_warnings import backbone_warnings, changes_grid, model_notes, override_warnings
+from voxcli.settings.model_warnings import (
+    backbone_warnings,
+    changes_grid,
+    doubt_warnings,
+    model_notes,
+    override_warnings,
+)
 from voxcli.settings.unused import idle_warnings, not_taken_warnings, not_used
 
 _FILES = {"config", *(name for name, option in OPTIONS.items() if option.file)}
@@ -54,6 +60,7 @@ def resolve(flags: Mapping[str, Any], operation: str | None) -> Settings:
         idle = [name for name in ("hard", "training") if name in stated and name in taken]
         warnings += [not_used(name, "there is no preset or config to take caps from") for name in idle]
     if model is not None:
+        warnings += doubt_warnings(layers, model)
         warnings += override_warnings(layers, model, options, own.keys() & taken_by(operation or VOXELIZE))
     if any(layer.detection for layer in layers) and changes_grid(given, layers):
         notes += backbone_warnings(grid)
