@@ -184,3 +184,25 @@ def test_dsvt_on_waymo_has_to_say_which_tanh(cli):
     assert "POINTS_TANH_DIM" in cli(*asked).err
     edited(path, DATA, f"{DATA}, POINTS_TANH_DIM: [3, 4]")
     assert "POINTS_TANH_DIM" not in cli(*asked).err
+
+
+@pytest.mark.parametrize(
+    ("dataset", "file", "code", "named"),
+    [
+        ("Waymo", "waymo/waymo_dataset.py", "a = np.tanh(a[:, 3:5])", "POINTS_TANH_DIM"),
+        ("Waymo", "waymo/waymo_dataset.py", "# a = np.tanh(a[:, 3:5])\na = np.tanh(a[:, 3])", None),
+        ("Lyft", "lyft/lyft_dataset.py", "remove_ego_points(points, center_radius=1.5)", "near the sensor"),
+        ("Lyft", "lyft/lyft_dataset.py", "def remove_ego_points(points, center_radius=1.0):", None),
+        ("Lyft", "processor/data_processor.py", "pass", "MASK_Z"),
+        ("Lyft", "processor/data_processor.py", "config.get('MASK_Z')", None),
+    ],
+)
+def test_a_known_change_in_the_checkout_s_code_gets_a_warning(dataset, file, code, named):
+    text = Path(
+        edited(config("a.yaml", dataset, FIVE, "", "MeanVFE"), MASK, f"{MASK}, MASK_Z: 1")
+    ).read_text()
+    for name, content in (("fork/tools/cfgs/a.yaml", text), (f"fork/pcdet/datasets/{file}", code)):
+        Path(name).parent.mkdir(parents=True)
+        Path(name).write_text(content)
+    warnings = voxcli.Voxelizer.from_config("fork/tools/cfgs/a.yaml", model_input=True)._settings.warnings
+    assert [named in text and file in text for text in warnings] == ([True] if named else [])

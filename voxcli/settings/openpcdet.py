@@ -11,6 +11,7 @@ from voxcli.errors import DataError
 from voxcli.settings.config import merged, read_text
 from voxcli.settings.defaults import GIVE_FLAGS, Defaults, Unknown, dataset_columns, model_or_refusal
 from voxcli.settings.model import WAYMO_NPY
+from voxcli.settings.openpcdet_checkout import checkout_doubts
 from voxcli.settings.openpcdet_keys import HARD, MASK, PLACEHOLDER, STEPS_WITH_NO_EFFECT, findings_of
 from voxcli.settings.openpcdet_model import masks_height, model_of
 from voxcli.support.bounded_yaml import load_yaml
@@ -36,6 +37,7 @@ def read(path: Path) -> Defaults:
     dataset = str(data.get("DATASET", ""))
     columns, used = _layout(dataset, data.get("POINT_FEATURE_ENCODING"))
     found = findings_of(config)
+    found.doubts = checkout_doubts(path, data) or found.doubts  # the code says more than the model's name
     return Defaults(
         str(path),
         options,
