@@ -68,6 +68,7 @@ def test_voxelization_by_grid_shape():
         assert list(layer.voxel_size) == list(SIZE) and layer.grid_shape == shape
         for array, name in zip(layer(torch.from_numpy(POINTS)), ("voxels", "coords", "counts"), strict=True):
             assert_same_bits(array, getattr(expected, name))
+    assert compat.VoxelizationByGridShape(BOX, 2, (2, 2, 2)).grid_shape == [2, 2, 2]
     for grid in ({}, {"voxel_size": SIZE, "grid_shape": [6, 5, 3]}, {"grid_shape": [6, 5, 1]}):
         with pytest.raises(ValueError, match="grid_shape"):
             compat.VoxelizationByGridShape(BOX, 2, **grid)

@@ -63,13 +63,17 @@ class VoxelizationByGridShape(Voxelization):
         has_size, has_shape = (one is not None and len(one) > 0 for one in (voxel_size, grid_shape))
         if has_size == has_shape:
             raise UsageError("give either voxel_size or grid_shape")
+        if len(point_cloud_range) != 6 or (has_shape and (len(grid_shape) != 3 or min(grid_shape) < 2)):
+            raise UsageError("give a range of six numbers, and in any grid_shape three numbers from 2 up")
+        low, high = torch.tensor(point_cloud_range, dtype=torch.float32).view(2, 3)
         if has_shape:
-            if len(grid_shape) != 3 or min(grid_shape) < 2 or len(point_cloud_range) != 6:
-                raise UsageError("give a grid_shape of three numbers from 2 up, and a range of six numbers")
-            low, high = torch.tensor(point_cloud_range, dtype=torch.float32).view(2, 3)
             voxel_size = ((high - low) / (torch.tensor(grid_shape, dtype=torch.float32) - 1)).tolist()
         super().__init__(voxel_size, point_cloud_range, max_num_points, max_voxels, deterministic)
-        self.grid_shape = list(grid_shape if has_shape else self._grid.shape)
+        if has_size:  # as in the original, half a cell rounds to even here, and up in the operator
+            grid_shape = (
+                ((high - low) / torch.tensor(voxel_size, dtype=torch.float32)).round().long().tolist()
+            )
+        self.grid_shape = list(grid_shape)
 
 
 class DynamicScatter(nn.Module):
