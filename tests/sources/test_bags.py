@@ -187,7 +187,8 @@ def test_a_batch_does_the_whole_frames_of_a_cut_bag(cli, kind):
     for number in (0, done - 1):
         expected = voxcli.voxelize(scan(number), voxcli.Grid(1), reduce="mean")
         assert_same_bits(voxcli.load(f"out/drive/{number:06}.npz").features, expected.features)
-    assert f"--frames :{done}" in cli("voxelize", bag, *MEAN).err
+    report = cli("voxelize", bag, *MEAN, "--json").json
+    assert report["points"] == done * len(scan(0)) and f"--frames :{done}" in report["warnings"][-1]
     assert cli("voxelize", bag, *MEAN, "--frames", f":{done}").status == 0
 
 

@@ -140,7 +140,7 @@ def _cloud(path: str, flags: dict[str, Any]) -> dict[str, Any]:
         "types": {name: values.dtype.name for name, values in cloud.part(0, 0).fields.items()},
         **crs_report(cloud),
         **recording,
-        "warnings": [*recording.get("warnings", ()), *cloud.warnings],
+        "warnings": list(dict.fromkeys([*recording.get("warnings", ()), *cloud.warnings])),
     }
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from voxcli.errors import DataError, UsageError
-from voxcli.io.formats import is_bag
+from voxcli.io.formats import is_bag, watched_bag_files
 from voxcli.options import GROUPS
 from voxcli.request import Request
 from voxcli.sources.recording import list_scans, open_recording
@@ -67,3 +67,5 @@ def _files_behind(recording: Recording) -> Iterator[str]:
     yield from (*recording.files, *recording.scans[0].files)
     if layout := recording.layout:
         yield from filter(None, (layout.root, layout.scans, layout.poses, layout.calib))
+    if recording.bag:
+        yield from watched_bag_files(recording.source)

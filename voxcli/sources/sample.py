@@ -32,22 +32,29 @@ class Sample(NamedTuple):
             if scan.fault:
                 raise DataError(scan.fault)
 
-    def without_unposed(self, source: str) -> Sample:
-        """A map goes on without the scans that have no pose, unless that leaves none."""
-        if not (lost := [scan for scan in self.scans if scan.lacks_pose]):
+    def as_map(self, source: str) -> Sample:
+        """Without the scans that have no pose or that a bag has lost, unless that leaves none."""
+        kept = tuple(scan for scan in self.scans if scan.lacks is None)
+        if len(kept) == len(self.scans):
             return self
-        if len(lost) == len(self.scans):
-            raise DataError(f"{lost[0].fault}; no scan of {source} has a pose")
-        names = some_of([os.path.basename(scan.name) for scan in lost])
-        warning = (
-            f"{source}: {len(lost):,} of {len(self.scans):,} scans {'has' if len(lost) == 1 else 'have'} no "
-            f"pose, so the map leaves out {names} ({str(lost[0].fault).partition('; ')[0]})"
-        )
-        return self._replace(
-            scans=tuple(scan for scan in self.scans if not scan.lacks_pose),
-            files=(*self.files, *(scan.path for scan in lost)),
-            warnings=(warning,),
-        )
+        unposed = [scan for scan in self.scans if scan.lacks == "pose"]
+        if not kept:
+            first = (unposed or self.scans)[0]
+            raise DataError(f"{first.fault}; no scan of {source} has a pose" if unposed else first.fault)
+        warnings = [
+            f"the map goes on without what is lost: {scan.fault}"
+            for scan in self.scans
+            if scan.lacks == "points"
+        ][:1]
+        if unposed:
+            names = some_of([os.path.basename(scan.name) for scan in unposed])
+            cause = str(unposed[0].fault).partition("; ")[0]
+            warnings.append(
+                f"{source}: {len(unposed):,} of {len(self.scans):,} scans "
+                f"{'has' if len(unposed) == 1 else 'have'} no pose, so the map leaves out {names} ({cause})"
+            )
+        files = (*self.files, *(scan.path for scan in unposed))
+        return self._replace(scans=kept, files=files, warnings=tuple(warnings))
 
     def placed(self) -> list[Scan]:
         """The scans, each with the steps that move it into the result's frame.

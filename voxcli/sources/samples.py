@@ -72,7 +72,7 @@ class Samples:
         if self._needs_side_files:
             own = [scan for first, group in zip(own, groups, strict=True) for scan in (first, *group[1:])]
         sample = Sample(tuple(own), labels.named, self._is_window, recording.files)
-        return sample.without_unposed(recording.source) if place is None else sample
+        return sample.as_map(recording.source) if place is None else sample
 
     @property
     def trajectories(self) -> list[Mapping[str, Any]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from voxcli.cloud import Cloud, concatenate
 from voxcli.errors import DataError
@@ -32,7 +32,7 @@ class Scan(NamedTuple):
     fault: str | None = None  # why it cannot be used, which spares a recording's other scans
     cloud: Cloud | None = None  # its points, if a program passed them in memory
     sensor: tuple[float, ...] | None = None  # where it was, if a bag's points are not in the sensor's frame
-    lacks_pose: bool = False  # that is its fault, and a map goes on without it
+    lacks: Literal["pose", "points"] | None = None  # a fault that a map can go on after, without this scan
 
     @property
     def name(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import Any
 
@@ -42,7 +43,10 @@ def _of_bag(path: str) -> dict[str, Any]:
     from voxcli.sources.bags.tf import Tree
 
     bag = open_bag(path)
-    clouds = cloud_topics(bag)
+    clouds, frames = cloud_topics(bag), set(Tree([bag.path]).frames)
+    for name in clouds:
+        with contextlib.suppress(DataError):  # reported when that scan is read
+            frames.add(header_of(bag.message(name, 0))[1])
     return {
         "format": "bag",
         "topics": [
@@ -52,8 +56,9 @@ def _of_bag(path: str) -> dict[str, Any]:
         "cloud_topics": clouds,
         "frames": sum(map(bag.count, clouds)),
         "duration": bag.duration,
-        "coordinate_frames": sorted(
-            {*(header_of(bag.message(name, 0))[1] for name in clouds), *Tree([bag.path]).frames}
-        ),
-        "warnings": [f"{path}: was cut short; only its whole messages are counted"] * bool(bag.lost("")),
+        "coordinate_frames": sorted(frames),
+        "warnings": [
+            *bag.warnings,
+            *[f"{path}: was cut short; only its whole messages are counted"] * bool(bag.lost("")),
+        ],
     }

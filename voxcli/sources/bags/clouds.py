@@ -46,28 +46,33 @@ def choose_topic(bag: Bag, asked: str | None) -> str:
 def open_bags(paths: Sequence[str], request: Request) -> Recording:
     """Open bags as the consecutive parts of one recording."""
     scans, frames, recorded = list[Scan](), list[str](), list[int | None]()
+    warnings: list[str] = []
     # Headers require reading every message, so they are read only when they are needed.
     needs_headers = request.needs_poses or request.has_window
     for bag in map(open_bag, paths):
         topic = choose_topic(bag, request.topic)
         count, reader = bag.count(topic), functools.partial(_read, topic)
-        messages = bag.messages([topic]) if needs_headers else iter(())
+        warnings += bag.warnings
         for frame in range(count + bag.lost(topic)):
             scan = Scan(bag.path, reader=reader, files=bag.files, frame=frame, number=len(scans))
-            message, name = next(messages, None), ""
-            try:
-                if frame >= count:
-                    raise DataError(f"the bag is cut short here; copy it again, or give --frames :{count}")
-                if message is not None:
-                    stamp, name = header_of(message)
-                    scan = scan._replace(time=message.time if request.clock == "recorded" else stamp)
-            except DataError as error:
-                scan = scan._replace(fault=f"{scan.name}: {error}")
+            name, time = "", None
+            if frame >= count:
+                cause = f"the bag is cut short here; copy it again, or give --frames :{count}"
+                scan = scan._replace(fault=f"{scan.name}: {cause}", lacks="points")
+            elif needs_headers:
+                try:
+                    stamp, name = header_of(message := bag.message(topic, frame))
+                    scan, time = (
+                        scan._replace(time=message.time if request.clock == "recorded" else stamp),
+                        message.time,
+                    )
+                except DataError as error:
+                    scan = scan._replace(fault=f"{scan.name}: {error}")
             scans.append(scan)
             frames.append(name)
-            recorded.append(None if scan.time is None or message is None else message.time)
+            recorded.append(time)
     clouds = BagClouds(tuple(paths), topic, frames, None if request.clock else recorded)
-    return Recording(paths[0], scans, bag=clouds, is_whole=True)
+    return Recording(paths[0], scans, warnings=tuple(warnings), bag=clouds, is_whole=True)
 
 
 def _read(topic: str, scan: Scan, reading: Reading, rows: int | None) -> Iterator[Cloud]:

@@ -21,6 +21,7 @@ from voxcli.sources.poses.columns import FORMS, NAMES, Form, Key, form_of_names,
 from voxcli.sources.poses.trajectory import Trajectory
 from voxcli.sources.times import MAX_FRAME_NUMBER, SECOND, billionths, in_nanoseconds
 from voxcli.support.motion import Matrix, from_angles, from_quaternion, from_rotation_vector
+from voxcli.support.npy_files import mapped_array
 
 MAX_POSES = 5_000_000
 _ARROW = (".feather", ".parquet")
@@ -34,7 +35,7 @@ def read_poses(source: Any) -> Trajectory:
         return _of_array("the poses", source)
     suffix = os.path.splitext(source)[1].lower()
     if suffix == ".npy":
-        return _of_array(source, _load_array(source))
+        return _of_array(source, mapped_array(source))
     if suffix in (*_ARROW, *_CLOUDS):
         columns = arrow_columns(source) if suffix in _ARROW else _cloud_columns(source)
         try:
@@ -64,15 +65,6 @@ def _body_by_name(path: str) -> str | None:
     if name == "poses.txt" and "data_poses" in folders[-2:]:
         return "an IMU"
     return {"global_pose.csv": "the vehicle", "traj_imu.txt": "an IMU", "odom_imu.txt": "an IMU"}.get(name)
-
-
-def _load_array(path: str) -> Any:
-    try:
-        return np.load(path, mmap_mode="r")
-    except (OSError, ValueError, EOFError) as error:
-        raise DataError(
-            f"{path}: is no readable .npy ({error}); save [N, 4, 4] poses with numpy.save"
-        ) from error
 
 
 def _of_array(source: str, given: Any) -> Trajectory:
@@ -132,13 +124,14 @@ def _of_rows(source: str, form: Form, rows: Iterable[Row]) -> Trajectory:
     for count, (line, cells) in enumerate(rows):
         try:
             if len(cells) < needed or len(cells) != (form.width or len(cells)):
-                raise ValueError(f"it has {len(cells)} values")
+                raise ValueError(f"it has {len(cells)} values instead of {form.width or needed}")
             values.extend([to_float(cells[place]) for place in form.pose])
             if key is not None:
                 more = 0 if key.nanoseconds is None else billionths(cells[key.nanoseconds]) // SECOND
                 keys.append(billionths(cells[key.column]) + more)
         except ValueError as error:
-            raise DataError(f"line {line:,} is no pose: {error}; {FORMS}") from None
+            cause = str(error).replace("could not convert string to float:", "it has no plain number in")
+            raise DataError(f"line {line:,} is no pose: {cause[:200]}; correct or remove it") from None
         if count == MAX_POSES:
             raise DataError(f"has over {MAX_POSES:,} poses; keep those that are near the scans in time")
     numbers = np.frombuffer(values).reshape(-1, len(form.pose))

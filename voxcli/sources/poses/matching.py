@@ -97,7 +97,10 @@ def _by_row(poses: Trajectory, recording: Recording, numbers: Sequence[int]) -> 
 
 def _in_order(poses: Trajectory, recording: Recording, *warnings: str) -> Match:
     paths = [scan.path for scan in recording.scans]
-    if len(poses) != len(paths):
+    held = next((place for place, scan in enumerate(recording.scans) if scan.lacks), None)  # by a cut bag
+    if len(poses) != len(paths) and not (
+        len(poses) == held and all(scan.lacks for scan in recording.scans[held:])
+    ):
         raise DataError(
             f"{poses.source}: has {len(poses):,} poses for {len(paths):,} scans, and they share neither "
             "times nor numbers; give one pose for each scan, in their order"
@@ -108,7 +111,9 @@ def _in_order(poses: Trajectory, recording: Recording, *warnings: str) -> Match:
             "if that is wrong, give the scans' folder",
         )
     lends_times = poses.numbers is None and all(scan.time is None for scan in recording.scans)
-    return Match("in order", poses.pose, warnings, poses.times if lends_times else None)
+    return Match(
+        "in order", poses.pose, warnings, poses.times if lends_times and len(poses) == len(paths) else None
+    )
 
 
 def _by_time(poses: Trajectory, recording: Recording, interpolator: Interpolator) -> Match:

@@ -41,9 +41,7 @@ def with_poses(recording: Recording, places: Sequence[int], request: Request) ->
                 )
                 path.append((time, (compose(pose, sensor) if sensor else pose)[3::4]))
         except NoPose as cause:
-            scan = scan._replace(
-                fault=f"{scan.name}: {cause}{_other_clock(recording, place)}", lacks_pose=True
-            )
+            scan = scan._replace(fault=f"{scan.name}: {cause}{_other_clock(recording, place)}", lacks="pose")
         scans.append(scan)
     trajectory = {
         "recording": recording.source,
@@ -51,7 +49,7 @@ def with_poses(recording: Recording, places: Sequence[int], request: Request) ->
         "matched": route.how,
         "frames": list(route.frames),
         "scans": len(path),
-        "scans_without_pose": [scan.name for scan in scans if scan.lacks_pose],
+        "scans_without_pose": [scan.name for scan in scans if scan.lacks == "pose"],
         **_path_facts(path if recording.is_whole or any(time is None for time, _ in path) else sorted(path)),
     }
     warnings = [*recording.warnings, *route.warnings, *route.later_warnings(), *interpolator.warnings()]
