@@ -151,7 +151,7 @@ def test_frames_that_no_link_joins():
     assert mapped(messages, "tf:odom", pose_frame="base_link", mount="2,0,0") == ([2, 3, 4, 5], "")
 
 
-@pytest.mark.parametrize("world", ["camera_init", "site"])
+@pytest.mark.parametrize("world", ["camera_init", "site", "odom_lidar"])
 @pytest.mark.parametrize("source", ["tf", "odometry", "file"])
 def test_clouds_that_are_in_the_world_already(world, source):
     messages = [*clouds(world), *driving(world, "body"), *odometry(parent=world, child="body")]
@@ -226,3 +226,46 @@ def test_random_trees_against_tf2(seed):
     cloud = voxcli.read(bags.write("mcap", [*clouds(times=times), *links]), poses=f"tf:{target}")
     # ROS 1 interpolates in float seconds since 1970, which are a quarter of a microsecond apart.
     np.testing.assert_allclose(np.column_stack([cloud[axis] for axis in "xyz"]), points, atol=2e-4)
+
+
+@pytest.mark.parametrize("poses", ["tf:odom", "auto"])
+def test_only_another_robots_poses(poses):
+    messages = [
+        *clouds(topic="/r1/points"),
+        *driving(topic="/r2/tf"),
+        *odometry(child="lidar", topic="/r2/odom"),
+    ]
+    assert "another robot's" in mapped(messages, poses)[1]
+
+
+def test_a_robots_name_deeper_in_the_topic():
+    messages = [
+        *clouds(topic="/sensors/r2/points"),
+        *driving(topic="/r1/tf", start=9),
+        *driving(topic="/r2/tf"),
+    ]
+    assert mapped(messages, "tf:odom") == ([0, 1, 2, 3], "")
+
+
+def test_a_sensor_that_tracks_something_is_no_world():
+    messages = [*clouds("pandar"), *odometry(), fixed("pandar", "base_link", 0), *driving("pandar", "tag")]
+    assert mapped(messages, "/odom") == ([0, 1, 2, 3], "")
+
+
+def test_a_lidar_on_a_gimbal():
+    assert (
+        "tf mounts on base_link" in mapped([*clouds(), *stamped_poses(), *driving("base_link")], "/pose")[1]
+    )
+
+
+def test_scans_in_no_frame_or_an_unknown_one():
+    messages = [*clouds(times=[0, 0.3]), *clouds("", times=[0.1]), *clouds("other", times=[0.2]), *driving()]
+    xs, said = mapped(messages, "tf:odom")
+    assert xs == [0, 1, 3] and "no tf link leads to its frame, other" in said
+
+
+def test_ranges_in_a_registered_cloud_with_no_poses():
+    bag = bags.write("mcap", clouds("camera_init"))
+    assert "start at its origin" in voxcli.read(bag, scan=1, max_range=5).warnings[0]
+    assert "start at its origin" in voxcli.occupancy(bag, voxcli.Grid(1), scan=1).warnings[0]
+    assert not voxcli.read(bag, scan=1).warnings

@@ -70,6 +70,18 @@ TIMED = {
     ),
     "pandas": table(",t,x,y,z,qx,qy,qz,qw", ",", range(COUNT), SECONDS, SHIFTS, XYZ, W),
     "pandas, unnamed": table(",0,1,2,3,4,5,6,7", ",", range(COUNT), SECONDS, SHIFTS, XYZ, W),
+    "no name for the time": table("# x y z qx qy qz qw", " ", SECONDS, SHIFTS, XYZ, W),
+    "R": table("t x y z qx qy qz qw", " ", range(1, COUNT + 1), SECONDS, SHIFTS, XYZ, W),
+    "row numbers": table("", ",", range(COUNT), SECONDS, SHIFTS, XYZ, W),
+    "empty cells": table(
+        "sats,t,note,x,y,z,qx,qy,qz,qw", ",", ["7", "", "7", "", "7"], SECONDS, [""] * COUNT, SHIFTS, XYZ, W
+    ),
+    "mixed units": table(
+        "t,x,y,z,roll_rad,pitch_rad,yaw_deg", ",", SECONDS, SHIFTS, ANGLES * [1, 1, 180 / np.pi]
+    ),
+    "dates": table(
+        "time,x,y,z,qx,qy,qz,qw", ",", [f"{one}Z" for one in TIMES.astype("M8[ns]")], SHIFTS, XYZ, W
+    ),
     "named entries": table("stamp tx ty tz r11 r12 r13 r21 r22 r23 r31 r32 r33", " ", SECONDS, SHIFTS, TURNS),
 }
 
@@ -83,7 +95,7 @@ def cells_of(text):
 
 def in_german(text):
     def cell(one):
-        return one.replace(".", ",") if one.lstrip("-")[:1].isdigit() else one
+        return one.replace(".", ",") if one.lstrip("-")[:1].isdigit() and ":" not in one else one
 
     return "\ufeffFahrt 7;;\r\n;;\r\n" + "".join(";".join(map(cell, row)) + "\r\n" for row in cells_of(text))
 
@@ -180,7 +192,7 @@ def test_what_cannot_be_read_rightly_is_refused(tmp_path, text, message):
 def test_units_that_are_missing_or_odd_get_a_warning(tmp_path):
     poses = read(tmp_path, table("x_mm,y_mm,z_mm,roll,pitch,yaw", ",", SHIFTS, np.degrees(ANGLES)))
     np.testing.assert_allclose(poses.matrices, MATRICES, atol=1e-12)
-    assert "taken as degrees" in poses.warnings[0] and "in mm" in poses.warnings[1]
+    assert "taken as degrees" in poses.warnings[1] and "in mm" in poses.warnings[0]
 
 
 def test_one_clock_has_one_unit(tmp_path):
@@ -224,3 +236,17 @@ def test_real_trajectories(data, name, separator, order):
         w, *axis = row[order] / np.linalg.norm(row[order])
         turned = [one + 2 * np.cross(axis, np.cross(axis, one) + w * one) for one in np.eye(3)]
         np.testing.assert_allclose(pose, np.column_stack([*turned, row[1:4]]), atol=1e-12)
+
+
+def test_which_columns_are_the_clock(tmp_path):
+    def of(header, *columns):
+        return read(tmp_path, table(f"{header},x,y,z,qx,qy,qz,qw", ",", *columns, SHIFTS, XYZ, W))
+
+    poses = of("epoch", SECONDS)
+    assert poses.times == TIMES.tolist() and "epoch, is taken as the time" in poses.warnings[0]
+    poses = of("frame,processing_time", range(COUNT), [0.3, 0.1, 0.2, 0.5, 0.4])
+    assert (poses.times, poses.numbers) == (None, list(range(COUNT)))
+    poses = of("frame,sec,usec", range(7, 12), TIMES // 10**9, TIMES % 10**9 // 1000)
+    assert (poses.times, poses.numbers) == ((TIMES // 1000 * 1000).tolist(), list(range(7, 12)))
+    poses = of("timestamp [ns]", SECONDS)
+    assert poses.times == TIMES.tolist() and "seconds since 1970" in poses.warnings[0]

@@ -205,3 +205,59 @@ def test_missed_returns(cli):
         assert "--min-range" not in cli(*command, *job, "--drop-box", "-1,-1,-1,1,1,1").err
     assert "--min-range" in cli("occupancy", f"scans/{tenths(1)[0]}.npy", *SIZE).err
     assert cli("voxelize", f"scans/{tenths(1)[0]}.npy", *SIZE).err == ""
+
+
+def test_names_with_eight_decimals_are_taken_as_they_are():
+    scans(["500.51234567", "501.51334567", "502.51134567"])
+    poses([500, 502, 504], [0, 2, 4])
+    assert mapped()[0] == [0.5123, 1.5133, 2.5113]
+
+
+def test_a_few_scans_of_a_long_drive_keep_their_unit():
+    scans(tenths(6, start=0))
+    poses(times := np.arange(1500) * 0.3, 10 * times)
+    assert mapped() == ([0, 1, 2, 3, 4, 5], "")
+
+
+@pytest.mark.parametrize(
+    ("count", "frames", "xs"), [(5, None, range(5)), (5, "2:", range(5)), (7, None, range(7))]
+)
+def test_kiss_icps_count_for_some_scans_of_a_sequence(count, frames, xs):
+    scans(tenths(7, start=0))
+    poses([f"{number:.4f}" for number in range(count)], range(count))
+    assert mapped(frames=frames)[0] == list(xs)
+
+
+@pytest.mark.parametrize("decimals", [1, 2])
+def test_times_rounded_to_a_spreadsheets_format(decimals):
+    times = [EPOCH + 0.0133 + number * 0.1013 for number in range(6)]
+    scans([f"{time:.6f}" for time in times])
+    poses([f"{time:.{decimals}f}" for time in times], range(6))
+    xs, said = mapped()
+    assert xs == [0, 1, 2, 3, 4, 5] and "its own row" in said
+
+
+def test_poses_that_differ_at_one_time():
+    scans(tenths(3))
+    poses([time for time in tenths(9) for _ in range(2)], [0, 3] * 9)
+    assert "9 poses have the time of another" in mapped()[1]
+
+
+def test_frames_that_count_from_one():
+    scans(range(4))
+    poses(range(1, 5), range(4), "id x y z qx qy qz qw\n")
+    xs, said = mapped()
+    assert xs == [0, 1, 2, 3] and "counts from 1 and the scans from 0" in said
+
+
+def test_one_row_for_each_scan_of_an_excerpt():
+    scans(range(3, 7))
+    np.savetxt("poses.txt", [[1, 0, 0, x, 0, 1, 0, 0, 0, 0, 1, 0] for x in range(4)])
+    xs, said = mapped()
+    assert xs == [0, 1, 2, 3] and "paired in order" in said
+
+
+def test_frame_numbers_for_scans_that_have_none():
+    scans(["scan_5", "scan_6"])
+    poses(range(9), range(9), "frame x y z qx qy qz qw\n")
+    assert "they count from 0" in mapped()[1]

@@ -108,7 +108,7 @@ def describe_trajectory(report: Mapping[str, Any]) -> dict[str, str]:
     top_speed = "not known" if speed is None else f"{speed:,.1f} m/s"
     return {
         "poses": f"{facts['poses']}, for {counted(facts['scans'], 'scan')}"
-        + f", and {without:,} have none" * bool(without),
+        + f", with {without:,} left without" * bool(without),
         "matched": facts["matched"],
         "route": "; ".join(map(_shortened, facts["frames"][:4])) or "none",
         "path": f"{facts['path_length']:,.1f} m long, top speed {top_speed}",

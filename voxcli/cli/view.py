@@ -166,7 +166,9 @@ def _play(
     _check_look(path, look, scenes)
     if coarsened := sum(len(scene.shown) < scene.voxels for scene in scenes):
         warnings = [*warnings, f"{coarsened:,} of the frames are coarsened; give fewer with --frames"]
-    print_warnings([*warnings, *(frame.fault for frame in frames if frame.fault)])
+    faults = [frame.fault for frame in frames if frame.fault]
+    more = [f"{len(faults) - 3:,} more frames cannot be shown; the page says why"] * (len(faults) > 4)
+    print_warnings([*warnings, *(faults[:3] if more else faults), *more])
     summary = f"{counted(len(frames), 'frame')}, {sum(bool(frame.odd) for frame in frames):,} odd"
     if output is None:
         _open_browser(write, summary)

@@ -54,6 +54,7 @@ class Settings:
     side_files: Mapping[str, str] = dataclasses.field(default_factory=dict)  # by the options that name them
     sweeps: Sweeps | None = None  # that the model merges into each scan
     infos: str | None = None
+    operation: str | None = None  # that they were resolved for
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Earlier releases pickled the value of `--labels` itself, and a switch for `--no-labels`."""

@@ -81,6 +81,7 @@ def _unmerged(grid: Grid, options: Mapping[str, Any], operation: str) -> Setting
         request,
         labels=LabelSource(search=default_search(request, no_labels=False)),
         stated=taken.intersection(stated),
+        operation=operation,
     )
-    warnings = (*not_taken_warnings(stated, operation), *idle_warnings(settings, operation))
+    warnings = (*not_taken_warnings(stated, operation), *idle_warnings(settings))
     return dataclasses.replace(settings, warnings=warnings) if warnings else settings

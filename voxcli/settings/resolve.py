@@ -83,8 +83,9 @@ def resolve(flags: Mapping[str, Any], operation: str | None) -> Settings:
         side_files=files,
         sweeps=model and model.sweeps,
         infos=options.get("infos"),
+        operation=operation,
     )
-    return dataclasses.replace(settings, warnings=(*warnings, *idle_warnings(settings, operation)))
+    return dataclasses.replace(settings, warnings=(*warnings, *idle_warnings(settings)))
 
 
 def _grid(options: dict[str, Any], given: Mapping[str, Any], operation: str | None) -> Grid:

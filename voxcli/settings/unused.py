@@ -32,9 +32,14 @@ def not_taken_warnings(stated: Collection[str], operation: str) -> list[str]:
     ]
 
 
-def idle_warnings(settings: Settings, operation: str | None) -> Iterator[str]:
+def idle_warnings(settings: Settings) -> Iterator[str]:
     """For the options that the operation takes, but that do nothing beside the other settings."""
-    request, stated, labels = settings.request, settings.stated, settings.labels
+    request, stated, labels, operation = (
+        settings.request,
+        settings.stated,
+        settings.labels,
+        settings.operation,
+    )
     if "clamp" in stated and request.grid.range is None:
         yield not_used("clamp", "a grid with no --range holds every point already")
     if request.max_points is None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError, UsageError
+from voxcli.options import OCCUPANCY
 from voxcli.settings import LabelSource, Search, Settings, default_search
 from voxcli.settings.unused import not_used
 from voxcli.sources.labels import LabelFinder, with_given_labels, with_label_faults
@@ -139,12 +140,23 @@ def find_samples(
         otherwise = default_search(settings.request, no_labels=False)
         if not _looks_for_labels(otherwise, selections[0], settings):
             warnings.append(not_used("no_labels", "no labels would be read without it"))
+    for bag in filter(None, (selected.recording.bag for selected in selections)):
+        from voxcli.sources.bags.clouds import unplaced_sensor_warnings
+
+        if _measures_from_the_sensor(settings) and not settings.request.needs_poses:
+            warnings += unplaced_sensor_warnings(bag)
     if not DEPEND_ON_INPUTS.isdisjoint(settings.stated):
         labelled = (bool(labels.in_memory or one.labels or one.scans[0].labels) for one in samples)
         warnings += input_warnings(
             settings, [scan for selected in selections for scan in selected.recording.scans], labelled
         )
     return samples
+
+
+def _measures_from_the_sensor(settings: Settings) -> bool:
+    request = settings.request
+    has_beams = settings.operation == OCCUPANCY and request.sensor is None
+    return has_beams or request.min_range is not None or request.max_range is not None
 
 
 def find_sample(inputs: Sequence[Input], settings: Settings, labels: Any = None) -> Sample:

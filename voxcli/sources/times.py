@@ -12,6 +12,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from voxcli.errors import DataError
 from voxcli.options.text_files import read_text
 
@@ -24,16 +26,19 @@ TIME_UNITS = {
     **dict.fromkeys(("ns", "nsec", "nsecs", "nanosec", "nanos", "nanoseconds"), 1),
 }
 _MAX_BYTES = 256 << 20
+_DATE = re.compile(r"((?:19|20)\d\d-\d\d-\d\d[ T][\d:.]+)(?:Z|\+00:?00)?")
 _TIME_IN_NAME = re.compile(r"([0-9]{1,11}\.[0-9]{1,9})|(?:.*[_-])?(1[0-9]{9}\.[0-9]+|[1-9][0-9]{9,18})")
 
 
 def billionths(text: str) -> int:
-    """A decimal number times 10^9, with no digit lost to a float."""
+    """A decimal number times 10^9, with no digit lost to a float. A date in UTC gives seconds since 1970."""
     try:
+        if date := _DATE.fullmatch(text):
+            return int(np.datetime64(date[1], "ns").astype(np.int64))
         value = decimal.Decimal(text.replace("\N{MINUS SIGN}", "-"))
         if abs(value) < 2**63:
             return round(value.scaleb(9))
-    except ArithmeticError:
+    except (ArithmeticError, ValueError):
         pass
     raise ValueError(f"{text[:40]!r} is no time")
 
@@ -80,9 +85,11 @@ def times_in_names(paths: Sequence[str]) -> NamedTimes:
         halves = (text.split(".") for text in known)
         padded = [int(seconds) * SECOND + int(nanoseconds) for seconds, nanoseconds in halves]
         as_padded, as_written = _unevenness(padded), _unevenness(values)
-        if as_padded < as_written or (as_padded == as_written and max(map(len, known)) > len(short)):
+        # With eight decimals in every name, the padded times would only be closer, and so seem more even.
+        has_nine = any(len(text.partition(".")[2]) == 9 for text in known)
+        if has_nine and as_padded <= as_written:
             values = padded
-        if max(as_padded, as_written) <= 2 * min(as_padded, as_written):
+        if not has_nine or max(as_padded, as_written) <= 2 * min(as_padded, as_written):
             doubt = paths[texts.index(short)]
     times = iter(in_nanoseconds(values))
     return NamedTimes([next(times) if text else None for text in texts], doubt)

@@ -1,4 +1,4 @@
-"""A text table of numbers that is no cloud, such as poses, read by the same rules as a cloud's text."""
+"""A table of numbers that is no cloud, such as poses, with the separators and cells of a cloud's text."""
 
 from __future__ import annotations
 
@@ -24,14 +24,22 @@ class Table:
 
     def __init__(self, lines: Lines) -> None:
         self._lines, ahead = lines, lines.sample()
-        if any("\0" in line.rstrip("\0") for line in ahead[:1]):
-            raise DataError("is UTF-16 or no text at all; save it as UTF-8")
+        if any("\0" in line.rstrip("\0") for line in ahead[:2]):
+            raise DataError("is UTF-16, compressed or a workbook; save it as plain text in UTF-8")
         self._first = next((place for place, line in enumerate(ahead) if not _is_title(line)), len(ahead))
         self.titles = [line for line in ahead[: self._first] if line.strip(' \t,;"')]
         rows = list(filter(None, map(_tidied, ahead[self._first :])))
-        self._separator = separator_of(rows)
-        cells = [split(row, self._separator) for row in rows]
-        self._decimal_comma = has_decimal_comma(cells, self._separator)
+        self._separator = separator_of([row.lstrip(" \t,;") for row in rows])
+        header = next((title for title in reversed(self.titles) if len(header_cells(title, 0)[0]) > 3), "")
+        if rows and "\t" in header and header.rstrip().count("\t") == max(row.count("\t") for row in rows):
+            self._separator = "\t"
+        self._decimal_comma = has_decimal_comma(
+            [split(row, self._separator) for row in rows], self._separator
+        )
+        # Under a header, an empty cell keeps its place, unless the whole table starts in a later column.
+        self._indent: int | None = None
+        if self._separator and self._separator in header:
+            self._indent = min(_leading_empty(split(line, self._separator)) for line in (header, *rows))
         self.sample = list(map(self._cells, rows))
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
@@ -42,11 +50,17 @@ class Table:
                     yield number, self._cells(row)
 
     def _cells(self, row: str) -> list[str]:
-        if self._decimal_comma:
-            return [cell.replace(",", ".") for cell in split(row, self._separator)]
-        if _ONLY_NUMBERS.fullmatch(row):
-            return _ANY_SEPARATOR.split(row)
-        return split(row, self._separator)
+        if self._indent is not None:
+            cells = split(row, self._separator)[self._indent :]
+        elif not self._decimal_comma and _ONLY_NUMBERS.fullmatch(row):
+            cells = _ANY_SEPARATOR.split(row.lstrip(" \t,;"))
+        else:
+            cells = split(_unwrapped(row), self._separator)
+        return [cell.replace(",", ".") for cell in cells] if self._decimal_comma else cells
+
+
+def _leading_empty(cells: Sequence[str]) -> int:
+    return next((place for place, cell in enumerate(cells) if cell), 0)
 
 
 @contextlib.contextmanager
@@ -70,15 +84,16 @@ def _is_title(line: str) -> bool:
 
 
 def _tidied(line: str) -> str:
-    """A row without comments, brackets, or the quotes and empty cells that a spreadsheet puts around it."""
+    """A row without comments, brackets, empty cells at its end, or quotes around all of it."""
     if not _ONLY_NUMBERS.fullmatch(line):
         if COMMENT.match(line):
             return ""
-        line = _TRAILING_COMMENT.sub("", line).strip(" \t,;\x1a\0\ufeff")
+        line = _TRAILING_COMMENT.sub("", line).strip("\x1a\0\ufeff")
         if not re.search(r"[,;]\s*\([\d.]+\)|\([\d.]+\)\s*[,;]", line):  # an accountant's minus sign
             line = line.translate(_BRACKETS)
-        line = _unwrapped(line)
-    return line.strip(" \t,;")
+        line = re.sub(r'(?:[,;\t]"")+$', "", line.rstrip(" \t,;"))
+        line = re.sub(r'^"([^"]*)"$', r"\1", line)
+    return line.rstrip(" \t,;")
 
 
 def _unwrapped(line: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
@@ -85,3 +86,16 @@ def _read(topic: str, scan: Scan, reading: Reading, rows: int | None) -> Iterato
     sensors = ORIGIN if scan.sensor is None else Sensors(np.array([scan.sensor]))
     cloud = dataclasses.replace(cloud, source=scan.name, format="bag", sensors=sensors)
     yield from cloud.parts(rows) if rows else [cloud]
+
+
+def unplaced_sensor_warnings(bag: BagClouds) -> list[str]:
+    """For when ranges or beams are asked for with no poses, which registered clouds need for their sensor."""
+    from voxcli.sources.bags.worlds import has_a_worlds_name
+
+    with contextlib.suppress(DataError):  # reported when that scan is read
+        if has_a_worlds_name(frame := header_of(open_bag(bag.paths[-1]).message(bag.topic, 0))[1]):
+            return [
+                f"{bag.paths[0]}: the clouds are in {frame}, so ranges and beams start at its origin; give "
+                "--poses to start them at the sensor"
+            ]
+    return []

@@ -12,6 +12,7 @@ import numpy as np
 
 from voxcli.errors import DataError
 from voxcli.sources.bags.messages import TRANSFORMS, decode
+from voxcli.sources.bags.namespaces import holds, is_another_robots
 from voxcli.sources.bags.pose_log import PoseLog, frame_name, matrix_of, messages_on, stamp_of, topic_types
 from voxcli.sources.poses.trajectory import Interpolator, NoPose
 from voxcli.support.motion import IDENTITY, Matrix, compose, relative
@@ -76,14 +77,13 @@ class Tree:
     """
 
     def __init__(self, paths: Sequence[str], own_topics: Collection[str] = ()) -> None:
-        self._path, self._own_topics = paths[0], [f"/{name.lstrip('/')}" for name in own_topics]
+        self._path, self._own_topics = paths[0], list(own_topics)
         self._published = collections.defaultdict[str, dict[str, _Published]](dict)  # by frame and namespace
         self._skipped = collections.Counter[str]()  # by frame
         self._links: dict[str, Link | None] = {}
         self._used: dict[str, Link] = {}
-        topics = [
-            name for name, kind in topic_types(paths).items() if kind in (TRANSFORMS, "tf/msg/tfMessage")
-        ]
+        self._types = topic_types(paths)
+        topics = [name for name, kind in self._types.items() if kind in (TRANSFORMS, "tf/msg/tfMessage")]
         namespaces = {name: re.sub(r"/tf(_static)?$", "", f"/{name.lstrip('/')}") for name in topics}
         self._has_own = any(space and self._is_own(space) for space in namespaces.values())
         for message in messages_on(paths, topics):
@@ -104,7 +104,7 @@ class Tree:
                 log.add(stamp_of(one.header, message.time), parent, matrix)
 
     def _is_own(self, namespace: str) -> bool:
-        return not namespace or any(topic.startswith(f"{namespace}/") for topic in self._own_topics)
+        return not namespace or any(holds(namespace, topic) for topic in self._own_topics)
 
     def _sources_of(self, frame: str) -> list[str]:
         """The namespaces that count for a frame: the robot's innermost, or else any but another robot's."""
@@ -139,11 +139,16 @@ class Tree:
             self._links[frame] = Link(self._published[frame][spaces[0]], source) if len(spaces) == 1 else None
         return self._links[frame]
 
-    def joins(self, one: str, other: str) -> bool:
-        """Whether links lead from one frame to the other, at any time."""
+    def joins(self, one: str, other: str, rigidly: bool = False) -> bool:
+        """Whether links lead from one frame to the other at any time; with `rigidly`, fixed ones alone."""
+
+        def counts(child: str) -> bool:
+            return not rigidly or bool((link := self.link(child)) and link.is_fixed)
+
         reached = {one}
         for frame in (waiting := [one]):
-            new = {*self._parents_of(frame), *self.children(frame)} - reached
+            parents = self._parents_of(frame) if counts(frame) else ()
+            new = {*parents, *filter(counts, self.children(frame))} - reached
             reached |= new
             waiting += new
         return other in reached
@@ -191,5 +196,10 @@ class Tree:
     def warnings(self) -> Iterator[str]:
         """About the links that lookups have used."""
         yield from (link.doubt for link in self._used.values() if link.doubt)
+        for space in dict.fromkeys(self._sources_of(frame)[0] for frame in self._used):
+            if not self._is_own(space) and is_another_robots(space, self._own_topics[0], self._types):
+                yield (
+                    f"{self._path}: {space}/tf is used for {self._own_topics[0]}, but may be another robot's"
+                )
         if self._used and (skipped := sum(self._skipped[frame] for frame in ("", *self._used))):
             yield f"{self._path}: skipped {counted(skipped, 'invalid tf message')}, as tf2 would"

@@ -7,7 +7,7 @@ import dataclasses
 import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,13 @@ from voxcli.errors import DataError, install_hint
 from voxcli.io import Reading, read_chunks
 from voxcli.io.lines import to_float
 from voxcli.io.text.table import open_table
-from voxcli.sources.poses.columns import FORMS, NAMES, Form, Key, form_of_names, form_of_text
+from voxcli.sources.poses.forms import FORMS, NAMES, form_of_text
+from voxcli.sources.poses.names import Form, TimeColumn, form_of_names
 from voxcli.sources.poses.trajectory import Trajectory
 from voxcli.sources.times import MAX_FRAME_NUMBER, SECOND, billionths, in_nanoseconds
 from voxcli.support.motion import Matrix, from_angles, from_quaternion, from_rotation_vector
 from voxcli.support.npy_files import mapped_array
+from voxcli.support.words import counted
 
 MAX_POSES = 5_000_000
 _ARROW = (".feather", ".parquet")
@@ -110,46 +112,69 @@ def _cloud_columns(path: str) -> dict[str, list[Any]]:
 
 
 def _of_columns(source: str, columns: dict[str, list[Any]], is_a_cloud: bool) -> Trajectory:
-    first_row = [str(values[0]) for values in columns.values() if values]
-    if (form := form_of_names(list(columns), first_row)) is None:
+    def rows() -> Iterator[list[str]]:
+        return (list(map(str, row)) for row in zip(*columns.values(), strict=True))
+
+    if (form := form_of_names(list(columns), list(itertools.islice(rows(), 1000)))) is None:
         fix = "give LIO-SAM's transformations.pcd" if is_a_cloud else NAMES
         raise DataError(f"has no position and rotation among its columns ({', '.join(columns)[:200]}); {fix}")
-    rows = enumerate((list(map(str, row)) for row in zip(*columns.values(), strict=True)), 1)
-    return _of_rows(source, form._replace(angle_unit=form.angle_unit or 1.0) if is_a_cloud else form, rows)
+    if is_a_cloud:  # PCL's angles are radians
+        form = form._replace(angle_units=form.angle_units or [1.0] * 3)
+    return _of_rows(source, form, enumerate(rows(), 1))
 
 
 def _of_rows(source: str, form: Form, rows: Iterable[Row]) -> Trajectory:
-    values, keys, key = array.array("d"), [], form.key
-    needed = max(*form.pose, *((key.column, key.nanoseconds or 0) if key else ())) + 1
+    values, times, frames = array.array("d"), list[int](), list[int]()
     for count, (line, cells) in enumerate(rows):
         try:
-            if len(cells) < needed or len(cells) != (form.width or len(cells)):
-                raise ValueError(f"it has {len(cells)} values instead of {form.width or needed}")
+            if len(cells) != (form.width or len(cells)):
+                raise IndexError
             values.extend([to_float(cells[place]) for place in form.pose])
-            if key is not None:
-                more = 0 if key.nanoseconds is None else billionths(cells[key.nanoseconds]) // SECOND
-                keys.append(billionths(cells[key.column]) + more)
+            if form.time is not None:
+                times.append(_time_in(cells, form.time))
+            if form.number is not None:
+                frames.append(billionths(cells[form.number]))
+        except IndexError:
+            raise DataError(
+                f"line {line:,} is no pose: it has {counted(len(cells), 'value')}; correct or remove it"
+            ) from None
         except ValueError as error:
             cause = str(error).replace("could not convert string to float:", "it has no plain number in")
             raise DataError(f"line {line:,} is no pose: {cause[:200]}; correct or remove it") from None
         if count == MAX_POSES:
             raise DataError(f"has over {MAX_POSES:,} poses; keep those that are near the scans in time")
     numbers = np.frombuffer(values).reshape(-1, len(form.pose))
-    warnings = []
-    if form.rotation == "angles" and form.angle_unit is None:
+    form = _with_units(form, numbers, times)
+    warnings = tuple(f"{source}: {warning}" for warning in form.warnings)
+    poses = Trajectory(source, _checked(_matrices(numbers, form)), body=form.body, warnings=warnings)
+    return _with_keys(poses, form, times, frames)
+
+
+def _time_in(cells: Sequence[str], column: TimeColumn) -> int:
+    if column.fraction is None:
+        return billionths(cells[column.place])
+    place, unit = column.fraction
+    return billionths(cells[column.place]) + billionths(cells[place]) * unit // SECOND
+
+
+def _with_units(form: Form, numbers: NDArray[np.float64], times: Sequence[int]) -> Form:
+    """Where the header states no unit of the angles, or one that the times plainly do not have."""
+    if form.rotation == "angles" and form.angle_units is None:
         in_degrees = bool((np.abs(numbers[:, 3:]) > 2 * math.pi + 0.01).any())
-        form = form._replace(angle_unit=math.pi / 180 if in_degrees else 1.0)
-        warnings.append(
-            f"{source}: its angles have no unit, and are taken as {'degrees' if in_degrees else 'radians'}; "
-            "say which in the header, as in yaw_deg or yaw_rad"
+        guess = (
+            f"its angles have no unit, and are taken as {'degrees' if in_degrees else 'radians'}; say which "
+            "in the header, as in yaw_deg or yaw_rad"
         )
-    if form.length_unit:
-        warnings.append(
-            f"{source}: its positions are in {form.length_unit}, and are not converted; the points must be "
-            "too"
+        form = form._replace(
+            angle_units=[math.pi / 180 if in_degrees else 1.0] * 3, warnings=(*form.warnings, guess)
         )
-    poses = Trajectory(source, _checked(_matrices(numbers, form)), body=form.body, warnings=tuple(warnings))
-    return _with_keys(poses, keys, key, form) if key else poses
+    are_seconds_since_1970 = all(10**18 < time < 4 * 10**18 for time in times) and any(
+        time % SECOND for time in times
+    )
+    if form.time is not None and form.time.unit not in (None, SECOND) and are_seconds_since_1970:
+        guess = "its times are taken as seconds since 1970, though its header names a smaller unit"
+        form = form._replace(time=form.time._replace(unit=SECOND), warnings=(*form.warnings, guess))
+    return form
 
 
 def _matrices(numbers: NDArray[np.float64], form: Form) -> NDArray[np.float64]:
@@ -162,7 +187,7 @@ def _matrices(numbers: NDArray[np.float64], form: Form) -> NDArray[np.float64]:
         if not all(map(math.isfinite, row)):
             return (math.nan,) * 12
         if form.rotation == "angles":
-            return from_angles([angle * (form.angle_unit or 1) for angle in row[3:]], row[:3])
+            return from_angles(np.multiply(row[3:], form.angle_units or 1).tolist(), row[:3])
         return (from_quaternion if form.rotation == "quaternion" else from_rotation_vector)(row[3:], row[:3])
 
     return np.fromiter((matrix(row.tolist()) for row in numbers), np.dtype((np.float64, 12)), len(numbers))
@@ -192,21 +217,33 @@ def _checked(matrices: NDArray[np.float64]) -> NDArray[np.float64]:
     return matrices[:, :12]
 
 
-def _with_keys(poses: Trajectory, keys: list[int], key: Key, form: Form) -> Trajectory:
-    """`keys` are the values of the column of times or frame numbers, in billionths."""
+def _with_keys(poses: Trajectory, form: Form, times: list[int], frames: list[int]) -> Trajectory:
+    """In the order of its times, or else of its frame numbers. Both are given in billionths."""
+    keys = times or frames
     if any(later < earlier for earlier, later in itertools.pairwise(keys)):
         order = sorted(range(len(keys)), key=keys.__getitem__)
-        poses, keys = dataclasses.replace(poses, matrices=poses.matrices[order]), sorted(keys)
-    are_whole = 0 <= keys[0] <= keys[-1] <= MAX_FRAME_NUMBER * SECOND and not any(
-        value % SECOND for value in keys
-    )
-    if key.holds == "numbers" and not are_whole:
-        raise DataError("its frame numbers are no whole numbers; if they are times, name that column time")
-    return dataclasses.replace(
+        poses = dataclasses.replace(poses, matrices=poses.matrices[order])
+        times, frames = ([column[row] for row in order] if column else [] for column in (times, frames))
+    if form.time is None:
+        if frames and _whole_numbers(frames) is None:
+            raise DataError(
+                "its frame numbers are no whole numbers; if they are times, name that column time"
+            )
+        return dataclasses.replace(poses, numbers=_whole_numbers(frames))
+    poses = dataclasses.replace(
         poses,
-        times=None if key.holds == "numbers" else in_nanoseconds(keys, key.unit),
-        numbers=[value // SECOND for value in keys] if are_whole and key.unit is None else None,
-        numbers_are_likely=form.rotation == "matrix" and key.holds == "either",
-        has_time_unit=key.unit is not None,
+        times=in_nanoseconds(times, form.time.unit),
+        numbers=_whole_numbers(frames),
+        has_time_unit=form.time.unit is not None,
         from_first_scan=form.from_first_scan,
     )
+    if frames or poses.has_time_unit:
+        return poses
+    return dataclasses.replace(poses, numbers=_whole_numbers(times), numbers_are=form.time.counts_frames)
+
+
+def _whole_numbers(keys: Sequence[int]) -> list[int] | None:
+    """From billionths, if all could be frame numbers."""
+    if keys and all(0 <= key <= MAX_FRAME_NUMBER * SECOND and not key % SECOND for key in keys):
+        return [key // SECOND for key in keys]
+    return None

@@ -6,68 +6,125 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from voxcli.errors import DataError
-from voxcli.sources.poses.clocks import Clocks, share_covered, span
-from voxcli.sources.poses.trajectory import Interpolator, NoPose, Trajectory
+from voxcli.sources.poses import clocks
+from voxcli.sources.poses.trajectory import SAME_TIME, Interpolator, NoPose, Trajectory
 from voxcli.sources.scans import Recording
-from voxcli.sources.times import natural_order
+from voxcli.sources.times import SECOND, natural_order, usual_step
 from voxcli.support.motion import Matrix
+
+# Whole numbers are seconds if the scans last at least this share of them. At 10 Hz, frames would give 0.1.
+_LEAST_SHARE_AS_SECONDS = 0.4
 
 
 class Match(NamedTuple):
     how: str  # for the report
     pose_of: Callable[[int], Matrix]  # from a scan's place in the recording; it may raise `NoPose`
     warnings: tuple[str, ...] = ()
-    times: Sequence[int | None] | None = None  # the scans', where the poses correct or supply them
+    times: clocks.Times | None = None  # the scans', where the poses correct or supply them
+
+    def warning(self, *more: str) -> Match:
+        return self._replace(warnings=(*self.warnings, *more))
 
 
-def match(poses: Trajectory, recording: Recording, interpolator: Interpolator) -> Match:
-    scans = recording.scans
-    times = [scan.time for scan in scans if scan.time is not None and not scan.fault]
-    are_timed = len(times) == sum(not scan.fault for scan in scans) > 0
-    are_numbered = all(scan.number is not None for scan in scans)
-    numbers = [scan.number or 0 for scan in scans] if are_numbered else range(len(scans))
-    if poses.numbers is not None and _count_frames(poses, recording, numbers, times if are_timed else None):
-        is_guess = (
-            poses.times is not None
-            and not poses.numbers_are_likely
-            and (are_timed or len(poses) != len(scans))
-        )
+def match(poses: Trajectory, recording: Recording, chosen: slice, interpolator: Interpolator) -> Match:
+    """For a file or an array. `chosen` are the scans that `--frames` leaves."""
+    usable = [scan for scan in recording.scans if not scan.fault]
+    times = clocks.known([scan.time for scan in usable])
+    are_timed = poses.times is not None and len(times) == len(usable) > 0
+    in_order = _in_order(poses, recording, chosen)
+    if poses.numbers is not None and not are_timed and poses.numbers_are != "possible":
+        return _by_frame_number(poses, recording, in_order)
+    if poses.numbers is not None and _keys_are_frame_numbers(
+        poses, recording, times if are_timed else None, in_order
+    ):
         guess = (
             f"{poses.source}: its times are whole numbers that suit no clock here, and are taken as frame "
             "numbers"
         )
-        return _by_frame_number(poses, numbers)._replace(warnings=(guess,) * is_guess)
-    if poses.times is not None and are_timed:
-        return _by_time(poses, recording, interpolator)
-    if poses.times is None and are_numbered and recording.bag is None:
-        return _by_row(poses, recording, numbers)
-    return _in_order(poses, recording)
+        return _by_frame_number(poses, recording, in_order).warning(guess)
+    if are_timed:
+        return _by_time(poses, recording, in_order, interpolator)
+    if poses.times is None and recording.bag is None and _are_numbered(recording):
+        return _by_row(poses, recording, chosen, in_order)
+    return in_order or _refuse_count(poses, recording)
 
 
-def _count_frames(
-    poses: Trajectory, recording: Recording, numbers: Sequence[int], times: Sequence[int] | None
+def match_by_stamps(poses: Trajectory, recording: Recording, interpolator: Interpolator) -> Match:
+    """For a bag's own poses, which are never paired in order or by number."""
+    _, times, warnings = clocks.on_one_clock(poses, recording)
+    return _at_times(poses, times, interpolator).warning(*warnings)
+
+
+def _are_numbered(recording: Recording) -> bool:
+    return all(scan.number is not None for scan in recording.scans)
+
+
+def _numbers(recording: Recording) -> list[int]:
+    """The scans' own, or else their places."""
+    own = _are_numbered(recording)
+    return [scan.number or 0 if own else place for place, scan in enumerate(recording.scans)]
+
+
+def _in_order(poses: Trajectory, recording: Recording, chosen: slice) -> Match | None:
+    """If there is one pose for each scan, or for each that a cut bag holds, or for each that was chosen."""
+    scans, warnings = recording.scans, []
+    places: Sequence[int] = range(len(scans))
+    if len(poses) != len(places):
+        places = [place for place, scan in enumerate(scans) if scan.lacks is None]
+    if len(poses) != len(places):
+        places = range(len(scans))[chosen]
+        warnings.append(
+            f"{poses.source}: has a pose for each scan that --frames leaves, and they pair in order"
+        )
+    if len(poses) != len(places):
+        return None
+    paths, rows = [scan.path for scan in scans], {place: row for row, place in enumerate(places)}
+    if sorted(paths) == paths != sorted(paths, key=natural_order) and scans[0].time is None:
+        warnings.append(
+            f"{recording.source}: scans and poses pair in the order given, where a shell puts 10 before 2; "
+            "if that is wrong, give the scans' folder"
+        )
+    lends_times = (
+        len(poses) == len(scans) and poses.numbers is None and all(scan.time is None for scan in scans)
+    )
+    return Match(
+        "in order",
+        lambda place: poses.pose(rows[place]),
+        tuple(warnings),
+        poses.times if lends_times else None,
+    )
+
+
+def _refuse_count(poses: Trajectory, recording: Recording) -> Match:
+    raise DataError(
+        f"{poses.source}: has {len(poses):,} poses for {len(recording.scans):,} scans, and they share "
+        "neither times nor numbers; give one pose for each scan, in their order"
+    )
+
+
+def _keys_are_frame_numbers(
+    poses: Trajectory, recording: Recording, times: Sequence[int] | None, in_order: Match | None
 ) -> bool:
-    """Whether the poses' first column, which holds whole numbers, counts scans and not seconds."""
-    if poses.times is None:
-        return True
-    keys, as_many = set(poses.numbers or ()), len(poses) == len(recording.scans)
-    shared = len(keys.intersection(numbers))
+    """Whether a first column of whole numbers counts scans and not seconds. `times` are the scans'."""
+    keys = poses.numbers or ()
     if times is None:
-        if poses.numbers_are_likely:
-            return not as_many or 2 * shared >= len(numbers)
-        return shared == len(numbers) and all(scan.number is not None for scan in recording.scans)
-    covered = share_covered(poses, times)
-    if covered >= 0.5 and span(times) >= 0.4 * span(poses.times):
+        return in_order is None and _are_numbered(recording) and set(keys).issuperset(_numbers(recording))
+    overlap = clocks.covers_most(poses, times)
+    if poses.numbers_are == "named":  # and the times are another column
         return False
-    if poses.numbers_are_likely:
-        return shared >= 0.5 * min(len(keys), len(numbers))
-    # KISS-ICP writes 0, 1, 2 for the times that it does not know.
-    one_each = len(poses) >= 4 and (as_many or len(poses) == recording.listed_times)
-    return keys == set(range(len(poses))) and shared == len(numbers) and (one_each or not covered)
+    if overlap and clocks.span(times) >= _LEAST_SHARE_AS_SECONDS * clocks.span(poses.times or ()):
+        return False
+    counts_from_zero = list(keys) == list(range(len(keys)))
+    if poses.numbers_are == "likely":
+        shared = len(set(keys).intersection(_numbers(recording)))
+        return counts_from_zero or 2 * shared >= min(len(keys), len(times))
+    one_each = in_order is not None or len(poses) == recording.listed_times
+    return counts_from_zero and len(poses) >= 4 and (one_each or not overlap)
 
 
-def _by_frame_number(poses: Trajectory, numbers: Sequence[int]) -> Match:
-    rows = {number: row for row, number in enumerate(poses.numbers or ())}
+def _by_frame_number(poses: Trajectory, recording: Recording, in_order: Match | None) -> Match:
+    keys, numbers = poses.numbers or (), _numbers(recording)
+    rows = {number: row for row, number in enumerate(keys)}
     if len(rows) < len(poses):
         raise DataError(f"{poses.source}: has several poses with one frame number; give one for each scan")
 
@@ -76,86 +133,107 @@ def _by_frame_number(poses: Trajectory, numbers: Sequence[int]) -> Match:
             raise NoPose(f"{poses.source} has no pose for frame {numbers[place]}; leave it out with --frames")
         return poses.pose(rows[numbers[place]])
 
-    return Match("by frame number", pose_of)
+    by_number = Match("by frame number", pose_of)
+    if in_order is None:
+        doubt = (
+            f"{recording.source}: its scans' names are no numbers, so they count from 0 to meet "
+            f"{poses.source}"
+        )
+        return by_number if _are_numbered(recording) else by_number.warning(doubt)
+    if list(keys) != list(range(keys[0], keys[0] + len(keys))) or rows.keys() == set(numbers):
+        return by_number
+    # One pose for each scan, but the two count from different starts.
+    cause = (
+        f"{poses.source}: has one pose for each scan, but counts from {keys[0]} and the scans from "
+        f"{min(numbers)}"
+    )
+    is_its_own_count = keys[0] == min(numbers) + 1 or (keys[0] == 0 and poses.numbers_are != "named")
+    if is_its_own_count or not _are_numbered(recording) or rows.keys().isdisjoint(numbers):
+        return in_order.warning(f"{cause}; they are paired in order")
+    return by_number.warning(
+        f"{cause}; they are paired by number, so to pair them in order, leave that column out"
+    )
 
 
-def _by_row(poses: Trajectory, recording: Recording, numbers: Sequence[int]) -> Match:
+def _by_row(poses: Trajectory, recording: Recording, chosen: slice, in_order: Match | None) -> Match:
+    numbers = _numbers(recording)
+    if in_order is not None and max(numbers if len(poses) == len(numbers) else numbers[chosen]) >= len(poses):
+        return in_order.warning(
+            f"{poses.source}: has one pose for each scan, but no row for each scan's number; they are "
+            "paired in order"
+        )
+
     def pose_of(place: int) -> Matrix:
         if numbers[place] >= len(poses):  # rows that are missing may be missing anywhere
-            name = recording.scans[place].name
-            raise DataError(f"{poses.source}: has {len(poses):,} poses, too few for {name}; give all")
+            raise DataError(
+                f"{poses.source}: has {len(poses):,} poses, too few for {recording.scans[place].name}; give "
+                "a row for every scan from 0 on"
+            )
         return poses.pose(numbers[place])
 
-    spare = len(poses) > len(numbers) + 1 > 3 and list(numbers) == list(range(len(numbers)))
-    doubt = (
-        f"{poses.source}: has {len(poses):,} poses for {len(numbers):,} scans, which take the first of them; "
-        "if the poses have a rate of their own, give them and the scans times"
-    )
-    is_doubtful = spare and recording.is_whole and len(poses) != recording.listed_times
-    return Match("by the row of each scan's number", pose_of, (doubt,) * is_doubtful)
-
-
-def _in_order(poses: Trajectory, recording: Recording, *warnings: str) -> Match:
-    paths = [scan.path for scan in recording.scans]
-    held = next((place for place, scan in enumerate(recording.scans) if scan.lacks), None)  # by a cut bag
-    if len(poses) != len(paths) and not (
-        len(poses) == held and all(scan.lacks for scan in recording.scans[held:])
-    ):
-        raise DataError(
-            f"{poses.source}: has {len(poses):,} poses for {len(paths):,} scans, and they share neither "
-            "times nor numbers; give one pose for each scan, in their order"
+    by_row = Match("by the row of each scan's number", pose_of)
+    is_from_the_start = recording.is_whole and len(numbers) >= 3 and numbers == list(range(len(numbers)))
+    if is_from_the_start and len(poses) > len(numbers) + 1 and len(poses) != recording.listed_times:
+        return by_row.warning(
+            f"{poses.source}: has {len(poses):,} poses for {len(numbers):,} scans, which take the first of "
+            "them; if the poses have a rate of their own, give them and the scans times"
         )
-    if sorted(paths) == paths != sorted(paths, key=natural_order) and recording.scans[0].time is None:
-        warnings += (
-            f"{recording.source}: scans and poses pair in the order given, where a shell puts 10 before 2; "
-            "if that is wrong, give the scans' folder",
-        )
-    lends_times = poses.numbers is None and all(scan.time is None for scan in recording.scans)
-    return Match(
-        "in order", poses.pose, warnings, poses.times if lends_times and len(poses) == len(paths) else None
-    )
+    return by_row
 
 
-def _by_time(poses: Trajectory, recording: Recording, interpolator: Interpolator) -> Match:
-    clocks, as_many = Clocks(poses, recording), len(poses) == len(recording.scans)
-    if clocks.are_too_coarse():
+def _by_time(
+    poses: Trajectory, recording: Recording, in_order: Match | None, interpolator: Interpolator
+) -> Match:
+    if clocks.are_too_coarse(poses, clocks.known([scan.time for scan in recording.scans])):
         cause = f"{poses.source}: its times repeat, as if a spreadsheet had rounded them"
-        if not as_many:
+        if in_order is None:
             raise DataError(f"{cause}; save them with all their digits")
-        return _in_order(poses, recording, f"{cause}, so poses and scans are paired in order")
-    clocks.reconcile()
-    poses, warnings = clocks.poses, clocks.warnings
-    if not clocks.tolerance and (offset := clocks.steady_offset()) is not None:
-        cause = f"{poses.source}: has one pose for each scan, {offset / 1e9:+.3f} s from its time"
-        if clocks.covered() < 0.5:
-            return _in_order(
-                poses, recording, f"{cause}; that is taken as another clock, and they pair in order"
+        return in_order.warning(f"{cause}, so poses and scans are paired in order")
+    poses, times, warnings = clocks.on_one_clock(poses, recording)
+    recorded = recording.bag and recording.bag.recorded
+    if recorded and clocks.are_on_times_of_recording(poses, times, recorded):
+        found = _at_times(poses, recorded, interpolator)
+        return found._replace(how=f"{found.how}, by the bag's times of recording", times=None)
+    found = _at_times(poses, times, interpolator).warning(*warnings)
+    offsets = clocks.offsets(poses, times)
+    if in_order is not None and offsets and not clocks.were_made_for(poses, times):
+        usual, digit = offsets[len(offsets) // 2], clocks.last_digit(poses)
+        if max(map(abs, offsets)) <= digit / 2 + SAME_TIME:
+            cause = f"{poses.source}: its times are the scans', rounded to {digit / 1e9:g} s"
+            return _each_its_row(poses, times).warning(f"{cause}, so each scan takes its own row")
+        if 2 * clocks.span(offsets) < usual_step(sorted(clocks.known(times))):
+            cause = f"{poses.source}: has one pose for each scan, {usual / 1e9:+.3f} s from its time"
+            if not clocks.covers_most(poses, clocks.known(times)):
+                return _each_its_row(poses, times).warning(f"{cause}; that is taken as another clock")
+            return found.warning(
+                f"{cause}; they are interpolated, so if they are the scans' own, leave their times out"
             )
-        warnings.append(
-            f"{cause}; they are interpolated, so if they are the scans' own, leave their times out"
+    may_count = poses.numbers_are != "named" and poses.numbers and poses.step == SECOND and len(poses) > 2
+    if may_count and clocks.count_coinciding(poses, times) < len(clocks.known(times)):
+        return found.warning(
+            f"{poses.source}: its times are whole numbers, and are taken as seconds; if they count scans, "
+            "add a header that names them, such as frame x y z qx qy qz qw"
         )
-    if poses.numbers is not None and poses.step == 10**9 and len(poses) > 3 and not clocks.tolerance:
-        warnings.append(
-            f"{poses.source}: its times are whole seconds; if they count scans, name that column frame"
-        )
-    return _on_one_clock(clocks, interpolator)
+    return found
 
 
-def match_by_stamps(poses: Trajectory, recording: Recording, interpolator: Interpolator) -> Match:
-    """For a bag's own poses, which go by their times and by nothing else."""
-    clocks = Clocks(poses, recording)
-    clocks.reconcile()
-    return _on_one_clock(clocks, interpolator)
+def _each_its_row(poses: Trajectory, times: clocks.Times) -> Match:
+    """One pose for each scan, paired in the order of their times."""
+    places = sorted(range(len(times)), key=lambda place: times[place] or 0)
+    rows = {place: row for row, place in enumerate(places)}
+    return Match("in order", lambda place: poses.pose(rows[place]), times=times)
 
 
-def _on_one_clock(clocks: Clocks, interpolator: Interpolator) -> Match:
-    poses = clocks.poses
+def _at_times(poses: Trajectory, times: clocks.Times, interpolator: Interpolator) -> Match:
+    are_own = clocks.were_made_for(poses, times)
+    tolerance = clocks.tolerance_of(poses) if are_own else 0
 
     def pose_of(place: int) -> Matrix:
-        time = clocks.lookup_times[place] or 0
+        time = times[place] or 0
         row, distance = poses.nearest(time)
-        return interpolator.at(poses, (poses.times or ())[row] if distance <= clocks.tolerance else time)
+        return interpolator.at(poses, (poses.times or ())[row] if distance <= tolerance else time)
 
-    how = "at the scans' own times" if clocks.all_coincide else "interpolated in time"
-    how += ", by the bag's times of recording" * clocks.by_recording
-    return Match(how, pose_of, tuple(clocks.warnings), clocks.scan_times)
+    none_between = are_own and clocks.count_coinciding(poses, times) >= sum(
+        map(poses.covers, clocks.known(times))
+    )
+    return Match("at the scans' own times" if none_between else "interpolated in time", pose_of, times=times)

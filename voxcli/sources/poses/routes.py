@@ -44,8 +44,8 @@ class Route:
     times: Sequence[int | None] | None = None  # as in `Match`
     later_warnings: Callable[[], Iterable[str]] = tuple  # known only once every scan has been placed
 
-    def went_through(self, *frames: str) -> None:
-        self.frames[" > ".join(frames)] = None
+    def went_through(self, *frames: str, label: str = "") -> None:
+        self.frames[label + " > ".join(frames)] = None
 
     def take(self, found: Match) -> Callable[[int], Matrix]:
         self.how, self.times = found.how, found.times
@@ -76,7 +76,7 @@ def from_file(recording: Recording, request: Request, route: Route, interpolator
     calib = _calibration(poses, recording, request)
     route.source, route.files = poses.source, tuple(file for file in (asked, calib) if isinstance(file, str))
     route.warnings += poses.warnings
-    pose_of = route.take(match(poses, recording, interpolator))
+    pose_of = route.take(match(poses, recording, slice(*request.frames or (None,)), interpolator))
     if calib is None:
         if poses.forward_axis == "z" and request.mount is None and request.pose_frame is None:
             route.warnings.append(

@@ -8,6 +8,7 @@ import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,8 +30,9 @@ class Trajectory:
     source: str  # how messages name it
     matrices: NDArray[np.float64]  # [N, 12]: each a 3 x 4 matrix, row by row
     times: Sequence[int] | None = None  # in nanoseconds, ascending
-    numbers: Sequence[int] | None = None  # of the scans. With `times` too, the file leaves open which it has
-    numbers_are_likely: bool = False  # files of its form usually count frames
+    numbers: Sequence[int] | None = None  # of the scans that the poses are for
+    # Unless they are "named" so, the numbers and the times are one column, which may hold either.
+    numbers_are: Literal["named", "likely", "possible"] = "named"
     has_time_unit: bool = False  # the unit was stated, and not told from the times' size
     from_first_scan: bool = False  # the times count from that of the recording's first scan
     body: str | None = None  # what moves, if the file's form says that it is not the lidar
