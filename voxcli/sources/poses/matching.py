@@ -140,6 +140,8 @@ def _by_frame_number(poses: Trajectory, recording: Recording, in_order: Match | 
             f"{poses.source}"
         )
         return by_number if _are_numbered(recording) else by_number.warning(doubt)
+    if len(poses) != len(numbers):  # one for each scan that was chosen
+        return in_order if keys[0] == 0 and poses.numbers_are != "named" else by_number
     if list(keys) != list(range(keys[0], keys[0] + len(keys))) or rows.keys() == set(numbers):
         return by_number
     # One pose for each scan, but the two count from different starts.
