@@ -1,16 +1,32 @@
-"""The cuda backend on a map that is already on the GPU, beside the cpu backend and the usual torch idiom."""
+"""The cuda backend on points that are already on the GPU: what it launches and waits for, and its speed.
+
+The counts need no GPU, since Triton's interpreter makes the same calls. The times do.
+"""
 
 from __future__ import annotations
 
+import functools
+import os
+import sys
 from collections.abc import Callable
 
 import numpy as np
-from common import map_range, medians, print_table, tiled_map, verdict
+from common import DATA, KITTI, ROOT, map_range, medians, print_table, scan, tiled_map, verdict
 
 import voxcli
 from voxcli import backends
 from voxcli.grid import make_lattice
 
+sys.path.append(str(ROOT / "tests"))
+
+NUSCENES = DATA / "lidar" / "nuscenes.pcd.bin"
+COUNTED = [
+    (KITTI[0], 4, "kitti-second", False),
+    (KITTI[0], 4, "kitti-pointpillars", True),
+    (NUSCENES, 5, "nuscenes-centerpoint", False),
+    (NUSCENES, 5, "nuscenes-centerpoint", True),
+    (KITTI[0], 4, None, False),
+]
 ROUNDS = 15
 TARGETS = {"voxcli cpu, every core": 10, "torch.unique + index_add_": 2}
 
@@ -69,15 +85,41 @@ def compare(array: np.ndarray, grid: voxcli.Grid, rounds: int) -> None:
     print_table(title, ("Contender", "ms", "Lead of cuda", "Target"), rows)
 
 
+def count_work() -> None:
+    import torch
+    from device_work import counted
+
+    place, rows = backends.shared("cuda", None).hardware.place, []
+    for path, columns, preset, hard in COUNTED:
+        array = scan(path, columns)
+        make = functools.partial(voxcli.Voxelizer.from_preset, preset, hard=hard)
+        if preset is None:
+            make = functools.partial(voxcli.Voxelizer, voxcli.Grid(0.1))
+        points, expected = torch.from_numpy(array).to(place), make(backend="numpy")(array)
+        row = [f"{preset or 'A fitted grid'}{', hard' * hard}"]
+        for name in ("cuda", "torch"):
+            voxelizer = make(backend=name)
+            voxelizer(points[:9])
+            with counted() as work:
+                result = voxelizer(points)
+            for role, tensor in result.arrays().items():
+                assert tensor.cpu().numpy().tobytes() == getattr(expected, role).tobytes(), (name, role)
+            row += len(work.operations), len(work.waits)
+        rows.append(row)
+    headings = ("One scan", "cuda: operations", "cuda: waits", "torch: operations", "torch: waits")
+    print_table("Device operations, and waits for the device", headings, rows)
+
+
 def main() -> None:
-    try:
-        backend = backends.shared("cuda", None)
-    except voxcli.BackendError as error:
-        print(f"\nGPU: nothing was measured, because {error}")
+    import torch
+
+    if not torch.cuda.is_available():
+        os.environ["TRITON_INTERPRET"] = "1"
+    count_work()
+    if backends.shared("cuda", None).hardware.kind != "cuda":
+        print("\nGPU: nothing was timed, because there is none")
         return
-    if backend.hardware.kind != "cuda":
-        print("\nGPU: nothing was measured, because TRITON_INTERPRET is set")
-        return
+    compare(scan(KITTI[0]), voxcli.Grid((0.05, 0.05, 0.1), (0, -40, -3, 70.4, 40, 1)), ROUNDS)
     compare(tiled_map(), voxcli.Grid(0.1, map_range()), ROUNDS)
 
 

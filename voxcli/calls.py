@@ -24,7 +24,7 @@ from voxcli.sources.arguments import as_inputs, is_one_cloud
 from voxcli.sources.reading import read_cloud
 from voxcli.sources.samples import find_sample
 from voxcli.sources.selection import Input
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Downsampled
 
 if TYPE_CHECKING:
@@ -103,5 +103,5 @@ def occupancy(
 
 def _compute(operation: str, inputs: Sequence[Input], labels: Labels, settings: Settings) -> Any:
     backend = backends.shared(settings.request.backend, settings.request.device)
-    job = Job(find_sample(inputs, settings, labels), settings, backend, Timer())
+    job = Job(find_sample(inputs, settings, labels), settings, backend, UNTIMED)
     return compute(operations.named(operation), job)[0]

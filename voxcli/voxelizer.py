@@ -26,7 +26,7 @@ from voxcli.settings.keywords import from_keywords, merged
 from voxcli.sources.arguments import as_inputs, column_layouts
 from voxcli.sources.samples import find_sample
 from voxcli.support.arrays import is_tensor
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Voxels
 
 PathLike = str | os.PathLike[str]
@@ -77,7 +77,7 @@ def _voxelize(
 
     def the_long_way(given: Any, backend: Backend) -> Voxels:
         sample = find_sample(as_inputs(given, settings), settings, labels)
-        result, chunks = compute(OPERATION, Job(sample, settings, backend, Timer(), rng=rng))
+        result, chunks = compute(OPERATION, Job(sample, settings, backend, UNTIMED, rng=rng))
         if shortcut is not None:
             shortcut.learn(given, chunks[0].cloud.names, result)
         return result

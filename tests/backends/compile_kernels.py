@@ -3,6 +3,7 @@
 It is a process of its own, because Triton either compiles or interprets from the moment it is imported.
 """
 
+import itertools
 import json
 from types import SimpleNamespace
 
@@ -11,9 +12,11 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from voxcli.backends.torch import cuda, triton_kernels
-from voxcli.backends.torch.grouping import Groups
+from voxcli.backends.torch.device import Device
 from voxcli.grid import Grid, make_lattice
-from voxcli.support.timing import Timer
+from voxcli.options import REDUCTIONS
+from voxcli.request import Request
+from voxcli.support.timing import UNTIMED
 
 triton.runtime.driver.set_active(
     SimpleNamespace(
@@ -23,27 +26,37 @@ triton.runtime.driver.set_active(
     )
 )
 compiled = []
-
-
-def compile_only(kernel, programs, *arguments):
-    built = kernel.warmup(*arguments, grid=(1,), **cuda.COMPILER_OPTIONS)
-    assert built.asm["cubin"]
-    compiled.append({"kernel": kernel.__name__, "case": case, "ptx": built.asm["ptx"]})
-
-
-cuda._start = compile_only
 backend = object.__new__(cuda.CudaBackend)
-backend._kernels = triton_kernels
+backend._kernels, backend.hardware = triton_kernels, Device("cpu", "cuda")
 
-# Triton compiles an argument that is 1 as a constant, so one point and one channel are a case apart.
-for dtype, cells, points, channels in (("float32", 100, 50, 4), ("float64", 10**6, 1, 1)):
-    case = dtype
-    lattice = make_lattice(Grid(1, (0, 0, 0, cells, cells, cells)), dtype)
-    xyz = torch.zeros(points, 3, dtype=getattr(torch, dtype))
-    backend.cells(xyz, lattice)
-    backend.group(xyz, lattice)
-    groups = Groups.of_sizes(torch.ones(points, dtype=torch.int64), points)
-    for reduce in ("sum", "mean", "max", "min", "prod"):
-        case = f"{dtype} {reduce}"
-        backend.reduce(xyz.new_zeros(points, channels), groups, reduce, Timer())
+
+def voxelize(case, points, cells, channels, most_points, **options):
+    def compile_only(kernel, programs, *arguments):
+        built = kernel.warmup(*arguments, grid=(1,), **cuda.COMPILER_OPTIONS)
+        assert built.asm["cubin"]
+        compiled.append(
+            {"kernel": kernel.__name__, "case": case, "hash": built.hash, "ptx": built.asm["ptx"]}
+        )
+        # Nothing runs, so the counts that torch and the host go on with are made up.
+        if kernel.__name__ == "assign_rows":
+            arguments[6].copy_(torch.tensor([len(points), 0, *[len(points)] * 3, most_points]))
+        if kernel.__name__ == "write_rows":
+            arguments[5].fill_(1)
+
+    cuda._start, grid = compile_only, Grid(1, (0, 0, 0, cells, cells, cells))
+    lattice = make_lattice(grid, str(points.dtype).removeprefix("torch."))
+    backend.cells(points[:, :3], lattice)
+    backend.voxelize(points[:, :3], points[:, -channels:], lattice, Request(grid, **options), UNTIMED)
+
+
+for reduce, most_points in itertools.product(REDUCTIONS, (1, 1000)):
+    voxelize(f"float32 {reduce}", torch.zeros(50, 4), 100, 4, most_points, reduce=reduce)
+    # Triton compiles an argument that is 1 as a constant, so one channel is a case apart.
+    hard = {"reduce": reduce, "max_points": 3, "order": "xyz"}
+    voxelize(f"float64 {reduce}", torch.zeros(50, 4, dtype=torch.float64), 10**6, 1, most_points, **hard)
+
+# Scans of other sizes, at other addresses and under other caps.
+for most_points, count in itertools.product((1, 1000), (1, 16, 17, 1024, 1501)):
+    caps = {"max_points": count, "max_voxels": count + 15}
+    voxelize("any size", torch.zeros(2 * count, 5)[count:], 100, 5, most_points, **caps)
 print(json.dumps(compiled))

@@ -1,5 +1,6 @@
 """What the interpreter cannot show: the instructions that the cuda backend's kernels become on a GPU."""
 
+import collections
 import importlib.util
 import json
 import os
@@ -9,6 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -33,13 +35,16 @@ def matching(launch, pattern):
 
 def test_every_kernel_compiles_for_sm_90(launches):
     kernels = {launch["kernel"] for launch in launches}
-    assert kernels == {"write_cells", "write_keys", "write_coords", "reduce_groups"}
+    source = (ROOT / "voxcli/backends/torch/triton_kernels.py").read_text()
+    assert kernels == set(re.findall(r"^def ([a-z]\w+)", source, re.M))
     assert all(".target sm_90" in launch["ptx"] for launch in launches)
 
 
 def test_division_is_correctly_rounded(launches):
     for launch in launches:
-        divides = launch["kernel"] in ("write_cells", "write_keys") or "mean" in launch["case"]
+        divides = launch["kernel"] in ("write_cells", "write_keys") or (
+            "mean" in launch["case"] and launch["kernel"].endswith("_groups")
+        )
         found = matching(launch, r"^(div|rcp)\..*f(32|64)")
         assert bool(found) == divides and found <= {"div.rn.f32", "div.rn.f64"}, launch["case"]
 
@@ -59,4 +64,13 @@ def test_extremes_are_chosen_by_comparing(launches):
 
 def test_atomics_are_integers(launches):
     atomics = set().union(*(matching(launch, r"^(atom|red)\.") for launch in launches))
-    assert atomics and all(re.search(r"\.add\.[su]32$", instruction) for instruction in atomics)
+    assert atomics and all(re.search(r"\.(add|max)\.[su]32$", instruction) for instruction in atomics)
+
+
+def test_another_scan_compiles_nothing_anew(launches):
+    builds = collections.Counter(
+        kernel
+        for kernel, _ in {(one["kernel"], one["hash"]) for one in launches if one["case"] == "any size"}
+    )
+    assert builds.pop("copy_points") == 2  # padded, and packed for crowded voxels
+    assert set(builds.values()) == {1}, builds

@@ -31,6 +31,10 @@ class Reduced(NamedTuple):
     point_to_voxel: Array = None
     voxels: Array = None
 
+    def most_points(self) -> int:
+        """In one voxel, if there is any."""
+        return int(self.counts.max())
+
 
 class Beams(NamedTuple):
     """A beam from a sensor to each point."""

@@ -28,7 +28,7 @@ from voxcli.settings import Settings
 from voxcli.sources.reading import read_sample
 from voxcli.sources.sample import Sample
 from voxcli.steps import Chunk, apply_steps
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED
 
 # The suggested caps may each drop one point in this many.
 _ONE_IN = 1000
@@ -82,9 +82,9 @@ def _measure(source: str, chunks: Sequence[Chunk], settings: Settings) -> _Tally
         backends.shared(asked.backend, asked.device),
     )
     bare = asked.replace(features=(), padded=False, dense=False, prepared=None)
-    result = voxelize_selection(chosen, bare, backend, Timer())
+    result = voxelize_selection(chosen, bare, backend, UNTIMED)
     uncapped = bare.replace(max_points=None, max_voxels=MAX_POINTS)
-    counts = voxelize_selection(chosen, uncapped, backend, Timer()).counts.astype(np.int64)
+    counts = voxelize_selection(chosen, uncapped, backend, UNTIMED).counts.astype(np.int64)
     feature_bytes = len(chosen.cloud.feature_names(asked.features)) * result.features.itemsize
     row_bytes = 16 + feature_bytes * (1 + (asked.max_points or 0) * asked.padded)
     sizes, voxels = np.unique(counts, return_counts=True)

@@ -12,14 +12,14 @@ from voxcli import backends
 from voxcli.grid import Grid
 from voxcli.ops import checked
 from voxcli.support.arrays import Array, is_tensor
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED
 
 __all__ = ["dynamic_voxelize", "scatter", "scatter_sum", "sum_last_axis", "trunc"]
 
 
 def _call(operator: Callable[..., Array], backend: str, device: str | None, *arguments: Any) -> Array:
     if not any(map(is_tensor, arguments)):
-        return operator(backends.shared(backend, device), Timer(), *arguments)
+        return operator(backends.shared(backend, device), UNTIMED, *arguments)
     from voxcli.ops.tensors import call_operator
 
     return call_operator(operator, backend, device, *arguments)

@@ -11,7 +11,7 @@ from torch import Tensor
 from voxcli import backends
 from voxcli.backends.torch.staged import StagedBackend
 from voxcli.support.arrays import Array, on_host, widened
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED
 
 
 def call_operator(operator: Callable[..., Array], name: str, device: str | None, *arguments: Any) -> Array:
@@ -22,7 +22,7 @@ def call_operator(operator: Callable[..., Array], name: str, device: str | None,
 
     def call(convert: Callable[[Tensor], Array]) -> Array:
         converted = (convert(value) if isinstance(value, Tensor) else value for value in arguments)
-        result = operator(backend, Timer(), *converted)
+        result = operator(backend, UNTIMED, *converted)
         if not is_tensor:
             return result
         result = torch.as_tensor(result, device=first.device)

@@ -10,6 +10,8 @@ Progress = Callable[[str, int, int], None]
 class Timer:
     """A stopwatch whose laps leave no gaps, so the stages add up to the total."""
 
+    is_read = True  # if not, no device needs to be waited for before a lap
+
     def __init__(self, started: float | None = None) -> None:
         """`started` is a `perf_counter` from which the first lap counts; by default, now."""
         self._stages: dict[str, float] = {}
@@ -33,3 +35,17 @@ class Timer:
 
     def seconds(self) -> dict[str, float]:
         return {**self._stages, "total": sum(self._stages.values())}
+
+
+class _NoTimer(Timer):
+    is_read = False
+
+    def lap(self, stage: str) -> None: ...
+
+    def lap_part(self, stage: str, seconds: float) -> None: ...
+
+    def note(self, step: str, place: str) -> None: ...
+
+
+# For work that no report times.
+UNTIMED: Timer = _NoTimer()

@@ -15,7 +15,7 @@ from voxcli.errors import BackendError, UsageError
 from voxcli.operations.voxelize.memory import voxelize_chunks
 from voxcli.request import Request
 from voxcli.steps import Chunk
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED, Timer
 from voxcli.tools.comparison import differences
 from voxcli.tools.conformance import reorders_sums
 
@@ -44,13 +44,13 @@ def time_backends(
     chunks: Sequence[Chunk], request: Request, names: Sequence[str], repeats: int
 ) -> dict[str, Any]:
     """Median seconds of each of the named backends that can run here, after one warm-up that is checked."""
-    expected = voxelize_chunks(chunks, request, backends.shared("numpy"), Timer())
+    expected = voxelize_chunks(chunks, request, backends.shared("numpy"), UNTIMED)
     rows: dict[str, dict[str, Any]] = {}
     ready = {}
     for name in names:
         try:
             backend = _create(name, request.device, alone=len(names) == 1)
-            result = voxelize_chunks(chunks, request, backend, Timer())
+            result = voxelize_chunks(chunks, request, backend, UNTIMED)
         except (BackendError, UsageError) as error:
             if len(names) == 1:
                 raise

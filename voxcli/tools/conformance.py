@@ -19,7 +19,7 @@ from voxcli.ops import checked as operators
 from voxcli.options import REDUCTIONS, SCATTER_MODES
 from voxcli.request import Request
 from voxcli.steps import Chunk
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED
 
 # The NPU adds in another order. Its sums may be off by this share of the sum of their terms' magnitudes,
 # for every thousand terms: the rounding errors of the reference's own running sum pile up.
@@ -43,7 +43,7 @@ def _job(name: str, points: NDArray[Any], grid: Grid, **options: Any) -> Case:
     request = Request(grid, point_map=True, dtype=points.dtype.name, **options)
 
     def run(backend: Backend) -> Arrays:
-        result = voxelize_chunks([Chunk(as_cloud(points.copy()))], request, backend, Timer())
+        result = voxelize_chunks([Chunk(as_cloud(points.copy()))], request, backend, UNTIMED)
         return {**result.arrays(), "dropped": np.array(result.record.dropped)}
 
     def magnitudes(expected: Arrays) -> Arrays:
@@ -59,7 +59,7 @@ def _job(name: str, points: NDArray[Any], grid: Grid, **options: Any) -> Case:
 
 def _operator(name: str, operator: Callable[..., Any], first: Any, *others: Any, sums: bool = False) -> Case:
     def run(backend: Backend, first: NDArray[Any] = first) -> Arrays:
-        result = operator(backend, Timer(), first.copy(), *others)
+        result = operator(backend, UNTIMED, first.copy(), *others)
         if result.dtype.kind == "f":  # the operators leave open which NaN they return
             result = np.where(np.isnan(result), result.dtype.type(np.nan), result)
         return {"result": result}

@@ -17,7 +17,7 @@ from voxcli.options import CAUSES
 from voxcli.request import Request
 from voxcli.steps import FATE_CODES, Chunk, mark
 from voxcli.support.arrays import cast
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Voxels
 
 MAX_POINTS = 2_000_000
@@ -76,13 +76,13 @@ def overlay(chunks: Sequence[Chunk], result: Voxels, stride: int) -> Overlay:
         start += len(chunk.cloud)
     xyz, fates, code = np.concatenate(places), np.concatenate(marks), {"kept": 0, **FATE_CODES}
     lattice, backend = result.record.lattice, with_cell_rule(backends.shared("auto"), request)
-    cells = backend.dynamic_voxelize(cast(xyz, lattice.dtype), lattice, Timer())[:, ::-1]
+    cells = backend.dynamic_voxelize(cast(xyz, lattice.dtype), lattice, UNTIMED)[:, ::-1]
     fates[(fates == 0) & (cells[:, 0] < 0)] = code["out_of_range"]
     if result.record.dropped.max_points or result.record.dropped.max_voxels:
         if result.point_to_voxel is None:
             mapping = request.replace(point_map=True, features=(), padded=False, dense=False)
             result = voxelize_chunks(
-                chunks, mapping, backends.shared(request.backend, request.device), Timer()
+                chunks, mapping, backends.shared(request.backend, request.device), UNTIMED
             )
         capped = np.flatnonzero((fates == 0) & (result.point_to_voxel[::stride] < 0))
         fates[capped] = np.where(_has_voxel(cells[capped], result), code["max_points"], code["max_voxels"])

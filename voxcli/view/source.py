@@ -27,7 +27,7 @@ from voxcli.sources.recording import list_scans
 from voxcli.sources.sample import Sample
 from voxcli.sources.samples import find_sample
 from voxcli.steps import Chunk, apply_steps
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED
 from voxcli.view.classes import suggested_by
 from voxcli.view.folders import find_results, stored_scene
 from voxcli.view.framing import round_numbers, span, without_strays
@@ -98,7 +98,7 @@ class CloudViewer:
             grid = Grid(_voxel_size_for(chunks, request), request.grid.range, request.grid.origin)
             self.settings, self._sized = self.settings.with_request(request.replace(grid=grid)), True
         backend = backends.shared(request.backend, request.device)
-        result, read = compute(OPERATION, Job(sample, self.settings, backend, Timer(), kept=kept))
+        result, read = compute(OPERATION, Job(sample, self.settings, backend, UNTIMED, kept=kept))
         self.warnings |= dict.fromkeys(result.warnings)
         dataset = look.dataset or suggested_by([sample.scans[0].labels, sample.labels])
         return make_scene(title, result, read, look._replace(dataset=dataset))

@@ -1,29 +1,71 @@
-"""The `cuda` backend: fused Triton kernels around one stable radix sort."""
+"""The `cuda` backend: fused Triton kernels around one stable radix sort.
+
+Until the number of voxels is known, every array has room for one voxel a point. The host therefore waits for
+the device only once, to read all the kernels' counts, and then gives the result its size.
+"""
 
 from __future__ import annotations
 
 import math
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from voxcli.backends.torch.grouping import Groups, lattice_tensors
+from voxcli.backends.base import Reduced
+from voxcli.backends.torch.folding import fold_segments
+from voxcli.backends.torch.grouping import Groups, lattice_arrays
 from voxcli.backends.torch.plain import TorchBackend
 from voxcli.errors import BackendError, UsageError
 from voxcli.grid import Lattice
+from voxcli.options import MAX_POINTS
+from voxcli.request import Request
 from voxcli.support.timing import Timer
+from voxcli.voxels import Dropped
 
 LANES = 1024  # values that one program works on at a time
 WIDEST = 32  # channels in one program
 
-# A program waits for its largest group, so larger ones than this go to torch's kernel, a thread for each.
+# A program waits for its largest group, so with a larger one than this, torch's kernel does the folding.
 CROWDED = 128
+
+_PART_BYTES = 80  # for nine doubles, and a multiple of 16, so that each part of the constants is aligned
 
 # A product and a sum must round apart.
 COMPILER_OPTIONS = {"enable_fp_fusion": False}
+
+
+class _Tallies(NamedTuple):
+    """As `triton_kernels` lists them."""
+
+    inside: int
+    non_finite: int
+    voxels: int
+    offered: int
+    kept: int
+    most_points: int
+
+
+class _Rows(NamedTuple):
+    """Row r keeps the points `order[starts[r]:][:counts[r]]`. Both arrays are longer than there are rows."""
+
+    keys: Tensor  # ascending
+    order: Tensor
+    starts: Tensor
+    counts: Tensor
+    of_points: Tensor  # each input point's row, or -1
+    tallies: _Tallies
+
+
+class _Counted(Reduced):
+    """Spares the host a second wait."""
+
+    known_most: int | None = None
+
+    def most_points(self) -> int:
+        return self.known_most or super().most_points()
 
 
 class CudaBackend(TorchBackend):
@@ -45,47 +87,94 @@ class CudaBackend(TorchBackend):
         if interpreted:
             self.device = "cpu (Triton's interpreter)"
 
+    def _constants(self, lattice: Lattice) -> tuple[Tensor, Tensor, Tensor]:
+        """The lattice's floats and integers, and tallies of zero, from one copy to the device."""
+        floats, integers = lattice_arrays(lattice)
+        block = np.zeros(3 * _PART_BYTES, np.uint8)
+        block[: floats.nbytes] = floats.view(np.uint8).ravel()
+        block[_PART_BYTES:][: integers.nbytes] = integers.view(np.uint8).ravel()
+        one, two, three = self.hardware.send(block).split(_PART_BYTES)
+        tallies = three.view(torch.int32)[: self._kernels.TALLIES]
+        return one.view(getattr(torch, lattice.dtype)), two.view(torch.int64), tallies
+
     def cells(self, xyz: Tensor, lattice: Lattice) -> Tensor:
         xyz, count = _in_rows(xyz), len(xyz)
         cells = xyz.new_empty((count, 3), dtype=torch.int32)
-        floats, integers = lattice_tensors(lattice, xyz.device)
+        floats, integers, _ = self._constants(lattice)
         _launch(self._kernels.write_cells, count, xyz, floats, integers, cells, xyz.stride(0), count)
         return cells
 
-    def group(self, xyz: Tensor, lattice: Lattice) -> tuple[Groups, Tensor, int]:
-        volume = math.prod(lattice.shape)
-        if volume >= 2**63:
-            return super().group(xyz, lattice)
-        xyz, count = _in_rows(xyz), len(xyz)
-        floats, integers = lattice_tensors(lattice, xyz.device)
-        keys = xyz.new_empty(count, dtype=torch.int32 if volume < 2**31 else torch.int64)  # half the passes
-        tallies = xyz.new_zeros(2, dtype=torch.int32)
-        _launch(self._kernels.write_keys, count, xyz, floats, integers, keys, tallies, xyz.stride(0), count)
+    def voxelize_tensors(
+        self, xyz: Tensor, table: Tensor, lattice: Lattice, request: Request, timer: Timer, resident: bool
+    ) -> Reduced:
+        if not len(xyz) or math.prod(lattice.shape) >= 2**63:  # no key would hold a cell
+            return super().voxelize_tensors(xyz, table, lattice, request, timer, resident)
+        table, constants = _in_rows(table), self._constants(lattice)
+        rows = self._rows(_in_rows(xyz), constants, math.prod(lattice.shape), request)
+        inside, non_finite, voxels, offered, kept, most_points = rows.tallies
+        voxels = min(voxels, request.max_voxels or voxels)
+        coords, counts = rows.starts.new_empty((voxels, 3)), rows.starts.new_empty(voxels)
+        arguments = rows.keys, rows.starts, rows.counts, constants[1], coords, counts, voxels
+        _launch(self._kernels.write_rows, voxels, *arguments, int(request.order == "xyz"))
+        padded = None
+        if request.max_points is not None and request.padded:
+            padded = self.new_padded(table, voxels, request.max_points, resident)
+            self._copy_points(table, rows, padded, request.max_points)
+        if most_points > CROWDED and request.reduce not in ("first", "last") and table.shape[1]:
+            features = self._reduce_crowded(table, rows, counts, request.reduce)
+        else:
+            features = self._reduce_groups(table, Groups(rows.order, rows.starts, counts), request.reduce)
+        dropped = Dropped(non_finite, len(xyz) - inside - non_finite, offered - kept, inside - offered)
+        result = _Counted(
+            coords, features, counts, dropped, rows.of_points if request.point_map else None, padded
+        )
+        result.known_most = most_points
+        return result
+
+    def _rows(self, xyz: Tensor, constants: tuple[Tensor, ...], cells: int, request: Request) -> _Rows:
+        kernels, count, (floats, integers, tallies) = self._kernels, len(xyz), constants
+        keys = xyz.new_empty(count, dtype=torch.int32 if cells < 2**31 else torch.int64)  # half the passes
+        _launch(kernels.write_keys, count, xyz, floats, integers, keys, tallies, xyz.stride(0), count)
         keys, order = keys.sort(stable=True)
-        inside, non_finite = tallies.tolist()
-        keys = keys[count - inside :]  # the dropped points sort first
-        groups = Groups.of_runs(keys, order[count - inside :])
-        voxels = len(groups.starts)
-        coords = xyz.new_empty((voxels, 3), dtype=torch.int32)
-        _launch(self._kernels.write_coords, voxels, keys, groups.starts, integers, coords, voxels)
-        return groups, coords, non_finite
+        length = 2 * count if request.hard else count
+        marks = xyz.new_empty(length, dtype=torch.int32 if length <= MAX_POINTS else torch.int64)
+        _launch(kernels.mark_voxels, count, keys, order, marks, count, request.hard)
+        ranks = marks.cumsum(0, dtype=marks.dtype)
+        starts, of_points, row_starts, row_counts = (tallies.new_empty(count + more) for more in (1, 0, 0, 0))
+        _launch(kernels.write_starts, count, ranks, starts, tallies, count)
+        arrays = order, ranks, starts, of_points, row_starts, row_counts, tallies
+        caps = request.max_points or MAX_POINTS, request.max_voxels or MAX_POINTS
+        _launch(kernels.assign_rows, count, *arrays, count, *caps, request.hard)
+        return _Rows(keys, order, row_starts, row_counts, of_points, _Tallies(*tallies.tolist()))
+
+    def _copy_points(self, table: Tensor, rows: _Rows, into: Tensor, layout: int | Tensor) -> None:
+        """`layout` is the length that every row is padded to, or else where each row ends."""
+        is_padded, inside = isinstance(layout, int), rows.tallies.inside
+        ends, max_points = (
+            (rows.order, layout) if is_padded else (layout, 0)
+        )  # an unused pointer needs a type
+        arrays = table, rows.order, rows.of_points, rows.starts, ends, into
+        numbers = table.stride(0), len(table) - inside, max_points, is_padded
+        _launch_tiles(self._kernels.copy_points, inside, table.shape[1], *arrays, *numbers)
+
+    def _reduce_crowded(self, table: Tensor, rows: _Rows, counts: Tensor, reduce: str) -> Tensor:
+        packed = table.new_empty((rows.tallies.kept, table.shape[1]))
+        self._copy_points(table, rows, packed, counts.cumsum(0))
+        folded = fold_segments(packed, counts, "sum" if reduce == "mean" else reduce)
+        reduced = torch.empty_like(folded)
+        _launch_tiles(self._kernels.finish_groups, *folded.shape, folded, counts, _bits(reduced), reduce)
+        return reduced
+
+    def _reduce_groups(self, table: Tensor, groups: Groups, reduce: str) -> Tensor:
+        reduced = table.new_empty((len(groups.counts), table.shape[1]))
+        arguments = table, *groups, _bits(reduced), table.stride(0), reduce
+        _launch_tiles(self._kernels.reduce_groups, *reduced.shape, *arguments)
+        return reduced
 
     def reduce(self, table: Tensor, groups: Groups, reduce: str, timer: Timer) -> Tensor:
-        count, channels = len(groups.counts), table.shape[1]
-        if reduce in ("first", "last") or not len(groups.order) or not channels:
+        if not len(groups.order) or int(groups.counts.max()) > CROWDED:
             return super().reduce(table, groups, reduce, timer)
-        table = _in_rows(table)
-        reduced = table.new_empty((count, channels))
-        bits = reduced.view(torch.int32 if table.dtype == torch.float32 else torch.int64)
-        width = min(WIDEST, 1 << (channels - 1).bit_length())
-        block = LANES // width
-        programs = math.ceil(count / block) * math.ceil(channels / width)
-        arguments = (table, *groups, bits, table.stride(0), count, channels, CROWDED, reduce, block, width)
-        _start(self._kernels.reduce_groups, programs, *arguments)
-        crowded = (groups.counts > CROWDED).nonzero()[:, 0]
-        if len(crowded):
-            reduced[crowded] = super().reduce(table, groups.choose(crowded), reduce, timer)
-        return reduced
+        return self._reduce_groups(_in_rows(table), groups, reduce)
 
 
 def _in_rows(table: Tensor) -> Tensor:
@@ -93,9 +182,28 @@ def _in_rows(table: Tensor) -> Tensor:
     return table if table.stride(1) == 1 else table.contiguous()
 
 
+def _bits(floats: Tensor) -> Tensor:
+    return floats.view(torch.int32 if floats.dtype == torch.float32 else torch.int64)
+
+
 def _launch(kernel: Any, items: int, *arguments: Any) -> None:
-    """A kernel that has a lane per item."""
+    """A kernel that has a lane for each item."""
     _start(kernel, math.ceil(items / LANES), *arguments, LANES)
+
+
+def _launch_tiles(kernel: Any, items: int, channels: int, *arguments: Any) -> None:
+    """A kernel that has a lane for each item and channel. Its last arguments are those of the tiles."""
+    width = min(WIDEST, 1 << max(channels - 1, 0).bit_length())
+    block = LANES // width
+    _start(
+        kernel,
+        math.ceil(items / block) * math.ceil(channels / width),
+        *arguments,
+        items,
+        channels,
+        block,
+        width,
+    )
 
 
 def _start(kernel: Any, programs: int, *arguments: Any) -> None:

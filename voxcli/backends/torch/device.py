@@ -71,7 +71,8 @@ class Device:
 
     def lap(self, timer: Timer, stage: str) -> None:
         """Kernels run behind the host's back, so wait for them before reading the clock."""
-        self._module.synchronize()
+        if timer.is_read:
+            self._module.synchronize()
         timer.lap(stage)
 
     def require_type(self, dtype: object) -> None:
@@ -80,6 +81,15 @@ class Device:
                 f"the {self._backend} backend has no float64 on {self.place}; use --backend cpu, "
                 "or float32 (--dtype float32) if that is fine enough"
             )
+
+    def send(self, array: NDArray[Any]) -> Tensor:
+        """A small array on a GPU, with no wait: a copy from pinned memory takes its turn in the stream."""
+        tensor = torch.from_numpy(array)
+        return (
+            tensor.pin_memory().to(self.place, non_blocking=True)
+            if self.kind == "cuda"
+            else tensor.to(self.place)
+        )
 
     def upload(self, array: Array) -> Tensor:
         """May share the array's memory."""

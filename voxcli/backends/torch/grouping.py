@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from voxcli.grid import Lattice
@@ -91,7 +92,7 @@ class Groups(NamedTuple):
         return self.order[self.starts + self.counts - 1]
 
 
-def lattice_tensors(lattice: Lattice, device: torch.device) -> tuple[Tensor, Tensor]:
+def lattice_arrays(lattice: Lattice) -> tuple[NDArray[Any], NDArray[np.int64]]:
     """Rows of x, y, z: anchor, size and far offset as floats; near offset and shape as integers.
 
     An offset is taken off in integers, as float32 cannot hold every difference. One that integers might not
@@ -101,12 +102,14 @@ def lattice_tensors(lattice: Lattice, device: torch.device) -> tuple[Tensor, Ten
     near = [offset - taken for offset, taken in zip(lattice.offset, far, strict=True)]
     with np.errstate(over="ignore"):
         floats = np.array([lattice.anchor, lattice.size, list(map(float, far))], lattice.dtype)
-    return torch.from_numpy(floats).to(device), torch.tensor([near, lattice.shape], device=device)
+    return floats, np.array([near, lattice.shape], np.int64)
 
 
 def cells_of(xyz: Tensor, lattice: Lattice) -> Tensor:
     """Each point's z, y, x cell as int32, or -1, -1, -1."""
-    (anchor, size, far), (near, shape) = lattice_tensors(lattice, xyz.device)
+    (anchor, size, far), (near, shape) = (
+        torch.from_numpy(one).to(xyz.device) for one in lattice_arrays(lattice)
+    )
     # The divisor has to be on the device: by a scalar, CUDA multiplies with the reciprocal.
     steps = ((xyz - anchor) / size).floor() - far
     cells = torch.where(steps.abs() < FAR, steps, -FAR).long() - near

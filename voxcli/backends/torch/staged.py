@@ -5,6 +5,7 @@ Each method takes arrays or tensors, and returns the kind that its first argumen
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 
@@ -15,7 +16,7 @@ from voxcli.backends.base import Backend, Reduced, check_indices, require_padded
 from voxcli.backends.torch.device import Device, download
 from voxcli.backends.torch.folding import finish
 from voxcli.backends.torch.grouping import Groups, group_cells, stable_sort
-from voxcli.grid import Lattice
+from voxcli.grid import Bounds, Lattice
 from voxcli.request import Request
 from voxcli.support.timing import Timer
 from voxcli.voxels import Array, Dropped
@@ -44,12 +45,6 @@ class StagedBackend(Backend):
     def row_sums(self, table: Tensor, timer: Timer) -> Tensor:
         """Of a float32 table that is not empty."""
 
-    def group(self, xyz: Tensor, lattice: Lattice) -> tuple[Groups, Tensor, int]:
-        """The voxels' members and z, y, x cells, ascending, and how many points are not finite."""
-        cells = self.cells(xyz, lattice)
-        groups = group_cells(cells, lattice.shape)
-        return groups, cells[groups.firsts()], len(xyz) - int(xyz.isfinite().all(1).sum())
-
     def reduce(self, table: Tensor, groups: Groups, reduce: str, timer: Timer) -> Tensor:
         if not len(groups.order) or not table.shape[1]:
             return table.new_zeros(len(groups.counts), table.shape[1])
@@ -67,17 +62,22 @@ class StagedBackend(Backend):
             table = self.hardware.upload(features)
             points = table[:, :3] if _leads(xyz, features) else self.hardware.upload(xyz)
             self.hardware.lap(timer, "upload")
-            reduced = self._voxelize(points, table, lattice, request, timer, resident)
+            reduced = self.voxelize_tensors(points, table, lattice, request, timer, resident)
             self.hardware.lap(timer, "kernels")
-            arrays = {name: value for name, value in reduced._asdict().items() if isinstance(value, Tensor)}
-            reduced = reduced._replace(**{name: _like(xyz, value) for name, value in arrays.items()})
+            own = {name: value for name, value in reduced._asdict().items() if isinstance(value, Tensor)}
+            handed = {name: _like(xyz, value) for name, value in own.items()}
+            if any(handed[name] is not own[name] for name in own):
+                reduced = reduced._replace(**handed)
             self.hardware.lap(timer, "download")
         return reduced
 
-    def _voxelize(
+    def voxelize_tensors(
         self, xyz: Tensor, table: Tensor, lattice: Lattice, request: Request, timer: Timer, resident: bool
     ) -> Reduced:
-        groups, coords, non_finite = self.group(xyz, lattice)
+        """On the device. `resident` says that the result is to stay there."""
+        cells = self.cells(xyz, lattice)
+        groups = group_cells(cells, lattice.shape)
+        coords, non_finite = cells[groups.firsts()], len(xyz) - int(xyz.isfinite().all(1).sum())
         inside = len(groups.order)
         dropped = Dropped(non_finite, len(xyz) - inside - non_finite)
         if request.hard:
@@ -93,14 +93,27 @@ class StagedBackend(Backend):
             point_to_voxel = coords.new_full((len(xyz),), -1)
             point_to_voxel[groups.order] = rows.int()
         if request.max_points is not None and request.padded:
-            shape = (len(coords), request.max_points, table.shape[1])
-            if not resident or self.hardware.kind == "cpu":  # a device refuses for itself
-                require_padded_fits(*shape, table.element_size())
-            padded = table.new_zeros(shape)
+            padded = self.new_padded(table, len(coords), request.max_points, resident)
             padded[rows, positions] = table[groups.order]
         reduced = self.reduce(table, groups, request.reduce, timer)
         coords = coords.flip(1) if request.order == "xyz" else coords
         return Reduced(coords, reduced, groups.counts.int(), dropped, point_to_voxel, padded)
+
+    def new_padded(self, table: Tensor, voxels: int, max_points: int, resident: bool) -> Tensor:
+        shape = (voxels, max_points, table.shape[1])
+        if not resident or self.hardware.kind == "cpu":  # a device refuses for itself
+            require_padded_fits(*shape, table.element_size())
+        return table.new_zeros(shape)
+
+    def bounds(self, xyz: Array, threads: int | None) -> Bounds | None:
+        """Of a tensor, with one wait for its device."""
+        if not isinstance(xyz, Tensor):
+            return super().bounds(xyz, threads)
+        finite = xyz.isfinite().all(1, keepdim=True)
+        ends = [xyz.masked_fill(~finite, math.inf).amin(0), xyz.masked_fill(~finite, -math.inf).amax(0)]
+        # Adding zero turns -0.0 into 0.0, as on the host.
+        low, high = (tuple(value + 0.0 for value in end) for end in torch.stack(ends).tolist())
+        return (low, high) if low[0] <= high[0] else None
 
     def _run(self, kernel: Callable[..., Tensor], timer: Timer, *arrays: Array, into: Array = None) -> Array:
         with self.hardware.working():

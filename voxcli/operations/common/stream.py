@@ -22,7 +22,7 @@ from voxcli.steps import Selection, apply_steps
 from voxcli.streaming.job import StreamingJob
 from voxcli.streaming.slabs import SAMPLE, Dealer, Keyed, keys_of
 from voxcli.streaming.tape import Tape
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Dropped, Record
 
 
@@ -106,7 +106,7 @@ class Stream:
             self.job.progress("grouping", start, self.points)
 
     def cells(self, xyz: NDArray[Any]) -> NDArray[Any]:
-        return self.job.backend.dynamic_voxelize(xyz, self.lattice, Timer())
+        return self.job.backend.dynamic_voxelize(xyz, self.lattice, UNTIMED)
 
     def deal(
         self,
@@ -129,7 +129,7 @@ class Stream:
                     lost = xyz[outside]  # the backend tells the causes apart
                     plain = Request(self.request.grid, threads=self.request.threads)
                     self.drop(
-                        self.job.backend.voxelize(lost, lost[:, :0], self.lattice, plain, Timer()).dropped
+                        self.job.backend.voxelize(lost, lost[:, :0], self.lattice, plain, UNTIMED).dropped
                     )
                     inside = np.flatnonzero(~outside)
                     records, keys = records.take(inside), keys[inside]

@@ -15,7 +15,7 @@ from voxcli.operations.downsample.borders import places
 from voxcli.request import Request
 from voxcli.streaming.slabs import SAMPLE, Dealer, keys_of
 from voxcli.streaming.tape import Spill
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED
 
 
 def rows_by_slab(
@@ -24,7 +24,7 @@ def rows_by_slab(
     """The rows of each slab of about `capacity` points, with the slabs in the result's order."""
 
     def keys(part: Cloud) -> NDArray[Any]:
-        cells = backend.dynamic_voxelize(places(part, lattice, request, backend), lattice, Timer())
+        cells = backend.dynamic_voxelize(places(part, lattice, request, backend), lattice, UNTIMED)
         return keys_of(cells, lattice.shape)
 
     dealer = Dealer(Spill(None, None), capacity, 32_768, backend, lambda rows: keys(cloud.take(rows)))

@@ -14,7 +14,7 @@ from voxcli.grid import Grid
 from voxcli.operations.common.lattices import bounds_of
 from voxcli.operations.downsample.borders import downsampling_lattice, places
 from voxcli.request import Request
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED
 
 TOLERANCE = 0.02
 _TRIES = 60
@@ -41,7 +41,7 @@ def grid_for_target(cloud: Cloud, target: int, request: Request, backend: Backen
         )
         lattice, _ = downsampling_lattice(xyz, counting, bounds)
         table = places(xyz, lattice, request, backend)
-        counts = backend.voxelize(table, table[:, :0], lattice, counting, Timer()).counts
+        counts = backend.voxelize(table, table[:, :0], lattice, counting, UNTIMED).counts
         return int((counts >= request.min_points).sum())
 
     return grid(find_size(count, target, len(cloud), float(edges.max()) or 1.0))

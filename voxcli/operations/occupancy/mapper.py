@@ -17,7 +17,7 @@ from voxcli.operations.occupancy.ballots import Ballots
 from voxcli.operations.occupancy.result import Occupancy
 from voxcli.request import Request
 from voxcli.support.machine import require_memory
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Dropped, Record
 
 _NONE_DROPPED = Dropped()
@@ -75,7 +75,7 @@ class Mapper:
         if self._counts is not None:
             self._count(beams, *self._counts)
         if self._ballots is not None and labels is not None:
-            cells = self._backend.dynamic_voxelize(xyz, self._lattice, Timer())
+            cells = self._backend.dynamic_voxelize(xyz, self._lattice, UNTIMED)
             inside = cells[:, 0] >= 0
             voxels = np.ravel_multi_index(tuple(cells[inside].T), self._state.shape)
             self._ballots.add(np.asarray(voxels), labels[inside])

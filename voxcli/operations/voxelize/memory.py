@@ -19,7 +19,7 @@ from voxcli.request import Request
 from voxcli.steps import Chunk, Selection, apply_steps, step
 from voxcli.steps.fused import moves
 from voxcli.support.arrays import Array, cast, full, is_tensor, library, on_device_of, take
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED, Timer
 from voxcli.voxels import Dropped, Record, Voxels
 
 
@@ -76,7 +76,7 @@ def voxelize_selection(
             labels = vote_labels(chosen.labels, reduced.point_to_voxel, voxels, request)
         timer.lap("labels" + backend.host_mark)
     if len(xyz) - voxels >= CROWDED and voxels and fields:
-        warnings += crowding_warnings(request, lattice, int(reduced.counts.max()))
+        warnings += crowding_warnings(request, lattice, reduced.most_points())
     points = () if request.prepared is None else _prepared(xyz, features, lattice, request, backend)
     if request.dense:
         dense = full(xyz, (len(fields), *lattice.shape[::-1]), 0)
@@ -108,7 +108,7 @@ def _prepared(
     if request.prepared == "pillars":  # whatever their height
         xyz = xyz * 1
         xyz[:, 2] = lattice.anchor[2]
-    cells = backend.dynamic_voxelize(xyz, lattice, Timer())
+    cells = backend.dynamic_voxelize(xyz, lattice, UNTIMED)
     return features * 1, cells if request.order == "zyx" else library(cells).stack(list(cells.T)[::-1], 1)
 
 

@@ -11,7 +11,7 @@ from voxcli.grid import Lattice
 from voxcli.operations.common.lattices import CROWDED
 from voxcli.options import MAX_POINTS
 from voxcli.request import Request
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Record, Voxels
 
 # The options that a backend follows by itself, or that the first call has settled. Any other one, and so any
@@ -22,17 +22,6 @@ ALLOWED = frozenset(
         *("dtype", "features", "backend", "device", "threads"),
     )
 )
-
-
-class _NoTimer(Timer):
-    def lap(self, stage: str) -> None: ...
-
-    def lap_part(self, stage: str, seconds: float) -> None: ...
-
-    def note(self, step: str, place: str) -> None: ...
-
-
-_UNTIMED = _NoTimer()
 
 
 class Shortcut:
@@ -59,7 +48,7 @@ class Shortcut:
             return None
         lattice, fields = known
         coords, features, counts, dropped, rows, padded = backend.voxelize(
-            points[:, :3], points, lattice, request, _UNTIMED
+            points[:, :3], points, lattice, request, UNTIMED
         )
         voxels = len(coords)
         if not voxels or (shape[0] - sum(dropped) - voxels >= CROWDED and counts.max() > CROWDED):

@@ -1,0 +1,55 @@
+"""How often the cuda backend makes the host wait, and how much it launches, for a resident scan."""
+
+import numpy as np
+import pytest
+from backends.conftest import use
+from support import SAMPLES, assert_same_bits
+
+import voxcli
+from voxcli import backends
+
+torch = pytest.importorskip("torch")
+
+POINTS = np.fromfile(SAMPLES / "street.bin", "<f4").reshape(-1, 4)[::16].copy()
+BOX = (-40, -40, -3, 40, 40, 1)
+JOBS = {
+    "dynamic": (voxcli.Grid(0.2, BOX), {"reduce": "mean", "point_map": True}),
+    "dynamic, crowded": (voxcli.Grid((20, 20, 4), BOX), {}),
+    "fitted": (voxcli.Grid(0.2), {"order": "xyz"}),
+    "hard": (voxcli.Grid(2, BOX), {"max_points": 5, "max_voxels": 300, "point_map": True}),
+    "hard, crowded": (voxcli.Grid((20, 20, 4), BOX), {"max_points": 200, "reduce": "mean"}),
+    "hard, first": (voxcli.Grid((20, 20, 4), BOX), {"max_voxels": 9, "reduce": "first"}),
+}
+
+
+@pytest.fixture(scope="module")
+def resident():
+    for name in use("cuda"):
+        yield torch.from_numpy(POINTS).to(backends.shared(name, None).hardware.place)
+
+
+def work_of(points, grid, **options):
+    from device_work import counted
+
+    voxelizer = voxcli.Voxelizer(grid, **options)
+    voxelizer(points[:9])  # opens the device
+    with counted() as work:
+        result = voxelizer(points)
+    return work, result
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_waits_and_operations(resident, monkeypatch, job):
+    monkeypatch.setattr("voxcli.operations.voxelize.memory.CROWDED", 10)  # as a scan of full size would
+    grid, options = JOBS[job]
+    work, result = work_of(resident, grid, backend="cuda", **options)
+    assert len(work.waits) == (2 if grid.range is None else 1), work.waits
+    assert len(work.operations) <= 20 or grid.range is None, work.operations
+    for name, expected in voxcli.voxelize(POINTS, grid, backend="numpy", **options).arrays().items():
+        assert_same_bits(getattr(result, name).cpu().numpy(), expected)
+
+
+def test_the_count_sees_the_work_of_plain_torch(resident):
+    grid, options = JOBS["hard"]
+    work, _ = work_of(resident, grid, backend="torch", **options)
+    assert {"nonzero", "_local_scalar_dense", "from_numpy"} <= set(work.waits) and len(work.operations) > 40
