@@ -1,22 +1,22 @@
-"""Stand-ins for `torch_npu` and `mx_driving` on CPU tensors, with the library's limits and silent drops.
+"""Stand-ins for `torch_npu` and `mx_driving` on CPU tensors, so that the tests need no download.
 
-They check our calls and our handling of those limits, and prove nothing about the hardware. With
-VOXCLI_MX_DRIVING set to an unpacked mx-driving wheel, its own Python layer runs over the stand-in kernels.
+They drop the rows that the library drops, and raise where its kernels fault. scripts/check-ascend puts the
+real kernels in their place, and compares the two.
 """
 
 import functools
-import importlib.machinery
-import importlib.util
 import math
-import os
 import sys
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import numpy as np
 import torch
+from ascend import wheel
 
 from voxcli.backends.torch.ascend import AscendBackend
+
+AI_CORES = 24
 
 
 def kernel(function):
@@ -31,76 +31,46 @@ def kernel(function):
 
 
 @kernel
-def dynamic_voxelization(points, out, *numbers):
-    assert points.dtype == torch.float32 and points.shape[1] >= 3
-    counts, size, low = np.array(numbers, np.float32).reshape(3, 3)
-    with np.errstate(all="ignore"):
-        cells = np.floor((points.numpy()[:, :3] - low) / size)
-    cells[np.isnan(cells)] = 0  # what the hardware makes of NaN is unknown, so assume the worst
-    cells[((cells < 0) | (cells >= counts)).any(axis=1)] = -1
-    out.copy_(torch.from_numpy(cells[:, ::-1].T.astype(np.int32)))
-    return out.T
-
-
-def point_to_voxel(coors, *_):
-    assert coors.dtype == torch.int32 and coors.shape[1] == 3
-    valid = ((coors >= 0) & (coors < torch.tensor([2048, 2048, 256]))).all(1)
-    return torch.where(valid, coors[:, 0] << 19 | coors[:, 1] << 8 | coors[:, 2], -1)
-
-
-@kernel
-def unique_voxel(keys):
-    valid = np.flatnonzero(keys.numpy() >= 0)[::-1]  # no order within a voxel is promised
-    if not len(valid):
-        raise RuntimeError("no valid voxel")
-    order = valid[np.argsort(keys.numpy()[valid], kind="stable")]
-    distinct, starts = np.unique(keys.numpy()[order], return_index=True)
-    return len(distinct), *map(torch.from_numpy, (distinct, starts, order, order[starts]))
-
-
-def voxel_to_point(keys, *_):
-    return torch.stack([keys >> 19, keys >> 8 & 2047, keys & 255], 1)
-
-
-@kernel
-def npu_dynamic_scatter(feats, coors, starts, order, voxels, reduce_type):
-    if feats.dtype != torch.float32 or feats.shape[1] > 2048:
-        raise RuntimeError("feats must be float32, with at most 2048 channels")
-    starts, order = starts.numpy(), order.numpy()
-    counts = np.diff(starts, append=len(order))
-    room = 1000  # the unchecked buffer of indices
-    if reduce_type == "max":  # and that of rows: half of the chip's 192 KiB, less a reserve and one voxel
-        row = 32 * math.ceil(feats.shape[1] / 8)
-        room = min(room, ((176 << 10) - 2 * row) // (row + 4) // 2)
-    fits = np.arange(len(order)) - np.repeat(starts, counts) < room
-    held = np.minimum(counts, room)
-    fold = np.fmax if reduce_type == "max" else np.add  # fmax skips NaN, and reduceat has its own order
-    with np.errstate(all="ignore"):
-        reduced = fold.reduceat(feats.numpy()[order[fits]], np.cumsum(held) - held)
-    if reduce_type == "max":
-        reduced = np.fmax(reduced, np.float32(-3.4e38))  # what its output is filled with
-    if reduce_type == "mean":
-        reduced /= counts[:, None]
-    return torch.from_numpy(reduced), torch.empty(0)
-
-
 def voxelization(points, size, box, max_points, max_voxels, /):
     assert -1 in (max_points, max_voxels), "the hard mode multiplies by a reciprocal"
-    if not len(points):
-        raise Exception("empty input")
+    assert points.dtype == torch.float32 and points.shape[1] >= 3
+    if len(points) < AI_CORES:
+        raise RuntimeError("division by zero" if len(points) else "empty input")
     if min(size) < 1e-9:
         print("ERROR: voxel size")
     counts = [round((high - low) / edge) for low, high, edge in zip(box, box[3:], size, strict=False)]
-    out = torch.zeros(3, len(points), dtype=torch.int32)
-    return dynamic_voxelization(points, out, *counts, *size, *box[:3])
+    with np.errstate(all="ignore"):
+        cells = np.floor((points.numpy()[:, :3] - np.float32(box[:3])) / np.float32(size))
+    cells[~((cells >= 0) & (cells < np.float32(counts))).all(axis=1)] = -1
+    return torch.from_numpy(cells[:, ::-1].T.astype(np.int32, order="C")).T
 
 
+def rows_that_max_holds(channels):
+    """Half of what a reserve, the voxel's result and three masks leave of 192 KiB."""
+    if channels % 256 == 0:
+        return 0  # its comparison writes past a mask
+    row, mask = 32 * math.ceil(channels / 8), 32 * math.ceil(channels / 256)
+    return ((176 << 10) - 4000 - row - 3 * mask) // row // 2
+
+
+@kernel
 def dynamic_scatter(feats, coors, reduce_type, /):
-    if not feats.numel():
-        raise Exception("empty input")
-    assert reduce_type in ("sum", "mean", "max")
-    voxels, keys, starts, order, _ = unique_voxel(point_to_voxel(coors))
-    return npu_dynamic_scatter(feats, coors, starts, order, voxels, reduce_type)[0], voxel_to_point(keys)
+    """Its sums are in another order than the reference's, though not in the library's."""
+    assert feats.dtype == torch.float32 and coors.dtype == torch.int32 and feats.numel()
+    if feats.shape[1] > 2048:
+        raise RuntimeError("it takes at most 2048 channels")
+    feats, coors = feats.numpy(), coors.numpy()
+    valid = np.flatnonzero(((coors >= 0) & (coors < (2048, 2048, 256))).all(axis=1))[::-1]
+    keys = coors[valid] @ (1 << 19, 1 << 8, 1)
+    order = valid[np.argsort(keys, kind="stable")]
+    _, starts, counts = np.unique(np.sort(keys), return_index=True, return_counts=True)
+    with np.errstate(all="ignore"):
+        reduced = {"sum": np.add, "max": np.fmax}[reduce_type].reduceat(feats[order], starts)
+    if reduce_type == "max":
+        if counts.max() > rows_that_max_holds(feats.shape[1]):
+            raise RuntimeError("its writes overrun an on-chip buffer")
+        reduced = np.fmax(reduced, np.float32(-3.4e38))  # what its output is filled with
+    return torch.from_numpy(reduced), torch.from_numpy(coors[order[starts]])
 
 
 def install(patch):
@@ -109,22 +79,8 @@ def install(patch):
     patch.setattr("voxcli.backends.torch.folding.SEGMENT_DEVICES", ())
     patch.setattr("voxcli.backends.torch.grouping.TRUSTED_SORTS", ())
     patch.setattr("voxcli.backends.torch.grouping.FLOAT_SORTS", ("cpu",))
-    for name in ("torch_npu", "torch_npu.contrib", "torch_npu.utils", "torch_npu.utils._error_code"):
-        patch.setitem(sys.modules, name, MagicMock())
-    if wheel := os.environ.get("VOXCLI_MX_DRIVING"):
-        kernels = (dynamic_voxelization, point_to_voxel, unique_voxel, voxel_to_point, npu_dynamic_scatter)
-        compiled = MagicMock(**{function.__name__: function for function in kernels})
-        patch.setitem(sys.modules, "mx_driving._C", compiled)
-        patch.setitem(sys.modules, "torch.npu.amp", MagicMock())
-        patch.syspath_prepend(wheel)
-        for name in [name for name in sys.modules if name.startswith("mx_driving.") and name[11:] != "_C"]:
-            patch.delitem(sys.modules, name)
-        spec = importlib.machinery.PathFinder.find_spec("mx_driving", [wheel])
-        library = importlib.util.module_from_spec(spec)
-        library._C = compiled
-        patch.setitem(sys.modules, "mx_driving", library)
-        spec.loader.exec_module(library)
-    else:
-        library = SimpleNamespace(voxelization=voxelization, dynamic_scatter=dynamic_scatter)
-        patch.setitem(sys.modules, "mx_driving", library)
+    stand_in = SimpleNamespace(voxelization=voxelization, dynamic_scatter=dynamic_scatter)
+    library = wheel.library() if wheel.FOLDER else stand_in
+    patch.setitem(sys.modules, "torch_npu", MagicMock())
+    patch.setitem(sys.modules, "mx_driving", library)
     return library

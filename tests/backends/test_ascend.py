@@ -1,5 +1,7 @@
 """The ascend backend's way around each limit of its library, and what happens without it."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import oracle
 import pytest
@@ -44,34 +46,64 @@ def test_the_library_alone_loses_points_where_the_backend_does_not(library):
     assert_same_bits(result.features, expected.features * 2)
 
 
-@pytest.mark.parametrize("reduce", ["sum", "max", "min"])
+def crowd(count, channels):
+    """Points in one voxel."""
+    points = spread(count, channels)
+    points[:, :3] = 0
+    return points
+
+
 @pytest.mark.parametrize(
-    ("limit", "removed", "points"),
+    ("guard", "removed", "points", "reduce", "objection"),
     [
-        ("COLUMN_BOUNDS", (1, 1, 2**30), np.tile(spread(300), (2, 1))),
-        ("MOST_POINTS", 10**9, np.outer(np.roll(np.arange(2500), 1200), (0, 0, 0, 1))),
-        ("MOST_CHANNELS", 10**9, np.tile(spread(1, 2100), (2, 1))),
+        ("FEWEST_POINTS", 0, spread(23), "sum", "division by zero"),
+        ("COLUMN_BOUNDS", (2048, 1024, 512), np.tile(spread(300), (2, 1)), "sum", "do not add up"),
+        ("COLUMN_BOUNDS", (2048, 1024, 512), np.tile(spread(300), (2, 1)), "max", "do not add up"),
+        ("MOST_CHANNELS", 10**9, crowd(2, 2100), "sum", "2048 channels"),
+        ("MOST_CHANNELS", 10**9, crowd(2, 2100), "min", "2048 channels"),
+        ("MAX_MASK_CHANNELS", 10**9, crowd(2, 256), "max", "overrun an on-chip buffer"),
+        ("MAX_MASK_CHANNELS", 10**9, crowd(2, 1792), "min", "overrun an on-chip buffer"),
+        ("MAX_BUFFER_BYTES", 10**9, crowd(3000, 4), "max", "overrun an on-chip buffer"),
+        ("MAX_BUFFER_BYTES", 10**9, crowd(600, 40), "min", "overrun an on-chip buffer"),
+        ("MAX_BUFFER_BYTES", 10**9, crowd(200, 128), "max", "overrun an on-chip buffer"),
+        ("MAX_BUFFER_BYTES", 10**9, crowd(70, 2100), "max", "overrun an on-chip buffer"),
     ],
 )
-def test_without_a_workaround_there_is_an_error_and_no_result(
-    library, monkeypatch, limit, removed, points, reduce
+def test_without_a_guard_there_is_an_objection(
+    library, monkeypatch, guard, removed, points, reduce, objection
 ):
+    """Under scripts/check-ascend, the division is UBSan's finding and the overruns are the emulation's."""
     expected = oracle.voxelize(points, (1,) * 3, LARGE.range, reduce=reduce)
     assert_same_bits(voxelize(points, reduce=reduce).features, expected.features)
-    monkeypatch.setattr(f"{MODULE}.{limit}", removed)
-    monkeypatch.setattr(f"{MODULE}.MAX_BUFFER_BYTES", 10**9)
-    with pytest.raises(voxcli.BackendError, match=r"do not add up|2048 channels"):
+    monkeypatch.setattr(f"{MODULE}.{guard}", removed)
+    with pytest.raises(voxcli.BackendError, match=objection):
         voxelize(points, reduce=reduce)
 
 
-@pytest.mark.parametrize("reduce", ["max", "min"])
-@pytest.mark.parametrize("channels", [24, 40, 64, 128, 2100])
-def test_pieces_of_wide_rows_fit_the_chip(library, monkeypatch, channels, reduce):
-    points = np.random.RandomState(0).rand(1000, channels).astype("f4")
-    assert_same_bits(voxelize(points, reduce=reduce).features[0], getattr(points, reduce)(axis=0))
-    monkeypatch.setattr(f"{MODULE}.MAX_BUFFER_BYTES", 10**9)
-    with pytest.raises(voxcli.BackendError, match="do not add up"):
-        voxelize(points, reduce=reduce)
+@pytest.mark.parametrize("reduce", ["sum", "max", "min"])
+def test_a_point_that_the_library_loses_is_an_error(library, monkeypatch, reduce):
+    scatter = library.dynamic_scatter
+    monkeypatch.setattr(
+        library, "dynamic_scatter", lambda rows, cells, how: scatter(rows[1:], cells[1:], how)
+    )
+    with pytest.raises(voxcli.BackendError, match=r"do not add up after mx_driving\.dynamic_scatter"):
+        voxelize([[0, 0, 0, 9, -9], [0, 0, 0, 1, 1], [0, 0, 0, 2, 2]], reduce=reduce)
+
+
+@pytest.mark.parametrize(("most", "calls"), [(None, 1), (100, 2)])
+def test_a_sum_is_cut_only_where_float32_stops_counting(library, monkeypatch, most, calls):
+    if most:
+        monkeypatch.setattr(f"{MODULE}.MOST_SUMMED", most)
+    monkeypatch.setattr(library, "dynamic_scatter", Mock(wraps=library.dynamic_scatter))
+    points = crowd(9000, 5)
+    assert voxelize(points).features.tolist() == [points.sum(axis=0).tolist()]
+    assert library.dynamic_scatter.call_count == calls
+
+
+def test_nan_has_no_cell_whatever_the_chip_makes_of_it(library, monkeypatch):
+    real = library.voxelization
+    monkeypatch.setattr(library, "voxelization", lambda points, *grid: real(points.nan_to_num(), *grid))
+    assert voxelize([[np.nan, 0, 0], [1, 2, 3]]).coords.tolist() == [[3, 2, 1]]
 
 
 @pytest.mark.parametrize(("reduce", "sign"), [("max", -1), ("min", 1)])

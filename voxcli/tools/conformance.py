@@ -105,6 +105,8 @@ def _jobs(random: Any) -> Iterator[Case]:
     yield _job("no points", scan[:0], kitti, max_points=2)
     yield _job("no point in range", scan + np.float32(500), kitti)
     yield _job("float64", scan + np.array([4e5, 5e6, 0, 0]), Grid(0.05), reduce="mean")
+    yield _job("one point", np.array([[1, 2, 3, 4]], np.float32), cube)
+    yield _job("max of 256 features", _cloud(random, 150, 0.1, 3.9, 2, channels=256), cube, reduce="max")
     yield _operator("dynamic_voxelize", operators.dynamic_voxelize, np.vstack([scan, special[:, :4]]), kitti)
 
 

@@ -17,13 +17,20 @@ from voxcli.request import Request
 from voxcli.support.timing import Timer
 from voxcli.voxels import Array
 
-# The limits of `mx_driving.dynamic_scatter`, which it does not check.
-MOST_POINTS = 1000  # in a group
+# `mx_driving.voxelization` divides by zero on a core that gets no point. Chips have fewer cores than this.
+FEWEST_POINTS = 64
+
+# The limits of `mx_driving.dynamic_scatter`.
 MOST_CHANNELS = 2048
 COLUMN_BOUNDS = (2048, 2048, 256)
+# It packs the columns into a key, and sorts the keys' bits as float32. Lower keys would be subnormal.
+FIRST_KEY = 2**23
 # Its `max` holds all of a group's rows on the chip, in half of what the other buffers leave of 192 KiB.
 MAX_BUFFER_BYTES = 64 << 10
-MAX_START = -3.4e38  # and it starts from this
+MAX_START = -3.4e38  # it starts from this
+MAX_MASK_CHANNELS = 256  # and it writes past a mask if the channels are a multiple of this
+
+MOST_SUMMED = 2**24  # rows of a group, as float32 counts no further
 
 LIBRARY, TORCH = "mx_driving", "torch"
 
@@ -74,10 +81,12 @@ class AscendBackend(TorchBackend):
         box = library_box(lattice)
         if box is None or not len(xyz):
             return cells_of(xyz, lattice)
-        found = self._library.voxelization(xyz.contiguous(), list(lattice.size), box, -1, -1)
-        _require(found.shape == xyz.shape, "voxelization")
-        # The kernel says nothing about what NaN becomes.
-        cells = torch.where(xyz.isfinite().all(1, keepdim=True), found, -1).contiguous()
+        missing = FEWEST_POINTS - len(xyz)
+        padded = torch.cat([xyz, xyz.new_zeros(missing, 3)]) if missing > 0 else xyz.contiguous()
+        found = self._library.voxelization(padded, list(lattice.size), box, -1, -1)
+        _require(found.shape == padded.shape, "voxelization")
+        # What the chip's rounding makes of NaN is unknown.
+        cells = torch.where(xyz.isfinite().all(1, keepdim=True), found[: len(xyz)], -1).contiguous()
         inside = ((cells >= 0) & (cells < cells.new_tensor(lattice.shape[::-1]))).all(1)
         # Each point must have a cell of the grid, or be outside by our own reckoning too.
         _require(torch.equal(cells[~inside], cells_of(xyz[~inside], lattice)), "voxelization")
@@ -109,13 +118,15 @@ class AscendBackend(TorchBackend):
             coordinates, ones = as_coordinates(pieces), values.new_ones(len(values), 1)
             parts = []
             for part in values.split(MOST_CHANNELS - 1, 1):
-                part = torch.cat([part, ones], 1)
+                width = part.shape[1]
+                widened = how == "sum" or width % MAX_MASK_CHANNELS == 0
+                part = torch.cat([part, ones], 1) if widened else part.contiguous()
                 reduced, found = self._library.dynamic_scatter(part, coordinates, how)
                 _require(torch.equal(found, coordinates[heads]), "dynamic_scatter")
                 # A lost point shows in the sum of the ones, or by being above its maximum.
                 counted = reduced[:, -1] == sizes if how == "sum" else part <= reduced[pieces]
                 _require(bool(counted.all()), "dynamic_scatter")
-                parts.append(reduced[:, :-1])
+                parts.append(reduced[:, :width])
             values, counts = torch.cat(parts, 1), (counts + most - 1) // most
         return values
 
@@ -135,9 +146,9 @@ def _suit_its_max(values: Tensor) -> bool:
 
 
 def piece_rows(channels: int, how: str) -> int:
-    """The most rows of a group that one call may get. A row is padded to 32 bytes, and has an index."""
-    row_bytes = -(-channels // 8) * 32 + 4
-    return min(MOST_POINTS, MAX_BUFFER_BYTES // row_bytes) if how == "max" else MOST_POINTS
+    """The most rows of a group that one call may get. A row is padded to 32 bytes."""
+    row_bytes = -(-channels // 8) * 32
+    return MAX_BUFFER_BYTES // row_bytes if how == "max" else MOST_SUMMED
 
 
 def library_box(lattice: Lattice) -> list[float] | None:
@@ -156,7 +167,8 @@ def library_box(lattice: Lattice) -> list[float] | None:
 def as_coordinates(numbers: Tensor) -> Tensor:
     """Group numbers, spread over three columns in the same order. Real cells would overrun the bounds."""
     _, middle, last = COLUMN_BOUNDS
-    return torch.stack([numbers // (middle * last), numbers // last % middle, numbers % last], 1).int()
+    keys = numbers + FIRST_KEY
+    return torch.stack([keys // (middle * last), keys // last % middle, keys % last], 1).int()
 
 
 def _require(holds: bool, kernel: str) -> None:
