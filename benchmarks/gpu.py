@@ -85,6 +85,37 @@ def compare(array: np.ndarray, grid: voxcli.Grid, rounds: int) -> None:
     print_table(title, ("Contender", "ms", "Lead of cuda", "Target"), rows)
 
 
+def compare_hard(array: np.ndarray, rounds: int) -> None:
+    """Against spconv, which is to be installed by hand in the build for the machine's CUDA."""
+    import torch
+    from spconv.pytorch.utils import PointToVoxel
+
+    from voxcli.settings.presets import presets
+
+    grid, max_points, max_voxels, *_ = presets()["kitti-pointpillars"]
+    points = torch.from_numpy(array).cuda()
+    ours = voxcli.Voxelizer.from_preset("kitti-pointpillars", hard=True, backend="cuda")
+    try:
+        theirs = PointToVoxel(
+            list(grid.voxel_size), list(grid.range), 4, max_voxels, max_points, points.device
+        )
+        counts = theirs(points)[2]
+    except (RuntimeError, AttributeError, AssertionError) as error:
+        print(f"\nHard mode was not timed, because spconv has no CUDA build here ({error})")
+        return
+    assert counts.sort()[0].tolist() == ours(points).counts.sort()[0].tolist()  # its rows come in any order
+    jobs = {"voxcli": ours, "spconv": theirs}
+    seconds = medians(
+        {name: lambda _, job=job: (job(points), torch.cuda.synchronize()) for name, job in jobs.items()},
+        rounds,
+    )
+    row = (
+        *(f"{spent * 1e3:.2f}" for spent in seconds.values()),
+        f"{seconds['spconv'] / seconds['voxcli']:.1f}x",
+    )
+    print_table("One scan as pillars, in hard mode (ms)", (*seconds, "Lead"), [row])
+
+
 def count_work() -> None:
     import torch
     from device_work import counted
@@ -120,6 +151,7 @@ def main() -> None:
         print("\nGPU: nothing was timed, because there is none")
         return
     compare(scan(KITTI[0]), voxcli.Grid((0.05, 0.05, 0.1), (0, -40, -3, 70.4, 40, 1)), ROUNDS)
+    compare_hard(scan(KITTI[0]), ROUNDS)
     compare(tiled_map(), voxcli.Grid(0.1, map_range()), ROUNDS)
 
 

@@ -1,8 +1,9 @@
 """Counts what a call asks of a torch device, with no need for one. The GPU benchmark uses this too.
 
 An operation is one call of torch's that computes or copies, or one launch of a kernel of ours. A sort or a
-running sum counts once, though a GPU does it in several kernels. A wait is whatever would make the host wait
-for a GPU: reading values, a result whose size depends on them, a blocking upload, or a synchronization.
+running sum counts once, though a GPU does it in several kernels. A wait is a call that is known to make the
+host wait for a GPU: reading values, a result whose size depends on them, a blocking upload, or a
+synchronization. `Device.send` counts as no wait, which rests on CUDA's rule for pinned memory.
 """
 
 import contextlib
@@ -17,8 +18,10 @@ from voxcli.backends.torch import cuda
 from voxcli.backends.torch.device import Device
 
 _NO_WORK = ("empty", "new_empty", "empty_like", "empty_strided", "lift_fresh", "_unsafe_view")
-_WAITING = ("_local_scalar_dense", "nonzero", "masked_select", "equal", "_unique2", "bincount")
+_WAITING = ("_local_scalar_dense", "nonzero", "masked_select", "equal", "bincount")
+_WAITING += ("_unique2", "unique_dim", "unique_consecutive")
 _COPYING = ("tolist", "numpy", "cpu", "tensor", "new_tensor")
+_INDEXING = ("__getitem__", "__setitem__")
 
 
 class Work(NamedTuple):
@@ -43,14 +46,24 @@ def counted():
                 index is not None and index.dtype == torch.bool for index in arguments[1]
             )
             unsized = name == "repeat_interleave" and keywords.get("output_size") is None
+            unsized = unsized or (
+                name == "segment_reduce" and not keywords.get("unsafe")
+            )  # it checks the lengths
             if not function.is_view and name not in _NO_WORK:
                 note(name, name in _WAITING or by_mask or unsized)
             return function(*arguments, **keywords)
 
     class Copies(TorchFunctionMode):
         def __torch_function__(self, function, types, arguments=(), keywords=None):
-            if function.__name__ in _COPYING:
-                note(function.__name__, waits=True)
+            name = function.__name__
+            indices = arguments[1] if name in _INDEXING else ()
+            by_list = any(
+                isinstance(one, list) for one in (indices if isinstance(indices, tuple) else [indices])
+            )
+            from_host = name == "as_tensor" and not isinstance(arguments[0], torch.Tensor)
+            to_host = name == "to" and any(one == "cpu" for one in arguments[1:] if isinstance(one, str))
+            if name in _COPYING or by_list or from_host or to_host:
+                note(name, waits=True)
             return function(*arguments, **keywords or {})
 
     def as_one(owner, attribute, **kind):

@@ -210,3 +210,16 @@ def test_the_checks_tolerance_does_not_hide_a_wrong_sum(library, monkeypatch, cl
     monkeypatch.setattr(library, "dynamic_scatter", a_little_off)
     ran = cli("backends", "--check", "ascend")
     assert ran.status == 1 and "sum on a KITTI grid: features: " in ran.out
+
+
+@pytest.mark.parametrize("kernel", ["dynamic_scatter", "voxelization"])
+def test_a_maximum_or_a_cell_that_no_point_has_is_noticed(library, monkeypatch, kernel):
+    real = getattr(library, kernel)
+
+    def wrong(*arguments):
+        result = real(*arguments)
+        return result.clamp(max=0) if kernel == "voxelization" else (result[0] + 1, result[1])
+
+    monkeypatch.setattr(library, kernel, wrong)
+    with pytest.raises(voxcli.BackendError, match=kernel):
+        voxelize([[0.5, 0.5, 0.5, 1], [0.5, 0.5, 0.5, 2], [1.5, 0.5, 0.5, 3]], reduce="max")

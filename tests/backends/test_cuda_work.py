@@ -1,5 +1,7 @@
 """How often the cuda backend makes the host wait, and how much it launches, for a resident scan."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from backends.conftest import use
@@ -16,6 +18,7 @@ JOBS = {
     "dynamic": (voxcli.Grid(0.2, BOX), {"reduce": "mean", "point_map": True}),
     "dynamic, crowded": (voxcli.Grid((20, 20, 4), BOX), {}),
     "fitted": (voxcli.Grid(0.2), {"order": "xyz"}),
+    "fitted, hard": (voxcli.Grid(2), {"max_points": 5}),
     "hard": (voxcli.Grid(2, BOX), {"max_points": 5, "max_voxels": 300, "point_map": True}),
     "hard, crowded": (voxcli.Grid((20, 20, 4), BOX), {"max_points": 200, "reduce": "mean"}),
     "hard, first": (voxcli.Grid((20, 20, 4), BOX), {"max_voxels": 9, "reduce": "first"}),
@@ -44,7 +47,7 @@ def test_waits_and_operations(resident, monkeypatch, job):
     grid, options = JOBS[job]
     work, result = work_of(resident, grid, backend="cuda", **options)
     assert len(work.waits) == (2 if grid.range is None else 1), work.waits
-    assert len(work.operations) <= 20 or grid.range is None, work.operations
+    assert len(work.operations) <= 20, work.operations
     for name, expected in voxcli.voxelize(POINTS, grid, backend="numpy", **options).arrays().items():
         assert_same_bits(getattr(result, name).cpu().numpy(), expected)
 
@@ -53,3 +56,36 @@ def test_the_count_sees_the_work_of_plain_torch(resident):
     grid, options = JOBS["hard"]
     work, _ = work_of(resident, grid, backend="torch", **options)
     assert {"nonzero", "_local_scalar_dense", "from_numpy"} <= set(work.waits) and len(work.operations) > 40
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x[x > 0],
+        lambda x: x[:, [2, 0]],
+        lambda x: x.to("cpu"),
+        lambda x: x.unique(dim=0),
+        lambda x: x.unique_consecutive(),
+        lambda x: torch.as_tensor(np.ones(2)),
+        lambda x: torch.segment_reduce(x, "sum", lengths=torch.ones(len(x), dtype=torch.long)),
+    ],
+)
+def test_calls_that_wait_are_counted(call):
+    from device_work import counted
+
+    with counted() as work:
+        call(torch.ones(4, 3))
+    assert work.waits
+
+
+def test_constants_go_to_a_gpu_from_pinned_memory(monkeypatch):
+    from voxcli.backends.torch.device import Device
+
+    device, tensor = Device("cpu", "cuda"), mock.Mock()
+    device.kind = "cuda"
+    monkeypatch.setattr(torch, "from_numpy", lambda array: tensor)
+    device.send(np.zeros(1))
+    assert tensor.mock_calls == [
+        mock.call.pin_memory(),
+        mock.call.pin_memory().to(device.place, non_blocking=True),
+    ]

@@ -236,6 +236,7 @@ def test_an_offset_beyond_the_integers(device_backend):
 def test_the_conformance_set_passes(device_backend, cli):
     ran = cli("backends", "--check", device_backend, "--json")
     (row,) = json.loads(ran.out)["backends"]
+    assert json.loads(ran.out)["versions"]["torch"] == torch.__version__
     assert [case for case in row["cases"] if case["result"] == "fail"] == []
     assert ran.status == 0 and row["passed"] and len(row["cases"]) > 40
 

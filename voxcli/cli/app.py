@@ -134,5 +134,6 @@ def main() -> NoReturn:
     gc.set_threshold(100_000)
     status = run(started=started)
     _drop_unwritten()
-    gc.freeze()
+    if "triton" not in sys.modules:  # it would report its objects as leaked
+        gc.freeze()
     sys.exit(status)

@@ -27,12 +27,12 @@ def command(names: tuple[str, ...], check: bool, device: str | None, as_json: bo
       voxcli backends --check ascend
     """
     from voxcli import backends
-    from voxcli.tools.conformance import describe
+    from voxcli.tools.conformance import describe, versions
 
     chosen = dict.fromkeys(map(backends.known, names or backends.names()))
     rows = [describe(name, device, check) for name in chosen]
     if as_json:
-        print_json({"backends": rows})
+        print_json({"backends": rows, **({"versions": versions()} if check else {})})
     else:
         _print(rows)
     if not check:

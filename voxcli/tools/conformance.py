@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib.metadata
+import os
+import platform
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -165,6 +169,19 @@ def check(backend: Backend) -> list[dict[str, Any]]:
     random = np.random.RandomState(0)
     outcomes = {case.name: _outcome(case, backend) for case in (*_jobs(random), *_operators(random))}
     return [{"case": name, "result": result, "detail": detail} for name, (result, detail) in outcomes.items()]
+
+
+def versions() -> dict[str, str]:
+    """Of whatever a check's outcome may depend on, and is installed."""
+    found = {"platform": platform.platform(), "python": platform.python_version()}
+    for package in ("voxcli", "numpy", "torch", "triton", "torch-npu", "mx-driving"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[package] = importlib.metadata.version(package)
+    if home := os.environ.get(
+        "ASCEND_HOME_PATH"
+    ):  # CANN's set_env.sh sets it, and the folder names the version
+        found["cann"] = os.path.realpath(home)
+    return found
 
 
 def describe(name: str, device: str | None, checked: bool) -> dict[str, Any]:

@@ -42,7 +42,8 @@ inline void Compare(LocalTensor<uint8_t> bits, LocalTensor<float> left, LocalTen
 
 template <typename T, typename Bits, bool sets_mask>
 void CompareScalar(LocalTensor<Bits> bits, LocalTensor<T> from, T scalar, CMPMODE mode, uint64_t mask,
-                   uint8_t repeats, UnaryRepeatParams strides) {
+                   size_t repeats, UnaryRepeatParams strides) {
+    chip::require(repeats <= chip::MOST_REPEATS, "an instruction has over 255 repeats");
     const size_t lanes = active_lanes<T, sets_mask>(mask);
     for (size_t repeat = 0; repeat < repeats; ++repeat) {
         const T* values = Operand<T>{from, strides.srcBlkStride, strides.srcRepStride}.at(repeat, lanes);
@@ -55,7 +56,8 @@ void CompareScalar(LocalTensor<Bits> bits, LocalTensor<T> from, T scalar, CMPMOD
 // Keeps a value whose bit is set, and puts the scalar in the place of any other.
 template <typename T, typename Bits, bool sets_mask = true>
 void Select(LocalTensor<T> to, LocalTensor<Bits> bits, LocalTensor<T> from, T scalar, SELMODE, uint64_t mask,
-            uint8_t repeats, BinaryRepeatParams strides) {
+            size_t repeats, BinaryRepeatParams strides) {
+    chip::require(repeats <= chip::MOST_REPEATS, "an instruction has over 255 repeats");
     const size_t lanes = active_lanes<T, sets_mask>(mask);
     for (size_t repeat = 0; repeat < repeats; ++repeat) {
         const T* values = Operand<T>{from, strides.src0BlkStride, strides.src0RepStride}.at(repeat, lanes);

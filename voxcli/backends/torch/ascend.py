@@ -90,6 +90,10 @@ class AscendBackend(TorchBackend):
         inside = ((cells >= 0) & (cells < cells.new_tensor(lattice.shape[::-1]))).all(1)
         # Each point must have a cell of the grid, or be outside by our own reckoning too.
         _require(torch.equal(cells[~inside], cells_of(xyz[~inside], lattice)), "voxelization")
+        # And it must lie in that cell, as far as two roundings of one division agree.
+        steps = (xyz[inside] - xyz.new_tensor(lattice.anchor)) / xyz.new_tensor(lattice.size)
+        from_centre = (steps - cells[inside].flip(1) - 0.5).abs()
+        _require(bool((from_centre <= 0.5 + 1e-6 * (steps + 1)).all()), "voxelization")
         return cells
 
     def fold(self, table: Tensor, groups: Groups, how: str, timer: Timer) -> Tensor:
@@ -123,8 +127,8 @@ class AscendBackend(TorchBackend):
                 part = torch.cat([part, ones], 1) if widened else part.contiguous()
                 reduced, found = self._library.dynamic_scatter(part, coordinates, how)
                 _require(torch.equal(found, coordinates[heads]), "dynamic_scatter")
-                # A lost point shows in the sum of the ones, or by being above its maximum.
-                counted = reduced[:, -1] == sizes if how == "sum" else part <= reduced[pieces]
+                # A lost point shows in the sum of the ones.
+                counted = reduced[:, -1] == sizes if how == "sum" else _are_maxima(reduced, part, pieces)
                 _require(bool(counted.all()), "dynamic_scatter")
                 parts.append(reduced[:, :width])
             values, counts = torch.cat(parts, 1), (counts + most - 1) // most
@@ -138,6 +142,13 @@ class AscendBackend(TorchBackend):
 def _note_cells(xyz: Array, lattice: Lattice, timer: Timer) -> None:
     if len(xyz):
         timer.note("cells", TORCH if library_box(lattice) is None else LIBRARY)
+
+
+def _are_maxima(maxima: Tensor, values: Tensor, rows: Tensor) -> Tensor:
+    """Whether no value is above its row's maximum, and some value reaches it."""
+    own = maxima[rows]
+    reached = torch.zeros_like(maxima).index_add_(0, rows, (values == own).to(values.dtype))
+    return (values <= own).all() & (reached > 0).all()
 
 
 def _suit_its_max(values: Tensor) -> bool:

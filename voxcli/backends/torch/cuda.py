@@ -60,7 +60,7 @@ class _Rows(NamedTuple):
 
 
 class _Counted(Reduced):
-    """Spares the host a second wait."""
+    """Spares the host a second wait. A seventh field would break programs that unpack a `Reduced`."""
 
     known_most: int | None = None
 
@@ -75,7 +75,8 @@ class CudaBackend(TorchBackend):
         interpreted = os.environ.get("TRITON_INTERPRET") == "1"
         kind = "cpu" if interpreted else "cuda"
         if device is not None and device.partition(":")[0] != kind:
-            raise UsageError(f"the cuda backend has no device {device!r}; give cuda or cuda:N")
+            fix = "under TRITON_INTERPRET=1 its device is cpu" if interpreted else "give cuda or cuda:N"
+            raise UsageError(f"the cuda backend has no device {device!r}; {fix}")
         if not interpreted and torch.version.cuda is None:
             raise BackendError("the cuda backend needs an NVIDIA GPU and a CUDA build of torch; install one")
         if not interpreted and not torch.cuda.is_available():

@@ -66,6 +66,7 @@ class StagedBackend(Backend):
             self.hardware.lap(timer, "kernels")
             own = {name: value for name, value in reduced._asdict().items() if isinstance(value, Tensor)}
             handed = {name: _like(xyz, value) for name, value in own.items()}
+            # A result that stays as it is keeps what a subclass of `Reduced` knows besides.
             if any(handed[name] is not own[name] for name in own):
                 reduced = reduced._replace(**handed)
             self.hardware.lap(timer, "download")
@@ -109,10 +110,10 @@ class StagedBackend(Backend):
         """Of a tensor, with one wait for its device."""
         if not isinstance(xyz, Tensor):
             return super().bounds(xyz, threads)
-        finite = xyz.isfinite().all(1, keepdim=True)
-        ends = [xyz.masked_fill(~finite, math.inf).amin(0), xyz.masked_fill(~finite, -math.inf).amax(0)]
+        points = xyz + (xyz * 0).sum(1, keepdim=True)  # all NaN where any coordinate is not finite
+        ends = torch.cat([points, -points], 1).nan_to_num(math.inf).amin(0).tolist()
         # Adding zero turns -0.0 into 0.0, as on the host.
-        low, high = (tuple(value + 0.0 for value in end) for end in torch.stack(ends).tolist())
+        low, high = tuple(end + 0.0 for end in ends[:3]), tuple(-end + 0.0 for end in ends[3:])
         return (low, high) if low[0] <= high[0] else None
 
     def _run(self, kernel: Callable[..., Tensor], timer: Timer, *arrays: Array, into: Array = None) -> Array:
