@@ -64,8 +64,8 @@ def create(name: str, device: str | None = None) -> Backend:
 
 def _explain_failure(name: str, error: Exception) -> str:
     if name in ON_DEVICES and isinstance(error, ModuleNotFoundError):
-        first = "set up CANN and torch as docs/ascend.md says, and " * (name == "ascend")
-        return f"the {name} backend needs {error.name}; {first}{install_hint(name)}"
+        first = ", once CANN and torch are set up as docs/ascend.md says" * (name == "ascend")
+        return f"the {name} backend needs {error.name}; {install_hint(name)}{first}"
     return f"the {name} backend failed to load ({first_line(error)}); reinstall its packages"
 
 
