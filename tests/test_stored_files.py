@@ -26,6 +26,7 @@ NEW_IN = {
     "version-1": (),
     "version-2": ("--max-range", 99, "--drop-box=-inf,5,5,6,6,6", "--transform", "1,0,0,0,0,1,0,0,0,0,1,0"),
     "version-3": ("--drop-box=-inf,5,5,6,6,6", "--drop-box=7,7,7,8,8,8"),
+    "version-4": ("--packed",),
 }
 # Each folder of stored/batches is the output of one of these, which set every option of the first release.
 OLDER_BATCHES = {
@@ -84,6 +85,7 @@ META_OF = {
         "drop_box": ["-inf", 5, 5, 6, 6, 6, 7, 7, 7, 8, 8, 8],
         "dropped": {**META["dropped"], "drop_box": 0},
     },
+    "version-4": {**META, "format_version": 4, "packed": True},
 }
 
 

@@ -53,6 +53,7 @@ class _Fields:
     mixed_labels: str = "majority"
     order: str = "zyx"
     point_map: bool = False
+    packed: bool = False
     padded: bool = True
     dense: bool = False
     rounding: str = "floor"

@@ -28,7 +28,7 @@ from voxcli.support.arrays import (
     type_holding,
 )
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 # In the order they are stored.
 ARRAYS = (
@@ -78,6 +78,11 @@ class Record(NamedTuple):
     def kept(self) -> int:
         return self.points - sum(self.dropped)
 
+    @property
+    def is_packed(self) -> bool:
+        """Whether its file has `packed_points` in place of `voxels` and `features`."""
+        return self.request.packed and self.request.makes_padded
+
     def causes(self) -> dict[str, int]:
         """Dropped points by cause. Causes newer than format version 1 appear only if they are in use."""
         counts, used = self.dropped._asdict(), (*_FIRST_CAUSES, *self.request.steps)
@@ -89,12 +94,15 @@ class Record(NamedTuple):
         first.update(dtype=lattice.dtype, fields=self.fields, scale=dict(request.scale or {}))
         stated = request.stated("request").items()
         newer = {name: value for name, value in stated if OPTIONS[name].meta and name not in first}
+        if not self.is_packed:
+            newer.pop("packed", None)
         grid = (lattice.size, request.grid.range, lattice.anchor, lattice.offset, lattice.shape)
         axes = {} if request.coordinates == "cartesian" else {"axes": AXES[request.coordinates]}
         # Write the lowest version that can express the result, so that older releases can open it if
         # possible.
         several_boxes = len(request.drop_box or ()) > 6
         version = 3 if several_boxes else 2 if newer or len(causes) > len(_FIRST_CAUSES) else 1
+        version = 4 if self.is_packed else version
         return _plain(
             {
                 "format_version": version,

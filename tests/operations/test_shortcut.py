@@ -74,6 +74,7 @@ EXAMPLES = {
     "mixed_labels": {"mixed_labels": "ignore", "ignore_label": 0},
     "order": {"order": "xyz"},
     "point_map": {"point_map": True},
+    "packed": {"packed": True, "max_points": 1},
     "padded": {"padded": False, "max_points": 1},
     "dense": {"dense": True},
     "rounding": {"rounding": "nearest"},

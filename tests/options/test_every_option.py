@@ -63,6 +63,7 @@ CASES = {
     "order": Case("xyz"),
     "point_map": Case(True),
     "no_voxels": Case(True, {**GRID, "max_points": 2}),
+    "packed": Case(True, {**GRID, "max_points": 2}),
     "padded": Case(False, {**GRID, "max_points": 2}),
     "dense": Case(True),
     "rounding": Case("nearest"),
@@ -244,6 +245,8 @@ def test_it_is_used_or_the_user_is_told(cli, kernels, name, way, operation):
         assert value in after.said or OPTIONS[name].flag in after.said or "memory" in after.said
     elif (name, way) == ("layout", by_python):  # only `save` has a use for it
         assert "occ3d" in after.said
+    elif (name, way) == ("packed", by_python):  # likewise: test_packed.py holds it to that
+        assert after == before[0]
     else:
         assert after.arrays is not None and f"{OPTIONS[name].flag} is not used" not in after.said, after.said
         assert (after.arrays, kernels) != (before[0].arrays, before[1])

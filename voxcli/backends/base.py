@@ -125,7 +125,8 @@ class Backend(ABC):
 
         Follows the request's `reduce`, `order`, caps, `padded`, `point_map` and `threads`, and ends each
         stage with `timer.lap`. Every NaN in the reduced features is the positive quiet NaN, and of equal
-        values (0.0 and -0.0) `max` and `min` keep the first.
+        values (0.0 and -0.0) `max` and `min` keep the first. If the request is `packed`, `voxels` may be
+        the kept points with no padding.
         """
 
     @abstractmethod

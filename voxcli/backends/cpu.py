@@ -84,7 +84,8 @@ class CpuBackend(NumpyBackend):
         caps = (max_points or MAX_POINTS, max_voxels or MAX_POINTS) if max_points or max_voxels else (0, 0)
         rows, dropped, cells_seconds = workspace.group(xyz, last[1], threads, *caps)
         timer.lap_part("cells", cells_seconds)
-        if padded_points := max_points if max_points and request.padded else 0:
+        padded_points = max_points if max_points and request.padded else 0
+        if padded_points and not request.packed:
             require_padded_fits(rows, padded_points, features.shape[1], features.itemsize)
         timer.lap("group")
 
@@ -94,6 +95,7 @@ class CpuBackend(NumpyBackend):
             request.order == "xyz",
             bool(request.point_map),
             padded_points,
+            request.packed,
         )
         if small or self.keep_scratch:
             self._idle.append(workspace)

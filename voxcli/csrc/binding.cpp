@@ -78,7 +78,8 @@ class Voxelizer {
   }
 
   // Returns coordinates, features, counts, the point map and the padded voxels; the last two may be None.
-  nb::tuple reduce(nb::handle given, int how, bool xyz_order, bool point_map, size_t padded_points) {
+  // With `packs`, the last has no padding.
+  nb::tuple reduce(nb::handle given, int how, bool xyz_order, bool point_map, size_t padded_points, bool packs) {
     const InUse in_use(busy_);
     require(std::exchange(grouped_, false), "call group before each reduce");
     const HeldTable xyz = std::move(xyz_), features(given);
@@ -91,10 +92,12 @@ class Voxelizer {
     const nb::object coords = arrays->make(NPY_INT32, {voxels, 3}), reduced = arrays->make(real, {voxels, channels});
     const nb::object counts = arrays->make(NPY_INT32, {voxels});
     const nb::object map = point_map ? arrays->make(NPY_INT32, {xyz.table.rows}) : nb::none();
-    const nb::object padded = padded_points ? arrays->make(real, {voxels, padded_points, channels}) : nb::none();
+    const size_t kept = xyz.table.rows - tally_.non_finite - tally_.out_of_range - tally_.over_max_points - tally_.over_max_voxels;
+    nb::object padded = nb::none();
+    if (padded_points) padded = packs ? arrays->make(real, {kept, channels}) : arrays->make(real, {voxels, padded_points, channels});
     const auto data = [](nb::handle array) { return array.is_none() ? nullptr : PyArray_DATA(as_array(array)); };
     const auto whole = [&](nb::handle array) { return static_cast<i32*>(data(array)); };
-    const Output output{whole(coords), data(reduced), whole(counts), whole(map), data(padded)};
+    const Output output{whole(coords), data(reduced), whole(counts), whole(map), data(padded), packs};
     {
       const nb::gil_scoped_release unlocked;
       workspace_->reduce(features.table, Reduce(how), xyz_order, output);
@@ -305,7 +308,8 @@ NB_MODULE(_voxcli_kernels, module) {
   nb::class_<Voxelizer>(module, "Workspace")
       .def(nb::init<const Kernels&>())
       .def("group", &Voxelizer::group)
-      .def("reduce", &Voxelizer::reduce);
+      .def("reduce", &Voxelizer::reduce, "features"_a, "how"_a, "xyz_order"_a, "point_map"_a, "padded_points"_a,
+           "packs"_a = false);
 
   bind_columns(module);
   nb::class_<Kernels>(module, "Kernels")

@@ -52,6 +52,7 @@ struct Output {
   i32* counts;
   i32* point_to_voxel;
   void* padded;
+  bool packs = false;  // `padded` gets the kept points voxel after voxel, with no padding
 };
 
 // One voxelization, in steps, so that the caller can allocate the output once its size is known.

@@ -36,6 +36,7 @@ class Job(NamedTuple):
     progress: Progress | None = None
     rng: np.random.Generator | None = None  # a call's own, which shuffles in place of the request's seed
     kept: Kept | None = None  # scans that the caller has read, or will need again
+    only_for_file: bool = False  # nobody will ask for the result in memory
 
     @property
     def request(self) -> Request:

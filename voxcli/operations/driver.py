@@ -76,7 +76,7 @@ def run(
     timer.lap("startup")
     with contextlib.ExitStack() as temporary:
         settings = _with_pipes_copied(sample, settings, output, temporary)
-        job = Job(sample, settings, backend, timer, progress, kept=kept)
+        job = Job(sample, settings, backend, timer, progress, kept=kept, only_for_file=not with_result)
         streaming = _plan_streaming(operation, job, output) if operation.streams else None
         if streaming is None:
             temporary.enter_context(machine.limited(settings.memory_limit))

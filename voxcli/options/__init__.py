@@ -182,6 +182,7 @@ GROUPS = {
         Option("point_map", FLAG, None, "Also write point_to_voxel, each point's row.", False, meta=False,
                operations=(VOXELIZE, DOWNSAMPLE)),
         Option("no_voxels", FLAG, None, "Leave out hard mode's padded voxels array.", False, "job"),
+        Option("packed", FLAG, None, "Store hard mode's voxels without their padding.", False),
         Option("padded", FLAG, None, None, True, meta=False),
         Option("dense", FLAG, None, "Also write the dense [C, Z, Y, X] array.", False, meta=False),
     ),

@@ -45,6 +45,8 @@ def idle_warnings(settings: Settings) -> Iterator[str]:
     if request.max_points is None:
         for name in {"no_voxels", "padded"} & stated:
             yield not_used(name, "there is a padded array only with --hard or --max-points")
+    if "packed" in stated and not request.makes_padded:
+        yield not_used("packed", "there is no padded array to pack")
     for name in sorted({"mount", "pose_frame", "max_gap"} & stated) if not request.needs_poses else ():
         yield not_used(name, "there are no --poses")
     if "infos" in stated and settings.sweeps is None:

@@ -188,3 +188,20 @@ void write_padded(const Bucket& bucket, const u32* places, size_t max_points, co
                   channels * sizeof(T));
   });
 }
+
+// The same points as a [points, channels] array.
+template <class T>
+void write_packed(const Bucket& bucket, const u32* places, const i32* counts, const Table& features, T* packed) {
+  const Rows<T> values(features);
+  const Segment segment = bucket.segments[0];
+  std::vector<u32> starts(bucket.voxels);
+  for (size_t row = 1; row < bucket.voxels; ++row) starts[row] = starts[row - 1] + u32(counts[row - 1]);
+  const size_t channels = features.columns;
+  for (size_t i = 0; i < segment.size; ++i) {
+    T* const target = packed + size_t(starts[segment.keys[i]] + places[i]) * channels;
+    if (channels == 4)
+      std::memcpy(target, values[segment.points[i]], 4 * sizeof(T));
+    else
+      std::copy_n(values[segment.points[i]], channels, target);
+  }
+}

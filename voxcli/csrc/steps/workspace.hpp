@@ -32,7 +32,9 @@ class Pipeline final : public Workspace {
       T* const reduced = static_cast<T*>(output.features) + bucket.first_row * features.columns;
       reduce_bucket(bucket, features, how, reduced, output.counts + bucket.first_row);
       write_coords<T>(bucket, xyz_, lattice_, axes, output.coords + 3 * bucket.first_row);
-      if (output.padded) write_padded(bucket, capper_.places(), max_points_, features, static_cast<T*>(output.padded));
+      T* const points = static_cast<T*>(output.padded);
+      if (points && output.packs) write_packed(bucket, capper_.places(), output.counts, features, points);
+      if (points && !output.packs) write_padded(bucket, capper_.places(), max_points_, features, points);
     });
   }
 

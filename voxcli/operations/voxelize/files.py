@@ -14,23 +14,33 @@ from voxcli.errors import DataError
 from voxcli.grid import Grid, Lattice
 from voxcli.io.atomic import PathLike, atomic_write
 from voxcli.io.npz import Pieces, loading, members, members_of, read_member, write_npz
+from voxcli.operations.voxelize import packing
 from voxcli.request import FIELDS, Request
 from voxcli.support.arrays import on_host
 from voxcli.voxels import ARRAYS, FORMAT_VERSION, Dropped, Record, Voxels
 
+_PACKED = "packed_points"
+
 
 def save(result: Voxels, path: PathLike, *, overwrite: bool = False) -> None:
     """Write `result` as an `.npz` that `load` and `numpy.load` open."""
-    write_result(
-        path, {name: on_host(one) for name, one in result.arrays().items()}, result.record, overwrite
-    )
+    arrays = {name: on_host(one) for name, one in result.arrays().items()}
+    if result.record.is_packed:
+        arrays["voxels"] = packing.packed(arrays["voxels"], arrays["counts"])
+    write_result(path, arrays, result.record, overwrite)
 
 
 def write_result(
     path: PathLike, arrays: Mapping[str, NDArray[Any] | Pieces], record: Record, overwrite: bool
 ) -> None:
-    """The arrays are written in the order of `ARRAYS`, each to its end before the next is begun."""
+    """The arrays are written in the order of `ARRAYS`, each to its end before the next is begun.
+
+    If the record is packed, `voxels` must be so already.
+    """
     ordered = {name: arrays[name] for name in ARRAYS if name in arrays}
+    if record.is_packed:
+        del ordered["features"]
+        ordered[_PACKED] = ordered.pop("voxels")
     with atomic_write(path, overwrite) as file:
         write_npz(file, {**ordered, "meta": np.array(json.dumps(record.to_meta()))})
 
@@ -44,12 +54,22 @@ def load(path: PathLike) -> Voxels:
     """Open a result that `voxcli voxelize` or `save` wrote."""
     with loading(path, "voxcli result", "voxelize the cloud again"), zipfile.ZipFile(path) as archive:
         stored = members(archive)
-        if missing := {"coords", "features", "counts", "meta"} - stored:
+        if missing := {"coords", _PACKED if _PACKED in stored else "features", "counts", "meta"} - stored:
             raise DataError(f"is no voxcli result (it lacks {', '.join(sorted(missing))}); voxelize it first")
         record = _record(json.loads(str(read_member(archive, "meta"))))
         arrays: dict[str, Any] = {name: read_member(archive, name) for name in ARRAYS if name in stored}
+        if record.is_packed:
+            arrays.update(_unpacked(read_member(archive, _PACKED), arrays["counts"], record))
         _check_shapes(arrays, record)
     return Voxels(record=record, **arrays)
+
+
+def _unpacked(points: NDArray[Any], counts: NDArray[Any], record: Record) -> dict[str, NDArray[Any]]:
+    fit = counts.ndim == 1 and counts.dtype == np.int32 and points.dtype == record.lattice.dtype
+    fit = fit and counts.min(initial=1) >= 1 and counts.max(initial=1) <= (record.request.max_points or 0)
+    if not fit or points.shape != (counts.sum(dtype=np.int64), len(record.fields)):
+        raise ValueError(f"{_PACKED} does not match counts")
+    return packing.unpacked(points, counts, record.request)
 
 
 def _record(meta: dict[str, Any]) -> Record:

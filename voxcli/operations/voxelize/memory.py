@@ -29,14 +29,16 @@ def voxelize_chunks(
     backend: Backend,
     timer: Timer,
     rng: np.random.Generator | None = None,
+    for_file: bool = False,
 ) -> Voxels:
+    """With `for_file`, the result of a packed request may have its `voxels` packed already."""
     dtype = None
     if request.steps or chunks[0].options:
         # Only where the precision is certain beforehand may moved points be rounded to it at once.
         dtype, doubts = working_dtype(request, True, None)
         dtype = dtype if request.grid.range is not None and not doubts else "float64"
     chosen = apply_steps(chunks, request, backend, dtype=dtype, rows=request.point_map, rng=rng)
-    result = voxelize_selection(chosen, request, backend, timer, rng)
+    result = voxelize_selection(chosen, request, backend, timer, rng, for_file)
     if not len(result.coords) and dtype == "float32" and moves(chunks, request):
         # An empty result reports the points' bounds, which must not be the rounded ones.
         return voxelize_selection(apply_steps(chunks, request, rng=rng), request, backend, timer, rng)
@@ -49,6 +51,7 @@ def voxelize_selection(
     backend: Backend,
     timer: Timer,
     rng: np.random.Generator | None = None,
+    for_file: bool = False,
 ) -> Voxels:
     """The points that the steps have left."""
     backend = with_cell_rule(backend, request)
@@ -59,9 +62,9 @@ def voxelize_selection(
     timer.lap("prepare" + backend.host_mark)
 
     mapped = chosen.labels is not None or request.sample_voxels is not None
-    reduced = backend.voxelize(
-        xyz, features, lattice, request.replace(point_map=True) if mapped else request, timer
-    )
+    asked = request.replace(point_map=True) if mapped else request
+    asked = asked.replace(packed=False) if request.packed and not for_file else asked
+    reduced = backend.voxelize(xyz, features, lattice, asked, timer)
     if request.sample_voxels is not None and len(reduced.coords) > request.sample_voxels:
         reduced = _sampled(reduced, request.sample_voxels, request, rng)
     voxels, labels, dense = len(reduced.coords), None, None

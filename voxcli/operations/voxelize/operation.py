@@ -26,7 +26,9 @@ _SHUFFLE = ("--shuffle needs the whole cloud at once", "leave --shuffle out")
 class VoxelsInMemory(Outcome[Voxels]):
     def __init__(self, job: Job) -> None:
         self.chunks = job.read()
-        self._voxels = voxelize_chunks(self.chunks, job.request, job.backend, job.timer, job.rng)
+        self._voxels = voxelize_chunks(
+            self.chunks, job.request, job.backend, job.timer, job.rng, job.only_for_file
+        )
         self.warnings = self._voxels.warnings
         if job.sample.scans[0].cloud is None:  # a program that passes its own points has prepared them itself
             self.warnings = (*job.settings.model_warnings(self.chunks[0].cloud), *self.warnings)

@@ -24,6 +24,7 @@ from voxcli.operations.downsample.groups import Values
 from voxcli.operations.voxelize.carrying import carry
 from voxcli.operations.voxelize.files import write_result
 from voxcli.operations.voxelize.memory import dense_places, meaning_facts
+from voxcli.operations.voxelize.packing import packed
 from voxcli.options import MAX_POINTS
 from voxcli.request import Request
 from voxcli.settings import Settings
@@ -223,6 +224,8 @@ class StreamedVoxels(Outcome[Voxels]):
         self._job.timer.lap("labels" + self._job.backend.host_mark)
 
     def _emit(self, reduced: Reduced) -> None:
+        if self._request.packed and reduced.voxels is not None:
+            reduced = reduced._replace(voxels=packed(reduced.voxels, reduced.counts))
         for name in ("coords", "features", "counts", "voxels"):
             if (array := getattr(reduced, name)) is not None:
                 self._tapes[name].append(array)

@@ -1,0 +1,39 @@
+"""`--packed`: hard mode's kept points one voxel after another, and the arrays that follow from them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli import backends
+from voxcli.grid import Lattice
+from voxcli.request import Request
+from voxcli.support.timing import UNTIMED
+
+_SIDE = 2048  # of a made-up grid that has a cell for each row. float32 holds its coordinates exactly
+
+
+def packed(voxels: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
+    """From a backend's `voxels`, which it may have packed already."""
+    if voxels.ndim == 2:
+        return voxels
+    rows, room, fields = voxels.shape
+    padding_before = np.arange(rows) * room - (counts.cumsum() - counts)
+    places = padding_before.repeat(counts) + np.arange(counts.sum())
+    return voxels.reshape(rows * room, fields).take(places, 0)
+
+
+def unpacked(points: NDArray[Any], counts: NDArray[Any], request: Request) -> dict[str, NDArray[Any]]:
+    """`features` and `voxels`, by voxelizing the points again with each row's in a cell of their own."""
+    rows = np.arange(len(counts), dtype=np.int32)
+    places = np.zeros((len(counts), 4), points.dtype)  # the kernels read rows of four the fastest
+    places[:, 0], places[:, 1], places[:, 2] = rows % _SIDE, rows // _SIDE % _SIDE, rows // _SIDE**2
+    shape = (_SIDE, min(len(counts) // _SIDE + 1, _SIDE), len(counts) // _SIDE**2 + 1)
+    lattice = Lattice(points.dtype.name, (1.0,) * 3, (0.0,) * 3, (0, 0, 0), shape)
+    again = Request(reduce=request.reduce, max_points=request.max_points)
+    reduced = backends.shared("auto").voxelize(
+        places.repeat(counts, 0)[:, :3], points, lattice, again, UNTIMED
+    )
+    return {"features": reduced.features, "voxels": reduced.voxels}
