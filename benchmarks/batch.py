@@ -1,11 +1,12 @@
-"""`voxcli batch` on 1,000 scans, beside bare file I/O and a multiprocessing loop over spconv."""
+"""`voxcli batch` on KITTI scans, beside the pools that people write over spconv or over voxcli's library."""
 
 from __future__ import annotations
 
+import filecmp
 import functools
-import itertools
 import multiprocessing
 import os
+import random
 import shutil
 import statistics
 import sys
@@ -15,80 +16,115 @@ from typing import Any
 
 import numpy as np
 
-SCANS = 1000
-ROUNDS = 6
+SCANS = int(os.environ.get("VOXCLI_SCANS", 1000))
+ROUNDS = 5
 CORES = len(os.sched_getaffinity(0))
+CASES = (
+    ("kitti-second",),
+    ("kitti-second", "hard", "packed"),
+    ("kitti-pointpillars", "hard"),
+    ("kitti-pointpillars", "hard", "packed"),
+)
 
 
-@functools.cache
-def _generator(preset: str) -> Any:
+def spconv_job(preset: str, *_: str) -> Any:
+    from cumm import tensorview
     from spconv.utils import Point2VoxelCPU3d
 
     from voxcli.settings.presets import presets
 
     grid, max_points, max_voxels, *_ = presets()[preset]
-    return Point2VoxelCPU3d(grid.voxel_size, grid.range, 4, max_voxels, max_points)
+    generator = Point2VoxelCPU3d(grid.voxel_size, grid.range, 4, max_voxels, max_points)
+
+    def job(points: np.ndarray, output: Path) -> None:
+        voxels, coords, counts = (
+            one.numpy_view() for one in generator.point_to_voxel(tensorview.from_numpy(points))
+        )
+        np.savez(output, voxels=voxels, coords=coords, counts=counts)
+
+    return job
 
 
-def with_spconv(preset: str, output: Path, scan: Path) -> None:
-    from cumm import tensorview
+def library_job(preset: str, *flags: str) -> Any:
+    import voxcli
 
-    points = np.fromfile(scan, np.float32).reshape(-1, 4)
-    voxels, coords, counts = (
-        array.numpy_view() for array in _generator(preset).point_to_voxel(tensorview.from_numpy(points))
+    voxelizer, save = (
+        voxcli.Voxelizer.from_preset(preset, threads=1, **dict.fromkeys(flags, True)),
+        voxcli.save,
     )
-    np.savez(output / scan.stem, voxels=voxels, coords=coords, counts=counts)
+    return lambda points, output: save(voxelizer(points), output)
 
 
-@functools.cache
-def _filler(size: str) -> bytes:
-    return os.urandom(int(size))
+def one_scan(output: Path, scan: Path) -> None:
+    JOB(np.fromfile(scan, np.float32).reshape(-1, 4), output / f"{scan.stem}.npz")
 
 
-def only_io(size: str, output: Path, scan: Path) -> None:
-    scan.read_bytes()
-    (output / scan.name).write_bytes(_filler(size))
-
-
-def loop(job: str, argument: str, scans: str, output: str) -> None:
-    """The script that people write, run as a process of its own."""
+def pool(job: str, scans: str, output: str, *case: str) -> None:
+    """Run as a process of its own. Its workers are forked once everything is loaded."""
+    global JOB
+    JOB = globals()[job](*case)
     os.mkdir(output)
-    with multiprocessing.Pool(CORES) as pool:
-        pool.map(functools.partial(globals()[job], argument, Path(output)), sorted(Path(scans).iterdir()), 16)
+    with multiprocessing.get_context("fork").Pool(CORES) as workers:
+        workers.map(functools.partial(one_scan, Path(output)), sorted(Path(scans).iterdir()), 16)
 
 
-def compare(folder: Path, preset: str, hard: bool) -> list[str]:
+def compare(folder: Path, preset: str, *flags: str) -> list[str]:
     import common
 
-    scans, output = folder / "scans", folder / "out"
-    ours = (common.VOXCLI, "batch", scans, "-o", output, "--preset", preset, *["--hard"] * hard)
+    import voxcli
 
-    def timed(*command: object) -> float:
+    scans, output = folder / "scans", folder / "out"
+    commands: dict[str, tuple[object, ...]] = {
+        "ours": (
+            common.VOXCLI,
+            "batch",
+            scans,
+            "-o",
+            output,
+            "--preset",
+            preset,
+            *(f"--{one}" for one in flags),
+        )
+    }
+    for job in ("library_job", *["spconv_job"] * ("hard" in flags)):
+        commands[job] = (sys.executable, __file__, job, scans, output, preset, *flags)
+
+    def timed(name: str) -> float:
         shutil.rmtree(output, ignore_errors=True)
         os.sync()  # so that no run pays for the one before
-        return common.measure(*command).seconds
+        return common.measure(*commands[name]).seconds
 
-    timed(*ours)
-    size = sum(path.stat().st_size for path in output.glob("*.npz")) // SCANS
-    first = dict(np.load(output / "0.npz"))
-    commands = {"ours": ours, "io": (sys.executable, __file__, "only_io", size, scans, output)}
-    if hard:
-        commands["spconv"] = (sys.executable, __file__, "with_spconv", preset, scans, output)
+    sizes = {}
+    for name in commands:
+        timed(name)
+        sizes[name] = sum(path.stat().st_size for path in output.glob("*.npz"))
+        shutil.copy(output / "0.npz", folder / f"{name}.npz")
+    assert filecmp.cmp(folder / "ours.npz", folder / "library_job.npz", shallow=False)
+    for array, values in np.load(folder / "spconv_job.npz").items() if "hard" in flags else ():
+        assert np.array_equal(values, getattr(voxcli.load(folder / "ours.npz"), array))
+
     samples: dict[str, list[float]] = {name: [] for name in commands}
-    # Every order in turn: a run writes faster into the memory that the one before it freed.
-    for order in itertools.islice(itertools.cycle(itertools.permutations(commands)), ROUNDS):
-        for name in order:
-            samples[name].append(timed(*commands[name]))
-    if hard:
-        timed(*commands["spconv"])
-        assert all(np.array_equal(array, first[name]) for name, array in np.load(output / "0.npz").items())
-    times = {name: statistics.median(seconds) for name, seconds in samples.items()}
-    over_io, lead = times["ours"] / times["io"], times.get("spconv", 0) / times["ours"]
-    return [
-        *(f"{preset}{' --hard' * hard}", f"{times['ours']:.2f}", f"{times['io']:.2f}"),
-        f"{over_io:.2f}x, {common.verdict(over_io, 2, at_most=True)}",
-        *((f"{times['spconv']:.2f}", f"{lead:.2f}x, {common.verdict(lead, 1.5)}") if hard else "--"),
-    ]
+    for number in range(ROUNDS):  # a run writes faster into the memory that the one before it freed
+        for name in random.Random(number).sample(list(commands), len(commands)):
+            samples[name].append(timed(name))
+    ours, library, *peer = (statistics.median(seconds) for seconds in samples.values())
+    row = [" --".join((preset, *flags)), f"{ours:.2f}", f"{library:.2f}", f"{ours / library:.2f}x"]
+    if not peer:
+        return [*row, "", "", ""]
+    return [*row, f"{peer[0]:.2f}", f"{peer[0] / ours:.2f}x", f"{sizes['ours'] / sizes['spconv_job']:.2f}x"]
+
+
+def loading(folder: Path, preset: str) -> list[str]:
+    import common
+
+    import voxcli
+
+    for packed in (False, True):
+        voxelizer = voxcli.Voxelizer.from_preset(preset, hard=True, packed=packed)
+        voxcli.save(voxelizer(common.scan(common.KITTI[0])), folder / f"{packed}.npz", overwrite=True)
+    loads = {name: lambda _, name=name: voxcli.load(folder / f"{name}.npz") for name in ("False", "True")}
+    padded, packed = common.medians(loads, 50).values()
+    return [preset, f"{padded * 1e3:.2f}", f"{packed * 1e3:.2f}", f"{packed / padded:.2f}x"]
 
 
 def main() -> None:
@@ -99,13 +135,14 @@ def main() -> None:
         (folder / "scans").mkdir()
         for number in range(SCANS):
             common.scan(common.KITTI[number % 2]).tofile(folder / "scans" / f"{number}.bin")
-        cases = (("kitti-second", False), ("kitti-second", True), ("kitti-pointpillars", True))
         common.print_table(
             f"{SCANS:,} scans on {CORES} cores (s)",
-            ["Settings", "voxcli batch", "I/O alone", "Over I/O", "spconv loop", "Lead"],
-            (compare(folder, *case) for case in cases),
+            ["Settings", "voxcli batch", "Library pool", "Over it", "spconv pool", "Lead", "Bytes"],
+            (compare(folder, *case) for case in CASES),
         )
+        rows = [loading(folder, preset) for preset in ("kitti-second", "kitti-pointpillars")]
+        common.print_table("`voxcli.load` (ms)", ["Preset", "Padded", "Packed", "Ratio"], rows)
 
 
 if __name__ == "__main__":
-    loop(*sys.argv[1:]) if sys.argv[1:] else main()
+    pool(*sys.argv[1:]) if sys.argv[1:] else main()
