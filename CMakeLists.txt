@@ -6,7 +6,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 find_package(Threads REQUIRED)
 
 # A library of their own, because nanobind optimises its module for size.
-add_library(kernels STATIC voxcli/csrc/portable.cpp voxcli/csrc/avx2.cpp voxcli/csrc/neon.cpp voxcli/csrc/dispatch.cpp)
+add_library(kernels STATIC voxcli/csrc/portable.cpp voxcli/csrc/avx2.cpp voxcli/csrc/neon.cpp voxcli/csrc/dispatch.cpp
+            voxcli/csrc/maps.cpp)
 set_target_properties(kernels PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_include_directories(kernels PUBLIC voxcli/csrc)
 target_link_libraries(kernels PUBLIC Threads::Threads)
@@ -26,7 +27,7 @@ endif()
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(nanobind CONFIG REQUIRED)
-nanobind_add_module(_voxcli_kernels voxcli/csrc/binding.cpp voxcli/csrc/column_binding.cpp)
+nanobind_add_module(_voxcli_kernels voxcli/csrc/binding.cpp voxcli/csrc/column_binding.cpp voxcli/csrc/map_binding.cpp)
 target_link_libraries(_voxcli_kernels PRIVATE kernels Python::NumPy)
 # Beside the package, not in it: Python started in a checkout then still finds the installed kernels.
 install(TARGETS _voxcli_kernels LIBRARY DESTINATION .)

@@ -200,6 +200,13 @@ def rounding_warnings(grid: Grid, dtype: str, coordinates: str = "cartesian") ->
     return (f"the range is no whole number of voxels: the grid ends at {', '.join(moved)}",)
 
 
+def union(one: Bounds | None, other: Bounds | None) -> Bounds | None:
+    if other is None:
+        return one
+    corners = np.array([*other, *(one or ())]) + 0.0  # turns -0.0 into 0.0
+    return tuple(corners.min(axis=0).tolist()), tuple(corners.max(axis=0).tolist())
+
+
 def finite_bounds(x: Array, y: Array, z: Array) -> Bounds | None:
     """The bounding box of the points whose three coordinates are finite, or None if there are none."""
     axes, xp = [x, y, z], library(x)

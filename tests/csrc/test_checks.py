@@ -29,7 +29,7 @@ def column(length=POINTS):
 def steps(**changes):
     plain = {"sensor": (0, 0, 0), "min_range": None, "max_range": None, "drop_boxes": (), "view": 0}
     plain |= {"camera": (), "image_size": (0, 0), "motions": (), "crop": (), "columns": [3], "time_lag": 0}
-    return native.Steps(**plain | changes)
+    return native.Steps(**{"factors": []} | plain | changes)
 
 
 def ones(*shape, dtype="f4"):

@@ -28,6 +28,9 @@ DRAWN = {
     "drop_box": st.just((-1.0, -2.0, -np.inf, 3.0, 2.1, np.inf)),
     "transform": matrices,
     "crop": st.just((-4.0, -4.25, -np.inf, 4.0, 5.0, 1.0)),
+    "where": st.sampled_from(["intensity>0", "z<1 or label==2"]),
+    "scale": st.sampled_from([{"intensity": 1 / 255}, {"y": -0.7, "z": 1e10}]),
+    "tanh": st.just(("intensity",)),
     "shuffle": st.just(1),
     "features": st.sampled_from([("x", "y", "z"), ("intensity",), ("x", "y", "z", "intensity")]),
     "dtype": st.sampled_from(["float32", "float64"]),
@@ -52,6 +55,8 @@ def test_it_equals_the_steps(tmp_path_factory, data):
         points = np.where(random.rand(*shape) < 0.01, odd, points).astype("f4")
         own = data.draw(st.fixed_dictionaries({}, optional=OWN)) | ({"time_lag": 0.1} if timed else {})
         chunks.append(Chunk(as_cloud(points), random.randint(0, 4, shape[0]), options=own))
+    if data.draw(st.booleans()):
+        chunks = list(map(as_dict, chunks))
     box = data.draw(st.sampled_from([None, (-6, -6, -6, 6, 6, 6)]))
     request = Request(voxcli.Grid(1, box)).replace(**options)
 
@@ -105,8 +110,9 @@ EXAMPLES = {
     "polar": {"polar": True},
     "shuffle": {"shuffle": 1},
 }
-NOT_NATIVE = {"where", "scale", "tanh", "polar"}
-BESIDE_THE_PASS = {"label_map", "shuffle"}
+NOT_NATIVE = {"polar"}
+BESIDE_THE_PASS = {"label_map", "tanh", "shuffle"}
+FOR_ALL_SCANS = {*BESIDE_THE_PASS, "where", "scale"}
 NAMES = ("x", "y", "z", "intensity")
 
 
@@ -155,7 +161,11 @@ def test_every_step_is_followed_or_turns_the_pass_off(name, companion, per_scan)
     if name != "shuffle":  # which the caller does afterwards
         stepless = [chunk._replace(options={}) for chunk in chunks]
         assert expected != contents(step_by_step(stepless, without)), "the example changes nothing"
-    if name in NOT_NATIVE or (name in BESIDE_THE_PASS and (per_scan or not companion)):
+    if (
+        name in NOT_NATIVE
+        or (name in BESIDE_THE_PASS and not companion)
+        or (name in FOR_ALL_SCANS and per_scan)
+    ):
         assert actual is None
     else:
         assert contents(actual) == expected
@@ -172,6 +182,10 @@ def as_dict(chunk):
     return chunk._replace(cloud=dataclasses.replace(chunk.cloud, fields=dict(chunk.cloud.fields)))
 
 
+def with_ring(chunk):
+    return chunk.with_fields({"ring": np.arange(300, dtype="u2") % 3})
+
+
 LABEL_MAP = EXAMPLES["label_map"]
 # Each case has exactly one thing that the pass cannot do. The chunks, and options beside a native step.
 LEFT_TO_THE_STEPS = {
@@ -180,7 +194,7 @@ LEFT_TO_THE_STEPS = {
     "a stored time lag": ([scan((*NAMES, "time_lag"))], {"time_lag": 0.5}),
     "normals": ([scan(("x", "y", "z", "nx", "ny", "nz"))], {}),
     "quaternions": ([scan(("x", "y", "z", "qw", "qx", "qy", "qz"))], {}),
-    "separate fields": ([scan(), as_dict(scan())], {}),
+    "separate fields in only some scans": ([scan(), as_dict(scan())], {}),
     "a subclass of arrays": ([scan(), scan(wrap=np.ma.array)], {}),
     "float64": ([scan(), scan(dtype="f8")], {}),
     "other fields in a later scan": ([scan(), scan(("x", "y", "z", "ring"))], {}),
@@ -188,8 +202,8 @@ LEFT_TO_THE_STEPS = {
     "a time lag for only some scans": ([scan(), scan(options={"time_lag": 0.5})], {}),
     "several sensors": ([scan(), scan(sensors=Sensors(np.eye(3), np.arange(300) % 3))], {}),
     "default features": ([scan(default_features=NAMES[:3])], {"time_lag": 0.5}),
-    "a label field to rename": ([scan()._replace(label_field="intensity")], LABEL_MAP),
-    "no labels to rename": ([scan()._replace(labels=None)], LABEL_MAP),
+    "a label field in only some scans": ([scan(), scan()._replace(label_field="intensity")], {}),
+    "separate fields of float64": ([as_dict(scan(dtype="f8"))], {}),
     "no image size": ([scan()], {"camera_view": CAMERA}),
     "no calibration": ([scan()], {"camera_view": "auto", "image_size": (400, 200)}),
 }
@@ -207,6 +221,14 @@ STILL_NATIVE = {
     ),
     "no labels and no map": ([scan()._replace(labels=None)], {}),
     "a label field and no map": ([scan()._replace(label_field="intensity")], {}),
+    "a label field to rename": ([with_ring(scan())._replace(label_field="ring")] * 2, LABEL_MAP),
+    "separate fields": (
+        [with_ring(scan())] * 2,
+        {"time_lag": 0.5, "transform": MATRIX, "scale": {"ring": 0.1}},
+    ),
+    "default features and no time lag": ([scan(default_features=NAMES[:3])], {}),
+    "scaled coordinates": ([scan()], {"scale": {"X": 1.1, "intensity": 1 / 3}, "where": "x<4 and label!=1"}),
+    "a table with gaps": ([scan(wrap=lambda points: np.tile(points, 2)[:, :4])], {"scale": {"z": -0.3}}),
     "many plain fields": ([scan((*NAMES, "red", "green", "blue"))], {}),
     "the same warning in each scan": ([scan(warnings=("it is cut short",))] * 2, {}),
     "a scan that the camera has cropped already": (

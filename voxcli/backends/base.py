@@ -59,6 +59,7 @@ class ScanSteps(NamedTuple):
     crop: Sequence[float]  # six values, or none
     columns: Sequence[int]  # the scan's columns to write after x, y, z; -1 writes `time_lag`
     time_lag: float
+    factors: Sequence[tuple[int, float]]  # columns, each with the number that it is multiplied by first
 
 
 class ScanKernels(Protocol):
@@ -71,11 +72,13 @@ class ScanKernels(Protocol):
         out: NDArray[Any],
         rows: NDArray[np.int32] | None,
         first_row: int,
+        passing: NDArray[np.bool_] | None,
     ) -> tuple[int, list[int]]:
         """Writes the points that the steps keep to `out`, and their rows, from `first_row` up, to `rows`.
 
         Both need room for the whole scan. Returns how many points are kept, and how many are dropped by the
-        minimum range, the maximum range, the boxes, the camera's view and the crop.
+        minimum range, the maximum range, the boxes, the camera's view and the crop. Points that are not
+        `passing` are dropped before all that.
         """
 
     def nearest_cells(self, xyz: NDArray[np.float32], lattice: Lattice, swap_xz: bool) -> NDArray[np.float32]:
@@ -88,12 +91,13 @@ class Backend(ABC):
     The constructor raises `BackendError`, with the reason and what to install, if the backend cannot run
     here. Arguments are checked before they arrive, and methods may be called from several threads at once.
 
-    `column_kernels`, `scan_kernels` and `trace_beams` are optional, and absent by default.
+    `column_kernels`, `scan_kernels`, `folds_maps` and `trace_beams` are optional, and absent by default.
     """
 
     name: str
     device: str = "cpu"
     keep_scratch = False  # whether to keep scratch memory between calls; a `Voxelizer` sets it
+    folds_maps = False  # whether the kernels of `backends/maps.py` may do its work on a long recording
     host_mark = ""  # a device backend's suffix for the report's stages that run on the host
 
     def __init__(self, device: str | None = None) -> None:

@@ -40,6 +40,7 @@ class CpuBackend(NumpyBackend):
     """Arrays of a type that has no native kernel are left to the `numpy` backend."""
 
     name = "cpu"
+    folds_maps = True
 
     def __init__(self, device: str | None = None) -> None:
         super().__init__(device)
@@ -115,8 +116,10 @@ class CpuBackend(NumpyBackend):
         out: NDArray[Any],
         rows: NDArray[np.int32] | None,
         first_row: int,
+        passing: NDArray[np.bool_] | None,
     ) -> tuple[int, list[int]]:
-        return self._kernels.prepare(scan, native.Steps(*steps), out, rows, first_row)
+        mask = None if passing is None else passing.view(np.uint8)
+        return self._kernels.prepare(scan, native.Steps(*steps), out, rows, first_row, mask)
 
     def nearest_cells(self, xyz: NDArray[np.float32], lattice: Lattice, swap_xz: bool) -> NDArray[np.float32]:
         cells = np.empty((len(xyz), 4), np.float32)

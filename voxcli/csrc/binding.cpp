@@ -13,6 +13,7 @@
 
 namespace voxcli {
 void bind_columns(nb::module_& module);
+void bind_maps(nb::module_& module);
 }
 
 using namespace voxcli;
@@ -106,13 +107,6 @@ class Voxelizer {
   }
 
  private:
-  // Keeps a second thread out while the first runs a kernel. The flag is only touched with Python's lock held.
-  struct InUse {
-    explicit InUse(bool& flag) : busy(flag) { require(!std::exchange(busy, true), "another thread is using this workspace"); }
-    ~InUse() { busy = false; }
-    bool& busy;
-  };
-
   std::unique_ptr<Workspace> workspace_;
   HeldTable xyz_;
   Tally tally_;
@@ -190,13 +184,13 @@ using Numbers = std::vector<double>;
 void make_steps(Steps* place, const Triple& sensor, std::optional<double> min_range, std::optional<double> max_range,
                 const Numbers& drop_boxes, int view, const Numbers& camera, const std::array<double, 2>& image_size,
                 const std::vector<std::pair<Numbers, bool>>& motions, const Numbers& crop, const std::vector<int>& columns,
-                float time_lag) {
+                float time_lag, const std::vector<std::pair<int, double>>& factors) {
   require(drop_boxes.size() % 6 == 0, "each box to drop must have six numbers");
   require(view >= 0 && view <= int(View::frustum), "there is no such view");
   require(camera.size() == (View(view) == View::none ? 0 : View(view) == View::single ? 24 : 36),
           "the camera has the wrong number of values for its view");
   require(crop.empty() || crop.size() == 6, "the crop must have six numbers, or none");
-  Steps steps{sensor, min_range, max_range, {}, View(view), {}, image_size, {}, {}, columns, time_lag};
+  Steps steps{sensor, min_range, max_range, {}, View(view), {}, image_size, {}, {}, columns, time_lag, factors};
   for (size_t start = 0; start < drop_boxes.size(); start += 6) steps.drop_boxes.push_back(array_from<float, 6>(&drop_boxes[start]));
   std::copy(camera.begin(), camera.end(), steps.camera.begin());
   for (const auto& [matrix, rounds] : motions) {
@@ -209,19 +203,22 @@ void make_steps(Steps* place, const Triple& sensor, std::optional<double> min_ra
 
 // Returns how many points are kept, and how many each filter drops.
 auto prepare(const Kernels& kernels, nb::handle points, const Steps& steps, const Contiguous<nb::ndim<2>>& out,
-             const Contiguous<i32, nb::ndim<1>>& rows, i64 first_row) {
+             const Contiguous<i32, nb::ndim<1>>& rows, i64 first_row, const Contiguous<const u8, nb::ndim<1>>& passing) {
   const HeldTable scan = held_points(points);
   const size_t count = scan.table.rows;
   require(scan.table.type == Type::f32, "the scan must be of float32");
   for (const int column : steps.columns)
     if (column < -1 || i64(column) >= i64(scan.table.columns)) throw std::out_of_range("the scan has no such column");
+  for (const auto& factor : steps.factors)
+    if (size_t(factor.first) >= scan.table.columns) throw std::out_of_range("the scan has no such column to scale");
+  require(!passing.is_valid() || passing.size() == count, "passing must have one value for each point");
   require(is_real(type_of(out)) && out.shape(0) >= count && out.shape(1) == 3 + steps.columns.size(),
           "the result must be of float32 or float64, with a row for each point and x, y, z and the chosen columns");
   require(!rows.is_valid() || rows.size() >= count, "rows must have room for every point");
   require(first_row >= 0 && u64(first_row) + count <= kMostPoints, "the points' rows must be from 0 to 2**31 - 2");
   const nb::gil_scoped_release unlocked;
-  const Prepared done =
-      kernels.prepare(scan.table, steps, type_of(out), out.data(), rows.is_valid() ? rows.data() : nullptr, i32(first_row));
+  const Prepared done = kernels.prepare(scan.table, passing.is_valid() ? passing.data() : nullptr, steps, type_of(out),
+                                        out.data(), rows.is_valid() ? rows.data() : nullptr, i32(first_row));
   return std::pair(done.kept, done.dropped);
 }
 
@@ -303,7 +300,7 @@ NB_MODULE(_voxcli_kernels, module) {
 
   nb::class_<Steps>(module, "Steps")
       .def("__init__", make_steps, "sensor"_a, "min_range"_a.none(), "max_range"_a.none(), "drop_boxes"_a, "view"_a,
-           "camera"_a, "image_size"_a, "motions"_a, "crop"_a, "columns"_a, "time_lag"_a);
+           "camera"_a, "image_size"_a, "motions"_a, "crop"_a, "columns"_a, "time_lag"_a, "factors"_a);
 
   nb::class_<Voxelizer>(module, "Workspace")
       .def(nb::init<const Kernels&>())
@@ -312,13 +309,15 @@ NB_MODULE(_voxcli_kernels, module) {
            "packs"_a = false);
 
   bind_columns(module);
+  bind_maps(module);
   nb::class_<Kernels>(module, "Kernels")
       .def_ro("columns", &Kernels::columns, nb::rv_policy::reference)
       .def("bounds", bounds)
       .def("dynamic_voxelize", dynamic_voxelize)
       .def("scatter_sum", scatter_sum, "features"_a, "starts"_a, "order"_a, written("sums"))
       .def("scatter", scatter, written("target"), "axis"_a, "index"_a, "source"_a, "mode"_a, Unlocked())
-      .def("prepare", prepare, "scan"_a, "steps"_a, written("out"), written("rows").none(), "first_row"_a)
+      .def("prepare", prepare, "scan"_a, "steps"_a, written("out"), written("rows").none(), "first_row"_a,
+           "passing"_a.none() = nb::none())
       .def("nearest_cells", nearest_cells, "points"_a, "lattice"_a, "swap_xz"_a, written("out"))
       .def("trace_beams", trace_beams, "points"_a, "sensors"_a, "which"_a.none(), "lattice"_a, "threads"_a, written("state"))
       .def_prop_ro("has_elementwise", [](const Kernels& self) { return self.trunc != nullptr; })

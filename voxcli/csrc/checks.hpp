@@ -6,6 +6,7 @@
 
 #include <limits>
 #include <stdexcept>
+#include <utility>
 
 #include "kernels.hpp"
 
@@ -26,6 +27,13 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 inline void require(bool holds, const char* message) {
   if (!holds) throw std::invalid_argument(message);
 }
+
+// Keeps a second thread out while the first runs a kernel. The flag is only touched with Python's lock held.
+struct InUse {
+  explicit InUse(bool& flag) : busy(flag) { require(!std::exchange(busy, true), "another thread is using this workspace"); }
+  ~InUse() { busy = false; }
+  bool& busy;
+};
 
 // Declares an argument that a kernel writes to. If nanobind converted it, the result would go to a temporary copy.
 inline auto written(const char* name) { return nb::arg(name).noconvert(); }

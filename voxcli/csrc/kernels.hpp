@@ -10,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace voxcli {
@@ -109,6 +110,7 @@ struct Steps {
   std::optional<std::array<float, 6>> crop;
   std::vector<int> columns;
   float time_lag;
+  std::vector<std::pair<int, double>> factors;
 };
 
 struct Prepared {
@@ -129,7 +131,8 @@ struct Kernels {
   bool (*scatter)(const Scatter& job);
   Tally (*trace_beams)(const Beams& beams, const Lattice& lattice, int threads, u8* state);
   // Runs the steps on an f32 scan. `out` and `rows` need room for all of its points; `rows` may be null.
-  Prepared (*prepare)(const Table& scan, const Steps& steps, Type type, void* out, i32* rows, i32 first_row);
+  // Points whose `passing` is 0 are dropped first, and not counted. It may be null too.
+  Prepared (*prepare)(const Table& scan, const u8* passing, const Steps& steps, Type type, void* out, i32* rows, i32 first_row);
   void (*nearest_cells)(const Table& xyz, const Lattice& lattice, bool swap_xz, float* out);
   // These two take f32 and f16, and are null where NumPy's own loops are as fast.
   void (*sum_last_axis)(const void* values, Type type, size_t rows, size_t length, void* sums);

@@ -28,6 +28,8 @@
 
 namespace voxcli {
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
 // Spare room would hide an overrun from the address sanitizer.
 #ifdef __SANITIZE_ADDRESS__
 constexpr bool kExactSizes = true;

@@ -37,6 +37,7 @@ class Job(NamedTuple):
     rng: np.random.Generator | None = None  # a call's own, which shuffles in place of the request's seed
     kept: Kept | None = None  # scans that the caller has read, or will need again
     only_for_file: bool = False  # nobody will ask for the result in memory
+    keeps_points: bool = False  # the caller will ask for the outcome's `chunks`, to draw them
 
     @property
     def request(self) -> Request:
@@ -83,6 +84,10 @@ class Operation(ABC, Generic[Result]):
 
     @abstractmethod
     def in_memory(self, job: Job) -> Outcome[Result]: ...
+
+    def folded(self, job: Job) -> Outcome[Result] | None:
+        """A map of many posed scans, made a scan at a time. None if it has to be made another way."""
+        return None
 
     def stream_needs(self, job: Job, writes: bool) -> StreamNeeds:
         """What streaming would take. This also imports the code for it, which counts against the limit."""

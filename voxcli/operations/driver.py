@@ -31,6 +31,8 @@ SMALL_BYTES = 8 << 20
 # The most memory that a byte of a file, even of LAZ, usually leads to.
 _GROWTH = 200
 _FEW_FRAMES = 32
+# From this many scans on, a map is folded a scan at a time, if its options allow that.
+FOLDED_SCANS = 16
 
 
 class Finished(NamedTuple):
@@ -41,7 +43,7 @@ class Finished(NamedTuple):
 
 def compute(operation: Operation[Result], job: Job) -> tuple[Result, Sequence[Chunk]]:
     """The result, which carries all the warnings, and the points that went into it."""
-    outcome = operation.in_memory(job)
+    outcome = _folded(operation, job) or operation.in_memory(job)
     result: Any = outcome.result()
     warnings = _warnings(job, outcome)
     if job.settings.memory_limit is not None and operation.streams:
@@ -76,14 +78,24 @@ def run(
     timer.lap("startup")
     with contextlib.ExitStack() as temporary:
         settings = _with_pipes_copied(sample, settings, output, temporary)
-        job = Job(sample, settings, backend, timer, progress, kept=kept, only_for_file=not with_result)
-        streaming = _plan_streaming(operation, job, output) if operation.streams else None
-        if streaming is None:
-            temporary.enter_context(machine.limited(settings.memory_limit))
-            outcome = operation.in_memory(job)
-        else:
+        job = Job(
+            sample,
+            settings,
+            backend,
+            timer,
+            progress,
+            kept=kept,
+            only_for_file=not with_result,
+            keeps_points=with_result,
+        )
+        outcome = _folded(operation, job)
+        streaming = _plan_streaming(operation, job, output) if operation.streams and not outcome else None
+        if streaming is not None:
             temporary.callback(streaming.spill.close)
             outcome = operation.streamed(job, streaming, writes=output is not None)
+        elif outcome is None:
+            temporary.enter_context(machine.limited(settings.memory_limit))
+            outcome = operation.in_memory(job)
         lost: Sequence[str] = ()
         if output is not None:
             lost = outcome.write(output, overwrite)
@@ -142,11 +154,17 @@ def _with_pipes_copied(
     return dataclasses.replace(settings, reading=reading)
 
 
+def _folded(operation: Operation[Result], job: Job) -> Outcome[Result] | None:
+    if len(job.sample.scans) < FOLDED_SCANS or job.keeps_points or job.settings.memory_limit is not None:
+        return None
+    return operation.folded(job) if job.backend.folds_maps else None
+
+
 def _plan_streaming(operation: Operation[Any], job: Job, output: str | None) -> StreamingJob | None:
     """None to work in memory."""
     settings = job.settings
     size, limited = _file_bytes(job.sample.scans, settings.reading), settings.memory_limit is not None
-    free = _share_of_memory(settings) if limited or size > SMALL_BYTES else None
+    free = machine.share_of_memory(settings.workers) if limited or size > SMALL_BYTES else None
     if not limited and (free is None or size * _GROWTH <= free):
         return None
     from voxcli.streaming.choice import plan_streaming
@@ -173,8 +191,3 @@ def _file_bytes(scans: Sequence[Scan], reading: Reading) -> int:
         with contextlib.suppress(OSError):  # the reader says what is wrong
             size += os.stat(path if copy is None else copy.fileno()).st_size
     return size
-
-
-def _share_of_memory(settings: Settings) -> int | None:
-    free = machine.available_memory()
-    return None if free is None else free // (settings.workers or machine.available_cores())

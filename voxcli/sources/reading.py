@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from voxcli import backends
 from voxcli.cloud import Cloud, Packed
 from voxcli.io import Reading
 from voxcli.settings import Settings
@@ -39,7 +40,7 @@ def read_sample(
     if len(scans) == 1 and sample.labels is None and scans[0].labels is None:
         return [Chunk(clouds[0], options=scans[0].options)]
     apart = any(scan.labels or scan.options for scan in scans)
-    if len(clouds) > 1 and not (apart and _alike(clouds)):
+    if len(clouds) > 1 and not (apart and alike(clouds)):
         from voxcli.io.joining import join
 
         joint, ends = join(clouds), np.cumsum([len(cloud) for cloud in clouds]).tolist()
@@ -56,13 +57,13 @@ def read_cloud(sample: Sample, settings: Settings) -> Cloud:
     from voxcli.io.georeference import stale_crs_warnings
 
     chunks = read_sample(sample, settings.reading, as_field=True)
-    cloud = apply_steps(chunks, settings.request).cloud
+    cloud = apply_steps(chunks, settings.request, backends.shared("auto"), rows=False).cloud
     warnings = (*settings.warnings, *sample.warnings, *settings.model_warnings(chunks[0].cloud))
     warnings += cloud.warnings + stale_crs_warnings(cloud, settings.request)
     return dataclasses.replace(cloud, warnings=warnings)
 
 
-def _alike(clouds: Sequence[Cloud]) -> bool:
+def alike(clouds: Sequence[Cloud]) -> bool:
     """Whether joining would be a mere copy, which the steps then make anyway."""
     if any(isinstance(cloud.fields, Packed) or cloud.crs for cloud in clouds):
         return False

@@ -9,16 +9,17 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends.base import Backend, ScanSteps
-from voxcli.cloud import ORIGIN, XYZ, Columns, Sensors
+from voxcli.cloud import ORIGIN, XYZ, Cloud, Columns, Packed, Sensors
 from voxcli.options import GROUPS, MAX_POINTS
 from voxcli.request import Request
 from voxcli.steps import Chunk, Selection, step
+from voxcli.support.arrays import cast, take
 from voxcli.support.meanings import directions, rotations
 from voxcli.support.motion import IDENTITY
 from voxcli.voxels import Dropped
@@ -34,8 +35,38 @@ _MOTIONS = ("pose", "sweep_pose", "transform")  # in the order they run
 _NATIVE_STEPS = frozenset((*_FILTERS, *_MOTIONS, "time_lag"))
 # The options that one scan may set for itself.
 _ALLOWED_FOR_A_SCAN = _NATIVE_STEPS | {"image_size"}
-# Labels are renamed beside the native pass, and the caller shuffles after it.
-_ALLOWED_FOR_A_REQUEST = _ALLOWED_FOR_A_SCAN | {"label_map", "shuffle"}
+# These come before all the native ones, and `_Scan.of` runs them or hands them to the pass.
+_EARLY_STEPS = frozenset(("label_map", "where", "scale", "tanh"))
+# The caller shuffles after the pass.
+_ALLOWED_FOR_A_REQUEST = _ALLOWED_FOR_A_SCAN | _EARLY_STEPS | {"shuffle"}
+
+
+class _Scan(NamedTuple):
+    """A chunk that is ready for the pass."""
+
+    chunk: Chunk
+    request: Request  # with the scan's own options
+    passing: NDArray[np.bool_] | None  # the points that `--where` keeps
+    factors: list[tuple[int, float]]  # of `--scale`, where the pass applies them
+
+    @classmethod
+    def of(cls, chunk: Chunk, request: Request) -> _Scan:
+        passing, factors = None, {}
+        if request.label_map:
+            chunk = step("label_map").apply(chunk, request.label_map, request)
+        with np.errstate(all="ignore"):
+            if request.where:
+                passing = step("where").keeps(chunk, request.where, request)
+            if request.scale and isinstance(chunk.cloud.fields, Columns) and not request.tanh:
+                cloud = chunk.cloud
+                factors = {cloud.names.index(cloud.resolve(name)): by for name, by in request.scale.items()}
+                sensors = step("scale").scaled_sensors(cloud, request.scale)
+                chunk = chunk._replace(cloud=dataclasses.replace(cloud, sensors=sensors))
+            elif request.scale:
+                chunk = step("scale").apply(chunk, request.scale, request)
+            if request.tanh:
+                chunk = step("tanh").apply(chunk, request.tanh, request)
+        return cls(chunk, request, passing, list(factors.items()))
 
 
 def in_one_pass(
@@ -53,58 +84,56 @@ def in_one_pass(
         return None
     requests = [request.replace(**chunk.options) if chunk.options else request for chunk in chunks]
     used, first = {name for own in requests for name in own.steps}, chunks[0]
-    if used.isdisjoint(_NATIVE_STEPS):  # the pass would only copy the points
+    if used.isdisjoint({*_NATIVE_STEPS, "where", "scale"}):  # the pass would only copy the points
         return None
     points = sum(len(chunk.cloud) for chunk in chunks)
     if points > MAX_POINTS:  # the kernel numbers rows in int32
         return None
     if not _allows_names(first.cloud.names):
         return None
-    scans = []
-    for chunk, own in zip(chunks, requests, strict=True):
-        if (scan := _float32_table(chunk)) is None:
-            return None
-        if not _allows_scan(chunk, own, first, requests[0]):
-            return None
-        scans.append(scan)
+    if not all(_allows_scan(*pair, first, requests[0]) for pair in zip(chunks, requests, strict=True)):
+        return None
+    scans = list(map(_Scan.of, chunks, requests))
+    first = scans[0].chunk
 
-    stored, moved = first.cloud.names, not used.isdisjoint(_MOTIONS)
+    # The pass copies the fields of a table. Separate ones are taken afterwards, by the rows that it keeps.
+    tabled, moved = isinstance(first.cloud.fields, Columns), not used.isdisjoint(_MOTIONS)
+    stored, separate = (first.cloud.names, ()) if tabled else (XYZ, first.cloud.names[3:])
     names = (*stored, "time_lag") if "time_lag" in used else stored
     if dtype and request.features and request.features[:3] == XYZ and set(request.features) <= set(names):
-        names = tuple(dict.fromkeys(request.features))
+        names, separate = tuple(dict.fromkeys(request.features)), ()
     columns = [stored.index(name) if name in stored else -1 for name in names[3:]]
     table = np.empty((points, len(names)), (dtype or "float64") if moved else "float32")
-    input_rows = np.empty(points, np.int32) if rows or first.labels is not None else None
+    input_rows = np.empty(points, np.int32) if rows or separate or first.labels is not None else None
     start, kept, kept_by_scan, dropped = 0, 0, [], [0] * len(_FILTERS)
-    for chunk, own, scan in zip(chunks, requests, scans, strict=True):
+    for scan in scans:
         more, lost = kernels.prepare_scan(
-            scan,
-            _scan_steps(chunk, own, columns),
+            scan.chunk.cloud.table(stored, np.float32),
+            _scan_steps(scan, columns),
             table[kept:],
             None if input_rows is None else input_rows[kept:],
             start,
+            scan.passing,
         )
-        start += len(scan)
+        start += len(scan.chunk.cloud)
         kept += more
         kept_by_scan.append(more)
         dropped = [before + now for before, now in zip(dropped, lost, strict=True)]
+    input_rows = None if input_rows is None or kept == points else input_rows[:kept]
+
+    def kept_of(parts: list[NDArray[Any]]) -> NDArray[Any]:
+        whole = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return whole if input_rows is None else take(whole, input_rows)
 
     fields: Mapping[str, NDArray[Any]] = Columns(table[:kept], names)
-    if moved and not dtype:  # only the coordinates become float64
-        fields = {
-            name: values if name in XYZ else values.astype(np.float32) for name, values in fields.items()
-        }
-    sensors = ORIGIN if dtype else _moved_sensors(chunks, requests, kept_by_scan)
-    cloud, labels = dataclasses.replace(first.cloud, fields=fields, sensors=sensors), None
-    input_rows = None if input_rows is None or kept == points else input_rows[:kept]
-    if first.labels is not None:
-        renamed = (
-            step("label_map").apply(chunk, request.label_map, request) if request.label_map else chunk
-            for chunk in chunks
-        )
-        labels = np.concatenate([chunk.labels for chunk in renamed])
-        labels = labels if input_rows is None else labels[input_rows]
-    counts = Dropped(**dict(zip(_FILTERS, dropped, strict=True)))
+    if separate or (moved and not dtype):  # only the coordinates become float64
+        others = {name: kept_of([scan.chunk.cloud[name] for scan in scans]) for name in separate}
+        copied = {name: cast(fields[name], np.float32) for name in names[3:]}
+        fields = {**{axis: fields[axis] for axis in XYZ}, **others, **copied}
+    sensors = ORIGIN if dtype else _moved_sensors(scans, kept_by_scan)
+    cloud = dataclasses.replace(first.cloud, fields=fields, sensors=sensors)
+    labels = None if first.labels is None else kept_of([scan.chunk.labels for scan in scans])
+    counts = Dropped(where=points - kept - sum(dropped), **dict(zip(_FILTERS, dropped, strict=True)))
     return Selection(cloud, labels, input_rows, points, counts)
 
 
@@ -133,14 +162,14 @@ def _allows_names(names: tuple[str, ...]) -> bool:
     return not rotations(names)
 
 
-def _float32_table(chunk: Chunk) -> NDArray[np.float32] | None:
-    """The plain NumPy array of float32 that holds all of the chunk's fields, if there is one."""
-    fields = chunk.cloud.fields
-    if not isinstance(fields, Columns):
-        return None
-    if type(fields.array) is not np.ndarray:  # a tensor, or a subclass with its own arithmetic
-        return None
-    return fields.array if fields.array.dtype == np.float32 else None
+def _is_float32(cloud: Cloud) -> bool:
+    """Whether the coordinates are plain NumPy arrays of float32, and neither tensors nor a subclass."""
+    if isinstance(cloud.fields, Packed):
+        return False
+    arrays = (
+        [cloud.fields.array] if isinstance(cloud.fields, Columns) else [cloud.fields[axis] for axis in XYZ]
+    )
+    return all(type(array) is np.ndarray and array.dtype == np.float32 for array in arrays)
 
 
 def _allows_scan(chunk: Chunk, request: Request, first: Chunk, first_request: Request) -> bool:
@@ -149,19 +178,19 @@ def _allows_scan(chunk: Chunk, request: Request, first: Chunk, first_request: Re
     # The result takes its field names and warnings from the first scan.
     if cloud.names != first.cloud.names:
         return False
+    if not _is_float32(cloud) or isinstance(cloud.fields, Columns) != isinstance(first.cloud.fields, Columns):
+        return False
+    if chunk.label_field != first.label_field:  # renaming its labels would change only some scans' tables
+        return False
     if cloud.warnings != first.cloud.warnings:
         return False
     if (request.time_lag is None) != (first_request.time_lag is None):
         return False
     if cloud.sensors.which is not None:  # the kernel measures ranges from one sensor
         return False
-    if cloud.default_features:  # `time_lag` would have to join them
-        return False
-    if request.label_map and chunk.label_field:  # that field would have to be renamed too
+    if cloud.default_features and request.time_lag is not None:  # `time_lag` would have to join them
         return False
     # In the remaining cases a step raises an error, which is left to `step_by_step`.
-    if request.label_map and chunk.labels is None and not request.model_input:
-        return False
     if request.camera_view is not None and request.image_size is None:
         return False
     return not isinstance(request.camera_view, str)  # a folder or "auto", for which no file was found
@@ -176,7 +205,8 @@ def _motions(request: Request) -> list[tuple[str, tuple[float, ...]]]:
     ]
 
 
-def _scan_steps(chunk: Chunk, request: Request, columns: list[int]) -> ScanSteps:
+def _scan_steps(scan: _Scan, columns: list[int]) -> ScanSteps:
+    chunk, request = scan.chunk, scan.request
     view, camera = (
         (0, ()) if request.camera_view is None else step("camera_view").rule(request.camera_view, request)
     )
@@ -192,13 +222,14 @@ def _scan_steps(chunk: Chunk, request: Request, columns: list[int]) -> ScanSteps
         crop=request.crop or (),
         columns=columns,
         time_lag=request.time_lag or 0.0,
+        factors=scan.factors,
     )
 
 
-def _moved_sensors(chunks: Sequence[Chunk], requests: Sequence[Request], kept: Sequence[int]) -> Sensors:
+def _moved_sensors(scans: Sequence[_Scan], kept: Sequence[int]) -> Sensors:
     """Where the steps put each scan's sensor. `kept` has the number of points that each scan keeps."""
     places = []
-    for chunk, request in zip(chunks, requests, strict=True):
+    for chunk, request, *_ in scans:
         place = chunk.cloud.sensors.positions[0]
         for name, matrix in _motions(request):
             if name != "sweep_pose":  # that step moves only the points

@@ -111,6 +111,12 @@ def resident_memory() -> int:
     return peak_memory() or 0 if held is None else held * 1024
 
 
+def share_of_memory(workers: int | None) -> int | None:
+    """One worker's share of the available memory. With None, there is a worker for each core."""
+    free = available_memory()
+    return None if free is None else free // (workers or available_cores())
+
+
 def peak_memory() -> int | None:
     """The most resident memory this process has held, in bytes."""
     # getrusage's figure starts at the parent's on Linux, so it is only the second choice.

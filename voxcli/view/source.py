@@ -98,7 +98,9 @@ class CloudViewer:
             grid = Grid(_voxel_size_for(chunks, request), request.grid.range, request.grid.origin)
             self.settings, self._sized = self.settings.with_request(request.replace(grid=grid)), True
         backend = backends.shared(request.backend, request.device)
-        result, read = compute(OPERATION, Job(sample, self.settings, backend, UNTIMED, kept=kept))
+        result, read = compute(
+            OPERATION, Job(sample, self.settings, backend, UNTIMED, kept=kept, keeps_points=True)
+        )
         self.warnings |= dict.fromkeys(result.warnings)
         dataset = look.dataset or suggested_by([sample.scans[0].labels, sample.labels])
         return make_scene(title, result, read, look._replace(dataset=dataset))

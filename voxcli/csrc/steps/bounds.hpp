@@ -1,7 +1,5 @@
 // The bounds of the finite points, to which a grid with no range is fitted.
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 struct Box {
   void include(int axis, double lowest, double highest) {
     low[axis] = std::min(low[axis], lowest);

@@ -132,15 +132,27 @@ VOXCLI_INLINE size_t load_block(const Table& scan, size_t start, float (&columns
   return count;
 }
 
+// Copies a block of points to `room`, with the steps' factors applied.
+inline Table scaled_block(const Table& scan, size_t start, const Steps& steps, float* room) {
+  const size_t count = std::min(kPrepared, scan.rows - start), stride = scan.stride;
+  std::copy_n(static_cast<const float*>(scan.data) + start * stride, (count - 1) * stride + scan.columns, room);
+  for (const auto& [column, factor] : steps.factors)
+    for (float* value = room + column; value < room + count * stride; value += stride) *value = float(*value * factor);
+  return {room, scan.type, count, scan.columns, stride};
+}
+
 template <class T>
-Prepared prepare_as(const Table& scan, const Steps& steps, T* out, i32* rows, i32 first_row) {
+Prepared prepare_as(const Table& scan, const u8* passing, const Steps& steps, T* out, i32* rows, i32 first_row) {
   Prepared result;
   PreparedBlock block;
+  std::vector<float> room(steps.factors.empty() ? 0 : (std::min(kPrepared, scan.rows) + 1) * scan.stride);
   for (size_t start = 0; start < scan.rows; start += kPrepared) {
-    const float* const points = static_cast<const float*>(scan.data) + start * scan.stride;
-    block.count = load_block(scan, start, block.stored);
+    const bool scaled = !room.empty();
+    const float* const points = scaled ? room.data() : static_cast<const float*>(scan.data) + start * scan.stride;
+    block.count = load_block(scaled ? scaled_block(scan, start, steps, room.data()) : scan, scaled ? 0 : start, block.stored);
     std::fill_n(block.kept, block.count, 1u);
-    if (filter(block, steps, result) == block.count) continue;
+    const size_t failing = passing ? block.keep_if([=](size_t i) { return passing[start + i] != 0; }) : 0;
+    if (failing + filter(block, steps, result) == block.count) continue;
 
     for (size_t axis = 0; axis < 3; ++axis) std::copy_n(block.stored[axis], block.count, block.moved[axis]);
     for (const Motion& motion : steps.motions) move(block, motion);
@@ -159,9 +171,9 @@ Prepared prepare_as(const Table& scan, const Steps& steps, T* out, i32* rows, i3
   return result;
 }
 
-Prepared prepare(const Table& scan, const Steps& steps, Type type, void* out, i32* rows, i32 first_row) {
-  return type == Type::f32 ? prepare_as(scan, steps, static_cast<float*>(out), rows, first_row)
-                           : prepare_as(scan, steps, static_cast<double*>(out), rows, first_row);
+Prepared prepare(const Table& scan, const u8* passing, const Steps& steps, Type type, void* out, i32* rows, i32 first_row) {
+  return type == Type::f32 ? prepare_as(scan, passing, steps, static_cast<float*>(out), rows, first_row)
+                           : prepare_as(scan, passing, steps, static_cast<double*>(out), rows, first_row);
 }
 
 // Each float32 point's nearest cell, in rows of four floats, for operations/common/cell_rules.py.

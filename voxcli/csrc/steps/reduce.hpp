@@ -1,35 +1,5 @@
 // Folds each point's features into its voxel's row, in input order.
 
-// Each fold has a starting value and a step, which is also told how many points the voxel had before.
-struct Add {
-  static constexpr double kStart = 0;
-  template <class T> VOXCLI_INLINE static T step(T sum, T value, i32) { return sum + value; }
-};
-struct Multiply {
-  static constexpr double kStart = 1;
-  template <class T> VOXCLI_INLINE static T step(T product, T value, i32) { return product * value; }
-};
-struct Largest {
-  static constexpr double kStart = -kInfinity;
-  template <class T> VOXCLI_INLINE static T step(T best, T value, i32) {
-    return (value > best) | (value != value) ? value : best;
-  }
-};
-struct Smallest {
-  static constexpr double kStart = kInfinity;
-  template <class T> VOXCLI_INLINE static T step(T best, T value, i32) {
-    return (value < best) | (value != value) ? value : best;
-  }
-};
-struct First {
-  static constexpr double kStart = 0;
-  template <class T> VOXCLI_INLINE static T step(T first, T value, i32 before) { return before ? first : value; }
-};
-struct Last {
-  static constexpr double kStart = 0;
-  template <class T> VOXCLI_INLINE static T step(T, T value, i32) { return value; }
-};
-
 // Calls visit with the channel count as a compile-time constant where it is a usual one, and with 0 otherwise.
 template <class Visit>
 auto with_channels(size_t channels, Visit visit) {
@@ -139,19 +109,6 @@ void fold_wide(const Bucket& bucket, const Table& features, bool mean, T* reduce
   for (size_t row = 0; mean && row < bucket.voxels; ++row)
     for (size_t c = 0; counts[row] > 1 && c < channels; ++c)
       reduced[row * channels + c] = unified(reduced[row * channels + c] / T(counts[row]));
-}
-
-template <class Visit>
-void with_fold(Reduce how, Visit visit) {
-  switch (how) {
-    case Reduce::sum:
-    case Reduce::mean: return visit(Add{});
-    case Reduce::prod: return visit(Multiply{});
-    case Reduce::max: return visit(Largest{});
-    case Reduce::min: return visit(Smallest{});
-    case Reduce::first: return visit(First{});
-    case Reduce::last: return visit(Last{});
-  }
 }
 
 inline void count_points(const Bucket& bucket, i32* counts) {

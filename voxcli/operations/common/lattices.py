@@ -89,7 +89,10 @@ def bounds_of(cloud: Cloud, request: Request, backend: Backend) -> Bounds | None
 def prepare(cloud: Cloud, request: Request, backend: Backend) -> Prepared:
     check_size(cloud.source, len(cloud))
     fit = fitting(request, cloud.precise, lambda asked: bounds_of(cloud, asked, backend))
-    lattice, warnings = lattice_for(cloud, *fit)
+    return prepare_for(*lattice_for(cloud, *fit), cloud, request)
+
+
+def prepare_for(lattice: Lattice, warnings: tuple[str, ...], cloud: Cloud, request: Request) -> Prepared:
     fields = cloud.feature_names(request.features)
     features = cloud.table(fields, lattice.dtype)
     xyz = features[:, :3] if fields[:3] == XYZ else cloud.table(XYZ, lattice.dtype)

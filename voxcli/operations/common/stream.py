@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import ORIGIN, XYZ, Cloud
-from voxcli.grid import Bounds
+from voxcli.grid import Bounds, union
 from voxcli.io.georeference import degree_warnings, sample_stride
 from voxcli.operations.common.flagged import count_flagged, flag_warnings
 from voxcli.operations.common.lattices import bounds_of, check_size, fitting, is_undecided, lattice_for
@@ -72,10 +72,10 @@ class Stream:
         job, sample, stride = self.job, np.empty((0, 3)), 1
         for cloud, (chosen, *_) in self._read("float64"):
             check_size(cloud.source, self.points + len(cloud))
-            self.bounds = _union(self.bounds, bounds_of(chosen, self.request, job.backend))
+            self.bounds = union(self.bounds, bounds_of(chosen, self.request, job.backend))
             if is_undecided(self.request, self.outline.cloud.precise):
                 single = bounds_of(chosen, self.request.replace(dtype="float32"), job.backend)
-                self._single_bounds = _union(self._single_bounds, single)
+                self._single_bounds = union(self._single_bounds, single)
             for name in cloud.names:
                 if name.casefold().endswith("intensity"):
                     self._brightest[name] = np.fmax.reduce(cloud[name], initial=self._brightest.get(name, 0))
@@ -169,10 +169,3 @@ class Stream:
             self.job.inputs.outline, fields=dict(zip(XYZ, probes.T, strict=True)), sensors=ORIGIN
         )
         return degree_warnings(sample, self.lattice.size, sampled=True)
-
-
-def _union(one: Bounds | None, other: Bounds | None) -> Bounds | None:
-    if other is None:
-        return one
-    corners = np.array([*other, *(one or ())]) + 0.0  # turns -0.0 into 0.0
-    return tuple(corners.min(axis=0).tolist()), tuple(corners.max(axis=0).tolist())

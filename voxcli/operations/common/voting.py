@@ -11,10 +11,10 @@ from voxcli.request import Request
 from voxcli.support.arrays import Array, cast, dtype_of, full, is_tensor, library, on_device_of, type_holding
 
 
-def majority(values: Array, rows: Array, voxels: int) -> Array:
+def majority(values: Array, rows: Array, voxels: int, weights: Array = None) -> Array:
     """Each voxel's most frequent value; a tie goes to the smallest, and a voxel with no vote gets 0.
 
-    `rows` is each value's voxel, never negative.
+    `rows` is each value's voxel, never negative. `weights`, for arrays, says how many votes each value has.
     """
     xp, winners = library(values), full(values, (voxels,), 0)
     winners[rows] = values
@@ -24,7 +24,12 @@ def majority(values: Array, rows: Array, voxels: int) -> Array:
         return winners
     candidates, choice = xp.unique(values[contested], return_inverse=True)
     count = len(candidates)
-    ballots, votes = xp.unique(cast(rows[contested], np.int64) * count + choice, return_counts=True)
+    ballots = cast(rows[contested], np.int64) * count + choice
+    if weights is None:
+        ballots, votes = xp.unique(ballots, return_counts=True)
+    else:
+        ballots, which = np.unique(ballots, return_inverse=True)
+        votes = np.bincount(which, weights[contested]).astype(np.int64)
     # A score orders by votes, then by the smaller candidate.
     row, scores = ballots // count, votes * count + (count - 1 - ballots % count)
     best = full(values, (voxels,), 0, np.int64)
@@ -65,11 +70,13 @@ def _any_in(rows: Array, voxels: int) -> Array:
     return found
 
 
-def vote_labels(labels: Array, point_to_voxel: Array, voxels: int, request: Request) -> Array:
+def vote_labels(
+    labels: Array, point_to_voxel: Array, voxels: int, request: Request, weights: Array = None
+) -> Array:
     """Each voxel's label: the most frequent among its points, or the first if the request says so.
 
     Points with the ignored label do not vote. A voxel with no vote gets that label, and so does one whose
-    votes differ if `mixed_labels` is "ignore".
+    votes differ if `mixed_labels` is "ignore". `weights` is passed to `majority`.
     """
     ignore, stored = request.ignore_label, dtype_of(labels)
     if is_tensor(labels):  # torch has few kernels for the other integers
@@ -78,7 +85,10 @@ def vote_labels(labels: Array, point_to_voxel: Array, voxels: int, request: Requ
             raise DataError("a label is 2**63 or more; number the classes from 0")
     voting = point_to_voxel >= 0 if ignore is None else (point_to_voxel >= 0) & (labels != ignore)
     labels, rows = (labels, point_to_voxel) if voting.all() else (labels[voting], point_to_voxel[voting])
-    winners = (_first if request.first_label else majority)(labels, rows, voxels)
+    if request.first_label:
+        winners = _first(labels, rows, voxels)
+    else:
+        winners = majority(labels, rows, voxels, None if weights is None else weights[voting])
     if ignore is None:
         return cast(winners, stored)
     undecided = ~_any_in(rows, voxels)

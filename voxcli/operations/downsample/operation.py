@@ -66,6 +66,11 @@ class Downsample(Operation[Downsampled]):
     def in_memory(self, job: Job) -> Outcome[Downsampled]:
         return CloudInMemory(job)
 
+    def folded(self, job: Job) -> Outcome[Downsampled] | None:
+        from voxcli.operations.downsample.folded import fold_cloud
+
+        return fold_cloud(job)
+
     def stream_needs(self, job: Job, writes: bool) -> StreamNeeds:
         from voxcli.streaming.choice import StreamNeeds
 

@@ -47,9 +47,16 @@ def carry(
         state, places = reduced, xyz[member[:-1]]
         dropped = dropped.plus(reduced.dropped)
         timer.lap("carry" + backend.host_mark)
-    features = state.features
-    if request.reduce == "mean":
+    return Reduced(
+        state.coords, finished(state.features, state.counts, request.reduce), state.counts, dropped
+    )
+
+
+def finished(running: NDArray[Any], counts: NDArray[Any], reduce: str) -> NDArray[Any]:
+    """Turns running results into features, in place: a mean's sums are divided, and every NaN is the same."""
+    if reduce == "mean":
         with np.errstate(all="ignore"):
-            features /= state.counts.astype(features.dtype)[:, None]
-        features[np.isnan(features)] = np.nan
-    return Reduced(state.coords, features, state.counts, dropped)
+            running /= counts.astype(running.dtype)[:, None]
+    if np.isnan(running.min(initial=0)):
+        running[np.isnan(running)] = np.nan
+    return running

@@ -6,6 +6,7 @@ import importlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
 from voxcli.io.georeference import degree_warnings
 from voxcli.operations.base import Job, Operation, Outcome, Report
@@ -13,6 +14,7 @@ from voxcli.operations.common.records import record_facts
 from voxcli.operations.voxelize.memory import meaning_facts, voxelize_chunks
 from voxcli.options import VOXELIZE
 from voxcli.settings import Settings
+from voxcli.steps import Chunk
 from voxcli.voxels import Voxels
 
 if TYPE_CHECKING:
@@ -24,14 +26,11 @@ _SHUFFLE = ("--shuffle needs the whole cloud at once", "leave --shuffle out")
 
 
 class VoxelsInMemory(Outcome[Voxels]):
-    def __init__(self, job: Job) -> None:
-        self.chunks = job.read()
-        self._voxels = voxelize_chunks(
-            self.chunks, job.request, job.backend, job.timer, job.rng, job.only_for_file
-        )
-        self.warnings = self._voxels.warnings
+    def __init__(self, job: Job, voxels: Voxels, first: Cloud, chunks: Sequence[Chunk] = ()) -> None:
+        """`first` is the first scan, as it was read."""
+        self._voxels, self._first, self.chunks, self.warnings = voxels, first, chunks, voxels.warnings
         if job.sample.scans[0].cloud is None:  # a program that passes its own points has prepared them itself
-            self.warnings = (*job.settings.model_warnings(self.chunks[0].cloud), *self.warnings)
+            self.warnings = (*job.settings.model_warnings(first), *self.warnings)
 
     def result(self) -> Voxels:
         return self._voxels
@@ -43,7 +42,7 @@ class VoxelsInMemory(Outcome[Voxels]):
         return ()
 
     def facts(self) -> Report:
-        voxels, record, cloud = self._voxels, self._voxels.record, self.chunks[0].cloud
+        voxels, record, cloud = self._voxels, self._voxels.record, self._first
         return {
             **record_facts(record, cloud, len(voxels), int(voxels.counts.max(initial=0))),
             **meaning_facts(record.request),
@@ -62,7 +61,15 @@ class Voxelize(Operation[Voxels]):
         importlib.import_module("voxcli.operations.voxelize.files")
 
     def in_memory(self, job: Job) -> Outcome[Voxels]:
-        return VoxelsInMemory(job)
+        chunks = job.read()
+        voxels = voxelize_chunks(chunks, job.request, job.backend, job.timer, job.rng, job.only_for_file)
+        return VoxelsInMemory(job, voxels, chunks[0].cloud, chunks)
+
+    def folded(self, job: Job) -> Outcome[Voxels] | None:
+        from voxcli.operations.voxelize.folded import fold_voxels
+
+        made = fold_voxels(job)
+        return None if made is None else VoxelsInMemory(job, *made)
 
     def stream_needs(self, job: Job, writes: bool) -> StreamNeeds:
         from voxcli.operations.voxelize.streamed import full_voxel_bytes

@@ -1,0 +1,68 @@
+"""The `cpu` backend's voxels that persist from scan to scan. `csrc/maps.hpp` has the details."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import _voxcli_kernels as native
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.backends.columns import native_column
+from voxcli.options import REDUCTIONS
+
+Rows = NDArray[np.int32]
+
+
+class CellIndex:
+    """Gives each z, y, x cell a row, in the order in which they are first seen."""
+
+    def __init__(self) -> None:
+        self._native = native.CellIndex()
+
+    def __len__(self) -> int:
+        return self._native.size()
+
+    @property
+    def nbytes(self) -> int:
+        return self._native.bytes()
+
+    def rows_of(self, cells: NDArray[np.int32]) -> Rows:
+        """A cell with a negative x gets -1."""
+        self._native.number(cells, rows := np.empty(len(cells), np.int32))
+        return rows
+
+    def drain(self) -> tuple[NDArray[np.int32], Rows]:
+        """Every cell in ascending order, and its row. This empties the index."""
+        cells, rows = np.empty((len(self), 3), np.int32), np.empty(len(self), np.int32)
+        self._native.drain(cells, rows)
+        return cells, rows
+
+
+class Running:
+    """Each row's count of points, and the reduction so far of their values. A mean is kept as its sum."""
+
+    def __init__(self, dtype: str, channels: int, reduce: str, base: Running | None = None) -> None:
+        """The finite values of a float64 `base` are taken off the points' first channels."""
+        self._dtype, self._channels, self._base = dtype, channels, base
+        self._native = native.Running(dtype == "float64", channels, REDUCTIONS.index(reduce))
+
+    @property
+    def nbytes(self) -> int:
+        return self._native.bytes()
+
+    def add(self, columns: Sequence[NDArray[Any]], rows: Rows, voxels: int) -> None:
+        """`voxels` is how many rows there are by now. Points of a negative row are skipped."""
+        base = None if self._base is None else self._base._native
+        self._native.add(list(map(native_column, columns)), rows, voxels, base)
+
+    def take(self, rows: Rows) -> tuple[NDArray[Any], NDArray[np.int32]]:
+        """The values and the counts."""
+        values, counts = np.empty((len(rows), self._channels), self._dtype), np.empty(len(rows), np.int32)
+        self._native.take(rows, values, counts)
+        return values, counts
+
+    def counts(self, rows: Rows) -> NDArray[np.int32]:
+        self._native.take(rows, None, counts := np.empty(len(rows), np.int32))
+        return counts

@@ -1,0 +1,37 @@
+// Voxels that persist from scan to scan, so that a map's memory follows its voxels and not its points.
+#pragma once
+
+#include "columns.hpp"
+
+namespace voxcli {
+
+// Gives each cell a row: 0 to the first that it sees, 1 to the next new one, and so on.
+class CellIndex {
+ public:
+  static std::unique_ptr<CellIndex> make();
+  virtual ~CellIndex() = default;
+  // A cell with a negative x gets -1.
+  virtual void number(const i32* zyx, size_t count, i32* rows) = 0;
+  // Writes every cell and its row, by ascending z, y, x as unsigned numbers. This empties the index.
+  virtual void drain(i32* zyx, i32* rows) = 0;
+  virtual size_t size() const = 0;
+  virtual size_t bytes() const = 0;
+};
+
+// For each row, a count of points and the reduction so far of each of their channels. A mean is kept as its sum.
+class Running {
+ public:
+  static std::unique_ptr<Running> make(Type type, size_t channels, Reduce how);
+  virtual ~Running() = default;
+  // Folds in `count` points, with a column for each channel, and skips those of a negative row. Other rows must be
+  // below `voxels`. A `base` is of f64, and its finite values are first taken off the same row's first channels.
+  virtual void add(const Column* columns, const i32* rows, size_t count, size_t voxels, const Running* base) = 0;
+  // Writes the counts, and a [count, channels] array unless that is null. Both throw std::out_of_range for a bad row.
+  virtual void take(const i32* rows, size_t count, void* values, i32* counts) const = 0;
+  virtual size_t bytes() const = 0;
+
+  Type type;
+  size_t channels, rows_held = 0;
+};
+
+}  // namespace voxcli

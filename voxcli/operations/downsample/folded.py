@@ -1,0 +1,159 @@
+"""Downsampling a map of many posed scans, a scan at a time.
+
+A mean of float64 values is taken from their distances to the voxel's lowest (`Values.mean`). So a first pass
+over the scans finds the voxels and their lowest values, and a second one adds up.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.backends.columns import ColumnKernels
+from voxcli.backends.maps import Running
+from voxcli.cloud import Cloud
+from voxcli.io.georeference import degree_warnings
+from voxcli.operations.base import Job
+from voxcli.operations.common import folding
+from voxcli.operations.common.voting import majority
+from voxcli.operations.downsample.borders import downsampling_lattice, places
+from voxcli.operations.downsample.groups import Groups, Piece, Values
+from voxcli.operations.downsample.outcome import DownsampleOutcome
+from voxcli.operations.downsample.points import Downsampler
+from voxcli.operations.downsample.rules import choose_rules, with_label_vote
+from voxcli.steps import Selection
+from voxcli.support import meanings
+from voxcli.voxels import Downsampled, Dropped
+
+_ALLOWED = ("keep", "rules", "min_points")
+_RULES = {"mean", "vote", "center"}
+
+
+def fold_cloud(job: Job) -> DownsampleOutcome | None:
+    """None if the map has to be made the long way."""
+    return folding.try_folding(job, _ALLOWED, FoldedCloud)
+
+
+@dataclass(frozen=True)
+class _FoldedValues(Values):
+    """A field of some voxels, of which only what the rule needs is known."""
+
+    lowest_values: Piece | None = None
+    sums: Piece | None = None  # of float64 values, less the lowest
+    winners: Piece | None = None
+
+    def _fold(self, ufunc: np.ufunc) -> Piece:
+        assert ufunc is np.minimum and self.lowest_values is not None
+        return self.lowest_values
+
+    def average(self, base: Piece | None = None) -> NDArray[np.float64]:
+        assert self.sums is not None
+        return self.sums / self.counts
+
+    def majority(self) -> Piece:
+        assert self.winners is not None
+        return self.winners
+
+
+@dataclass(frozen=True)
+class _FoldedGroups(Groups):
+    known: Mapping[str, Mapping[str, Piece]]  # for each field, the keywords of `_FoldedValues`
+
+    def field(self, name: str, dtype: Any = None) -> Values:
+        no_points = [(np.asarray(self.cloud[name], dtype), self.rows)]
+        return _FoldedValues(lambda: no_points, self.counts, **self.known[name])
+
+
+def _require_simple_rules(outline: Cloud, rules: Mapping[str, str]) -> None:
+    """Each field must be reduced by itself, by a rule that needs no more than running values."""
+    joint = any(sum(rules[name] == "vote" for name in group) > 1 for group in meanings.groups(outline.names))
+    averaged = [outline[name] for name, rule in rules.items() if rule == "mean"]
+    if joint or meanings.invalid_flags(outline.names):
+        raise folding.Unfoldable
+    if not (_RULES.issuperset(rules.values()) and ColumnKernels.reads(*averaged)):
+        raise folding.Unfoldable
+
+
+class FoldedCloud(DownsampleOutcome):
+    def __init__(self, job: Job, dtype: str) -> None:
+        folded = folding.FoldedMap(job, dtype, as_field=True)
+        super().__init__(job.settings, folded.first.cloud)
+        request, outline = with_label_vote(job.request, folded.first.label_field), folded.outline.cloud
+        self.rules = choose_rules(outline, request.keep, request.rules or {})
+        _require_simple_rules(outline, self.rules)
+        averaged = [name for name, rule in self.rules.items() if rule == "mean"]
+        self._wide = [name for name in averaged if outline[name].itemsize == 8]
+        self._averaged = sorted(averaged, key=lambda name: name not in self._wide)
+        self._lowest = Running("float64", len(self._wide), "min")
+        self._sums = Running("float64", len(averaged), "sum", self._lowest if self._wide else None)
+        ballots = {
+            name: folding.Ballots(outline[name].dtype) for name, rule in self.rules.items() if rule == "vote"
+        }
+
+        def visit(*wanted: tuple[folding.Accumulator, list[str]]) -> None:
+            def batch_of(chosen: Selection) -> folding.Batch:
+                cloud = chosen.cloud
+                additions = [(into, [cloud[name] for name in names]) for into, names in wanted]
+                return folding.Batch(places(cloud, folded.lattice, request, job.backend), additions)
+
+            folded.visit(batch_of)
+
+        first = (self._lowest, self._wide) if self._wide else (self._sums, self._averaged)
+        visit(first, *((box, [name]) for name, box in ballots.items()))
+        lattice, warnings = downsampling_lattice(outline, request, folded.bounds)
+        folded.require_precision(lattice)
+        if self._wide:
+            visit((self._sums, self._averaged))
+
+        self._cells, self._rows = folded.finish(lattice)
+        self._winners, voxels = {}, len(self._rows)
+        for name, box in ballots.items():
+            values, rows, votes = box.drain(folding.places_of(self._rows))
+            self._winners[name] = majority(values, rows, voxels, votes)
+        counts = self._sums.counts(self._rows)
+        if request.min_points > 1:
+            full = counts >= request.min_points
+            folded.dropped = folded.dropped.plus(Dropped(min_points=int(counts[~full].sum())))
+            self._cells, self._rows, counts = self._cells[full], self._rows[full], counts[full]
+            self._winners = {name: winners[full] for name, winners in self._winners.items()}
+        if not len(counts):  # the long way explains an empty result
+            raise folding.Unfoldable
+        self._counts, self.voxels, self.most_points = counts, len(counts), int(counts.max())
+        self._outline = replace(outline, warnings=tuple(folded.warnings), sensors=folded.sensors)
+        self._downsampler = Downsampler(outline, request, lattice, job.backend, job.timer)
+        self.record = folded.record(request, lattice, outline.names)
+        self.warnings = (*folded.warnings, *warnings, *self.warnings)
+        job.timer.lap("thin")
+
+    def _part(self, voxels: slice) -> Cloud:
+        rows = self._rows[voxels]
+        known: dict[str, dict[str, Piece]] = {
+            name: {"winners": all_of[voxels]} for name, all_of in self._winners.items()
+        }
+        known |= {
+            name: {"sums": sums}
+            for name, sums in zip(self._averaged, self._sums.take(rows)[0].T, strict=True)
+        }
+        for name, lowest in zip(self._wide, self._lowest.take(rows)[0].T if self._wide else (), strict=True):
+            known[name]["lowest_values"] = lowest
+        groups = _FoldedGroups(self._outline, rows[:0], self._counts[voxels], known)
+        part = self._downsampler.represent(groups, self._cells[voxels, ::-1])[0]
+        assert part is not None
+        return part
+
+    def parts(self, rows: int) -> Iterator[Cloud]:
+        return (self._part(slice(start, start + rows)) for start in range(0, self.voxels, rows))
+
+    def result(self) -> Downsampled:
+        cloud, size = next(self.parts(self.voxels)), self.record.lattice.size
+        return Downsampled(cloud, self._counts, None, None, size, self.rules, self.warnings)
+
+    def side_array(self, name: str) -> NDArray[Any]:
+        raise NotImplementedError("a map with side arrays is made the long way")
+
+    def degree_warnings(self) -> list[str]:
+        return degree_warnings(self._source, self.record.lattice.size)
