@@ -5,8 +5,13 @@ set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 find_package(Threads REQUIRED)
 
+# The longest file comes first and keeps a core to itself. Ninja would start more jobs than there are cores.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+set_property(GLOBAL PROPERTY JOB_POOLS compile=${cores})
+set(CMAKE_JOB_POOL_COMPILE compile)
+
 # A library of their own, because nanobind optimises its module for size.
-add_library(kernels STATIC voxcli/csrc/portable.cpp voxcli/csrc/avx2.cpp voxcli/csrc/neon.cpp voxcli/csrc/dispatch.cpp
+add_library(kernels STATIC voxcli/csrc/avx2.cpp voxcli/csrc/neon.cpp voxcli/csrc/portable.cpp voxcli/csrc/dispatch.cpp
             voxcli/csrc/maps.cpp)
 set_target_properties(kernels PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_include_directories(kernels PUBLIC voxcli/csrc)
@@ -16,6 +21,8 @@ if(MSVC)
   target_compile_options(kernels PRIVATE /fp:precise)
 else()
   target_compile_options(kernels PRIVATE -ffp-contract=off -fno-math-errno -Wall -Wextra)
+  # Users wait for this build. The fallback for old processors gains little from -O3, which doubles its compile time.
+  set_source_files_properties(voxcli/csrc/portable.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 endif()
 
 # For a processor that is only emulated, the tests build a program in the module's place.
@@ -28,6 +35,9 @@ endif()
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_voxcli_kernels voxcli/csrc/binding.cpp voxcli/csrc/column_binding.cpp voxcli/csrc/map_binding.cpp)
+# Each of these targets is compiled as one file, so that nanobind's headers are parsed twice and not 14 times.
+set_target_properties(_voxcli_kernels nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(nanobind-static PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-O1>)
 target_link_libraries(_voxcli_kernels PRIVATE kernels Python::NumPy)
 # Beside the package, not in it: Python started in a checkout then still finds the installed kernels.
 install(TARGETS _voxcli_kernels LIBRARY DESTINATION .)

@@ -88,6 +88,14 @@ class Record(NamedTuple):
         counts, used = self.dropped._asdict(), (*_FIRST_CAUSES, *self.request.steps)
         return {cause: count for cause, count in counts.items() if count or cause in used}
 
+    def grid_meta(self) -> dict[str, Any]:
+        request, lattice = self.request, self.lattice
+        grid = (lattice.size, request.grid.range, lattice.anchor, lattice.offset, lattice.shape)
+        axes = {} if request.coordinates == "cartesian" else {"axes": AXES[request.coordinates]}
+        return _plain(
+            dict(zip(("voxel_size", "range", "origin", "offset", "shape"), grid, strict=True)) | axes
+        )
+
     def to_meta(self) -> dict[str, Any]:
         request, lattice, causes = self.request, self.lattice, self.causes()
         first = {name: getattr(request, name, None) for name in _FIRST_OPTIONS}
@@ -96,8 +104,6 @@ class Record(NamedTuple):
         newer = {name: value for name, value in stated if OPTIONS[name].meta and name not in first}
         if not self.is_packed:
             newer.pop("packed", None)
-        grid = (lattice.size, request.grid.range, lattice.anchor, lattice.offset, lattice.shape)
-        axes = {} if request.coordinates == "cartesian" else {"axes": AXES[request.coordinates]}
         # Write the lowest version that can express the result, so that older releases can open it if
         # possible.
         several_boxes = len(request.drop_box or ()) > 6
@@ -106,8 +112,7 @@ class Record(NamedTuple):
         return _plain(
             {
                 "format_version": version,
-                "grid": dict(zip(("voxel_size", "range", "origin", "offset", "shape"), grid, strict=True))
-                | axes,
+                "grid": self.grid_meta(),
                 **first,
                 **newer,
                 "points": self.points,

@@ -16,7 +16,8 @@ import pytest
 from batches import counts, manifest, outputs, wait_until
 from support import VOXCLI, heed_interrupts
 
-from voxcli.batch.pools import LocalPool, spread
+from voxcli.batch.pools import spread
+from voxcli.batch.processes import LocalPool
 from voxcli.batch.scratch import scratch_folder
 
 psutil = pytest.importorskip("psutil")
@@ -49,7 +50,9 @@ def finished():
 def workers_once_busy(process, moment):
     wait_until(lambda: len(finished()) >= moment)
     return [
-        child for child in psutil.Process(process.pid).children() if "spawn_main" in " ".join(child.cmdline())
+        child
+        for child in psutil.Process(process.pid).children()
+        if "resource_tracker" not in " ".join(child.cmdline())
     ]
 
 

@@ -154,6 +154,12 @@ def test_other_scans_go_the_long_way(both_ways, operation, change):
     assert not both_ways(operation)
 
 
+def test_a_second_pass_with_no_room_for_the_rows(both_ways, monkeypatch):
+    save_drive()
+    monkeypatch.setattr("voxcli.backends.maps.CellIndex.nbytes", 0)  # which leaves room for a few scans' rows
+    assert both_ways("downsample", "--voxel-size", 4, "--rule", "ring=mean,label=mean")
+
+
 def test_a_map_that_outgrows_the_memory_is_streamed(cli, monkeypatch):
     save_drive()
     command = ("voxelize", "scans", "--poses", "poses.npy", "--voxel-size", SIZE, "--json", "-o")
@@ -206,26 +212,26 @@ def test_the_index_numbers_cells_as_a_dict_does(seed, side, count):
     for cells in rng.integers((0, 0, -1), side, (3, count, 3)).astype("i4"):
         rows = [-1 if x < 0 else expected.setdefault((z, y, x), len(expected)) for z, y, x in cells.tolist()]
         assert index.rows_of(cells).tolist() == rows
-    cells, rows = index.drain()
+    cells, rows = index.sorted()
     assert_same_bits(cells, np.int32(sorted(expected)).reshape(-1, 3))
-    assert rows.tolist() == [expected[cell] for cell in sorted(expected)] and not len(index)
+    assert rows.tolist() == index.sorted_rows().tolist() == [expected[cell] for cell in sorted(expected)]
 
 
 def test_the_bindings_check_their_arguments():
     from voxcli.backends.maps import CellIndex, Running
 
-    values, rows = np.ones(3, "f4"), np.int32([0, 1, 2])
+    values, rows = np.ones((3, 1), "f4"), np.int32([0, 1, 2])
     running = Running("float32", 1, "sum")
     with pytest.raises(IndexError):
-        running.add([values], rows, 2)
+        running.add(values, rows, 2)
     with pytest.raises(IndexError):
         running.take(np.int32([-1]))
     with pytest.raises(IndexError):
-        Running("float64", 1, "sum", Running("float64", 1, "min")).add([values], rows, 3)
+        Running("float32", 1, "sum", Running("float32", 1, "min")).add(values, rows, 3)
     for wrong in (
-        lambda: running.add([values[:2]], rows, 3),
-        lambda: running.add([], rows, 3),
-        lambda: Running("float64", 1, "sum", running).add([values], rows, 3),
+        lambda: running.add(values[:2], rows, 3),
+        lambda: running.add(values[:, :0], rows, 3),
+        lambda: Running("float64", 1, "sum", running).add(values.astype("f8"), rows, 3),
         lambda: CellIndex().rows_of(np.zeros((3, 2), "i4")),
     ):
         with pytest.raises(ValueError, match="must"):

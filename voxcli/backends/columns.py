@@ -21,7 +21,7 @@ def _bytes(values: Array) -> NDArray[np.uint8]:
     return values.view(f"V{values.itemsize}")[:, None].view(np.uint8)
 
 
-def native_column(values: Array, scale: float | None = None, offset: float = 0) -> Any:
+def _column(values: Array, scale: float | None = None, offset: float = 0) -> Any:
     return native.column(_bytes(values), _CODES[values.dtype], scale is not None, scale or 0, offset)
 
 
@@ -37,7 +37,7 @@ class ColumnKernels:
         return all(values.dtype in _CODES for values in columns)
 
     def places(self, xyz: Sequence[Stored], borders: Sequence[tuple[Any, ...]], table: Array) -> Array:
-        columns = [native_column(*axis) for axis in xyz]
+        columns = [_column(*axis) for axis in xyz]
         self._kernels.places(columns, [native.Border(*border) for border in borders], table)
         return table
 
@@ -46,31 +46,29 @@ class ColumnKernels:
         return picked
 
     def lowest(self, values: Array, members: Members) -> Array:
-        self._kernels.lowest_points(
-            native_column(values), *members, picked := np.empty(len(members[1]), np.int32)
-        )
+        self._kernels.lowest_points(_column(values), *members, picked := np.empty(len(members[1]), np.int32))
         return picked
 
     def nearest(self, xyz: Sequence[Stored], members: Members) -> Array:
-        columns = [native_column(*axis) for axis in xyz]
+        columns = [_column(*axis) for axis in xyz]
         self._kernels.nearest_points(columns, *members, picked := np.empty(len(members[1]), np.int32))
         return picked
 
     def average(self, values: Array, members: Members, base: Array | None) -> Array:
         base = np.empty(0) if base is None else base
-        self._kernels.averages(native_column(values), *members, base, means := np.empty(len(members[1])))
+        self._kernels.averages(_column(values), *members, base, means := np.empty(len(members[1])))
         return means
 
     def extreme(self, values: Array, members: Members, largest: bool) -> Array:
-        self._kernels.extremes(native_column(values), *members, largest, folded := np.empty(len(members[1])))
+        self._kernels.extremes(_column(values), *members, largest, folded := np.empty(len(members[1])))
         return folded.astype(values.dtype, copy=False)
 
     def majority(self, values: Array, members: Members) -> Array:
-        self._kernels.votes(native_column(values), *members, winners := np.empty(len(members[1])))
+        self._kernels.votes(_column(values), *members, winners := np.empty(len(members[1])))
         return winners.astype(values.dtype, copy=False)
 
     def middle(self, values: Array, members: Members) -> tuple[Array, ...]:
-        self._kernels.middles(native_column(values), *members, found := np.empty((3, len(members[1]))))
+        self._kernels.middles(_column(values), *members, found := np.empty((3, len(members[1]))))
         return tuple(found.astype(values.dtype, copy=False))
 
     def deal(self, records: Array, keys: Array, borders: Array) -> tuple[Array, list[int]]:

@@ -9,8 +9,8 @@ import _voxcli_kernels as native
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.backends.columns import native_column
 from voxcli.options import REDUCTIONS
+from voxcli.support.machine import available_cores
 
 Rows = NDArray[np.int32]
 
@@ -33,18 +33,22 @@ class CellIndex:
         self._native.number(cells, rows := np.empty(len(cells), np.int32))
         return rows
 
-    def drain(self) -> tuple[NDArray[np.int32], Rows]:
-        """Every cell in ascending order, and its row. This empties the index."""
+    def sorted(self, shift: Sequence[int] = (0, 0, 0)) -> tuple[NDArray[np.int32], Rows]:
+        """Every cell in ascending order, with `shift` added, and its row."""
         cells, rows = np.empty((len(self), 3), np.int32), np.empty(len(self), np.int32)
-        self._native.drain(cells, rows)
+        self._native.sorted(shift, cells, rows)
         return cells, rows
+
+    def sorted_rows(self) -> Rows:
+        self._native.sorted((0, 0, 0), None, rows := np.empty(len(self), np.int32))
+        return rows
 
 
 class Running:
     """Each row's count of points, and the reduction so far of their values. A mean is kept as its sum."""
 
     def __init__(self, dtype: str, channels: int, reduce: str, base: Running | None = None) -> None:
-        """The finite values of a float64 `base` are taken off the points' first channels."""
+        """The finite values of a `base` are taken off the points' first channels."""
         self._dtype, self._channels, self._base = dtype, channels, base
         self._native = native.Running(dtype == "float64", channels, REDUCTIONS.index(reduce))
 
@@ -52,17 +56,17 @@ class Running:
     def nbytes(self) -> int:
         return self._native.bytes()
 
-    def add(self, columns: Sequence[NDArray[Any]], rows: Rows, voxels: int) -> None:
+    def add(self, points: NDArray[Any], rows: Rows, voxels: int) -> None:
         """`voxels` is how many rows there are by now. Points of a negative row are skipped."""
         base = None if self._base is None else self._base._native
-        self._native.add(list(map(native_column, columns)), rows, voxels, base)
+        self._native.add(rows, points, voxels, base)
 
-    def take(self, rows: Rows) -> tuple[NDArray[Any], NDArray[np.int32]]:
+    def take(self, rows: Rows, threads: int | None = 1) -> tuple[NDArray[Any], NDArray[np.int32]]:
         """The values and the counts."""
         values, counts = np.empty((len(rows), self._channels), self._dtype), np.empty(len(rows), np.int32)
-        self._native.take(rows, values, counts)
+        self._native.take(rows, threads or available_cores(), values, counts)
         return values, counts
 
-    def counts(self, rows: Rows) -> NDArray[np.int32]:
-        self._native.take(rows, None, counts := np.empty(len(rows), np.int32))
+    def counts(self, rows: Rows, threads: int | None = 1) -> NDArray[np.int32]:
+        self._native.take(rows, threads or available_cores(), None, counts := np.empty(len(rows), np.int32))
         return counts

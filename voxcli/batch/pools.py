@@ -3,16 +3,9 @@
 from __future__ import annotations
 
 import collections
-import contextlib
-import gc
-import multiprocessing
-import multiprocessing.context
 import os
-import signal
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Protocol, TypeVar
 
 from voxcli.errors import BackendError, UsageError, install_hint
@@ -24,7 +17,6 @@ WORKER_DIED = "its worker died twice, probably out of memory; lower --jobs, or g
 
 # Files go to a worker in chunks of up to this size, since messaging can take longer than a scan does.
 _CHUNK_FILES, _CHUNK_BYTES = 32, 64 << 20
-_KEPT_BLOCK = 8 << 20
 
 
 class Pool(Protocol):
@@ -39,88 +31,6 @@ class Pool(Protocol):
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]: ...
 
     def close(self) -> None: ...
-
-
-class _Spawner(multiprocessing.context.SpawnContext):
-    """A spawn context that tracks its processes, to tell them from the calling program's own children."""
-
-    def __init__(self) -> None:
-        self.processes: list[Any] = []
-
-    def Process(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
-        self.processes.append(super().Process(*arguments, **options))
-        return self.processes[-1]
-
-
-class LocalPool:
-    """Local worker processes, each with its own executor.
-
-    A shared `ProcessPoolExecutor` would fail all of its work when one worker dies.
-    """
-
-    deaths: tuple[type[BaseException], ...] = (BrokenProcessPool,)
-
-    def __init__(self, workers: int) -> None:
-        self._workers, self._spawner = workers, _Spawner()
-        self._latest: dict[ProcessPoolExecutor, Future[Any]] = {}
-
-    def capacity(self) -> int:
-        return self._workers
-
-    def shares_workers(self) -> bool:
-        return False
-
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        for executor in [executor for executor, future in self._latest.items() if future.done()]:
-            try:
-                self._latest[executor] = executor.submit(function, *arguments)
-                return self._latest[executor]
-            except BrokenProcessPool:
-                del self._latest[executor]
-                executor.shutdown()
-        # Spawned, since a forked child can use neither CUDA nor the threads of the LAZ library.
-        executor = ProcessPoolExecutor(1, self._spawner, _start_worker)
-        with _interrupts_held():
-            self._latest[executor] = executor.submit(function, *arguments)
-        return self._latest[executor]
-
-    def close(self) -> None:
-        if not all(future.done() for future in self._latest.values()):
-            for process in self._spawner.processes:
-                if process.is_alive():
-                    process.kill()
-        for executor in self._latest:
-            executor.shutdown()
-
-
-@contextlib.contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Block SIGINT. A new worker inherits the mask, so Ctrl-C during its start prints no traceback."""
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-def _start_worker() -> None:
-    for name in {"SIGINT", "SIGHUP"} & set(dir(signal)):
-        signal.signal(getattr(signal, name), signal.SIG_IGN)  # the parent handles these signals
-    # glibc keeps free memory up to twice the largest block freed so far. Freeing a large one here lets each
-    # scan reuse the last one's pages.
-    bytes(_KEPT_BLOCK)
-    gc.set_threshold(100_000)  # as in the command itself
-    parent = multiprocessing.parent_process()
-
-    def end_with_parent() -> None:
-        if parent is not None:
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 class _DiedBefore(Exception):

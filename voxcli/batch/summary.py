@@ -60,7 +60,8 @@ class Tally:
         done, stages, file_seconds = len(self._file_seconds), dict(self._stages), None
         stages["total"] = stages.pop("total", 0.0)
         if done:
-            median, p95, most = np.percentile(self._file_seconds, (50, 95, 100)).tolist()
+            ranks = np.multiply((0.5, 0.95, 1), done - 1)  # `percentile` would import all of numpy.ma
+            median, p95, most = np.interp(ranks, np.arange(done), np.sort(self._file_seconds)).tolist()
             file_seconds = {"median": median, "p95": p95, "max": most, "slowest": self._slowest[1]}
         return {
             "done": done,

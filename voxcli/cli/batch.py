@@ -65,7 +65,8 @@ def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool
     """
     from voxcli import backends
     from voxcli.batch.plan import make_plan
-    from voxcli.batch.pools import DaskPool, LocalPool
+    from voxcli.batch.pools import DaskPool
+    from voxcli.batch.processes import LocalPool
     from voxcli.batch.run import run_plan
 
     recipe = _recipe(flags)
@@ -82,7 +83,8 @@ def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool
         request = recipe.settings.request
         backends.shared(request.backend, request.device)  # fails once here, not once for every file
         workers = datasets.count_workers(flags["jobs"], len(plan.tasks))
-        pool, settings = LocalPool(workers), datasets.for_one_of(workers, settings)
+        settings = datasets.for_one_of(workers, settings)
+        pool = LocalPool(workers, may_fork=settings.memory_limit is None)
     else:
         pool, settings = DaskPool(flags["scheduler"]), datasets.for_one_of(None, settings)
     with datasets.file_progress(len(plan.tasks)) as progress:

@@ -65,7 +65,7 @@ def command(
       voxcli survey scans --voxel-size 0.1 --voxel-size 0.2 --sample 500
     """
     from voxcli.batch.dataset import find_inputs
-    from voxcli.batch.pools import LocalPool
+    from voxcli.batch.processes import LocalPool
     from voxcli.batch.survey import plan_survey, survey
 
     candidates = _candidates(flags)

@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+// The bindings are compiled as one file (see CMakeLists.txt), and so share one import of NumPy's functions.
 #define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION
 #define NPY_TARGET_VERSION NPY_1_23_API_VERSION
 #include <numpy/arrayobject.h>

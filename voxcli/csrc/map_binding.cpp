@@ -1,8 +1,9 @@
 // The Python bindings of maps.hpp, which backends/maps.py calls. Each checks its arguments' types and lengths.
-#include <nanobind/stl/vector.h>
+#include <nanobind/stl/array.h>
 
 #include <optional>
 
+#include "arrays.hpp"
 #include "checks.hpp"
 #include "maps.hpp"
 
@@ -27,11 +28,12 @@ void number_cells(Guarded<CellIndex>& self, const Contiguous<const i32>& zyx, co
   self.kernel->number(zyx.data(), rows.size(), rows.data());
 }
 
-void drain_cells(Guarded<CellIndex>& self, const Contiguous<i32>& zyx, const RowsOut& rows) {
+void sorted_cells(Guarded<CellIndex>& self, const std::array<i32, 3>& shift, const Contiguous<i32>& zyx, const RowsOut& rows) {
   const InUse in_use(self.busy);
-  require(has_shape(zyx, {self.kernel->size(), 3}) && rows.size() == self.kernel->size(), "the results must have a row for each cell");
+  require(rows.size() == self.kernel->size() && (!zyx.is_valid() || has_shape(zyx, {rows.size(), 3})),
+          "the results must have a row for each cell");
   const nb::gil_scoped_release unlocked;
-  self.kernel->drain(zyx.data(), rows.data());
+  self.kernel->sorted(shift, zyx.data(), rows.data());
 }
 
 void make_running(Guarded<Running>* place, bool doubles, size_t channels, int how) {
@@ -40,26 +42,29 @@ void make_running(Guarded<Running>* place, bool doubles, size_t channels, int ho
   new (place) Guarded<Running>{Running::make(doubles ? Type::f64 : Type::f32, channels, Reduce(how))};
 }
 
-void add_points(Guarded<Running>& self, const std::vector<Column>& columns, const RowsIn& rows, size_t voxels, Guarded<Running>* base) {
+void add_points(Guarded<Running>& self, const RowsIn& rows, nb::handle given, size_t voxels,
+                Guarded<Running>* base) {
   const InUse in_use(self.busy);
   std::optional<InUse> base_in_use;
   if (base) base_in_use.emplace(base->busy);
-  require(columns.size() == self.kernel->channels, "there must be one column for each channel");
-  for (const Column& column : columns) require(column.length == rows.size(), "a column must have one value for each point");
+  const HeldTable points(given);
+  require(points.table.type == self.kernel->type && points.table.rows == rows.size() && points.table.columns == self.kernel->channels,
+          "the points must be [rows, channels], of the running type");
   require(voxels <= kMostPoints, "there are too many voxels");
-  require(!base || (base->kernel->type == Type::f64 && base->kernel->channels <= columns.size()),
-          "the base must be of float64, with no more channels than there are columns");
+  require(!base || (base->kernel->type == self.kernel->type && base->kernel->channels <= self.kernel->channels),
+          "the base must have the same type, and no more channels");
   const nb::gil_scoped_release unlocked;
-  self.kernel->add(columns.data(), rows.data(), rows.size(), voxels, base ? base->kernel.get() : nullptr);
+  self.kernel->add(points.table, rows.data(), voxels, base ? base->kernel.get() : nullptr);
 }
 
-void take_rows(Guarded<Running>& self, const RowsIn& rows, const Contiguous<>& values, const RowsOut& counts) {
+void take_rows(Guarded<Running>& self, const RowsIn& rows, int threads, const Contiguous<>& values, const RowsOut& counts) {
+  require(threads >= 1, "there must be at least one thread");
   const InUse in_use(self.busy);
   require(!values.is_valid() || (type_of(values) == self.kernel->type && has_shape(values, {rows.size(), self.kernel->channels})),
           "the values must be [rows, channels], of the running type");
   require(counts.size() == rows.size(), "there must be a count for each row");
   const nb::gil_scoped_release unlocked;
-  self.kernel->take(rows.data(), rows.size(), values.data(), counts.data());
+  self.kernel->take(rows.data(), rows.size(), threads, values.data(), counts.data());
 }
 
 }  // namespace
@@ -68,13 +73,13 @@ void bind_maps(nb::module_& module) {
   nb::class_<Guarded<CellIndex>>(module, "CellIndex")
       .def("__init__", [](Guarded<CellIndex>* place) { new (place) Guarded<CellIndex>{CellIndex::make()}; })
       .def("number", number_cells, "zyx"_a, written("rows"))
-      .def("drain", drain_cells, written("zyx"), written("rows"))
+      .def("sorted", sorted_cells, "shift"_a, written("zyx").none(), written("rows"))
       .def("size", [](const Guarded<CellIndex>& self) { return self.kernel->size(); })
       .def("bytes", [](const Guarded<CellIndex>& self) { return self.kernel->bytes(); });
   nb::class_<Guarded<Running>>(module, "Running")
       .def("__init__", make_running)
-      .def("add", add_points, "columns"_a, "rows"_a, "voxels"_a, "base"_a.none())
-      .def("take", take_rows, "rows"_a, written("values").none(), written("counts"))
+      .def("add", add_points, "rows"_a, "points"_a, "voxels"_a, "base"_a.none())
+      .def("take", take_rows, "rows"_a, "threads"_a, written("values").none(), written("counts"))
       .def("bytes", [](const Guarded<Running>& self) { return self.kernel->bytes(); });
 }
 

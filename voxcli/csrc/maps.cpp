@@ -1,13 +1,15 @@
 // The loops here wait for memory, so one version serves every instruction set.
 #include "maps.hpp"
 
+#include <map>
+
 #include "support.hpp"
 
 namespace voxcli {
 namespace {
 
 #include "steps/folds.hpp"
-#include "steps/widen.hpp"
+#include "steps/staged.hpp"
 
 // Records of one size, in pages, so that growing neither moves them nor holds two copies.
 class Pages {
@@ -35,139 +37,125 @@ class Pages {
   std::vector<u8*> starts_;
 };
 
-// A hash table of tiles of 4 x 4 cells in x and y. A tile's rows fill one cache line, which neighbouring points share.
+// Space is split into bricks of 32 x 32 x 8 cells, and those into tiles of 4 x 4 x 1, each made when a point first hits
+// it. A tile's rows fill one cache line, which neighbouring points share.
 class TiledIndex final : public CellIndex {
  public:
   void number(const i32* zyx, size_t count, i32* rows) override {
     for (size_t start = 0; start < count; start += kBatch) number_batch(zyx + 3 * start, std::min(kBatch, count - start), rows + start);
   }
 
-  void drain(i32* zyx, i32* rows) override {
-    Slot* const slots = slots_.data();
-    Slot* const end = std::remove_if(slots, slots + capacity_, [](const Slot& slot) { return slot.tile == kFree; });
-    sort_tiles(slots, end);
-    for (const Slot *first = slots, *last = slots; first < end; first = last) {
-      while (last < end && last->strip == first->strip) ++last;
-      for (u32 y = 0; y < 4; ++y) {
-        for (const Slot* slot = first; slot < last; ++slot) {
-          if (y == 0 && end - slot > 16) VOXCLI_PREFETCH(tile(slot[16].tile));
-          for (u32 x = 0; x < 4; ++x) {
-            const i32 row = tile(slot->tile)[4 * y + x];
-            if (row < 0) continue;
-            *rows++ = row;
-            *zyx++ = i32(slot->strip >> 32), *zyx++ = i32(u32(slot->strip) << 2 | y), *zyx++ = i32(slot->x << 2 | x);
-          }
+  void sorted(const std::array<i32, 3>& shift, i32* zyx, i32* rows) const override {
+    const std::vector<Brick> all(bricks_.begin(), bricks_.end());
+    const auto end_of_run = [](const Brick* first, const Brick* end, size_t axis) {
+      return std::find_if(first, end, [=](const Brick& brick) { return brick.first[axis] != first->first[axis]; });
+    };
+    Written written{shift, zyx, rows};
+    for (const Brick *layer = all.data(), *end = layer + all.size(), *layer_end; layer < end; layer = layer_end) {
+      layer_end = end_of_run(layer, end, 0);
+      for (u32 z = 0; z < 8; ++z) {
+        for (const Brick *line = layer, *line_end; line < layer_end; line = line_end) {
+          line_end = end_of_run(line, layer_end, 1);
+          for (u32 y = 0; y < 32; y += 4) write_strip(line, line_end, z, y, written);
         }
       }
     }
-    *this = TiledIndex();
   }
 
   size_t size() const override { return size_; }
-  size_t bytes() const override { return capacity_ * sizeof(Slot) + tile_count_ * kTileBytes; }
+  size_t bytes() const override { return bricks_.size() * kBrickBytes + tile_count_ * kTileBytes; }
 
  private:
-  static constexpr size_t kBatch = 512, kTileBytes = 16 * sizeof(i32);
-  static constexpr u32 kFree = ~u32(0);
+  static constexpr size_t kBatch = 256, kTileBytes = 16 * sizeof(i32), kBrickBytes = 512 * sizeof(u32);
+  static constexpr int kRecentBits = 15;
 
-  struct Slot {
-    u64 strip;  // z, and then the tile's place in y
-    u32 x, tile;
+  using Place = std::array<u32, 3>;      // of a brick, as z, y, x
+  using Brick = std::pair<Place, u32*>;  // with the number of each of its tiles, or 0
+
+  struct Written {
+    std::array<i32, 3> shift;
+    i32 *zyx, *rows;
+    size_t count = 0;
+    std::vector<std::pair<u32, const i32*>> strip = {};  // each tile's x, and its rows
   };
 
   i32* tile(u32 number) const { return reinterpret_cast<i32*>(tiles_[number]); }
+  static size_t slot_of(u32 z, u32 y, u32 x) { return (z & 7) << 6 | (y & 28) << 1 | (x & 28) >> 2; }
 
-  VOXCLI_INLINE size_t home(const Slot& slot) const {
-    constexpr u64 kOdd = 0x9E3779B97F4A7C15;
-    const u64 mixed = slot.strip * kOdd + slot.x;
-    return size_t((mixed ^ mixed >> 32) * kOdd >> (64 - bits_));
-  }
-
-  VOXCLI_INLINE Slot& find(const Slot& wanted, size_t place) const {
-    for (Slot* const slots = slots_.data();; place = (place + 1) & (capacity_ - 1))
-      if (((slots[place].strip == wanted.strip) & (slots[place].x == wanted.x)) | (slots[place].tile == kFree)) return slots[place];
-  }
-
-  void double_slots() {
-    Buffer<Slot> other;
-    const size_t before = capacity_, after = size_t(2) << bits_;
-    std::fill_n(other.reserve(after), after, Slot{0, 0, kFree});
-    std::swap(other, slots_);
-    capacity_ = after, ++bits_;
-    for (const Slot* slot = other.data(); slot < other.data() + before; ++slot)
-      if (slot->tile != kFree) find(*slot, home(*slot)) = *slot;
+  // A small hash table spares nearly every search of the tree.
+  u32* brick_at(const Place& place) {
+    Brick& recent = recent_[(place[0] * 0x9E3779B1u + place[1] * 0x85EBCA77u + place[2] * 0xC2B2AE3Du) >> (32 - kRecentBits)];
+    const Place& own = recent.first;
+    if (recent.second && ((own[0] ^ place[0]) | (own[1] ^ place[1]) | (own[2] ^ place[2])) == 0) return recent.second;
+    brick_pages_.grow_to(bricks_.size() + 1);
+    const auto [found, is_new] = bricks_.try_emplace(place, reinterpret_cast<u32*>(brick_pages_[bricks_.size()]));
+    if (is_new) std::memset(found->second, 0, kBrickBytes);
+    recent = *found;
+    return recent.second;
   }
 
   // In stages, each of which asks for the memory that the next one needs.
   void number_batch(const i32* zyx, size_t count, i32* rows) {
     if (size_ + count > size_t(std::numeric_limits<i32>::max())) throw std::length_error("there are too many cells");
-    if (10 * (tile_count_ + count) > 7 * capacity_) double_slots();
     tiles_.grow_to(tile_count_ + count);
-
-    Slot runs[kBatch + 1];  // of points in one tile
-    u32 run_of[kBatch], places[kBatch];
-    size_t run_count = 0;
-    Slot last{0, kFree, 0};
+    u32 *slots[kBatch], *brick = nullptr;
+    u32 places[kBatch], last_z = 0, last_y = 0, last_x = 0;
     for (size_t i = 0; i < count; ++i) {
       const u32 z = u32(zyx[3 * i]), y = u32(zyx[3 * i + 1]), x = u32(zyx[3 * i + 2]);
-      const Slot own{u64(z) << 32 | y >> 2, x >> 2, 0};
-      runs[run_count] = own;
-      run_count += (own.strip != last.strip) | (own.x != last.x);
-      last = own;
-      run_of[i] = u32(run_count - 1);
-      places[i] = i32(x) < 0 ? kFree : (y & 3) << 2 | (x & 3);
+      places[i] = (y & 3) << 2 | (x & 3);
+      slots[i] = nullptr;
+      if (i32(x) < 0) continue;
+      if (!brick || ((z ^ last_z) >> 3 | ((y ^ last_y) | (x ^ last_x)) >> 5)) brick = brick_at({z >> 3, y >> 5, x >> 5});
+      last_z = z, last_y = y, last_x = x;
+      VOXCLI_PREFETCH(slots[i] = brick + slot_of(z, y, x));
     }
-    size_t homes[kBatch];
-    for (size_t run = 0; run < run_count; ++run) VOXCLI_PREFETCH(slots_.data() + (homes[run] = home(runs[run])));
-    i32* tiles[kBatch];
-    for (size_t run = 0; run < run_count; ++run) {
-      if (i32(runs[run].x << 2) < 0) continue;
-      Slot& slot = find(runs[run], homes[run]);
-      if (slot.tile == kFree) {
-        slot = {runs[run].strip, runs[run].x, u32(tile_count_++)};
-        std::memset(tile(slot.tile), 0xFF, kTileBytes);
-      }
-      VOXCLI_PREFETCH(tiles[run] = tile(slot.tile));
+    i32 *cells[kBatch], dropped = std::numeric_limits<i32>::max();  // no row, and not new either
+    for (size_t i = 0; i < count; ++i) {
+      if (slots[i] && !*slots[i]) std::memset(tile(*slots[i] = u32(tile_count_++)), 0xFF, kTileBytes);
+      VOXCLI_PREFETCH(cells[i] = slots[i] ? tile(*slots[i]) + places[i] : &dropped);
     }
     i32 next = i32(size_);
-    for (size_t i = 0; i < count; ++i) {
-      if (places[i] == kFree) {
-        rows[i] = -1;
-        continue;
-      }
-      i32& held = tiles[run_of[i]][places[i]];
-      const i32 is_new = held >> 31;  // all bits or none: a branch would be mispredicted
-      rows[i] = held = (held & ~is_new) | (next & is_new);
+    staged(count, [&](size_t i) { return cells[i]; }, [&](size_t i, i32* cell) {
+      const i32 is_new = *cell >> 31;  // all bits or none: a branch would be mispredicted
+      *cell = (*cell & ~is_new) | (next & is_new);
+      rows[i] = cell == &dropped ? -1 : *cell;
       next -= is_new;
-    }
+    });
     size_ = size_t(next);
   }
 
-  // A radix sort, on the bits in which the tiles differ from the lowest.
-  static void sort_tiles(Slot* begin, Slot* end) {
-    constexpr int kDigit = 11;
-    const size_t count = size_t(end - begin);
-    Buffer<Slot> room;
-    Slot *from = begin, *to = room.reserve(count);
-    for (int axis = 0; axis < 3; ++axis) {
-      const auto value = [=](const Slot& slot) { return axis ? u32(slot.strip >> 32 * (axis - 1)) : slot.x; };
-      u32 low = kFree, high = 0;
-      for (size_t i = 0; i < count; ++i) low = std::min(low, value(from[i])), high = std::max(high, value(from[i]));
-      for (int shift = 0; count && shift < bit_width(high - low); shift += kDigit, std::swap(from, to)) {
-        const auto digit = [=](const Slot& slot) { return (value(slot) - low) >> shift & ((1 << kDigit) - 1); };
-        std::vector<size_t> starts((1 << kDigit) + 1);
-        for (size_t i = 0; i < count; ++i) ++starts[digit(from[i]) + 1];
-        for (size_t next = 1; next < starts.size(); ++next) starts[next] += starts[next - 1];
-        for (size_t i = 0; i < count; ++i) to[starts[digit(from[i])]++] = from[i];
+  // The cells of four neighbouring y at one z, through a line of bricks.
+  void write_strip(const Brick* line, const Brick* end, u32 z, u32 first_y, Written& written) const {
+    written.strip.clear();
+    for (const Brick* brick = line; brick < end; ++brick) {
+      for (u32 x = 0; x < 32; x += 4) {
+        if (const u32 number = brick->second[slot_of(z, first_y, x)]) {
+          VOXCLI_PREFETCH(tile(number));
+          written.strip.emplace_back(brick->first[2] << 5 | x, tile(number));
+        }
       }
     }
-    if (from != begin) std::copy_n(from, count, begin);
+    const auto [shift, zyx, rows] = std::tuple(written.shift, written.zyx, written.rows);
+    size_t count = written.count;
+    for (u32 y = 0; y < 4; ++y) {
+      const i32 cell_z = i32((line->first[0] << 3 | z) + u32(shift[0])), cell_y = i32((line->first[1] << 5 | first_y | y) + u32(shift[1]));
+      for (const auto& [first_x, held] : written.strip) {
+        i32 four[4];
+        std::memcpy(four, held + 4 * y, sizeof four);
+        // To avoid a branch, an empty cell is written too, and then overwritten.
+        for (u32 x = 0; x < 4 && count < size_; count += four[x++] >= 0) {
+          rows[count] = four[x];
+          if (zyx) zyx[3 * count] = cell_z, zyx[3 * count + 1] = cell_y, zyx[3 * count + 2] = i32(first_x + x + u32(shift[2]));
+        }
+      }
+    }
+    written.count = count;
   }
 
-  Buffer<Slot> slots_;
-  int bits_ = 11;
-  size_t capacity_ = 0, tile_count_ = 0, size_ = 0;
-  Pages tiles_{kTileBytes};
+  std::map<Place, u32*> bricks_;
+  std::vector<Brick> recent_ = std::vector<Brick>(size_t(1) << kRecentBits);
+  Pages brick_pages_{kBrickBytes}, tiles_{kTileBytes};
+  size_t tile_count_ = 1, size_ = 0;  // no tile has the number 0
 };
 
 // A record is a count and then the values, with no gaps, so the values may not be aligned.
@@ -178,24 +166,39 @@ class RunningRecords final : public Running {
     type = sizeof(T) == 4 ? Type::f32 : Type::f64, channels = channel_count;
   }
 
-  void add(const Column* columns, const i32* rows, size_t count, size_t voxels, const Running* base) override {
-    with_fold(how_, [&](auto fold) { add_by<decltype(fold)>(columns, rows, count, voxels, base); });
+  void add(const Table& points, const i32* rows, size_t voxels, const Running* base) override {
+    const auto* const bases = static_cast<const RunningRecords*>(base);
+    with_fold(how_, [&](auto fold) {
+      using Fold = decltype(fold);
+      grow_to(voxels, T(Fold::kStart));
+      // The usual cases are unrolled: x, y, z and an intensity, and the two passes of a mean in float64.
+      if constexpr (std::is_same_v<Fold, Add>) {
+        if (channels == 4 && !base) return add_by<Fold, 4, 0>(points, rows, bases);
+        if (channels == 4 && base->channels == 3) return add_by<Fold, 4, 3>(points, rows, bases);
+      } else if constexpr (std::is_same_v<Fold, Smallest>) {
+        if (channels == 3 && !base) return add_by<Fold, 3, 0>(points, rows, bases);
+      }
+      add_by<Fold, 0, 0>(points, rows, bases);
+    });
   }
 
-  void take(const i32* rows, size_t count, void* values, i32* counts) const override {
-    for (size_t i = 0; i < count; ++i) {
-      if (i + kAhead < count) prefetch(rows[i + kAhead]);
-      const u8* const record = records_[checked(rows[i])];
-      counts[i] = read<i32>(record);
-      for (size_t c = 0; values && c < channels; ++c) static_cast<T*>(values)[i * channels + c] = read<T>(record + at(c));
-    }
+  void take(const i32* rows, size_t count, int threads, void* values, i32* counts) const override {
+    constexpr size_t kSlice = 1 << 14;
+    parallel_for((count + kSlice - 1) / kSlice, size_t(threads), [&](size_t slice, size_t) {
+      const size_t end = std::min(count, (slice + 1) * kSlice), width = values ? channels : 0;
+      for (size_t i = slice * kSlice; i < end; ++i) {
+        if (i + kAhead < end && u32(rows[i + kAhead]) < rows_held) prefetch(records_[u32(rows[i + kAhead])]);
+        const u8* const record = records_[checked(rows[i])];
+        counts[i] = read<i32>(record);
+        for (size_t c = 0; c < width; ++c) static_cast<T*>(values)[i * width + c] = read<T>(record + at(c));
+      }
+    });
   }
 
   size_t bytes() const override { return rows_held * records_.record_bytes(); }
 
  private:
-  template <class> friend class RunningRecords;
-  static constexpr size_t kAhead = 24;
+  static constexpr size_t kAhead = 48, kBatch = 2048;
 
   static constexpr size_t at(size_t channel) { return sizeof(i32) + channel * sizeof(T); }
 
@@ -214,8 +217,9 @@ class RunningRecords final : public Running {
     return u32(row);
   }
 
-  VOXCLI_INLINE void prefetch(i32 row) const {
-    if (u32(row) < rows_held) VOXCLI_PREFETCH(records_[u32(row)]);
+  VOXCLI_INLINE void prefetch(const u8* record) const {
+    VOXCLI_PREFETCH(record);
+    VOXCLI_PREFETCH(record + records_.record_bytes() - 1);
   }
 
   void grow_to(size_t voxels, T start) {
@@ -227,40 +231,44 @@ class RunningRecords final : public Running {
     }
   }
 
-  // Finds a block's records, and asks for their memory. A dropped point gets `spare`.
+  // A dropped point gets `spare`, and so do the kAhead places after the last point.
   void locate(const i32* rows, size_t count, u8* spare, u8** records) const {
-    const size_t last_byte = records_.record_bytes() - 1;
-    for (size_t i = 0; i < count; ++i) {
-      records[i] = rows[i] < 0 ? spare : records_[checked(rows[i])];
-      VOXCLI_PREFETCH(records[i]);
-      VOXCLI_PREFETCH(records[i] + last_byte);
-    }
+    for (size_t i = 0; i < count; ++i) records[i] = rows[i] < 0 ? spare : records_[checked(rows[i])];
+    std::fill_n(records + count, kAhead, spare);
   }
 
-  // A channel at a time, over a block of points whose records stay in the cache.
-  template <class Fold>
-  void add_by(const Column* columns, const i32* rows, size_t count, size_t voxels, const Running* base) {
-    constexpr size_t kPoints = 256;
-    grow_to(voxels, T(Fold::kStart));
-    const auto* const bases = static_cast<const RunningRecords<double>*>(base);
-    std::vector<u8> spare(RunningRecords<double>::at(channels));
-    u8 *records[kPoints], *base_records[kPoints];
-    i32 before[kPoints];
-    double values[kPoints];
-    for (size_t start = 0; start < count; start += kPoints) {
-      const size_t size = std::min(kPoints, count - start);
+  // With kChannels 0, the numbers of channels are only known at run time.
+  template <class Fold, size_t kChannels, size_t kBased>
+  void add_by(const Table& points, const i32* rows, const RunningRecords* bases) {
+    const size_t width = kChannels ? kChannels : channels, based = kChannels ? kBased : bases ? bases->channels : 0;
+    std::vector<u8> spare(at(width));
+    u8 *records[kBatch + kAhead], *base_records[kBatch + kAhead];
+    for (size_t start = 0; start < points.rows; start += kBatch) {
+      const size_t size = std::min(kBatch, points.rows - start), stride = points.stride;
+      const T* const first = static_cast<const T*>(points.data) + start * stride;
       locate(rows + start, size, spare.data(), records);
-      if (bases) bases->locate(rows + start, size, spare.data(), base_records);
-      for (size_t i = 0; i < size; ++i) write(records[i], u32(before[i] = read<i32>(records[i])) + 1);
-      for (size_t c = 0; c < channels; ++c) {
-        read_block(columns[c], start, size, values);
-        for (size_t i = 0, based = bases && c < bases->channels ? size : 0; i < based; ++i) {
-          const double own = read<double>(base_records[i] + bases->at(c));
-          if (std::isfinite(own)) values[i] -= own;
+      if (based) bases->locate(rows + start, size, spare.data(), base_records);
+      const auto fold = [&](size_t i, u8* record) {
+        VOXCLI_PREFETCH(records[i + kAhead] + at(width) / 2);
+        if (based) VOXCLI_PREFETCH(base_records[i + kAhead] + at(based) / 2);
+        const i32 before = read<i32>(record);
+        const auto folded = [&](size_t c) {
+          const T base = c < based ? read<T>(base_records[i] + at(c)) : 0, value = first[i * stride + c];
+          return Fold::step(read<T>(record + at(c)), c < based && std::isfinite(base) ? value - base : value, before);
+        };
+        if constexpr (kChannels != 0) {
+          T all[kChannels];  // loads before stores, so that the compiler makes one vector operation of it
+          for (size_t c = 0; c < kChannels; ++c) all[c] = folded(c);
+          std::memcpy(record + at(0), all, sizeof all);
+        } else {
+          for (size_t c = 0; c < width; ++c) write(record + at(c), folded(c));
         }
-        for (size_t i = 0; i < size; ++i)
-          write(records[i] + at(c), Fold::step(read<T>(records[i] + at(c)), T(values[i]), before[i]));
-      }
+        write(record, u32(before) + 1);
+      };
+      if constexpr (kChannels != 0)
+        staged(size, [&](size_t i) { return records[i]; }, fold);
+      else
+        for (size_t i = 0; i < size; ++i) fold(i, records[i]);
     }
   }
 

@@ -1,7 +1,7 @@
 // Voxels that persist from scan to scan, so that a map's memory follows its voxels and not its points.
 #pragma once
 
-#include "columns.hpp"
+#include "kernels.hpp"
 
 namespace voxcli {
 
@@ -12,8 +12,8 @@ class CellIndex {
   virtual ~CellIndex() = default;
   // A cell with a negative x gets -1.
   virtual void number(const i32* zyx, size_t count, i32* rows) = 0;
-  // Writes every cell and its row, by ascending z, y, x as unsigned numbers. This empties the index.
-  virtual void drain(i32* zyx, i32* rows) = 0;
+  // Writes every row, by ascending z, y, x as unsigned numbers, and unless `zyx` is null its cell plus `shift`.
+  virtual void sorted(const std::array<i32, 3>& shift, i32* zyx, i32* rows) const = 0;
   virtual size_t size() const = 0;
   virtual size_t bytes() const = 0;
 };
@@ -23,11 +23,11 @@ class Running {
  public:
   static std::unique_ptr<Running> make(Type type, size_t channels, Reduce how);
   virtual ~Running() = default;
-  // Folds in `count` points, with a column for each channel, and skips those of a negative row. Other rows must be
-  // below `voxels`. A `base` is of f64, and its finite values are first taken off the same row's first channels.
-  virtual void add(const Column* columns, const i32* rows, size_t count, size_t voxels, const Running* base) = 0;
+  // Folds in the points, but for those of a negative row. Other rows must be below `voxels`. A `base` has the same
+  // type, and its finite values are first taken off the same row's first channels.
+  virtual void add(const Table& points, const i32* rows, size_t voxels, const Running* base) = 0;
   // Writes the counts, and a [count, channels] array unless that is null. Both throw std::out_of_range for a bad row.
-  virtual void take(const i32* rows, size_t count, void* values, i32* counts) const = 0;
+  virtual void take(const i32* rows, size_t count, int threads, void* values, i32* counts) const = 0;
   virtual size_t bytes() const = 0;
 
   Type type;

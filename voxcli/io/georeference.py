@@ -61,6 +61,8 @@ def _looks_like_degrees(cloud: Cloud, sampled: bool) -> bool:
     Such a cloud is far taller than it is wide, and lies off the origin but within 180 and 90 of it.
     """
     sample = cloud if sampled else cloud.take(np.arange(0, len(cloud), sample_stride(len(cloud))))
+    if len(sample) and 1 <= abs(float(sample["x"][0]) - float(sample["x"][len(sample) // 3])) < np.inf:
+        return False  # a quick answer for nearly every cloud in metres
     bounds = finite_bounds(sample["x"], sample["y"], sample["z"])
     if bounds is None:
         return False

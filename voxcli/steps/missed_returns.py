@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from voxcli.cloud import XYZ, Columns
 from voxcli.request import Request
 from voxcli.steps import Chunk, Selection, mark
 
@@ -29,6 +30,11 @@ def _keeps_missed_returns(chunk: Chunk, request: Request) -> bool:
     cloud = chunk.cloud
     if cloud.sensors.positions.any():  # then 0,0,0 is a place like any other
         return False
+    if isinstance(cloud.fields, Columns) and cloud.names[:3] == XYZ:
+        # A whole table is searched faster than one of its columns.
+        zero = cloud.fields.array.reshape(-1) == 0
+        if not (zero[:-2] & zero[1:-1] & zero[2:]).any():
+            return False
     rows = np.flatnonzero(cloud["x"] == 0)
     rows = rows[(cloud["y"][rows] == 0) & (cloud["z"][rows] == 0)]
     if len(rows) < 2:

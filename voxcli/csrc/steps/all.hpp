@@ -15,7 +15,6 @@ constexpr u32 kAllLanes = (1 << kLanes) - 1;
 #include "folds.hpp"
 #include "reduce.hpp"
 #include "workspace.hpp"
-#include "widen.hpp"
 #include "fields.hpp"
 #include "borders.hpp"
 #include "slabs.hpp"

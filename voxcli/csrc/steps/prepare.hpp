@@ -107,14 +107,22 @@ size_t write_kept(const PreparedBlock& block, const float* points, size_t stride
   const size_t others = kOthers < 0 ? steps.columns.size() : size_t(kOthers), width = 3 + others;
   const int* const columns = steps.columns.data();
   const T lag = T(steps.time_lag);
-  for (size_t i = 0; i < block.count; ++i) {
-    T* const row = out + end * width;
+  const auto place = [&](size_t i) { return out + std::exchange(end, end + block.kept[i]) * width; };
+  staged(block.count, place, [&](size_t i, T* __restrict row) {
     for (size_t axis = 0; axis < 3; ++axis) row[axis] = T(block.moved[axis][i]);
     for (size_t other = 0; other < others; ++other)
       row[3 + other] = columns[other] < 0 ? lag : T(points[i * stride + size_t(columns[other])]);
-    end += block.kept[i];
-  }
+  });
   return end;
+}
+
+// The commonest case, in a loop that vectorises: all points are kept, and their fourth column is the only other one.
+template <class T>
+void write_fours(const PreparedBlock& block, const float* __restrict points, T* __restrict out) {
+  for (size_t i = 0, count = block.count; i < count; ++i) {
+    for (size_t axis = 0; axis < 3; ++axis) out[4 * i + axis] = T(block.moved[axis][i]);
+    out[4 * i + 3] = T(points[4 * i + 3]);
+  }
 }
 
 // Copies the coordinates of a block of points into one array an axis. Returns how many points there are.
@@ -152,7 +160,8 @@ Prepared prepare_as(const Table& scan, const u8* passing, const Steps& steps, T*
     block.count = load_block(scaled ? scaled_block(scan, start, steps, room.data()) : scan, scaled ? 0 : start, block.stored);
     std::fill_n(block.kept, block.count, 1u);
     const size_t failing = passing ? block.keep_if([=](size_t i) { return passing[start + i] != 0; }) : 0;
-    if (failing + filter(block, steps, result) == block.count) continue;
+    const size_t filtered = failing + filter(block, steps, result);
+    if (filtered == block.count) continue;
 
     for (size_t axis = 0; axis < 3; ++axis) std::copy_n(block.stored[axis], block.count, block.moved[axis]);
     for (const Motion& motion : steps.motions) move(block, motion);
@@ -165,6 +174,10 @@ Prepared prepare_as(const Table& scan, const u8* passing, const Steps& steps, T*
     if (rows)
       for (size_t i = 0, end = result.kept; i < block.count; end += block.kept[i++]) rows[end] = first_row + i32(start + i);
     const size_t others = steps.columns.size();
+    if (!filtered && !steps.crop && others == 1 && steps.columns[0] == 3 && scan.stride == 4) {
+      write_fours(block, points, out + 4 * std::exchange(result.kept, result.kept + block.count));
+      continue;
+    }
     const auto write = others == 1 ? write_kept<T, 1> : others == 2 ? write_kept<T, 2> : write_kept<T, -1>;
     result.kept = write(block, points, scan.stride, steps, out, result.kept);
   }

@@ -72,15 +72,10 @@ void fold_bucket(const Bucket& bucket, const Table& features, T* reduced, i32* c
     // A bucket's points lie all over the cloud, so those of the next block are fetched meanwhile.
     const Segment next = number + 1 < bucket.segments.size() ? bucket.segments[number + 1] : Segment{};
     const size_t both = std::min(segment.size, next.size);
-    const auto fold = [=](size_t i, size_t row) {
+    staged(segment.size, [=](size_t i) { return segment.keys[i]; }, [=](size_t i, size_t row) {
+      if (i < both) VOXCLI_PREFETCH(values[next.points[i]]);
       fold_row<Fold, kChannels>(reduced + row * channels, values[segment.points[i]], channels, counts[row]++);
-    };
-    staged(both, [=](size_t i) { return segment.keys[i]; }, [=](size_t i, size_t row) {
-      VOXCLI_PREFETCH(values[next.points[i]]);
-      fold(i, row);
     });
-    staged(segment.size - both, [=](size_t i) { return segment.keys[both + i]; },
-           [=](size_t i, size_t row) { fold(both + i, row); });
   }
 }
 
@@ -122,13 +117,23 @@ void reduce_bucket(const Bucket& bucket, const Table& features, Reduce how, T* r
   if (features.columns == 0) return count_points(bucket, counts);
   if (features.columns >= 16)
     return with_fold(how, [&](auto fold) { fold_wide<decltype(fold)>(bucket, features, how == Reduce::mean, reduced, counts); });
-  with_channels(features.columns, [&](auto fixed) {
-    constexpr size_t kChannels = decltype(fixed)::value;
-    with_fold(how, [&](auto fold) { fold_bucket<decltype(fold), kChannels>(bucket, features, reduced, counts); });
-    const size_t channels = kChannels ? kChannels : features.columns;
-    for (size_t row = 0; how == Reduce::mean && row < bucket.voxels; ++row)
-      for (size_t c = 0; c < channels; ++c) reduced[row * channels + c] /= T(counts[row]);
+  // Each unrolled version lengthens the build, so only sums have one for every usual width.
+  with_fold(how, [&](auto fold) {
+    using Fold = decltype(fold);
+    if constexpr (std::is_same_v<Fold, Add>)
+      with_channels(features.columns, [&](auto fixed) { fold_bucket<Fold, decltype(fixed)::value>(bucket, features, reduced, counts); });
+    else if (features.columns == 4 && std::is_same_v<T, float>)
+      fold_bucket<Fold, std::is_same_v<T, float> ? 4 : 0>(bucket, features, reduced, counts);
+    else
+      fold_bucket<Fold, 0>(bucket, features, reduced, counts);
   });
+  if (how == Reduce::mean) {
+    with_channels(features.columns, [&](auto fixed) {
+      const size_t channels = fixed ? fixed : features.columns;
+      for (size_t row = 0; row < bucket.voxels; ++row)
+        for (size_t c = 0; c < channels; ++c) reduced[row * channels + c] /= T(counts[row]);
+    });
+  }
   unify_nans(reduced, bucket.voxels * features.columns);
 }
 

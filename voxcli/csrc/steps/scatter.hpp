@@ -1,4 +1,4 @@
-// The scatter_sum and scatter operators, on the folds of reduce.hpp.
+// The scatter_sum and scatter operators, on the folds of folds.hpp.
 
 template <size_t kChannels, class T, class Index>
 bool sum_groups(const Table& features, const i64* starts, size_t groups, const Index* order, size_t members, T* sums) {

@@ -6,7 +6,10 @@ Whatever the short cut cannot do raises `Unfoldable`, and the caller then starts
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import dataclasses
+import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -14,7 +17,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.backends.maps import CellIndex, Rows, Running
+from voxcli.backends.maps import CellIndex, Rows
 from voxcli.cloud import ORIGIN
 from voxcli.grid import Bounds, Lattice, union
 from voxcli.operations.base import Job
@@ -25,10 +28,10 @@ from voxcli.request import FIELDS, Request
 from voxcli.sources.reading import alike, with_labels
 from voxcli.steps import Chunk, Selection, apply_steps
 from voxcli.support import machine
+from voxcli.support.arrays import take
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Dropped, Record
 
-Columns = Sequence[NDArray[Any]]
 Made = TypeVar("Made")
 
 _ALWAYS_ALLOWED = {"dtype", "backend", "device", "threads"} | {
@@ -38,6 +41,7 @@ _SENSOR_REACH = 100  # only for a first guess at the precision
 _ENDLESS = 2**31 - 1  # cells on each axis, while the map's extent is not known
 # Where nearly every point has a voxel of its own, keeping the points takes less memory.
 _MOST_BYTES_A_POINT, _SMALL_BYTES = 80, 256 << 20
+_SCANS_AHEAD = 2
 _QUIET_SCANS = 500  # fewer take too short a time for progress to be shown
 
 
@@ -53,44 +57,14 @@ class Accumulator(Protocol):
     @property
     def nbytes(self) -> int: ...
 
-    def add(self, columns: Columns, rows: Rows, voxels: int) -> None: ...
+    def add(self, values: NDArray[Any], rows: Rows, voxels: int, /) -> None: ...
 
 
 class Batch(NamedTuple):
     """What a scan adds to the map."""
 
-    xyz: NDArray[Any]  # in the lattice's type
-    additions: Sequence[tuple[Accumulator, Columns]]
-
-
-class Ballots:
-    """How often each value occurs in each voxel."""
-
-    def __init__(self, dtype: np.dtype[Any]) -> None:
-        if dtype.kind == "f" and dtype != np.float32:
-            raise Unfoldable
-        self._dtype, self._index, self._votes = dtype, CellIndex(), Running("float32", 0, "sum")
-
-    @property
-    def nbytes(self) -> int:
-        return self._index.nbytes + self._votes.nbytes
-
-    def add(self, columns: Columns, rows: Rows, voxels: int) -> None:
-        values = columns[0].astype(self._dtype, copy=False)
-        codes = values.view(np.int32) if values.dtype.kind == "f" else values.astype(np.int32)
-        if values.itemsize > 4 and (codes != values).any():
-            raise Unfoldable
-        # A pair of a value and a voxel is numbered as a cell, such that neighbouring rows share a tile.
-        cells = np.empty((len(rows), 3), np.int32)
-        cells[:, 0], cells[:, 1], cells[:, 2] = codes, rows >> 2, rows & np.int32(-(2**31) + 3)
-        self._votes.add((), self._index.rows_of(cells), len(self._index))
-
-    def drain(self, places: Rows) -> tuple[NDArray[Any], Rows, NDArray[np.int32]]:
-        """Each distinct pair's value, its voxel's place in `places`, and its number of votes."""
-        cells, pairs = self._index.drain()
-        codes, rows = np.ascontiguousarray(cells[:, 0]), places[cells[:, 1] << 2 | cells[:, 2]]
-        values = codes.view(np.float32) if self._dtype.kind == "f" else codes.astype(self._dtype)
-        return values, rows, self._votes.counts(pairs)
+    xyz: Callable[[], NDArray[Any]]  # gives the coordinates, in the lattice's type
+    additions: Sequence[tuple[Accumulator, NDArray[Any]]]
 
 
 def require_foldable(job: Job, allowed: Collection[str]) -> None:
@@ -104,12 +78,12 @@ def require_foldable(job: Job, allowed: Collection[str]) -> None:
 
 
 class FoldedMap:
-    """The voxels of a sample's scans. `visit` makes a pass over the scans, and `finish` ends the last one."""
+    """The voxels of a sample's scans. `visit` finds them, `finish` sorts them, and `revisit` may follow."""
 
     def __init__(self, job: Job, dtype: str, as_field: bool = False) -> None:
         """`dtype` is the working precision. `as_field` is passed to `with_labels`."""
         self._job, self._as_field, self._index = job, as_field, CellIndex()
-        self._room = machine.share_of_memory(job.settings.workers)
+        self._reading, self._room = job.settings.reading, machine.share_of_memory(job.settings.workers)
         self.first: Chunk = next(self._read())
         self.outline = self._outline_of(self.first)  # no points, but the fields and types of all
         grid = job.request.grid
@@ -119,13 +93,17 @@ class FoldedMap:
             start, shape = (-(_ENDLESS // 2),) * 3, (_ENDLESS,) * 3
             self.lattice = Lattice(dtype, grid.voxel_size, grid.origin or (0.0, 0.0, 0.0), start, shape)
         self.points, self.dropped = 0, Dropped()
+        self._voxels = 0
+        # For the second pass: the rows of the first scans' points, and how many voxels there were by then.
+        self._known: collections.deque[tuple[Rows, int]] = collections.deque()
+        self._known_bytes = 0
         self.bounds: Bounds | None = None  # only of a fitted grid
         self.warnings: dict[str, None] = {}
         self.sensors = self.outline.cloud.sensors.for_all()  # as those of all the scans, once merged
 
     def _read(self) -> Iterator[Chunk]:
-        sample, reading = self._job.sample, self._job.settings.reading
-        scans = ((scan, [scan.read(reading)]) for scan in sample.placed())
+        sample = self._job.sample
+        scans = ((scan, [scan.read(self._reading)]) for scan in sample.placed())
         return with_labels(scans, sample.labels, self._as_field)
 
     def _outline_of(self, chunk: Chunk) -> Selection:
@@ -136,41 +114,84 @@ class FoldedMap:
         dtype = "float64" if self._as_field else self.lattice.dtype
         return apply_steps([chunk], self._job.request, self._job.backend, dtype=dtype, rows=False)
 
-    def visit(self, batch_of: Callable[[Selection], Batch]) -> None:
-        """A second thread folds each scan in while the next is read."""
-        job, before = self._job, (self.points, len(self._index))
-        self.points, self.dropped = 0, Dropped()
-        folding: Future[None] | None = None
-        with ThreadPoolExecutor(1) as second_thread:
-            for number, chunk in enumerate(self._read(), 1):
-                job.timer.lap("read")
-                chosen = self._select(chunk)
-                self.points, self.dropped = self.points + chosen.points, self.dropped.plus(chosen.dropped)
-                if not before[0]:
-                    self._survey(chunk, chosen)
+    def visit(self, batch_of: Callable[[Selection], Batch], again: bool = False) -> None:
+        """`again` says that `revisit` will follow."""
+
+        def fold(cells: NDArray[np.int32], batch: Batch, number: int, points: int) -> None:
+            rows = self._index.rows_of(cells)
+            held = _add(batch, rows, len(self._index)) + self._index.nbytes
+            if held > max(_SMALL_BYTES, _MOST_BYTES_A_POINT * points):
+                raise Unfoldable
+            if self._room is not None and 3 * held > self._room:  # the result needs room too
+                raise Unfoldable
+            if again and len(self._known) == number and self._known_bytes <= held // 2:
+                self._known.append((rows, len(self._index)))
+                self._known_bytes += rows.nbytes
+
+        with self._second_thread() as in_turn:
+            for number, (chunk, chosen) in enumerate(self._scans("grouping")):
+                self._survey(chunk, chosen)
                 batch = batch_of(chosen)
-                job.timer.lap("prepare")
-                cells = self._cells(batch.xyz)
-                job.timer.lap("cells")
-                if folding is not None:
-                    folding.result()
-                if not before[0]:
-                    self._require_room(batch)
-                if job.request.threads == 1:
-                    self._fold(cells, batch)
-                else:
-                    folding = second_thread.submit(self._fold, cells, batch)
-                job.timer.lap("reduce")
-                if job.progress is not None and (scans := len(job.sample.scans)) > _QUIET_SCANS:
-                    step = "averaging" if before[0] else "grouping"
-                    job.progress(step, self.points, self.points * scans // number)
-            if folding is not None:
-                folding.result()
-        job.timer.lap("reduce")
-        if not len(self._index):  # the long way explains an empty result
+                cells, lost = self._cells(batch.xyz())
+                self.dropped = self.dropped.plus(chosen.dropped).plus(lost)
+                in_turn(functools.partial(fold, cells, batch, number, self.points))
+        self._voxels = len(self._index)
+        if not self._voxels:  # the long way explains an empty result
             raise Unfoldable
-        if before[0] and before != (self.points, len(self._index)):  # the files have changed meanwhile
+
+    def revisit(self, batch_of: Callable[[Selection], Batch]) -> None:
+        """Raises `Unfoldable` if it notices that a file has changed since `visit`."""
+
+        def look_up_and_add(cells: NDArray[np.int32], batch: Batch) -> None:
+            _add(batch, self._index.rows_of(cells), len(self._index))
+            if len(self._index) != self._voxels:
+                raise Unfoldable
+
+        points, self._reading = self.points, dataclasses.replace(self._reading, checks_every_bin=False)
+        with self._second_thread() as in_turn:
+            for _, chosen in self._scans("averaging"):
+                batch = batch_of(chosen)
+                if not self._known:
+                    in_turn(functools.partial(look_up_and_add, self._cells(batch.xyz())[0], batch))
+                    continue
+                rows, voxels = self._known.popleft()
+                if len(rows) != len(chosen.cloud):
+                    raise Unfoldable
+                in_turn(functools.partial(_add, batch, rows, voxels))
+        self._index = CellIndex()
+        if self.points != points:
             raise Unfoldable
+
+    def _scans(self, step: str) -> Iterator[tuple[Chunk, Selection]]:
+        """Each scan before and after the steps. This counts `points` anew."""
+        job, self.points = self._job, 0
+        for number, chunk in enumerate(self._read(), 1):
+            job.timer.lap("read")
+            self.points += len(chunk.cloud)
+            yield chunk, self._select(chunk)
+            if job.progress is not None and (scans := len(job.sample.scans)) > _QUIET_SCANS:
+                job.progress(step, self.points, self.points * scans // number)
+
+    @contextlib.contextmanager
+    def _second_thread(self) -> Iterator[Callable[[Callable[[], object]], None]]:
+        """Yields a function that starts folding a scan in, which goes on while the next scans are read."""
+        timer, waiting = self._job.timer, collections.deque[Future[object]]()
+
+        def in_turn(fold: Callable[[], object]) -> None:
+            timer.lap("prepare")
+            if self._job.request.threads == 1:
+                fold()
+            else:
+                waiting.append(thread.submit(fold))
+            if len(waiting) > _SCANS_AHEAD:
+                waiting.popleft().result()
+            timer.lap("reduce")
+
+        with ThreadPoolExecutor(1) as thread:
+            yield in_turn
+            for future in waiting:
+                future.result()
+        timer.lap("reduce")
 
     def _survey(self, chunk: Chunk, chosen: Selection) -> None:
         same_labels = getattr(chosen.labels, "dtype", None) is getattr(self.outline.labels, "dtype", None)
@@ -185,28 +206,17 @@ class FoldedMap:
         if self._job.request.grid.range is None:
             self.bounds = union(self.bounds, bounds_of(chosen.cloud, self._job.request, self._job.backend))
 
-    def _cells(self, xyz: NDArray[Any]) -> NDArray[np.int32]:
-        backend, grid = self._job.backend, self._job.request.grid
+    def _cells(self, xyz: NDArray[Any]) -> tuple[NDArray[np.int32], Dropped]:
+        backend, grid, dropped = self._job.backend, self._job.request.grid, Dropped()
+        self._job.timer.lap("prepare")
         cells = backend.dynamic_voxelize(xyz, self.lattice, UNTIMED)
         if cells.min(initial=0) < 0:
-            lost = xyz.take(np.flatnonzero(cells[:, 0] < 0), 0)  # the backend tells the causes apart
+            lost = take(xyz, np.flatnonzero(cells[:, 0] < 0))  # the backend tells the causes apart
             dropped = backend.voxelize(lost, lost[:, :0], self.lattice, Request(grid), UNTIMED).dropped
             if dropped.out_of_range and grid.range is None:
                 raise Unfoldable
-            self.dropped = self.dropped.plus(dropped)
-        return cells
-
-    def _fold(self, cells: NDArray[np.int32], batch: Batch) -> None:
-        rows = self._index.rows_of(cells)
-        for accumulator, columns in batch.additions:
-            accumulator.add(columns, rows, len(self._index))
-
-    def _require_room(self, batch: Batch) -> None:
-        held = self._index.nbytes + sum(accumulator.nbytes for accumulator, _ in batch.additions)
-        if held > max(_SMALL_BYTES, _MOST_BYTES_A_POINT * self.points):
-            raise Unfoldable
-        if self._room is not None and 3 * held > self._room:  # the result needs room too
-            raise Unfoldable
+        self._job.timer.lap("cells")
+        return cells, dropped
 
     def require_precision(self, lattice: Lattice) -> None:
         """The result's `lattice` must have the precision in which the scans were folded."""
@@ -220,23 +230,25 @@ class FoldedMap:
             if working_dtype(self._job.request, True, (tuple(low), tuple(high)))[0] != "float32":
                 raise Unfoldable
 
-    def finish(self, lattice: Lattice) -> tuple[NDArray[np.int32], Rows]:
+    def finish(self, lattice: Lattice, with_cells: bool = True) -> tuple[Any, Rows]:
         """The z, y, x cells on the result's `lattice`, in ascending order, and the row of each."""
-        cells, rows = self._index.drain()
-        for column, own, final in zip(cells.T[::-1], self.lattice.offset, lattice.offset, strict=True):
-            column += own - final
+        index = self._index
+        if len(self._known) in (0, len(self._job.sample.scans)):  # no second pass will need it
+            self._index = CellIndex()
+        shift = [own - final for own, final in zip(self.lattice.offset, lattice.offset, strict=True)]
+        ordered = index.sorted(shift[::-1]) if with_cells else (None, index.sorted_rows())
         self._job.timer.lap("group")
-        return cells, rows
+        return ordered
 
     def record(self, request: Request, lattice: Lattice, fields: tuple[str, ...]) -> Record:
         return Record(request, lattice, fields, self.points, self.dropped)
 
 
-def places_of(rows: Rows) -> Rows:
-    """From the row at each place in the result, to the place of each row."""
-    places = np.empty_like(rows)
-    places[rows] = np.arange(len(rows), dtype=np.int32)
-    return places
+def _add(batch: Batch, rows: Rows, voxels: int) -> int:
+    """Returns how many bytes the accumulators then hold."""
+    for accumulator, values in batch.additions:
+        accumulator.add(values, rows, voxels)
+    return sum(accumulator.nbytes for accumulator, _ in batch.additions)
 
 
 def try_folding(job: Job, allowed: Collection[str], make: Callable[[Job, str], Made]) -> Made | None:

@@ -36,7 +36,7 @@ def record_facts(record: Record, source: Cloud, voxels: int, most_points: int) -
     """The part of the report that voxelizing and downsampling share."""
     return {
         "dtype": record.lattice.dtype,
-        "grid": record.to_meta()["grid"],
+        "grid": record.grid_meta(),
         "fields": list(record.fields),
         "points": record.points,
         "points_kept": record.kept,

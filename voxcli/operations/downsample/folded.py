@@ -6,7 +6,8 @@ over the scans finds the voxels and their lowest values, and a second one adds u
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from voxcli.cloud import Cloud
 from voxcli.io.georeference import degree_warnings
 from voxcli.operations.base import Job
 from voxcli.operations.common import folding
+from voxcli.operations.common.ballots import Ballots
 from voxcli.operations.common.voting import majority
 from voxcli.operations.downsample.borders import downsampling_lattice, places
 from voxcli.operations.downsample.groups import Groups, Piece, Values
@@ -90,35 +92,39 @@ class FoldedCloud(DownsampleOutcome):
         self._averaged = sorted(averaged, key=lambda name: name not in self._wide)
         self._lowest = Running("float64", len(self._wide), "min")
         self._sums = Running("float64", len(averaged), "sum", self._lowest if self._wide else None)
-        ballots = {
-            name: folding.Ballots(outline[name].dtype) for name, rule in self.rules.items() if rule == "vote"
-        }
+        ballots = {name: Ballots(outline[name].dtype) for name, rule in self.rules.items() if rule == "vote"}
 
-        def visit(*wanted: tuple[folding.Accumulator, list[str]]) -> None:
+        def batch_for(
+            running: Running, names: list[str], voting: bool
+        ) -> Callable[[Selection], folding.Batch]:
             def batch_of(chosen: Selection) -> folding.Batch:
                 cloud = chosen.cloud
-                additions = [(into, [cloud[name] for name in names]) for into, names in wanted]
-                return folding.Batch(places(cloud, folded.lattice, request, job.backend), additions)
+                votes = [(box, cloud[name]) for name, box in ballots.items() if voting]
+                xyz = functools.partial(places, cloud, folded.lattice, request, job.backend)
+                return folding.Batch(xyz, [(running, cloud.table(names, np.float64)), *votes])
 
-            folded.visit(batch_of)
+            return batch_of
 
-        first = (self._lowest, self._wide) if self._wide else (self._sums, self._averaged)
-        visit(first, *((box, [name]) for name, box in ballots.items()))
+        if self._wide:
+            folded.visit(batch_for(self._lowest, self._wide, voting=True), again=True)
+        else:
+            folded.visit(batch_for(self._sums, self._averaged, voting=True))
         lattice, warnings = downsampling_lattice(outline, request, folded.bounds)
         folded.require_precision(lattice)
+        self._cells, self._rows = folded.finish(lattice, with_cells=request.keep == "center")
         if self._wide:
-            visit((self._sums, self._averaged))
+            folded.revisit(batch_for(self._sums, self._averaged, voting=False))
 
-        self._cells, self._rows = folded.finish(lattice)
         self._winners, voxels = {}, len(self._rows)
         for name, box in ballots.items():
-            values, rows, votes = box.drain(folding.places_of(self._rows))
+            values, rows, votes = box.counted(self._rows)
             self._winners[name] = majority(values, rows, voxels, votes)
-        counts = self._sums.counts(self._rows)
+        counts = self._sums.counts(self._rows, request.threads)
         if request.min_points > 1:
             full = counts >= request.min_points
             folded.dropped = folded.dropped.plus(Dropped(min_points=int(counts[~full].sum())))
-            self._cells, self._rows, counts = self._cells[full], self._rows[full], counts[full]
+            self._rows, counts = self._rows[full], counts[full]
+            self._cells = None if self._cells is None else self._cells[full]
             self._winners = {name: winners[full] for name, winners in self._winners.items()}
         if not len(counts):  # the long way explains an empty result
             raise folding.Unfoldable
@@ -130,18 +136,21 @@ class FoldedCloud(DownsampleOutcome):
         job.timer.lap("thin")
 
     def _part(self, voxels: slice) -> Cloud:
-        rows = self._rows[voxels]
+        rows, threads = self._rows[voxels], self.record.request.threads
         known: dict[str, dict[str, Piece]] = {
             name: {"winners": all_of[voxels]} for name, all_of in self._winners.items()
         }
         known |= {
             name: {"sums": sums}
-            for name, sums in zip(self._averaged, self._sums.take(rows)[0].T, strict=True)
+            for name, sums in zip(self._averaged, self._sums.take(rows, threads)[0].T, strict=True)
         }
-        for name, lowest in zip(self._wide, self._lowest.take(rows)[0].T if self._wide else (), strict=True):
+        for name, lowest in zip(
+            self._wide, self._lowest.take(rows, threads)[0].T if self._wide else (), strict=True
+        ):
             known[name]["lowest_values"] = lowest
         groups = _FoldedGroups(self._outline, rows[:0], self._counts[voxels], known)
-        part = self._downsampler.represent(groups, self._cells[voxels, ::-1])[0]
+        cells = rows[:0] if self._cells is None else self._cells[voxels, ::-1]  # only centres need them
+        part = self._downsampler.represent(groups, cells)[0]
         assert part is not None
         return part
 

@@ -8,6 +8,7 @@ from voxcli.backends.maps import Running
 from voxcli.cloud import Cloud
 from voxcli.operations.base import Job
 from voxcli.operations.common import folding
+from voxcli.operations.common.ballots import Ballots
 from voxcli.operations.common.lattices import crowding_warnings, lattice_for, prepare_for
 from voxcli.operations.common.voting import vote_labels
 from voxcli.operations.voxelize.carrying import finished
@@ -27,26 +28,26 @@ def _fold(job: Job, dtype: str) -> tuple[Voxels, Cloud]:
     outline, labelled = folded.outline.cloud, folded.outline.labels is not None
     fields = outline.feature_names(request.features)
     running = Running(folded.lattice.dtype, len(fields), request.reduce)
-    ballots = folding.Ballots(folded.outline.labels.dtype) if labelled else None
+    ballots = Ballots(folded.outline.labels.dtype) if labelled else None
     damage: dict[str, str] = {}  # the first warning about each field
 
     def batch_of(chosen: Selection) -> folding.Batch:
         xyz, features, _, _, warnings = prepare_for(folded.lattice, (), chosen.cloud, request)
         for warning in warnings:
             damage.setdefault(warning.rpartition(": ")[0], warning)
-        votes = [] if ballots is None else [(ballots, [chosen.labels])]
-        return folding.Batch(xyz, [(running, list(features.T)), *votes])
+        votes = [] if ballots is None else [(ballots, chosen.labels)]
+        return folding.Batch(lambda: xyz, [(running, features), *votes])
 
     folded.visit(batch_of)
     lattice, warnings = lattice_for(outline, request, folded.bounds)
     folded.require_precision(lattice)
     cells, rows = folded.finish(lattice)
-    features, counts = running.take(rows)
+    features, counts = running.take(rows, request.threads)
     features, labels = finished(features, counts, request.reduce), None
     coords = cells if request.order == "zyx" else np.ascontiguousarray(cells[:, ::-1])
     job.timer.lap("reduce")
     if ballots is not None:
-        values, places, votes = ballots.drain(folding.places_of(rows))
+        values, places, votes = ballots.counted(rows)
         labels = vote_labels(values, places, len(rows), request, votes)
         job.timer.lap("labels")
     crowding = crowding_warnings(request, lattice, int(counts.max())) if fields else ()
