@@ -34,7 +34,8 @@ endif()
 
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(nanobind CONFIG REQUIRED)
-nanobind_add_module(_voxcli_kernels voxcli/csrc/binding.cpp voxcli/csrc/column_binding.cpp voxcli/csrc/map_binding.cpp)
+nanobind_add_module(_voxcli_kernels NB_DOMAIN voxcli
+                    voxcli/csrc/binding.cpp voxcli/csrc/column_binding.cpp voxcli/csrc/map_binding.cpp)
 # Each of these targets is compiled as one file, so that nanobind's headers are parsed twice and not 14 times.
 set_target_properties(_voxcli_kernels nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(nanobind-static PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-O1>)

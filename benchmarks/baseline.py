@@ -1,4 +1,4 @@
-"""An earlier commit of voxcli, built from git under another name so that both run in one process."""
+"""The last release of voxcli, built from git under another name so that both run in one process."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from types import ModuleType
 
 import common
 
-COMMIT = "b3d17eb"
+COMMIT = "a4770d0"
 NAME = f"voxcli_{COMMIT}"
 
 
@@ -31,9 +31,17 @@ def _build(target: Path) -> None:
         common.run(sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", target, source)
 
 
-def load() -> ModuleType:
+def _built() -> Path:
     target = common.ROOT / "build" / f"{NAME}-{sys.implementation.cache_tag}"
     if not target.exists():
         _build(target)
-    sys.path.append(str(target))
+    return target
+
+
+def load() -> ModuleType:
+    sys.path.append(str(_built()))
     return importlib.import_module(NAME)
+
+
+def command() -> tuple[str, ...]:
+    return "env", f"PYTHONPATH={_built()}", sys.executable, "-m", NAME

@@ -108,7 +108,12 @@ def compare(folder: Path, preset: str, *flags: str) -> list[str]:
         for name in random.Random(number).sample(list(commands), len(commands)):
             samples[name].append(timed(name))
     ours, library, *peer = (statistics.median(seconds) for seconds in samples.values())
-    row = [" --".join((preset, *flags)), f"{ours:.2f}", f"{library:.2f}", f"{ours / library:.2f}x"]
+    row = [
+        " --".join((preset, *flags)),
+        f"{ours:.2f}",
+        f"{library:.2f}",
+        f"{ours / library:.2f}x ({common.verdict(ours / library, 1.3, at_most=True)})",
+    ]
     if not peer:
         return [*row, "", "", ""]
     return [*row, f"{peer[0]:.2f}", f"{peer[0] / ours:.2f}x", f"{sizes['ours'] / sizes['spconv_job']:.2f}x"]

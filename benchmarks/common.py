@@ -97,7 +97,9 @@ def measure(*command: object) -> Usage:
     return Usage(float(seconds), int(peak))
 
 
-def verdict(ratio: float, target: float, at_most: bool = False) -> str:
+def verdict(ratio: float, target: float | None, at_most: bool = False) -> str:
+    if target is None:  # the case is near its floor
+        return "no target"
     met = ratio <= target if at_most else ratio >= target
     return f"{'at most' if at_most else 'at least'} {target:g}x: {'met' if met else 'MISSED'}"
 

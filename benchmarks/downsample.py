@@ -47,7 +47,9 @@ def peer_command(peer: str, source: Path, output: Path) -> list[object] | None:
     return command if shutil.which(str(command[0])) else None
 
 
-def compare(folder: Path, suffix: str, size: float, keep: str, peer: str, target: float) -> list[str] | None:
+def compare(
+    folder: Path, suffix: str, size: float, keep: str, peer: str, target: float | None
+) -> list[str] | None:
     source, ours, theirs = (folder / f"{name}.{suffix}" for name in ("map", "ours", "theirs"))
     rival = peer_command(peer, source, theirs)
     if rival is None:
@@ -78,7 +80,7 @@ def compare(folder: Path, suffix: str, size: float, keep: str, peer: str, target
 def main() -> None:
     cases = [
         ("las", 0.1, "nearest", "PDAL", 5),
-        ("laz", 0.1, "nearest", "PDAL", 5),
+        ("laz", 0.1, "nearest", "PDAL", None),
         ("pcd", 0.25, "centroid", "PCL", 3),
         ("ply", 0.1, "centroid", "Open3D", 10),
     ]

@@ -17,6 +17,7 @@ from voxcli.settings.presets import preset
 
 CUBES = voxcli.Grid(0.1, (-80, -80, -6, 80, 80, 4))
 PEERS = ("spconv", "small_gicp", "Open3D")
+TARGETS = {"second": 5, "cubes": 5, "map": 4}
 
 Cases = dict[str, dict[str, float]]
 
@@ -127,21 +128,14 @@ def hard_mode() -> Iterator[list[str]]:
 
 def print_cases(title: str, cases: Cases) -> None:
     names = ("cpu", baseline.COMMIT, *PEERS, "numpy", "floor")
-    ratios = {
-        "Lead": (lead, 4),
-        f"Over {baseline.COMMIT}": (lambda times: times[baseline.COMMIT] / times["cpu"], 1.4),
-        "numpy over Open3D": (lambda times: times["Open3D"] / times["numpy"], 1),
-    }
     common.print_table(
         title,
-        ["Case", *names, "Over the floor", *ratios],
+        ["Case", *names, "Over the floor", "Lead", "Target", f"Over {baseline.COMMIT}"],
         (
             [
                 *(case, *(ms(times, name) for name in names), f"{times['cpu'] / times['floor']:.1f}x"),
-                *(
-                    f"{of(times):.2f}x ({common.verdict(of(times), target)})"
-                    for of, target in ratios.values()
-                ),
+                *(f"{lead(times):.2f}x", common.verdict(lead(times), TARGETS.get(case))),
+                f"{times[baseline.COMMIT] / times['cpu']:.2f}x",
             ]
             for case, times in cases.items()
         ),

@@ -44,7 +44,7 @@ def race(octomap: OctoMap, files: list[tuple[str, int]]) -> list[str]:
     lead, gain = times["OctoMap"] / times["one"], times["one"] / times["two"]
     return [
         *(f"{len(scans[0]):,}", f"{alike:.4%}", *(f"{seconds * 1e3:.3g}" for seconds in times.values())),
-        *(f"{lead:.0f}x", common.verdict(lead, 30), f"{gain:.2f}x", common.verdict(gain, 1.6)),
+        *(f"{lead:.0f}x", common.verdict(lead, 60), f"{gain:.2f}x", common.verdict(gain, 1.6)),
     ]
 
 

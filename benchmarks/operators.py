@@ -105,7 +105,7 @@ def elementwise_cases(dtype: str, length: int) -> Iterator[Case]:
         )
 
 
-def row(name: str, target: float, *calls: Callable[[], Any]) -> list[str]:
+def row(name: str, target: float | None, *calls: Callable[[], Any]) -> list[str]:
     for call in calls[1:]:
         np.testing.assert_allclose(calls[0](), np.asarray(call()), rtol=2e-3, atol=1e-3, err_msg=name)
     contenders = {str(number): lambda _, call=call: call() for number, call in enumerate(calls)}

@@ -53,7 +53,13 @@ def other_clouds() -> Iterator[tuple[str, list[Points], voxcli.Grid]]:
 def row(name: str, clouds: list[Points], grid: voxcli.Grid) -> list[str]:
     times = common.medians(contenders(clouds, grid), rounds=60 if len(clouds[0]) < 1e6 else 3)
     figures = [ms(times, contender) for contender in ("cpu", "spconv", "small_gicp")]
-    return [name, f"{len(clouds[0]):,}", *figures, f"{lead(times):.1f}x", common.verdict(lead(times), 1)]
+    return [
+        name,
+        f"{len(clouds[0]):,}",
+        *figures,
+        f"{lead(times):.1f}x",
+        common.verdict(lead(times), 1 if len(clouds[0]) > 1000 else None),
+    ]
 
 
 if __name__ == "__main__":

@@ -1,39 +1,23 @@
-"""Recordings: a posed map under a memory limit, windows of sweeps, and a bag against loose scans."""
+"""Recordings: windows of sweeps, and a bag against loose scans."""
 
 from __future__ import annotations
 
-import filecmp
-import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from common import KITTI, VOXCLI, Usage, measure, print_table, run, scan, verdict
 
-MAP_SCANS, OPEN3D_SCANS = 1000, 50
 WINDOW_SCANS, SWEEPS, WORKERS = 128, 10, 2
 BAG_SCANS, SHORT_BAG_SCANS = 400, 100
 ROUNDS = 3
 GRID = ("--voxel-size", "0.05,0.05,0.1", "--range", "0,-40,-3,70.4,40,1")  # as kitti-second
 
-# It times itself, so that importing Open3D does not count against a shorter drive.
-OPEN3D = """
-import pathlib, sys, time, numpy, open3d
-start, drive, scans = time.perf_counter(), pathlib.Path(sys.argv[1]), int(sys.argv[2])
-world = open3d.geometry.PointCloud()
-for path, pose in zip(sorted(drive.glob("scans/*.bin"))[:scans], numpy.load(drive / "poses.npy")):
-    points = numpy.fromfile(path, numpy.float32).reshape(-1, 4)[:, :3].astype(numpy.float64)
-    world += open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points)).transform(pose)
-thinned = world.voxel_down_sample(0.1)
-open3d.io.write_point_cloud(sys.argv[3], thinned)
-print(time.perf_counter() - start, len(thinned.points))
-"""
 # Python runs this in every process, the workers too. It logs each scan that is opened.
 SPY = """
 import os, sys
@@ -75,44 +59,6 @@ def save_bag(path: Path, scans: int) -> Path:
             serialize = store.serialize_ros1 if ros1 else store.serialize_cdr
             writer.write(connection, (number + 1) * 10**9, serialize(message, kind))
     return path
-
-
-def output_of(*command: object, **options: Mapping[str, str]) -> str:
-    words = [str(word) for word in command]
-    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
-
-
-def posed_map(drive: Path) -> Iterator[list[str]]:
-    job = (VOXCLI, "downsample", drive / "scans", "--poses", drive / "poses.npy", "--voxel-size", 0.1)
-    plain, streamed, theirs = (drive / f"{name}.ply" for name in ("plain", "streamed", "open3d"))
-    own = measure(*job, "-o", streamed, "--memory-limit", "1G")
-    seconds, kept = map(
-        float, output_of(sys.executable, "-c", OPEN3D, drive, OPEN3D_SCANS, theirs).split()[-2:]
-    )
-    # The lattices start in different places, so the counts can only be close.
-    expected = json.loads(output_of(*job, "--frames", f":{OPEN3D_SCANS}", "--json"))["voxels"]
-    if abs(kept / expected - 1) > 0.03:
-        sys.exit(f"voxcli kept {expected:,} points and Open3D {kept:,.0f}")
-    report = json.loads(output_of(*job, "-o", plain, "--json"))
-    if not filecmp.cmp(plain, streamed, shallow=False):
-        sys.exit("the streamed map differs from the one made with no limit")
-    for path in (plain, streamed, theirs):
-        path.unlink()
-
-    each = own.seconds / report["points"] * 1e9
-    rival = seconds / (report["points"] * OPEN3D_SCANS / MAP_SCANS) * 1e9
-    yield [
-        f"A map of {MAP_SCANS:,} posed scans under 1G, against Open3D on {OPEN3D_SCANS}",
-        f"{each:.0f} and {rival:.0f} ns a point",
-        f"{rival / each:.1f}x",
-        verdict(rival / each, 5),
-    ]
-    yield [
-        "Its peak memory, and that of the run in memory",
-        f"{own.peak_bytes / 1e6:,.0f} and {report['peak_memory_bytes'] / 1e6:,.0f} MB",
-        "not compared: this machine streamed both" if report["streamed"] else "the same bytes",
-        f"below 1,000: {'met' if own.peak_bytes < 1e9 else 'MISSED'}",
-    ]
 
 
 def windows(drive: Path) -> list[str]:
@@ -177,9 +123,9 @@ def bags(folder: Path) -> Iterator[list[str]]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        drive = save_drive(Path(folder), MAP_SCANS)
+        drive = save_drive(Path(folder), WINDOW_SCANS)
         os.sync()  # so that no run pays for writing its input
-        rows = [*posed_map(drive), windows(drive)]
+        rows = [windows(drive)]
     with tempfile.TemporaryDirectory() as folder:
         rows += bags(Path(folder))
     print_table("Recordings", ["Measure", "Figures", "Result", "Target"], rows)

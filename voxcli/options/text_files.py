@@ -59,13 +59,17 @@ def finite_numbers(text: str, counts: tuple[int, ...], name: str) -> tuple[float
     return found
 
 
+@functools.lru_cache(maxsize=16)
+def _entries_of(text: str) -> dict[str, str]:
+    return {name.lower(): numbers for name, numbers in re.findall(r"^[ \t]*(\w+)[ \t]*[:=]?(.*)", text, re.M)}
+
+
 class Calibration:
     """A KITTI calibration: lines of a name, a colon and a matrix's numbers."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fspath(path)
-        lines = re.findall(r"^[ \t]*(\w+)[ \t]*[:=]?(.*)", read_text(self.path, "a KITTI calibration"), re.M)
-        self._entries = {name.lower(): numbers for name, numbers in lines}
+        self._entries = _entries_of(read_text(self.path, "a KITTI calibration"))
 
     def has(self, *names: str) -> bool:
         return any(name.lower() in self._entries for name in names)

@@ -17,6 +17,7 @@ from voxcli.request import Request
 from voxcli.steps import Chunk
 from voxcli.steps.transform import product, turn_of
 from voxcli.support.arrays import Array, cast
+from voxcli.support.motion import IDENTITY
 
 # The 3 x 4 matrices from the lidar to the camera, to the rectified camera, and to the image.
 Camera = tuple[float, ...]
@@ -38,10 +39,11 @@ def read_camera(path: str | os.PathLike[str]) -> Camera:
     """Read a KITTI object, tracking or odometry calibration. The odometry `Tr` is already rectified."""
     file = Calibration(path)
     image, camera = file.matrix(12, "P2"), file.matrix(12, "Tr_velo_to_cam", "Tr_velo_cam", "Tr")
-    rectify = np.eye(3, 4)
+    rectify = IDENTITY
     if file.has("Tr_velo_to_cam", "Tr_velo_cam"):
-        rectify[:, :3] = np.reshape(file.matrix(9, "R0_rect", "R_rect"), (3, 3))
-    return (*camera, *rectify.ravel().tolist(), *image)
+        turn = file.matrix(9, "R0_rect", "R_rect")
+        rectify = (*turn[:3], 0.0, *turn[3:6], 0.0, *turn[6:], 0.0)
+    return (*camera, *rectify, *image)
 
 
 def check_size(value: Any) -> tuple[int, ...]:

@@ -1,0 +1,94 @@
+"""A map of posed scans, file to file, beside the last release and an Open3D script."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import baseline
+from common import VOXCLI, Usage, measure, print_table, verdict
+from sequences import save_drive
+
+import voxcli
+
+SCANS, ROUNDS = 300, 3
+
+OPEN3D = """
+import pathlib, sys, numpy, open3d
+drive, world = pathlib.Path(sys.argv[1]), open3d.geometry.PointCloud()
+for path, pose in zip(sorted(drive.glob("scans/*.bin")), numpy.load(drive / "poses.npy")):
+    points = numpy.fromfile(path, numpy.float32).reshape(-1, 4)[:, :3].astype(numpy.float64)
+    world += open3d.geometry.PointCloud(open3d.utility.Vector3dVector(points)).transform(pose)
+open3d.io.write_point_cloud(sys.argv[2], world.voxel_down_sample(0.1))
+"""
+
+
+def compare(drive: Path, operation: str, suffix: str, open3d: Usage) -> Iterator[list[str]]:
+    job = (operation, drive / "scans", "--poses", drive / "poses.npy", "--voxel-size", 0.1)
+    commands = {
+        "voxcli": (VOXCLI, *job),
+        "with a limit": (VOXCLI, *job, "--memory-limit", "500M"),
+        "before": (*baseline.command(), *job),
+    }
+    usages: dict[str, list[Usage]] = {name: [] for name in commands}
+    for turn in range(ROUNDS):
+        for name in [*commands][turn:] + [*commands][:turn]:
+            (output := drive / f"{name}.{suffix}").unlink(missing_ok=True)
+            usages[name].append(measure(*commands[name], "-o", output))
+    if not all(filecmp.cmp(drive / f"{name}.{suffix}", output, shallow=False) for name in commands):
+        sys.exit(f"the maps of {operation} differ")
+    own, limited, before = (
+        Usage(*map(statistics.median, zip(*all_of, strict=True))) for all_of in usages.values()
+    )
+    gain, share, lead = (
+        before.seconds / own.seconds,
+        own.peak_bytes / before.peak_bytes,
+        open3d.seconds / own.seconds,
+    )
+    yield [
+        *(
+            operation,
+            *figures(own),
+            f"{lead:.1f}x ({verdict(lead, 10)})",
+            f"{gain:.2f}x ({verdict(gain, 3)})",
+        ),
+        f"{share:.2f}x ({verdict(share, 0.333, at_most=True)})",
+    ]
+    yield [
+        f"{operation} --memory-limit 500M",
+        *figures(limited),
+        f"{open3d.seconds / limited.seconds:.1f}x",
+        "",
+        "",
+    ]
+
+
+def figures(usage: Usage) -> tuple[str, str]:
+    return f"{usage.seconds:.2f}", f"{usage.peak_bytes / 2**20:,.0f}"
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        drive = save_drive(Path(folder), SCANS)
+        os.sync()  # so that no run pays for writing its input
+        open3d = measure(sys.executable, "-c", OPEN3D, drive, drive / "open3d.ply")
+        rows = [*compare(drive, "voxelize", "npz", open3d), *compare(drive, "downsample", "ply", open3d)]
+        ours, theirs = (len(voxcli.read(drive / f"{name}.ply")) for name in ("voxcli", "open3d"))
+    if (
+        abs(theirs / ours - 1) > 0.03
+    ):  # the lattices start in different places, so the counts can only be close
+        sys.exit(f"voxcli kept {ours:,} points and Open3D {theirs:,}")
+    print_table(
+        f"A map of {SCANS} posed scans, with {ours:,} voxels",
+        ["Job", "Seconds", "Peak MiB", "Over Open3D", f"Over {baseline.COMMIT}", "Of its memory"],
+        [*rows, ["Open3D", *figures(open3d), "", "", ""]],
+    )
+
+
+if __name__ == "__main__":
+    main()
