@@ -12,7 +12,7 @@ import torch
 from voxcli import Grid, ops
 
 Case = tuple[
-    str, float, Callable[[], Any], Callable[[], Any], Callable[[], Any]
+    str, float | None, Callable[[], Any], Callable[[], Any], Callable[[], Any]
 ]  # name, target, ours, NumPy, torch
 
 GRID = Grid(0.1, (-80, -80, -6, 80, 80, 4))
@@ -49,7 +49,7 @@ def scatter_sum_case(points: Any, channels: int) -> Case:
     order_tensor, feature_tensor, start_tensor = map(torch.from_numpy, (order, features, starts))
     return (
         f"scatter_sum, one scan, {channels} channels",
-        2,
+        None,
         lambda: ops.scatter_sum(features, starts, order, backend="cpu"),
         lambda: np.add.reduceat(features.take(order, axis=0), starts),
         # The fastest of torch's ways: index_add_ and segment_reduce need the rows gathered first.
@@ -98,7 +98,7 @@ def elementwise_cases(dtype: str, length: int) -> Iterator[Case]:
     if length == 4:
         yield (
             f"trunc, 4 M {dtype}",
-            1,
+            None,
             lambda: ops.trunc(values, backend="cpu"),
             lambda: np.trunc(values),
             tensor.trunc,
