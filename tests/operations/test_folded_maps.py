@@ -160,6 +160,28 @@ def test_a_second_pass_with_no_room_for_the_rows(both_ways, monkeypatch):
     assert both_ways("downsample", "--voxel-size", 4, "--rule", "ring=mean,label=mean")
 
 
+def test_damaged_fields_are_named_in_their_order(both_ways):
+    def with_times(number, fields):
+        return {**fields, "early": np.full(700, (number > 5) * (1e9 + 0.5)), "late": np.full(700, 1e9 + 0.5)}
+
+    save_drive(change=with_times)
+    assert both_ways("voxelize")
+
+
+@pytest.mark.parametrize("operation", ["voxelize", "downsample"])
+def test_stray_points_end_the_folding_within_a_scan(both_ways, monkeypatch, operation):
+    from voxcli.backends.maps import CellIndex
+
+    save_drive(change=lambda _, fields: {**fields, "x": fields["x"] * 9000})
+    monkeypatch.setattr("voxcli.operations.common.folding._SMALL_BYTES", 300_000)
+    monkeypatch.setattr("voxcli.operations.common.folding._SLICE_POINTS", 50)
+    sizes, rows_of = [], CellIndex.rows_of
+    monkeypatch.setattr(
+        CellIndex, "rows_of", lambda self, cells: sizes.append(len(self)) or rows_of(self, cells)
+    )
+    assert not both_ways(operation) and 0 < max(sizes) < 200
+
+
 def test_a_map_that_outgrows_the_memory_is_streamed(cli, monkeypatch):
     save_drive()
     command = ("voxelize", "scans", "--poses", "poses.npy", "--voxel-size", SIZE, "--json", "-o")

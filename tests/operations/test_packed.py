@@ -116,3 +116,11 @@ def test_the_manuals_lines_unpack_it(cli):
     (lines,) = [block for block in blocks if "packed_points" in block]
     exec(lines, names := {})
     assert_same_bits(names["voxels"], result.voxels)
+
+
+@pytest.mark.parametrize("name", ["features", "voxels"])
+def test_save_keeps_what_a_program_has_changed(cli, name):
+    result = voxcli.voxelize(POINTS, voxcli.Grid(1), max_points=9, packed=True)
+    getattr(result, name)[:, -1] += 1
+    voxcli.save(result, "a.npz")
+    assert_same_arrays(voxcli.load("a.npz"), result)

@@ -24,6 +24,8 @@ from voxcli.support.meanings import directions, rotations
 from voxcli.support.motion import IDENTITY
 from voxcli.voxels import Dropped
 
+Names = tuple[str, ...]
+
 _FILTERS = (
     "min_range",
     "max_range",
@@ -96,12 +98,8 @@ def in_one_pass(
     scans = list(map(_Scan.of, chunks, requests))
     first = scans[0].chunk
 
-    # The pass copies the fields of a table. Separate ones are taken afterwards, by the rows that it keeps.
-    tabled, moved = isinstance(first.cloud.fields, Columns), not used.isdisjoint(_MOTIONS)
-    stored, separate = (first.cloud.names, ()) if tabled else (XYZ, first.cloud.names[3:])
-    names = (*stored, "time_lag") if "time_lag" in used else stored
-    if dtype and request.features and request.features[:3] == XYZ and set(request.features) <= set(names):
-        names, separate = tuple(dict.fromkeys(request.features)), ()
+    moved = not used.isdisjoint(_MOTIONS)
+    stored, names, separate = _layout(first.cloud, "time_lag" in used, request.features if dtype else None)
     columns = [stored.index(name) if name in stored else -1 for name in names[3:]]
     table = np.empty((points, len(names)), (dtype or "float64") if moved else "float32")
     input_rows = np.empty(points, np.int32) if rows or separate or first.labels is not None else None
@@ -135,6 +133,18 @@ def in_one_pass(
     labels = None if first.labels is None else kept_of([scan.chunk.labels for scan in scans])
     counts = Dropped(where=points - kept - sum(dropped), **dict(zip(_FILTERS, dropped, strict=True)))
     return Selection(cloud, labels, input_rows, points, counts)
+
+
+def _layout(cloud: Cloud, with_lag: bool, wanted: Names | None) -> tuple[Names, Names, Names]:
+    """The fields that the pass reads, those that it writes, and those that are taken afterwards by row.
+
+    It copies the fields of a table, and leaves separate arrays alone. If safe, all but `wanted` are left out.
+    """
+    read, separate = (cloud.names, ()) if isinstance(cloud.fields, Columns) else (XYZ, cloud.names[3:])
+    written = (*read, "time_lag") if with_lag else read
+    if wanted and wanted[:3] == XYZ and set(wanted) <= set(written):
+        return read, tuple(dict.fromkeys(wanted)), ()
+    return read, written, separate
 
 
 def moves(chunks: Sequence[Chunk], request: Request) -> bool:

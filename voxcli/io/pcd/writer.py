@@ -33,8 +33,8 @@ def write(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
     else:
         warnings.append(
             "float32 would move the points, so x, y and z keep their type, which PCL's point types and "
-            "Open3D's read_point_cloud misread; write .ply or .las for those, or downsample with "
-            "--dtype float32"
+            "Open3D's read_point_cloud misread; write .ply or .las for those, or, for points within a few "
+            "kilometres of the origin, downsample with --dtype float32"
         )
     columns = _columns(empty, colour, single)
     runs = _runs(columns)

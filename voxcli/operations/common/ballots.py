@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from voxcli.backends.maps import CellIndex, Rows, Running
 from voxcli.operations.common.folding import Unfoldable
 
+_SIGN_AND_LOW_BITS = np.int32(-(2**31) + 31)
+
 
 class Ballots:
     """How often each value occurs in each voxel. Each pair of a value and a row is numbered as a cell."""
@@ -29,7 +31,7 @@ class Ballots:
         if values.itemsize > 4 and (codes != values).any():
             raise Unfoldable
         # Rows are laid out 32 to a line, so that they fill the index's bricks. A negative row keeps its sign.
-        cells = np.stack([codes, rows >> 5, rows & np.int32(-(2**31) + 31)], 1)
+        cells = np.stack([codes, rows >> 5, rows & _SIGN_AND_LOW_BITS], 1)
         self._votes.add(np.empty((len(rows), 0), np.float32), self._index.rows_of(cells), len(self._index))
 
     def counted(self, rows: Rows) -> tuple[NDArray[Any], Rows, NDArray[np.int32]]:

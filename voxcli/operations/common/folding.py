@@ -40,7 +40,8 @@ _ALWAYS_ALLOWED = {"dtype", "backend", "device", "threads"} | {
 _SENSOR_REACH = 100  # only for a first guess at the precision
 _ENDLESS = 2**31 - 1  # cells on each axis, while the map's extent is not known
 # Where nearly every point has a voxel of its own, keeping the points takes less memory.
-_MOST_BYTES_A_POINT, _SMALL_BYTES = 80, 256 << 20
+_MOST_BYTES_A_POINT, _SMALL_BYTES = 80, 128 << 20
+_SLICE_POINTS = 1 << 14
 _SCANS_AHEAD = 2
 _QUIET_SCANS = 500  # fewer take too short a time for progress to be shown
 
@@ -118,13 +119,15 @@ class FoldedMap:
         """`again` says that `revisit` will follow."""
 
         def fold(cells: NDArray[np.int32], batch: Batch, number: int, points: int) -> None:
-            rows = self._index.rows_of(cells)
-            held = _add(batch, rows, len(self._index)) + self._index.nbytes
-            if held > max(_SMALL_BYTES, _MOST_BYTES_A_POINT * points):
-                raise Unfoldable
-            if self._room is not None and 3 * held > self._room:  # the result needs room too
-                raise Unfoldable
-            if again and len(self._known) == number and self._known_bytes <= held // 2:
+            rows = np.empty(len(cells), np.int32)
+            # In slices, since stray points take far more memory than others, and that must show in time.
+            for start in range(0, len(cells), _SLICE_POINTS):
+                self._require_room(batch, points)
+                part = slice(start, start + _SLICE_POINTS)
+                rows[part] = self._index.rows_of(cells[part])
+                _add(batch, rows[part], len(self._index), part)
+            # The rows of an unbroken run of first scans are kept, up to half of what the voxels take.
+            if again and len(self._known) == number and self._known_bytes <= self._held(batch) // 2:
                 self._known.append((rows, len(self._index)))
                 self._known_bytes += rows.nbytes
 
@@ -160,6 +163,16 @@ class FoldedMap:
                 in_turn(functools.partial(_add, batch, rows, voxels))
         self._index = CellIndex()
         if self.points != points:
+            raise Unfoldable
+
+    def _held(self, batch: Batch) -> int:
+        return self._index.nbytes + sum(accumulator.nbytes for accumulator, _ in batch.additions)
+
+    def _require_room(self, batch: Batch, points: int) -> None:
+        held = self._held(batch)
+        if held > max(_SMALL_BYTES, _MOST_BYTES_A_POINT * points):
+            raise Unfoldable
+        if self._room is not None and 3 * held > self._room:  # the result needs room too
             raise Unfoldable
 
     def _scans(self, step: str) -> Iterator[tuple[Chunk, Selection]]:
@@ -244,11 +257,9 @@ class FoldedMap:
         return Record(request, lattice, fields, self.points, self.dropped)
 
 
-def _add(batch: Batch, rows: Rows, voxels: int) -> int:
-    """Returns how many bytes the accumulators then hold."""
+def _add(batch: Batch, rows: Rows, voxels: int, part: slice = slice(None)) -> None:
     for accumulator, values in batch.additions:
-        accumulator.add(values, rows, voxels)
-    return sum(accumulator.nbytes for accumulator, _ in batch.additions)
+        accumulator.add(values[part], rows, voxels)
 
 
 def try_folding(job: Job, allowed: Collection[str], make: Callable[[Job, str], Made]) -> Made | None:

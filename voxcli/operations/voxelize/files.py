@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import zipfile
 from collections.abc import Mapping
@@ -23,7 +24,18 @@ _PACKED = "packed_points"
 
 
 def save(result: Voxels, path: PathLike, *, overwrite: bool = False) -> None:
-    """Write `result` as an `.npz` that `load` and `numpy.load` open."""
+    """Write `result` as an `.npz` that `load` and `numpy.load` open.
+
+    A result whose arrays were changed, so that they no longer follow from its points, is not packed.
+    """
+    if result.record.is_packed and not packing.loses_nothing(result):
+        record = result.record._replace(request=result.record.request.replace(packed=False))
+        result = dataclasses.replace(result, record=record)
+    save_unchanged(result, path, overwrite)
+
+
+def save_unchanged(result: Voxels, path: PathLike, overwrite: bool) -> None:
+    """For a result that no caller has had in hand."""
     arrays = {name: on_host(one) for name, one in result.arrays().items()}
     if result.record.is_packed:
         arrays["voxels"] = packing.packed(arrays["voxels"], arrays["counts"])
@@ -65,8 +77,7 @@ def load(path: PathLike) -> Voxels:
 
 
 def _unpacked(points: NDArray[Any], counts: NDArray[Any], record: Record) -> dict[str, NDArray[Any]]:
-    fit = counts.ndim == 1 and counts.dtype == np.int32 and points.dtype == record.lattice.dtype
-    fit = fit and counts.min(initial=1) >= 1 and counts.max(initial=1) <= (record.request.max_points or 0)
+    fit = packing.are_counts(counts, record.request) and points.dtype == record.lattice.dtype
     if not fit or points.shape != (counts.sum(dtype=np.int64), len(record.fields)):
         raise ValueError(f"{_PACKED} does not match counts")
     return packing.unpacked(points, counts, record.request)

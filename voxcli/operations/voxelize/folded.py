@@ -9,7 +9,7 @@ from voxcli.cloud import Cloud
 from voxcli.operations.base import Job
 from voxcli.operations.common import folding
 from voxcli.operations.common.ballots import Ballots
-from voxcli.operations.common.lattices import crowding_warnings, lattice_for, prepare_for
+from voxcli.operations.common.lattices import crowding_warnings, damage_warnings, lattice_for, prepare_for
 from voxcli.operations.common.voting import vote_labels
 from voxcli.operations.voxelize.carrying import finished
 from voxcli.steps import Selection
@@ -33,8 +33,9 @@ def _fold(job: Job, dtype: str) -> tuple[Voxels, Cloud]:
 
     def batch_of(chosen: Selection) -> folding.Batch:
         xyz, features, _, _, warnings = prepare_for(folded.lattice, (), chosen.cloud, request)
-        for warning in warnings:
-            damage.setdefault(warning.rpartition(": ")[0], warning)
+        for name, column in zip(fields, features.T, strict=True) if warnings else ():
+            for warning in damage_warnings(chosen.cloud, (name,), column[:, None]):
+                damage.setdefault(name, warning)
         votes = [] if ballots is None else [(ballots, chosen.labels)]
         return folding.Batch(lambda: xyz, [(running, features), *votes])
 
@@ -51,6 +52,6 @@ def _fold(job: Job, dtype: str) -> tuple[Voxels, Cloud]:
         labels = vote_labels(values, places, len(rows), request, votes)
         job.timer.lap("labels")
     crowding = crowding_warnings(request, lattice, int(counts.max())) if fields else ()
-    warnings = (*folded.warnings, *warnings, *damage.values(), *crowding)
+    warnings = (*folded.warnings, *warnings, *(damage[name] for name in fields if name in damage), *crowding)
     record = folded.record(request, lattice, fields)
     return Voxels(coords, features, counts, record, labels=labels, warnings=warnings), folded.first.cloud

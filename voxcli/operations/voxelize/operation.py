@@ -36,9 +36,9 @@ class VoxelsInMemory(Outcome[Voxels]):
         return self._voxels
 
     def write(self, output: str, overwrite: bool) -> Sequence[str]:
-        from voxcli.operations.voxelize.files import save
+        from voxcli.operations.voxelize.files import save_unchanged
 
-        save(self._voxels, output, overwrite=overwrite)
+        save_unchanged(self._voxels, output, overwrite)
         return ()
 
     def facts(self) -> Report:

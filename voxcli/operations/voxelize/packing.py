@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from voxcli import backends
 from voxcli.grid import Lattice
 from voxcli.request import Request
+from voxcli.support.arrays import on_host
 from voxcli.support.timing import UNTIMED
+from voxcli.voxels import Voxels
 
 _SIDE = 2048  # of a made-up grid that has a cell for each row. float32 holds its coordinates exactly
 
@@ -37,3 +39,25 @@ def unpacked(points: NDArray[Any], counts: NDArray[Any], request: Request) -> di
         places.repeat(counts, 0)[:, :3], points, lattice, again, UNTIMED
     )
     return {"features": reduced.features, "voxels": reduced.voxels}
+
+
+def loses_nothing(result: Voxels) -> bool:
+    """Whether unpacking would give the result's own `features` and `voxels` back."""
+    arrays, request = {name: on_host(one) for name, one in result.arrays().items()}, result.record.request
+    voxels, counts = arrays.get("voxels"), arrays["counts"]
+    shape = (len(counts), request.max_points, len(result.record.fields))
+    if voxels is None or voxels.shape != shape or voxels.dtype != result.record.lattice.dtype:
+        return False
+    if not are_counts(counts, request):
+        return False
+    again = unpacked(packed(voxels, counts), counts, request)
+    return all(
+        array.dtype == arrays[name].dtype and array.tobytes() == arrays[name].tobytes()
+        for name, array in again.items()
+    )
+
+
+def are_counts(counts: NDArray[Any], request: Request) -> bool:
+    if counts.ndim != 1 or counts.dtype != np.int32:
+        return False
+    return bool(counts.min(initial=1) >= 1 and counts.max(initial=1) <= (request.max_points or 0))
