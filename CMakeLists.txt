@@ -21,7 +21,8 @@ if(MSVC)
   target_compile_options(kernels PRIVATE /fp:precise)
 else()
   target_compile_options(kernels PRIVATE -ffp-contract=off -fno-math-errno -Wall -Wextra)
-  # Users wait for this build. The fallback for old processors gains little from -O3, which doubles its compile time.
+  # Users wait for this build. With -O3, the fallback for old processors would run a fifth faster, but compile
+  # twice as long.
   set_source_files_properties(voxcli/csrc/portable.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 endif()
 
