@@ -103,6 +103,20 @@ inline void parallel_for(size_t tasks, size_t threads, const std::function<void(
   parallel_seconds += seconds_since(start);
 }
 
+// The same, but each worker starts in a stretch of the tasks of its own, and only then helps the others.
+// For tasks that write to the same lines of the cache as their neighbours do.
+inline void parallel_apart(size_t tasks, size_t threads, const std::function<void(size_t)>& task) {
+  const size_t stretches = std::min(tasks, threads);
+  std::vector<std::atomic<size_t>> taken(stretches);
+  parallel_for(stretches, threads, [&](size_t own, size_t) {
+    for (size_t turn = 0; turn < stretches; ++turn) {
+      const size_t stretch = (own + turn) % stretches;
+      const size_t begin = tasks * stretch / stretches, end = tasks * (stretch + 1) / stretches;
+      for (size_t number; (number = begin + taken[stretch]++) < end;) task(number);
+    }
+  });
+}
+
 inline int bit_width(u64 value) {
   int width = 0;
   for (; value; value >>= 1) ++width;

@@ -266,10 +266,10 @@ inline Tally trace_beams(const Beams& beams, const Lattice& lattice, int threads
   with_type(beams.xyz, [&](auto value) {
     using T = decltype(value);
     // One after the other, so that no thread frees a cell while another occupies it.
-    parallel_for(slices, size_t(threads), [&](size_t slice, size_t) {
+    parallel_apart(slices, size_t(threads), [&](size_t slice) {
       inside += occupy_cells<T>(beams.xyz, lattice, slice * kSlice, std::min(points, (slice + 1) * kSlice), state);
     });
-    parallel_for(slices, size_t(threads), [&](size_t slice, size_t) {
+    parallel_apart(slices, size_t(threads), [&](size_t slice) {
       non_finite += free_cells<T>(beams, lattice, slice * kSlice, std::min(points, (slice + 1) * kSlice), state);
     });
   });
