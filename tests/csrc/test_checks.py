@@ -69,6 +69,7 @@ def good_arguments(name):
         "bounds": {"points": ones(20, 3), "threads": 1},
         "dynamic_voxelize": {"points": ones(20, 3), "lattice": lattice()},
         "nearest_cells": {"points": ones(20, 3), "lattice": lattice(), "swap": False, "out": ones(20, 4)},
+        "unpack": {"packed": ones(6, 2), "counts": np.array([1, 3, 2], "i4"), "max_points": 3, "how": 0},
         "prepare": {
             "points": ones(20, 4),
             "steps": steps(),
@@ -147,6 +148,10 @@ BAD_VALUES = [
     *((name, {"points": ones(20, 4, dtype="f8")}, "float32") for name in ("nearest_cells", "prepare")),
     *((name, {"threads": -1}, "thread") for name in ("bounds", "trace_beams")),
     ("nearest_cells", {"out": ones(20, 3)}, "result"),
+    ("unpack", {"max_points": 2}, "from 1 to max_points"),
+    ("unpack", {"counts": np.array([3, 0, 3], "i4")}, "from 1 to max_points"),
+    ("unpack", {"counts": np.array([1, 3, 3], "i4")}, "add up"),
+    ("unpack", {"how": 7}, "reduction"),
     ("prepare", {"out": ones(20, 3)}, "result"),
     ("prepare", {"out": ones(20, 4, dtype="f2")}, "result"),
     ("prepare", {"rows": ones(19, dtype="i4")}, "room"),

@@ -8,6 +8,7 @@ import pytest
 from support import ROOT, assert_same_bits
 
 import voxcli
+from voxcli import backends
 
 GRID = ("--voxel-size", 1, "--range", "0,0,0,9,9,4")
 POINTS = np.random.default_rng(0).uniform(-1, 10, (3000, 5)).astype(np.float32)
@@ -124,3 +125,16 @@ def test_save_keeps_what_a_program_has_changed(cli, name):
     getattr(result, name)[:, -1] += 1
     voxcli.save(result, "a.npz")
     assert_same_arrays(voxcli.load("a.npz"), result)
+
+
+@pytest.mark.parametrize("name", ["numpy", "cpu"])
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max", "min", "prod", "first", "last"])
+def test_both_host_backends_unpack_as_a_plain_loop_does(name, reduce):
+    counts = np.array([2, 1, 3, 1], np.int32)
+    points = np.random.default_rng(0).integers(1, 9, (7, 5)).astype(np.float32)
+    groups = np.split(points, counts.cumsum()[:-1])
+    folds = {"first": lambda group, axis: group[0], "last": lambda group, axis: group[-1]}
+    features, voxels = backends.create(name).unpack(points, counts, 3, reduce)
+    for row, group in enumerate(groups):
+        assert features[row].tolist() == (folds.get(reduce) or getattr(np, reduce))(group, axis=0).tolist()
+        assert voxels[row].tolist() == group.tolist() + [[0] * 5] * (3 - len(group))

@@ -104,6 +104,12 @@ class CpuBackend(NumpyBackend):
         timer.lap("reduce")
         return Reduced(coords, reduced, counts, Dropped(*dropped), point_to_voxel, padded)
 
+    def unpack(
+        self, points: NDArray[Any], counts: NDArray[np.int32], max_points: int, reduce: str
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        require_padded_fits(len(counts), max_points, points.shape[1], points.itemsize)
+        return self._kernels.unpack(points, _packed(counts), max_points, _REDUCTIONS[reduce])
+
     def dynamic_voxelize(self, xyz: NDArray[Any], lattice: Lattice, timer: Timer) -> NDArray[np.int32]:
         cells = self._kernels.dynamic_voxelize(xyz, _native_lattice(lattice))
         timer.lap("kernel")

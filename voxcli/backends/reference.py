@@ -62,13 +62,17 @@ class NumpyBackend(Backend):
             point_to_voxel = np.full(len(xyz), -1, np.int32)
             point_to_voxel[order] = rows
         if request.max_points is not None and request.padded:
-            shape = (len(counts), request.max_points, features.shape[1])
-            require_padded_fits(*shape, features.itemsize)
-            padded = np.zeros(shape, features.dtype)
-            padded[rows, np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]] = values
+            padded = _padded(values, rows, counts, request.max_points)
         reduced = reduce_groups(values, rows, counts, request.reduce)
         timer.lap("reduce")
         return Reduced(coords, reduced, counts.astype(np.int32), dropped, point_to_voxel, padded)
+
+    def unpack(
+        self, points: NDArray[Any], counts: Ints, max_points: int, reduce: str
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The features and the padded array, from hard mode's kept points one voxel after another."""
+        points, rows = np.ascontiguousarray(points), np.repeat(np.arange(len(counts)), counts)
+        return reduce_groups(points, rows, counts, reduce), _padded(points, rows, counts, max_points)
 
     def dynamic_voxelize(self, xyz: NDArray[Any], lattice: Lattice, timer: Timer) -> Ints:
         cells = lattice.cells(xyz)[:, ::-1].copy()
@@ -174,6 +178,15 @@ def _apply_caps(order: Ints, counts: Ints, request: Request) -> tuple[Ints, Ints
     shift = np.repeat(starts[chosen] - (np.cumsum(taken) - taken), taken)
     capped = order[np.arange(len(shift)) + shift]
     return capped, taken, int(offered.sum()) - len(capped), len(order) - int(offered.sum())
+
+
+def _padded(values: NDArray[Any], rows: Ints, counts: Ints, max_points: int) -> NDArray[Any]:
+    """`rows` ascend."""
+    shape = (len(counts), max_points, values.shape[1])
+    require_padded_fits(*shape, values.itemsize)
+    padded = np.zeros(shape, values.dtype)
+    padded[rows, np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]] = values
+    return padded
 
 
 def reduce_groups(values: NDArray[Any], rows: Ints, counts: Ints, reduce: str) -> NDArray[Any]:

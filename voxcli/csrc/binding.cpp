@@ -52,6 +52,8 @@ HeldTable held_points(nb::handle given) {
 }
 
 void require_threads(int threads) { require(threads >= 1, "there must be at least one thread"); }
+void require_reduction(int how) { require(how >= 0 && how <= int(Reduce::last), "there is no such reduction"); }
+int numpy_type(const Table& table) { return table.type == Type::f32 ? NPY_FLOAT : NPY_DOUBLE; }
 
 // A workspace, and the points that it is working on. Each `reduce` needs a `group` before it.
 class Voxelizer {
@@ -86,10 +88,10 @@ class Voxelizer {
     const HeldTable xyz = std::move(xyz_), features(given);
     require(features.table.rows == xyz.table.rows, "the features must have one row for each grouped point");
     require(features.table.type == xyz.table.type, "the features must have the type of the grouped points");
-    require(how >= 0 && how <= int(Reduce::last), "there is no such reduction");
+    require_reduction(how);
     require(padded_points == 0 || padded_points == max_points_, "the padding must be 0, or the cap that group was given");
     const size_t voxels = tally_.voxels, channels = features.table.columns;
-    const int real = features.table.type == Type::f32 ? NPY_FLOAT : NPY_DOUBLE;
+    const int real = numpy_type(features.table);
     const nb::object coords = arrays->make(NPY_INT32, {voxels, 3}), reduced = arrays->make(real, {voxels, channels});
     const nb::object counts = arrays->make(NPY_INT32, {voxels});
     const nb::object map = point_map ? arrays->make(NPY_INT32, {xyz.table.rows}) : nb::none();
@@ -230,6 +232,26 @@ void nearest_cells(const Kernels& kernels, nb::handle points, const Lattice& lat
   kernels.nearest_cells(xyz.table, lattice, swap_xz, out.data());
 }
 
+// Returns the features and the padded voxels.
+nb::tuple unpack(const Kernels& kernels, nb::handle packed, const Contiguous<const i32, nb::ndim<1>>& counts,
+                 u32 max_points, int how) {
+  const HeldTable points(packed);
+  const size_t voxels = counts.size(), channels = points.table.columns;
+  require_reduction(how);
+  u64 total = 0;
+  for (const i32* count = counts.data(); count < counts.data() + voxels; ++count) {
+    require(*count >= 1 && u32(*count) <= max_points, "a count must be from 1 to max_points");
+    total += u32(*count);
+  }
+  require(total == points.table.rows && total <= kMostPoints, "the counts must add up to the number of points");
+  const nb::object reduced = arrays->make(numpy_type(points.table), {voxels, channels});
+  const nb::object padded = arrays->make(numpy_type(points.table), {voxels, max_points, channels});
+  if (voxels)
+    kernels.unpack(points.table, counts.data(), voxels, max_points, Reduce(how), PyArray_DATA(as_array(reduced)),
+                   PyArray_DATA(as_array(padded)));
+  return nb::make_tuple(reduced, padded);
+}
+
 // A beam's walk stays inside the grid only while its arithmetic neither overflows nor meets a NaN.
 // The limits are REACH and TICKS of backends/beams.py.
 void require_within_reach(const Lattice& lattice, Type type, const i64* sensors, size_t count) {
@@ -319,6 +341,7 @@ NB_MODULE(_voxcli_kernels, module) {
       .def("prepare", prepare, "scan"_a, "steps"_a, written("out"), written("rows").none(), "first_row"_a,
            "passing"_a.none() = nb::none())
       .def("nearest_cells", nearest_cells, "points"_a, "lattice"_a, "swap_xz"_a, written("out"))
+      .def("unpack", unpack, "packed"_a, "counts"_a, "max_points"_a, "how"_a)
       .def("trace_beams", trace_beams, "points"_a, "sensors"_a, "which"_a.none(), "lattice"_a, "threads"_a, written("state"))
       .def_prop_ro("has_elementwise", [](const Kernels& self) { return self.trunc != nullptr; })
       .def("sum_last_axis", sum_last_axis, "values"_a, written("sums"), Unlocked())

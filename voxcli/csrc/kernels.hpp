@@ -134,6 +134,9 @@ struct Kernels {
   // Points whose `passing` is 0 are dropped first, and not counted. It may be null too.
   Prepared (*prepare)(const Table& scan, const u8* passing, const Steps& steps, Type type, void* out, i32* rows, i32 first_row);
   void (*nearest_cells)(const Table& xyz, const Lattice& lattice, bool swap_xz, float* out);
+  // `counts` are from 1 to `max_points`, and add up to the number of points, which is not 0.
+  void (*unpack)(const Table& points, const i32* counts, size_t voxels, size_t max_points, Reduce how, void* reduced,
+                 void* padded);
   // These two take f32 and f16, and are null where NumPy's own loops are as fast.
   void (*sum_last_axis)(const void* values, Type type, size_t rows, size_t length, void* sums);
   void (*trunc)(const void* values, Type type, size_t count, void* whole);

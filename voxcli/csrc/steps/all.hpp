@@ -31,4 +31,4 @@ const ColumnKernels column_kernels = {places, first_points, lowest_points, neare
                                       extremes, votes, middles, deal};
 
 const Kernels kernels = {&column_kernels, make_workspace, bounds, dynamic_voxelize, scatter_sum, scatter, trace_beams,
-                         prepare, nearest_cells, sum_last_axis, truncate};
+                         prepare, nearest_cells, unpack, sum_last_axis, truncate};

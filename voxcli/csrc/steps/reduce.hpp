@@ -167,3 +167,24 @@ void write_packed(const Bucket& bucket, const u32* places, const i32* counts, co
       std::copy_n(values[segment.points[i]], channels, target);
   }
 }
+
+// The way back from packed points to the features and the padded array.
+inline void unpack(const Table& points, const i32* counts, size_t voxels, size_t max_points, Reduce how, void* reduced,
+                   void* padded) {
+  // A voxel's first point adds 1 to the row. Summing that up needs no loop of unpredictable length.
+  std::vector<u32> rows(points.rows + 1), members(points.rows), places(points.rows), starts(voxels + 1);
+  for (size_t row = 0; row < voxels; ++row) rows[starts[row + 1] = starts[row] + u32(counts[row])] = 1;
+  for (u32 point = 0, row = 0; point < points.rows; ++point) {
+    rows[point] = row += rows[point];
+    members[point] = point;
+    places[point] = point - starts[row];
+  }
+  Bucket bucket{{{rows.data(), members.data(), points.rows}}, points.rows};
+  bucket.voxels = voxels;
+  std::vector<i32> counted(voxels);
+  with_type(points, [&](auto value) {
+    using T = decltype(value);
+    reduce_bucket(bucket, points, how, static_cast<T*>(reduced), counted.data());
+    write_padded(bucket, places.data(), max_points, points, static_cast<T*>(padded));
+  });
+}

@@ -8,13 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli import backends
-from voxcli.grid import Lattice
+from voxcli.backends.reference import NumpyBackend
 from voxcli.request import Request
 from voxcli.support.arrays import on_host
-from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Voxels
-
-_SIDE = 2048  # of a made-up grid that has a cell for each row. float32 holds its coordinates exactly
 
 
 def packed(voxels: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
@@ -28,17 +25,11 @@ def packed(voxels: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
 
 
 def unpacked(points: NDArray[Any], counts: NDArray[Any], request: Request) -> dict[str, NDArray[Any]]:
-    """`features` and `voxels`, by voxelizing the points again with each row's in a cell of their own."""
-    rows = np.arange(len(counts), dtype=np.int32)
-    places = np.zeros((len(counts), 4), points.dtype)  # the kernels read rows of four the fastest
-    places[:, 0], places[:, 1], places[:, 2] = rows % _SIDE, rows // _SIDE % _SIDE, rows // _SIDE**2
-    shape = (_SIDE, min(len(counts) // _SIDE + 1, _SIDE), len(counts) // _SIDE**2 + 1)
-    lattice = Lattice(points.dtype.name, (1.0,) * 3, (0.0,) * 3, (0, 0, 0), shape)
-    again = Request(reduce=request.reduce, max_points=request.max_points)
-    reduced = backends.shared("auto").voxelize(
-        places.repeat(counts, 0)[:, :3], points, lattice, again, UNTIMED
-    )
-    return {"features": reduced.features, "voxels": reduced.voxels}
+    """`features` and `voxels`."""
+    backend = backends.shared("auto")
+    assert isinstance(backend, NumpyBackend) and request.max_points  # auto is always a host backend
+    features, voxels = backend.unpack(points, counts, request.max_points, request.reduce)
+    return {"features": features, "voxels": voxels}
 
 
 def loses_nothing(result: Voxels) -> bool:
