@@ -109,6 +109,11 @@ class Sensors(NamedTuple):
         """The sensors of a cloud whose points were merged: the single sensor, or else the origin."""
         return self if self.which is None else ORIGIN
 
+    def for_both(self, other: Sensors) -> Sensors:
+        """`for_all` of two clouds together."""
+        same = other.which is None and np.array_equal(self.positions, other.positions)
+        return self.for_all() if same else ORIGIN
+
 
 ORIGIN = Sensors(np.zeros((1, 3)))
 

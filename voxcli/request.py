@@ -203,7 +203,7 @@ class Request(_Fields):
 
     @property
     def makes_padded(self) -> bool:
-        return self.max_points is not None and self.padded
+        return self.max_points is not None and self.padded and self.sample_voxels is None
 
 
 @functools.cache

@@ -258,3 +258,35 @@ def test_the_bindings_check_their_arguments():
     ):
         with pytest.raises(ValueError, match="must"):
             wrong()
+
+
+def test_a_scan_that_changes_between_the_passes_is_an_error(cli, monkeypatch):
+    from voxcli.operations.common.folding import FoldedMap
+
+    scans, revisit = save_drive(), FoldedMap.revisit
+
+    def after_a_change(self, share_of):
+        voxcli.write(voxcli.Cloud({**scans[0], "x": scans[0]["x"] + 500}), "scans/000.ply", overwrite=True)
+        revisit(self, share_of)
+
+    monkeypatch.setattr(FoldedMap, "revisit", after_a_change)
+    with pytest.raises(voxcli.DataError, match=r"000\.ply: changed while it was read"):
+        voxcli.downsample("scans", SIZE, poses="poses.npy")
+
+
+def test_the_sums_of_the_second_pass_count_against_the_memory(both_ways, monkeypatch):
+    save_drive(change=lambda _, fields: {**fields, **{f"f{n}": fields["z"] for n in range(200)}})
+    monkeypatch.setattr("voxcli.support.machine.share_of_memory", lambda _: 1 << 40)
+    assert both_ways("downsample")
+    monkeypatch.setattr("voxcli.support.machine.share_of_memory", lambda _: 1_000_000)  # under the sums alone
+    monkeypatch.setattr(driver, "_plan_streaming", lambda *_: None)
+    assert not both_ways("downsample")
+
+
+@pytest.mark.parametrize("limit", [(), ("--memory-limit", "100G")])
+@pytest.mark.parametrize("frames", ["3:", "3:9"])
+def test_a_map_has_no_one_scans_viewpoint(cli, frames, limit):
+    save_drive()
+    job = ("scans", "--poses", "poses.npy", "--frames", frames, "--voxel-size", SIZE, *limit)
+    assert cli("downsample", *job, "-o", "map.pcd").status == 0
+    assert b"VIEWPOINT 0 0 0 1 0 0 0" in Path("map.pcd").read_bytes()

@@ -138,3 +138,9 @@ def test_both_host_backends_unpack_as_a_plain_loop_does(name, reduce):
     for row, group in enumerate(groups):
         assert features[row].tolist() == (folds.get(reduce) or getattr(np, reduce))(group, axis=0).tolist()
         assert voxels[row].tolist() == group.tolist() + [[0] * 5] * (3 - len(group))
+
+
+def test_a_file_that_could_not_be_loaded_is_not_written(cli):
+    np.save("a.npy", np.arange(300_000, dtype="f4").reshape(-1, 3))
+    ran = cli("voxelize", "a.npy", "--voxel-size", 1, "--max-points", 10**9, "--packed", "-o", "a.npz")
+    assert ran.status == 1 and "lower --max-points" in ran.err

@@ -86,7 +86,7 @@ class CpuBackend(NumpyBackend):
         rows, dropped, cells_seconds = workspace.group(xyz, last[1], threads, *caps)
         timer.lap_part("cells", cells_seconds)
         padded_points = max_points if max_points and request.padded else 0
-        if padded_points and not request.packed:
+        if padded_points:  # also if it is packed, or the file could not be loaded
             require_padded_fits(rows, padded_points, features.shape[1], features.itemsize)
         timer.lap("group")
 

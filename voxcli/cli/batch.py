@@ -84,7 +84,8 @@ def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool
         backends.shared(request.backend, request.device)  # fails once here, not once for every file
         workers = datasets.count_workers(flags["jobs"], len(plan.tasks))
         settings = datasets.for_one_of(workers, settings)
-        pool = LocalPool(workers, may_fork=settings.memory_limit is None)
+        # LAZ's coder has no threads after a fork, so a worker with cores to spare is spawned.
+        pool = LocalPool(workers, may_fork=settings.memory_limit is None and settings.request.threads == 1)
     else:
         pool, settings = DaskPool(flags["scheduler"]), datasets.for_one_of(None, settings)
     with datasets.file_progress(len(plan.tasks)) as progress:

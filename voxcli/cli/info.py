@@ -56,7 +56,9 @@ def _print_facts(facts: dict[str, Any]) -> None:
 
             print_facts({**lines, "layout": facts["layout"], **describe(facts)})
         else:
-            print_facts({**lines, "voxels": f"{facts['voxels']:,}", **describe_voxels(facts)})
+            packed = {"packed": "the file has packed_points in place of features and voxels"}
+            lines.update({"voxels": f"{facts['voxels']:,}", **describe_voxels(facts)})
+            print_facts(lines | packed if facts.get("packed") else lines)
         print_table(
             ("array", "type", "shape"), [(name, *one.values()) for name, one in facts["arrays"].items()]
         )

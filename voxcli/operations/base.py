@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -36,8 +36,8 @@ class Job(NamedTuple):
     progress: Progress | None = None
     rng: np.random.Generator | None = None  # a call's own, which shuffles in place of the request's seed
     kept: Kept | None = None  # scans that the caller has read, or will need again
-    only_for_file: bool = False  # nobody will ask for the result in memory
-    keeps_points: bool = False  # the caller will ask for the outcome's `chunks`, to draw them
+    # What the caller will ask the outcome for: only a file, the result too, or also the `chunks`, to draw.
+    wants: Literal["file", "result", "points"] = "result"
 
     @property
     def request(self) -> Request:

@@ -79,14 +79,7 @@ def run(
     with contextlib.ExitStack() as temporary:
         settings = _with_pipes_copied(sample, settings, output, temporary)
         job = Job(
-            sample,
-            settings,
-            backend,
-            timer,
-            progress,
-            kept=kept,
-            only_for_file=not with_result,
-            keeps_points=with_result,
+            sample, settings, backend, timer, progress, kept=kept, wants="points" if with_result else "file"
         )
         outcome = _folded(operation, job)
         streaming = _plan_streaming(operation, job, output) if operation.streams and not outcome else None
@@ -155,7 +148,7 @@ def _with_pipes_copied(
 
 
 def _folded(operation: Operation[Result], job: Job) -> Outcome[Result] | None:
-    if len(job.sample.scans) < FOLDED_SCANS or job.keeps_points or job.settings.memory_limit is not None:
+    if len(job.sample.scans) < FOLDED_SCANS or job.wants == "points" or job.settings.memory_limit is not None:
         return None
     return operation.folded(job) if job.backend.folds_maps else None
 

@@ -73,9 +73,8 @@ class Settings:
         for name in cloud.names if self.unit_intensity else ():
             if not name.casefold().endswith("intensity") or name.casefold() in rescaled:
                 continue
-            # Another scale shows in any sample, which is all that a data loader or a batch has time for.
-            hurried = self.request.model_input or self.workers != 1
-            if (cloud[name][:: len(cloud) // 2048 + 1 if hurried else 1] > 1).any():
+            # Another scale shows in any sample, which is all that a data loader has time for.
+            if (cloud[name][:: len(cloud) // 2048 + 1 if self.request.model_input else 1] > 1).any():
                 top = 255 if not (cloud[name] > 255).any() else 65535
                 warnings.append(
                     f"{cloud.source}: {name} exceeds 1, and KITTI models expect 0 to 1; "

@@ -46,7 +46,9 @@ def idle_warnings(settings: Settings) -> Iterator[str]:
         for name in {"no_voxels", "padded"} & stated:
             yield not_used(name, "there is a padded array only with --hard or --max-points")
     if "packed" in stated and not request.makes_padded:
-        yield not_used("packed", "there is no padded array to pack")
+        yield not_used(
+            "packed", "it packs the padded array, which needs --hard or --max-points, and no --no-voxels"
+        )
     for name in sorted({"mount", "pose_frame", "max_gap"} & stated) if not request.needs_poses else ():
         yield not_used(name, "there are no --poses")
     if "infos" in stated and settings.sweeps is None:

@@ -38,7 +38,9 @@ _NATIVE_STEPS = frozenset((*_FILTERS, *_MOTIONS, "time_lag"))
 # The options that one scan may set for itself.
 _ALLOWED_FOR_A_SCAN = _NATIVE_STEPS | {"image_size"}
 # These come before all the native ones, and `_Scan.of` runs them or hands them to the pass.
-_EARLY_STEPS = frozenset(("label_map", "where", "scale", "tanh"))
+_HANDED_OVER = frozenset(("where", "scale"))  # as a mask, and as factors
+_EARLY_STEPS = _HANDED_OVER | {"label_map", "tanh"}
+_WORTH_A_PASS = _NATIVE_STEPS | _HANDED_OVER
 # The caller shuffles after the pass.
 _ALLOWED_FOR_A_REQUEST = _ALLOWED_FOR_A_SCAN | _EARLY_STEPS | {"shuffle"}
 
@@ -86,7 +88,7 @@ def in_one_pass(
         return None
     requests = [request.replace(**chunk.options) if chunk.options else request for chunk in chunks]
     used, first = {name for own in requests for name in own.steps}, chunks[0]
-    if used.isdisjoint({*_NATIVE_STEPS, "where", "scale"}):  # the pass would only copy the points
+    if used.isdisjoint(_WORTH_A_PASS):  # the pass would only copy the points
         return None
     points = sum(len(chunk.cloud) for chunk in chunks)
     if points > MAX_POINTS:  # the kernel numbers rows in int32

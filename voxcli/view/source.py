@@ -99,7 +99,7 @@ class CloudViewer:
             self.settings, self._sized = self.settings.with_request(request.replace(grid=grid)), True
         backend = backends.shared(request.backend, request.device)
         result, read = compute(
-            OPERATION, Job(sample, self.settings, backend, UNTIMED, kept=kept, keeps_points=True)
+            OPERATION, Job(sample, self.settings, backend, UNTIMED, kept=kept, wants="points")
         )
         self.warnings |= dict.fromkeys(result.warnings)
         dataset = look.dataset or suggested_by([sample.scans[0].labels, sample.labels])

@@ -26,6 +26,7 @@ from voxcli.operations.common.lattices import bounds_of, lattice_for, working_dt
 from voxcli.options import GROUPS, MAX_POINTS, OPTIONS
 from voxcli.request import FIELDS, Request
 from voxcli.sources.reading import alike, with_labels
+from voxcli.sources.unchanged import Unchanged
 from voxcli.steps import Chunk, Selection, apply_steps
 from voxcli.support import machine
 from voxcli.support.arrays import take
@@ -61,7 +62,7 @@ class Accumulator(Protocol):
     def add(self, values: NDArray[Any], rows: Rows, voxels: int, /) -> None: ...
 
 
-class Batch(NamedTuple):
+class Share(NamedTuple):
     """What a scan adds to the map."""
 
     xyz: Callable[[], NDArray[Any]]  # gives the coordinates, in the lattice's type
@@ -85,6 +86,7 @@ class FoldedMap:
         """`dtype` is the working precision. `as_field` is passed to `with_labels`."""
         self._job, self._as_field, self._index = job, as_field, CellIndex()
         self._reading, self._room = job.settings.reading, machine.share_of_memory(job.settings.workers)
+        self._unchanged = Unchanged(job.sample.scans, self._reading)
         self.first: Chunk = next(self._read())
         self.outline = self._outline_of(self.first)  # no points, but the fields and types of all
         grid = job.request.grid
@@ -115,64 +117,66 @@ class FoldedMap:
         dtype = "float64" if self._as_field else self.lattice.dtype
         return apply_steps([chunk], self._job.request, self._job.backend, dtype=dtype, rows=False)
 
-    def visit(self, batch_of: Callable[[Selection], Batch], again: bool = False) -> None:
-        """`again` says that `revisit` will follow."""
+    def visit(self, share_of: Callable[[Selection], Share], later_bytes: int = 0) -> None:
+        """`later_bytes` is what each voxel will take on top in `revisit`, and 0 if that will not follow."""
 
-        def fold(cells: NDArray[np.int32], batch: Batch, number: int, points: int) -> None:
+        def fold(cells: NDArray[np.int32], share: Share, number: int, points: int) -> None:
             rows = np.empty(len(cells), np.int32)
             # In slices, since stray points take far more memory than others, and that must show in time.
             for start in range(0, len(cells), _SLICE_POINTS):
-                self._require_room(batch, points)
+                self._require_room(share, points, later_bytes * len(self._index))
                 part = slice(start, start + _SLICE_POINTS)
                 rows[part] = self._index.rows_of(cells[part])
-                _add(batch, rows[part], len(self._index), part)
+                _add(share, rows[part], len(self._index), part)
             # The rows of an unbroken run of first scans are kept, up to half of what the voxels take.
-            if again and len(self._known) == number and self._known_bytes <= self._held(batch) // 2:
+            has_room = self._known_bytes <= self._held(share) // 2
+            if later_bytes and len(self._known) == number and has_room:
                 self._known.append((rows, len(self._index)))
                 self._known_bytes += rows.nbytes
 
         with self._second_thread() as in_turn:
             for number, (chunk, chosen) in enumerate(self._scans("grouping")):
                 self._survey(chunk, chosen)
-                batch = batch_of(chosen)
-                cells, lost = self._cells(batch.xyz())
+                share = share_of(chosen)
+                cells, lost = self._cells(share.xyz())
                 self.dropped = self.dropped.plus(chosen.dropped).plus(lost)
-                in_turn(functools.partial(fold, cells, batch, number, self.points))
+                in_turn(functools.partial(fold, cells, share, number, self.points))
         self._voxels = len(self._index)
         if not self._voxels:  # the long way explains an empty result
             raise Unfoldable
 
-    def revisit(self, batch_of: Callable[[Selection], Batch]) -> None:
-        """Raises `Unfoldable` if it notices that a file has changed since `visit`."""
+    def revisit(self, share_of: Callable[[Selection], Share]) -> None:
+        """The second pass. A file that has changed since `visit` is an error."""
 
-        def look_up_and_add(cells: NDArray[np.int32], batch: Batch) -> None:
-            _add(batch, self._index.rows_of(cells), len(self._index))
+        def look_up_and_add(cells: NDArray[np.int32], share: Share) -> None:
+            _add(share, self._index.rows_of(cells), len(self._index))
             if len(self._index) != self._voxels:
                 raise Unfoldable
 
-        points, self._reading = self.points, dataclasses.replace(self._reading, checks_every_bin=False)
+        self._reading = dataclasses.replace(self._reading, checks_every_bin=False)
         with self._second_thread() as in_turn:
             for _, chosen in self._scans("averaging"):
-                batch = batch_of(chosen)
+                share = share_of(chosen)
                 if not self._known:
-                    in_turn(functools.partial(look_up_and_add, self._cells(batch.xyz())[0], batch))
+                    in_turn(functools.partial(look_up_and_add, self._cells(share.xyz())[0], share))
                     continue
                 rows, voxels = self._known.popleft()
                 if len(rows) != len(chosen.cloud):
                     raise Unfoldable
-                in_turn(functools.partial(_add, batch, rows, voxels))
+                in_turn(functools.partial(_add, share, rows, voxels))
         self._index = CellIndex()
-        if self.points != points:
-            raise Unfoldable
+        for scan in self._job.sample.scans:
+            self._unchanged.require(scan)
 
-    def _held(self, batch: Batch) -> int:
-        return self._index.nbytes + sum(accumulator.nbytes for accumulator, _ in batch.additions)
+    def _held(self, share: Share) -> int:
+        return self._index.nbytes + sum(accumulator.nbytes for accumulator, _ in share.additions)
 
-    def _require_room(self, batch: Batch, points: int) -> None:
-        held = self._held(batch)
+    def _require_room(self, share: Share, points: int, later: int) -> None:
+        held = self._held(share)
         if held > max(_SMALL_BYTES, _MOST_BYTES_A_POINT * points):
             raise Unfoldable
-        if self._room is not None and 3 * held > self._room:  # the result needs room too
+        needed = 3 * held + self._known_bytes + 2 * later  # the result needs room too
+        if self._room is not None and needed > self._room:
             raise Unfoldable
 
     def _scans(self, step: str) -> Iterator[tuple[Chunk, Selection]]:
@@ -214,8 +218,7 @@ class FoldedMap:
             raise Unfoldable
         self.warnings |= dict.fromkeys(chosen.cloud.warnings)
         if self.sensors is not ORIGIN:
-            own = self._outline_of(chunk).cloud.sensors
-            self.sensors = self.sensors if np.array_equal(own.positions, self.sensors.positions) else ORIGIN
+            self.sensors = self.sensors.for_both(self._outline_of(chunk).cloud.sensors)
         if self._job.request.grid.range is None:
             self.bounds = union(self.bounds, bounds_of(chosen.cloud, self._job.request, self._job.backend))
 
@@ -257,8 +260,8 @@ class FoldedMap:
         return Record(request, lattice, fields, self.points, self.dropped)
 
 
-def _add(batch: Batch, rows: Rows, voxels: int, part: slice = slice(None)) -> None:
-    for accumulator, values in batch.additions:
+def _add(share: Share, rows: Rows, voxels: int, part: slice = slice(None)) -> None:
+    for accumulator, values in share.additions:
         accumulator.add(values[part], rows, voxels)
 
 

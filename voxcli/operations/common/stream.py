@@ -41,6 +41,7 @@ class Stream:
         self.label_field = blank.label_field
         self.outline = apply_steps([blank], request)._replace(rows=np.empty(0, np.int32))
         self.points = self.chosen = 0
+        self.sensors = self.outline.cloud.sensors.for_all()  # of all the points; only for `as_field`
         self.bounds: Bounds | None = None  # of the points that the steps keep
         self._single_bounds: Bounds | None = None  # the same in float32, where they would differ
         self._brightest: dict[str, Any] = {}
@@ -79,6 +80,7 @@ class Stream:
             for name in cloud.names:
                 if name.casefold().endswith("intensity"):
                     self._brightest[name] = np.fmax.reduce(cloud[name], initial=self._brightest.get(name, 0))
+            self.sensors = self.sensors.for_both(chosen.sensors)
             self._flagged += count_flagged(chosen)
             self._reader_warnings.update(dict.fromkeys(chosen.warnings))
             taken = chosen.take(np.arange(-self.chosen % stride, len(chosen), stride))

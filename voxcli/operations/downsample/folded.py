@@ -7,16 +7,18 @@ over the scans finds the voxels and their lowest values, and a second one adds u
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from voxcli.backends import Backend
 from voxcli.backends.columns import ColumnKernels
-from voxcli.backends.maps import Running
+from voxcli.backends.maps import Rows, Running
 from voxcli.cloud import Cloud
+from voxcli.grid import Lattice
 from voxcli.io.georeference import degree_warnings
 from voxcli.operations.base import Job
 from voxcli.operations.common import folding
@@ -27,6 +29,7 @@ from voxcli.operations.downsample.groups import Groups, Piece, Values
 from voxcli.operations.downsample.outcome import DownsampleOutcome
 from voxcli.operations.downsample.points import Downsampler
 from voxcli.operations.downsample.rules import choose_rules, with_label_vote
+from voxcli.request import Request
 from voxcli.steps import Selection
 from voxcli.support import meanings
 from voxcli.voxels import Downsampled, Dropped
@@ -80,6 +83,11 @@ def _require_simple_rules(outline: Cloud, rules: Mapping[str, str]) -> None:
         raise folding.Unfoldable
 
 
+def _winners(ballots: Ballots, rows: Rows) -> Piece:
+    values, places, votes = ballots.counted(rows)
+    return majority(values, places, len(rows), votes)
+
+
 class FoldedCloud(DownsampleOutcome):
     def __init__(self, job: Job, dtype: str) -> None:
         folded = folding.FoldedMap(job, dtype, as_field=True)
@@ -94,46 +102,55 @@ class FoldedCloud(DownsampleOutcome):
         self._sums = Running("float64", len(averaged), "sum", self._lowest if self._wide else None)
         ballots = {name: Ballots(outline[name].dtype) for name, rule in self.rules.items() if rule == "vote"}
 
-        def batch_for(
-            running: Running, names: list[str], voting: bool
-        ) -> Callable[[Selection], folding.Batch]:
-            def batch_of(chosen: Selection) -> folding.Batch:
-                cloud = chosen.cloud
-                votes = [(box, cloud[name]) for name, box in ballots.items() if voting]
-                xyz = functools.partial(places, cloud, folded.lattice, request, job.backend)
-                return folding.Batch(xyz, [(running, cloud.table(names, np.float64)), *votes])
+        lattice, warnings = self._fold(folded, ballots, request, job.backend)
+        self._winners = {name: _winners(box, self._rows) for name, box in ballots.items()}
+        self._counts = self._sums.counts(self._rows, request.threads)
+        too_few = self._drop_sparse_voxels(request.min_points)
+        if not len(self._counts):  # the long way explains an empty result
+            raise folding.Unfoldable
+        self.voxels, self.most_points = len(self._counts), int(self._counts.max())
+        self._outline = replace(outline, warnings=tuple(folded.warnings), sensors=folded.sensors)
+        self._downsampler = Downsampler(outline, request, lattice, job.backend, job.timer)
+        record = folded.record(request, lattice, outline.names)
+        self.record = record._replace(dropped=record.dropped.plus(Dropped(min_points=too_few)))
+        self.warnings = (*folded.warnings, *warnings, *self.warnings)
+        job.timer.lap("thin")
 
-            return batch_of
+    def _fold(
+        self, folded: folding.FoldedMap, ballots: Mapping[str, Ballots], request: Request, backend: Backend
+    ) -> tuple[Lattice, tuple[str, ...]]:
+        """Makes the one or two passes, and returns the result's lattice with its warnings."""
+
+        def share(
+            running: Running, names: list[str], boxes: Mapping[str, Ballots], chosen: Selection
+        ) -> folding.Share:
+            cloud = chosen.cloud
+            votes = [(box, cloud[name]) for name, box in boxes.items()]
+            xyz = functools.partial(places, cloud, folded.lattice, request, backend)
+            return folding.Share(xyz, [(running, cloud.table(names, np.float64)), *votes])
 
         if self._wide:
-            folded.visit(batch_for(self._lowest, self._wide, voting=True), again=True)
+            bytes_of_sums = 4 + 8 * len(self._averaged)
+            folded.visit(functools.partial(share, self._lowest, self._wide, ballots), bytes_of_sums)
         else:
-            folded.visit(batch_for(self._sums, self._averaged, voting=True))
-        lattice, warnings = downsampling_lattice(outline, request, folded.bounds)
+            folded.visit(functools.partial(share, self._sums, self._averaged, ballots))
+        lattice, warnings = downsampling_lattice(folded.outline.cloud, request, folded.bounds)
         folded.require_precision(lattice)
         self._cells, self._rows = folded.finish(lattice, with_cells=request.keep == "center")
         if self._wide:
-            folded.revisit(batch_for(self._sums, self._averaged, voting=False))
+            folded.revisit(functools.partial(share, self._sums, self._averaged, {}))
+        return lattice, warnings
 
-        self._winners, voxels = {}, len(self._rows)
-        for name, box in ballots.items():
-            values, rows, votes = box.counted(self._rows)
-            self._winners[name] = majority(values, rows, voxels, votes)
-        counts = self._sums.counts(self._rows, request.threads)
-        if request.min_points > 1:
-            full = counts >= request.min_points
-            folded.dropped = folded.dropped.plus(Dropped(min_points=int(counts[~full].sum())))
-            self._rows, counts = self._rows[full], counts[full]
-            self._cells = None if self._cells is None else self._cells[full]
-            self._winners = {name: winners[full] for name, winners in self._winners.items()}
-        if not len(counts):  # the long way explains an empty result
-            raise folding.Unfoldable
-        self._counts, self.voxels, self.most_points = counts, len(counts), int(counts.max())
-        self._outline = replace(outline, warnings=tuple(folded.warnings), sensors=folded.sensors)
-        self._downsampler = Downsampler(outline, request, lattice, job.backend, job.timer)
-        self.record = folded.record(request, lattice, outline.names)
-        self.warnings = (*folded.warnings, *warnings, *self.warnings)
-        job.timer.lap("thin")
+    def _drop_sparse_voxels(self, min_points: int) -> int:
+        """Returns how many points they had."""
+        if min_points == 1:
+            return 0
+        full = self._counts >= min_points
+        lost = int(self._counts[~full].sum())
+        self._rows, self._counts = self._rows[full], self._counts[full]
+        self._cells = None if self._cells is None else self._cells[full]
+        self._winners = {name: winners[full] for name, winners in self._winners.items()}
+        return lost
 
     def _part(self, voxels: slice) -> Cloud:
         rows, threads = self._rows[voxels], self.record.request.threads

@@ -63,7 +63,7 @@ class StreamedCloud(DownsampleOutcome):
         self.stream = stream = Stream(job, settings.request, labels, as_field=True)
         request = with_label_vote(settings.request, stream.label_field)
         outline = stream.outline.cloud
-        self._input = self._output = dataclasses.replace(outline, sensors=outline.sensors.for_all())
+        self._input = self._output = dataclasses.replace(outline, sensors=stream.sensors)
         stream.lattice, coarse = downsampling_lattice(outline, *stream.fit)
         self._downsampler = Downsampler(self._input, request, stream.lattice, job.backend, job.timer)
         self._points, self._source_rows = Tape(job.spill), Tape(job.spill)

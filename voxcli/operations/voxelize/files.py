@@ -21,6 +21,7 @@ from voxcli.support.arrays import on_host
 from voxcli.voxels import ARRAYS, FORMAT_VERSION, Dropped, Record, Voxels
 
 _PACKED = "packed_points"
+_FIX = "give an .npz that voxelize or occupancy wrote, or voxelize the cloud again"
 
 
 def save(result: Voxels, path: PathLike, *, overwrite: bool = False) -> None:
@@ -64,7 +65,7 @@ def is_result(path: PathLike) -> bool:
 
 def load(path: PathLike) -> Voxels:
     """Open a result that `voxcli voxelize` or `save` wrote."""
-    with loading(path, "voxcli result", "voxelize the cloud again"), zipfile.ZipFile(path) as archive:
+    with loading(path, "voxcli result", _FIX), zipfile.ZipFile(path) as archive:
         stored = members(archive)
         if missing := {"coords", _PACKED if _PACKED in stored else "features", "counts", "meta"} - stored:
             raise DataError(f"is no voxcli result (it lacks {', '.join(sorted(missing))}); voxelize it first")

@@ -31,15 +31,15 @@ def _fold(job: Job, dtype: str) -> tuple[Voxels, Cloud]:
     ballots = Ballots(folded.outline.labels.dtype) if labelled else None
     damage: dict[str, str] = {}  # the first warning about each field
 
-    def batch_of(chosen: Selection) -> folding.Batch:
+    def share_of(chosen: Selection) -> folding.Share:
         xyz, features, _, _, warnings = prepare_for(folded.lattice, (), chosen.cloud, request)
         for name, column in zip(fields, features.T, strict=True) if warnings else ():
             for warning in damage_warnings(chosen.cloud, (name,), column[:, None]):
                 damage.setdefault(name, warning)
         votes = [] if ballots is None else [(ballots, chosen.labels)]
-        return folding.Batch(lambda: xyz, [(running, features), *votes])
+        return folding.Share(lambda: xyz, [(running, features), *votes])
 
-    folded.visit(batch_of)
+    folded.visit(share_of)
     lattice, warnings = lattice_for(outline, request, folded.bounds)
     folded.require_precision(lattice)
     cells, rows = folded.finish(lattice)

@@ -62,7 +62,7 @@ class Voxelize(Operation[Voxels]):
 
     def in_memory(self, job: Job) -> Outcome[Voxels]:
         chunks = job.read()
-        voxels = voxelize_chunks(chunks, job.request, job.backend, job.timer, job.rng, job.only_for_file)
+        voxels = voxelize_chunks(chunks, job.request, job.backend, job.timer, job.rng, job.wants == "file")
         return VoxelsInMemory(job, voxels, chunks[0].cloud, chunks)
 
     def folded(self, job: Job) -> Outcome[Voxels] | None:

@@ -1,0 +1,28 @@
+"""Noticing that a file changes while a job reads it more than once."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from voxcli.errors import DataError
+from voxcli.io import Reading
+from voxcli.sources.scans import Scan
+
+
+class Unchanged:
+    """The scans' files as they are now. A pipe's copy cannot change, and is left out."""
+
+    def __init__(self, scans: Sequence[Scan], reading: Reading) -> None:
+        self._stamps = {scan.path: _stamp(scan.path) for scan in scans if reading.copy_of(scan.path) is None}
+
+    def require(self, scan: Scan) -> None:
+        if scan.path in self._stamps and _stamp(scan.path) != self._stamps[scan.path]:
+            raise DataError(f"{scan.path}: changed while it was read; run again once it is complete")
+
+
+def _stamp(path: str) -> tuple[int, ...] | None:
+    if not os.path.exists(path):
+        return None
+    status = os.stat(path)
+    return status.st_ino, status.st_size, status.st_mtime_ns
