@@ -23,7 +23,7 @@ PINNED = {name: words.split() for name, _, words in (line.partition(":") for lin
 
 # The members that the docs list. The classes have others, for voxcli's own use.
 MEMBERS = {
-    "Cloud": ["names", "warnings"],
+    "Cloud": ["names", "warnings", "with_fields"],
     "Voxels": [
         "coords",
         "features",

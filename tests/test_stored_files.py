@@ -27,6 +27,7 @@ NEW_IN = {
     "version-2": ("--max-range", 99, "--drop-box=-inf,5,5,6,6,6", "--transform", "1,0,0,0,0,1,0,0,0,0,1,0"),
     "version-3": ("--drop-box=-inf,5,5,6,6,6", "--drop-box=7,7,7,8,8,8"),
     "version-4": ("--packed",),
+    "version-5": ("--fill", 0),
 }
 # Each folder of stored/batches is the output of one of these, which set every option of the first release.
 OLDER_BATCHES = {
@@ -86,6 +87,7 @@ META_OF = {
         "dropped": {**META["dropped"], "drop_box": 0},
     },
     "version-4": {**META, "format_version": 4, "packed": True},
+    "version-5": {**META, "format_version": 5, "fill": 0},
 }
 
 
@@ -114,6 +116,16 @@ def test_a_result_opens_whole(stored):
     assert result.centers().tolist() == [[0.5, 0.5, 0.5], [2.5, 1.5, 0.5]]
     assert (result.points, result.point_coords) == (None, None)
     assert result.meta == META_OF[stored.name]
+
+
+def test_a_result_with_statistics_opens_whole():
+    """Of five.csv's points in EPSG:26917, with --voxel-size 4,4,inf and --dense --fill nan."""
+    result = voxcli.load(STORED / "statistics-5.npz")
+    assert_same_bits(result.features, np.float32([[4, 3], [1, 16]]))
+    assert np.isnan(result.dense).sum() == 14 and result.centers().tolist() == [[2, 2, 5], [10, 10, 5]]
+    expected = {"stats": ["count", "intensity:p50"], "fields": ["count", "intensity_p50"], "reduce": None}
+    assert result.meta.items() >= {**expected, "fill": "nan", "crs": "EPSG:26917"}.items()
+    assert result.meta["grid"]["columns"]
 
 
 def occupancy_meta(shape, **others):

@@ -15,7 +15,17 @@ from numpy.typing import DTypeLike, NDArray
 
 from voxcli.errors import DataError
 from voxcli.grid import Bounds, finite_bounds
-from voxcli.support.arrays import Array, cast, dtype_of, is_tensor, library, on_device_of, take, widened
+from voxcli.support.arrays import (
+    Array,
+    cast,
+    dtype_of,
+    is_tensor,
+    library,
+    on_device_of,
+    on_host,
+    take,
+    widened,
+)
 
 XYZ = ("x", "y", "z")
 
@@ -338,9 +348,17 @@ class Cloud:
         sensors = self.sensors if which is None else Sensors(positions, choose(which))
         return dataclasses.replace(self, fields=fields, sensors=sensors)
 
-    def with_fields(self, changed: Mapping[str, NDArray[Any]]) -> Cloud:
-        """The same points with some fields replaced or added."""
-        return dataclasses.replace(self, fields={**self.fields, **changed})
+    def with_fields(self, changed: Mapping[str, Array]) -> Cloud:
+        """The same points with some fields replaced or added, and the same header and reference system.
+
+        A name replaces the field that has it in any letter case. This cloud is not changed.
+        """
+        own = {name.casefold(): name for name in self.names}
+        fields = dict(self.fields)
+        for name, values in changed.items():
+            values = on_host(values) if is_tensor(values) and not is_tensor(fields["x"]) else values
+            fields[name if name in fields else own.get(name.casefold(), name)] = values
+        return dataclasses.replace(self, fields=fields)
 
 
 def concatenate(clouds: Sequence[Cloud]) -> Cloud:

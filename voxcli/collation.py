@@ -117,4 +117,4 @@ def _layout(result: Voxels) -> tuple[object, ...]:
     request = result.record.request
     shapes = tuple((name, tuple(array.shape[1:])) for name, array in result.arrays().items())
     rule = request.rounding, request.coordinates, request.rows, result.record.fields
-    return request.grid, request.order, request.reduce, rule, is_tensor(result.coords), shapes
+    return request.grid, request.order, request.reduction, rule, is_tensor(result.coords), shapes

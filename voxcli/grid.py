@@ -25,14 +25,16 @@ def format_numbers(values: Iterable[float]) -> str:
     return ",".join(f"{value:.10g}" for value in values)
 
 
-def _numbers(name: str, values: ArrayLike, counts: tuple[int, ...], form: str) -> tuple[float, ...]:
+def _numbers(
+    name: str, values: ArrayLike, counts: tuple[int, ...], form: str, endless_z: bool = False
+) -> tuple[float, ...]:
     try:
         numbers = tuple(np.asarray(values, dtype=np.float64).ravel().tolist())
     except (TypeError, ValueError, OverflowError):
         raise UsageError(f"the {name} {values!r} is not made of numbers; give {form}") from None
     if len(numbers) not in counts:
         raise UsageError(f"the {name} {format_numbers(numbers)} has {len(numbers)} numbers; give {form}")
-    if not all(map(math.isfinite, numbers)):
+    if not all(map(math.isfinite, numbers[:2] if endless_z and numbers[2:] == (math.inf,) else numbers)):
         raise UsageError(f"the {name} {format_numbers(numbers)} is not finite; give {form}")
     return numbers
 
@@ -45,7 +47,8 @@ class Grid:
     """Voxel edge lengths, and either a box or nothing, in which case the grid is fitted to each cloud.
 
     `voxel_size` is one number or x, y, z. `range` is x0, y0, z0, x1, y1, z1. `origin` is a corner of a
-    fitted grid's lattice, 0, 0, 0 by default.
+    fitted grid's lattice, 0, 0, 0 by default. A size of `inf` in z makes columns: one cell spans the range's
+    height, or the cloud's.
     """
 
     voxel_size: tuple[float, ...]
@@ -55,10 +58,18 @@ class Grid:
     def __init__(
         self, voxel_size: ArrayLike, range: ArrayLike | None = None, origin: ArrayLike | None = None
     ) -> None:
-        size = _numbers("voxel size", voxel_size, (1, 3), "one positive number, or three as SX,SY,SZ")
+        size = _numbers(
+            "voxel size",
+            voxel_size,
+            (1, 3),
+            "one positive number, or three as SX,SY,SZ, of which only SZ may be inf",
+            True,
+        )
         if min(size) <= 0:
             raise UsageError(f"the voxel size {format_numbers(size)} is not positive; give edges above zero")
-        box = None if range is None else _numbers("range", range, (6,), "six numbers, X0,Y0,Z0,X1,Y1,Z1")
+        box = (
+            None if range is None else _numbers("range", range, (6,), "six finite numbers, X0,Y0,Z0,X1,Y1,Z1")
+        )
         corner = None if origin is None else _numbers("origin", origin, (3,), "three numbers, X,Y,Z")
         if box is not None:
             if corner is not None:
@@ -74,6 +85,10 @@ class Grid:
         object.__setattr__(self, "voxel_size", size * (3 // len(size)))
         object.__setattr__(self, "range", box)
         object.__setattr__(self, "origin", corner)
+
+    @property
+    def has_columns(self) -> bool:
+        return self.voxel_size[2] == math.inf
 
 
 @dataclass(frozen=True)
@@ -124,7 +139,7 @@ def float32_resolves(grid: Grid, bounds: Bounds | None) -> bool:
     """
     corners: Sequence[float] = grid.range or (0.0,)
     if grid.range is None and bounds is not None:
-        size, origin = np.array(grid.voxel_size), np.array(grid.origin or (0.0, 0.0, 0.0))
+        size, origin = map(np.array, _size_and_origin(grid, "float64", bounds, False))
         with np.errstate(all="ignore"):
             cells = np.floor((np.array(bounds) - origin) / size) + np.array([[0], [1]])
             corners = [*(cells * size + origin).ravel().tolist(), *origin.tolist()]
@@ -140,12 +155,16 @@ def make_lattice(grid: Grid, dtype: str, bounds: Bounds | None = None, nearest: 
     return (
         _fitted(grid, dtype, bounds, nearest)
         if grid.range is None
-        else _boxed(grid.voxel_size, grid.range, dtype)
+        else _boxed(grid.voxel_size, grid.range, dtype, nearest)
     )
 
 
 @functools.lru_cache(maxsize=64)
-def _boxed(size: tuple[float, ...], box: tuple[float, ...], dtype: str) -> Lattice:
+def _boxed(size: tuple[float, ...], box: tuple[float, ...], dtype: str, nearest: bool) -> Lattice:
+    anchor = box[:3]
+    if size[2] == math.inf:
+        height = box[5] - box[2]
+        size, anchor = (*size[:2], height), (*box[:2], box[2] + nearest * height / 2)
     with np.errstate(all="ignore"):
         extents = (np.array(box[3:], dtype) - np.array(box[:3], dtype)) / np.array(size, dtype)
     for axis, extent in zip("xyz", extents.tolist(), strict=True):
@@ -160,25 +179,41 @@ def _boxed(size: tuple[float, ...], box: tuple[float, ...], dtype: str) -> Latti
                 "use smaller voxels or a wider range"
             )
     shape = tuple(math.floor(extent + 0.5) for extent in extents.tolist())
-    return Lattice(dtype, size, box[:3], (0, 0, 0), shape)
+    return Lattice(dtype, size, anchor, (0, 0, 0), shape)
+
+
+def _size_and_origin(
+    grid: Grid, dtype: str, bounds: Bounds | None, nearest: bool
+) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Of a fitted grid. Columns run from a whole number at or below the cloud to one above it."""
+    origin = grid.origin or (0.0, 0.0, 0.0)
+    if not grid.has_columns:
+        return grid.voxel_size, origin
+    with np.errstate(all="ignore"):
+        low, high = np.array([corner[2] for corner in bounds] if bounds else [0, 0], dtype)
+        floor = np.floor(low)
+        height = np.floor(high) - floor + np.ones((), dtype)
+        if (high - floor) / height >= 1:  # rounding would put the highest point above the cell
+            height = height + height
+    return (*grid.voxel_size[:2], float(height)), (*origin[:2], float(floor) + nearest * float(height) / 2)
 
 
 def _fitted(grid: Grid, dtype: str, bounds: Bounds | None, nearest: bool) -> Lattice:
-    origin = grid.origin or (0.0, 0.0, 0.0)
+    size, origin = _size_and_origin(grid, dtype, bounds, nearest)
     if bounds is None:
-        return Lattice(dtype, grid.voxel_size, origin, (0, 0, 0), (1, 1, 1))
+        return Lattice(dtype, size, origin, (0, 0, 0), (1, 1, 1))
     # Every step of the cell rule is monotonic, so the extreme points have the extreme cells.
     with np.errstate(all="ignore"):
-        steps = (np.array(bounds, dtype) - np.array(origin, dtype)) / np.array(grid.voxel_size, dtype)
+        steps = (np.array(bounds, dtype) - np.array(origin, dtype)) / np.array(size, dtype)
     lowest, highest = (np.rint if nearest else np.floor)(steps).tolist()
     for axis, low, high, first, last in zip("xyz", lowest, highest, *bounds, strict=True):
-        if not high - low < MAX_CELLS:
+        if not (high - low < MAX_CELLS and all(map(math.isfinite, size))):
             raise DataError(
                 f"{axis} runs from {first:.7g} to {last:.7g}, which needs more than {MAX_CELLS:,} cells; "
                 "use larger voxels, or give --range to leave stray points out"
             )
     shape = tuple(int(high - low) + 1 for low, high in zip(lowest, highest, strict=True))
-    return Lattice(dtype, grid.voxel_size, origin, tuple(map(int, lowest)), shape)
+    return Lattice(dtype, size, origin, tuple(map(int, lowest)), shape)
 
 
 @functools.lru_cache(maxsize=64)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
 from voxcli.options import GROUPS, STEPS, Part, options_in, taken_by
+from voxcli.options.statistics import plan_of
 
 FIELDS = options_in("request", "downsampling", "occupancy", "running")
 
@@ -47,6 +48,7 @@ class _Fields:
 
     reduce: str = "sum"
     features: tuple[str, ...] | None = None
+    stats: tuple[str, ...] | None = None
     max_points: int | None = None
     max_voxels: int | None = None
     ignore_label: int | None = None
@@ -56,6 +58,7 @@ class _Fields:
     packed: bool = False
     padded: bool = True
     dense: bool = False
+    fill: float | None = None
     rounding: str = "floor"
     coordinates: str = "cartesian"
     clamp: bool = False
@@ -134,6 +137,10 @@ class Request(_Fields):
             raise UsageError("voxels of mixed labels need a label to get; give --ignore-label as well")
         if self.image_size is not None and self.camera_view is None and not self.model_input:
             raise UsageError("--image-size alone crops nothing; give --camera-view or --model-input as well")
+        if self.stats and self.model_input:
+            raise UsageError(
+                "a model's input has the model's own features; leave out --stats or --model-input"
+            )
         if self.max_range is not None and (self.min_range or 0) > self.max_range:
             raise UsageError("--min-range is above --max-range, so no point would stay; swap them")
 
@@ -203,7 +210,21 @@ class Request(_Fields):
 
     @property
     def makes_padded(self) -> bool:
-        return self.max_points is not None and self.padded and self.sample_voxels is None
+        return self.max_points is not None and self.padded and not (self.sample_voxels or self.stats)
+
+    @property
+    def reduction(self) -> str | None:
+        """`reduce`, unless `stats` stands in its place."""
+        return None if self.stats else self.reduce
+
+    @property
+    def used_fields(self) -> tuple[str, ...] | None:
+        """Those from which the features are made. None stands for a cloud's usual ones."""
+        return plan_of(self.stats).fields if self.stats else self.features
+
+    def feature_names(self, fields: tuple[str, ...]) -> tuple[str, ...]:
+        """`fields` are the used ones, as the cloud spells them."""
+        return plan_of(self.stats).names(fields) if self.stats else fields
 
 
 @functools.cache

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from voxcli.errors import UsageError
 from voxcli.io.atomic import PathLike
 from voxcli.operations.voxelize import files as voxel_files
+from voxcli.operations.voxelize.exports import Rows, export, is_export
 from voxcli.voxels import Voxels
 
 if TYPE_CHECKING:
@@ -15,10 +16,11 @@ if TYPE_CHECKING:
 
 def save(
     result: Voxels | Occupancy, path: PathLike, *, overwrite: bool = False, layout: str = "voxcli"
-) -> None:
-    """Write `result` as an `.npz` that `load` and `numpy.load` open.
+) -> tuple[str, ...]:
+    """Write `result` as an `.npz` that `load` and `numpy.load` open. Returns a warning for anything lost.
 
-    An occupancy grid may take a benchmark's `layout` instead: `semantickitti` or `occ3d`.
+    Voxels become a table under the suffix of a cloud format, and a raster under `.tif`. An occupancy grid may
+    take a benchmark's `layout` instead: `semantickitti` or `occ3d`.
     """
     if not isinstance(result, Voxels):
         from voxcli.operations.occupancy import files
@@ -26,8 +28,11 @@ def save(
         files.save(result, path, overwrite, layout)
     elif layout != "voxcli":
         raise UsageError(f"the {layout} layout is for occupancy grids; make one with voxcli.occupancy")
+    elif is_export(path):
+        return export(Rows.of(result), path, overwrite)
     else:
         voxel_files.save(result, path, overwrite=overwrite)
+    return ()
 
 
 def load(path: PathLike) -> Voxels | Any:

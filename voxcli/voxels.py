@@ -28,7 +28,7 @@ from voxcli.support.arrays import (
     type_holding,
 )
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 # In the order they are stored.
 ARRAYS = (
@@ -42,6 +42,7 @@ ARRAYS = (
     "points",
     "point_coords",
 )
+ROW_ARRAYS = ("coords", "features", "counts", "labels")  # those that a table or a view of it needs
 
 # The keys that every `meta` has had since format version 1. Later ones are written only when used.
 _FIRST_OPTIONS = (
@@ -73,6 +74,7 @@ class Record(NamedTuple):
     points: int
     dropped: Dropped
     bounds: Bounds | None = None  # of the cloud, kept only to explain an empty result
+    crs: str | None = None  # the coordinate reference system, as WKT or as in "EPSG:26917"
 
     @property
     def kept(self) -> int:
@@ -92,24 +94,28 @@ class Record(NamedTuple):
         request, lattice = self.request, self.lattice
         grid = (lattice.size, request.grid.range, lattice.anchor, lattice.offset, lattice.shape)
         axes = {} if request.coordinates == "cartesian" else {"axes": AXES[request.coordinates]}
-        return _plain(
-            dict(zip(("voxel_size", "range", "origin", "offset", "shape"), grid, strict=True)) | axes
-        )
+        columns = {"columns": True} if request.grid.has_columns else {}
+        keys = ("voxel_size", "range", "origin", "offset", "shape")
+        return for_json(dict(zip(keys, grid, strict=True)) | axes | columns)
 
     def to_meta(self) -> dict[str, Any]:
         request, lattice, causes = self.request, self.lattice, self.causes()
         first = {name: getattr(request, name, None) for name in _FIRST_OPTIONS}
-        first.update(dtype=lattice.dtype, fields=self.fields, scale=dict(request.scale or {}))
+        first.update(
+            dtype=lattice.dtype, fields=self.fields, reduce=request.reduction, scale=dict(request.scale or {})
+        )
         stated = request.stated("request").items()
         newer = {name: value for name, value in stated if OPTIONS[name].meta and name not in first}
         if not self.is_packed:
             newer.pop("packed", None)
+        if not request.dense:
+            newer.pop("fill", None)
         # Write the lowest version that can express the result, so that older releases can open it if
         # possible.
         several_boxes = len(request.drop_box or ()) > 6
         version = 3 if several_boxes else 2 if newer or len(causes) > len(_FIRST_CAUSES) else 1
-        version = 4 if self.is_packed else version
-        return _plain(
+        version = 5 if newer.keys() & {"stats", "fill"} else 4 if self.is_packed else version
+        return for_json(
             {
                 "format_version": version,
                 "grid": self.grid_meta(),
@@ -118,17 +124,18 @@ class Record(NamedTuple):
                 "points": self.points,
                 "dropped": causes,
                 "cloud_bounds": self.bounds,
+                **({"crs": self.crs} if self.crs else {}),
             }
         )
 
 
-def _plain(value: Any) -> Any:
-    """Convert `value` for JSON: tuples become lists, and infinities strings."""
+def for_json(value: Any) -> Any:
+    """Convert `value` for JSON: tuples become lists, and infinities and NaN strings."""
     if isinstance(value, dict):
-        return {key: _plain(one) for key, one in value.items()}
+        return {key: for_json(one) for key, one in value.items()}
     if isinstance(value, tuple):
-        return list(map(_plain, value))
-    return str(value) if isinstance(value, float) and math.isinf(value) else value
+        return list(map(for_json, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def centres(cells: Array, lattice: Lattice, request: Request, as_tensor: Any = None) -> Array:
@@ -187,9 +194,8 @@ class Voxels:
         return len(self.coords)
 
     def __repr__(self) -> str:
-        return (
-            f"<Voxels: {len(self):,} rows of {', '.join(self.record.fields)} ({self.record.request.reduce})>"
-        )
+        reduction = self.record.request.reduction or "statistics"
+        return f"<Voxels: {len(self):,} rows of {', '.join(self.record.fields)} ({reduction})>"
 
     @property
     def meta(self) -> dict[str, Any]:

@@ -346,6 +346,23 @@ def test_reduce_must_match_group(kernels, caps, features, reduction, padding, wo
         workspace.reduce(features, reduction, False, False, padding)
 
 
+@pytest.mark.parametrize(
+    ("values", "statistic", "words"),
+    [
+        (ones(19, 2), (1, 0, 0), "one row"),
+        (ones(20, 2), (11, 0, 0), "no such statistic"),
+        (ones(20, 2), (1, 2, 0), "no such column"),
+        (ones(20, 2), (9, 0, 1.5), "share"),
+        (ones(20, 2), (9, 0, np.nan), "share"),
+    ],
+)
+def test_statistics_must_match_their_values(kernels, values, statistic, words):
+    workspace = native.Workspace(kernels)
+    workspace.group(ones(20, 3), lattice(), 1, 0, 0)
+    with pytest.raises(ValueError, match=words):
+        workspace.summarize(values, [statistic], False, False)
+
+
 def test_each_reduce_needs_its_own_group(kernels):
     workspace, arguments = native.Workspace(kernels), (ones(20, 3), 0, False, True, 0)
     with pytest.raises(ValueError, match="call group"):

@@ -68,6 +68,8 @@ EXAMPLES = {
     "sample_voxels": {"sample_voxels": 3},
     "reduce": {"reduce": "max"},
     "features": {"features": ("z", "x", "y", "intensity")},
+    "stats": {"stats": "count,z:p95"},
+    "fill": {"fill": -1, "dense": True},
     "max_points": {"max_points": 1},
     "max_voxels": {"max_voxels": 3},
     "ignore_label": {"ignore_label": 0},

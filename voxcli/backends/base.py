@@ -91,13 +91,15 @@ class Backend(ABC):
     The constructor raises `BackendError`, with the reason and what to install, if the backend cannot run
     here. Arguments are checked before they arrive, and methods may be called from several threads at once.
 
-    `column_kernels`, `scan_kernels`, `folds_maps` and `trace_beams` are optional, and absent by default.
+    `column_kernels`, `scan_kernels`, `folds_maps`, `computes_stats` and `trace_beams` are optional.
     """
 
     name: str
     device: str = "cpu"
     keep_scratch = False  # whether to keep scratch memory between calls; a `Voxelizer` sets it
     folds_maps = False  # whether the kernels of `backends/maps.py` may do its work on a long recording
+    # Whether `voxelize` follows `stats`. Its `features` are then the used fields, in either precision.
+    computes_stats = False
     host_mark = ""  # a device backend's suffix for the report's stages that run on the host
 
     def __init__(self, device: str | None = None) -> None:

@@ -14,6 +14,7 @@ from voxcli.backends.reference import NumpyBackend
 from voxcli.errors import BackendError
 from voxcli.grid import Bounds, Lattice
 from voxcli.options import MAX_POINTS, REDUCTIONS, SCATTER_MODES
+from voxcli.options.statistics import KINDS, plan_of
 from voxcli.request import Request
 from voxcli.support.machine import available_cores
 from voxcli.support.timing import Timer
@@ -41,6 +42,7 @@ class CpuBackend(NumpyBackend):
 
     name = "cpu"
     folds_maps = True
+    computes_stats = True
 
     def __init__(self, device: str | None = None) -> None:
         super().__init__(device)
@@ -85,19 +87,18 @@ class CpuBackend(NumpyBackend):
         caps = (max_points or MAX_POINTS, max_voxels or MAX_POINTS) if max_points or max_voxels else (0, 0)
         rows, dropped, cells_seconds = workspace.group(xyz, last[1], threads, *caps)
         timer.lap_part("cells", cells_seconds)
-        padded_points = max_points if max_points and request.padded else 0
+        padded_points = max_points if max_points and request.makes_padded else 0
         if padded_points:  # also if it is packed, or the file could not be loaded
             require_padded_fits(rows, padded_points, features.shape[1], features.itemsize)
         timer.lap("group")
 
-        coords, reduced, counts, point_to_voxel, padded = workspace.reduce(
-            features,
-            _REDUCTIONS[request.reduce],
-            request.order == "xyz",
-            bool(request.point_map),
-            padded_points,
-            request.packed,
-        )
+        layout = request.order == "xyz", bool(request.point_map)
+        if request.stats:
+            arrays = workspace.summarize(features, _native_statistics(request.stats), *layout)
+        else:
+            how = _REDUCTIONS[request.reduce]
+            arrays = workspace.reduce(features, how, *layout, padded_points, request.packed)
+        coords, reduced, counts, point_to_voxel, padded = arrays
         if small or self.keep_scratch:
             self._idle.append(workspace)
         del workspace
@@ -191,3 +192,9 @@ def _packed(array: NDArray[Any]) -> NDArray[Any]:
 @functools.lru_cache(maxsize=64)
 def _native_lattice(lattice: Lattice) -> Any:
     return native.lattice(lattice.size, lattice.anchor, tuple(map(float, lattice.offset)), lattice.shape)
+
+
+@functools.lru_cache(maxsize=16)
+def _native_statistics(items: tuple[str, ...]) -> list[tuple[int, int, float]]:
+    plan = plan_of(items)
+    return [(KINDS.index(one.kind), plan.column_of(one), one.share) for one in plan.statistics]

@@ -41,7 +41,7 @@ def fingerprint(operation: str, settings: Settings, suffix: str, finds_labels: b
     layout = {name: getattr(reading, name) for name in (*options_in("reading"), "expected_columns")}
     stated = {
         "settings": _given({"request": options, "reading": _given(layout), "labels": settings.labels.named}),
-        "suffix": suffix if operation == DOWNSAMPLE else None,
+        "suffix": suffix if operation != OCCUPANCY and suffix != "npz" else None,
         "thinning": request.stated("downsampling") if operation == DOWNSAMPLE else None,
         "occupancy": request.stated("occupancy") if operation == OCCUPANCY else None,
         "sweeps": settings.sweeps,

@@ -29,6 +29,7 @@ from voxcli.sources.reading import read_sample
 from voxcli.sources.sample import Sample
 from voxcli.steps import Chunk, apply_steps
 from voxcli.support.timing import UNTIMED
+from voxcli.voxels import for_json
 
 # The suggested caps may each drop one point in this many.
 _ONE_IN = 1000
@@ -81,12 +82,12 @@ def _measure(source: str, chunks: Sequence[Chunk], settings: Settings) -> _Tally
         apply_steps(chunks, asked)._replace(labels=None),
         backends.shared(asked.backend, asked.device),
     )
-    bare = asked.replace(features=(), padded=False, dense=False, prepared=None)
+    bare = asked.replace(features=(), stats=None, padded=False, dense=False, prepared=None)
     result = voxelize_selection(chosen, bare, backend, UNTIMED)
     uncapped = bare.replace(max_points=None, max_voxels=MAX_POINTS)
     counts = voxelize_selection(chosen, uncapped, backend, UNTIMED).counts.astype(np.int64)
-    feature_bytes = len(chosen.cloud.feature_names(asked.features)) * result.features.itemsize
-    row_bytes = 16 + feature_bytes * (1 + (asked.max_points or 0) * asked.padded)
+    feature_bytes = len(asked.stats or chosen.cloud.feature_names(asked.features)) * result.features.itemsize
+    row_bytes = 16 + feature_bytes * (1 + (asked.max_points or 0) * asked.makes_padded)
     sizes, voxels = np.unique(counts, return_counts=True)
     warnings = [
         text.replace(cloud.source, source) for text in (*settings.model_warnings(cloud), *result.warnings)
@@ -184,7 +185,7 @@ def _describe_grid(name: str, settings: Settings, tally: _Tally, scale: float) -
     points = dropped.pop("all")
     return {
         "name": name,
-        "voxel_size": request.grid.voxel_size,
+        "voxel_size": for_json(request.grid.voxel_size),
         "range": request.grid.range,
         "max_points": request.max_points,
         "max_voxels": request.max_voxels,

@@ -43,7 +43,11 @@ _IN_WORKERS = {
 @click.command("batch", cls=Command, everyday=_EVERYDAY)
 @datasets.dataset_options
 @click.option("-o", "--output", required=True, type=options.FILE, metavar="DIR", help="A folder or a URL.")
-@click.option("--to", metavar="FORMAT", help="npz (default), occupancy, or a cloud format to downsample.")
+@click.option(
+    "--to",
+    metavar="FORMAT",
+    help="npz (default), tif, occupancy, or a cloud format: to downsample, or with --stats a table.",
+)
 @click.option("--every", type=click.IntRange(1), metavar="N", default=1, help="Do only every N-th scan.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster; a scheduler file works too.")
 @click.option("--shard", type=_shard, metavar="I/N", default="0/1", help="Do only the I-th of N shares.")
@@ -96,26 +100,33 @@ def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool
 
 
 def _recipe(flags: dict[str, Any]) -> Recipe:
+    from voxcli import operations
     from voxcli.batch.recipe import Recipe, choices_of, fingerprint
-    from voxcli.io.formats import WRITABLE
+    from voxcli.io.formats import RASTERS, WRITABLE
     from voxcli.settings import batch_search
     from voxcli.settings.resolve import resolve
     from voxcli.settings.unused import not_used
 
     to = flags["to"] and flags["to"].lower().lstrip(".")
-    choice("npz", "occupancy", *WRITABLE).checked("--to", to or "npz")
+    choice("npz", "occupancy", *WRITABLE, *RASTERS).checked("--to", to or "npz")
     operation = DOWNSAMPLE if to in WRITABLE else OCCUPANCY if to == "occupancy" else VOXELIZE
+    if operation == DOWNSAMPLE and (
+        flags["stats"] or (flags["config"] and resolve(flags, None).request.stats)
+    ):
+        operation = VOXELIZE
     if to is not None or flags["target_points"] is not None:
         _refuse_other_flags(flags, operation)
     whole = resolve(flags, None)
     if to is None:
         operation = OCCUPANCY if whole.request.stated("occupancy") else VOXELIZE
         _refuse_other_flags(flags, operation)
-    settings, suffix = resolve(flags, operation), to if operation == DOWNSAMPLE else "npz"
+    settings, suffix = resolve(flags, operation), to or "npz"
     if operation == OCCUPANCY:
         from voxcli.operations.occupancy.files import suffix_for
 
         suffix = suffix_for(settings.request.layout or "voxcli")
+    elif suffix in RASTERS:  # fails once here, not once for every file
+        operations.named(operation).prepare_output(f"*.{suffix}", settings)
     settings = dataclasses.replace(settings, labels=batch_search(settings.labels, operation))
     if operation == DOWNSAMPLE and "no_labels" in settings.stated and settings.labels.search == "never":
         idle = not_used("no_labels", "a downsampled cloud gets labels only with --labels")

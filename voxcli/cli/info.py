@@ -42,6 +42,7 @@ def command(path: str, as_json: bool, **flags: Any) -> None:
 def _print_facts(facts: dict[str, Any]) -> None:
     from voxcli.cli.tables import describe_trajectory, describe_voxels, print_facts, print_table
     from voxcli.grid import format_numbers
+    from voxcli.io.crs import from_text
 
     lines = {"file": facts["file"], "format": facts["format"]}
     if "frames" in facts:
@@ -58,6 +59,8 @@ def _print_facts(facts: dict[str, Any]) -> None:
         else:
             packed = {"packed": "the file has packed_points in place of features and voxels"}
             lines.update({"voxels": f"{facts['voxels']:,}", **describe_voxels(facts)})
+            if facts.get("crs") and (system := from_text(facts["crs"])):
+                lines["unit"] = f"{system.unit or 'not stated'} ({system.name})"
             print_facts(lines | packed if facts.get("packed") else lines)
         print_table(
             ("array", "type", "shape"), [(name, *one.values()) for name, one in facts["arrays"].items()]

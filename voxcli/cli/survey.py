@@ -43,7 +43,7 @@ _BAR_WIDTH = 36
     without=[
         *("voxel_size", "preset", "config", "scan", "memory_limit"),
         # A survey counts points and voxels, which these do not change.
-        *("reduce", "order", "no_labels", "ignore_label", "mixed_labels", "point_map", "dense"),
+        *("reduce", "order", "no_labels", "ignore_label", "mixed_labels", "point_map", "dense", "fill"),
     ],
 )
 @options.json_option

@@ -96,7 +96,7 @@ def describe_voxels(facts: Mapping[str, Any]) -> dict[str, str]:
     return {
         "grid": format_grid(grid),
         "coords": f"{order} cells, counted from {place} at {start}",
-        "features": f"{fields}; reduce: {facts['reduce']}",
+        "features": f"{fields}; reduce: {facts['reduce']}" if facts["reduce"] else fields,
     }
 
 

@@ -50,7 +50,9 @@ _SPARE_LINES = 9
 @click.option("--slice", "height", type=float, metavar="Z", help="The height of an occupancy grid's slice.")
 @click.option("--hide", type=options.choice(_PARTS), multiple=True, help="Leave this out; may be repeated.")
 @click.option("--join", is_flag=True, help="Show a recording as one cloud in a page, instead of playing it.")
-@options.flags_of(VOXELIZE, without=["order", "point_map", "no_voxels", "packed", "dense", "memory_limit"])
+@options.flags_of(
+    VOXELIZE, without=["order", "point_map", "no_voxels", "packed", "dense", "fill", "memory_limit"]
+)
 @options.overwrite_option
 def command(
     path: str,

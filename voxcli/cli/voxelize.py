@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from voxcli.operations.driver import Finished
 
 _EVERYDAY = (
-    *("output", "voxel_size", "range", "reduce", "features", "backend", "preset", "hard", "labels"),
+    *("output", "voxel_size", "range", "reduce", "features", "stats", "backend", "preset", "hard", "labels"),
     *("columns", "preview", "as_json", "overwrite"),
 )
 # The memory that a preview takes, at most.
@@ -24,7 +24,7 @@ _DRAWING_BYTES, _BYTES_A_CUBE, _BYTES_A_VOXEL = 160 << 20, 500, 100
 
 @click.command("voxelize", cls=Command, everyday=_EVERYDAY)
 @inputs_argument
-@click.option("-o", "--output", type=options.FILE, help="The .npz to write. Without it, only report.")
+@click.option("-o", "--output", type=options.FILE, help="An .npz, a table (.csv, .laz...) or a .tif.")
 @click.option("--preview", type=options.FILE, help="Also draw it, as a .png, .html or .ply.")
 @options.flags_of(VOXELIZE)
 @options.json_option

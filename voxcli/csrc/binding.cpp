@@ -5,6 +5,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "arrays.hpp"
@@ -84,18 +85,52 @@ class Voxelizer {
   // With `packs`, the last has no padding.
   nb::tuple reduce(nb::handle given, int how, bool xyz_order, bool point_map, size_t padded_points, bool packs) {
     const InUse in_use(busy_);
-    require(std::exchange(grouped_, false), "call group before each reduce");
-    const HeldTable xyz = std::move(xyz_), features(given);
-    require(features.table.rows == xyz.table.rows, "the features must have one row for each grouped point");
+    const HeldTable xyz = take_points(), features = held_values(given, xyz);
     require(features.table.type == xyz.table.type, "the features must have the type of the grouped points");
     require_reduction(how);
     require(padded_points == 0 || padded_points == max_points_, "the padding must be 0, or the cap that group was given");
-    const size_t voxels = tally_.voxels, channels = features.table.columns;
-    const int real = numpy_type(features.table);
+    return filled(xyz.table, features.table.columns, point_map, padded_points, packs, [&](const Output& output) {
+      workspace_->reduce(features.table, Reduce(how), xyz_order, output);
+    });
+  }
+
+  // The same with a feature for each statistic, which is given as its kind, its column of the values and its share.
+  nb::tuple summarize(nb::handle given, const std::vector<std::tuple<int, size_t, double>>& wanted, bool xyz_order, bool point_map) {
+    const InUse in_use(busy_);
+    const HeldTable xyz = take_points(), values = held_values(given, xyz);
+    std::vector<Statistic> statistics;
+    for (const auto& [kind, column, share] : wanted) {
+      require(kind >= 0 && kind <= int(Statistic::Kind::mode), "there is no such statistic");
+      require(Statistic::Kind(kind) == Statistic::Kind::count || column < values.table.columns, "the values have no such column");
+      require(share >= 0 && share <= 1, "a share must be from 0 to 1");
+      statistics.push_back({Statistic::Kind(kind), column, share});
+    }
+    return filled(xyz.table, statistics.size(), point_map, 0, false, [&](const Output& output) {
+      workspace_->summarize(values.table, statistics, xyz_order, output);
+    });
+  }
+
+ private:
+  HeldTable take_points() {
+    require(std::exchange(grouped_, false), "call group before each reduce");
+    return std::move(xyz_);
+  }
+
+  static HeldTable held_values(nb::handle given, const HeldTable& xyz) {
+    HeldTable values(given);
+    require(values.table.rows == xyz.table.rows, "the features must have one row for each grouped point");
+    return values;
+  }
+
+  // Makes the result's arrays, and has `fill` write them without Python's lock.
+  template <class Fill>
+  nb::tuple filled(const Table& xyz, size_t channels, bool point_map, size_t padded_points, bool packs, Fill fill) const {
+    const size_t voxels = tally_.voxels;
+    const int real = numpy_type(xyz);
     const nb::object coords = arrays->make(NPY_INT32, {voxels, 3}), reduced = arrays->make(real, {voxels, channels});
     const nb::object counts = arrays->make(NPY_INT32, {voxels});
-    const nb::object map = point_map ? arrays->make(NPY_INT32, {xyz.table.rows}) : nb::none();
-    const size_t kept = xyz.table.rows - tally_.non_finite - tally_.out_of_range - tally_.over_max_points - tally_.over_max_voxels;
+    const nb::object map = point_map ? arrays->make(NPY_INT32, {xyz.rows}) : nb::none();
+    const size_t kept = xyz.rows - tally_.non_finite - tally_.out_of_range - tally_.over_max_points - tally_.over_max_voxels;
     nb::object padded = nb::none();
     if (padded_points) padded = packs ? arrays->make(real, {kept, channels}) : arrays->make(real, {voxels, padded_points, channels});
     const auto data = [](nb::handle array) { return array.is_none() ? nullptr : PyArray_DATA(as_array(array)); };
@@ -103,12 +138,11 @@ class Voxelizer {
     const Output output{whole(coords), data(reduced), whole(counts), whole(map), data(padded), packs};
     {
       const nb::gil_scoped_release unlocked;
-      workspace_->reduce(features.table, Reduce(how), xyz_order, output);
+      fill(output);
     }
     return nb::make_tuple(coords, reduced, counts, map, padded);
   }
 
- private:
   std::unique_ptr<Workspace> workspace_;
   HeldTable xyz_;
   Tally tally_;
@@ -328,7 +362,8 @@ NB_MODULE(_voxcli_kernels, module) {
       .def(nb::init<const Kernels&>())
       .def("group", &Voxelizer::group)
       .def("reduce", &Voxelizer::reduce, "features"_a, "how"_a, "xyz_order"_a, "point_map"_a, "padded_points"_a,
-           "packs"_a = false);
+           "packs"_a = false)
+      .def("summarize", &Voxelizer::summarize, "values"_a, "statistics"_a, "xyz_order"_a, "point_map"_a);
 
   bind_columns(module);
   bind_maps(module);

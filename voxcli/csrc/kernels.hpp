@@ -13,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+#include "statistics.hpp"
+
 namespace voxcli {
 
 using i32 = std::int32_t;
@@ -64,6 +66,8 @@ class Workspace {
   virtual Tally group(const Table& xyz, const Lattice& lattice, int threads) = 0;
   virtual Tally apply_caps(u32 max_points, u32 max_voxels) = 0;
   virtual void reduce(const Table& features, Reduce how, bool xyz_order, const Output& output) = 0;
+  // In place of `reduce`. `values` may be of either type, and the features have that of `xyz`.
+  virtual void summarize(const Table& values, const std::vector<Statistic>& statistics, bool xyz_order, const Output& output) = 0;
 };
 
 enum class ScatterMode { replace, add, multiply };

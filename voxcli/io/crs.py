@@ -56,6 +56,22 @@ def keys_as_wkt(records: Mapping[int, bytes]) -> str:
     return wkt if _components("", keys)[2] == _components(wkt, {})[2] else ""
 
 
+def definition(cloud: Cloud) -> str | None:
+    """The cloud's system as WKT, or as EPSG codes where the file has those. None if neither describes it."""
+    if isinstance(cloud.crs, WktCrs):
+        return cloud.crs.wkt
+    records = {} if cloud.header is None else records_of(cloud.header)
+    if _from_wkt(wkt := _wkt(records)):
+        return wkt
+    if (code := _horizontal_code(keys := _keys(records))) is None:
+        return None
+    if (vertical := _code(keys, _VERTICAL)) and keys_as_wkt(records):
+        return f"EPSG:{code}+{vertical}"
+    stated, of_code = _from_keys(keys), _from_wkt(_wkt_of_code(str(code)))
+    # A file may put a system in other units than its code has.
+    return f"EPSG:{code}" if stated and of_code and stated.unit in (None, of_code.unit) else None
+
+
 def _wkt_of_code(code: str) -> str:
     """The WKT of an EPSG code, or "". WKT1, which LAS 1.4 asks for, is preferred to WKT2."""
     import pyproj

@@ -65,6 +65,7 @@ FORMATS = {
     )
 }
 WRITABLE = tuple(name for name, entry in FORMATS.items() if entry.writer)
+RASTERS = ("tif", "tiff")  # for voxels alone
 
 
 def suffix_of(path: str) -> str:

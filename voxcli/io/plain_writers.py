@@ -39,7 +39,8 @@ def write_csv(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
     names = ordered(first(chunks))
     header = io.StringIO()
     # A spreadsheet would run a name that starts like a formula.
-    safe = [f"'{name}" if name.startswith(("=", "+", "-", "@")) else " ".join(name.split()) for name in names]
+    tidy = (" ".join(name.split()) for name in names)
+    safe = [f"'{name}" if name.startswith(("=", "+", "-", "@")) else name for name in tidy]
     csv.writer(header, lineterminator="\n").writerow(safe)
     file.write(header.getvalue().encode())
     for chunk in chunks():

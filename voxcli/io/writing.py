@@ -10,16 +10,28 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from voxcli.cloud import DEGREES, METRES, XYZ, Cloud, as_cloud
-from voxcli.errors import DataError
+from voxcli.errors import DataError, UsageError
 from voxcli.io.atomic import PathLike, atomic_write
-from voxcli.io.formats import Chunks, output_format
+from voxcli.io.formats import Chunks, Format, output_format, suffix_of
 from voxcli.support.meanings import unit
 
 CHUNK_ROWS = 100_000
 
 
-def write(points: Cloud | ArrayLike, path: PathLike, *, overwrite: bool = False) -> tuple[str, ...]:
-    """Write a cloud in the format that the suffix names. Returns a warning for anything lost."""
+def write(
+    points: Cloud | ArrayLike, path: PathLike, *, overwrite: bool = False, label_map: Any = None
+) -> tuple[str, ...]:
+    """Write a cloud in the format that the suffix names. Returns a warning for anything lost.
+
+    A `.label` file takes one integer per point, or a cloud's field `label`. If those went through a
+    `label_map`, pass that too, and it is undone.
+    """
+    if suffix_of(os.fspath(path)) == "label":
+        from voxcli.io.label_writer import write_labels
+
+        return write_labels(points, path, overwrite, label_map)
+    if label_map is not None:
+        raise UsageError(f"{path}: label_map is undone only for a .label file; leave it out")
     cloud = as_cloud(points)
     if flags := [name for name, values in cloud.part(0, 0).fields.items() if values.dtype == bool]:
         cloud = cloud.with_fields({name: cloud[name].view(np.uint8) for name in flags})
@@ -41,12 +53,22 @@ def write_chunks(path: PathLike, count: int, chunks: Chunks, overwrite: bool) ->
             warnings = entry.writing_function()(file, count, chunks)
         except DataError as error:
             raise DataError(f"{path}: {error}") from error
-    crs, fields = outline.crs, len(outline.names)
+    fields = len(outline.names)
     if os.fspath(path).lower().endswith(".pcd.bin") and fields != 5:
         warnings.append(f".pcd.bin stands for nuScenes' 5 columns, and this cloud has {fields}; name it .bin")
-    if crs and crs not in (METRES, DEGREES) and entry.reader != "las":
-        warnings.append(f"{entry.name} cannot hold the coordinate system, {crs.name}; write .las or .laz")
+    warnings += _crs_warnings(outline, entry)
     return tuple(f"{path}: {warning}" for warning in warnings)
+
+
+def _crs_warnings(cloud: Cloud, entry: Format) -> list[str]:
+    if cloud.crs is None or cloud.crs in (METRES, DEGREES) or entry.reader == "las":
+        return []
+    from voxcli.io.crs import definition
+
+    lost = f"cannot hold the coordinate system, {cloud.crs.name}"
+    if entry.reader == "arrow" and definition(cloud):
+        lost = f"has the coordinate system, {cloud.crs.name}, only in its metadata, where a GIS does not look"
+    return [f"{entry.name} {lost}; write .las or .laz"]
 
 
 def first(chunks: Chunks) -> Cloud:

@@ -11,6 +11,7 @@ import importlib
 from typing import Any, Literal, NamedTuple
 
 from voxcli.options import values
+from voxcli.options.statistics import STATISTICS
 from voxcli.options.values import FLAG, NUMBERS, PATH, TEXT, Kind, by_field, choice, whole
 
 MAX_POINTS = 2**31 - 1  # rows and counts are int32
@@ -111,7 +112,7 @@ STEPS = _taken_by(
 GROUPS = {
     "Grid": _taken_by(
         OPERATIONS,
-        Option("voxel_size", NUMBERS, "S|SX,SY,SZ", "Edge lengths, in the file's units.", part="grid"),
+        Option("voxel_size", NUMBERS, "S|SX,SY,SZ", "Edge lengths; inf in z makes columns.", part="grid"),
         Option("range", NUMBERS, _BOX, "The grid's box. Default: fit the cloud.", part="grid"),
         Option("preset", TEXT, "NAME", "A model's grid, caps and layout: see voxcli presets.", part="job",
                operations=_EVERYONE),
@@ -159,6 +160,7 @@ GROUPS = {
         (VOXELIZE,),
         Option("reduce", choice(*REDUCTIONS), None, "How a voxel's points combine.", "sum"),
         Option("features", values.NAMES, "A,B,...", "Fields to reduce. Default: all.", meta=False),
+        Option("stats", STATISTICS, "ITEM,...", "In place of those two, as in count,z:max,z:p95."),
     ),
     "Hard mode": _taken_by(
         (VOXELIZE,),
@@ -185,6 +187,7 @@ GROUPS = {
         Option("packed", FLAG, None, "Store hard mode's voxels without their padding.", False),
         Option("padded", FLAG, None, None, True, meta=False),
         Option("dense", FLAG, None, "Also write the dense [C, Z, Y, X] array.", False, meta=False),
+        Option("fill", values.FILL, "VALUE", "What dense holds in empty cells, such as nan. Default: 0."),
     ),
     "Cells": _taken_by(
         (VOXELIZE, DOWNSAMPLE),

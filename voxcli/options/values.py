@@ -170,6 +170,13 @@ def _share(value: Any) -> float:
     return require(0 <= float(value) < 1, float(value), "give a share from 0 to under 1, such as 0.5")
 
 
+def _fill(value: Any) -> float:
+    found = numbers(value)
+    fits = len(found) == 1 and not 3.4e38 < abs(found[0]) < math.inf
+    return require(fits, found, "give one number that float32 holds, nan or inf")[0]
+
+
+FILL = Kind(_fill, _fill)
 POINT = Kind(_point, parse_numbers)
 SHARE = Kind(_share, parse_factor)
 POSES = Kind(_poses)

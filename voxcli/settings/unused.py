@@ -45,7 +45,11 @@ def idle_warnings(settings: Settings) -> Iterator[str]:
     if request.max_points is None:
         for name in {"no_voxels", "padded"} & stated:
             yield not_used(name, "there is a padded array only with --hard or --max-points")
-    if "packed" in stated and not request.makes_padded:
+    for name in sorted({"reduce", "features", "packed"} & stated) if request.stats else ():
+        yield not_used(name, "--stats gives the features, and no padded array")
+    if "fill" in stated and not request.dense:
+        yield not_used("fill", "it is for the empty cells of --dense")
+    if "packed" in stated and not (request.makes_padded or request.stats):
         yield not_used(
             "packed", "it packs the padded array, which needs --hard or --max-points, and no --no-voxels"
         )
@@ -66,7 +70,7 @@ def idle_warnings(settings: Settings) -> Iterator[str]:
     if "no_voxels" in stated and request.makes_padded:
         yield not_used("no_voxels", "padded=True is given too")
     if "scale" in stated:
-        used = request.features if operation == VOXELIZE else () if operation == OCCUPANCY else None
+        used = request.used_fields if operation == VOXELIZE else () if operation == OCCUPANCY else None
         spare = {name.casefold() for name in request.scale or ()} - set("xyz")
         if used is not None and (spare := spare - {name.casefold() for name in used}):
             yield not_used("scale", f"{min(spare)} is not in the result")

@@ -101,9 +101,10 @@ def in_one_pass(
     first = scans[0].chunk
 
     moved = not used.isdisjoint(_MOTIONS)
-    stored, names, separate = _layout(first.cloud, "time_lag" in used, request.features if dtype else None)
+    stored, names, separate = _layout(first.cloud, "time_lag" in used, request.used_fields if dtype else None)
     columns = [stored.index(name) if name in stored else -1 for name in names[3:]]
-    table = np.empty((points, len(names)), (dtype or "float64") if moved else "float32")
+    moved_dtype = "float64" if request.stats else dtype or "float64"  # statistics read the unrounded values
+    table = np.empty((points, len(names)), moved_dtype if moved else "float32")
     input_rows = np.empty(points, np.int32) if rows or separate or first.labels is not None else None
     start, kept, kept_by_scan, dropped = 0, 0, [], [0] * len(_FILTERS)
     for scan in scans:

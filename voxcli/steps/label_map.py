@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,12 @@ from voxcli.request import Request
 from voxcli.steps import Chunk
 from voxcli.support.arrays import cast, dtype_of, library, on_device_of, take, type_holding
 
-# The raw labels of each of the benchmarks' training classes, from class 0 up.
+Pairs = tuple[tuple[int, int], ...]
+
+# The raw labels of each of the benchmarks' training classes, from class 0 up. The first stands for all.
 _NAMED = {
     "semantickitti": (
-        *((0, 1, 52, 99), (10, 252), (11,), (15,), (18, 258), (13, 16, 20, 256, 257, 259), (30, 254)),
+        *((0, 1, 52, 99), (10, 252), (11,), (15,), (18, 258), (20, 13, 16, 256, 257, 259), (30, 254)),
         *(
             (31, 253),
             (32, 255),
@@ -43,25 +45,49 @@ _NAMED = {
 _FIX = f"a YAML or JSON mapping from labels to labels, or one of {', '.join(_NAMED)}"
 
 
-def check(value: Any) -> tuple[tuple[int, int], ...]:
+def check(value: Any) -> Pairs:
     """Pairs of an old and a new label, ascending."""
     if not isinstance(value, str | os.PathLike):
         return _pairs(dict(value))
-    if isinstance(value, str) and value.lower() in _NAMED and not os.path.isfile(value):
-        return _pairs({old: new for new, olds in enumerate(_NAMED[value.lower()]) for old in olds})
+    if named := _named(value):
+        return _pairs({old: new for new, olds in enumerate(named) for old in olds})
+    return _in_file(value, lambda contents: _under("learning_map", contents) or _pairs(contents))
+
+
+def inverse(value: Any) -> dict[int, tuple[int, ...]]:
+    """The old labels of each new one, ascending. It is a single one wherever the map has made a choice."""
+    if named := _named(value):
+        return {new: olds[:1] for new, olds in enumerate(named)}
+    is_file = isinstance(value, str | os.PathLike)
+    if is_file and (stated := _in_file(value, functools.partial(_under, "learning_map_inv"))):
+        return {new: (old,) for new, old in stated}
+    pairs = check(value)
+    return {new: tuple(old for old, own in pairs if own == new) for new in {new for _, new in pairs}}
+
+
+def _named(value: Any) -> tuple[tuple[int, ...], ...] | None:
+    return _NAMED.get(value.lower()) if isinstance(value, str) and not os.path.isfile(value) else None
+
+
+def _in_file(path: str | os.PathLike[str], read: Callable[[Any], Pairs]) -> Pairs:
+    """`read` gets the file's contents."""
     import yaml
 
     from voxcli.support.bounded_yaml import load_yaml
 
-    text = read_text(os.fspath(value), _FIX).expandtabs()  # JSON allows tabs, and YAML does not
+    text = read_text(os.fspath(path), _FIX).expandtabs()  # JSON allows tabs, and YAML does not
     try:
-        mapping = load_yaml(text)
-        return _pairs(mapping.get("learning_map", mapping) if isinstance(mapping, Mapping) else mapping)
+        return read(load_yaml(text))
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise DataError(f"{value}: {' '.join(str(error).split())}; give {_FIX}") from None
+        raise DataError(f"{path}: {' '.join(str(error).split())}; give {_FIX}") from None
 
 
-def _pairs(mapping: Any) -> tuple[tuple[int, int], ...]:
+def _under(key: str, contents: Any) -> Pairs:
+    """SemanticKITTI's config has its maps under keys. Empty if there is no such key."""
+    return _pairs(contents[key]) if isinstance(contents, Mapping) and key in contents else ()
+
+
+def _pairs(mapping: Any) -> Pairs:
     if not isinstance(mapping, Mapping) or not mapping:
         raise ValueError("it maps no label")
     for pair in mapping.items():
@@ -75,7 +101,7 @@ _UNMAPPED = -(2**63)  # a sentinel outside the range of valid labels
 
 
 @functools.lru_cache(maxsize=4)
-def _tables(pairs: tuple[tuple[int, int], ...]) -> tuple[Any, Any, Any]:
+def _tables(pairs: Pairs) -> tuple[Any, Any, Any]:
     """The old labels, the new labels, and a lookup table from old to new if the old fit in 16 bits."""
     old, new = np.array(pairs, np.int64).T.copy()
     if old[0] < 0 or old[-1] >= 1 << 16:
@@ -85,7 +111,7 @@ def _tables(pairs: tuple[tuple[int, int], ...]) -> tuple[Any, Any, Any]:
     return old, new, by_label
 
 
-def apply(chunk: Chunk, pairs: tuple[tuple[int, int], ...], request: Request) -> Chunk:
+def apply(chunk: Chunk, pairs: Pairs, request: Request) -> Chunk:
     cloud, labels, field, _ = chunk
     if labels is None and field is None:
         if request.model_input:  # a test set has none

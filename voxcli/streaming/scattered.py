@@ -18,7 +18,7 @@ _TAPES = 32  # each may be an open file
 class Scattered:
     """A disk-backed array that holds `fill` where nothing is put. Each position may be set only once."""
 
-    def __init__(self, job: StreamingJob, shape: tuple[int, ...], dtype: DTypeLike, fill: int) -> None:
+    def __init__(self, job: StreamingJob, shape: tuple[int, ...], dtype: DTypeLike, fill: float) -> None:
         self._shape, self._dtype, self._fill = shape, np.dtype(dtype), fill
         self._dealer, length = job.dealer(16, 80), int(np.prod(shape))
         self._key = np.int32 if length < 2**31 - 1 else np.int64

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.errors import UsageError
+from voxcli.support.casting import holds
 from voxcli.support.meanings import COLOUR, find
 from voxcli.view.classes import Dataset, fitting
 from voxcli.view.framing import sample
@@ -151,6 +152,11 @@ def _true_colours(result: Voxels) -> Pixels | None:
     return np.clip(rgb * (255 / white), 0, 255).round().astype(np.uint8)
 
 
+def _are_classes(values: NDArray[Any]) -> bool:
+    distinct = np.unique(values)
+    return len(distinct) <= len(CLASSES) and holds(np.int64, distinct)
+
+
 def colourings(
     result: Voxels, heights: NDArray[np.float64], dataset: Dataset | None, counted: bool
 ) -> list[Colouring]:
@@ -164,9 +170,15 @@ def colourings(
             yield "rgb", "true colour", "rgb", rgb
         if result.labels is not None:
             yield "label", "label", "classes", result.labels
+        reduction = result.record.request.reduction
         for field, values in zip(result.record.fields, result.features.T, strict=True):
-            name = f"field:{field}" if field.casefold() in ("height", "count", "rgb", "label") else field
-            yield name, f"{field} ({result.record.request.reduce})" if counted else field, "linear", values
+            if reduction is not None:
+                name = f"field:{field}" if field.casefold() in ("height", "count", "rgb", "label") else field
+                yield name, f"{field} ({reduction})" if counted else field, "linear", values
+            elif field.endswith("_mode") and _are_classes(values):
+                yield field, field, "classes", values.astype(np.int64)
+            elif field != "count":  # which is there already
+                yield field, field, "linear", values
 
     return [Colouring.over(*choice, dataset) for choice in choices()]
 
@@ -178,7 +190,8 @@ def choose(available: Sequence[Colouring], name: str | None, source: str) -> Col
         preferred = (by_name[key] for key in ("label", "rgb", "height") if key in by_name)
         # Pillars have one height, and files with no real colour hold black.
         return next((each for each in preferred if _is_informative(each)), by_name.get("count", available[0]))
-    for key in (name, *(key for key in by_name if key.casefold() == name.casefold())):
+    spellings = name.casefold(), "_".join(name.casefold().rsplit(":", 1))  # the second is as in --stats
+    for key in (name, *(key for spelling in spellings for key in by_name if key.casefold() == spelling)):
         if key in by_name:
             return by_name[key]
     raise UsageError(f"{source}: cannot be coloured by {name!r}; give --color one of {', '.join(by_name)}")

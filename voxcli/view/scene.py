@@ -99,7 +99,7 @@ def _facts(result: Voxels) -> dict[str, str]:
         "max points": request.max_points and f"{request.max_points:,}",
         "max voxels": request.max_voxels and f"{request.max_voxels:,}",
         "where": request.where,
-        "reduce": request.reduce,
+        "reduce": request.reduction,
         "precision": record.lattice.dtype,
     }
     return {name: str(fact) for name, fact in facts.items() if fact}
@@ -161,7 +161,9 @@ def make_scene(
         tiling=tiling,
         centres=centres,
         colourings=available,
-        colouring=choose(available, look.colour, source),
+        colouring=choose(
+            available, look.colour or (record.fields[0] if record.request.stats else None), source
+        ),
         points=points,
         outline=outline,
         close=close,

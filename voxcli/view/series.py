@@ -57,5 +57,6 @@ def share_colours(frames: Sequence[Frame]) -> None:
 def _on_one_scale(own: Sequence[Colouring]) -> list[Colouring]:
     first, values = own[0], np.concatenate([each.values for each in own])
     dataset = first.dataset if all(each.dataset == first.dataset for each in own) else None
-    whole = Colouring.over(first.name, first.title, first.scale, values, dataset)
+    scale = first.scale if all(each.scale == first.scale for each in own) else "linear"  # as for a mode
+    whole = Colouring.over(first.name, first.title, scale, values, dataset)
     return [dataclasses.replace(whole, values=each.values.astype(values.dtype, copy=False)) for each in own]

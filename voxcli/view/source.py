@@ -83,7 +83,10 @@ class CloudViewer:
         self._sized = any(flags.get(name) is not None for name in ("voxel_size", "preset", "config"))
         if not self._sized and flags.get("coordinates") == "cylindrical":
             raise UsageError("cylindrical cells need a size; give --voxel-size RADIUS,ANGLE,Z")
-        stand_ins = {"voxel_size": 1, "reduce": flags.get("reduce") or "mean"}
+        stand_ins = {
+            "voxel_size": 1,
+            "reduce": flags.get("reduce") or (None if flags.get("stats") else "mean"),
+        }
         settings = resolve(flags if self._sized else {**flags, **stand_ins}, VOXELIZE)
         self.settings = settings.with_request(
             settings.request.replace(point_map=settings.request.hard, padded=False)

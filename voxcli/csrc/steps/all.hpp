@@ -14,6 +14,7 @@ constexpr u32 kAllLanes = (1 << kLanes) - 1;
 #include "caps.hpp"
 #include "folds.hpp"
 #include "reduce.hpp"
+#include "summarize.hpp"
 #include "workspace.hpp"
 #include "fields.hpp"
 #include "borders.hpp"

@@ -22,6 +22,18 @@ class Pipeline final : public Workspace {
     if (output.point_to_voxel) write_point_map(buckets_, xyz_.rows, threads_, output.point_to_voxel);
   }
 
+  void summarize(const Table& values, const std::vector<Statistic>& statistics, bool xyz_order, const Output& output) override {
+    reduce({xyz_.data, xyz_.type, xyz_.rows, 0, xyz_.stride}, Reduce::sum, xyz_order, output);  // all but the features
+    parallel_for(buckets_.size(), threads_, [&](size_t number, size_t) {
+      const Bucket& bucket = buckets_[number];
+      if (bucket.voxels == 0) return;
+      with_type(xyz_, [&](auto value) {
+        auto* const features = static_cast<decltype(value)*>(output.features) + bucket.first_row * statistics.size();
+        summarize_bucket(bucket, output.counts + bucket.first_row, values, statistics, features);
+      });
+    });
+  }
+
  private:
   template <class T>
   void write(const Table& features, Reduce how, bool xyz_order, const Output& output) const {

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import Crs
 
+OWN_KEY = b"crs"  # in the metadata of a table that has columns x, y and z, and no geometry
 _USUAL_NAMES = ("geometry", "geom", "wkb", "wkb_geometry")
 _DEFAULT_SYSTEM = "OGC:CRS84"  # GeoParquet's, for a column that states none
 
@@ -40,7 +41,8 @@ def geometry_of(schema: Any, file_metadata: Any) -> Geometry:
                 stated = json.loads(field.metadata[b"ARROW:extension:metadata"])
                 return Geometry(field.name, _as_text(stated["crs"]))
             return Geometry(field.name)
-    return Geometry(next((name for name in schema.names if name.lower() in _USUAL_NAMES), None))
+    column = next((name for name in schema.names if name.lower() in _USUAL_NAMES), None)
+    return Geometry(column, (schema.metadata or {}).get(OWN_KEY, b"").decode(errors="replace") or None)
 
 
 def _as_text(system: Any) -> str | None:

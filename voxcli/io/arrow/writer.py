@@ -9,6 +9,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from voxcli.io.arrow import load_pyarrow
+from voxcli.io.arrow.geometry import OWN_KEY
+from voxcli.io.crs import definition
 from voxcli.io.formats import Chunks
 from voxcli.io.writing import first, ordered
 
@@ -42,7 +44,8 @@ def write_parquet(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
 def _schema(chunks: Chunks) -> Any:
     arrow, empty = load_pyarrow(), first(chunks)
     types = {name: arrow.from_numpy_dtype(empty[name].dtype.newbyteorder("=")) for name in ordered(empty)}
-    return arrow.schema(types.items())
+    system = definition(empty)
+    return arrow.schema(types.items(), None if system is None else {OWN_KEY: system})
 
 
 def _batches(chunks: Chunks, schema: Any) -> Iterator[Any]:

@@ -93,6 +93,11 @@ def choose_targets(header: Any, chunks: Chunks, colour: Depth | None, warnings: 
                 needs_extra.append(name)
             continue
         needs_extra.append(name)
+        if usual == "classification":
+            warnings.append(
+                f"LAS point format {point_format.id} holds the classes 0 to {dimension.max}, and {name} has "
+                "others, so every point's class is 0; renumber them"
+            )
         if not dimension.is_standard:
             narrow.add(dimension.name)
         elif usual == "intensity" and _is_integer_intensity(target._replace(rounds=True), chunks):

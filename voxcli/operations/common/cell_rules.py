@@ -53,6 +53,7 @@ class CellRuleBackend(Backend):
     def __init__(self, backend: Backend, request: Request) -> None:
         self._backend, self._request = backend, request
         self.name, self.device, self.host_mark = backend.name, backend.device, backend.host_mark
+        self.computes_stats = backend.computes_stats
 
     def _as_unit_cells(self, xyz: Array, lattice: Lattice, swap_xz: bool) -> tuple[Array, Lattice]:
         """Each point's cell as its coordinates, and the lattice on which the plain rule keeps that cell."""

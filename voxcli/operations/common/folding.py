@@ -75,6 +75,8 @@ def require_foldable(job: Job, allowed: Collection[str]) -> None:
     others = FIELDS.keys() - _ALWAYS_ALLOWED - {*allowed}
     if any(getattr(request, name) != OPTIONS[name].default for name in others):
         raise Unfoldable
+    if request.grid.has_columns and request.grid.range is None:  # their height follows from all the scans
+        raise Unfoldable
     if job.rng is not None or sample.is_window or not all(scan.pose for scan in sample.scans):
         raise Unfoldable
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -93,34 +93,45 @@ def prepare(cloud: Cloud, request: Request, backend: Backend) -> Prepared:
 
 
 def prepare_for(lattice: Lattice, warnings: tuple[str, ...], cloud: Cloud, request: Request) -> Prepared:
-    fields = cloud.feature_names(request.features)
-    features = cloud.table(fields, lattice.dtype)
-    xyz = features[:, :3] if fields[:3] == XYZ else cloud.table(XYZ, lattice.dtype)
+    fields = cloud.feature_names(request.used_fields)
+    features = cloud.table(fields, value_dtype(cloud, fields, lattice, request))
+    xyz = cast(features[:, :3], lattice.dtype) if fields[:3] == XYZ else cloud.table(XYZ, lattice.dtype)
     if not isinstance(cloud.fields, Columns) or cloud.precise:
-        warnings += tuple(damage_warnings(cloud, fields, features))
+        warnings += tuple(damage_warnings(cloud, fields, features, lattice.dtype).values())
     return Prepared(xyz, features, fields, lattice, warnings)
 
 
-def damage_warnings(cloud: Cloud, fields: tuple[str, ...], features: Array) -> Iterator[str]:
-    """A warning for each field (GPS time, a large id) that lost digits on its way into `features`."""
-    for name, converted in zip(fields, features.T, strict=True):
-        if name in XYZ or not len(converted):
+def value_dtype(cloud: Cloud, fields: tuple[str, ...], lattice: Lattice, request: Request) -> str:
+    """The type in which a backend gets the fields. Statistics take them unrounded."""
+    if not request.stats:
+        return lattice.dtype
+    outline = cloud.part(0, 0)
+    fit = all(np.can_cast(dtype_of(outline[name]), lattice.dtype) for name in fields)
+    return lattice.dtype if fit else "float64"
+
+
+def damage_warnings(cloud: Cloud, fields: tuple[str, ...], table: Array, dtype: str) -> dict[str, str]:
+    """By field, a warning for each in `table` (GPS time, a large id) that loses digits in `dtype`."""
+    warnings, after = {}, np.dtype(dtype)
+    for name, column in zip(fields, table.T, strict=True):
+        if name in XYZ or not len(column):
             continue
-        before, after = dtype_of(stored := cloud[name]), dtype_of(converted)
+        before = dtype_of(stored := cloud[name])
         if before == after or before.itemsize < after.itemsize:
             continue
-        back = cast(converted, before)
+        back = cast(converted := cast(column, after), before)
         with np.errstate(all="ignore"):
             damaged = rows_where(abs(back - stored) > DAMAGE if before.kind == "f" else back != stored)
         if len(damaged):
             fix = "use --dtype float64, or " if after == np.float32 else ""
-            yield (
+            warnings[name] = (
                 f"{after} cannot hold the field {name}: {stored[damaged[0]].item()} becomes "
-                f"{converted[damaged[0]].item()}; {fix}leave it out with --features"
+                f"{converted[damaged[0]].item()}; {fix}leave it out with --features or --stats"
             )
+    return warnings
 
 
 def crowding_warnings(request: Request, lattice: Lattice, most_points: int) -> tuple[str, ...]:
-    if most_points <= CROWDED or lattice.dtype != "float32" or request.reduce not in ("sum", "mean"):
+    if most_points <= CROWDED or lattice.dtype != "float32" or request.reduction not in ("sum", "mean"):
         return ()
     return (f"a voxel has {most_points:,} points, whose float32 sum loses digits; give --dtype float64",)

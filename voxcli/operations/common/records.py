@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from voxcli.cloud import Cloud
+from voxcli.cloud import DEGREES, METRES, Cloud
 from voxcli.grid import Bounds
-from voxcli.io.georeference import crs_report
+from voxcli.io.georeference import crs_report, stale_crs_warnings
 from voxcli.steps import Selection
 from voxcli.support.arrays import Array, full
 from voxcli.voxels import Record, explain_empty
@@ -21,6 +21,20 @@ def explain_if_empty(record: Record, bounds: Callable[[], Bounds | None]) -> tup
         return record, ()
     record = record._replace(bounds=bounds())
     return record, (explain_empty(record),)
+
+
+def georeferenced(record: Record, source: Cloud) -> tuple[Record, tuple[str, ...]]:
+    """The record with the coordinate reference system of `source`, and any warnings about that."""
+    if source.crs is None or source.crs in (METRES, DEGREES):  # these two say no more than a unit
+        return record, ()
+    from voxcli.io.crs import definition
+
+    if (defined := definition(source)) is None:
+        return record, (
+            f"{source.source}: the result has no coordinate system, because no EPSG code describes the "
+            "file's GeoTIFF keys; save the cloud with its system as WKT",
+        )
+    return record._replace(crs=defined), stale_crs_warnings(source, record.request)
 
 
 def for_input_rows(point_to_voxel: Array, chosen: Selection) -> Array:

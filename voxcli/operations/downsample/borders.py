@@ -93,6 +93,9 @@ def downsampling_lattice(
     if bounds is not None and request.grid.range is None and _has_decimals(cloud, request):
         outline, highest = cloud.part(0, 0), []
         for axis, (name, high, size) in enumerate(zip(XYZ, bounds[1], request.grid.voxel_size, strict=True)):
+            if size == np.inf:  # a column's ceiling must be no point's border
+                highest.append(high + 1)
+                continue
             anchor = (request.grid.origin or (0.0, 0.0, 0.0))[axis]
             with np.errstate(all="ignore"):
                 value = np.array([high], np.promote_types(outline[name].dtype, np.float32))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import math
 import zipfile
 from collections.abc import Mapping
 from typing import Any
@@ -90,16 +91,26 @@ def _record(meta: dict[str, Any]) -> Record:
             f"has format version {meta['format_version']}, from a newer voxcli; upgrade to open it"
         )
     stored, bounds = meta["grid"], meta["cloud_bounds"]
-    grid = Grid(stored["voxel_size"], stored["range"], None if stored["range"] else stored["origin"])
+    size = tuple(map(float, stored["voxel_size"]))
     origin, offset, shape = (tuple(stored[key]) for key in ("origin", "offset", "shape"))
+    options = {name: meta[name] for name in FIELDS.keys() & meta}
     return Record(
-        Request(grid, **{name: meta[name] for name in FIELDS.keys() & meta}),
-        Lattice(meta["dtype"], grid.voxel_size, origin, offset, shape),
+        Request(_grid(stored), **options, dense="fill" in options),  # a fill is stored only if it was used
+        Lattice(meta["dtype"], size, origin, offset, shape),
         tuple(meta["fields"]),
         meta["points"],
         Dropped(**meta["dropped"]),
         None if bounds is None else (tuple(bounds[0]), tuple(bounds[1])),
+        meta.get("crs"),
     )
+
+
+def _grid(stored: dict[str, Any]) -> Grid:
+    """As it was asked for. `meta` has the height that columns were given."""
+    size, origin = stored["voxel_size"], stored["origin"]
+    if stored.get("columns"):
+        size, origin = (*size[:2], math.inf), (*origin[:2], 0)
+    return Grid(size, stored["range"], None if stored["range"] else origin)
 
 
 def _check_shapes(arrays: Mapping[str, NDArray[Any]], record: Record) -> None:

@@ -33,9 +33,8 @@ def _fold(job: Job, dtype: str) -> tuple[Voxels, Cloud]:
 
     def share_of(chosen: Selection) -> folding.Share:
         xyz, features, _, _, warnings = prepare_for(folded.lattice, (), chosen.cloud, request)
-        for name, column in zip(fields, features.T, strict=True) if warnings else ():
-            for warning in damage_warnings(chosen.cloud, (name,), column[:, None]):
-                damage.setdefault(name, warning)
+        if warnings:
+            damage.update(damage_warnings(chosen.cloud, fields, features, folded.lattice.dtype) | damage)
         votes = [] if ballots is None else [(ballots, chosen.labels)]
         return folding.Share(lambda: xyz, [(running, features), *votes])
 

@@ -15,6 +15,7 @@ from voxcli.operations.common.flagged import count_flagged, flag_warnings
 from voxcli.operations.common.lattices import CROWDED, bounds_of, crowding_warnings, prepare, working_dtype
 from voxcli.operations.common.records import explain_if_empty, for_input_rows
 from voxcli.operations.common.voting import first_points, vote_labels
+from voxcli.operations.voxelize.statistics import reduce_points
 from voxcli.request import Request
 from voxcli.steps import Chunk, Selection, apply_steps, step
 from voxcli.steps.fused import moves
@@ -57,6 +58,7 @@ def voxelize_selection(
     backend = with_cell_rule(backend, request)
     xyz, features, fields, lattice, warnings = prepare(chosen.cloud, request, backend)
     warnings += flag_warnings(chosen.cloud, count_flagged(chosen.cloud), request, fields)
+    fields = request.feature_names(fields)
     if request.dense and not (is_tensor(xyz) and xyz.device.type != "cpu"):  # a device refuses for itself
         require_dense_fits(len(fields), lattice)
     timer.lap("prepare" + backend.host_mark)
@@ -64,7 +66,7 @@ def voxelize_selection(
     mapped = chosen.labels is not None or request.sample_voxels is not None
     asked = request.replace(point_map=True) if mapped else request
     asked = asked.replace(packed=False) if request.packed and not for_file else asked
-    reduced = backend.voxelize(xyz, features, lattice, asked, timer)
+    reduced = reduce_points(backend, xyz, features, lattice, asked, timer)
     if request.sample_voxels is not None and len(reduced.coords) > request.sample_voxels:
         reduced = _sampled(reduced, request.sample_voxels, request, rng)
     voxels, labels, dense = len(reduced.coords), None, None
@@ -82,7 +84,7 @@ def voxelize_selection(
         warnings += crowding_warnings(request, lattice, reduced.most_points())
     points = () if request.prepared is None else _prepared(xyz, features, lattice, request, backend)
     if request.dense:
-        dense = full(xyz, (len(fields), *lattice.shape[::-1]), 0)
+        dense = full(xyz, (len(fields), *lattice.shape[::-1]), 0 if request.fill is None else request.fill)
         flat = dense.reshape(len(fields), math.prod(lattice.shape))
         flat[:, dense_places(reduced.coords, lattice, request)] = reduced.features.T
         timer.lap("dense")
@@ -134,6 +136,6 @@ def dense_places(coords: Array, lattice: Lattice, request: Request) -> Array:
     return (z * lattice.shape[1] + y) * lattice.shape[0] + x
 
 
-def meaning_facts(request: Request) -> dict[str, str]:
+def meaning_facts(request: Request) -> dict[str, str | None]:
     """What a report says about the meaning of `coords` and `features`."""
-    return {"order": request.order, "rounding": request.rounding, "reduce": request.reduce}
+    return {"order": request.order, "rounding": request.rounding, "reduce": request.reduction}

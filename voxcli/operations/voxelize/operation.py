@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import importlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from voxcli.cloud import Cloud
-from voxcli.errors import UsageError
 from voxcli.io.georeference import degree_warnings
 from voxcli.operations.base import Job, Operation, Outcome, Report
-from voxcli.operations.common.records import record_facts
+from voxcli.operations.common.records import georeferenced, record_facts
 from voxcli.operations.voxelize.memory import meaning_facts, voxelize_chunks
 from voxcli.options import VOXELIZE
 from voxcli.settings import Settings
@@ -28,7 +28,9 @@ _SHUFFLE = ("--shuffle needs the whole cloud at once", "leave --shuffle out")
 class VoxelsInMemory(Outcome[Voxels]):
     def __init__(self, job: Job, voxels: Voxels, first: Cloud, chunks: Sequence[Chunk] = ()) -> None:
         """`first` is the first scan, as it was read."""
-        self._voxels, self._first, self.chunks, self.warnings = voxels, first, chunks, voxels.warnings
+        record, about_crs = georeferenced(voxels.record, first)
+        self._voxels = voxels if record is voxels.record else dataclasses.replace(voxels, record=record)
+        self._first, self.chunks, self.warnings = first, chunks, voxels.warnings + about_crs
         if job.sample.scans[0].cloud is None:  # a program that passes its own points has prepared them itself
             self.warnings = (*job.settings.model_warnings(first), *self.warnings)
 
@@ -36,8 +38,11 @@ class VoxelsInMemory(Outcome[Voxels]):
         return self._voxels
 
     def write(self, output: str, overwrite: bool) -> Sequence[str]:
+        from voxcli.operations.voxelize.exports import Rows, export, is_export
         from voxcli.operations.voxelize.files import save_unchanged
 
+        if is_export(output):
+            return export(Rows.of(self._voxels), output, overwrite)
         save_unchanged(self._voxels, output, overwrite)
         return ()
 
@@ -54,11 +59,11 @@ class Voxelize(Operation[Voxels]):
     name = VOXELIZE
 
     def prepare_output(self, output: str, settings: Settings) -> None:
-        if not output.lower().endswith(".npz"):
-            raise UsageError(
-                f"{output}: voxels are stored as .npz; name the output so, or use voxcli downsample"
-            )
+        from voxcli.operations.voxelize.exports import prepare_export
+
         importlib.import_module("voxcli.operations.voxelize.files")
+        if not output.lower().endswith(".npz"):
+            prepare_export(output, settings.request)
 
     def in_memory(self, job: Job) -> Outcome[Voxels]:
         chunks = job.read()

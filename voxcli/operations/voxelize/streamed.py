@@ -16,34 +16,39 @@ from voxcli.cloud import XYZ
 from voxcli.errors import OutputError
 from voxcli.io.npz import Pieces
 from voxcli.operations.base import Outcome, Report
-from voxcli.operations.common.lattices import crowding_warnings, damage_warnings
-from voxcli.operations.common.records import record_facts
+from voxcli.operations.common.lattices import crowding_warnings, damage_warnings, value_dtype
+from voxcli.operations.common.records import georeferenced, record_facts
 from voxcli.operations.common.stream import Stream
 from voxcli.operations.common.voting import vote_labels
 from voxcli.operations.downsample.groups import Values
 from voxcli.operations.voxelize.carrying import carry
+from voxcli.operations.voxelize.exports import KeysOf, Rows, export, is_export
 from voxcli.operations.voxelize.files import write_result
 from voxcli.operations.voxelize.memory import dense_places, meaning_facts
 from voxcli.operations.voxelize.packing import packed
+from voxcli.operations.voxelize.statistics import Crowded, reduce_points, summarize
 from voxcli.options import MAX_POINTS
+from voxcli.options.statistics import plan_of
 from voxcli.request import Request
 from voxcli.settings import Settings
 from voxcli.steps import Selection
 from voxcli.streaming.job import StreamingJob
 from voxcli.streaming.scattered import Scattered
 from voxcli.streaming.tape import Tape, as_records
+from voxcli.support.arrays import cast
 from voxcli.support.machine import format_bytes
 from voxcli.support.timing import Progress
-from voxcli.voxels import Dropped, Voxels
+from voxcli.voxels import ROW_ARRAYS, Dropped, Voxels
 
 # Working memory per point of a slab, beyond its record, and the extra for label votes: the worst cases.
 _SCRATCH, _VOTING = 128, 96
-_SMALL_ARRAYS = ("coords", "features", "counts", "labels")
+_RANKING, _A_STATISTIC = 160, 16  # the same for statistics
+_WRITTEN_VALUE = 160  # memory per value in the most demanding writer, which is text
 
 
 def full_voxel_bytes(request: Request, fields: int) -> int:
     """The memory that one full voxel of the padded array takes while it is made. It has to fit as a slab."""
-    slots = (request.max_points or 0) * request.padded
+    slots = (request.max_points or 0) * request.makes_padded
     return slots * (96 * (len(request.features or ()) or fields) + 1024)
 
 
@@ -58,7 +63,9 @@ class StreamedVoxels(Outcome[Voxels]):
         self._job, self._request = job, request
         self._padded = request.makes_padded and written
         self.stream = stream = Stream(job, request, labels)
-        self._fields = stream.outline.cloud.feature_names(request.features)
+        self._fields = stream.outline.cloud.feature_names(request.used_fields)
+        self._dtype = value_dtype(stream.outline.cloud, self._fields, stream.lattice, request)
+        self._names = request.feature_names(self._fields)
         self._labelled = stream.outline.labels is not None
         self._tapes: dict[str, Tape] = collections.defaultdict(lambda: Tape(job.spill))
         self._damage: dict[str, str] = {}
@@ -70,30 +77,33 @@ class StreamedVoxels(Outcome[Voxels]):
 
         blank = self._pack(stream.outline)
         scratch = 2 * blank.itemsize + _SCRATCH + _VOTING * self._labelled
+        scratch += _RANKING + _A_STATISTIC * len(request.stats) if request.stats else 0
         self._dealer = job.dealer(blank.itemsize, scratch)
         slots = (request.max_points or 0) * self._padded
         padded_bytes = slots * len(self._fields) * np.dtype(stream.lattice.dtype).itemsize
         self._final_dealer = job.dealer(
             blank.itemsize, scratch + (32 + blank.itemsize) * request.hard + 2 * padded_bytes
         )
-        if request.hard or self._labelled or self._point_map or not self._carry_all():
+        if request.hard or request.stats or self._labelled or self._point_map or not self._carry_all():
             self._reduce_slab(blank)  # sets the arrays' types even if there are no points
             self._reduce_slabs()
-        self.record, empty = stream.finish(self._fields)
+        record, empty = stream.finish(self._names)
+        self.record, about_crs = georeferenced(record, job.inputs.outline)
         empty += crowding_warnings(request, stream.lattice, self.most_points) if self._fields else ()
         damage = [self._damage[name] for name in self._fields if name in self._damage]
         self.warnings = (
             *settings.model_warnings(stream.brightest()),
             *job.inputs.outline.warnings,
             *stream.warnings,
-            *stream.remarks(self.record.fields),
+            *stream.remarks(self._fields),
             *damage,
             *empty,
+            *about_crs,
         )
 
     def _dense_array(self) -> Scattered:
         lattice, folder = self.stream.lattice, self._job.spill.folder
-        shape = (len(self._fields), *lattice.shape[::-1])
+        shape = (len(self._names), *lattice.shape[::-1])
         size, free = math.prod(shape) * np.dtype(lattice.dtype).itemsize, shutil.disk_usage(folder).free
         if size > free:
             raise OutputError(
@@ -101,20 +111,25 @@ class StreamedVoxels(Outcome[Voxels]):
                 f"{folder} has {format_bytes(free)} free; use larger voxels or a smaller range, or leave "
                 "--dense out"
             )
-        return Scattered(self._job, shape, lattice.dtype, 0)
+        fill = self._request.fill
+        return Scattered(self._job, shape, lattice.dtype, 0 if fill is None else fill)
 
     def _table(self, chunk: Selection) -> NDArray[Any]:
         """The coordinates and then the features, or the features alone if they start with x, y and z."""
         fields = self._fields
-        table = chunk.cloud.table(fields if fields[:3] == XYZ else (*XYZ, *fields), self.stream.lattice.dtype)
-        for name, column in zip(fields, self._split(table)[1].T, strict=True):
-            if name not in self._damage:
-                for warning in damage_warnings(chunk.cloud, (name,), column[:, None]):
-                    self._damage[name] = warning
+        table = chunk.cloud.table(fields if fields[:3] == XYZ else (*XYZ, *fields), self._dtype)
+        found = damage_warnings(chunk.cloud, fields, self._values(table), self.stream.lattice.dtype)
+        self._damage = found | self._damage
         return table
 
+    def _xyz(self, table: NDArray[Any]) -> NDArray[Any]:
+        return cast(table[:, :3], self.stream.lattice.dtype)
+
+    def _values(self, table: NDArray[Any]) -> NDArray[Any]:
+        return table[:, table.shape[1] - len(self._fields) :]
+
     def _split(self, table: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-        return table[:, :3], table[:, table.shape[1] - len(self._fields) :]
+        return self._xyz(table), self._values(table)
 
     def _pack(self, chunk: Selection) -> NDArray[Any]:
         index = {"index": chunk.rows} if self._request.hard or self._point_map else {}
@@ -140,7 +155,7 @@ class StreamedVoxels(Outcome[Voxels]):
 
     def _reduce_slabs(self) -> None:
         stream, dealer, job = self.stream, self._final_dealer, self._job
-        slabs = stream.deal(self._dealer, self._pack, lambda records: records["table"][:, :3])
+        slabs = stream.deal(self._dealer, self._pack, lambda records: self._xyz(records["table"]))
         if self._request.hard:
             tape = Tape(job.spill)
             for slab in job.counted("ordering", slabs, stream.kept):
@@ -166,9 +181,9 @@ class StreamedVoxels(Outcome[Voxels]):
             yield from (rekeyed(one, first.repeat(len(one))) for one in slab.chunks(self._dealer.chunk_rows))
             return
         records = slab.read()
-        xyz = records["table"][:, :3]
+        xyz = self._xyz(records["table"])
         # A voxel that is beyond `max_voxels` within its slab is beyond it in the whole cloud too.
-        asked = self._request.replace(point_map=True, max_points=None)
+        asked = self._request.replace(point_map=True, max_points=None, stats=None)
         found = self._job.backend.voxelize(xyz, xyz[:, :0], self.stream.lattice, asked, self._job.timer)
         self.stream.drop(found.dropped)
         kept = np.flatnonzero(found.point_to_voxel >= 0)
@@ -182,7 +197,8 @@ class StreamedVoxels(Outcome[Voxels]):
         if request.hard:
             records = records.take(records["index"].argsort(kind="stable"))
             asked = asked.replace(max_voxels=(request.max_voxels or MAX_POINTS) - self.voxels)
-        reduced = job.backend.voxelize(*self._split(records["table"]), self.stream.lattice, asked, job.timer)
+        xyz, values = self._split(records["table"])
+        reduced = reduce_points(job.backend, xyz, values, self.stream.lattice, asked, job.timer)
         rows = reduced.point_to_voxel
         if self._labelled:
             self._vote(records["label"], rows, len(reduced.counts))
@@ -215,9 +231,22 @@ class StreamedVoxels(Outcome[Voxels]):
         if self._point_map:
             for index in column("index"):
                 self._point_map.put(index, np.full(len(index), self.voxels))
-        reduced = self._carry(column("table"), 1)
+        reduced = self._summarize_crowd(slab, taken) if request.stats else self._carry(column("table"), 1)
         assert reduced is not None
         self._emit(reduced)
+
+    def _summarize_crowd(self, slab: Tape, taken: int) -> Reduced:
+        dealer, counts = self._dealer, np.array([taken], np.int32)
+
+        def field_at(place: int) -> Crowded:
+            def chunks() -> Iterator[NDArray[Any]]:
+                return (self._values(one["table"])[:, place] for one in slab.chunks(dealer.chunk_rows, taken))
+
+            return Crowded(chunks, counts, dealer)
+
+        features = summarize(plan_of(self._request.stats), field_at, counts, self.stream.lattice.dtype)
+        cell = self.stream.cells(self._xyz(slab.read(0, 1)["table"]))
+        return Reduced(cell if self._request.order == "zyx" else cell[:, ::-1], features, counts, Dropped())
 
     def _vote(self, labels: NDArray[Any], rows: NDArray[Any], voxels: int) -> None:
         self._tapes["labels"].append(vote_labels(labels, rows, voxels, self._request))
@@ -239,10 +268,34 @@ class StreamedVoxels(Outcome[Voxels]):
         self._job.timer.lap("spill")
 
     def write(self, output: str, overwrite: bool) -> Sequence[str]:
+        if is_export(output):
+            rows = Rows(self.record, self.voxels, self._arrays(), self._parts, self._grouped)
+            return export(rows, output, overwrite)
         write_result(
             output, _with_progress(self._arrays(), self.voxels, self._job.progress), self.record, overwrite
         )
         return ()
+
+    def _row_tapes(self) -> dict[str, Tape]:
+        return {name: tape for name, tape in self._tapes.items() if name in ROW_ARRAYS}
+
+    def _parts(self, rows: int) -> Iterator[Voxels]:
+        rows = min(rows, self._job.budget.slab_rows(_WRITTEN_VALUE * (len(self._names) + 7)))
+        for start in range(0, self.voxels or 1, rows):
+            arrays: dict[str, Any] = {
+                name: tape.read(start, start + rows) for name, tape in self._row_tapes().items()
+            }
+            yield Voxels(record=self.record, **arrays)
+            self._job.progress("writing", start + len(arrays["counts"]), self.voxels)
+
+    def _grouped(self, keys_of: KeysOf) -> Iterator[Voxels]:
+        tape = Tape(self._job.spill)
+        for part in self._parts(self._dealer.chunk_rows):
+            tape.append(as_records(key=keys_of(part), **part.arrays()))
+        record_bytes = tape.read(0, 0).itemsize
+        for slab in self._job.dealer(record_bytes, record_bytes + _SCRATCH).split(tape):
+            records = slab.read()
+            yield Voxels(records["coords"], records["features"], records["counts"], self.record)
 
     def facts(self) -> Report:
         return {
@@ -260,7 +313,7 @@ class StreamedVoxels(Outcome[Voxels]):
 
     def result(self) -> Voxels | None:
         """The result with only the arrays that a view needs, or None if even those do not fit in memory."""
-        tapes = {name: tape for name, tape in self._tapes.items() if name in _SMALL_ARRAYS}
+        tapes = self._row_tapes()
         if self.voxels * sum(tape.read(0, 1).nbytes for tape in tapes.values()) > self._job.budget.room // 2:
             return None
         arrays: dict[str, Any] = {name: tape.read() for name, tape in tapes.items()}

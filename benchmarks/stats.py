@@ -1,0 +1,80 @@
+"""`stats` on the map and one thread, beside Polars computing the cells and grouping by them."""
+
+from __future__ import annotations
+
+import os
+
+os.environ["POLARS_MAX_THREADS"] = "1"  # read as Polars is imported
+
+import baseline
+import numpy as np
+import polars as pl
+from common import map_range, medians, print_table, tiled_map, verdict
+
+import voxcli
+
+SIZE, BOX = 0.1, map_range()
+GRID = voxcli.Grid(SIZE, BOX)
+Z, INTENSITY = pl.col("z"), pl.col("intensity")
+CASES = [
+    ({"count": pl.len(), "intensity:mean": INTENSITY.mean(), "z:std": Z.std(ddof=0), "z:max": Z.max()}, 3),
+    ({"count": pl.len(), "intensity:mean": INTENSITY.mean(), "z:std": Z.std(ddof=0), "z:max": Z.max(),
+      "intensity:median": INTENSITY.median(), "z:p95": Z.quantile(0.95, "linear")}, 2),
+]  # fmt: skip
+
+
+def by_polars(frame: pl.DataFrame, statistics: dict[str, pl.Expr]) -> pl.DataFrame:
+    """In its fastest form: with one integer as the key, and the rows in any order."""
+    shape = [round((high - low) / SIZE) for low, high in zip(BOX[:3], BOX[3:], strict=True)]
+    # By a column of sizes, because Polars turns a division by a constant into a multiplication.
+    cells = [
+        ((pl.col(axis) - low) / pl.col("size")).floor().cast(pl.Int64)
+        for axis, low in zip("xyz", BOX, strict=False)
+    ]
+    key = (cells[2] * shape[1] + cells[1]) * shape[0] + cells[0]
+    return frame.lazy().group_by(key.alias("key")).agg(**statistics).collect()
+
+
+def race(points: np.ndarray, statistics: dict[str, pl.Expr], target: float) -> list[str]:
+    frame = pl.DataFrame(points, ["x", "y", "z", "intensity"]).with_columns(
+        size=np.full(len(points), SIZE, "f4")
+    )
+    contenders = {
+        "voxcli": lambda _: voxcli.voxelize(points, GRID, stats=list(statistics), threads=1),
+        "Polars": lambda _: by_polars(frame, statistics),
+    }
+    theirs = contenders["Polars"](0).sort("key").drop("key").to_numpy()
+    np.testing.assert_allclose(contenders["voxcli"](0).features, theirs, rtol=1e-4, atol=1e-5)
+    ours, peer = medians(contenders, 5).values()
+    return [
+        ",".join(statistics),
+        f"{ours * 1e3:,.0f}",
+        f"{peer * 1e3:,.0f}",
+        f"{peer / ours:.1f}x",
+        verdict(peer / ours, target),
+    ]
+
+
+def main() -> None:
+    points = tiled_map()
+    points = points[
+        ((points[:, :3] >= BOX[:3]) & (points[:, :3] < BOX[3:])).all(axis=1)
+    ]  # Polars need not crop
+    print_table(
+        f"Statistics of {len(points):,} points (ms)",
+        ["Statistics", "voxcli", "Polars", "Lead", "Target"],
+        [race(points, *case) for case in CASES],
+    )
+    before = baseline.load()
+    now, then = medians(
+        {
+            "now": lambda _: voxcli.voxelize(points, GRID, threads=1),
+            "then": lambda _: before.voxelize(points, before.Grid(SIZE, BOX), threads=1),
+        },
+        15,
+    ).values()
+    print(f"\nThe plain sum takes {now * 1e3:.0f} ms, {now / then:.2f} times that of {baseline.COMMIT}.")
+
+
+if __name__ == "__main__":
+    main()

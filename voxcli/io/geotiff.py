@@ -1,0 +1,118 @@
+"""Writing a GeoTIFF a tile at a time, through rasterio."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.errors import OutputError, install_hint
+from voxcli.io.atomic import PathLike, atomic_write
+
+try:
+    import rasterio
+except ImportError as error:
+    raise OutputError(f"a GeoTIFF needs rasterio ({error}); {install_hint('geo')}") from error
+
+TILE = 256  # pixels a side
+# Of all bands together. Even an empty tile takes a few hundred bytes, and the time to write them.
+MAX_TILES = 250_000
+MAX_BANDS = 4096
+# GDAL would hold up to a twentieth of the machine's memory, and put what a TIFF cannot hold in a second file.
+_GDAL = {"GDAL_CACHEMAX": 8 << 20, "GDAL_PAM_ENABLED": False}
+
+
+class Raster(NamedTuple):
+    """North up, and NaN where it has no value."""
+
+    width: int
+    height: int
+    west: float
+    north: float
+    pixel: tuple[float, ...]  # its width and height
+    bands: Sequence[str]
+    dtype: str
+    crs: str | None
+
+
+class Tile(NamedTuple):
+    band: int  # from 0
+    top: int  # in pixels, a multiple of TILE
+    left: int
+    values: NDArray[Any]  # [TILE, TILE], even where that reaches past the raster
+
+
+def tiles_along(pixels: int) -> int:
+    return -(-pixels // TILE)
+
+
+def write_geotiff(path: PathLike, raster: Raster, tiles: Iterable[Tile], overwrite: bool) -> list[str]:
+    """Returns any warnings. A tile that is not given is empty."""
+    with atomic_write(path, overwrite) as file, rasterio.Env(**_GDAL), warnings.catch_warnings():
+        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)  # for unit pixels at 0, 0
+        draft, crs = Path(file.name).absolute(), _parsed(raster.crs)
+        try:
+            _write(draft, raster, crs, tiles)
+            with rasterio.open(draft) as written:
+                whole, has_crs = _is_whole(written, os.path.getsize(draft)), bool(written.crs)
+        except rasterio.errors.RasterioError:
+            whole = False
+        if not whole:
+            raise OutputError(f"{path}: could not be written whole; free some space or write to another disk")
+    if raster.crs and not has_crs:
+        return [f"{path}: a GeoTIFF cannot hold this coordinate system; assign one with gdal_edit"]
+    return []
+
+
+def _parsed(crs: str | None) -> Any:
+    try:
+        return crs and rasterio.crs.CRS.from_user_input(crs)
+    except rasterio.errors.CRSError:
+        return None
+
+
+def _write(path: Path, raster: Raster, crs: Any, tiles: Iterable[Tile]) -> None:
+    layout = {
+        "tiled": True,
+        "blockxsize": TILE,
+        "blockysize": TILE,
+        "interleave": "band",
+        "bigtiff": "if_safer",
+    }
+    with rasterio.open(
+        path,
+        "w",
+        driver="GTiff",
+        width=raster.width,
+        height=raster.height,
+        count=len(raster.bands),
+        dtype=raster.dtype,
+        nodata=np.nan,
+        crs=crs,
+        transform=rasterio.Affine(raster.pixel[0], 0, raster.west, 0, -raster.pixel[1], raster.north),
+        compress="deflate",
+        zlevel=1,
+        **layout,
+    ) as dataset:
+        dataset.descriptions = tuple(raster.bands)
+        for band, top, left, values in tiles:
+            inside = values[: raster.height - top, : raster.width - left]
+            dataset.write(inside, band + 1, window=rasterio.windows.Window(left, top, *inside.shape[::-1]))
+
+
+def _is_whole(dataset: Any, size: int) -> bool:
+    """GDAL writes the last tiles as it closes the file, and raises nothing if that fails."""
+    for band in dataset.indexes:
+        for row, column in np.ndindex(tiles_along(dataset.height), tiles_along(dataset.width)):
+            start, length = (
+                int(dataset.get_tag_item(f"BLOCK_{key}_{column}_{row}", "TIFF", band) or 0)
+                for key in ("OFFSET", "SIZE")
+            )
+            if not length or start + length > size:
+                return False
+    return True

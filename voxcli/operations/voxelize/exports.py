@@ -1,0 +1,81 @@
+"""Voxels in the forms that other tools open, a table or a raster, as a file's suffix asks."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from voxcli.errors import UsageError
+from voxcli.grid import make_lattice
+from voxcli.io.atomic import PathLike
+from voxcli.io.formats import RASTERS, WRITABLE, output_format, suffix_of
+from voxcli.request import Request
+from voxcli.support.arrays import on_host
+from voxcli.voxels import ROW_ARRAYS, Record, Voxels
+
+KeysOf = Callable[[Voxels], NDArray[Any]]
+
+
+class Rows(NamedTuple):
+    """A result, whether it is in memory or in temporary files."""
+
+    record: Record
+    length: int
+    arrays: Collection[str]  # the names of all that it has
+    parts: Callable[[int], Iterable[Voxels]]  # in their order, at most so many at a time, and at least once
+    grouped: Callable[[KeysOf], Iterable[Voxels]]  # in parts whose keys ascend from each to the next
+
+    @classmethod
+    def of(cls, result: Voxels) -> Rows:
+        held = result.arrays()
+        arrays = {name: on_host(held[name]) for name in ROW_ARRAYS if name in held}
+
+        def parts(rows: int) -> Iterator[Voxels]:
+            for start in range(0, len(result) or 1, rows):
+                own: dict[str, Any] = {name: array[start : start + rows] for name, array in arrays.items()}
+                yield Voxels(record=result.record, **own)
+
+        return cls(result.record, len(result), held, parts, lambda _: parts(len(result) or 1))
+
+
+def is_export(path: PathLike) -> bool:
+    return suffix_of(os.fspath(path)) in (*WRITABLE, *RASTERS)
+
+
+def prepare_export(path: str, request: Request) -> None:
+    """Loads the writer, and refuses what can be seen to fail before any point is read."""
+    if suffix_of(path) in RASTERS:
+        from voxcli.operations.voxelize.raster import require_raster
+
+        lattice = None if request.grid.range is None else make_lattice(request.grid, "float64")
+        require_raster(path, request, lattice, len(request.stats or request.features or ()) or 1)
+    elif is_export(path):
+        importlib.import_module("voxcli.operations.voxelize.table")
+        output_format(path).writing_function()
+    else:
+        raise UsageError(
+            f"{path}: voxels cannot be written under this suffix; use .npz, .tif for a raster, or for a "
+            f"table .{', .'.join(WRITABLE)}"
+        )
+
+
+def export(rows: Rows, path: PathLike, overwrite: bool) -> tuple[str, ...]:
+    """Returns a warning for anything that the form cannot hold."""
+    if suffix_of(os.fspath(path)) in RASTERS:
+        from voxcli.operations.voxelize.raster import tile_numbers, write_raster
+
+        form, held = "raster", {*ROW_ARRAYS} - {"labels"}
+        warnings = tuple(write_raster(path, rows.record, rows.grouped(tile_numbers), overwrite))
+    else:
+        from voxcli.io.writing import CHUNK_ROWS
+        from voxcli.operations.voxelize.table import write_table
+
+        form, held = "table", {*ROW_ARRAYS}
+        warnings = write_table(path, rows.record, rows.length, lambda: rows.parts(CHUNK_ROWS), overwrite)
+    if lost := sorted({*rows.arrays} - held):
+        warnings += (f"{path}: a {form} has no place for the array {' or '.join(lost)}; write .npz for that",)
+    return warnings

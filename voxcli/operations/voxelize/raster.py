@@ -1,0 +1,76 @@
+"""Voxels on a grid one cell high as a raster: a pixel for each cell, and a band for each feature."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.errors import UsageError
+from voxcli.grid import Lattice, format_numbers
+from voxcli.io.atomic import PathLike
+from voxcli.io.geotiff import MAX_BANDS, MAX_TILES, TILE, Raster, Tile, tiles_along, write_geotiff
+from voxcli.request import Request
+from voxcli.voxels import Record, Voxels, centres
+
+
+def require_raster(path: PathLike, request: Request, lattice: Lattice | None, bands: int = 1) -> None:
+    """`lattice` is None while a grid is still to be fitted."""
+    if request.coordinates != "cartesian":
+        raise UsageError(f"{path}: a raster has Cartesian cells; leave out --coordinates, or write .npz")
+    if lattice is None:
+        return
+    width, height, layers = lattice.shape
+    if layers > 1:
+        raise UsageError(
+            f"{path}: a raster needs a grid one cell high, and this one has {layers:,}; "
+            f"give --voxel-size {format_numbers(lattice.size[:2])},inf"
+        )
+    if not 1 <= bands <= MAX_BANDS:
+        raise UsageError(
+            f"{path}: a raster has 1 to {MAX_BANDS:,} bands, not {bands:,}; choose them with --stats"
+        )
+    if tiles_along(width) * tiles_along(height) * bands > MAX_TILES:
+        raise UsageError(
+            f"{path}: a raster of {width:,} x {height:,} pixels is over the limit of {MAX_TILES:,} tiles of "
+            f"{TILE} x {TILE} in all bands; use larger voxels, or give a --range that leaves stray points out"
+        )
+
+
+def _pixels(voxels: Voxels) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each voxel's row, counted from the north, and its column."""
+    x, y, _ = voxels.cells().T
+    return voxels.record.lattice.shape[1] - 1 - y, x
+
+
+def tile_numbers(voxels: Voxels) -> NDArray[np.int64]:
+    """Each voxel's tile. They are numbered as one reads, from the north-west."""
+    rows, columns = _pixels(voxels)
+    return (rows // TILE).astype(np.int64) * tiles_along(voxels.record.lattice.shape[0]) + columns // TILE
+
+
+def write_raster(path: PathLike, record: Record, parts: Iterable[Voxels], overwrite: bool) -> list[str]:
+    """All the voxels of a tile must be in one of the `parts`, whose tiles ascend from each to the next."""
+    lattice, request = record.lattice, record.request
+    require_raster(path, request, lattice, len(record.fields))
+    width, height, _ = lattice.shape
+    west, north, _ = centres(np.array([-0.5, height - 0.5, 0]), lattice, request).tolist()
+    raster = Raster(width, height, west, north, lattice.size[:2], record.fields, lattice.dtype, record.crs)
+    return write_geotiff(path, raster, (tile for part in parts for tile in _tiles(part)), overwrite)
+
+
+def _tiles(voxels: Voxels) -> Iterator[Tile]:
+    (rows, columns), numbers = _pixels(voxels), tile_numbers(voxels)
+    order = numbers.argsort(kind="stable")
+    starts = np.flatnonzero(np.diff(numbers[order], prepend=-1, append=-1))
+    for start, end in itertools.pairwise(starts):
+        members = order[start:end]
+        top, left = int(rows[members[0]]) // TILE * TILE, int(columns[members[0]]) // TILE * TILE
+        places = rows[members] - top, columns[members] - left
+        for band, feature in enumerate(voxels.features.T):
+            values = np.full((TILE, TILE), np.nan, feature.dtype)
+            values[places] = feature[members]
+            yield Tile(band, top, left, values)
