@@ -1,5 +1,7 @@
 // Lines a bucket's values up by voxel, a column at a time, for the statistics of ../statistics.hpp.
 
+constexpr size_t kValuesAhead = 64;  // a bucket's points lie all over the cloud
+
 // The bucket's points one voxel after another, each voxel's in input order.
 inline void line_up(const Bucket& bucket, const i32* counts, u32* lined_up) {
   Buffer<u32> room;
@@ -25,7 +27,10 @@ void summarize_bucket(const Bucket& bucket, const i32* counts, const Table& valu
   for (size_t column = 0; column < values.columns; ++column) {
     with_type(values, [&](auto value) {
       const Rows<decltype(value)> rows(values);
-      for (size_t i = 0; i < bucket.size; ++i) lined_up[i] = double(rows[points[i]][column]) + 0.0;  // -0.0 becomes 0.0
+      for (size_t i = 0; i < bucket.size; ++i) {
+        VOXCLI_PREFETCH(rows[points[std::min(i + kValuesAhead, bucket.size - 1)]]);
+        lined_up[i] = double(rows[points[i]][column]) + 0.0;  // -0.0 becomes 0.0
+      }
     });
     summarize_column(lined_up, counts, bucket.voxels, statistics, column, features);
   }
