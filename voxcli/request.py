@@ -222,6 +222,10 @@ class Request(_Fields):
         """Those from which the features are made. None stands for a cloud's usual ones."""
         return plan_of(self.stats).fields if self.stats else self.features
 
+    def statistic_kind(self, place: int) -> str | None:
+        """Of the feature at `place`, as in `options.statistics.KINDS`. None without `stats`."""
+        return plan_of(self.stats).statistics[place].kind if self.stats else None
+
     def feature_names(self, fields: tuple[str, ...]) -> tuple[str, ...]:
         """`fields` are the used ones, as the cloud spells them."""
         return plan_of(self.stats).names(fields) if self.stats else fields

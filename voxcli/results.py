@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from voxcli.errors import UsageError
 from voxcli.io.atomic import PathLike
+from voxcli.io.formats import suffix_of
 from voxcli.operations.voxelize import files as voxel_files
-from voxcli.operations.voxelize.exports import Rows, export, is_export
+from voxcli.operations.voxelize.exports import SUFFIXES, Rows, export, is_export
 from voxcli.voxels import Voxels
 
 if TYPE_CHECKING:
@@ -32,6 +34,8 @@ def save(
         return export(Rows.of(result), path, overwrite)
     else:
         voxel_files.save(result, path, overwrite=overwrite)
+        if suffix_of(os.fspath(path)) not in ("npz", ""):
+            return (f"{path}: is written as an .npz, whatever its name says; {SUFFIXES}",)
     return ()
 
 

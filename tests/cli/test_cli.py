@@ -100,7 +100,7 @@ def test_no_point_in_range_is_an_empty_result_with_the_clouds_bounds(cli):
         ),
         (["--labels", "kind"], 1, "no field named 'kind'"),
         (["-o", "missing/a.npz"], 1, "does not exist"),
-        (["-o", "a.ply"], 2, "downsample"),
+        (["-o", "a.txt"], 2, "for a table"),
     ],
 )
 def test_bad_settings_get_one_line_and_leave_nothing(cli, arguments, status, message):

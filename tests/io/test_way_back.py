@@ -34,9 +34,13 @@ def test_a_classified_las_differs_only_in_its_classes(cli, data, name):
 
 def test_classes_that_the_point_format_cannot_hold(cli, data):
     cloud = voxcli.read(data / "las/simple1_1.las")
-    warnings = voxcli.write(cloud.with_fields({"classification": np.full(len(cloud), 40)}), "a.las")
-    assert "holds the classes 0 to 31" in warnings[0]
-    assert set(laspy.read("a.las").original_classification) == {40}
+    classes = np.resize([2, 40, -1], len(cloud))
+    assert (
+        "holds the classes 0 to 31"
+        in voxcli.write(cloud.with_fields({"classification": classes}), "a.las")[0]
+    )
+    las = laspy.read("a.las")
+    assert list(las.classification[:3]) == [2, 0, 0] and (las.original_classification == classes).all()
 
 
 def test_with_fields_checks_the_length_and_takes_tensors():
@@ -50,6 +54,7 @@ def test_with_fields_checks_the_length_and_takes_tensors():
 def test_the_benchmarks_map_is_undone(cli):
     assert voxcli.write(np.arange(20), "a.label", label_map="semantickitti") == ()
     assert np.fromfile("a.label", "<u4").tolist() == RAW
+    assert "labels 15, 16" in voxcli.write([3], "b.label", label_map="nuscenes")[0]
 
 
 def test_a_real_scans_labels_come_back(cli, data):

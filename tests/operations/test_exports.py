@@ -229,5 +229,20 @@ def test_a_batch_writes_what_the_command_does_and_resumes(cli, rasterio, suffix)
 
 
 def test_save_still_writes_a_result_under_any_other_name(cli):
-    voxcli.save(voxcli.voxelize(np.ones((1, 3)), voxcli.Grid(1)), "a.result")
+    (warning,) = voxcli.save(voxcli.voxelize(np.ones((1, 3)), voxcli.Grid(1)), "a.result")
+    assert "is written as an .npz" in warning
     assert voxcli.load("a.result").counts.tolist() == [1]
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+def test_combined_classes_are_not_written_as_classes(cli, reduce):
+    cloud = voxcli.Cloud({**dict.fromkeys("xyz", np.zeros(2)), "classification": np.uint8([2, 4])})
+    voxcli.save(voxcli.voxelize(cloud, voxcli.Grid(1), reduce=reduce), "a.las")
+    las = laspy.read("a.las")
+    assert (las.classification[0], las[f"classification_{reduce}"][0]) == (0, getattr(np, reduce)([2, 4]))
+
+
+def test_moved_points_leave_their_system_behind(cli):
+    save_las()
+    result = voxcli.voxelize("a.las", voxcli.Grid(5), transform=(1, 0, 0, -5e5, 0, 1, 0, -5e6, 0, 0, 1, 0))
+    assert "crs" not in result.meta and "the result has no coordinate system" in result.warnings[0]

@@ -30,6 +30,11 @@ def test_values_are_not_rounded_before_they_are_accumulated(backend):
     fields = {axis: np.full(count, 0.1, "f4") for axis in "xyz"} | {"time": 1e9 + np.arange(count) % 3 / 8}
     result = voxcli.voxelize(voxcli.Cloud(fields), COLUMNS, stats="x:mean,x:std,time:std", backend=backend)
     assert result.features.tolist() == [[np.float32(0.1), 0, np.float32((2 / 3) ** 0.5 / 8)]]
+    assert not result.warnings
+    assert (
+        "cannot hold the field time"
+        in voxcli.voxelize(voxcli.Cloud(fields), COLUMNS, stats="time:max").warnings[0]
+    )
 
 
 @pytest.mark.parametrize(
@@ -68,7 +73,7 @@ def test_as_people_type_it(typed):
             for item in ("z:avg", "z", "z:p101", ":max", "")
         ),
         ("z:count", "takes no field"),
-        ("z:max,z:MAX", "twice"),
+        ("z:max,Z:MAX", "twice"),
         ("height:max", "choose from x, y, z, intensity"),
     ],
 )
@@ -161,3 +166,10 @@ def test_the_viewer_colours_by_any_statistic(cli):
     for output in ("a.png", "a.html"):
         ran = cli("view", STREET, "--stats", "z:std,intensity:mode", "--color", "z_std", "-o", output)
         assert (ran.status, ran.err) == (0, "")
+
+
+def test_a_flag_goes_before_a_configs_statistics(cli):
+    Path("a.toml").write_text('voxel_size = [1, 1, inf]\nstats = ["z:p0.95", "count"]\n')
+    report = cli("voxelize", STREET, "--config", "a.toml", "--json").json
+    assert report["fields"] == ["z_p0.95", "count"] and "from p0 to p100" in report["warnings"][0]
+    assert cli("voxelize", STREET, "--config", "a.toml", "--reduce", "max", "--json").json["reduce"] == "max"

@@ -109,11 +109,7 @@ def _recipe(flags: dict[str, Any]) -> Recipe:
 
     to = flags["to"] and flags["to"].lower().lstrip(".")
     choice("npz", "occupancy", *WRITABLE, *RASTERS).checked("--to", to or "npz")
-    operation = DOWNSAMPLE if to in WRITABLE else OCCUPANCY if to == "occupancy" else VOXELIZE
-    if operation == DOWNSAMPLE and (
-        flags["stats"] or (flags["config"] and resolve(flags, None).request.stats)
-    ):
-        operation = VOXELIZE
+    operation = _operation_for(to, flags)
     if to is not None or flags["target_points"] is not None:
         _refuse_other_flags(flags, operation)
     whole = resolve(flags, None)
@@ -136,12 +132,27 @@ def _recipe(flags: dict[str, Any]) -> Recipe:
     return Recipe(operation, settings, suffix, made_with, choices_of(settings), flags["every"])
 
 
+def _operation_for(to: str | None, flags: dict[str, Any]) -> str:
+    """A cloud format means downsampling, unless there are statistics to put in it."""
+    from voxcli.io.formats import WRITABLE
+    from voxcli.settings.resolve import resolve
+
+    if to not in WRITABLE:
+        return OCCUPANCY if to == "occupancy" else VOXELIZE
+    has_statistics = flags["stats"] or (flags["config"] and resolve(flags, None).request.stats)
+    return VOXELIZE if has_statistics else DOWNSAMPLE
+
+
 def _refuse_other_flags(flags: dict[str, Any], operation: str) -> None:
     """A batch has the flags of all three operations, and `--to` chooses one of them."""
     from voxcli.io.formats import WRITABLE
 
     made = {VOXELIZE: "voxels", DOWNSAMPLE: "downsampling", OCCUPANCY: "occupancy"}
-    targets = {VOXELIZE: "npz", DOWNSAMPLE: f"one of {', '.join(WRITABLE)}", OCCUPANCY: "occupancy"}
+    targets = {
+        VOXELIZE: "npz, or --stats for a table",
+        DOWNSAMPLE: f"one of {', '.join(WRITABLE)}",
+        OCCUPANCY: "occupancy",
+    }
     for other in OPERATIONS:
         if given := options.given_flags(flags, taken_by(other) - taken_by(operation)):
             raise click.UsageError(

@@ -36,6 +36,11 @@ class Format(NamedTuple):
         """Whether `--columns` can name its columns. The other formats always name their own."""
         return self.reader in ("bin", "text", "npy", "npz_cloud", "arrow")
 
+    @property
+    def interprets_fields(self) -> bool:
+        """Whether it has places of its own for fields such as a colour or a class."""
+        return self.reader in ("ply", "pcd", "las")
+
     def reading_module(self) -> Any:
         return importlib.import_module(f"voxcli.io.{self.reader}")
 
@@ -139,6 +144,8 @@ def input_format(path: str, asked: str | None) -> Format:
         return FORMATS[suffix]
     if os.path.isdir(path):
         raise DataError(f"{path}: is a folder; name a file, or use voxcli batch")
+    if suffix in RASTERS:
+        raise DataError(f"{path}: is a raster, which voxcli writes but does not read; open it in a GIS")
     cause = f"the suffix .{suffix} is unknown" if suffix else "has no suffix to tell its format"
     raise DataError(f"{path}: {cause}; rename it or give --format, one of {known}")
 

@@ -14,6 +14,7 @@ from voxcli.errors import DataError, UsageError
 from voxcli.io.atomic import PathLike, atomic_write
 from voxcli.io.formats import Chunks, Format, output_format, suffix_of
 from voxcli.support.meanings import unit
+from voxcli.voxels import Voxels
 
 CHUNK_ROWS = 100_000
 
@@ -26,6 +27,8 @@ def write(
     A `.label` file takes one integer per point, or a cloud's field `label`. If those went through a
     `label_map`, pass that too, and it is undone.
     """
+    if isinstance(points, Voxels):
+        raise DataError(f"{path}: write takes points; give voxels to voxcli.save")
     if suffix_of(os.fspath(path)) == "label":
         from voxcli.io.label_writer import write_labels
 

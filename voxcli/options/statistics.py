@@ -53,6 +53,11 @@ class Plan(NamedTuple):
         """The place of its field among `fields`. A count reads none, and gets 0."""
         return 0 if statistic.field is None else self.fields.index(statistic.field)
 
+    def only_spread(self) -> set[int]:
+        """The places of the fields of which only `std` is asked. That is small, however large they are."""
+        others = {one.field for one in self.statistics if one.kind != "std"}
+        return {place for place, field in enumerate(self.fields) if field not in others}
+
     def names(self, own_fields: Sequence[str]) -> tuple[str, ...]:
         """Of the features. `own_fields` are `fields` as the cloud spells them."""
         return tuple(
@@ -74,7 +79,8 @@ def _check(value: Any) -> tuple[str, ...]:
     items = tuple(Statistic.of(item).item for item in given if item.strip())
     if not items:
         raise ValueError(_FORM)
-    if twice := [item for place, item in enumerate(items) if item in items[:place]]:
+    folded = [item.casefold() for item in items]
+    if twice := [item for place, item in enumerate(folded) if item in folded[:place]]:
         raise ValueError(f"{twice[0]} is there twice; leave one out")
     return items
 

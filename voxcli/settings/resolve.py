@@ -26,6 +26,8 @@ from voxcli.settings.model_warnings import (
 from voxcli.settings.unused import idle_warnings, not_taken_warnings, not_used
 
 _FILES = {"config", *(name for name, option in OPTIONS.items() if option.file)}
+# The first of a pair puts an end to a weaker layer's second.
+_RIVALS = (("range", "origin"), ("origin", "range"), ("reduce", "stats"), ("features", "stats"))
 
 
 def resolve(flags: Mapping[str, Any], operation: str | None) -> Settings:
@@ -53,7 +55,7 @@ def resolve(flags: Mapping[str, Any], operation: str | None) -> Settings:
     request = Request(grid, **{name: options[name] for name in FIELDS.keys() & options.keys() & taken})
 
     labels = LabelSource.of(options.get("labels"), default_search(request, bool(options.get("no_labels"))))
-    notes = model_notes(layers, request) if model is None else []
+    notes = model_notes(layers, request) if model is None and not request.stats else []
     if "voxel_size" in stated and request.target_points is not None:
         warnings.append(not_used("voxel_size", "--target-points finds one"))
     if not any(layer.caps or layer.model for layer in layers):
@@ -150,7 +152,7 @@ def _options(
         place = max(place for place, layer in enumerate(layers, 1) if layer.model)
         ranked.insert(place, {**model.options, "dtype": "float32"})
     for options in [*ranked, given]:
-        for name, rival in (("range", "origin"), ("origin", "range")):
+        for name, rival in _RIVALS:
             if name in options:
                 merged.pop(rival, None)
         merged.update({name: value for name, value in options.items() if value is not None})

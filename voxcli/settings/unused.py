@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 
 from voxcli.errors import UsageError
 from voxcli.options import GROUPS, OCCUPANCY, OPTIONS, VOXELIZE, taken_by
+from voxcli.options.statistics import plan_of
 from voxcli.settings import Settings
 
 _CELL_RULES = frozenset(option.name for option in GROUPS["Cells"])
@@ -45,10 +46,10 @@ def idle_warnings(settings: Settings) -> Iterator[str]:
     if request.max_points is None:
         for name in {"no_voxels", "padded"} & stated:
             yield not_used(name, "there is a padded array only with --hard or --max-points")
-    for name in sorted({"reduce", "features", "packed"} & stated) if request.stats else ():
-        yield not_used(name, "--stats gives the features, and no padded array")
+    if request.stats:
+        yield from _statistics_warnings(request.stats, stated)
     if "fill" in stated and not request.dense:
-        yield not_used("fill", "it is for the empty cells of --dense")
+        yield not_used("fill", "it is for the empty cells of --dense; a raster's are always NaN")
     if "packed" in stated and not (request.makes_padded or request.stats):
         yield not_used(
             "packed", "it packs the padded array, which needs --hard or --max-points, and no --no-voxels"
@@ -74,3 +75,13 @@ def idle_warnings(settings: Settings) -> Iterator[str]:
         spare = {name.casefold() for name in request.scale or ()} - set("xyz")
         if used is not None and (spare := spare - {name.casefold() for name in used}):
             yield not_used("scale", f"{min(spare)} is not in the result")
+
+
+def _statistics_warnings(items: tuple[str, ...], stated: frozenset[str]) -> Iterator[str]:
+    for name in sorted({"reduce", "features"} & stated):
+        yield not_used(name, "--stats stands in its place")
+    if "packed" in stated:
+        yield not_used("packed", "with --stats there is no padded array")
+    for one in plan_of(items).statistics:
+        if 0.005 < one.share < 0.01:  # p0.1 and p0.5 are usual, and p0.95 is a slip
+            yield f"{one.item} is near the lowest value, since percentiles run from p0 to p100"

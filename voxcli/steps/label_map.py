@@ -17,7 +17,8 @@ from voxcli.support.arrays import cast, dtype_of, library, on_device_of, take, t
 
 Pairs = tuple[tuple[int, int], ...]
 
-# The raw labels of each of the benchmarks' training classes, from class 0 up. The first stands for all.
+# The raw labels of each of the benchmarks' training classes, from class 0 up.
+# SemanticKITTI's start with the one that its `learning_map_inv` chooses.
 _NAMED = {
     "semantickitti": (
         *((0, 1, 52, 99), (10, 252), (11,), (15,), (18, 258), (20, 13, 16, 256, 257, 259), (30, 254)),
@@ -56,9 +57,9 @@ def check(value: Any) -> Pairs:
 
 def inverse(value: Any) -> dict[int, tuple[int, ...]]:
     """The old labels of each new one, ascending. It is a single one wherever the map has made a choice."""
-    if named := _named(value):
+    if (named := _named(value)) is _NAMED["semantickitti"]:
         return {new: olds[:1] for new, olds in enumerate(named)}
-    is_file = isinstance(value, str | os.PathLike)
+    is_file = isinstance(value, str | os.PathLike) and not named
     if is_file and (stated := _in_file(value, functools.partial(_under, "learning_map_inv"))):
         return {new: (old,) for new, old in stated}
     pairs = check(value)

@@ -170,14 +170,14 @@ def colourings(
             yield "rgb", "true colour", "rgb", rgb
         if result.labels is not None:
             yield "label", "label", "classes", result.labels
-        reduction = result.record.request.reduction
-        for field, values in zip(result.record.fields, result.features.T, strict=True):
-            if reduction is not None:
+        request = result.record.request
+        for place, (field, values) in enumerate(zip(result.record.fields, result.features.T, strict=True)):
+            if (kind := request.statistic_kind(place)) is None:
                 name = f"field:{field}" if field.casefold() in ("height", "count", "rgb", "label") else field
-                yield name, f"{field} ({reduction})" if counted else field, "linear", values
-            elif field.endswith("_mode") and _are_classes(values):
+                yield name, f"{field} ({request.reduce})" if counted else field, "linear", values
+            elif kind == "mode" and _are_classes(values):
                 yield field, field, "classes", values.astype(np.int64)
-            elif field != "count":  # which is there already
+            elif kind != "count":  # which is there already
                 yield field, field, "linear", values
 
     return [Colouring.over(*choice, dataset) for choice in choices()]

@@ -80,7 +80,7 @@ def overlay(chunks: Sequence[Chunk], result: Voxels, stride: int) -> Overlay:
     fates[(fates == 0) & (cells[:, 0] < 0)] = code["out_of_range"]
     if result.record.dropped.max_points or result.record.dropped.max_voxels:
         if result.point_to_voxel is None:
-            mapping = request.replace(point_map=True, features=(), padded=False, dense=False)
+            mapping = request.replace(point_map=True, features=(), stats=None, padded=False, dense=False)
             result = voxelize_chunks(
                 chunks, mapping, backends.shared(request.backend, request.device), UNTIMED
             )

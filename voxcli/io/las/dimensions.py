@@ -29,6 +29,7 @@ class Target(NamedTuple):
     blank: Any = None  # what is stored for NaN
     white: int | None = None  # full brightness, for a colour that is rescaled to 16 bits
     rounds: bool = False  # true if the dimension is quantized, or an exact copy is stored as well
+    zeroes_others: bool = False  # values that the dimension cannot hold become 0
 
     def unrounded(self, chunk: Cloud) -> NDArray[Any]:
         values, dimension = chunk.fields[self.field], self.dimension
@@ -42,6 +43,8 @@ class Target(NamedTuple):
 
     def stored(self, chunk: Cloud) -> NDArray[Any]:
         values = self.unrounded(chunk)
+        if self.zeroes_others:
+            return np.where(np.isin(values, np.arange(self.dimension.max + 1)), values, 0)
         if self.rounds and values.dtype.kind == "f" and self.dtype.kind != "f":
             values = np.rint(values)
         return values if self.blank is None else np.where(np.isnan(values), self.blank, values)
@@ -93,15 +96,16 @@ def choose_targets(header: Any, chunks: Chunks, colour: Depth | None, warnings: 
                 needs_extra.append(name)
             continue
         needs_extra.append(name)
-        if usual == "classification":
-            warnings.append(
-                f"LAS point format {point_format.id} holds the classes 0 to {dimension.max}, and {name} has "
-                "others, so every point's class is 0; renumber them"
-            )
         if not dimension.is_standard:
             narrow.add(dimension.name)
         elif usual == "intensity" and _is_integer_intensity(target._replace(rounds=True), chunks):
             targets[usual] = target._replace(rounds=True)  # viewers show only the standard intensity
+        elif usual == "classification":
+            targets[usual] = target._replace(zeroes_others=True)
+            warnings.append(
+                f"LAS point format {point_format.id} holds the classes 0 to {dimension.max}, so points with "
+                f"another {name} get the class 0"
+            )
     # A dimension of several values is replaced as a whole.
     needs_extra += [target.field for target in targets.values() if target.dimension.name in narrow]
     kept = [target for target in targets.values() if target.dimension.name not in narrow]

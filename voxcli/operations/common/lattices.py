@@ -13,6 +13,7 @@ from voxcli.errors import DataError
 from voxcli.grid import Bounds, Lattice, finite_bounds, float32_resolves, make_lattice, rounding_warnings
 from voxcli.operations.common.cell_rules import grid_axes
 from voxcli.options import MAX_POINTS
+from voxcli.options.statistics import plan_of
 from voxcli.request import Request
 from voxcli.support.arrays import Array, cast, dtype_of, rows_where
 
@@ -97,7 +98,7 @@ def prepare_for(lattice: Lattice, warnings: tuple[str, ...], cloud: Cloud, reque
     features = cloud.table(fields, value_dtype(cloud, fields, lattice, request))
     xyz = cast(features[:, :3], lattice.dtype) if fields[:3] == XYZ else cloud.table(XYZ, lattice.dtype)
     if not isinstance(cloud.fields, Columns) or cloud.precise:
-        warnings += tuple(damage_warnings(cloud, fields, features, lattice.dtype).values())
+        warnings += tuple(damage_warnings(cloud, fields, features, lattice.dtype, request).values())
     return Prepared(xyz, features, fields, lattice, warnings)
 
 
@@ -110,11 +111,14 @@ def value_dtype(cloud: Cloud, fields: tuple[str, ...], lattice: Lattice, request
     return lattice.dtype if fit else "float64"
 
 
-def damage_warnings(cloud: Cloud, fields: tuple[str, ...], table: Array, dtype: str) -> dict[str, str]:
+def damage_warnings(
+    cloud: Cloud, fields: tuple[str, ...], table: Array, dtype: str, request: Request
+) -> dict[str, str]:
     """By field, a warning for each in `table` (GPS time, a large id) that loses digits in `dtype`."""
     warnings, after = {}, np.dtype(dtype)
-    for name, column in zip(fields, table.T, strict=True):
-        if name in XYZ or not len(column):
+    spared = plan_of(request.stats).only_spread() if request.stats else ()
+    for place, (name, column) in enumerate(zip(fields, table.T, strict=True)):
+        if name in XYZ or place in spared or not len(column):
             continue
         before = dtype_of(stored := cloud[name])
         if before == after or before.itemsize < after.itemsize:

@@ -34,7 +34,9 @@ def georeferenced(record: Record, source: Cloud) -> tuple[Record, tuple[str, ...
             f"{source.source}: the result has no coordinate system, because no EPSG code describes the "
             "file's GeoTIFF keys; save the cloud with its system as WKT",
         )
-    return record._replace(crs=defined), stale_crs_warnings(source, record.request)
+    if stale := stale_crs_warnings(source, record.request):
+        return record, tuple(f"{warning}, and the result has no coordinate system" for warning in stale)
+    return record._replace(crs=defined), ()
 
 
 def for_input_rows(point_to_voxel: Array, chosen: Selection) -> Array:

@@ -17,6 +17,8 @@ from voxcli.request import Request
 from voxcli.support.arrays import on_host
 from voxcli.voxels import ROW_ARRAYS, Record, Voxels
 
+SUFFIXES = f"use .npz, .tif for a raster, or for a table .{', .'.join(WRITABLE)}"
+
 KeysOf = Callable[[Voxels], NDArray[Any]]
 
 
@@ -58,24 +60,25 @@ def prepare_export(path: str, request: Request) -> None:
         output_format(path).writing_function()
     else:
         raise UsageError(
-            f"{path}: voxels cannot be written under this suffix; use .npz, .tif for a raster, or for a "
-            f"table .{', .'.join(WRITABLE)}"
+            f"{path}: voxels cannot be written under this suffix; {SUFFIXES}; --preview draws them"
         )
 
 
 def export(rows: Rows, path: PathLike, overwrite: bool) -> tuple[str, ...]:
     """Returns a warning for anything that the form cannot hold."""
     if suffix_of(os.fspath(path)) in RASTERS:
-        from voxcli.operations.voxelize.raster import tile_numbers, write_raster
+        from voxcli.operations.voxelize import raster
 
-        form, held = "raster", {*ROW_ARRAYS} - {"labels"}
-        warnings = tuple(write_raster(path, rows.record, rows.grouped(tile_numbers), overwrite))
+        form, held = "raster", raster.HELD_ARRAYS
+        warnings = tuple(raster.write_raster(path, rows.record, rows.grouped(raster.tile_numbers), overwrite))
     else:
         from voxcli.io.writing import CHUNK_ROWS
-        from voxcli.operations.voxelize.table import write_table
+        from voxcli.operations.voxelize import table
 
-        form, held = "table", {*ROW_ARRAYS}
-        warnings = write_table(path, rows.record, rows.length, lambda: rows.parts(CHUNK_ROWS), overwrite)
+        form, held = "table", table.HELD_ARRAYS
+        warnings = table.write_table(
+            path, rows.record, rows.length, lambda: rows.parts(CHUNK_ROWS), overwrite
+        )
     if lost := sorted({*rows.arrays} - held):
         warnings += (f"{path}: a {form} has no place for the array {' or '.join(lost)}; write .npz for that",)
     return warnings

@@ -34,7 +34,9 @@ def _fold(job: Job, dtype: str) -> tuple[Voxels, Cloud]:
     def share_of(chosen: Selection) -> folding.Share:
         xyz, features, _, _, warnings = prepare_for(folded.lattice, (), chosen.cloud, request)
         if warnings:
-            damage.update(damage_warnings(chosen.cloud, fields, features, folded.lattice.dtype) | damage)
+            damage.update(
+                damage_warnings(chosen.cloud, fields, features, folded.lattice.dtype, request) | damage
+            )
         votes = [] if ballots is None else [(ballots, chosen.labels)]
         return folding.Share(lambda: xyz, [(running, features), *votes])
 

@@ -16,6 +16,8 @@ from voxcli.io.geotiff import MAX_BANDS, MAX_TILES, TILE, Raster, Tile, tiles_al
 from voxcli.request import Request
 from voxcli.voxels import Record, Voxels, centres
 
+HELD_ARRAYS = frozenset(("coords", "features", "counts"))  # the last can be had as a statistic
+
 
 def require_raster(path: PathLike, request: Request, lattice: Lattice | None, bands: int = 1) -> None:
     """`lattice` is None while a grid is still to be fitted."""

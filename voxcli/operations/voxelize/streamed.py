@@ -118,7 +118,9 @@ class StreamedVoxels(Outcome[Voxels]):
         """The coordinates and then the features, or the features alone if they start with x, y and z."""
         fields = self._fields
         table = chunk.cloud.table(fields if fields[:3] == XYZ else (*XYZ, *fields), self._dtype)
-        found = damage_warnings(chunk.cloud, fields, self._values(table), self.stream.lattice.dtype)
+        found = damage_warnings(
+            chunk.cloud, fields, self._values(table), self.stream.lattice.dtype, self._request
+        )
         self._damage = found | self._damage
         return table
 

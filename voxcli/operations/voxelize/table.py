@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Iterator
 from voxcli.cloud import XYZ, Cloud
 from voxcli.io import crs
 from voxcli.io.atomic import PathLike
-from voxcli.io.formats import output_format
+from voxcli.io.formats import Format, output_format
 from voxcli.io.writing import write_chunks
-from voxcli.support.meanings import colour_with_alpha
-from voxcli.voxels import Record, Voxels
+from voxcli.support.meanings import colour_with_alpha, find, is_categorical
+from voxcli.voxels import ROW_ARRAYS, Record, Voxels
 
-_WITH_COLOUR = ("ply", "pcd", "las", "laz")  # formats that bring red, green and blue to a depth of their own
+HELD_ARRAYS = frozenset(ROW_ARRAYS)
 
 
 def write_table(
@@ -20,12 +20,11 @@ def write_table(
 ) -> tuple[str, ...]:
     """`parts()` gives the `count` rows in at least one part, as often as it is called."""
     system = None if record.crs is None else crs.from_text(record.crs)
-    has_colour = output_format(str(path)).name in _WITH_COLOUR
+    names = _feature_columns(record, output_format(str(path)))
 
     def chunks() -> Iterator[Cloud]:
         for part in parts():
             labels = {} if part.labels is None else {"label": part.labels}
-            names = _feature_columns(record, (*XYZ, "count", *labels), has_colour)
             features = {name: part.features[:, place] for place, name in names.items()}
             centres = dict(zip(XYZ, part.centers().T, strict=True))
             yield Cloud({**centres, "count": part.counts, **features, **labels}, crs=system)
@@ -33,14 +32,14 @@ def write_table(
     return write_chunks(path, count, chunks, overwrite)
 
 
-def _feature_columns(record: Record, others: tuple[str, ...], has_colour: bool) -> dict[int, str]:
-    """The name of each feature's column, by the feature's place. `others` name the table's other columns."""
-    reduction, taken, names = record.request.reduction, set(others), {}
-    if has_colour and reduction in ("sum", "prod"):  # these are no colours, and would be clipped as such
-        taken |= {name.casefold() for name in colour_with_alpha(record.fields)}
+def _feature_columns(record: Record, entry: Format) -> dict[int, str]:
+    """The name of each feature's column, by the feature's place."""
+    reduction, taken, names = record.request.reduction, {*XYZ, "count", "label"}, {}
+    if entry.interprets_fields:
+        taken |= {field.casefold() for field in _changed_in_kind(record.fields, reduction)}
     own = {field.casefold() for field in record.fields}
     for place, field in enumerate(record.fields):
-        if reduction is None and field == "count":  # the table has that statistic anyway
+        if record.request.statistic_kind(place) == "count":  # the table has that anyway
             continue
         name = f"{field}_{reduction}" if reduction and field.casefold() in taken else field
         while name.casefold() in taken or (name != field and name.casefold() in own):
@@ -48,3 +47,11 @@ def _feature_columns(record: Record, others: tuple[str, ...], has_colour: bool) 
         names[place] = name
         taken.add(name.casefold())
     return names
+
+
+def _changed_in_kind(fields: tuple[str, ...], reduction: str | None) -> list[str]:
+    """A sum of colours is no colour, and a mean of classes no class, though a format would take them so."""
+    classes = [field for field in fields if is_categorical(field)]
+    if reduction in ("sum", "prod"):
+        return [*classes, *colour_with_alpha(fields), *find(fields, ["gps_time"])]
+    return classes if reduction == "mean" else []
