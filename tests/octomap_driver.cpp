@@ -17,6 +17,14 @@ void* make_tree(const octomap::Pointcloud* scan, const double* sensor, double si
   return tree;
 }
 
+// From a `.bt` file, or null if OctoMap refuses it.
+void* read_tree(const char* path) {
+  auto* tree = new octomap::OcTree(1);
+  return tree->readBinary(path) ? tree : nullptr;
+}
+
+void write_tree(octomap::OcTree* tree, const char* path) { tree->writeBinary(path); }
+
 void free_tree(octomap::OcTree* tree) { delete tree; }
 
 // Writes 1 for free and 2 for occupied into a [Z, Y, X] grid whose lowest corner is `low`.

@@ -1,4 +1,4 @@
-"""OctoMap's `insertPointCloud`, through a small driver that is compiled on the spot."""
+"""OctoMap's `insertPointCloud` and its files, through a small driver that is compiled on the spot."""
 
 import ctypes
 import subprocess
@@ -25,6 +25,7 @@ class OctoMap:
         subprocess.run(["g++", *flags, source, "-o", library, "-loctomap", "-loctomath"], check=True)
         self._driver = ctypes.CDLL(str(library))
         self._driver.make_scan.restype = self._driver.make_tree.restype = Handle
+        self._driver.read_tree.restype = Handle
 
     def scan(self, points):
         xyz = np.ascontiguousarray(points[:, :3], np.float32)
@@ -38,6 +39,15 @@ class OctoMap:
         tree = self._driver.make_tree(scan, _address(sensor), ctypes.c_double(size), int(discretize))
         weakref.finalize(tree, self._driver.free_tree, Handle(tree.value))
         return tree
+
+    def read(self, path):
+        tree = self._driver.read_tree(str(path).encode())
+        assert tree.value, f"OctoMap refuses {path}"
+        weakref.finalize(tree, self._driver.free_tree, Handle(tree.value))
+        return tree
+
+    def write(self, tree, path):
+        self._driver.write_tree(tree, str(path).encode())
 
     def states(self, tree, low, shape):
         low, shape = np.array(low, np.float64), np.array(shape, np.int64)

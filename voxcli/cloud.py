@@ -144,6 +144,7 @@ class Cloud:
     header: Any = None  # what a writer of the same format carries over, such as a LAS file's scales
     sensors: Sensors = ORIGIN
     printed: bool = False  # float32 coordinates were rounded from the decimals of a text
+    times_from: float = 0  # the seconds after its scan's time from which the points' own times count
 
     def __post_init__(self) -> None:
         points, which = self._check_fields(), self.sensors.which

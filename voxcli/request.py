@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
-from voxcli.options import GROUPS, STEPS, Part, options_in, taken_by
+from voxcli.options import GROUPS, STEPS, Part, is_stated, options_in, taken_by
 from voxcli.options.statistics import plan_of
 
 FIELDS = options_in("request", "downsampling", "occupancy", "running")
@@ -44,6 +44,8 @@ class _Fields:
     sensor: Numbers | None = None
     scan_counts: bool = False
     free_seen_through: float | None = None
+    no_beams: bool = False
+    heights: Numbers | None = None
     layout: str | None = None
 
     reduce: str = "sum"
@@ -71,6 +73,8 @@ class _Fields:
     max_range: float | None = None
     drop_box: Numbers | None = None  # six numbers for each box
     camera_view: Numbers | str | None = None  # text says where each scan's own calibration is
+    moving: Any = None  # these two are only ever a scan's own; their modules in steps/ describe them
+    skew: Any = None
     pose: Numbers | None = None
     sweep_pose: Numbers | None = None
     time_lag: float | None = None
@@ -86,6 +90,9 @@ class _Fields:
     pose_frame: str | None = None
     clock: str | None = None
     max_gap: float | None = None
+    deskew: bool = False
+    time_field: str | None = None
+    drop_moving: bool = False
     sweeps: int | None = None
     ahead: int | None = None
     scan: int | None = None
@@ -184,10 +191,15 @@ class Request(_Fields):
         given = self.__dict__
         return tuple(step.name for step in STEPS if given.get(step.name) is not None)
 
+    @property
+    def causes(self) -> tuple[str, ...]:
+        """Among them, the names under which its options drop points."""
+        return (*self.steps, "moving") if self.drop_moving else self.steps
+
     @functools.cached_property
     def is_for_recording(self) -> bool:
         """Whether any option chooses scans, or gives them poses."""
-        return any(self.__dict__[name] is not None for name in _OF_RECORDINGS & self.__dict__.keys())
+        return any(is_stated(name, self.__dict__[name]) for name in _OF_RECORDINGS & self.__dict__.keys())
 
     @functools.cached_property
     def has_cell_rule(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from voxcli.errors import UsageError
@@ -17,17 +18,25 @@ if TYPE_CHECKING:
 
 
 def save(
-    result: Voxels | Occupancy, path: PathLike, *, overwrite: bool = False, layout: str = "voxcli"
+    result: Voxels | Occupancy,
+    path: PathLike,
+    *,
+    overwrite: bool = False,
+    layout: str = "voxcli",
+    heights: Sequence[float] | None = None,
 ) -> tuple[str, ...]:
     """Write `result` as an `.npz` that `load` and `numpy.load` open. Returns a warning for anything lost.
 
     Voxels become a table under the suffix of a cloud format, and a raster under `.tif`. An occupancy grid may
-    take a benchmark's `layout` instead: `semantickitti` or `occ3d`.
+    take a benchmark's `layout` instead: `semantickitti` or `occ3d`. It becomes OctoMap's tree under `.bt`,
+    and under `.yaml` a map for Nav2 of what lies between the two `heights`.
     """
+    if heights is not None and suffix_of(os.fspath(path)) not in ("yaml", "yml"):
+        raise UsageError(f"{path}: heights are for an occupancy grid's map for Nav2; name it .yaml")
     if not isinstance(result, Voxels):
         from voxcli.operations.occupancy import files
 
-        files.save(result, path, overwrite, layout)
+        files.save(result, path, overwrite, layout, heights)
     elif layout != "voxcli":
         raise UsageError(f"the {layout} layout is for occupancy grids; make one with voxcli.occupancy")
     elif is_export(path):

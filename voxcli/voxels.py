@@ -87,7 +87,7 @@ class Record(NamedTuple):
 
     def causes(self) -> dict[str, int]:
         """Dropped points by cause. Causes newer than format version 1 appear only if they are in use."""
-        counts, used = self.dropped._asdict(), (*_FIRST_CAUSES, *self.request.steps)
+        counts, used = self.dropped._asdict(), (*_FIRST_CAUSES, *self.request.causes)
         return {cause: count for cause, count in counts.items() if count or cause in used}
 
     def grid_meta(self) -> dict[str, Any]:
@@ -114,7 +114,7 @@ class Record(NamedTuple):
         # possible.
         several_boxes = len(request.drop_box or ()) > 6
         version = 3 if several_boxes else 2 if newer or len(causes) > len(_FIRST_CAUSES) else 1
-        version = 5 if newer.keys() & {"stats", "fill"} else 4 if self.is_packed else version
+        version = 5 if newer.keys() & {"stats", "fill", "drop_moving"} else 4 if self.is_packed else version
         return for_json(
             {
                 "format_version": version,

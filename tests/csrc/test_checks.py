@@ -390,3 +390,31 @@ def test_two_threads_cannot_share_a_workspace(kernels):
     group_until_refused()
     other.join()
     assert set(messages) == {"another thread is using this workspace"}
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"points": ones(20, 2)}, "three columns"),
+        ({"votes": np.zeros(19, "u1")}, "one value for each point"),
+        ({"threads": 0}, "one thread"),
+        ({"views": [(None, (0,) * 12)]}, "an image|incompatible"),
+    ],
+)
+def test_votes_must_match_their_points(change, words):
+    views = [(native.RangeImage(ones(20, 3)), tuple(np.eye(3, 4).ravel()))]
+    arguments = {"points": ones(20, 3), "views": views, "threads": 1, "votes": np.ones(20, "u1")}
+    native.count_seen_through(**arguments)
+    assert not arguments["votes"].any()
+    with pytest.raises((ValueError, TypeError), match=words):
+        native.count_seen_through(**arguments | change)
+
+
+@pytest.mark.parametrize("odd", [np.nan, np.inf, 3e38, 1e-44, 0])
+def test_range_images_take_any_number(odd):
+    points = np.random.RandomState(0).normal(size=(3000, 3)).astype("f4")
+    points[::3], points[1::7, 2], points[2::7, :2] = odd, -odd, odd
+    votes = np.full(len(points), 9, "u1")
+    views = [(native.RangeImage(points), (factor,) * 12) for factor in (0, odd)]
+    native.count_seen_through(points, views, 2, votes)
+    assert votes.max() <= len(views)

@@ -121,8 +121,8 @@ def test_memory_does_not_grow_with_the_scans():
     [
         (
             voxcli.Grid(0.01, (0, 0, 0, 1e4, 1e4, 100)),
-            {},
-            "1,000,000 x 1,000,000 x 10,000, would take 8.9 PiB",
+            {"scan_counts": True},
+            "1,000,000 x 1,000,000 x 10,000, would take 79.9 PiB",
         ),
         (voxcli.Grid(1, (0, 0, 0, 2**28, 1, 1)), {}, "over 134,217,728 voxels long"),
         (ROW, {"sensor": (1e30, 0, 0)}, "the sensor at 1e\\+30,0,0 is not within"),

@@ -34,3 +34,29 @@ def test_a_sensor_outside_the_box(octomap):
     sensor = np.float32([0.0304, -0.0713, 0.0125])
     points = np.fromfile(SAMPLES / "street.bin", np.float32).reshape(-1, 4)[:, :3] + sensor
     check(octomap, points, sensor, (2, -10, -2, 30, 10, 2))
+
+
+@pytest.mark.parametrize("in_bricks", [False, True])
+@pytest.mark.parametrize(
+    "box", [(-20, -12.4, -3, 20.2, 9, 2.2), (6540, -6553.6, 0, 6553.6, -6540, 2), (90, 90, 90, 91, 91, 91)]
+)
+def test_it_reads_our_tree_and_would_write_the_same(octomap, tmp_path, monkeypatch, box, in_bricks):
+    monkeypatch.setattr("voxcli.operations.occupancy.mapper.DENSE_VOXELS", 0 if in_bricks else 1 << 40)
+    sensor = np.array((6545, -6545, 1.7) if box[0] > 100 else (0, 0, 0))
+    points = np.fromfile(SAMPLES / "street.bin", np.float32).reshape(-1, 4)[:, :3] + sensor
+    grid = voxcli.occupancy(points, voxcli.Grid(0.2, box), sensor=tuple(sensor))
+    voxcli.save(grid, tmp_path / "ours.bt")
+    octomap.write(tree := octomap.read(tmp_path / "ours.bt"), tmp_path / "theirs.bt")
+    assert np.array_equal(octomap.states(tree, box[:3], grid.lattice.shape), grid.state)
+    ours, theirs = (
+        (tmp_path / name).read_bytes().split(b"id OcTree")[1] for name in ("ours.bt", "theirs.bt")
+    )
+    assert ours == theirs
+
+
+def test_it_reads_a_tree_with_large_leaves(octomap, tmp_path):
+    solid = np.indices((64, 64, 70)).reshape(3, -1).T + 0.5
+    voxcli.save(voxcli.occupancy(solid, voxcli.Grid(1), no_beams=True), path := tmp_path / "a.bt")
+    state = octomap.states(octomap.read(path), (-1, -1, -1), (66, 66, 72))
+    assert np.array_equal(state, np.pad(np.full((70, 64, 64), 2), 1))
+    assert path.stat().st_size < 1000

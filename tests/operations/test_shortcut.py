@@ -91,6 +91,8 @@ EXAMPLES = {
     "drop_box": {"drop_box": (0, 0, 0, 2, 2, 2)},
     "camera_view": {"camera_view": CAMERA, "image_size": (400, 200)},
     "image_size": {"camera_view": CAMERA, "image_size": (200, 200)},
+    "moving": None,  # these two belong to a scan of a recording, and never to a whole request
+    "skew": None,
     "pose": {"pose": MATRIX},
     "sweep_pose": {"sweep_pose": MATRIX},
     "transform": {"transform": MATRIX},
@@ -104,6 +106,9 @@ EXAMPLES = {
     "pose_frame": {"pose_frame": "base_link"},
     "clock": {"clock": "recorded"},
     "max_gap": {"max_gap": 1},
+    "deskew": {"deskew": True, "poses": "auto"},
+    "time_field": {"time_field": "intensity"},
+    "drop_moving": {"drop_moving": True, "poses": "auto"},
     "sweeps": {"sweeps": 2},
     "ahead": {"ahead": 1},
     "scan": {"scan": 0},
@@ -115,7 +120,7 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in FIELDS if name in taken_by("voxelize")])
+@pytest.mark.parametrize("name", [name for name in FIELDS if name in taken_by("voxelize") and EXAMPLES[name]])
 def test_a_first_and_a_second_call_equal_the_long_way(name):
     def new_voxelizer():
         made = voxcli.Voxelizer.__new__(voxcli.Voxelizer)

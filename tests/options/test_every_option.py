@@ -50,6 +50,8 @@ CASES = {
     "sensor": Case("4,4,0"),
     "scan_counts": Case(True),
     "free_seen_through": Case(0.01, {"voxel_size": 0.5, "max_range": 15, "poses": "auto"}, DRIVE),
+    "no_beams": Case(True),
+    "heights": Case("0,1"),
     "layout": Case("occ3d"),
     "reduce": Case("max"),
     "features": Case("z"),
@@ -87,6 +89,9 @@ CASES = {
     "pose_frame": Case("base_link", POSED, "posed.mcap"),
     "clock": Case("recorded", POSED, "posed.mcap"),
     "max_gap": Case(0.5, POSED, "posed.mcap"),
+    "deskew": Case(True, POSED, "timed.mcap"),
+    "time_field": Case("early", {**POSED, "deskew": True}, "timed.mcap"),
+    "drop_moving": Case(True, {"voxel_size": 0.5, "max_range": 15, "poses": "auto"}, DRIVE),
     "sweeps": Case(3),
     "ahead": Case(2),
     "scan": Case(2, GRID, DRIVE),
@@ -128,6 +133,9 @@ def inputs(tmp_path_factory):
         mount = bags.link("/tf_static", 0, "base_link", "lidar", (0, 5, 0), 0)
         name = bags.write("mcap", [bags.cloud(1, records), bags.cloud(1.5, records), *poses, mount])
         Path(name).rename("posed.mcap")
+        times = np.linspace(0, 0.1, len(points))
+        timed = np.rec.fromarrays([*points.T, times, -times], names="x,y,z,intensity,time,early")
+        Path(bags.write("mcap", [bags.cloud(1, timed), *poses, mount])).rename("timed.mcap")
     return folder
 
 
@@ -247,6 +255,8 @@ def test_it_is_used_or_the_user_is_told(cli, kernels, name, way, operation):
         assert value in after.said or OPTIONS[name].flag in after.said or "memory" in after.said
     elif (name, way) == ("layout", by_python):  # only `save` has a use for it
         assert "occ3d" in after.said
+    elif name == "heights":  # likewise: test_robot_maps.py holds a map for Nav2 to them
+        assert after == before[0] if way is by_python else "-o MAP.yaml" in after.said
     elif (name, way) == ("packed", by_python):  # likewise: test_packed.py holds it to that
         assert after == before[0]
     else:

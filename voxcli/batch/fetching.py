@@ -22,11 +22,11 @@ def local_sample(sample: Sample) -> Iterator[Sample]:
     with contextlib.ExitStack() as copies:
         if storage.is_url(sample.scans[0].path):
             local = functools.cache(lambda path: path and copies.enter_context(storage.local_copy(path)))
-            sample = sample._replace(
-                scans=tuple(
-                    scan._replace(path=local(scan.path), labels=local(scan.labels)) for scan in sample.scans
-                )
+            scans, witnesses = (
+                tuple(scan._replace(path=local(scan.path), labels=local(scan.labels)) for scan in group)
+                for group in (sample.scans, sample.witnesses)
             )
+            sample = sample._replace(scans=scans, witnesses=witnesses)
         yield sample
 
 

@@ -25,7 +25,7 @@ from voxcli.batch.worker import describe
 from voxcli.operations.voxelize.memory import voxelize_selection
 from voxcli.options import MAX_POINTS
 from voxcli.settings import Settings
-from voxcli.sources.reading import read_sample
+from voxcli.sources.reading import read_sample, with_corrections
 from voxcli.sources.sample import Sample
 from voxcli.steps import Chunk, apply_steps
 from voxcli.support.timing import UNTIMED
@@ -114,7 +114,9 @@ def _measure_files(candidates: Sequence[Settings], items: Sequence[_Item]) -> _F
             for settings, sample in zip(candidates, item.samples, strict=True):
                 if (way := repr((settings.reading, sample))) not in read:  # most candidates read alike
                     with local_sample(sample) as local, kept_scans(local, settings) as kept:
-                        read[way] = read_sample(local, settings.reading, kept=kept)
+                        read[way] = read_sample(
+                            with_corrections(local, settings, kept), settings.reading, kept=kept
+                        )
                 found.append(_measure(item.name, read[way], settings))
         except Exception as error:
             failures[item.name] = describe(error, item.name)

@@ -31,7 +31,7 @@ def command(source: str | None, repeats: int, as_json: bool, **flags: Any) -> No
     """
     from voxcli import backends
     from voxcli.settings.resolve import resolve
-    from voxcli.sources.reading import read_sample
+    from voxcli.sources.reading import read_sample, with_corrections
     from voxcli.sources.samples import find_sample
     from voxcli.tools.bench import simulated_scan, time_backends
 
@@ -40,7 +40,9 @@ def command(source: str | None, repeats: int, as_json: bool, **flags: Any) -> No
     settings = resolve(flags, VOXELIZE)
     sample = find_sample([source or simulated_scan()], settings)
     names = backends.names() if settings.request.backend == "auto" else [settings.request.backend]
-    report = time_backends(read_sample(sample, settings.reading), settings.request, names, repeats)
+    report = time_backends(
+        read_sample(with_corrections(sample, settings), settings.reading), settings.request, names, repeats
+    )
     report["warnings"][:0] = (*settings.warnings, *sample.warnings)
     show(report, as_json, _print)
 

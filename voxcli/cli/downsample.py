@@ -14,6 +14,7 @@ from voxcli.options import DOWNSAMPLE
 _EVERYDAY = (
     "output",
     "voxel_size",
+    "drop_moving",
     "target_points",
     "keep",
     "min_points",

@@ -20,6 +20,9 @@ _EVERYDAY = (
     "poses",
     "sensor",
     "max_range",
+    "deskew",
+    "drop_moving",
+    "heights",
     "preset",
     "scan",
     "labels",
@@ -31,7 +34,7 @@ _EVERYDAY = (
 @click.command("occupancy", cls=Command, everyday=_EVERYDAY)
 @inputs_argument
 @click.option(
-    "-o", "--output", type=options.FILE, help="The .npz, or SemanticKITTI's .bin. Without it, only report."
+    "-o", "--output", type=options.FILE, help="An .npz, OctoMap's .bt, Nav2's .yaml or SemanticKITTI's .bin."
 )
 @options.flags_of(OCCUPANCY)
 @options.json_option
@@ -46,7 +49,7 @@ def command(
     \b
     Examples:
       voxcli occupancy scan.bin --voxel-size 0.2 --max-range 50 -o grid.npz
-      voxcli occupancy sequences/00 --poses auto --voxel-size 0.4 -o map.npz
+      voxcli occupancy sequences/00 --poses auto --drop-moving --voxel-size 0.2 -o map.bt
       voxcli occupancy 00 --scan 0 --preset semantickitti-ssc -o 000000.bin
     """
     show(prepare_job(OCCUPANCY, inputs, flags).run(output, overwrite, "scan").report, as_json, _print_report)

@@ -11,6 +11,7 @@ import click
 _STAGES = {
     "startup": "start Python, load the code and the backend",
     "read": "find and read the inputs",
+    "moving": "find the points that other scans saw through",
     "search": "find the voxel size",
     "prepare": "run the steps, fit the grid",
     "upload": "copy to the device",

@@ -15,6 +15,7 @@
 namespace voxcli {
 void bind_columns(nb::module_& module);
 void bind_maps(nb::module_& module);
+void bind_range_images(nb::module_& module);
 }
 
 using namespace voxcli;
@@ -367,6 +368,7 @@ NB_MODULE(_voxcli_kernels, module) {
 
   bind_columns(module);
   bind_maps(module);
+  bind_range_images(module);
   nb::class_<Kernels>(module, "Kernels")
       .def_ro("columns", &Kernels::columns, nb::rv_policy::reference)
       .def("bounds", bounds)

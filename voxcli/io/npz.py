@@ -27,18 +27,25 @@ class Pieces(NamedTuple):
     pieces: Iterable[NDArray[Any]]
 
 
-def write_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any] | Pieces]) -> None:
-    """Write arrays like `numpy.savez`, but without copying them, and with reproducible bytes."""
+def write_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any] | Pieces], compressed: bool = False) -> None:
+    """Write arrays like `numpy.savez`, but without copying them, and with reproducible bytes.
+
+    The compression is for grids: it looks only for runs of one byte, which is several times faster.
+    """
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             member = zipfile.ZipInfo(f"{name}.npy")
             member.create_system, member.external_attr, member.CRC = 3, 0o600 << 16, 0
+            member.compress_type = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
             member.header_offset = file.tell()
             file.write(member.FileHeader(zip64=True))
             # `archive.open` would use zlib's checksum, which takes as long as voxelizing does.
+            deflater = zlib_ng.compressobj(wbits=-15, strategy=zlib_ng.Z_RLE) if compressed else None
             for data in _npy_bytes(array):
                 member.CRC = zlib_ng.crc32(data, member.CRC)
-                member.compress_size = member.file_size = member.file_size + file.write(data)
+                member.file_size += len(data)
+                member.compress_size += file.write(deflater.compress(data) if deflater else data)
+            member.compress_size += file.write(deflater.flush()) if deflater else 0
             archive.start_dir = file.tell()
             file.seek(member.header_offset)
             file.write(member.FileHeader(zip64=True))

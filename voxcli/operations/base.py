@@ -38,6 +38,7 @@ class Job(NamedTuple):
     kept: Kept | None = None  # scans that the caller has read, or will need again
     # What the caller will ask the outcome for: only a file, the result too, or also the `chunks`, to draw.
     wants: Literal["file", "result", "points"] = "result"
+    output: str | None = None  # the file that will be written, for checks that should come before the work
 
     @property
     def request(self) -> Request:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 import os
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from voxcli.operations.base import Job, Operation, Outcome, Report, Result
 from voxcli.operations.common.cell_rules import with_cell_rule
 from voxcli.settings import Settings
 from voxcli.settings.unused import not_used
-from voxcli.sources.reading import Kept
+from voxcli.sources.reading import Kept, with_corrections
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
 from voxcli.steps import Chunk
@@ -43,13 +44,16 @@ class Finished(NamedTuple):
 
 def compute(operation: Operation[Result], job: Job) -> tuple[Result, Sequence[Chunk]]:
     """The result, which carries all the warnings, and the points that went into it."""
+    # A data loader's windows are spared the advice, which would read one scan twice.
+    job = _corrected(job, advises=not job.sample.is_window)
     outcome = _folded(operation, job) or operation.in_memory(job)
     result: Any = outcome.result()
     warnings = _warnings(job, outcome)
     if job.settings.memory_limit is not None and operation.streams:
         warnings += (not_used("memory_limit", f"only voxcli {operation.name} and voxcli batch stream"),)
     if warnings != result.warnings:
-        result = dataclasses.replace(result, warnings=warnings)
+        result = copy.copy(result)  # `dataclasses.replace` would make a sparse occupancy grid dense
+        object.__setattr__(result, "warnings", warnings)
     return result, outcome.chunks
 
 
@@ -78,9 +82,8 @@ def run(
     timer.lap("startup")
     with contextlib.ExitStack() as temporary:
         settings = _with_pipes_copied(sample, settings, output, temporary)
-        job = Job(
-            sample, settings, backend, timer, progress, kept=kept, wants="points" if with_result else "file"
-        )
+        job = Job(sample, settings, backend, timer, progress, kept=kept, output=output)
+        job = _corrected(job._replace(wants="points" if with_result else "file"), advises=True)
         outcome = _folded(operation, job)
         streaming = _plan_streaming(operation, job, output) if operation.streams and not outcome else None
         if streaming is not None:
@@ -108,6 +111,18 @@ def run(
 def files_read(sample: Sample, settings: Settings) -> list[str]:
     """No output may be written over any of these."""
     return [*sample.files_read(), *settings.side_files.values()]
+
+
+def _corrected(job: Job, advises: bool) -> Job:
+    if not job.request.needs_poses:
+        return job
+    sample = with_corrections(job.sample, job.settings, job.kept, job.progress)
+    if advises and len(sample.scans) > 1:
+        from voxcli.sources.corrections import deskew_advice
+
+        sample = sample._replace(warnings=sample.warnings + deskew_advice(sample, job.settings, job.kept))
+    job.timer.lap("moving" if job.request.drop_moving else "read")
+    return job._replace(sample=sample)
 
 
 def _warnings(job: Job, outcome: Outcome[Any]) -> tuple[str, ...]:

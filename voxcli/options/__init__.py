@@ -77,6 +77,7 @@ def _precision(value: Any) -> str:
 _DTYPES = choice("auto", "float32", "float64")
 _COUNT = whole(1, MAX_POINTS)
 _SEED = whole(0, 2**32 - 1)
+_AS_GIVEN = Kind(lambda value: value)
 _BOX = "X0,Y0,Z0,X1,Y1,Z1"
 
 # fmt: off
@@ -97,6 +98,8 @@ STEPS = _taken_by(
            "Drop points strictly inside; repeat it for more boxes.", drops="inside --drop-box"),
     Option("camera_view", Kind(_in_step("camera_view")), "CALIB",
            "Keep what KITTI's left camera sees; auto finds it.", file=True, drops="outside --camera-view"),
+    Option("moving", _AS_GIVEN, None, None, drops="moving"),
+    Option("skew", _AS_GIVEN, None, None),
     Option("pose", NUMBERS, None, None),
     Option("sweep_pose", NUMBERS, None, None),
     Option("time_lag", Kind(float), None, None),
@@ -152,7 +155,11 @@ GROUPS = {
                part="occupancy"),
         Option("scan_counts", FLAG, None, "Also write each voxel's hits and passes.", False, "occupancy"),
         Option("free_seen_through", values.SHARE, "SHARE",
-               "Free a voxel if over this share of its scans saw through it.", part="occupancy"),
+               "Free voxels that this share of scans crossed; see --drop-moving.", part="occupancy"),
+        Option("no_beams", FLAG, None, "For a finished map: trace no beams, so no voxel is free.", False,
+               "occupancy"),
+        Option("heights", values.HEIGHTS, "Z0,Z1", "For -o MAP.yaml: where obstacles count.",
+               part="occupancy"),
         Option("layout", choice("voxcli", "semantickitti", "occ3d"), None, "Whose files to write.",
                part="occupancy"),
     ),
@@ -212,6 +219,9 @@ GROUPS = {
         Option("clock", choice("header", "recorded"), None, "The times of a bag's scans.", meta=False),
         Option("max_gap", values.DURATION, "SECONDS", "A scan in a longer gap between poses has none.",
                meta=False),
+        Option("deskew", FLAG, None, "Give each point the pose at its own time.", False),
+        Option("time_field", TEXT, "NAME", "The points' times, if --deskew does not find them."),
+        Option("drop_moving", FLAG, None, "Drop the points that other scans saw through.", False),
         Option("sweeps", whole(1, 100_000), "K", "Merge each scan with the K - 1 before it."),
         Option("ahead", whole(0, 100_000), "K", "Merge each scan with the K after it."),
         Option("scan", whole(0, 2**63), "N", "Take the scan named N, or the N-th.", part="running"),
@@ -237,13 +247,26 @@ GROUPS = {
 
 OPTIONS = {option.name: option for group in GROUPS.values() for option in group}
 
-# Why a point reaches no voxel: first what a backend counts, then each option that drops points.
+# Why a point reaches no voxel: first what a backend counts, then each option that drops points. Pickles hold
+# the counts in this order, so a new cause goes last.
 CAUSES = {
     "non_finite": "NaN or infinite",
     "out_of_range": "out of range",
     "max_points": "over --max-points",
     "max_voxels": "over --max-voxels",
-    **{option.name: option.drops for option in (*STEPS, *OPTIONS.values()) if option.drops},
+    **{
+        name: str(OPTIONS[name].drops)
+        for name in (
+            "where",
+            "min_range",
+            "max_range",
+            "drop_box",
+            "camera_view",
+            "crop",
+            "min_points",
+            "moving",
+        )
+    },
 }
 
 

@@ -176,6 +176,13 @@ def _fill(value: Any) -> float:
     return require(fits, found, "give one number that float32 holds, nan or inf")[0]
 
 
+def _heights(value: Any) -> tuple[float, ...]:
+    found = numbers(value)
+    fits = len(found) == 2 and all(map(math.isfinite, found)) and found[0] < found[1]
+    return require(fits, found, "give two finite heights, the lower first")
+
+
+HEIGHTS = Kind(_heights, parse_numbers)
 FILL = Kind(_fill, _fill)
 POINT = Kind(_point, parse_numbers)
 SHARE = Kind(_share, parse_factor)

@@ -53,6 +53,9 @@ def resolve(flags: Mapping[str, Any], operation: str | None) -> Settings:
         options["features"] = _used_features(layout, reading)
     options.setdefault("padded", not options.get("no_voxels"))
     request = Request(grid, **{name: options[name] for name in FIELDS.keys() & options.keys() & taken})
+    for flag, is_given in (("--deskew", request.deskew), ("--drop-moving", request.drop_moving)):
+        if is_given and not request.needs_poses:
+            raise UsageError(f"{flag} needs to know where the sensor was; give --poses as well")
 
     labels = LabelSource.of(options.get("labels"), default_search(request, bool(options.get("no_labels"))))
     notes = model_notes(layers, request) if model is None and not request.stats else []

@@ -56,6 +56,15 @@ def idle_warnings(settings: Settings) -> Iterator[str]:
         )
     for name in sorted({"mount", "pose_frame", "max_gap"} & stated) if not request.needs_poses else ():
         yield not_used(name, "there are no --poses")
+    if "time_field" in stated and not request.deskew:
+        yield not_used("time_field", "only --deskew reads the points' times")
+    if "sensor" in stated and request.no_beams:
+        yield not_used("sensor", "with --no-beams no beam starts there")
+    if request.free_seen_through is not None:
+        yield (
+            "--free-seen-through also erases static things from real scans, such as a sixth of all voxels "
+            "and a third of the poles; give --drop-moving instead"
+        )
     if "infos" in stated and settings.sweeps is None:
         yield not_used("infos", "the model merges no sweeps")
     if "image_size" in stated and request.camera_view is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,9 @@ from voxcli.io import Reading
 from voxcli.settings import Settings
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
+from voxcli.sources.unchanged import changed_error
 from voxcli.steps import Chunk, apply_steps
+from voxcli.support.timing import Progress
 
 # Scans that have been read, by their names, for a caller that will need them again.
 Kept = dict[str, Cloud]
@@ -38,7 +40,7 @@ def read_sample(
     scans = sample.placed()
     clouds = [read_scan(scan, reading, kept) for scan in scans]
     if len(scans) == 1 and sample.labels is None and scans[0].labels is None:
-        return [Chunk(clouds[0], options=scans[0].options)]
+        return [Chunk(clouds[0], options=_options_of(scans[0], 0, clouds[0]))]
     apart = any(scan.labels or scan.options for scan in scans)
     if len(clouds) > 1 and not (apart and alike(clouds)):
         from voxcli.io.joining import join
@@ -52,10 +54,32 @@ def read_sample(
     return list(with_labels(whole, sample.labels, as_field, alone=len(clouds) == 1))
 
 
+def _options_of(scan: Scan, start: int, cloud: Cloud) -> Mapping[str, Any]:
+    """The scan's, for the part of its points from `start` on that `cloud` holds."""
+    if (bits := scan.options.get("moving")) is None:
+        return scan.options
+    moving = np.unpackbits(bits[start // 8 : (start + len(cloud)) // 8 + 1])[start % 8 :][: len(cloud)]
+    if len(moving) < len(cloud):
+        raise changed_error(scan)
+    return {**scan.options, "moving": moving.view(bool)}
+
+
+def with_corrections(
+    sample: Sample, settings: Settings, kept: Kept | None = None, progress: Progress | None = None
+) -> Sample:
+    """The sample, ready to be read with `--deskew` or `--drop-moving`. Both take a look at its points."""
+    if not (settings.request.deskew or settings.request.drop_moving):
+        return sample
+    from voxcli.sources.corrections import corrected
+
+    return corrected(sample, settings, kept, progress)
+
+
 def read_cloud(sample: Sample, settings: Settings) -> Cloud:
     """The sample after its steps, as one cloud that carries all the warnings."""
     from voxcli.io.georeference import stale_crs_warnings
 
+    sample = with_corrections(sample, settings)
     chunks = read_sample(sample, settings.reading, as_field=True)
     cloud = apply_steps(chunks, settings.request, backends.shared("auto"), rows=False).cloud
     warnings = (*settings.warnings, *sample.warnings, *settings.model_warnings(chunks[0].cloud))
@@ -99,7 +123,7 @@ def with_labels(
                     "label",
                 )
             chunk = Chunk(cloud, None, source) if as_field else Chunk.labelled(cloud, source)
-            yield chunk._replace(options=scan.options)
+            yield chunk._replace(options=_options_of(scan, total - first, cloud))
             total += len(cloud)
         if scan.labels and file:
             file.check_count(total - first)

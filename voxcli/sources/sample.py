@@ -11,6 +11,9 @@ from voxcli.sources.scans import Scan
 from voxcli.support.motion import IDENTITY, relative
 from voxcli.support.words import some_of
 
+# `--drop-moving` compares a scan with those that are so many places before and after it.
+WITNESS_STEPS = (1, 2, 3, 4, 6, 9, 14, 21)
+
 
 class Sample(NamedTuple):
     """Nothing has been read yet. In a window, or with a model's sweeps, the key scan comes first."""
@@ -21,6 +24,7 @@ class Sample(NamedTuple):
     files: tuple[str, ...] = ()  # that gave the scans their times and poses
     warnings: tuple[str, ...] = ()
     trajectory: Mapping[str, Any] | None = None  # the report's facts about its recording's poses
+    witnesses: tuple[Scan, ...] = ()  # for `--drop-moving`: the scans, and those around them, in order
 
     @property
     def name(self) -> str:

@@ -15,7 +15,7 @@ from voxcli.options import OCCUPANCY
 from voxcli.settings import LabelSource, Search, Settings, default_search
 from voxcli.settings.unused import not_used
 from voxcli.sources.labels import LabelFinder, with_given_labels, with_label_faults
-from voxcli.sources.sample import Sample
+from voxcli.sources.sample import WITNESS_STEPS, Sample
 from voxcli.sources.scans import Scan
 from voxcli.sources.selection import DISK, Input, Selected, Storage, select_each, select_joined
 from voxcli.sources.side_files import has_side_files, with_side_files
@@ -35,7 +35,11 @@ class Samples:
         self._is_window = settings.request.has_window
         # Then a scan is a sample as it stands, which matters to a batch of 400,000.
         self._is_lone_scan = not (
-            self._is_window or self._needs_side_files or labels.files or labels.search == "required"
+            self._is_window
+            or self._needs_side_files
+            or settings.request.drop_moving
+            or labels.files
+            or labels.search == "required"
         )
         self._completed: dict[tuple[int, int], list[Scan]] = {}  # windows share their scans
         self.warnings = warnings
@@ -73,6 +77,8 @@ class Samples:
         if self._needs_side_files:
             own = [scan for first, group in zip(own, groups, strict=True) for scan in (first, *group[1:])]
         sample = Sample(tuple(own), labels.named, self._is_window, recording.files)
+        if self._settings.request.drop_moving:
+            sample = _with_witnesses(sample, recording.scans, places)
         return sample.as_map(recording.source) if place is None else sample
 
     @property
@@ -102,6 +108,14 @@ class Samples:
         field = layout.labels if layout and layout.suffix is None else None
         labels = field or self._label_finder.file_of(scan)
         return scan._replace(labels=labels) if labels else scan
+
+
+def _with_witnesses(sample: Sample, scans: Sequence[Scan], places: Sequence[int]) -> Sample:
+    around = scans[max(min(places) - WITNESS_STEPS[-1], 0) : max(places) + WITNESS_STEPS[-1] + 1]
+    witnesses = tuple(scan for scan in around if not scan.fault)
+    return sample._replace(
+        witnesses=witnesses, files=(*sample.files, *dict.fromkeys(scan.path for scan in witnesses))
+    )
 
 
 def _looks_for_labels(search: Search, selected: Selected, settings: Settings) -> bool:

@@ -14,6 +14,7 @@ from voxcli.support.motion import Matrix
 
 if TYPE_CHECKING:
     from voxcli.sources.layouts import Layout
+    from voxcli.steps.skew import Motion
 
 # Gives a scan's points as `read_chunks` gives a file's.
 Reader = Callable[["Scan", Reading, "int | None"], Iterator[Cloud]]
@@ -33,6 +34,7 @@ class Scan(NamedTuple):
     cloud: Cloud | None = None  # its points, if a program passed them in memory
     sensor: tuple[float, ...] | None = None  # where it was, if a bag's points are not in the sensor's frame
     lacks: Literal["pose", "points"] | None = None  # a fault that a map can go on after, without this scan
+    motion: Motion | None = None  # of its frame while it was taken, for `--deskew`
 
     @property
     def name(self) -> str:

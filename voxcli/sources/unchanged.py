@@ -18,7 +18,11 @@ class Unchanged:
 
     def require(self, scan: Scan) -> None:
         if scan.path in self._stamps and _stamp(scan.path) != self._stamps[scan.path]:
-            raise DataError(f"{scan.path}: changed while it was read; run again once it is complete")
+            raise changed_error(scan)
+
+
+def changed_error(scan: Scan) -> DataError:
+    return DataError(f"{scan.path}: changed while it was read; run again once it is complete")
 
 
 def _stamp(path: str) -> tuple[int, ...] | None:

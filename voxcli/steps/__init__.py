@@ -48,7 +48,10 @@ class Chunk(NamedTuple):
 
     def take(self, rows: Array) -> Chunk:
         labels = None if self.labels is None else take(self.labels, rows)
-        return self._replace(cloud=self.cloud.take(rows), labels=labels)
+        options = self.options
+        if "moving" in options:  # the one option that has a value for each point
+            options = {**options, "moving": take(options["moving"], rows)}
+        return self._replace(cloud=self.cloud.take(rows), labels=labels, options=options)
 
     def with_fields(self, changed: Mapping[str, Array]) -> Chunk:
         return self._replace(cloud=self.cloud.with_fields(changed))

@@ -19,7 +19,7 @@ from voxcli.request import Request
 from voxcli.steps import Chunk
 from voxcli.support.arrays import Array, cast, dtype_of, library
 from voxcli.support.meanings import directions, is_displacement, is_tangent, rotations
-from voxcli.support.motion import Matrix, cofactors, is_rigid, to_quaternion
+from voxcli.support.motion import Matrix, cofactors, is_rigid, quaternion_product, to_quaternion
 from voxcli.support.npy_files import mapped_array
 
 _LAST_ROW = "the last row of a 4 x 4 matrix is 0 0 0 1; give it row by row, not column by column"
@@ -111,13 +111,7 @@ def _rotated_quaternion(matrix: Matrix, quaternion: Sequence[Array], source: str
         raise DataError(
             f"{source}: has rotations, which cannot follow a stretch or a mirror; give a rigid matrix"
         )
-    (a, b, c, d), (w, x, y, z) = to_quaternion(matrix), (cast(part, np.float64) for part in quaternion)
-    return [
-        a * w - b * x - c * y - d * z,
-        a * x + b * w + c * z - d * y,
-        a * y - b * z + c * w + d * x,
-        a * z + b * y - c * x + d * w,
-    ]
+    return quaternion_product(to_quaternion(matrix), (cast(part, np.float64) for part in quaternion))
 
 
 def apply(chunk: Chunk, matrix: Matrix, request: Request) -> Chunk:

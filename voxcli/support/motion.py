@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 Matrix = tuple[float, ...]
 Quaternion = tuple[float, ...]  # w, x, y, z
@@ -51,12 +52,28 @@ def from_quaternion(rotation: Sequence[float], shift: Sequence[float]) -> Matrix
     Its rotation is all NaN unless the quaternion's length is about 1.
     """
     length = math.sqrt(sum(part * part for part in rotation))
-    w, x, y, z = (part / length if 0.9 < length < 1.1 else math.nan for part in rotation)
+    return rotation_rows([part / length if 0.9 < length < 1.1 else math.nan for part in rotation], shift)
+
+
+def rotation_rows(rotation: Sequence[Any], shift: Sequence[Any]) -> tuple[Any, ...]:
+    """The same for a quaternion of length 1. The parts may be arrays, and so is then each entry."""
+    w, x, y, z = rotation
     return (
         *(1 - 2 * (y * y + z * z), 2 * (x * y - z * w), 2 * (x * z + y * w), shift[0]),
         *(2 * (x * y + z * w), 1 - 2 * (x * x + z * z), 2 * (y * z - x * w), shift[1]),
         *(2 * (x * z - y * w), 2 * (y * z + x * w), 1 - 2 * (x * x + y * y), shift[2]),
     )
+
+
+def quaternion_product(one: Iterable[Any], other: Iterable[Any]) -> list[Any]:
+    """The rotation by `other` and then by `one`. The parts may be arrays."""
+    (a, b, c, d), (w, x, y, z) = one, other
+    return [
+        a * w - b * x - c * y - d * z,
+        a * x + b * w + c * z - d * y,
+        a * y - b * z + c * w + d * x,
+        a * z + b * y - c * x + d * w,
+    ]
 
 
 def from_rotation_vector(vector: Sequence[float], shift: Sequence[float]) -> Matrix:

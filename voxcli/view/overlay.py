@@ -28,7 +28,7 @@ class Fate(NamedTuple):
     title: str
     colour: tuple[int, int, int]
     letter: str  # stands in for the colour in a terminal
-    # A cap drops points that lie in or among the cubes, so those are drawn over them.
+    # Caps and --drop-moving drop points that lie in or among the cubes, so those are drawn over them.
     on_top: bool = False
 
 
@@ -39,6 +39,7 @@ _LOOKS = {
     "max_range": ((176, 128, 196), "F"),
     "drop_box": ((255, 178, 190), "B"),
     "camera_view": ((122, 66, 92), "C"),
+    "moving": ((255, 0, 160), "m"),
     "crop": ((128, 120, 40), "R"),
     "min_points": ((160, 30, 40), "M"),
     "out_of_range": ((146, 98, 66), "o"),
@@ -48,7 +49,9 @@ _LOOKS = {
 FATES = {
     "kept": Fate("kept", (232, 236, 242), ""),
     **{
-        cause: Fate(f"dropped {title}" if title.startswith("by ") else title, *look, cause in _CAPS)
+        cause: Fate(
+            f"dropped {title}" if title.startswith("by ") else title, *look, cause in (*_CAPS, "moving")
+        )
         for cause, look in _LOOKS.items()
         for title in [CAUSES[cause]]
     },

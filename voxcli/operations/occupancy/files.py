@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,38 +20,92 @@ from voxcli.io.atomic import PathLike, atomic_write, check_output, together
 from voxcli.io.npz import loading, members, members_of, read_member, write_npz
 from voxcli.io.packed_grids import OCC3D_ARRAYS, is_grid_archive, is_semantickitti
 from voxcli.operations.occupancy import layouts
+from voxcli.operations.occupancy.octomap import require_tree, write_tree
 from voxcli.operations.occupancy.result import FORMAT_VERSION, GRIDS, KIND, Occupancy
 from voxcli.options import OPTIONS
+from voxcli.support.machine import limited, require_memory
+
+_ALWAYS_OPENED = 1 << 32  # voxels; a larger dense array is written only if this machine could hold it
 
 
 def suffix_for(layout: str) -> str:
     return "bin" if layout == "semantickitti" else "npz"
 
 
+def is_nav2(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in (".yaml", ".yml")
+
+
+def is_robot_map(path: PathLike) -> bool:
+    """Whether it names OctoMap's tree or a map for Nav2. Both hold only the states."""
+    return is_nav2(path) or Path(path).suffix.lower() == ".bt"
+
+
 def check_name(path: PathLike, layout: str) -> None:
     OPTIONS["layout"].kind.checked("layout", layout)
-    if Path(path).suffix.lower() != f".{(suffix := suffix_for(layout))}":
+    if Path(path).suffix.lower() != f".{(suffix := suffix_for(layout))}" and not (
+        layout == "voxcli" and is_robot_map(path)
+    ):
+        others = ", OctoMap's tree to .bt and Nav2's map to .yaml" * (layout == "voxcli")
         raise UsageError(
-            f"{path}: the {layout} layout is written to a .{suffix} file; change the name or --layout"
+            f"{path}: the {layout} layout is written to a .{suffix} file{others}; change the name or --layout"
         )
+
+
+def require_heights(path: PathLike, heights: Sequence[float] | None) -> Sequence[float]:
+    if heights is None:
+        raise UsageError(f"{path}: a 2D map needs the heights at which obstacles count; give --heights Z0,Z1")
+    return OPTIONS["heights"].kind.checked("heights", heights)
+
+
+def check_lattice(path: PathLike | None, lattice: Lattice, heights: Sequence[float] | None) -> None:
+    """Refuses a grid that the file, if there is to be one, cannot hold."""
+    if path is None:
+        return
+    if is_nav2(path):
+        from voxcli.operations.occupancy.nav2 import layers_between
+
+        layers_between(path, lattice, require_heights(path, heights))
+    elif is_robot_map(path):
+        require_tree(path, lattice)
+    elif (voxels := math.prod(lattice.shape)) > _ALWAYS_OPENED:
+        size = " x ".join(f"{cells:,}" for cells in lattice.shape)
+        with limited(None):  # it is written in layers, but whoever opens it gets it whole
+            require_memory(
+                voxels, f"the occupancy grid, {size},", "use larger voxels or a smaller range, or write .bt"
+            )
 
 
 def output_files(path: str, layout: str) -> list[str]:
     """Every file that belongs to the grid."""
-    others = layouts.KITTI_SUFFIXES[1:] if layout == "semantickitti" else ()
+    others = layouts.KITTI_SUFFIXES[1:] if layout == "semantickitti" else [".pgm"] if is_nav2(path) else ()
     return [path, *(os.path.splitext(path)[0] + suffix for suffix in others)]
 
 
-def save(grid: Occupancy, path: PathLike, overwrite: bool = False, layout: str = "voxcli") -> list[Path]:
-    """Returns the files written."""
+def save(
+    grid: Occupancy,
+    path: PathLike,
+    overwrite: bool = False,
+    layout: str = "voxcli",
+    heights: Sequence[float] | None = None,
+) -> list[Path]:
+    """Returns the files written. `heights` go before those that the grid was made with."""
     check_name(path, layout)
+    heights = grid.history.get("heights") if heights is None else heights
+    check_lattice(path, grid.lattice, heights)
     paths = list(map(Path, output_files(os.fspath(path), layout)))
     if layout == "semantickitti":
         return _save_together(paths, layouts.to_semantickitti(grid), overwrite)
-    own = {**grid.arrays(), "meta": np.array(json.dumps(grid.meta))}
-    arrays = layouts.to_occ3d(grid) if layout == "occ3d" else own
-    with atomic_write(path, overwrite) as file:
-        write_npz(file, arrays)
+    if is_nav2(path):
+        from voxcli.operations.occupancy.nav2 import write_map
+
+        write_map(paths, grid, require_heights(path, heights), overwrite)
+    elif is_robot_map(path):
+        write_tree(path, grid.bricks(), grid.lattice, overwrite)
+    else:
+        own: dict[str, Any] = {**grid.pieces(), "meta": np.array(json.dumps(grid.meta))}
+        with atomic_write(path, overwrite) as file:
+            write_npz(file, layouts.to_occ3d(grid) if layout == "occ3d" else own, compressed=True)
     return paths
 
 

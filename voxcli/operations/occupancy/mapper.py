@@ -14,13 +14,18 @@ from voxcli.cloud import Sensors
 from voxcli.errors import DataError
 from voxcli.grid import Lattice, format_numbers
 from voxcli.operations.occupancy.ballots import Ballots
+from voxcli.operations.occupancy.bricks import Bricks
+from voxcli.operations.occupancy.deferred import SparseLabels
 from voxcli.operations.occupancy.result import Occupancy
+from voxcli.operations.occupancy.windows import trace_into
 from voxcli.request import Request
 from voxcli.support.machine import require_memory
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Dropped, Record
 
 _NONE_DROPPED = Dropped()
+# A grid with more voxels is kept in bricks, unless it is so long that one stray beam would take hours.
+DENSE_VOXELS, _LONGEST_IN_BRICKS = 1 << 26, 1 << 20
 
 
 class Mapper:
@@ -35,9 +40,13 @@ class Mapper:
                 f"the occupancy grid, {self._size()}, is over {REACH:,} voxels long; "
                 "use larger voxels or a smaller range"
             )
-        self._require(self._bytes_a_voxel)
         shape = lattice.shape[::-1]
-        self._state = np.zeros(shape, np.uint8)  # with scan counts: of the current scan alone
+        self._state: Bricks | NDArray[np.uint8]  # with scan counts: of the current scan alone
+        if math.prod(shape) > DENSE_VOXELS and max(shape) <= _LONGEST_IN_BRICKS and not counting:
+            self._state = Bricks(lattice)
+        else:
+            self._require(self._bytes_a_voxel)
+            self._state = np.zeros(shape, np.uint8)
         self._counts = np.zeros((2, *shape), np.uint32) if counting else None
         self._ballots: Ballots | None = None
         self._path: list[NDArray[np.float64]] = [np.empty((0, 3))]
@@ -66,22 +75,34 @@ class Mapper:
         `by_steps` counts the points that the steps have already dropped.
         """
         if len(self._path) == 1 and labels is not None:
-            self._require(self._bytes_a_voxel + labels.itemsize)
             self._ballots = Ballots(self._request.ignore_label, self._request.mixed_labels)
         if (labels is None) != (self._ballots is None):
             raise DataError("only some of the scans have labels; give labels for all of them, or for none")
-        beams = self._beams(xyz, sensors)
-        dropped = self._backend.trace_beams(beams, self._lattice, self._state, self._request.threads)
+        beams = None if self._request.no_beams else self._beams(xyz, sensors)
+        dropped = self._mark(xyz, beams)
         if self._counts is not None:
-            self._count(beams, *self._counts)
+            self._count(xyz, beams, *self._counts)
         if self._ballots is not None and labels is not None:
             cells = self._backend.dynamic_voxelize(xyz, self._lattice, UNTIMED)
             inside = cells[:, 0] >= 0
-            voxels = np.ravel_multi_index(tuple(cells[inside].T), self._state.shape)
+            voxels = np.ravel_multi_index(tuple(cells[inside].T), self._lattice.shape[::-1])
             self._ballots.add(np.asarray(voxels), labels[inside])
-        self._path.append(sensors.positions)
+        self._path.append(sensors.positions[: 0 if beams is None else None])
         self._points += len(xyz) + sum(by_steps)
         self._dropped = self._dropped.plus(by_steps).plus(dropped)
+
+    def _mark(self, xyz: NDArray[Any], beams: Beams | None) -> Dropped:
+        state, lattice, backend, threads = self._state, self._lattice, self._backend, self._request.threads
+        if beams is not None and not isinstance(state, Bricks):
+            return backend.trace_beams(beams, lattice, state, threads)
+        grouped = backend.voxelize(xyz, xyz[:, :0], lattice, Request(order="xyz", threads=threads), UNTIMED)
+        if not isinstance(state, Bricks):
+            state[tuple(grouped.coords.T[::-1])] = OCCUPIED
+        elif beams is None:
+            state.occupy(grouped.coords)
+        else:
+            trace_into(state, beams, lattice, backend, threads)
+        return grouped.dropped
 
     def _beams(self, xyz: NDArray[Any], sensors: Sensors) -> Beams:
         positions, which = sensors
@@ -101,15 +122,18 @@ class Mapper:
             )
         return Beams(xyz, ticks.astype(np.int64), None if which is None else which.astype(np.uint32))
 
-    def _count(self, beams: Beams, hits: NDArray[np.uint32], passes: NDArray[np.uint32]) -> None:
+    def _count(
+        self, xyz: NDArray[Any], beams: Beams | None, hits: NDArray[np.uint32], passes: NDArray[np.uint32]
+    ) -> None:
         """Add the current scan's states to the counts, and clear them.
 
         Only the scan's bounding box is visited, since a long drive's grid is far larger.
         """
-        if (bounds := self._backend.bounds(beams.xyz, self._request.threads)) is None:
+        assert not isinstance(self._state, Bricks)
+        if (bounds := self._backend.bounds(xyz, self._request.threads)) is None:
             return
         ends = in_ticks(np.array(bounds), self._lattice).clip(-1, REACH * TICKS).astype(np.int64)
-        cells = np.concatenate([ends, beams.sensors]) >> TICK_BITS
+        cells = (ends if beams is None else np.concatenate([ends, beams.sensors])) >> TICK_BITS
         (x0, y0, z0), (x1, y1, z1) = cells.min(axis=0).clip(0), (cells.max(axis=0) + 1).clip(0)
         for z in range(z0, min(z1, len(hits))):
             box = np.s_[z, y0:y1, x0:x1]
@@ -122,7 +146,7 @@ class Mapper:
         """The grid, which takes over the mapper's arrays."""
         state, labels, freed = self._state, None, 0
         hits, passes = (None, None) if self._counts is None else self._counts
-        if hits is not None and passes is not None:
+        if hits is not None and passes is not None and not isinstance(state, Bricks):
             for layer, hit, passed in zip(state, hits, passes, strict=True):
                 layer[:] = passed > 0
                 layer[hit > 0] = OCCUPIED
@@ -130,8 +154,9 @@ class Mapper:
                 freed = _free_trails(state, hits, passes, share)
         if self._ballots is not None:
             voxels, winners = self._ballots.winners()
-            labels = np.zeros(state.shape, winners.dtype)
-            labels.reshape(-1)[voxels] = np.where(state.reshape(-1)[voxels] == OCCUPIED, winners, 0)
+            if freed and not isinstance(state, Bricks):
+                winners = np.where(state.reshape(-1)[voxels] == OCCUPIED, winners, 0)
+            labels = SparseLabels(self._lattice.shape, voxels, winners)
         history = {**self._history(), "scans": len(self._path) - 1, "freed": freed}
         return Occupancy(
             state, self._lattice, np.concatenate(self._path), labels, hits, passes, history=history
@@ -142,12 +167,14 @@ class Mapper:
         request = self._request
         meta = Record(request, self._lattice, (), self._points, self._dropped).to_meta()
         stated = {name: meta[name] for name in request.stated("request") if name in meta and name != "dtype"}
-        causes = ("non_finite", "out_of_range", *request.steps)
+        causes = ("non_finite", "out_of_range", *request.causes)
         dropped = {cause: count for cause, count in meta["dropped"].items() if count or cause in causes}
-        own = {
+        own: dict[str, Any] = {
             "sensor": request.sensor and list(request.sensor),
             "free_seen_through": request.free_seen_through,
         }
+        own |= {"no_beams": True} if request.no_beams else {}
+        own |= {"heights": list(request.heights)} if request.heights else {}
         return {**stated, **own, "points": self._points, "dropped": dropped}
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -31,15 +30,20 @@ class GridInMemory(Outcome[Occupancy]):
         self._kept = {} if job.kept is None else job.kept
         self._unit_warnings: dict[str, None] = {}
         self._written: list[str] = []
+        labels = job.sample.labels
+        # A robot's map has no labels, so a vote would be for nothing.
+        if files.is_robot_map(job.output or "") and job.request.label_map is None:
+            labels, self._scans = None, [scan._replace(labels=None) for scan in self._scans]
         with machine.limited(job.settings.memory_limit):
             grid = map_scans(
-                lambda: with_labels(self._clouds(), job.sample.labels, as_field=False),
+                lambda: with_labels(self._clouds(), labels, as_field=False),
                 job.request,
                 job.backend,
                 job.timer,
+                lambda lattice: files.check_lattice(job.output, lattice, job.request.heights),
             )
         self.warnings = (*self._unit_warnings, *grid.warnings)
-        self._grid = dataclasses.replace(grid, warnings=self.warnings)
+        self._grid = grid.with_members(warnings=self.warnings)
 
     def _clouds(self) -> Iterator[tuple[Scan, Iterable[Cloud]]]:
         """One pass over the scans. Fitting a grid takes two, so a lone scan and a pipe are kept for that."""
@@ -64,9 +68,16 @@ class GridInMemory(Outcome[Occupancy]):
     def write(self, output: str, overwrite: bool) -> Sequence[str]:
         layout = _layout(self._job.settings)
         self._written = list(map(os.fspath, files.save(self._grid, output, overwrite, layout)))
-        if self._job.request.scan_counts and layout != "voxcli":
-            return [not_used("scan_counts", f"the {layout} layout has no place for them")]
-        return ()
+        stated, unused = self._job.settings.stated, []
+        if files.is_robot_map(output):
+            unused = sorted(stated & {"scan_counts", "labels", "ignore_label", "mixed_labels"})
+        elif self._job.request.scan_counts and layout != "voxcli":
+            unused = ["scan_counts"]
+        form = os.path.basename(output) if files.is_robot_map(output) else f"the {layout} layout"
+        warnings = [not_used(name, f"{form} has no place for them") for name in unused]
+        if "heights" in stated and not files.is_nav2(output):
+            warnings.append(not_used("heights", "only a map for Nav2 has them; give -o MAP.yaml"))
+        return warnings
 
     def facts(self) -> Report:
         meta, totals = self._grid.meta, self._grid.totals()
@@ -87,6 +98,8 @@ class MapOccupancy(Operation[Occupancy]):
 
     def prepare_output(self, output: str, settings: Settings) -> None:
         files.check_name(output, _layout(settings))
+        if files.is_nav2(output):
+            files.require_heights(output, settings.request.heights)
 
     def output_files(self, output: str, settings: Settings) -> list[str]:
         return files.output_files(output, _layout(settings))

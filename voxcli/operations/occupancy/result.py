@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import copy
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +13,9 @@ from numpy.typing import NDArray
 
 from voxcli.backends.beams import FREE, OCCUPIED
 from voxcli.grid import Lattice
+from voxcli.io.npz import Pieces
+from voxcli.operations.occupancy.bricks import Bricks
+from voxcli.operations.occupancy.deferred import Deferred, SparseLabels
 
 KIND = "occupancy"
 FORMAT_VERSION = 1
@@ -21,12 +26,15 @@ GRIDS = ("state", "labels", "hits", "passes", "first_scan")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Occupancy:
-    """Dense `[Z, Y, X]` arrays. Those that were not asked for are None."""
+    """Dense `[Z, Y, X]` arrays. Those that were not asked for are None.
 
-    state: NDArray[np.uint8]  # 0 unknown, 1 free, 2 occupied
-    lattice: Lattice
-    sensors: NDArray[np.float64]  # [K, 3]: where the beams started, scan after scan
-    labels: NDArray[Any] | None = None  # 0 where the voxel is not occupied
+    A large grid holds `state` as `Bricks` and `labels` as `SparseLabels` until they are first read.
+    """
+
+    state: Any = Deferred()  # noqa: RUF009  # uint8: 0 unknown, 1 free, 2 occupied
+    lattice: Lattice  # type: ignore[misc]  # `state` has no default, whatever it looks like
+    sensors: NDArray[np.float64]  # type: ignore[misc]  # [K, 3]: where the beams started, scan after scan
+    labels: Any = Deferred(None)  # noqa: RUF009  # 0 where the voxel is not occupied
     hits: NDArray[np.uint32] | None = None  # scans with a point in the voxel
     passes: NDArray[np.uint32] | None = None  # scans that crossed it and had no point in it
     first_scan: NDArray[np.bool_] | None = None  # the first scan alone: a scene completion model's input
@@ -54,11 +62,43 @@ class Occupancy:
         """The arrays that are present, by name."""
         return {name: array for name in (*GRIDS, "sensors") if (array := getattr(self, name)) is not None}
 
+    def with_members(self, **changes: Any) -> Occupancy:
+        """As `dataclasses.replace`, which would make a large grid's arrays whole."""
+        other = copy.copy(self)
+        vars(other).update(changes)
+        return other
+
+    def bricks(self) -> Bricks:
+        held = vars(self)["state"]
+        return held if isinstance(held, Bricks) else Bricks.of(held, self.lattice)
+
+    def layers(self, heights: range) -> Iterable[NDArray[np.uint8]]:
+        """The `[Y, X]` states at these heights, in cells."""
+        held = vars(self)["state"]
+        return held.layers(heights) if isinstance(held, Bricks) else (held[z] for z in heights)
+
+    def pieces(self) -> dict[str, Pieces]:
+        """`arrays`, a layer at a time."""
+        found, shape = {}, self.lattice.shape[::-1]
+        for name in GRIDS:
+            if isinstance(held := vars(self).get(name), Bricks | SparseLabels):
+                found[name] = Pieces(held.dtype, shape, held.layers())
+            elif held is not None:
+                found[name] = Pieces(held.dtype, held.shape, held)
+        return found | {"sensors": Pieces(self.sensors.dtype, self.sensors.shape, [self.sensors])}
+
     def totals(self) -> dict[str, int]:
         """How many voxels are occupied, free and unknown."""
-        known = int(np.count_nonzero(self.state))
-        occupied = sum(int(np.count_nonzero(layer == OCCUPIED)) for layer in self.state)
-        return {"occupied": occupied, "free": known - occupied, "unknown": self.state.size - known}
+        if isinstance(held := vars(self)["state"], Bricks):
+            known, occupied = held.totals()
+        else:
+            known = int(np.count_nonzero(held))
+            occupied = sum(int(np.count_nonzero(layer == OCCUPIED)) for layer in held)
+        return {
+            "occupied": occupied,
+            "free": known - occupied,
+            "unknown": math.prod(self.lattice.shape) - known,
+        }
 
     def cells(self, free: bool = False) -> NDArray[np.intp]:
         """The x, y, z cells of the occupied voxels, or of the free ones."""

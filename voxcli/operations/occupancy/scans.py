@@ -27,14 +27,19 @@ Scans = Callable[[], Iterable[Chunk]]
 _SEVERAL_SCANS = ("e57", "ptx")
 
 
-def map_scans(scans: Scans, request: Request, backend: Backend, timer: Timer) -> Occupancy:
+def map_scans(
+    scans: Scans, request: Request, backend: Backend, timer: Timer, check: Callable[[Lattice], None]
+) -> Occupancy:
+    """`check` may refuse the lattice, before any beam is traced."""
+
     def selections() -> Iterator[Selection]:
         for chunk in scans():
             timer.lap("read")
             for scan in _split_scans(_with_sensor(chunk, request)):
-                yield apply_steps([scan], request, beams=True)
+                yield apply_steps([scan], request, beams=not request.no_beams)
 
     lattice, warnings = _lattice(selections(), request, backend)
+    check(lattice)
     mapper, first_scan, notes = Mapper(lattice, backend, request), None, dict.fromkeys(warnings)
     for chosen in selections():
         cloud = chosen.cloud
@@ -50,7 +55,7 @@ def map_scans(scans: Scans, request: Request, backend: Backend, timer: Timer) ->
     grid = mapper.finish()
     timer.lap("finish")
     warnings = (*notes, *_grid_warnings(grid, request), *layout_warnings(grid, request.layout))
-    return dataclasses.replace(grid, first_scan=first_scan, warnings=warnings)
+    return grid.with_members(first_scan=first_scan, warnings=warnings)
 
 
 def _with_sensor(chunk: Chunk, request: Request) -> Chunk:
@@ -95,6 +100,7 @@ def _grid_warnings(grid: Occupancy, request: Request) -> Iterator[str]:
         yield f"no voxel is occupied: no point is left in {format_numbers(box)}; check --range and the steps"
     elif (
         request.sensor is None
+        and not request.no_beams
         and not grid.sensors.any()
         and np.abs(box).max() > 20 * (box[3:] - box[:3]).max()
     ):

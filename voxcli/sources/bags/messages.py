@@ -139,7 +139,7 @@ def _no_points(layout: _PointCloud, message: Any) -> Cloud:
 
 def _livox(message: Any) -> Cloud:
     body = _Stamped(message)
-    *_, count = map(body.read, "QIII")  # time base, number of points, id and spare bytes, count
+    time_base, _, _, count = map(body.read, "QIII")  # between them: the number of points, an id, spare bytes
     step = 19 if message.ros1 else 20
     if not count * step - 1 <= len(body.data) - body.position < count * step + 4:
         raise DataError(
@@ -151,7 +151,10 @@ def _livox(message: Any) -> Cloud:
         )
         for (name, code), offset in zip(_LIVOX.items(), _LIVOX_OFFSETS, strict=True)
     }
-    return Cloud(fields)
+    lead = (time_base - body.time) / 1e9
+    return Cloud(
+        fields, times_from=lead if abs(lead) < 1 else 0
+    )  # farther off, it is on the sensor's own clock
 
 
 class _Field(NamedTuple):

@@ -21,6 +21,7 @@ class Match(NamedTuple):
     pose_of: Callable[[int], Matrix]  # from a scan's place in the recording; it may raise `NoPose`
     warnings: tuple[str, ...] = ()
     times: clocks.Times | None = None  # the scans', where the poses correct or supply them
+    is_by_time: bool = False  # so that the interpolator can lead it to other moments
 
     def warning(self, *more: str) -> Match:
         return self._replace(warnings=(*self.warnings, *more))
@@ -238,4 +239,9 @@ def _at_times(poses: Trajectory, times: clocks.Times, interpolator: Interpolator
     none_between = are_own and clocks.count_coinciding(poses, times) >= sum(
         map(poses.covers, clocks.known(times))
     )
-    return Match("at the scans' own times" if none_between else "interpolated in time", pose_of, times=times)
+    return Match(
+        "at the scans' own times" if none_between else "interpolated in time",
+        pose_of,
+        times=times,
+        is_by_time=True,
+    )

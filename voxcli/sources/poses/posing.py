@@ -62,6 +62,14 @@ def with_poses(recording: Recording, places: Sequence[int], request: Request) ->
             f"{route.source}: the sensor moves at up to {speed:,.0f} m/s; check the units of the positions "
             "and the times, and look for a jump in the poses"
         )
+    if request.deskew and any(scan.sensor for scan in scans):
+        warnings.append(not_used("deskew", "the clouds are in a world frame already"))
+    elif request.deskew:
+        from voxcli.sources.poses.motions import motions
+
+        posed = [place for place, scan in zip(places, scans, strict=True) if not scan.fault]
+        found = motions(recording, posed, locate, route, interpolator)
+        scans = [scan._replace(motion=found.get(place)) for place, scan in zip(places, scans, strict=True)]
     return recording._replace(
         scans=scans,
         warnings=tuple(dict.fromkeys(warnings)),

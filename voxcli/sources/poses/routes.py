@@ -42,13 +42,14 @@ class Route:
     warnings: list[str] = field(default_factory=list)
     files: tuple[str, ...] = ()
     times: Sequence[int | None] | None = None  # as in `Match`
+    is_by_time: bool = True  # likewise. tf always is
     later_warnings: Callable[[], Iterable[str]] = tuple  # known only once every scan has been placed
 
     def went_through(self, *frames: str, label: str = "") -> None:
         self.frames[label + " > ".join(frames)] = None
 
     def take(self, found: Match) -> Callable[[int], Matrix]:
-        self.how, self.times = found.how, found.times
+        self.how, self.times, self.is_by_time = found.how, found.times, found.is_by_time
         self.warnings += found.warnings
         return found.pose_of
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -94,18 +95,37 @@ class Interpolator:
         self._max_gap = max_gap
         self._long_gaps: dict[str, dict[int, int]] = {}  # by trajectory: the gap around each time in one
         self.was_used = False
+        self._shift: int | None = None
+        self._asked: list[tuple[Trajectory, int]] = []
+
+    @contextlib.contextmanager
+    def shifted(self, nanoseconds: int) -> Iterator[list[tuple[Trajectory, int]]]:
+        """In the block, every pose is that much later than asked, even across a gap or past an end.
+
+        That leads any route to a moment within a scan. Yields a list that gets each trajectory that is asked,
+        with the time that it is asked for.
+        """
+        self._shift, self._asked = nanoseconds, []
+        try:
+            yield self._asked
+        finally:
+            self._shift = None
 
     def at(self, poses: Trajectory, time: int) -> Matrix:
-        before, after = self.rows_around(poses, time)
-        if before == after:
+        (before, after), times = self.rows_around(poses, time), poses.times or ()
+        if times[before] == times[after]:
             return poses.pose(before)
-        times = poses.times or ()
-        share = (time - times[before]) / (times[after] - times[before])
+        share = (time + (self._shift or 0) - times[before]) / (times[after] - times[before])
         return interpolate(poses.pose(before), poses.pose(after), share)
 
     def rows_around(self, poses: Trajectory, time: int) -> tuple[int, int]:
+        times = poses.times or ()
+        if self._shift is not None:
+            self._asked.append((poses, time))
+            after = min(max(bisect.bisect_right(times, time + self._shift), 1), len(times) - 1)
+            return max(after - 1, 0), after
         self.was_used = True
-        (before, after), times = poses.rows_around(time), poses.times or ()
+        before, after = poses.rows_around(time)
         gap = times[after] - times[before]
         if self._max_gap is None:
             is_long = gap > min(max(SECOND // 2, 10 * poses.step), 10 * SECOND)

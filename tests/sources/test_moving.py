@@ -1,0 +1,81 @@
+"""`--drop-moving`, against the labels of real scans and of simulated ones."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scenes
+from support import SAMPLES
+
+import voxcli
+
+pytest.importorskip("_voxcli_kernels")
+
+DRIVE, GRID = SAMPLES / "drive", voxcli.Grid(0.5)
+
+
+def dropped(source, **options):
+    return voxcli.voxelize(source, GRID, drop_moving=True, point_map=True, **options).point_to_voxel < 0
+
+
+def test_ten_real_scans(data):
+    clouds, labels, poses = scenes.real_drive(data)
+    static, poles, moving = scenes.shares(dropped(clouds, poses=poses), np.concatenate(labels))
+    assert static >= 0.999 and poles >= 0.98 and moving >= 0.7
+
+
+@pytest.mark.parametrize(
+    ("scene", "sensor"),
+    [("street", "16 beams"), ("parked", "rosette"), *(("hall", sensor) for sensor in scenes.SENSORS)],
+)
+def test_other_sensors_and_scenes(scene, sensor):
+    clouds, labels, poses = scenes.record(scene, sensor)
+    static, poles, moving = scenes.shares(dropped(clouds, poses=poses), np.concatenate(labels))
+    assert static >= 0.998 and poles >= 0.98 and moving >= 0.4
+
+
+def test_every_operation_drops_the_same_points(cli):
+    gone, points = dropped(DRIVE, poses="auto"), voxcli.read(DRIVE, poses="auto")
+    assert gone.sum() > 100 and (points["label"][gone] >= scenes.MOVING).mean() > 0.9
+    cells = np.unique(points.table(("x", "y", "z"), np.float64)[~gone] // 0.5, axis=0)
+    arguments = DRIVE, "--poses=auto", "--drop-moving", "--voxel-size=0.5", "--json", "--overwrite"
+    for command, output in (("voxelize", "a.npz"), ("downsample", "a.ply"), ("occupancy", "a.bt")):
+        for more in ([], ["--threads=1"], ["--backend=numpy"], ["--memory-limit=100G"]):
+            report = cli(command, *arguments, *more, "-o", output).json
+            assert (report["dropped"]["moving"], report["voxels"]) == (gone.sum(), len(cells))
+    assert voxcli.load("a.npz").meta["dropped"]["moving"] == gone.sum()
+
+
+def test_a_scan_is_judged_by_the_whole_recording(cli):
+    sizes = [path.stat().st_size // 16 for path in sorted((DRIVE / "velodyne").iterdir())]
+    by_scan = np.split(dropped(DRIVE, poses="auto"), np.cumsum(sizes)[:-1])
+    assert dropped(DRIVE, poses="auto", scan=3).tolist() == by_scan[3].tolist()
+    assert (
+        cli(
+            "batch", DRIVE, "-o", "out", "--poses=auto", "--sweeps=1", "--drop-moving", "--voxel-size=1"
+        ).status
+        == 0
+    )
+    counts = [voxcli.load(path).meta["dropped"]["moving"] for path in sorted(Path("out").rglob("*.npz"))]
+    assert counts == [one.sum() for one in by_scan]
+
+
+def test_the_viewer_draws_what_it_dropped(cli):
+    arguments = "view", DRIVE, "--poses=auto", "--voxel-size=0.5", "--overwrite", "-o", "a.html"
+    assert cli(*arguments).status == 0
+    plain = Path("a.html").read_text().count('"moving"')
+    assert cli(*arguments, "--drop-moving").status == 0
+    assert Path("a.html").read_text().count('"moving"') > plain
+
+
+def test_the_user_is_told_where_it_cannot_work(cli):
+    assert "give --poses" in cli("voxelize", SAMPLES / "street.bin", "--voxel-size=1", "--drop-moving").err
+    angles = np.linspace(0, 6.28, 720)
+    flat = np.float32([5 * np.cos(angles), 5 * np.sin(angles), 0 * angles]).T
+    result = voxcli.voxelize([flat, flat / 2], GRID, poses=[np.eye(4)] * 2, drop_moving=True)
+    assert "above and below" in result.warnings[0]
+
+
+def test_counting_crossed_voxels_is_warned_of(cli):
+    arguments = "occupancy", DRIVE, "--poses=auto", "--voxel-size=1", "--free-seen-through=0.5", "-o", "a.npz"
+    assert "--drop-moving" in cli(*arguments).err

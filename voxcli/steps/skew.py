@@ -1,0 +1,109 @@
+"""For `--deskew`: moves each point to where it lies in the frame that the sensor had at the scan's time."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.cloud import XYZ, Cloud, Sensors
+from voxcli.errors import DataError
+from voxcli.request import Request
+from voxcli.steps import Chunk
+from voxcli.steps.transform import product, turn_of
+from voxcli.support.meanings import directions
+from voxcli.support.motion import Matrix, quaternion_product, relative, rotation_rows, to_quaternion
+
+Floats = NDArray[np.float64]
+
+_TICK = 0.001  # seconds. A beam starts where the sensor was at the nearest of these
+
+
+class Motion(NamedTuple):
+    """The sensor's poses around one scan's time, so close together that a straight blend joins them."""
+
+    time: int  # the scan's, in nanoseconds
+    offsets: Floats  # seconds after that, ascending
+    poses: Floats  # a row for each offset: a quaternion's w, x, y, z, and then the position's x, y, z
+    known: tuple[float, float]  # the offsets beyond which the poses are extrapolated
+
+
+class PointClock(NamedTuple):
+    """What a field of times means."""
+
+    field: str
+    per_second: int
+    is_absolute: bool  # it counts from when the scans' times do, and not from the scan's own
+
+    def offsets(self, cloud: Cloud, time: int) -> Floats:
+        """Each point's seconds after the scan's `time`. A missed return may have any time, and gets 0."""
+        start = time * self.per_second / 10**9 if self.is_absolute else -cloud.times_from * self.per_second
+        return np.where(
+            has_return(cloud), (cloud[self.field].astype(np.float64) - start) / self.per_second, 0
+        )
+
+
+class Skew(NamedTuple):
+    motion: Motion
+    clock: PointClock
+    pose: Matrix  # the scan's, in the world
+
+
+def has_return(cloud: Cloud) -> NDArray[np.bool_]:
+    x, y, z = (cloud[axis] for axis in XYZ)
+    return np.isfinite(x) & np.isfinite(y) & np.isfinite(z) & ((x != 0) | (y != 0) | (z != 0))
+
+
+def apply(chunk: Chunk, skew: Skew, request: Request) -> Chunk:
+    cloud, (motion, clock, _) = chunk.cloud, skew
+    offsets = clock.offsets(cloud, motion.time) if len(cloud) else np.empty(0)
+    first, last = offsets.min(initial=0), offsets.max(initial=0)
+    if not motion.offsets[0] <= first <= last <= motion.offsets[-1]:
+        raise DataError(
+            f"{cloud.source}: by its field {clock.field}, the points are {first:+.6g} to {last:+.6g} s from "
+            "the scan's time, so those are no times within a scan; give --time-field another, or leave "
+            "--deskew out"
+        )
+    matrices = _matrices(skew, offsets)
+    changed = dict(zip(XYZ, product(matrices, *(cloud[axis] for axis in XYZ)), strict=True))
+    for names in directions(cloud.names):
+        for name, turned in zip(
+            names, product(turn_of(matrices), *(cloud[one] for one in names)), strict=True
+        ):
+            changed[name] = turned.astype(np.result_type(cloud[name].dtype, np.float32))
+    warnings = cloud.warnings
+    if first < motion.known[0] - _TICK or last > motion.known[1] + _TICK:
+        warnings += (
+            "some points are from before the first pose or after the last, so --deskew extrapolates",
+        )
+    sensors = _sensors(cloud.sensors, skew, offsets)
+    return chunk._replace(
+        cloud=dataclasses.replace(cloud.with_fields(changed), sensors=sensors, warnings=warnings)
+    )
+
+
+def _matrices(skew: Skew, offsets: Floats) -> tuple[Any, ...]:
+    """The twelve entries, each an array, of the sensor's poses at `offsets` in the scan's own frame."""
+    knots, (w, x, y, z) = skew.motion.poses.T, to_quaternion(skew.pose)
+    turns = np.array(quaternion_product((w, -x, -y, -z), knots[:4]))
+    turns *= np.where(turns[0] < 0, -1, 1)  # q and -q are one rotation, but would not blend
+    shifts = product(turn_of(relative(skew.pose)), *(knots[4:] - np.array(skew.pose[3::4])[:, None]))
+    rows, times = np.vstack([turns, shifts]), skew.motion.offsets
+    before = (times.searchsorted(offsets, "right") - 1).clip(0, len(times) - 2)
+    share = (offsets - times[before]) / np.diff(times)[before]
+    blended = [row[before] + np.diff(row)[before] * share for row in rows]
+    length = np.sqrt(sum(part * part for part in blended[:4]))
+    return rotation_rows([part / length for part in blended[:4]], blended[4:])
+
+
+def _sensors(sensors: Sensors, skew: Skew, offsets: Floats) -> Sensors:
+    """Where they were at each tick. The first are those at the scan's own time."""
+    ticks = np.rint(offsets / _TICK).astype(np.int32)
+    first = int(ticks.min(initial=0))
+    times = np.array([0, *range(first, ticks.max(initial=0) + 1)]) * _TICK
+    matrices = [entry[:, None] for entry in _matrices(skew, times)]
+    positions = np.stack(product(matrices, *sensors.positions.T), -1).reshape(-1, 3)
+    which = (ticks - first + 1) * len(sensors.positions) + (0 if sensors.which is None else sensors.which)
+    return Sensors(positions, which.astype(np.min_scalar_type(len(positions))))
