@@ -66,7 +66,7 @@ def long_drive() -> None:
         for more in ([], ["--drop-moving"]):
             tree = Path(name, "map.bt")
             usage = measure(*job, "--voxel-size", SIZE, "--max-range", 50, "-o", tree, "--overwrite", *more)
-            peak = f"{usage.peak_bytes / 1e6:,.0f} (under 1,000: {'met' if usage.peak_bytes < 1e9 else 'MISSED'})"
+            peak = f"{usage.peak_bytes / 1e6:,.0f} (of 1 GB, {verdict(usage.peak_bytes / 1e9, 1, True)})"
             rows.append(
                 [
                     " ".join(["occupancy", *more]),

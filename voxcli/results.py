@@ -31,13 +31,20 @@ def save(
     take a benchmark's `layout` instead: `semantickitti` or `occ3d`. It becomes OctoMap's tree under `.bt`,
     and under `.yaml` a map for Nav2 of what lies between the two `heights`.
     """
-    if heights is not None and suffix_of(os.fspath(path)) not in ("yaml", "yml"):
+    if heights is not None and (
+        isinstance(result, Voxels) or suffix_of(os.fspath(path)) not in ("yaml", "yml")
+    ):
         raise UsageError(f"{path}: heights are for an occupancy grid's map for Nav2; name it .yaml")
     if not isinstance(result, Voxels):
         from voxcli.operations.occupancy import files
 
-        files.save(result, path, overwrite, layout, heights)
-    elif layout != "voxcli":
+        _, warnings = files.save(result, path, overwrite, layout, heights)
+        if files.is_robot_map(path) and any(
+            vars(result).get(name) is not None for name in ("labels", "hits")
+        ):
+            warnings.append(f"{path}: has no place for labels or scan counts; save an .npz to keep them")
+        return tuple(warnings)
+    if layout != "voxcli":
         raise UsageError(f"the {layout} layout is for occupancy grids; make one with voxcli.occupancy")
     elif is_export(path):
         return export(Rows.of(result), path, overwrite)

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from support import SAMPLES
 
 import voxcli
-from voxcli.operations.occupancy import mapper, windows
+from voxcli.operations.occupancy import mapper, patches
 
 
 def in_bricks(*arguments, **options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(mapper, "DENSE_VOXELS", 0)
-        patch.setattr(windows, "_MOST_VOXELS", 1 << 15)
+        patch.setattr(patches, "_MOST_VOXELS", 1 << 15)
         return voxcli.occupancy(*arguments, **options)
 
 
@@ -34,6 +34,7 @@ def test_random_beams(seed, corner, size, on_borders, no_beams):
     options = {"no_beams": True} if no_beams else {"sensor": tuple(points[0] / 2)}
     sparse, dense = in_bricks(points, grid, **options), voxcli.occupancy(points, grid, **options)
     assert (sparse.totals(), sparse.meta) == (dense.totals(), dense.meta)
+    assert all(np.array_equal(sparse.cells(free), dense.cells(free)) for free in (False, True))
     assert np.array_equal(sparse.state, dense.state)
 
 

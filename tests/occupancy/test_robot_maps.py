@@ -80,6 +80,10 @@ def test_the_size_that_the_error_gives_fits(cli):
     arguments = "occupancy", "far.npy", "--no-beams", "-o", "a.bt"
     said = " ".join(cli(*arguments, "--voxel-size=0.1").err.split())
     assert "from -3276.8 to 3276.8" in said
+    assert not cli(
+        *arguments, "--voxel-size=0.1", re.search(r"--transform \S+", said)[0].replace(" ", "=")
+    ).status
+    Path("a.bt").unlink()
     assert cli(*arguments, "--voxel-size", re.search(r"size of (\S+) or more", said)[1]).status == 0
 
 
@@ -87,3 +91,26 @@ def test_an_image_in_the_way_is_kept(cli):
     Path("a.pgm").write_text("mine")
     assert cli("occupancy", STREET, "--voxel-size=1", "--heights=0,1", "-o", "a.yaml").status
     assert Path("a.pgm").read_text() == "mine" and not Path("a.yaml").exists()
+
+
+def test_what_a_map_rounds_or_loses_is_told(cli):
+    np.save("floor.npy", np.array([[0.1, 0.1, 0], [2, 2, 3]]))
+    arguments = "occupancy", "floor.npy", "--no-beams", "--heights=0.2,1.8", "--overwrite"
+    said = " ".join(cli(*arguments, "--voxel-size=0.4", "-o", "a.yaml").err.split())
+    assert "from z = 0 to 2," in said and "no free pixel" in said
+    assert not cli(*arguments, "--voxel-size=0.1", "-o", "a.yaml").err
+    assert "--heights is not used" in cli(*arguments, "--voxel-size=0.1").err
+    labelled = voxcli.occupancy(np.ones((1, 3)), voxcli.Grid(1), labels=[3])
+    assert "no place for labels" in voxcli.save(labelled, "a.bt")[0]
+
+
+def test_a_step_may_read_the_labels_that_the_map_lacks(cli):
+    arguments = (
+        "occupancy",
+        SAMPLES / "drive",
+        "--poses=auto",
+        "--voxel-size=1",
+        "--where=label!=252",
+        "--json",
+    )
+    assert cli(*arguments, "-o", "a.bt").json["dropped"] == cli(*arguments, "-o", "a.npz").json["dropped"]

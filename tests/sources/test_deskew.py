@@ -139,8 +139,9 @@ def test_poses_in_a_file():
     assert miss(bag(records), truth, poses=tum(swerving, POSE_TIMES), deskew=True) < 0.002
 
 
-def test_one_pose_a_scan_and_the_last_is_extrapolated():
-    records, truth = drive(path=steady)
+@pytest.mark.parametrize("first", [0, -0.0995])
+def test_one_pose_a_scan_and_an_end_is_extrapolated(first):
+    records, truth = drive(*DRIVERS["Velodyne"][:2], first, steady)
     source = bag(records)
     np.savetxt(
         "kitti.txt",
@@ -242,3 +243,15 @@ def test_a_field_that_cannot_be_times(cli, values):
 
 def test_without_poses_the_user_is_told(cli):
     assert "--deskew" in cli("voxelize", bag(drive()[0]), "--scan=0", "--deskew", "--voxel-size=1").err
+
+
+@pytest.mark.parametrize("is_absolute", [False, True])
+@pytest.mark.parametrize("first", [0, -0.0995])
+def test_a_clock_that_starts_at_zero(monkeypatch, is_absolute, first):
+    monkeypatch.setattr(bags, "START", -round(STAMPS[0] * 1e9) + 10**8)
+    records, truth = drive(
+        "timestamp", lambda stamp, offsets: since_1970(stamp, offsets) if is_absolute else offsets, first
+    )
+    source = bag(records, POSE_TIMES[POSE_TIMES >= 0.9])
+    assert miss(source, truth[:1500], poses="/pose", deskew=True, scan=0) < 0.002
+    assert miss(source, truth[:3000], poses="/pose", deskew=True, frames=":2") < 0.002

@@ -79,3 +79,32 @@ def test_the_user_is_told_where_it_cannot_work(cli):
 def test_counting_crossed_voxels_is_warned_of(cli):
     arguments = "occupancy", DRIVE, "--poses=auto", "--voxel-size=1", "--free-seen-through=0.5", "-o", "a.npz"
     assert "--drop-moving" in cli(*arguments).err
+
+
+def test_points_in_a_robots_frame():
+    clouds, _, poses = scenes.record("hall", "16 beams", 6)
+    mount = np.eye(4)
+    mount[:3, 3] = -1.5, 0, -0.5
+    own = voxcli.occupancy(clouds, GRID, poses=poses, drop_moving=True)
+    moved = voxcli.occupancy(
+        [points - mount[:3, 3] for points in clouds],
+        GRID,
+        poses=poses @ mount,
+        drop_moving=True,
+        sensor=(1.5, 0, 0.5),
+    )
+    assert moved.meta["dropped"]["moving"] == pytest.approx(own.meta["dropped"]["moving"], rel=0.01)
+
+
+def test_missed_returns_other_units_and_wrong_poses():
+    clouds, _, poses = scenes.record("hall", "16 beams", 6)
+    padded = [np.vstack([np.zeros((50, 3), "f4"), points]) for points in clouds]
+    assert dropped(padded, poses=poses).sum() == dropped(clouds, poses=poses).sum()
+
+    def said(clouds, poses):
+        return " ".join(voxcli.voxelize(clouds, voxcli.Grid(500), poses=poses, drop_moving=True).warnings)
+
+    assert "--scale" in said([points * 1000 for points in clouds], poses)
+    poses[:, 0, 3] *= 15
+    poses[:, 1, 3] += np.arange(6)
+    assert "check the poses" in said(clouds, poses)

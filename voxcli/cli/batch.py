@@ -52,7 +52,7 @@ _IN_WORKERS = {
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster; a scheduler file works too.")
 @click.option("--shard", type=_shard, metavar="I/N", default="0/1", help="Do only the I-th of N shares.")
 @click.option("--dry-run", is_flag=True, help="List what would be done, and write nothing.")
-@options.flags_of(*OPERATIONS, without=["scan"])
+@options.flags_of(*OPERATIONS, without=["scan", "heights"])
 @options.json_option
 @click.option("--overwrite", is_flag=True, help="Replace outputs that were made with other settings.")
 def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool, **flags: Any) -> int:

@@ -13,6 +13,7 @@ import click
 from voxcli.support.words import counted
 
 _LINE_SECONDS = 10
+_OWN_UNITS = {"writing": "voxel", "comparing": "scan"}
 
 
 class _Display(contextlib.ExitStack):
@@ -73,7 +74,7 @@ def stream_progress(unit: str = "point") -> Iterator[Callable[[str, int, int], N
             current, start = step, latest
         latest = time.monotonic()
         left = f", {_time_left((latest - start) * (total - done) / done)}" if done else ""
-        count = counted(done, "voxel" if step == "writing" else unit)
+        count = counted(done, _OWN_UNITS.get(step, unit))
         display.show(done, total, f"{step}: {count}, {done / total if total else 1:.0%}{left}", begins)
 
     with _Display() as display:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import dataclasses
 import os
 from collections.abc import Sequence
@@ -22,6 +21,7 @@ from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
 from voxcli.steps import Chunk
 from voxcli.support import machine
+from voxcli.support.copies import with_members
 from voxcli.support.timing import Progress, Timer
 
 if TYPE_CHECKING:
@@ -52,8 +52,7 @@ def compute(operation: Operation[Result], job: Job) -> tuple[Result, Sequence[Ch
     if job.settings.memory_limit is not None and operation.streams:
         warnings += (not_used("memory_limit", f"only voxcli {operation.name} and voxcli batch stream"),)
     if warnings != result.warnings:
-        result = copy.copy(result)  # `dataclasses.replace` would make a sparse occupancy grid dense
-        object.__setattr__(result, "warnings", warnings)
+        result = with_members(result, warnings=warnings)
     return result, outcome.chunks
 
 
@@ -118,7 +117,7 @@ def _corrected(job: Job, advises: bool) -> Job:
         return job
     sample = with_corrections(job.sample, job.settings, job.kept, job.progress)
     if advises and len(sample.scans) > 1:
-        from voxcli.sources.corrections import deskew_advice
+        from voxcli.sources.skew_advice import deskew_advice
 
         sample = sample._replace(warnings=sample.warnings + deskew_advice(sample, job.settings, job.kept))
     job.timer.lap("moving" if job.request.drop_moving else "read")

@@ -254,19 +254,8 @@ CAUSES = {
     "out_of_range": "out of range",
     "max_points": "over --max-points",
     "max_voxels": "over --max-voxels",
-    **{
-        name: str(OPTIONS[name].drops)
-        for name in (
-            "where",
-            "min_range",
-            "max_range",
-            "drop_box",
-            "camera_view",
-            "crop",
-            "min_points",
-            "moving",
-        )
-    },
+    **{one.name: one.drops for one in (*STEPS, *OPTIONS.values()) if one.drops and one.name != "moving"},
+    "moving": "moving",
 }
 
 

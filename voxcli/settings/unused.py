@@ -60,7 +60,9 @@ def idle_warnings(settings: Settings) -> Iterator[str]:
         yield not_used("time_field", "only --deskew reads the points' times")
     if "sensor" in stated and request.no_beams:
         yield not_used("sensor", "with --no-beams no beam starts there")
-    if request.free_seen_through is not None:
+    if request.free_seen_through is not None and request.no_beams:
+        yield not_used("free_seen_through", "with --no-beams nothing is seen through")
+    elif request.free_seen_through is not None:
         yield (
             "--free-seen-through also erases static things from real scans, such as a sixth of all voxels "
             "and a third of the poles; give --drop-moving instead"

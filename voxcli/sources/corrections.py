@@ -2,69 +2,66 @@
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
 import itertools
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from voxcli.cloud import XYZ, Cloud
-from voxcli.errors import DataError
-from voxcli.io import is_pipe
-from voxcli.io.formats import suffix_of
+from voxcli.cloud import Cloud, Sensors
 from voxcli.request import Request
 from voxcli.settings import Settings
-from voxcli.sources.point_times import UNITS, point_clock, usual_field
-from voxcli.sources.poses.motions import reach_of
-from voxcli.sources.reading import Kept, read_scan
+from voxcli.sources.point_times import UNITS, point_clock
+from voxcli.sources.reading import Kept
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
 from voxcli.steps import Chunk, mark
 from voxcli.steps.skew import Skew, has_return
-from voxcli.support.motion import relative, to_quaternion
 from voxcli.support.timing import Progress
 
 Read = Callable[[Scan], Cloud]
 
 
-def corrected(
+def look_ahead(
     sample: Sample, settings: Settings, kept: Kept | None = None, progress: Progress | None = None
 ) -> Sample:
     """The sample with the options for the steps `skew` and `moving` on each scan."""
     request = settings.request
+
+    def read(scan: Scan) -> Cloud:
+        return (kept or {}).get(scan.name) or scan.read(settings.reading)
+
     if request.deskew:
         sample.check()
-        sample = _with_skews(
-            sample, request, lambda scan: _scaled(read_scan(scan, settings.reading, kept), request)
-        )
+        sample = _with_skews(sample, request, lambda scan: scaled(read(scan), request))
     if request.drop_moving:
         from voxcli.sources.moving import with_moving
 
         def as_measured(scan: Scan) -> Cloud:
-            cloud = (kept or {}).get(scan.name) or scan.read(settings.reading)
+            cloud = read(scan)
+            if request.sensor is not None:
+                cloud = dataclasses.replace(cloud, sensors=Sensors(np.array([request.sensor])))
             options = {name: scan.options[name] for name in scan.options.keys() & {"skew"}}
-            return mark(Chunk(_scaled(cloud, request), options=options), Request())[0].cloud
+            return mark(Chunk(scaled(cloud, request), options=options), Request())[0].cloud
 
         sample.check()
         sample = with_moving(sample, as_measured, request.threads, progress)
     return sample
 
 
-def _scaled(cloud: Cloud, request: Request) -> Cloud:
+def scaled(cloud: Cloud, request: Request) -> Cloud:
     """`--scale` comes before both corrections, and may bring lengths to metres or times to seconds."""
     return mark(Chunk(cloud), Request(scale=request.scale))[0].cloud if request.scale else cloud
 
 
 def _with_skews(sample: Sample, request: Request, read: Read) -> Sample:
     # The later a scan is, the better it tells times from its own start from those on the recording's clock.
-    latest_first = sorted(sample.scans, key=lambda scan: -abs(scan.motion.time) if scan.motion else 0)
-    for scan in latest_first:
-        if scan.motion and has_return(cloud := read(scan)).sum() > 1:
-            clock = point_clock(cloud, request.time_field, scan.motion.time, scan.motion.offsets[-1])
-            break
-    else:
+    timed = [(scan, scan.motion) for scan in (*sample.scans, *sample.witnesses) if scan.motion]
+    latest_first = sorted({motion.time: scan for scan, motion in timed}.items(), key=lambda one: -abs(one[0]))
+    clouds = ((cloud, time) for time, scan in latest_first if has_return(cloud := read(scan)).sum() > 1)
+    if (first := next(clouds, None)) is None:
         return sample
+    clock = point_clock(itertools.chain([first], clouds), request.time_field, timed[0][1].offsets[-1])
 
     def with_skew(scans: Sequence[Scan]) -> tuple[Scan, ...]:
         return tuple(
@@ -78,38 +75,3 @@ def _with_skews(sample: Sample, request: Request, read: Read) -> Sample:
     return sample._replace(
         scans=with_skew(sample.scans), witnesses=with_skew(sample.witnesses), warnings=warnings
     )
-
-
-def deskew_advice(sample: Sample, settings: Settings, kept: Kept | None = None) -> tuple[str, ...]:
-    """A line if the points have times, and the sensor's motion within a scan moves them by over a voxel."""
-    request, first = settings.request, sample.scans[0]
-    has_no_names = suffix_of(first.path) == "bin" and settings.reading.columns is None
-    if request.deskew or request.target_points or has_no_names or is_pipe(first.path) or first.time is None:
-        return ()
-    timed = sorted((scan.time, scan.pose) for scan in sample.scans if scan.time is not None and scan.pose)
-    steps = [
-        ((end - start) / 1e9, relative(a, b))
-        for (start, a), (end, b) in itertools.pairwise(timed)
-        if end > start
-    ]
-    with contextlib.suppress(DataError):  # then there is nothing to advise, or reading will say what is wrong
-        if (
-            steps
-            and usual_field(cloud := read_scan(first, settings.reading, kept))
-            and has_return(cloud).any()
-        ):
-            cloud = _scaled(cloud, request)
-            clock = point_clock(cloud, None, first.time, reach_of(round(min(steps)[0] * 1e9)) / 1e9)
-            duration = np.ptp(clock.offsets(cloud, first.time))
-            distance = np.median(np.linalg.norm(cloud.table(XYZ, np.float64)[has_return(cloud)], axis=1))
-            smear = duration * max(_displacement(step, distance) / seconds for seconds, step in steps)
-            if smear > min(request.grid.voxel_size):
-                return (
-                    f"the sensor's motion within a scan moves points by up to {smear:.2g} m; give --deskew",
-                )
-    return ()
-
-
-def _displacement(step: tuple[float, ...], distance: float) -> float:
-    """Of a point at that distance from the sensor, at most."""
-    return math.hypot(*step[3::4]) + 2 * math.hypot(*to_quaternion(step)[1:]) * distance

@@ -36,6 +36,8 @@ except ImportError as error:
 _MOST_VOTES = 3  # that a point counts with among its neighbours
 # A point's neighbours are those in the 3 x 3 x 3 cells around its own. The cells reach 409 m from the sensor.
 _CELLS = Lattice("float32", (0.4,) * 3, (0.0,) * 3, (-1024, -1024, -256), (2048, 2048, 512))
+_NEAREST = 0.05  # metres; anything nearer is a missed return
+_LIKELY_SHARE = 0.2  # of the points; even dense traffic has fewer that move
 _QUIET_SCANS = 50  # fewer take too short a time for progress to be shown
 
 
@@ -55,7 +57,7 @@ def with_moving(
     if len(scans) < 2:
         return _warning(sample, not_used("drop_moving", "it compares scans, and there is only one"))
     seen: dict[int, _Seen] = {}
-    moving, points, any_depth = {}, 0, False
+    moving, points, dropped, any_depth, any_near = {}, 0, 0, False, False
     for place in (place for place, scan in enumerate(scans) if _identity(scan) in wanted):
         others = [
             one for step in WITNESS_STEPS for one in (place - step, place + step) if 0 <= one < len(scans)
@@ -65,17 +67,40 @@ def with_moving(
             one: _look_at(read(scans[one]), scans[one]) for one in sorted({place, *others} - seen.keys())
         }
         own, witnesses = seen[place], [seen[one] for one in others]
-        moving[_identity(scans[place])] = np.packbits(_moves(own, witnesses, threads or available_cores()))
+        moves = _moves(own, witnesses, threads or available_cores())
+        moving[_identity(scans[place])] = np.packbits(moves)
+        points, dropped = points + len(moves), dropped + int(np.count_nonzero(moves))
+        any_depth, any_near = (
+            any_depth or own.image.sees_anything,
+            any_near or (len(moves) > 0 and _is_in_metres(own.points)),
+        )
         seen[place] = own._replace(points=own.points[:0].copy())  # from now on it is only a witness
-        points, any_depth = points + len(own.points), any_depth or own.image.sees_anything
         if progress is not None and len(wanted) > _QUIET_SCANS:
-            progress("comparing", points, points * len(wanted) // len(moving))
+            progress("comparing", len(moving), len(wanted))
     sample = sample._replace(
         scans=tuple(scan.with_options(moving=moving[_identity(scan)]) for scan in sample.scans)
     )
-    if any_depth:
-        return sample
-    return _warning(sample, not_used("drop_moving", "it needs scans with beams above and below each other"))
+    if points and not any_near:
+        cause = (
+            "most points are over 400 m from the sensor; bring them to metres with --scale, or to its frame"
+        )
+        return _warning(sample, not_used("drop_moving", cause))
+    if not any_depth:
+        return _warning(
+            sample, not_used("drop_moving", "it needs scans with beams above and below each other")
+        )
+    if dropped > _LIKELY_SHARE * points:
+        return _warning(
+            sample,
+            f"--drop-moving drops over {_LIKELY_SHARE:.0%} of the points, which is more than usually move; "
+            "check the poses",
+        )
+    return sample
+
+
+def _is_in_metres(points: NDArray[np.float32]) -> bool:
+    reach = np.abs(points[::16, :3]).max(axis=1)
+    return bool(np.count_nonzero(reach > 400) <= np.count_nonzero((reach <= 400) & (reach > 0)))
 
 
 def _identity(scan: Scan) -> tuple[str, Matrix | None]:
@@ -104,6 +129,8 @@ def _moves(own: _Seen, witnesses: list[_Seen], threads: int) -> NDArray[np.bool_
     votes = np.empty(len(own.points), np.uint8)
     views = [(one.image, relative(one.pose, own.pose)) for one in witnesses]
     native.count_seen_through(own.points, views, threads, votes)
+    voted = np.flatnonzero(votes)
+    votes[voted[np.abs(own.points[voted, :3]).max(axis=1, initial=0) < _NEAREST]] = 0
     own.points[:, 3] = np.minimum(votes, _MOST_VOTES)
     # Each further witness has its own chance of a mistake, and a lone one cannot give more than one vote.
     needed = min(len(witnesses) / 2, max(1, len(witnesses) / 10))

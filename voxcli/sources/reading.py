@@ -70,9 +70,9 @@ def with_corrections(
     """The sample, ready to be read with `--deskew` or `--drop-moving`. Both take a look at its points."""
     if not (settings.request.deskew or settings.request.drop_moving):
         return sample
-    from voxcli.sources.corrections import corrected
+    from voxcli.sources.corrections import look_ahead
 
-    return corrected(sample, settings, kept, progress)
+    return look_ahead(sample, settings, kept, progress)
 
 
 def read_cloud(sample: Sample, settings: Settings) -> Cloud:

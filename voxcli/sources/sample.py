@@ -24,7 +24,7 @@ class Sample(NamedTuple):
     files: tuple[str, ...] = ()  # that gave the scans their times and poses
     warnings: tuple[str, ...] = ()
     trajectory: Mapping[str, Any] | None = None  # the report's facts about its recording's poses
-    witnesses: tuple[Scan, ...] = ()  # for `--drop-moving`: the scans, and those around them, in order
+    witnesses: tuple[Scan, ...] = ()  # the scans and those around them, in order, for `corrections.py`
 
     @property
     def name(self) -> str:

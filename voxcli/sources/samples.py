@@ -77,8 +77,10 @@ class Samples:
         if self._needs_side_files:
             own = [scan for first, group in zip(own, groups, strict=True) for scan in (first, *group[1:])]
         sample = Sample(tuple(own), labels.named, self._is_window, recording.files)
-        if self._settings.request.drop_moving:
-            sample = _with_witnesses(sample, recording.scans, places)
+        if (request := self._settings.request).drop_moving or request.deskew:
+            sample = _with_witnesses(
+                sample, recording.scans, places, WITNESS_STEPS[-1] if request.drop_moving else 1
+            )
         return sample.as_map(recording.source) if place is None else sample
 
     @property
@@ -110,8 +112,8 @@ class Samples:
         return scan._replace(labels=labels) if labels else scan
 
 
-def _with_witnesses(sample: Sample, scans: Sequence[Scan], places: Sequence[int]) -> Sample:
-    around = scans[max(min(places) - WITNESS_STEPS[-1], 0) : max(places) + WITNESS_STEPS[-1] + 1]
+def _with_witnesses(sample: Sample, scans: Sequence[Scan], places: Sequence[int], reach: int) -> Sample:
+    around = scans[max(min(places) - reach, 0) : max(places) + reach + 1]
     witnesses = tuple(scan for scan in around if not scan.fault)
     return sample._replace(
         witnesses=witnesses, files=(*sample.files, *dict.fromkeys(scan.path for scan in witnesses))

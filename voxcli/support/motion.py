@@ -117,6 +117,7 @@ def interpolate(a: Matrix, b: Matrix, share: float) -> Matrix:
         math.sin(part * angle) / math.sin(angle) if angle > 1e-6 else part for part in (1 - share, share)
     ]
     turn = [
-        weights[0] * one + math.copysign(weights[1], cosine) * other for one, other in zip(p, q, strict=True)
+        weights[0] * one + weights[1] * math.copysign(1, cosine) * other
+        for one, other in zip(p, q, strict=True)
     ]
     return from_quaternion(turn, [a[place] + (b[place] - a[place]) * share for place in (3, 7, 11)])

@@ -104,6 +104,16 @@ class Bricks:
         bits = np.unpackbits(planes.view(np.uint8), bitorder="little").reshape(*planes.shape, SIDE)
         return bits[:, 0] + bits[:, 1]
 
+    def cells(self, state: int) -> Ints:
+        """Of the voxels that are free, or occupied. They ascend by z, y and x."""
+        corners, found = self.places() * SIDE - self.lead, [np.empty((0, 3), np.int64)]
+        for start in range(0, len(corners), _PAGE):
+            numbers = np.arange(start, min(start + _PAGE, len(corners)))
+            brick, *within = np.nonzero(self.states(numbers) == state)
+            found.append(corners[numbers[brick]] + np.stack(within[::-1], 1))
+        cells = np.concatenate(found)
+        return cells[np.lexsort(cells.T)]
+
     def totals(self) -> tuple[int, int]:
         """How many voxels are known, and how many of them occupied."""
         counts = np.zeros(2, np.int64)

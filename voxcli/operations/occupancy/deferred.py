@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +32,10 @@ class SparseLabels(NamedTuple):
             yield layer.reshape(depth, width)
 
 
-class Deferred:
+Held = TypeVar("Held")
+
+
+class Deferred(Generic[Held]):
     """A dataclass's field that holds an array, or something like `SparseLabels` that becomes one."""
 
     def __init__(self, *default: None) -> None:
@@ -44,15 +47,15 @@ class Deferred:
     def __set__(self, instance: object, value: Any) -> None:
         vars(instance)[self._name] = value
 
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> Held:
         if instance is None:  # `dataclass` asks for the default
             if not self._default:
                 raise AttributeError(self._name)
-            return self._default[0]
+            return cast(Held, self._default[0])
         held = vars(instance).get(self._name)
         if hasattr(held, "layers"):
             held = vars(instance)[self._name] = self._whole(held)
-        return held
+        return cast(Held, held)
 
     def _whole(self, held: Any) -> NDArray[Any]:
         require_memory(

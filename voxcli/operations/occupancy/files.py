@@ -21,7 +21,7 @@ from voxcli.io.npz import loading, members, members_of, read_member, write_npz
 from voxcli.io.packed_grids import OCC3D_ARRAYS, is_grid_archive, is_semantickitti
 from voxcli.operations.occupancy import layouts
 from voxcli.operations.occupancy.octomap import require_tree, write_tree
-from voxcli.operations.occupancy.result import FORMAT_VERSION, GRIDS, KIND, Occupancy
+from voxcli.operations.occupancy.result import FORMAT_VERSION, GRIDS, KIND, Occupancy, bricks_of, pieces_of
 from voxcli.options import OPTIONS
 from voxcli.support.machine import limited, require_memory
 
@@ -88,25 +88,25 @@ def save(
     overwrite: bool = False,
     layout: str = "voxcli",
     heights: Sequence[float] | None = None,
-) -> list[Path]:
-    """Returns the files written. `heights` go before those that the grid was made with."""
+) -> tuple[list[Path], list[str]]:
+    """Returns the files written, and any warnings. `heights` go before those that the grid was made with."""
     check_name(path, layout)
     heights = grid.history.get("heights") if heights is None else heights
     check_lattice(path, grid.lattice, heights)
     paths = list(map(Path, output_files(os.fspath(path), layout)))
     if layout == "semantickitti":
-        return _save_together(paths, layouts.to_semantickitti(grid), overwrite)
+        return _save_together(paths, layouts.to_semantickitti(grid), overwrite), []
     if is_nav2(path):
         from voxcli.operations.occupancy.nav2 import write_map
 
-        write_map(paths, grid, require_heights(path, heights), overwrite)
-    elif is_robot_map(path):
-        write_tree(path, grid.bricks(), grid.lattice, overwrite)
+        return paths, write_map(paths, grid, require_heights(path, heights), overwrite)
+    if is_robot_map(path):
+        write_tree(path, bricks_of(grid), grid.lattice, overwrite)
     else:
-        own: dict[str, Any] = {**grid.pieces(), "meta": np.array(json.dumps(grid.meta))}
+        own: dict[str, Any] = {**pieces_of(grid), "meta": np.array(json.dumps(grid.meta))}
         with atomic_write(path, overwrite) as file:
             write_npz(file, layouts.to_occ3d(grid) if layout == "occ3d" else own, compressed=True)
-    return paths
+    return paths, []
 
 
 def _save_together(paths: list[Path], contents: dict[str, NDArray[Any]], overwrite: bool) -> list[Path]:

@@ -16,8 +16,8 @@ from voxcli.grid import Lattice, format_numbers
 from voxcli.operations.occupancy.ballots import Ballots
 from voxcli.operations.occupancy.bricks import Bricks
 from voxcli.operations.occupancy.deferred import SparseLabels
+from voxcli.operations.occupancy.patches import trace_into
 from voxcli.operations.occupancy.result import Occupancy
-from voxcli.operations.occupancy.windows import trace_into
 from voxcli.request import Request
 from voxcli.support.machine import require_memory
 from voxcli.support.timing import UNTIMED

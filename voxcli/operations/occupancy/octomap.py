@@ -41,10 +41,12 @@ def require_tree(path: PathLike, lattice: Lattice) -> None:
         )
     if (reach := max(-np.rint(first).min(), (np.rint(first) + lattice.shape).max())) > _HALF:
         fitting = np.ceil(size * reach / _HALF * 101) / 100
+        x, y, z = (f"{0 - round(one):d}" for one in (first + np.array(lattice.shape) / 2) * size)
+        shift = f"--transform 1,0,0,{x},0,1,0,{y},0,0,1,{z} to bring the map to the origin, "
         raise UsageError(
             f"{path}: at this voxel size OctoMap reaches from {-_HALF * size:.10g} to {_HALF * size:.10g}, "
-            f"and the grid to {reach * size:.10g}; give a --range within that, a --transform that brings the "
-            f"map to the origin, or a --voxel-size of {fitting:g} or more"
+            f"and the grid to {reach * size:.10g}; give {shift * (max(lattice.shape) < 2 * _HALF)}a --range "
+            f"within that, or a --voxel-size of {fitting:g} or more"
         )
 
 

@@ -18,10 +18,15 @@ from voxcli.settings.unused import not_used
 from voxcli.sources.reading import read_scan, with_labels
 from voxcli.sources.scans import Scan
 from voxcli.support import machine
+from voxcli.support.copies import with_members
 
 
 def _layout(settings: Settings) -> str:
     return settings.request.layout or "voxcli"
+
+
+def _steps_read_labels(settings: Settings) -> bool:
+    return settings.request.label_map is not None or bool(settings.request.where)
 
 
 class GridInMemory(Outcome[Occupancy]):
@@ -31,8 +36,7 @@ class GridInMemory(Outcome[Occupancy]):
         self._unit_warnings: dict[str, None] = {}
         self._written: list[str] = []
         labels = job.sample.labels
-        # A robot's map has no labels, so a vote would be for nothing.
-        if files.is_robot_map(job.output or "") and job.request.label_map is None:
+        if files.is_robot_map(job.output or "") and not _steps_read_labels(job.settings):  # it holds none
             labels, self._scans = None, [scan._replace(labels=None) for scan in self._scans]
         with machine.limited(job.settings.memory_limit):
             grid = map_scans(
@@ -43,7 +47,10 @@ class GridInMemory(Outcome[Occupancy]):
                 lambda lattice: files.check_lattice(job.output, lattice, job.request.heights),
             )
         self.warnings = (*self._unit_warnings, *grid.warnings)
-        self._grid = grid.with_members(warnings=self.warnings)
+        # A program that gets the result may yet save it as such a map.
+        if job.request.heights and job.wants != "result" and not files.is_nav2(job.output or ""):
+            self.warnings += (not_used("heights", "only a map for Nav2 has them; give -o MAP.yaml"),)
+        self._grid = with_members(grid, warnings=self.warnings)
 
     def _clouds(self) -> Iterator[tuple[Scan, Iterable[Cloud]]]:
         """One pass over the scans. Fitting a grid takes two, so a lone scan and a pipe are kept for that."""
@@ -67,17 +74,20 @@ class GridInMemory(Outcome[Occupancy]):
 
     def write(self, output: str, overwrite: bool) -> Sequence[str]:
         layout = _layout(self._job.settings)
-        self._written = list(map(os.fspath, files.save(self._grid, output, overwrite, layout)))
-        stated, unused = self._job.settings.stated, []
+        paths, warnings = files.save(self._grid, output, overwrite, layout)
+        self._written, settings, unused = list(map(os.fspath, paths)), self._job.settings, []
         if files.is_robot_map(output):
-            unused = sorted(stated & {"scan_counts", "labels", "ignore_label", "mixed_labels"})
+            idle = {
+                "scan_counts",
+                "ignore_label",
+                "mixed_labels",
+                *["labels"] * (not _steps_read_labels(settings)),
+            }
+            unused = sorted(settings.stated & idle)
         elif self._job.request.scan_counts and layout != "voxcli":
             unused = ["scan_counts"]
         form = os.path.basename(output) if files.is_robot_map(output) else f"the {layout} layout"
-        warnings = [not_used(name, f"{form} has no place for them") for name in unused]
-        if "heights" in stated and not files.is_nav2(output):
-            warnings.append(not_used("heights", "only a map for Nav2 has them; give -o MAP.yaml"))
-        return warnings
+        return [*warnings, *(not_used(name, f"{form} has no place for them") for name in unused)]
 
     def facts(self) -> Report:
         meta, totals = self._grid.meta, self._grid.totals()

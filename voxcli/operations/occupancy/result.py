@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -31,10 +30,10 @@ class Occupancy:
     A large grid holds `state` as `Bricks` and `labels` as `SparseLabels` until they are first read.
     """
 
-    state: Any = Deferred()  # noqa: RUF009  # uint8: 0 unknown, 1 free, 2 occupied
+    state: Deferred[NDArray[np.uint8]] = Deferred()  # noqa: RUF009  # 0 unknown, 1 free, 2 occupied
     lattice: Lattice  # type: ignore[misc]  # `state` has no default, whatever it looks like
     sensors: NDArray[np.float64]  # type: ignore[misc]  # [K, 3]: where the beams started, scan after scan
-    labels: Any = Deferred(None)  # noqa: RUF009  # 0 where the voxel is not occupied
+    labels: Deferred[NDArray[Any] | None] = Deferred(None)  # noqa: RUF009  # 0 where it is not occupied
     hits: NDArray[np.uint32] | None = None  # scans with a point in the voxel
     passes: NDArray[np.uint32] | None = None  # scans that crossed it and had no point in it
     first_scan: NDArray[np.bool_] | None = None  # the first scan alone: a scene completion model's input
@@ -62,31 +61,6 @@ class Occupancy:
         """The arrays that are present, by name."""
         return {name: array for name in (*GRIDS, "sensors") if (array := getattr(self, name)) is not None}
 
-    def with_members(self, **changes: Any) -> Occupancy:
-        """As `dataclasses.replace`, which would make a large grid's arrays whole."""
-        other = copy.copy(self)
-        vars(other).update(changes)
-        return other
-
-    def bricks(self) -> Bricks:
-        held = vars(self)["state"]
-        return held if isinstance(held, Bricks) else Bricks.of(held, self.lattice)
-
-    def layers(self, heights: range) -> Iterable[NDArray[np.uint8]]:
-        """The `[Y, X]` states at these heights, in cells."""
-        held = vars(self)["state"]
-        return held.layers(heights) if isinstance(held, Bricks) else (held[z] for z in heights)
-
-    def pieces(self) -> dict[str, Pieces]:
-        """`arrays`, a layer at a time."""
-        found, shape = {}, self.lattice.shape[::-1]
-        for name in GRIDS:
-            if isinstance(held := vars(self).get(name), Bricks | SparseLabels):
-                found[name] = Pieces(held.dtype, shape, held.layers())
-            elif held is not None:
-                found[name] = Pieces(held.dtype, held.shape, held)
-        return found | {"sensors": Pieces(self.sensors.dtype, self.sensors.shape, [self.sensors])}
-
     def totals(self) -> dict[str, int]:
         """How many voxels are occupied, free and unknown."""
         if isinstance(held := vars(self)["state"], Bricks):
@@ -102,8 +76,31 @@ class Occupancy:
 
     def cells(self, free: bool = False) -> NDArray[np.intp]:
         """The x, y, z cells of the occupied voxels, or of the free ones."""
-        return np.argwhere(self.state == (FREE if free else OCCUPIED))[:, ::-1]
+        held, state = vars(self)["state"], FREE if free else OCCUPIED
+        return held.cells(state) if isinstance(held, Bricks) else np.argwhere(held == state)[:, ::-1]
 
     def centers(self, free: bool = False) -> NDArray[np.float64]:
         """The x, y, z of the centres of the occupied voxels, or of the free ones."""
         return self.lattice.position(self.cells(free) + 0.5)
+
+
+def bricks_of(grid: Occupancy) -> Bricks:
+    held = vars(grid)["state"]
+    return held if isinstance(held, Bricks) else Bricks.of(held, grid.lattice)
+
+
+def layers_of(grid: Occupancy, heights: range) -> Iterable[NDArray[np.uint8]]:
+    """The `[Y, X]` states at these heights, in cells."""
+    held = vars(grid)["state"]
+    return held.layers(heights) if isinstance(held, Bricks) else (held[z] for z in heights)
+
+
+def pieces_of(grid: Occupancy) -> dict[str, Pieces]:
+    """Its `arrays`, a layer at a time."""
+    found, shape = {}, grid.lattice.shape[::-1]
+    for name in GRIDS:
+        if isinstance(held := vars(grid).get(name), Bricks | SparseLabels):
+            found[name] = Pieces(held.dtype, shape, held.layers())
+        elif held is not None:
+            found[name] = Pieces(held.dtype, held.shape, held)
+    return found | {"sensors": Pieces(grid.sensors.dtype, grid.sensors.shape, [grid.sensors])}

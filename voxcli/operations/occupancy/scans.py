@@ -18,6 +18,7 @@ from voxcli.operations.occupancy.mapper import Mapper
 from voxcli.operations.occupancy.result import Occupancy
 from voxcli.request import Request
 from voxcli.steps import Chunk, Selection, apply_steps
+from voxcli.support.copies import with_members
 from voxcli.support.timing import Timer
 
 # Gives a chunk for each scan, and is called twice if the lattice depends on the points.
@@ -55,7 +56,7 @@ def map_scans(
     grid = mapper.finish()
     timer.lap("finish")
     warnings = (*notes, *_grid_warnings(grid, request), *layout_warnings(grid, request.layout))
-    return grid.with_members(first_scan=first_scan, warnings=warnings)
+    return with_members(grid, first_scan=first_scan, warnings=warnings)
 
 
 def _with_sensor(chunk: Chunk, request: Request) -> Chunk:

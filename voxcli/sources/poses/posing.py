@@ -16,6 +16,7 @@ from voxcli.support.motion import compose
 
 # In metres a second, and above that of a survey aircraft.
 _IMPLAUSIBLE_SPEED = 120
+_BODY_FRAMES = {"base_link", "base_footprint"}
 
 Waypoint = tuple[int | None, tuple[float, ...]]  # a time, and where the sensor was
 
@@ -61,6 +62,14 @@ def with_poses(recording: Recording, places: Sequence[int], request: Request) ->
         warnings.append(
             f"{route.source}: the sensor moves at up to {speed:,.0f} m/s; check the units of the positions "
             "and the times, and look for a jump in the poses"
+        )
+    frames = (
+        {frame.strip("/").rpartition("/")[2] for frame in recording.bag.frames} if recording.bag else set()
+    )
+    if request.drop_moving and request.sensor is None and frames & _BODY_FRAMES:
+        warnings.append(
+            "the clouds are in the robot's frame, and --drop-moving takes its origin for the sensor's place; "
+            "choose the sensor's own --topic, or give occupancy --sensor"
         )
     if request.deskew and any(scan.sensor for scan in scans):
         warnings.append(not_used("deskew", "the clouds are in a world frame already"))

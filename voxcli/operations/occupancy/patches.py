@@ -1,4 +1,4 @@
-"""Tracing a scan into bricks, through small dense windows of the grid that together hold all its beams."""
+"""Tracing a scan into bricks, through small dense patches of the grid that together hold all its beams."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from voxcli.backends.beams import TICKS, in_ticks
 from voxcli.grid import Lattice
 from voxcli.operations.occupancy.bricks import SIDE, Bricks, Ints
 
-# A window is halved until it has no more voxels than this, so that one stray beam gets small ones.
+# A patch is halved until it has no more voxels than this, so that one stray beam gets small ones.
 _MOST_VOXELS, _VOXELS_A_BEAM, _LEAST_VOXELS = 24 << 20, 2000, 1 << 18
 
 Floats = NDArray[np.float64]
@@ -28,18 +28,18 @@ def trace_into(bricks: Bricks, beams: Beams, lattice: Lattice, backend: Backend,
     starts = starts if beams.which is None else starts[:, beams.which[rows]]
     ends = np.ascontiguousarray(in_ticks(beams.xyz.take(rows, 0), lattice).T) / TICKS
     whole = np.zeros(3, np.int64), np.array(lattice.shape)
-    for low, high, own in _windows(np.broadcast_to(starts, ends.shape), ends, rows, *whole, bricks.lead):
+    for low, high, own in _patches(np.broadcast_to(starts, ends.shape), ends, rows, *whole, bricks.lead):
         offset = tuple(start + more for start, more in zip(lattice.offset, low.tolist(), strict=True))
-        window = dataclasses.replace(lattice, offset=offset, shape=tuple((high - low).tolist()))
-        state = np.zeros(window.shape[::-1], np.uint8)
+        patch = dataclasses.replace(lattice, offset=offset, shape=tuple((high - low).tolist()))
+        state = np.zeros(patch.shape[::-1], np.uint8)
         which = None if beams.which is None else beams.which[own]
         backend.trace_beams(
-            Beams(beams.xyz.take(own, 0), beams.sensors - low * TICKS, which), window, state, threads
+            Beams(beams.xyz.take(own, 0), beams.sensors - low * TICKS, which), patch, state, threads
         )
         bricks.add(state, low)
 
 
-def _windows(
+def _patches(
     starts: Floats, ends: Floats, rows: Ints, low: Ints, high: Ints, lead: Ints
 ) -> Iterator[tuple[Ints, Ints, Ints]]:
     """Boxes of cells between `low` and `high`, each with the `rows` of the beams that may cross it.
@@ -60,8 +60,8 @@ def _windows(
         return
     axis = np.arange(3) == (high - low).argmax()
     middle = ((low + high) // 2 + lead) // SIDE * SIDE - lead
-    yield from _windows(starts, ends, rows, low, np.where(axis, middle, high), lead)
-    yield from _windows(starts, ends, rows, np.where(axis, middle, low), high, lead)
+    yield from _patches(starts, ends, rows, low, np.where(axis, middle, high), lead)
+    yield from _patches(starts, ends, rows, np.where(axis, middle, low), high, lead)
 
 
 def _clipped(starts: Floats, ends: Floats, low: Ints, high: Ints) -> tuple[NDArray[np.bool_], Floats, Floats]:
