@@ -38,6 +38,7 @@ class Samples:
             self._is_window
             or self._needs_side_files
             or settings.request.drop_moving
+            or settings.request.deskew
             or labels.files
             or labels.search == "required"
         )
