@@ -12,6 +12,7 @@ from voxcli import moved
 
 if TYPE_CHECKING:
     from voxcli import compat, ops
+    from voxcli.boxes import points_in_boxes
     from voxcli.calls import downsample, occupancy, read
     from voxcli.cloud import Cloud
     from voxcli.collation import Batch, collate
@@ -47,6 +48,7 @@ __all__ = [
     "load",
     "occupancy",
     "ops",
+    "points_in_boxes",
     "read",
     "save",
     "voxelize",
@@ -54,6 +56,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "boxes": ("points_in_boxes",),
     "calls": ("downsample", "occupancy", "read"),
     "cloud": ("Cloud",),
     "collation": ("Batch", "collate"),

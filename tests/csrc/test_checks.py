@@ -418,3 +418,20 @@ def test_range_images_take_any_number(odd):
     views = [(native.RangeImage(points), (factor,) * 12) for factor in (0, odd)]
     native.count_seen_through(points, views, 2, votes)
     assert votes.max() <= len(views)
+
+
+def test_boxes_and_interpolation_check_their_lengths():
+    found, axes, values = np.zeros(5, "i4"), [np.arange(2.0)] * 3, np.ones((2, 2, 2, 3), "f4")
+    for call, arguments in (
+        (native.find_boxes, (ones(5, 2), np.ones((1, 8)), found)),
+        (native.find_boxes, (ones(6, 3), np.ones((1, 8)), found)),
+        (native.find_boxes, (ones(5, 3), np.full((1, 8), np.nan), found)),
+        (native.interpolate_vectors, (axes, values[:1], np.ones((5, 3)), np.ones((5, 3)))),
+        (native.interpolate_vectors, (axes, values, np.ones((6, 3)), np.ones((5, 3)))),
+    ):
+        with pytest.raises(ValueError, match="must"):
+            call(*arguments)
+    odd = np.array([[np.nan] * 3, [np.inf] * 3, [-1e300] * 3, [1.0] * 3, [0.5] * 3])
+    native.interpolate_vectors(axes, values, odd, result := np.empty((5, 3)))
+    native.find_boxes(odd, np.ones((70, 8)), found)
+    assert (result[:, 0].tolist(), found.tolist()) == ([0, 0, 0, 1, 1], [-1, -1, -1, 0, 0])

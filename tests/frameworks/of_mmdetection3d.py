@@ -49,7 +49,7 @@ def _for_points(steps):
 
 
 @functools.cache
-def _reduced(root):
+def reduced(root):
     """`velodyne_reduced`, as the converter makes it, away from the files that voxcli gets."""
     reader = importlib.import_module("tools.dataset_converters.kitti_data_utils").get_kitti_image_info
     options = {"label_info": False, "velodyne": True, "calib": True, "image_ids": [0, 1]}
@@ -70,7 +70,7 @@ def listed(config, root):
         for name in IMAGE_SIZES:
             own = scan = folder / "training" / "velodyne" / f"{name}.bin"
             if "reduced" in dataset.data_prefix.pts:
-                own = _reduced(root) / scan.name
+                own = reduced(root) / scan.name
             yield scan, {}, {"lidar_points": {"lidar_path": str(own)}}
     elif dataset.type == "WaymoDataset":
         scan = folder / "velodyne" / "0.bin"

@@ -14,7 +14,7 @@ from spconv.utils import Point2VoxelCPU3d
 
 # Imported by the frameworks, and of no use between a file and its voxels.
 ABSENT = (
-    *("mmcv.ops", "mmcv._ext", "pcdet.ops", "pcdet.version", "SharedArray", "torchvision", "torch_scatter"),
+    *("mmcv.ops", "mmcv._ext", "pcdet.version", "SharedArray", "torchvision", "torch_scatter"),
     *("nuscenes", "lyft_dataset_sdk", "pyquaternion", "pycocotools", "av2", "kornia", "trimesh", "tqdm"),
     *("pcdet.datasets.argo2", "matplotlib", "open3d", "numba.cuda", "sklearn", "plyfile", "pandaset"),
 )
@@ -31,7 +31,8 @@ class Anything(types.ModuleType):
 
 class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, name, path, target=None):
-        if any(name == one or name.startswith(f"{one}.") for one in ABSENT):
+        is_compiled = name.startswith("pcdet.ops.") and name.endswith(("_cuda", "_ext"))
+        if is_compiled or any(name == one or name.startswith(f"{one}.") for one in ABSENT):
             return importlib.machinery.ModuleSpec(name, self, is_package=True)
 
     def create_module(self, spec):

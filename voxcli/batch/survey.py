@@ -19,12 +19,15 @@ from voxcli import backends
 from voxcli.batch import storage
 from voxcli.batch.dataset import Dataset
 from voxcli.batch.fetching import kept_scans, local_sample
+from voxcli.batch.object_tally import ObjectTally
 from voxcli.batch.pools import WORKER_DIED, Pool, spread
 from voxcli.batch.summary import FoldedWarnings
 from voxcli.batch.worker import describe
 from voxcli.operations.voxelize.memory import voxelize_selection
+from voxcli.operations.voxelize.objects import objects_of
 from voxcli.options import MAX_POINTS
 from voxcli.settings import Settings
+from voxcli.sources.boxes import BoxSource
 from voxcli.sources.reading import read_sample, with_corrections
 from voxcli.sources.sample import Sample
 from voxcli.steps import Chunk, apply_steps
@@ -62,6 +65,7 @@ class _Tally:
     points_per_voxel: collections.Counter[int] = field(default_factory=collections.Counter)
     # Entry k sums the points of each scan's k-th voxel, in order of first appearance: what `max_voxels` cuts.
     points_by_row: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
+    objects: ObjectTally = field(default_factory=ObjectTally)
     output_bytes: int = 0
     warnings: list[tuple[str, Sequence[str]]] = field(default_factory=list)
 
@@ -72,11 +76,14 @@ class _Tally:
         shorter, longer = sorted((self.points_by_row, other.points_by_row), key=len)
         self.points_by_row = longer.copy()
         self.points_by_row[: len(shorter)] += shorter
+        self.objects.add(other.objects)
         self.output_bytes += other.output_bytes
         self.warnings += other.warnings
 
 
-def _measure(source: str, chunks: Sequence[Chunk], settings: Settings) -> _Tally:
+def _measure(
+    source: str, sample: Sample, chunks: Sequence[Chunk], settings: Settings, boxes: BoxSource | None
+) -> _Tally:
     asked, cloud = settings.request, chunks[0].cloud
     chosen, backend = (
         apply_steps(chunks, asked)._replace(labels=None),
@@ -97,6 +104,7 @@ def _measure(source: str, chunks: Sequence[Chunk], settings: Settings) -> _Tally
         collections.Counter([len(counts)]),
         collections.Counter(dict(zip(sizes.tolist(), voxels.tolist(), strict=True))),
         counts,
+        ObjectTally.of(objects_of(boxes, sample, chunks, result) if boxes else ()),
         len(result) * row_bytes + _FILE_OVERHEAD,
         [(source, warnings)] if warnings else [],
     )
@@ -106,7 +114,9 @@ def _measure(source: str, chunks: Sequence[Chunk], settings: Settings) -> _Tally
 _Findings = tuple[int, list[_Tally], dict[str, str]]
 
 
-def _measure_files(candidates: Sequence[Settings], items: Sequence[_Item]) -> _Findings:
+def _measure_files(
+    candidates: Sequence[Settings], boxes: BoxSource | None, items: Sequence[_Item]
+) -> _Findings:
     tallies, failures = [_Tally() for _ in candidates], {}
     for item in items:
         try:
@@ -117,7 +127,7 @@ def _measure_files(candidates: Sequence[Settings], items: Sequence[_Item]) -> _F
                         read[way] = read_sample(
                             with_corrections(local, settings, kept), settings.reading, kept=kept
                         )
-                found.append(_measure(item.name, read[way], settings))
+                found.append(_measure(item.name, sample, read[way], settings, boxes))
         except Exception as error:
             failures[item.name] = describe(error, item.name)
         else:
@@ -148,14 +158,18 @@ def plan_survey(dataset: Dataset, candidates: Mapping[str, Settings], count: int
 
 
 def survey(
-    plan: SurveyPlan, candidates: Mapping[str, Settings], pool: Pool, progress: Callable[[int], None]
+    plan: SurveyPlan,
+    candidates: Mapping[str, Settings],
+    pool: Pool,
+    progress: Callable[[int], None],
+    boxes: BoxSource | None = None,
 ) -> dict[str, Any]:
     """Measure the plan's scans, and close `pool`."""
     tallies, failures = [_Tally() for _ in candidates], {}
     with contextlib.closing(pool):
         for tried, found, failed in spread(
             pool,
-            functools.partial(_measure_files, list(candidates.values())),
+            functools.partial(_measure_files, list(candidates.values()), boxes),
             plan.items,
             lambda item: item.size,
             lambda item: (1, [], {item.name: f"{item.name}: {WORKER_DIED}"}),
@@ -175,6 +189,7 @@ def survey(
         "failures": [{"input": source, "error": error} for source, error in sorted(failures.items())],
         "grids": [
             _describe_grid(name, settings, tally, plan.scans / surveyed)
+            | ({"objects": tally.objects.described()} if boxes else {})
             for (name, settings), tally in zip(candidates.items(), tallies, strict=True)
             if surveyed
         ],

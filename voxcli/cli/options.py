@@ -99,3 +99,8 @@ def all_of(*options: Decorator) -> Decorator:
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an existing output.")
+
+
+boxes_option = click.option(
+    "--boxes", type=FILE, metavar="FILE|FOLDER|auto", help="The scans' bounding boxes: labels or detections."
+)

@@ -25,6 +25,7 @@ _EVERYDAY = (
     "range",
     "max_points",
     "max_voxels",
+    "boxes",
     "sample",
     "jobs",
     "as_json",
@@ -35,6 +36,7 @@ _BAR_WIDTH = 36
 @click.command("survey", cls=Command, everyday=_EVERYDAY)
 @datasets.dataset_options
 @click.option("--sample", type=click.IntRange(min=1), metavar="N", help="Look at N files, chosen at random.")
+@options.boxes_option
 @options.flag(OPTIONS["voxel_size"], multiple=True, help="A candidate; repeat it to compare.")
 @options.flag(OPTIONS["preset"], multiple=True, help="A candidate model, with its caps; may be repeated.")
 @options.flag(OPTIONS["config"], multiple=True, help="The same from a config; may be repeated.")
@@ -52,6 +54,7 @@ def command(
     files_from: str | None,
     jobs: int | None,
     sample: int | None,
+    boxes: str | None,
     as_json: bool,
     **flags: Any,
 ) -> int:
@@ -67,13 +70,19 @@ def command(
     from voxcli.batch.dataset import find_inputs
     from voxcli.batch.processes import LocalPool
     from voxcli.batch.survey import plan_survey, survey
+    from voxcli.sources.boxes import BoxSource
 
-    candidates = _candidates(flags)
+    source = BoxSource.of(boxes, flags) if boxes else None
+    candidates = _candidates(source.other_flags(flags) if source else flags)
+    if source:
+        candidates = {name: source.without_idle_warning(settings) for name, settings in candidates.items()}
     plan = plan_survey(find_inputs(datasets.named_inputs(inputs, files_from)), candidates, sample)
+    if source:
+        source.check_scans(plan.scans)
     workers = datasets.count_workers(jobs, len(plan.items))
     candidates = {name: datasets.for_one_of(workers, settings) for name, settings in candidates.items()}
     with datasets.file_progress(len(plan.items)) as progress:
-        report = survey(plan, candidates, LocalPool(workers), progress)
+        report = survey(plan, candidates, LocalPool(workers), progress, source)
     datasets.print_failures(report["failures"])
     show(report, as_json, _print_report)
     return 1 if report["failed"] else 0
@@ -83,6 +92,7 @@ def _candidates(flags: dict[str, Any]) -> dict[str, Settings]:
     """Each preset or config with each voxel size."""
     from voxcli.grid import format_numbers
     from voxcli.settings.resolve import resolve
+    from voxcli.settings.unused import without_warning
 
     models = [
         *(("preset", name) for name in flags.pop("preset")),
@@ -98,6 +108,8 @@ def _candidates(flags: dict[str, Any]) -> dict[str, Settings]:
             settings = resolve({**own, "hard": True}, VOXELIZE)
         except UsageError:  # it has no caps
             settings = resolve(own, VOXELIZE)
+        if not own.get("hard"):  # then the user has not asked for it
+            settings = without_warning(settings, "hard")
         if settings.labels.search in ("in datasets", "always"):  # only a step can have a use for labels
             labels = settings.labels._replace(search="always" if settings.request.label_map else "never")
             settings = dataclasses.replace(settings, labels=labels)
@@ -137,6 +149,8 @@ def _print_grid(grid: Mapping[str, Any], report: Mapping[str, Any]) -> None:
         "bold",
     )
     print_facts(facts)
+    if "objects" in grid:
+        _print_objects(grid["objects"])
     for key in ("voxels_per_scan", "points_per_voxel"):
         spread = grid[key]
         print_line("")
@@ -148,3 +162,18 @@ def _print_grid(grid: Mapping[str, Any], report: Mapping[str, Any]) -> None:
             marks = "#" * math.ceil(bar["count"] * _BAR_WIDTH / tallest)
             print_line(f"{values:>21} {marks:{_BAR_WIDTH}} {bar['count']:,}")
     print_line("")
+
+
+def _print_objects(objects: Mapping[str, Any]) -> None:
+    from voxcli.cli.tables import print_facts, print_line
+
+    def describe(own: Mapping[str, Any]) -> str:
+        voxels, with_voxels = own["voxels"], own["boxes"] - own["without_points"] - own["without_voxels"]
+        parts = [f"{with_voxels:,} of {own['boxes']:,} get voxels"]
+        parts[0] += " ({min:,} to {max:,}, median {median:,})".format_map(voxels) * bool(with_voxels)
+        parts += [f"{own['without_points']:,} with no points"] * bool(own["without_points"])
+        return "; ".join([*parts, *(f"{count:,} {CAUSES[cause]}" for cause, count in own["causes"].items())])
+
+    print_line("")
+    print_line("objects:" if objects else "objects: none")
+    print_facts({name: describe(own) for name, own in objects.items()})

@@ -29,6 +29,7 @@ _EVERYDAY = (
     "preset",
     "hard",
     "poses",
+    "boxes",
     "frames",
     "overwrite",
 )
@@ -50,6 +51,7 @@ _SPARE_LINES = 9
 @click.option("--slice", "height", type=float, metavar="Z", help="The height of an occupancy grid's slice.")
 @click.option("--hide", type=options.choice(_PARTS), multiple=True, help="Leave this out; may be repeated.")
 @click.option("--join", is_flag=True, help="Show a recording as one cloud in a page, instead of playing it.")
+@options.boxes_option
 @options.flags_of(
     VOXELIZE, without=["order", "point_map", "no_voxels", "packed", "dense", "fill", "memory_limit"]
 )
@@ -121,6 +123,8 @@ def command(
     if output is not None:
         check_view_output(output, overwrite, files_read)
     _check_look(path, look, [scene])
+    if flags["boxes"] and not (to_page or (output and suffix_of(output) == ".png")):
+        warnings.append("--boxes is not used: only a page and a picture show them; give -o view.html")
     print_warnings(dict.fromkeys([*warnings, *scene.notes]))
     if output is not None:
         write_view(scene, output, overwrite)

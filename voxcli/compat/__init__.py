@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from voxcli.compat import tensorview, torchsparse
+from voxcli.compat.acceleration import accelerate
 from voxcli.compat.pointcept import GridSample
 from voxcli.compat.spconv_arrays import Point2VoxelCPU3d
 from voxcli.compat.torchsparse import sparse_quantize
@@ -25,6 +26,7 @@ __all__ = [
     "PointToVoxel",
     "Voxelization",
     "VoxelizationByGridShape",
+    "accelerate",
     "minkowski",
     "sparse_quantize",
     "tensorview",

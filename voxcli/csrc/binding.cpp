@@ -13,6 +13,7 @@
 #include "kernels.hpp"
 
 namespace voxcli {
+void bind_augmentation(nb::module_& module);
 void bind_columns(nb::module_& module);
 void bind_maps(nb::module_& module);
 void bind_range_images(nb::module_& module);
@@ -366,6 +367,7 @@ NB_MODULE(_voxcli_kernels, module) {
            "packs"_a = false)
       .def("summarize", &Voxelizer::summarize, "values"_a, "statistics"_a, "xyz_order"_a, "point_map"_a);
 
+  bind_augmentation(module);
   bind_columns(module);
   bind_maps(module);
   bind_range_images(module);

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from voxcli.cloud import default_names
 from voxcli.settings import model
+from voxcli.settings.backbones import Backbone
 from voxcli.settings.loader_keys import Findings
 from voxcli.settings.model import Model, Refusal
 from voxcli.settings.presets import preset
@@ -42,6 +43,7 @@ class Defaults(NamedTuple):
     model: Model | None = None  # None if the source describes no model
     names_tables: bool = False  # `columns` are also those of .npy files
     is_the_users: bool = False  # the user wrote `options`, so each is meant to have an effect
+    backbone: Backbone | None = None
 
 
 def from_preset(name: str) -> Defaults:

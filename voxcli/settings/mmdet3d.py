@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from voxcli.settings.backbones import described, of_mmdetection3d
 from voxcli.settings.defaults import Defaults, Unknown, dataset_columns, model_or_refusal
 from voxcli.settings.mmdet3d_keys import findings_of
 from voxcli.settings.mmdet3d_model import model_of, used_columns
@@ -76,6 +77,7 @@ def read(path: Path) -> Defaults:
         left_out=(*left_out, *found.refused),
         model=model_or_refusal(found, model_of, config, steps, columns),
         names_tables=True,
+        backbone=described(of_mmdetection3d, config),
     )
 
 

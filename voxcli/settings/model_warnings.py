@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from voxcli.grid import Grid, make_lattice
+from voxcli.grid import Grid
 from voxcli.options import OPTIONS
 from voxcli.request import Request
+from voxcli.settings.backbones import USUAL, backbone_warnings
 from voxcli.settings.defaults import Defaults
 from voxcli.settings.model import Model
 from voxcli.settings.presets import presets
@@ -19,9 +20,6 @@ _OF_THE_MODEL = (
     *("rounding", "coordinates", "clamp", "ignore_label", "mixed_labels"),
     *("where", "scale", "min_range", "max_range", "drop_box", "transform"),
 )
-
-# A detection backbone halves the grid up to four times, and joins the scales again.
-_BACKBONE_STRIDE = 16
 
 
 def override_warnings(
@@ -78,27 +76,17 @@ def _differs(value: Any, own: Any, name: str) -> bool:
     return ours != theirs
 
 
-def changes_grid(given: Mapping[str, Any], layers: list[Defaults]) -> bool:
+def _changes_grid(given: Mapping[str, Any], layers: list[Defaults]) -> bool:
     """Whether the user has given a voxel size or a range, in place of the model's own."""
     own = [given, *(layer.options for layer in layers if layer.model is None)]
     return any("voxel_size" in options or "range" in options for options in own)
 
 
-def backbone_warnings(grid: Grid) -> list[str]:
-    # Published models work as they are; Waymo's PointPillars has 468 cells and a shallower backbone.
-    if grid.range is None or any(grid == preset.grid for preset in presets().values()):
+def grid_warnings(grid: Grid, given: Mapping[str, Any], layers: list[Defaults]) -> list[str]:
+    """By the config's own backbone, or else by a rule of thumb, which published grids need not follow."""
+    backbone = next((layer.backbone for layer in reversed(layers) if layer.backbone), None)
+    if backbone is None and any(layer.detection for layer in layers) and _changes_grid(given, layers):
+        backbone = USUAL
+    if backbone is None or (backbone is USUAL and any(grid == one.grid for one in presets().values())):
         return []
-    warnings = []
-    for axis, cells, low, size in zip(
-        "xy", make_lattice(grid, "float32").shape, grid.range, grid.voxel_size, strict=False
-    ):
-        if cells % _BACKBONE_STRIDE:
-            fewer = cells - cells % _BACKBONE_STRIDE
-            bounds = " or ".join(
-                f"{low + count * size:.10g}" for count in (fewer, fewer + _BACKBONE_STRIDE) if count
-            )
-            warnings.append(
-                f"the grid has {cells} cells in {axis}, and detection backbones need a multiple of "
-                f"{_BACKBONE_STRIDE}; end the range at {axis} = {bounds}"
-            )
-    return warnings
+    return list(backbone_warnings(grid, backbone))

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from voxcli.errors import DataError
+from voxcli.settings.backbones import USUAL, described, of_openpcdet
 from voxcli.settings.config import merged, read_text
 from voxcli.settings.defaults import GIVE_FLAGS, Defaults, Unknown, dataset_columns, model_or_refusal
 from voxcli.settings.model import WAYMO_NPY
@@ -49,6 +50,7 @@ def read(path: Path) -> Defaults:
         left_out=(*_steps_left_out(data, steps), *found.refused),
         model=model_or_refusal(found, model_of, config, columns),
         names_tables=True,
+        backbone=described(of_openpcdet, config) if "MODEL" in config else USUAL,
     )
 
 

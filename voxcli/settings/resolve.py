@@ -17,9 +17,8 @@ from voxcli.settings import LabelSource, Settings, default_search
 from voxcli.settings.defaults import Defaults, Unknown, from_preset
 from voxcli.settings.model import Model
 from voxcli.settings.model_warnings import (
-    backbone_warnings,
-    changes_grid,
     doubt_warnings,
+    grid_warnings,
     model_notes,
     override_warnings,
 )
@@ -67,8 +66,7 @@ def resolve(flags: Mapping[str, Any], operation: str | None) -> Settings:
     if model is not None:
         warnings += doubt_warnings(layers, model)
         warnings += override_warnings(layers, model, options, own.keys() & taken_by(operation or VOXELIZE))
-    if any(layer.detection for layer in layers) and changes_grid(given, layers):
-        notes += backbone_warnings(grid)
+    warnings += grid_warnings(grid, given, layers)
     unit_intensity = any(layer.unit_intensity for layer in layers)
     named = {
         name: os.fspath(value)

@@ -5,6 +5,7 @@ Those that depend on the kind of input are in `sources/unused.py`.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Collection, Iterator
 
 from voxcli.errors import UsageError
@@ -96,3 +97,9 @@ def _statistics_warnings(items: tuple[str, ...], stated: frozenset[str]) -> Iter
     for one in plan_of(items).statistics:
         if 0.005 < one.share < 0.01:  # p0.1 and p0.5 are usual, and p0.95 is a slip
             yield f"{one.item} is near the lowest value, since percentiles run from p0 to p100"
+
+
+def without_warning(settings: Settings, name: str) -> Settings:
+    """For a command that has its own use for an option."""
+    kept = tuple(text for text in settings.warnings if not text.startswith(not_used(name, "")))
+    return dataclasses.replace(settings, warnings=kept)

@@ -1,4 +1,4 @@
-"""A framework's info pickle, which lists each scan's sweeps. Reading one runs none of its code."""
+"""A framework's info pickle, which lists each scan's sweeps and boxes. Reading one runs none of its code."""
 
 from __future__ import annotations
 
@@ -67,7 +67,7 @@ class _Unpickler(pickle.Unpickler):
         return _STAND_INS[known]
 
 
-def _numbers(value: Any) -> Any:
+def numbers_of(value: Any) -> Any:
     shape: Any
     order: Any
     if isinstance(value, _Scalar):
@@ -78,10 +78,32 @@ def _numbers(value: Any) -> Any:
     elif isinstance(value, _Buffered):
         data, kind, shape, order = value.arguments[:4]
     else:
-        return np.array([_numbers(one) for one in value[:4]] if isinstance(value, list) else float(value))
+        return np.array([numbers_of(one) for one in value[:4]] if isinstance(value, list) else float(value))
     if not re.fullmatch(r"[fiu][1248]", code := kind.arguments[0]):
         raise ValueError(f"it holds {code}")
     return np.frombuffer(data, kind.state[1] + code).reshape(shape, order=order).astype(float)
+
+
+def texts_of(value: Any) -> list[str]:
+    """Of a pickled list of names, or an array of them."""
+    if isinstance(value, _Array):
+        _, _, kind, _, data = value.state
+    elif isinstance(value, _Buffered):
+        data, kind = value.arguments[:2]
+    else:
+        return list(map(str, value))
+    if isinstance(data, list) or not len(data):  # an array of objects
+        return list(map(str, data))
+    if not re.fullmatch(r"U\d+", code := kind.arguments[0]):
+        raise ValueError(f"it holds {code}")
+    return np.frombuffer(data, kind.state[1] + code).tolist()
+
+
+def _scan_of(row: Any) -> str:
+    """The name of a row's file. OpenPCDet's KITTI and custom datasets leave out the suffix."""
+    if "point_cloud" in row:
+        return str(row["point_cloud"]["lidar_idx"])
+    return os.path.basename(row.get("lidar_points", row)["lidar_path"])
 
 
 class Sweep(NamedTuple):
@@ -100,7 +122,8 @@ class Infos:
             if isinstance(stored, Mapping) and "infos" in stored:
                 raise DataError("it is from before MMDetection3D 1.1, and update_infos_to_v2.py converts it")
             rows = stored if isinstance(stored, list) else stored["data_list"]
-            self._rows = {os.path.basename(row.get("lidar_points", row)["lidar_path"]): row for row in rows}
+            self._rows = {_scan_of(row): row for row in rows}
+            self.metainfo = {} if isinstance(stored, list) else stored.get("metainfo", {})
         except OSError as error:
             raise DataError(f"{path}: cannot be read ({error.strerror}); check the path") from error
         except MemoryError:
@@ -114,10 +137,15 @@ class Infos:
     def lists(self, scan: str) -> bool:
         return os.path.basename(scan) in self._rows
 
+    def row_of(self, scan: str) -> Any:
+        name = os.path.basename(scan)
+        if (row := self._rows.get(name) or self._rows.get(os.path.splitext(name)[0])) is None:
+            raise DataError(f"{scan}: is no key frame of {self.path}; give the infos of its split")
+        return row
+
     def sweeps(self, scan: str, most: int) -> list[Sweep] | None:
         """The first `most` sweeps listed for `scan`, or None if its row has no list of sweeps."""
-        if (row := self._rows.get(os.path.basename(scan))) is None:
-            raise DataError(f"{scan}: is no key frame of {self.path}; give the infos of its split")
+        row = self.row_of(scan)
         try:
             listed = row.get("sweeps" if self.framework == "OpenPCDet" else "lidar_sweeps")
             return None if listed is None else [self._sweep(row, one) for one in listed[:most]]
@@ -129,13 +157,13 @@ class Infos:
 
     def _sweep(self, row: Any, sweep: Any) -> Sweep:
         if self.framework == "OpenPCDet":
-            given, lag = sweep["transform_matrix"], float(_numbers(sweep["time_lag"]))
+            given, lag = sweep["transform_matrix"], float(numbers_of(sweep["time_lag"]))
             return Sweep(os.fspath(sweep["lidar_path"]), None if given is None else _matrix(given), lag)
         # MMDetection3D computes `p @ R - t` from lidar2sensor. That is not the true inverse, but it is what
         # the models were trained on.
         m = _matrix(sweep["lidar_points"]["lidar2sensor"])
         matrix = tuple(value for axis in range(3) for value in (*m[axis::4], -m[4 * axis + 3]))
-        lag = float(_numbers(row["timestamp"]) - _numbers(sweep["timestamp"]))
+        lag = float(numbers_of(row["timestamp"]) - numbers_of(sweep["timestamp"]))
         return Sweep(os.fspath(sweep["lidar_points"]["lidar_path"]), matrix, lag)
 
     def locate(self, sweep: Sweep, scan: str) -> str:
@@ -158,7 +186,7 @@ def _matrix(value: Any) -> Matrix:
     plain = isinstance(value, list) and all(
         type(row) is list and {*map(type, row)} == {float} for row in value[:4]
     )
-    matrix = np.array(value[:5]) if plain else _numbers(value)
+    matrix = np.array(value[:5]) if plain else numbers_of(value)
     if (
         matrix.shape != (4, 4)
         or not np.isfinite(matrix).all()

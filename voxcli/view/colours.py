@@ -55,6 +55,7 @@ class Colouring:
     remark: str = ""  # what a legend must say for the colours to be read rightly
     has_missing: bool = False
     dataset: Dataset | None = None  # the dataset that the labels are thought to come from
+    is_absent: bool = False  # other frames have these values, and this one's are placeholders
 
     @classmethod
     def over(
@@ -95,6 +96,8 @@ class Colouring:
         return np.searchsorted(np.array(self.domain, self.values.dtype), self.values)
 
     def paint(self) -> Pixels:
+        if self.is_absent:
+            return np.tile(MISSING, (len(self.values), 1))
         if self.scale == "rgb":
             return self.values
         if self.scale == "classes":
@@ -123,6 +126,8 @@ class Colouring:
             wholes = np.unique([int(low), round(middle), int(high)])
             places = dataclasses.replace(self, values=wholes).fractions()
             return [Mark(*pair) for pair in zip(places.tolist(), map(str, wholes), strict=True)]
+        # What rounding leaves of 0 would otherwise read as 2.22e-16.
+        low, middle, high = (0.0 if abs(one) < (high - low) * 1e-6 else one for one in (low, middle, high))
         for digits in range(3, 18):  # as many as it takes to tell them apart
             rounded = [float(f"{value:.{digits}g}") for value in (low, middle, high)]
             if max(abs(rounded[0] - low), abs(rounded[2] - high)) <= (high - low) / 100:

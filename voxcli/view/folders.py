@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import math
 import os
 import zipfile
@@ -29,13 +31,24 @@ def stored_scene(path: str, look: Look) -> Scene:
 
 
 def find_results(folder: str) -> list[str]:
-    """Every result below `folder`, by its path from there. A damaged `.npz` counts as one."""
+    """Every result below `folder`, by its path from there. Damaged and failed ones count too."""
     names = []
     for parent, folders, files in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
         paths = (os.path.join(parent, file) for file in files if not file.startswith("."))
         names += [os.path.relpath(path, folder) for path in paths if _is_stored(path)]
-    return in_recorded_order(names)
+    return in_recorded_order(list({*names, *failures_in(folder)})) if names else []
+
+
+def failures_in(folder: str) -> dict[str, str]:
+    """The error of each result that a batch failed to make, by the manifest's last row for it."""
+    rows = {}
+    with contextlib.suppress(OSError), open(os.path.join(folder, "manifest.jsonl"), "rb") as manifest:
+        for line in manifest:
+            with contextlib.suppress(ValueError, LookupError, TypeError):  # a killed run leaves half a line
+                row = json.loads(line)
+                rows[os.path.normpath(row["output"])] = row["status"], row.get("error")
+    return {name: str(error) for name, (status, error) in rows.items() if status == "failed"}
 
 
 def _is_stored(path: str) -> bool:

@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli import backends
-from voxcli.backends.reference import group
-from voxcli.cloud import XYZ
-from voxcli.operations.common.cell_rules import with_cell_rule
-from voxcli.operations.voxelize.memory import voxelize_chunks
+from voxcli.operations.voxelize.fates import fates_of
 from voxcli.options import CAUSES
 from voxcli.request import Request
 from voxcli.steps import FATE_CODES, Chunk, mark
-from voxcli.support.arrays import cast
-from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Voxels
 
 MAX_POINTS = 2_000_000
@@ -71,34 +65,6 @@ def sensor_path(chunks: Sequence[Chunk], request: Request) -> NDArray[np.float64
 
 def overlay(chunks: Sequence[Chunk], result: Voxels, stride: int) -> Overlay:
     """Every `stride`-th finite point, as the steps transform it, grouped by whether or why it was dropped."""
-    request, start, places, marks = result.record.request, 0, [], []
-    for chunk in chunks:
-        shown, own = mark(chunk.take(np.arange(-start % stride, len(chunk.cloud), stride)), request)
-        places.append(shown.cloud.table(XYZ, np.float64))
-        marks.append(np.zeros(len(shown.cloud), np.uint8) if own is None else own)
-        start += len(chunk.cloud)
-    xyz, fates, code = np.concatenate(places), np.concatenate(marks), {"kept": 0, **FATE_CODES}
-    lattice, backend = result.record.lattice, with_cell_rule(backends.shared("auto"), request)
-    cells = backend.dynamic_voxelize(cast(xyz, lattice.dtype), lattice, UNTIMED)[:, ::-1]
-    fates[(fates == 0) & (cells[:, 0] < 0)] = code["out_of_range"]
-    if result.record.dropped.max_points or result.record.dropped.max_voxels:
-        if result.point_to_voxel is None:
-            mapping = request.replace(point_map=True, features=(), stats=None, padded=False, dense=False)
-            result = voxelize_chunks(
-                chunks, mapping, backends.shared(request.backend, request.device), UNTIMED
-            )
-        capped = np.flatnonzero((fates == 0) & (result.point_to_voxel[::stride] < 0))
-        fates[capped] = np.where(_has_voxel(cells[capped], result), code["max_points"], code["max_voxels"])
-    fates[~(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2]))] = code["non_finite"]
+    (xyz, fates), code = fates_of(chunks, result, stride), {"kept": 0, **FATE_CODES}
     rows = {name: np.flatnonzero(fates == code[name]) for name in FATES}
     return {name: xyz.take(chosen, axis=0) for name, chosen in rows.items() if len(chosen)}
-
-
-def _has_voxel(cells: NDArray[Any], result: Voxels) -> NDArray[np.bool_]:
-    """Whether each of `cells` is a voxel of `result`."""
-    both = np.concatenate([result.cells(), cells])
-    order, sizes = group(both, np.arange(len(both)), result.record.lattice.shape)
-    found = np.empty(len(both), bool)
-    # A group keeps its members' order, so a voxel of the result leads its group.
-    found[order] = np.repeat(order[np.cumsum(sizes) - sizes] < len(result), sizes)
-    return found[len(result) :]

@@ -16,17 +16,31 @@ from numpy.typing import NDArray
 from voxcli.cloud import XYZ
 from voxcli.view.colours import MISSING, MISSING_TITLE, RAMP, Colouring
 from voxcli.view.framing import EDGES, corners, union
+from voxcli.view.objects import COLOURS, TITLES, caption_of, lines_of, top_of
 from voxcli.view.overlay import FATES
 from voxcli.view.raster import OBLIQUE
 from voxcli.view.scene import Scene
-from voxcli.view.series import Frame
+from voxcli.view.series import FAR, Frame
 from voxcli.view.space import PATH_COLOUR, STATES, Space
 
 # Feature values in one page. A browser cannot hold a string of much more.
 MAX_VALUES = 24_000_000
 
+_KINDS = {True: "objects", False: "lost-objects"}
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("data", "shaders", "stage", "picking", "panel", "axes", "readout", "keys", "player", "main")
+_SCRIPTS = (
+    "data",
+    "shaders",
+    "stage",
+    "picking",
+    "panel",
+    "objects",
+    "axes",
+    "readout",
+    "keys",
+    "player",
+    "main",
+)
 
 
 def write(scene: Scene, file: BinaryIO) -> None:
@@ -55,7 +69,8 @@ def write_frames(title: str, frames: Sequence[Frame], file: BinaryIO) -> None:
 
 def _describe(title: str, frames: Sequence[Frame]) -> dict[str, Any]:
     scenes = [frame.scene for frame in frames if frame.scene]
-    filled = [scene for scene in scenes if scene.voxels] or scenes
+    usual = [frame.scene for frame in frames if frame.scene and frame.odd != FAR]
+    filled = [scene for scene in usual if scene.voxels] or scenes
     first, names = filled[0], ("box", "close", "focus", "frame")
     boxes = {name: union(*(getattr(scene, name) for scene in filled)) for name in names}
     # The page works relative to a cube in the middle, since a GPU's float32 cannot hold world coordinates.
@@ -82,6 +97,11 @@ def _describe(title: str, frames: Sequence[Frame]) -> dict[str, Any]:
             if any(name in scene.points for scene in scenes)
         ],
         "states": [{"name": name, **state._asdict()} for name, state in STATES.items()],
+        "objectKinds": [
+            {"name": _KINDS[kind], "title": TITLES[kind], "colour": COLOURS[kind]}
+            for kind in _KINDS
+            if any(scene.objects for scene in scenes)
+        ],
         "pathColour": PATH_COLOUR,
         "hidden": sorted(first.hidden),
         "frames": [
@@ -138,11 +158,24 @@ def _scene(scene: Scene, origin: NDArray[np.float64], listed: Sequence[int]) -> 
         "tallies": {
             name: f"{count:,}"
             for name, count in (scene.space.totals if scene.space else scene.tallies).items()
+        }
+        | {
+            name: f"{sum((box.voxels > 0) == kind for box in scene.objects):,}"
+            for kind, name in _KINDS.items()
         },
         "points": {
             name: _points(xyz - origin, tiling.widths(scene.cubes)) for name, xyz in scene.points.items()
         },
         "space": scene.space and _space(scene.space, origin),
+        "objects": [
+            {
+                "kind": _KINDS[box.voxels > 0],
+                "caption": caption_of(box),
+                "top": (top_of(box) - origin).round(4).tolist(),
+                "lines": (lines_of(box) - origin).round(4).ravel().tolist(),
+            }
+            for box in scene.objects
+        ],
         "path": (scene.path - origin).tolist(),
     }
 
@@ -159,6 +192,8 @@ def _colouring(colouring: Colouring) -> dict[str, Any]:
 
 
 def _values(colouring: Colouring) -> dict[str, str] | None:
+    if colouring.is_absent:
+        return {}
     if colouring.name == "height":  # the page has it from the cells
         return None
     return _packed(colouring.classes().astype(np.int32) if colouring.scale == "classes" else colouring.values)

@@ -8,8 +8,21 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw
 
-from voxcli.view.canvas import BRIGHT, CENTRE, DIM, LEFT, PANEL, RIGHT, RULE, TEXT, Canvas, text_width
+from voxcli.view.canvas import (
+    BRIGHT,
+    CENTRE,
+    DIM,
+    LEFT,
+    PANEL,
+    RIGHT,
+    RULE,
+    TEXT,
+    Canvas,
+    shortened,
+    text_width,
+)
 from voxcli.view.framing import Box, format_tick, span, ticks
+from voxcli.view.objects import COLOURS, caption_of, lines_of
 from voxcli.view.overlay import FATES
 from voxcli.view.raster import OBLIQUE, TOP, Camera, draw_cubes, draw_points
 from voxcli.view.scene import Scene
@@ -52,9 +65,34 @@ def render(scene: Scene, camera: Camera, rules: Iterable[Line] = (), rule_colour
         if fate.on_top:
             draw_points(image, camera, xyz, fate.colour, _mark_width(len(xyz)))
     picture = Image.fromarray(image)
+    _draw_boxes(picture, camera, scene)
     if len(scene.path) and "path" not in scene.hidden:
         _draw_path(picture, camera, scene.path)
     return picture.reduce(ZOOM)
+
+
+def _draw_boxes(image: Image.Image, camera: Camera, scene: Scene) -> None:
+    draw = ImageDraw.Draw(image)
+    for box in scene.objects:
+        for line in lines_of(box):
+            ends = camera.project(line)[:2].T.clip(-1e5, 1e5)
+            draw.line(ends.ravel().tolist(), COLOURS[box.voxels > 0], ZOOM + 1)
+
+
+def _caption_boxes(canvas: Canvas, scene: Scene, camera: Camera, left: int, top: int) -> None:
+    """Each goes above its box, unless it would cover another. Those of boxes with no voxel come first."""
+    taken: list[tuple[float, float, float]] = []
+    width, height = camera.width / ZOOM, camera.height / ZOOM
+    for box in sorted(scene.objects, key=lambda box: (box.voxels > 0, -(box.score or 0))):
+        columns, rows, _ = camera.project(box.corners) / ZOOM
+        text, row = shortened(caption_of(box), width / 2, 12), rows.min() - 10
+        half = text_width(text, 12) / 2
+        column = min(max(columns.mean(), half + 2), width - half - 2)
+        is_seen = 0 <= columns.mean() <= width and 8 <= row <= height - 8
+        if is_seen and all(abs(column - x) > half + other + 4 or abs(row - y) > 14 for x, y, other in taken):
+            taken.append((column, row, half))
+            colour = "#{:02x}{:02x}{:02x}".format(*COLOURS[box.voxels > 0])
+            canvas.text(left + column, top + row, text, colour, 12, CENTRE, PANEL)
 
 
 def _draw_path(image: Image.Image, camera: Camera, path: NDArray[np.float64]) -> None:
@@ -109,6 +147,7 @@ def birds_eye(canvas: Canvas, scene: Scene, left: int, top: int, width: int, hei
             canvas.text(left - 7, top + row, format_tick(y), DIM, align=RIGHT)
     canvas.text(left + width, top + height + 13, "x", TEXT, 16, RIGHT)
     canvas.text(left - 7, top + 8, "y", TEXT, 16, RIGHT)
+    _caption_boxes(canvas, scene, camera, left, top)
     if scene.space:
         canvas.text(left + width - 10, top + 16, scene.space.title, align=RIGHT, backing=PANEL)
 
@@ -130,6 +169,7 @@ def oblique(canvas: Canvas, scene: Scene, left: int, top: int, width: int, heigh
     (x0, y0, z0), (x1, y1, z1) = box
     rules = [*_rules(box, [x0, *xs, x1], [y0, *ys, y1]), ((x0, y1, z0), (x0, y1, z1))]
     canvas.image.paste(render(scene, camera, rules, _FLOOR), (left, top))
+    _caption_boxes(canvas, scene, camera, left, top)
     if box is not scene.focus:
         canvas.text(left + width - 10, top + 16, "close-up", DIM, align=RIGHT, backing=PANEL)
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.view.canvas import ALERT, BRIGHT, CENTRE, DIM, RIGHT, RULE, Canvas, legend_height, shortened
+from voxcli.view.objects import COLOURS, TITLES
 from voxcli.view.overlay import FATES
 from voxcli.view.panels import birds_eye, oblique, y_label_width
 from voxcli.view.scene import CROWDED, Scene
@@ -30,6 +31,10 @@ def write(scene: Scene, file: BinaryIO) -> None:
     title, keys = _states(scene) if scene.space else _dropped(scene)
     if len(scene.path) and "path" not in scene.hidden:
         keys.append((PATH_COLOUR, "the sensor's path"))
+    for has_voxels, colour in COLOURS.items():
+        if count := sum((box.voxels > 0) == has_voxels for box in scene.objects):
+            title = "Dropped points and boxes" if title.startswith("Dropped") else title
+            keys.append((colour, f"{TITLES[has_voxels]}: {count:,}"))
     end = _FOOTER + max(_FOOTER_HEIGHT, legend_height(scene.colouring) + 8, 36 + _KEY_LINE * len(keys))
     canvas = Canvas(_WIDTH, end + _LINE * len(notes))
     _heading(canvas, scene)

@@ -11,10 +11,10 @@ from typing import Any
 from voxcli.errors import DataError, UsageError
 from voxcli.sources.samples import find_samples
 from voxcli.support.timing import Progress
-from voxcli.view.folders import stored_scene
+from voxcli.view.folders import failures_in, stored_scene
 from voxcli.view.overlay import MAX_POINTS
 from voxcli.view.scene import MAX_CUBES, Look, Scene
-from voxcli.view.series import Frame, mark_odd, share_colours
+from voxcli.view.series import Frame, mark_odd, mark_unlike, share_colours
 from voxcli.view.source import CloudViewer
 
 MAX_FRAMES = 200
@@ -24,7 +24,15 @@ Opener = Callable[[Look], Scene]
 
 
 def of_results(folder: str, names: Sequence[str], look: Look, progress: Progress) -> list[Frame]:
-    openers = [(name, functools.partial(stored_scene, os.path.join(folder, name))) for name in names]
+    """`names` may hold those of a batch's failed scans, which have no file."""
+    failures = failures_in(folder)
+
+    def scene(name: str, look: Look) -> Scene:
+        if name in failures:
+            raise DataError(f"{name}: its scan failed in the batch ({failures[name]})")
+        return stored_scene(os.path.join(folder, name), look)
+
+    openers = [(name, functools.partial(scene, name)) for name in names]
     return _frames(folder, openers, look, progress)
 
 
@@ -36,6 +44,8 @@ def of_recording(
     samples = find_samples([path], viewer.settings, per_scan=True)
     if len(samples) < 2:
         return [], []
+    if viewer.boxes:
+        viewer.boxes.check_scans(len(samples))
 
     def scene(number: int, look: Look) -> Scene:
         return viewer.scene(path, samples[number], look)
@@ -72,5 +82,6 @@ def _frames(
     if not any(frame.scene for frame in frames):
         raise DataError(frames[0].fault)
     mark_odd(frames)
+    mark_unlike(frames)
     share_colours(frames)
     return frames

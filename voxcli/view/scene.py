@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from voxcli.backends.reference import group
 from voxcli.grid import format_numbers
+from voxcli.operations.voxelize.objects import Object
 from voxcli.steps import Chunk
 from voxcli.view.classes import Dataset, after_map
 from voxcli.view.colours import Colouring, choose, colourings
@@ -66,6 +67,7 @@ class Scene:
     hidden: frozenset[str]
     space: Space | None = None
     path: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 3)))  # the sensor's
+    objects: Sequence[Object] = ()
 
     @property
     def cubes(self) -> NDArray[np.int64]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import math
 import statistics
@@ -10,10 +11,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from voxcli.view.colours import Colouring
+from voxcli.view.framing import span
 from voxcli.view.scene import Scene
 
 # A frame is odd if it has this many times more, or fewer, voxels than the median.
 _ODD_RATIO = 2
+# Or if it lies this many times the usual frame's width from both of its neighbours.
+_FAR_RATIO, FAR = 5, "far away"
 
 
 @dataclasses.dataclass
@@ -40,18 +44,50 @@ def mark_odd(frames: Sequence[Frame]) -> list[float]:
     return oddness
 
 
+def mark_unlike(frames: Sequence[Frame]) -> None:
+    """Set `odd` on frames that differ from most in their voxels' size or their labels, or lie far away."""
+    drawn = [(frame, frame.scene) for frame in frames if frame.scene and frame.voxels]
+    if len(drawn) < 3:
+        return
+    size = statistics.mode(scene.facts["voxel size"] for _, scene in drawn)
+    are_labelled = statistics.mode(scene.shown.labels is not None for _, scene in drawn)
+    reach = _FAR_RATIO * max(
+        statistics.median(span(scene.focus) for _, scene in drawn), 50 * drawn[0][1].tiling.size.max()
+    )
+    steps = np.linalg.norm(np.diff([scene.focus.mean(axis=0) for _, scene in drawn], axis=0), axis=1)
+    reach = max(reach, _FAR_RATIO * steps.min())  # a thinned drive has only long steps
+    for place, (frame, scene) in enumerate(drawn):
+        if steps[max(place - 1, 0) : place + 1].min() > reach and (
+            0 < place < len(steps) or steps[1 if place == 0 else -2] <= reach
+        ):
+            frame.odd = FAR
+        elif scene.facts["voxel size"] != size:
+            frame.odd = "another voxel size"
+        elif are_labelled and scene.shown.labels is None:
+            frame.odd = "no labels"
+
+
 def share_colours(frames: Sequence[Frame]) -> None:
-    """Keep only the colourings that all scenes have, and put each on one scale across the scenes."""
+    """Keep the colourings that most scenes have, and put each on one scale across them."""
     drawn = [(frame, frame.scene) for frame in frames if frame.scene]
     if len(drawn) < 2:
         return
     owned = [{each.name: each for each in scene.colourings} for _, scene in drawn]
-    names = [name for name in owned[0] if all(name in own for own in owned)]
+    counts = collections.Counter(name for own in owned for name in own)
+    names = [name for name, count in counts.items() if 2 * count > len(drawn)]
     preferred = [scene.colouring.name for _, scene in drawn if len(scene.shown)]
     chosen = statistics.mode([name for name in preferred if name in names] or ["height"])
-    shared = [_on_one_scale([own[name] for own in owned]) for name in names]
-    for (frame, scene), own in zip(drawn, zip(*shared, strict=True), strict=True):
-        frame.scene = dataclasses.replace(scene, colourings=list(own), colouring=own[names.index(chosen)])
+    shared: list[list[Colouring]] = [[] for _ in drawn]
+    for name in names:
+        scaled = _on_one_scale([own[name] for own in owned if name in own])
+        present = iter(scaled)
+        for (_, scene), own, found in zip(drawn, owned, shared, strict=True):
+            blank = np.zeros(0 if name in own else len(scene.shown), scaled[0].values.dtype)
+            found.append(
+                next(present) if name in own else dataclasses.replace(scaled[0], values=blank, is_absent=True)
+            )
+    for (frame, scene), found in zip(drawn, shared, strict=True):
+        frame.scene = dataclasses.replace(scene, colourings=found, colouring=found[names.index(chosen)])
 
 
 def _on_one_scale(own: Sequence[Colouring]) -> list[Colouring]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,11 +18,13 @@ from voxcli.operations.base import Job
 from voxcli.operations.driver import compute, files_read
 from voxcli.operations.occupancy.files import is_occupancy
 from voxcli.operations.voxelize.files import is_result
+from voxcli.operations.voxelize.objects import objects_of
 from voxcli.operations.voxelize.operation import OPERATION
 from voxcli.options import GROUPS, OPTIONS, VOXELIZE
 from voxcli.request import Request
 from voxcli.settings.resolve import resolve
 from voxcli.sources import layouts
+from voxcli.sources.boxes import BoxSource
 from voxcli.sources.reading import Kept, read_sample
 from voxcli.sources.recording import list_scans
 from voxcli.sources.sample import Sample
@@ -30,7 +33,7 @@ from voxcli.steps import Chunk, apply_steps
 from voxcli.support.timing import UNTIMED
 from voxcli.view.classes import suggested_by
 from voxcli.view.folders import find_results, stored_scene
-from voxcli.view.framing import round_numbers, span, without_strays
+from voxcli.view.framing import round_numbers, span, widened, without_strays
 from voxcli.view.framing import sample as evenly
 from voxcli.view.scene import Look, Scene, make_scene
 
@@ -80,6 +83,8 @@ class CloudViewer:
     """Voxelizes samples for drawing. If the flags give no voxel size, the first sample chooses it for all."""
 
     def __init__(self, flags: Mapping[str, Any]) -> None:
+        self.boxes = BoxSource.of(flags["boxes"], flags) if flags.get("boxes") else None
+        flags = self.boxes.other_flags(flags) if self.boxes else flags
         self._sized = any(flags.get(name) is not None for name in ("voxel_size", "preset", "config"))
         if not self._sized and flags.get("coordinates") == "cylindrical":
             raise UsageError("cylindrical cells need a size; give --voxel-size RADIUS,ANGLE,Z")
@@ -88,6 +93,7 @@ class CloudViewer:
             "reduce": flags.get("reduce") or (None if flags.get("stats") else "mean"),
         }
         settings = resolve(flags if self._sized else {**flags, **stand_ins}, VOXELIZE)
+        settings = self.boxes.without_idle_warning(settings) if self.boxes else settings
         self.settings = settings.with_request(
             settings.request.replace(point_map=settings.request.hard, padded=False)
         )
@@ -106,7 +112,17 @@ class CloudViewer:
         )
         self.warnings |= dict.fromkeys(result.warnings)
         dataset = look.dataset or suggested_by([sample.scans[0].labels, sample.labels])
-        return make_scene(title, result, read, look._replace(dataset=dataset))
+        scene = make_scene(title, result, read, look._replace(dataset=dataset))
+        if self.boxes is None:
+            return scene
+        objects, frame = objects_of(self.boxes, sample, read, result), scene.frame
+        for box in objects:
+            frame = (
+                widened(frame, np.array([box.corners.min(axis=0), box.corners.max(axis=0)]))
+                if box.points
+                else frame
+            )
+        return dataclasses.replace(scene, objects=objects, frame=frame)
 
 
 def _voxel_size_for(chunks: Sequence[Chunk], request: Request) -> float:

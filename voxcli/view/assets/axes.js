@@ -42,10 +42,10 @@ function axisLabels(stage) {
 }
 
 // Of labels that would touch each other or a control, as at a corner, the first stays. Names come first.
-function showAxisLabels(labels) {
+function showLabels(labels) {
   labels.sort((one, other) => other.classList.length - one.classList.length);
   byId("labels").replaceChildren(...labels);
-  const taken = [...document.querySelectorAll("nav, footer p, #notes p")].map((each) => each.getBoundingClientRect());
+  const taken = [...document.querySelectorAll("nav, #notes p")].map((each) => each.getBoundingClientRect());
   const places = labels.map((label) => label.getBoundingClientRect());
   const touch = (a, b) => a.left < b.right + 6 && b.left < a.right + 6 && a.top < b.bottom && b.top < a.bottom;
   labels.forEach((label, i) => (taken.some((other) => touch(places[i], other)) ? label.remove() : taken.push(places[i])));

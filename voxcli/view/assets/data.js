@@ -29,7 +29,7 @@ function interleave(columns, convert) {
 
 // Only the frame on show is unpacked. One that could not be read has no cubes.
 async function loadFrame(scene, packed) {
-  const blank = { base: [0, 0, 0], size: scene.size, chords: 1, facts: [], tallies: {}, path: [] };
+  const blank = { base: [0, 0, 0], size: scene.size, chords: 1, facts: [], tallies: {}, path: [], objects: [] };
   const frame = { ...blank, ...packed, count: 0, cubes: new Float32Array(), points: {} };
   if (!packed.cells) return { ...frame, values: scene.colourings.map(() => new Uint8Array()) };
   frame.cells = await Promise.all(packed.cells.map(unpack));
@@ -37,7 +37,7 @@ async function loadFrame(scene, packed) {
   // Counted in cubes from the frame's `base`: whole numbers, which float32 holds exactly.
   frame.cubes = interleave(frame.cells, (cell, axis) => Math.floor(cell / frame.step[axis]) - frame.middle[axis]);
   const heights = () => Float64Array.from(frame.cells[2], (_, i) => scene.origin[2] + middleOf(frame, i, 2));
-  frame.values = await Promise.all(packed.values.map((values) => (values ? unpack(values) : heights())));
+  frame.values = await Promise.all(packed.values.map((values) => (values ? values.type && unpack(values) : heights())));
   for (const [name, { low, unit, axes }] of Object.entries(packed.points)) {
     const columns = await Promise.all(axes.map(unpack));
     frame.points[name] = interleave(columns, (value, axis) => low[axis] + value * unit[axis]);
@@ -49,13 +49,16 @@ async function loadFrame(scene, packed) {
 // Along one of the grid's own axes, which are radius, angle and z if the frame is `polar`.
 const middleOf = ({ base, cubes, size }, i, axis) => base[axis] + (cubes[3 * i + axis] + 0.5) * size[axis];
 
+// Of the voxel itself, which on a coarsened page is only a part of its cube.
 function centreOf(frame, i) {
-  const [first, second, z] = AXES.map((axis) => middleOf(frame, i, axis));
+  const { base, cells, step, middle, size } = frame;
+  const [first, second, z] = AXES.map((axis) => base[axis] + ((cells[axis][i] + 0.5) / step[axis] - middle[axis]) * size[axis]);
   return frame.polar ? [first * Math.cos(second), first * Math.sin(second), z] : [first, second, z];
 }
 
-// Red, green and blue for each cube.
-function paint({ ramp, missing }, { scale, domain, palette }, values) {
+// Red, green and blue for each cube. A frame may lack the `values` that others have.
+function paint({ ramp, missing }, { scale, domain, palette }, values, count) {
+  if (!values) return new Uint8Array(3 * count).map((_, i) => missing.colour[i % 3]);
   if (scale === "rgb") return values;
   const warp = scale === "log" ? Math.log : Number;
   const [low, high] = (domain ?? []).map(warp);
@@ -113,13 +116,14 @@ function describePlace(scene, { order, polar }, cell, centre) {
 function describe(scene, frame, { row, cell, state }) {
   if (cell) {
     const { base, size, step } = frame.space;
-    const centre = AXES.map((axis) => base[axis] + (cell[axis] + 0.5) * size[axis]);
+    const centre = AXES.map((axis) => base[axis] + (cell[axis] + 0.5 / step[axis]) * size[axis]);
     return [...describePlace(scene, frame, AXES.map((axis) => cell[axis] * step[axis]), centre), ["state", state]];
   }
   const rows = describePlace(scene, frame, frame.cells.map((column) => column[row]), centreOf(frame, row));
   if (frame.space) rows.push(["state", "occupied"]);
   scene.colourings.forEach(({ name, title, scale, names }, number) => {
     const values = frame.values[number];
+    if (!values) return;
     if (name === "count") rows.push(["points", String(values[row])]);
     else if (scale === "classes") rows.push([title, names[values[row]]]);
     else if (name !== "height" && scale === "linear") {

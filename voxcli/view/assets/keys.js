@@ -24,6 +24,7 @@ function playerKey(player, { key, shiftKey, target }) {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
   if (step && !shiftKey && !target.matches("select, [type=range]")) player.go(player.wanted + step);
   else if (key === " " && !target.matches("select, button, [type=checkbox]")) player.toggle();
+  else if (key.toLowerCase() === "n" && !target.matches("select")) player.nextOdd();
   else return false;
   return true;
 }

@@ -6,7 +6,7 @@ function connectColours(scene, stage) {
   select.selectedIndex = scene.colouring;
   const apply = () => {
     const number = select.selectedIndex;
-    stage.setColours(paint(scene, scene.colourings[number], stage.frame.values[number]));
+    stage.setColours(paint(scene, scene.colourings[number], stage.frame.values[number], stage.frame.count));
     if (scene.frames.some(({ voxels }) => voxels)) showLegend(scene, scene.colourings[number]);
   };
   return (select.onchange = apply);
@@ -22,20 +22,33 @@ function connectHeights(scene, stage) {
   Object.assign(floor, { min: lowest, max: highest - 1, value: lowest });
   Object.assign(ceiling, { min: lowest + 1, max: highest, value: highest });
 
-  const space = scene.frames.find((frame) => frame.space)?.space;
-  if (space) Object.assign(layer, { min: 0, max: space.shape[2] - 1, value: space.layer, disabled: space.shape[2] < 2 });
+  // Fitted grids start at different heights, so the slider counts layers of the first, as far as any reaches.
+  const spaces = scene.frames.flatMap(({ space }) => space ?? []);
+  const [space] = spaces;
+  if (space) {
+    const layerOf = (z) => Math.round((z - space.base[2]) / space.size[2]);
+    const min = Math.min(...spaces.map(({ base }) => layerOf(base[2])));
+    const max = Math.max(...spaces.map(({ base, shape, size }) => layerOf(base[2] + shape[2] * size[2]))) - 1;
+    Object.assign(layer, { min, max, value: space.layer, disabled: max <= min });
+  }
   byId("occupancy").hidden = !space;
 
   const apply = () => {
     const [low, high] = [floor.valueAsNumber, ceiling.valueAsNumber];
     stage.uniforms.slice.value.set(low > lowest ? low * height : -1e38, high < highest ? high * height : 1e38);
-    byId("slice").value = span(low * height, high * height) + (highest - lowest < 2 ? ", one layer" : "");
+    const [from, to] = [low, high].map((end) => formatCoordinate(scene, 2, end * height));
+    const uncut = low > lowest ? `from ${from}` : high < highest ? `up to ${to}` : "all";
+    byId("slice").value = low > lowest && high < highest ? `${from} to ${to}` : uncut;
     floor.disabled = ceiling.disabled = fixed || alone.checked;
     if (space) {
-      const [bottom, top] = [0, 1].map((side) => space.base[2] + (layer.valueAsNumber + side) * space.size[2]);
-      byId("layer-height").value = span(bottom, top);
-      if (alone.checked) stage.uniforms.slice.value.set(bottom, top + 1e-3 * height);
-      stage.setSheets((bottom + top) / 2, alone.checked ? 1 : 0.6);
+      stage.setSheets(space.base[2] + (layer.valueAsNumber + 0.5) * space.size[2], alone.checked);
+      const own = stage.frame.space;
+      const [bottom, top] = [0, 1].map((side) => own && own.base[2] + (stage.layer + side) * own.size[2]);
+      byId("layer-height").value = own ? span(bottom, top) : "";
+      if (own && alone.checked) {
+        stage.uniforms.slice.value.set(bottom, top + 1e-3 * height);
+        byId("slice").value = span(bottom, top);
+      }
     }
     stage.redraw();
   };
@@ -50,14 +63,16 @@ function connectHeights(scene, stage) {
   return (layer.oninput = alone.onchange = apply);
 }
 
-function connectLayers(scene, stage) {
-  const connect = (checkbox, objects) => {
-    checkbox.onchange = () => {
-      for (const object of objects) object.visible = checkbox.checked;
-      stage.redraw();
-    };
-    checkbox.onchange();
+function connectSwitch(stage, checkbox, objects) {
+  checkbox.onchange = () => {
+    for (const object of objects) object.visible = checkbox.checked;
+    stage.redraw();
   };
+  checkbox.onchange();
+}
+
+function connectLayers(scene, stage) {
+  const connect = (checkbox, objects) => connectSwitch(stage, checkbox, objects);
   const shown = (name) => !scene.hidden.includes(name);
   const hasSpace = scene.frames.some(({ space }) => space);
   connect(addSwitch("cubes", hasSpace ? "occupied" : "voxels", null, shown("occupied")), [stage.cubes]);
@@ -98,7 +113,7 @@ async function start() {
   fillList(byId("facts"), scene.frames[0].facts ?? []); // these show even with no WebGL
   const stage = new Stage(byId("stage"), scene);
   connectLayers(scene, stage);
-  const controls = [connectColours, connectHeights, connectPath].map((connect) => connect(scene, stage));
+  const controls = [connectColours, connectHeights, connectPath, connectObjects].map((connect) => connect(scene, stage));
   const notes = () => [...scene.notes, ...stage.frame.notes];
   const show = async (packed) => {
     stage.setFrame(await loadFrame(scene, packed));
@@ -109,11 +124,13 @@ async function start() {
   const player = scene.frames.length > 1 && new Player(scene.frames, show);
   await (player ? player.seek(0) : show(scene.frames[0]));
   connectViews(scene, stage);
+  // A control that the mouse has used would keep the focus, and with it the space bar.
+  document.onclick = ({ detail }) => detail && setTimeout(() => document.activeElement.matches("button, [type=checkbox]") && document.activeElement.blur());
   connectKeys(stage, new Readout(stage), player);
   stage.canvas.addEventListener("webglcontextlost", () => showNotes(["the browser took the GPU away; if the picture stays blank, reload"]));
   stage.canvas.addEventListener("webglcontextrestored", () => showNotes(notes()));
   stage.afterDraw = () => {
-    showAxisLabels(byId("show-box").checked ? axisLabels(stage) : []);
+    showLabels([...objectLabels(stage), ...(byId("show-box").checked ? axisLabels(stage) : [])]);
     document.body.ariaBusy = "false";
   };
 }

@@ -46,7 +46,7 @@ function showLegend({ ramp, missing }, { scale, marks, names, palette, remark, h
 
 // A box under Show, with room for a count.
 function addSwitch(name, title, colour, checked) {
-  const checkbox = Object.assign(element("input", ""), { type: "checkbox", id: `show-${name}`, checked });
+  const checkbox = Object.assign(element("input", ""), { type: "checkbox", id: `show-${name}`, autocomplete: "off", checked });
   const count = element("span", "count");
   count.dataset.of = name;
   byId("layers").append(element("label", "", checkbox, ...(colour ? [swatch(colour)] : []), title, count));

@@ -19,6 +19,8 @@ class Player {
     byId("frame").max = frames.length - 1;
     byId("frame").oninput = () => this.go(byId("frame").valueAsNumber);
     byId("play").onclick = () => this.toggle();
+    byId("next-odd").onclick = () => this.nextOdd();
+    byId("next-odd").hidden = !frames.some(({ odd }) => odd);
     byId("player").hidden = false;
   }
 
@@ -26,6 +28,11 @@ class Player {
   go(number) {
     if (this.playing) this.toggle();
     return this.seek(Math.min(Math.max(number, 0), this.frames.length - 1));
+  }
+
+  nextOdd() {
+    const odd = [...this.frames.keys()].filter((number) => this.frames[number].odd);
+    if (odd.length) this.go(odd.find((number) => number > this.wanted) ?? odd[0]);
   }
 
   // A slider may ask faster than frames unpack; then those in between are skipped.

@@ -10,12 +10,17 @@ function showReadout(rows, { column, row }) {
   const { clientWidth: width, clientHeight: height } = list.parentElement;
   Object.assign(list.style, { left: 0, top: 0 });
   list.hidden = false;
+  // With no room beside the voxel, as on a phone, the list goes above or below it, and stays clear of the buttons.
+  const { offsetTop, offsetHeight } = document.querySelector("nav");
+  const ceiling = offsetTop + offsetHeight + 4;
+  const [above, below] = [row - 16 - ceiling, height - row - 16];
+  const fitsBeside = () => list.offsetWidth + 16 <= Math.max(column, width - column);
   let kept = Math.min(rows.length, MOST_READOUT_ROWS);
   do fillList(list, kept < rows.length ? [...rows.slice(0, kept), ["", `+${rows.length - kept} more`]] : rows);
-  while (list.offsetHeight > height && --kept > 0);
-  const beside = (place, own, room) =>
-    Math.max(Math.min(place + 16 + own < room ? place + 16 : place - 16 - own, room - own), 0);
-  const [left, top] = [beside(column, list.offsetWidth, width), beside(row, list.offsetHeight, height)];
+  while (list.offsetHeight > (fitsBeside() ? height - ceiling : Math.max(above, below)) && --kept > 0);
+  const beside = (place, own, room, least) =>
+    Math.max(Math.min(place + 16 + own <= room ? place + 16 : place - 16 - own, room - own), least);
+  const [left, top] = [beside(column, list.offsetWidth, width, 0), beside(row, list.offsetHeight, height, ceiling)];
   Object.assign(list.style, { left: `${left}px`, top: `${top}px` });
 }
 
@@ -58,10 +63,12 @@ class Readout {
     if (this.sighted) Object.assign(probe, { column: stage.canvas.clientWidth / 2, row: stage.canvas.clientHeight / 2 });
     const found = probe && stage.frame && pick(stage, probe);
     stage.uniforms.hovered.value = found?.row ?? -1;
-    byId("sight").hidden = !this.sighted;
-    if (found) showReadout(describe(stage.scene, stage.frame, found), probe);
+    const sight = byId("sight");
+    sight.hidden = !this.sighted;
+    // The ring goes to the voxel that it reads, which need not be in the very middle.
+    const [column, row] = this.sighted && found?.gap !== undefined ? stage.toScreen(centreOf(stage.frame, found.row)) : [probe?.column, probe?.row];
+    Object.assign(sight.style, { left: `${column}px`, top: `${row}px` });
+    if (found) showReadout(describe(stage.scene, stage.frame, found), { column, row });
     else byId("hover").hidden = true;
-    // The hint has done its job, and in a narrow window the two would share one place.
-    document.querySelector("footer").style.visibility = found ? "hidden" : "";
   }
 }

@@ -61,6 +61,18 @@ const SHEET_SHADERS = {
   fragmentShader: FLAT_FRAGMENT,
 };
 
+// Hatched, since a tint would change the colours of the cubes below, which may stand for classes.
+const HATCH_SHADERS = {
+  vertexShader: SHEET_SHADERS.vertexShader,
+  fragmentShader: `
+    uniform vec3 colour;
+    uniform bool solid;
+    void main() {
+      if (!solid && mod(floor(gl_FragCoord.x) + floor(gl_FragCoord.y), 6.0) > 1.5) discard;
+      gl_FragColor = vec4(colour, 1);
+    }`,
+};
+
 // With a white rim, since the sensor passes over every colour.
 const SENSOR_SHADERS = {
   vertexShader: `

@@ -62,8 +62,8 @@ class Stage {
   }
 
   addSheet({ colour }) {
-    const own = { colour: colourUniform(colour), opacity: { value: 1 } };
-    return this.addShaded(THREE.Mesh, SHEET_SHADERS, own, { transparent: true, side: DOUBLE_SIDE });
+    const own = { colour: colourUniform(colour), solid: { value: true } };
+    return this.addShaded(THREE.Mesh, HATCH_SHADERS, own, { side: DOUBLE_SIDE });
   }
 
   // The line, its stops, and the stop of the frame on show. Nothing hides them.
@@ -113,14 +113,14 @@ class Stage {
   }
 
   // The slice through the frame's free and unknown space, inside the layer at `height`.
-  setSheets(height, opacity) {
+  setSheets(height, solid) {
     const { space } = this.frame;
     this.layer = space && layerAt(space, height);
     for (const { name, code } of this.scene.states) {
       const sheet = this.sheets[name];
       reshape(sheet, geometryOf(space ? sheetOf(space, this.layer, code) : new Float32Array()));
       sheet.position.z = space ? space.base[2] + (this.layer + 0.25) * space.size[2] : 0;
-      sheet.material.uniforms.opacity.value = opacity;
+      sheet.material.uniforms.solid.value = solid;
     }
     this.redraw();
   }

@@ -1,0 +1,172 @@
+"""Files of boxes: KITTI's labels and results, OpenPCDet's text, Argoverse's annotations, and arrays."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from voxcli.boxes import Boxes, Rows, first_fault
+from voxcli.errors import DataError
+from voxcli.io.lines import split, to_float
+from voxcli.options.text_files import read_text
+from voxcli.sources.layouts import existing
+from voxcli.sources.layouts.kitti_object import calibration_of
+from voxcli.steps.camera_view import read_camera
+from voxcli.support.file_cache import FileCache
+from voxcli.support.npy_files import mapped_array
+
+MOST_BOXES = 20_000  # in a scan
+UNNAMED = "object"
+
+_KITTI_CELLS = (15, 16)
+_FORMS = "give KITTI's 15 or 16 values on a line, or x y z length width height heading class, and any score"
+
+
+def checked(
+    rows: Rows, classes: Sequence[str], scores: Sequence[float | None] | None, where: Callable[[int], str]
+) -> Boxes:
+    """`where` names the file and the place of a row."""
+    if len(rows) > MOST_BOXES:
+        raise DataError(
+            f"{where(MOST_BOXES)}: is past the limit of {MOST_BOXES:,} boxes a scan; leave some out"
+        )
+    if fault := first_fault(rows):
+        raise DataError(f"{where(fault[0])}: the box {fault[1]}; correct it or leave it out")
+    return Boxes(rows, tuple(classes), tuple(scores or [None] * len(rows)))
+
+
+def from_camera(rows: Rows, to_camera: Rows) -> Rows:
+    """KITTI's boxes, as rows of the bottom's centre, length, height, width and turn, in the lidar's frame.
+
+    As in the frameworks, they stay upright there, though the two frames are tilted by a little.
+    """
+    bottoms = np.linalg.solve(to_camera[:3, :3], (rows[:, :3] - to_camera[:3, 3]).T).T
+    bottoms[:, 2] += rows[:, 4] / 2
+    return np.column_stack([bottoms, rows[:, [3, 5, 4]], -rows[:, 6] - np.pi / 2])
+
+
+def read(path: str, scan: str, calibration: str | None) -> Boxes:
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix == ".feather":
+        return _of_argoverse(path, scan)
+    return _of_array(path) if suffix == ".npy" else _of_text(path, scan, calibration)
+
+
+def _of_array(path: str) -> Boxes:
+    """An eighth column is the number of a class, as in OpenPCDet's `gt_boxes`, and a ninth a score."""
+    stored = mapped_array(path)
+    table = stored.reshape(-1, 7) if stored.shape in ((0,), (7,)) else stored
+    if table.ndim != 2 or not 7 <= table.shape[1] <= 9 or table.dtype.kind not in "fiu":
+        raise DataError(
+            f"{path}: holds {stored.dtype} of shape {list(stored.shape)}; give [K, 7] boxes, perhaps with a "
+            "column of class numbers and then one of scores"
+        )
+    table = np.array(table[: MOST_BOXES + 1], np.float64)
+    if not (np.isfinite(table[:, 7:]).all() and (table[:, 7:8] % 1 == 0).all()):
+        raise DataError(
+            f"{path}: its eighth column is no class number, and may be a velocity; keep only seven"
+        )
+    classes = [f"{row[7]:.0f}" if len(row) > 7 else UNNAMED for row in table]
+    return checked(table[:, :7], classes, table[:, 8:].ravel().tolist(), lambda row: f"{path}: row {row}")
+
+
+def _is_number(cell: str) -> bool:
+    try:
+        to_float(cell)
+    except ValueError:
+        return False
+    return True
+
+
+def _lines(path: str) -> dict[int, list[str]]:
+    """The cells of each line with a box, by its number. Comments and titles are left out."""
+    lines: dict[int, list[str]] = {}
+    for number, line in enumerate(read_text(path, "a file of boxes").splitlines(), 1):
+        separator = next((one for one in "\t;," if line.count(one) >= 6), None)
+        # Beside any other separator, a comma between digits is a decimal point.
+        text = line if separator == "," else re.sub(r"(?<=\d),(?=\d)", ".", line)
+        cells = [cell.strip() for cell in split(text, separator)]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells and not cells[0].startswith("#") and (lines or sum(map(_is_number, cells)) > 2):
+            lines[number] = cells
+        elif len(cells) in (7, 8, 9) and not cells[0].startswith("#") and _is_reordered(cells):
+            raise DataError(f"{path}: line {number}: its columns are {', '.join(cells)}; {_FORMS}")
+    return lines
+
+
+def _is_reordered(names: Sequence[str]) -> bool:
+    """Whether a header names columns in another order than that in which they are read."""
+    names = [name.lower() for name in names]
+    is_first = [
+        name in own.split()
+        for name, own in zip(names[3:6], ("l length dx", "w width dy", "h height dz"), strict=True)
+    ]
+    return "x" in names and (names[:3] != ["x", "y", "z"] or not all(is_first))
+
+
+def _of_text(path: str, scan: str, calibration: str | None) -> Boxes:
+    lines = _lines(path)
+    is_kitti = len(next(iter(lines.values()), ())) in _KITTI_CELLS
+    rows, classes, scores, numbers = [], [], list[float | None](), []
+    for number, cells in lines.items():
+        if len(cells) not in (_KITTI_CELLS if is_kitti else (7, 8, 9)):
+            raise DataError(f"{path}: line {number}: has {len(cells)} values; {_FORMS}")
+        name, values = (cells[0], cells[1:]) if is_kitti else ((*cells, UNNAMED)[7], cells[:7] + cells[8:])
+        if wrong := [cell for cell in values if not _is_number(cell)]:
+            raise DataError(f"{path}: line {number}: has {wrong[0]!r} in the place of a number; {_FORMS}")
+        if name.lower() != "dontcare":
+            own = list(map(to_float, values[7:] if is_kitti else values))
+            rows.append([own[place] for place in (3, 4, 5, 2, 0, 1, 6)] if is_kitti else own[:7])
+            classes.append(name)
+            scores.append(own[7] if len(own) > 7 else None)
+            numbers.append(number)
+    boxes = checked(np.reshape(rows, (-1, 7)), classes, scores, lambda row: f"{path}: line {numbers[row]}")
+    if is_kitti and rows:
+        return boxes._replace(rows=from_camera(boxes.rows, _to_camera(path, scan, calibration)))
+    return boxes
+
+
+def _to_camera(labels: str, scan: str, calibration: str | None) -> Rows:
+    """From the lidar's frame to the rectified camera's."""
+    if calibration is None:
+        beside = os.path.join(os.path.dirname(labels), "..", "calib", os.path.basename(labels))
+        calibration = existing("", os.path.normpath(beside)) or calibration_of(scan)
+    elif os.path.isdir(calibration):
+        calibration = calibration_of(scan, calibration)
+    camera, rectify, _ = np.reshape(read_camera(calibration), (3, 3, 4))
+    matrix = rectify[:, :3] @ camera
+    if abs(np.linalg.det(matrix[:, :3])) < 1e-6:
+        raise DataError(f"{calibration}: its matrix from the lidar to the camera has no inverse; check it")
+    return matrix
+
+
+_LOGS = FileCache[dict[str, np.ndarray]](2)
+
+
+def _of_argoverse(path: str, scan: str) -> Boxes:
+    from voxcli.sources.poses.files import arrow_columns
+
+    log = _LOGS.get(
+        path, lambda: {name: np.asarray(own) for name, own in arrow_columns(path).items()}, lambda _: [path]
+    )
+    if not (time := os.path.basename(scan).partition(".")[0]).isdecimal():
+        raise DataError(
+            f"{scan}: is not named by its time, so {path} has no boxes for it; keep the sweep's name"
+        )
+    try:
+        own = np.flatnonzero(log["timestamp_ns"] == int(time))
+        w, x, y, z = (log[f"q{part}"][own] for part in "wxyz")
+        columns = [log[name][own] for name in ("tx_m", "ty_m", "tz_m", "length_m", "width_m", "height_m")]
+        heading = np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
+        rows, classes = (
+            np.column_stack([*columns, heading]).astype(np.float64),
+            map(str, log["category"][own]),
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        raise DataError(f"{path}: lacks a usable column ({error}); give Argoverse 2's annotations") from None
+    scores = log["score"][own].tolist() if "score" in log else None
+    return checked(rows, list(classes), scores, lambda row: f"{path}: row {own[row]}")
