@@ -56,6 +56,8 @@ def points_in_boxes(points: Cloud | ArrayLike, boxes: ArrayLike) -> NDArray[np.i
 
 def _table(given: Any, name: str, columns: int) -> NDArray[Any]:
     try:
+        if isinstance(given, list):  # its rows may end with a class
+            given = [row[:columns] if isinstance(row, list | tuple) else row for row in given]
         array = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
     except ValueError as error:
         raise DataError(f"the {name} are no table of numbers ({error}); give [N, {columns}]") from error

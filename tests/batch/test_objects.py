@@ -66,6 +66,8 @@ def test_objects_by_class(survey, text):
     ("line", "words"),
     [
         ("1 2 3", "has 3 values"),
+        ("1 10 3 1 4 2 2 0.5", "its class is 0.5"),
+        ("1 2 3 1 1 1 90 Car", "its heading is 90"),
         ("1 2 3 1 x 1 0 Car", "has 'x'"),
         ("1 2 3 1 -1 1 0 Car", "the box has a negative"),
         ("nan 2 3 1 1 1 0 Car", "the box has a number"),
@@ -77,7 +79,7 @@ def test_a_malformed_box(survey, line, words):
 
 
 def test_columns_in_another_order_are_refused(survey):
-    assert "its columns are" in " ".join(survey("x y z w l h yaw class\n" + TEXT).err.split())
+    assert "its columns are" in " ".join(survey("cx cy cz w l h yaw class\n" + TEXT).err.split())
 
 
 def test_names_stay_text(survey, cli):
@@ -139,3 +141,19 @@ def test_kitti_labels(cli, data):
     assert (
         objects["Pedestrian"]["voxels"]["max"] == pytest.approx(inside.sum(), rel=0.03) and inside.sum() > 300
     )
+
+
+@pytest.mark.parametrize("text", ["Car 1 2\n" + TEXT, "no boxes here\n"])
+def test_a_malformed_first_line(survey, text):
+    assert "line 1: has 3 values" in " ".join(survey(text).err.split())
+
+
+def test_each_scan_has_its_own_boxes(survey, cli):
+    survey()
+    shutil.copytree("set/points", "set/points/more")
+    assert "boxes of both" in " ".join(cli("survey", "set/points", *GRID, "--boxes=set/labels").err.split())
+    Path("set/points/more/0.npy").rename("set/points/more/1.npy")
+    row = {"lidar_path": "0.npy", "gt_boxes": np.ones((1, 7)), "gt_names": ["Car"]}
+    Path("infos.pkl").write_bytes(pickle.dumps([row]))
+    report = survey("", "--infos=infos.pkl").json
+    assert report["surveyed"] == 1 and "lists 1 of 2 scans" in report["warnings"][0]

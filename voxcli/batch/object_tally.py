@@ -42,5 +42,5 @@ def _describe(outcomes: collections.Counter[int | str]) -> dict[str, Any]:
         "without_points": outcomes[_NO_POINTS],
         "without_voxels": sum(causes.values()),
         "causes": dict(sorted(causes.items())),
-        "voxels": {"min": min(voxels), "median": statistics.median_low(voxels), "max": max(voxels)},
+        "voxels": {"min": min(voxels), "median": statistics.median(voxels), "max": max(voxels)},
     }

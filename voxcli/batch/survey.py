@@ -136,12 +136,20 @@ def _measure_files(
     return len(items), tallies, failures
 
 
-def plan_survey(dataset: Dataset, candidates: Mapping[str, Settings], count: int | None) -> SurveyPlan:
+def plan_survey(
+    dataset: Dataset, candidates: Mapping[str, Settings], count: int | None, boxes: BoxSource | None = None
+) -> SurveyPlan:
     """Of the scans that every candidate can take, `count` at random. The same ones on every run."""
     each = [dataset.samples(settings) for settings in candidates.values()]
     keys = sorted(each[0].key_scans(), key=lambda scan: scan.path)
     numbers = [{scan.name: number for number, scan in enumerate(one.key_scans())} for one in each]
     keys = chosen = [scan for scan in keys if all(scan.name in own for own in numbers)]
+    unlisted = []
+    if boxes is not None:
+        boxes.check_scans(keys)
+        if 0 < len(listed := list(itertools.compress(keys, boxes.listed(keys)))) < len(keys):
+            unlisted = [f"{boxes.infos}: lists {len(listed):,} of {len(keys):,} scans; the rest are left out"]
+            keys = chosen = listed
     if count is not None and count < len(keys):
         chosen = [keys[place] for place in sorted(random.Random(0).sample(range(len(keys)), count))]
     items = [
@@ -153,7 +161,12 @@ def plan_survey(dataset: Dataset, candidates: Mapping[str, Settings], count: int
         for scan in chosen
     ]
     of_options = (text for settings in candidates.values() for text in settings.warnings)
-    warnings = [*of_options, *dataset.warnings, *(text for samples in each for text in samples.warnings)]
+    warnings = [
+        *of_options,
+        *unlisted,
+        *dataset.warnings,
+        *(text for samples in each for text in samples.warnings),
+    ]
     return SurveyPlan(items, len(keys), list(dict.fromkeys(warnings)))
 
 

@@ -76,9 +76,7 @@ def command(
     candidates = _candidates(source.other_flags(flags) if source else flags)
     if source:
         candidates = {name: source.without_idle_warning(settings) for name, settings in candidates.items()}
-    plan = plan_survey(find_inputs(datasets.named_inputs(inputs, files_from)), candidates, sample)
-    if source:
-        source.check_scans(plan.scans)
+    plan = plan_survey(find_inputs(datasets.named_inputs(inputs, files_from)), candidates, sample, source)
     workers = datasets.count_workers(jobs, len(plan.items))
     candidates = {name: datasets.for_one_of(workers, settings) for name, settings in candidates.items()}
     with datasets.file_progress(len(plan.items)) as progress:

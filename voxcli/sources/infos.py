@@ -135,11 +135,14 @@ class Infos:
             ) from None
 
     def lists(self, scan: str) -> bool:
-        return os.path.basename(scan) in self._rows
+        return self._find(scan) is not None
+
+    def _find(self, scan: str) -> Any:
+        name = os.path.basename(scan)
+        return self._rows.get(name) or self._rows.get(os.path.splitext(name)[0])
 
     def row_of(self, scan: str) -> Any:
-        name = os.path.basename(scan)
-        if (row := self._rows.get(name) or self._rows.get(os.path.splitext(name)[0])) is None:
+        if (row := self._find(scan)) is None:
             raise DataError(f"{scan}: is no key frame of {self.path}; give the infos of its split")
         return row
 

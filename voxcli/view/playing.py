@@ -45,7 +45,7 @@ def of_recording(
     if len(samples) < 2:
         return [], []
     if viewer.boxes:
-        viewer.boxes.check_scans(len(samples))
+        viewer.boxes.check_scans(samples.key_scans())
 
     def scene(number: int, look: Look) -> Scene:
         return viewer.scene(path, samples[number], look)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -36,6 +37,7 @@ from voxcli.view.folders import find_results, stored_scene
 from voxcli.view.framing import round_numbers, span, widened, without_strays
 from voxcli.view.framing import sample as evenly
 from voxcli.view.scene import Look, Scene, make_scene
+from voxcli.view.tiling import bounds
 
 # About how many cells a chosen voxel size puts along the cloud's longest side.
 _FEWEST_CELLS, _MOST_CELLS = 25, 1000
@@ -115,14 +117,15 @@ class CloudViewer:
         scene = make_scene(title, result, read, look._replace(dataset=dataset))
         if self.boxes is None:
             return scene
-        objects, frame = objects_of(self.boxes, sample, read, result), scene.frame
-        for box in objects:
-            frame = (
-                widened(frame, np.array([box.corners.min(axis=0), box.corners.max(axis=0)]))
-                if box.points
-                else frame
-            )
-        return dataclasses.replace(scene, objects=objects, frame=frame)
+        objects = objects_of(self.boxes, sample, read, result)
+        # The views open on every box that has points, and the close-up on those that have voxels.
+        frame = functools.reduce(
+            widened, (bounds(box.corners[None]) for box in objects if box.points), scene.frame
+        )
+        close = functools.reduce(
+            widened, (bounds(box.corners[None]) for box in objects if box.voxels), scene.close
+        )
+        return dataclasses.replace(scene, objects=objects, frame=frame, close=close)
 
 
 def _voxel_size_for(chunks: Sequence[Chunk], request: Request) -> float:

@@ -18,7 +18,6 @@ from voxcli.compat.acceleration.steps import (
     obstacle,
     replace_method,
 )
-from voxcli.compat.acceleration.tall_arrays import TallArray
 from voxcli.compat.spconv_arrays import Point2VoxelCPU3d
 
 Array = NDArray[Any]
@@ -89,10 +88,6 @@ def _joined(original: Callable[..., Any], arrays: Any, axis: int = 0) -> Any:
     return joined
 
 
-def _read_tall(original: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    return original(*arguments, **keywords).view(TallArray)
-
-
 _PASTING = Recipe(
     "add_sampled_boxes_to_scene",
     ["box_utils.remove_points_in_boxes3d", "box_utils.roiaware_pool3d_utils.points_in_boxes_cpu"],
@@ -113,17 +108,11 @@ _QUEUED = (
         trial=_voxelizes_alike,
     ),
 )
-_READING = (
-    Recipe("get_sweep", helpers={"np.fromfile": _read_tall}),
-    Recipe("get_lidar_with_sweeps", helpers={"np.concatenate": _joined}, tall=False),
-)
 _ENCODING = Recipe("absolute_coordinates_encoding", helpers={"np.concatenate": _joined}, tall=False)
 
 
 def replace_steps(dataset: Any) -> Iterator[tuple[str, str]]:
-    for recipe in _READING:
-        if hasattr(dataset, recipe.method):
-            yield recipe.method, replace_method(dataset, recipe)
+    """The dataset's own methods stay, since a shallow copy would inherit ones that read the original's."""
     yield from _in_queue(getattr(dataset.data_augmentor, "data_augmentor_queue", []))
     yield _ENCODING.method, replace_method(dataset.point_feature_encoder, _ENCODING)
     yield from _in_queue(dataset.data_processor.data_processor_queue)
@@ -143,4 +132,6 @@ def _in_queue(queue: list[Any]) -> Iterator[tuple[str, str]]:
             yield name, cause
         else:
             queue[place] = functools.partial(FasterMethod(method.__self__, recipes[name]), **step.keywords)
+            if "VoxelGeneratorWrapper" in recipes[name].helpers:
+                method.__self__.voxel_generator = None  # an earlier sample may have made spconv's
             yield name, REPLACED

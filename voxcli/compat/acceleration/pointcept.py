@@ -92,10 +92,10 @@ _ELASTIC = Recipe(
 )
 _INDEXING = Recipe("__call__", ["index_operator"])
 _CALLED = {
-    **dict.fromkeys(("CenterShift", "RandomRotate", "RandomScale", "RandomShift"), Recipe("__call__")),
+    **dict.fromkeys(("CenterShift", "RandomRotate", "RandomScale"), Recipe("__call__")),
     **dict.fromkeys(("RandomDropout", "ShufflePoint", "SphereCrop"), _INDEXING),
     "Collect": Recipe("__call__", tall=False, prepare=_for_collect),
-    "GridSample": _INDEXING._replace(helpers={"np.unique": _distinct}),
+    "GridSample": Recipe("__call__", ["index_operator", "self.hash"], {"np.unique": _distinct}),
 }
 
 

@@ -15,7 +15,7 @@ REPLACED, NOTHING_FASTER = "replaced", "left alone: voxcli has nothing faster"
 
 
 class Recipe(NamedTuple):
-    """How one method gets faster. A name is one of its module's globals, or a member of one."""
+    """How one method gets faster. A name is `self` or one of its module's globals, or a member of one."""
 
     method: str
     relies_on: Sequence[str] = ()  # the names of the other functions that must be unchanged
@@ -41,12 +41,12 @@ def named(names: Mapping[str, Any], path: str) -> Any:
 def obstacle(owner: Any, recipe: Recipe) -> str | None:
     """Why the method must be left alone, if it must."""
     function = function_of(owner, recipe.method)
-    names = getattr(function, "__globals__", {})
+    names = {**getattr(function, "__globals__", {}), "self": owner}
     for name, one in [(recipe.method, function), *((path, named(names, path)) for path in recipe.relies_on)]:
         if not known_code.is_known(one):
             return f"left alone: {name} is not the code that voxcli was proved against"
     if recipe.trial and not recipe.trial(names):
-        return "left alone: on a trial, the compiled code beneath it gave other results than voxcli's"
+        return "left alone: a trial of the compiled code beneath it could not run, or gave other results"
     return None
 
 
@@ -70,6 +70,8 @@ class FasterMethod:
     def _method(self) -> Callable[..., Any]:
         original = inspect.getattr_static(type(self._owner), self._recipe.method)
         function = original.__func__ if isinstance(original, staticmethod) else original
+        if not known_code.is_known(function):  # the class has been patched since
+            return original.__get__(self._owner)
         names = dict(function.__globals__)
         for path, helper in self._recipe.helpers.items():
             first, *rest = path.split(".")

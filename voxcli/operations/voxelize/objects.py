@@ -66,7 +66,7 @@ def _with_boxes(
         return
     if len(chunks) != len(sample.scans):
         raise UsageError("--boxes cannot place the boxes of scans that have no poses; give --poses or --scan")
-    source.check_scans(len(chunks))
+    source.check_scans(sample.scans)
     start = 0
     for scan, chunk in zip(sample.scans, chunks, strict=True):
         yield scan, [chunk], start

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from voxcli.boxes import Boxes
@@ -11,6 +12,7 @@ from voxcli.errors import DataError, UsageError
 from voxcli.settings import Settings
 from voxcli.settings.unused import without_warning
 from voxcli.sources.boxes import files
+from voxcli.sources.infos import open_infos
 from voxcli.sources.layouts import existing
 from voxcli.sources.scans import Scan
 
@@ -39,11 +41,21 @@ class BoxSource(NamedTuple):
         """`--infos` is used, even if the model merges no sweeps."""
         return without_warning(settings, "infos") if self.infos else settings
 
-    def check_scans(self, count: int) -> None:
-        if count > 1 and os.path.isfile(self.given) and not self.given.lower().endswith(".feather"):
-            raise UsageError(
-                f"{self.given}: has the boxes of one scan, and there are {count:,}; give --boxes a folder"
-            )
+    def check_scans(self, scans: Sequence[Scan]) -> None:
+        """Two scans must not take one file's boxes."""
+        owners: dict[str, str] = {}
+        for scan in scans if self.infos is None else ():
+            with contextlib.suppress(DataError):  # which will fail that scan alone
+                file = self._file_of(scan)
+                if not file.lower().endswith(".feather") and owners.setdefault(file, scan.name) != scan.name:
+                    raise UsageError(
+                        f"{file}: would give the boxes of both {owners[file]} and {scan.name}; give "
+                        "--boxes auto, or a folder with a file named after each scan"
+                    )
+
+    def listed(self, scans: Sequence[Scan]) -> list[bool]:
+        """Infos are of one split, and a folder may hold several."""
+        return [self.infos is None or open_infos(self.infos).lists(scan.path) for scan in scans]
 
     def read(self, scan: Scan) -> Boxes:
         if self.infos is not None:

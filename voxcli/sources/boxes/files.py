@@ -21,6 +21,18 @@ from voxcli.support.npy_files import mapped_array
 MOST_BOXES = 20_000  # in a scan
 UNNAMED = "object"
 
+_MOST_HEADING = 4 * np.pi
+_NAMES = (
+    "x cx",
+    "y cy",
+    "z cz",
+    "l length dx",
+    "w width dy",
+    "h height dz",
+    "yaw heading",
+    "class label name",
+)
+_PLACES = {name: place for place, names in enumerate(_NAMES) for name in names.split()}
 _KITTI_CELLS = (15, 16)
 _FORMS = "give KITTI's 15 or 16 values on a line, or x y z length width height heading class, and any score"
 
@@ -33,6 +45,15 @@ def checked(
         raise DataError(
             f"{where(MOST_BOXES)}: is past the limit of {MOST_BOXES:,} boxes a scan; leave some out"
         )
+    for row, (name, score) in enumerate(zip(classes, scores or [None] * len(rows), strict=True)):
+        if _is_number(name) and to_float(name) % 1 != 0:
+            raise DataError(
+                f"{where(row)}: its class is {name}, which may be a score or a velocity; {_FORMS}"
+            )
+        if score is not None and not np.isfinite(score):
+            raise DataError(f"{where(row)}: its score is {score}; correct it or leave it out")
+    if len(far := np.flatnonzero(np.abs(rows[:, 6]) > _MOST_HEADING)):
+        raise DataError(f"{where(far[0])}: its heading is {rows[far[0], 6]:g}; give radians, and not degrees")
     if fault := first_fault(rows):
         raise DataError(f"{where(fault[0])}: the box {fault[1]}; correct it or leave it out")
     return Boxes(rows, tuple(classes), tuple(scores or [None] * len(rows)))
@@ -65,11 +86,7 @@ def _of_array(path: str) -> Boxes:
             "column of class numbers and then one of scores"
         )
     table = np.array(table[: MOST_BOXES + 1], np.float64)
-    if not (np.isfinite(table[:, 7:]).all() and (table[:, 7:8] % 1 == 0).all()):
-        raise DataError(
-            f"{path}: its eighth column is no class number, and may be a velocity; keep only seven"
-        )
-    classes = [f"{row[7]:.0f}" if len(row) > 7 else UNNAMED for row in table]
+    classes = [f"{row[7]:g}" if len(row) > 7 else UNNAMED for row in table]
     return checked(table[:, :7], classes, table[:, 8:].ravel().tolist(), lambda row: f"{path}: row {row}")
 
 
@@ -83,7 +100,7 @@ def _is_number(cell: str) -> bool:
 
 def _lines(path: str) -> dict[int, list[str]]:
     """The cells of each line with a box, by its number. Comments and titles are left out."""
-    lines: dict[int, list[str]] = {}
+    lines, titles = dict[int, list[str]](), dict[int, list[str]]()
     for number, line in enumerate(read_text(path, "a file of boxes").splitlines(), 1):
         separator = next((one for one in "\t;," if line.count(one) >= 6), None)
         # Beside any other separator, a comma between digits is a decimal point.
@@ -91,21 +108,22 @@ def _lines(path: str) -> dict[int, list[str]]:
         cells = [cell.strip() for cell in split(text, separator)]
         while cells and not cells[-1]:
             cells.pop()
-        if cells and not cells[0].startswith("#") and (lines or sum(map(_is_number, cells)) > 2):
+        if not cells or cells[0].startswith("#"):
+            continue
+        if lines or sum(map(_is_number, cells)) > 1:
             lines[number] = cells
-        elif len(cells) in (7, 8, 9) and not cells[0].startswith("#") and _is_reordered(cells):
+        elif _is_reordered(cells):
             raise DataError(f"{path}: line {number}: its columns are {', '.join(cells)}; {_FORMS}")
-    return lines
+        else:
+            titles[number] = cells
+    # A header alone says that there is no box. Any other text with no box below it is a fault.
+    return lines if lines or any(len(cells) >= 7 for cells in titles.values()) else titles
 
 
 def _is_reordered(names: Sequence[str]) -> bool:
-    """Whether a header names columns in another order than that in which they are read."""
-    names = [name.lower() for name in names]
-    is_first = [
-        name in own.split()
-        for name, own in zip(names[3:6], ("l length dx", "w width dy", "h height dz"), strict=True)
-    ]
-    return "x" in names and (names[:3] != ["x", "y", "z"] or not all(is_first))
+    """Whether a header names a column in another place than that from which it is read."""
+    places = [(_PLACES[name.lower()], place) for place, name in enumerate(names) if name.lower() in _PLACES]
+    return len(names) in (7, 8, 9) and any(own != place for own, place in places)
 
 
 def _of_text(path: str, scan: str, calibration: str | None) -> Boxes:
@@ -144,6 +162,7 @@ def _to_camera(labels: str, scan: str, calibration: str | None) -> Rows:
     return matrix
 
 
+_SLACK = 20 * 10**9  # nanoseconds. A log is 15 s long, and its first sweeps may have no object
 _LOGS = FileCache[dict[str, np.ndarray]](2)
 
 
@@ -159,6 +178,11 @@ def _of_argoverse(path: str, scan: str) -> Boxes:
         )
     try:
         own = np.flatnonzero(log["timestamp_ns"] == int(time))
+        if (
+            len(times := log["timestamp_ns"])
+            and not times.min() - _SLACK <= int(time) <= times.max() + _SLACK
+        ):
+            raise DataError(f"{path}: is of another time than {scan}; give --boxes auto, or that log's own")
         w, x, y, z = (log[f"q{part}"][own] for part in "wxyz")
         columns = [log[name][own] for name in ("tx_m", "ty_m", "tz_m", "length_m", "width_m", "height_m")]
         heading = np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)

@@ -42,15 +42,19 @@ def _of_openpcdet(row: Any) -> tuple[Rows, list[str]]:
 
 def _of_mmdetection3d(row: Any, infos: Infos) -> tuple[Rows, list[str]]:
     """Each dataset keeps its boxes in its own way."""
-    names = {int(number): str(name) for name, number in infos.metainfo["categories"].items()}
-    labelled = [(one, names.get(int(numbers_of(one["bbox_label_3d"])))) for one in row["instances"]]
-    kept = [(one, name) for one, name in labelled if name not in (None, "DontCare")]
+    names = {int(number): str(name) for name, number in infos.metainfo.get("categories", {}).items()}
+    numbers = (int(numbers_of(one["bbox_label_3d"])) for one in row["instances"])
+    labelled = [
+        (one, names.get(number, str(number))) for one, number in zip(row["instances"], numbers, strict=True)
+    ]
+    # KITTI's DontCare regions have sides of -1, and only some files name them.
+    kept = [
+        (one, name) for one, name in labelled if name != "DontCare" and numbers_of(one["bbox_3d"][3]) != -1
+    ]
     rows = _seven(np.array([[float(numbers_of(value)) for value in one["bbox_3d"][:7]] for one, _ in kept]))
-    dataset = str(infos.metainfo.get("dataset")).lower()
+    dataset = str(infos.metainfo.get("dataset") or infos.metainfo.get("DATASET")).lower()
     if dataset == "kitti":
         rows = from_camera(rows, numbers_of(row["images"]["CAM2"]["lidar2cam"]))
     elif dataset not in ("nuscenes", "lyft"):
-        raise DataError(
-            f"{infos.path}: voxcli does not know the frame of {dataset}'s boxes; give --boxes a folder"
-        )
+        raise ValueError(f"they are of the dataset {dataset}, whose frame voxcli does not know")
     return rows, [str(name) for _, name in kept]
