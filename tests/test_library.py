@@ -183,5 +183,8 @@ def test_results_of_other_features_are_not_collated():
 def test_a_memory_limit_is_spelled_as_its_flag_is():
     with pytest.raises(voxcli.DataError, match="occupancy grid"):
         voxcli.occupancy(
-            SAMPLES / "street.bin", voxcli.Grid(0.01, (0, 0, 0, 10, 10, 10)), memory_limit="900M"
+            SAMPLES / "street.bin",
+            voxcli.Grid(0.01, (0, 0, 0, 10, 10, 10)),
+            memory_limit="900M",
+            scan_counts=True,
         )

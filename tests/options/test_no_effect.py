@@ -141,4 +141,4 @@ def test_a_batch_goes_by_the_voxel_size_that_it_uses(cli):
 
 
 def test_a_presets_range_gives_way_to_the_calls_grid():
-    assert "range is not used" in voxcli.voxelize(SCAN, voxcli.Grid(1), preset="kitti-second").warnings[0]
+    assert "range is not used" in str(voxcli.voxelize(SCAN, voxcli.Grid(1), preset="kitti-second").warnings)

@@ -17,6 +17,7 @@ from voxcli.operations.voxelize.memory import voxelize_chunks
 from voxcli.request import Request
 from voxcli.steps import Chunk, fused, step_by_step
 from voxcli.steps.camera_view import read_camera
+from voxcli.steps.skew import Motion, PointClock, Skew
 from voxcli.support.motion import IDENTITY
 from voxcli.support.timing import Timer
 
@@ -93,7 +94,10 @@ CAMERA = tuple(
     )
 )
 # Options under which each step changes the points of `scan`.
+_DRIVING = Motion(0, np.array([-1.0, 1]), np.array([[1.0, 0, 0, 0, x, 0, 0] for x in (-9, 9)]), (-1, 1))
 EXAMPLES = {
+    "moving": {"moving": np.arange(300) % 3 == 0},
+    "skew": {"skew": Skew(_DRIVING, PointClock("intensity", 100, False), tuple(np.eye(3, 4).ravel()))},
     "label_map": {"label_map": {0: 5, 1: 6, 2: 7}},
     "where": {"where": "intensity>0"},
     "scale": {"scale": {"intensity": 0.5}},
@@ -110,7 +114,7 @@ EXAMPLES = {
     "polar": {"polar": True},
     "shuffle": {"shuffle": 1},
 }
-NOT_NATIVE = {"polar"}
+NOT_NATIVE = {"moving", "skew", "polar"}
 BESIDE_THE_PASS = {"label_map", "tanh", "shuffle"}
 FOR_ALL_SCANS = {*BESIDE_THE_PASS, "where", "scale"}
 NAMES = ("x", "y", "z", "intensity")
@@ -153,7 +157,7 @@ def test_every_step_is_followed_or_turns_the_pass_off(name, companion, per_scan)
     assert name in EXAMPLES, f"add an example of the step {name}"
     request, without = request_with(**companion | EXAMPLES[name]), request_with(**companion)
     chunks = [scan(), scan(sensors=Sensors(np.ones((1, 3))))]
-    if per_scan:
+    if per_scan or name == "moving":  # which has a value for each point of one scan
         own = {option: getattr(request, option) for option in EXAMPLES[name]}
         request, chunks = without, [chunk._replace(options=own) for chunk in chunks]
     expected, actual = contents(step_by_step(chunks, request)), native_pass(chunks, request)

@@ -49,7 +49,7 @@ def command(
     \b
     Examples:
       voxcli occupancy scan.bin --voxel-size 0.2 --max-range 50 -o grid.npz
-      voxcli occupancy sequences/00 --poses auto --drop-moving --voxel-size 0.2 -o map.bt
+      voxcli occupancy drive --poses auto --drop-moving --voxel-size 0.2 -o a.bt
       voxcli occupancy 00 --scan 0 --preset semantickitti-ssc -o 000000.bin
     """
     show(prepare_job(OCCUPANCY, inputs, flags).run(output, overwrite, "scan").report, as_json, _print_report)
