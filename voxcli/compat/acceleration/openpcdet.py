@@ -10,14 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.compat.acceleration.pasting import trial_scene, under_boxes
-from voxcli.compat.acceleration.steps import (
-    NOTHING_FASTER,
-    REPLACED,
-    FasterMethod,
-    Recipe,
-    obstacle,
-    replace_method,
-)
+from voxcli.compat.acceleration.steps import NOTHING_FASTER, FasterMethod, Recipe, replace_method
 from voxcli.compat.spconv_arrays import Point2VoxelCPU3d
 
 Array = NDArray[Any]
@@ -128,10 +121,15 @@ def _in_queue(queue: list[Any]) -> Iterator[tuple[str, str]]:
             yield "gt_sampling", replace_method(step, _PASTING)
         elif name not in recipes or not hasattr(method, "__self__") or method is step:
             yield name, NOTHING_FASTER
-        elif cause := obstacle(method.__self__, recipes[name]):
-            yield name, cause
         else:
-            queue[place] = functools.partial(FasterMethod(method.__self__, recipes[name]), **step.keywords)
-            if "VoxelGeneratorWrapper" in recipes[name].helpers:
-                method.__self__.voxel_generator = None  # an earlier sample may have made spconv's
-            yield name, REPLACED
+            yield (
+                name,
+                replace_method(method.__self__, recipes[name], functools.partial(_requeue, queue, place)),
+            )
+
+
+def _requeue(queue: list[Any], place: int, faster: FasterMethod) -> None:
+    step = queue[place]
+    queue[place] = functools.partial(faster, **step.keywords)
+    if step.func.__name__ == "transform_points_to_voxels":
+        step.func.__self__.voxel_generator = None  # an earlier sample may have made spconv's

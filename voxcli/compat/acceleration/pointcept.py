@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.compat.acceleration.steps import (
-    NOTHING_FASTER,
-    REPLACED,
-    FasterMethod,
-    Recipe,
-    obstacle,
-    replace_method,
-)
+from voxcli.compat.acceleration.steps import NOTHING_FASTER, FasterMethod, Recipe, replace_method
 
 Array = NDArray[Any]
 
@@ -102,8 +96,8 @@ _CALLED = {
 class _FasterTransform:
     """Python looks for `__call__` in the class, so this stands in for the transform."""
 
-    def __init__(self, transform: Any, recipe: Recipe) -> None:
-        vars(self).update(_transform=transform, _call=FasterMethod(transform, recipe))
+    def __init__(self, transform: Any, faster: FasterMethod) -> None:
+        vars(self).update(_transform=transform, _call=faster)
 
     def __call__(self, sample: Any) -> Any:
         return self._call(sample)
@@ -125,8 +119,9 @@ def replace_steps(dataset: Any) -> Iterator[tuple[str, str]]:
             yield name, replace_method(transform, _ELASTIC)
         elif name not in _CALLED:
             yield name, NOTHING_FASTER
-        elif cause := obstacle(transform, _CALLED[name]):
-            yield name, cause
         else:
-            transforms[place] = _FasterTransform(transform, _CALLED[name])
-            yield name, REPLACED
+            yield name, replace_method(transform, _CALLED[name], functools.partial(_wrap, transforms, place))
+
+
+def _wrap(transforms: list[Any], place: int, faster: FasterMethod) -> None:
+    transforms[place] = _FasterTransform(transforms[place], faster)

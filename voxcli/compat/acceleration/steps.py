@@ -38,7 +38,7 @@ def named(names: Mapping[str, Any], path: str) -> Any:
     return functools.reduce(lambda inner, name: getattr(inner, name, None), rest, names.get(first))
 
 
-def obstacle(owner: Any, recipe: Recipe) -> str | None:
+def _obstacle(owner: Any, recipe: Recipe) -> str | None:
     """Why the method must be left alone, if it must."""
     function = function_of(owner, recipe.method)
     names = {**getattr(function, "__globals__", {}), "self": owner}
@@ -50,11 +50,15 @@ def obstacle(owner: Any, recipe: Recipe) -> str | None:
     return None
 
 
-def replace_method(owner: Any, recipe: Recipe) -> str:
-    """Returns the outcome."""
-    if not (cause := obstacle(owner, recipe)):
+def replace_method(owner: Any, recipe: Recipe, install: Callable[[FasterMethod], None] | None = None) -> str:
+    """Returns the outcome. `install` is for a method that its callers do not look up on its owner."""
+    if cause := _obstacle(owner, recipe):
+        return cause
+    if install is None:
         setattr(owner, recipe.method, FasterMethod(owner, recipe))
-    return cause or REPLACED
+    else:
+        install(FasterMethod(owner, recipe))
+    return REPLACED
 
 
 class FasterMethod:
@@ -69,7 +73,7 @@ class FasterMethod:
     @functools.cached_property
     def _method(self) -> Callable[..., Any]:
         original = inspect.getattr_static(type(self._owner), self._recipe.method)
-        function = original.__func__ if isinstance(original, staticmethod) else original
+        function = function_of(type(self._owner), self._recipe.method)
         if not known_code.is_known(function):  # the class has been patched since
             return original.__get__(self._owner)
         names = dict(function.__globals__)
