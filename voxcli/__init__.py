@@ -23,8 +23,9 @@ if TYPE_CHECKING:
     from voxcli.results import load, save
     from voxcli.voxelizer import Voxelizer, voxelize
     from voxcli.voxels import Downsampled, Voxels
+    from voxcli.warning import DataWarning, OutputWarning, UsageWarning, VoxcliWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 moved.keep_findable()
 
@@ -33,12 +34,16 @@ __all__ = [
     "Batch",
     "Cloud",
     "DataError",
+    "DataWarning",
     "Downsampled",
     "Grid",
     "Occupancy",
     "OutputError",
+    "OutputWarning",
     "UsageError",
+    "UsageWarning",
     "VoxcliError",
+    "VoxcliWarning",
     "Voxelizer",
     "Voxels",
     "__version__",
@@ -67,6 +72,7 @@ _HOMES = {
     "io.writing": ("write",),
     "voxelizer": ("Voxelizer", "voxelize"),
     "voxels": ("Downsampled", "Voxels"),
+    "warning": ("DataWarning", "OutputWarning", "UsageWarning", "VoxcliWarning"),
 }
 
 if not TYPE_CHECKING:  # A type checker would accept any attribute if it saw this.

@@ -7,12 +7,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxcli.cloud import XYZ, Cloud
+from voxcli.cloud import XYZ, Cloud, as_cloud
 from voxcli.errors import DataError
 
 Rows = NDArray[np.float64]
 
 _LARGEST = 1e15
+_NAMES = (
+    "x cx",
+    "y cy",
+    "z cz",
+    "l length dx",
+    "w width dy",
+    "h height dz",
+    "yaw heading",
+    "class label name",
+)
+# Where a column belongs in a row, by its name. The class follows the seven numbers.
+PLACES = {name: place for place, names in enumerate(_NAMES) for name in names.split()}
 
 
 class Boxes(NamedTuple):
@@ -45,13 +57,35 @@ def points_in_boxes(points: Cloud | ArrayLike, boxes: ArrayLike) -> NDArray[np.i
     """The number of the first box that holds each point, faces included, or -1.
 
     `points` are a cloud or `[N, 3 or more]`. `boxes` are `[K, 7 or more]`: the centre's x, y and z, the
-    length, width and height, and the heading about z in radians. The arithmetic is float64.
+    length, width and height, and the heading about z in radians. A table whose columns have names
+    is read by those. The arithmetic is float64.
     """
-    xyz = points.table(XYZ, np.float64) if isinstance(points, Cloud) else _table(points, "points", 3)
-    rows = _table(boxes, "boxes", 7)[:, :7].astype(np.float64)
+    is_cloud = isinstance(points, Cloud) or set(XYZ) <= _columns(points).keys()
+    xyz = as_cloud(points).table(XYZ, np.float64) if is_cloud else _table(points, "points", 3)
+    rows = _table(_in_order(boxes), "boxes", 7)[:, :7].astype(np.float64)
     if fault := first_fault(rows):
         raise DataError(f"box {fault[0]} {fault[1]}; correct it or leave it out")
     return first_boxes(xyz, rows)
+
+
+def _columns(table: Any) -> dict[str, Any]:
+    """The names of a DataFrame's, an Arrow table's or a structured array's columns, by their lower case."""
+    names = getattr(getattr(table, "dtype", None), "names", None) or getattr(table, "column_names", None)
+    return {str(name).lower(): name for name in (getattr(table, "columns", ()) if names is None else names)}
+
+
+def _in_order(boxes: Any) -> Any:
+    """The seven columns of a table that names them."""
+    columns = _columns(boxes)
+    own = {PLACES[name]: columns[name] for name in columns if name in PLACES}
+    if own.keys() >= set(range(7)):
+        return np.column_stack([np.asarray(boxes[own[place]]) for place in range(7)])
+    if any(PLACES.get(name, place) != place for place, name in enumerate(columns)):
+        raise DataError(
+            f"the boxes have the columns {', '.join(columns)}; name them x, y, z, length, width, height and "
+            "heading"
+        )
+    return boxes
 
 
 def _table(given: Any, name: str, columns: int) -> NDArray[Any]:

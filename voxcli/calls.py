@@ -26,12 +26,11 @@ from voxcli.sources.samples import find_sample
 from voxcli.sources.selection import Input
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Downsampled
+from voxcli.warning import warn_caller
 
 if TYPE_CHECKING:
     from voxcli.operations.occupancy.result import Occupancy
     from voxcli.voxelizer import Labels, PathLike
-
-_UNSAID = tuple(0 for _ in "xyz")  # equals (0, 0, 0), but is never the very tuple that a caller passes
 
 
 def read(
@@ -47,7 +46,9 @@ def read(
     """
     settings = from_keywords(UNIT_GRID, {"format": format, "columns": columns, **options}, READ)
     paths: Any = path if isinstance(path, list | tuple) and path else [path]
-    return read_cloud(find_sample(list(map(os.fspath, paths)), settings), settings)
+    cloud = read_cloud(find_sample(list(map(os.fspath, paths)), settings), settings)
+    warn_caller(cloud.notices)
+    return cloud
 
 
 def downsample(
@@ -73,14 +74,16 @@ def downsample(
     options.update(keep=keep, rules=rules, min_points=min_points, target_points=target_points, where=where)
     options.update(point_map=point_map, dtype=dtype, backend=backend, threads=threads)
     settings = from_keywords(grid, options, DOWNSAMPLE)
-    return _compute(DOWNSAMPLE, as_inputs(points, settings), labels, settings)
+    result: Downsampled = _compute(DOWNSAMPLE, as_inputs(points, settings), labels, settings)
+    warn_caller(result.notices)
+    return result
 
 
 def occupancy(
     points: Cloud | ArrayLike,
     grid: Grid,
     *,
-    sensor: ArrayLike = _UNSAID,
+    sensor: ArrayLike | None = None,
     labels: Labels = None,
     threads: int | None = None,
     **options: Any,
@@ -92,13 +95,15 @@ def occupancy(
     """
     from voxcli.operations.occupancy.scans import own_sensors
 
-    each_point = is_one_cloud(points) and np.ndim(sensor) == 2
-    common = None if each_point or sensor is _UNSAID else sensor
+    each_point = sensor is not None and is_one_cloud(points) and np.ndim(sensor) == 2
+    common = None if each_point else sensor
     settings = from_keywords(grid, {**options, "sensor": common, "threads": threads}, OCCUPANCY)
     inputs = as_inputs(points, settings)
     if each_point and isinstance(cloud := inputs[0], Cloud):
         inputs = [dataclasses.replace(cloud, sensors=own_sensors(sensor, len(cloud)))]
-    return _compute(OCCUPANCY, inputs, labels, settings)
+    result: Occupancy = _compute(OCCUPANCY, inputs, labels, settings)
+    warn_caller(result.notices)
+    return result
 
 
 def _compute(operation: str, inputs: Sequence[Input], labels: Labels, settings: Settings) -> Any:

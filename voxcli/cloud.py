@@ -26,6 +26,7 @@ from voxcli.support.arrays import (
     take,
     widened,
 )
+from voxcli.warning import HasWarnings, Warnings
 
 XYZ = ("x", "y", "z")
 
@@ -98,7 +99,7 @@ class Crs(NamedTuple):
 
 
 class WktCrs(Crs):
-    """A `Crs` with its definition in well-known text. It still unpacks as a pair, which programs rely on."""
+    """A `Crs` with its definition in well-known text."""
 
     wkt: str
 
@@ -116,20 +117,29 @@ class Sensors(NamedTuple):
     which: NDArray[Any] | None = None  # each point's row of `positions`; None if there is one
 
     def for_all(self) -> Sensors:
-        """The sensors of a cloud whose points were merged: the single sensor, or else the origin."""
-        return self if self.which is None else ORIGIN
+        """The sensors of a cloud whose points were merged: the single sensor, or else an unknown one."""
+        return self if self.which is None else UNKNOWN_SENSOR
+
+    @property
+    def is_origin(self) -> bool:
+        """Whether they are what a reader takes for granted where a file names no sensor."""
+        return not (isinstance(self.for_all(), UnknownSensors) or self.positions.any())
 
     def for_both(self, other: Sensors) -> Sensors:
         """`for_all` of two clouds together."""
         same = other.which is None and np.array_equal(self.positions, other.positions)
-        return self.for_all() if same else ORIGIN
+        return self.for_all() if same and type(self) is type(other) else UNKNOWN_SENSOR
 
 
-ORIGIN = Sensors(np.zeros((1, 3)))
+class UnknownSensors(Sensors):
+    """Of a survey or a merged map. Ranges count from the `positions`, but no beam may start there."""
+
+
+ORIGIN, UNKNOWN_SENSOR = Sensors(np.zeros((1, 3))), UnknownSensors(np.zeros((1, 3)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Cloud:
+class Cloud(HasWarnings):
     """Points with named fields. `cloud["intensity"]` is a 1-D array of the type that the file stores.
 
     Fields that are not 1-D or not equally long raise `DataError`. Lists become arrays; arrays are not copied.
@@ -139,12 +149,13 @@ class Cloud:
     source: str = "the cloud"  # how messages name it
     format: str = "array"
     default_features: tuple[str, ...] | None = None  # None: x, y, z, then every other field
-    warnings: tuple[str, ...] = ()
+    notices: Warnings = ()
     crs: Crs | None = None
     header: Any = None  # what a writer of the same format carries over, such as a LAS file's scales
     sensors: Sensors = ORIGIN
     printed: bool = False  # float32 coordinates were rounded from the decimals of a text
     times_from: float = 0  # the seconds after its scan's time from which the points' own times count
+    is_moved: bool = False  # a pose or a matrix has made the coordinates, which are no longer the file's
 
     def __post_init__(self) -> None:
         points, which = self._check_fields(), self.sensors.which
@@ -375,12 +386,14 @@ def concatenate(clouds: Sequence[Cloud]) -> Cloud:
         fields = parts[0].with_records(np.concatenate([part.records for part in parts]))
     else:
         fields = {name: np.concatenate([cloud[name] for cloud in clouds]) for name in first.names}
-    warnings = tuple(dict.fromkeys(warning for cloud in clouds for warning in cloud.warnings))
-    return dataclasses.replace(first, fields=fields, warnings=warnings, sensors=_all_sensors(clouds))
+    notices = tuple(dict.fromkeys(warning for cloud in clouds for warning in cloud.notices))
+    return dataclasses.replace(first, fields=fields, notices=notices, sensors=_all_sensors(clouds))
 
 
 def _all_sensors(clouds: Sequence[Cloud]) -> Sensors:
     first = clouds[0].sensors
+    if any(isinstance(cloud.sensors, UnknownSensors) for cloud in clouds):
+        return UNKNOWN_SENSOR
     if all(one.sensors.which is None and (one.sensors.positions == first.positions).all() for one in clouds):
         return first
     positions = np.concatenate([cloud.sensors.positions for cloud in clouds])

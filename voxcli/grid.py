@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from voxcli.errors import DataError, UsageError
 from voxcli.support.arrays import Array, library
+from voxcli.warning import UsageWarning, Warnings
 
 MAX_CELLS = 2**31 - 1
 _BLOCK_POINTS = 8192  # small enough for a block's temporary arrays to stay in the CPU cache
@@ -132,10 +133,11 @@ class Lattice:
         return tuple(self.position([(0, 0, 0), self.shape]).ravel().tolist())
 
 
-def float32_resolves(grid: Grid, bounds: Bounds | None) -> bool:
+def float32_resolves(grid: Grid, bounds: Bounds | None, finest: float = math.inf) -> bool:
     """Whether float32 is precise enough for this grid.
 
-    Its spacing at the farthest corner, or at the origin, must be within 1/1000 of the shortest voxel edge.
+    Its spacing at the farthest corner, or at the origin, must be within 1/1000 of the shortest voxel edge,
+    and within `finest`.
     """
     corners: Sequence[float] = grid.range or (0.0,)
     if grid.range is None and bounds is not None:
@@ -144,7 +146,9 @@ def float32_resolves(grid: Grid, bounds: Bounds | None) -> bool:
             cells = np.floor((np.array(bounds) - origin) / size) + np.array([[0], [1]])
             corners = [*(cells * size + origin).ravel().tolist(), *origin.tolist()]
     with np.errstate(all="ignore"):
-        return float(np.spacing(np.float32(max(map(abs, corners))))) <= min(grid.voxel_size) / 1000
+        return float(np.spacing(np.float32(max(map(abs, corners))))) <= min(
+            min(grid.voxel_size) / 1000, finest
+        )
 
 
 def make_lattice(grid: Grid, dtype: str, bounds: Bounds | None = None, nearest: bool = False) -> Lattice:
@@ -216,8 +220,13 @@ def _fitted(grid: Grid, dtype: str, bounds: Bounds | None, nearest: bool) -> Lat
     return Lattice(dtype, size, origin, tuple(map(int, lowest)), shape)
 
 
+def is_same_end(of_cells: float, asked: float, size: float, box: Sequence[float]) -> bool:
+    """Settings that passed through float32 are off by about one part in ten million."""
+    return not abs(of_cells - asked) > max(size * 1e-4, min(size * 1e-2, max(map(abs, box)) * 5e-7))
+
+
 @functools.lru_cache(maxsize=64)
-def rounding_warnings(grid: Grid, dtype: str, coordinates: str = "cartesian") -> tuple[str, ...]:
+def rounding_warnings(grid: Grid, dtype: str, coordinates: str = "cartesian") -> Warnings:
     """A warning if the grid's box is no whole number of voxels."""
     if grid.range is None:
         return ()
@@ -227,12 +236,12 @@ def rounding_warnings(grid: Grid, dtype: str, coordinates: str = "cartesian") ->
         for axis, asked, effective, size in zip(
             AXES[coordinates], grid.range[3:], lattice.box()[3:], grid.voxel_size, strict=True
         )
-        # Settings that passed through float32 are off by about one part in ten million.
-        if abs(effective - asked) > max(size * 1e-4, min(size * 1e-2, max(map(abs, grid.range)) * 5e-7))
+        if not is_same_end(effective, asked, size, grid.range)
     ]
     if not moved:
         return ()
-    return (f"the range is no whole number of voxels: the grid ends at {', '.join(moved)}",)
+    cause = f"the range is no whole number of voxels: the grid ends at {', '.join(moved)}"
+    return (UsageWarning("rounded-range", cause),)
 
 
 def union(one: Bounds | None, other: Bounds | None) -> Bounds | None:

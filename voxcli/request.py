@@ -43,7 +43,6 @@ class _Fields:
 
     sensor: Numbers | None = None
     scan_counts: bool = False
-    free_seen_through: float | None = None
     no_beams: bool = False
     heights: Numbers | None = None
     layout: str | None = None
@@ -67,13 +66,16 @@ class _Fields:
 
     label_map: tuple[tuple[int, int], ...] | None = None
     where: str | None = None
+    withheld: str | None = None  # these two are only ever a scan's own, as in steps/implied.py
+    missed_returns: bool | None = None
     scale: Mapping[str, float] | None = None
     tanh: tuple[str, ...] | None = None
     min_range: float | None = None
     max_range: float | None = None
     drop_box: Numbers | None = None  # six numbers for each box
     camera_view: Numbers | str | None = None  # text says where each scan's own calibration is
-    moving: Any = None  # these two are only ever a scan's own; their modules in steps/ describe them
+    moving: Any = None  # these three are only ever a scan's own; their modules in steps/ describe them
+    stray_times: Any = None
     skew: Any = None
     pose: Numbers | None = None
     sweep_pose: Numbers | None = None
@@ -91,6 +93,7 @@ class _Fields:
     clock: str | None = None
     max_gap: float | None = None
     deskew: bool = False
+    no_deskew: bool = False
     time_field: str | None = None
     drop_moving: bool = False
     sweeps: int | None = None
@@ -113,7 +116,7 @@ def _with_keywords_of(
 
 _NAMES = frozenset(("grid", *FIELDS))
 _CACHED = ("steps", "is_for_recording", "has_cell_rule")
-_OF_RECORDINGS = frozenset(option.name for option in GROUPS["Recordings"])
+_OF_RECORDINGS = frozenset(option.name for option in GROUPS["Recordings"]) - {"no_deskew"}
 
 
 class Request(_Fields):
@@ -140,6 +143,10 @@ class Request(_Fields):
             if value is not None or FIELDS[name].default is True:
                 self.__dict__[name] = FIELDS[name].kind.checked(name, False if value is None else value)
         self.__dict__["grid"] = grid
+        if options.get("deskew") is not None and not self.deskew:  # unlike leaving it out, this decides
+            self.__dict__["no_deskew"] = True
+        if self.deskew and self.no_deskew:
+            raise UsageError("--deskew and --no-deskew contradict each other; give one")
         if self.mixed_labels == "ignore" and self.ignore_label is None:
             raise UsageError("voxels of mixed labels need a label to get; give --ignore-label as well")
         if self.image_size is not None and self.camera_view is None and not self.model_input:
@@ -214,11 +221,18 @@ class Request(_Fields):
 
     @property
     def needs_poses(self) -> bool:
-        return self.poses is not None or (self.sweeps or 1) > 1 or bool(self.ahead)
+        if self.poses is None:
+            return (self.sweeps or 1) > 1 or bool(self.ahead)
+        return self.poses != "none"
 
     @property
     def hard(self) -> bool:
         return self.max_points is not None or self.max_voxels is not None
+
+    @property
+    def keeps_bits(self) -> bool:
+        """Whether the arithmetic is the frameworks' plain one, even where that loses digits."""
+        return self.hard or self.model_input or self.dtype == "float32"
 
     @property
     def makes_padded(self) -> bool:

@@ -12,6 +12,7 @@ from voxcli.io.formats import suffix_of
 from voxcli.operations.voxelize import files as voxel_files
 from voxcli.operations.voxelize.exports import SUFFIXES, Rows, export, is_export
 from voxcli.voxels import Voxels
+from voxcli.warning import OutputWarning, Warnings, warn_caller
 
 if TYPE_CHECKING:
     from voxcli.operations.occupancy.result import Occupancy
@@ -25,12 +26,18 @@ def save(
     layout: str = "voxcli",
     heights: Sequence[float] | None = None,
 ) -> tuple[str, ...]:
-    """Write `result` as an `.npz` that `load` and `numpy.load` open. Returns a warning for anything lost.
+    """Write `result` as an `.npz` that `load` and `numpy.load` open. Returns its warnings, as lines.
 
     Voxels become a table under the suffix of a cloud format, and a raster under `.tif`. An occupancy grid may
     take a benchmark's `layout` instead: `semantickitti` or `occ3d`. It becomes OctoMap's tree under `.bt`,
     and under `.yaml` a map for Nav2 of what lies between the two `heights`.
     """
+    return warn_caller(_save(result, path, overwrite, layout, heights))
+
+
+def _save(
+    result: Voxels | Occupancy, path: PathLike, overwrite: bool, layout: str, heights: Sequence[float] | None
+) -> Warnings:
     if heights is not None and (
         isinstance(result, Voxels) or suffix_of(os.fspath(path)) not in ("yaml", "yml")
     ):
@@ -42,8 +49,9 @@ def save(
         if files.is_robot_map(path) and any(
             vars(result).get(name) is not None for name in ("labels", "hits")
         ):
-            warnings.append(f"{path}: has no place for labels or scan counts; save an .npz to keep them")
-        return tuple(warnings)
+            cause, fix = "has no place for labels or scan counts", "save an .npz to keep them"
+            warnings += (OutputWarning("arrays-left-out", cause, fix, os.fspath(path)),)
+        return warnings
     if layout != "voxcli":
         raise UsageError(f"the {layout} layout is for occupancy grids; make one with voxcli.occupancy")
     elif is_export(path):
@@ -51,12 +59,20 @@ def save(
     else:
         voxel_files.save(result, path, overwrite=overwrite)
         if suffix_of(os.fspath(path)) not in ("npz", ""):
-            return (f"{path}: is written as an .npz, whatever its name says; {SUFFIXES}",)
+            cause = "is written as an .npz, whatever its name says"
+            return (OutputWarning("other-suffix", cause, SUFFIXES, os.fspath(path)),)
     return ()
 
 
 def load(path: PathLike) -> Voxels | Any:
     """Open `Voxels` that voxcli wrote, or an `Occupancy` in any layout."""
+    result = open_result(path)
+    warn_caller(result.notices)
+    return result
+
+
+def open_result(path: PathLike) -> Voxels | Occupancy:
+    """`load`, for callers that show the warnings themselves."""
     if not voxel_files.is_result(path):
         from voxcli.operations.occupancy import files
 

@@ -28,6 +28,7 @@ from voxcli.sources.samples import find_sample
 from voxcli.support.arrays import is_tensor
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Voxels
+from voxcli.warning import warn_caller
 
 PathLike = str | os.PathLike[str]
 # A field's name, or one integer per point; for files also a label file, or auto.
@@ -41,6 +42,13 @@ def voxelize(points: Cloud | ArrayLike, grid: Grid, *, labels: Labels = None, **
 
     `labels` is a field's name or one integer per point. The options are the flags, with underscores.
     """
+    result = voxelize_quietly(points, grid, labels, options)
+    warn_caller(result.notices)
+    return result
+
+
+def voxelize_quietly(points: Any, grid: Grid, labels: Labels, options: Mapping[str, Any]) -> Voxels:
+    """`voxelize`, for callers that stand in for a library that gives no warnings."""
     if (
         ALLOWED.issuperset(options)
         and _SCALARS.issuperset(map(type, options.values()))
@@ -79,7 +87,7 @@ def _voxelize(
         sample = find_sample(as_inputs(given, settings), settings, labels)
         result, chunks = compute(OPERATION, Job(sample, settings, backend, UNTIMED, rng=rng))
         if shortcut is not None:
-            shortcut.learn(given, chunks[0].cloud.names, result)
+            shortcut.learn(given, chunks[0].cloud, result)
         return result
 
     if is_tensor(points):
@@ -145,8 +153,11 @@ class Voxelizer:
     ) -> Voxels:
         """For this call alone, `transform` moves the points and `rng`, a NumPy generator, shuffles them."""
         if transform is None and rng is None:
-            return _voxelize(points, labels, self._settings, self._shortcut, self._backend)
-        return self._with_changes(points, labels, transform, rng)
+            result = _voxelize(points, labels, self._settings, self._shortcut, self._backend)
+        else:
+            result = self._with_changes(points, labels, transform, rng)
+        warn_caller(result.notices)
+        return result
 
     def load(
         self,
@@ -158,7 +169,9 @@ class Voxelizer:
         scan: int | None = None,
     ) -> Voxels:
         """Read a scan and the files that its steps need. `scan` chooses one of a folder or a bag."""
-        return self._with_changes(os.fspath(path), labels, transform, rng, scan)
+        result = self._with_changes(os.fspath(path), labels, transform, rng, scan)
+        warn_caller(result.notices)
+        return result
 
     def _with_changes(
         self, points: Any, labels: Labels, transform: Any, rng: Any, scan: int | None = None

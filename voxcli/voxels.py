@@ -27,8 +27,9 @@ from voxcli.support.arrays import (
     on_host,
     type_holding,
 )
+from voxcli.warning import DataWarning, HasWarnings, Warnings
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 # In the order they are stored.
 ARRAYS = (
@@ -44,12 +45,12 @@ ARRAYS = (
 )
 ROW_ARRAYS = ("coords", "features", "counts", "labels")  # those that a table or a view of it needs
 
-# The keys that every `meta` has had since format version 1. Later ones are written only when used.
-_FIRST_OPTIONS = (
+# The options and the causes that every `meta` has. Any other is written only when it is used.
+_USUAL_OPTIONS = (
     *("dtype", "order", "fields", "reduce", "max_points", "max_voxels"),
     *("where", "scale", "shuffle", "ignore_label", "mixed_labels"),
 )
-_FIRST_CAUSES = ("non_finite", "out_of_range", "max_points", "max_voxels", "where")
+_USUAL_CAUSES = ("non_finite", "out_of_range", "max_points", "max_voxels", "where")
 
 
 if TYPE_CHECKING:
@@ -75,6 +76,7 @@ class Record(NamedTuple):
     dropped: Dropped
     bounds: Bounds | None = None  # of the cloud, kept only to explain an empty result
     crs: str | None = None  # the coordinate reference system, as WKT or as in "EPSG:26917"
+    format_version: int = FORMAT_VERSION  # of the file that it was loaded from
 
     @property
     def kept(self) -> int:
@@ -86,8 +88,8 @@ class Record(NamedTuple):
         return self.request.packed and self.request.makes_padded
 
     def causes(self) -> dict[str, int]:
-        """Dropped points by cause. Causes newer than format version 1 appear only if they are in use."""
-        counts, used = self.dropped._asdict(), (*_FIRST_CAUSES, *self.request.causes)
+        """Dropped points by cause. The rarer causes appear only if they are in use."""
+        counts, used = self.dropped._asdict(), (*_USUAL_CAUSES, *self.request.causes)
         return {cause: count for cause, count in counts.items() if count or cause in used}
 
     def grid_meta(self) -> dict[str, Any]:
@@ -99,30 +101,25 @@ class Record(NamedTuple):
         return for_json(dict(zip(keys, grid, strict=True)) | axes | columns)
 
     def to_meta(self) -> dict[str, Any]:
-        request, lattice, causes = self.request, self.lattice, self.causes()
-        first = {name: getattr(request, name, None) for name in _FIRST_OPTIONS}
-        first.update(
+        request, lattice = self.request, self.lattice
+        usual = {name: getattr(request, name, None) for name in _USUAL_OPTIONS}
+        usual.update(
             dtype=lattice.dtype, fields=self.fields, reduce=request.reduction, scale=dict(request.scale or {})
         )
         stated = request.stated("request").items()
-        newer = {name: value for name, value in stated if OPTIONS[name].meta and name not in first}
+        others = {name: value for name, value in stated if OPTIONS[name].meta and name not in usual}
         if not self.is_packed:
-            newer.pop("packed", None)
+            others.pop("packed", None)
         if not request.dense:
-            newer.pop("fill", None)
-        # Write the lowest version that can express the result, so that older releases can open it if
-        # possible.
-        several_boxes = len(request.drop_box or ()) > 6
-        version = 3 if several_boxes else 2 if newer or len(causes) > len(_FIRST_CAUSES) else 1
-        version = 5 if newer.keys() & {"stats", "fill", "drop_moving"} else 4 if self.is_packed else version
+            others.pop("fill", None)
         return for_json(
             {
-                "format_version": version,
+                "format_version": self.format_version,
                 "grid": self.grid_meta(),
-                **first,
-                **newer,
+                **usual,
+                **others,
                 "points": self.points,
-                "dropped": causes,
+                "dropped": self.causes(),
                 "cloud_bounds": self.bounds,
                 **({"crs": self.crs} if self.crs else {}),
             }
@@ -154,28 +151,31 @@ def centres(cells: Array, lattice: Lattice, request: Request, as_tensor: Any = N
     return xp.stack([radius * xp.cos(angle), radius * xp.sin(angle), z], 1)
 
 
-def explain_empty(record: Record) -> str:
+def explain_empty(record: Record) -> DataWarning:
     """Why a result has no voxel."""
+    lost, fix = {cause: count for cause, count in record.dropped._asdict().items() if count}, None
     if not record.points:
-        return "the result is empty: the cloud has no points"
-    lost = {cause: count for cause, count in record.dropped._asdict().items() if count}
-    if lost.keys() == {"where"}:
-        return f"the result is empty: no point passes --where {record.request.where}"
-    if "min_points" in lost:
-        return f"the result is empty: no voxel has {record.request.min_points} points; lower --min-points"
-    if not lost.keys() & {"non_finite", "out_of_range"}:
-        return f"the result is empty: every point is {' or '.join(CAUSES[cause] for cause in lost)}"
-    if record.bounds is None:
-        return "the result is empty: no point has finite coordinates"
-    spans = format_numbers(round(value, 3) for corner in record.bounds for value in corner)
-    return (
-        f"the result is empty: no point is inside the range {format_numbers(record.lattice.box())}, and the "
-        f"cloud spans {spans}; change --range, or leave it out"
-    )
+        cause = "the cloud has no points"
+    elif lost.keys() == {"where"}:
+        cause = f"no point passes --where {record.request.where}"
+    elif "min_points" in lost:
+        cause, fix = f"no voxel has {record.request.min_points} points", "lower --min-points"
+    elif not lost.keys() & {"non_finite", "out_of_range"}:
+        cause = f"every point is {' or '.join(CAUSES[one] for one in lost)}"
+    elif record.bounds is None:
+        cause = "no point has finite coordinates"
+    else:
+        spans = format_numbers(round(value, 3) for corner in record.bounds for value in corner)
+        cause = (
+            f"no point is inside the range {format_numbers(record.lattice.box())}, and the cloud spans "
+            f"{spans}"
+        )
+        fix = "change --range, or leave it out"
+    return DataWarning("empty", f"the result is empty: {cause}", fix)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Voxels:
+class Voxels(HasWarnings):
     """One row per occupied voxel. Arrays that were not asked for are None."""
 
     coords: Array  # int32 [M, 3]
@@ -186,7 +186,7 @@ class Voxels:
     voxels: Array = None  # [M, T, C]
     labels: Array = None  # [M]
     dense: Array = None  # [C, Z, Y, X]
-    warnings: tuple[str, ...] = ()
+    notices: Warnings = ()
     points: Array = None  # [K, C]: the points left after the steps, for models that take raw points
     point_coords: Array = None  # int32 [K, 3]
 
@@ -234,7 +234,7 @@ class Voxels:
 
 
 @dataclass(frozen=True, eq=False)
-class Downsampled:
+class Downsampled(HasWarnings):
     """One point per voxel, in rows that ascend by the voxel's (z, y, x)."""
 
     cloud: Cloud
@@ -243,4 +243,4 @@ class Downsampled:
     point_to_voxel: NDArray[np.int32] | None  # on request, each input point's row, or -1
     voxel_size: tuple[float, ...]
     rules: dict[str, str]
-    warnings: tuple[str, ...]
+    notices: Warnings

@@ -42,6 +42,7 @@ class Beams(NamedTuple):
     xyz: NDArray[Any]  # [N, 3], in the lattice's type
     sensors: NDArray[np.int64]  # [K, 3], in the ticks of `backends/beams.py`
     which: NDArray[np.uint32] | None  # each point's sensor; None if there is one
+    hits: bool = True  # if False, the beams were cut short, and no cell holds a point at their ends
 
 
 class ScanSteps(NamedTuple):
@@ -178,10 +179,10 @@ def require_padded_fits(voxels: int, max_points: int, channels: int, itemsize: i
     )
 
 
-def require_dense_fits(channels: int, lattice: Lattice) -> None:
+def require_dense_fits(channels: int, lattice: Lattice, dtype: str) -> None:
     shape = (channels, *lattice.shape[::-1])
     require_memory(
-        math.prod(shape) * np.dtype(lattice.dtype).itemsize,
+        math.prod(shape) * np.dtype(dtype).itemsize,
         f"the dense array, {' x '.join(map(str, shape))},",
         "use larger voxels or a smaller range, or leave --dense out",
     )

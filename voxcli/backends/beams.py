@@ -7,7 +7,8 @@
 3. A beam over 2**29 cells long on some axis is first cut to that length, rounding away from the sensor.
 4. A point that is not finite has no beam.
 
-A cell that holds a point becomes occupied. An unknown cell that a beam crosses becomes free.
+A cell that holds a point becomes occupied. An unknown cell that a beam crosses becomes free. A beam that was
+cut short ends in no point.
 """
 
 from __future__ import annotations
@@ -51,6 +52,8 @@ def trace(beams: Beams, lattice: Lattice, state: NDArray[np.uint8]) -> Dropped:
     for cells in _crossed(sensors, _ways(sensors, in_ticks(xyz, lattice)), lattice.shape):
         x, y, z = cells[((cells >= 0) & (cells < lattice.shape)).all(axis=1)].T
         state[z, y, x] = np.maximum(state[z, y, x], FREE)
+    if not beams.hits:
+        return Dropped(len(finite) - len(xyz), len(xyz))
     ends = lattice.cells(xyz)
     x, y, z = ends[ends[:, 0] >= 0].T
     state[z, y, x] = OCCUPIED

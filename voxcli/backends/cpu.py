@@ -177,11 +177,13 @@ class CpuBackend(NumpyBackend):
     def trace_beams(
         self, beams: Beams, lattice: Lattice, state: NDArray[Any], threads: int | None
     ) -> Dropped:
-        xyz, sensors, which = beams
+        xyz, sensors, which, hits = beams
         which = None if which is None else _packed(which)
         threads = threads or available_cores()
         return Dropped(
-            *self._kernels.trace_beams(xyz, _packed(sensors), which, _native_lattice(lattice), threads, state)
+            *self._kernels.trace_beams(
+                xyz, _packed(sensors), which, _native_lattice(lattice), threads, state, hits
+            )
         )
 
 

@@ -67,6 +67,10 @@ class Running:
         self._native.take(rows, threads or available_cores(), values, counts)
         return values, counts
 
+    def most_points(self, voxels: int) -> int:
+        """In one of so many rows."""
+        return int(self.counts(np.arange(voxels, dtype=np.int32)).max(initial=0))
+
     def counts(self, rows: Rows, threads: int | None = 1) -> NDArray[np.int32]:
         self._native.take(rows, threads or available_cores(), None, counts := np.empty(len(rows), np.int32))
         return counts

@@ -22,13 +22,14 @@ from voxcli.sources import layouts
 from voxcli.sources.samples import Samples, find_samples
 from voxcli.sources.scans import Scan
 from voxcli.sources.selection import Storage
+from voxcli.warning import DataWarning
 
 _CLOUD_SUFFIXES = (*(f".{name}" for name in FORMATS if name != "txt"), *BAG_SUFFIXES)
 
 
 class Dataset(NamedTuple):
     inputs: list[str]  # absolute paths or URLs, sorted
-    warnings: list[str]
+    warnings: list[DataWarning]
     stamps: Mapping[str, Stamp | None]  # of the inputs and of every remote file listed: lookups are slow
     depth: int  # the number of leading path components that all inputs share
     folders: Collection[str] = ()  # the inputs that are folders: scenes, and ROS 2 bags
@@ -135,14 +136,11 @@ def find_inputs(
     stamps = {**neighbours, **{file: storage.stamp(file) for file in inputs if file not in neighbours}}
     warnings = []
     if passed_over:
-        warnings.append(
-            f"passed over {len(passed_over):,} .txt files beside other clouds, such as {min(passed_over)}; "
-            "if they are clouds, name them with a glob"
-        )
+        cause = f"passed over {len(passed_over):,} .txt files beside other clouds, such as {min(passed_over)}"
+        warnings.append(DataWarning("passed-over", cause, "if they are clouds, name them with a glob"))
     if left_out:
-        warnings.append(
-            f"passed over the outputs of other batches, such as {min(left_out)}; to take them, name them"
-        )
+        cause = f"passed over the outputs of other batches, such as {min(left_out)}"
+        warnings.append(DataWarning("passed-over", cause, "to take them, name them"))
     on_disk_only = folders | {file for file in found if file.endswith(BAG_SUFFIXES)}
     if remote := list(filter(storage.is_url, on_disk_only)):
         raise UsageError(f"{min(remote)}: bags and scenes are read from a disk only; copy it to one")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Iterator
 
@@ -17,23 +18,24 @@ _LATEST_WINDOW: dict[str, tuple[object, Cloud]] = {}
 
 
 @contextlib.contextmanager
-def local_sample(sample: Sample) -> Iterator[Sample]:
-    """The sample with temporary copies in the place of any remote files."""
+def fetched(sample: Sample, settings: Settings) -> Iterator[tuple[Sample, Settings]]:
+    """The same, but read from temporary copies of any remote files. Those keep their names in messages."""
+    if not storage.is_url(sample.scans[0].path):
+        yield sample, settings
+        return
     with contextlib.ExitStack() as copies:
-        if storage.is_url(sample.scans[0].path):
-            local = functools.cache(lambda path: path and copies.enter_context(storage.local_copy(path)))
-            scans, witnesses = (
-                tuple(scan._replace(path=local(scan.path), labels=local(scan.labels)) for scan in group)
-                for group in (sample.scans, sample.witnesses)
-            )
-            sample = sample._replace(scans=scans, witnesses=witnesses)
-        yield sample
+        local = functools.cache(lambda url: copies.enter_context(storage.local_copy(url)))
+        urls = {scan.path for scan in (*sample.scans, *sample.witnesses)}
+        files = {url: copies.enter_context(open(local(url), "rb")) for url in urls}
+        scans = tuple(scan._replace(label_copy=scan.labels and local(scan.labels)) for scan in sample.scans)
+        reading = dataclasses.replace(settings.reading, copies=files)
+        yield sample._replace(scans=scans), dataclasses.replace(settings, reading=reading)
 
 
 @contextlib.contextmanager
 def kept_scans(sample: Sample, settings: Settings) -> Iterator[Kept | None]:
     """Those of a window's scans that the window before it has read. Under a memory limit, none is kept."""
-    if not sample.is_window or settings.memory_limit is not None:
+    if not sample.is_window or settings.memory_limit is not None or settings.reading.copies:
         yield None
         return
     stamps = {

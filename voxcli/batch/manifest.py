@@ -18,7 +18,7 @@ from voxcli.io.atomic import atomic_write, writing
 
 NAME = "manifest.jsonl"
 LOCK_NAME = ".manifest.lock"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # rows of version 1 were made under the defaults that `outdated.py` tells of
 
 Row = dict[str, Any]
 
@@ -28,8 +28,10 @@ class Made(NamedTuple):
 
     input: str
     settings: str
-    stamps: str | None  # None if the latest attempt failed
+    input_stamp: Stamp | None  # None if the latest attempt failed
+    output_stamp: Stamp | None  # as voxcli left it
     choices: Mapping[str, Any]  # empty in the rows of earlier releases
+    old_warnings: int | None  # how many a row of version 1 has; None for a later one
 
     def made_by(self) -> dict[str, Any]:
         return made_by(self.input, self.settings, self.choices)
@@ -38,10 +40,6 @@ class Made(NamedTuple):
 def made_by(source: str, fingerprint: str, choices: Mapping[str, Any]) -> dict[str, Any]:
     """A row's `made_by` entry: the input and the settings that produced its output."""
     return {"input": source, "settings": fingerprint, **({"choices": choices} if choices else {})}
-
-
-def both_stamps(input_stamp: Stamp | None, output_stamp: Stamp | None) -> str:
-    return f"{input_stamp} {output_stamp}"
 
 
 def open_manifest(folder: str) -> LocalManifest | RemoteManifest:
@@ -68,15 +66,21 @@ def _made(rows: Iterable[Row]) -> dict[str, Made]:
         if origin := row.get("made_by"):
             if origin.get("choices", {}) != choices:  # rows that agree share one object
                 choices = origin.get("choices", {})
-            stamps = both_stamps(row["input_stamp"], row["output_stamp"]) if row["status"] == "done" else None
-            made[row["output"]] = Made(origin["input"], sys.intern(origin["settings"]), stamps, choices)
+            made[row["output"]] = Made(
+                origin["input"],
+                sys.intern(origin["settings"]),
+                row["input_stamp"] if row["status"] == "done" else None,
+                row.get("output_stamp"),
+                choices,
+                len(row.get("warnings", ())) if row["format_version"] == 1 else None,
+            )
         else:
             made.pop(row["output"], None)
     return made
 
 
 def _encode(rows: Iterable[Row]) -> bytes:
-    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+    return "".join(json.dumps(row, default=str) + "\n" for row in rows).encode()
 
 
 def _by_output(rows: Iterable[Row]) -> dict[str, Row]:

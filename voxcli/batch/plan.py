@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 from voxcli.batch import storage
 from voxcli.batch.dataset import Dataset, find_inputs
-from voxcli.batch.manifest import LOCK_NAME, LocalManifest, Made, RemoteManifest, both_stamps, open_manifest
+from voxcli.batch.manifest import LOCK_NAME, LocalManifest, Made, RemoteManifest, open_manifest
 from voxcli.batch.recipe import Recipe, chose_otherwise
 from voxcli.batch.stamps import SampleStamps
 from voxcli.batch.storage import Stamp
 from voxcli.errors import OutputError, UsageError
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
+from voxcli.warning import DataWarning, VoxcliWarning
 
 
 class Task(NamedTuple):
@@ -37,7 +38,7 @@ class Plan(NamedTuple):
     manifest: LocalManifest | RemoteManifest
     tasks: list[Task]
     skipped: int
-    warnings: list[str]
+    warnings: list[VoxcliWarning]
     trajectories: Sequence[Mapping[str, Any]]
 
 
@@ -63,6 +64,7 @@ def make_plan(
     sample_stamps = SampleStamps(dataset, recipe.settings, recipe.every)
 
     tasks, skipped, foreign = [], 0, []
+    most_warnings = max((made.old_warnings or 0 for made in ours.values()), default=0)
     for name, number in itertools.islice(outputs.items(), shard[0], None, shard[1]):
         sample, output = samples[number], storage.join(folder, name)
         key, files = sample.scans[0], recipe.files(output)
@@ -74,14 +76,19 @@ def make_plan(
         present, input_stamp = storage.joint_stamp(stamps), sample_stamps.of(sample)
         made, own, unchanged = ours.get(name) if present else None, False, False
         if made:
-            unchanged = made.stamps == both_stamps(input_stamp, present)
+            unchanged = made.input_stamp == input_stamp is not None
             if made.settings != recipe.fingerprint or chose_otherwise(
                 made.choices, recipe.choices, unchanged
             ):
                 foreign.append(name)
-            else:
+            elif made.output_stamp == present:  # else somebody has edited it
                 # A dataset may have moved, but another that has the same names is not this one.
                 own = made.input == key.name or storage.stamp(re.sub(r"#\d+$", "", made.input)) is None
+        if made and own and unchanged and made.old_warnings is not None:
+            from voxcli.batch.outdated import is_outdated
+
+            warned = most_warnings if sample.is_window else made.old_warnings
+            unchanged = not is_outdated(recipe, sample, output, warned)
         if own and unchanged:
             skipped += 1
         else:
@@ -113,15 +120,16 @@ def _stamps_in(folder: str) -> Callable[[str], Stamp | None]:
     return storage.stamp if os.path.exists(folder) else lambda file: None
 
 
-def _second_copies(tasks: Sequence[Task], earlier: Mapping[str, str]) -> list[str]:
+def _second_copies(tasks: Sequence[Task], earlier: Mapping[str, str]) -> list[DataWarning]:
     """The outputs' names start from the folder that the inputs share, which one more input can change."""
     again = [task for task in tasks if earlier and task.input in earlier]
     if not again:
         return []
-    return [
+    cause = (
         f"{len(again):,} inputs were done before under other names, such as {earlier[again[0].input]}, now "
-        f"{again[0].output}, because the folder that all inputs share has changed; delete the older outputs"
-    ]
+        f"{again[0].output}, because the folder that all inputs share has changed"
+    )
+    return [DataWarning("renamed-outputs", cause, "delete the older outputs")]
 
 
 def _outputs(

@@ -56,13 +56,13 @@ def _given(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def choices_of(settings: Settings) -> dict[str, Any]:
-    """What the fingerprint leaves open: which side files were named, and which scans a window may take."""
+    """What the fingerprint leaves open: which side files were named, and which scans may be neighbours."""
     choices: dict[str, Any] = {
         name: [os.path.abspath(path), _contents(path)]
         for name, path in settings.side_files.items()
         if name != "config"
     }
-    if settings.request.has_window:
+    if settings.request.has_window or settings.request.drop_moving:
         choices["frames"] = list(settings.request.frames or ())
     return choices
 
@@ -79,7 +79,7 @@ def chose_otherwise(earlier: Mapping[str, Any], now: Mapping[str, Any], same_inp
     """Whether an output was made with other choices, so that it may not be replaced unasked.
 
     A side file that was only edited, or only moved, is still the same choice. Another `--frames` matters
-    only to the windows that it changes.
+    only to the samples whose neighbours it changes.
     """
     for name in earlier.keys() & now.keys():
         if name == "frames":

@@ -14,7 +14,7 @@ from voxcli.batch.pools import WORKER_DIED, Pool, spread
 from voxcli.batch.recipe import Recipe
 from voxcli.batch.scratch import scratch_folder
 from voxcli.batch.summary import Tally
-from voxcli.batch.worker import failed_row, make_outputs
+from voxcli.batch.worker import fail, make_outputs
 from voxcli.errors import OutputError
 
 
@@ -34,7 +34,7 @@ def run_plan(
                     functools.partial(make_outputs, recipe, plan.folder, scratch),
                     plan.tasks,
                     lambda task: storage.size_of(task.input_stamp),
-                    lambda task: [failed_row(task, f"{task.input}: {WORKER_DIED}")],
+                    lambda task: [fail(recipe, plan.folder, task, f"{task.input}: {WORKER_DIED}")],
                 ):
                     manifest.add(finished)
                     tally.add(finished)

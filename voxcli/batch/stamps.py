@@ -26,6 +26,7 @@ class SampleStamps:
         self._side_files = [
             storage.stamp(path) for name, path in settings.side_files.items() if name != "config"
         ]
+        self._has_thinned_witnesses = settings.request.drop_moving and settings.request.frames is not None
         self._in_windows: dict[str, str] = {}  # each scan's digest, since windows share their scans
 
     def of(self, sample: Sample) -> Stamp | None:
@@ -52,6 +53,10 @@ class SampleStamps:
                 if scan.name not in self._in_windows:
                     self._in_windows[scan.name] = self._of_scans([scan], with_labels=True)
             parts = [self._in_windows[scan.name] for scan in sample.scans]
+        if (
+            self._has_thinned_witnesses and sample.scans[0].frame is not None
+        ):  # a bag's have no files of their own
+            parts.append(repr([scan.frame for scan in sample.witnesses]))
         return _digest([list(map(self._of_file, sample.files)), parts])
 
     def _of_scans(self, scans: Sequence[Scan], with_labels: bool) -> str:

@@ -92,7 +92,7 @@ def list_remote(url: str) -> dict[str, Stamp]:
 
 @contextlib.contextmanager
 def local_copy(location: str) -> Iterator[str]:
-    """Yield a local path for `location`, downloading it if it is a URL. Errors name the URL, not the copy."""
+    """Yield a local path for `location`, downloading it if it is a URL."""
     if not is_url(location):
         yield location
         return
@@ -100,10 +100,15 @@ def local_copy(location: str) -> Iterator[str]:
         copy = os.path.join(folder, posixpath.basename(location))
         with remote(location) as (system, path):
             system.get_file(path, copy)
-        try:
-            yield copy
-        except VoxcliError as error:
-            raise type(error)(str(error).replace(copy, location)) from error
+        yield copy
+
+
+def add_suffix(location: str, suffix: str) -> None:
+    if not is_url(location):
+        os.replace(location, location + suffix)
+        return
+    with remote(location, OutputError) as (system, path):
+        system.mv(path, path + suffix)
 
 
 def upload(file: str, url: str) -> None:

@@ -11,26 +11,30 @@ import numpy as np
 from voxcli.batch import storage
 from voxcli.batch.manifest import NAME, Row
 from voxcli.batch.plan import Plan
+from voxcli.warning import VoxcliWarning
 
 
 class FoldedWarnings:
-    """Merges warnings that differ only in file names and numbers into one line each."""
+    """Merges the warnings of one kind, from many samples, into one each."""
 
     def __init__(self) -> None:
-        self._examples: dict[str, tuple[str, str]] = {}
+        self._examples: dict[str, tuple[str, VoxcliWarning]] = {}
         self._counts: collections.Counter[str] = collections.Counter()
 
-    def add(self, source: str, warnings: Iterable[str]) -> None:
+    def add(self, sample: str, warnings: Iterable[VoxcliWarning]) -> None:
         for warning in warnings:
-            case = source, warning.replace(f"{source}: ", "")
-            kind = "".join(filter(str.isalpha, case[1].rpartition(": ")[2]))
-            self._examples[kind] = min(case, self._examples.get(kind, case))
-            self._counts[kind] += 1
+            self._counts[warning.code] += 1
+            if warning.code not in self._examples or sample < self._examples[warning.code][0]:
+                self._examples[warning.code] = sample, warning
 
-    def lines(self) -> list[str]:
+    def folded(self) -> list[VoxcliWarning]:
+        """Each kind's warning of the first sample that has it, and how many more there are."""
         return [
-            f"{source}{f' and {count - 1:,} more' if count > 1 else ''}: {text}"
-            for (source, text), count in zip(self._examples.values(), self._counts.values(), strict=True)
+            warning.about(
+                (warning.source or sample)
+                + (f" and {more:,} more" if (more := self._counts[code] - 1) else "")
+            )
+            for code, (sample, warning) in self._examples.items()
         ]
 
 
@@ -76,5 +80,5 @@ class Tally:
             "file_seconds": file_seconds,
             **({"trajectories": plan.trajectories} if plan.trajectories else {}),
             "manifest": storage.join(plan.folder, NAME),
-            "warnings": [*plan.warnings, *self._warnings.lines()],
+            "warnings": [*plan.warnings, *self._warnings.folded()],
         }

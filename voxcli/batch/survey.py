@@ -18,11 +18,12 @@ from numpy.typing import NDArray
 from voxcli import backends
 from voxcli.batch import storage
 from voxcli.batch.dataset import Dataset
-from voxcli.batch.fetching import kept_scans, local_sample
+from voxcli.batch.fetching import fetched, kept_scans
 from voxcli.batch.object_tally import ObjectTally
 from voxcli.batch.pools import WORKER_DIED, Pool, spread
 from voxcli.batch.summary import FoldedWarnings
 from voxcli.batch.worker import describe
+from voxcli.operations.voxelize.features import fields_of
 from voxcli.operations.voxelize.memory import voxelize_selection
 from voxcli.operations.voxelize.objects import objects_of
 from voxcli.options import MAX_POINTS
@@ -33,6 +34,7 @@ from voxcli.sources.sample import Sample
 from voxcli.steps import Chunk, apply_steps
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import for_json
+from voxcli.warning import DataWarning, VoxcliWarning
 
 # The suggested caps may each drop one point in this many.
 _ONE_IN = 1000
@@ -51,7 +53,7 @@ class _Item(NamedTuple):
 class SurveyPlan(NamedTuple):
     items: list[_Item]
     scans: int  # in the whole dataset, for which the items stand
-    warnings: list[str]
+    warnings: list[VoxcliWarning]
 
 
 @dataclass
@@ -67,7 +69,7 @@ class _Tally:
     points_by_row: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
     objects: ObjectTally = field(default_factory=ObjectTally)
     output_bytes: int = 0
-    warnings: list[tuple[str, Sequence[str]]] = field(default_factory=list)
+    warnings: list[tuple[str, Sequence[VoxcliWarning]]] = field(default_factory=list)
 
     def add(self, other: _Tally) -> None:
         self.points.update(other.points)
@@ -93,12 +95,10 @@ def _measure(
     result = voxelize_selection(chosen, bare, backend, UNTIMED)
     uncapped = bare.replace(max_points=None, max_voxels=MAX_POINTS)
     counts = voxelize_selection(chosen, uncapped, backend, UNTIMED).counts.astype(np.int64)
-    feature_bytes = len(asked.stats or chosen.cloud.feature_names(asked.features)) * result.features.itemsize
+    feature_bytes = len(asked.stats or fields_of(chosen.cloud, asked)) * result.features.itemsize
     row_bytes = 16 + feature_bytes * (1 + (asked.max_points or 0) * asked.makes_padded)
     sizes, voxels = np.unique(counts, return_counts=True)
-    warnings = [
-        text.replace(cloud.source, source) for text in (*settings.model_warnings(cloud), *result.warnings)
-    ]
+    warnings = [*settings.model_warnings(cloud), *result.notices]
     return _Tally(
         collections.Counter(all=chosen.points, **result.record.causes()),
         collections.Counter([len(counts)]),
@@ -123,10 +123,8 @@ def _measure_files(
             found, read = [], dict[str, list[Chunk]]()
             for settings, sample in zip(candidates, item.samples, strict=True):
                 if (way := repr((settings.reading, sample))) not in read:  # most candidates read alike
-                    with local_sample(sample) as local, kept_scans(local, settings) as kept:
-                        read[way] = read_sample(
-                            with_corrections(local, settings, kept), settings.reading, kept=kept
-                        )
+                    with fetched(sample, settings) as (local, own), kept_scans(local, own) as kept:
+                        read[way] = read_sample(with_corrections(local, own, kept)[0], own.reading, kept=kept)
                 found.append(_measure(item.name, sample, read[way], settings, boxes))
         except Exception as error:
             failures[item.name] = describe(error, item.name)
@@ -148,7 +146,8 @@ def plan_survey(
     if boxes is not None:
         boxes.check_scans(keys)
         if 0 < len(listed := list(itertools.compress(keys, boxes.listed(keys)))) < len(keys):
-            unlisted = [f"{boxes.infos}: lists {len(listed):,} of {len(keys):,} scans; the rest are left out"]
+            cause = f"lists {len(listed):,} of {len(keys):,} scans, and the rest are left out"
+            unlisted = [DataWarning("passed-over", cause, source=boxes.infos)]
             keys = chosen = listed
     if count is not None and count < len(keys):
         chosen = [keys[place] for place in sorted(random.Random(0).sample(range(len(keys)), count))]
@@ -160,12 +159,12 @@ def plan_survey(
         )
         for scan in chosen
     ]
-    of_options = (text for settings in candidates.values() for text in settings.warnings)
+    of_options = (one for settings in candidates.values() for one in settings.warnings)
     warnings = [
         *of_options,
         *unlisted,
         *dataset.warnings,
-        *(text for samples in each for text in samples.warnings),
+        *(one for samples in each for one in samples.warnings),
     ]
     return SurveyPlan(items, len(keys), list(dict.fromkeys(warnings)))
 
@@ -193,8 +192,8 @@ def survey(
             progress(tried)
     surveyed, warnings = len(plan.items) - len(failures), FoldedWarnings()
     for tally in tallies:
-        for source, texts in tally.warnings:
-            warnings.add(source, texts)
+        for source, own in tally.warnings:
+            warnings.add(source, own)
     return {
         "files": plan.scans,
         "surveyed": surveyed,
@@ -206,7 +205,7 @@ def survey(
             for (name, settings), tally in zip(candidates.items(), tallies, strict=True)
             if surveyed
         ],
-        "warnings": [*plan.warnings, *warnings.lines()],
+        "warnings": [*plan.warnings, *warnings.folded()],
     }
 
 

@@ -12,16 +12,17 @@ from typing import Any
 
 from voxcli import operations
 from voxcli.batch import storage
-from voxcli.batch.fetching import kept_scans, local_sample
+from voxcli.batch.fetching import fetched, kept_scans
 from voxcli.batch.manifest import FORMAT_VERSION, Row, made_by
 from voxcli.batch.plan import Task
 from voxcli.batch.recipe import Recipe
 from voxcli.errors import OutputError, VoxcliError
-from voxcli.io.atomic import adopt, together, writing
+from voxcli.io.atomic import adopt, discard, held_back, together, writing
 from voxcli.operations.driver import run
 from voxcli.support.timing import Timer
 
 _REPORTED = ("points", "points_kept", "voxels", "dropped", "backend", "warnings")
+_STALE = ".stale"
 
 
 def make_outputs(recipe: Recipe, folder: str, scratch: str | None, tasks: Sequence[Task]) -> list[Row]:
@@ -31,14 +32,13 @@ def make_outputs(recipe: Recipe, folder: str, scratch: str | None, tasks: Sequen
         writing(folder),
         tempfile.TemporaryDirectory(prefix="voxcli-", dir=scratch, ignore_cleanup_errors=True) as own,
     ):
-        draft = os.path.join(own, f"draft.{recipe.suffix}")
         for task in tasks:
             output = storage.join(folder, task.output)
             origin = made_by(task.input, recipe.fingerprint, recipe.choices)
             try:
-                rows.append(_row(task, "done", made_by=origin, **_make(recipe, task, draft, output)))
+                rows.append(_row(task, "done", made_by=origin, **_make(recipe, task, own, output)))
             except Exception as error:
-                rows.append(failed_row(task, _in_users_names(describe(error, task.input), draft, output)))
+                rows.append(fail(recipe, folder, task, describe(error, task.input)))
     return rows
 
 
@@ -52,8 +52,26 @@ def describe(error: Exception, source: str) -> str:
     )
 
 
-def failed_row(task: Task, error: str) -> Row:
-    return _row(task, "failed", made_by=task.earlier and task.earlier.made_by(), error=error)
+def fail(recipe: Recipe, folder: str, task: Task, error: str) -> Row:
+    """The task's row. An earlier output that it was to replace is out of date, and so loses its name."""
+    earlier = task.earlier
+    if earlier is not None and task.replace:
+        output = storage.join(folder, task.output)
+        with contextlib.suppress(OSError, VoxcliError):  # the first error is the one to show
+            for file in filter(storage.stamp, recipe.files(output)):
+                storage.add_suffix(file, _STALE)
+            return _row(
+                task,
+                "failed",
+                made_by=None,
+                error=f"{error} (its earlier output is now {task.output}{_STALE})",
+            )
+    kept = (
+        {"made_by": None}
+        if earlier is None
+        else {"made_by": earlier.made_by(), "output_stamp": earlier.output_stamp}
+    )
+    return _row(task, "failed", **kept, error=error)
 
 
 def _row(task: Task, status: str, **facts: Any) -> Row:
@@ -68,41 +86,42 @@ def _row(task: Task, status: str, **facts: Any) -> Row:
     }
 
 
-def _make(recipe: Recipe, task: Task, draft: str, output: str) -> dict[str, Any]:
-    timer = Timer()
-    for made in recipe.files(draft)[1:]:  # the task before may have left one that this will not make
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(made)
-    operation, settings = operations.named(recipe.operation), recipe.settings
-    with local_sample(task.sample) as sample, kept_scans(sample, settings) as kept:
+def _make(recipe: Recipe, task: Task, scratch: str, output: str) -> dict[str, Any]:
+    timer, operation = Timer(), operations.named(recipe.operation)
+    with (
+        fetched(task.sample, recipe.settings) as (sample, settings),
+        kept_scans(sample, settings) as kept,
+        held_back(scratch) as drafts,
+    ):
         if sample is not task.sample:
             timer.lap("transfer")
-        report = run(operation, sample, settings, draft, overwrite=True, timer=timer, kept=kept).report
-    with together():
-        for made, place in zip(recipe.files(draft), recipe.files(output), strict=True):
-            _deliver(made, place, task.replace)
+        report = run(operation, sample, settings, output, overwrite=True, timer=timer, kept=kept).report
+    written = {os.fspath(draft.path): draft.temporary for draft in drafts if draft.temporary}
+    try:
+        with together():
+            for place in recipe.files(output):
+                _deliver(written.get(place), place, task.replace)
+            for draft in drafts if task.replace else ():
+                if os.fspath(draft.path) not in written:
+                    discard(os.fspath(draft.path), draft.rival)
+    finally:
+        for temporary in written.values():
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(temporary)
     facts = {key: report[key] for key in _REPORTED}
-    facts["warnings"] = [
-        _in_users_names(text.replace(sample.name, task.input), draft, output) for text in report["warnings"]
-    ]
     output_stamp = storage.joint_stamp(map(storage.stamp, recipe.files(output)))
     timer.lap("transfer")
     return {**facts, "seconds": timer.seconds(), "output_stamp": output_stamp}
 
 
-def _in_users_names(message: str, draft: str, output: str) -> str:
-    """The draft and the files beside it differ from the output and those beside that only in their stem."""
-    return message.replace(os.path.splitext(draft)[0], os.path.splitext(output)[0])
-
-
-def _deliver(draft: str, output: str, replace: bool) -> None:
-    if not os.path.exists(draft):
+def _deliver(draft: str | None, output: str, replace: bool) -> None:
+    if draft is None:
         if storage.stamp(output) is not None:
             raise OutputError(
                 f"{output}: would not match the new output, which has no such file; remove it first"
             )
     elif not replace and storage.stamp(output) is not None:
-        # Equal bytes mean that a killed or a parallel run made it, and had not recorded it yet.
+        # Equal bytes mean that it was only copied, or that a killed or parallel run had not recorded it yet.
         with storage.local_copy(output) as present:
             filecmp.clear_cache()
             if not filecmp.cmp(draft, present, shallow=False):

@@ -10,6 +10,7 @@ import click
 
 from voxcli.cli.messages import print_json, print_warnings
 from voxcli.options import GROUPS, OPTIONS
+from voxcli.warning import UsageWarning
 
 _HEADINGS = {option.flag: heading for heading, group in GROUPS.items() for option in group}
 _BY_FLAG = {option.flag: option for option in OPTIONS.values()}
@@ -33,7 +34,10 @@ class Command(click.Command):
             cause = f"{other.flag} is an option of {other.operations[0]}, not of {self.name}"
             raise click.NoSuchOption(other.flag, f"{cause}; leave it out", ctx=ctx) from None
         ctx.meta[_WARNINGS] = [
-            f"{max(option.opts, key=len)} is given {count} times, and only the last one is used"
+            UsageWarning(
+                "repeated",
+                f"{max(option.opts, key=len)} is given {count} times, and only the last one is used",
+            )
             for option, count in given.items()
             if count > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag)
         ]
@@ -61,11 +65,11 @@ class Command(click.Command):
                     formatter.write_dl(rows)
 
 
-def warn_of_flag(ctx: click.Context, warning: str) -> None:
+def warn_of_flag(ctx: click.Context, warning: UsageWarning) -> None:
     ctx.meta.setdefault(_WARNINGS, []).append(warning)
 
 
-def take_flag_warnings() -> list[str]:
+def take_flag_warnings() -> list[UsageWarning]:
     """The warnings about the current command's flags. They are given out once."""
     return click.get_current_context().meta.pop(_WARNINGS, [])
 
@@ -77,6 +81,6 @@ def started() -> float:
 
 def show(report: dict[str, Any], as_json: bool, print_report: Callable[[dict[str, Any]], None]) -> None:
     """The report's warnings on stderr, and then the report."""
-    report["warnings"] = [*take_flag_warnings(), *report["warnings"]]
-    print_warnings(report["warnings"])
-    (print_json if as_json else print_report)(report)
+    warnings = [*take_flag_warnings(), *report["warnings"]]
+    print_warnings(warnings)
+    (print_json if as_json else print_report)({**report, "warnings": list(map(str, warnings))})

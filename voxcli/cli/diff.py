@@ -29,12 +29,12 @@ def command(a: str, b: str, tolerance: float, as_json: bool) -> int:
     Example:
       voxcli diff cpu.npz npu.npz --tolerance 1e-5
     """
-    from voxcli.results import load
+    from voxcli.results import open_result
     from voxcli.tools.comparison import differences
     from voxcli.voxels import Voxels
 
     try:
-        first, second = load(a), load(b)
+        first, second = open_result(a), open_result(b)
     except DataError as error:
         print_error(str(error))
         return 2

@@ -10,6 +10,7 @@ from voxcli.cli import options
 from voxcli.cli.command import Command, show
 from voxcli.options import GROUPS, READ
 from voxcli.support.words import some_of
+from voxcli.warning import UsageWarning
 
 _FLAGS = [option.name for heading in ("Recordings", "Reading") for option in GROUPS[heading]]
 _JOINING = ("poses", "calib", "sweeps", "ahead", "frames")
@@ -35,7 +36,8 @@ def command(path: str, as_json: bool, **flags: Any) -> None:
     is_stored = os.path.isfile(path) and (is_result(path) or (not said and is_occupancy(path)))
     facts = _result(path) if is_stored else _cloud(path, flags)
     if is_stored and (given := options.given_flags(flags, _FLAGS)):
-        facts["warnings"].append(f"{given} is not used: {path} holds voxels, and no points to read")
+        cause = f"{given} is not used: {path} holds voxels, and no points to read"
+        facts["warnings"].append(UsageWarning("unused-options", cause))
     show(facts, as_json, _print_facts)
 
 
@@ -145,15 +147,15 @@ def _cloud(path: str, flags: dict[str, Any]) -> dict[str, Any]:
         "types": {name: values.dtype.name for name, values in cloud.part(0, 0).fields.items()},
         **crs_report(cloud),
         **recording,
-        "warnings": list(dict.fromkeys([*recording.get("warnings", ()), *cloud.warnings])),
+        "warnings": list(dict.fromkeys([*recording.get("warnings", ()), *cloud.notices])),
     }
 
 
 def _result(path: str) -> dict[str, Any]:
-    from voxcli.results import load
+    from voxcli.results import open_result
     from voxcli.voxels import Voxels
 
-    result = load(path)
+    result = open_result(path)
     arrays = {
         name: {"type": one.dtype.name, "shape": list(one.shape)} for name, one in result.arrays().items()
     }
@@ -162,4 +164,4 @@ def _result(path: str) -> dict[str, Any]:
         if isinstance(result, Voxels)
         else {"format": "occupancy", "layout": "voxcli", **result.totals()}
     )
-    return {"file": path, **kind, **result.meta, "arrays": arrays, "warnings": list(result.warnings)}
+    return {"file": path, **kind, **result.meta, "arrays": arrays, "warnings": list(result.notices)}

@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from voxcli.warning import VoxcliWarning
+
 
 def printable(text: object) -> str:
     """A file or field name may hold control codes, which a terminal would obey."""
@@ -20,7 +22,7 @@ def print_error(message: str) -> None:
     click.echo(click.style("error: ", fg="red", bold=True) + printable(message), err=True)
 
 
-def print_warnings(warnings: Iterable[str]) -> None:
+def print_warnings(warnings: Iterable[VoxcliWarning]) -> None:
     for warning in warnings:
         click.echo(click.style("warning: ", fg="yellow", bold=True) + printable(warning), err=True)
 

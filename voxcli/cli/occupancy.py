@@ -61,7 +61,7 @@ def describe(facts: Mapping[str, Any]) -> dict[str, str]:
 
     states = ", ".join(f"{facts[state]:,} {state}" for state in ("occupied", "free", "unknown"))
     lines = {"voxels": states, "grid": format_grid({**facts["grid"], "range": True})}
-    if facts.get("freed"):
+    if facts.get("freed"):  # a stored grid of a release that had --free-seen-through
         lines["freed"] = f"{facts['freed']:,} voxels that were mostly seen through"
     return lines
 

@@ -12,6 +12,7 @@ import click
 from voxcli.cli.command import warn_of_flag
 from voxcli.options import GROUPS, OPTIONS, Option
 from voxcli.options.values import FLAG
+from voxcli.warning import UsageWarning
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -44,7 +45,8 @@ def _joined(
     """The values of a flag that adds up. A field that gets two values can keep only one."""
     named = collections.Counter(field for value in given if isinstance(value, dict) for field in value)
     for field in (field for field, count in named.items() if count > 1):
-        warn_of_flag(ctx, f"{option.flag} names {field} more than once, and only the last one is used")
+        cause = f"{option.flag} names {field} more than once, and only the last one is used"
+        warn_of_flag(ctx, UsageWarning("repeated", cause))
     return join(given) if given else None
 
 

@@ -15,6 +15,7 @@ from voxcli.cli.progress import stream_progress
 from voxcli.errors import UsageError
 from voxcli.options import VOXELIZE
 from voxcli.support.words import counted
+from voxcli.warning import DataWarning, OutputWarning, UsageWarning, VoxcliWarning
 
 if TYPE_CHECKING:
     from voxcli.view.scene import Look, Scene
@@ -108,7 +109,7 @@ def command(
     if to_page and not join and flags["scan"] is None and (os.path.isdir(path) or is_bag(path)):
         with stream_progress("frame") as progress:
             if results:
-                frames, warnings = playing.of_results(path, results, look, progress), list[str]()
+                frames, warnings = playing.of_results(path, results, look, progress), list[VoxcliWarning]()
             else:
                 frames, warnings = playing.of_recording(path, flags, look, progress)
         if frames:
@@ -124,7 +125,8 @@ def command(
         check_view_output(output, overwrite, files_read)
     _check_look(path, look, [scene])
     if flags["boxes"] and not (to_page or (output and suffix_of(output) == ".png")):
-        warnings.append("--boxes is not used: only a page and a picture show them; give -o view.html")
+        cause = "--boxes is not used: only a page and a picture show them"
+        warnings.append(UsageWarning("unused-boxes", cause, "give -o view.html"))
     print_warnings(dict.fromkeys([*warnings, *scene.notes]))
     if output is not None:
         write_view(scene, output, overwrite)
@@ -157,7 +159,7 @@ def _write_sheet(
 def _play(
     path: str,
     frames: Sequence[Frame],
-    warnings: Sequence[str],
+    warnings: Sequence[VoxcliWarning],
     output: str | None,
     overwrite: bool,
     look: Look,
@@ -171,10 +173,16 @@ def _play(
     scenes = [frame.scene for frame in frames if frame.scene]
     _check_look(path, look, scenes)
     if coarsened := sum(len(scene.shown) < scene.voxels for scene in scenes):
-        warnings = [*warnings, f"{coarsened:,} of the frames are coarsened; give fewer with --frames"]
-    faults = [frame.fault for frame in frames if frame.fault]
-    more = [f"{len(faults) - 3:,} more frames cannot be shown; the page says why"] * (len(faults) > 4)
-    print_warnings([*warnings, *(faults[:3] if more else faults), *more])
+        cause = f"{coarsened:,} of the frames are coarsened"
+        warnings = [*warnings, OutputWarning("coarsened", cause, "give fewer with --frames")]
+    faults = [DataWarning("unreadable", frame.fault) for frame in frames if frame.fault]
+    if len(faults) > 4:
+        faults[3:] = [
+            DataWarning(
+                "unreadable", f"{len(faults) - 3:,} more frames cannot be shown", "the page names them"
+            )
+        ]
+    print_warnings([*warnings, *faults])
     summary = f"{counted(len(frames), 'frame')}, {sum(bool(frame.odd) for frame in frames):,} odd"
     if output is None:
         _open_browser(write, summary)
@@ -205,7 +213,7 @@ def _open_browser(write: Callable[[BinaryIO], None], summary: str) -> bool:
     if webbrowser.open(page.as_uri()):
         click.echo(printable(f"opened {page}: {summary}"))
         return True
-    print_warnings([f"no browser could be started; open {page} in one"])
+    print_warnings([OutputWarning("no-browser", "no browser could be started", f"open {page} in one")])
     return False
 
 

@@ -10,6 +10,7 @@ from voxcli.cli import options
 from voxcli.cli.command import Command, show
 from voxcli.cli.jobs import PreparedJob, inputs_argument, prepare_job
 from voxcli.options import VOXELIZE
+from voxcli.warning import OutputWarning
 
 if TYPE_CHECKING:
     from voxcli.operations.driver import Finished
@@ -82,11 +83,13 @@ def _write_preview(job: PreparedJob, finished: Finished, path: str, overwrite: b
     )
     if result is None or (limit is not None and resident_memory() + needed > limit):
         fix = f"run voxcli view {report['output']}" if report["output"] else "give -o and view that file"
-        report["warnings"].append(f"{path}: was not drawn, since that would pass the memory limit; {fix}")
+        cause = "was not drawn, since that would pass the memory limit"
+        report["warnings"].append(OutputWarning("not-drawn", cause, fix, path))
         report["preview"] = None
         return
     if not chunks:
-        report["warnings"].append(f"{path}: shows no source points, since the cloud was streamed")
+        cause = "shows no source points, since the cloud was streamed"
+        report["warnings"].append(OutputWarning("not-drawn", cause, source=path))
     first, *others = report["inputs"]
     source = f"{first} and {len(others)} more" if others else first
     dataset = suggested_by([job.sample.scans[0].labels, job.sample.labels])

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from voxcli.errors import DataError
 from voxcli.grid import Grid, make_lattice
-from voxcli.voxelizer import voxelize
+from voxcli.voxelizer import voxelize_quietly
 from voxcli.voxels import Array, Voxels
 
 
@@ -27,12 +27,8 @@ class FrameworkGrid:
 
     def voxelize(self, points: Array, **options: Any) -> Voxels:
         double = str(points.dtype).endswith("float64")
-        return voxelize(
-            points,
-            self.double if double else self.single,
-            dtype="float64" if double else "float32",
-            **options,
-        )
+        grid, dtype = (self.double, "float64") if double else (self.single, "float32")
+        return voxelize_quietly(points, grid, None, {"dtype": dtype, **options})
 
 
 def check_feature_count(points: Array, expected: int) -> None:

@@ -306,7 +306,7 @@ void require_within_reach(const Lattice& lattice, Type type, const i64* sensors,
 // Returns how many points are not finite, and how many are outside the grid.
 std::array<size_t, 2> trace_beams(const Kernels& kernels, nb::handle points, const Contiguous<const i64, nb::ndim<2>>& sensors,
                                   const Contiguous<const u32, nb::ndim<1>>& which, const Lattice& lattice, int threads,
-                                  const Contiguous<u8>& state) {
+                                  const Contiguous<u8>& state, bool hits) {
   const HeldTable xyz = held_points(points);
   const size_t sensor_count = sensors.shape(0);
   require(sensors.shape(1) == 3, "the sensors must be [sensors, 3]");
@@ -316,7 +316,7 @@ std::array<size_t, 2> trace_beams(const Kernels& kernels, nb::handle points, con
   require(has_shape(state, {lattice.shape[2], lattice.shape[1], lattice.shape[0]}), "the state must be the lattice's [Z, Y, X]");
   require_apart(state, sensors, which);
   const nb::gil_scoped_release unlocked;
-  const Beams beams{xyz.table, sensors.data(), which.is_valid() ? which.data() : nullptr};
+  const Beams beams{xyz.table, sensors.data(), which.is_valid() ? which.data() : nullptr, hits};
   for (size_t point = 0; beams.which && point < xyz.table.rows; ++point)
     if (beams.which[point] >= sensor_count) throw std::out_of_range("a point names a sensor that is not there");
   const Tally tally = kernels.trace_beams(beams, lattice, threads, state.data());
@@ -381,7 +381,8 @@ NB_MODULE(_voxcli_kernels, module) {
            "passing"_a.none() = nb::none())
       .def("nearest_cells", nearest_cells, "points"_a, "lattice"_a, "swap_xz"_a, written("out"))
       .def("unpack", unpack, "packed"_a, "counts"_a, "max_points"_a, "how"_a)
-      .def("trace_beams", trace_beams, "points"_a, "sensors"_a, "which"_a.none(), "lattice"_a, "threads"_a, written("state"))
+      .def("trace_beams", trace_beams, "points"_a, "sensors"_a, "which"_a.none(), "lattice"_a, "threads"_a, written("state"),
+           "hits"_a = true)
       .def_prop_ro("has_elementwise", [](const Kernels& self) { return self.trunc != nullptr; })
       .def("sum_last_axis", sum_last_axis, "values"_a, written("sums"), Unlocked())
       .def("trunc", truncate_values, "values"_a, written("whole"), Unlocked());

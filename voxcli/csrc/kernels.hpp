@@ -92,6 +92,7 @@ struct Beams {
   Table xyz;
   const i64* sensors;
   const u32* which;  // each point's sensor; null if there is one
+  bool hits = true;  // false if the beams were cut short, and end in no point
 };
 
 // The arithmetic of the camera's view, numbered as in steps/camera_view.py.

@@ -58,8 +58,8 @@ def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[
         if rows is not None and not entry.streams:
             raise CannotStream(f"{entry.name} files cannot be streamed", "convert it to PLY or LAS first")
         for chunk in entry.reading_module().chunks(source, reading, rows):
-            warnings = tuple(f"{name}: {warning}" for warning in chunk.warnings)
-            yield dataclasses.replace(chunk, source=name, format=entry.name, warnings=warnings)
+            notices = tuple(warning.about(name) for warning in chunk.notices)
+            yield dataclasses.replace(chunk, source=name, format=entry.name, notices=notices)
 
 
 def estimate_points(path: PathLike, reading: Reading) -> int | None:

@@ -24,17 +24,23 @@ _FIXES = {
 }
 
 
-class _Draft(NamedTuple):
+class Draft(NamedTuple):
+    """A file that is written, and has yet to take its name."""
+
     path: PathLike  # as the user gave it
-    temporary: str
+    temporary: str | None  # None: the file of that name is to go
     overwrite: bool
+    rival: str | None = None  # another file, to which the one that is to go may belong
 
 
-_DRAFTS: contextvars.ContextVar[list[_Draft] | None] = contextvars.ContextVar("drafts", default=None)
+_DRAFTS: contextvars.ContextVar[list[Draft] | None] = contextvars.ContextVar("drafts", default=None)
+_HELD_IN: contextvars.ContextVar[str | None] = contextvars.ContextVar("held_in", default=None)
 
 
 def check_output(path: PathLike, overwrite: bool, inputs: Sequence[PathLike] = ()) -> None:
     """Refuse an output that cannot or must not be written, before any work is spent on it."""
+    if _HELD_IN.get() is not None:
+        return
     if os.path.exists(path):
         if not os.path.isfile(path):
             raise OutputError(f"{path}: is a folder or a device; name a file to write")
@@ -80,12 +86,33 @@ def writing(path: PathLike) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def together() -> Iterator[list[_Draft]]:
+def held_back(folder: str) -> Iterator[list[Draft]]:
+    """Files written in the block stay in `folder`, for the caller to check and put in their places."""
+    drafts: list[Draft] = []
+    tokens = _DRAFTS.set(drafts), _HELD_IN.set(folder)
+    try:
+        yield drafts
+    except BaseException:
+        for draft in drafts:
+            _remove(draft.temporary)
+        raise
+    finally:
+        _DRAFTS.reset(tokens[0])
+        _HELD_IN.reset(tokens[1])
+
+
+def scratch_for(path: PathLike) -> str:
+    """Where the temporary files go that lead to `path`. The system's own folder may be memory in disguise."""
+    return _HELD_IN.get() or os.path.dirname(os.path.realpath(path))
+
+
+@contextlib.contextmanager
+def together() -> Iterator[list[Draft]]:
     """Publish all files written in the block when it ends, or none of them if it raises."""
     if (outer := _DRAFTS.get()) is not None:
         yield outer
         return
-    drafts: list[_Draft] = []
+    drafts: list[Draft] = []
     token = _DRAFTS.set(drafts)
     try:
         yield drafts
@@ -103,48 +130,73 @@ def atomic_write(path: PathLike, overwrite: bool, scratch: str | None = None) ->
     Until then it lies in `scratch`, a folder on the same disk, or else beside `path`.
     """
     check_output(path, overwrite)
-    draft = _Draft(path, _hidden_name(scratch or _folder(path)), overwrite)
+    temporary = _hidden_name(scratch or _HELD_IN.get() or _folder(path))
     with together() as drafts:
         try:
-            with writing(path), open(draft.temporary, "x+b") as file:
-                _inherit_access(draft)
+            with writing(path), open(temporary, "x+b") as file:
+                _inherit_access(path, temporary)
                 yield file
-            drafts.append(draft)
+            drafts.append(Draft(path, temporary, overwrite))
         except BaseException:
-            _remove(draft.temporary)
+            _remove(temporary)
             raise
+
+
+def discard(path: str, rival: str | None = None) -> None:
+    """Removes a file that would be stale beside those written `together` with it, unless it is one of them.
+
+    If it is there and may as well belong to the file `rival`, nothing is written.
+    """
+    with together() as drafts:
+        drafts.append(Draft(path, None, True, rival))
 
 
 def adopt(finished: str, path: PathLike) -> None:
     """Give the name `path` to a finished file, which is copied only if it lies on another disk."""
     with together() as drafts:
-        drafts.append(_Draft(path, finished, overwrite=True))
-        _inherit_access(drafts[-1])
+        drafts.append(Draft(path, finished, overwrite=True))
+        _inherit_access(path, finished)
 
 
 def _hidden_name(folder: str) -> str:
     return os.path.join(folder, f".voxcli-{os.urandom(8).hex()}.tmp")
 
 
-def _remove(path: str) -> None:
-    with contextlib.suppress(OSError):
-        os.unlink(path)
+def _remove(path: str | None) -> None:
+    if path is not None:
+        with contextlib.suppress(OSError):
+            os.unlink(path)
 
 
-def _inherit_access(draft: _Draft) -> None:
+def _inherit_access(path: PathLike, temporary: str) -> None:
     """Copy the permissions and group of the file being replaced, so that a private file stays private."""
     with contextlib.suppress(OSError):
-        old = os.stat(draft.path)
-        os.chmod(draft.temporary, stat.S_IMODE(old.st_mode) & 0o777)
+        old = os.stat(path)
+        os.chmod(temporary, stat.S_IMODE(old.st_mode) & 0o777)
         if hasattr(os, "chown"):
-            os.chown(draft.temporary, -1, old.st_gid)
+            os.chown(temporary, -1, old.st_gid)
 
 
-def _publish(drafts: Sequence[_Draft]) -> None:
+def _with_effect(drafts: Sequence[Draft]) -> list[Draft]:
+    """Without the removals of files that are not there, or that are written anew."""
+    written = [draft for draft in drafts if draft.temporary]
+    names = {os.fspath(draft.path) for draft in written}
+    stale = [draft for draft in drafts if os.fspath(draft.path) not in names and os.path.isfile(draft.path)]
+    for draft in stale:
+        if draft.rival:
+            raise OutputError(
+                f"{draft.path}: would not match the new file, but may belong to {draft.rival}; remove it, or "
+                "write under another name"
+            )
+    return written + stale
+
+
+def _publish(drafts: Sequence[Draft]) -> None:
+    drafts = _with_effect(drafts)
     kept: dict[str, str | None] = {}  # each final path, and the backup of its old file for rolling back
     try:
         for draft in drafts:
-            final = _target(draft.path)
+            final = _target(draft.path) if draft.temporary else os.fspath(draft.path)
             with writing(draft.path):
                 if (exists := os.path.exists(final)) and not draft.overwrite:  # another run finished first
                     raise _exists(draft.path)
@@ -152,7 +204,10 @@ def _publish(drafts: Sequence[_Draft]) -> None:
                     old = kept[final] = _hidden_name(os.path.dirname(final)) if exists else None
                     if old:
                         _back_up(final, old)
-                _move(draft.temporary, final)
+                if draft.temporary:
+                    _move(draft.temporary, final)
+                elif os.path.lexists(final):  # the backup may have moved it
+                    os.unlink(final)
     except BaseException:
         for final, old in kept.items():
             with contextlib.suppress(OSError):

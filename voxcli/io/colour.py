@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud
+from voxcli.errors import DataError
 from voxcli.support.meanings import COLOUR, colour_with_alpha, find
+from voxcli.warning import OutputWarning, Warnings
 
 
 def channels(cloud: Cloud) -> tuple[str, ...]:
@@ -52,7 +54,7 @@ class Depth(NamedTuple):
 
     whites: dict[str, int]  # each channel's full brightness, in the order red, green, blue, alpha
     dtype: type[np.unsignedinteger[Any]]
-    warnings: list[str]
+    warnings: Warnings
 
     def convert(self, fields: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         """`fields` with colour at this depth, under the names red, green, blue and alpha."""
@@ -73,7 +75,7 @@ def depth(
     empty = next(iter(chunks())).part(0, 0)
     names = colour_with_alpha(empty.names)[: 3 + alpha]
     if all(empty[name].itemsize == 1 for name in names):
-        return Depth(dict.fromkeys(names, 255), dtype, [])
+        return Depth(dict.fromkeys(names, 255), dtype, ())
     whites = dict.fromkeys(names, full := white(chunks()))
     if names[3:]:
         opaque = max(float(np.fmax.reduce(chunk[names[3]], initial=0)) for chunk in chunks())
@@ -81,21 +83,20 @@ def depth(
             whites[names[3]] = 255
         elif opaque > full or (opaque <= 1 < full and empty[names[3]].dtype.kind == "f"):
             del whites[names[3]]  # on a scale of its own, so it stays a field like any other
-    bits, faults = np.iinfo(dtype).bits, set[str]()
+    bits, is_rounded = np.iinfo(dtype).bits, False
     doubtful = [name for name in whites if empty[name].dtype not in (np.int8, np.uint8, np.uint16)]
     for chunk in chunks() if doubtful else ():
         for name in doubtful:
             values = chunk[name]
             if not (values.min(initial=0) >= 0 and float(values.max(initial=0)) <= 1.001 * whites[name]):
-                faults.add("clipped")
-            elif values.dtype.kind == "f" and bits == 8 and "rounded" not in faults:
+                raise DataError(
+                    f"{kind} cannot hold the colours that are NaN or outside 0 to {full}; write .csv or "
+                    ".npy, or bring them into that range with --scale or --where"
+                )
+            if values.dtype.kind == "f" and bits == 8 and not is_rounded:
                 steps = values.astype(np.float64) * (255 / whites[name])
-                faults.update(["rounded"] if np.abs(steps - np.rint(steps)).max(initial=0) > 0.05 else [])
-    warnings = []
-    if bits == 8 and (full > 255 or "rounded" in faults):
-        warnings.append(f"{'16-bit' if full > 255 else 'fractional'} colour is reduced to {kind}'s 8 bits")
-    if "clipped" in faults:
-        warnings.append(
-            f"colours that are NaN or outside 0 to {full} are clipped; write .csv or .npy to keep them"
-        )
-    return Depth(whites, dtype, warnings)
+                is_rounded = np.abs(steps - np.rint(steps)).max(initial=0) > 0.05
+    if bits == 8 and (full > 255 or is_rounded):
+        cause = f"{'16-bit' if full > 255 else 'fractional'} colour is reduced to {kind}'s 8 bits"
+        return Depth(whites, dtype, (OutputWarning("colour-depth", cause),))
+    return Depth(whites, dtype, ())

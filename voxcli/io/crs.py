@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 import struct
 from collections.abc import Mapping, Sequence
@@ -31,7 +32,7 @@ def records_of(header: Any) -> dict[int, bytes]:
 
 
 def from_records(records: Mapping[int, bytes]) -> Crs | None:
-    return _from_wkt(_wkt(records)) or _from_keys(_keys(records))
+    return _from_wkt(wkt_in(records)) or _from_keys(_keys(records))
 
 
 def from_text(text: str) -> Crs | None:
@@ -48,28 +49,60 @@ def from_text(text: str) -> Crs | None:
 def keys_as_wkt(records: Mapping[int, bytes]) -> str:
     """Convert GeoTIFF keys to WKT. Returns "" unless their EPSG codes describe them completely."""
     keys = _keys(records)
-    codes = [code for code in (_horizontal_code(keys), _code(keys, _VERTICAL)) if code]
-    wkt = _wkt_of_code("+".join(map(str, codes))) if _horizontal_code(keys) else ""
-    ours, theirs = _from_keys(keys), _from_wkt(wkt)
-    if ours is None or theirs is None or ours.unit not in (None, theirs.unit):
+    wkt = _wkt_of_code(codes) if (codes := _codes_of(keys)) else ""
+    if (system := _from_wkt(wkt)) is None:
         return ""
-    return wkt if _components("", keys)[2] == _components(wkt, {})[2] else ""
+    # Where WKT has no vertical system, heights are taken to be in the unit of x and y.
+    return wkt if _components("", keys)[2] in (None, _components(wkt, {})[2] or system.unit) else ""
 
 
 def definition(cloud: Cloud) -> str | None:
     """The cloud's system as WKT, or as EPSG codes where the file has those. None if neither describes it."""
     if isinstance(cloud.crs, WktCrs):
         return cloud.crs.wkt
-    records = {} if cloud.header is None else records_of(cloud.header)
-    if _from_wkt(wkt := _wkt(records)):
+    records = {} if cloud.header is None or cloud.crs is None else records_of(cloud.header)
+    if _from_wkt(wkt := wkt_in(records)):
         return wkt
-    if (code := _horizontal_code(keys := _keys(records))) is None:
+    return f"EPSG:{codes}" if (codes := _codes_of(_keys(records))) else None
+
+
+def _codes_of(keys: Mapping[int, Any]) -> str | None:
+    """As in "26917", or with a vertical system "26917+6360"."""
+    if (code := _horizontal_code(keys)) is None:
         return None
-    if (vertical := _code(keys, _VERTICAL)) and keys_as_wkt(records):
-        return f"EPSG:{code}+{vertical}"
     stated, of_code = _from_keys(keys), _from_wkt(_wkt_of_code(str(code)))
     # A file may put a system in other units than its code has.
-    return f"EPSG:{code}" if stated and of_code and stated.unit in (None, of_code.unit) else None
+    if not (stated and of_code and stated.unit in (None, of_code.unit)):
+        return None
+    vertical = _vertical_code(_code(keys, _VERTICAL), _code(keys, _VERTICAL_UNIT))
+    return f"{code}+{vertical}" if vertical and _wkt_of_code(f"{code}+{vertical}") else str(code)
+
+
+@functools.lru_cache(maxsize=16)
+def _vertical_code(stated: int | None, unit: int | None) -> int | None:
+    """The EPSG code of the heights that two GeoTIFF keys describe.
+
+    Files often pair the code of a system in metres with a key for feet, and older ones give the datum's code.
+    """
+    if stated is None:
+        return None
+    import pyproj
+
+    datum, direction = None, "up"
+    with contextlib.suppress(pyproj.exceptions.CRSError):
+        datum = pyproj.crs.Datum.from_epsg(stated)
+    with contextlib.suppress(pyproj.exceptions.CRSError):
+        if (system := pyproj.CRS.from_epsg(stated)).is_vertical:
+            if unit is None or system.axis_info[0].unit_code == str(unit):
+                return stated
+            datum, direction = system.datum, system.axis_info[0].direction
+    if datum is None:
+        return None
+    for listed in pyproj.database.query_crs_info("EPSG", pyproj.enums.PJType.VERTICAL_CRS):
+        (axis,) = (other := pyproj.CRS.from_epsg(listed.code)).axis_info
+        if other.datum == datum and (axis.direction, axis.unit_code) == (direction, str(unit or 9001)):
+            return int(listed.code)
+    return None
 
 
 def _wkt_of_code(code: str) -> str:
@@ -83,7 +116,7 @@ def _wkt_of_code(code: str) -> str:
     return ""
 
 
-def _wkt(records: Mapping[int, bytes]) -> str:
+def wkt_in(records: Mapping[int, bytes]) -> str:
     return records.get(WKT, b"").decode(errors="replace").strip("\0 '\n")
 
 
@@ -155,7 +188,7 @@ def check_same(clouds: Sequence[Cloud]) -> None:
         assert cloud.crs is not None
         definition: Any = (cloud.crs.wkt, {}) if isinstance(cloud.crs, WktCrs) else cloud.crs
         if cloud.format in ("las", "laz"):
-            definition = _wkt(records := records_of(cloud.header)), _keys(records)
+            definition = wkt_in(records := records_of(cloud.header)), _keys(records)
         if any(definition == earlier for _, earlier in distinct):
             continue
         for first, earlier in distinct:

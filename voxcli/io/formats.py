@@ -8,7 +8,8 @@ A module that reads has
 
 and raises `DataError` without the file's name. A module that writes has
 
-    write(file, count, chunks) -> list[str]             the warnings; `chunks()` may be called often
+    write(file, count, chunks) -> Warnings              `chunks()` may be called often
+and raises `DataError` if the format cannot hold the points.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from typing import Any, NamedTuple
 
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError, UsageError
+from voxcli.warning import Warnings
 
 Chunks = Callable[[], Iterable[Cloud]]
 
@@ -44,7 +46,7 @@ class Format(NamedTuple):
     def reading_module(self) -> Any:
         return importlib.import_module(f"voxcli.io.{self.reader}")
 
-    def writing_function(self) -> Callable[..., list[str]]:
+    def writing_function(self) -> Callable[..., Warnings]:
         module, _, function = str(self.writer).partition(":")
         return getattr(importlib.import_module(f"voxcli.io.{module}"), function or "write")
 
@@ -153,4 +155,8 @@ def input_format(path: str, asked: str | None) -> Format:
 def output_format(path: str) -> Format:
     if suffix_of(path) not in WRITABLE:
         raise UsageError(f"{path}: a cloud cannot be written under this suffix; use .{', .'.join(WRITABLE)}")
+    if path.lower().endswith((".copc.laz", ".copc.las")):
+        raise UsageError(
+            f"{path}: voxcli writes plain LAZ, and other tools would take this name for COPC; leave .copc out"
+        )
     return FORMATS[suffix_of(path)]

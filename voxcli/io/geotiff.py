@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.errors import OutputError, install_hint
-from voxcli.io.atomic import PathLike, atomic_write
+from voxcli.io.atomic import PathLike, atomic_write, discard, together
+from voxcli.warning import OutputWarning, Warnings
 
 try:
     import rasterio
@@ -25,6 +26,10 @@ MAX_TILES = 250_000
 MAX_BANDS = 4096
 # GDAL would hold up to a twentieth of the machine's memory, and put what a TIFF cannot hold in a second file.
 _GDAL = {"GDAL_CACHEMAX": 8 << 20, "GDAL_PAM_ENABLED": False}
+
+
+# GDAL keeps a raster's overviews, statistics and mask in these, and prefers them to the raster's own.
+_COMPANIONS = (".ovr", ".aux.xml", ".msk", ".ovr.aux.xml", ".msk.ovr")
 
 
 class Raster(NamedTuple):
@@ -51,9 +56,9 @@ def tiles_along(pixels: int) -> int:
     return -(-pixels // TILE)
 
 
-def write_geotiff(path: PathLike, raster: Raster, tiles: Iterable[Tile], overwrite: bool) -> list[str]:
-    """Returns any warnings. A tile that is not given is empty."""
-    with atomic_write(path, overwrite) as file, rasterio.Env(**_GDAL), warnings.catch_warnings():
+def write_geotiff(path: PathLike, raster: Raster, tiles: Iterable[Tile], overwrite: bool) -> Warnings:
+    """A tile that is not given is empty."""
+    with together(), atomic_write(path, overwrite) as file, rasterio.Env(**_GDAL), warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)  # for unit pixels at 0, 0
         draft, crs = Path(file.name).absolute(), _parsed(raster.crs)
         try:
@@ -64,9 +69,12 @@ def write_geotiff(path: PathLike, raster: Raster, tiles: Iterable[Tile], overwri
             whole = False
         if not whole:
             raise OutputError(f"{path}: could not be written whole; free some space or write to another disk")
+        for suffix in _COMPANIONS:
+            discard(os.fspath(path) + suffix)
     if raster.crs and not has_crs:
-        return [f"{path}: a GeoTIFF cannot hold this coordinate system; assign one with gdal_edit"]
-    return []
+        cause = "a GeoTIFF cannot hold this coordinate system"
+        return (OutputWarning("no-crs", cause, "assign one with gdal_edit", os.fspath(path)),)
+    return ()
 
 
 def _parsed(crs: str | None) -> Any:

@@ -14,6 +14,7 @@ from voxcli.errors import DataError
 from voxcli.io.colour import channels, white
 from voxcli.support.casting import cast, common_type, holds
 from voxcli.support.meanings import in_unit_of, unit
+from voxcli.warning import DataWarning, Warnings
 
 # `join` infers a cloud's colour depth from this many leading points.
 SAMPLE_ROWS = 4096
@@ -30,17 +31,23 @@ def join(clouds: Sequence[Cloud]) -> Cloud:
     names, left_out = _tile_fields(clouds) if tiles else (_same_fields(clouds), ())
     if set(channels(first)) <= set(names):
         _check_colour_types(clouds)
+        _check_colour_depths(clouds)
+    if tiles and "gps_time" in names and (unlike_times := _unlike_times(clouds)):
+        names, left_out = tuple(name for name in names if name != "gps_time"), left_out + unlike_times
     if tiles:
         from voxcli.io.las.tiles import share_header
 
         clouds = share_header(clouds)
-    if not all(isinstance(cloud.fields, Packed) and cloud.header is clouds[0].header for cloud in clouds):
+    are_packed = all(
+        isinstance(cloud.fields, Packed) and cloud.header is clouds[0].header for cloud in clouds
+    )
+    if not are_packed or len(names) < len(clouds[0].names):
         clouds = _with_common_types(clouds, names)
     crs = min((cloud.crs for cloud in clouds if cloud.crs), key=METRES.__eq__, default=None)
     joint = concatenate(clouds)
     features = joint.default_features and tuple(name for name in joint.default_features if name in names)
-    warnings = joint.warnings + left_out + _depth_warnings(clouds)
-    return dataclasses.replace(joint, source=source, crs=crs, default_features=features, warnings=warnings)
+    notices = joint.notices + left_out
+    return dataclasses.replace(joint, source=source, crs=crs, default_features=features, notices=notices)
 
 
 def conform(chunk: Cloud, joint: Cloud) -> Cloud:
@@ -54,7 +61,7 @@ def conform(chunk: Cloud, joint: Cloud) -> Cloud:
     else:
         fields = _fields_as(chunk, {name: values.dtype for name, values in ours.items()})
         fields = fields if isinstance(ours, Columns) else dict(fields)
-    return dataclasses.replace(joint, fields=fields, sensors=chunk.sensors, warnings=chunk.warnings)
+    return dataclasses.replace(joint, fields=fields, sensors=chunk.sensors, notices=chunk.notices)
 
 
 def _without_blanks(clouds: Sequence[Cloud]) -> Sequence[Cloud]:
@@ -112,7 +119,7 @@ def _same_fields(clouds: Sequence[Cloud]) -> tuple[str, ...]:
     return first.names
 
 
-def _tile_fields(clouds: Sequence[Cloud]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _tile_fields(clouds: Sequence[Cloud]) -> tuple[tuple[str, ...], Warnings]:
     """The fields that all LAS tiles share, and a warning about the rest.
 
     If any tile has a LAS 1.4 point format, the fields have that format's names.
@@ -130,10 +137,22 @@ def _tile_fields(clouds: Sequence[Cloud]) -> tuple[tuple[str, ...], tuple[str, .
     if not (partial := sorted(set.union(*each) - common)):
         return names, ()
     poorest = min(zip(clouds, each, strict=True), key=lambda pair: len(pair[1]))[0]
+    cause = f"not all inputs have {', '.join(partial)}, so they are left out"
     return names, (
-        f"{poorest.source}: not all inputs have {', '.join(partial)}, so they are left out; process "
-        "the inputs apart to keep them",
+        DataWarning("fields-left-out", cause, "process the inputs apart to keep them", poorest.source),
     )
+
+
+def _unlike_times(tiles: Sequence[Cloud]) -> Warnings:
+    timed = {tile.header.global_encoding.gps_time_type: tile.source for tile in tiles}
+    if len(timed) < 2:
+        return ()
+    one, other = timed.values()
+    cause = (
+        f"counts GPS time from another start than {one} (the week's, or adjusted standard time), so gps_time "
+        "is left out"
+    )
+    return (DataWarning("fields-left-out", cause, "convert one first, or process them apart", other),)
 
 
 def _check_systems(clouds: Sequence[Cloud]) -> None:
@@ -155,16 +174,15 @@ def _check_colour_types(clouds: Sequence[Cloud]) -> None:
                 )
 
 
-def _depth_warnings(clouds: Sequence[Cloud]) -> tuple[str, ...]:
-    """Warn if the inputs' colours have different depths despite one type, as is common among LAS tiles."""
+def _check_colour_depths(clouds: Sequence[Cloud]) -> None:
+    """The inputs' colours may have different depths despite one type, as is common among LAS tiles."""
     sources = {}
     for sample in (cloud.part(0, SAMPLE_ROWS) for cloud in clouds):
         if any(sample[name].any() for name in channels(sample)):
             sources[white([sample])] = sample.source
-    if len(sources) < 2:
-        return ()
-    dark, bright = min(sources), max(sources)
-    return (
-        f"{sources[dark]}: its colours seem to run to {dark}, and those of {sources[bright]} to {bright}, so "
-        "it will look black; process them apart",
-    )
+    if len(sources) > 1:
+        dark, bright = min(sources), max(sources)
+        raise DataError(
+            f"{sources[dark]}: its colours seem to run to {dark}, and those of {sources[bright]} to "
+            f"{bright}, so it would look black; convert one first, or process them apart"
+        )

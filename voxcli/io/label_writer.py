@@ -16,11 +16,10 @@ from voxcli.support.arrays import on_host
 from voxcli.support.casting import cast
 
 
-def write_labels(given: Any, path: PathLike, overwrite: bool, label_map: Any) -> tuple[str, ...]:
+def write_labels(given: Any, path: PathLike, overwrite: bool, label_map: Any) -> None:
     labels, instances = _columns(given, path)
-    warnings: tuple[str, ...] = ()
     if label_map is not None:
-        labels, warnings = _unmapped(labels, label_map, path)
+        labels = _unmapped(labels, label_map, path)
     fix = "give whole numbers from 0 up, and dropped points the label 0"
     if instances is None:  # the labels may have their instances in them already
         packed = cast(labels, "<u4", f"{path}: a label must be", fix)
@@ -29,7 +28,6 @@ def write_labels(given: Any, path: PathLike, overwrite: bool, label_map: Any) ->
         packed = cast(instances, "<u2", f"{path}: an instance must be", fix).astype("<u4") << 16 | classes
     with atomic_write(path, overwrite) as file:
         file.write(packed.tobytes())
-    return warnings
 
 
 def _columns(given: Any, path: PathLike) -> tuple[NDArray[Any], NDArray[Any] | None]:
@@ -53,7 +51,7 @@ def _columns(given: Any, path: PathLike) -> tuple[NDArray[Any], NDArray[Any] | N
     return labels.reshape(-1), None
 
 
-def _unmapped(labels: NDArray[Any], label_map: Any, path: PathLike) -> tuple[NDArray[Any], tuple[str, ...]]:
+def _unmapped(labels: NDArray[Any], label_map: Any, path: PathLike) -> NDArray[Any]:
     candidates = Kind(inverse).checked("label_map", label_map)
     classes, places = np.unique(labels, return_inverse=True)
     if unknown := [one for one in classes.tolist() if one not in candidates]:
@@ -62,10 +60,10 @@ def _unmapped(labels: NDArray[Any], label_map: Any, path: PathLike) -> tuple[NDA
             f"{max(candidates)}, or leave label_map out for labels that are raw already"
         )
     raw = {one: candidates[one] for one in classes.tolist()}
-    warnings = tuple(
-        f"{path}: the class {one} stands for the labels {', '.join(map(str, several))}, and is written as "
-        f"{several[0]}; a learning_map_inv in the map's file chooses another"
-        for one, several in raw.items()
-        if len(several) > 1
-    )
-    return np.array([several[0] for several in raw.values()], np.int64)[places], warnings
+    for one, several in raw.items():
+        if len(several) > 1:
+            raise DataError(
+                f"{path}: the class {one} stands for the labels {', '.join(map(str, several))}; choose one "
+                "with a learning_map_inv in the map's file, or leave label_map out to write the classes"
+            )
+    return np.array([label for (label,) in raw.values()], np.int64)[places]

@@ -25,6 +25,7 @@ def is_label_file(field_or_file: str, fields: Iterable[str]) -> bool:
 class LabelFile(NamedTuple):
     path: str
     points: int | None = None  # the scan's point count, if it is known
+    copy: str | None = None  # which is read in the place of `path`
 
     def read(self, start: int, count: int) -> NDArray[Any]:
         """Read `count` labels from `start` on. A short file is padded here, and refused by `check_count`."""
@@ -42,18 +43,18 @@ def _holds_int64(file: LabelFile, size: int) -> bool:
     """Whether a `.bin` holds int64 labels (MMDetection3D's ScanNet and S3DIS) and not lidarseg's uint8."""
     if file.points is not None:
         return size == 8 * file.points > 0
-    sample = np.fromfile(file.path, "<i8", 4096)
+    sample = np.fromfile(file.copy or file.path, "<i8", 4096)
     return not size % 8 and bool(sample.any()) and bool(((sample >= -256) & (sample < 65_536)).all())
 
 
 def _read_range(file: LabelFile, start: int, stop: int) -> tuple[NDArray[Any], int]:
     """The labels from `start` up to `stop` or the end of the file, and the file's total label count."""
-    path = file.path
+    path, local = file.path, file.copy or file.path
     suffix = os.path.splitext(path)[1].lower()
     try:
-        size = os.path.getsize(path)
+        size = os.path.getsize(local)
         if suffix == ".npy":
-            stored = np.lib.format.open_memmap(path, mode="r")  # checks the header against the file's size
+            stored = np.lib.format.open_memmap(local, mode="r")  # checks the header against the file's size
             flat = stored.reshape(-1) if stored.flags.c_contiguous else stored.flat
             labels, count = np.array(flat[start:stop]), stored.size
         elif suffix not in _RAW_TYPES:
@@ -66,7 +67,7 @@ def _read_range(file: LabelFile, start: int, stop: int) -> tuple[NDArray[Any], i
             dtype = np.dtype("<i8") if suffix == ".bin" and _holds_int64(file, size) else _RAW_TYPES[suffix]
             count = size // dtype.itemsize
             start, stop = min(start, count), min(stop, count)
-            labels = np.fromfile(path, dtype, stop - start, offset=start * dtype.itemsize)
+            labels = np.fromfile(local, dtype, stop - start, offset=start * dtype.itemsize)
     except OSError as error:
         raise DataError(
             f"{path}: cannot be read ({error.strerror}); give --labels a file or a field"

@@ -44,4 +44,4 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
     points = open3d.geometry.PointCloud(mesh.vertices)
     points.colors, points.normals = mesh.vertex_colors, mesh.vertex_normals
     fields = {name: values.copy() for name, values in open3d_fields(points).items()}
-    yield Cloud(fields, warnings=only_vertices(len(mesh.triangles)))
+    yield Cloud(fields, notices=only_vertices(len(mesh.triangles)))

@@ -14,7 +14,7 @@ from voxcli.cloud import Cloud, Columns
 from voxcli.errors import DataError
 from voxcli.io import Reading
 from voxcli.io.names import MAX_FIELDS, column_names, field_names, native, spread
-from voxcli.io.source import CannotStream, Source, overlong, read_records, truncated
+from voxcli.io.source import CannotStream, Source, left_out, overlong, read_records, truncated
 
 
 class Header(NamedTuple):
@@ -111,6 +111,6 @@ def named_cloud(arrays: Mapping[str, NDArray[Any]]) -> Cloud:
     numeric = {name: array for name, array in arrays.items() if array.dtype.kind in "fiub"}
     columns = [column for name, array in numeric.items() for column in spread(name, array)]
     names = field_names([name for name, _ in columns])
-    left_out = [name for name in arrays if name not in numeric]
-    warnings = (f"the fields {', '.join(left_out)} hold no numbers and are left out",) if left_out else ()
-    return Cloud({name: values for name, (_, values) in zip(names, columns, strict=True)}, warnings=warnings)
+    others = [name for name in arrays if name not in numeric]
+    notices = left_out(others, "the fields {} hold no numbers and are left out")
+    return Cloud({name: values for name, (_, values) in zip(names, columns, strict=True)}, notices=notices)

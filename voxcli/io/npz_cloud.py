@@ -18,7 +18,7 @@ from voxcli.io import Reading
 from voxcli.io.names import POINT_ARRAYS
 from voxcli.io.npy import Header, array_cloud, named_cloud, read_header
 from voxcli.io.packed_grids import NO_POINTS, is_grid_archive
-from voxcli.io.source import Source
+from voxcli.io.source import Source, left_out
 from voxcli.support.machine import require_memory
 
 
@@ -84,7 +84,6 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
             cloud = array_cloud(load(main), reading)
             if others:
                 cloud = named_cloud({**cloud.fields, **{name: load(name) for name in others}})
-    if left_out := [name for name in headers if name not in (main, *others)]:
-        warning = f"the arrays {', '.join(left_out)} have no row per point and are left out"
-        cloud = dataclasses.replace(cloud, warnings=(*cloud.warnings, warning))
-    yield cloud
+    unread = [name for name in headers if name not in (main, *others)]
+    notices = left_out(unread, "the arrays {} have no row per point and are left out")
+    yield dataclasses.replace(cloud, notices=cloud.notices + notices)

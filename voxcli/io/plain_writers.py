@@ -10,14 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, default_names
+from voxcli.errors import DataError
 from voxcli.io.formats import Chunks
 from voxcli.io.writing import first, ordered, record_type, write_records
 from voxcli.support.casting import Float32Loss
+from voxcli.warning import OutputWarning, Warnings
 
 _TEXT_VALUES = 50_000  # as strings, each takes some 200 bytes
 
 
-def write_bin(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
+def write_bin(file: BinaryIO, count: int, chunks: Chunks) -> Warnings:
     empty = first(chunks)
     names = ordered(empty)
     losses = {name: Float32Loss() for name in names if not np.can_cast(empty[name].dtype, np.float32)}
@@ -25,17 +27,21 @@ def write_bin(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
         for name, loss in losses.items():
             loss.add(chunk[name])
         file.write(chunk.table(names, "<f4").tobytes())
-    warnings = [
-        f"float32 lacks the precision for {name}, which moves by up to {loss.moved:.3g}; write .ply or .las"
-        for name, loss in losses.items()
-        if loss.noticeable
-    ]
-    if names != [*XYZ, "intensity"]:
-        warnings.append(f".bin holds no field names; read it with --columns {','.join(names)}")
-    return warnings
+    for name, loss in losses.items():
+        if loss.noticeable:
+            raise DataError(
+                f".bin holds only float32, in which {name} would move by up to {loss.moved:.3g}; "
+                "write .ply, .las or .npy"
+            )
+    return () if names == [*XYZ, "intensity"] else _names_lost(".bin", names)
 
 
-def write_csv(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
+def _names_lost(kind: str, names: list[str]) -> Warnings:
+    fix = f"read it with --columns {','.join(names)}"
+    return (OutputWarning("no-field-names", f"{kind} holds no field names", fix),)
+
+
+def write_csv(file: BinaryIO, count: int, chunks: Chunks) -> Warnings:
     names = ordered(first(chunks))
     header = io.StringIO()
     # A spreadsheet would run a name that starts like a formula.
@@ -47,7 +53,7 @@ def write_csv(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
         for part in chunk.parts(max(1, _TEXT_VALUES // len(names))):
             columns = [_digits(part.fields[name]) for name in names]
             file.write("".join(f"{','.join(row)}\n" for row in zip(*columns, strict=True)).encode())
-    return []
+    return ()
 
 
 def _digits(values: NDArray[Any]) -> list[str]:
@@ -55,7 +61,7 @@ def _digits(values: NDArray[Any]) -> list[str]:
     return (values.astype(np.float64) if values.dtype == np.float16 else values).astype(str).tolist()
 
 
-def write_npy(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
+def write_npy(file: BinaryIO, count: int, chunks: Chunks) -> Warnings:
     """A plain table if all fields are floats of one type, and records with named fields otherwise."""
     empty = first(chunks)
     names = ordered(empty)
@@ -71,5 +77,5 @@ def write_npy(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
     for chunk in chunks():
         write_records(file, {name: chunk[name] for name in names})
     if plain and tuple(names) != default_names(len(names)):
-        return [f"a plain .npy table holds no field names; read it with --columns {','.join(names)}"]
-    return []
+        return _names_lost("a plain .npy table", names)
+    return ()

@@ -14,7 +14,7 @@ from voxcli.io import Reading, text
 from voxcli.io.lines import Lines, Rows, open_lines, refuse_wide_text
 from voxcli.io.names import record_fields
 from voxcli.io.registration import registered
-from voxcli.io.source import Source, truncated
+from voxcli.io.source import Source, left_out, truncated
 from voxcli.support.meanings import COLOUR, NORMAL
 
 _NAMES = (*XYZ, "intensity", *COLOUR, *NORMAL)
@@ -42,7 +42,7 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
     scans: list[_Scan] = learnt[source.name]
     found = sorted({scan.width for scan in scans if scan.points}) or [4]
     names, partial = _NAMES[: found[0]], _NAMES[found[0] : found[-1]]
-    warnings = (f"only some scans have {', '.join(partial)}, so they are left out",) if partial else ()
+    notices = left_out(partial, "only some scans have {}, so they are left out")
     colour = np.dtype(np.uint8 if all(scan.whole_colour for scan in scans) else np.float64)
     types = [colour if name in COLOUR else np.dtype(np.float64) for name in names]
     features = tuple(name for name in names if name not in NORMAL)
@@ -53,7 +53,7 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
         fields.update({axis: np.where(no_return, np.nan, fields[axis]) for axis in XYZ})
         sensors = Sensors(scan.sensor[None], np.zeros(len(records), np.uint8) if scans[1:] else None)
         return Cloud(
-            registered(fields, scan.pose), default_features=features, warnings=warnings, sensors=sensors
+            registered(fields, scan.pose), default_features=features, notices=notices, sensors=sensors
         )
 
     with open_lines(source) as lines:

@@ -7,7 +7,7 @@ import errno
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,12 @@ from numpy.typing import NDArray
 
 from voxcli.errors import DataError
 from voxcli.support.machine import require_memory
+from voxcli.warning import DataWarning, Warnings
 
 HEAD_BYTES = 512
 
+# In a header that voxcli wrote: the points are of a merged map or a survey, and not of a scan from 0,0,0.
+NO_SENSOR_MARK = "voxcli: sensor position unknown"
 _DOWNLOAD = "download the file itself"
 _UNPACK = "unpack it first"
 
@@ -52,6 +55,10 @@ class Source(NamedTuple):
     file: IO[bytes]  # seekable; for a format that does not stream, its `name` opens it again
     size: int
     head: bytes
+
+    @property
+    def has_no_sensor_mark(self) -> bool:
+        return NO_SENSOR_MARK.encode() in self.head
 
     def read_at(self, offset: int, size: int) -> bytes:
         self.file.seek(offset)
@@ -103,10 +110,16 @@ def overlong(expected: int, rest: str) -> DataError:
     )
 
 
-def only_vertices(faces: int) -> tuple[str, ...]:
+def only_vertices(faces: int) -> Warnings:
     """The warning for a mesh, whose voxels lie only at its corners."""
+    cause = "is a mesh, and only its vertices count, not its faces"
     fix = "for voxels all over its surface, sample points on it first"
-    return (f"is a mesh, and only its vertices count, not its faces; {fix}",) if faces else ()
+    return (DataWarning("mesh", cause, fix),) if faces else ()
+
+
+def left_out(names: Sequence[str], cause: str) -> Warnings:
+    """The warning for parts of a file that become no fields, if any. `cause` has {} for their names."""
+    return (DataWarning("fields-left-out", cause.format(", ".join(names))),) if names else ()
 
 
 def unreadable(path: str, error: OSError) -> DataError:

@@ -11,18 +11,23 @@ from numpy.typing import ArrayLike, NDArray
 
 from voxcli.cloud import DEGREES, METRES, XYZ, Cloud, as_cloud
 from voxcli.errors import DataError, UsageError
-from voxcli.io.atomic import PathLike, atomic_write
-from voxcli.io.formats import Chunks, Format, output_format, suffix_of
+from voxcli.io.atomic import PathLike, atomic_write, discard, together
+from voxcli.io.formats import WRITABLE, Chunks, Format, output_format, suffix_of
 from voxcli.support.meanings import unit
 from voxcli.voxels import Voxels
+from voxcli.warning import OutputWarning, Warnings, warn_caller
 
 CHUNK_ROWS = 100_000
+# What `downsample` may write beside a cloud.
+SIDE_ARRAYS = ("point_to_voxel", "source_rows")
 
 
 def write(
     points: Cloud | ArrayLike, path: PathLike, *, overwrite: bool = False, label_map: Any = None
 ) -> tuple[str, ...]:
-    """Write a cloud in the format that the suffix names. Returns a warning for anything lost.
+    """Write a cloud in the format that the suffix names. Returns its warnings, as lines.
+
+    It raises `DataError`, and writes nothing, if the format cannot hold the values.
 
     A `.label` file takes one integer per point, or a cloud's field `label`. If those went through a
     `label_map`, pass that too, and it is undone.
@@ -32,16 +37,17 @@ def write(
     if suffix_of(os.fspath(path)) == "label":
         from voxcli.io.label_writer import write_labels
 
-        return write_labels(points, path, overwrite, label_map)
+        write_labels(points, path, overwrite, label_map)
+        return ()
     if label_map is not None:
         raise UsageError(f"{path}: label_map is undone only for a .label file; leave it out")
     cloud = as_cloud(points)
     if flags := [name for name, values in cloud.part(0, 0).fields.items() if values.dtype == bool]:
         cloud = cloud.with_fields({name: cloud[name].view(np.uint8) for name in flags})
-    return write_chunks(path, len(cloud), lambda: cloud.parts(CHUNK_ROWS), overwrite)
+    return warn_caller(write_chunks(path, len(cloud), lambda: cloud.parts(CHUNK_ROWS), overwrite))
 
 
-def write_chunks(path: PathLike, count: int, chunks: Chunks, overwrite: bool) -> tuple[str, ...]:
+def write_chunks(path: PathLike, count: int, chunks: Chunks, overwrite: bool) -> Warnings:
     """Write a cloud from chunks, and return any warnings.
 
     `chunks()` must yield `count` points in at least one chunk, and may be called several times.
@@ -51,27 +57,46 @@ def write_chunks(path: PathLike, count: int, chunks: Chunks, overwrite: bool) ->
     for name, values in outline.fields.items():
         if values.dtype.kind not in "fiu" or values.itemsize > 8:
             raise DataError(f"{path}: no format holds {name}, which is {values.dtype}; make it float64")
-    with atomic_write(path, overwrite) as file:
-        try:
-            warnings = entry.writing_function()(file, count, chunks)
-        except DataError as error:
-            raise DataError(f"{path}: {error}") from error
-    fields = len(outline.names)
-    if os.fspath(path).lower().endswith(".pcd.bin") and fields != 5:
-        warnings.append(f".pcd.bin stands for nuScenes' 5 columns, and this cloud has {fields}; name it .bin")
-    warnings += _crs_warnings(outline, entry)
-    return tuple(f"{path}: {warning}" for warning in warnings)
+    if os.fspath(path).lower().endswith(".pcd.bin") and (fields := len(outline.names)) != 5:
+        raise DataError(
+            f"{path}: .pcd.bin stands for nuScenes' 5 columns, and this cloud has {fields}; name it .bin"
+        )
+    with together():
+        with atomic_write(path, overwrite) as file:
+            try:
+                warnings = entry.writing_function()(file, count, chunks)
+            except DataError as error:
+                raise DataError(f"{path}: {error}") from error
+        if os.path.exists(path):
+            _discard_companions(os.fspath(path), entry)
+    return tuple(warning.about(os.fspath(path)) for warning in warnings + _crs_warnings(outline, entry))
 
 
-def _crs_warnings(cloud: Cloud, entry: Format) -> list[str]:
+def side_array_path(cloud_path: str, name: str) -> str:
+    return f"{os.path.splitext(cloud_path)[0]}.{name}.npy"
+
+
+def _discard_companions(path: str, entry: Format) -> None:
+    """Those of the cloud that is being replaced, whose rows they refer to."""
+    stem = os.path.splitext(path)[0]
+    namesakes = [
+        f"{stem}.{name}" for name in WRITABLE if name != entry.name and os.path.exists(f"{stem}.{name}")
+    ]
+    for name in SIDE_ARRAYS:
+        discard(side_array_path(path, name), rival=namesakes[0] if namesakes else None)
+    if entry.reader == "las":
+        discard(f"{stem}.lax", rival=next((one for one in namesakes if one.endswith((".las", ".laz"))), None))
+
+
+def _crs_warnings(cloud: Cloud, entry: Format) -> Warnings:
     if cloud.crs is None or cloud.crs in (METRES, DEGREES) or entry.reader == "las":
-        return []
+        return ()
     from voxcli.io.crs import definition
 
-    lost = f"cannot hold the coordinate system, {cloud.crs.name}"
     if entry.reader == "arrow" and definition(cloud):
-        lost = f"has the coordinate system, {cloud.crs.name}, only in its metadata, where a GIS does not look"
-    return [f"{entry.name} {lost}; write .las or .laz"]
+        return ()
+    cause = f"{entry.name} cannot hold the coordinate system, {cloud.crs.name}"
+    return (OutputWarning("no-crs", cause, "write .las or .laz"),)
 
 
 def first(chunks: Chunks) -> Cloud:

@@ -15,6 +15,7 @@ from voxcli.sources.reading import Kept, read_sample
 from voxcli.sources.sample import Sample
 from voxcli.steps import Chunk
 from voxcli.support.timing import Progress, Timer
+from voxcli.warning import Warnings
 
 if TYPE_CHECKING:
     from voxcli.streaming.choice import StreamNeeds
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-# Ready for `json.dumps`; the terminal shows the same figures.
+# Ready for `json.dumps` once its warnings are text; the terminal shows the same figures.
 Report = dict[str, Any]
 
 
@@ -53,7 +54,7 @@ class Job(NamedTuple):
 class Outcome(ABC, Generic[Result]):
     """What an operation has made of a sample, whether that is in memory or in temporary files."""
 
-    warnings: tuple[str, ...] = ()
+    warnings: Warnings = ()
     chunks: Sequence[Chunk] = ()  # the points that went in, if they were in memory at once
 
     @abstractmethod
@@ -61,8 +62,8 @@ class Outcome(ABC, Generic[Result]):
         """As a Python call returns it. None if it was streamed, and is too large to bring into memory."""
 
     @abstractmethod
-    def write(self, output: str, overwrite: bool) -> Sequence[str]:
-        """Returns a warning for anything that the output's format cannot hold."""
+    def write(self, output: str, overwrite: bool) -> Warnings:
+        """Raises `DataError` if the output's format cannot hold the result."""
 
     @abstractmethod
     def facts(self) -> Report:

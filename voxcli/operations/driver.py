@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from voxcli import backends
 from voxcli.io import Reading, is_pipe
-from voxcli.io.atomic import check_output
+from voxcli.io.atomic import check_output, scratch_for
 from voxcli.io.formats import input_format
 from voxcli.operations.base import Job, Operation, Outcome, Report, Result
 from voxcli.operations.common.cell_rules import with_cell_rule
@@ -19,10 +19,12 @@ from voxcli.settings.unused import not_used
 from voxcli.sources.reading import Kept, with_corrections
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
+from voxcli.sources.unchanged import Unchanged
 from voxcli.steps import Chunk
 from voxcli.support import machine
 from voxcli.support.copies import with_members
 from voxcli.support.timing import Progress, Timer
+from voxcli.warning import UsageWarning, Warnings
 
 if TYPE_CHECKING:
     from voxcli.streaming.job import StreamingJob
@@ -44,15 +46,16 @@ class Finished(NamedTuple):
 
 def compute(operation: Operation[Result], job: Job) -> tuple[Result, Sequence[Chunk]]:
     """The result, which carries all the warnings, and the points that went into it."""
-    # A data loader's windows are spared the advice, which would read one scan twice.
-    job = _corrected(job, advises=not job.sample.is_window)
+    job, unchanged = _corrected(job)
     outcome = _folded(operation, job) or operation.in_memory(job)
+    if unchanged is not None:
+        unchanged.require_all()
     result: Any = outcome.result()
     warnings = _warnings(job, outcome)
     if job.settings.memory_limit is not None and operation.streams:
         warnings += (not_used("memory_limit", f"only voxcli {operation.name} and voxcli batch stream"),)
-    if warnings != result.warnings:
-        result = with_members(result, warnings=warnings)
+    if warnings != result.notices:
+        result = with_members(result, notices=tuple(dict.fromkeys(warnings)))
     return result, outcome.chunks
 
 
@@ -82,7 +85,7 @@ def run(
     with contextlib.ExitStack() as temporary:
         settings = _with_pipes_copied(sample, settings, output, temporary)
         job = Job(sample, settings, backend, timer, progress, kept=kept, output=output)
-        job = _corrected(job._replace(wants="points" if with_result else "file"), advises=True)
+        job, unchanged = _corrected(job._replace(wants="points" if with_result else "file"))
         outcome = _folded(operation, job)
         streaming = _plan_streaming(operation, job, output) if operation.streams and not outcome else None
         if streaming is not None:
@@ -91,13 +94,14 @@ def run(
         elif outcome is None:
             temporary.enter_context(machine.limited(settings.memory_limit))
             outcome = operation.in_memory(job)
-        lost: Sequence[str] = ()
+        if unchanged is not None:
+            unchanged.require_all()
         if output is not None:
             lost = outcome.write(output, overwrite)
             timer.lap("write")
         else:
             unwritten = sorted(settings.stated & {"point_map", "source_rows"})
-            lost = [not_used(name, "there is no -o to write it to") for name in unwritten]
+            lost = tuple(not_used(name, "there is no -o to write it to") for name in unwritten)
         result = outcome.result() if with_result else None
     report = _report(job, outcome, output, lost)
     if operation.streams:
@@ -112,27 +116,27 @@ def files_read(sample: Sample, settings: Settings) -> list[str]:
     return [*sample.files_read(), *settings.side_files.values()]
 
 
-def _corrected(job: Job, advises: bool) -> Job:
-    if not job.request.needs_poses:
-        return job
-    sample = with_corrections(job.sample, job.settings, job.kept, job.progress)
-    if advises and len(sample.scans) > 1:
-        from voxcli.sources.skew_advice import deskew_advice
+def _corrected(job: Job) -> tuple[Job, Unchanged | None]:
+    """With the sample checked against its poses, and the files that must stay as a first look found them."""
+    if job.sample.scans[0].pose is None and not job.request.drop_moving:
+        return job, None
+    from voxcli.sources.smear import require_no_smear
 
-        sample = sample._replace(warnings=sample.warnings + deskew_advice(sample, job.settings, job.kept))
+    require_no_smear(job.sample, job.settings, job.kept)
+    sample, unchanged = with_corrections(job.sample, job.settings, job.kept, job.progress)
     job.timer.lap("moving" if job.request.drop_moving else "read")
-    return job._replace(sample=sample)
+    return job._replace(sample=sample), unchanged
 
 
-def _warnings(job: Job, outcome: Outcome[Any]) -> tuple[str, ...]:
+def _warnings(job: Job, outcome: Outcome[Any]) -> Warnings:
     return job.settings.warnings + job.sample.warnings + outcome.warnings
 
 
-def _report(job: Job, outcome: Outcome[Any], output: str | None, lost: Sequence[str]) -> Report:
-    backend, facts = job.backend, outcome.facts()
-    warnings = [*_warnings(job, outcome), *facts.pop("warnings", ()), *lost]
+def _report(job: Job, outcome: Outcome[Any], output: str | None, lost: Warnings) -> Report:
+    backend, facts, warnings = job.backend, outcome.facts(), [*_warnings(job, outcome), *lost]
     if job.request.backend == "auto" and backend.name == "numpy":
-        warnings.append("running on the slower numpy backend: `voxcli backends` says why, and the fix")
+        fix = "`voxcli backends` says why, and the fix"
+        warnings.append(UsageWarning("slow-backend", "running on the slower numpy backend", fix))
     return {
         "inputs": list(dict.fromkeys(scan.path for scan in job.sample.scans)),
         "output": output,
@@ -184,8 +188,7 @@ def _plan_streaming(operation: Operation[Any], job: Job, output: str | None) -> 
 
 
 def _temporary_folder(output: str | None) -> str | None:
-    """The output's, because the system's own may be memory in disguise."""
-    return None if output is None else os.path.dirname(os.path.realpath(output))
+    return None if output is None else scratch_for(output)
 
 
 def _file_bytes(scans: Sequence[Scan], reading: Reading) -> int:

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from voxcli.backends import Backend
 from voxcli.cloud import XYZ, as_cloud
 from voxcli.errors import DataError
-from voxcli.grid import Grid
-from voxcli.operations.common.lattices import prepare
+from voxcli.grid import Grid, make_lattice
+from voxcli.operations.common.lattices import bounds_of, check_size, working_dtype
 from voxcli.options import SCATTER_MODES
 from voxcli.options.values import choice, whole
 from voxcli.request import Request
@@ -69,9 +69,13 @@ def dynamic_voxelize(backend: Backend, timer: Timer, points: Array, grid: Grid) 
         from voxcli.operations.voxelize.tensors import cloud_for
 
         points = cloud_for(backend, points, request)
-    prepared = prepare(as_cloud(points), request, backend)
+    cloud = as_cloud(points)
+    check_size(cloud.source, len(cloud))
+    bounds = None if grid.range else bounds_of(cloud, request, backend)
+    lattice = make_lattice(grid, working_dtype(request, cloud.precise, bounds)[0], bounds)
+    xyz = cloud.table(XYZ, lattice.dtype)
     timer.lap("prepare" + backend.host_mark)
-    return backend.dynamic_voxelize(prepared.xyz, prepared.lattice, timer)
+    return backend.dynamic_voxelize(xyz, lattice, timer)
 
 
 def scatter_sum(backend: Backend, timer: Timer, features: Array, starts: Array, order: Array) -> Array:

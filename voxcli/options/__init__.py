@@ -89,6 +89,8 @@ STEPS = _taken_by(
            "Rename labels: a YAML or JSON mapping, semantickitti or nuscenes.", file=True),
     Option("where", Kind(_in_step("where"), join=_in_step("where", "all_of")), "EXPR",
            "Keep only points that pass, as in 'classification==2'.", drops="by --where"),
+    Option("withheld", TEXT, None, None, drops="withheld"),
+    Option("missed_returns", FLAG, None, None, drops="missed returns"),
     Option("scale", by_field(values.FACTOR, "FIELD=FACTOR, such as intensity=1/255"), "FIELD=FACTOR",
            "Rescale, as in intensity=1/255."),
     Option("tanh", values.NAMES, None, None),
@@ -99,6 +101,7 @@ STEPS = _taken_by(
     Option("camera_view", Kind(_in_step("camera_view")), "CALIB",
            "Keep what KITTI's left camera sees; auto finds it.", file=True, drops="outside --camera-view"),
     Option("moving", _AS_GIVEN, None, None, drops="moving"),
+    Option("stray_times", _AS_GIVEN, None, None, drops="timed outside their scan"),
     Option("skew", _AS_GIVEN, None, None),
     Option("pose", NUMBERS, None, None),
     Option("sweep_pose", NUMBERS, None, None),
@@ -130,6 +133,8 @@ GROUPS = {
         Option("infos", PATH, "FILE", "The framework's info pickle, for sweeps.", part="job", file=True),
         Option("training", FLAG, None, "With --hard or --model-input: the caps of training.", False,
                "job"),
+        Option("ignore_key", values.NAMES._replace(join=lambda given: sum(given, ())), "KEY",
+               "With --model-input: this key of the config does not change the points.", part="job"),
         Option("camera_rule", choice("OpenPCDet", "MMDetection3D"), None, None),
         Option("rows", choice("zyx", "xyz"), None, None, "zyx"),  # the axes by which rows ascend
         Option("last_cells", NUMBERS, None, None),  # of each axis that is clamped, else -1
@@ -154,8 +159,6 @@ GROUPS = {
         Option("sensor", values.POINT, "X,Y,Z", "Where beams start. Default: the file's, else 0,0,0.",
                part="occupancy"),
         Option("scan_counts", FLAG, None, "Also write each voxel's hits and passes.", False, "occupancy"),
-        Option("free_seen_through", values.SHARE, "SHARE",
-               "Free voxels that this share of scans crossed; see --drop-moving.", part="occupancy"),
         Option("no_beams", FLAG, None, "For a finished map: trace no beams, so no voxel is free.", False,
                "occupancy"),
         Option("heights", values.HEIGHTS, "Z0,Z1", "For -o MAP.yaml: where obstacles count.",
@@ -210,7 +213,7 @@ GROUPS = {
     ),
     "Recordings": _taken_by(
         _EVERYONE,
-        Option("poses", values.POSES, "SOURCE", "A file of poses, auto, a bag's topic or tf:FRAME.",
+        Option("poses", values.POSES, "SOURCE", "A file of poses, auto, none, a bag's topic or tf:FRAME.",
                meta=False, file=True),
         Option("calib", PATH, "FILE", "KITTI's calib.txt, for a camera's poses.", meta=False, file=True),
         Option("mount", Kind(_in_module("sources.poses.mount")), "FILE|NUMBERS",
@@ -220,6 +223,7 @@ GROUPS = {
         Option("max_gap", values.DURATION, "SECONDS", "A scan in a longer gap between poses has none.",
                meta=False),
         Option("deskew", FLAG, None, "Give each point the pose at its own time.", False),
+        Option("no_deskew", FLAG, None, "The scans have times, but are corrected already.", False, "running"),
         Option("time_field", TEXT, "NAME", "The points' times, if --deskew does not find them."),
         Option("drop_moving", FLAG, None, "Drop the points that other scans saw through.", False),
         Option("sweeps", whole(1, 100_000), "K", "Merge each scan with the K - 1 before it."),
@@ -249,13 +253,16 @@ OPTIONS = {option.name: option for group in GROUPS.values() for option in group}
 
 # Why a point reaches no voxel: first what a backend counts, then each option that drops points. Pickles hold
 # the counts in this order, so a new cause goes last.
+_DROPPING = (
+    *("where", "min_range", "max_range", "drop_box", "camera_view", "crop", "min_points", "moving"),
+    *("withheld", "missed_returns", "stray_times"),
+)
 CAUSES = {
     "non_finite": "NaN or infinite",
     "out_of_range": "out of range",
     "max_points": "over --max-points",
     "max_voxels": "over --max-voxels",
-    **{one.name: one.drops for one in (*STEPS, *OPTIONS.values()) if one.drops and one.name != "moving"},
-    "moving": "moving",
+    **{name: str(OPTIONS[name].drops) for name in _DROPPING},
 }
 
 

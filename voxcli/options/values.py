@@ -166,10 +166,6 @@ def _duration(value: Any) -> float:
     return require(len(found) == 1 and found[0] >= 0, sum(found), "give seconds, from 0 up")
 
 
-def _share(value: Any) -> float:
-    return require(0 <= float(value) < 1, float(value), "give a share from 0 to under 1, such as 0.5")
-
-
 def _fill(value: Any) -> float:
     found = numbers(value)
     fits = len(found) == 1 and not 3.4e38 < abs(found[0]) < math.inf
@@ -185,7 +181,6 @@ def _heights(value: Any) -> tuple[float, ...]:
 HEIGHTS = Kind(_heights, parse_numbers)
 FILL = Kind(_fill, _fill)
 POINT = Kind(_point, parse_numbers)
-SHARE = Kind(_share, parse_factor)
 POSES = Kind(_poses)
 SLICE = Kind(_slice, _slice)
 FLAG = Kind(lambda value: bool(require(value in (False, True), value, "give true or false")))

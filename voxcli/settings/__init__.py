@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from voxcli.cloud import Cloud
+from voxcli.errors import DataError
 from voxcli.io import Reading
 from voxcli.options import DOWNSAMPLE
 from voxcli.request import Request
+from voxcli.warning import DataWarning, Warnings, from_stored_lines
 
 if TYPE_CHECKING:
     from voxcli.settings.model import Sweeps
@@ -45,8 +47,8 @@ class Settings:
     reading: Reading = dataclasses.field(default=Reading())
     labels: LabelSource = dataclasses.field(default=LabelSource(search="in datasets"))
     stated: frozenset[str] = frozenset()  # the options that the user gave, as opposed to a preset or a model
-    warnings: tuple[str, ...] = ()  # about options that are not used, or that override a model's
-    notes: tuple[str, ...] = ()  # warnings that the voxels of a file are not yet its model's input
+    warnings: Warnings = ()  # about options that are not used, or that override a model's
+    notes: Warnings = ()  # warnings that the voxels of a file are not yet its model's input
     unit_intensity: bool = False  # the model expects intensities from 0 to 1
     memory_limit: int | None = None  # on the process's peak resident bytes
     workers: int | None = 1  # the processes that share the machine's memory; None for one a core
@@ -61,14 +63,18 @@ class Settings:
         if "finds_labels" in state:
             search = default_search(state["request"], no_labels=not state.pop("finds_labels"))
             state["labels"] = LabelSource.of(state["labels"], search)
+        state.update({name: from_stored_lines(state[name]) for name in state.keys() & {"warnings", "notes"}})
         self.__dict__.update(state)
 
     def with_request(self, request: Request) -> Settings:
         return self if request is self.request else dataclasses.replace(self, request=request)
 
-    def model_warnings(self, cloud: Cloud) -> list[str]:
-        """The notes, and a warning if the cloud's intensities are not on the model's scale."""
-        warnings = list(self.notes)
+    def model_warnings(self, cloud: Cloud) -> Warnings:
+        """The notes, and a warning if the cloud's intensities are not on the model's scale.
+
+        That is an error if the model's own input is asked for.
+        """
+        warnings = self.notes
         rescaled = {name.casefold() for name in self.request.scale or ()}
         for name in cloud.names if self.unit_intensity else ():
             if not name.casefold().endswith("intensity") or name.casefold() in rescaled:
@@ -76,10 +82,13 @@ class Settings:
             # Another scale shows in any sample, which is all that a data loader has time for.
             if (cloud[name][:: len(cloud) // 2048 + 1 if self.request.model_input else 1] > 1).any():
                 top = 255 if not (cloud[name] > 255).any() else 65535
-                warnings.append(
-                    f"{cloud.source}: {name} exceeds 1, and KITTI models expect 0 to 1; "
-                    f"give --scale {name}=1/{top}"
-                )
+                cause = f"{name} exceeds 1, and KITTI models expect 0 to 1"
+                fix = f"give --scale {name}=1/{top}"
+                if self.request.model_input:
+                    raise DataError(
+                        f"{cloud.source}: {cause}; {fix}, or {name}=1 if this model was trained so"
+                    )
+                warnings += (DataWarning("intensity-scale", cause, fix, cloud.source),)
         return warnings
 
 

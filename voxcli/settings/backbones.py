@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from voxcli.grid import Grid, make_lattice
+from voxcli.warning import UsageWarning
 
 _SPARSE = ("VoxelBackBone8x", "VoxelResBackBone8x", "VoxelBackBone8xFocal", "UNetV2")
 _SPARSE_STRIDE, _SPARSE_CHANNELS = 8, 128
@@ -99,16 +100,17 @@ def of_mmdetection3d(config: dict[str, Any]) -> Backbone | None:
     return None
 
 
-def backbone_warnings(grid: Grid, backbone: Backbone) -> Iterator[str]:
+def backbone_warnings(grid: Grid, backbone: Backbone) -> Iterator[UsageWarning]:
     if grid.range is None:
         return
     shape, key, stated = make_lattice(grid, "float32").shape, *(backbone.stated or ("", (None,) * 3))
     for axis, cells, low, size, own in zip("xyz", shape, grid.range, grid.voxel_size, stated, strict=False):
         takes = backbone.takes_up if axis == "z" else backbone.takes_across
         if own is not None and own != cells:
-            yield (
-                f"the grid has {cells} cells in {axis}, and the backbone's {key} is for {own}; end the range "
-                f"at {axis} = {low + own * size:.10g}, or change {key}"
+            yield UsageWarning(
+                "backbone",
+                f"the grid has {cells} cells in {axis}, and the backbone's {key} is for {own}",
+                f"end the range at {axis} = {low + own * size:.10g}, or change {key}",
             )
         elif not takes(cells):
             ways = range(cells - 1, max(cells - _SEARCHED, 0), -1), range(cells + 1, cells + _SEARCHED)
@@ -121,7 +123,9 @@ def backbone_warnings(grid: Grid, backbone: Backbone) -> Iterator[str]:
                 closest = min(nearest, key=lambda count: abs(count - cells), default=0)
                 fixes += [f"make the voxels {cells * size / closest:.6g} high"] if closest else []
             fix = ", or ".join(fixes) or "change the backbone"
-            yield f"the grid has {cells} cells in {axis}, {_cause(backbone, axis, cells)}; {fix}"
+            yield UsageWarning(
+                "backbone", f"the grid has {cells} cells in {axis}, {_cause(backbone, axis, cells)}", fix
+            )
 
 
 def _cause(backbone: Backbone, axis: str, cells: int) -> str:

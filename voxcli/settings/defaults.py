@@ -89,4 +89,4 @@ def model_or_refusal(found: Findings, read: Callable[..., Model], *arguments: An
         return Model(refusal=str(refusal))
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         return Model(refusal=f"a setting that is missing or malformed ({repr(error)[:100]})")
-    return described._replace(refusal=found.refusal(), doubts=found.warnings())
+    return described._replace(refusal=found.refusal(), findings=found)

@@ -7,48 +7,37 @@ from collections.abc import Mapping
 from typing import Any
 
 from voxcli.grid import Grid
-from voxcli.options import DOWNSAMPLE, OCCUPANCY, OPTIONS, READ, VOXELIZE, is_stated, options_in, taken_by
+from voxcli.options import OPTIONS, READ, is_stated, options_in, taken_by
 from voxcli.request import FIELDS, Request
 from voxcli.settings import LabelSource, Settings, default_search
-from voxcli.settings.unused import idle_warnings, not_taken_warnings, not_used
+from voxcli.settings.unused import idle_warnings
+from voxcli.warning import UsageWarning
 
 _PUBLIC = {name: option for name, option in OPTIONS.items() if option.is_public}
 _OF_THE_GRID = options_in("grid")
 _IN_THE_REQUEST = frozenset(FIELDS) - {"model_input"}
-
-# A keyword of another operation is a TypeError. Earlier releases let these pass, so they only get a warning.
-_TOLERATED = {
-    VOXELIZE: {"source_rows"},
-    DOWNSAMPLE: taken_by(VOXELIZE),
-    OCCUPANCY: {"source_rows", "shuffle"},
-    READ: taken_by(VOXELIZE) | {"source_rows"},
-}
 
 
 def from_keywords(grid: Grid, options: Mapping[str, Any], operation: str) -> Settings:
     """For a call that has its grid as an argument, which goes before any preset's or config's."""
     _check_names(options)
     for name in options:
-        if name not in taken_by(operation) and name not in _TOLERATED[operation]:
+        if name not in taken_by(operation):
             raise TypeError(f"{name} is an option of {OPTIONS[name].operations[0]}")
+        if name in _OF_THE_GRID:
+            raise TypeError(f"there is no option {name!r} in this call; pass it to voxcli.Grid")
     if options.get("target_points") is not None:  # the grid only stands in until the search has run
         return merged({}, options, operation)
     if _IN_THE_REQUEST.issuperset(options):
         return _unmerged(grid, options, operation)
     Request(grid)  # refuses whatever is no Grid
     of_grid = {name: getattr(grid, name) for name in _OF_THE_GRID}
-    overridden = [name for name in _OF_THE_GRID if options.get(name) is not None]
-    if overridden and _IN_THE_REQUEST.issuperset(options.keys() - overridden):
-        raise TypeError(f"there is no option {overridden[0]!r} in this call; pass it to voxcli.Grid")
-    others = {name: value for name, value in options.items() if name not in of_grid}
-    settings = merged({} if operation == READ else of_grid, others, operation)
-    warnings = tuple(
-        not_used(name, f"{operation} takes its grid as an argument, or has none") for name in overridden
-    )
+    settings, warnings = merged({} if operation == READ else of_grid, options, operation), []
     if operation != READ and grid.range is None and settings.request.grid.range is not None:
-        warnings += ("the preset's or config's range is not used: the grid that is passed has none",)
+        cause = "the preset's or config's range is not used: the grid that is passed has none"
+        warnings.append(UsageWarning("unused-range", cause))
     request = settings.request.replace(grid=grid)
-    return dataclasses.replace(settings, request=request, warnings=settings.warnings + warnings)
+    return dataclasses.replace(settings, request=request, warnings=(*settings.warnings, *warnings))
 
 
 def merged(fixed: Mapping[str, Any], options: Mapping[str, Any], operation: str) -> Settings:
@@ -74,14 +63,12 @@ def _check_names(options: Mapping[str, Any]) -> None:
 
 def _unmerged(grid: Grid, options: Mapping[str, Any], operation: str) -> Settings:
     """The same settings as `merged` would give. With no preset, config or file to read, this is faster."""
-    stated = [name for name, value in options.items() if is_stated(name, value)]
-    taken = taken_by(operation)
-    request = Request(grid, **{name: value for name, value in options.items() if name in taken})
+    request = Request(grid, **options)
     settings = Settings(
         request,
         labels=LabelSource(search=default_search(request, no_labels=False)),
-        stated=taken.intersection(stated),
+        stated=frozenset(name for name, value in options.items() if is_stated(name, value)),
         operation=operation,
     )
-    warnings = (*not_taken_warnings(stated, operation), *idle_warnings(settings))
+    warnings = tuple(idle_warnings(settings))
     return dataclasses.replace(settings, warnings=warnings) if warnings else settings

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from voxcli.settings.loader_keys import Change, Findings, Keys
+from voxcli.settings.loader_keys import Change, Doubt, Findings, Keys
 from voxcli.settings.python_config import Imported
 from voxcli.support.words import listed
 
@@ -101,14 +101,16 @@ def findings_of(config: dict[str, Any], steps: Sequence[Any]) -> Findings:
         if isinstance(kind := _at(part, "type"), Imported) and not _is_stock(kind.module):
             modules.append(kind.module)
         if (scope := _at(part, "_scope_")) not in (None, *_PACKAGES):
-            found.unknown.append(f"the _scope_ {scope} in {place}")
+            found.unknown.append(("_scope_", f"the _scope_ {scope} in {place}"))
     if (scope := config.get("default_scope")) not in (None, *_PACKAGES):
-        found.unknown.append(f"the default_scope {scope}")
+        found.unknown.append(("default_scope", f"the default_scope {scope}"))
     if modules:
-        found.doubts.append(
+        cause = (
             f"it imports {listed(list(dict.fromkeys(modules)))}, whose code voxcli does not read, so the "
-            "arrays may not be the model's; check that no step of the test pipeline is replaced there"
+            "arrays may not be the model's"
         )
+        fix = "if no step of the test pipeline is replaced there, give --ignore-key custom_imports"
+        found.doubts.append(Doubt("custom_imports", cause, fix))
     return found
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from voxcli.settings.loader_keys import Findings
 from voxcli.support.motion import IDENTITY
 
 OPENPCDET, MMDETECTION3D = "OpenPCDet", "MMDetection3D"
@@ -32,7 +33,7 @@ class Model(NamedTuple):
     sweeps: Sweeps | None = None
     training: Mapping[str, Any] = {}  # the options that differ in training
     refusal: str | None = None
-    doubts: tuple[str, ...] = ()  # why the arrays may not be the model's after all
+    findings: Findings | None = None  # why the arrays may not be the model's after all
 
 
 def strict_crop(box: Sequence[float]) -> tuple[float, ...]:

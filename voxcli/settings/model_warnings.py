@@ -13,6 +13,7 @@ from voxcli.settings.defaults import Defaults
 from voxcli.settings.model import Model
 from voxcli.settings.presets import presets
 from voxcli.support.words import listed
+from voxcli.warning import UsageWarning
 
 # A model that does not set one of these has its default, so any other value gives other arrays.
 _OF_THE_MODEL = (
@@ -24,7 +25,7 @@ _OF_THE_MODEL = (
 
 def override_warnings(
     layers: list[Defaults], model: Model, options: Mapping[str, Any], stated: Collection[str]
-) -> list[str]:
+) -> list[UsageWarning]:
     """One line if the user has changed something that makes the model's input what it is."""
     layer = next(layer for layer in reversed(layers) if layer.model)
     theirs = {**layer.options, **model.options, "dtype": "float32"}
@@ -41,16 +42,11 @@ def override_warnings(
     if not changed:
         return []
     verb = "overrides" if len(changed) == 1 else "override"
-    return [f"{listed(changed)} {verb} {layer.source}, so the framework would give other arrays"]
+    cause = f"{listed(changed)} {verb} {layer.source}, so the framework would give other arrays"
+    return [UsageWarning("model-overridden", cause)]
 
 
-def doubt_warnings(layers: list[Defaults], model: Model) -> list[str]:
-    """With `--model-input`: what in the config keeps voxcli from promising the model's arrays."""
-    source = next(layer.source for layer in reversed(layers) if layer.model)
-    return [f"{source}: {doubt}" for doubt in model.doubts]
-
-
-def model_notes(layers: list[Defaults], request: Request) -> list[str]:
+def model_notes(layers: list[Defaults], request: Request) -> list[UsageWarning]:
     """Without `--model-input`: one line on what the preset's or config's model would get besides."""
     layer = next((layer for layer in reversed(layers) if layer.model), None)
     if layer is None or layer.model is None:
@@ -61,13 +57,12 @@ def model_notes(layers: list[Defaults], request: Request) -> list[str]:
     ]
     if not steps and not layer.model.refusal and layer.model.options.get("prepared") is None:
         return []
-    note = f"{layer.source}: this is not the model's input, as it lacks {listed(steps) or 'the points'}"
+    cause = f"this is not the model's input, as it lacks {listed(steps) or 'the points'}"
     if layer.model.sweeps and "ring" in (request.features or layer.columns or ()):
-        note += "; in one raw scan, column five is the ring, not time"
+        cause += "; in one raw scan, column five is the ring, not time"
     refusal = layer.model.refusal
-    return [
-        f"{note}; --model-input cannot apply {refusal}" if refusal else f"{note}; give --model-input for that"
-    ]
+    fix = f"--model-input cannot apply {refusal}" if refusal else "give --model-input for that"
+    return [UsageWarning("not-model-input", cause, fix, layer.source)]
 
 
 def _differs(value: Any, own: Any, name: str) -> bool:
@@ -82,7 +77,7 @@ def _changes_grid(given: Mapping[str, Any], layers: list[Defaults]) -> bool:
     return any("voxel_size" in options or "range" in options for options in own)
 
 
-def grid_warnings(grid: Grid, given: Mapping[str, Any], layers: list[Defaults]) -> list[str]:
+def grid_warnings(grid: Grid, given: Mapping[str, Any], layers: list[Defaults]) -> list[UsageWarning]:
     """By the config's own backbone, or else by a rule of thumb, which published grids need not follow."""
     backbone = next((layer.backbone for layer in reversed(layers) if layer.backbone), None)
     if backbone is None and any(layer.detection for layer in layers) and _changes_grid(given, layers):

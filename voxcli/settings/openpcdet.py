@@ -38,7 +38,8 @@ def read(path: Path) -> Defaults:
     dataset = str(data.get("DATASET", ""))
     columns, used = _layout(dataset, data.get("POINT_FEATURE_ENCODING"))
     found = findings_of(config)
-    found.doubts = checkout_doubts(path, data) or found.doubts  # the code says more than the model's name
+    if (doubts := checkout_doubts(path, data)) is not None:  # the code says more than the model's name
+        found.doubts = doubts
     return Defaults(
         str(path),
         options,

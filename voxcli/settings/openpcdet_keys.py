@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from voxcli.settings.loader_keys import Change, Findings, Keys
+from voxcli.settings.loader_keys import Change, Doubt, Findings, Keys
 
 HARD, PLACEHOLDER = "transform_points_to_voxels", "transform_points_to_voxels_placeholder"
 MASK = "mask_points_and_boxes_outside_range"
@@ -105,16 +105,15 @@ def _sort_network(network: dict[str, Any], data: dict[str, Any], found: Findings
     if encoder in DYNAMIC_ENCODERS:
         found.sort(network["VFE"], _DYNAMIC_ENCODER, "VFE")
     elif encoder and encoder not in _HARD_ENCODERS:
-        found.unknown.append(f"the voxel encoder {encoder}")
+        found.unknown.append((encoder, f"the voxel encoder {encoder}"))
     if "_BASE_CONFIG_" in network:
-        found.unknown.append("_BASE_CONFIG_ in MODEL")
+        found.unknown.append(("_BASE_CONFIG_", "_BASE_CONFIG_ in MODEL"))
     # The same config gives other points in DSVT's repository than in OpenPCDet, and no key says which.
     of_dsvt = _name_of(network.get("BACKBONE_3D")).startswith(("DSVT", "LION"))
     if of_dsvt and data.get("DATASET") == "WaymoDataset" and data.get("POINTS_TANH_DIM") is None:
-        found.doubts.append(
-            "the elongation is left as it is, as in OpenPCDet, but DSVT's and LION's own loaders take its "
-            "tanh; add POINTS_TANH_DIM: [3, 4] to DATA_CONFIG for theirs, or [3] for OpenPCDet's"
-        )
+        cause = "OpenPCDet leaves the elongation as it is, but DSVT's and LION's own loaders take its tanh"
+        fix = "add POINTS_TANH_DIM: [3, 4] to DATA_CONFIG for theirs, or [3] for OpenPCDet's"
+        found.doubts.append(Doubt(None, cause, fix))
 
 
 def _name_of(part: Any) -> str:

@@ -17,7 +17,6 @@ from voxcli.settings import LabelSource, Settings, default_search
 from voxcli.settings.defaults import Defaults, Unknown, from_preset
 from voxcli.settings.model import Model
 from voxcli.settings.model_warnings import (
-    doubt_warnings,
     grid_warnings,
     model_notes,
     override_warnings,
@@ -52,9 +51,8 @@ def resolve(flags: Mapping[str, Any], operation: str | None) -> Settings:
         options["features"] = _used_features(layout, reading)
     options.setdefault("padded", not options.get("no_voxels"))
     request = Request(grid, **{name: options[name] for name in FIELDS.keys() & options.keys() & taken})
-    for flag, is_given in (("--deskew", request.deskew), ("--drop-moving", request.drop_moving)):
-        if is_given and not request.needs_poses:
-            raise UsageError(f"{flag} needs to know where the sensor was; give --poses as well")
+    if request.deskew and not request.needs_poses:
+        raise UsageError("--deskew needs to know where the sensor was; give --poses as well")
 
     labels = LabelSource.of(options.get("labels"), default_search(request, bool(options.get("no_labels"))))
     notes = model_notes(layers, request) if model is None and not request.stats else []
@@ -64,7 +62,6 @@ def resolve(flags: Mapping[str, Any], operation: str | None) -> Settings:
         idle = [name for name in ("hard", "training") if name in stated and name in taken]
         warnings += [not_used(name, "there is no preset or config to take caps from") for name in idle]
     if model is not None:
-        warnings += doubt_warnings(layers, model)
         warnings += override_warnings(layers, model, options, own.keys() & taken_by(operation or VOXELIZE))
     warnings += grid_warnings(grid, given, layers)
     unit_intensity = any(layer.unit_intensity for layer in layers)
@@ -122,6 +119,8 @@ def _model(given: Mapping[str, Any], layers: list[Defaults]) -> Model | None:
             f"{layer.source}: --model-input cannot apply {layer.model.refusal}; prepare the points with the "
             "framework, and leave --model-input out"
         )
+    if layer.model.findings is not None:
+        layer.model.findings.require_none(layer.source, asked.get("ignore_key") or ())
     if layer.model.sweeps and any(asked.get(name) is not None for name in ("poses", "sweeps", "ahead")):
         raise UsageError("the model takes its sweeps from --infos; leave out --poses, --sweeps and --ahead")
     return layer.model._replace(

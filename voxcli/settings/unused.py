@@ -12,16 +12,21 @@ from voxcli.errors import UsageError
 from voxcli.options import GROUPS, OCCUPANCY, OPTIONS, VOXELIZE, taken_by
 from voxcli.options.statistics import plan_of
 from voxcli.settings import Settings
+from voxcli.warning import UsageWarning
 
 _CELL_RULES = frozenset(option.name for option in GROUPS["Cells"])
 _TORCH_BACKENDS = ("torch", "cuda", "ascend", "npu")
 
 
-def not_used(name: str, reason: str) -> str:
-    return f"{OPTIONS[name].flag} is not used: {reason}"
+def not_used(name: str, reason: str, fix: str | None = None) -> UsageWarning:
+    return UsageWarning(_code_for(name), f"{OPTIONS[name].flag} is not used: {reason}", fix)
 
 
-def not_taken_warnings(stated: Collection[str], operation: str) -> list[str]:
+def _code_for(name: str) -> str:
+    return f"unused-{name.replace('_', '-')}"
+
+
+def not_taken_warnings(stated: Collection[str], operation: str) -> list[UsageWarning]:
     """For the options that belong to another operation."""
     others = [name for name in stated if name not in taken_by(operation)]
     if operation == OCCUPANCY and not _CELL_RULES.isdisjoint(others):  # the grid's numbers would be misread
@@ -34,7 +39,7 @@ def not_taken_warnings(stated: Collection[str], operation: str) -> list[str]:
     ]
 
 
-def idle_warnings(settings: Settings) -> Iterator[str]:
+def idle_warnings(settings: Settings) -> Iterator[UsageWarning]:
     """For the options that the operation takes, but that do nothing beside the other settings."""
     request, stated, labels, operation = (
         settings.request,
@@ -50,24 +55,17 @@ def idle_warnings(settings: Settings) -> Iterator[str]:
     if request.stats:
         yield from _statistics_warnings(request.stats, stated)
     if "fill" in stated and not request.dense:
-        yield not_used("fill", "it is for the empty cells of --dense; a raster's are always NaN")
+        yield not_used("fill", "it is for the empty cells of --dense, and a raster's are always NaN")
     if "packed" in stated and not (request.makes_padded or request.stats):
         yield not_used(
             "packed", "it packs the padded array, which needs --hard or --max-points, and no --no-voxels"
         )
-    for name in sorted({"mount", "pose_frame", "max_gap"} & stated) if not request.needs_poses else ():
-        yield not_used(name, "there are no --poses")
     if "time_field" in stated and not request.deskew:
         yield not_used("time_field", "only --deskew reads the points' times")
     if "sensor" in stated and request.no_beams:
         yield not_used("sensor", "with --no-beams no beam starts there")
-    if request.free_seen_through is not None and request.no_beams:
-        yield not_used("free_seen_through", "with --no-beams nothing is seen through")
-    elif request.free_seen_through is not None:
-        yield (
-            "--free-seen-through also erases static things from real scans, such as a sixth of all voxels "
-            "and a third of the poles; give --drop-moving instead"
-        )
+    if "ignore_key" in stated and not request.model_input:
+        yield not_used("ignore_key", "only --model-input looks at all of a config's keys")
     if "infos" in stated and settings.sweeps is None:
         yield not_used("infos", "the model merges no sweeps")
     if "image_size" in stated and request.camera_view is None:
@@ -75,7 +73,7 @@ def idle_warnings(settings: Settings) -> Iterator[str]:
     if "no_labels" in stated and (labels.named or labels.files or labels.search == "required"):
         yield not_used("no_labels", "--labels is given too")
     if "source_rows" in stated and request.keep in ("centroid", "center"):
-        yield not_used("source_rows", f"a {request.keep} is no input row; give --keep first or nearest")
+        yield not_used("source_rows", f"a {request.keep} is no input row", "give --keep first or nearest")
     if "threads" in stated and request.backend in _TORCH_BACKENDS:
         yield not_used("threads", f"the {request.backend} backend leaves its threads to torch")
     if request.backend == "numpy" and (request.threads or 1) > 1:
@@ -89,17 +87,18 @@ def idle_warnings(settings: Settings) -> Iterator[str]:
             yield not_used("scale", f"{min(spare)} is not in the result")
 
 
-def _statistics_warnings(items: tuple[str, ...], stated: frozenset[str]) -> Iterator[str]:
+def _statistics_warnings(items: tuple[str, ...], stated: frozenset[str]) -> Iterator[UsageWarning]:
     for name in sorted({"reduce", "features"} & stated):
         yield not_used(name, "--stats stands in its place")
     if "packed" in stated:
         yield not_used("packed", "with --stats there is no padded array")
     for one in plan_of(items).statistics:
         if 0.005 < one.share < 0.01:  # p0.1 and p0.5 are usual, and p0.95 is a slip
-            yield f"{one.item} is near the lowest value, since percentiles run from p0 to p100"
+            cause = f"{one.item} is near the lowest value, since percentiles run from p0 to p100"
+            yield UsageWarning("low-percentile", cause)
 
 
 def without_warning(settings: Settings, name: str) -> Settings:
-    """For a command that has its own use for an option."""
-    kept = tuple(text for text in settings.warnings if not text.startswith(not_used(name, "")))
+    """Without the warning that an option is not used, for a command that uses it in another way."""
+    kept = tuple(warning for warning in settings.warnings if warning.code != _code_for(name))
     return dataclasses.replace(settings, warnings=kept)

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from voxcli.cloud import Cloud, Sensors
 from voxcli.request import Request
 from voxcli.settings import Settings
-from voxcli.sources.point_times import UNITS, point_clock
+from voxcli.sources.point_times import UNITS, point_clock, usual_span
 from voxcli.sources.reading import Kept
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
 from voxcli.steps import Chunk, mark
 from voxcli.steps.skew import Skew, has_return
 from voxcli.support.timing import Progress
+from voxcli.warning import DataWarning
 
 Read = Callable[[Scan], Cloud]
 
@@ -61,17 +62,30 @@ def _with_skews(sample: Sample, request: Request, read: Read) -> Sample:
     clouds = ((cloud, time) for time, scan in latest_first if has_return(cloud := read(scan)).sum() > 1)
     if (first := next(clouds, None)) is None:
         return sample
-    clock = point_clock(itertools.chain([first], clouds), request.time_field, timed[0][1].offsets[-1])
+    motion = timed[0][1]
+    clock = point_clock(
+        itertools.chain([first], clouds), request.time_field, motion.offsets[-1], motion.is_at_the_end
+    )
 
-    def with_skew(scans: Sequence[Scan]) -> tuple[Scan, ...]:
-        return tuple(
-            one.with_options(skew=Skew(one.motion, clock, one.pose)) if one.motion and one.pose else one
-            for one in scans
-        )
+    clocks = {scan.name: clock for scan, _ in timed}
+    if clock.end is not None:
+        needed = (*sample.scans, *(sample.witnesses if request.drop_moving else ()))
+        for name, scan in {scan.name: scan for scan in needed if scan.motion}.items():
+            if len(cloud := read(scan)):
+                clocks[name] = clock._replace(end=usual_span(cloud, clock.field)[1])
+
+    def with_skew(scan: Scan) -> Scan:
+        if not (scan.motion and scan.pose):
+            return scan
+        skew = Skew(scan.motion, clocks[scan.name], scan.pose)
+        return scan.with_options(stray_times=skew, skew=skew)
 
     warnings = sample.warnings
     if clock.per_second not in (1, 10**9):  # which are the drivers' own
-        warnings += (f"--deskew takes the field {clock.field} to be in {UNITS[clock.per_second]}",)
+        cause = f"--deskew takes the field {clock.field} to be in {UNITS[clock.per_second]}"
+        warnings += (DataWarning("time-unit", cause),)
     return sample._replace(
-        scans=with_skew(sample.scans), witnesses=with_skew(sample.witnesses), warnings=warnings
+        scans=tuple(map(with_skew, sample.scans)),
+        witnesses=tuple(map(with_skew, sample.witnesses)),
+        warnings=warnings,
     )

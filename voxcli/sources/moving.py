@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from voxcli import backends
 from voxcli.cloud import XYZ, Cloud
-from voxcli.errors import BackendError
+from voxcli.errors import BackendError, DataError, UsageError
 from voxcli.grid import Lattice
 from voxcli.request import Request
 from voxcli.settings.unused import not_used
@@ -55,7 +55,8 @@ def with_moving(
     """Each scan gets the option `moving`: a bit for each point, packed. Few scans are in memory at a time."""
     scans, wanted = sample.witnesses, set(map(_identity, sample.scans))
     if len(scans) < 2:
-        return _warning(sample, not_used("drop_moving", "it compares scans, and there is only one"))
+        alone = not_used("drop_moving", "it compares scans, and there is only one")
+        return sample._replace(warnings=(*sample.warnings, alone))
     seen: dict[int, _Seen] = {}
     moving, points, dropped, any_depth, any_near = {}, 0, 0, False, False
     for place in (place for place, scan in enumerate(scans) if _identity(scan) in wanted):
@@ -67,6 +68,8 @@ def with_moving(
             one: _look_at(read(scans[one]), scans[one]) for one in sorted({place, *others} - seen.keys())
         }
         own, witnesses = seen[place], [seen[one] for one in others]
+        if scans[place].pose is None and all(one.pose == IDENTITY for one in (own, *witnesses)):
+            raise UsageError("--drop-moving needs to know where the sensor was; give --poses as well")
         moves = _moves(own, witnesses, threads or available_cores())
         moving[_identity(scans[place])] = np.packbits(moves)
         points, dropped = points + len(moves), dropped + int(np.count_nonzero(moves))
@@ -77,25 +80,25 @@ def with_moving(
         seen[place] = own._replace(points=own.points[:0].copy())  # from now on it is only a witness
         if progress is not None and len(wanted) > _QUIET_SCANS:
             progress("comparing", len(moving), len(wanted))
-    sample = sample._replace(
-        scans=tuple(scan.with_options(moving=moving[_identity(scan)]) for scan in sample.scans)
-    )
     if points and not any_near:
-        cause = (
-            "most points are over 400 m from the sensor; bring them to metres with --scale, or to its frame"
+        raise DataError(
+            f"{sample.name}: most points are over 400 m from the sensor, where --drop-moving cannot tell "
+            "what moves; bring them to metres with --scale, or to the sensor's frame"
         )
-        return _warning(sample, not_used("drop_moving", cause))
-    if not any_depth:
-        return _warning(
-            sample, not_used("drop_moving", "it needs scans with beams above and below each other")
+    if points and not any_depth:
+        raise DataError(
+            f"{sample.name}: --drop-moving needs scans with beams above and below each other; leave it out "
+            "for a 2D lidar"
         )
     if dropped > _LIKELY_SHARE * points:
-        return _warning(
-            sample,
-            f"--drop-moving drops over {_LIKELY_SHARE:.0%} of the points, which is more than usually move; "
-            "check the poses",
+        raise DataError(
+            f"{sample.name}: --drop-moving would drop {dropped / points:.0%} of the points, and at most "
+            f"{_LIKELY_SHARE:.0%} ever move; check the poses, give --deskew for a fast sensor, or leave it "
+            "out"
         )
-    return sample
+    return sample._replace(
+        scans=tuple(scan.with_options(moving=moving[_identity(scan)]) for scan in sample.scans)
+    )
 
 
 def _is_in_metres(points: NDArray[np.float32]) -> bool:
@@ -106,10 +109,6 @@ def _is_in_metres(points: NDArray[np.float32]) -> bool:
 def _identity(scan: Scan) -> tuple[str, Matrix | None]:
     """A file may be given twice, with two poses."""
     return scan.name, scan.pose
-
-
-def _warning(sample: Sample, text: str) -> Sample:
-    return sample._replace(warnings=(*sample.warnings, text))
 
 
 def _look_at(cloud: Cloud, scan: Scan) -> _Seen:

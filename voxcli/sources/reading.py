@@ -14,7 +14,7 @@ from voxcli.io import Reading
 from voxcli.settings import Settings
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
-from voxcli.sources.unchanged import changed_error
+from voxcli.sources.unchanged import Unchanged, changed_error
 from voxcli.steps import Chunk, apply_steps
 from voxcli.support.timing import Progress
 
@@ -66,25 +66,38 @@ def _options_of(scan: Scan, start: int, cloud: Cloud) -> Mapping[str, Any]:
 
 def with_corrections(
     sample: Sample, settings: Settings, kept: Kept | None = None, progress: Progress | None = None
-) -> Sample:
-    """The sample, ready to be read with `--deskew` or `--drop-moving`. Both take a look at its points."""
-    if not (settings.request.deskew or settings.request.drop_moving):
-        return sample
+) -> tuple[Sample, Unchanged | None]:
+    """The sample, checked against its poses, and ready to be read with `--deskew` or `--drop-moving`.
+
+    What the latter finds holds only while the files stay as they are, which the caller must check at the end.
+    """
+    request = settings.request
+    if len(sample.scans) > 1 and sample.scans[0].pose:
+        from voxcli.sources.poses.jumps import require_steady
+
+        require_steady(sample.scans, lambda scan: read_scan(scan, settings.reading, kept))
+    if not (request.deskew or request.drop_moving):
+        return sample, None
     from voxcli.sources.corrections import look_ahead
 
-    return look_ahead(sample, settings, kept, progress)
+    unchanged = Unchanged(sample.witnesses, settings.reading) if request.drop_moving else None
+    return look_ahead(sample, settings, kept, progress), unchanged
 
 
 def read_cloud(sample: Sample, settings: Settings) -> Cloud:
     """The sample after its steps, as one cloud that carries all the warnings."""
-    from voxcli.io.georeference import stale_crs_warnings
-
-    sample = with_corrections(sample, settings)
+    sample, unchanged = with_corrections(sample, settings)
     chunks = read_sample(sample, settings.reading, as_field=True)
-    cloud = apply_steps(chunks, settings.request, backends.shared("auto"), rows=False).cloud
-    warnings = (*settings.warnings, *sample.warnings, *settings.model_warnings(chunks[0].cloud))
-    warnings += cloud.warnings + stale_crs_warnings(cloud, settings.request)
-    return dataclasses.replace(cloud, warnings=warnings)
+    if unchanged is not None:
+        unchanged.require_all()
+    cloud = apply_steps(chunks, settings.request, backends.shared("auto"), rows=False, withheld=False).cloud
+    warnings = (
+        *settings.warnings,
+        *sample.warnings,
+        *settings.model_warnings(chunks[0].cloud),
+        *cloud.notices,
+    )
+    return dataclasses.replace(cloud, notices=tuple(dict.fromkeys(warnings)))
 
 
 def alike(clouds: Sequence[Cloud]) -> bool:
@@ -114,7 +127,7 @@ def with_labels(
 
                 if is_label_file(source, cloud.names):
                     counted = isinstance(clouds, list) and (scan.labels or alone)
-                    file = LabelFile(source, len(cloud) if counted else None)
+                    file = LabelFile(source, len(cloud) if counted else None, scan.label_copy)
                     shared_file = None if scan.labels else file
                     source = file.read(total - first if scan.labels else total, len(cloud))
             if as_field and not isinstance(source, str | None):

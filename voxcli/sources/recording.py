@@ -72,7 +72,9 @@ def _of_files(source: str, paths: Sequence[str], layout: Layout | None) -> Recor
                 if scan.number < len(times)
                 else scan._replace(fault=late)
             )
-        scans[place] = scan._replace(reader=layout.reader, files=layout.files)
+        scans[place] = scan._replace(
+            reader=layout.reader, files=layout.files, is_corrected=layout.is_corrected
+        )
     return Recording(
         source,
         scans,

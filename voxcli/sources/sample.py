@@ -6,10 +6,13 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from numpy.typing import NDArray
+
 from voxcli.errors import DataError
 from voxcli.sources.scans import Scan
 from voxcli.support.motion import IDENTITY, relative
 from voxcli.support.words import some_of
+from voxcli.warning import DataWarning, Warnings
 
 # `--drop-moving` compares a scan with those that are so many places before and after it.
 WITNESS_STEPS = (1, 2, 3, 4, 6, 9, 14, 21)
@@ -22,9 +25,10 @@ class Sample(NamedTuple):
     labels: Any = None  # for scans with none of their own: a field, one file for all, or an array
     is_window: bool = False  # the scans are merged in the key scan's frame, not in the world's
     files: tuple[str, ...] = ()  # that gave the scans their times and poses
-    warnings: tuple[str, ...] = ()
+    warnings: Warnings = ()
     trajectory: Mapping[str, Any] | None = None  # the report's facts about its recording's poses
     witnesses: tuple[Scan, ...] = ()  # the scans and those around them, in order, for `corrections.py`
+    trail: NDArray[Any] | None = None  # its recording's
 
     @property
     def name(self) -> str:
@@ -46,17 +50,17 @@ class Sample(NamedTuple):
             first = (unposed or self.scans)[0]
             raise DataError(f"{first.fault}; no scan of {source} has a pose" if unposed else first.fault)
         warnings = [
-            f"the map goes on without what is lost: {scan.fault}"
+            DataWarning("lost-scans", f"the map goes on without what is lost: {scan.fault}")
             for scan in self.scans
             if scan.lacks == "points"
         ][:1]
-        if unposed:
+        if unposed and (why := unposed[0].no_pose):
             names = some_of([os.path.basename(scan.name) for scan in unposed])
-            cause = str(unposed[0].fault).partition("; ")[0]
-            warnings.append(
-                f"{source}: {len(unposed):,} of {len(self.scans):,} scans "
-                f"{'has' if len(unposed) == 1 else 'have'} no pose, so the map leaves out {names} ({cause})"
+            cause = (
+                f"{len(unposed):,} of {len(self.scans):,} scans {'has' if len(unposed) == 1 else 'have'} no "
+                f"pose, so the map leaves out {names} ({unposed[0].name}: {why.cause})"
             )
+            warnings.append(DataWarning("scans-left-out", cause, source=source))
         files = (*self.files, *(scan.path for scan in unposed))
         return self._replace(scans=kept, files=files, warnings=tuple(warnings))
 

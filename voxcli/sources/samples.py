@@ -11,22 +11,23 @@ from typing import Any
 
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError, UsageError
-from voxcli.options import OCCUPANCY
 from voxcli.settings import LabelSource, Search, Settings, default_search
 from voxcli.settings.unused import not_used
 from voxcli.sources.labels import LabelFinder, with_given_labels, with_label_faults
 from voxcli.sources.sample import WITNESS_STEPS, Sample
 from voxcli.sources.scans import Scan
 from voxcli.sources.selection import DISK, Input, Selected, Storage, select_each, select_joined
+from voxcli.sources.sensors import with_sensors
 from voxcli.sources.side_files import has_side_files, with_side_files
 from voxcli.sources.unused import DEPEND_ON_INPUTS, input_warnings
+from voxcli.warning import VoxcliWarning
 
 
 class Samples:
     """A list of samples. Each is put together, with its labels and side files, only when it is asked for."""
 
     def __init__(
-        self, selections: list[Selected], settings: Settings, storage: Storage, warnings: list[str]
+        self, selections: list[Selected], settings: Settings, storage: Storage, warnings: list[VoxcliWarning]
     ) -> None:
         self._selections, self._settings, labels = selections, settings, settings.labels
         self._label_finder = LabelFinder(storage.is_file, storage.may_hold_labels)
@@ -65,7 +66,9 @@ class Samples:
     def _sample(self, selected: Selected, place: int | None) -> Sample:
         recording, labels = selected.recording, self._settings.labels
         if place is not None and self._is_lone_scan:
-            return Sample((self._with_labels(selected, place),), labels.named, False, recording.files)
+            scan = self._with_labels(selected, place)
+            neighbours = _around(recording.scans, [place], 1) if scan.pose else ()
+            return Sample((scan,), labels.named, False, recording.files, witnesses=neighbours)
         places: Sequence[int] = range(len(recording.scans)) if place is None else [place]
         if self._is_window and place is not None:
             places = recording.window(place, self._settings.request)
@@ -79,15 +82,22 @@ class Samples:
             own = [scan for first, group in zip(own, groups, strict=True) for scan in (first, *group[1:])]
         sample = Sample(tuple(own), labels.named, self._is_window, recording.files)
         if (request := self._settings.request).drop_moving or request.deskew:
-            sample = _with_witnesses(
-                sample, recording.scans, places, WITNESS_STEPS[-1] if request.drop_moving else 1
-            )
+            witnesses = _around(recording.scans, places, WITNESS_STEPS[-1] if request.drop_moving else 1)
+            files = (*sample.files, *dict.fromkeys(scan.path for scan in witnesses))
+            sample = sample._replace(witnesses=witnesses, files=files)
+        elif len(places) == 1 and own[0].pose:
+            sample = sample._replace(witnesses=_around(recording.scans, places, 1))
         return sample.as_map(recording.source) if place is None else sample
 
     @property
     def trajectories(self) -> list[Mapping[str, Any]]:
         """The report's facts about the poses of each recording that has them."""
         return [one.recording.trajectory for one in self._selections if one.recording.trajectory]
+
+    @property
+    def trail(self) -> Any:
+        """That of the first recording."""
+        return self._selections[0].recording.trail
 
     def _with_side_files(self, selected: Selected, place: int) -> list[Scan]:
         """The scan at `place` with its labels and side files, and then any sweeps that a model adds."""
@@ -113,11 +123,9 @@ class Samples:
         return scan._replace(labels=labels) if labels else scan
 
 
-def _with_witnesses(sample: Sample, scans: Sequence[Scan], places: Sequence[int], reach: int) -> Sample:
-    around = scans[max(min(places) - reach, 0) : max(places) + reach + 1]
-    witnesses = tuple(scan for scan in around if not scan.fault)
-    return sample._replace(
-        witnesses=witnesses, files=(*sample.files, *dict.fromkeys(scan.path for scan in witnesses))
+def _around(scans: Sequence[Scan], places: Sequence[int], reach: int) -> tuple[Scan, ...]:
+    return tuple(
+        scan for scan in scans[max(min(places) - reach, 0) : max(places) + reach + 1] if not scan.fault
     )
 
 
@@ -140,11 +148,12 @@ def find_samples(
 
     A scan that cannot be used gets a fault, which is raised when its sample is read and spares the others.
     """
-    warnings: list[str] = []
+    warnings: list[VoxcliWarning] = []
     if per_scan:
         selections = select_each(list(map(str, inputs)), settings, every, storage, warnings)
     else:
         selections = [select_joined(inputs, settings, warnings)]
+    selections = [one._replace(recording=with_sensors(one.recording, settings)) for one in selections]
     samples, labels = Samples(selections, settings, storage, warnings), settings.labels
     if len(samples) > 1 and (
         labels.files or ("labels" in settings.side_files and "." in (labels.named or ""))
@@ -157,23 +166,12 @@ def find_samples(
         otherwise = default_search(settings.request, no_labels=False)
         if not _looks_for_labels(otherwise, selections[0], settings):
             warnings.append(not_used("no_labels", "no labels would be read without it"))
-    for bag in filter(None, (selected.recording.bag for selected in selections)):
-        from voxcli.sources.bags.clouds import unplaced_sensor_warnings
-
-        if _measures_from_the_sensor(settings) and not settings.request.needs_poses:
-            warnings += unplaced_sensor_warnings(bag)
     if not DEPEND_ON_INPUTS.isdisjoint(settings.stated):
         labelled = (bool(labels.in_memory or one.labels or one.scans[0].labels) for one in samples)
         warnings += input_warnings(
             settings, [scan for selected in selections for scan in selected.recording.scans], labelled
         )
     return samples
-
-
-def _measures_from_the_sensor(settings: Settings) -> bool:
-    request = settings.request
-    has_beams = settings.operation == OCCUPANCY and request.sensor is None
-    return has_beams or request.min_range is not None or request.max_range is not None
 
 
 def find_sample(inputs: Sequence[Input], settings: Settings, labels: Any = None) -> Sample:
@@ -195,6 +193,7 @@ def find_sample(inputs: Sequence[Input], settings: Settings, labels: Any = None)
         labels=labels if is_array else sample.labels,
         warnings=(*samples.warnings, *sample.warnings),
         trajectory=next(iter(samples.trajectories), None),
+        trail=samples.trail,
     )
 
 

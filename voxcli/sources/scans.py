@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from numpy.typing import NDArray
+
 from voxcli.cloud import Cloud, concatenate
 from voxcli.errors import DataError
 from voxcli.io import Reading, read_chunks
 from voxcli.request import Request
 from voxcli.sources.times import unlikely_times
 from voxcli.support.motion import Matrix
+from voxcli.warning import VoxcliWarning, Warnings
 
 if TYPE_CHECKING:
     from voxcli.sources.layouts import Layout
@@ -18,6 +21,14 @@ if TYPE_CHECKING:
 
 # Gives a scan's points as `read_chunks` gives a file's.
 Reader = Callable[["Scan", Reading, "int | None"], Iterator[Cloud]]
+
+
+class NoPose(Exception):
+    """One scan has no pose, which spares the others. The `cause` continues a sentence about that scan."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause, fix)
+        self.cause, self.fix = cause, fix
 
 
 class Scan(NamedTuple):
@@ -35,6 +46,12 @@ class Scan(NamedTuple):
     sensor: tuple[float, ...] | None = None  # where it was, if a bag's points are not in the sensor's frame
     lacks: Literal["pose", "points"] | None = None  # a fault that a map can go on after, without this scan
     motion: Motion | None = None  # of its frame while it was taken, for `--deskew`
+    label_copy: str | None = None  # a local one, if `labels` is a URL
+    no_pose: NoPose | None = None  # why it lacks one
+    no_sensor: NoPose | None = None  # why the sensor's place is not known, though the points' pose is
+    is_corrected: bool = (
+        False  # for the sensor's motion within it, as a registered cloud or a known dataset's is
+    )
 
     @property
     def name(self) -> str:
@@ -43,6 +60,9 @@ class Scan(NamedTuple):
     def with_options(self, *files: str, **options: Any) -> Scan:
         """`files` are where the options come from."""
         return self._replace(options={**self.options, **options}, files=self.files + files)
+
+    def without_pose(self, why: NoPose) -> Scan:
+        return self._replace(fault=f"{self.name}: {why.cause}; {why.fix}", lacks="pose", no_pose=why)
 
     def chunks(self, reading: Reading, rows: int | None) -> Iterator[Cloud]:
         """Its points, at most `rows` at a time; None means any number."""
@@ -69,16 +89,20 @@ class Recording(NamedTuple):
     source: str  # how messages name it
     scans: list[Scan]
     layout: Layout | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: Warnings = ()
     files: tuple[str, ...] = ()  # that gave the scans their times and poses
     bag: BagClouds | None = None
     is_whole: bool = False  # it is all of a folder or a bag, and no choice of files
     listed_times: int | None = None  # how many the dataset's file of times has
     unsure_name: str | None = None  # a file's, whose time can be read in two ways
     trajectory: Mapping[str, Any] | None = None  # the report's facts about its poses
+    trail: NDArray[Any] | None = None  # `[K, 3]`: the positions of all its poses, also of those with no scan
 
-    def time_warnings(self, corrected: Sequence[int | None] | None = None) -> list[str]:
-        """For when the scans' times are used. `corrected` times take the place of their own."""
+    def time_warnings(self, corrected: Sequence[int | None] | None = None) -> list[VoxcliWarning]:
+        """For when the scans' times are used. `corrected` times take the place of their own.
+
+        Times that cannot tell the scans apart, or that can be read in two ways, raise `DataError`.
+        """
         timed = [
             (scan.number or 0, time)
             for scan, time in zip(self.scans, corrected or (scan.time for scan in self.scans), strict=True)
@@ -86,14 +110,12 @@ class Recording(NamedTuple):
         ]
         fix = "if the sensor's clock was wrong, give --clock recorded" if self.bag else "check them"
         times = [time for _, time in sorted(timed)]
-        warnings = list(unlikely_times(self.source, times, fix)) if self.is_whole or len(times) > 3 else []
         if self.unsure_name:
-            time = next(scan.time or 0 for scan in self.scans if scan.path == self.unsure_name)
-            warnings.append(
-                f"{self.unsure_name}: is taken to be at {time / 1e9:.6f} s, though some exporters drop the "
-                "nanoseconds' leading zeros and others do not; name the files with nine decimals"
+            raise DataError(
+                f"{self.unsure_name}: its time has two readings, since some exporters drop the nanoseconds' "
+                "leading zeros and others do not; name the files with nine decimals"
             )
-        return warnings
+        return list(unlikely_times(self.source, times, fix)) if self.is_whole or len(times) > 3 else []
 
     def window(self, place: int, request: Request) -> list[int]:
         """The place itself, those before it from the nearest on, and then those after it."""

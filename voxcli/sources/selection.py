@@ -14,6 +14,7 @@ from voxcli.settings import Settings
 from voxcli.settings.unused import not_used
 from voxcli.sources.scans import Recording, Scan
 from voxcli.sources.side_files import has_side_files
+from voxcli.warning import DataWarning, VoxcliWarning
 
 # A file, a folder or a bag, or points in memory.
 Input = str | Cloud
@@ -29,7 +30,7 @@ class Storage(NamedTuple):
 
 DISK = Storage()
 _OPENED_SUFFIXES = (*BAG_SUFFIXES, ".feather")
-_ARGOVERSE_SWEEPS = os.path.join("sensors", "lidar")
+_ARGOVERSE_SWEEPS, _KITTI_SCANS = os.path.join("sensors", "lidar"), "velodyne"
 
 
 class Selected(NamedTuple):
@@ -40,7 +41,7 @@ class Selected(NamedTuple):
     from_folder: bool = False  # the user named the recording's folder
 
 
-def select_joined(inputs: Sequence[Input], settings: Settings, warnings: list[str]) -> Selected:
+def select_joined(inputs: Sequence[Input], settings: Settings, warnings: list[VoxcliWarning]) -> Selected:
     """For one result: all the inputs joined, or the one scan that they and the options name."""
     request, first = settings.request, inputs[0]
     given = [
@@ -48,11 +49,12 @@ def select_joined(inputs: Sequence[Input], settings: Settings, warnings: list[st
         for place, one in enumerate(inputs)
     ]
     from_folder = isinstance(first, str) and os.path.isdir(first)
-    if request.is_for_recording or _need_opening([one for one in given if isinstance(one, str)], DISK):
+    paths = [one for one in given if isinstance(one, str)]
+    if request.is_for_recording or _need_opening(paths, DISK) or _are_of_one_drive(paths):
         from voxcli.sources.opening import recording_of
+        from voxcli.sources.own_poses import has_own_poses
 
         recording, place = recording_of(given, request)
-        warnings += recording.warnings
         if (
             request.frames
             and len(inputs) == 1
@@ -61,7 +63,12 @@ def select_joined(inputs: Sequence[Input], settings: Settings, warnings: list[st
             and recording.scans[0].frame is None
         ):
             warnings.append(not_used("frames", "the input is a single scan"))
-        place = _key_place(recording, place, from_folder, settings, warnings)
+        place = _key_place(recording, place, from_folder, settings)
+        # With --drop-moving, scans in the world's frame may say themselves where the sensor was.
+        idle = [] if request.drop_moving else warnings
+        if place is None and request.poses is None and has_own_poses(recording, from_folder, idle):
+            recording, _ = recording_of(given, request.replace(poses="auto"))
+        warnings += recording.warnings
     else:
         if request.model_input and len(given) > 1:
             raise UsageError("a model takes one scan at a time; give one, or use voxcli batch")
@@ -76,9 +83,14 @@ def _need_opening(paths: Sequence[str], storage: Storage) -> bool:
     return bool(paths) and os.path.abspath(os.path.dirname(paths[0])).endswith(_ARGOVERSE_SWEEPS)
 
 
-def _key_place(
-    recording: Recording, place: int | None, from_folder: bool, settings: Settings, warnings: list[str]
-) -> int | None:
+def _are_of_one_drive(paths: Sequence[str]) -> bool:
+    folders = set(map(os.path.dirname, paths))
+    return (
+        len(paths) > 1 and len(folders) == 1 and os.path.basename(os.path.abspath(*folders)) == _KITTI_SCANS
+    )
+
+
+def _key_place(recording: Recording, place: int | None, from_folder: bool, settings: Settings) -> int | None:
     """The place of the one scan that is meant, or None if all are to be joined."""
     request, (source, scans, layout, *_) = settings.request, recording
     if request.scan is not None:
@@ -89,22 +101,18 @@ def _key_place(
         raise UsageError(
             f"{source}: a window is that of one scan; give --scan N, or use voxcli batch for all"
         )
-    is_bag = scans[0].frame is not None
-    if request.poses is None and (from_folder or is_bag):
-        if not is_bag and not (layout.is_sequence if layout else request.frames):
-            raise DataError(
-                f"{source}: is a folder; name a file, give --scan N or --poses, or use voxcli batch"
-            )
-        warnings.append(
-            f"{source}: {len(scans):,} scans are joined unmoved, which smears a drive; give --poses"
-        )
+    is_sequence = scans[0].frame is not None or (
+        layout.is_sequence if layout else request.frames or request.drop_moving
+    )
+    if request.poses is None and from_folder and not is_sequence:
+        raise DataError(f"{source}: is a folder; name a file, give --scan N or --poses, or use voxcli batch")
     if request.model_input and not request.is_for_recording:
         raise UsageError("a model takes one scan at a time; give one, or use voxcli batch")
     return None
 
 
 def select_each(
-    paths: list[str], settings: Settings, every: int, storage: Storage, warnings: list[str]
+    paths: list[str], settings: Settings, every: int, storage: Storage, warnings: list[VoxcliWarning]
 ) -> list[Selected]:
     """For a result from every `every`-th scan of each recording."""
     request = settings.request
@@ -152,7 +160,9 @@ def _by_recording(paths: Sequence[str], storage: Storage) -> list[list[str]]:
     return list(groups.values())
 
 
-def _key_frames(paths: list[str], infos_path: str, storage: Storage, warnings: list[str]) -> list[str]:
+def _key_frames(
+    paths: list[str], infos_path: str, storage: Storage, warnings: list[VoxcliWarning]
+) -> list[str]:
     """A dataset's folder holds every split and the sweeps, and its infos the key frames of one split."""
     from voxcli.sources.infos import open_infos
 
@@ -161,5 +171,6 @@ def _key_frames(paths: list[str], infos_path: str, storage: Storage, warnings: l
     if not listed:
         raise DataError(f"{infos_path}: lists none of the {len(paths):,} inputs; give their split's infos")
     if others := len(paths) - len(listed):
-        warnings.append(f"passed over {others:,} scans that are no key frames of {infos_path}")
+        cause = f"passed over {others:,} scans that are no key frames of {infos_path}"
+        warnings.append(DataWarning("passed-over", cause))
     return listed

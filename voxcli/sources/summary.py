@@ -10,6 +10,7 @@ from voxcli.errors import DataError
 from voxcli.io.formats import is_bag
 from voxcli.request import Request
 from voxcli.sources.opening import recording_of
+from voxcli.warning import DataWarning
 
 
 def summarise(path: str) -> dict[str, Any]:
@@ -32,7 +33,7 @@ def own_trajectory(path: str) -> dict[str, Any]:
     try:
         recording, _ = recording_of([path], Request(poses="auto"))
     except DataError as error:
-        return {"warnings": [str(error)]}
+        return {"warnings": [DataWarning("unusable-poses", str(error))]}
     return {"trajectory": recording.trajectory, "warnings": list(recording.warnings)}
 
 
@@ -59,6 +60,7 @@ def _of_bag(path: str) -> dict[str, Any]:
         "coordinate_frames": sorted(frames),
         "warnings": [
             *bag.warnings,
-            *[f"{path}: was cut short; only its whole messages are counted"] * bool(bag.lost("")),
+            *[DataWarning("cut-bag", "was cut short, so only its whole messages are counted", source=path)]
+            * bool(bag.lost("")),
         ],
     }

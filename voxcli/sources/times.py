@@ -16,6 +16,7 @@ import numpy as np
 
 from voxcli.errors import DataError
 from voxcli.options.text_files import read_text
+from voxcli.warning import DataWarning
 
 SECOND = 10**9
 MAX_FRAME_NUMBER = 10**8 - 1
@@ -55,6 +56,19 @@ def usual_step(times: Sequence[int]) -> int:
     """The median step between ascending times that differ, or 0 if there is none."""
     steps = sorted(later - earlier for earlier, later in itertools.pairwise(times) if later > earlier)
     return steps[(len(steps) - 1) // 2] if steps else 0
+
+
+def with_unset_stamps_filled(stamps: Sequence[int], recorded: Sequence[int]) -> list[int]:
+    """One topic's. Some nodes leave a stamp at 0, and that message goes by the time at which it was recorded.
+
+    A simulator's clock does start at 0, which shows in the stamps that follow.
+    """
+    first = next((place for place, stamp in enumerate(stamps) if stamp), None)
+    starts_at_zero = first is not None and stamps[first] - (recorded[first] - recorded[0]) < SECOND
+    return [
+        stamp or (0 if starts_at_zero and place < (first or 0) else time)
+        for place, (stamp, time) in enumerate(zip(stamps, recorded, strict=True))
+    ]
 
 
 def _stem(path: str) -> str:
@@ -133,17 +147,18 @@ def read_times(path: str) -> list[int]:
         raise DataError(f"{path}: {error}; give seconds, one time on each line") from None
 
 
-def unlikely_times(source: str, times: Sequence[int], fix: str) -> Iterator[str]:
+def unlikely_times(source: str, times: Sequence[int], fix: str) -> Iterator[DataWarning]:
     """Warnings of times that a lidar's scans would not have. The `times` are in the scans' order."""
     steps = [later - earlier for earlier, later in itertools.pairwise(times)]
     step = usual_step(sorted(times))
     # Dates that are minutes apart are those of a scanner on a tripod.
     longest = 7200 * SECOND if times and min(times) > 10**8 * SECOND else 20 * SECOND
     if 10 * steps.count(0) > len(steps):
-        yield f"{source}: {steps.count(0):,} scans have the time of the scan before them; {fix}"
-    elif steps and not SECOND // 2000 <= step <= longest:
-        yield (
-            f"{source}: its scans are {step / 1e9:.3g} s apart, so their times may be in another unit; {fix}"
-        )
+        raise DataError(f"{source}: {steps.count(0):,} scans have the time of the scan before them; {fix}")
+    if steps and not SECOND // 2000 <= step <= longest:
+        cause = f"its scans are {step / 1e9:.3g} s apart, so their times may be in another unit"
+        yield DataWarning("odd-times", cause, fix, source)
     elif steps and min(steps) < -2 * step:
-        yield f"{source}: the scans' times jump back by {-min(steps) / 1e9:.3g} s; {fix}"
+        yield DataWarning(
+            "odd-times", f"the scans' times jump back by {-min(steps) / 1e9:.3g} s", fix, source
+        )

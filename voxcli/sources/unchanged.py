@@ -14,11 +14,16 @@ class Unchanged:
     """The scans' files as they are now. A pipe's copy cannot change, and is left out."""
 
     def __init__(self, scans: Sequence[Scan], reading: Reading) -> None:
-        self._stamps = {scan.path: _stamp(scan.path) for scan in scans if reading.copy_of(scan.path) is None}
+        files = {scan.path for scan in scans if scan.cloud is None and reading.copy_of(scan.path) is None}
+        self._scans, self._stamps = scans, {path: _stamp(path) for path in files}
 
     def require(self, scan: Scan) -> None:
         if scan.path in self._stamps and _stamp(scan.path) != self._stamps[scan.path]:
             raise changed_error(scan)
+
+    def require_all(self) -> None:
+        for scan in self._scans:
+            self.require(scan)
 
 
 def changed_error(scan: Scan) -> DataError:
@@ -26,7 +31,7 @@ def changed_error(scan: Scan) -> DataError:
 
 
 def _stamp(path: str) -> tuple[int, ...] | None:
-    if not os.path.exists(path):
+    if not os.path.isfile(path):
         return None
     status = os.stat(path)
     return status.st_ino, status.st_size, status.st_mtime_ns

@@ -8,24 +8,33 @@ from voxcli.io.formats import FORMATS, suffix_of
 from voxcli.settings import Settings
 from voxcli.settings.unused import not_used
 from voxcli.sources.scans import Scan
+from voxcli.warning import UsageWarning
 
-DEPEND_ON_INPUTS = frozenset(("topic", "clock", "format", "columns", "ignore_label", "mixed_labels"))
+_OF_POSES = ("max_gap", "mount", "pose_frame")
+DEPEND_ON_INPUTS = frozenset(
+    ("topic", "clock", "format", "columns", "ignore_label", "mixed_labels", *_OF_POSES)
+)
 
 
-def input_warnings(settings: Settings, scans: Sequence[Scan], labelled: Iterable[bool]) -> Iterator[str]:
+def input_warnings(
+    settings: Settings, scans: Sequence[Scan], labelled: Iterable[bool]
+) -> Iterator[UsageWarning]:
     """`labelled` tells of each sample whether it has labels, and is looked at only if that matters."""
-    stated = settings.stated
+    stated, has_poses = settings.stated, settings.request.needs_poses or any(scan.pose for scan in scans)
+    yield from (
+        not_used(name, "there are no --poses") for name in _OF_POSES if name in stated and not has_poses
+    )
     files = [scan for scan in scans if scan.frame is None and scan.cloud is None]
     if all(scan.frame is None for scan in scans):
         yield from (not_used(name, "no input is a bag") for name in ("topic", "clock") if name in stated)
-    elif "clock" in stated and not (settings.request.needs_poses or settings.request.has_window):
+    elif "clock" in stated and not (has_poses or settings.request.has_window):
         yield not_used("clock", "times matter only to --poses and to windows")
     if "format" in stated and not any(suffix_of(scan.path) or not scan.reader for scan in files):
         yield not_used("format", "no input is the file of one cloud")
     if "columns" in stated and not any(_takes_columns(scan, settings.reading.format) for scan in files):
         yield not_used("columns", "it names the columns of .bin, text, NumPy and Arrow files only")
     if (voting := sorted(stated & {"ignore_label", "mixed_labels"})) and not any(labelled):
-        yield from (not_used(name, "the points have no labels; give --labels") for name in voting)
+        yield from (not_used(name, "the points have no labels", "give --labels") for name in voting)
 
 
 def _takes_columns(scan: Scan, asked_format: str | None) -> bool:

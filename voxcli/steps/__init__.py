@@ -12,6 +12,7 @@ Only `shuffle` differs: it reorders all the points that the other steps leave.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import importlib
 from collections.abc import Mapping, Sequence
@@ -19,7 +20,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from voxcli.cloud import Cloud, concatenate
+from voxcli.cloud import XYZ, Cloud, concatenate
 from voxcli.options import CAUSES
 from voxcli.request import Request
 from voxcli.support.arrays import Array, cast, library, rows_where, take
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 # A point's fate is 0 while it stays, and else the number of the first cause that dropped it.
 FATE_CODES = {cause: code for code, cause in enumerate(CAUSES, 1)}
+MOTIONS = ("pose", "sweep_pose", "transform")  # the steps that move points, in the order they run
 
 
 class Chunk(NamedTuple):
@@ -97,12 +99,16 @@ def apply_steps(
     rows: bool = True,
     rng: np.random.Generator | None = None,
     beams: bool = False,
+    withheld: bool = True,
 ) -> Selection:
     """Run the steps on one or more chunks, join what they leave, and count what each step drops.
 
     With a `backend`, its native pass may do the work: `fused.py` says what `dtype` and `rows` then allow.
     `rng` shuffles the points, in place of the request's seed. `beams` says that they are for occupancy.
+    With `withheld` false, the points that are flagged so stay.
     """
+    implied = step("implied")
+    chunks = [implied.with_implied_steps(chunk, request, beams, withheld) for chunk in chunks]
     first, chosen = chunks[0], None
     if not (request.steps or first.options):
         if len(chunks) == 1:
@@ -112,15 +118,26 @@ def apply_steps(
 
         chosen = in_one_pass(chunks, request, backend, dtype, rows)
     chosen = chosen or step_by_step(chunks, request)
-    if beams or "pose" in first.options:
-        from voxcli.steps.missed_returns import with_warning
-
-        # A window's other scans are looked at when they are key scans.
-        own = chunks[:1] if first.options.get("time_lag") is not None else chunks
-        chosen = with_warning(chosen, own, request)
+    if (
+        cloud := _described(implied.with_true_reference(chosen.cloud, request), first, request)
+    ) is not chosen.cloud:
+        chosen = chosen._replace(cloud=cloud)
     if rng is None and request.shuffle is None:
         return chosen
     return step("shuffle").shuffled(chosen, request, rng)
+
+
+def _described(cloud: Cloud, first: Chunk, request: Request) -> Cloud:
+    """Notes that the points were moved, and takes the field of their labels out of the usual features."""
+    if (request.steps or first.options) and any(
+        name in request.steps or first.options.get(name) for name in MOTIONS
+    ):
+        cloud = dataclasses.replace(cloud, is_moved=True)
+    if first.label_field is not None and first.labels is not None:
+        labels = first.cloud.resolve(first.label_field)
+        features = tuple(name for name in cloud.feature_names(None) if name != labels or name in XYZ)
+        cloud = dataclasses.replace(cloud, default_features=features)
+    return cloud
 
 
 def step_by_step(chunks: Sequence[Chunk], request: Request) -> Selection:

@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends.base import Backend, ScanSteps
-from voxcli.cloud import ORIGIN, XYZ, Cloud, Columns, Packed, Sensors
+from voxcli.cloud import ORIGIN, XYZ, Cloud, Columns, Packed, Sensors, UnknownSensors
 from voxcli.options import GROUPS, MAX_POINTS
 from voxcli.request import Request
-from voxcli.steps import Chunk, Selection, step
+from voxcli.steps import MOTIONS, Chunk, Selection, step
 from voxcli.support.arrays import cast, take
 from voxcli.support.meanings import directions, rotations
 from voxcli.support.motion import IDENTITY
@@ -33,12 +33,11 @@ _FILTERS = (
     "camera_view",
     "crop",
 )  # in the order of the kernel's counts
-_MOTIONS = ("pose", "sweep_pose", "transform")  # in the order they run
-_NATIVE_STEPS = frozenset((*_FILTERS, *_MOTIONS, "time_lag"))
+_NATIVE_STEPS = frozenset((*_FILTERS, *MOTIONS, "time_lag"))
 # The options that one scan may set for itself.
-_ALLOWED_FOR_A_SCAN = _NATIVE_STEPS | {"image_size"}
+_ALLOWED_FOR_A_SCAN = _NATIVE_STEPS | {"image_size", "missed_returns"}
 # These come before all the native ones, and `_Scan.of` runs them or hands them to the pass.
-_HANDED_OVER = frozenset(("where", "scale"))  # as a mask, and as factors
+_HANDED_OVER = frozenset(("where", "missed_returns", "scale"))  # as a mask, and as factors
 _EARLY_STEPS = _HANDED_OVER | {"label_map", "tanh"}
 _WORTH_A_PASS = _NATIVE_STEPS | _HANDED_OVER
 # The caller shuffles after the pass.
@@ -50,17 +49,22 @@ class _Scan(NamedTuple):
 
     chunk: Chunk
     request: Request  # with the scan's own options
-    passing: NDArray[np.bool_] | None  # the points that `--where` keeps
+    passing: NDArray[np.bool_] | None  # the points that `--where` keeps, and that are no missed returns
+    missed: int  # the missed returns among those that `--where` keeps
     factors: list[tuple[int, float]]  # of `--scale`, where the pass applies them
 
     @classmethod
     def of(cls, chunk: Chunk, request: Request) -> _Scan:
-        passing, factors = None, {}
+        passing, missed, factors = None, 0, {}
         if request.label_map:
             chunk = step("label_map").apply(chunk, request.label_map, request)
         with np.errstate(all="ignore"):
             if request.where:
                 passing = step("where").keeps(chunk, request.where, request)
+            if request.missed_returns:
+                returned = step("missed_returns").keeps(chunk, True, request)
+                missed = int(np.count_nonzero(~returned if passing is None else passing & ~returned))
+                passing = returned if passing is None else passing & returned
             if request.scale and isinstance(chunk.cloud.fields, Columns) and not request.tanh:
                 cloud = chunk.cloud
                 factors = {cloud.names.index(cloud.resolve(name)): by for name, by in request.scale.items()}
@@ -70,7 +74,7 @@ class _Scan(NamedTuple):
                 chunk = step("scale").apply(chunk, request.scale, request)
             if request.tanh:
                 chunk = step("tanh").apply(chunk, request.tanh, request)
-        return cls(chunk, request, passing, list(factors.items()))
+        return cls(chunk, request, passing, missed, list(factors.items()))
 
 
 def in_one_pass(
@@ -100,10 +104,12 @@ def in_one_pass(
     scans = list(map(_Scan.of, chunks, requests))
     first = scans[0].chunk
 
-    moved = not used.isdisjoint(_MOTIONS)
+    moved = not used.isdisjoint(MOTIONS)
     stored, names, separate = _layout(first.cloud, "time_lag" in used, request.used_fields if dtype else None)
     columns = [stored.index(name) if name in stored else -1 for name in names[3:]]
-    moved_dtype = "float64" if request.stats else dtype or "float64"  # statistics read the unrounded values
+    # Statistics read the unrounded values, and so may features that need float64.
+    may_be_wide = any(not np.can_cast(first.cloud[name].dtype, np.float32) for name in separate)
+    moved_dtype = "float64" if request.stats or may_be_wide else dtype or "float64"
     table = np.empty((points, len(names)), moved_dtype if moved else "float32")
     input_rows = np.empty(points, np.int32) if rows or separate or first.labels is not None else None
     start, kept, kept_by_scan, dropped = 0, 0, [], [0] * len(_FILTERS)
@@ -134,7 +140,9 @@ def in_one_pass(
     sensors = ORIGIN if dtype else _moved_sensors(scans, kept_by_scan)
     cloud = dataclasses.replace(first.cloud, fields=fields, sensors=sensors)
     labels = None if first.labels is None else kept_of([scan.chunk.labels for scan in scans])
-    counts = Dropped(where=points - kept - sum(dropped), **dict(zip(_FILTERS, dropped, strict=True)))
+    missed = sum(scan.missed for scan in scans)
+    filtered = dict(zip(_FILTERS, dropped, strict=True))
+    counts = Dropped(where=points - kept - sum(dropped) - missed, missed_returns=missed, **filtered)
     return Selection(cloud, labels, input_rows, points, counts)
 
 
@@ -148,11 +156,6 @@ def _layout(cloud: Cloud, with_lag: bool, wanted: Names | None) -> tuple[Names, 
     if wanted and wanted[:3] == XYZ and set(wanted) <= set(written):
         return read, tuple(dict.fromkeys(wanted)), ()
     return read, written, separate
-
-
-def moves(chunks: Sequence[Chunk], request: Request) -> bool:
-    """Whether a pose or a transform applies to any of the chunks."""
-    return any(name in request.steps or chunk.options.get(name) for chunk in chunks for name in _MOTIONS)
 
 
 def _allows_options(chunks: Sequence[Chunk], request: Request) -> bool:
@@ -195,11 +198,13 @@ def _allows_scan(chunk: Chunk, request: Request, first: Chunk, first_request: Re
         return False
     if chunk.label_field != first.label_field:  # renaming its labels would change only some scans' tables
         return False
-    if cloud.warnings != first.cloud.warnings:
+    if cloud.notices != first.cloud.notices:
         return False
     if (request.time_lag is None) != (first_request.time_lag is None):
         return False
     if cloud.sensors.which is not None:  # the kernel measures ranges from one sensor
+        return False
+    if isinstance(cloud.sensors, UnknownSensors):  # it would come out as a known one
         return False
     if cloud.default_features and request.time_lag is not None:  # `time_lag` would have to join them
         return False
@@ -213,7 +218,7 @@ def _motions(request: Request) -> list[tuple[str, tuple[float, ...]]]:
     """The name and matrix of each step that moves points. Skipping an identity pose preserves -0.0."""
     return [
         (name, matrix)
-        for name in _MOTIONS
+        for name in MOTIONS
         if (matrix := getattr(request, name)) is not None and (name != "pose" or matrix != IDENTITY)
     ]
 

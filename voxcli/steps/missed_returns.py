@@ -1,43 +1,40 @@
-"""Noticing the points at 0,0,0 that some drivers give for a beam with no return. This is no step."""
+"""Drops the points that some drivers give for a beam with no return, which would be obstacles in a map.
+
+They lie at 0,0,0, or at the sensor if the scan was moved into a robot's frame.
+"""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Sequence
-
 import numpy as np
+from numpy.typing import NDArray
 
-from voxcli.cloud import XYZ, Columns
+from voxcli.cloud import XYZ, Cloud, Columns
 from voxcli.request import Request
-from voxcli.steps import Chunk, Selection, mark
+from voxcli.steps import Chunk
 
-_WARNING = (
-    "the scans have points at exactly 0,0,0, which are missed returns, and become obstacles where the "
-    "sensor was; drop them with --min-range 0.1"
-)
+_AT_THE_SENSOR = 1e-4  # far below any sensor's range, and above the rounding of a moved point
 
 
-def with_warning(chosen: Selection, chunks: Sequence[Chunk], request: Request) -> Selection:
-    """What the steps made of the `chunks`, with a warning if that still holds missed returns."""
-    if request.min_range or not any(_keeps_missed_returns(chunk, request) for chunk in chunks):
-        return chosen
-    return chosen._replace(
-        cloud=dataclasses.replace(chosen.cloud, warnings=(*chosen.cloud.warnings, _WARNING))
-    )
+def rows_of(cloud: Cloud) -> NDArray[np.intp]:
+    rows, (positions, which) = _at_origin(cloud), cloud.sensors
+    if which is not None or not positions.any():
+        return rows
+    near = np.flatnonzero(np.abs(cloud["x"] - positions[0, 0]) < _AT_THE_SENSOR)
+    distances = np.abs(cloud.take(near).table(XYZ, np.float64) - positions).max(axis=1)
+    return np.union1d(rows, near[distances < _AT_THE_SENSOR])
 
 
-def _keeps_missed_returns(chunk: Chunk, request: Request) -> bool:
-    cloud = chunk.cloud
-    if cloud.sensors.positions.any():  # then 0,0,0 is a place like any other
-        return False
+def _at_origin(cloud: Cloud) -> NDArray[np.intp]:
     if isinstance(cloud.fields, Columns) and cloud.names[:3] == XYZ:
         # A whole table is searched faster than one of its columns.
         zero = cloud.fields.array.reshape(-1) == 0
         if not (zero[:-2] & zero[1:-1] & zero[2:]).any():
-            return False
+            return np.empty(0, np.intp)
     rows = np.flatnonzero(cloud["x"] == 0)
-    rows = rows[(cloud["y"][rows] == 0) & (cloud["z"][rows] == 0)]
-    if len(rows) < 2:
-        return False
-    _, fates = mark(chunk.take(rows), request)
-    return fates is None or not fates.all()
+    return rows[(cloud["y"][rows] == 0) & (cloud["z"][rows] == 0)] if len(rows) else rows
+
+
+def keeps(chunk: Chunk, asked: bool, request: Request) -> NDArray[np.bool_]:
+    kept = np.ones(len(chunk.cloud), bool)
+    kept[rows_of(chunk.cloud)] = False
+    return kept

@@ -9,16 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud, Sensors
-from voxcli.errors import DataError
 from voxcli.request import Request
 from voxcli.steps import Chunk
 from voxcli.steps.transform import product, turn_of
 from voxcli.support.meanings import directions
 from voxcli.support.motion import Matrix, quaternion_product, relative, rotation_rows, to_quaternion
+from voxcli.warning import DataWarning
 
 Floats = NDArray[np.float64]
 
 _TICK = 0.001  # seconds. A beam starts where the sensor was at the nearest of these
+_EXTRAPOLATED = DataWarning(
+    "extrapolated-poses",
+    "some points are from before the first pose or after the last, so --deskew extrapolates",
+)
 
 
 class Motion(NamedTuple):
@@ -28,6 +32,7 @@ class Motion(NamedTuple):
     offsets: Floats  # seconds after that, ascending
     poses: Floats  # a row for each offset: a quaternion's w, x, y, z, and then the position's x, y, z
     known: tuple[float, float]  # the offsets beyond which the poses are extrapolated
+    is_at_the_end: bool = False  # the scan's time is when it was recorded, and so that of its last point
 
 
 class PointClock(NamedTuple):
@@ -36,10 +41,12 @@ class PointClock(NamedTuple):
     field: str
     per_second: int
     is_absolute: bool  # it counts from when the scans' times do, and not from the scan's own
+    end: float | None = None  # for one scan whose time is that of its last point: that point's value
 
     def offsets(self, cloud: Cloud, time: int) -> Floats:
         """Each point's seconds after the scan's `time`. A missed return may have any time, and gets 0."""
         start = time * self.per_second / 10**9 if self.is_absolute else -cloud.times_from * self.per_second
+        start = start if self.end is None else self.end
         return np.where(
             has_return(cloud), (cloud[self.field].astype(np.float64) - start) / self.per_second, 0
         )
@@ -59,13 +66,9 @@ def has_return(cloud: Cloud) -> NDArray[np.bool_]:
 def apply(chunk: Chunk, skew: Skew, request: Request) -> Chunk:
     cloud, (motion, clock, _) = chunk.cloud, skew
     offsets = clock.offsets(cloud, motion.time) if len(cloud) else np.empty(0)
-    first, last = offsets.min(initial=0), offsets.max(initial=0)
-    if not motion.offsets[0] <= first <= last <= motion.offsets[-1]:
-        raise DataError(
-            f"{cloud.source}: by its field {clock.field}, the points are {first:+.6g} to {last:+.6g} s from "
-            "the scan's time, so those are no times within a scan; give --time-field another, or leave "
-            "--deskew out"
-        )
+    offsets[~((motion.offsets[0] <= offsets) & (offsets <= motion.offsets[-1]))] = (
+        0  # `stray_times` drops them
+    )
     matrices = _matrices(skew, offsets)
     changed = dict(zip(XYZ, product(matrices, *(cloud[axis] for axis in XYZ)), strict=True))
     for names in directions(cloud.names):
@@ -73,14 +76,12 @@ def apply(chunk: Chunk, skew: Skew, request: Request) -> Chunk:
             names, product(turn_of(matrices), *(cloud[one] for one in names)), strict=True
         ):
             changed[name] = turned.astype(np.result_type(cloud[name].dtype, np.float32))
-    warnings = cloud.warnings
-    if first < motion.known[0] - _TICK or last > motion.known[1] + _TICK:
-        warnings += (
-            "some points are from before the first pose or after the last, so --deskew extrapolates",
-        )
+    notices = cloud.notices
+    if offsets.min(initial=0) < motion.known[0] - _TICK or offsets.max(initial=0) > motion.known[1] + _TICK:
+        notices += (_EXTRAPOLATED,)
     sensors = _sensors(cloud.sensors, skew, offsets)
     return chunk._replace(
-        cloud=dataclasses.replace(cloud.with_fields(changed), sensors=sensors, warnings=warnings)
+        cloud=dataclasses.replace(cloud.with_fields(changed), sensors=sensors, notices=notices)
     )
 
 

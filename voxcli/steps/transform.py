@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from voxcli.cloud import XYZ, Cloud, Sensors
+from voxcli.cloud import XYZ, Cloud
 from voxcli.errors import DataError
 from voxcli.options.text_files import finite_numbers, read_text, table_of
 from voxcli.options.values import numbers, require
@@ -84,8 +84,7 @@ def moved(cloud: Cloud, matrix: Matrix) -> Cloud:
         )
         for name, values, turned in zip(names, before, after, strict=True):
             changed[name] = cast(turned, np.result_type(dtype_of(values), np.float32))
-    positions, which = cloud.sensors
-    sensors = Sensors(np.stack(product(matrix, *positions.T), 1), which)
+    sensors = cloud.sensors._replace(positions=np.stack(product(matrix, *cloud.sensors.positions.T), 1))
     return dataclasses.replace(cloud, fields={**cloud.fields, **changed}, sensors=sensors)
 
 

@@ -18,6 +18,7 @@ from voxcli.options.values import TEXT
 from voxcli.request import Request
 from voxcli.steps import Chunk
 from voxcli.support.arrays import Array, cast, dtype_of, is_tensor
+from voxcli.support.meanings import meaning
 
 _OPERATORS = {
     "==": operator.eq,
@@ -62,6 +63,16 @@ def parse(expression: str) -> list[Condition]:
         f"--where {shown!r} is not understood; compare fields with numbers (== != < <= > >=) and join "
         "the comparisons with and or or, as in 'classification==2 and z<100'"
     )
+
+
+def mentions(expression: str | None, field: str) -> bool:
+    """Whether it compares the field, in any spelling."""
+    names = (
+        (name for condition in parse(expression) for terms in condition for name, *_ in terms)
+        if expression
+        else ()
+    )
+    return meaning(field) in map(meaning, names)
 
 
 def check(expression: Any) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 COLOUR = ("red", "green", "blue")
@@ -67,11 +67,12 @@ _MEASURED = frozenset(
         *("t", "time", "gps_time", "timestamp", "offsettime", "timeoffset", "temperature", "confidence"),
     }
 )
+_BEAM_NUMBERS = ("ring", "channel", "laser", "beam", "line")
 _CATEGORICAL = frozenset(
     {
         *("classification", "return_number", "number_of_returns", "scan_direction_flag"),
         *("edge_of_flight_line", "user_data", "point_source_id", "key_point", "scanner_channel"),
-        *("synthetic", "withheld", "overlap", "ring", "channel", "laser", "beam", "line", "tag", "cluster"),
+        *("synthetic", "withheld", "overlap", "tag", "cluster", *_BEAM_NUMBERS),
     }
 )
 _CATEGORY_WORDS = frozenset({"id", "idx", "index", "label", "labels", "class", "category", "flag", "flags"})
@@ -165,9 +166,13 @@ def groups(names: Iterable[str]) -> list[tuple[str, ...]]:
     return [group for group in (colour_with_alpha(names), *directions(names), *rotations(names)) if group]
 
 
-def invalid_flags(names: Iterable[str]) -> dict[str, tuple[str, ...]]:
+def invalid_flags(names: Iterable[str]) -> Mapping[str, tuple[str, ...]]:
     """Each flag, with the fields that hold no measurement where it is not 0."""
-    names = tuple(names)
+    return _invalid_flags(tuple(names))
+
+
+@functools.lru_cache(maxsize=64)
+def _invalid_flags(names: tuple[str, ...]) -> Mapping[str, tuple[str, ...]]:
     return {
         own[0]: own[1:]
         for own in _found(names, [(flag, *rest) for flag, rest in _FIELDS_BY_INVALID_FLAG.items()])
@@ -177,6 +182,13 @@ def invalid_flags(names: Iterable[str]) -> dict[str, tuple[str, ...]]:
 def is_measured(name: str) -> bool:
     """Whether an average of the field makes sense even where it is stored as integers."""
     return meaning(name) in _MEASURED
+
+
+def is_class(name: str) -> bool:
+    """Whether the field is a class, an id or a flag. A beam's number is none, as it goes with its angle."""
+    return meaning(name) in _FIELDS_BY_INVALID_FLAG or (
+        is_categorical(name) and meaning(name) not in _BEAM_NUMBERS
+    )
 
 
 def is_categorical(name: str) -> bool:

@@ -24,6 +24,11 @@ def compose(a: Matrix, b: Matrix) -> Matrix:
     )
 
 
+def product_with_point(m: Matrix, point: Sequence[float]) -> tuple[float, ...]:
+    x, y, z = point
+    return tuple(m[row] * x + m[row + 1] * y + m[row + 2] * z + m[row + 3] for row in (0, 4, 8))
+
+
 def cofactors(m: Matrix) -> tuple[Matrix, float]:
     """The cofactor matrix of the 3 x 3 part, with zero translation, and that part's determinant."""
     rows = m[0:3], m[4:7], m[8:11]

@@ -77,5 +77,5 @@ def time_backends(
         "points": expected.record.points,
         "voxels": len(expected),
         "backends": [{"name": name, **row} for name, row in rows.items()],
-        "warnings": list(expected.warnings),
+        "warnings": list(expected.notices),
     }

@@ -14,7 +14,7 @@ from voxcli.errors import DataError
 from voxcli.io.packed_grids import is_semantickitti
 from voxcli.operations.occupancy.files import is_occupancy
 from voxcli.operations.voxelize.files import is_result
-from voxcli.results import load
+from voxcli.results import open_result
 from voxcli.sources.times import in_recorded_order
 from voxcli.view.occupancy import occupancy_scene
 from voxcli.view.scene import Look, Scene, make_scene
@@ -22,7 +22,7 @@ from voxcli.voxels import Voxels
 
 
 def stored_scene(path: str, look: Look) -> Scene:
-    result = load(path)
+    result = open_result(path)
     return (
         make_scene(path, result, look=look)
         if isinstance(result, Voxels)
@@ -40,15 +40,18 @@ def find_results(folder: str) -> list[str]:
     return in_recorded_order(list({*names, *failures_in(folder)})) if names else []
 
 
-def failures_in(folder: str) -> dict[str, str]:
-    """The error of each result that a batch failed to make, by the manifest's last row for it."""
+def failures_in(folder: str) -> dict[str, tuple[str, str]]:
+    """The input and the error of each result that a batch failed to make, by the manifest's last row."""
     rows = {}
     with contextlib.suppress(OSError), open(os.path.join(folder, "manifest.jsonl"), "rb") as manifest:
         for line in manifest:
             with contextlib.suppress(ValueError, LookupError, TypeError):  # a killed run leaves half a line
                 row = json.loads(line)
-                rows[os.path.normpath(row["output"])] = row["status"], row.get("error")
-    return {name: str(error) for name, (status, error) in rows.items() if status == "failed"}
+                rows[os.path.normpath(row["output"])] = (
+                    row["status"],
+                    (str(row.get("input")), str(row.get("error"))),
+                )
+    return {name: failure for name, (status, failure) in rows.items() if status == "failed"}
 
 
 def _is_stored(path: str) -> bool:
@@ -61,7 +64,7 @@ def count_voxels(path: str) -> int | None:
     """A stored result's number of occupied voxels, or None if the file is unreadable."""
     try:
         if not is_result(path):
-            return load(path).totals()["occupied"]  # type: ignore[union-attr]
+            return open_result(path).totals()["occupied"]  # type: ignore[union-attr]
         with zipfile.ZipFile(path) as archive, archive.open("counts.npy") as counts:
             np.lib.format.read_magic(counts)
             return math.prod(np.lib.format.read_array_header_1_0(counts)[0])

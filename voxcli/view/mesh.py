@@ -35,7 +35,7 @@ def write(scene: Scene, file: BinaryIO) -> None:
         "ply",
         "format binary_little_endian 1.0",
         "comment voxels drawn by voxcli",
-        *(f"comment {ascii(note)[1:-1]}" for note in scene.notes),
+        *(f"comment {ascii(str(note))[1:-1]}" for note in scene.notes),
         f"element vertex {8 * len(cubes)}",
         *(f"property {name} {axis}" for axis in "xyz"),
         *(f"property uchar {channel}" for channel in ("red", "green", "blue")),

@@ -19,6 +19,7 @@ from voxcli.view.scene import Look, Scene, grid_facts, make_scene
 from voxcli.view.space import Space, pooled
 from voxcli.view.tiling import Tiling
 from voxcli.voxels import Dropped, Record, Voxels
+from voxcli.warning import DataWarning, OutputWarning
 
 # A voxel's state takes a byte where a cube takes dozens.
 _CELLS_A_CUBE = 32
@@ -29,9 +30,11 @@ def occupancy_scene(source: str, grid: Occupancy, look: Look) -> Scene:
     look = look._replace(dataset=look.dataset or _dataset(grid))
     scene = make_scene(source, result, look=look, counted=False)
     state, step = pooled(grid.state, _CELLS_A_CUBE * look.cubes)
-    tiling, notes = Tiling.of(result.record, step), scene.notes if len(result) else ("no voxel is occupied",)
+    tiling = Tiling.of(result.record, step)
+    notes = scene.notes if len(result) else (DataWarning("empty", "no voxel is occupied"),)
     if step.max() > 1:
-        notes += (f"free and unknown space is drawn in blocks of {' x '.join(map(str, step))} voxels",)
+        cause = f"free and unknown space is drawn in blocks of {' x '.join(map(str, step))} voxels"
+        notes += (OutputWarning("coarsened", cause),)
     counts = {name: grid.history[name] for name in ("scans", "points") if name in grid.history} | totals
     facts = {name: f"{count:,}" for name, count in counts.items()} | grid_facts(result.record)
     path = grid.sensors[np.isfinite(grid.sensors).all(axis=1)]

@@ -109,7 +109,7 @@ def _describe(title: str, frames: Sequence[Frame]) -> dict[str, Any]:
                 "name": frame.name,
                 "voxels": frame.voxels,
                 "odd": frame.odd,
-                "notes": [f"cannot read {frame.fault}"],
+                "notes": [f"cannot read {frame.shown_fault}"],
             }
             | (_scene(frame.scene, origin, listed) if frame.scene else {})
             for frame in frames
@@ -145,7 +145,7 @@ def _scene(scene: Scene, origin: NDArray[np.float64], listed: Sequence[int]) -> 
     return {
         "summary": scene.summary,
         "facts": [*scene.facts.items(), *((FATES[name].title, f"{n:,}") for name, n in undrawn.items())],
-        "notes": scene.notes,
+        "notes": list(map(str, scene.notes)),
         "order": scene.shown.record.request.order,
         "base": (tiling.corner + middle * tiling.size - origin).tolist(),
         "middle": middle.tolist(),

@@ -27,7 +27,9 @@ Key = tuple[tuple[int, int, int] | None, str]
 
 
 def write(scene: Scene, file: BinaryIO) -> None:
-    notes = [line for note in scene.notes for line in textwrap.wrap(note[0].upper() + note[1:], 180)]
+    notes = [
+        line for note in map(str, scene.notes) for line in textwrap.wrap(note[0].upper() + note[1:], 180)
+    ]
     title, keys = _states(scene) if scene.space else _dropped(scene)
     if len(scene.path) and "path" not in scene.hidden:
         keys.append((PATH_COLOUR, "the sensor's path"))

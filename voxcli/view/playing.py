@@ -5,7 +5,9 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from voxcli.errors import DataError, UsageError
@@ -16,9 +18,12 @@ from voxcli.view.overlay import MAX_POINTS
 from voxcli.view.scene import MAX_CUBES, Look, Scene
 from voxcli.view.series import Frame, mark_odd, mark_unlike, share_colours
 from voxcli.view.source import CloudViewer
+from voxcli.warning import VoxcliWarning
 
 MAX_FRAMES = 200
 MAX_CUBES_IN_ALL = 8_000_000
+
+_ABSOLUTE_PATH = re.compile(r"(?<![^\s('\"])(/|\.\./|[A-Za-z]:\\|\w+://)\S")
 
 Opener = Callable[[Look], Scene]
 
@@ -29,16 +34,34 @@ def of_results(folder: str, names: Sequence[str], look: Look, progress: Progress
 
     def scene(name: str, look: Look) -> Scene:
         if name in failures:
-            raise DataError(f"{name}: its scan failed in the batch ({failures[name]})")
+            raise DataError(f"{name}: its scan failed in the batch ({failures[name][1]})")
         return stored_scene(os.path.join(folder, name), look)
 
     openers = [(name, functools.partial(scene, name)) for name in names]
-    return _frames(folder, openers, look, progress)
+    frames = _frames(folder, openers, look, progress)
+    for frame in frames:
+        if frame.name in failures:
+            frame.shown_fault = _without_folders(frame, folder, failures[frame.name][0])
+    return frames
+
+
+def _without_folders(frame: Frame, *paths: str) -> str:
+    """A page is passed on to others, so a fault on it names files only from the `paths` on, or none."""
+    text = frame.fault
+    above = {
+        str(folder)
+        for path in paths
+        for own in (path, os.path.abspath(path))
+        for folder in PurePath(own, "_").parents[:-1]
+    }
+    for folder in sorted(above, key=len, reverse=True):
+        text = re.sub(rf"(?<![^\s(]){re.escape(folder + os.sep)}", "", text)
+    return frame.name if _ABSOLUTE_PATH.search(text) else text
 
 
 def of_recording(
     path: str, flags: Mapping[str, Any], look: Look, progress: Progress
-) -> tuple[list[Frame], list[str]]:
+) -> tuple[list[Frame], list[VoxcliWarning]]:
     """A frame for each scan or its window, and any warnings. A recording of one scan gives no frames."""
     viewer = CloudViewer(flags)
     samples = find_samples([path], viewer.settings, per_scan=True)
@@ -74,7 +97,8 @@ def _frames(
         try:
             scene = opener(look)
         except DataError as error:
-            frames.append(Frame(name, None, fault=str(error)))
+            frames.append(frame := Frame(name, None, fault=str(error)))
+            frame.shown_fault = _without_folders(frame, source)
         else:
             # The kept points would take most of the page, and show little that the cubes do not.
             dropped = {fate: xyz for fate, xyz in scene.points.items() if fate != "kept"}

@@ -21,6 +21,7 @@ from voxcli.view.overlay import FATES, MAX_POINTS, Overlay, overlay, sensor_path
 from voxcli.view.space import Space
 from voxcli.view.tiling import Tiling, bounds
 from voxcli.voxels import Record, Voxels, explain_empty
+from voxcli.warning import OutputWarning, VoxcliWarning, Warnings
 
 MAX_CUBES = 1_000_000
 CROWDED = 2048  # points in a voxel
@@ -63,7 +64,7 @@ class Scene:
     summary: str
     tallies: dict[str, int]  # how many points met each of the `FATES`, for those that any did
     crowding: NDArray[np.intp]  # how many voxels hold 0, 1, 2... points; the last stands for more too
-    notes: tuple[str, ...]
+    notes: Warnings
     hidden: frozenset[str]
     space: Space | None = None
     path: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 3)))  # the sensor's
@@ -114,19 +115,20 @@ def make_scene(
 
     `counted` is False if the result's counts are placeholders, as for an occupancy grid.
     """
-    record, look, notes = result.record, look or Look(), []
+    record, look, notes = result.record, look or Look(), list[VoxcliWarning]()
     shown, step = _coarsened(result, look.cubes)
     tiling, cubes = Tiling.of(record, step), shown.cells() // step
     centres, outline = tiling.place(cubes + 0.5), Tiling.of(record).outline(record.lattice.shape)
     if len(shown) < len(result):
-        notes.append(
+        cause = (
             f"coarsened: {len(result):,} voxels are drawn as {len(shown):,} cubes of "
             f"{' x '.join(map(str, step))} voxels, each with the values of its fullest voxel"
         )
+        notes.append(OutputWarning("coarsened", cause))
     stride = max(-(-record.points // look.points), 1)
     points = overlay(chunks, result, stride) if chunks else {}
     if chunks and stride > 1:
-        notes.append(f"one source point in {stride:,} is drawn")
+        notes.append(OutputWarning("not-drawn", f"one source point in {stride:,} is drawn"))
 
     widths, box = tiling.widths(cubes), bounds(outline)
     close = focus = frame = box
@@ -136,9 +138,8 @@ def make_scene(
         focus = frame = focus + np.array([-reach, reach]) / 2
         close = close_up(centres, focus, widths.max())
         if strays:
-            notes.append(
-                f"the view is framed without {strays:,} stray voxel{'s' * (strays > 1)} far from the rest"
-            )
+            cause = f"the view is framed without {strays:,} stray voxel{'s' * (strays > 1)} far from the rest"
+            notes.append(OutputWarning("not-framed", cause))
         if record.request.grid.range is not None:
             frame = box if max(record.lattice.shape) <= _ALWAYS_FRAMED else widened(focus, box)
     else:

@@ -27,6 +27,7 @@ class Frame:
     scene: Scene | None = None
     odd: str = ""
     fault: str = ""  # why it is unreadable
+    shown_fault: str = ""  # the same, for a page
 
 
 def mark_odd(frames: Sequence[Frame]) -> list[float]:

@@ -17,6 +17,7 @@ from voxcli.view.panels import ZOOM, render
 from voxcli.view.raster import TOP, Camera
 from voxcli.view.scene import Look, Scene
 from voxcli.view.series import Frame, mark_odd, share_colours
+from voxcli.warning import DataWarning, OutputWarning, VoxcliWarning
 
 MAX_TILES = 48
 
@@ -24,23 +25,25 @@ _TILE, _GAP, _CAPTION, _MARGIN = 240, 12, 46, 24
 _CUBES_PER_TILE = 100_000
 
 
-def write_sheet(folder: str, names: Sequence[str], output: str, overwrite: bool, look: Look) -> list[str]:
+def write_sheet(
+    folder: str, names: Sequence[str], output: str, overwrite: bool, look: Look
+) -> list[VoxcliWarning]:
     """Draw a contact sheet of the results `names`, relative to `folder`, and return any warnings."""
     found = [Frame(name, count_voxels(os.path.join(folder, name))) for name in names]
-    tiles, warnings = _chosen(found), []
+    tiles, warnings = _chosen(found), list[VoxcliWarning]()
     for tile in tiles:
         try:
             tile.scene = stored_scene(os.path.join(folder, tile.name), look._replace(cubes=_CUBES_PER_TILE))
         except DataError as error:
             tile.voxels, tile.odd = None, "unreadable"
-            warnings.append(str(error))
+            warnings.append(DataWarning("unreadable", str(error)))
     share_colours(tiles)
     odd = sum(bool(tile.odd) for tile in found)
     summary = f"{len(found):,} result{'s' * (len(found) > 1)}, {odd:,} odd"
     if len(tiles) < len(found):
         sampled = f"{len(tiles)} are shown: the oddest, and others at even steps"
         summary += f"; {sampled}"
-        warnings.append(f"{folder}: of {len(found):,} results, {sampled}")
+        warnings.append(OutputWarning("not-drawn", f"of {len(found):,} results, {sampled}", source=folder))
     canvas = _draw(os.path.basename(os.path.abspath(folder)), summary, tiles)
     with atomic_write(output, overwrite) as file:
         canvas.save(file)

@@ -38,6 +38,7 @@ from voxcli.view.framing import round_numbers, span, widened, without_strays
 from voxcli.view.framing import sample as evenly
 from voxcli.view.scene import Look, Scene, make_scene
 from voxcli.view.tiling import bounds
+from voxcli.warning import VoxcliWarning
 
 # About how many cells a chosen voxel size puts along the cloud's longest side.
 _FEWEST_CELLS, _MOST_CELLS = 25, 1000
@@ -72,7 +73,9 @@ def results_in(path: str, flags: Mapping[str, Any]) -> list[str]:
     return found[slice(*part)]
 
 
-def open_scene(path: str, flags: Mapping[str, Any], look: Look) -> tuple[Scene, list[str], list[str]]:
+def open_scene(
+    path: str, flags: Mapping[str, Any], look: Look
+) -> tuple[Scene, list[VoxcliWarning], list[str]]:
     """The scene of a file under the command line's `flags`, any warnings, and the files that were read."""
     if is_stored(path, flags):
         return stored_scene(path, look), [], [path]
@@ -99,7 +102,7 @@ class CloudViewer:
         self.settings = settings.with_request(
             settings.request.replace(point_map=settings.request.hard, padded=False)
         )
-        self.warnings: dict[str, None] = {}
+        self.warnings: dict[VoxcliWarning, None] = {}
 
     def scene(self, title: str, sample: Sample, look: Look) -> Scene:
         request = self.settings.request
@@ -112,7 +115,7 @@ class CloudViewer:
         result, read = compute(
             OPERATION, Job(sample, self.settings, backend, UNTIMED, kept=kept, wants="points")
         )
-        self.warnings |= dict.fromkeys(result.warnings)
+        self.warnings |= dict.fromkeys(result.notices)
         dataset = look.dataset or suggested_by([sample.scans[0].labels, sample.labels])
         scene = make_scene(title, result, read, look._replace(dataset=dataset))
         if self.boxes is None:

@@ -266,7 +266,7 @@ inline Tally trace_beams(const Beams& beams, const Lattice& lattice, int threads
   with_type(beams.xyz, [&](auto value) {
     using T = decltype(value);
     // One after the other, so that no thread frees a cell while another occupies it.
-    parallel_apart(slices, size_t(threads), [&](size_t slice) {
+    parallel_apart(beams.hits ? slices : 0, size_t(threads), [&](size_t slice) {
       inside += occupy_cells<T>(beams.xyz, lattice, slice * kSlice, std::min(points, (slice + 1) * kSlice), state);
     });
     parallel_apart(slices, size_t(threads), [&](size_t slice) {

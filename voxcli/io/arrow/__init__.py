@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import json
 import mmap
+import re
 import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,19 +14,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import XYZ, Cloud, Crs
+from voxcli.cloud import ORIGIN, UNKNOWN_SENSOR, XYZ, Cloud, Crs
 from voxcli.errors import DataError, install_hint
 from voxcli.io import Reading
 from voxcli.io.arrow.batches import batches_of
 from voxcli.io.arrow.geometry import Geometry, crs_of, geometry_of, wkb_points
 from voxcli.io.names import MAX_FIELDS, column_names, field_names, spread, too_many_fields
-from voxcli.io.source import CannotStream, Source, require_room, truncated
+from voxcli.io.source import NO_SENSOR_MARK, CannotStream, Source, left_out, require_room, truncated
 from voxcli.io.text.layout import with_axes
 from voxcli.support.casting import holds
+from voxcli.warning import DataWarning, Warnings
 
 _BATCH_ROWS = 65_536
 _BUFFER_BYTES = 1 << 16  # for each of Parquet's columns; without it a row group's column is read whole
 _SMALL_BATCH_BYTES = 8 << 20
+_ROW_NUMBERS = re.compile(r"__index_level_\d+__|__null_dask_index__")  # of pandas and of Dask
 _FIX = "save it in batches or row groups of about 65,536 rows"
 
 
@@ -42,7 +46,7 @@ class _Parquet:
 
         self._file = parquet.ParquetFile(source.file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         self.schema, self.points = self._file.schema_arrow, self._file.metadata.num_rows
-        self.geometry = geometry_of(self.schema, self._file.metadata.metadata)
+        self.geometry = geometry_of(self.schema, self._file.metadata.metadata, self._file.schema)
 
     def batches(self, rows: int | None) -> Iterator[Any]:
         return self._file.iter_batches(rows or 16 * _BATCH_ROWS, use_threads=rows is None)
@@ -312,41 +316,65 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
         if source.name not in learnt:
             learnt[source.name] = _survey(whole or _unpacked(table, rows), table.geometry.column)
         crs, doubts = _system(table.geometry, learnt[source.name])
+        metadata = table.schema.metadata or {}
+        sensors, index = (
+            UNKNOWN_SENSOR if NO_SENSOR_MARK.encode() in metadata else ORIGIN,
+            _index_of(metadata),
+        )
         for columns in whole or _unpacked(table, rows):
             cloud = _cloud(columns, learnt[source.name], reading)
-            yield dataclasses.replace(cloud, crs=crs, warnings=cloud.warnings + doubts)
+            features = tuple(
+                name for name in cloud.feature_names(None) if name in XYZ or name.lower() not in index
+            )
+            yield dataclasses.replace(
+                cloud,
+                default_features=features if index else None,
+                crs=crs,
+                sensors=sensors,
+                notices=cloud.notices + doubts,
+            )
 
 
-def _system(geometry: Geometry, shapes: list[_Shape]) -> tuple[Crs | None, tuple[str, ...]]:
+def _index_of(metadata: dict[bytes, bytes]) -> set[str]:
+    """The columns that pandas or Dask made of a table's index, in lower case. They are no features."""
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        return {
+            name.lower() for name in json.loads(metadata[b"pandas"])["index_columns"] if isinstance(name, str)
+        }
+    return set()
+
+
+def _system(geometry: Geometry, shapes: list[_Shape]) -> tuple[Crs | None, Warnings]:
     """The table's coordinate reference system, or else a warning if it states one that cannot be used."""
     if geometry.system is None:
         return None, ()
     if (crs := crs_of(geometry.system)) is None:
-        return None, ("its coordinate system is not understood, and is left out; save it with an EPSG code",)
+        cause = "its coordinate system is not understood, and is left out"
+        return None, (DataWarning("no-crs", cause, "save it with an EPSG code"),)
     # PDAL states WGS 84 for a cloud that has no system.
     if crs.unit == "degree" and (farthest := max((shape.farthest for shape in shapes), default=0)) > 360:
-        return None, (
+        cause = (
             f"its coordinates reach {farthest:,.0f} and cannot be in {crs.name} as it says, so that system "
-            "is left out; save it with the true one",
+            "is left out"
         )
+        return None, (DataWarning("no-crs", cause, "save it with the true one"),)
     return crs, ()
 
 
 def _cloud(columns: list[_Column], shapes: list[_Shape], reading: Reading) -> Cloud:
-    fields, left_out, warnings = list[tuple[str, NDArray[Any]]](), [], []
+    fields, others, warnings = list[tuple[str, NDArray[Any]]](), [], []
     geometry = None
     for column, shape in zip(columns, shapes, strict=True):
-        if column.name.startswith("__index_level_"):  # pandas' row numbers
+        if _ROW_NUMBERS.fullmatch(column.name):
             continue
         geometry = (column, shape) if column.wkb else geometry
         if column.wkb or shape.row in (None, (0,)):
-            left_out.append(column.name)
+            others += [] if column.wkb and shape.row else [column.name]
             continue
         fields += spread(column.name, shape.apply(column))
         if shape.has_gaps and not shape.fits_doubles:
-            warnings.append(
-                f"{column.name} has nulls, so it becomes float64, which rounds it; fill them in first"
-            )
+            cause = f"{column.name} has nulls, so it becomes float64, which rounds it"
+            warnings.append(DataWarning("long-integers", cause, "fill them in first"))
     try:
         names = _names([name for name, _ in fields], reading)
     except DataError:
@@ -354,14 +382,11 @@ def _cloud(columns: list[_Column], shapes: list[_Shape], reading: Reading) -> Cl
             raise
         fields = _geometry_fields(*geometry, fields)
         names = _names([name for name, _ in fields], reading)
-        left_out.remove(geometry[0].name)
-    if left_out:
-        warnings.append(
-            f"the columns {', '.join(left_out)} hold no numbers, or lists of any length, and are left out"
-        )
-    return Cloud(
-        {name: values for name, (_, values) in zip(names, fields, strict=True)}, warnings=tuple(warnings)
+    notices = (
+        *warnings,
+        *left_out(others, "the columns {} hold no numbers, or lists of any length, and are left out"),
     )
+    return Cloud({name: values for name, (_, values) in zip(names, fields, strict=True)}, notices=notices)
 
 
 def _geometry_fields(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import Crs
 
-OWN_KEY = b"crs"  # in the metadata of a table that has columns x, y and z, and no geometry
+OWN_KEY = b"crs"  # in the metadata of a table that has columns x, y and z
 _USUAL_NAMES = ("geometry", "geom", "wkb", "wkb_geometry")
 _DEFAULT_SYSTEM = "OGC:CRS84"  # GeoParquet's, for a column that states none
 
@@ -29,12 +30,15 @@ class Geometry(NamedTuple):
     system: str | None = None  # in any form that PROJ reads
 
 
-def geometry_of(schema: Any, file_metadata: Any) -> Geometry:
+def geometry_of(schema: Any, file_metadata: Any, parquet_columns: Iterable[Any] = ()) -> Geometry:
     with contextlib.suppress(KeyError, TypeError, ValueError, AttributeError):
         stated = json.loads(file_metadata[b"geo"])
         column = stated["primary_column"]
         if column in schema.names:  # a table keeps its metadata when columns are dropped
             return Geometry(column, _as_text(stated["columns"][column].get("crs", _DEFAULT_SYSTEM)))
+    for column in parquet_columns:
+        if (described := json.loads(column.logical_type.to_json()))["Type"] in ("Geometry", "Geography"):
+            return Geometry(column.name, _of_parquet(described.get("crs") or _DEFAULT_SYSTEM, file_metadata))
     for field in schema:
         if (field.metadata or {}).get(b"ARROW:extension:name", b"").startswith((b"geoarrow.", b"ogc.wkb")):
             with contextlib.suppress(KeyError, TypeError, ValueError):
@@ -43,6 +47,36 @@ def geometry_of(schema: Any, file_metadata: Any) -> Geometry:
             return Geometry(field.name)
     column = next((name for name in schema.names if name.lower() in _USUAL_NAMES), None)
     return Geometry(column, (schema.metadata or {}).get(OWN_KEY, b"").decode(errors="replace") or None)
+
+
+def _of_parquet(system: str, file_metadata: Any) -> str | None:
+    """From the forms in which Parquet's own geometry types state a system."""
+    form, _, value = system.partition(":")
+    if form == "projjson":
+        return (file_metadata or {}).get(value.encode(), system.encode()).decode(errors="replace")
+    return system if form != "srid" else None if value == "0" else f"EPSG:{value}"
+
+
+def geo_metadata(column: str, system: str) -> str | None:
+    """GeoParquet's description of a column of points. None if PROJ does not understand the system."""
+    import pyproj
+
+    try:
+        described = {
+            "encoding": "WKB",
+            "geometry_types": ["Point Z"],
+            "crs": pyproj.CRS(system).to_json_dict(),
+        }
+    except pyproj.exceptions.CRSError:
+        return None
+    return json.dumps({"version": "1.1.0", "primary_column": column, "columns": {column: described}})
+
+
+def as_wkb(x: NDArray[Any], y: NDArray[Any], z: NDArray[Any]) -> NDArray[Any]:
+    """A record for each point, in little-endian well-known binary."""
+    points = np.empty(len(x), [("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8"), ("z", "<f8")])
+    points["order"], points["type"], points["x"], points["y"], points["z"] = 1, 1001, x, y, z
+    return points
 
 
 def _as_text(system: Any) -> str | None:

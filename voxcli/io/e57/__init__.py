@@ -15,7 +15,7 @@ from voxcli.errors import DataError, install_hint
 from voxcli.io import Reading, crs
 from voxcli.io.e57.limits import Limits, ScanHeader, harmonise, is_full_scale
 from voxcli.io.registration import registered
-from voxcli.io.source import Source, truncated
+from voxcli.io.source import Source, left_out, truncated
 from voxcli.support.casting import cast
 from voxcli.support.machine import require_memory
 from voxcli.support.meanings import COLOUR, invalid_flags
@@ -78,9 +78,9 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
                 scan.fields.setdefault(flag, np.zeros(len(scan.fields["x"]), np.uint8))
     names = [name for name in scans[0].fields if all(name in scan.fields for scan in scans)]
     partial = sorted({name for scan in scans for name in scan.fields} - set(names))
-    warnings = [f"only some scans have {', '.join(partial)}, so they are left out"] if partial else []
+    notices = left_out(partial, "only some scans have {}, so they are left out")
     scans = [scan._replace(fields={name: scan.fields[name] for name in names}) for scan in scans]
-    warnings += harmonise(scans)
+    notices += harmonise(scans)
     features = (*XYZ, *(name for name in ("intensity", *COLOUR) if name in names))
     system = (crs.from_text(stated) if isinstance(stated, str) else None) or METRES
     yield concatenate(
@@ -88,7 +88,7 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
             Cloud(
                 scan.fields,
                 default_features=features,
-                warnings=tuple(warnings),
+                notices=notices,
                 crs=system,
                 sensors=_indexed_sensors(scan) if scans[1:] else scan.sensors,
             )

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from voxcli.cloud import Cloud, Sensors
 from voxcli.io.colour import white
 from voxcli.support.meanings import COLOUR, invalid_flags
+from voxcli.warning import DataWarning, Warnings
 
 Limits = tuple[float, float]
 
@@ -22,7 +23,7 @@ class ScanHeader(NamedTuple):
     sensors: Sensors
 
 
-def harmonise(scans: Sequence[ScanHeader]) -> list[str]:
+def harmonise(scans: Sequence[ScanHeader]) -> Warnings:
     """Put colour, intensity and time on common scales, in place, and return any warnings.
 
     All scans must have the same fields.
@@ -36,7 +37,7 @@ def harmonise(scans: Sequence[ScanHeader]) -> list[str]:
             scan.fields["timestamp"] = scan.fields["timestamp"].astype(np.float64) + (
                 scan.start - min(starts)
             )
-    return _one_intensity_scale(scans) if "intensity" in names else []
+    return _one_intensity_scale(scans) if "intensity" in names else ()
 
 
 def _fractions(values: NDArray[Any], limits: Limits) -> NDArray[np.float64]:
@@ -67,19 +68,18 @@ def _one_colour_depth(scans: Sequence[ScanHeader]) -> None:
                 )
 
 
-def _one_intensity_scale(scans: Sequence[ScanHeader]) -> list[str]:
+def _one_intensity_scale(scans: Sequence[ScanHeader]) -> Warnings:
     stated = [scan.limits.get("intensity") for scan in scans]
     if len(set(stated)) < 2 or None in stated or all(map(_limits_are_extremes, scans)):
-        return []
+        return ()
     low, high = widest = max((scan.limits["intensity"] for scan in scans), key=lambda ends: ends[1] - ends[0])
     for scan in scans:
         if scan.limits["intensity"] != widest:
             scan.fields["intensity"] = (
                 _fractions(scan.fields["intensity"], scan.limits["intensity"]) * (high - low) + low
             )
-    return [
-        f"its scans have different intensity limits, so all are put on the scale from {low:g} to {high:g}"
-    ]
+    cause = f"its scans have different intensity limits, so all are put on the scale from {low:g} to {high:g}"
+    return (DataWarning("intensity-rescaled", cause),)
 
 
 def _limits_are_extremes(scan: ScanHeader) -> bool:

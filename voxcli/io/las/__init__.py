@@ -12,7 +12,7 @@ import laspy
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import XYZ, Cloud, Packed, Stored
+from voxcli.cloud import UNKNOWN_SENSOR, XYZ, Cloud, Packed, Stored
 from voxcli.errors import DataError
 from voxcli.grid import Bounds
 from voxcli.io import Reading, crs
@@ -155,7 +155,13 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
     else:
         blocks = read_records(source, header.offset_to_point_data, dtype, points, rows)
     for records in blocks:
-        yield Cloud(fields.with_records(records), default_features=features, crs=system, header=header)
+        yield Cloud(
+            fields.with_records(records),
+            default_features=features,
+            crs=system,
+            header=header,
+            sensors=UNKNOWN_SENSOR,
+        )
 
 
 def _decompress(source: Source, header: Any, rows: int | None) -> Iterator[NDArray[Any]]:

@@ -9,14 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud
+from voxcli.errors import DataError
 from voxcli.io.colour import Depth, rescale
 from voxcli.io.formats import Chunks
-from voxcli.io.las.layout import lay_out, no_data, places
+from voxcli.io.las.layout import FIRST_WIDE_FORMAT, lay_out, no_data, places
 from voxcli.io.writing import first
 from voxcli.support.casting import holds
-from voxcli.support.meanings import in_unit_of, meaning, unit
+from voxcli.support.meanings import find, in_unit_of, meaning, unit
+from voxcli.warning import OutputWarning, VoxcliWarning
 
 _NAME_BYTES = 32
+_MOST_IN_OLD_FORMATS = {"classification": 31, "return_number": 7, "number_of_returns": 7}
 _STEP_TOLERANCE = 0.01  # in steps: the rounding error allowed for a scan angle stored as float32 degrees
 
 
@@ -29,12 +32,15 @@ class Target(NamedTuple):
     blank: Any = None  # what is stored for NaN
     white: int | None = None  # full brightness, for a colour that is rescaled to 16 bits
     rounds: bool = False  # true if the dimension is quantized, or an exact copy is stored as well
-    zeroes_others: bool = False  # values that the dimension cannot hold become 0
+    stretch: tuple[float, float] | None = None  # the intensities that become 0 and 65535
 
     def unrounded(self, chunk: Cloud) -> NDArray[Any]:
         values, dimension = chunk.fields[self.field], self.dimension
         if self.white:
             return rescale(values, self.white, np.uint16)
+        if self.stretch:
+            low, high = self.stretch
+            return np.nan_to_num((values.astype(np.float64) - low) / (high - low)).clip(0, 1) * dimension.max
         if dimension.is_standard and unit(self.field) != unit(dimension.name):
             return in_unit_of(dimension.name, self.field, values)
         if dimension.scales is not None:
@@ -43,8 +49,6 @@ class Target(NamedTuple):
 
     def stored(self, chunk: Cloud) -> NDArray[Any]:
         values = self.unrounded(chunk)
-        if self.zeroes_others:
-            return np.where(np.isin(values, np.arange(self.dimension.max + 1)), values, 0)
         if self.rounds and values.dtype.kind == "f" and self.dtype.kind != "f":
             values = np.rint(values)
         return values if self.blank is None else np.where(np.isnan(values), self.blank, values)
@@ -69,7 +73,18 @@ class Target(NamedTuple):
         )
 
 
-def choose_targets(header: Any, chunks: Chunks, colour: Depth | None, warnings: list[str]) -> list[Target]:
+def needs_wide_format(header: Any, chunks: Chunks) -> bool:
+    """Whether the points have classes or returns that only LAS 1.4's point formats hold."""
+    names = first(chunks).names if header.point_format.id < FIRST_WIDE_FORMAT else ()
+    limits = {name: most for usual, most in _MOST_IN_OLD_FORMATS.items() for name in find(names, [usual])}
+    return bool(limits) and any(
+        (chunk[name] > most).any() for chunk in chunks() for name, most in limits.items()
+    )
+
+
+def choose_targets(
+    header: Any, chunks: Chunks, colour: Depth | None, warnings: list[VoxcliWarning]
+) -> list[Target]:
     """Assign each field a LAS dimension.
 
     A field that no dimension holds exactly gets an extra dimension of its own type, added to `header`.
@@ -90,21 +105,21 @@ def choose_targets(header: Any, chunks: Chunks, colour: Depth | None, warnings: 
         converted = dimension.is_standard and unit(name).step != unit(usual).step
         rounds = converted or dimension.scales is not None or usual in blanks
         target = Target(name, dimension, known[usual][1], blanks.get(usual), whites.get(name), rounds)
+        if usual == "intensity":
+            target = _for_intensity(target, chunks)
         if target.white or target.fits(chunks):
             targets[usual] = target
-            if converted and not (meaning(name) == usual and target.is_exact(chunks)):
+            is_exact = not converted or (meaning(name) == usual and target.is_exact(chunks))
+            if not is_exact or (usual == "intensity" and target.rounds):
                 needs_extra.append(name)
             continue
         needs_extra.append(name)
         if not dimension.is_standard:
             narrow.add(dimension.name)
-        elif usual == "intensity" and _is_integer_intensity(target._replace(rounds=True), chunks):
-            targets[usual] = target._replace(rounds=True)  # viewers show only the standard intensity
         elif usual == "classification":
-            targets[usual] = target._replace(zeroes_others=True)
-            warnings.append(
-                f"LAS point format {point_format.id} holds the classes 0 to {dimension.max}, so points with "
-                f"another {name} get the class 0"
+            raise DataError(
+                f"LAS holds only whole classes from 0 to 255, and {name} has others; change them, or give "
+                "the field another name"
             )
     # A dimension of several values is replaced as a whole.
     needs_extra += [target.field for target in targets.values() if target.dimension.name in narrow]
@@ -117,12 +132,25 @@ def choose_targets(header: Any, chunks: Chunks, colour: Depth | None, warnings: 
     return [*kept, *(Target(name, header.point_format.dimension_by_name(own)) for name, own in added.items())]
 
 
-def _is_integer_intensity(target: Target, chunks: Chunks) -> bool:
-    """Whether the field fits LAS's integer intensity once rounded, and is not on a scale from 0 to 1."""
-    return target.fits(chunks) and any(chunk[target.field].max(initial=0) > 1 for chunk in chunks())
+def _for_intensity(target: Target, chunks: Chunks) -> Target:
+    """Viewers show only the standard intensity, so other values are rounded or stretched to fit it."""
+    if first(chunks)[target.field].dtype in (np.uint8, np.uint16):
+        return target
+    low, high, is_float = 0.0, 0.0, False
+    for values in (chunk[target.field] for chunk in chunks()):
+        finite, is_float = values[np.isfinite(values)], values.dtype.kind == "f"
+        low, high = min(low, float(finite.min(initial=0))), max(high, float(finite.max(initial=0)))
+    if is_float and low == 0 < high <= 1:
+        return target._replace(rounds=True, stretch=(0, 1))
+    if target.fits(chunks):
+        return target
+    full = target.dimension.max
+    return target._replace(rounds=True, stretch=(0, full) if low == 0 and high <= full else (low, high))
 
 
-def _extra_names(fields: list[str], taken: set[str], stored: set[str], warnings: list[str]) -> dict[str, str]:
+def _extra_names(
+    fields: list[str], taken: set[str], stored: set[str], warnings: list[VoxcliWarning]
+) -> dict[str, str]:
     """A valid, unique extra dimension name for each of `fields`.
 
     `taken` holds the other dimensions' field names, and `stored` their names within a record.
@@ -137,9 +165,8 @@ def _extra_names(fields: list[str], taken: set[str], stored: set[str], warnings:
             number += 1
             own = f"{stem[: _NAME_BYTES - 5]}_{number}"
         if own != name:
-            warnings.append(
-                f"LAS cannot hold the field {name} as it is; it is kept as the extra dimension {own}"
-            )
+            cause = f"LAS cannot hold the field {name} as it is, so it is kept as the extra dimension {own}"
+            warnings.append(OutputWarning("extra-dimension", cause))
         names[name] = own
     return names
 

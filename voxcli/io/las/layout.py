@@ -9,9 +9,11 @@ import laspy
 
 from voxcli.cloud import XYZ
 from voxcli.errors import DataError
+from voxcli.io import crs
 from voxcli.support.meanings import is_measured
 
 FIRST_WIDE_FORMAT = 6  # LAS 1.4's point formats, with more classes and returns and a finer scan angle
+_WIDE_FORMATS = (6, 6, 7, 7, 9, 10)  # for each older one
 _HAS_NO_DATA = 1  # among an extra dimension's options
 _MOST_EXTRAS = 65_535 // 192  # their descriptions share one record
 
@@ -90,9 +92,26 @@ def lay_out(header: Any, format_id: int, without: Collection[str], added: Sequen
         vlr.extra_bytes_structs = [described.get(one.format_name(), one) for one in vlr.extra_bytes_structs]
 
 
-def state_system(header: Any, wkt: str) -> None:
-    """Replace the header's reference system records with `wkt`. Point formats 6 to 10 allow only WKT."""
+def widen(header: Any) -> None:
+    """Give the header the LAS 1.4 point format that has the fields of its older one."""
+    lay_out(header, _WIDE_FORMATS[header.point_format.id], ())
+    restate_keys(header)
+
+
+def restate_keys(header: Any) -> None:
+    """Point formats 6 to 10 want the reference system as WKT, and not as GeoTIFF keys."""
+    records = crs.records_of(header)
+    if wkt := crs.wkt_in(records) or crs.keys_as_wkt(records):
+        state_system(header, wkt)
+
+
+def drop_system(header: Any) -> None:
     for records in (header.vlrs, header.evlrs or []):
-        records[:] = [vlr for vlr in records if vlr.user_id != "LASF_Projection"]
+        records[:] = [vlr for vlr in records if vlr.user_id not in ("LASF_Projection", "liblas")]
+
+
+def state_system(header: Any, wkt: str) -> None:
+    """Replace the header's reference system records with `wkt`."""
+    drop_system(header)
     header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(wkt))
     header.global_encoding.wkt = True

@@ -11,9 +11,15 @@ import laspy
 import numpy as np
 
 from voxcli.cloud import XYZ, Cloud
-from voxcli.io import crs
 from voxcli.io.las import LasFields
-from voxcli.io.las.layout import FIRST_WIDE_FORMAT, extra_encodings, lay_out, places, state_system
+from voxcli.io.las.layout import (
+    FIRST_WIDE_FORMAT,
+    extra_encodings,
+    lay_out,
+    places,
+    restate_keys,
+)
+from voxcli.warning import DataWarning
 
 
 def share_header(clouds: Sequence[Cloud]) -> list[Cloud]:
@@ -22,7 +28,7 @@ def share_header(clouds: Sequence[Cloud]) -> list[Cloud]:
     encodings = list(extra_encodings(header).items())
     shared = []
     for cloud in clouds:
-        own, fields, warnings = cloud.header, cloud.fields, cloud.warnings
+        own, fields, notices = cloud.header, cloud.fields, cloud.notices
         same = (own.scales == header.scales).all() and (own.offsets == header.offsets).all()
         alike = (
             own.point_format.id == header.point_format.id and list(extra_encodings(own).items()) == encodings
@@ -33,19 +39,12 @@ def share_header(clouds: Sequence[Cloud]) -> list[Cloud]:
             fields = dict(fields)
             steps = np.array([own.offsets - header.offsets, own.scales]) / header.scales
             if np.abs(steps - np.rint(steps)).max() > 1e-3:
-                warnings += (
-                    f"{cloud.source}: its scales and offsets differ from another input's; as LAS its "
-                    f"points move by up to {header.scales.max() / 2:g}",
+                cause = (
+                    "its scales and offsets differ from another input's, so as LAS its points move by up to "
+                    f"{header.scales.max() / 2:g}"
                 )
-        shared.append(dataclasses.replace(cloud, fields=fields, header=header, warnings=warnings))
-    timed = {cloud.header.global_encoding.gps_time_type: cloud.source for cloud in clouds}
-    if len(timed) > 1 and all("gps_time" in cloud.names for cloud in clouds):
-        one, other = timed.values()
-        warning = (
-            f"{other}: counts GPS time from another start than {one} (the week's, or adjusted standard "
-            "time), so their gps_time values do not compare; convert one first"
-        )
-        shared[0] = dataclasses.replace(shared[0], warnings=(*shared[0].warnings, warning))
+                notices += (DataWarning("las-steps", cause, source=cloud.source),)
+        shared.append(dataclasses.replace(cloud, fields=fields, header=header, notices=notices))
     return shared
 
 
@@ -79,8 +78,8 @@ def _shared_header(clouds: Sequence[Cloud]) -> Any:
     widened = wide and header.point_format.id < FIRST_WIDE_FORMAT
     if differing or format_id != header.point_format.id:
         lay_out(header, format_id, differing)
-    if widened and crs.WKT not in (records := crs.records_of(header)) and (wkt := crs.keys_as_wkt(records)):
-        state_system(header, wkt)
+    if widened:
+        restate_keys(header)
     if len({one.file_source_id for one in headers}) > 1:
         header.file_source_id = 0  # a point with no source of its own would pass for one tile's
     return header

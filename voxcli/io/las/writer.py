@@ -11,19 +11,22 @@ from typing import Any, BinaryIO
 import laspy
 import numpy as np
 
-from voxcli.cloud import XYZ, WktCrs
+from voxcli.cloud import XYZ, Cloud, WktCrs
 from voxcli.errors import DataError
+from voxcli.io import crs
 from voxcli.io.colour import channels, depth
 from voxcli.io.formats import Chunks
 from voxcli.io.las import LasFields
-from voxcli.io.las.dimensions import choose_targets, pack
-from voxcli.io.las.layout import state_system
+from voxcli.io.las.dimensions import choose_targets, needs_wide_format, pack
+from voxcli.io.las.layout import drop_system, state_system, widen
 from voxcli.io.writing import first
 from voxcli.support.machine import is_forked
 from voxcli.support.meanings import find
+from voxcli.warning import OutputWarning, VoxcliWarning, Warnings
 
 _MIN_AND_MAX = 0b110
 _MAX_STORED_COORDINATE = 2**31 - 2
+_COARSEST_STEP = 1e-3  # that coordinates are rounded to, unless the input's own is coarser
 _WEEK = 604_800  # seconds
 _WAVEFORMS = ("LASF_Spec", 65535)
 _EVLR_BYTES = 60
@@ -36,7 +39,7 @@ class _Records(laspy.PackedPointRecord):
         return self.array.view(np.uint8).data
 
 
-def write_compressed(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
+def write_compressed(file: BinaryIO, count: int, chunks: Chunks) -> Warnings:
     import lazrs
 
     try:
@@ -49,12 +52,14 @@ def write_compressed(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
         raise OSError(errno.EIO, str(error)) from error
 
 
-def write(file: BinaryIO, count: int, chunks: Chunks, compressed: bool = False) -> list[str]:
-    empty, warnings = first(chunks), list[str]()
+def write(file: BinaryIO, count: int, chunks: Chunks, compressed: bool = False) -> Warnings:
+    empty, warnings = first(chunks), list[VoxcliWarning]()
     new = empty.header is None
-    header = _new_header(chunks) if new else _copied_header(empty.header)
+    header = _new_header(chunks) if new else _copied_header(empty)
     if not isinstance(empty.fields, LasFields):
-        _fit_scales(header, chunks, new, warnings)
+        _fit_scales(header, chunks, new)
+        if needs_wide_format(header, chunks):
+            widen(header)
         colour = depth(chunks, np.uint16, "LAS", alpha=False) if new else None
         warnings += colour.warnings if colour else ()
         targets = choose_targets(header, chunks, colour, warnings)
@@ -73,24 +78,26 @@ def write(file: BinaryIO, count: int, chunks: Chunks, compressed: bool = False) 
         if header.evlrs:
             writer.write_evlrs(header.evlrs)
         warnings += _point_at_waveforms(writer.header)
-    return warnings
+    return tuple(warnings)
 
 
-def _point_at_waveforms(header: Any) -> list[str]:
+def _point_at_waveforms(header: Any) -> Warnings:
     """Update the header's offset to the waveform record, and warn if the waveforms are not in this file."""
     encoding, start = header.global_encoding, header.start_of_first_evlr
     for vlr in header.evlrs or ():
         if (vlr.user_id, vlr.record_id) == _WAVEFORMS:
             header.start_of_waveform_data_packet_record = start
-            return []
+            return ()
         start += _EVLR_BYTES + len(vlr.record_data_bytes())
     header.start_of_waveform_data_packet_record = 0
     if encoding.waveform_data_packets_internal:
         encoding.waveform_data_packets_internal = False
-        return ["the waveforms' samples are not carried over; keep the input for them"]
-    if encoding.waveform_data_packets_external:
-        return ["the waveforms' samples are in the input's .wdp file; copy it, under this file's name"]
-    return []
+        cause, fix = "the waveforms' samples are not carried over", "keep the input for them"
+    elif encoding.waveform_data_packets_external:
+        cause, fix = "the waveforms' samples are in the input's .wdp file", "copy it, under this file's name"
+    else:
+        return ()
+    return (OutputWarning("waveforms", cause, fix),)
 
 
 def _new_header(chunks: Chunks) -> Any:
@@ -107,8 +114,10 @@ def _new_header(chunks: Chunks) -> Any:
     return header
 
 
-def _copied_header(original: Any) -> Any:
-    header = copy.deepcopy(original)
+def _copied_header(cloud: Cloud) -> Any:
+    header = copy.deepcopy(cloud.header)
+    if cloud.crs is None and crs.from_records(crs.records_of(header)):  # a step has changed the coordinates
+        drop_system(header)
     header.creation_date = header.creation_date or _NO_DATE
     if header.version.minor == 0:  # laspy does not write 1.0, whose points are those of 1.1
         header.version = laspy.header.Version(1, 1)
@@ -122,7 +131,7 @@ def _copied_header(original: Any) -> Any:
     return header
 
 
-def _fit_scales(header: Any, chunks: Chunks, new: bool, warnings: list[str]) -> None:
+def _fit_scales(header: Any, chunks: Chunks, new: bool) -> None:
     low, high = np.full(3, np.inf), np.full(3, -np.inf)
     for chunk in chunks():
         low = np.minimum(low, [chunk[axis].min() if len(chunk) else np.inf for axis in XYZ])
@@ -138,8 +147,9 @@ def _fit_scales(header: Any, chunks: Chunks, new: bool, warnings: list[str]) -> 
     # Seven digits across the cloud, and no coarser than a ten-thousandth unless int32 forces that.
     wanted = [10.0 ** min(-4, math.floor(math.log10(max(extent, 0.01))) - 7) for extent in high - low]
     needed = [10.0 ** math.ceil(math.log10(max(one, 0.01) / _MAX_STORED_COORDINATE)) for one in reach]
-    header.scales = np.maximum(wanted if new else header.scales, needed)
-    if not new or max(needed) > 1e-4:
-        warnings.append(
-            f"to fit LAS's integers, coordinates have new offsets and steps of {max(header.scales):g}"
+    if (needed > np.maximum(_COARSEST_STEP, 0 if new else header.scales)).any():
+        raise DataError(
+            f"the points span {max(high - low):.3g}, so LAS's integers would round them to steps of "
+            f"{max(needed):g}; write .ply, or leave stray points out with --range"
         )
+    header.scales = np.maximum(wanted if new else header.scales, needed)

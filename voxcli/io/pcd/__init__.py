@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import Cloud, Sensors
+from voxcli.cloud import UNKNOWN_SENSOR, Cloud, Sensors
 from voxcli.errors import DataError
 from voxcli.io import Reading
 from voxcli.io.lines import Rows, header_lines, open_lines, to_float, widened
@@ -69,7 +69,8 @@ def _header(source: Source) -> Header:
         if keyword == "DATA":
             try:
                 fields, points = _fields(entries), _points(entries)
-                return Header(fields, points, words[1].lower(), number, end, _viewpoint(entries))
+                sensors = UNKNOWN_SENSOR if source.has_no_sensor_mark else _viewpoint(entries)
+                return Header(fields, points, words[1].lower(), number, end, sensors)
             except DataError:
                 raise
             except (LookupError, ValueError, TypeError):

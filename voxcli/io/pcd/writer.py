@@ -7,19 +7,21 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import XYZ, Cloud
+from voxcli.cloud import XYZ, Cloud, UnknownSensors
 from voxcli.io.colour import Depth, depth
 from voxcli.io.formats import Chunks
 from voxcli.io.pcd import SHIFTS
+from voxcli.io.source import NO_SENSOR_MARK
 from voxcli.io.writing import first, one_word, ordered, write_records
 from voxcli.support.casting import Float32Loss
 from voxcli.support.meanings import COLOUR, NORMAL, PACKED_COLOURS, find
+from voxcli.warning import OutputWarning, Warnings
 
 
-def write(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
+def write(file: BinaryIO, count: int, chunks: Chunks) -> Warnings:
     empty = first(chunks)
     colour = depth(chunks, np.uint8, "PCD", alpha=True)
-    warnings = list(colour.warnings)
+    warnings = colour.warnings
     normal = find(empty.names, NORMAL)
     doubles = [name for name in normal if empty[name].dtype != np.float32]
     losses = {name: Float32Loss() for name in (*doubles, *(XYZ if empty.precise else ()))}
@@ -31,14 +33,17 @@ def write(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
     if not empty.precise or _float32_suffices(*(losses[axis] for axis in XYZ)):
         single += XYZ
     else:
-        warnings.append(
+        cause = (
             "float32 would move the points, so x, y and z keep their type, which PCL's point types and "
-            "Open3D's read_point_cloud misread; write .ply or .las for those, or, for points within a few "
-            "kilometres of the origin, downsample with --dtype float32"
+            "Open3D's read_point_cloud misread"
         )
+        fix = "write .ply or .las for those, or bring the points near the origin with --transform"
+        warnings += (OutputWarning("double-coordinates", cause, fix),)
+
     columns = _columns(empty, colour, single)
     runs = _runs(columns)
-    (sensor,) = empty.sensors.for_all().positions
+    sensors = empty.sensors.for_all()
+    (sensor,) = sensors.positions
     header: dict[str, list[Any]] = {
         "VERSION": [0.7],
         "FIELDS": [run[0].removesuffix("_0") if len(run) > 1 else run[0] for run in runs],
@@ -52,19 +57,20 @@ def write(file: BinaryIO, count: int, chunks: Chunks) -> list[str]:
         "DATA": ["binary"],
     }
     lines = [f"{key} {' '.join(map(str, words))}\n" for key, words in header.items()]
-    file.write("".join(["# .PCD v0.7 - Point Cloud Data file format\n", *lines]).encode())
+    comments = [f"# {NO_SENSOR_MARK}\n"] if isinstance(sensors, UnknownSensors) else []
+    file.write("".join(["# .PCD v0.7 - Point Cloud Data file format\n", *comments, *lines]).encode())
     for chunk in chunks():
         write_records(file, _columns(chunk, colour, single))
     return warnings
 
 
 def _float32_suffices(x: Float32Loss, y: Float32Loss, z: Float32Loss) -> bool:
-    """Whether float32 moves no coordinate by over 0.05 mm, or by over a millionth of the cloud's extent.
+    """Whether float32 moves no coordinate by over a millimetre, or a 100,000th of the cloud's extent.
 
     The second limit matters for coordinates in degrees.
     """
     wide = max(x.span, y.span)
-    return max(x.moved, y.moved) <= min(5e-5, 1e-6 * wide) and z.moved <= min(5e-5, 1e-6 * max(wide, z.span))
+    return max(x.moved, y.moved) <= min(1e-3, 1e-5 * wide) and z.moved <= min(1e-3, 1e-5 * max(wide, z.span))
 
 
 def _runs(columns: dict[str, NDArray[Any]]) -> list[list[str]]:

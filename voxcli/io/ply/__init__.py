@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import Cloud
+from voxcli.cloud import ORIGIN, UNKNOWN_SENSOR, Cloud
 from voxcli.errors import DataError
 from voxcli.io import Reading
 from voxcli.io.lines import Rows, header_lines, open_lines, widened
 from voxcli.io.names import field_names, record_fields
-from voxcli.io.source import Source, only_vertices, overlong, read_records, truncated
+from voxcli.io.source import Source, left_out, only_vertices, overlong, read_records, truncated
 
 TYPES = {
     "char": "i1",
@@ -115,10 +115,11 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
     header = _header(source)
     names = field_names([one.name for one in header.vertices.scalars])
     lists = [one.name for one in header.vertices.properties if one.length is not None]
-    warnings: tuple[str, ...] = (f"the list properties {', '.join(lists)} are left out",) if lists else ()
-    warnings += only_vertices(sum(one.rows for one in header.elements if one.name in ("face", "tristrips")))
+    notices = left_out(lists, "the list properties {} are left out")
+    notices += only_vertices(sum(one.rows for one in header.elements if one.name in ("face", "tristrips")))
+    sensors = UNKNOWN_SENSOR if source.has_no_sensor_mark else ORIGIN
     for records in _ascii(source, header, names, rows) if header.ascii else _binary(source, header, rows):
-        yield Cloud(record_fields(records, names), warnings=warnings, printed=header.ascii)
+        yield Cloud(record_fields(records, names), notices=notices, sensors=sensors, printed=header.ascii)
 
 
 def _ascii(

@@ -16,9 +16,10 @@ from voxcli.io import Reading
 from voxcli.io.formats import input_format
 from voxcli.io.lines import EXACT, Lines, Rows, is_missing, most_cells, open_lines, refuse_wide_text, split
 from voxcli.io.names import MAX_FIELDS, column_names, field_names, record_fields
-from voxcli.io.source import Source, overlong
+from voxcli.io.source import Source, left_out, overlong
 from voxcli.io.text.layout import Layout, detect, in_degrees, is_number, with_axes
 from voxcli.support.meanings import COLOUR, NORMAL, is_categorical, is_measured, meaning
+from voxcli.warning import DataWarning, Warnings
 
 # The formats whose columns have fixed meanings.
 _KNOWN_LAYOUTS = {
@@ -91,12 +92,15 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
                 {name: cloud.fields[name].astype(one) for name, one in types.integers.items()}
             )
         rounded = tuple(
-            f"{name} has long integers among fractions or empty cells, so float64 rounds them; write an "
-            "integer in every row"
+            DataWarning(
+                "long-integers",
+                f"{name} has long integers among fractions or empty cells, so float64 rounds them",
+                "write an integer in every row",
+            )
             for name, stored in zip(guess.names, types.parsed, strict=True)
             if long_integers.get(name) and stored is not None and stored.kind == "f" and name not in XYZ
         )
-        yield dataclasses.replace(cloud, warnings=warnings + rounded)
+        yield dataclasses.replace(cloud, notices=warnings + rounded)
 
 
 def _survey(parser: Rows, layout: Layout, parsed: Callable[[Rows], Iterable[Cloud]]) -> _Types:
@@ -145,7 +149,7 @@ def _blocks(
         raise overlong(total, f"{spare:,} more lines")
 
 
-def _parser(layout: Layout, reading: Reading, kind: str) -> tuple[Rows, tuple[str, ...]]:
+def _parser(layout: Layout, reading: Reading, kind: str) -> tuple[Rows, Warnings]:
     header, sample = layout.header, layout.sample
     width = len(header or (sample[0] if sample else XYZ))
     columns = [[cells[n] for cells in sample if not is_missing(cells[n])] for n in range(width)]
@@ -171,17 +175,17 @@ def _parser(layout: Layout, reading: Reading, kind: str) -> tuple[Rows, tuple[st
     axes = [names.index(axis) for axis in XYZ]
     types = [_parsed_type(columns[n], n in axes) if numeric[n] or n in axes else None for n in range(width)]
     words = [name for n, name in enumerate(names) if types[n] is None and (not header or header[n])]
-    warnings = [f"the columns {', '.join(words)} start with no numbers and are left out"] if words else []
+    warnings = left_out(words, "the columns {} start with no numbers and are left out")
     if reading.columns is None and names[-1] == f"column{width}" and width >= 6 and _are_bytes(columns[-3:]):
-        warnings.append(
-            "its last three columns may be colour, but have no names; if so, give --columns "
-            + ",".join((*names[:-3], *COLOUR))
+        fix = f"if so, give --columns {','.join((*names[:-3], *COLOUR))}"
+        warnings += (
+            DataWarning("unnamed-colour", "its last three columns may be colour, but have no names", fix),
         )
     parser = Rows(names, types, layout.separator, layout.decimal_comma, axes)
     if layout.open_ended is not None:
-        warnings.append(f"the list {layout.open_ended} is left out")
+        warnings += left_out([layout.open_ended], "the list {} is left out")
         parser = dataclasses.replace(parser, rewrite=lambda line: " ".join(line.split(None, width)[:width]))
-    return parser, tuple(warnings)
+    return parser, warnings
 
 
 def _are_bytes(columns: list[list[str]]) -> bool:

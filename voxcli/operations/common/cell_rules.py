@@ -6,6 +6,7 @@ as coordinates, on a lattice of unit cubes.
 
 from __future__ import annotations
 
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from voxcli.backends.base import Backend, Beams, Reduced, ScanKernels
 from voxcli.grid import Bounds, Lattice
 from voxcli.options import GROUPS, OPTIONS
 from voxcli.request import Request
-from voxcli.support.arrays import Array, dtype_of, full, library, on_device_of
+from voxcli.support.arrays import Array, cast, dtype_of, full, library, on_device_of
 from voxcli.support.polar import to_polar
 from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped
@@ -34,6 +35,12 @@ def with_cell_rule(backend: Backend, request: Request) -> Backend:
     return backend
 
 
+def with_wide_features(backend: Backend, request: Request) -> Backend:
+    """A backend that takes and gives float64 features on a float32 lattice, whose cells stay as they are."""
+    inner = backend.inner if isinstance(backend, CellRuleBackend) else backend
+    return CellRuleBackend(inner, request, has_wide_features=True)
+
+
 def grid_axes(xyz: Array, request: Request) -> list[Array]:
     """The points' coordinates along the grid's axes: x, y, z, or radius, angle, z."""
     x, y, z = xyz.T
@@ -50,8 +57,8 @@ def _is_native_rule(request: Request) -> bool:
 class CellRuleBackend(Backend):
     """Applies a request's cell rule in `voxelize` and `dynamic_voxelize`. All else is the inner backend's."""
 
-    def __init__(self, backend: Backend, request: Request) -> None:
-        self._backend, self._request = backend, request
+    def __init__(self, backend: Backend, request: Request, has_wide_features: bool = False) -> None:
+        self.inner, self._request, self._has_wide_features = backend, request, has_wide_features
         self.name, self.device, self.host_mark = backend.name, backend.device, backend.host_mark
         self.computes_stats = backend.computes_stats
 
@@ -59,7 +66,7 @@ class CellRuleBackend(Backend):
         """Each point's cell as its coordinates, and the lattice on which the plain rule keeps that cell."""
         request, xp, axes = self._request, library(xyz), slice(None, None, -1 if swap_xz else 1)
         unit = Lattice(lattice.dtype, (1.0,) * 3, (0.0,) * 3, lattice.offset[axes], lattice.shape[axes])
-        kernels = self._backend.scan_kernels
+        kernels = self.inner.scan_kernels
         if kernels is not None and lattice.dtype == "float32" and _is_native_rule(request):
             return kernels.nearest_cells(xyz, lattice, swap_xz)[:, :3], unit
         placed = full(xyz, (len(xyz), 4), 0)  # the kernels read rows of four the fastest
@@ -82,38 +89,40 @@ class CellRuleBackend(Backend):
         if swap_xz := self._request.rows == "xyz":
             request = request.replace(order=request.order[::-1])
         placed, unit = self._as_unit_cells(xyz, lattice, swap_xz)
+        if self._has_wide_features:
+            placed, unit = cast(placed, np.float64), dataclasses.replace(unit, dtype="float64")
         timer.lap("prepare" + self.host_mark)
-        return self._backend.voxelize(placed, features, unit, request, timer)
+        return self.inner.voxelize(placed, features, unit, request, timer)
 
     def dynamic_voxelize(self, xyz: Array, lattice: Lattice, timer: Timer) -> Array:
-        return self._backend.dynamic_voxelize(*self._as_unit_cells(xyz, lattice, False), timer)
+        return self.inner.dynamic_voxelize(*self._as_unit_cells(xyz, lattice, False), timer)
 
     @property
     def column_kernels(self) -> ColumnKernels | None:
-        return self._backend.column_kernels
+        return self.inner.column_kernels
 
     @property
     def scan_kernels(self) -> ScanKernels | None:
-        return self._backend.scan_kernels
+        return self.inner.scan_kernels
 
     def bounds(self, xyz: NDArray[Any], threads: int | None) -> Bounds | None:
-        return self._backend.bounds(xyz, threads)
+        return self.inner.bounds(xyz, threads)
 
     def scatter_sum(self, features: Array, starts: Array, order: Array, timer: Timer) -> Array:
-        return self._backend.scatter_sum(features, starts, order, timer)
+        return self.inner.scatter_sum(features, starts, order, timer)
 
     def scatter(
         self, target: Array, axis: int, index: Array, source: Array, mode: str, timer: Timer
     ) -> Array:
-        return self._backend.scatter(target, axis, index, source, mode, timer)
+        return self.inner.scatter(target, axis, index, source, mode, timer)
 
     def sum_last_axis(self, values: Array, timer: Timer) -> Array:
-        return self._backend.sum_last_axis(values, timer)
+        return self.inner.sum_last_axis(values, timer)
 
     def trunc(self, values: Array, timer: Timer) -> Array:
-        return self._backend.trunc(values, timer)
+        return self.inner.trunc(values, timer)
 
     def trace_beams(
         self, beams: Beams, lattice: Lattice, state: NDArray[Any], threads: int | None
     ) -> Dropped:
-        return self._backend.trace_beams(beams, lattice, state, threads)
+        return self.inner.trace_beams(beams, lattice, state, threads)

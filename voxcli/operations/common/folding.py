@@ -18,11 +18,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends.maps import CellIndex, Rows
-from voxcli.cloud import ORIGIN
+from voxcli.cloud import UNKNOWN_SENSOR, Cloud
 from voxcli.grid import Bounds, Lattice, union
 from voxcli.operations.base import Job
-from voxcli.operations.common.flagged import count_flagged
-from voxcli.operations.common.lattices import bounds_of, lattice_for, working_dtype
+from voxcli.operations.common.lattices import bounds_of, working_dtype
 from voxcli.options import GROUPS, MAX_POINTS, OPTIONS
 from voxcli.request import FIELDS, Request
 from voxcli.sources.reading import alike, with_labels
@@ -30,8 +29,10 @@ from voxcli.sources.unchanged import Unchanged
 from voxcli.steps import Chunk, Selection, apply_steps
 from voxcli.support import machine
 from voxcli.support.arrays import take
+from voxcli.support.meanings import invalid_flags
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Dropped, Record
+from voxcli.warning import VoxcliWarning, Warnings
 
 Made = TypeVar("Made")
 
@@ -84,7 +85,13 @@ def require_foldable(job: Job, allowed: Collection[str]) -> None:
 class FoldedMap:
     """The voxels of a sample's scans. `visit` finds them, `finish` sorts them, and `revisit` may follow."""
 
-    def __init__(self, job: Job, dtype: str, as_field: bool = False) -> None:
+    def __init__(
+        self,
+        job: Job,
+        dtype: str,
+        lattice_of: Callable[[Cloud, Request, None], tuple[Lattice, Warnings]],
+        as_field: bool = False,
+    ) -> None:
         """`dtype` is the working precision. `as_field` is passed to `with_labels`."""
         self._job, self._as_field, self._index = job, as_field, CellIndex()
         self._reading, self._room = job.settings.reading, machine.share_of_memory(job.settings.workers)
@@ -93,17 +100,17 @@ class FoldedMap:
         self.outline = self._outline_of(self.first)  # no points, but the fields and types of all
         grid = job.request.grid
         if grid.range is not None:
-            self.lattice = lattice_for(self.outline.cloud, job.request, None)[0]
+            self.lattice = lattice_of(self.outline.cloud, job.request, None)[0]
         else:
             start, shape = (-(_ENDLESS // 2),) * 3, (_ENDLESS,) * 3
             self.lattice = Lattice(dtype, grid.voxel_size, grid.origin or (0.0, 0.0, 0.0), start, shape)
         self.points, self.dropped = 0, Dropped()
-        self._voxels = 0
+        self.voxels = 0
         # For the second pass: the rows of the first scans' points, and how many voxels there were by then.
         self._known: collections.deque[tuple[Rows, int]] = collections.deque()
         self._known_bytes = 0
         self.bounds: Bounds | None = None  # only of a fitted grid
-        self.warnings: dict[str, None] = {}
+        self.warnings: dict[VoxcliWarning, None] = {}
         self.sensors = self.outline.cloud.sensors.for_all()  # as those of all the scans, once merged
 
     def _read(self) -> Iterator[Chunk]:
@@ -143,8 +150,8 @@ class FoldedMap:
                 cells, lost = self._cells(share.xyz())
                 self.dropped = self.dropped.plus(chosen.dropped).plus(lost)
                 in_turn(functools.partial(fold, cells, share, number, self.points))
-        self._voxels = len(self._index)
-        if not self._voxels:  # the long way explains an empty result
+        self.voxels = len(self._index)
+        if not self.voxels:  # the long way explains an empty result
             raise Unfoldable
 
     def revisit(self, share_of: Callable[[Selection], Share]) -> None:
@@ -152,7 +159,7 @@ class FoldedMap:
 
         def look_up_and_add(cells: NDArray[np.int32], share: Share) -> None:
             _add(share, self._index.rows_of(cells), len(self._index))
-            if len(self._index) != self._voxels:
+            if len(self._index) != self.voxels:
                 raise Unfoldable
 
         self._reading = dataclasses.replace(self._reading, checks_every_bin=False)
@@ -167,8 +174,7 @@ class FoldedMap:
                     raise Unfoldable
                 in_turn(functools.partial(_add, share, rows, voxels))
         self._index = CellIndex()
-        for scan in self._job.sample.scans:
-            self._unchanged.require(scan)
+        self._unchanged.require_all()
 
     def _held(self, share: Share) -> int:
         return self._index.nbytes + sum(accumulator.nbytes for accumulator, _ in share.additions)
@@ -216,10 +222,10 @@ class FoldedMap:
         same_labels = getattr(chosen.labels, "dtype", None) is getattr(self.outline.labels, "dtype", None)
         if not (same_labels and alike([self.first.cloud, chunk.cloud])):  # they would have to be converted
             raise Unfoldable
-        if self.points > MAX_POINTS or any(count_flagged(chosen.cloud).values()):
+        if self.points > MAX_POINTS or invalid_flags(chosen.cloud.names):
             raise Unfoldable
-        self.warnings |= dict.fromkeys(chosen.cloud.warnings)
-        if self.sensors is not ORIGIN:
+        self.warnings |= dict.fromkeys(chosen.cloud.notices)
+        if self.sensors is not UNKNOWN_SENSOR:
             self.sensors = self.sensors.for_both(self._outline_of(chunk).cloud.sensors)
         if self._job.request.grid.range is None:
             self.bounds = union(self.bounds, bounds_of(chosen.cloud, self._job.request, self._job.backend))
@@ -248,10 +254,15 @@ class FoldedMap:
             if working_dtype(self._job.request, True, (tuple(low), tuple(high)))[0] != "float32":
                 raise Unfoldable
 
-    def finish(self, lattice: Lattice, with_cells: bool = True) -> tuple[Any, Rows]:
+    def finish(
+        self, lattice: Lattice, with_cells: bool = True, may_revisit: bool = False
+    ) -> tuple[Any, Rows]:
         """The z, y, x cells on the result's `lattice`, in ascending order, and the row of each."""
         index = self._index
-        if len(self._known) in (0, len(self._job.sample.scans)):  # no second pass will need it
+        if not may_revisit and len(self._known) in (
+            0,
+            len(self._job.sample.scans),
+        ):  # no second pass needs it
             self._index = CellIndex()
         shift = [own - final for own, final in zip(self.lattice.offset, lattice.offset, strict=True)]
         ordered = index.sorted(shift[::-1]) if with_cells else (None, index.sorted_rows())

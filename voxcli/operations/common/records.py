@@ -9,13 +9,16 @@ import numpy as np
 
 from voxcli.cloud import DEGREES, METRES, Cloud
 from voxcli.grid import Bounds
-from voxcli.io.georeference import crs_report, stale_crs_warnings
+from voxcli.io.georeference import crs_report
+from voxcli.request import Request
 from voxcli.steps import Selection
+from voxcli.steps.implied import with_true_reference
 from voxcli.support.arrays import Array, full
 from voxcli.voxels import Record, explain_empty
+from voxcli.warning import DataWarning, Warnings
 
 
-def explain_if_empty(record: Record, bounds: Callable[[], Bounds | None]) -> tuple[Record, tuple[str, ...]]:
+def explain_if_empty(record: Record, bounds: Callable[[], Bounds | None]) -> tuple[Record, Warnings]:
     """If no point was kept, the record gets the bounds of those that the steps left, and a warning."""
     if record.kept:
         return record, ()
@@ -23,20 +26,17 @@ def explain_if_empty(record: Record, bounds: Callable[[], Bounds | None]) -> tup
     return record, (explain_empty(record),)
 
 
-def georeferenced(record: Record, source: Cloud) -> tuple[Record, tuple[str, ...]]:
-    """The record with the coordinate reference system of `source`, and any warnings about that."""
+def system_of(source: Cloud, request: Request) -> tuple[str | None, Warnings]:
+    """The definition of the reference system that `source` has after the steps, or else any warning."""
+    source = with_true_reference(source, request)
     if source.crs is None or source.crs in (METRES, DEGREES):  # these two say no more than a unit
-        return record, ()
+        return None, ()
     from voxcli.io.crs import definition
 
-    if (defined := definition(source)) is None:
-        return record, (
-            f"{source.source}: the result has no coordinate system, because no EPSG code describes the "
-            "file's GeoTIFF keys; save the cloud with its system as WKT",
-        )
-    if stale := stale_crs_warnings(source, record.request):
-        return record, tuple(f"{warning}, and the result has no coordinate system" for warning in stale)
-    return record._replace(crs=defined), ()
+    if (defined := definition(source)) is not None:
+        return defined, ()
+    cause = "the result has no coordinate system, because no EPSG code describes the file's GeoTIFF keys"
+    return None, (DataWarning("no-crs", cause, "save the cloud with its system as WKT", source.source),)
 
 
 def for_input_rows(point_to_voxel: Array, chosen: Selection) -> Array:
@@ -59,5 +59,5 @@ def record_facts(record: Record, source: Cloud, voxels: int, most_points: int) -
         "dropped": record.causes(),
         "voxels": voxels,
         "most_points_in_a_voxel": most_points,
-        **crs_report(source),
+        **crs_report(with_true_reference(source, record.request)),
     }

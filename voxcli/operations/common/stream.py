@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import ORIGIN, XYZ, Cloud
-from voxcli.grid import Bounds, union
-from voxcli.io.georeference import degree_warnings, sample_stride
-from voxcli.operations.common.flagged import count_flagged, flag_warnings
-from voxcli.operations.common.lattices import bounds_of, check_size, fitting, is_undecided, lattice_for
+from voxcli.grid import Bounds, Lattice, union
+from voxcli.operations.common.lattices import bounds_of, check_size, fitting, is_undecided
 from voxcli.operations.common.records import explain_if_empty
 from voxcli.request import Request
 from voxcli.sources.reading import with_labels
@@ -24,12 +21,13 @@ from voxcli.streaming.slabs import SAMPLE, Dealer, Keyed, keys_of
 from voxcli.streaming.tape import Tape
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Dropped, Record
+from voxcli.warning import VoxcliWarning, Warnings
 
 
 class Stream:
     """Points read in chunks, with the steps applied.
 
-    The constructor makes the first pass, which counts the points and fixes the precision and the grid.
+    `survey` makes the first pass, which counts the points and fixes the precision and the grid.
     `labels` and `as_field` are passed to `with_labels`.
     """
 
@@ -45,15 +43,21 @@ class Stream:
         self.bounds: Bounds | None = None  # of the points that the steps keep
         self._single_bounds: Bounds | None = None  # the same in float32, where they would differ
         self._brightest: dict[str, Any] = {}
-        self._probes: list[NDArray[Any]] = []
-        self._flagged, self._reader_warnings = Counter[str](), dict[str, None]()
-        self._sample = self._survey()
-        self.fit = fitting(
+        self.notices: dict[VoxcliWarning, None] = {}  # of the readers and the steps
+
+    def survey(
+        self,
+        lattice_of: Callable[[Cloud, Request, Bounds | None], tuple[Lattice, Warnings]],
+        inspect: Callable[[Cloud], None] | None = None,
+    ) -> None:
+        """`inspect` is shown the points that the steps keep."""
+        request, self._sample = self.request, self._measure(inspect)
+        fit = fitting(
             request,
             self.outline.cloud.precise,
             lambda asked: self.bounds if asked.dtype == request.dtype else self._single_bounds,
         )
-        self.lattice, self.warnings = lattice_for(self.outline.cloud, *self.fit)
+        self.lattice, self.warnings = lattice_of(self.outline.cloud, *fit)
 
     def _read(self, dtype: str) -> Iterator[tuple[Cloud, Selection]]:
         """Yield each chunk before and after the steps. Each pass resets the count of dropped points."""
@@ -68,7 +72,7 @@ class Stream:
     def drop(self, more: Dropped) -> None:
         self.dropped = self.dropped.plus(more)
 
-    def _survey(self) -> NDArray[np.float64]:
+    def _measure(self, inspect: Callable[[Cloud], None] | None) -> NDArray[np.float64]:
         """Make the first pass, and return the coordinates of an evenly spaced sample of the kept points."""
         job, sample, stride = self.job, np.empty((0, 3)), 1
         for cloud, (chosen, *_) in self._read("float64"):
@@ -81,8 +85,9 @@ class Stream:
                 if name.casefold().endswith("intensity"):
                     self._brightest[name] = np.fmax.reduce(cloud[name], initial=self._brightest.get(name, 0))
             self.sensors = self.sensors.for_both(chosen.sensors)
-            self._flagged += count_flagged(chosen)
-            self._reader_warnings.update(dict.fromkeys(chosen.warnings))
+            self.notices.update(dict.fromkeys(chosen.notices))
+            if inspect is not None:
+                inspect(chosen)
             taken = chosen.take(np.arange(-self.chosen % stride, len(chosen), stride))
             sample = np.concatenate([sample, taken.table(XYZ, np.float64)])
             while len(sample) > 2 * SAMPLE:
@@ -96,10 +101,8 @@ class Stream:
 
     def chunks(self) -> Iterator[Selection]:
         """Yield the points that the steps keep. Their `rows` are int32 indices into the whole input."""
-        start, stride, self._probes = 0, sample_stride(self.points), []
+        start = 0
         for cloud, chosen in self._read(self.lattice.dtype):
-            if len(probed := np.arange(-start % stride, len(cloud), stride)):
-                self._probes.append(cloud.take(probed).table(XYZ, np.float64))
             rows = np.arange(len(cloud), dtype=np.int32) if chosen.rows is None else chosen.rows
             self.job.timer.lap("read")
             yield chosen._replace(rows=np.add(rows, start, dtype=np.int32))
@@ -147,27 +150,13 @@ class Stream:
     def kept(self) -> int:
         return self.points - sum(self.dropped)
 
-    def finish(self, fields: tuple[str, ...]) -> tuple[Record, tuple[str, ...]]:
+    def finish(self, fields: tuple[str, ...]) -> tuple[Record, Warnings]:
         """The result's `Record`, and a warning if the result is empty."""
         record = Record(self.request, self.lattice, fields, self.points, self.dropped)
         return explain_if_empty(record, lambda: self.bounds)
-
-    def remarks(self, unguarded: Collection[str]) -> tuple[str, ...]:
-        """The reader's warnings and those about flagged points. `unguarded` is passed to `flag_warnings`."""
-        return (
-            *self._reader_warnings,
-            *flag_warnings(self.outline.cloud, self._flagged, self.request, unguarded),
-        )
 
     def brightest(self) -> Cloud:
         """A one-point cloud with the maximum of each intensity field, for checking the intensity scale."""
         values = dict.fromkeys(XYZ, 0.0) | self._brightest
         fields = {name: np.array([value]) for name, value in values.items()}
         return dataclasses.replace(self.job.inputs.outline, fields=fields, sensors=ORIGIN)
-
-    def degree_warnings(self) -> list[str]:
-        probes = np.concatenate([np.empty((0, 3)), *self._probes])
-        sample = dataclasses.replace(
-            self.job.inputs.outline, fields=dict(zip(XYZ, probes.T, strict=True)), sensors=ORIGIN
-        )
-        return degree_warnings(sample, self.lattice.size, sampled=True)

@@ -19,12 +19,11 @@ from voxcli.backends.columns import ColumnKernels
 from voxcli.backends.maps import Rows, Running
 from voxcli.cloud import Cloud
 from voxcli.grid import Lattice
-from voxcli.io.georeference import degree_warnings
 from voxcli.operations.base import Job
 from voxcli.operations.common import folding
 from voxcli.operations.common.ballots import Ballots
 from voxcli.operations.common.voting import majority
-from voxcli.operations.downsample.borders import downsampling_lattice, places
+from voxcli.operations.downsample.cells import downsampling_lattice, places_in_range
 from voxcli.operations.downsample.groups import Groups, Piece, Values
 from voxcli.operations.downsample.outcome import DownsampleOutcome
 from voxcli.operations.downsample.points import Downsampler
@@ -33,6 +32,7 @@ from voxcli.request import Request
 from voxcli.steps import Selection
 from voxcli.support import meanings
 from voxcli.voxels import Downsampled, Dropped
+from voxcli.warning import Warnings
 
 _ALLOWED = ("keep", "rules", "min_points")
 _RULES = {"mean", "vote", "center"}
@@ -90,7 +90,7 @@ def _winners(ballots: Ballots, rows: Rows) -> Piece:
 
 class FoldedCloud(DownsampleOutcome):
     def __init__(self, job: Job, dtype: str) -> None:
-        folded = folding.FoldedMap(job, dtype, as_field=True)
+        folded = folding.FoldedMap(job, dtype, downsampling_lattice, as_field=True)
         super().__init__(job.settings, folded.first.cloud)
         request, outline = with_label_vote(job.request, folded.first.label_field), folded.outline.cloud
         self.rules = choose_rules(outline, request.keep, request.rules or {})
@@ -109,16 +109,16 @@ class FoldedCloud(DownsampleOutcome):
         if not len(self._counts):  # the long way explains an empty result
             raise folding.Unfoldable
         self.voxels, self.most_points = len(self._counts), int(self._counts.max())
-        self._outline = replace(outline, warnings=tuple(folded.warnings), sensors=folded.sensors)
+        self._outline = replace(outline, notices=tuple(folded.warnings), sensors=folded.sensors)
         self._downsampler = Downsampler(outline, request, lattice, job.backend, job.timer)
         record = folded.record(request, lattice, outline.names)
         self.record = record._replace(dropped=record.dropped.plus(Dropped(min_points=too_few)))
-        self.warnings = (*folded.warnings, *warnings, *self.warnings)
+        self.warnings = (*folded.warnings, *warnings)
         job.timer.lap("thin")
 
     def _fold(
         self, folded: folding.FoldedMap, ballots: Mapping[str, Ballots], request: Request, backend: Backend
-    ) -> tuple[Lattice, tuple[str, ...]]:
+    ) -> tuple[Lattice, Warnings]:
         """Makes the one or two passes, and returns the result's lattice with its warnings."""
 
         def share(
@@ -126,7 +126,7 @@ class FoldedCloud(DownsampleOutcome):
         ) -> folding.Share:
             cloud = chosen.cloud
             votes = [(box, cloud[name]) for name, box in boxes.items()]
-            xyz = functools.partial(places, cloud, folded.lattice, request, backend)
+            xyz = functools.partial(places_in_range, cloud, folded.lattice, request, backend)
             return folding.Share(xyz, [(running, cloud.table(names, np.float64)), *votes])
 
         if self._wide:
@@ -180,6 +180,3 @@ class FoldedCloud(DownsampleOutcome):
 
     def side_array(self, name: str) -> NDArray[Any]:
         raise NotImplementedError("a map with side arrays is made the long way")
-
-    def degree_warnings(self) -> list[str]:
-        return degree_warnings(self._source, self.record.lattice.size)

@@ -12,10 +12,9 @@ from voxcli.backends import Backend
 from voxcli.cloud import Cloud, Packed, concatenate
 from voxcli.grid import Lattice
 from voxcli.operations.common.cell_rules import with_cell_rule
-from voxcli.operations.common.flagged import count_flagged, flag_warnings
 from voxcli.operations.common.lattices import bounds_of, check_size, fitting
 from voxcli.operations.common.records import explain_if_empty, for_input_rows
-from voxcli.operations.downsample.borders import downsampling_lattice
+from voxcli.operations.downsample.cells import downsampling_lattice
 from voxcli.operations.downsample.points import Downsampler
 from voxcli.operations.downsample.rules import with_label_vote
 from voxcli.operations.downsample.target import grid_for_target, target_warnings
@@ -23,6 +22,7 @@ from voxcli.request import Request
 from voxcli.steps import Chunk, apply_steps
 from voxcli.support.timing import Timer
 from voxcli.voxels import Record
+from voxcli.warning import Warnings
 
 SLAB_POINTS = 300_000  # few enough that each slab gets the memory that the one before it freed
 _MOST_SLABS = 40  # more might be dealt twice
@@ -38,7 +38,7 @@ class Representatives(NamedTuple):
     point_to_voxel: NDArray[np.int32] | None
     record: Record
     rules: dict[str, str]
-    warnings: tuple[str, ...]
+    warnings: Warnings
 
     def parts(self, rows: int) -> Iterator[Cloud]:
         if (picked := self.picked) is None:
@@ -57,7 +57,6 @@ def downsample_chunks(
         timer.lap("search")
     fit = fitting(request, cloud.precise, lambda asked: bounds_of(cloud, asked, backend))
     lattice, warnings = downsampling_lattice(cloud, *fit)
-    warnings += flag_warnings(cloud, count_flagged(cloud), request, ())
     downsampler = Downsampler(cloud, request, lattice, backend, timer)
 
     point_map = np.empty(len(cloud), np.int32) if request.point_map else None
@@ -74,7 +73,7 @@ def downsample_chunks(
 
     record = Record(request, lattice, cloud.names, points, dropped)
     record, empty = explain_if_empty(record, lambda: bounds_of(cloud, request, backend))
-    warnings = cloud.warnings + (empty or warnings) + target_warnings(request, sum(map(len, counts)))
+    warnings = cloud.notices + (empty or warnings) + target_warnings(request, sum(map(len, counts)))
     kept = np.concatenate(picks) if picks else None
     sources = None if kept is None else _rows_in_whole(passed, kept)
     base, kept = (concatenate(parts), None) if parts else (cloud, kept)

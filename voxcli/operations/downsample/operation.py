@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
 from voxcli.io.formats import output_format
-from voxcli.io.georeference import degree_warnings
 from voxcli.operations.base import Job, Operation, Outcome
 from voxcli.operations.downsample.memory import downsample_chunks
 from voxcli.operations.downsample.outcome import DownsampleOutcome, side_outputs
@@ -33,7 +32,7 @@ class CloudInMemory(DownsampleOutcome):
         self._done = done = downsample_chunks(self.chunks, job.request, job.backend, job.timer)
         self.record, self.rules = done.record, done.rules
         self.voxels, self.most_points = len(done.counts), int(done.counts.max(initial=0))
-        self.warnings = done.warnings + self.warnings
+        self.warnings = done.warnings
 
     def result(self) -> Downsampled:
         done, size = self._done, self.record.lattice.size
@@ -47,9 +46,6 @@ class CloudInMemory(DownsampleOutcome):
 
     def side_array(self, name: str) -> NDArray[Any]:
         return getattr(self._done, name)
-
-    def degree_warnings(self) -> list[str]:
-        return degree_warnings(self.chunks[0].cloud, self.record.lattice.size)
 
 
 class Downsample(Operation[Downsampled]):

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,11 +11,12 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud
 from voxcli.io.formats import suffix_of
-from voxcli.io.georeference import stale_crs_warnings
+from voxcli.io.writing import CHUNK_ROWS, side_array_path, write_chunks
 from voxcli.operations.base import Outcome, Report
 from voxcli.operations.common.records import record_facts
 from voxcli.settings import Settings
 from voxcli.voxels import Downsampled, Record
+from voxcli.warning import Warnings
 
 if TYPE_CHECKING:
     from voxcli.io.npz import Pieces
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def side_outputs(output: str, settings: Settings) -> dict[str, str]:
     """The path of each array that is written beside `output`."""
     asked = {"point_to_voxel": settings.request.point_map, "source_rows": settings.source_rows}
-    return {name: f"{os.path.splitext(output)[0]}.{name}.npy" for name in asked if asked[name]}
+    return {name: side_array_path(output, name) for name in asked if asked[name]}
 
 
 def _in_float32(cloud: Cloud) -> Cloud:
@@ -44,7 +44,6 @@ class DownsampleOutcome(Outcome[Downsampled]):
         """`source` has the input's fields and its coordinate reference system."""
         self._settings, self._source = settings, source
         self._also_written: dict[str, str] = {}
-        self.warnings = stale_crs_warnings(source, settings.request)
 
     @abstractmethod
     def parts(self, rows: int) -> Iterator[Cloud]:
@@ -54,17 +53,13 @@ class DownsampleOutcome(Outcome[Downsampled]):
     def side_array(self, name: str) -> NDArray[Any] | Pieces:
         """One of those that `side_outputs` names."""
 
-    @abstractmethod
-    def degree_warnings(self) -> list[str]: ...
-
-    def write(self, output: str, overwrite: bool) -> Sequence[str]:
+    def write(self, output: str, overwrite: bool) -> Warnings:
         from voxcli.io.atomic import atomic_write, together
         from voxcli.io.npz import write_array
-        from voxcli.io.writing import CHUNK_ROWS, write_chunks
 
         def chunks() -> Iterator[Cloud]:
-            # PCL reads no doubles, so for PCD a float32 that was asked for holds for the file too.
-            single = self._settings.request.dtype == "float32" and suffix_of(output) == "pcd"
+            # PCL reads no doubles, and .bin has none, so a float32 that was asked for holds for these too.
+            single = self._settings.request.dtype == "float32" and suffix_of(output) in ("pcd", "bin")
             return map(_in_float32, self.parts(CHUNK_ROWS)) if single else self.parts(CHUNK_ROWS)
 
         self._also_written = side_outputs(output, self._settings)
@@ -82,5 +77,4 @@ class DownsampleOutcome(Outcome[Downsampled]):
             "keep": self._settings.request.keep,
             "rules": self.rules,
             "also_written": self._also_written,
-            "warnings": self.degree_warnings(),
         }

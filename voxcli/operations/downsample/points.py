@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud
 from voxcli.grid import Lattice
-from voxcli.operations.downsample.borders import places
+from voxcli.operations.downsample.cells import places_in_range
 from voxcli.operations.downsample.groups import Groups
 from voxcli.operations.downsample.native import NativeGroups
 from voxcli.operations.downsample.rules import choose_rules
@@ -45,7 +45,7 @@ class Downsampler:
         self._lattice, self._backend, self._timer = lattice, backend, timer
 
     def downsample(self, cloud: Cloud) -> Slab:
-        xyz = places(cloud, self._lattice, self._request, self._backend)
+        xyz = places_in_range(cloud, self._lattice, self._request, self._backend)
         self._timer.lap("prepare" + self._backend.host_mark)
         cells, _, counts, dropped, rows, _ = self._backend.voxelize(
             xyz, xyz[:, :0], self._lattice, self._request, self._timer

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from voxcli.backends import Backend
 from voxcli.cloud import Cloud
 from voxcli.grid import Lattice
-from voxcli.operations.downsample.borders import places
+from voxcli.operations.downsample.cells import places_in_range
 from voxcli.request import Request
 from voxcli.streaming.slabs import SAMPLE, Dealer, keys_of
 from voxcli.streaming.tape import Spill
@@ -24,7 +24,7 @@ def rows_by_slab(
     """The rows of each slab of about `capacity` points, with the slabs in the result's order."""
 
     def keys(part: Cloud) -> NDArray[Any]:
-        cells = backend.dynamic_voxelize(places(part, lattice, request, backend), lattice, UNTIMED)
+        cells = backend.dynamic_voxelize(places_in_range(part, lattice, request, backend), lattice, UNTIMED)
         return keys_of(cells, lattice.shape)
 
     dealer = Dealer(Spill(None, None), capacity, 32_768, backend, lambda rows: keys(cloud.take(rows)))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from voxcli.cloud import Cloud, Columns, Packed
 from voxcli.io.npz import Pieces
 from voxcli.operations.common.stream import Stream
-from voxcli.operations.downsample.borders import downsampling_lattice, places
+from voxcli.operations.downsample.cells import downsampling_lattice, places_in_range
 from voxcli.operations.downsample.crowd import Crowd
 from voxcli.operations.downsample.outcome import DownsampleOutcome
 from voxcli.operations.downsample.points import Downsampler
@@ -61,10 +61,10 @@ class StreamedCloud(DownsampleOutcome):
         super().__init__(settings, job.inputs.outline)
         self._job = job
         self.stream = stream = Stream(job, settings.request, labels, as_field=True)
+        stream.survey(downsampling_lattice)
         request = with_label_vote(settings.request, stream.label_field)
         outline = stream.outline.cloud
         self._input = self._output = dataclasses.replace(outline, sensors=stream.sensors)
-        stream.lattice, coarse = downsampling_lattice(outline, *stream.fit)
         self._downsampler = Downsampler(self._input, request, stream.lattice, job.backend, job.timer)
         self._points, self._source_rows = Tape(job.spill), Tape(job.spill)
         self._point_map = Scattered(job, (stream.points,), np.int32, -1) if request.point_map else None
@@ -85,13 +85,13 @@ class StreamedCloud(DownsampleOutcome):
                 stream.drop(Dropped(min_points=len(slab)))
             job.timer.lap("thin" + job.backend.host_mark)
         self.record, empty = stream.finish(self._input.names)
-        self.warnings = self._input.warnings + (empty or coarse) + stream.remarks(()) + self.warnings
+        self.warnings = (*self._input.notices, *stream.notices, *(empty or stream.warnings))
 
     def _pack(self, chunk: Selection) -> NDArray[Any]:
         return as_records(**({"index": chunk.rows} if self._indexed else {}), **_columns(chunk.cloud))
 
     def _coordinates(self, records: NDArray[Any]) -> NDArray[Any]:
-        return places(
+        return places_in_range(
             _cloud(self._input, records), self.stream.lattice, self.stream.request, self._job.backend
         )
 
@@ -138,9 +138,6 @@ class StreamedCloud(DownsampleOutcome):
         if name == "point_to_voxel" and self._point_map:
             return self._point_map.pieces()
         return self._source_rows.pieces(self._job.budget.chunk_rows(16) * 8)
-
-    def degree_warnings(self) -> list[str]:
-        return self.stream.degree_warnings()
 
     def result(self) -> None:
         """Returns None: a streamed cloud is written to a file, and never held in memory."""

@@ -12,9 +12,10 @@ from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud, Columns
 from voxcli.grid import Grid
 from voxcli.operations.common.lattices import bounds_of
-from voxcli.operations.downsample.borders import downsampling_lattice, places
+from voxcli.operations.downsample.cells import downsampling_lattice, places_in_range
 from voxcli.request import Request
 from voxcli.support.timing import UNTIMED
+from voxcli.warning import UsageWarning, Warnings
 
 TOLERANCE = 0.02
 _TRIES = 60
@@ -40,16 +41,17 @@ def grid_for_target(cloud: Cloud, target: int, request: Request, backend: Backen
             grid=grid(size), point_map=False, features=()
         )
         lattice, _ = downsampling_lattice(xyz, counting, bounds)
-        table = places(xyz, lattice, request, backend)
+        table = places_in_range(xyz, lattice, request, backend)
         counts = backend.voxelize(table, table[:, :0], lattice, counting, UNTIMED).counts
         return int((counts >= request.min_points).sum())
 
     return grid(find_size(count, target, len(cloud), float(edges.max()) or 1.0))
 
 
-def target_warnings(request: Request, found: int) -> tuple[str, ...]:
+def target_warnings(request: Request, found: int) -> Warnings:
     if (target := request.target_points) and abs(found - target) > TOLERANCE * target:
-        return (f"no voxel size found gives {target:,} points; the closest gives {found:,}",)
+        cause = f"no voxel size found gives {target:,} points, and the closest gives {found:,}"
+        return (UsageWarning("target-missed", cause),)
     return ()
 
 

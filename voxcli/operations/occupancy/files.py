@@ -24,6 +24,7 @@ from voxcli.operations.occupancy.octomap import require_tree, write_tree
 from voxcli.operations.occupancy.result import FORMAT_VERSION, GRIDS, KIND, Occupancy, bricks_of, pieces_of
 from voxcli.options import OPTIONS
 from voxcli.support.machine import limited, require_memory
+from voxcli.warning import Warnings
 
 _ALWAYS_OPENED = 1 << 32  # voxels; a larger dense array is written only if this machine could hold it
 
@@ -88,28 +89,28 @@ def save(
     overwrite: bool = False,
     layout: str = "voxcli",
     heights: Sequence[float] | None = None,
-) -> tuple[list[Path], list[str]]:
+) -> tuple[list[str], Warnings]:
     """Returns the files written, and any warnings. `heights` go before those that the grid was made with."""
     check_name(path, layout)
     heights = grid.history.get("heights") if heights is None else heights
     check_lattice(path, grid.lattice, heights)
-    paths = list(map(Path, output_files(os.fspath(path), layout)))
+    paths = output_files(os.fspath(path), layout)
     if layout == "semantickitti":
-        return _save_together(paths, layouts.to_semantickitti(grid), overwrite), []
+        return _save_together(paths, layouts.to_semantickitti(grid), overwrite), ()
     if is_nav2(path):
         from voxcli.operations.occupancy.nav2 import write_map
 
-        return paths, write_map(paths, grid, require_heights(path, heights), overwrite)
+        return paths, write_map(list(map(Path, paths)), grid, require_heights(path, heights), overwrite)
     if is_robot_map(path):
         write_tree(path, bricks_of(grid), grid.lattice, overwrite)
     else:
         own: dict[str, Any] = {**pieces_of(grid), "meta": np.array(json.dumps(grid.meta))}
         with atomic_write(path, overwrite) as file:
             write_npz(file, layouts.to_occ3d(grid) if layout == "occ3d" else own, compressed=True)
-    return paths, []
+    return paths, ()
 
 
-def _save_together(paths: list[Path], contents: dict[str, NDArray[Any]], overwrite: bool) -> list[Path]:
+def _save_together(paths: list[str], contents: dict[str, NDArray[Any]], overwrite: bool) -> list[str]:
     written = {
         path: contents[suffix]
         for path, suffix in zip(paths, layouts.KITTI_SUFFIXES, strict=True)
@@ -117,7 +118,7 @@ def _save_together(paths: list[Path], contents: dict[str, NDArray[Any]], overwri
     }
     for path in paths:
         check_output(path, overwrite)
-        if path not in written and path.exists():
+        if path not in written and os.path.exists(path):
             raise OutputError(f"{path}: would not match the new grid, which has no labels; remove it first")
     with together():
         for path, array in written.items():

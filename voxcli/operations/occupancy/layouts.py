@@ -6,7 +6,7 @@ Both store x as the slowest axis.
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from voxcli.io import packed_grids
 from voxcli.io.atomic import PathLike
 from voxcli.operations.occupancy.result import Occupancy
 from voxcli.settings.presets import presets
+from voxcli.warning import DataWarning, OutputWarning, Warnings
 
 # The files do not say what grid they are on.
 LATTICES = {
@@ -31,14 +32,15 @@ KITTI_SUFFIXES = (".bin", ".label", ".invalid")
 OCC3D_FREE = 17
 
 
-def layout_warnings(grid: Occupancy, layout: str | None) -> Iterator[str]:
-    if layout not in LATTICES:
-        return
-    own, theirs = grid.lattice, LATTICES[layout]
-    if own.shape != theirs.shape or not np.allclose(own.box(), theirs.box()):
-        yield f"this is not {layout}'s own grid, and the files record none; whoever opens them must know it"
-    elif layout == "occ3d" and not grid.sensors[:1].any():
-        yield "Occ3D's grid is in the vehicle's frame, not the sensor's; give its mount as --transform"
+def is_benchmarks_grid(lattice: Lattice, layout: str) -> bool:
+    return lattice.shape == LATTICES[layout].shape and np.allclose(lattice.box(), LATTICES[layout].box())
+
+
+def layout_warnings(lattice: Lattice, layout: str | None) -> Warnings:
+    if layout is None or layout not in LATTICES or is_benchmarks_grid(lattice, layout):
+        return ()
+    cause = f"this is not {layout}'s own grid, and the files record none"
+    return (OutputWarning("other-grid", cause, "whoever opens them must know it"),)
 
 
 def _labels_up_to(grid: Occupancy, highest: int, layout: str, fix: str) -> NDArray[Any] | None:
@@ -107,9 +109,8 @@ def from_occ3d(arrays: Mapping[str, NDArray[Any]]) -> Occupancy:
     lattice, warnings = LATTICES["occ3d"], []
     if semantics.shape != lattice.shape:
         lattice = Lattice("float32", (1.0,) * 3, (0.0,) * 3, (0, 0, 0), semantics.shape)
-        warnings.append(
-            "this is not Occ3D-nuScenes's grid, and the file names no other; positions are in voxels"
-        )
+        cause = "this is not Occ3D-nuScenes's grid, and the file names no other, so positions are in voxels"
+        warnings.append(DataWarning("other-grid", cause))
     semantics = np.ascontiguousarray(semantics.T)
     occupied = semantics != OCC3D_FREE
     state = np.ascontiguousarray(seen.T != 0).view(np.uint8)
@@ -120,5 +121,5 @@ def from_occ3d(arrays: Mapping[str, NDArray[Any]]) -> Occupancy:
         np.empty((0, 3)),
         semantics * occupied,
         history={"layout": "occ3d"},
-        warnings=tuple(warnings),
+        notices=tuple(warnings),
     )

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends.base import Backend, Beams
-from voxcli.backends.beams import FREE, OCCUPIED, REACH, TICK_BITS, TICKS, UNKNOWN, in_ticks
+from voxcli.backends.beams import FREE, OCCUPIED, REACH, TICK_BITS, TICKS, in_ticks
 from voxcli.cloud import Sensors
 from voxcli.errors import DataError
 from voxcli.grid import Lattice, format_numbers
 from voxcli.operations.occupancy.ballots import Ballots
 from voxcli.operations.occupancy.bricks import Bricks
+from voxcli.operations.occupancy.cut_beams import CutBeams
 from voxcli.operations.occupancy.deferred import SparseLabels
 from voxcli.operations.occupancy.patches import trace_into
 from voxcli.operations.occupancy.result import Occupancy
@@ -22,6 +23,9 @@ from voxcli.request import Request
 from voxcli.support.machine import require_memory
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Dropped, Record
+
+if TYPE_CHECKING:
+    from voxcli.operations.occupancy.band import Obstacles
 
 _NONE_DROPPED = Dropped()
 # A grid with more voxels is kept in bricks, unless it is so long that one stray beam would take hours.
@@ -31,9 +35,11 @@ DENSE_VOXELS, _LONGEST_IN_BRICKS = 1 << 26, 1 << 20
 class Mapper:
     """Accumulates scans, given in the lattice's frame, into a grid. Either all have labels, or none."""
 
-    def __init__(self, lattice: Lattice, backend: Backend, request: Request) -> None:
-        self._lattice, self._backend, self._request = lattice, backend, request
-        counting = request.scan_counts or request.free_seen_through is not None
+    def __init__(
+        self, lattice: Lattice, backend: Backend, request: Request, obstacles: Obstacles | None = None
+    ) -> None:
+        self._lattice, self._backend, self._request, self._obstacles = lattice, backend, request, obstacles
+        counting = request.scan_counts
         self._bytes_a_voxel = 9 if counting else 1
         if max(lattice.shape) > REACH:
             raise DataError(
@@ -69,10 +75,11 @@ class Mapper:
         sensors: Sensors,
         labels: NDArray[Any] | None = None,
         by_steps: Dropped = _NONE_DROPPED,
+        cut: CutBeams | None = None,
     ) -> None:
         """Add one scan: `[N, 3]` points in the lattice's type, and optionally their integer labels.
 
-        `by_steps` counts the points that the steps have already dropped.
+        `by_steps` counts the points that the steps have already dropped, and `cut` has the beams of some.
         """
         if len(self._path) == 1 and labels is not None:
             self._ballots = Ballots(self._request.ignore_label, self._request.mixed_labels)
@@ -80,10 +87,15 @@ class Mapper:
             raise DataError("only some of the scans have labels; give labels for all of them, or for none")
         beams = None if self._request.no_beams else self._beams(xyz, sensors)
         dropped = self._mark(xyz, beams)
+        if cut is not None:
+            self._trace(short := self._beams(*cut.before_last_cells(self._lattice))._replace(hits=False))
         if self._counts is not None:
-            self._count(xyz, beams, *self._counts)
-        if self._ballots is not None and labels is not None:
+            self._count(xyz if cut is None else np.concatenate([xyz, short.xyz]), beams, *self._counts)
+        if self._obstacles is not None or labels is not None:
             cells = self._backend.dynamic_voxelize(xyz, self._lattice, UNTIMED)
+        if self._obstacles is not None:
+            self._obstacles.add(xyz, cells)
+        if self._ballots is not None and labels is not None:
             inside = cells[:, 0] >= 0
             voxels = np.ravel_multi_index(tuple(cells[inside].T), self._lattice.shape[::-1])
             self._ballots.add(np.asarray(voxels), labels[inside])
@@ -101,8 +113,14 @@ class Mapper:
         elif beams is None:
             state.occupy(grouped.coords)
         else:
-            trace_into(state, beams, lattice, backend, threads)
+            self._trace(beams)
         return grouped.dropped
+
+    def _trace(self, beams: Beams) -> None:
+        if isinstance(self._state, Bricks):
+            trace_into(self._state, beams, self._lattice, self._backend, self._request.threads)
+        else:
+            self._backend.trace_beams(beams, self._lattice, self._state, self._request.threads)
 
     def _beams(self, xyz: NDArray[Any], sensors: Sensors) -> Beams:
         positions, which = sensors
@@ -144,22 +162,17 @@ class Mapper:
 
     def finish(self) -> Occupancy:
         """The grid, which takes over the mapper's arrays."""
-        state, labels, freed = self._state, None, 0
+        state, labels = self._state, None
         hits, passes = (None, None) if self._counts is None else self._counts
         if hits is not None and passes is not None and not isinstance(state, Bricks):
             for layer, hit, passed in zip(state, hits, passes, strict=True):
                 layer[:] = passed > 0
                 layer[hit > 0] = OCCUPIED
-            if (share := self._request.free_seen_through) is not None:
-                freed = _free_trails(state, hits, passes, share)
         if self._ballots is not None:
-            voxels, winners = self._ballots.winners()
-            if freed and not isinstance(state, Bricks):
-                winners = np.where(state.reshape(-1)[voxels] == OCCUPIED, winners, 0)
-            labels = SparseLabels(self._lattice.shape, voxels, winners)
-        history = {**self._history(), "scans": len(self._path) - 1, "freed": freed}
+            labels = SparseLabels(self._lattice.shape, *self._ballots.winners())
+        history, path = {**self._history(), "scans": len(self._path) - 1}, np.concatenate(self._path)
         return Occupancy(
-            state, self._lattice, np.concatenate(self._path), labels, hits, passes, history=history
+            state, self._lattice, path, labels, hits, passes, history=history, obstacles=self._obstacles
         )
 
     def _history(self) -> dict[str, Any]:
@@ -169,28 +182,7 @@ class Mapper:
         stated = {name: meta[name] for name in request.stated("request") if name in meta and name != "dtype"}
         causes = ("non_finite", "out_of_range", *request.causes)
         dropped = {cause: count for cause, count in meta["dropped"].items() if count or cause in causes}
-        own: dict[str, Any] = {
-            "sensor": request.sensor and list(request.sensor),
-            "free_seen_through": request.free_seen_through,
-        }
+        own: dict[str, Any] = {"sensor": request.sensor and list(request.sensor)}
         own |= {"no_beams": True} if request.no_beams else {}
         own |= {"heights": list(request.heights)} if request.heights else {}
         return {**stated, **own, "points": self._points, "dropped": dropped}
-
-
-def _free_trails(state: NDArray[Any], hits: NDArray[Any], passes: NDArray[Any], share: float) -> int:
-    """Mark the trails of moving objects as free, and return how many voxels were freed.
-
-    A voxel is freed if over `share` of the scans that saw it passed through, and all its face neighbours are
-    known. The second test protects roads and walls: grazing beams pass through their voxels too, but the
-    space behind them is unknown.
-    """
-    cells = np.nonzero(hits)
-    moved = passes[cells] / (passes[cells] + hits[cells].astype(np.float64)) > share
-    for axis, length in enumerate(state.shape):
-        for step in (-1, 1) if length > 1 else ():
-            beside = cells[axis] + step
-            neighbours = (*cells[:axis], beside.clip(0, length - 1), *cells[axis + 1 :])
-            moved &= (beside >= 0) & (beside < length) & (state[neighbours] != UNKNOWN)
-    state[cells] = np.where(moved, FREE, OCCUPIED)
-    return int(moved.sum())

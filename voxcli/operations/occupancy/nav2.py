@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
+from numpy.typing import NDArray
 
 from voxcli.backends.beams import FREE, OCCUPIED
-from voxcli.errors import UsageError
+from voxcli.errors import DataError, UsageError
 from voxcli.grid import Lattice, format_numbers
 from voxcli.io.atomic import PathLike, atomic_write, together
+from voxcli.operations.occupancy.band import Band
 from voxcli.operations.occupancy.result import Occupancy, layers_of
+from voxcli.warning import OutputWarning, Warnings
 
 _SHADES = np.array([205, 254, 0], np.uint8)  # of unknown, free and occupied
 # The server takes 1 - shade / 255. That of 205 is just above this `free_thresh`, and so stays unknown.
 _READING = {"mode": "trinary", "negate": 0, "occupied_thresh": 0.65, "free_thresh": 0.196}
 _MOST_PIXELS = 2**31 - 1
-_UNNOTICED = 0.051  # metres between a height that was asked for and the one that is used
+_ROUNDING = (
+    1e-6  # of a voxel, so that a face or a centre that is at one of the heights in decimals counts as such
+)
+_UNNOTICED = 0.051  # metres by which the floor's voxels may reach past the lower height
+_MOST_LOW_THINGS = 0.2  # of the open pixels. If more have a voxel across the lower height, that is the floor
 
 
 def layers_between(path: PathLike, lattice: Lattice, heights: Sequence[float]) -> range:
@@ -44,16 +53,52 @@ def layers_between(path: PathLike, lattice: Lattice, heights: Sequence[float]) -
     return layers
 
 
-def write_map(paths: Sequence[Path], grid: Occupancy, heights: Sequence[float], overwrite: bool) -> list[str]:
-    """`paths` are those of the YAML file and of the image. Returns any warnings."""
+def _columns(path: Path, grid: Occupancy, heights: Sequence[float]) -> NDArray[np.uint8]:
+    """Each pixel's state. Obstacles go by points if the grid was made with these heights, else by voxels."""
+    lattice, found = grid.lattice, grid.obstacles
+    between, (width, depth, height) = layers_between(path, lattice, heights), lattice.shape
+    found = found if found is not None and found.band.heights == tuple(heights) else None
+    band = Band(heights, grid.sensors, None, lattice) if found is None else found.band
+    (low, high), up, no_beams = heights, lattice.size[2], bool(grid.history.get("no_beams"))
+    layers, slack = range(height), up * _ROUNDING
+    if band.is_flat:
+        layers = layers[0 if no_beams else max(between.start - 1, 0) : between.stop + 1]
+    free, occupied, across_low = (np.zeros((depth, width), bool) for _ in range(3))
+    for z, layer in zip(layers, layers_of(grid, layers), strict=True):
+        pixels: Any = ...
+        bottom: Any = np.float64(lattice.box()[2] + z * up)
+        if not band.is_flat:
+            pixels = np.nonzero(layer)
+            x, y = (
+                (cells + 0.5) * lattice.size[0] + start
+                for cells, start in zip(pixels[::-1], lattice.box(), strict=False)
+            )
+            bottom = bottom - band.rise(x, y)
+        states, starts_below, middle = layer[pixels], bottom < low - slack, bottom + up / 2
+        is_solid = states == OCCUPIED
+        if no_beams:  # the floor is then the only sign of room to drive in
+            free[pixels] |= is_solid & starts_below
+        else:
+            free[pixels] |= (states == FREE) & ((low - slack <= middle) & (middle <= high + slack))
+        if found is None:
+            occupied[pixels] |= is_solid & (~starts_below & (bottom < high - slack))
+            across_low[pixels] |= is_solid & (starts_below & (bottom + up > low + _UNNOTICED))
+    if np.count_nonzero(across_low & ~occupied) > _MOST_LOW_THINGS * np.count_nonzero(
+        (free | across_low) & ~occupied
+    ):
+        raise DataError(
+            f"{path}: the floor's voxels reach above the height {low:g}, so they cannot be told from "
+            "obstacles; pass these heights to voxcli.occupancy, which goes by the points"
+        )
+    return np.where(
+        occupied | across_low if found is None else found.columns, np.uint8(OCCUPIED), free * np.uint8(FREE)
+    )
+
+
+def write_map(paths: Sequence[Path], grid: Occupancy, heights: Sequence[float], overwrite: bool) -> Warnings:
+    """`paths` are those of the YAML file and of the image."""
     lattice, (path, image) = grid.lattice, paths
-    between, (width, depth, _) = layers_between(path, lattice, heights), lattice.shape
-    columns = np.zeros((depth, width), np.uint8)
-    for layer in layers_of(grid, between):
-        np.maximum(columns, layer, out=columns)
-    # With no beams, the floor is the only sign of room to drive in.
-    for layer in layers_of(grid, range(between.start)) if grid.history.get("no_beams") else ():
-        np.maximum(columns, (layer == OCCUPIED) * np.uint8(FREE), out=columns)
+    columns, (width, depth, _) = _columns(path, grid, heights), lattice.shape
     x, y = (float(f"{value:.15g}") for value in lattice.box()[:2])
     described = {"image": image.name, "resolution": lattice.size[0], "origin": [x, y, 0.0], **_READING}
     with together():
@@ -66,19 +111,7 @@ def write_map(paths: Sequence[Path], grid: Occupancy, heights: Sequence[float], 
         with atomic_write(image, overwrite) as file:
             file.write(f"P5\n{width} {depth}\n255\n".encode())
             file.writelines(_SHADES[row].data for row in columns[::-1])
-    low, high = (lattice.box()[2] + layer * lattice.size[2] for layer in (between.start, between.stop))
-    warnings = []
-    # The grid may also end before a height does, which is no matter.
-    if any(
-        _UNNOTICED < abs(end - asked) <= lattice.size[2] / 2 + 1e-6
-        for end, asked in zip((low, high), heights, strict=True)
-    ):
-        warnings.append(
-            f"{path}: its obstacles are those from z = {low:.6g} to {high:.6g}, where the voxels between the "
-            "--heights end; for other limits, give a smaller --voxel-size in z"
-        )
-    if not (columns == FREE).any():
-        warnings.append(
-            f"{path}: has no free pixel; the grid must hold the floor, and that must lie below z = {low:.6g}"
-        )
-    return warnings
+    if (columns == FREE).any():
+        return ()
+    fix = f"the grid must hold the floor, and that must lie below z = {heights[0]:.6g}"
+    return (OutputWarning("no-free-pixel", "has no free pixel", fix, os.fspath(path)),)

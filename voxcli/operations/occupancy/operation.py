@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from voxcli.cloud import METRES, Cloud
+from voxcli.grid import Lattice
 from voxcli.io import is_pipe
-from voxcli.io.georeference import degree_warnings
 from voxcli.operations.base import Job, Operation, Outcome, Report
 from voxcli.operations.occupancy import files
 from voxcli.operations.occupancy.result import Occupancy
@@ -17,8 +18,12 @@ from voxcli.settings import Settings
 from voxcli.settings.unused import not_used
 from voxcli.sources.reading import read_scan, with_labels
 from voxcli.sources.scans import Scan
+from voxcli.sources.unchanged import Unchanged
 from voxcli.support import machine
-from voxcli.support.copies import with_members
+from voxcli.warning import Warnings
+
+if TYPE_CHECKING:
+    from voxcli.operations.occupancy.band import Obstacles
 
 
 def _layout(settings: Settings) -> str:
@@ -33,7 +38,10 @@ class GridInMemory(Outcome[Occupancy]):
     def __init__(self, job: Job) -> None:
         self._job, self._scans = job, job.sample.placed()
         self._kept = {} if job.kept is None else job.kept
-        self._unit_warnings: dict[str, None] = {}
+        # A bag that is still being recorded grows, but keeps the scans that it has.
+        self._unchanged = Unchanged(
+            [scan for scan in self._scans if scan.frame is None], job.settings.reading
+        )
         self._written: list[str] = []
         labels = job.sample.labels
         if files.is_robot_map(job.output or "") and not _steps_read_labels(job.settings):  # it holds none
@@ -44,13 +52,25 @@ class GridInMemory(Outcome[Occupancy]):
                 job.request,
                 job.backend,
                 job.timer,
-                lambda lattice: files.check_lattice(job.output, lattice, job.request.heights),
+                self._prepare,
             )
-        self.warnings = (*self._unit_warnings, *grid.warnings)
-        # A program that gets the result may yet save it as such a map.
-        if job.request.heights and job.wants != "result" and not files.is_nav2(job.output or ""):
-            self.warnings += (not_used("heights", "only a map for Nav2 has them; give -o MAP.yaml"),)
-        self._grid = with_members(grid, warnings=self.warnings)
+        self.warnings, self._grid = grid.notices, grid
+        if job.request.heights and not self._may_become_nav2():
+            self.warnings += (not_used("heights", "only a map for Nav2 has them", "give -o MAP.yaml"),)
+
+    def _may_become_nav2(self) -> bool:
+        """A program that gets the result may yet save it so."""
+        return self._job.wants == "result" or files.is_nav2(self._job.output or "")
+
+    def _prepare(self, lattice: Lattice) -> Obstacles | None:
+        job, heights = self._job, self._job.request.heights
+        files.check_lattice(job.output, lattice, heights)
+        if not (heights and self._may_become_nav2()):
+            return None
+        from voxcli.operations.occupancy.band import Band, Obstacles, path_of
+
+        machine.require_memory(lattice.shape[0] * lattice.shape[1], "the map's pixels", "use a smaller range")
+        return Obstacles(Band(heights, *path_of(job.sample, job.request), lattice), lattice)
 
     def _clouds(self) -> Iterator[tuple[Scan, Iterable[Cloud]]]:
         """One pass over the scans. Fitting a grid takes two, so a lone scan and a pipe are kept for that."""
@@ -66,16 +86,16 @@ class GridInMemory(Outcome[Occupancy]):
 
                 check_same([cloud if referenced is None else referenced, cloud])
                 referenced = cloud if referenced is None or referenced.crs == METRES else referenced
-                self._unit_warnings |= dict.fromkeys(degree_warnings(cloud, job.request.grid.voxel_size))
+            self._unchanged.require(scan)
             yield scan, [cloud]
 
     def result(self) -> Occupancy:
         return self._grid
 
-    def write(self, output: str, overwrite: bool) -> Sequence[str]:
+    def write(self, output: str, overwrite: bool) -> Warnings:
         layout = _layout(self._job.settings)
-        paths, warnings = files.save(self._grid, output, overwrite, layout)
-        self._written, settings, unused = list(map(os.fspath, paths)), self._job.settings, []
+        self._written, warnings = files.save(self._grid, output, overwrite, layout)
+        settings, unused = self._job.settings, []
         if files.is_robot_map(output):
             idle = {
                 "scan_counts",
@@ -87,7 +107,7 @@ class GridInMemory(Outcome[Occupancy]):
         elif self._job.request.scan_counts and layout != "voxcli":
             unused = ["scan_counts"]
         form = os.path.basename(output) if files.is_robot_map(output) else f"the {layout} layout"
-        return [*warnings, *(not_used(name, f"{form} has no place for them") for name in unused)]
+        return (*warnings, *(not_used(name, f"{form} has no place for them") for name in unused))
 
     def facts(self) -> Report:
         meta, totals = self._grid.meta, self._grid.totals()
@@ -95,7 +115,7 @@ class GridInMemory(Outcome[Occupancy]):
         return {
             "files": self._written,
             "layout": _layout(self._job.settings),
-            **{key: meta[key] for key in ("dtype", "grid", "scans", "points", "dropped", "freed")},
+            **{key: meta[key] for key in ("dtype", "grid", "scans", "points", "dropped")},
             "points_kept": meta["points"] - sum(meta["dropped"].values()),
             "voxels": totals["occupied"],
             **totals,

@@ -33,9 +33,8 @@ def trace_into(bricks: Bricks, beams: Beams, lattice: Lattice, backend: Backend,
         patch = dataclasses.replace(lattice, offset=offset, shape=tuple((high - low).tolist()))
         state = np.zeros(patch.shape[::-1], np.uint8)
         which = None if beams.which is None else beams.which[own]
-        backend.trace_beams(
-            Beams(beams.xyz.take(own, 0), beams.sensors - low * TICKS, which), patch, state, threads
-        )
+        part = Beams(beams.xyz.take(own, 0), beams.sensors - low * TICKS, which, beams.hits)
+        backend.trace_beams(part, patch, state, threads)
         bricks.add(state, low)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,10 @@ from voxcli.grid import Lattice
 from voxcli.io.npz import Pieces
 from voxcli.operations.occupancy.bricks import Bricks
 from voxcli.operations.occupancy.deferred import Deferred, SparseLabels
+from voxcli.warning import HasWarnings, Warnings
+
+if TYPE_CHECKING:
+    from voxcli.operations.occupancy.band import Obstacles
 
 KIND = "occupancy"
 FORMAT_VERSION = 1
@@ -24,7 +28,7 @@ GRIDS = ("state", "labels", "hits", "passes", "first_scan")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Occupancy:
+class Occupancy(HasWarnings):
     """Dense `[Z, Y, X]` arrays. Those that were not asked for are None.
 
     A large grid holds `state` as `Bricks` and `labels` as `SparseLabels` until they are first read.
@@ -38,7 +42,8 @@ class Occupancy:
     passes: NDArray[np.uint32] | None = None  # scans that crossed it and had no point in it
     first_scan: NDArray[np.bool_] | None = None  # the first scan alone: a scene completion model's input
     history: Mapping[str, Any] = field(default_factory=dict)  # the settings and counts in `meta`
-    warnings: tuple[str, ...] = ()
+    notices: Warnings = ()
+    obstacles: Obstacles | None = None  # between the heights that it was made with. No file holds them
 
     def __repr__(self) -> str:
         shape = " x ".join(map(str, self.lattice.shape))

@@ -4,70 +4,119 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from voxcli.backends import Backend
-from voxcli.cloud import XYZ, Cloud, Sensors
-from voxcli.errors import UsageError
+from voxcli.cloud import METRES, XYZ, Cloud, Sensors, UnknownSensors
+from voxcli.errors import DataError, UsageError
 from voxcli.grid import Lattice, float32_resolves, format_numbers
 from voxcli.operations.common.lattices import bounds_of, lattice_for
-from voxcli.operations.occupancy.layouts import layout_warnings, model_input
+from voxcli.operations.common.records import system_of
+from voxcli.operations.occupancy.cut_beams import CutBeams, cut_beams
+from voxcli.operations.occupancy.layouts import is_benchmarks_grid, layout_warnings, model_input
 from voxcli.operations.occupancy.mapper import Mapper
 from voxcli.operations.occupancy.result import Occupancy
 from voxcli.request import Request
 from voxcli.steps import Chunk, Selection, apply_steps
 from voxcli.support.copies import with_members
 from voxcli.support.timing import Timer
+from voxcli.warning import DataWarning, VoxcliWarning, Warnings
+
+if TYPE_CHECKING:
+    from voxcli.operations.occupancy.band import Obstacles
 
 # Gives a chunk for each scan, and is called twice if the lattice depends on the points.
 Scans = Callable[[], Iterable[Chunk]]
 
 # These formats hold several separate scans. In any other, all sensors belong to one scan.
 _SEVERAL_SCANS = ("e57", "ptx")
+# A sensor is not at 0,0,0 if the points are over so many metres and so many of their extents from there.
+_FAR_METRES, _FAR_EXTENTS = 100, 10
+_NO_SENSOR_FIX = "give --no-beams for a finished map, or --sensor X,Y,Z for a single scan"
 
 
 def map_scans(
-    scans: Scans, request: Request, backend: Backend, timer: Timer, check: Callable[[Lattice], None]
+    scans: Scans,
+    request: Request,
+    backend: Backend,
+    timer: Timer,
+    prepare: Callable[[Lattice], Obstacles | None],
 ) -> Occupancy:
-    """`check` may refuse the lattice, before any beam is traced."""
+    """`prepare` may refuse the lattice before any beam is traced, and says if obstacles are to be found."""
 
-    def selections() -> Iterator[Selection]:
+    def selections() -> Iterator[tuple[Selection, CutBeams | None]]:
         for chunk in scans():
             timer.lap("read")
             for scan in _split_scans(_with_sensor(chunk, request)):
-                yield apply_steps([scan], request, beams=not request.no_beams)
+                chosen = apply_steps([scan], request, beams=not request.no_beams)
+                yield chosen, cut_beams(scan, request) if chosen.dropped.max_range else None
 
     lattice, warnings = _lattice(selections(), request, backend)
-    check(lattice)
-    mapper, first_scan, notes = Mapper(lattice, backend, request), None, dict.fromkeys(warnings)
-    for chosen in selections():
+    mapper, first_scan, crs = Mapper(lattice, backend, request, prepare(lattice)), None, None
+    notices = dict[VoxcliWarning, None].fromkeys(warnings)
+    for number, (chosen, cut) in enumerate(selections()):
         cloud = chosen.cloud
+        if not number and request.sensor is None and cloud.sensors.is_origin:
+            _require_sensor_at_origin(cloud, lattice, request, backend)
+        if crs is None and cloud.crs is not None:
+            crs, about_crs = system_of(cloud, request)
+            notices.update(dict.fromkeys(about_crs))
         scan = cloud.table(XYZ, lattice.dtype), cloud.sensors, chosen.labels
         timer.lap("prepare")
-        mapper.add(*scan, chosen.dropped)
+        mapper.add(*scan, chosen.dropped, cut)
         if first_scan is None and request.layout == "semantickitti":
-            alone = Mapper(lattice, backend, request.replace(scan_counts=False, free_seen_through=None))
+            alone = Mapper(lattice, backend, request.replace(scan_counts=False))
             alone.add(*scan)
             first_scan = model_input(alone.finish())
-        notes.update(dict.fromkeys(cloud.warnings))
+        notices.update(dict.fromkeys(cloud.notices))
         timer.lap("beams")
     grid = mapper.finish()
     timer.lap("finish")
-    warnings = (*notes, *_grid_warnings(grid, request), *layout_warnings(grid, request.layout))
-    return with_members(grid, first_scan=first_scan, warnings=warnings)
+    return with_members(
+        grid,
+        first_scan=first_scan,
+        history={**grid.history, **({"crs": crs} if crs else {})},
+        notices=(*notices, *_empty_warnings(grid), *layout_warnings(lattice, request.layout)),
+    )
+
+
+def _require_sensor_at_origin(cloud: Cloud, lattice: Lattice, request: Request, backend: Backend) -> None:
+    """For a first scan whose file names no sensor, and that no step has moved away."""
+    if request.layout == "occ3d" and request.transform is None and is_benchmarks_grid(lattice, "occ3d"):
+        raise DataError(
+            f"{cloud.source}: is in the lidar's frame, and Occ3D's grid is in the vehicle's, so the road "
+            "would be below it; give the lidar's mount as --transform, or --sensor if the points are moved "
+            "already"
+        )
+    if request.no_beams or max(map(abs, lattice.box())) < _FAR_METRES or cloud.is_moved:
+        return
+    if (bounds := bounds_of(cloud, request, backend)) is not None:
+        low, high = np.array(bounds)
+        if np.abs(np.clip(0, low, high)).max() > max(_FAR_METRES, _FAR_EXTENTS * (high - low).max()):
+            raise DataError(f"{cloud.source}: names no sensor, and lies far from 0,0,0; {_NO_SENSOR_FIX}")
 
 
 def _with_sensor(chunk: Chunk, request: Request) -> Chunk:
     positions, which = chunk.cloud.sensors
     if request.sensor is not None:
         positions, which = np.array([request.sensor]), None
+    elif not (request.no_beams or "pose" in chunk.options) and _is_survey_or_map(chunk.cloud):
+        raise DataError(
+            f"{chunk.cloud.source}: is a survey or a merged map, and does not say where its sensor was; "
+            f"{_NO_SENSOR_FIX}"
+        )
     elif which is not None and chunk.cloud.format not in _SEVERAL_SCANS:
         # Merge duplicates: a file that was read in chunks lists each sensor once per chunk.
         _, firsts, alike = np.unique(positions, axis=0, return_index=True, return_inverse=True)
         positions, which = positions[np.sort(firsts)], firsts.argsort().argsort()[alike.ravel()][which]
     return chunk._replace(cloud=dataclasses.replace(chunk.cloud, sensors=Sensors(positions, which)))
+
+
+def _is_survey_or_map(cloud: Cloud) -> bool:
+    is_georeferenced = cloud.crs not in (None, METRES)
+    return isinstance(cloud.sensors, UnknownSensors) or (is_georeferenced and cloud.sensors.is_origin)
 
 
 def _split_scans(chunk: Chunk) -> Iterator[Chunk]:
@@ -81,31 +130,27 @@ def _split_scans(chunk: Chunk) -> Iterator[Chunk]:
 
 
 def _lattice(
-    selections: Iterable[Selection], request: Request, backend: Backend
-) -> tuple[Lattice, tuple[str, ...]]:
-    """The lattice that `voxelize` would use for all scans joined, and any warnings."""
+    selections: Iterable[tuple[Selection, CutBeams | None]], request: Request, backend: Backend
+) -> tuple[Lattice, Warnings]:
+    """The lattice that `voxelize` would use for all scans joined, and the ends of their cut beams."""
     grid, corners = request.grid, np.empty((0, 3))
     like = Cloud(dict.fromkeys(XYZ, np.empty(0, np.float32)))
     if grid.range is None or not float32_resolves(grid, None):
-        for cloud, *_ in selections:
+        for (cloud, *_), cut in selections:
             like = like if like.precise else cloud.part(0, 0)
             if grid.range is None and (bounds := bounds_of(cloud, request, backend)):
+                corners = np.vstack([corners, bounds])
+            if grid.range is None and cut and (bounds := backend.bounds(cut.ends, request.threads)):
                 corners = np.vstack([corners, bounds])
     ends: Any = [tuple(end(corners, axis=0).tolist()) for end in (np.min, np.max)] if len(corners) else None
     return lattice_for(like, request, ends)
 
 
-def _grid_warnings(grid: Occupancy, request: Request) -> Iterator[str]:
-    box = np.array(grid.lattice.box())
-    if grid.history["points"] == sum(grid.history["dropped"].values()):
-        yield f"no voxel is occupied: no point is left in {format_numbers(box)}; check --range and the steps"
-    elif (
-        request.sensor is None
-        and not request.no_beams
-        and not grid.sensors.any()
-        and np.abs(box).max() > 20 * (box[3:] - box[:3]).max()
-    ):
-        yield "no sensor is named, so the beams start at 0,0,0, far from the points; give --sensor"
+def _empty_warnings(grid: Occupancy) -> Warnings:
+    if grid.history["points"] > sum(grid.history["dropped"].values()):
+        return ()
+    cause = f"no voxel is occupied: no point is left in {format_numbers(grid.lattice.box())}"
+    return (DataWarning("empty", cause, "check --range and the steps"),)
 
 
 def own_sensors(sensor: Any, points: int) -> Sensors:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from voxcli.backends import Backend, Reduced
 from voxcli.grid import Lattice
+from voxcli.operations.common.cell_rules import with_wide_features
 from voxcli.request import Request
 from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped
@@ -22,22 +23,25 @@ def carry(
     backend: Backend,
     timer: Timer,
     most_voxels: int,
+    dtype: str,
 ) -> Reduced | None:
     """Voxelize chunks of coordinates and features in turn. Returns None beyond `most_voxels` voxels.
 
-    There must be at least one chunk. Each voxel found so far is prepended to the next chunk as one point,
-    whose features are its running result. The backend thus adds in input order, whereas merging partial sums
-    would round differently.
+    The features are of the type `dtype`, and there must be at least one chunk.
+
+    Each voxel found so far is prepended to the next chunk as one point, whose features are its running
+    result. The backend thus adds in input order, whereas merging partial sums would round differently.
     """
     how = "sum" if request.reduce == "mean" else request.reduce
     step = request.replace(reduce=how, point_map=True, max_points=None, max_voxels=None)
+    backend = backend if dtype == lattice.dtype else with_wide_features(backend, request)
     state: Any = None
     places: Any = None  # a point of each voxel
     dropped = Dropped()
     for xyz, features in chunks:
         if state is not None:
             xyz, features = np.concatenate([places, xyz]), np.concatenate([state.features, features])
-        reduced = backend.voxelize(xyz, features, lattice, step, timer)
+        reduced = backend.voxelize(xyz, features.astype(dtype, copy=False), lattice, step, timer)
         if len(reduced.counts) > most_voxels:
             return None
         if state is not None:

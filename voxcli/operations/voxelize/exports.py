@@ -16,6 +16,7 @@ from voxcli.io.formats import RASTERS, WRITABLE, output_format, suffix_of
 from voxcli.request import Request
 from voxcli.support.arrays import on_host
 from voxcli.voxels import ROW_ARRAYS, Record, Voxels
+from voxcli.warning import OutputWarning, Warnings
 
 SUFFIXES = f"use .npz, .tif for a raster, or for a table .{', .'.join(WRITABLE)}"
 
@@ -64,13 +65,13 @@ def prepare_export(path: str, request: Request) -> None:
         )
 
 
-def export(rows: Rows, path: PathLike, overwrite: bool) -> tuple[str, ...]:
-    """Returns a warning for anything that the form cannot hold."""
+def export(rows: Rows, path: PathLike, overwrite: bool) -> Warnings:
     if suffix_of(os.fspath(path)) in RASTERS:
         from voxcli.operations.voxelize import raster
 
         form, held = "raster", raster.HELD_ARRAYS
-        warnings = tuple(raster.write_raster(path, rows.record, rows.grouped(raster.tile_numbers), overwrite))
+        dtype = next(iter(rows.parts(1))).features.dtype.name
+        warnings = raster.write_raster(path, rows.record, dtype, rows.grouped(raster.tile_numbers), overwrite)
     else:
         from voxcli.io.writing import CHUNK_ROWS
         from voxcli.operations.voxelize import table
@@ -80,5 +81,6 @@ def export(rows: Rows, path: PathLike, overwrite: bool) -> tuple[str, ...]:
             path, rows.record, rows.length, lambda: rows.parts(CHUNK_ROWS), overwrite
         )
     if lost := sorted({*rows.arrays} - held):
-        warnings += (f"{path}: a {form} has no place for the array {' or '.join(lost)}; write .npz for that",)
+        cause = f"a {form} has no place for the array {' or '.join(lost)}"
+        warnings += (OutputWarning("arrays-left-out", cause, "write .npz for that", os.fspath(path)),)
     return warnings

@@ -14,6 +14,7 @@ from voxcli.cloud import XYZ
 from voxcli.operations.common.cell_rules import with_cell_rule
 from voxcli.operations.voxelize.memory import voxelize_chunks
 from voxcli.steps import FATE_CODES, Chunk, mark
+from voxcli.steps.implied import with_implied_steps
 from voxcli.support.arrays import cast
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Voxels
@@ -25,7 +26,8 @@ def fates_of(
     """Every `stride`-th point as the steps transform it, and its code, which is 0 if it was kept."""
     request, start, places, marks = result.record.request, 0, [], []
     for chunk in chunks:
-        shown, own = mark(chunk.take(np.arange(-start % stride, len(chunk.cloud), stride)), request)
+        some = chunk.take(np.arange(-start % stride, len(chunk.cloud), stride))
+        shown, own = mark(with_implied_steps(some, request), request)
         places.append(shown.cloud.table(XYZ, np.float64))
         marks.append(np.zeros(len(shown.cloud), np.uint8) if own is None else own)
         start += len(chunk.cloud)

@@ -55,8 +55,9 @@ def write_result(
     if record.is_packed:
         del ordered["features"]
         ordered[_PACKED] = ordered.pop("voxels")
+    meta = record._replace(format_version=FORMAT_VERSION).to_meta()
     with atomic_write(path, overwrite) as file:
-        write_npz(file, {**ordered, "meta": np.array(json.dumps(record.to_meta()))})
+        write_npz(file, {**ordered, "meta": np.array(json.dumps(meta))})
 
 
 def is_result(path: PathLike) -> bool:
@@ -102,6 +103,7 @@ def _record(meta: dict[str, Any]) -> Record:
         Dropped(**meta["dropped"]),
         None if bounds is None else (tuple(bounds[0]), tuple(bounds[1])),
         meta.get("crs"),
+        meta["format_version"],
     )
 
 

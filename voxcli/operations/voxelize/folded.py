@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-import numpy as np
+from typing import Any, NamedTuple
 
-from voxcli.backends.maps import Running
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.backends import Reduced
+from voxcli.backends.maps import Rows, Running
 from voxcli.cloud import Cloud
 from voxcli.operations.base import Job
 from voxcli.operations.common import folding
 from voxcli.operations.common.ballots import Ballots
-from voxcli.operations.common.lattices import crowding_warnings, damage_warnings, lattice_for, prepare_for
+from voxcli.operations.common.lattices import lattice_for
 from voxcli.operations.common.voting import vote_labels
 from voxcli.operations.voxelize.carrying import finished
-from voxcli.steps import Selection
-from voxcli.voxels import Voxels
+from voxcli.operations.voxelize.features import FeatureType
+from voxcli.operations.voxelize.memory import tables_of
+from voxcli.operations.voxelize.mending import LongSums, crowding_warnings, renumbered
+from voxcli.steps import Selection, apply_steps
+from voxcli.voxels import Dropped, Voxels
 
 _ALLOWED = ("reduce", "features", "order", "ignore_label", "mixed_labels", "padded", "packed")
 
@@ -23,36 +30,65 @@ def fold_voxels(job: Job) -> tuple[Voxels, Cloud] | None:
     return folding.try_folding(job, _ALLOWED, _fold)
 
 
-def _fold(job: Job, dtype: str) -> tuple[Voxels, Cloud]:
-    request, folded = job.request, folding.FoldedMap(job, dtype)
+class _SomeRows(NamedTuple):
+    """Running sums in float64, of the voxels that have a place in them."""
+
+    sums: Running
+    places: NDArray[np.int32]
+    voxels: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.sums.nbytes
+
+    def add(self, values: NDArray[Any], rows: Rows, voxels: int) -> None:
+        points = np.flatnonzero((own := self.places[rows]) >= 0)
+        self.sums.add(values.take(points, 0).astype(np.float64), own[points], self.voxels)
+
+
+def _fold(job: Job, dtype: str, feature_dtype: str | None = None) -> tuple[Voxels, Cloud]:
+    """With no `feature_dtype`, the first scan decides on one."""
+    request, folded = job.request, folding.FoldedMap(job, dtype, lattice_for)
     outline, labelled = folded.outline.cloud, folded.outline.labels is not None
-    fields = outline.feature_names(request.features)
-    running = Running(folded.lattice.dtype, len(fields), request.reduce)
+    feature_type = FeatureType(outline, request)
+    if feature_dtype is None:
+        feature_type.add(apply_steps([folded.first], request).cloud)
+        feature_dtype = feature_type.dtype(folded.lattice)
+    fields = feature_type.fields
+    running = Running(feature_dtype, len(fields), request.reduce)
     ballots = Ballots(folded.outline.labels.dtype) if labelled else None
-    damage: dict[str, str] = {}  # the first warning about each field
 
-    def share_of(chosen: Selection) -> folding.Share:
-        xyz, features, _, _, warnings = prepare_for(folded.lattice, (), chosen.cloud, request)
-        if warnings:
-            damage.update(
-                damage_warnings(chosen.cloud, fields, features, folded.lattice.dtype, request) | damage
-            )
-        votes = [] if ballots is None else [(ballots, chosen.labels)]
-        return folding.Share(lambda: xyz, [(running, features), *votes])
+    def share_of(chosen: Selection, sums: folding.Accumulator) -> folding.Share:
+        xyz, values = tables_of(chosen.cloud, fields, folded.lattice, request, feature_dtype, job.backend)
+        return folding.Share(lambda: xyz, [(sums, values)])
 
-    folded.visit(share_of)
+    def first_share_of(chosen: Selection) -> folding.Share:
+        feature_type.add(chosen.cloud)
+        share, votes = share_of(chosen, running), [] if ballots is None else [(ballots, chosen.labels)]
+        return share._replace(additions=[*share.additions, *votes])
+
+    folded.visit(first_share_of)
     lattice, warnings = lattice_for(outline, request, folded.bounds)
     folded.require_precision(lattice)
-    cells, rows = folded.finish(lattice)
+    if feature_type.dtype(lattice) != feature_dtype:
+        return _fold(job, dtype, feature_type.dtype(lattice))
+    long_sums = LongSums.of(outline, fields, lattice, request, feature_dtype)
+    if long_sums is not None and running.most_points(folded.voxels) <= long_sums.harmless_count:
+        long_sums = None
+    cells, rows = folded.finish(lattice, may_revisit=long_sums is not None)
     features, counts = running.take(rows, request.threads)
     features, labels = finished(features, counts, request.reduce), None
     coords = cells if request.order == "zyx" else np.ascontiguousarray(cells[:, ::-1])
+    if long_sums is not None and len(long := long_sums.voxels(Reduced(coords, features, counts, Dropped()))):
+        wide = _SomeRows(Running("float64", len(fields), "sum"), renumbered(rows[long], len(rows)), len(long))
+        folded.revisit(lambda chosen: share_of(chosen, wide))
+        features[long] = finished(*wide.sums.take(np.arange(len(long), dtype=np.int32)), request.reduce)
     job.timer.lap("reduce")
     if ballots is not None:
         values, places, votes = ballots.counted(rows)
         labels = vote_labels(values, places, len(rows), request, votes)
         job.timer.lap("labels")
-    crowding = crowding_warnings(request, lattice, int(counts.max())) if fields else ()
-    warnings = (*folded.warnings, *warnings, *(damage[name] for name in fields if name in damage), *crowding)
+    crowding = crowding_warnings(outline, request, feature_dtype, int(counts.max())) if fields else ()
+    notices = (*folded.warnings, *warnings, *feature_type.warnings(lattice), *crowding)
     record = folded.record(request, lattice, fields)
-    return Voxels(coords, features, counts, record, labels=labels, warnings=warnings), folded.first.cloud
+    return Voxels(coords, features, counts, record, labels=labels, notices=notices), folded.first.cloud

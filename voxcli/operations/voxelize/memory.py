@@ -9,19 +9,29 @@ import numpy as np
 
 from voxcli.backends import Backend, Reduced
 from voxcli.backends.base import require_dense_fits
-from voxcli.grid import Lattice
+from voxcli.cloud import XYZ, Cloud
+from voxcli.grid import Bounds, Lattice
+from voxcli.operations.common.borders import decimal_lattice, places, stores_decimals
 from voxcli.operations.common.cell_rules import with_cell_rule
-from voxcli.operations.common.flagged import count_flagged, flag_warnings
-from voxcli.operations.common.lattices import CROWDED, bounds_of, crowding_warnings, prepare, working_dtype
+from voxcli.operations.common.lattices import bounds_of, check_size, fitting, lattice_for, working_dtype
 from voxcli.operations.common.records import explain_if_empty, for_input_rows
 from voxcli.operations.common.voting import first_points, vote_labels
+from voxcli.operations.voxelize.features import FeatureType
+from voxcli.operations.voxelize.mending import (
+    CROWDED,
+    LongSums,
+    crowding_warnings,
+    flags_in_use,
+    with_long_sums_mended,
+    without_invalid_values,
+)
 from voxcli.operations.voxelize.statistics import reduce_points
 from voxcli.request import Request
 from voxcli.steps import Chunk, Selection, apply_steps, step
-from voxcli.steps.fused import moves
-from voxcli.support.arrays import Array, cast, full, is_tensor, library, on_device_of, take
+from voxcli.support.arrays import Array, cast, dtype_of, full, is_tensor, library, on_device_of, take
 from voxcli.support.timing import UNTIMED, Timer
 from voxcli.voxels import Dropped, Record, Voxels
+from voxcli.warning import Warnings
 
 
 def voxelize_chunks(
@@ -40,7 +50,7 @@ def voxelize_chunks(
         dtype = dtype if request.grid.range is not None and not doubts else "float64"
     chosen = apply_steps(chunks, request, backend, dtype=dtype, rows=request.point_map, rng=rng)
     result = voxelize_selection(chosen, request, backend, timer, rng, for_file)
-    if not len(result.coords) and dtype == "float32" and moves(chunks, request):
+    if not len(result.coords) and dtype == "float32" and chosen.cloud.is_moved:
         # An empty result reports the points' bounds, which must not be the rounded ones.
         return voxelize_selection(apply_steps(chunks, request, rng=rng), request, backend, timer, rng)
     return result
@@ -55,18 +65,28 @@ def voxelize_selection(
     for_file: bool = False,
 ) -> Voxels:
     """The points that the steps have left."""
-    backend = with_cell_rule(backend, request)
-    xyz, features, fields, lattice, warnings = prepare(chosen.cloud, request, backend)
-    warnings += flag_warnings(chosen.cloud, count_flagged(chosen.cloud), request, fields)
-    fields = request.feature_names(fields)
+    backend, cloud = with_cell_rule(backend, request), chosen.cloud
+    check_size(cloud.source, len(cloud))
+    fit = fitting(request, cloud.precise, lambda asked: bounds_of(cloud, asked, backend))
+    (lattice, warnings), feature_type = voxelizing_lattice(cloud, *fit), FeatureType(cloud, request)
+    feature_type.add(cloud)
+    used, dtype = feature_type.fields, feature_type.dtype(lattice)
+    xyz, features = tables_of(cloud, used, lattice, request, dtype, backend)
+    fields, has_invalid = request.feature_names(used), bool(flags_in_use(cloud, used))
     if request.dense and not (is_tensor(xyz) and xyz.device.type != "cpu"):  # a device refuses for itself
-        require_dense_fits(len(fields), lattice)
+        require_dense_fits(len(fields), lattice, dtype)
     timer.lap("prepare" + backend.host_mark)
 
-    mapped = chosen.labels is not None or request.sample_voxels is not None
+    mapped = chosen.labels is not None or request.sample_voxels is not None or has_invalid
     asked = request.replace(point_map=True) if mapped else request
     asked = asked.replace(packed=False) if request.packed and not for_file else asked
-    reduced = reduce_points(backend, xyz, features, lattice, asked, timer)
+    reduced = reduce_points(backend, xyz, features, lattice, asked, timer, dtype)
+    long_sums = LongSums.of(cloud, used, lattice, request, dtype)
+    reduced = with_long_sums_mended(long_sums, reduced, xyz, features, asked, backend)
+    warnings += tuple(feature_type.warnings(lattice))
+    if has_invalid:
+        reduced, invalid = without_invalid_values(reduced, cloud, used, features, request)
+        warnings += invalid
     if request.sample_voxels is not None and len(reduced.coords) > request.sample_voxels:
         reduced = _sampled(reduced, request.sample_voxels, request, rng)
     voxels, labels, dense = len(reduced.coords), None, None
@@ -81,17 +101,19 @@ def voxelize_selection(
             labels = vote_labels(chosen.labels, reduced.point_to_voxel, voxels, request)
         timer.lap("labels" + backend.host_mark)
     if len(xyz) - voxels >= CROWDED and voxels and fields:
-        warnings += crowding_warnings(request, lattice, reduced.most_points())
+        warnings += crowding_warnings(cloud, request, dtype, reduced.most_points())
     points = () if request.prepared is None else _prepared(xyz, features, lattice, request, backend)
     if request.dense:
-        dense = full(xyz, (len(fields), *lattice.shape[::-1]), 0 if request.fill is None else request.fill)
+        dense = full(
+            xyz, (len(fields), *lattice.shape[::-1]), 0 if request.fill is None else request.fill, dtype
+        )
         flat = dense.reshape(len(fields), math.prod(lattice.shape))
         flat[:, dense_places(reduced.coords, lattice, request)] = reduced.features.T
         timer.lap("dense")
     record = Record(request, lattice, fields, chosen.points, chosen.dropped.plus(reduced.dropped))
     record, empty = explain_if_empty(record, lambda: bounds_of(chosen.cloud, request, backend))
     point_map = for_input_rows(reduced.point_to_voxel, chosen) if request.point_map else None
-    warnings = chosen.cloud.warnings + warnings + empty
+    warnings = cloud.notices + warnings + empty
     return Voxels(
         reduced.coords,
         reduced.features,
@@ -104,6 +126,30 @@ def voxelize_selection(
         warnings,
         *points,
     )
+
+
+def goes_by_decimals(cloud: Cloud, request: Request) -> bool:
+    """Whether a point on a cell's border is placed by its value in the file, as `downsample` places it."""
+    return stores_decimals(cloud) and not request.keeps_bits
+
+
+def voxelizing_lattice(cloud: Cloud, request: Request, bounds: Bounds | None) -> tuple[Lattice, Warnings]:
+    return (decimal_lattice if goes_by_decimals(cloud, request) else lattice_for)(cloud, request, bounds)
+
+
+def tables_of(
+    cloud: Cloud, fields: tuple[str, ...], lattice: Lattice, request: Request, dtype: str, backend: Backend
+) -> tuple[Array, Array]:
+    """The coordinates and the values that a backend takes, for features of the type `dtype`."""
+    if request.stats:  # which take the values unrounded
+        outline = cloud.part(0, 0)
+        dtype = dtype if all(np.can_cast(dtype_of(outline[name]), dtype) for name in fields) else "float64"
+    values = cloud.table(fields, dtype)
+    if goes_by_decimals(cloud, request):
+        return places(cloud, lattice, request, backend), values
+    return cast(values[:, :3], lattice.dtype) if fields[:3] == XYZ else cloud.table(
+        XYZ, lattice.dtype
+    ), values
 
 
 def _prepared(

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from voxcli.cloud import Cloud
-from voxcli.io.georeference import degree_warnings
 from voxcli.operations.base import Job, Operation, Outcome, Report
-from voxcli.operations.common.records import georeferenced, record_facts
+from voxcli.operations.common.records import record_facts, system_of
 from voxcli.operations.voxelize.memory import meaning_facts, voxelize_chunks
 from voxcli.options import VOXELIZE
 from voxcli.settings import Settings
 from voxcli.steps import Chunk
 from voxcli.voxels import Voxels
+from voxcli.warning import Warnings
 
 if TYPE_CHECKING:
     from voxcli.streaming.choice import StreamNeeds
@@ -28,16 +28,18 @@ _SHUFFLE = ("--shuffle needs the whole cloud at once", "leave --shuffle out")
 class VoxelsInMemory(Outcome[Voxels]):
     def __init__(self, job: Job, voxels: Voxels, first: Cloud, chunks: Sequence[Chunk] = ()) -> None:
         """`first` is the first scan, as it was read."""
-        record, about_crs = georeferenced(voxels.record, first)
-        self._voxels = voxels if record is voxels.record else dataclasses.replace(voxels, record=record)
-        self._first, self.chunks, self.warnings = first, chunks, voxels.warnings + about_crs
+        crs, about_crs = system_of(first, job.request)
+        self._voxels = (
+            voxels if crs is None else dataclasses.replace(voxels, record=voxels.record._replace(crs=crs))
+        )
+        self._first, self.chunks, self.warnings = first, chunks, voxels.notices + about_crs
         if job.sample.scans[0].cloud is None:  # a program that passes its own points has prepared them itself
             self.warnings = (*job.settings.model_warnings(first), *self.warnings)
 
     def result(self) -> Voxels:
         return self._voxels
 
-    def write(self, output: str, overwrite: bool) -> Sequence[str]:
+    def write(self, output: str, overwrite: bool) -> Warnings:
         from voxcli.operations.voxelize.exports import Rows, export, is_export
         from voxcli.operations.voxelize.files import save_unchanged
 
@@ -51,7 +53,6 @@ class VoxelsInMemory(Outcome[Voxels]):
         return {
             **record_facts(record, cloud, len(voxels), int(voxels.counts.max(initial=0))),
             **meaning_facts(record.request),
-            "warnings": degree_warnings(cloud, record.lattice.size),
         }
 
 

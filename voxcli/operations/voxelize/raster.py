@@ -15,6 +15,7 @@ from voxcli.io.atomic import PathLike
 from voxcli.io.geotiff import MAX_BANDS, MAX_TILES, TILE, Raster, Tile, tiles_along, write_geotiff
 from voxcli.request import Request
 from voxcli.voxels import Record, Voxels, centres
+from voxcli.warning import Warnings
 
 HELD_ARRAYS = frozenset(("coords", "features", "counts"))  # the last can be had as a statistic
 
@@ -54,13 +55,15 @@ def tile_numbers(voxels: Voxels) -> NDArray[np.int64]:
     return (rows // TILE).astype(np.int64) * tiles_along(voxels.record.lattice.shape[0]) + columns // TILE
 
 
-def write_raster(path: PathLike, record: Record, parts: Iterable[Voxels], overwrite: bool) -> list[str]:
+def write_raster(
+    path: PathLike, record: Record, dtype: str, parts: Iterable[Voxels], overwrite: bool
+) -> Warnings:
     """All the voxels of a tile must be in one of the `parts`, whose tiles ascend from each to the next."""
     lattice, request = record.lattice, record.request
     require_raster(path, request, lattice, len(record.fields))
     width, height, _ = lattice.shape
     west, north, _ = centres(np.array([-0.5, height - 0.5, 0]), lattice, request).tolist()
-    raster = Raster(width, height, west, north, lattice.size[:2], record.fields, lattice.dtype, record.crs)
+    raster = Raster(width, height, west, north, lattice.size[:2], record.fields, dtype, record.crs)
     return write_geotiff(path, raster, (tile for part in parts for tile in _tiles(part)), overwrite)
 
 

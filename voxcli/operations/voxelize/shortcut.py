@@ -7,8 +7,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from voxcli.backends import Backend
+from voxcli.cloud import Cloud
 from voxcli.grid import Lattice
-from voxcli.operations.common.lattices import CROWDED
+from voxcli.operations.voxelize.mending import CROWDED, LongSums, with_long_sums_mended
 from voxcli.options import MAX_POINTS
 from voxcli.request import Request
 from voxcli.support.timing import UNTIMED
@@ -30,15 +31,20 @@ class Shortcut:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._allowed = request.grid.range is not None and ALLOWED.issuperset(request.stated())
-        self._kinds: dict[tuple[Any, ...], tuple[Lattice, tuple[str, ...]]] = {}
+        self._kinds: dict[tuple[Any, ...], tuple[Lattice, tuple[str, ...], LongSums | None]] = {}
 
-    def learn(self, points: NDArray[Any], names: tuple[str, ...], result: Voxels) -> None:
-        """From the driver's `result` for `points`, whose columns have these `names`."""
+    def learn(self, points: NDArray[Any], cloud: Cloud, result: Voxels) -> None:
+        """From the driver's `result` for `points`, of which it made this `cloud`."""
         record = result.record
-        as_given = record.fields == names and points.dtype == record.lattice.dtype == "float32"
-        nothing_added = not result.warnings and result.labels is None
+        as_given = record.fields == cloud.names and points.dtype == result.features.dtype == "float32"
+        nothing_added = not result.notices and result.labels is None
         if self._allowed and as_given and nothing_added and points.flags.c_contiguous:
-            self._kinds[points.shape[1:], points.strides, points.dtype] = record.lattice, record.fields
+            long_sums = LongSums.of(cloud, record.fields, record.lattice, self._request, "float32")
+            self._kinds[points.shape[1:], points.strides, points.dtype] = (
+                record.lattice,
+                record.fields,
+                long_sums,
+            )
 
     def voxelize(self, points: NDArray[Any], backend: Backend) -> Voxels | None:
         """None where the driver is needed, if only to put a warning into words."""
@@ -46,10 +52,11 @@ class Shortcut:
         known = self._kinds.get((shape[1:], points.strides, points.dtype))
         if known is None or shape[0] > MAX_POINTS or not points.flags.aligned:
             return None
-        lattice, fields = known
-        coords, features, counts, dropped, rows, padded = backend.voxelize(
-            points[:, :3], points, lattice, request, UNTIMED
-        )
+        lattice, fields, long_sums = known
+        reduced = backend.voxelize(points[:, :3], points, lattice, request, UNTIMED)
+        if long_sums is not None:
+            reduced = with_long_sums_mended(long_sums, reduced, points[:, :3], points, request, backend)
+        coords, features, counts, dropped, rows, padded = reduced
         voxels = len(coords)
         if not voxels or (shape[0] - sum(dropped) - voxels >= CROWDED and counts.max() > CROWDED):
             return None

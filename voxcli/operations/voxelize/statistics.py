@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from voxcli.backends import Backend, Reduced
 from voxcli.grid import Lattice
+from voxcli.operations.common.cell_rules import with_wide_features
 from voxcli.operations.common.voting import majority
 from voxcli.options.statistics import Plan, Statistic, plan_of
 from voxcli.request import Request
@@ -26,9 +27,10 @@ Ints = NDArray[Any]
 
 
 def reduce_points(
-    backend: Backend, xyz: Array, values: Array, lattice: Lattice, request: Request, timer: Timer
+    backend: Backend, xyz: Array, values: Array, lattice: Lattice, request: Request, timer: Timer, dtype: str
 ) -> Reduced:
-    """`backend.voxelize`, also for statistics that the backend cannot compute. It then only groups."""
+    """`backend.voxelize` for features of the type `dtype`, and for statistics that it cannot compute."""
+    backend = backend if dtype == lattice.dtype else with_wide_features(backend, request)
     if not request.stats or backend.computes_stats:
         return backend.voxelize(xyz, values, lattice, request, timer)
     grouping = request.replace(stats=None, point_map=True, padded=False)
@@ -37,7 +39,7 @@ def reduce_points(
     kept = np.flatnonzero(rows >= 0)
     rows = rows[kept]
     features = summarize(
-        plan_of(request.stats), lambda column: Held(table[kept, column], rows, counts), counts, lattice.dtype
+        plan_of(request.stats), lambda column: Held(table[kept, column], rows, counts), counts, dtype
     )
     timer.lap("reduce" + backend.host_mark)
     return grouped._replace(

@@ -5,26 +5,38 @@ from __future__ import annotations
 import collections
 import math
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends import Reduced
-from voxcli.cloud import XYZ
-from voxcli.errors import OutputError
+from voxcli.cloud import XYZ, Cloud
+from voxcli.errors import DataError, OutputError
 from voxcli.io.npz import Pieces
 from voxcli.operations.base import Outcome, Report
-from voxcli.operations.common.lattices import crowding_warnings, damage_warnings, value_dtype
-from voxcli.operations.common.records import georeferenced, record_facts
+from voxcli.operations.common.records import record_facts, system_of
 from voxcli.operations.common.stream import Stream
 from voxcli.operations.common.voting import vote_labels
 from voxcli.operations.downsample.groups import Values
 from voxcli.operations.voxelize.carrying import carry
 from voxcli.operations.voxelize.exports import KeysOf, Rows, export, is_export
+from voxcli.operations.voxelize.features import FeatureType
 from voxcli.operations.voxelize.files import write_result
-from voxcli.operations.voxelize.memory import dense_places, meaning_facts
+from voxcli.operations.voxelize.memory import (
+    dense_places,
+    goes_by_decimals,
+    meaning_facts,
+    tables_of,
+    voxelizing_lattice,
+)
+from voxcli.operations.voxelize.mending import (
+    LongSums,
+    crowding_warnings,
+    flags_in_use,
+    with_long_sums_mended,
+)
 from voxcli.operations.voxelize.packing import packed
 from voxcli.operations.voxelize.statistics import Crowded, reduce_points, summarize
 from voxcli.options import MAX_POINTS
@@ -39,6 +51,7 @@ from voxcli.support.arrays import cast
 from voxcli.support.machine import format_bytes
 from voxcli.support.timing import Progress
 from voxcli.voxels import ROW_ARRAYS, Dropped, Voxels
+from voxcli.warning import Warnings
 
 # Working memory per point of a slab, beyond its record, and the extra for label votes: the worst cases.
 _SCRATCH, _VOTING = 128, 96
@@ -63,12 +76,15 @@ class StreamedVoxels(Outcome[Voxels]):
         self._job, self._request = job, request
         self._padded = request.makes_padded and written
         self.stream = stream = Stream(job, request, labels)
-        self._fields = stream.outline.cloud.feature_names(request.used_fields)
-        self._dtype = value_dtype(stream.outline.cloud, self._fields, stream.lattice, request)
+        outline = stream.outline.cloud
+        self._feature_type = FeatureType(outline, request)
+        self._fields = self._feature_type.fields
+        stream.survey(voxelizing_lattice, self._inspect)
+        self._dtype = self._feature_type.dtype(stream.lattice)
+        self._long_sums = LongSums.of(outline, self._fields, stream.lattice, request, self._dtype)
         self._names = request.feature_names(self._fields)
         self._labelled = stream.outline.labels is not None
         self._tapes: dict[str, Tape] = collections.defaultdict(lambda: Tape(job.spill))
-        self._damage: dict[str, str] = {}
         self.voxels = self.most_points = 0
         self._point_map = (
             Scattered(job, (stream.points,), np.int32, -1) if request.point_map and written else None
@@ -88,23 +104,31 @@ class StreamedVoxels(Outcome[Voxels]):
             self._reduce_slab(blank)  # sets the arrays' types even if there are no points
             self._reduce_slabs()
         record, empty = stream.finish(self._names)
-        self.record, about_crs = georeferenced(record, job.inputs.outline)
-        empty += crowding_warnings(request, stream.lattice, self.most_points) if self._fields else ()
-        damage = [self._damage[name] for name in self._fields if name in self._damage]
+        crs, about_crs = system_of(job.inputs.outline, request)
+        self.record = record._replace(crs=crs)
         self.warnings = (
             *settings.model_warnings(stream.brightest()),
-            *job.inputs.outline.warnings,
+            *job.inputs.outline.notices,
+            *stream.notices,
             *stream.warnings,
-            *stream.remarks(self._fields),
-            *damage,
+            *self._feature_type.warnings(stream.lattice),
+            *(crowding_warnings(outline, request, self._dtype, self.most_points) if self._fields else ()),
             *empty,
             *about_crs,
         )
 
+    def _inspect(self, cloud: Cloud) -> None:
+        self._feature_type.add(cloud)
+        for flag, names in flags_in_use(cloud, self._fields).items():
+            raise DataError(
+                f"{cloud.source}: some points have no valid {', '.join(names)}, and leaving those values out "
+                f"needs the whole cloud at once; give --where {flag}==0, or other --features"
+            )
+
     def _dense_array(self) -> Scattered:
         lattice, folder = self.stream.lattice, self._job.spill.folder
         shape = (len(self._names), *lattice.shape[::-1])
-        size, free = math.prod(shape) * np.dtype(lattice.dtype).itemsize, shutil.disk_usage(folder).free
+        size, free = math.prod(shape) * np.dtype(self._dtype).itemsize, shutil.disk_usage(folder).free
         if size > free:
             raise OutputError(
                 f"the dense array, {' x '.join(map(str, shape))}, would take {format_bytes(size)}, and "
@@ -112,17 +136,14 @@ class StreamedVoxels(Outcome[Voxels]):
                 "--dense out"
             )
         fill = self._request.fill
-        return Scattered(self._job, shape, lattice.dtype, 0 if fill is None else fill)
+        return Scattered(self._job, shape, self._dtype, 0 if fill is None else fill)
 
     def _table(self, chunk: Selection) -> NDArray[Any]:
-        """The coordinates and then the features, or the features alone if they start with x, y and z."""
-        fields = self._fields
-        table = chunk.cloud.table(fields if fields[:3] == XYZ else (*XYZ, *fields), self._dtype)
-        found = damage_warnings(
-            chunk.cloud, fields, self._values(table), self.stream.lattice.dtype, self._request
-        )
-        self._damage = found | self._damage
-        return table
+        """The coordinates and then the features, or the features alone if they start with those."""
+        cloud, lattice, request = chunk.cloud, self.stream.lattice, self._request
+        xyz, values = tables_of(cloud, self._fields, lattice, request, self._dtype, self._job.backend)
+        leads = self._fields[:3] == XYZ and not goes_by_decimals(cloud, request)
+        return values if leads else np.hstack([xyz, values])
 
     def _xyz(self, table: NDArray[Any]) -> NDArray[Any]:
         return cast(table[:, :3], self.stream.lattice.dtype)
@@ -138,22 +159,36 @@ class StreamedVoxels(Outcome[Voxels]):
         labels = {} if chunk.labels is None else {"label": chunk.labels}
         return as_records(table=self._table(chunk), **index, **labels)
 
-    def _carry(self, tables: Iterable[NDArray[Any]], most: int) -> Reduced | None:
-        job = self._job
-        return carry(
-            map(self._split, tables), self.stream.lattice, self._request, job.backend, job.timer, most
-        )
-
     def _carry_all(self) -> bool:
         """Try to voxelize without temporary files, and return whether that succeeded.
 
         Every chunk reprocesses all voxels found so far, so this gives up unless they are few.
         """
         most = min(self._dealer.capacity // 2, 2 * self._dealer.chunk_rows)
-        reduced = self._carry(map(self._table, self.stream.chunks()), most)
+        reduced = self._carried(lambda: map(self._table, self.stream.chunks()), most)
         if reduced is not None:
             self._emit(reduced)
         return reduced is not None
+
+    def _carried(self, tables: Callable[[], Iterable[NDArray[Any]]], most: int) -> Reduced | None:
+        """`carry`, and if some sums turn out too long for float32, once more in float64 for those."""
+        job, lattice = self._job, self.stream.lattice
+
+        def carried(dtype: str) -> Reduced | None:
+            return carry(
+                map(self._split, tables()), lattice, self._request, job.backend, job.timer, most, dtype
+            )
+
+        reduced = carried(self._dtype)
+        if (
+            reduced
+            and self._long_sums
+            and len(long := self._long_sums.voxels(reduced))
+            and (wide := carried("float64"))
+        ):
+            with np.errstate(over="ignore"):
+                reduced.features[long] = wide.features[long]
+        return reduced
 
     def _reduce_slabs(self) -> None:
         stream, dealer, job = self.stream, self._final_dealer, self._job
@@ -200,7 +235,8 @@ class StreamedVoxels(Outcome[Voxels]):
             records = records.take(records["index"].argsort(kind="stable"))
             asked = asked.replace(max_voxels=(request.max_voxels or MAX_POINTS) - self.voxels)
         xyz, values = self._split(records["table"])
-        reduced = reduce_points(job.backend, xyz, values, self.stream.lattice, asked, job.timer)
+        reduced = reduce_points(job.backend, xyz, values, self.stream.lattice, asked, job.timer, self._dtype)
+        reduced = with_long_sums_mended(self._long_sums, reduced, xyz, values, asked, job.backend)
         rows = reduced.point_to_voxel
         if self._labelled:
             self._vote(records["label"], rows, len(reduced.counts))
@@ -233,7 +269,9 @@ class StreamedVoxels(Outcome[Voxels]):
         if self._point_map:
             for index in column("index"):
                 self._point_map.put(index, np.full(len(index), self.voxels))
-        reduced = self._summarize_crowd(slab, taken) if request.stats else self._carry(column("table"), 1)
+        reduced = (
+            self._summarize_crowd(slab, taken) if request.stats else self._carried(lambda: column("table"), 1)
+        )
         assert reduced is not None
         self._emit(reduced)
 
@@ -246,7 +284,7 @@ class StreamedVoxels(Outcome[Voxels]):
 
             return Crowded(chunks, counts, dealer)
 
-        features = summarize(plan_of(self._request.stats), field_at, counts, self.stream.lattice.dtype)
+        features = summarize(plan_of(self._request.stats), field_at, counts, self._dtype)
         cell = self.stream.cells(self._xyz(slab.read(0, 1)["table"]))
         return Reduced(cell if self._request.order == "zyx" else cell[:, ::-1], features, counts, Dropped())
 
@@ -269,7 +307,7 @@ class StreamedVoxels(Outcome[Voxels]):
         self.most_points = max(self.most_points, int(reduced.counts.max(initial=0)))
         self._job.timer.lap("spill")
 
-    def write(self, output: str, overwrite: bool) -> Sequence[str]:
+    def write(self, output: str, overwrite: bool) -> Warnings:
         if is_export(output):
             rows = Rows(self.record, self.voxels, self._arrays(), self._parts, self._grouped)
             return export(rows, output, overwrite)
@@ -303,7 +341,6 @@ class StreamedVoxels(Outcome[Voxels]):
         return {
             **record_facts(self.record, self._job.inputs.outline, self.voxels, self.most_points),
             **meaning_facts(self._request),
-            "warnings": self.stream.degree_warnings(),
         }
 
     def _arrays(self) -> dict[str, Pieces]:

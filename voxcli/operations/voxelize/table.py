@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
-from voxcli.cloud import XYZ, Cloud
+from voxcli.cloud import UNKNOWN_SENSOR, XYZ, Cloud
 from voxcli.io import crs
 from voxcli.io.atomic import PathLike
 from voxcli.io.formats import Format, output_format
 from voxcli.io.writing import write_chunks
 from voxcli.support.meanings import colour_with_alpha, find, is_categorical
 from voxcli.voxels import ROW_ARRAYS, Record, Voxels
+from voxcli.warning import Warnings
 
 HELD_ARRAYS = frozenset(ROW_ARRAYS)
 
 
 def write_table(
     path: PathLike, record: Record, count: int, parts: Callable[[], Iterable[Voxels]], overwrite: bool
-) -> tuple[str, ...]:
+) -> Warnings:
     """`parts()` gives the `count` rows in at least one part, as often as it is called."""
     system = None if record.crs is None else crs.from_text(record.crs)
     names = _feature_columns(record, output_format(str(path)))
@@ -27,7 +28,9 @@ def write_table(
             labels = {} if part.labels is None else {"label": part.labels}
             features = {name: part.features[:, place] for place, name in names.items()}
             centres = dict(zip(XYZ, part.centers().T, strict=True))
-            yield Cloud({**centres, "count": part.counts, **features, **labels}, crs=system)
+            yield Cloud(
+                {**centres, "count": part.counts, **features, **labels}, crs=system, sensors=UNKNOWN_SENSOR
+            )
 
     return write_chunks(path, count, chunks, overwrite)
 

@@ -23,6 +23,7 @@ from voxcli.sources.bags.messages import cloud_of, is_cloud
 from voxcli.sources.bags.metadata import own_files, read_metadata
 from voxcli.sources.bags.part import Message, Part
 from voxcli.support.file_cache import FileCache
+from voxcli.warning import DataWarning
 
 
 class Bag:
@@ -59,7 +60,8 @@ class Bag:
             file, last = next(reversed(opened.items()))
             if last is None or (last.cut and not last.counts):
                 del opened[file]
-                self.warnings.append(f"{file}: holds no message and is left out; the bag may end early")
+                cause = "holds no message and is left out, so the bag may end early"
+                self.warnings.append(DataWarning("cut-bag", cause, source=file))
         for file in (file for file, part in opened.items() if part is None):
             raise DataError(f"{file}: is empty; copy it again, or remove it")
         return {file: part for file, part in opened.items() if part is not None}
@@ -83,14 +85,19 @@ class Bag:
             for number, channel in part.channels.items():
                 self._channels[names[channel.topic, channel.type]][place].append(number)
 
-    def _part_warnings(self) -> Iterator[str]:
+    def _part_warnings(self) -> Iterator[DataWarning]:
         seen: dict[object, str] = {}
         for place, (file, part) in enumerate(self._parts.items(), 1):
             if part.cut and place < len(self._parts):
-                yield f"{file}: is cut short, so later scans have other numbers; copy it again"
+                yield DataWarning(
+                    "cut-bag", "is cut short, so later scans have other numbers", "copy it again", file
+                )
             twin = seen.setdefault((part.span, sum(part.counts.values())), file)
             if twin != file and part.span and part.span[0] < part.span[1]:
-                yield f"{file}: seems to be a copy of {twin}, and both are read; move one out of the folder"
+                raise DataError(
+                    f"{file}: seems to be a copy of {twin}, so its scans would count twice; move one out of "
+                    "the folder, or name the files"
+                )
 
     @property
     def duration(self) -> float:

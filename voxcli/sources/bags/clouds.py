@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
@@ -16,6 +15,8 @@ from voxcli.request import Request
 from voxcli.sources.bags.bag import Bag, open_bag
 from voxcli.sources.bags.messages import cloud_of, header_of, is_cloud
 from voxcli.sources.scans import BagClouds, Recording, Scan
+from voxcli.sources.times import with_unset_stamps_filled
+from voxcli.warning import VoxcliWarning
 
 
 def cloud_topics(bag: Bag) -> list[str]:
@@ -47,7 +48,7 @@ def choose_topic(bag: Bag, asked: str | None) -> str:
 def open_bags(paths: Sequence[str], request: Request) -> Recording:
     """Open bags as the consecutive parts of one recording."""
     scans, frames, recorded = list[Scan](), list[str](), list[int | None]()
-    warnings: list[str] = []
+    warnings: list[VoxcliWarning] = []
     # Headers require reading every message, so they are read only when they are needed.
     needs_headers = request.needs_poses or request.has_window
     for bag in map(open_bag, paths):
@@ -72,6 +73,13 @@ def open_bags(paths: Sequence[str], request: Request) -> Recording:
             scans.append(scan)
             frames.append(name)
             recorded.append(time)
+    timed = [place for place, time in enumerate(recorded) if time is not None]
+    stamps = with_unset_stamps_filled(
+        [scans[one].time or 0 for one in timed], [recorded[one] or 0 for one in timed]
+    )
+    for place, stamp in zip(timed, stamps, strict=True):
+        if stamp != scans[place].time:
+            scans[place] = scans[place]._replace(time=stamp)
     clouds = BagClouds(tuple(paths), topic, frames, None if request.clock else recorded)
     return Recording(paths[0], scans, warnings=tuple(warnings), bag=clouds, is_whole=True)
 
@@ -86,16 +94,3 @@ def _read(topic: str, scan: Scan, reading: Reading, rows: int | None) -> Iterato
     sensors = ORIGIN if scan.sensor is None else Sensors(np.array([scan.sensor]))
     cloud = dataclasses.replace(cloud, source=scan.name, format="bag", sensors=sensors)
     yield from cloud.parts(rows) if rows else [cloud]
-
-
-def unplaced_sensor_warnings(bag: BagClouds) -> list[str]:
-    """For when ranges or beams are asked for with no poses, which registered clouds need for their sensor."""
-    from voxcli.sources.bags.worlds import has_a_worlds_name
-
-    with contextlib.suppress(DataError):  # reported when that scan is read
-        if has_a_worlds_name(frame := header_of(open_bag(bag.paths[-1]).message(bag.topic, 0))[1]):
-            return [
-                f"{bag.paths[0]}: the clouds are in {frame}, so ranges and beams start at its origin; give "
-                "--poses to start them at the sensor"
-            ]
-    return []

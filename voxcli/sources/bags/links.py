@@ -78,8 +78,5 @@ class Links:
                 f"{some_of(self.tree.frames) or '(none)'}; {fix}"
             )
 
-    def warn(self, text: str) -> None:
-        self.route.warnings.append(f"{self.recording.source}: {text}")
-
-    def warn_of_assuming(self, one: str, other: str) -> None:
-        self.warn(f"no tf link leads from {one} to {other}; they are taken to be the same")
+    def error(self, cause: str, fix: str) -> DataError:
+        return DataError(f"{self.recording.source}: {cause}; {fix}")

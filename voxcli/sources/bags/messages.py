@@ -86,7 +86,7 @@ class _Stamped:
         self.order = ">" if self._aligned and self.data[1:2] == b"\0" else "<"
         self.position = 4  # past ROS 1's sequence number, or CDR's preamble
         seconds, nanoseconds = self.read("I"), self.read("I")
-        self.time = seconds * 10**9 + nanoseconds or message.time  # some drivers leave the stamp at 0
+        self.time = seconds * 10**9 + nanoseconds
         self.frame = self.text()
 
     def sized(self) -> memoryview:
@@ -111,7 +111,7 @@ class _Stamped:
 
 
 def header_of(message: Any) -> tuple[int, str]:
-    """The message's time in nanoseconds, and its frame id."""
+    """The message's stamp in nanoseconds, which some drivers leave at 0, and its frame id."""
     header = _Stamped(message)
     return header.time, header.frame.lstrip("/")
 
@@ -151,7 +151,7 @@ def _livox(message: Any) -> Cloud:
         )
         for (name, code), offset in zip(_LIVOX.items(), _LIVOX_OFFSETS, strict=True)
     }
-    lead = (time_base - body.time) / 1e9
+    lead = (time_base - (body.time or message.time)) / 1e9
     return Cloud(
         fields, times_from=lead if abs(lead) < 1 else 0
     )  # farther off, it is on the sensor's own clock

@@ -18,6 +18,7 @@ import yaml
 from voxcli.errors import DataError
 from voxcli.options.text_files import read_text
 from voxcli.sources.times import natural_order
+from voxcli.warning import DataWarning
 
 NAME = "metadata.yaml"
 
@@ -52,7 +53,7 @@ def _series(name: str) -> tuple[str, int] | None:
     return (f"{found[1]}_{{}}{found[3]}", int(found[2])) if found else None
 
 
-def own_files(folder: str, found: Sequence[str], metadata: Metadata) -> tuple[list[str], list[str]]:
+def own_files(folder: str, found: Sequence[str], metadata: Metadata) -> tuple[list[str], list[DataWarning]]:
     """Those of the storage files `found` that belong to the bag, in their order, and any warnings."""
     files, warnings = sorted(found, key=natural_order), []
     names, listed = set(map(_name, files)), set(metadata.files)
@@ -61,14 +62,14 @@ def own_files(folder: str, found: Sequence[str], metadata: Metadata) -> tuple[li
         known = {series[0] for name in listed if (series := _series(name))}
         if strays := {name for name in names - listed if (_series(name) or ("",))[0] not in known}:
             files, names = [file for file in files if _name(file) not in strays], names - strays
-            warnings.append(
-                f"{folder}: its {NAME} does not list {_some(strays)}, which is left out, as ROS does; "
-                "name the files to read it too"
-            )
+            cause = f"its {NAME} does not list {_some(strays)}, which is left out, as ROS does"
+            warnings.append(DataWarning("unlisted-part", cause, "name the files to read it too", folder))
     if listed & names and (missing := listed - names):
-        warnings.append(f"{folder}: lacks {_some(missing)}, which its {NAME} lists; copy the bag again")
+        cause = f"lacks {_some(missing)}, which its {NAME} lists"
+        warnings.append(DataWarning("missing-part", cause, "copy the bag again", folder))
     elif not listed and (gap := _first_gap(names)):
-        warnings.append(f"{folder}: lacks {gap}, so later scans have other numbers; copy the bag again")
+        cause = f"lacks {gap}, so later scans have other numbers"
+        warnings.append(DataWarning("missing-part", cause, "copy the bag again", folder))
     return files, warnings
 
 

@@ -11,6 +11,7 @@ from voxcli.errors import DataError, UsageError
 from voxcli.request import Request
 from voxcli.settings.unused import not_used
 from voxcli.sources.bags import registered
+from voxcli.sources.bags.lidars import is_body
 from voxcli.sources.bags.links import BodyPoses, Links, Locate, PoseOf, chained
 from voxcli.sources.bags.namespaces import is_another_robots, namespace_of, shared_names
 from voxcli.sources.bags.pose_log import frame_name, topic_types
@@ -18,10 +19,12 @@ from voxcli.sources.bags.pose_topics import pose_topics, read_topic
 from voxcli.sources.bags.tf import Tree
 from voxcli.sources.bags.worlds import acts_as_a_world, has_a_worlds_name, is_world
 from voxcli.sources.poses.matching import match_by_stamps
-from voxcli.sources.poses.routes import Placed, Route, from_file, taken_as_the_sensor
-from voxcli.sources.poses.trajectory import Interpolator, NoPose
-from voxcli.sources.scans import BagClouds, Recording
+from voxcli.sources.poses.routes import Placed, Route, from_file, not_the_lidars
+from voxcli.sources.poses.trajectory import Interpolator
+from voxcli.sources.scans import BagClouds, NoPose, Recording
+from voxcli.support.motion import IDENTITY
 from voxcli.support.words import some_of
+from voxcli.warning import DataWarning
 
 
 def for_bag(
@@ -55,7 +58,7 @@ def for_bag(
         except DataError:
             if frame == usual:
                 raise
-            raise NoPose(f"no tf link leads to its frame, {frame}; leave it out with --frames") from None
+            raise NoPose(f"no tf link leads to its frame, {frame}", "leave it out with --frames") from None
         return own(place)
 
     return locate
@@ -78,9 +81,8 @@ def _choose_topic(links: Links, asked: str | None) -> str:
         choices = some_of([*topics, *(f"tf:{name}" for name in frames)]) or "a file"
         raise DataError(f"{links.recording.source}: {cause}; give --poses one of {choices}")
     if asked is None and is_another_robots(namespace_of(chosen[0]), bag.topic, topic_types(bag.paths)):
-        links.warn(
-            f"{chosen[0]} may be another robot's than {bag.topic}; if it is not, give --poses {chosen[0]}"
-        )
+        cause = f"{chosen[0]} may be another robot's than {bag.topic}"
+        raise links.error(cause, f"if it is not, give --poses {chosen[0]}")
     return chosen[0]
 
 
@@ -91,7 +93,7 @@ def _of_topic(links: Links, topic: str, frame: str) -> BodyPoses:
     poses, world, body, warnings = read_topic(links.bag.paths, topic, links.tree, suits)
     links.route.source = poses.source
     links.route.warnings += warnings
-    pose_of = links.route.take(match_by_stamps(poses, links.recording, links.interpolator))
+    pose_of = links.route.take(match_by_stamps(poses, links.recording, links.interpolator), poses)
     return BodyPoses(pose_of, world, body, (world or "world",))
 
 
@@ -110,9 +112,13 @@ def _by_tf(links: Links, world: str, frame: str) -> Locate:
         links.require(world, body, fix)
         return _moved_by(links.mounted(links.between(world, body, after=(f"{frame} (by --mount)",))))
     links.require(world, frame, fix)
-    if has_mount or body:
-        reason = f"tf leads to the clouds' frame, {frame}; to go another way, give --pose-frame and --mount"
-        links.route.warnings.append(not_used("mount" if has_mount else "pose_frame", reason))
+    cause = f"tf leads to the clouds' frame, {frame}"
+    if has_mount:
+        raise links.error(
+            f"{cause}, so --mount is not needed", "leave it out, or give --pose-frame the body that it is on"
+        )
+    if body:
+        links.route.warnings.append(not_used("pose_frame", cause, "to go another way, give --mount as well"))
     return _moved_by(links.between(world, frame))
 
 
@@ -126,35 +132,47 @@ def _by_poses(links: Links, poses: BodyPoses, frame: str) -> Locate:
     if links.request.mount is not None:
         links.route.went_through(*poses.frames, body or "body", f"{frame} (by --mount)")
         return _moved_by(links.mounted(poses.pose_of))
-    if not body:
-        _warn_if_another_frame_may_move(links, poses, frame)
+    body = body or _unnamed_body(links, poses, frame)
+    if body == frame:
         links.route.went_through(*poses.frames, frame or "sensor")
-    elif links.pose_frame or tree.joins(body, frame):
-        links.require(body, frame, "give --mount, or no --poses if the clouds are in the world frame already")
-        if body != frame:
-            return _moved_by(chained(poses.pose_of, links.between(body, frame, poses.frames)))
-        links.route.went_through(*poses.frames, frame)
-    else:
-        links.warn(
-            f"no tf link leads from {body}, which {links.route.source} moves, to the clouds' frame, "
-            f"{frame}; they are taken to be the same, so if they differ, give --mount"
-        )
-        links.route.went_through(*poses.frames, f"{body} = {frame} (assumed)")
-    return _moved_by(poses.pose_of)
+        return _moved_by(poses.pose_of)
+    fix = (
+        "give the lidar's pose on it as --mount, which is 0,0,0 if they are the same, or --poses none if "
+        "the clouds are in the world frame already"
+    )
+    links.require(body, frame, fix)
+    return _moved_by(chained(poses.pose_of, links.between(body, frame, poses.frames)))
 
 
-def _warn_if_another_frame_may_move(links: Links, poses: BodyPoses, frame: str) -> None:
-    """For poses that do not name what they move, and so are taken to move the clouds' frame."""
-    source, link = links.route.source, links.tree.link(frame)
-    if frame == poses.world != "" or acts_as_a_world(frame, links.tree, links.bag.paths):
-        links.warn(
-            f"the clouds are in {frame}, which other poses are in too; if that is the world, the clouds are "
-            f"moved twice, so leave --poses out, and else give --pose-frame {frame}"
+def _unnamed_body(links: Links, poses: BodyPoses, frame: str) -> str:
+    """The frame that is moved by poses that do not name one."""
+    source, tree = links.route.source, links.tree
+    if frame == poses.world != "" or acts_as_a_world(frame, tree, links.bag.paths):
+        raise links.error(
+            f"the clouds are in {frame}, which other poses are in too",
+            f"give --poses none if that is the world, and else --pose-frame {frame}",
         )
-    elif link and not all(map(has_a_worlds_name, link.parents)):
-        links.warn(
-            f"{source} is taken to move the clouds' frame, {frame}, which tf mounts on {link.parents[-1]}; "
-            f"give --pose-frame {frame} if that is right, or else the frame that it moves"
-        )
-    elif poses.kind_of_body:
-        links.route.warnings.append(taken_as_the_sensor(source, poses.kind_of_body))
+    if poses.kind_of_body:
+        raise not_the_lidars(source, poses.kind_of_body)
+    carriers = [name for name in tree.fixed_above(frame) if not has_a_worlds_name(name)]
+    # KISS-ICP, whose poses go by the times of recording, follows the lidar itself.
+    if (
+        is_body(frame)
+        or links.route.is_by_recording
+        or not any(_is_apart(links, name, frame) for name in carriers)
+    ):
+        return frame
+    bodies = sorted(filter(is_body, carriers), key=lambda name: not name.endswith("base_link"))
+    if bodies and poses.world:  # in ROS, a robot's pose is that of its base_link
+        cause = f"names no frame that it moves, and is taken to move {bodies[0]}"
+        links.route.warnings.append(DataWarning("unnamed-body", cause, "--pose-frame names another", source))
+        return bodies[0]
+    raise links.error(
+        f"{source} may move the clouds' frame, {frame}, or {some_of(carriers)}, on which tf mounts that",
+        "give --pose-frame the one that it moves",
+    )
+
+
+def _is_apart(links: Links, carrier: str, frame: str) -> bool:
+    mount = links.tree.lookup(carrier, frame, 0, links.interpolator)[0]
+    return any(abs(own - same) > 1e-9 for own, same in zip(mount, IDENTITY, strict=True))

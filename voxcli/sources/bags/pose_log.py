@@ -12,6 +12,7 @@ import numpy as np
 
 from voxcli.sources.bags.bag import open_bag
 from voxcli.sources.poses.trajectory import Trajectory
+from voxcli.sources.times import with_unset_stamps_filled
 from voxcli.support.motion import Matrix, from_quaternion
 
 
@@ -29,9 +30,8 @@ def frame_name(text: str) -> str:
     return sys.intern(text.lstrip("/"))
 
 
-def stamp_of(header: Any, recorded: int) -> int:
-    """Some nodes leave the stamp at 0."""
-    return int(header.stamp.sec * 10**9 + header.stamp.nanosec) or recorded
+def stamp_of(header: Any) -> int:
+    return int(header.stamp.sec * 10**9 + header.stamp.nanosec)
 
 
 def matrix_of(pose: Any) -> Matrix | None:
@@ -45,15 +45,20 @@ def matrix_of(pose: Any) -> Matrix | None:
 
 class PoseLog:
     def __init__(self) -> None:
-        self.times: list[int] = []
+        self._stamps, self._recorded = list[int](), list[int]()
         self.parents: list[str] = []  # the frame that each pose is in
         self._values = array.array("d")
 
     def __len__(self) -> int:
-        return len(self.times)
+        return len(self._stamps)
 
-    def add(self, time: int, parent: str, matrix: Matrix) -> None:
-        self.times.append(time)
+    @property
+    def times(self) -> list[int]:
+        return self._stamps if all(self._stamps) else with_unset_stamps_filled(self._stamps, self._recorded)
+
+    def add(self, stamp: int, recorded: int, parent: str, matrix: Matrix) -> None:
+        self._stamps.append(stamp)
+        self._recorded.append(recorded)
         self.parents.append(parent)
         self._values.extend(matrix)
 

@@ -12,9 +12,11 @@ from voxcli.errors import DataError
 from voxcli.sources.bags.messages import decode
 from voxcli.sources.bags.pose_log import PoseLog, frame_name, matrix_of, messages_on, stamp_of, topic_types
 from voxcli.sources.bags.tf import Tree
-from voxcli.sources.poses.trajectory import Interpolator, NoPose, Trajectory
+from voxcli.sources.poses.trajectory import Interpolator, Trajectory
+from voxcli.sources.scans import NoPose
 from voxcli.support.motion import compose
 from voxcli.support.words import counted, some_of
+from voxcli.warning import DataWarning
 
 # Where each kind of message keeps its pose.
 _POSE_TYPES = {
@@ -29,7 +31,7 @@ class TopicPoses(NamedTuple):
     poses: Trajectory
     world: str  # the frame that they are in
     body: str  # the frame that they move; empty if the messages do not say
-    warnings: list[str]
+    warnings: list[DataWarning]
 
 
 def pose_topics(paths: Sequence[str]) -> list[str]:
@@ -49,7 +51,7 @@ def moves_in(paths: Sequence[str], frame: str) -> list[str]:
 
 
 def read_topic(paths: Sequence[str], topic: str, tree: Tree, suits: Callable[[str], bool]) -> TopicPoses:
-    """Of several frames that the messages move, one is taken: one that `suits`, or else the commonest."""
+    """Of several frames that the messages move, exactly one must be one that `suits`."""
     kind, source, skipped = topic_types(paths)[topic], f"{topic} in {paths[0]}", 0
     logs = collections.defaultdict[str, PoseLog](PoseLog)
     for message in messages_on(paths, [topic]):
@@ -62,17 +64,19 @@ def read_topic(paths: Sequence[str], topic: str, tree: Tree, suits: Callable[[st
             skipped += 1
             continue
         log = logs[frame_name(getattr(stamped, "child_frame_id", ""))]
-        log.add(stamp_of(stamped.header, message.time), frame_name(stamped.header.frame_id), matrix)
+        log.add(stamp_of(stamped.header), message.time, frame_name(stamped.header.frame_id), matrix)
     if not logs:
         raise DataError(
             f"{source}: pose 1 is not finite or its quaternion is not 1 long, and no other is valid; "
             "give --poses another source"
         )
-    warnings = [f"{source}: skipped {counted(skipped, 'invalid pose')}"] * bool(skipped)
-    body = max(logs, key=lambda name: (len(logs) > 1 and suits(name), len(logs[name])))
-    if len(logs) > 1:
-        warnings.append(
-            f"{source}: moves the frames {some_of(list(logs))}, and {body} is used; --pose-frame chooses"
+    warnings = [
+        DataWarning("invalid-poses", f"skipped {counted(skipped, 'invalid pose')}", source=source)
+    ] * bool(skipped)
+    body, *others = [name for name in logs if len(logs) == 1 or suits(name)] or list(logs)
+    if others:
+        raise DataError(
+            f"{source}: moves the frames {some_of([body, *others])}; give --pose-frame the one to go by"
         )
     log, (world, count) = logs[body], collections.Counter(logs[body].parents).most_common(1)[0]
     if count < len(log):
@@ -81,10 +85,9 @@ def read_topic(paths: Sequence[str], topic: str, tree: Tree, suits: Callable[[st
             [name for name in dict.fromkeys(log.parents) if name != world],
         )
         lost = len(logs[body]) - len(log)
-        warnings.append(
-            f"{source}: has poses in {some_of(others)} besides {world}, which is the map's frame; "
-            + (f"{lost:,} have no tf link to it, and are left out" if lost else "tf brings them into it")
-        )
+        fate = f"{lost:,} have no tf link to it, and are left out" if lost else "tf brings them into it"
+        cause = f"has poses in {some_of(others)} besides {world}, which is the map's frame; {fate}"
+        warnings.append(DataWarning("several-worlds", cause, source=source))
     return TopicPoses(log.in_time_order(source)[0], world, body, warnings)
 
 
@@ -92,5 +95,7 @@ def _in_one_frame(log: PoseLog, world: str, tree: Tree) -> PoseLog:
     moved, interpolator = PoseLog(), Interpolator(None)
     for row, (time, parent) in enumerate(zip(log.times, log.parents, strict=True)):
         with contextlib.suppress(NoPose):
-            moved.add(time, world, compose(tree.lookup(world, parent, time, interpolator)[0], log.pose(row)))
+            moved.add(
+                time, time, world, compose(tree.lookup(world, parent, time, interpolator)[0], log.pose(row))
+            )
     return moved

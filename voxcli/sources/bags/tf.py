@@ -14,9 +14,11 @@ from voxcli.errors import DataError
 from voxcli.sources.bags.messages import TRANSFORMS, decode
 from voxcli.sources.bags.namespaces import holds, is_another_robots
 from voxcli.sources.bags.pose_log import PoseLog, frame_name, matrix_of, messages_on, stamp_of, topic_types
-from voxcli.sources.poses.trajectory import Interpolator, NoPose
+from voxcli.sources.poses.trajectory import Interpolator
+from voxcli.sources.scans import NoPose
 from voxcli.support.motion import IDENTITY, Matrix, compose, relative
 from voxcli.support.words import counted, some_of
+from voxcli.warning import DataWarning
 
 
 class _Published:
@@ -34,24 +36,30 @@ class Link:
         log = published.static if published.is_static else published.moving
         self._poses, self._parents = log.in_time_order(source)
         self.parents = list(dict.fromkeys(self._parents))
-        matrices, self.doubt = self._poses.matrices, None
+        matrices, cause, fix = self._poses.matrices, None, None
         is_constant = len(self.parents) == 1 and bool((matrices == matrices[0]).all())
         # ROS 1 publishes fixed links again and again, and not always before the first scan.
         self.is_fixed = published.is_static or (len(log) > 1 and is_constant)
         self._latest = log.parents[-1], log.pose(len(log) - 1)
         other = published.moving if published.is_static else published.static
         if published.is_static and not is_constant:
-            self.doubt = f"{source}: has several static values, and the last one is used throughout"
+            cause = "has several static values, and the last one is used throughout"
         elif len(other) and not (
             is_constant and (other.parents[-1], other.pose(len(other) - 1)) == self._latest
         ):
             kind = "static" if published.is_static else "moving"
-            self.doubt = f"{source}: is published as static and as moving, and the {kind} one is used"
+            cause = f"is published as static and as moving, and the {kind} one is used"
         elif sum(one != other for one, other in itertools.pairwise(self._parents)) > 1:
-            self.doubt = (
-                f"{source}: alternates between the parents {some_of(self.parents)}, so each scan takes the "
-                "transform before it; let only one node publish that frame"
+            cause = (
+                f"alternates between the parents {some_of(self.parents)}, so each scan takes the transform "
+                "before it"
             )
+            fix = "let only one node publish that frame"
+        self.doubt = None if cause is None else DataWarning("tf-link", cause, fix, source)
+
+    @property
+    def moves(self) -> bool:
+        return not self.is_fixed and len(self._poses) > 1
 
     @property
     def travel(self) -> float:
@@ -101,7 +109,7 @@ class Tree:
                 published = by_space.get(space) or by_space.setdefault(space, _Published())
                 published.is_static = message.topic.endswith("_static")
                 log = published.static if published.is_static else published.moving
-                log.add(stamp_of(one.header, message.time), parent, matrix)
+                log.add(stamp_of(one.header), message.time, parent, matrix)
 
     def _is_own(self, namespace: str) -> bool:
         return not namespace or any(holds(namespace, topic) for topic in self._own_topics)
@@ -153,6 +161,21 @@ class Tree:
             waiting += new
         return other in reached
 
+    def fixed_above(self, frame: str) -> list[str]:
+        """The frames that carry this one rigidly, from its parent up."""
+        chain = [frame]
+        while (link := self.link(chain[-1])) and link.is_fixed and (parent := link.parent_at(0)) not in chain:
+            chain.append(parent)
+        return chain[1:]
+
+    def top_if_moving(self, frame: str) -> str | None:
+        """The topmost frame above this one, if any link on the way moves."""
+        chain, moves = [frame], False
+        while (link := self.link(chain[-1])) and link.parents[-1] not in chain:
+            chain.append(link.parents[-1])
+            moves = moves or link.moves
+        return chain[-1] if moves else None
+
     def _upwards(
         self, frame: str, time: int, until: Collection[str]
     ) -> tuple[dict[str, None], NoPose | None]:
@@ -164,12 +187,15 @@ class Tree:
             except NoPose as cause:
                 return chain, cause
             if frame in chain:
-                return chain, NoPose(f"tf has a loop through the frame {frame}; give --poses another source")
+                return chain, NoPose(
+                    f"tf has a loop through the frame {frame}", "give --poses another source"
+                )
             chain[frame] = None
         if frame not in until and len(spaces := self._sources_of(frame)) > 1:
             return chain, NoPose(
                 f"the tf topics of {some_of(sorted(spaces))} all move the frame {frame}, and the clouds' "
-                "topic is in none of them; give --poses a topic or a file, and --mount"
+                "topic is in none of them",
+                "give --poses a topic or a file, and --mount",
             )
         return chain, None
 
@@ -180,8 +206,8 @@ class Tree:
         above_source, cause = self._upwards(source, time, (target,))
         (*rising, common), other_cause = self._upwards(target, time, above_source)
         if common not in above_source:
-            apart = f"no tf link leads from {target} to {source} at its time; leave it out with --frames"
-            raise cause or other_cause or NoPose(apart)
+            apart = f"no tf link leads from {target} to {source} at its time"
+            raise cause or other_cause or NoPose(apart, "leave it out with --frames")
         falling = list(itertools.takewhile(common.__ne__, above_source))[::-1]
         steps = [relative(self._step(frame, time, interpolator)) for frame in rising]
         steps += [self._step(frame, time, interpolator) for frame in falling]
@@ -193,13 +219,15 @@ class Tree:
         self._used[frame] = link
         return link.at(time, interpolator)
 
-    def warnings(self) -> Iterator[str]:
-        """About the links that lookups have used."""
+    def warnings(self) -> Iterator[DataWarning]:
+        """About the links that lookups have used. That one may be another robot's is an error."""
         yield from (link.doubt for link in self._used.values() if link.doubt)
         for space in dict.fromkeys(self._sources_of(frame)[0] for frame in self._used):
             if not self._is_own(space) and is_another_robots(space, self._own_topics[0], self._types):
-                yield (
-                    f"{self._path}: {space}/tf is used for {self._own_topics[0]}, but may be another robot's"
+                raise DataError(
+                    f"{self._path}: {space}/tf seems to be another robot's than {self._own_topics[0]}; give "
+                    "--poses a topic of the right robot, or a file and --mount"
                 )
         if self._used and (skipped := sum(self._skipped[frame] for frame in ("", *self._used))):
-            yield f"{self._path}: skipped {counted(skipped, 'invalid tf message')}, as tf2 would"
+            cause = f"skipped {counted(skipped, 'invalid tf message')}, as tf2 would"
+            yield DataWarning("invalid-poses", cause, source=self._path)

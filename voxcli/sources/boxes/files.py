@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from voxcli.boxes import Boxes, Rows, first_fault
+from voxcli.boxes import PLACES, Boxes, Rows, first_fault
 from voxcli.errors import DataError
 from voxcli.io.lines import split, to_float
 from voxcli.options.text_files import read_text
@@ -22,17 +22,8 @@ MOST_BOXES = 20_000  # in a scan
 UNNAMED = "object"
 
 _MOST_HEADING = 4 * np.pi
-_NAMES = (
-    "x cx",
-    "y cy",
-    "z cz",
-    "l length dx",
-    "w width dy",
-    "h height dz",
-    "yaw heading",
-    "class label name",
-)
-_PLACES = {name: place for place, names in enumerate(_NAMES) for name in names.split()}
+# A spreadsheet's errors, such as #N/A and #DIV/0!, which start as a comment does.
+_CELL_ERROR = re.compile(r"#(N/A|NV|[A-ZÄÖÜ/0_]+[!?]|#+)")
 _KITTI_CELLS = (15, 16)
 _FORMS = "give KITTI's 15 or 16 values on a line, or x y z length width height heading class, and any score"
 
@@ -108,7 +99,7 @@ def _lines(path: str) -> dict[int, list[str]]:
         cells = [cell.strip() for cell in split(text, separator)]
         while cells and not cells[-1]:
             cells.pop()
-        if not cells or cells[0].startswith("#"):
+        if not cells or (cells[0].startswith("#") and not _has_lost_its_first(cells)):
             continue
         if lines or sum(map(_is_number, cells)) > 1:
             lines[number] = cells
@@ -120,9 +111,14 @@ def _lines(path: str) -> dict[int, list[str]]:
     return lines if lines or any(len(cells) >= 7 for cells in titles.values()) else titles
 
 
+def _has_lost_its_first(cells: Sequence[str]) -> bool:
+    """Whether it is a box's row with a spreadsheet's error, and not one that was commented out."""
+    return _CELL_ERROR.fullmatch(cells[0]) is not None and len(cells) >= 7 and cells[0] not in ("##", "###")
+
+
 def _is_reordered(names: Sequence[str]) -> bool:
     """Whether a header names a column in another place than that from which it is read."""
-    places = [(_PLACES[name.lower()], place) for place, name in enumerate(names) if name.lower() in _PLACES]
+    places = [(PLACES[name.lower()], place) for place, name in enumerate(names) if name.lower() in PLACES]
     return len(names) in (7, 8, 9) and any(own != place for own, place in places)
 
 
@@ -134,7 +130,9 @@ def _of_text(path: str, scan: str, calibration: str | None) -> Boxes:
         if len(cells) not in (_KITTI_CELLS if is_kitti else (7, 8, 9)):
             raise DataError(f"{path}: line {number}: has {len(cells)} values; {_FORMS}")
         name, values = (cells[0], cells[1:]) if is_kitti else ((*cells, UNNAMED)[7], cells[:7] + cells[8:])
-        if wrong := [cell for cell in values if not _is_number(cell)]:
+        if wrong := [cell for cell in values if not _is_number(cell)] + [name] * bool(
+            _CELL_ERROR.fullmatch(name)
+        ):
             raise DataError(f"{path}: line {number}: has {wrong[0]!r} in the place of a number; {_FORMS}")
         if name.lower() != "dontcare":
             own = list(map(to_float, values[7:] if is_kitti else values))

@@ -45,7 +45,9 @@ def _of_mmdetection3d(row: Any, infos: Infos) -> tuple[Rows, list[str]]:
     names = {int(number): str(name) for name, number in infos.metainfo.get("categories", {}).items()}
     numbers = (int(numbers_of(one["bbox_label_3d"])) for one in row["instances"])
     labelled = [
-        (one, names.get(number, str(number))) for one, number in zip(row["instances"], numbers, strict=True)
+        (one, names.get(number, str(number)))
+        for one, number in zip(row["instances"], numbers, strict=True)
+        if number != -1  # of no class that the model knows, whatever name is listed for that number
     ]
     # KITTI's DontCare regions have sides of -1, and only some files name them.
     kept = [

@@ -30,6 +30,7 @@ class Layout(NamedTuple):
     is_sequence: bool = True
     files: tuple[str, ...] = ()  # the other files that reading a scan opens
     root: str = ""
+    is_corrected: bool = False  # as in `Scan`
 
 
 @functools.cache

@@ -24,7 +24,13 @@ _LIDARS = ("up_lidar", "down_lidar")
 
 
 def layout(root: str) -> Layout:
-    found = Layout("Argoverse 2 log", os.path.join(root, SCANS), ".feather", poses=os.path.join(root, _POSES))
+    found = Layout(
+        "Argoverse 2 log",
+        os.path.join(root, SCANS),
+        ".feather",
+        poses=os.path.join(root, _POSES),
+        is_corrected=True,
+    )
     if not (path := existing(root, "calibration/egovehicle_SE3_sensor.feather")):
         return found
     from voxcli.sources.poses.files import arrow_columns

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from voxcli.errors import DataError
 from voxcli.sources.poses.trajectory import SAME_TIME, Trajectory
 from voxcli.sources.scans import Recording
 from voxcli.sources.times import SECOND, usual_step
+from voxcli.warning import DataWarning
 
 MILLISECOND = SECOND // 1000
 # By which a time is too large if it was read as seconds, and was not.
@@ -49,7 +51,7 @@ def are_too_coarse(poses: Trajectory, times: Sequence[int]) -> bool:
 class OneClock(NamedTuple):
     poses: Trajectory
     times: Times
-    warnings: list[str]
+    warnings: list[DataWarning]
 
 
 def on_one_clock(poses: Trajectory, recording: Recording) -> OneClock:
@@ -57,20 +59,26 @@ def on_one_clock(poses: Trajectory, recording: Recording) -> OneClock:
     times, warnings = [scan.time for scan in recording.scans], []
     if poses.from_first_scan and (start := min(known(times))):
         poses = poses.with_times([start + time for time in poses.times or ()])
-        warnings.append(
-            f"{poses.source}: its times count from FAST-LIO's first scan, which is taken to be the first of "
+        cause = (
+            "its times count from FAST-LIO's first scan, which is taken to be the first of "
             f"{recording.source}"
         )
+        warnings.append(DataWarning("relative-times", cause, source=poses.source))
     of_scans, of_poses = _unit_factors(poses, known(times), scans_have_unit=recording.bag is not None)
     if of_poses > 1:
         poses = poses.with_times([time // of_poses for time in poses.times or ()])
     times = [time and time // of_scans for time in times]
     warnings += (
-        f"{source}: its times fit only in a unit {factor:,} times smaller than their size suggests, and are "
-        "taken in that one"
+        DataWarning(
+            "time-unit",
+            f"its times fit only in a unit {factor:,} times smaller than their size suggests, and are taken "
+            "in that one",
+            source=source,
+        )
         for source, factor in ((recording.source, of_scans), (poses.source, of_poses))
         if factor > 1
     )
+    _require_one_pose_a_time(poses)
     return OneClock(poses, times, [*warnings, *_rate_warnings(poses, known(times))])
 
 
@@ -100,18 +108,19 @@ def _unit_factors(poses: Trajectory, times: Sequence[int], scans_have_unit: bool
     return 1, 1
 
 
-def _rate_warnings(poses: Trajectory, times: Sequence[int]) -> Iterator[str]:
+def _rate_warnings(poses: Trajectory, times: Sequence[int]) -> Iterator[DataWarning]:
     scan_step = usual_step(sorted(times))
     if len(poses) > 3 and 0 < 10 * scan_step < poses.step >= 2 * SECOND:
-        yield (
-            f"{poses.source}: its poses are {poses.step / 1e9:.3g} s apart and the scans "
-            f"{scan_step / 1e9:.3g} s; if its times are no seconds, name their unit in a header, as in "
-            "time_ms"
-        )
+        cause = f"its poses are {poses.step / 1e9:.3g} s apart and the scans {scan_step / 1e9:.3g} s"
+        fix = "if its times are no seconds, name their unit in a header, as in time_ms"
+        yield DataWarning("sparse-poses", cause, fix, poses.source)
+
+
+def _require_one_pose_a_time(poses: Trajectory) -> None:
     repeats = np.flatnonzero(np.diff(poses.times or ()) == 0)
     conflicts = int((poses.matrices[repeats] != poses.matrices[repeats + 1]).any(axis=1).sum())
     if 20 * conflicts > len(poses):
-        yield (
+        raise DataError(
             f"{poses.source}: {conflicts:,} poses have the time of another, and differ from it; check that "
             "the times have all their digits, and come from one source"
         )

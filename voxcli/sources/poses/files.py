@@ -24,6 +24,7 @@ from voxcli.sources.times import MAX_FRAME_NUMBER, SECOND, billionths, in_nanose
 from voxcli.support.motion import Matrix, from_angles, from_quaternion, from_rotation_vector
 from voxcli.support.npy_files import mapped_array
 from voxcli.support.words import counted
+from voxcli.warning import DataWarning
 
 MAX_POSES = 5_000_000
 _ARROW = (".feather", ".parquet")
@@ -145,7 +146,7 @@ def _of_rows(source: str, form: Form, rows: Iterable[Row]) -> Trajectory:
             raise DataError(f"has over {MAX_POSES:,} poses; keep those that are near the scans in time")
     numbers = np.frombuffer(values).reshape(-1, len(form.pose))
     form = _with_units(form, numbers, times)
-    warnings = tuple(f"{source}: {warning}" for warning in form.warnings)
+    warnings = tuple(warning.about(source) for warning in form.warnings)
     poses = Trajectory(source, _checked(_matrices(numbers, form)), body=form.body, warnings=warnings)
     return _with_keys(poses, form, times, frames)
 
@@ -158,21 +159,16 @@ def _time_in(cells: Sequence[str], column: TimeColumn) -> int:
 
 
 def _with_units(form: Form, numbers: NDArray[np.float64], times: Sequence[int]) -> Form:
-    """Where the header states no unit of the angles, or one that the times plainly do not have."""
-    if form.rotation == "angles" and form.angle_units is None:
-        in_degrees = bool((np.abs(numbers[:, 3:]) > 2 * math.pi + 0.01).any())
-        guess = (
-            f"its angles have no unit, and are taken as {'degrees' if in_degrees else 'radians'}; say which "
-            "in the header, as in yaw_deg or yaw_rad"
-        )
-        form = form._replace(
-            angle_units=[math.pi / 180 if in_degrees else 1.0] * 3, warnings=(*form.warnings, guess)
-        )
+    """Refuses angles with no unit, and corrects a unit that the times plainly do not have."""
+    if form.rotation == "angles" and form.angle_units is None and numbers[:, 3:].any():
+        raise DataError("its angles have no unit; say which in the header, as in yaw_deg or yaw_rad")
     are_seconds_since_1970 = all(10**18 < time < 4 * 10**18 for time in times) and any(
         time % SECOND for time in times
     )
     if form.time is not None and form.time.unit not in (None, SECOND) and are_seconds_since_1970:
-        guess = "its times are taken as seconds since 1970, though its header names a smaller unit"
+        guess = DataWarning(
+            "time-unit", "its times are taken as seconds since 1970, though its header names a smaller unit"
+        )
         form = form._replace(time=form.time._replace(unit=SECOND), warnings=(*form.warnings, guess))
     return form
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from voxcli.errors import DataError
 from voxcli.sources.poses import clocks
-from voxcli.sources.poses.trajectory import SAME_TIME, Interpolator, NoPose, Trajectory
-from voxcli.sources.scans import Recording
-from voxcli.sources.times import SECOND, natural_order, usual_step
+from voxcli.sources.poses.trajectory import SAME_TIME, Interpolator, Trajectory
+from voxcli.sources.scans import NoPose, Recording
+from voxcli.sources.times import SECOND, in_recorded_order, number_in_name, usual_step
 from voxcli.support.motion import Matrix
+from voxcli.warning import DataWarning, VoxcliWarning, Warnings
 
 # Whole numbers are seconds if the scans last at least this share of them. At 10 Hz, frames would give 0.1.
 _LEAST_SHARE_AS_SECONDS = 0.4
@@ -19,12 +22,18 @@ _LEAST_SHARE_AS_SECONDS = 0.4
 class Match(NamedTuple):
     how: str  # for the report
     pose_of: Callable[[int], Matrix]  # from a scan's place in the recording; it may raise `NoPose`
-    warnings: tuple[str, ...] = ()
+    warnings: Warnings = ()
     times: clocks.Times | None = None  # the scans', where the poses correct or supply them
     is_by_time: bool = False  # so that the interpolator can lead it to other moments
 
-    def warning(self, *more: str) -> Match:
+    is_by_recording: bool = False  # the times are those at which a bag recorded its scans
+
+    def warning(self, *more: VoxcliWarning) -> Match:
         return self._replace(warnings=(*self.warnings, *more))
+
+    def noting(self, source: str, cause: str, fix: str | None = None) -> Match:
+        """With a warning about how scans and poses were paired."""
+        return self.warning(DataWarning("pairing", cause, fix, source))
 
 
 def match(poses: Trajectory, recording: Recording, chosen: slice, interpolator: Interpolator) -> Match:
@@ -38,11 +47,8 @@ def match(poses: Trajectory, recording: Recording, chosen: slice, interpolator: 
     if poses.numbers is not None and _keys_are_frame_numbers(
         poses, recording, times if are_timed else None, in_order
     ):
-        guess = (
-            f"{poses.source}: its times are whole numbers that suit no clock here, and are taken as frame "
-            "numbers"
-        )
-        return _by_frame_number(poses, recording, in_order).warning(guess)
+        cause = "its times are whole numbers that suit no clock here, and are taken as frame numbers"
+        return _by_frame_number(poses, recording, in_order).noting(poses.source, cause)
     if are_timed:
         return _by_time(poses, recording, in_order, interpolator)
     if poses.times is None and recording.bag is None and _are_numbered(recording):
@@ -62,38 +68,45 @@ def _are_numbered(recording: Recording) -> bool:
 
 def _numbers(recording: Recording) -> list[int]:
     """The scans' own, or else their places."""
-    own = _are_numbered(recording)
-    return [scan.number or 0 if own else place for place, scan in enumerate(recording.scans)]
+    return [scan.number or 0 for scan in recording.scans] if _are_numbered(recording) else _ranks(recording)
+
+
+def _ranks(recording: Recording) -> list[int]:
+    """Each scan's place in the order of recording: the given one, unless a shell has put 10 before 2."""
+    paths = [scan.path for scan in recording.scans]
+    # Most locales sort without regard to punctuation and letter case.
+    by_a_shell = (sorted(paths), sorted(paths, key=lambda path: re.sub(r"[\W_]", "", path).lower()))
+    if recording.is_whole or recording.scans[0].cloud is not None or paths not in by_a_shell:
+        return list(range(len(paths)))
+    ranks = {path: rank for rank, path in enumerate(in_recorded_order(paths))}
+    return [ranks[path] for path in paths] if len(ranks) == len(paths) else list(range(len(paths)))
 
 
 def _in_order(poses: Trajectory, recording: Recording, chosen: slice) -> Match | None:
     """If there is one pose for each scan, or for each that a cut bag holds, or for each that was chosen."""
-    scans, warnings = recording.scans, []
-    places: Sequence[int] = range(len(scans))
-    if len(poses) != len(places):
-        places = [place for place, scan in enumerate(scans) if scan.lacks is None]
-    if len(poses) != len(places):
-        places = range(len(scans))[chosen]
-        warnings.append(
-            f"{poses.source}: has a pose for each scan that --frames leaves, and they pair in order"
-        )
-    if len(poses) != len(places):
+    scans = recording.scans
+    whole = [place for place, scan in enumerate(scans) if scan.lacks is None]
+    candidates = (range(len(scans)), whole, range(len(scans))[chosen])
+    if (places := next((one for one in candidates if len(one) == len(poses)), None)) is None:
         return None
-    paths, rows = [scan.path for scan in scans], {place: row for row, place in enumerate(places)}
-    if sorted(paths) == paths != sorted(paths, key=natural_order) and scans[0].time is None:
-        warnings.append(
-            f"{recording.source}: scans and poses pair in the order given, where a shell puts 10 before 2; "
-            "if that is wrong, give the scans' folder"
-        )
+    rows = {place: row for row, place in enumerate(sorted(places, key=_ranks(recording).__getitem__))}
     lends_times = (
-        len(poses) == len(scans) and poses.numbers is None and all(scan.time is None for scan in scans)
+        poses.times
+        and len(poses) == len(scans)
+        and poses.numbers is None
+        and all(scan.time is None for scan in scans)
     )
-    return Match(
-        "in order",
-        lambda place: poses.pose(rows[place]),
-        tuple(warnings),
-        poses.times if lends_times else None,
-    )
+    times = [(poses.times or ())[rows[place]] for place in places] if lends_times else None
+    found = Match("in order", lambda place: poses.pose(rows[place]), times=times)
+    if places is candidates[2]:
+        return found.noting(
+            poses.source, "has a pose for each scan that --frames leaves, and they pair in order"
+        )
+    if list(rows) != list(places):
+        return found.noting(
+            recording.source, "the scans pair with the poses in the order of their numbers, 2 before 10"
+        )
+    return found
 
 
 def _refuse_count(poses: Trajectory, recording: Recording) -> Match:
@@ -131,40 +144,35 @@ def _by_frame_number(poses: Trajectory, recording: Recording, in_order: Match | 
 
     def pose_of(place: int) -> Matrix:
         if numbers[place] not in rows:
-            raise NoPose(f"{poses.source} has no pose for frame {numbers[place]}; leave it out with --frames")
+            raise NoPose(
+                f"{poses.source} has no pose for frame {numbers[place]}", "leave it out with --frames"
+            )
         return poses.pose(rows[numbers[place]])
 
     by_number = Match("by frame number", pose_of)
     if in_order is None:
-        doubt = (
-            f"{recording.source}: its scans' names are no numbers, so they count from 0 to meet "
-            f"{poses.source}"
-        )
-        return by_number if _are_numbered(recording) else by_number.warning(doubt)
+        cause = f"its scans' names are no numbers, so they count from 0 to meet {poses.source}"
+        return by_number if _are_numbered(recording) else by_number.noting(recording.source, cause)
     if len(poses) != len(numbers):  # one for each scan that was chosen
         return in_order if keys[0] == 0 and poses.numbers_are != "named" else by_number
     if list(keys) != list(range(keys[0], keys[0] + len(keys))) or rows.keys() == set(numbers):
         return by_number
     # One pose for each scan, but the two count from different starts.
-    cause = (
-        f"{poses.source}: has one pose for each scan, but counts from {keys[0]} and the scans from "
-        f"{min(numbers)}"
-    )
+    cause = f"has one pose for each scan, but counts from {keys[0]} and the scans from {min(numbers)}"
     is_its_own_count = keys[0] == min(numbers) + 1 or (keys[0] == 0 and poses.numbers_are != "named")
     if is_its_own_count or not _are_numbered(recording) or rows.keys().isdisjoint(numbers):
-        return in_order.warning(f"{cause}; they are paired in order")
-    return by_number.warning(
-        f"{cause}; they are paired by number, so to pair them in order, leave that column out"
+        return in_order.noting(poses.source, f"{cause}; they are paired in order")
+    raise DataError(
+        f"{poses.source}: {cause}; to pair them in order, leave that column out, and to pair them by number, "
+        "leave out the rows that have no scan"
     )
 
 
 def _by_row(poses: Trajectory, recording: Recording, chosen: slice, in_order: Match | None) -> Match:
     numbers = _numbers(recording)
     if in_order is not None and max(numbers if len(poses) == len(numbers) else numbers[chosen]) >= len(poses):
-        return in_order.warning(
-            f"{poses.source}: has one pose for each scan, but no row for each scan's number; they are "
-            "paired in order"
-        )
+        cause = "has one pose for each scan, but no row for each scan's number; they are paired in order"
+        return in_order.noting(poses.source, cause)
 
     def pose_of(place: int) -> Matrix:
         if numbers[place] >= len(poses):  # rows that are missing may be missing anywhere
@@ -174,49 +182,62 @@ def _by_row(poses: Trajectory, recording: Recording, chosen: slice, in_order: Ma
             )
         return poses.pose(numbers[place])
 
-    by_row = Match("by the row of each scan's number", pose_of)
-    is_from_the_start = recording.is_whole and len(numbers) >= 3 and numbers == list(range(len(numbers)))
-    if is_from_the_start and len(poses) > len(numbers) + 1 and len(poses) != recording.listed_times:
-        return by_row.warning(
-            f"{poses.source}: has {len(poses):,} poses for {len(numbers):,} scans, which take the first of "
-            "them; if the poses have a rate of their own, give them and the scans times"
+    start, ascending = min(numbers), sorted(numbers)
+    is_from_the_start = (
+        start <= 1 and len(numbers) >= 2 and ascending == list(range(start, start + len(numbers)))
+    )
+    has_spare_rows = len(poses) > start + len(numbers) and len(poses) != recording.listed_times
+    if is_from_the_start and has_spare_rows and (recording.is_whole or not _has_later_scans(recording)):
+        raise DataError(
+            f"{poses.source}: has {len(poses):,} poses for {len(numbers):,} scans, so they may have a rate "
+            f"of their own; give them and the scans times, or keep only the first {start + len(numbers):,} "
+            "rows if those are the scans'"
         )
-    return by_row
+    return Match("by the row of each scan's number", pose_of)
+
+
+def _has_later_scans(recording: Recording) -> bool:
+    """Whether the folder of the files that were named goes on after them."""
+    last = max(recording.scans, key=lambda scan: scan.number or 0)
+    folder = os.path.dirname(last.path) or os.curdir
+    names = os.listdir(folder) if os.path.isdir(folder) else ()
+    return any((number_in_name(name) or 0) > (last.number or 0) for name in names)
 
 
 def _by_time(
     poses: Trajectory, recording: Recording, in_order: Match | None, interpolator: Interpolator
 ) -> Match:
     if clocks.are_too_coarse(poses, clocks.known([scan.time for scan in recording.scans])):
-        cause = f"{poses.source}: its times repeat, as if a spreadsheet had rounded them"
+        cause = "its times repeat, as if a spreadsheet had rounded them"
         if in_order is None:
-            raise DataError(f"{cause}; save them with all their digits")
-        return in_order.warning(f"{cause}, so poses and scans are paired in order")
+            raise DataError(f"{poses.source}: {cause}; save them with all their digits")
+        return in_order.noting(poses.source, f"{cause}, so poses and scans are paired in order")
     poses, times, warnings = clocks.on_one_clock(poses, recording)
     recorded = recording.bag and recording.bag.recorded
     if recorded and clocks.are_on_times_of_recording(poses, times, recorded):
         found = _at_times(poses, recorded, interpolator)
-        return found._replace(how=f"{found.how}, by the bag's times of recording", times=None)
+        return found._replace(
+            how=f"{found.how}, by the bag's times of recording", times=None, is_by_recording=True
+        )
     found = _at_times(poses, times, interpolator).warning(*warnings)
     offsets = clocks.offsets(poses, times)
     if in_order is not None and offsets and not clocks.were_made_for(poses, times):
         usual, digit = offsets[len(offsets) // 2], clocks.last_digit(poses)
         if max(map(abs, offsets)) <= digit / 2 + SAME_TIME:
-            cause = f"{poses.source}: its times are the scans', rounded to {digit / 1e9:g} s"
-            return _each_its_row(poses, times).warning(f"{cause}, so each scan takes its own row")
+            cause = f"its times are the scans', rounded to {digit / 1e9:g} s, so each scan takes its own row"
+            return _each_its_row(poses, times).noting(poses.source, cause)
         if 2 * clocks.span(offsets) < usual_step(sorted(clocks.known(times))):
-            cause = f"{poses.source}: has one pose for each scan, {usual / 1e9:+.3f} s from its time"
+            cause = f"has one pose for each scan, {usual / 1e9:+.3f} s from its time"
             if not clocks.covers_most(poses, clocks.known(times)):
-                return _each_its_row(poses, times).warning(f"{cause}; that is taken as another clock")
-            return found.warning(
-                f"{cause}; they are interpolated, so if they are the scans' own, leave their times out"
-            )
+                return _each_its_row(poses, times).noting(
+                    poses.source, f"{cause}; that is taken as another clock"
+                )
+            fix = "they are interpolated, so if they are the scans' own, leave their times out"
+            return found.noting(poses.source, cause, fix)
     may_count = poses.numbers_are != "named" and poses.numbers and poses.step == SECOND and len(poses) > 2
     if may_count and clocks.count_coinciding(poses, times) < len(clocks.known(times)):
-        return found.warning(
-            f"{poses.source}: its times are whole numbers, and are taken as seconds; if they count scans, "
-            "add a header that names them, such as frame x y z qx qy qz qw"
-        )
+        fix = "if they count scans, add a header that names them, such as frame x y z qx qy qz qw"
+        return found.noting(poses.source, "its times are whole numbers, and are taken as seconds", fix)
     return found
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from voxcli.errors import DataError
 from voxcli.sources.poses.routes import Placed, Route
-from voxcli.sources.poses.trajectory import Interpolator, NoPose, Trajectory
-from voxcli.sources.scans import Recording
+from voxcli.sources.poses.trajectory import Interpolator, Trajectory
+from voxcli.sources.scans import NoPose, Recording
 from voxcli.sources.times import SECOND, usual_step
 from voxcli.steps.skew import Motion
 from voxcli.support.motion import Matrix, to_quaternion
@@ -33,8 +33,9 @@ def motions(
     locate: Callable[[int], Placed],
     route: Route,
     interpolator: Interpolator,
+    by_recording: bool,
 ) -> dict[int, Motion]:
-    """For the scans at `places`, which all have a pose."""
+    """For the scans at `places`, which all have a pose. With `by_recording`, a bag's recorder timed them."""
     given = [scan.time for scan in recording.scans] if route.times is None else route.times
     if any(given[place] is None for place in places):
         raise DataError(
@@ -64,7 +65,9 @@ def motions(
         first = max(((poses.times or ())[0] - time for poses, time in asked), default=-reach)
         last = min(((poses.times or ())[-1] - time for poses, time in asked), default=reach)
         rows = np.array([known[frame, times[place] + offset] for offset in offsets])
-        return Motion(times[place], np.array(offsets) / SECOND, rows, (first / SECOND, last / SECOND))
+        return Motion(
+            times[place], np.array(offsets) / SECOND, rows, (first / SECOND, last / SECOND), by_recording
+        )
 
     return {place: motion_of(place) for place in places}
 

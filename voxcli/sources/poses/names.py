@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from voxcli.errors import DataError
 from voxcli.sources.times import SECOND, TIME_UNITS, billionths
+from voxcli.warning import DataWarning, Warnings
 
 Rows = Sequence[Sequence[str]]  # the first rows of a table
 
@@ -46,7 +47,7 @@ class Form(NamedTuple):
     width: int | None = None  # every row's, where the columns have no names
     from_first_scan: bool = False
     body: str | None = None
-    warnings: tuple[str, ...] = ()
+    warnings: Warnings = ()
 
 
 class Name(NamedTuple):
@@ -84,8 +85,9 @@ def form_of_names(texts: Sequence[str], rows: Rows, units: Sequence[str] = ()) -
     if (form := _pose_among(names)) is None:
         return None
     if (unit := names[form.pose[3 if form.rotation == "matrix" else 0]].unit) in _OTHER_LENGTHS:
-        form = form._replace(
-            warnings=(f"its positions are in {unit}, and are not converted; the points must be too",)
+        raise DataError(
+            f"its positions are in {unit}, and nothing says that the points are; give them in the points' "
+            "unit, under the plain names x, y and z"
         )
     if any(name.words[:2] == ("p", "rs") for name in names):  # EuRoC's
         form = form._replace(body="the sensor rig")
@@ -97,7 +99,9 @@ def form_of_names(texts: Sequence[str], rows: Rows, units: Sequence[str] = ()) -
         and 0 not in form.pose
         and ascends(rows, 0)
     ):
-        guess = f"its first column, {texts[0]}, is taken as the time; name it time or frame"
+        guess = DataWarning(
+            "time-column", f"its first column, {texts[0]}, is taken as the time", "name it time or frame"
+        )
         return form._replace(time=TimeColumn(), warnings=(*form.warnings, guess))
     return form
 

@@ -9,14 +9,12 @@ from typing import Any
 
 from voxcli.request import Request
 from voxcli.settings.unused import not_used
+from voxcli.sources.poses.jumps import IMPLAUSIBLE_SPEED
 from voxcli.sources.poses.routes import Route, for_files
-from voxcli.sources.poses.trajectory import Interpolator, NoPose
-from voxcli.sources.scans import Recording
+from voxcli.sources.poses.trajectory import Interpolator
+from voxcli.sources.scans import NoPose, Recording
 from voxcli.support.motion import compose
-
-# In metres a second, and above that of a survey aircraft.
-_IMPLAUSIBLE_SPEED = 120
-_BODY_FRAMES = {"base_link", "base_footprint"}
+from voxcli.warning import DataWarning
 
 Waypoint = tuple[int | None, tuple[float, ...]]  # a time, and where the sensor was
 
@@ -30,60 +28,61 @@ def with_poses(recording: Recording, places: Sequence[int], request: Request) ->
         from voxcli.sources.bags.placement import for_bag
 
         locate = for_bag(recording, recording.bag, request, route, interpolator)
-    scans, path = [], list[Waypoint]()
+    scans, path, posed, is_registered = [], list[Waypoint](), 0, False
     for place in places:
         scan = recording.scans[place]
         time = scan.time if route.times is None else route.times[place]
         try:
             if not scan.fault:
-                pose, sensor = locate(place)
+                pose, sensor, no_sensor = placed = locate(place)
+                is_registered |= placed.is_registered
                 scan = scan._replace(
-                    pose=pose, sensor=sensor and sensor[3::4], time=None if scan.time is None else time
+                    pose=pose,
+                    sensor=sensor and sensor[3::4],
+                    no_sensor=no_sensor,
+                    is_corrected=scan.is_corrected or placed.is_registered,
+                    time=None if scan.time is None else time,
                 )
-                path.append((time, (compose(pose, sensor) if sensor else pose)[3::4]))
-        except NoPose as cause:
-            scan = scan._replace(fault=f"{scan.name}: {cause}{_other_clock(recording, place)}", lacks="pose")
+                posed += 1
+                if sensor or not no_sensor:
+                    path.append((time, (compose(pose, sensor) if sensor else pose)[3::4]))
+        except NoPose as why:
+            scan = scan.without_pose(NoPose(why.cause, why.fix + _other_clock(recording, place)))
         scans.append(scan)
     trajectory = {
         "recording": recording.source,
         "poses": route.source,
         "matched": route.how,
         "frames": list(route.frames),
-        "scans": len(path),
+        "scans": posed,
         "scans_without_pose": [scan.name for scan in scans if scan.lacks == "pose"],
         **_path_facts(path if recording.is_whole or any(time is None for time, _ in path) else sorted(path)),
     }
-    warnings = [*recording.warnings, *route.warnings, *route.later_warnings(), *interpolator.warnings()]
+    warnings = [*recording.warnings, *route.warnings, *route.later_warnings()]
     if interpolator.was_used or request.has_window:
         warnings += recording.time_warnings(route.times)
     if request.max_gap is not None and not interpolator.was_used:
         warnings.append(not_used("max_gap", f"the poses are matched {route.how}, and not by time"))
-    if (speed := trajectory["top_speed"] or 0) > _IMPLAUSIBLE_SPEED:
+    if (speed := trajectory["top_speed"] or 0) > IMPLAUSIBLE_SPEED:
+        fix = "check the units of the positions and the times, and look for a jump in the poses"
         warnings.append(
-            f"{route.source}: the sensor moves at up to {speed:,.0f} m/s; check the units of the positions "
-            "and the times, and look for a jump in the poses"
+            DataWarning("speed", f"the sensor moves at up to {speed:,.0f} m/s", fix, route.source)
         )
-    frames = (
-        {frame.strip("/").rpartition("/")[2] for frame in recording.bag.frames} if recording.bag else set()
-    )
-    if request.drop_moving and request.sensor is None and frames & _BODY_FRAMES:
-        warnings.append(
-            "the clouds are in the robot's frame, and --drop-moving takes its origin for the sensor's place; "
-            "choose the sensor's own --topic, or give occupancy --sensor"
-        )
-    if request.deskew and any(scan.sensor for scan in scans):
+    if request.deskew and is_registered:
         warnings.append(not_used("deskew", "the clouds are in a world frame already"))
     elif request.deskew:
         from voxcli.sources.poses.motions import motions
 
-        posed = [place for place, scan in zip(places, scans, strict=True) if not scan.fault]
-        found = motions(recording, posed, locate, route, interpolator)
+        usable = [place for place, scan in zip(places, scans, strict=True) if not scan.fault]
+        by_recording = route.is_by_recording or (recording.bag is not None and request.clock == "recorded")
+        found = motions(recording, usable, locate, route, interpolator, by_recording)
         scans = [scan._replace(motion=found.get(place)) for place, scan in zip(places, scans, strict=True)]
     return recording._replace(
         scans=scans,
         warnings=tuple(dict.fromkeys(warnings)),
         files=recording.files + route.files,
         trajectory=trajectory,
+        trail=route.trail,
     )
 
 

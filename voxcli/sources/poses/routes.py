@@ -7,6 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from voxcli.errors import DataError, UsageError
 from voxcli.options.text_files import Calibration
 from voxcli.request import Request
@@ -15,14 +18,16 @@ from voxcli.sources.poses.files import read_poses
 from voxcli.sources.poses.matching import Match, match
 from voxcli.sources.poses.mount import kitti_360_mount
 from voxcli.sources.poses.trajectory import Interpolator, Trajectory
-from voxcli.sources.scans import Recording
+from voxcli.sources.scans import NoPose, Recording
 from voxcli.support.file_cache import FileCache
 from voxcli.support.motion import Matrix, compose, is_rigid, relative
+from voxcli.warning import DataWarning, VoxcliWarning
 
 _NO_TR = (
     "the odometry images come with such a file; take calib.txt from KITTI's odometry calibration download"
 )
 
+_NO_MOUNT = "--mount 0,0,0"
 # A data loader that reads one posed scan at a time would otherwise parse the file for each.
 _POSES = FileCache[Trajectory](250_000, len)
 
@@ -30,6 +35,11 @@ _POSES = FileCache[Trajectory](250_000, len)
 class Placed(NamedTuple):
     pose: Matrix  # from the frame of the scan's points to the world's
     sensor: Matrix | None = None  # the sensor's pose in that frame, if the frame is not its own
+    no_sensor: NoPose | None = None  # why that is not known, or not surely
+
+    @property
+    def is_registered(self) -> bool:
+        return self.sensor is not None or self.no_sensor is not None
 
 
 @dataclass
@@ -39,16 +49,21 @@ class Route:
     source: str
     how: str = ""  # poses and scans were matched
     frames: dict[str, None] = field(default_factory=dict)  # each chain of frames that was used, in order
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[VoxcliWarning] = field(default_factory=list)
     files: tuple[str, ...] = ()
     times: Sequence[int | None] | None = None  # as in `Match`
     is_by_time: bool = True  # likewise. tf always is
-    later_warnings: Callable[[], Iterable[str]] = tuple  # known only once every scan has been placed
+    is_by_recording: bool = False  # likewise
+    trail: NDArray[np.float64] | None = None  # as in `Recording`
+    later_warnings: Callable[[], Iterable[VoxcliWarning]] = (
+        tuple  # known only once every scan has been placed
+    )
 
     def went_through(self, *frames: str, label: str = "") -> None:
         self.frames[label + " > ".join(frames)] = None
 
-    def take(self, found: Match) -> Callable[[int], Matrix]:
+    def take(self, found: Match, poses: Trajectory) -> Callable[[int], Matrix]:
+        self.is_by_recording, self.trail = found.is_by_recording, poses.matrices[:, 3::4]
         self.how, self.times, self.is_by_time = found.how, found.times, found.is_by_time
         self.warnings += found.warnings
         return found.pose_of
@@ -77,19 +92,25 @@ def from_file(recording: Recording, request: Request, route: Route, interpolator
     calib = _calibration(poses, recording, request)
     route.source, route.files = poses.source, tuple(file for file in (asked, calib) if isinstance(file, str))
     route.warnings += poses.warnings
-    pose_of = route.take(match(poses, recording, slice(*request.frames or (None,)), interpolator))
+    pose_of = route.take(match(poses, recording, slice(*request.frames or (None,)), interpolator), poses)
     if calib is None:
         if poses.forward_axis == "z" and request.mount is None and request.pose_frame is None:
-            route.warnings.append(
-                f"{poses.source}: the poses move along z, as a camera's do; if they are, give --calib"
+            raise DataError(
+                f"{poses.source}: the poses move along z, as a camera's do; give --calib for KITTI's, or "
+                f"{_NO_MOUNT} if they move the points' own frame"
             )
         return PoseFile(pose_of, ("world",), poses.body)
     to_camera = _lidar_to_camera(calib)
     if poses.forward_axis == "x" and abs(to_camera[0]) < 0.5:
-        route.warnings.append(
-            f"{poses.source}: the poses move along x, as a lidar's do, but {calib} is applied as to a "
-            "camera's; if they are the lidar's, give them under another file name, with no --calib"
-        )
+        cause = f"the poses move along x, as a lidar's do, but {calib} is for a camera's"
+        if request.calib is None:
+            raise DataError(
+                f"{poses.source}: {cause}; give {_NO_MOUNT} if they are the lidar's, and --calib if they "
+                "are not"
+            )
+        fix = "if they are the lidar's, leave --calib out"
+        route.warnings.append(DataWarning("calibration", cause, fix, poses.source))
+    route.trail = poses.matrices[:, 3::4] @ np.reshape(to_camera, (3, 4))[:, :3]
     return PoseFile(
         lambda place: relative(to_camera, compose(pose_of(place), to_camera)),
         ("world", f"camera (by {calib})"),
@@ -130,13 +151,14 @@ def for_files(
     if mount is None:
         route.went_through(*frames, "sensor")
         if body:
-            route.warnings.append(taken_as_the_sensor(route.source, body))
+            raise not_the_lidars(route.source, body)
         return lambda place: Placed(pose_of(place))
     route.went_through(*frames, "body", f"sensor (by {by})")
     return lambda place: Placed(compose(pose_of(place), mount))
 
 
-def taken_as_the_sensor(source: str, body: str) -> str:
-    return (
-        f"{source}: holds the poses of {body}, which are taken as the lidar's; if they differ, give --mount"
+def not_the_lidars(source: str, body: str) -> DataError:
+    return DataError(
+        f"{source}: holds the poses of {body}, and not of the lidar; give the lidar's pose on it as "
+        f"--mount, or {_NO_MOUNT} if the points are in its frame"
     )

@@ -14,16 +14,13 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from voxcli.sources.scans import NoPose
 from voxcli.sources.times import SECOND, usual_step
 from voxcli.support.motion import Matrix, interpolate, relative
-from voxcli.support.words import counted
+from voxcli.warning import Warnings
 
 # Times this many nanoseconds apart are the same: text files round theirs to microseconds.
 SAME_TIME = 1000
-
-
-class NoPose(Exception):
-    """One scan has no pose, which spares the others. The message continues a sentence about that scan."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +34,7 @@ class Trajectory:
     has_time_unit: bool = False  # the unit was stated, and not told from the times' size
     from_first_scan: bool = False  # the times count from that of the recording's first scan
     body: str | None = None  # what moves, if the file's form says that it is not the lidar
-    warnings: tuple[str, ...] = ()
+    warnings: Warnings = ()
 
     def __len__(self) -> int:
         return len(self.matrices)
@@ -73,7 +70,8 @@ class Trajectory:
         if not self.covers(time):
             raise NoPose(
                 f"its time, {time / 1e9:.6f} s, is outside those of {self.source}, {times[0] / 1e9:.6f} to "
-                f"{times[-1] / 1e9:.6f} s; leave it out with --frames, or give poses on the scans' clock"
+                f"{times[-1] / 1e9:.6f} s",
+                "leave it out with --frames, or give poses on the scans' clock",
             )
         after = bisect.bisect_left(times, time)
         return after - 1, after
@@ -89,11 +87,10 @@ class Trajectory:
 
 
 class Interpolator:
-    """Gives poses between a trajectory's rows, keeps to `--max-gap`, and notes unusually long gaps."""
+    """Gives poses between a trajectory's rows, but none in a gap over `--max-gap` or of unusual length."""
 
     def __init__(self, max_gap: float | None) -> None:
         self._max_gap = max_gap
-        self._long_gaps: dict[str, dict[int, int]] = {}  # by trajectory: the gap around each time in one
         self.was_used = False
         self._shift: int | None = None
         self._asked: list[tuple[Trajectory, int]] = []
@@ -129,18 +126,13 @@ class Interpolator:
         gap = times[after] - times[before]
         if self._max_gap is None:
             is_long = gap > min(max(SECOND // 2, 10 * poses.step), 10 * SECOND)
-            if is_long and poses.pose(before) != poses.pose(after):
-                self._long_gaps.setdefault(poses.source, {})[time] = gap
-        elif gap > self._max_gap * SECOND + SAME_TIME:
+            is_long = is_long and poses.pose(before) != poses.pose(after)
+        else:
+            is_long = gap > self._max_gap * SECOND + SAME_TIME
+        if is_long:
+            allowed = "" if self._max_gap is not None else ", which a --max-gap that long allows"
             raise NoPose(
-                f"it lies in a gap of {gap / 1e9:.3g} s in {poses.source}; leave it out with --frames, "
-                "or raise --max-gap"
+                f"it lies in a gap of {gap / 1e9:.3g} s in {poses.source}{allowed}",
+                "leave it out with --frames, or raise --max-gap",
             )
         return before, after
-
-    def warnings(self) -> Iterator[str]:
-        for source, gaps in self._long_gaps.items():
-            yield (
-                f"{source}: has gaps of up to {max(gaps.values()) / 1e9:.3g} s, and the poses of "
-                f"{counted(len(gaps), 'scan')} are interpolated across them; --max-gap leaves such scans out"
-            )

@@ -13,13 +13,21 @@ from numpy.typing import NDArray
 
 from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud
-from voxcli.grid import Bounds, Lattice
+from voxcli.grid import Bounds, Lattice, float32_resolves
 from voxcli.operations.common.lattices import lattice_for
 from voxcli.request import Request
+from voxcli.warning import Warnings
 
 _BLOCK_ROWS = 16_384
 _FEW_ROUNDINGS = 2.0**-50
+_ARRAYS = ("array", "npy", "npz", "pointcept")
+_USUAL_STEP = 1e-3  # of the decimals in a file that does not state one, as LAS does
 _NEAR = 1 / 256  # of a cell: only such points are looked at closely
+
+
+def stores_decimals(cloud: Cloud) -> bool:
+    """Whether the coordinates are as a survey's file has them. NumPy's arrays count as computed numbers."""
+    return cloud.format not in _ARRAYS and not cloud.is_moved and (cloud.precise or cloud.printed)
 
 
 def _has_decimals(cloud: Cloud, request: Request) -> bool:
@@ -86,10 +94,13 @@ def places(cloud: Cloud, lattice: Lattice, request: Request, backend: Backend) -
     return table
 
 
-def downsampling_lattice(
-    cloud: Cloud, request: Request, bounds: Bounds | None
-) -> tuple[Lattice, tuple[str, ...]]:
-    """As `lattice_for`, with room for the highest points if they are on a border."""
+def decimal_lattice(cloud: Cloud, request: Request, bounds: Bounds | None) -> tuple[Lattice, Warnings]:
+    """As `lattice_for`, but precise enough for the decimals, and with room for points on a border."""
+    if request.dtype == "auto" and cloud.precise and stores_decimals(cloud) and _has_decimals(cloud, request):
+        step = min(np.abs(cloud.header.scales)) if hasattr(cloud.header, "scales") else _USUAL_STEP
+        request = (
+            request if float32_resolves(request.grid, bounds, step / 4) else request.replace(dtype="float64")
+        )
     if bounds is not None and request.grid.range is None and _has_decimals(cloud, request):
         outline, highest = cloud.part(0, 0), []
         for axis, (name, high, size) in enumerate(zip(XYZ, bounds[1], request.grid.voxel_size, strict=True)):

@@ -1,0 +1,113 @@
+"""Which outputs of a release before 0.2.0 may be wrong, although their settings and inputs are the same.
+
+That release corrected many defaults, and a fingerprint holds no default. Most of the old results came with a
+warning, which their rows in the manifest still show. The others are told by the settings, by the input's
+fields and, for long sums, by the output's counts.
+"""
+
+from __future__ import annotations
+
+import contextlib
+
+import numpy as np
+
+from voxcli.backends import Reduced
+from voxcli.batch import storage
+from voxcli.batch.recipe import Recipe
+from voxcli.cloud import METRES, Cloud, UnknownSensors
+from voxcli.errors import DataError
+from voxcli.grid import float32_resolves
+from voxcli.io.formats import input_format, suffix_of
+from voxcli.io.labels import is_label_file
+from voxcli.operations.common.borders import stores_decimals
+from voxcli.operations.voxelize.features import fields_of, is_far_out
+from voxcli.operations.voxelize.files import load
+from voxcli.operations.voxelize.mending import LongSums
+from voxcli.options import DOWNSAMPLE, OCCUPANCY, VOXELIZE
+from voxcli.sources.point_times import usual_field
+from voxcli.sources.poses.jumps import require_steady
+from voxcli.sources.sample import Sample
+from voxcli.voxels import Dropped
+
+
+def is_outdated(recipe: Recipe, sample: Sample, output: str, warnings: int) -> bool:
+    """`warnings` is how many the old run gave for the sample, or for a window the most for any sample."""
+    if warnings > len(recipe.settings.notes) * (recipe.operation == VOXELIZE) or _by_settings(recipe, sample):
+        return True
+    try:
+        require_steady(sample.scans, lambda scan: scan.read(recipe.settings.reading))
+        if (outline := _outline(recipe, sample)) is None:
+            return True
+        return _by_fields(recipe, sample, outline) or _by_counts(recipe, outline, output)
+    except DataError:  # making it again says why
+        return True
+
+
+def _by_settings(recipe: Recipe, sample: Sample) -> bool:
+    request, key = recipe.settings.request, sample.scans[0]
+    if request.deskew and key.frame is not None:
+        return True
+    if recipe.operation == OCCUPANCY:
+        return request.max_range is not None and not request.no_beams and request.layout in (None, "voxcli")
+    if recipe.operation == DOWNSAMPLE:  # a merged cloud now says so, and LAS's steps follow a change of scale
+        is_scaled = bool(request.scale or request.transform) and recipe.suffix in ("las", "laz")
+        return is_scaled or len(sample.scans) > 1
+    return False
+
+
+def _outline(recipe: Recipe, sample: Sample) -> Cloud | None:
+    """No points, but the fields of the key scan. None where it would take the whole file to know them."""
+    key, reading = sample.scans[0], recipe.settings.reading
+    if suffix_of(key.path) == "bin" and not (reading.format or reading.columns or sample.labels):
+        return Cloud(dict.fromkeys("xyz", np.empty(0, np.float32)))
+    is_slow = key.reader is None and input_format(key.path, reading.format).reader in ("text", "ptx")
+    if is_slow or storage.is_url(key.path):
+        return None
+    with contextlib.closing(key.chunks(reading, 1 if suffix_of(key.path) != "feather" else None)) as chunks:  # type: ignore[type-var]
+        return next(chunks).part(0, 0)
+
+
+def _by_fields(recipe: Recipe, sample: Sample, outline: Cloud) -> bool:
+    request, key = recipe.settings.request, sample.scans[0]
+    if (
+        key.pose
+        and len(sample.scans) == 1
+        and usual_field(outline)
+        and not (request.deskew or key.is_corrected)
+    ):
+        return True
+    if outline.format == "parquet":  # its index and its geometry's reference system were misread
+        return True
+    if recipe.operation == OCCUPANCY:
+        is_survey = (
+            isinstance(outline.sensors, UnknownSensors) and not request.no_beams and request.sensor is None
+        )
+        return is_survey or outline.crs not in (None, METRES)
+    if recipe.operation == DOWNSAMPLE:  # only float32 cells can have changed
+        header = outline.header
+        bounds = (tuple(header.mins), tuple(header.maxs)) if hasattr(header, "mins") else None
+        was_single = request.dtype == "auto" and float32_resolves(request.grid, bounds)
+        return was_single and outline.precise and stores_decimals(outline)
+    if stores_decimals(outline) and (recipe.suffix != "npz" or not request.keeps_bits):
+        return True
+    has_label_field = isinstance(sample.labels, str) and not is_label_file(sample.labels, outline.names)
+    return request.used_fields is None and (
+        has_label_field or fields_of(outline, request) != outline.feature_names(None)
+    )
+
+
+def _by_counts(recipe: Recipe, outline: Cloud, output: str) -> bool:
+    """Whether a voxel has so many points, so far out, that its float32 mean or sum was off."""
+    request = recipe.settings.request
+    if recipe.operation != VOXELIZE or request.keeps_bits:
+        return False
+    if request.reduction not in ("mean", None) and not (request.reduce == "sum" and outline.precise):
+        return False
+    if recipe.suffix != "npz" or storage.is_url(output):
+        return True
+    old = load(output)
+    lattice = old.record.lattice
+    if is_far_out(lattice) and lattice.dtype == "float32":
+        return True
+    rule = LongSums.of(outline, old.record.fields, lattice, request, lattice.dtype)
+    return rule is not None and len(rule.voxels(Reduced(old.coords, old.features, old.counts, Dropped()))) > 0
