@@ -87,6 +87,8 @@ def objects():
         "voxelizer-config": lambda: Voxelizer.from_config("five.toml"),
         "compat-gridsample": lambda: compat.GridSample(1, mode="test", return_grid_coord=True),
         "compat-minkowski": lambda: compat.minkowski.sparse_quantize,
+        "voxels-warned": lambda: voxcli.voxelize(FIVE, Grid(1, (20, 0, 0, 21, 1, 1))),
+        "voxelizer-warned": lambda: Voxelizer(grid, padded=False),
     }
 
 

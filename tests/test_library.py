@@ -58,10 +58,12 @@ def test_georeferenced_doubles_switch_to_float64():
 @pytest.mark.parametrize(
     ("value", "damaged"), [(300000001.25, True), (2**24 + 1, True), (0.1, False), (2**24, False)]
 )
-def test_a_field_that_float32_would_damage_gets_a_warning(value, damaged):
+def test_features_are_float64_if_float32_would_damage_a_field(value, damaged):
     cloud = voxcli.Cloud({**dict.fromkeys("xyz", np.ones(1, np.float32)), "stamp": np.array([value])})
-    assert any("stamp" in warning for warning in voxcli.voxelize(cloud, CUBE).warnings) == damaged
-    assert not voxcli.voxelize(cloud, CUBE, dtype="float64").warnings
+    result = voxcli.voxelize(cloud, CUBE)
+    assert result.features[0, 3] == (value if damaged else np.float32(value)) and not result.warnings
+    assert (result.features.dtype == np.float64) == damaged
+    assert bool(voxcli.voxelize(cloud, CUBE, dtype="float32").warnings) == damaged
 
 
 def test_a_dropped_point_gets_the_fill_value():

@@ -1,8 +1,10 @@
-"""Batches that the second release made from recordings and side files must resume with no work.
+"""Batches that the second release made from recordings and side files must resume with no needless work.
 
 stored_inputs.py has the inputs and the commands. Only the command is used here.
 """
 
+import itertools
+import json
 import os
 import shutil
 from pathlib import Path
@@ -12,6 +14,8 @@ import pytest
 from batches import counts, manifest, outputs
 from stored_inputs import BATCHES, STORED, write_inputs
 from support import assert_same_bits
+
+import voxcli
 
 LABELS = "drive/labels/00000{}.label".format
 SCAN = "drive/velodyne/00000{}.bin".format
@@ -44,6 +48,7 @@ EXPECTED = {
     "bag": (2, {"drive.mcap": 2}),
     "bag-window": (2, {"drive.mcap": 2}),
 }
+OUTDATED = {"config"}  # it had its labels among its features
 
 
 @pytest.fixture(params=BATCHES)
@@ -78,6 +83,9 @@ def test_every_stored_batch_is_checked():
 def test_a_batch_resumes_and_rewrites_nothing(cli, name):
     if name == "scene" and os.stat("scenes/room").st_size != 4096:
         pytest.skip("inapplicable: the stored stamp holds the size that a folder has on ext4")
+    if name in OUTDATED:
+        assert batch(cli, name) == (1, 0, 0)
+        assert voxcli.load("out/five.npz").meta["fields"] == ["x", "y", "z"]
     before = on_disk()
     assert batch(cli, name) == (0, EXPECTED[name][0], 0)
     assert on_disk() == before
@@ -85,11 +93,14 @@ def test_a_batch_resumes_and_rewrites_nothing(cli, name):
 
 def test_a_changed_file_is_noticed_by_the_samples_that_hold_it(cli, name):
     samples, changes = EXPECTED[name]
+    if name in OUTDATED:
+        batch(cli, name)
     for file, done in changes.items():
         os.utime(file, (1_600_000_000,) * 2)
         assert batch(cli, name) == (done, samples - done, 0), file
 
 
+@pytest.mark.parametrize("name", sorted(BATCHES.keys() - OUTDATED), indirect=True)
 def test_the_same_command_still_gives_the_stored_outputs(cli, name):
     assert batch(cli, name, "new") == (EXPECTED[name][0], 0, 0)
     old, new = outputs("out"), outputs("new")
@@ -101,5 +112,9 @@ def test_the_same_command_still_gives_the_stored_outputs(cli, name):
         # Zip headers differ between versions of Python.
         with np.load(Path("out", file)) as expected, np.load(Path("new", file)) as actual:
             assert actual.files == expected.files
-            for array in expected.files:
+            metas = [json.loads(str(one["meta"])) for one in (actual, expected)]
+            for meta, key in itertools.product(metas, ("format_version", "free_seen_through", "freed")):
+                meta.pop(key, None)
+            assert metas[0] == metas[1]
+            for array in set(expected.files) - {"meta"}:
                 assert_same_bits(actual[array], expected[array])

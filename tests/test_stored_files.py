@@ -28,6 +28,7 @@ NEW_IN = {
     "version-3": ("--drop-box=-inf,5,5,6,6,6", "--drop-box=7,7,7,8,8,8"),
     "version-4": ("--packed",),
     "version-5": ("--fill", 0),
+    "version-6": (),
 }
 # Each folder of stored/batches is the output of one of these, which set every option of the first release.
 OLDER_BATCHES = {
@@ -88,6 +89,7 @@ META_OF = {
     },
     "version-4": {**META, "format_version": 4, "packed": True},
     "version-5": {**META, "format_version": 5, "fill": 0},
+    "version-6": {**META, "format_version": 6},
 }
 
 
@@ -197,7 +199,7 @@ def test_the_commands_take_a_result(cli, stored):
     assert cli("view", stored / "five.npz", "-o", "five.png").status == 0
 
 
-def assert_resumes(cli, stored, command):
+def assert_resumes(cli, stored, command, is_outdated=False):
     shutil.copytree(stored, "out")
     os.mkdir("scans")
     for name, contents in SCANS.items():
@@ -206,8 +208,8 @@ def assert_resumes(cli, stored, command):
     files = ["scans/five.csv", *sorted(Path("out").glob("five.*"))]
     for path, stamp in zip(files, [done["input_stamp"], *done["output_stamp"].split("+")], strict=True):
         os.utime(path, ns=(int(stamp.partition(":")[2]),) * 2)  # git keeps no modification times
-    assert counts(cli(*command, "--json")) == (0, 1, 1)
-    assert done in manifest("out")
+    assert counts(cli(*command, "--json")) == ((1, 0, 1) if is_outdated else (0, 1, 1))
+    assert (done in manifest("out")) != is_outdated
 
 
 @each_version
@@ -218,15 +220,17 @@ def test_a_batch_resumes_from_a_manifest(cli, stored):
 @pytest.mark.skipif(
     sys.version_info < (3, 11, 4), reason="inapplicable: older Pythons write other zip headers"
 )
-def test_a_job_with_no_newer_option_writes_the_first_releases_bytes(cli):
+def test_a_job_still_writes_the_bytes_of_the_newest_version(cli):
     Path("five.csv").write_bytes(SCANS["five.csv"])
     assert cli("voxelize", "five.csv", *BATCH[4:], "-o", "five.npz").status == 0
-    assert Path("five.npz").read_bytes() == (VERSIONS[0] / "five.npz").read_bytes()
+    assert Path("five.npz").read_bytes() == (VERSIONS[-1] / "five.npz").read_bytes()
 
 
 @pytest.mark.parametrize("name", OLDER_BATCHES)
 def test_every_older_option_keeps_its_fingerprint(cli, name):
-    assert_resumes(cli, STORED / "batches" / name, (*BATCH[:4], *OLDER_BATCHES[name].split()))
+    """With another fingerprint, the batch would stop. Two of them had the label among their features."""
+    command = (*BATCH[:4], *OLDER_BATCHES[name].split())
+    assert_resumes(cli, STORED / "batches" / name, command, is_outdated=name in ("plain", "voxelize"))
 
 
 def test_a_pickled_voxelizer_works():

@@ -1,6 +1,6 @@
 """What a release pickled must load, and then work. store_files.py says how each pickle was made.
 
-pickles-1 is from the first release and pickles-2 from the second. Only the public API is used here.
+pickles-1 is from the first release, and so on. Only the public API is used here.
 """
 
 import importlib
@@ -180,9 +180,21 @@ def test_voxels_made_with_steps(stored):
     assert_voxels(stored, [[0, 0, 1], [0, 1, 3]], [[2.75, 1.25, 1, 5], [3.5, 1.5, 0.5, 2]], [2, 1])
     assert (stored.labels.tolist(), stored.point_to_voxel.tolist()) == ([2, 3], [0, 1, 0, -1, -1])
     meta = stored.meta
-    assert (meta["format_version"], meta["max_range"], meta["dropped"]["max_range"]) == (2, 12, 1)
+    assert (meta["max_range"], meta["dropped"]["max_range"]) == (12, 1)
     assert meta["transform"] == [1, 0, 0, 1, 0, 1, 0, 0, 0, 0, 1, 0]
     assert dict(meta["label_map"]) == {1: 0, 3: 1, 7: 2, 9: 3, 10: 1, 40: 2}
+
+
+@each("voxels-warned")
+def test_warnings_that_were_stored_as_text(stored):
+    (line,) = again(stored).warnings
+    assert line.startswith("the result is empty: no point is inside the range")
+
+
+@each("voxelizer-warned")
+def test_a_voxelizer_still_gives_its_stored_warning(stored):
+    with pytest.warns(voxcli.VoxcliWarning, match="padded is not used"):
+        assert again(stored)(FIVE).counts.tolist() == [3, 1]
 
 
 @each("batch")

@@ -100,7 +100,7 @@ def test_a_tensor_is_voxelized_where_it_is(device_backend, place, job):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int16, torch.int64])
 def test_scaled_and_precise_tensors(device_backend, place, dtype):
-    if dtype == torch.float64:
+    if dtype.itemsize == 8:
         need_float64(device_backend)
     points = cloud(dtype)
     if dtype.itemsize == 8:
@@ -109,7 +109,7 @@ def test_scaled_and_precise_tensors(device_backend, place, dtype):
     expected = voxcli.voxelize(as_array(points), voxcli.Grid(1), backend="numpy", **options)
     result = voxcli.Voxelizer(voxcli.Grid(1), backend=device_backend, **options)(points.to(place))
     assert_same_result(result, expected, place)
-    assert bool(result.warnings) == (dtype.itemsize == 8)
+    assert (result.features.dtype == torch.float64) == (dtype.itemsize == 8) and not result.warnings
 
 
 def test_a_georeferenced_tensor_switches_to_float64(device_backend, place):

@@ -38,7 +38,7 @@ def test_the_tree_is_mirrored_with_the_bytes_of_voxelize(cli, make_scans):
             "--json",
         ).json
         assert Path("out", row["output"]).read_bytes() == Path("one.npz").read_bytes()
-        assert (row["format_version"], row["status"], row["voxels"]) == (1, "done", report["voxels"])
+        assert (row["format_version"], row["status"], row["voxels"]) == (2, "done", report["voxels"])
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_only_what_changed_is_done_again(cli, make_scans):
     clean = outputs("out")
     assert counts(cli(*BATCH, "in", "--backend", "numpy", "--threads", 2, "--reduce", "sum")) == (0, 4, 0)
     Path("out/a.npz").unlink()
-    Path("out/x [1]/b c.npz").write_bytes(b"cut short")
+    Path("out/x [1]/b c.npz").unlink()
     Path("in/d.bin").write_bytes(Path("in/a.bin").read_bytes())
     assert counts(cli(*BATCH, "in")) == (3, 1, 0)
     assert outputs("out") == {**clean, "d.npz": clean["a.npz"]}

@@ -45,7 +45,7 @@ def test_the_file_and_the_json_report(cli):
     for name in ("coords", "features", "counts", "point_to_voxel"):
         assert_same_bits(stored[name], getattr(expected, name))
     meta = json.loads(str(stored["meta"]))
-    assert (meta["format_version"], meta["order"], meta["fields"]) == (1, "zyx", ["x", "y", "z", "intensity"])
+    assert (meta["format_version"], meta["order"], meta["fields"]) == (6, "zyx", ["x", "y", "z", "intensity"])
     assert (report["points"], report["points_kept"]) == (len(points), expected.counts.sum())
     assert (report["voxels"], report["dropped"]) == (len(expected.counts), expected.dropped)
     assert {"read", "group", "reduce", "write", "total"} <= set(report["seconds"])

@@ -1,6 +1,6 @@
 """Random fields from files of other libraries, through `downsample`, and back into other libraries.
 
-Every value must arrive, or a message must name its field.
+Every value must arrive, or the output must be refused in a message that names the field.
 """
 
 import csv
@@ -31,6 +31,11 @@ TYPES = {
 # The last ones have dimensions of their own in LAS, which a LAS input would have twice.
 NAMES = ("mass", "tree_id", "t", "intensity", "classification", "gps_time", "user_data")
 ROWS = 3
+REFUSALS = {
+    "bin": "{} would move",
+    "ply": "a double would round {}",
+    **dict.fromkeys(("las", "laz"), "0 to 255, and {} has others"),
+}
 
 
 def values_of(dtype):
@@ -130,7 +135,8 @@ def check(cli, data, sources, target, options=()):
     output = Path(f"out.{target}")
     ran = cli("downsample", *paths, "--voxel-size", 1, *columns, *options, "-o", output, "--overwrite")
     if ran.status:
-        assert len(sources) > 1 and "to join the other inputs" in ran.err, ran.err
+        cannot_hold = target in REFUSALS and any(REFUSALS[target].format(name) in ran.err for name in names)
+        assert cannot_hold or (len(sources) > 1 and "to join the other inputs" in ran.err), ran.err
         return
     order = cli("info", paths[0], *columns, "--json").json["types"]
     back = load(output, list(order))
@@ -138,8 +144,7 @@ def check(cli, data, sources, target, options=()):
         sent = [value for tile in tiles for value in tile[name].tolist()]
         found = back.get(f"original_{name}", back[name])
         if not all(arrived(*pair, target) for pair in zip(found, sent, strict=True)):
-            told = (f"{name} is rounded", f"precision for {name},", f"{name} has long integers")
-            assert any(words in ran.err for words in told), (name, sent, found, ran.err)
+            assert f"{name} has long integers" in ran.err, (name, sent, found, ran.err)
 
 
 @pytest.mark.parametrize("target", WRITABLE)

@@ -203,7 +203,8 @@ LOCAL = "+proj=tmerc +lon_0={} +ellps=GRS80 +units=m"
 def test_coordinate_systems_are_compared_by_what_they_say(cli, systems, same):
     for number, records in enumerate(systems):
         tile(f"{number}.las", [number], records=records, point_format=1)
-    ran = cli("downsample", *(f"{number}.las" for number in range(len(systems))), *THIN, "out.las")
+    tiles = (f"{number}.las" for number in range(len(systems)))
+    ran = cli("downsample", *tiles, "--voxel-size", 1e-4, "-o", "out.las")
     assert (ran.status, "reproject one" in ran.err) == ((0, False) if same else (1, True)), ran.err
     assert not same or laspy.read("out.las").header.parse_crs() is not None
 

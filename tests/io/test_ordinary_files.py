@@ -56,10 +56,9 @@ def test_unnamed_colour_gets_a_hint(tmp_path):
     assert not read_text(tmp_path, "0.5 1.5 2.5 0.0 0.0 1.0\n").warnings
 
 
-def test_longitudes_get_the_warning_about_degrees(cli, tmp_path):
+def test_longitudes_are_known_to_be_degrees(cli, tmp_path):
     (tmp_path / "a.csv").write_text("lat,lon,alt\n48.1,11.5,520\n48.9,12.5,521\n")
-    (warning,) = cli("downsample", "a.csv", "--voxel-size", 0.5, "-o", "a.ply", "--json").json["warnings"]
-    assert "degrees" in warning
+    assert "are in degrees" in cli("downsample", "a.csv", "--voxel-size", 0.5, "-o", "a.ply").err
 
 
 def test_fields_answer_to_other_tools_spellings():
@@ -90,7 +89,8 @@ def test_a_pcd_keeps_doubles_where_float32_would_move_points(tmp_path, corner):
 
 
 def test_a_nuscenes_name_for_other_columns(tmp_path):
-    assert "5 columns" in voxcli.write(np.ones((1, 4), "f4"), tmp_path / "a.pcd.bin")[0]
+    with pytest.raises(voxcli.DataError, match="5 columns"):
+        voxcli.write(np.ones((1, 4), "f4"), tmp_path / "a.pcd.bin")
 
 
 def test_mean_intensities_reach_las_s_own_dimension(tmp_path):
@@ -136,8 +136,11 @@ def test_no_data_is_never_averaged_in(cli, scaling):
 def test_tiles_that_differ_in_colour_depth_and_time(cli, limit):
     tile("a.las", [0], red=[200])
     tile("b.las", [5], red=[50_000], standard_time=True)
-    warnings = cli("downsample", "a.las", "b.las", "--voxel-size", 1, *limit).err
-    assert "look black" in warnings and "GPS time" in warnings
+    ran = cli("downsample", "a.las", "b.las", "--voxel-size", 1, *limit)
+    assert ran.status == 1 and "look black" in ran.err
+    tile("a.las", [0], red=[40_000])
+    assert "GPS time" in cli("downsample", "a.las", "b.las", "--voxel-size", 1, *limit, "-o", "a.csv").err
+    assert "gps_time" not in voxcli.read("a.csv").names
 
 
 def test_moved_coordinates_leave_their_system(cli, data):

@@ -191,8 +191,8 @@ def test_an_e57_files_system_is_compared_and_reaches_las(cli, system):
     assert laspy.read("a.las").header.parse_crs().to_epsg() == 25832
     assert "cannot hold the coordinate system" in cli("downsample", "a.e57", *THIN, "a.ply").err
     assert "coordinate system" not in cli("downsample", "none.e57", *THIN, "none.ply").err
-    for command in ("voxelize", "occupancy"):
-        assert "reproject" in cli(command, "none.e57", "a.e57", "other.e57", *THIN, "a.npz").err
+    for command in (["voxelize"], ["occupancy", "--no-beams"]):
+        assert "reproject" in cli(*command, "none.e57", "a.e57", "other.e57", *THIN, "a.npz").err
 
 
 def test_two_scans_from_one_place_count_twice(tmp_path):

@@ -34,13 +34,9 @@ def test_a_classified_las_differs_only_in_its_classes(cli, data, name):
 
 def test_classes_that_the_point_format_cannot_hold(cli, data):
     cloud = voxcli.read(data / "las/simple1_1.las")
-    classes = np.resize([2, 40, -1], len(cloud))
-    assert (
-        "holds the classes 0 to 31"
-        in voxcli.write(cloud.with_fields({"classification": classes}), "a.las")[0]
-    )
-    las = laspy.read("a.las")
-    assert list(las.classification[:3]) == [2, 0, 0] and (las.original_classification == classes).all()
+    with pytest.raises(voxcli.DataError, match="classes from 0 to 255"):
+        voxcli.write(cloud.with_fields({"classification": np.resize([2, 40, -1], len(cloud))}), "a.las")
+    assert not Path("a.las").exists()
 
 
 def test_with_fields_checks_the_length_and_takes_tensors():
@@ -54,7 +50,8 @@ def test_with_fields_checks_the_length_and_takes_tensors():
 def test_the_benchmarks_map_is_undone(cli):
     assert voxcli.write(np.arange(20), "a.label", label_map="semantickitti") == ()
     assert np.fromfile("a.label", "<u4").tolist() == RAW
-    assert "labels 15, 16" in voxcli.write([3], "b.label", label_map="nuscenes")[0]
+    with pytest.raises(voxcli.DataError, match="labels 15, 16"):
+        voxcli.write([3], "b.label", label_map="nuscenes")
 
 
 def test_a_real_scans_labels_come_back(cli, data):
@@ -74,8 +71,9 @@ def test_instances_go_above_the_classes(cli):
 
 def test_a_map_of_ones_own(cli):
     Path("map.yaml").write_text("learning_map: {5: 1, 7: 1, 9: 2}\n")
-    (warning,) = voxcli.write([1, 2], "a.label", label_map="map.yaml")
-    assert np.fromfile("a.label", "<u4").tolist() == [5, 9] and "stands for the labels 5, 7" in warning
+    with pytest.raises(voxcli.DataError, match="stands for the labels 5, 7"):
+        voxcli.write([1, 2], "a.label", label_map="map.yaml")
+    assert not Path("a.label").exists()
     Path("map.yaml").write_text("learning_map: {5: 1, 7: 1, 9: 2}\nlearning_map_inv: {1: 7, 2: 9}\n")
     assert voxcli.write([1, 2], "b.label", label_map="map.yaml") == ()
     assert np.fromfile("b.label", "<u4").tolist() == [7, 9]

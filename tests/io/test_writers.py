@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 from support import assert_same_bits
 
 import voxcli
+from voxcli import DataError
 from voxcli.io.formats import WRITABLE
 from voxcli.io.writing import write, write_chunks
 
@@ -75,14 +76,16 @@ def test_alpha_changes_depth_with_its_colour(tmp_path, suffix, values, dtype):
 
 @pytest.mark.parametrize("suffix", ["ply", "pcd", "las"])
 @pytest.mark.parametrize("values", [(-5, 10, 10), (70_000, 1, 1), (np.nan, 0.2, 0.2)])
-def test_colours_that_are_clipped(tmp_path, suffix, values):
-    assert "clipped" in write(cloud_of(**colour(values, "f8")), tmp_path / f"a.{suffix}")[-1]
+def test_colours_that_would_be_clipped(tmp_path, suffix, values):
+    with pytest.raises(DataError, match="cannot hold the colours"):
+        write(cloud_of(**colour(values, "f8")), tmp_path / f"a.{suffix}")
 
 
-def test_bin_says_what_it_rounds(tmp_path):
-    assert "precision for x" in write(np.array([[4877429.62, 0, 0, 0]]), tmp_path / "a.bin")[0]
-    degrees = np.array([[11.5761234, 48.1371234, 0, 0], [11.5762234, 48.1372234, 0, 0]])
-    assert "precision for x" in write(degrees, tmp_path / "b.bin")[0]
+def test_bin_refuses_what_it_would_round(tmp_path):
+    degrees = [[11.5761234, 48.1371234, 0, 0], [11.5762234, 48.1372234, 0, 0]]
+    for points in ([[4877429.62, 0, 0, 0]], degrees):
+        with pytest.raises(DataError, match="x would move"):
+            write(np.array(points), tmp_path / "a.bin")
     assert write(np.array([[0.1, 0.2, 0.3, 0.7], [40.1, 7.7, 0.3, 0.1]]), tmp_path / "c.bin") == ()
 
 

@@ -1,5 +1,6 @@
-"""Every key of a config's loader is applied, refused, known to be harmless, or warned of."""
+"""Every key of a config's loader is applied, known to be harmless, or refused."""
 
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -35,12 +36,10 @@ def python(old, new):
     return edited(config("a.py", 4, "Kitti", CROP, "hard", LAYER + HARD), old, new)
 
 
-def warnings_of(path):
-    return voxcli.Voxelizer.from_config(path, model_input=True).load(SCAN).warnings
-
-
-def doubts_of(path):
-    return [text for text in warnings_of(path) if text.startswith(path)]
+def refusal_of(path):
+    with pytest.raises(voxcli.DataError) as raised:
+        voxcli.Voxelizer.from_config(path, model_input=True)
+    return str(raised.value)
 
 
 @pytest.mark.parametrize("masked", [True, False])
@@ -130,7 +129,7 @@ def test_the_note_names_mask_z(cli):
     ],
 )  # fmt: skip
 def test_harmless_keys_pass_in_silence(kind, old, new):
-    assert not doubts_of(kind(old, new))
+    assert not voxcli.Voxelizer.from_config(kind(old, new), model_input=True).load(SCAN).warnings
 
 
 @pytest.mark.parametrize(
@@ -161,19 +160,19 @@ def test_harmless_keys_pass_in_silence(kind, old, new):
          "test_pipeline = [*test_pipeline, dict(type=PointShuffle)]\ntest_dataloader", "odd.steps"),
     ],
 )  # fmt: skip
-def test_an_unknown_key_gets_a_warning(kind, old, new, named):
-    (warning,) = doubts_of(kind(old, new))
-    assert named in warning
+def test_an_unknown_key_is_refused_until_it_is_ruled_out(cli, kind, old, new, named):
+    refusal = refusal_of(path := kind(old, new))
+    assert named in refusal
+    advice = shlex.split(refusal.rpartition("give ")[2])
+    assert not cli("voxelize", SCAN, "--config", path, "--model-input", *advice, "--json").json["warnings"]
 
 
-def test_the_warning_is_on_every_route(cli, points):
+def test_it_is_refused_on_every_route(cli):
     path = yaml(DATA, f"{DATA}, ODD: 1")
-    asked = ("--config", path, "--model-input")
-    for command in (("voxelize", SCAN), ("batch", "points", "-o", "out"), ("survey", "points")):
-        assert sum("ODD" in text for text in cli(*command, *asked, "--json").json["warnings"]) == 1
-    assert "ODD" in cli("view", SCAN, *asked, "-o", "a.png").err
-    voxelizer = voxcli.Voxelizer.from_config(path, model_input=True)
-    assert all("ODD" in voxelizer(points).warnings[0] for _ in range(2))
+    commands = ("voxelize", SCAN), ("batch", "points", "-o", "out"), ("survey", "points"), ("view", SCAN)
+    for command in commands:
+        ran = cli(*command, "--config", path, "--model-input", "--ignore-key", "OTHER")
+        assert ran.status == 1 and "--ignore-key ODD" in ran.err
     assert "ODD" not in cli("voxelize", SCAN, "--config", path).err
 
 
@@ -197,12 +196,14 @@ def test_dsvt_on_waymo_has_to_say_which_tanh(cli):
         ("Lyft", "processor/data_processor.py", "config.get('MASK_Z')", None),
     ],
 )
-def test_a_known_change_in_the_checkout_s_code_gets_a_warning(dataset, file, code, named):
+def test_a_known_change_in_the_checkout_s_code_is_refused(dataset, file, code, named):
     text = Path(
         edited(config("a.yaml", dataset, FIVE, "", "MeanVFE"), MASK, f"{MASK}, MASK_Z: 1")
     ).read_text()
     for name, content in (("fork/tools/cfgs/a.yaml", text), (f"fork/pcdet/datasets/{file}", code)):
         Path(name).parent.mkdir(parents=True)
         Path(name).write_text(content)
-    warnings = voxcli.Voxelizer.from_config("fork/tools/cfgs/a.yaml", model_input=True)._settings.warnings
-    assert [named in text and file in text for text in warnings] == ([True] if named else [])
+    if named:
+        assert all(words in refusal_of("fork/tools/cfgs/a.yaml") for words in (named, file))
+    else:
+        assert not voxcli.Voxelizer.from_config("fork/tools/cfgs/a.yaml", model_input=True)._settings.warnings

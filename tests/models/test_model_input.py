@@ -49,7 +49,7 @@ MATRIX = np.reshape([*reference.MATRIX, 0, 0, 0, 1], (4, 4))
 def scan(seed, columns, path):
     """Quarters, so that many points are on a border."""
     points = (np.random.RandomState(seed).randint(-20, 20, (400, columns)) / 4).astype("f4")
-    points[:, 2] /= 2
+    points[:, 2:4] /= (2, 8)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     np.save(path, points) if path.endswith(".npy") else points.tofile(path)
     return points

@@ -15,7 +15,7 @@ DRIVE, STREET = SAMPLES / "drive", SAMPLES / "street.bin"
 MAP = ("--voxel-size", 0.4, "--range", "-20,-12,-2.2,32,12,2.2")
 SSC = ("--preset", "semantickitti-ssc")
 OCC3D = ("--preset", "occ3d-nuscenes", "--columns", 4)
-MOVING_CAR = 252
+MOUNTED = ("--transform", "1,0,0,0,0,1,0,0,0,0,1,1.73")
 
 
 def made(cli, *arguments, name="grid.npz"):
@@ -72,16 +72,6 @@ def test_the_occupied_voxels_are_voxelizes(cli, options):
     assert all(report[key] == expected[key] for key in ("points", "points_kept", "voxels", "dtype"))
 
 
-def test_a_moving_cars_trail_is_freed(cli):
-    trail, _ = made(cli, DRIVE, "--poses", "auto", *MAP)
-    clean, report = made(cli, DRIVE, "--poses", "auto", *MAP, "--free-seen-through", 0.5)
-    moving, static = trail.labels == MOVING_CAR, (trail.state == 2) & (trail.labels != MOVING_CAR)
-    assert moving.sum() > 200
-    assert (clean.state[moving] == 1).mean() > 0.99
-    assert (clean.state[static] == 2).mean() > 0.97
-    assert report["freed"] == np.count_nonzero(trail.state != clean.state)
-
-
 def test_beams_start_at_a_pcds_viewpoint_unless_told_otherwise(cli):
     header = "VERSION 0.7\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH 1\nHEIGHT 1\n"
     Path("a.pcd").write_text(header + "VIEWPOINT 4.5 0.5 0.5 1 0 0 0\nPOINTS 1\nDATA ascii\n2.5 0.5 0.5\n")
@@ -135,7 +125,9 @@ def test_the_preset_gives_the_official_input_grid(cli, data, given):
     assert (seen & valid).sum() / seen.sum() > 0.96  # the docs quote this
 
 
-@pytest.mark.parametrize(("options", "name"), [(MAP, "a.npz"), (SSC, "a.bin"), (OCC3D, "labels.npz")])
+@pytest.mark.parametrize(
+    ("options", "name"), [(MAP, "a.npz"), (SSC, "a.bin"), ((*OCC3D, *MOUNTED), "labels.npz")]
+)
 def test_info_and_diff(cli, options, name):
     Path("few.json").write_text(str({str(label): label % 16 + 1 for label in range(260)}).replace("'", '"'))
     for folder, scan in (("one", 0), ("same", 0), ("other", 1)):
@@ -176,10 +168,9 @@ def test_a_refusal_writes_nothing(cli, options, status, message):
 
 
 def test_warnings_and_the_plain_report(cli):
-    assert "give its mount as --transform" in cli("occupancy", STREET, *OCC3D).err
     assert "not occ3d's own grid" in cli("occupancy", STREET, *MAP, "--layout", "occ3d").err
     np.save("map.npy", np.array([[5e5, 4e6, 10], [5e5 + 9, 4e6 + 9, 12]]))
-    assert "far from the points; give --sensor" in cli("occupancy", "map.npy", "--voxel-size", 1).err
+    assert "lies far from 0,0,0" in cli("occupancy", "map.npy", "--voxel-size", 1).err
     assert "or --ahead 0" in cli("occupancy", STREET, *SSC).err
     ran = cli("occupancy", STREET, "--voxel-size", 1, "--range", "500,0,0,501,1,1")
     assert "no voxel is occupied" in ran.err and "0 occupied, 0 free, 1 unknown" in ran.out
@@ -213,7 +204,7 @@ def test_batch_without_labels_and_in_voxclis_layout(cli):
 
 def test_batch_on_dask(cli):
     distributed = pytest.importorskip("distributed")
-    options = (DRIVE / "velodyne", *MAP, "--sweeps", 3, "--free-seen-through", 0.5)
+    options = (DRIVE / "velodyne", *MAP, "--sweeps", 3, "--scan-counts")
     with distributed.LocalCluster(
         n_workers=1, threads_per_worker=1, dashboard_address="127.0.0.1:0", host="127.0.0.1"
     ) as cluster:

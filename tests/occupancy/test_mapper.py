@@ -63,9 +63,9 @@ scans = st.lists(
 )
 
 
-@given(scans, st.integers(-2, 7), st.sampled_from([None, 0, 0.5, 0.7]), st.sampled_from([None, 0]))
-def test_counts_and_votes_over_scans(scans, sensor, share, ignore):
-    built = mapper(ROW, scan_counts=True, free_seen_through=share, ignore_label=ignore)
+@given(scans, st.integers(-2, 7), st.sampled_from([None, 0]))
+def test_counts_and_votes_over_scans(scans, sensor, ignore):
+    built = mapper(ROW, scan_counts=True, ignore_label=ignore)
     hits, passes, votes = collections.Counter(), collections.Counter(), collections.defaultdict(list)
     for scan in scans:
         xs = [x for x, _ in scan]
@@ -76,10 +76,8 @@ def test_counts_and_votes_over_scans(scans, sensor, share, ignore):
             votes[x] += [label] * (label != ignore)
     result = built.finish()
     for x in range(6):
-        in_the_open = all(0 <= beside < 6 and hits[beside] + passes[beside] for beside in (x - 1, x + 1))
-        stays = hits[x] and (share is None or passes[x] / (passes[x] + hits[x]) <= share or not in_the_open)
-        label = max(sorted(votes[x]), key=votes[x].count, default=0) if stays else 0
-        expected = hits[x], passes[x], 2 if stays else int(passes[x] > 0), label
+        label = max(sorted(votes[x]), key=votes[x].count, default=0)
+        expected = hits[x], passes[x], 2 if hits[x] else int(passes[x] > 0), label
         assert (
             tuple(array[0, 0, x] for array in (result.hits, result.passes, result.state, result.labels))
             == expected
@@ -128,7 +126,6 @@ def test_memory_does_not_grow_with_the_scans():
         (ROW, {"sensor": (1e30, 0, 0)}, "the sensor at 1e\\+30,0,0 is not within"),
         (ROW, {"sensor": (np.nan, 0, 0)}, "give three finite numbers"),
         (ROW, {"sensor": (1, 2)}, "give three finite numbers"),
-        (ROW, {"free_seen_through": 50}, "give a share from 0 to under 1"),
         (ROW, {"labels": [1, 2]}, "one label per point"),
     ],
 )
@@ -142,14 +139,3 @@ def test_scans_with_and_without_labels_do_not_mix():
     built.add(along(1), ORIGIN)
     with pytest.raises(voxcli.DataError, match="only some of the scans have labels"):
         built.add(along(1), ORIGIN, np.int32([1]))
-
-
-def test_a_voxel_beside_unseen_space_is_not_freed():
-    built = mapper(ROW, free_seen_through=0.5)
-    for x in (2.5, 4.25, 4.5, 4.75):
-        built.add(along(x), ORIGIN)
-    for _ in range(9):  # these beams turn away within the last voxel that has a point
-        built.add(np.float32([[4.9, 1.001, 0.5]]), Sensors(along(0.5).astype(float)))
-    result = built.finish()
-    assert (result.hits.ravel().tolist(), result.passes[0, 0, 4]) == ([0, 0, 1, 0, 3, 0], 9)
-    assert result.state.ravel().tolist() == [1, 1, 1, 1, 2, 0]

@@ -36,16 +36,20 @@ def test_each_column_between_the_heights(cli, monkeypatch, dense_voxels):
     monkeypatch.setattr("voxcli.operations.occupancy.mapper.DENSE_VOXELS", dense_voxels)
     arguments = "occupancy", STREET, "--voxel-size=0.5,0.5,0.2", "--range=-20.25,-9,-3,25.25,14,2"
     assert cli(*arguments, "-o", "a.npz").status == 0
-    report = cli(*arguments, "-o", "my: map #1.yaml", "--heights=-1.3,-0.1", "--json").json
+    report = cli(*arguments, "-o", "my: map #1.yaml", "--heights=-1.3995,-0.0005", "--json").json
     assert report["files"] == ["my: map #1.yaml", "my: map #1.pgm"]
     state, at, seen = np.load("a.npz")["state"], as_the_server_reads("my: map #1.yaml"), set()
+    points = np.fromfile(STREET, "<f4").reshape(-1, 4)
+    between = points[(points[:, 2] >= -1.3995) & (points[:, 2] <= -0.0005)]
+    obstacles = set(map(tuple, ((between[:, :2] - np.float32([-20.25, -9])) // 0.5).astype(int).tolist()))
     for y, x in np.ndindex(state.shape[1:]):
         column = state[8:15, y, x]  # whose centres are at -1.3 to -0.1
-        seen.add(expected := "occupied" if 2 in column else "free" if 1 in column else "unknown")
+        seen.add(expected := "occupied" if (x, y) in obstacles else "free" if 1 in column else "unknown")
         assert at(-20 + x / 2, -8.75 + y / 2) == expected
     assert len(seen) == 3
-    voxcli.save(voxcli.load("a.npz"), "b.yaml", heights=(-1.3, -0.1))
-    assert Path("b.pgm").read_bytes() == Path("my: map #1.pgm").read_bytes()
+    voxcli.save(voxcli.load("a.npz"), "b.yaml", heights=(-1.4, 0))
+    shades = np.asarray(Image.open("b.pgm"))[::-1]  # with the points gone, it goes by the voxels
+    assert np.array_equal(shades, np.array([205, 254, 0])[state[8:15].max(axis=0)])
 
 
 def test_a_finished_cloud_is_free_over_its_floor(cli):
@@ -93,12 +97,14 @@ def test_an_image_in_the_way_is_kept(cli):
     assert Path("a.pgm").read_text() == "mine" and not Path("a.yaml").exists()
 
 
-def test_what_a_map_rounds_or_loses_is_told(cli):
+def test_what_a_map_lacks_is_told(cli):
     np.save("floor.npy", np.array([[0.1, 0.1, 0], [2, 2, 3]]))
     arguments = "occupancy", "floor.npy", "--no-beams", "--heights=0.2,1.8", "--overwrite"
-    said = " ".join(cli(*arguments, "--voxel-size=0.4", "-o", "a.yaml").err.split())
-    assert "from z = 0 to 2," in said and "no free pixel" in said
-    assert not cli(*arguments, "--voxel-size=0.1", "-o", "a.yaml").err
+    assert not cli(*arguments, "--voxel-size=0.4", "-o", "a.yaml").err
+    assert (
+        "no free pixel"
+        in cli(*arguments, "--voxel-size=0.4", "--where=z>1", "--range=0,0,0,4,4,4", "-o", "a.yaml").err
+    )
     assert "--heights is not used" in cli(*arguments, "--voxel-size=0.1").err
     labelled = voxcli.occupancy(np.ones((1, 3)), voxcli.Grid(1), labels=[3])
     assert "no place for labels" in voxcli.save(labelled, "a.bt")[0]

@@ -162,8 +162,9 @@ def test_bad_where(expression):
         matching(one_voxel(i=[1]), expression)
 
 
-def test_a_configs_caps_and_shuffle_are_not_for_downsampling():
+def test_a_configs_caps_and_shuffle_are_not_for_downsampling(tmp_path):
     points = np.repeat(np.eye(3), 2, axis=0)
-    done = voxcli.downsample(points, 1, max_points=1, max_voxels=1, shuffle=3, keep="first")
+    (tmp_path / "a.toml").write_text("max_points = 1\nmax_voxels = 1\nshuffle = 3\n")
+    done = voxcli.downsample(points, 1, config=tmp_path / "a.toml", keep="first")
     assert len(done.warnings) == 3 and all("is not used" in warning for warning in done.warnings)
     assert (done.source_rows.tolist(), done.counts.tolist()) == ([0, 2, 4], [2, 2, 2])

@@ -130,7 +130,7 @@ def test_invalid_values_take_no_part(cli, route, rule, red):
     assert found == [red, 150, 150, 1.5, 0, 1]
 
 
-def test_a_scan_with_no_flag_is_valid_and_voxelize_warns(cli):
+def test_a_scan_with_no_flag_is_valid(cli):
     pytest.importorskip("pye57")
     from e57_files import at, coloured, write_e57
 
@@ -139,22 +139,8 @@ def test_a_scan_with_no_flag_is_valid_and_voxelize_warns(cli):
     assert voxcli.downsample(voxcli.read("a.e57"), 1).cloud.table(("red", "green", "blue"), int).tolist() == [
         [200, 100, 50]
     ]
-    assert "--where isColorInvalid==0" in cli("voxelize", "a.e57", "--voxel-size", 1).err
-
-
-@pytest.mark.parametrize("limit", [(), ("--memory-limit", "100G")])
-@pytest.mark.parametrize("command", ["downsample", "voxelize"])
-def test_withheld_points_get_a_warning_whose_fix_works(cli, command, limit):
-    las = laspy.create(point_format=6)
-    las.x, las.y, las.z = np.zeros(105), np.zeros(105), np.array([0] * 5 + [-500] * 100)
-    las.withheld = np.array(las.z) < 0
-    las.write("a.las")
-    job = (command, "a.las", "--voxel-size", 1, "--json", *limit)
-    (warning,) = cli(*job).json["warnings"]
-    assert "100 points" in warning and "--where withheld==0" in warning
-    for where in ("withheld==0", "z>-1", "withheld==1"):
-        report = cli(*job, "--where", where).json
-        assert (report["voxels"], report["warnings"]) == (1, [])
+    result = voxcli.voxelize("a.e57", voxcli.Grid(1), reduce="mean", features="red,green,blue")
+    assert (result.features.tolist(), result.counts.tolist()) == ([[200, 100, 50]], [2])
 
 
 def test_float16_centres_stay_in_their_voxels():

@@ -40,7 +40,8 @@ def by_cell(las, size):
     """Each x, y, z cell's points, by a plain loop."""
     cells = collections.defaultdict(list)
     for point, place in enumerate(zip(*(np.asarray(las[axis]) for axis in "xyz"), strict=True)):
-        cells[tuple(math.floor(value / edge) for value, edge in zip(place, size, strict=True))].append(point)
+        shares = (round(value / edge, 5) for value, edge in zip(place, size, strict=True))  # as in decimals
+        cells[tuple(map(math.floor, shares))].append(point)
     return cells
 
 
@@ -70,6 +71,8 @@ def test_a_table(cli, suffix):
     job = ("--voxel-size", 4, "--stats", "z:max,count,intensity:median", "--labels", "classification")
     ran = cli("voxelize", "a.las", *job, "-o", f"t.{suffix}")
     table, cells = by_another_reader(f"t.{suffix}"), by_cell(las, (4, 4, 4))
+    is_geoparquet = table.pop("geometry", None) is not None
+    assert is_geoparquet == (suffix in ("parquet", "feather"))
     assert list(table) == ["x", "y", "z", "count", "z_max", "intensity_median", "label"]
     expected = [
         [
@@ -85,15 +88,15 @@ def test_a_table(cli, suffix):
     if suffix in ("las", "laz"):
         assert laspy.read(f"t.{suffix}").header.parse_crs().to_epsg() == 26917 and not ran.err
     else:
-        assert "coordinate system" in ran.err
-    if suffix in ("parquet", "feather"):
+        assert ("coordinate system" in ran.err) != is_geoparquet
+    if is_geoparquet:
         assert pyproj.CRS(voxcli.read(f"t.{suffix}").crs.wkt).to_epsg() == 26917
 
 
 def test_names_that_clash_or_look_like_formulas(cli):
     names = ("x", "y", "z", "Count", "label", "x_sum", " =1+1", 'a,"b')
     cloud = voxcli.Cloud({name: np.float32([1, 1]) for name in names})
-    assert voxcli.save(voxcli.voxelize(cloud, voxcli.Grid(1), labels="label"), "a.csv") == ()
+    assert voxcli.save(voxcli.voxelize(cloud, voxcli.Grid(1), labels="label", features=names), "a.csv") == ()
     header, row = csv.reader(Path("a.csv").read_text().splitlines())
     features = ["x_sum_", "y_sum", "z_sum", "Count_sum", "label_sum", "x_sum", "'=1+1", 'a,"b']
     assert header == ["x", "y", "z", "count", *features, "label"]
@@ -237,7 +240,7 @@ def test_save_still_writes_a_result_under_any_other_name(cli):
 @pytest.mark.parametrize("reduce", ["sum", "mean"])
 def test_combined_classes_are_not_written_as_classes(cli, reduce):
     cloud = voxcli.Cloud({**dict.fromkeys("xyz", np.zeros(2)), "classification": np.uint8([2, 4])})
-    voxcli.save(voxcli.voxelize(cloud, voxcli.Grid(1), reduce=reduce), "a.las")
+    voxcli.save(voxcli.voxelize(cloud, voxcli.Grid(1), reduce=reduce, features=cloud.names), "a.las")
     las = laspy.read("a.las")
     assert (las.classification[0], las[f"classification_{reduce}"][0]) == (0, getattr(np, reduce)([2, 4]))
 
@@ -245,4 +248,4 @@ def test_combined_classes_are_not_written_as_classes(cli, reduce):
 def test_moved_points_leave_their_system_behind(cli):
     save_las()
     result = voxcli.voxelize("a.las", voxcli.Grid(5), transform=(1, 0, 0, -5e5, 0, 1, 0, -5e6, 0, 0, 1, 0))
-    assert "crs" not in result.meta and "the result has no coordinate system" in result.warnings[0]
+    assert "crs" not in result.meta and "no longer describes them" in result.warnings[0]

@@ -145,7 +145,7 @@ def test_plain_scans_with_label_files_and_missed_returns(both_ways, operation, f
             "y": fields["y"] * (1e8 if number == 9 else 1) + np.float32(8e8) * (number == 9),
         },
         lambda number, fields: {**fields, "y": fields["y"] * np.float32(np.nan)},
-        lambda number, fields: {**fields, "withheld": fields["ring"].astype("u1")},
+        lambda number, fields: {**fields, "isIntensityInvalid": fields["ring"].astype("u1")},
     ],
     ids=["types", "fields", "stray points", "empty", "flags"],
 )
@@ -160,9 +160,9 @@ def test_a_second_pass_with_no_room_for_the_rows(both_ways, monkeypatch):
     assert both_ways("downsample", "--voxel-size", 4, "--rule", "ring=mean,label=mean")
 
 
-def test_damaged_fields_are_named_in_their_order(both_ways):
+def test_a_later_scan_may_need_wider_features(both_ways):
     def with_times(number, fields):
-        return {**fields, "early": np.full(700, (number > 5) * (1e9 + 0.5)), "late": np.full(700, 1e9 + 0.5)}
+        return {**fields, "early": np.full(700, (number > 5) * (1e9 + 0.5)), "late": np.full(700, 0.5)}
 
     save_drive(change=with_times)
     assert both_ways("voxelize")

@@ -19,11 +19,13 @@ def shift(x):
 def test_a_pcd_gets_the_floats_that_were_asked_for(cli, both_ways, keep):  # noqa: F811
     pypcd4 = pytest.importorskip("pypcd4")
     POINTS.tofile("a.bin")
-    command = ("downsample", "a.bin", "--columns", 4, "--voxel-size", 0.5, "--keep", keep, *shift(3000.1))
-    assert "--dtype float32" in cli(*command, "-o", "doubles.pcd").err
-    assert both_ways(*command, "--dtype", "float32", output="a.pcd").json["warnings"] == []
+    command = ("downsample", "a.bin", "--columns", 4, "--voxel-size", 0.5, "--keep", keep, *shift(30_000.1))
+    assert "keep their type" in cli(*command, "-o", "doubles.pcd").err
+    assert both_ways(*command, "--dtype", "float32", output="a.pcd").err.count("keep their type") == 0
     written = pypcd4.PointCloud.from_path("out/a.pcd").pc_data["x"]
-    assert_same_bits(np.sort(written), np.sort((POINTS[:, 0].astype(np.float64) + 3000.1).astype(np.float32)))
+    assert_same_bits(
+        np.sort(written), np.sort((POINTS[:, 0].astype(np.float64) + 30_000.1).astype(np.float32))
+    )
 
 
 @pytest.mark.parametrize(("x", "dtype"), [(0, "float32"), (1.1, "float32"), (500_000.1, "float64")])

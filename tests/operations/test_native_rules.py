@@ -8,8 +8,9 @@ import pytest
 
 import voxcli
 from voxcli import backends
+from voxcli.operations.common.borders import places
 from voxcli.operations.downsample import native
-from voxcli.operations.downsample.borders import downsampling_lattice, places
+from voxcli.operations.downsample.cells import downsampling_lattice
 from voxcli.request import Request
 from voxcli.streaming.slabs import Dealer
 from voxcli.streaming.tape import Spill, Tape

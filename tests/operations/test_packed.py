@@ -87,10 +87,10 @@ def test_more_voxels_than_one_row_of_the_unpacking_grid(cli):
 
 
 @pytest.mark.parametrize("more", [(), ("--max-points", 3, "--no-voxels")])
-def test_with_nothing_to_pack_the_user_is_told_and_older_releases_can_read_it(cli, more):
+def test_with_nothing_to_pack_the_user_is_told(cli, more):
     np.save("cloud.npy", POINTS)
     assert "--packed is not used" in cli("voxelize", "cloud.npy", *GRID, *more, "--packed", "-o", "a.npz").err
-    assert voxcli.load("a.npz").meta["format_version"] == 1
+    assert "packed" not in voxcli.load("a.npz").meta
 
 
 @pytest.mark.parametrize(

@@ -91,8 +91,8 @@ EXAMPLES = {
     "drop_box": {"drop_box": (0, 0, 0, 2, 2, 2)},
     "camera_view": {"camera_view": CAMERA, "image_size": (400, 200)},
     "image_size": {"camera_view": CAMERA, "image_size": (200, 200)},
-    "moving": None,  # these two belong to a scan of a recording, and never to a whole request
-    "skew": None,
+    # These belong to one scan, and never to a whole request.
+    **dict.fromkeys(("moving", "skew", "stray_times", "withheld", "missed_returns")),
     "pose": {"pose": MATRIX},
     "sweep_pose": {"sweep_pose": MATRIX},
     "transform": {"transform": MATRIX},
@@ -107,6 +107,7 @@ EXAMPLES = {
     "clock": {"clock": "recorded"},
     "max_gap": {"max_gap": 1},
     "deskew": {"deskew": True, "poses": "auto"},
+    "no_deskew": {"no_deskew": True},
     "time_field": {"time_field": "intensity"},
     "drop_moving": {"drop_moving": True, "poses": "auto"},
     "sweeps": {"sweeps": 2},

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from models.test_model_input import FOUR, OPENPCDET
 from sources import bags
 from steps.reference import CALIBRATION
 from support import SAMPLES
@@ -41,6 +42,7 @@ CASES = {
     "dtype": Case("float64", {"voxel_size": 0.1, "dtype": "float32", "origin": "0,0,0"}, "borders.npy"),
     "model_input": Case(True, {**MODEL, "camera_view": "camera.txt", "image_size": "400,200"}),
     "infos": Case("no-such.pkl", {"preset": "nuscenes-second", "model_input": True}, "five.bin"),
+    "ignore_key": Case("ODD", {"config": "odd.yaml", "model_input": True}),
     "training": Case(True, {"preset": "kitti-second", "hard": True}, "street.bin"),
     "target_points": Case(50, {"config": "sized.toml"}),
     "keep": Case("first"),
@@ -49,7 +51,6 @@ CASES = {
     "source_rows": Case(True, {**GRID, "keep": "first"}),
     "sensor": Case("4,4,0"),
     "scan_counts": Case(True),
-    "free_seen_through": Case(0.01, {"voxel_size": 0.5, "max_range": 15, "poses": "auto"}, DRIVE),
     "no_beams": Case(True),
     "heights": Case("0,1"),
     "layout": Case("occ3d"),
@@ -83,13 +84,14 @@ CASES = {
     "transform": Case("0,1,0,0,1,0,0,0,0,0,1,0"),
     "shuffle": Case(1, {**GRID, "reduce": "first"}),
     "image_size": Case("200,200", CAMERA),
-    "poses": Case("auto", GRID, DRIVE),
+    "poses": Case("none", GRID, DRIVE),
     "calib": Case("mount.txt", {**GRID, "poses": "auto"}, DRIVE),
     "mount": Case("5,0,0", POSED, "posed.mcap"),
-    "pose_frame": Case("base_link", POSED, "posed.mcap"),
+    "pose_frame": Case("lidar", POSED, "posed.mcap"),
     "clock": Case("recorded", POSED, "posed.mcap"),
     "max_gap": Case(0.5, POSED, "posed.mcap"),
     "deskew": Case(True, POSED, "timed.mcap"),
+    "no_deskew": Case(True, POSED, "timed.mcap"),
     "time_field": Case("early", {**POSED, "deskew": True}, "timed.mcap"),
     "drop_moving": Case(True, {"voxel_size": 0.5, "max_range": 15, "poses": "auto"}, DRIVE),
     "sweeps": Case(3),
@@ -124,6 +126,9 @@ def inputs(tmp_path_factory):
     (folder / "mount.txt").write_text("Tr: 1 0 0 0 0 1 0 0 0 0 1 0\n")
     (folder / "own.toml").write_text("max_range = 9\n")
     (folder / "sized.toml").write_text("voxel_size = 2\n")
+    (folder / "odd.yaml").write_text(
+        OPENPCDET.format("Custom", FOUR, "", "MeanVFE").replace("MAX_SWEEPS: 3", "MAX_SWEEPS: 3, ODD: 1")
+    )
     records = np.rec.fromarrays(points.T, names="x,y,z,intensity")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -135,7 +140,9 @@ def inputs(tmp_path_factory):
         Path(name).rename("posed.mcap")
         times = np.linspace(0, 0.1, len(points))
         timed = np.rec.fromarrays([*points.T, times, -times], names="x,y,z,intensity,time,early")
-        Path(bags.write("mcap", [bags.cloud(1, timed), *poses, mount])).rename("timed.mcap")
+        Path(bags.write("mcap", [bags.cloud(1, timed), bags.cloud(1.1, timed), *poses, mount])).rename(
+            "timed.mcap"
+        )
     return folder
 
 
@@ -228,7 +235,7 @@ def ways_to_give(name):
     option = OPTIONS[name]
     usable = {
         by_command: option.help,
-        by_toml: option.help and name != "config",
+        by_toml: option.help and name not in ("config", "ignore_key"),  # which needs a model's config
         by_python: name not in NOT_KEYWORDS,
     }
     return [way for way in usable if usable[way]]

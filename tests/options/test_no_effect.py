@@ -66,9 +66,12 @@ def test_info_of_a_result_takes_no_poses(cli):
 
 def test_python_calls_say_so():
     points, grid = np.eye(3, dtype="f4"), voxcli.Grid(1, (0, 0, 0, 2, 2, 2))
-    said = voxcli.downsample(points, 1, reduce="max", max_voxels=5).warnings
-    assert [text.split()[0] for text in said] == ["--reduce", "--max-voxels"]
-    assert "--reduce is not used" in voxcli.read(SCAN, reduce="max").warnings[0]
+    with pytest.raises(TypeError, match="reduce is an option of voxelize"):
+        voxcli.downsample(points, 1, reduce="max")
+    with pytest.raises(TypeError, match="reduce is an option of voxelize"):
+        voxcli.read(SCAN, reduce="max")
+    with pytest.raises(TypeError, match=r"pass it to voxcli\.Grid"):
+        voxcli.voxelize(points, grid, voxel_size=2)
     assert "--memory-limit is not used" in voxcli.voxelize(points, grid, memory_limit="1G").warnings[0]
     voxelizer = voxcli.Voxelizer(grid, padded=False)
     for _ in range(2):  # the second call too, which might take the short cut
@@ -106,7 +109,7 @@ def test_boxes_add_up(cli, backend):
     ).json
     result = voxcli.load("a.npz")
     assert (result.features[:, 0].tolist(), report["dropped"]["drop_box"]) == ([1.5, 4.5], 3)
-    assert (result.meta["format_version"], report["warnings"]) == (3, [])
+    assert not report["warnings"]
     assert voxcli.read("a.npy", drop_box=[(0, 0, 0, 1, 1, 1), (2, 0, 0, 4, 1, 1)])["x"].tolist() == [1.5, 4.5]
 
 

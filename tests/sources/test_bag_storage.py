@@ -52,7 +52,9 @@ def cdr(message):
 
 
 def assert_holds(bag, numbers):
-    assert_same_bits(voxcli.read(bag)["x"], np.concatenate([points(number)[:, 0] for number in numbers]))
+    assert_same_bits(
+        voxcli.read(bag, poses="none")["x"], np.concatenate([points(number)[:, 0] for number in numbers])
+    )
 
 
 def state(folder):
@@ -343,18 +345,19 @@ def test_metadata_that_is_out_of_date_and_copies_of_files():
     assert_holds(bag, range(6))
     shutil.copy("drive/drive_1.db3", "drive/recovered.db3")
     assert_holds(bag, range(6))
-    assert "does not list recovered.db3" in open_bag(bag).warnings[0]
+    assert "does not list recovered.db3" in str(open_bag(bag).warnings[0])
     Path("drive/metadata.yaml").write_text("")
-    assert "recovered.db3: seems to be a copy of drive/drive_1.db3" in open_bag(bag).warnings[0]
+    with pytest.raises(DataError, match=r"recovered\.db3: seems to be a copy of drive/drive_1\.db3"):
+        open_bag(bag)
 
 
 def test_a_file_that_is_missing_from_the_middle():
     bag = split()
     list_in_metadata([0, 1, 2])
     os.remove("drive/drive_1.db3")
-    assert open_bag(bag).lost("/points") == 2 and "lacks drive_1.db3" in open_bag(bag).warnings[0]
+    assert open_bag(bag).lost("/points") == 2 and "lacks drive_1.db3" in str(open_bag(bag).warnings[0])
     os.remove("drive/metadata.yaml")
-    assert "lacks drive_1.db3" in open_bag(bag).warnings[0]
+    assert "lacks drive_1.db3" in str(open_bag(bag).warnings[0])
     Path("drive/drive_1.db3").touch()
     with pytest.raises(DataError, match=r"drive_1\.db3: is empty"):
         voxcli.read(bag)
@@ -369,7 +372,7 @@ def test_a_last_file_that_holds_nothing(last):
         with contextlib.closing(sqlite3.connect("drive/drive_2.db3")) as database:
             database.execute("PRAGMA journal_mode = WAL")
     assert_holds(bag, range(4))
-    assert "drive_2.db3: holds no message" in open_bag(bag).warnings[0]
+    assert "drive_2.db3: holds no message" in str(open_bag(bag).warnings[0])
 
 
 @pytest.mark.parametrize("height", [1, 4])

@@ -72,7 +72,7 @@ def test_windows_slices_and_streams_of_a_bag(cli, both_ways):  # noqa: F811
         voxcli.voxelize(window, voxcli.Grid(1), reduce="mean").features,
     )
     assert cli("survey", bag, "--voxel-size", 1, "--json").json["surveyed"] == SCANS
-    assert "smears" in cli("view", bag, "-o", "a.png").err
+    assert "80 voxels" in cli("view", bag, "--voxel-size", 1, "-o", "a.png").out
 
 
 def test_poses_from_a_pose_topic_and_from_a_file(cli):
@@ -230,12 +230,13 @@ def test_registered_clouds_are_seen_from_the_odometrys_position():
     bag = bags.write("mcap", [*registered("odom"), *(bags.odometry(t, *motion(t)) for t in POSE_TIMES)])
     places, world = np.array([motion(number / 10)[0] for number in range(SCANS)]), seen_from(np.eye(4))[:, :3]
     assert_is_world(voxcli.voxelize(bag, voxcli.Grid(1), poses="auto", reduce="mean"))
-    np.testing.assert_allclose(voxcli.occupancy(bag, voxcli.Grid(1), poses="auto").sensors, places, atol=1e-6)
-    near = voxcli.voxelize(bag, voxcli.Grid(1), poses="auto", max_range=15)
+    posed = {"poses": "auto", "mount": (0, 0, 0)}
+    np.testing.assert_allclose(voxcli.occupancy(bag, voxcli.Grid(1), **posed).sensors, places, atol=1e-6)
+    near = voxcli.voxelize(bag, voxcli.Grid(1), **posed, max_range=15)
     assert near.counts.sum() == sum((np.linalg.norm(world - place, axis=1) <= 15).sum() for place in places)
 
 
 @pytest.mark.usefixtures("cli")
-def test_poses_in_the_clouds_own_frame_get_a_warning():
+def test_poses_in_the_clouds_own_frame_do_not_move_them_twice():
     bag = bags.write("mcap", [*registered("map"), *(bags.pose(t, *motion(t)) for t in POSE_TIMES)])
-    assert "moved twice" in voxcli.read(bag, poses="/pose").warnings[0]
+    assert_is_world(voxcli.voxelize(bag, voxcli.Grid(1), poses="/pose", reduce="mean"))

@@ -97,7 +97,7 @@ def _in_an_empty_folder(cli):
 def test_each_drivers_field(driver):
     records, truth = drive(*DRIVERS[driver])
     source = bag(records)
-    assert miss(source, truth, poses="/pose") > 1
+    assert miss(source, truth, poses="/pose", deskew=False) > 1
     assert miss(source, truth, poses="/pose", deskew=True) < 0.002
 
 
@@ -206,11 +206,33 @@ def test_missed_returns_have_no_time():
     assert miss(bag(records), truth[real], poses="/pose", deskew=True, min_range=0.1) < 0.002
 
 
-def test_the_flag_is_suggested_only_where_it_matters(cli):
+def test_the_user_must_choose_only_where_it_matters(cli):
     arguments = "downsample", bag(drive()[0]), "--poses=/pose", "--overwrite", "-o", "a.ply"
-    assert cli(*arguments, "--voxel-size=0.2").err.count("--deskew") == 1
-    assert "--deskew" not in cli(*arguments, "--voxel-size=5").err
-    assert "--deskew" not in cli(*arguments, "--voxel-size=0.2", "--deskew").err
+    ran = cli(*arguments, "--voxel-size=0.2")
+    assert ran.status == 1 and "--deskew, or --no-deskew" in ran.err and not Path("a.ply").exists()
+    for flags in (["--voxel-size=5"], ["--voxel-size=0.2", "--deskew"], ["--voxel-size=0.2", "--no-deskew"]):
+        assert not cli(*arguments, *flags, "--json").json["warnings"]
+
+
+@pytest.mark.parametrize("driver", ["Ouster", "Hesai", "RoboSense, stamped at the end"])
+def test_stamps_on_the_sensors_own_clock(driver):
+    field, values, first = DRIVERS[driver]
+    uptime = 700 - bags.START / 1e9
+    records, truth = drive(field, lambda stamp, offsets: values(stamp + uptime, offsets), first)
+    messages = [bags.pose(time, *swerving(time)) for time in POSE_TIMES]
+    for stamp, own in zip(STAMPS, records, strict=True):
+        topic, kind, _, cloud = bags.cloud(stamp + uptime, own)
+        messages.append((topic, kind, bags.START + round((stamp + first + 0.0995) * 1e9), cloud))
+    assert miss(bags.write("mcap", messages), truth, poses="/pose", deskew=True, clock="recorded") < 0.002
+
+
+def test_a_few_points_with_stray_times_are_dropped(cli):
+    records, truth = drive()
+    records[1]["t"][[5, 700, 1400]] += 3_600_000_000
+    source = bag(records)
+    assert miss(source, np.delete(truth, [1505, 2200, 2900], axis=0), poses="/pose", deskew=True) < 0.002
+    report = cli("voxelize", source, "--poses=/pose", "--deskew", "--voxel-size=1", "--json").json
+    assert report["dropped"]["stray_times"] == 3
 
 
 def test_a_field_of_another_name_and_unit():

@@ -133,8 +133,12 @@ def test_a_map_goes_on_without_the_scans_that_have_no_pose():
 def test_poses_of_the_body_that_carries_the_lidar(cli, source):
     messages = [*clouds(), *stamped_poses(), fixed("base_link", "lidar", 0.5)]
     poses = "/pose" if source == "topic" else write_tum()
-    xs, said = mapped(messages, poses)
-    assert xs == [0, 1, 2, 3] and "tf mounts on base_link" in said and "--pose-frame" in said
+    if source == "topic":
+        xs, said = mapped(messages, poses)
+        assert xs == [0.5, 1.5, 2.5, 3.5] and "taken to move base_link" in said
+    else:
+        with pytest.raises(voxcli.DataError, match=r"lidar, or base_link.*--pose-frame"):
+            mapped(messages, poses)
     assert mapped(messages, poses, pose_frame="lidar") == ([0, 1, 2, 3], "")
     assert mapped(messages, poses, pose_frame="base_link") == ([0.5, 1.5, 2.5, 3.5], "")
     assert mapped(messages, poses, mount=(2, 0, 0)) == ([2, 3, 4, 5], "")
@@ -145,8 +149,9 @@ def test_poses_of_the_body_that_carries_the_lidar(cli, source):
 
 
 def test_frames_that_no_link_joins():
-    xs, said = mapped([*clouds(), *odometry()], "/odom")
-    assert xs == [0, 1, 2, 3] and "taken to be the same" in said
+    with pytest.raises(voxcli.DataError, match=r"no tf link leads from base_link to lidar.*--mount"):
+        mapped([*clouds(), *odometry()], "/odom")
+    assert mapped([*clouds(), *odometry()], "/odom", mount="0,0,0") == ([0, 1, 2, 3], "")
     messages = [*clouds(), *driving(child="base_link")]
     assert mapped(messages, "tf:odom", pose_frame="base_link", mount="2,0,0") == ([2, 3, 4, 5], "")
 
@@ -159,7 +164,7 @@ def test_clouds_that_are_in_the_world_already(world, source):
     assert mapped(messages, poses)[0] == [0, 0, 0, 0]
     assert beam_starts(messages, poses) == [0, 1, 2, 3]
     messages.append(fixed("body", "lidar", 0.5))
-    assert "--pose-frame" in mapped(messages, poses)[1]
+    assert source == "file" or beam_starts(messages, poses) == [0.5, 1.5, 2.5, 3.5]
     assert mapped(messages, poses, pose_frame="lidar") == ([0, 0, 0, 0], "")
     assert beam_starts(messages, poses, pose_frame="lidar") == [0.5, 1.5, 2.5, 3.5]
 
@@ -167,19 +172,23 @@ def test_clouds_that_are_in_the_world_already(world, source):
 def test_clouds_in_odom_go_into_the_map():
     messages = [*clouds("odom"), *driving(child="base_link"), fixed("map", "odom", 7)]
     assert mapped(messages, "tf:map") == ([7] * 4, "")
-    assert beam_starts(messages, "tf:map") == [7, 8, 9, 10]
+    with pytest.raises(voxcli.DataError, match="tf fixes no lidar's frame to base_link"):
+        beam_starts(messages, "tf:map")
+    assert beam_starts([*messages, fixed("base_link", "lidar", 1)], "tf:map") == [8, 9, 10, 11]
 
 
 def test_registered_clouds_stay_where_the_sensors_pose_is_not_known():
-    messages = [*clouds("odom"), *odometry([0.05, 0.25])]
-    xs, said = mapped(messages, "/odom")
-    assert xs == [0] * 4 and "nearest in time" in said
+    messages = [*clouds("odom"), *odometry([0.05, 0.25], child="lidar")]
+    assert mapped(messages, "/odom") == ([0] * 4, "")
+    assert beam_starts(messages, "/odom") == [1, 2]
     assert mapped(messages, "/odom", max_gap=1)[0] == [0] * 2
 
 
 def test_a_driver_that_calls_the_sensors_frame_map():
-    xs, said = mapped(clouds("map"), write_tum())
-    assert xs == [0] * 4 and "--pose-frame map" in said
+    with pytest.raises(voxcli.DataError, match=r"--pose-frame map if .* else --pose-frame sensor"):
+        mapped(clouds("map"), write_tum())
+    assert mapped(clouds("map"), write_tum(), pose_frame="sensor") == ([0] * 4, "")
+    assert beam_starts(clouds("map"), write_tum(), pose_frame="sensor") == [0, 1, 2, 3]
     assert mapped(clouds("map"), write_tum(), pose_frame="map") == ([0, 1, 2, 3], "")
 
 
@@ -199,7 +208,8 @@ def test_a_sensor_with_a_clock_of_its_own():
 
 def test_stamps_that_stand_still():
     messages = [one for time in SCAN_TIMES for one in clouds(times=[0], late=time)]
-    assert "--clock recorded" in mapped([*messages, *odometry(child="lidar")], "/odom")[1]
+    with pytest.raises(voxcli.DataError, match="--clock recorded"):
+        mapped([*messages, *odometry(child="lidar")], "/odom")
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -235,7 +245,9 @@ def test_only_another_robots_poses(poses):
         *driving(topic="/r2/tf"),
         *odometry(child="lidar", topic="/r2/odom"),
     ]
-    assert "another robot's" in mapped(messages, poses)[1]
+    with pytest.raises(voxcli.DataError, match="another robot's"):
+        mapped(messages, poses)
+    assert mapped(messages, "/r2/odom") == ([0, 1, 2, 3], "")
 
 
 def test_a_robots_name_deeper_in_the_topic():
@@ -253,9 +265,7 @@ def test_a_sensor_that_tracks_something_is_no_world():
 
 
 def test_a_lidar_on_a_gimbal():
-    assert (
-        "tf mounts on base_link" in mapped([*clouds(), *stamped_poses(), *driving("base_link")], "/pose")[1]
-    )
+    assert mapped([*clouds(), *stamped_poses(), *driving("base_link")], "/pose")[0] == [0, 2, 4, 6]
 
 
 def test_scans_in_no_frame_or_an_unknown_one():
@@ -266,6 +276,8 @@ def test_scans_in_no_frame_or_an_unknown_one():
 
 def test_ranges_in_a_registered_cloud_with_no_poses():
     bag = bags.write("mcap", clouds("camera_init"))
-    assert "start at its origin" in voxcli.read(bag, scan=1, max_range=5).warnings[0]
-    assert "start at its origin" in voxcli.occupancy(bag, voxcli.Grid(1), scan=1).warnings[0]
+    with pytest.raises(voxcli.DataError, match="start at its origin"):
+        voxcli.read(bag, scan=1, max_range=5)
+    with pytest.raises(voxcli.DataError, match="start at its origin"):
+        voxcli.occupancy(bag, voxcli.Grid(1), scan=1)
     assert not voxcli.read(bag, scan=1).warnings

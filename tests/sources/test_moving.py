@@ -69,16 +69,14 @@ def test_the_viewer_draws_what_it_dropped(cli):
 
 
 def test_the_user_is_told_where_it_cannot_work(cli):
-    assert "give --poses" in cli("voxelize", SAMPLES / "street.bin", "--voxel-size=1", "--drop-moving").err
+    assert (
+        "give --poses"
+        in cli("voxelize", *[SAMPLES / "street.bin"] * 2, "--voxel-size=1", "--drop-moving").err
+    )
     angles = np.linspace(0, 6.28, 720)
     flat = np.float32([5 * np.cos(angles), 5 * np.sin(angles), 0 * angles]).T
-    result = voxcli.voxelize([flat, flat / 2], GRID, poses=[np.eye(4)] * 2, drop_moving=True)
-    assert "above and below" in result.warnings[0]
-
-
-def test_counting_crossed_voxels_is_warned_of(cli):
-    arguments = "occupancy", DRIVE, "--poses=auto", "--voxel-size=1", "--free-seen-through=0.5", "-o", "a.npz"
-    assert "--drop-moving" in cli(*arguments).err
+    with pytest.raises(voxcli.DataError, match="above and below"):
+        voxcli.voxelize([flat, flat / 2], GRID, poses=[np.eye(4)] * 2, drop_moving=True)
 
 
 def test_points_in_a_robots_frame():
@@ -99,12 +97,10 @@ def test_points_in_a_robots_frame():
 def test_missed_returns_other_units_and_wrong_poses():
     clouds, _, poses = scenes.record("hall", "16 beams", 6)
     padded = [np.vstack([np.zeros((50, 3), "f4"), points]) for points in clouds]
-    assert dropped(padded, poses=poses).sum() == dropped(clouds, poses=poses).sum()
-
-    def said(clouds, poses):
-        return " ".join(voxcli.voxelize(clouds, voxcli.Grid(500), poses=poses, drop_moving=True).warnings)
-
-    assert "--scale" in said([points * 1000 for points in clouds], poses)
+    assert dropped(padded, poses=poses).sum() == dropped(clouds, poses=poses).sum() + 6 * 50
+    with pytest.raises(voxcli.DataError, match="--scale"):
+        dropped([points * 1000 for points in clouds], poses=poses)
     poses[:, 0, 3] *= 15
     poses[:, 1, 3] += np.arange(6)
-    assert "check the poses" in said(clouds, poses)
+    with pytest.raises(voxcli.DataError, match="check the poses"):
+        dropped(clouds, poses=poses)

@@ -23,14 +23,14 @@ def write_scan(path, *xs):
     np.float32([[x, 0.5, 0.5, 1] for x in xs]).tofile(path)
 
 
-def write_poses(root, step, count=9):
+def write_poses(root, step, count=4):
     Path(root, "poses.txt").write_text("".join(f"1 0 0 {n * step} 0 1 0 0 0 0 1 0\n" for n in range(count)))
 
 
 def write_drive(root, scans=4):
     for number in range(scans):
         write_scan(f"{root}/velodyne/{number:06}.bin", 0.5)
-    write_poses(root, 1)
+    write_poses(root, 1, scans)
 
 
 def let_the_clock_tick():
@@ -73,8 +73,9 @@ def test_a_voxelizer_sees_the_files_as_they_are(cli, pause):
     write_poses("drive", 2)  # as many bytes as before
     assert xs("drive/velodyne/000002.bin") == xs("drive", scan=2) == [0.5, 2.5]
     write_scan("drive/velodyne/000004.bin", 0.5)
+    write_poses("drive", 2, 5)
     assert xs("drive/velodyne/000003.bin") == xs("drive", scan=3) == [0.5, 2.5]
-    np.savetxt("drive/times.txt", np.arange(9))
+    np.savetxt("drive/times.txt", np.arange(5))
     pause()
     assert "time_lag" in voxelizer.load("drive", scan=3).meta["fields"]
 

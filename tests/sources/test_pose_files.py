@@ -137,9 +137,11 @@ def test_fast_lios_logs_count_from_its_first_scan(cli, log):
     os.mkdir("scans")
     for number in range(COUNT + 2):
         np.save(f"scans/1700000000.{number}0.npy", [[1.0, 2, 3]])
-    cloud = voxcli.read("scans", poses="log.txt")
+    with pytest.raises(voxcli.DataError, match=r"poses of an IMU.*--mount"):
+        voxcli.read("scans", poses="log.txt")
+    cloud = voxcli.read("scans", poses="log.txt", mount="0,0,0")
     np.testing.assert_allclose(np.column_stack([cloud[axis] for axis in "xyz"]), TURNS @ [1, 2, 3] + SHIFTS)
-    assert all(word in " ".join(cloud.warnings) for word in ("an IMU", "first scan", "2 of 7 scans"))
+    assert all(word in " ".join(cloud.warnings) for word in ("first scan", "2 of 7 scans"))
 
 
 def test_lio_sams_key_poses(tmp_path):
@@ -189,10 +191,13 @@ def test_what_cannot_be_read_rightly_is_refused(tmp_path, text, message):
         read(tmp_path, text)
 
 
-def test_units_that_are_missing_or_odd_get_a_warning(tmp_path):
-    poses = read(tmp_path, table("x_mm,y_mm,z_mm,roll,pitch,yaw", ",", SHIFTS, np.degrees(ANGLES)))
+def test_units_that_are_missing_or_odd_are_refused(tmp_path):
+    with pytest.raises(voxcli.DataError, match="positions are in mm"):
+        read(tmp_path, table("x_mm,y_mm,z_mm,qx,qy,qz,qw", ",", SHIFTS, XYZ, W))
+    with pytest.raises(voxcli.DataError, match="angles have no unit"):
+        read(tmp_path, table("x,y,z,roll,pitch,yaw", ",", SHIFTS, ANGLES))
+    poses = read(tmp_path, table("x,y,z,roll_deg,pitch_deg,yaw_deg", ",", SHIFTS, np.degrees(ANGLES)))
     np.testing.assert_allclose(poses.matrices, MATRICES, atol=1e-12)
-    assert "taken as degrees" in poses.warnings[1] and "in mm" in poses.warnings[0]
 
 
 def test_one_clock_has_one_unit(tmp_path):
@@ -210,7 +215,8 @@ def test_kitti_360s_frames_and_calibration(cli):
         np.save(f"{scans}/{number:010}.npy", [[number, 2.0, 3]])
     frames = [1, 2, 4, 5, 7]
     Path(poses).write_text(table("", " ", frames, MATRICES))
-    assert "give --mount" in voxcli.read(scans, poses=poses).warnings[0]
+    with pytest.raises(voxcli.DataError, match="--mount"):
+        voxcli.read(scans, poses=poses)
     Path("calibration/calib_cam_to_pose.txt").write_text("image_00: " + " ".join(map(str, MATRICES[1])))
     Path("calibration/calib_cam_to_velo.txt").write_text(" ".join(map(str, MATRICES[3])))
     cloud = voxcli.read([f"{scans}/{name}" for name in sorted(os.listdir(scans))], poses=poses)
@@ -243,10 +249,10 @@ def test_which_columns_are_the_clock(tmp_path):
         return read(tmp_path, table(f"{header},x,y,z,qx,qy,qz,qw", ",", *columns, SHIFTS, XYZ, W))
 
     poses = of("epoch", SECONDS)
-    assert poses.times == TIMES.tolist() and "epoch, is taken as the time" in poses.warnings[0]
+    assert poses.times == TIMES.tolist() and "epoch, is taken as the time" in poses.warnings[0].cause
     poses = of("frame,processing_time", range(COUNT), [0.3, 0.1, 0.2, 0.5, 0.4])
     assert (poses.times, poses.numbers) == (None, list(range(COUNT)))
     poses = of("frame,sec,usec", range(7, 12), TIMES // 10**9, TIMES % 10**9 // 1000)
     assert (poses.times, poses.numbers) == ((TIMES // 1000 * 1000).tolist(), list(range(7, 12)))
     poses = of("timestamp [ns]", SECONDS)
-    assert poses.times == TIMES.tolist() and "seconds since 1970" in poses.warnings[0]
+    assert poses.times == TIMES.tolist() and "seconds since 1970" in poses.warnings[0].cause

@@ -205,7 +205,6 @@ def test_slips_are_named(cli, sequence):
 
     assert "give --scan N" in said(sequence, "--sweeps", 2)
     assert "has no scan 9" in said(sequence, "--scan", 9)
-    assert "smears" in said(sequence)
     assert "none is left" in said(sequence, "--frames", "9:")
     assert "needs poses" in said(SAMPLES / "street.bin", "--poses", "auto")
     assert "is also an input" in said(
@@ -224,7 +223,7 @@ def test_a_label_file_for_each_input(cli, sequence):
         for kind, suffix in (("velodyne", "bin"), ("labels", "label"))
     )
     flags = [word for file in labels for word in ("--labels", file)]
-    assert cli("voxelize", *scans, "--voxel-size", 0.01, *flags, "-o", "a.npz").status == 0
+    assert cli("voxelize", *scans, "--voxel-size", 0.01, "--poses", "none", *flags, "-o", "a.npz").status == 0
     assert np.bincount(voxcli.load("a.npz").labels)[40:].tolist() == [len(WORLD)] * 2
     assert "2 times for 1 input;" in cli("voxelize", scans[0], *MEAN, *flags).err
 
@@ -274,10 +273,10 @@ def test_info_describes_a_map_and_a_window(cli):
     assert ends("--scan", 2, "--sweeps", 2) == (2, -9, 1)
 
 
-def test_a_shells_order_of_scans_gets_a_warning(cli):
+def test_scans_in_a_shells_order_get_their_own_poses(cli):
     for number in (2, 10):
         np.save(f"scan_{number}.npy", np.float32([[number, 0, 0]]))
     poses = [matrix((0, 0, 0), 0), matrix((100, 0, 0), 0)]
     natural = voxcli.read(["scan_2.npy", "scan_10.npy"], poses=poses)
     assert (natural["x"].tolist(), natural.warnings) == ([2, 110], ())
-    assert "10 before 2" in voxcli.read(["scan_10.npy", "scan_2.npy"], poses=poses).warnings[0]
+    assert voxcli.read(["scan_10.npy", "scan_2.npy"], poses=poses)["x"].tolist() == [110, 2]

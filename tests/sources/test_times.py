@@ -37,6 +37,12 @@ def mapped(**options):
     return pytest.approx(cloud["x"].tolist(), abs=1e-4), " ".join(cloud.warnings)
 
 
+def refusal(**options):
+    with pytest.raises(voxcli.DataError) as raised:
+        mapped(**options)
+    return str(raised.value)
+
+
 def test_nanoseconds_without_their_leading_zeros():
     scans(["499.970000001", "500.70000001", "500.170000001", "500.270000001"])
     poses([499.5, 500, 500.5], [-5, 0, 5])
@@ -52,8 +58,7 @@ def test_decimals_without_their_trailing_zeros():
 def test_two_names_leave_a_doubt():
     scans(["500.70000001", "500.170000001"])
     poses([500, 501], [0, 10])
-    xs, said = mapped()
-    assert xs == [0.7, 1.7] and "500.070000 s" in said
+    assert "two readings" in refusal()
 
 
 @pytest.mark.parametrize(
@@ -128,7 +133,7 @@ def test_a_hole_in_the_poses():
     scans([f"{EPOCH + time:.3f}" for time in (0.525, 10.0, 21.525)])
     poses([f"{EPOCH + time:.3f}" for time in times], times)
     xs, said = mapped()
-    assert xs == [0.525, 10, 21.525] and "gaps of up to 20.1 s" in said and "--max-gap" in said
+    assert xs == [0.525, 21.525] and "a gap of 20.1 s" in said and "--max-gap" in said
     xs, said = mapped(max_gap=1)
     assert xs == [0.525, 21.525] and f"leaves out {EPOCH + 10}.000.npy" in said
     assert mapped(max_gap=30) == ([0.525, 10, 21.525], "")
@@ -160,13 +165,24 @@ def test_info_gives_a_real_drives_path(cli, data):
 def test_a_speed_that_no_vehicle_has():
     scans(tenths(3))
     poses(tenths(3), [0, 1000, 2000])
+    assert "give poses in the points' unit" in refusal()
+    scans(tenths(3), [(0, 1, 0), (30_000, 0, 0)])  # in millimetres too
     assert "10,000 m/s" in mapped()[1]
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_a_jump_of_five_kilometres(timed):
+    scans(tenths(6) if timed else range(6))
+    xs = [0, 1, 2, 5003, 5004, 5005]
+    poses(tenths(6) if timed else range(6), xs, "" if timed else "frame x y z qx qy qz qw\n")
+    assert "5,001 m" in refusal() and "--frames" in refusal()
+    assert mapped(frames="3:")[0] == xs[3:]
 
 
 def test_more_poses_than_numbered_scans():
     scans(range(4))
     np.savetxt("poses.txt", np.tile(np.eye(4)[:3].ravel(), (40, 1)))
-    assert "40 poses for 4 scans" in mapped()[1]
+    assert "40 poses for 4 scans" in refusal()
 
 
 def test_a_lidars_poses_beside_a_cameras_calibration():
@@ -175,7 +191,9 @@ def test_a_lidars_poses_beside_a_cameras_calibration():
         np.ones((2, 4), "f4").tofile(f"velodyne/{number:06}.bin")
     np.savetxt("poses.txt", [[1, 0, 0, number, 0, 1, 0, 0, 0, 0, 1, 0] for number in range(3)])
     Path("calib.txt").write_text("Tr: 0 -1 0 0 0 0 -1 0 1 0 0 0")
-    assert "move along x, as a lidar's do" in voxcli.read(".", poses="auto").warnings[0]
+    with pytest.raises(voxcli.DataError, match=r"move along x, as a lidar's do.*--mount 0,0,0"):
+        voxcli.read(".", poses="auto")
+    assert voxcli.read(".", poses="auto", mount="0,0,0")["x"][::2].tolist() == [1, 2, 3]
     os.rename("poses.txt", "lidar.txt")
     cloud = voxcli.read(".", poses="lidar.txt")
     assert (cloud["x"][::2].tolist(), cloud.warnings) == ([1, 2, 3], ())
@@ -201,16 +219,17 @@ def test_missed_returns(cli):
     poses(tenths(3), range(3))
     job = ("scans", *SIZE, "--poses", "poses.txt")
     for command in (("voxelize",), ("downsample",), ("occupancy",), ("voxelize", "--memory-limit", "1G")):
-        assert "--min-range" in cli(*command, *job).err
-        assert "--min-range" not in cli(*command, *job, "--drop-box", "-1,-1,-1,1,1,1").err
-    assert "--min-range" in cli("occupancy", f"scans/{tenths(1)[0]}.npy", *SIZE).err
-    assert cli("voxelize", f"scans/{tenths(1)[0]}.npy", *SIZE).err == ""
+        report = cli(*command, *job, "--json").json
+        assert (report["dropped"]["missed_returns"], report["voxels"], report["warnings"]) == (6, 3, [])
+    assert cli("voxelize", f"scans/{tenths(1)[0]}.npy", *SIZE, "--json").json["points_kept"] == 3
+    exact = cli("voxelize", *job, "--max-points", 5, "--json").json
+    assert exact["points_kept"] == 9 and "--min-range" in exact["warnings"][0]
 
 
 def test_names_with_eight_decimals_are_taken_as_they_are():
-    scans(["500.51234567", "501.51334567", "502.51134567"])
+    scans(["500.51234567", "500.61334567", "500.71134567"])
     poses([500, 502, 504], [0, 2, 4])
-    assert mapped()[0] == [0.5123, 1.5133, 2.5113]
+    assert mapped()[0] == [0.5123, 0.6133, 0.7113]
 
 
 def test_a_few_scans_of_a_long_drive_keep_their_unit():
@@ -240,7 +259,7 @@ def test_times_rounded_to_a_spreadsheets_format(decimals):
 def test_poses_that_differ_at_one_time():
     scans(tenths(3))
     poses([time for time in tenths(9) for _ in range(2)], [0, 3] * 9)
-    assert "9 poses have the time of another" in mapped()[1]
+    assert "9 poses have the time of another" in refusal()
 
 
 def test_frames_that_count_from_one():

@@ -98,6 +98,9 @@ _DRIVING = Motion(0, np.array([-1.0, 1]), np.array([[1.0, 0, 0, 0, x, 0, 0] for 
 EXAMPLES = {
     "moving": {"moving": np.arange(300) % 3 == 0},
     "skew": {"skew": Skew(_DRIVING, PointClock("intensity", 100, False), tuple(np.eye(3, 4).ravel()))},
+    "stray_times": {"stray_times": Skew(_DRIVING, PointClock("intensity", 5.8, False), IDENTITY)},
+    "withheld": {"withheld": "intensity"},
+    "missed_returns": {"missed_returns": True},
     "label_map": {"label_map": {0: 5, 1: 6, 2: 7}},
     "where": {"where": "intensity>0"},
     "scale": {"scale": {"intensity": 0.5}},
@@ -114,15 +117,17 @@ EXAMPLES = {
     "polar": {"polar": True},
     "shuffle": {"shuffle": 1},
 }
-NOT_NATIVE = {"moving", "skew", "polar"}
+NOT_NATIVE = {"moving", "skew", "stray_times", "withheld", "polar"}
 BESIDE_THE_PASS = {"label_map", "tanh", "shuffle"}
 FOR_ALL_SCANS = {*BESIDE_THE_PASS, "where", "scale"}
 NAMES = ("x", "y", "z", "intensity")
+CUT_SHORT = (voxcli.DataWarning("cut-bag", "it is cut short"),)
 
 
 def scan(names=NAMES, dtype="f4", options=None, wrap=np.asarray, **about):
     random = np.random.RandomState(0)
     points = wrap(random.uniform(-6, 6, (300, len(names))).astype(dtype))
+    points[7, :3] = 0
     about.setdefault("sensors", Sensors(np.array([[0.5, -1, 0.25]])))
     return Chunk(Cloud(Columns(points, names), **about), random.randint(0, 3, 300), options=options or {})
 
@@ -202,7 +207,7 @@ LEFT_TO_THE_STEPS = {
     "a subclass of arrays": ([scan(), scan(wrap=np.ma.array)], {}),
     "float64": ([scan(), scan(dtype="f8")], {}),
     "other fields in a later scan": ([scan(), scan(("x", "y", "z", "ring"))], {}),
-    "a warning in a later scan": ([scan(), scan(warnings=("it is cut short",))], {}),
+    "a warning in a later scan": ([scan(), scan(notices=CUT_SHORT)], {}),
     "a time lag for only some scans": ([scan(), scan(options={"time_lag": 0.5})], {}),
     "several sensors": ([scan(), scan(sensors=Sensors(np.eye(3), np.arange(300) % 3))], {}),
     "default features": ([scan(default_features=NAMES[:3])], {"time_lag": 0.5}),
@@ -234,7 +239,7 @@ STILL_NATIVE = {
     "scaled coordinates": ([scan()], {"scale": {"X": 1.1, "intensity": 1 / 3}, "where": "x<4 and label!=1"}),
     "a table with gaps": ([scan(wrap=lambda points: np.tile(points, 2)[:, :4])], {"scale": {"z": -0.3}}),
     "many plain fields": ([scan((*NAMES, "red", "green", "blue"))], {}),
-    "the same warning in each scan": ([scan(warnings=("it is cut short",))] * 2, {}),
+    "the same warning in each scan": ([scan(notices=CUT_SHORT)] * 2, {}),
     "a scan that the camera has cropped already": (
         [scan(options={"camera_view": None})],
         {"camera_view": "auto"},

@@ -151,12 +151,12 @@ def test_the_camera_sees_what_openpcdet_keeps(cli, data, scan, size, seen):
     assert cli("voxelize", data / f"lidar/kitti_{scan}.bin", *asked, "--json").json["points_kept"] == seen
 
 
-def test_a_result_of_steps_loads_whole_and_an_older_release_refuses_it(tmp_path):
+def test_a_result_of_steps_loads_whole(tmp_path):
     box = (-np.inf, 0, 0, 1, 1, np.inf)
     result = voxcli.voxelize([[2, 0, 0], [0.5, 0.5, 0.5]], voxcli.Grid(1), drop_box=box, transform=np.eye(4))
     voxcli.save(result, tmp_path / "a.npz")
     assert voxcli.load(tmp_path / "a.npz").meta == result.meta
-    assert (result.meta["format_version"], result.meta["dropped"]["drop_box"]) == (2, 1)
+    assert result.meta["dropped"]["drop_box"] == 1
 
 
 def test_an_empty_result_names_the_step():

@@ -82,7 +82,11 @@ def test_only_many_voxels_spill_points(both_ways, shrink):
 
 @pytest.mark.parametrize("suffix", WRITABLE)
 def test_formats_in_and_out(both_ways, suffix):
-    voxcli.write(make_cloud(shift=0 if suffix == "bin" else 4e6, dtype=np.float64), f"b.{suffix}")
+    cloud = make_cloud(shift=0 if suffix == "bin" else 4e6, dtype=np.float64)
+    if suffix == "bin":  # which holds no GPS time
+        cloud = cloud.with_fields({"gps_time": cloud["gps_time"] % 1})
+        voxcli.write(cloud, "a.ply", overwrite=True)
+    voxcli.write(cloud, f"b.{suffix}")
     columns = ("--columns", 14) if suffix == "bin" else ()
     both_ways("voxelize", f"b.{suffix}", *SIZE, *columns)
     for source in ("a.ply", f"b.{suffix}"):
@@ -156,7 +160,7 @@ def test_label_arrays(both_ways, shape):
 
 def test_degrees_are_noticed(both_ways):
     np.save("b.npy", np.random.RandomState(0).rand(511, 3) * (0.01, 0.01, 90) + (8, 47, 400))
-    assert "degrees" in both_ways("voxelize", "b.npy", *SIZE).err
+    assert "degrees" in both_ways("voxelize", "b.npy", *SIZE, fails=True).err
 
 
 @pytest.mark.parametrize("command", ["voxelize", "downsample"])

@@ -66,7 +66,7 @@ def test_a_large_cloud_lends_some_of_its_points_and_says_so():
         "kept": [0, 0.3],
         "max_points": [0.6, 0.9],
     }
-    assert scene.notes == ("one source point in 3 is drawn",)
+    assert list(map(str, scene.notes)) == ["one source point in 3 is drawn"]
 
 
 def test_coarsening_keeps_the_fullest_voxel_of_each_block():
@@ -80,7 +80,7 @@ def test_coarsening_keeps_the_fullest_voxel_of_each_block():
         fullest[centre] = max(fullest.get(centre, 0), count)
     assert dict(zip(map(tuple, scene.centres.tolist()), scene.shown.counts.tolist(), strict=True)) == fullest
     assert scene.tiling.size.tolist() == [4, 4, 1]
-    assert "256 voxels are drawn as 16 cubes" in scene.notes[0]
+    assert "256 voxels are drawn as 16 cubes" in scene.notes[0].cause
 
 
 @pytest.mark.parametrize(("extra", "cubes"), [(0, 1_000_000), (1, 125_001)])
@@ -88,14 +88,14 @@ def test_a_million_voxels_are_drawn_in_full_and_no_more(extra, cubes):
     points = np.indices((101, 100, 100), np.float32).reshape(3, -1).T[: 1_000_000 + extra]
     scene = make_scene("block", voxcli.voxelize(points, voxcli.Grid(1)))
     assert len(scene.centres) == cubes
-    assert any("coarsened" in note for note in scene.notes) == bool(extra)
+    assert any(note.code == "coarsened" for note in scene.notes) == bool(extra)
 
 
 def test_a_stray_point_does_not_move_the_frame():
     points = np.random.default_rng(2).uniform(0, 10, (500, 3))
     scene = scene_of(np.vstack([points, (9000, -7000, 4000)]), voxcli.Grid(1))
     assert scene.frame.tolist() == [[0, 0, 0], [10, 10, 10]]
-    assert "1 stray voxel " in scene.notes[0]
+    assert "1 stray voxel " in scene.notes[0].cause
 
 
 def test_a_range_that_catches_one_voxel_is_framed_unless_it_is_vast():

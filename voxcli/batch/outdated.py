@@ -8,6 +8,7 @@ fields and, for long sums, by the output's counts.
 from __future__ import annotations
 
 import contextlib
+import os
 
 import numpy as np
 
@@ -16,31 +17,46 @@ from voxcli.batch import storage
 from voxcli.batch.recipe import Recipe
 from voxcli.cloud import METRES, Cloud, UnknownSensors
 from voxcli.errors import DataError
-from voxcli.grid import float32_resolves
+from voxcli.grid import make_lattice
 from voxcli.io.formats import input_format, suffix_of
 from voxcli.io.labels import is_label_file
-from voxcli.operations.common.borders import stores_decimals
+from voxcli.operations.common.borders import decimal_lattice, stores_decimals
+from voxcli.operations.common.lattices import lattice_for
+from voxcli.operations.occupancy.layouts import layout_warnings
 from voxcli.operations.voxelize.features import fields_of, is_far_out
 from voxcli.operations.voxelize.files import load
 from voxcli.operations.voxelize.mending import LongSums
 from voxcli.options import DOWNSAMPLE, OCCUPANCY, VOXELIZE
+from voxcli.request import Request
 from voxcli.sources.point_times import usual_field
 from voxcli.sources.poses.jumps import require_steady
 from voxcli.sources.sample import Sample
 from voxcli.voxels import Dropped
 
+# A text file's fields are known only once all of it is read. A larger one is made again without a look.
+_SMALL_TEXT_BYTES = 1 << 20
+_WITH_A_SENSOR_MARK = ("ply", "pcd", "feather", "arrow", "parquet")
+
 
 def is_outdated(recipe: Recipe, sample: Sample, output: str, warnings: int) -> bool:
     """`warnings` is how many the old run gave for the sample, or for a window the most for any sample."""
-    if warnings > len(recipe.settings.notes) * (recipe.operation == VOXELIZE) or _by_settings(recipe, sample):
+    if warnings > _harmless_warnings(recipe) or _by_settings(recipe, sample):
         return True
     try:
         require_steady(sample.scans, lambda scan: scan.read(recipe.settings.reading))
-        if (outline := _outline(recipe, sample)) is None:
+        if (first := _first_points(recipe, sample)) is None:
             return True
-        return _by_fields(recipe, sample, outline) or _by_counts(recipe, outline, output)
+        return _by_fields(recipe, sample, first) or _by_counts(recipe, first, output)
     except DataError:  # making it again says why
         return True
+
+
+def _harmless_warnings(recipe: Recipe) -> int:
+    """How many every sample gets from the settings alone."""
+    request = recipe.settings.request
+    if recipe.operation == OCCUPANCY and request.grid.range is not None:
+        return len(layout_warnings(make_lattice(request.grid, "float32", None), request.layout))
+    return len(recipe.settings.notes) if recipe.operation == VOXELIZE else 0
 
 
 def _by_settings(recipe: Recipe, sample: Sample) -> bool:
@@ -51,20 +67,33 @@ def _by_settings(recipe: Recipe, sample: Sample) -> bool:
         return request.max_range is not None and not request.no_beams and request.layout in (None, "voxcli")
     if recipe.operation == DOWNSAMPLE:  # a merged cloud now says so, and LAS's steps follow a change of scale
         is_scaled = bool(request.scale or request.transform) and recipe.suffix in ("las", "laz")
-        return is_scaled or len(sample.scans) > 1
+        return is_scaled or (len(sample.scans) > 1 and recipe.suffix in _WITH_A_SENSOR_MARK)
     return False
 
 
-def _outline(recipe: Recipe, sample: Sample) -> Cloud | None:
-    """No points, but the fields of the key scan. None where it would take the whole file to know them."""
+def _first_points(recipe: Recipe, sample: Sample) -> Cloud | None:
+    """Enough of the key scan to know its fields, which is all of a text. None if that would take too long."""
     key, reading = sample.scans[0], recipe.settings.reading
     if suffix_of(key.path) == "bin" and not (reading.format or reading.columns or sample.labels):
         return Cloud(dict.fromkeys("xyz", np.empty(0, np.float32)))
-    is_slow = key.reader is None and input_format(key.path, reading.format).reader in ("text", "ptx")
-    if is_slow or storage.is_url(key.path):
+    if storage.is_url(key.path):
         return None
+    if key.reader is None and input_format(key.path, reading.format).reader in ("text", "ptx"):
+        return key.read(reading) if os.path.getsize(key.path) <= _SMALL_TEXT_BYTES else None
     with contextlib.closing(key.chunks(reading, 1 if suffix_of(key.path) != "feather" else None)) as chunks:  # type: ignore[type-var]
         return next(chunks).part(0, 0)
+
+
+def _has_finer_cells(first: Cloud, request: Request) -> bool:
+    """Whether a file's decimals now get float64 where they got float32."""
+    if not (first.precise and stores_decimals(first)):
+        return False
+    header, bounds = first.header, first.bounds()
+    if hasattr(header, "mins"):
+        bounds = tuple(header.mins), tuple(header.maxs)
+    if bounds is None and request.grid.range is None:
+        return True
+    return decimal_lattice(first, request, bounds)[0].dtype != lattice_for(first, request, bounds)[0].dtype
 
 
 def _by_fields(recipe: Recipe, sample: Sample, outline: Cloud) -> bool:
@@ -83,11 +112,8 @@ def _by_fields(recipe: Recipe, sample: Sample, outline: Cloud) -> bool:
             isinstance(outline.sensors, UnknownSensors) and not request.no_beams and request.sensor is None
         )
         return is_survey or outline.crs not in (None, METRES)
-    if recipe.operation == DOWNSAMPLE:  # only float32 cells can have changed
-        header = outline.header
-        bounds = (tuple(header.mins), tuple(header.maxs)) if hasattr(header, "mins") else None
-        was_single = request.dtype == "auto" and float32_resolves(request.grid, bounds)
-        return was_single and outline.precise and stores_decimals(outline)
+    if recipe.operation == DOWNSAMPLE:
+        return _has_finer_cells(outline, request)
     if stores_decimals(outline) and (recipe.suffix != "npz" or not request.keeps_bits):
         return True
     has_label_field = isinstance(sample.labels, str) and not is_label_file(sample.labels, outline.names)

@@ -41,6 +41,6 @@ def _of_bag(source: str, bag: BagClouds) -> bool | None:
         return False
     if pose_topics(bag.paths):
         return True
-    if (world := tree.top_if_moving(frame)) is not None:
-        raise DataError(f"{source}: tf moves its sensor; give --poses tf:{world}, {_AS_THEY_ARE}")
+    if any((above := tree.above(frame)).values()):
+        raise DataError(f"{source}: tf moves its sensor; give --poses tf:{list(above)[-1]}, {_AS_THEY_ARE}")
     return None

@@ -154,12 +154,13 @@ def _unnamed_body(links: Links, poses: BodyPoses, frame: str) -> str:
         )
     if poses.kind_of_body:
         raise not_the_lidars(source, poses.kind_of_body)
-    carriers = [name for name in tree.fixed_above(frame) if not has_a_worlds_name(name)]
+    above = tree.above(frame)
+    carriers = [name for name in above if is_body(name) or not (above[name] or has_a_worlds_name(name))]
     # KISS-ICP, whose poses go by the times of recording, follows the lidar itself.
     if (
         is_body(frame)
         or links.route.is_by_recording
-        or not any(_is_apart(links, name, frame) for name in carriers)
+        or not any(above[name] or _is_apart(links, name, frame) for name in carriers)
     ):
         return frame
     bodies = sorted(filter(is_body, carriers), key=lambda name: not name.endswith("base_link"))
@@ -174,5 +175,8 @@ def _unnamed_body(links: Links, poses: BodyPoses, frame: str) -> str:
 
 
 def _is_apart(links: Links, carrier: str, frame: str) -> bool:
-    mount = links.tree.lookup(carrier, frame, 0, links.interpolator)[0]
+    try:
+        mount = links.tree.lookup(carrier, frame, 0, links.interpolator)[0]
+    except NoPose:  # a link that was published only once
+        return True
     return any(abs(own - same) > 1e-9 for own, same in zip(mount, IDENTITY, strict=True))

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from voxcli.sources.bags.lidars import is_body, lidar_on
 from voxcli.sources.bags.links import BodyPoses, Links, Locate, PoseOf, chained
-from voxcli.sources.bags.worlds import has_a_robots_name, movers_in
+from voxcli.sources.bags.worlds import acts_as_a_world, has_a_robots_name, movers_in
 from voxcli.sources.poses.routes import Placed
 from voxcli.sources.scans import NoPose
 from voxcli.support.motion import IDENTITY
@@ -43,6 +43,11 @@ def by_poses(links: Links, poses: BodyPoses, frame: str) -> Locate:
         raise links.error(
             f"the clouds are in {frame}, which is named like a sensor, but is the poses' world",
             f"give --pose-frame {frame} if they are to be moved, and else --poses none",
+        )
+    if not (poses.world or links.pose_frame or acts_as_a_world(frame, links.tree, links.bag.paths)):
+        raise links.error(
+            f"the clouds are in {frame}, and only that name says that they are in the world already",
+            f"give --pose-frame {frame} if they are to be moved, and else --pose-frame sensor",
         )
     links.route.went_through(frame)
     sensor_of, doubt = _sensor_by_poses(links, poses, frame)

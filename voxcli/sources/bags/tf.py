@@ -161,20 +161,12 @@ class Tree:
             waiting += new
         return other in reached
 
-    def fixed_above(self, frame: str) -> list[str]:
-        """The frames that carry this one rigidly, from its parent up."""
-        chain = [frame]
-        while (link := self.link(chain[-1])) and link.is_fixed and (parent := link.parent_at(0)) not in chain:
-            chain.append(parent)
-        return chain[1:]
-
-    def top_if_moving(self, frame: str) -> str | None:
-        """The topmost frame above this one, if any link on the way moves."""
-        chain, moves = [frame], False
-        while (link := self.link(chain[-1])) and link.parents[-1] not in chain:
-            chain.append(link.parents[-1])
-            moves = moves or link.moves
-        return chain[-1] if moves else None
+    def above(self, frame: str) -> dict[str, bool]:
+        """The frames from this one's parent up, each with whether a link on the way to it moves."""
+        found, moves, child = dict[str, bool](), False, frame
+        while (link := self.link(child)) and (child := link.parents[-1]) not in (frame, *found):
+            found[child] = moves = moves or link.moves
+        return found
 
     def _upwards(
         self, frame: str, time: int, until: Collection[str]
