@@ -11,9 +11,10 @@ void* make_scan(const float* xyz, long points) {
 
 void free_scan(octomap::Pointcloud* scan) { delete scan; }
 
-void* make_tree(const octomap::Pointcloud* scan, const double* sensor, double size, int discretize) {
+void* make_tree(const octomap::Pointcloud* scan, const double* sensor, double size, double max_range,
+                int discretize) {
   auto* tree = new octomap::OcTree(size);
-  tree->insertPointCloud(*scan, octomap::point3d(sensor[0], sensor[1], sensor[2]), -1, false, discretize);
+  tree->insertPointCloud(*scan, octomap::point3d(sensor[0], sensor[1], sensor[2]), max_range, false, discretize);
   return tree;
 }
 

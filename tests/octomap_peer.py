@@ -33,10 +33,11 @@ class OctoMap:
         weakref.finalize(scan, self._driver.free_scan, Handle(scan.value))
         return scan
 
-    def insert(self, scan, sensor, size, discretize=False):
+    def insert(self, scan, sensor, size, discretize=False, max_range=-1):
         """A new tree that holds the scan."""
         sensor = np.array(sensor, np.float64)
-        tree = self._driver.make_tree(scan, _address(sensor), ctypes.c_double(size), int(discretize))
+        lengths = map(ctypes.c_double, (size, max_range))
+        tree = self._driver.make_tree(scan, _address(sensor), *lengths, int(discretize))
         weakref.finalize(tree, self._driver.free_tree, Handle(tree.value))
         return tree
 

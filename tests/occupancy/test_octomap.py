@@ -1,3 +1,4 @@
+import functools
 import shutil
 
 import numpy as np
@@ -17,9 +18,10 @@ def octomap(tmp_path_factory):
     return OctoMap(tmp_path_factory.mktemp("octomap"))
 
 
-def check(octomap, points, sensor, box):
-    ours = voxcli.occupancy(points, voxcli.Grid(0.2, box), sensor=sensor).state
-    theirs = octomap.states(octomap.insert(octomap.scan(points), sensor, 0.2), box[:3], ours.shape[::-1])
+def check(octomap, points, sensor, box, **limit):
+    ours = voxcli.occupancy(points, voxcli.Grid(0.2, box), sensor=sensor, **limit).state
+    tree = octomap.insert(octomap.scan(points), sensor, 0.2, **limit)
+    theirs = octomap.states(tree, box[:3], ours.shape[::-1])
     assert np.count_nonzero(theirs) > 50_000
     assert agreement(ours, theirs) >= 0.999
 
@@ -27,6 +29,16 @@ def check(octomap, points, sensor, box):
 def test_a_real_scan(octomap, data):
     points = np.fromfile(data / "semantickitti/sequences/00/velodyne/000000.bin", np.float32).reshape(-1, 4)
     check(octomap, points, (0, 0, 0), (-51.2, -51.2, -4, 51.2, 51.2, 4))
+
+
+@pytest.mark.parametrize("in_bricks", [False, True])
+@pytest.mark.parametrize("backend", ["auto", "numpy"])
+def test_a_far_beam_frees_the_space_up_to_the_range(octomap, data, monkeypatch, in_bricks, backend):
+    monkeypatch.setattr("voxcli.operations.occupancy.mapper.DENSE_VOXELS", 0 if in_bricks else 1 << 40)
+    monkeypatch.setattr(voxcli, "occupancy", functools.partial(voxcli.occupancy, backend=backend))
+    points = np.fromfile(data / "lidar/kitti_000001.bin", np.float32).reshape(-1, 4)[::3, :3]
+    sensor = np.float32([0.0304, -0.0713, 0.0125])
+    check(octomap, points + sensor, sensor, (-12, -12, -4, 12, 12, 4), max_range=10)
 
 
 def test_a_sensor_outside_the_box(octomap):

@@ -123,20 +123,25 @@ def test_livox(cli, kind):
         assert list(zip(*(cloud[name].tolist() for name in names), strict=True)) == rows
 
 
-def test_a_real_sensors_message(cli, data):
+def real_message(data):
+    """A bag of the one real cloud, and its fields as another library decodes them."""
     bag, raw = bags.write("sqlite", clouds(1)), (data / "ros/pointcloud2.cdr").read_bytes()
     with sqlite3.connect("drive/drive_0.db3") as database:
         database.execute("UPDATE messages SET data = ?", (raw,))
-    kind = "sensor_msgs/PointCloud2"
-    theirs = pytest.importorskip("mcap_ros2._dynamic").generate_dynamic(kind, bags.definition(kind, False))[
-        kind
-    ](raw)
-    cloud, rows = voxcli.read(bag), np.frombuffer(theirs.data, np.uint8).reshape(64_000, 26)
-    for field in theirs.fields:
-        assert (
-            cloud[field.name].tobytes()
-            == rows[:, field.offset : field.offset + cloud[field.name].itemsize].tobytes()
-        )
+    kind, dynamic = "sensor_msgs/PointCloud2", pytest.importorskip("mcap_ros2._dynamic")
+    theirs = dynamic.generate_dynamic(kind, bags.definition(kind, False))[kind](raw)
+    types = {4: "<u2", 7: "<f4", 8: "<f8"}
+    return bag, {
+        field.name: np.ndarray(64_000, types[field.datatype], theirs.data, field.offset, 26)
+        for field in theirs.fields
+    }
+
+
+def test_a_real_sensors_message(cli, data):
+    bag, fields = real_message(data)
+    cloud = voxcli.read(bag)
+    for name, values in fields.items():
+        assert_same_bits(cloud[name], values)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """`--drop-moving`, against the labels of real scans and of simulated ones."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import scenes
+from sources import bags
 from support import SAMPLES
 
 import voxcli
@@ -92,6 +94,55 @@ def test_points_in_a_robots_frame():
         sensor=(1.5, 0, 0.5),
     )
     assert moved.meta["dropped"]["moving"] == pytest.approx(own.meta["dropped"]["moving"], rel=0.01)
+
+
+def test_a_bags_clouds_in_the_robots_frame(cli):
+    clouds, _, poses = scenes.record("hall", "16 beams", 6)
+    mount, messages = np.float32([1.5, 0, 0.5]), []
+    for number, (points, pose) in enumerate(zip(clouds, poses, strict=True)):
+        messages.append(bags.cloud(number / 10, np.rec.fromarrays((points + mount).T, names="x,y,z")))
+        messages[-1][3]["header"]["frame_id"] = "base_link"
+        yaw = np.arctan2(pose[1, 0], pose[0, 0])
+        messages.append(bags.odometry(number / 10, pose[:3, 3] - pose[:3, :3] @ mount, yaw))
+    for call in (dropped, lambda bag: voxcli.occupancy(bag, GRID)):
+        with pytest.raises(voxcli.DataError, match="sensor's place is not known"):
+            call(bags.write("mcap", messages))
+    bag = bags.write("mcap", [*messages, bags.link("/tf_static", 0, "base_link", "velodyne", mount, 0)])
+    assert np.count_nonzero(dropped(bag) != dropped(clouds, poses=poses)) < 5
+    np.testing.assert_allclose(voxcli.occupancy(bag, GRID).sensors, poses[:, :3, 3], atol=1e-6)
+
+
+def test_scans_in_the_world_frame_that_say_where_the_sensor_was(cli):
+    clouds, labels, poses = scenes.record("hall", "16 beams", 12)
+    Path("scans").mkdir()
+    for number, (points, pose) in enumerate(zip(clouds, poses, strict=True)):
+        rows, viewpoint = len(points), " ".join(map(str, pose[:3, 3]))
+        header = (
+            f"VERSION 0.7\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH {rows}\nHEIGHT 1\n"
+            f"VIEWPOINT {viewpoint} 1 0 0 0\nPOINTS {rows}\nDATA binary\n"
+        )
+        world = (points @ pose[:3, :3].T + pose[:3, 3]).astype("<f4")
+        Path(f"scans/{number:06}.pcd").write_bytes(header.encode() + world.tobytes())
+    static, _, moving = scenes.shares(dropped("scans"), np.concatenate(labels))
+    assert static >= 0.998 and moving >= 0.4
+
+
+@pytest.mark.parametrize("command", ["voxelize", "downsample", "occupancy"])
+def test_a_scan_that_is_replaced_between_the_passes(cli, monkeypatch, command):
+    from voxcli.sources import corrections
+
+    shutil.copytree(DRIVE, "drive")
+    look_ahead, scan = corrections.look_ahead, Path("drive/velodyne/000002.bin")
+
+    def and_then_replace(*arguments):
+        sample = look_ahead(*arguments)
+        np.fromfile(scan, "<f4").reshape(-1, 4)[::-1].tofile(scan)
+        return sample
+
+    monkeypatch.setattr(corrections, "look_ahead", and_then_replace)
+    output = "a.ply" if command == "downsample" else "a.npz"
+    ran = cli(command, "drive", "--drop-moving", "--voxel-size=1", "-o", output)
+    assert "000002.bin: changed while it was read" in ran.err and not Path(output).exists()
 
 
 def test_missed_returns_other_units_and_wrong_poses():

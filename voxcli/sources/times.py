@@ -103,7 +103,9 @@ def times_in_names(paths: Sequence[str]) -> NamedTimes:
         has_nine = any(len(text.partition(".")[2]) == 9 for text in known)
         if has_nine and as_padded <= as_written:
             values = padded
-        if not has_nine or max(as_padded, as_written) <= 2 * min(as_padded, as_written):
+        # Without such a name, every padded time is in a second's first tenth, as only one scan's can be.
+        is_unclear = max(as_padded, as_written) <= 2 * min(as_padded, as_written)
+        if is_unclear if has_nine else len({time // SECOND for time in padded}) == len(padded):
             doubt = paths[texts.index(short)]
     times = iter(in_nanoseconds(values))
     return NamedTimes([next(times) if text else None for text in texts], doubt)
