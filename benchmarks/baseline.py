@@ -1,4 +1,4 @@
-"""The last release of voxcli, built from git under another name so that both run in one process."""
+"""An earlier release of voxcli, built from git under another name so that both run in one process."""
 
 from __future__ import annotations
 

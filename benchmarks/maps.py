@@ -1,8 +1,8 @@
-"""A map of posed scans, file to file, beside the last release and an Open3D script."""
+"""A map of posed scans, file to file, beside an earlier release and an Open3D script."""
 
 from __future__ import annotations
 
-import filecmp
+import hashlib
 import os
 import statistics
 import sys
@@ -40,7 +40,7 @@ def compare(drive: Path, operation: str, suffix: str, open3d: Usage) -> Iterator
         for name in [*commands][turn:] + [*commands][:turn]:
             (output := drive / f"{name}.{suffix}").unlink(missing_ok=True)
             usages[name].append(measure(*commands[name], "-o", output))
-    if not all(filecmp.cmp(drive / f"{name}.{suffix}", output, shallow=False) for name in commands):
+    if len({digest(drive / f"{name}.{suffix}") for name in commands}) > 1:
         sys.exit(f"the maps of {operation} differ")
     own, limited, before = (
         Usage(*map(statistics.median, zip(*all_of, strict=True))) for all_of in usages.values()
@@ -66,6 +66,12 @@ def compare(drive: Path, operation: str, suffix: str, open3d: Usage) -> Iterator
         "",
         "",
     ]
+
+
+def digest(path: Path) -> bytes:
+    """Of the arrays alone, since releases differ in their files' headers."""
+    arrays = voxcli.load(path).arrays() if path.suffix == ".npz" else voxcli.read(path).fields
+    return b"".join(hashlib.sha256(array.tobytes()).digest() for array in arrays.values())
 
 
 def figures(usage: Usage) -> tuple[str, str]:
