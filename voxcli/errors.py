@@ -17,6 +17,10 @@ class BackendError(VoxcliError, RuntimeError):
     """A backend is unavailable, or failed."""
 
 
+class NoFloat64(BackendError):
+    """A device computes only in float32."""
+
+
 class OutputError(VoxcliError, OSError):
     """An output exists already, or could not be written."""
 

@@ -146,9 +146,8 @@ def float32_resolves(grid: Grid, bounds: Bounds | None, finest: float = math.inf
             cells = np.floor((np.array(bounds) - origin) / size) + np.array([[0], [1]])
             corners = [*(cells * size + origin).ravel().tolist(), *origin.tolist()]
     with np.errstate(all="ignore"):
-        return float(np.spacing(np.float32(max(map(abs, corners))))) <= min(
-            min(grid.voxel_size) / 1000, finest
-        )
+        spacing = float(np.spacing(np.float32(max(map(abs, corners)))))
+    return spacing <= finest and spacing <= min(grid.voxel_size) / 1000
 
 
 def make_lattice(grid: Grid, dtype: str, bounds: Bounds | None = None, nearest: bool = False) -> Lattice:

@@ -48,6 +48,14 @@ def test_the_output_of_a_scan_that_broke_loses_its_name(cli):
     assert counts(cli(*JOB)) == (1, 1, 0)
 
 
+def test_a_slip_with_overwrite_leaves_the_outputs_alone(cli):
+    assert counts(cli(*JOB)) == (2, 0, 0)
+    before = outputs("out")
+    for _ in range(2):
+        assert counts(cli(*JOB, "--features=intensty", "--overwrite")) == (0, 0, 2)
+        assert outputs("out") == before
+
+
 def test_other_frames_are_other_settings_under_drop_moving(cli):
     pytest.importorskip("_voxcli_kernels")
     job = "batch", SAMPLES / "drive", *JOB[2:], "--poses=auto", "--drop-moving"
@@ -91,6 +99,8 @@ def write_crowd(path):
         ("c.las", write_las, (), True),
         ("c.las", write_las, ("--max-points=5",), False),
         ("c.las", write_las, ("--to=csv",), False),
+        ("c.las", write_las, ("--to=ply",), True),
+        ("c.las", write_las, ("--max-points=5", "--range=0,0,0,4.3,4,4"), False),
         ("c.npy", write_classes, (), True),
         ("c.npy", write_classes, ("--reduce=max",), False),
         ("c.npy", write_crowd, ("--reduce=mean",), True),

@@ -34,6 +34,14 @@ def test_real_missed_returns_are_no_obstacle(data, source):
     assert posed.meta["dropped"]["missed_returns"] == 2 * missed
 
 
+@pytest.mark.parametrize("min_range", [None, 0.5])
+def test_missed_returns_below_a_raised_sensor(min_range):
+    points = np.float32([[0, 0, 0], [0, 0, 0], [5, 0, 0]])
+    assert (
+        voxcli.occupancy(points, Grid(1), sensor=(0, 0, 1.7), min_range=min_range).totals()["occupied"] == 1
+    )
+
+
 def test_a_survey_has_no_beams_from_the_origin(cli, data):
     job = "occupancy", data / "las/autzen_trim.laz", "--voxel-size=10"
     ran = cli(*job)

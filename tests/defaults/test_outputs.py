@@ -17,11 +17,12 @@ pytestmark = pytest.mark.usefixtures("cli")
 STREET = SAMPLES / "street.bin"
 
 
-def test_kittis_intensity_fills_the_16_bits_of_las(data):
-    intensity = np.fromfile(data / "lidar/kitti_000000.bin", "<f4")[3::4]
-    voxcli.write(voxcli.read(data / "lidar/kitti_000000.bin"), "a.laz")
-    las = laspy.read("a.laz")
-    assert np.array_equal(las.intensity, np.rint(intensity.astype("f8") * 65535))
+@pytest.mark.parametrize(("name", "columns"), [("kitti_000000", 4), ("waymo_excerpt", 6)])
+def test_an_intensity_from_0_to_1_fills_the_16_bits_of_las(data, name, columns):
+    points = np.fromfile(data / f"lidar/{name}.bin", "<f4").reshape(-1, columns)[:, :4]
+    voxcli.write(points, "a.laz")
+    las, intensity = laspy.read("a.laz"), points[:, 3]
+    assert np.array_equal(las.intensity, np.rint(intensity.astype("f8").clip(max=1) * 65535))
     assert np.array_equal(las.original_intensity, intensity)
 
 

@@ -139,7 +139,7 @@ def test_values_flagged_invalid_are_left_out(options):
         cloud.with_fields({"isIntensityInvalid": np.uint8([0, 1, 1])}), Grid(1), **options
     )
     np.testing.assert_array_equal(result.features, [[0.5, 3], [0.75, np.nan]])
-    assert "2 points have no valid intensity" in result.warnings[0]
+    assert "no valid intensity for 2 points" in result.warnings[0]
 
 
 @pytest.mark.parametrize("command", ["voxelize", "downsample"])

@@ -177,6 +177,7 @@ def test_a_jump_of_five_kilometres(timed):
     poses(tenths(6) if timed else range(6), xs, "" if timed else "frame x y z qx qy qz qw\n")
     assert "5,001 m" in refusal() and "--frames" in refusal()
     assert mapped(frames="3:")[0] == xs[3:]
+    assert "5,001 m" in refusal(frames="2:4")
 
 
 def test_more_poses_than_numbered_scans():

@@ -17,7 +17,7 @@ from voxcli.batch import storage
 from voxcli.batch.recipe import Recipe
 from voxcli.cloud import METRES, Cloud, UnknownSensors
 from voxcli.errors import DataError
-from voxcli.grid import make_lattice
+from voxcli.grid import make_lattice, rounding_warnings
 from voxcli.io.formats import input_format, suffix_of
 from voxcli.io.labels import is_label_file
 from voxcli.operations.common.borders import decimal_lattice, stores_decimals
@@ -54,9 +54,14 @@ def is_outdated(recipe: Recipe, sample: Sample, output: str, warnings: int) -> b
 def _harmless_warnings(recipe: Recipe) -> int:
     """How many every sample gets from the settings alone."""
     request = recipe.settings.request
-    if recipe.operation == OCCUPANCY and request.grid.range is not None:
-        return len(layout_warnings(make_lattice(request.grid, "float32", None), request.layout))
-    return len(recipe.settings.notes) if recipe.operation == VOXELIZE else 0
+    if recipe.operation == DOWNSAMPLE:
+        return 0
+    warnings = rounding_warnings(request.grid, "float32", request.coordinates)
+    if recipe.operation == VOXELIZE:
+        warnings += recipe.settings.notes
+    elif request.grid.range is not None:
+        warnings += layout_warnings(make_lattice(request.grid, "float32", None), request.layout)
+    return len(warnings)
 
 
 def _by_settings(recipe: Recipe, sample: Sample) -> bool:
@@ -67,12 +72,13 @@ def _by_settings(recipe: Recipe, sample: Sample) -> bool:
         return request.max_range is not None and not request.no_beams and request.layout in (None, "voxcli")
     if recipe.operation == DOWNSAMPLE:  # a merged cloud now says so, and LAS's steps follow a change of scale
         is_scaled = bool(request.scale or request.transform) and recipe.suffix in ("las", "laz")
-        return is_scaled or (len(sample.scans) > 1 and recipe.suffix in _WITH_A_SENSOR_MARK)
+        is_moved = len(sample.scans) > 1 or bool(key.pose or request.transform)
+        return is_scaled or (is_moved and recipe.suffix in _WITH_A_SENSOR_MARK)
     return False
 
 
 def _first_points(recipe: Recipe, sample: Sample) -> Cloud | None:
-    """Enough of the key scan to know its fields, which is all of a text. None if that would take too long."""
+    """The key scan's fields, with no points unless it is a text. None if reading would take too long."""
     key, reading = sample.scans[0], recipe.settings.reading
     if suffix_of(key.path) == "bin" and not (reading.format or reading.columns or sample.labels):
         return Cloud(dict.fromkeys("xyz", np.empty(0, np.float32)))
@@ -113,7 +119,8 @@ def _by_fields(recipe: Recipe, sample: Sample, outline: Cloud) -> bool:
         )
         return is_survey or outline.crs not in (None, METRES)
     if recipe.operation == DOWNSAMPLE:
-        return _has_finer_cells(outline, request)
+        lacks_mark = recipe.suffix in _WITH_A_SENSOR_MARK and not outline.sensors.is_origin
+        return lacks_mark or _has_finer_cells(outline, request)
     if stores_decimals(outline) and (recipe.suffix != "npz" or not request.keeps_bits):
         return True
     has_label_field = isinstance(sample.labels, str) and not is_label_file(sample.labels, outline.names)

@@ -27,6 +27,7 @@ class Task(NamedTuple):
     input_stamp: Stamp | None
     replace: bool  # whatever is there may go
     earlier: Made | None  # what the manifest says of the output that is there
+    is_stale: bool = False  # that output is this very job's, but out of date
 
     @property
     def input(self) -> str:
@@ -92,9 +93,8 @@ def make_plan(
         if own and unchanged:
             skipped += 1
         else:
-            tasks.append(
-                Task(sample, name, input_stamp, (overwrite or own) and output not in unrecorded, made)
-            )
+            replace = (overwrite or own) and output not in unrecorded
+            tasks.append(Task(sample, name, input_stamp, replace, made, is_stale=own and replace))
     if foreign and not overwrite:
         raise OutputError(
             f"{folder}: {len(foreign):,} outputs, such as {foreign[0]}, were made with other settings; "

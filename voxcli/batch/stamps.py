@@ -53,9 +53,8 @@ class SampleStamps:
                 if scan.name not in self._in_windows:
                     self._in_windows[scan.name] = self._of_scans([scan], with_labels=True)
             parts = [self._in_windows[scan.name] for scan in sample.scans]
-        if (
-            self._has_thinned_witnesses and sample.scans[0].frame is not None
-        ):  # a bag's have no files of their own
+        # A bag's witnesses have no files of their own.
+        if self._has_thinned_witnesses and sample.scans[0].frame is not None:
             parts.append(repr([scan.frame for scan in sample.witnesses]))
         return _digest([list(map(self._of_file, sample.files)), parts])
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -18,23 +18,27 @@ class FoldedWarnings:
     """Merges the warnings of one kind, from many samples, into one each."""
 
     def __init__(self) -> None:
-        self._examples: dict[str, tuple[str, VoxcliWarning]] = {}
-        self._counts: collections.Counter[str] = collections.Counter()
+        self._examples: dict[Hashable, tuple[str, VoxcliWarning]] = {}
+        self._counts: collections.Counter[Hashable] = collections.Counter()
 
     def add(self, sample: str, warnings: Iterable[VoxcliWarning]) -> None:
+        seen: collections.Counter[Hashable] = collections.Counter()
         for warning in warnings:
-            self._counts[warning.code] += 1
-            if warning.code not in self._examples or sample < self._examples[warning.code][0]:
-                self._examples[warning.code] = sample, warning
+            seen[warning.code, warning.fix] += 1
+            # One sample's second warning of a kind says something else than its first.
+            kind = warning.code, warning.fix, seen[warning.code, warning.fix]
+            self._counts[kind] += 1
+            if kind not in self._examples or sample < self._examples[kind][0]:
+                self._examples[kind] = sample, warning
 
     def folded(self) -> list[VoxcliWarning]:
         """Each kind's warning of the first sample that has it, and how many more there are."""
         return [
             warning.about(
                 (warning.source or sample)
-                + (f" and {more:,} more" if (more := self._counts[code] - 1) else "")
+                + (f" and {more:,} more" if (more := self._counts[kind] - 1) else "")
             )
-            for code, (sample, warning) in self._examples.items()
+            for kind, (sample, warning) in self._examples.items()
         ]
 
 

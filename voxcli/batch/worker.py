@@ -53,9 +53,9 @@ def describe(error: Exception, source: str) -> str:
 
 
 def fail(recipe: Recipe, folder: str, task: Task, error: str) -> Row:
-    """The task's row. An earlier output that it was to replace is out of date, and so loses its name."""
+    """The task's row. An earlier output that is out of date loses its name."""
     earlier = task.earlier
-    if earlier is not None and task.replace:
+    if task.is_stale:
         output = storage.join(folder, task.output)
         with contextlib.suppress(OSError, VoxcliError):  # the first error is the one to show
             for file in filter(storage.stamp, recipe.files(output)):

@@ -150,9 +150,12 @@ def is_missing(cell: str) -> bool:
 
 
 def to_float(cell: str) -> float:
-    if "_" in cell:  # Python would take 1_000
-        raise ValueError(cell)
-    return math.nan if is_missing(cell) else float(cell.replace("\N{MINUS SIGN}", "-"))
+    try:
+        if "_" not in cell:  # Python would take 1_000
+            return math.nan if is_missing(cell) else float(cell.replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        pass
+    raise ValueError(f"it has no plain number in {cell!r}")
 
 
 def _to_integer(cell: str) -> int:

@@ -97,9 +97,8 @@ def _fitting_clocks(
     )
     clocks = [PointClock(field, unit, is_absolute) for unit in units for is_absolute in (False, True)]
     fitting = [clock for clock in clocks if np.abs(clock.offsets(ends, time)).max() <= reach]
-    if (
-        is_at_the_end and units
-    ):  # times since 1970 on the recorder's own clock say more than the recording does
+    if is_at_the_end and units:
+        # Times since 1970 on the recorder's own clock say more than the time of recording does.
         exact = [clock for clock in fitting if clock.is_absolute and time > _LONG_AFTER_ZERO]
         return exact or [PointClock(field, units[0], False, high)]
     if fitting:

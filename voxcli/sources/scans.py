@@ -49,9 +49,8 @@ class Scan(NamedTuple):
     label_copy: str | None = None  # a local one, if `labels` is a URL
     no_pose: NoPose | None = None  # why it lacks one
     no_sensor: NoPose | None = None  # why the sensor's place is not known, though the points' pose is
-    is_corrected: bool = (
-        False  # for the sensor's motion within it, as a registered cloud or a known dataset's is
-    )
+    # For the sensor's motion within it, as a registered cloud or a known dataset's scan is.
+    is_corrected: bool = False
 
     @property
     def name(self) -> str:
@@ -98,8 +97,8 @@ class Recording(NamedTuple):
     trajectory: Mapping[str, Any] | None = None  # the report's facts about its poses
     trail: NDArray[Any] | None = None  # `[K, 3]`: the positions of all its poses, also of those with no scan
 
-    def time_warnings(self, corrected: Sequence[int | None] | None = None) -> list[VoxcliWarning]:
-        """For when the scans' times are used. `corrected` times take the place of their own.
+    def check_times(self, corrected: Sequence[int | None] | None = None) -> list[VoxcliWarning]:
+        """Returns the warnings about the scans' times. `corrected` times take the place of their own.
 
         Times that cannot tell the scans apart, or that can be read in two ways, raise `DataError`.
         """

@@ -37,9 +37,10 @@ def require_no_smear(sample: Sample, settings: Settings, kept: Kept | None) -> N
     for scan in sample.scans:
         if len(cloud := read_scan(scan, settings.reading, kept)):
             break
-    if (field := usual_field(cloud)) is None or (
-        duration := duration_of(cloud := scaled(cloud, request), field)
-    ) is None:
+    if (field := usual_field(cloud)) is None:
+        return
+    cloud = scaled(cloud, request)
+    if (duration := duration_of(cloud, field)) is None:
         return
     distance = np.median(np.linalg.norm(cloud.table(XYZ, np.float64)[has_return(cloud)], axis=1))
     smear = duration * max(

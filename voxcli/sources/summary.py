@@ -48,6 +48,7 @@ def _of_bag(path: str) -> dict[str, Any]:
     for name in clouds:
         with contextlib.suppress(DataError):  # reported when that scan is read
             frames.add(header_of(bag.message(name, 0))[1])
+    cut_short = DataWarning("cut-bag", "was cut short, so only its whole messages are counted", source=path)
     return {
         "format": "bag",
         "topics": [
@@ -58,9 +59,5 @@ def _of_bag(path: str) -> dict[str, Any]:
         "frames": sum(map(bag.count, clouds)),
         "duration": bag.duration,
         "coordinate_frames": sorted(frames),
-        "warnings": [
-            *bag.warnings,
-            *[DataWarning("cut-bag", "was cut short, so only its whole messages are counted", source=path)]
-            * bool(bag.lost("")),
-        ],
+        "warnings": [*bag.warnings, cut_short] if bag.lost("") else list(bag.warnings),
     }

@@ -35,7 +35,7 @@ def with_implied_steps(chunk: Chunk, request: Request, beams: bool = False, with
     if withheld and find(chunk.cloud.names, ("withheld",)) + find(chunk.cloud.names, _OF_A_SURVEY):
         chunk = _with_survey_flags(chunk, request)
     cloud, is_posed = chunk.cloud, "pose" in chunk.options
-    if request.min_range or not (beams or is_posed):
+    if not (beams or is_posed) or (request.min_range and cloud.sensors.is_origin):  # which drops them anyway
         return chunk
     rows = step("missed_returns").rows_of(cloud)
     # In a cloud that is not in its sensor's frame, a single point may well lie at 0,0,0.

@@ -34,6 +34,9 @@ class Motion(NamedTuple):
     known: tuple[float, float]  # the offsets beyond which the poses are extrapolated
     is_at_the_end: bool = False  # the scan's time is when it was recorded, and so that of its last point
 
+    def covers(self, offsets: Floats) -> NDArray[np.bool_]:
+        return (self.offsets[0] <= offsets) & (offsets <= self.offsets[-1])
+
 
 class PointClock(NamedTuple):
     """What a field of times means."""
@@ -66,9 +69,7 @@ def has_return(cloud: Cloud) -> NDArray[np.bool_]:
 def apply(chunk: Chunk, skew: Skew, request: Request) -> Chunk:
     cloud, (motion, clock, _) = chunk.cloud, skew
     offsets = clock.offsets(cloud, motion.time) if len(cloud) else np.empty(0)
-    offsets[~((motion.offsets[0] <= offsets) & (offsets <= motion.offsets[-1]))] = (
-        0  # `stray_times` drops them
-    )
+    offsets[~motion.covers(offsets)] = 0  # `stray_times` drops them
     matrices = _matrices(skew, offsets)
     changed = dict(zip(XYZ, product(matrices, *(cloud[axis] for axis in XYZ)), strict=True))
     for names in directions(cloud.names):

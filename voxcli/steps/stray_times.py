@@ -17,7 +17,7 @@ _ALWAYS_FEW = 16  # a streamed scan's last chunk may be short
 def keeps(chunk: Chunk, skew: Skew, request: Request) -> NDArray[np.bool_]:
     cloud, (motion, clock, _) = chunk.cloud, skew
     offsets = clock.offsets(cloud, motion.time) if len(cloud) else np.empty(0)
-    within = (motion.offsets[0] <= offsets) & (offsets <= motion.offsets[-1])
+    within = motion.covers(offsets)
     strays = len(within) - np.count_nonzero(within)
     if strays > MOST_STRAYS * len(within) and strays > min(_ALWAYS_FEW, len(within) - 1):
         raise DataError(

@@ -16,7 +16,7 @@ from voxcli import backends
 from voxcli.backends import Backend
 from voxcli.backends.base import first_line
 from voxcli.cloud import as_cloud
-from voxcli.errors import BackendError, UsageError
+from voxcli.errors import BackendError, NoFloat64, UsageError
 from voxcli.grid import Grid
 from voxcli.operations.voxelize.memory import voxelize_chunks
 from voxcli.ops import checked as operators
@@ -159,7 +159,7 @@ def _outcome(case: Case, backend: Backend) -> tuple[str, str | None]:
             if found := _difference(actual[name], array, magnitudes.get(name)):
                 return "fail", f"{name}: {found}"
     except Exception as error:  # whatever a backend raises is a finding
-        refused = case.name == "float64" and isinstance(error, BackendError) and "no float64" in str(error)
+        refused = case.name == "float64" and isinstance(error, NoFloat64)
         return "refused" if refused else "fail", first_line(error)
     return "pass", None
 

@@ -70,9 +70,7 @@ def run_operator(
     try:
         result = getattr(operators, name)(chosen, timer, **arrays, **settings)
     except DataError as error:
-        # A message starts with the argument at fault, if one is.
-        blamed = files.get(str(error).split()[0]) or ", ".join(files.values())
-        raise DataError(f"{blamed}: {error}") from None
+        raise DataError(f"{', '.join(files.values())}: {error}") from None
     if output is not None:
         with atomic_write(output, overwrite) as file:
             np.save(file, result, allow_pickle=False)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from voxcli.backends.base import first_line
-from voxcli.errors import BackendError, UsageError, VoxcliError
+from voxcli.errors import BackendError, NoFloat64, UsageError, VoxcliError
 from voxcli.support.timing import Timer
 from voxcli.voxels import Array
 
@@ -77,7 +77,7 @@ class Device:
 
     def require_type(self, dtype: object) -> None:
         if not self.has_float64 and str(dtype).endswith("float64"):
-            raise BackendError(
+            raise NoFloat64(
                 f"the {self._backend} backend has no float64 on {self.place}; use --backend cpu, "
                 "or float32 (--dtype float32) if that is fine enough"
             )

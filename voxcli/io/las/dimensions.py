@@ -136,11 +136,14 @@ def _for_intensity(target: Target, chunks: Chunks) -> Target:
     """Viewers show only the standard intensity, so other values are rounded or stretched to fit it."""
     if first(chunks)[target.field].dtype in (np.uint8, np.uint16):
         return target
-    low, high, is_float = 0.0, 0.0, False
+    low, high, up_to_one, above_one = 0.0, 0.0, 0, 0
     for values in (chunk[target.field] for chunk in chunks()):
-        finite, is_float = values[np.isfinite(values)], values.dtype.kind == "f"
+        finite = values[np.isfinite(values)]
         low, high = min(low, float(finite.min(initial=0))), max(high, float(finite.max(initial=0)))
-    if is_float and low == 0 < high <= 1:
+        up_to_one += np.count_nonzero((finite > 0) & (finite <= 1))
+        above_one += np.count_nonzero(finite > 1)
+    # On Waymo's scale from 0 to 1, a retroreflector is far brighter.
+    if first(chunks)[target.field].dtype.kind == "f" and low == 0 and up_to_one > above_one:
         return target._replace(rounds=True, stretch=(0, 1))
     if target.fits(chunks):
         return target

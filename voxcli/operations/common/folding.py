@@ -259,10 +259,8 @@ class FoldedMap:
     ) -> tuple[Any, Rows]:
         """The z, y, x cells on the result's `lattice`, in ascending order, and the row of each."""
         index = self._index
-        if not may_revisit and len(self._known) in (
-            0,
-            len(self._job.sample.scans),
-        ):  # no second pass needs it
+        is_needed_again = may_revisit or 0 < len(self._known) < len(self._job.sample.scans)
+        if not is_needed_again:
             self._index = CellIndex()
         shift = [own - final for own, final in zip(self.lattice.offset, lattice.offset, strict=True)]
         ordered = index.sorted(shift[::-1]) if with_cells else (None, index.sorted_rows())

@@ -23,9 +23,8 @@ _SHADES = np.array([205, 254, 0], np.uint8)  # of unknown, free and occupied
 # The server takes 1 - shade / 255. That of 205 is just above this `free_thresh`, and so stays unknown.
 _READING = {"mode": "trinary", "negate": 0, "occupied_thresh": 0.65, "free_thresh": 0.196}
 _MOST_PIXELS = 2**31 - 1
-_ROUNDING = (
-    1e-6  # of a voxel, so that a face or a centre that is at one of the heights in decimals counts as such
-)
+# Of a voxel, so that a face or a centre that is at one of the heights in decimals counts as such.
+_ROUNDING = 1e-6
 _UNNOTICED = 0.051  # metres by which the floor's voxels may reach past the lower height
 _MOST_LOW_THINGS = 0.2  # of the open pixels. If more have a voxel across the lower height, that is the floor
 

@@ -104,8 +104,8 @@ def _with_sensor(chunk: Chunk, request: Request) -> Chunk:
         positions, which = np.array([request.sensor]), None
     elif not (request.no_beams or "pose" in chunk.options) and _is_survey_or_map(chunk.cloud):
         raise DataError(
-            f"{chunk.cloud.source}: is a survey or a merged map, and does not say where its sensor was; "
-            f"{_NO_SENSOR_FIX}"
+            f"{chunk.cloud.source}: is a survey, a merged map or a moved scan, and does not say where its "
+            f"sensor was; {_NO_SENSOR_FIX}"
         )
     elif which is not None and chunk.cloud.format not in _SEVERAL_SCANS:
         # Merge duplicates: a file that was read in chunks lists each sensor once per chunk.

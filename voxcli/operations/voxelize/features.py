@@ -73,7 +73,7 @@ class FeatureType:
         for name, loss in self._losses.items():
             if is_single and loss.noticeable:
                 cause = f"float32 cannot hold the field {name}, which moves by up to {loss.moved:.3g}"
-                fix = "use --dtype float64, or leave it out with --features or --stats"
+                fix = "give --dtype float64, or leave it out with --features or --stats"
                 yield DataWarning("rounded-field", cause, fix)
             elif name in self._too_long:
                 yield DataWarning(

@@ -147,9 +147,8 @@ def tables_of(
     values = cloud.table(fields, dtype)
     if goes_by_decimals(cloud, request):
         return places(cloud, lattice, request, backend), values
-    return cast(values[:, :3], lattice.dtype) if fields[:3] == XYZ else cloud.table(
-        XYZ, lattice.dtype
-    ), values
+    xyz = cast(values[:, :3], lattice.dtype) if fields[:3] == XYZ else cloud.table(XYZ, lattice.dtype)
+    return xyz, values
 
 
 def _prepared(

@@ -22,6 +22,7 @@ from voxcli.request import Request
 from voxcli.support.arrays import Array, on_device_of, on_host
 from voxcli.support.meanings import invalid_flags
 from voxcli.support.timing import UNTIMED
+from voxcli.support.words import counted
 from voxcli.warning import DataWarning, Warnings
 
 # From about this many like values on, a running float32 sum can be off by a thousandth.
@@ -132,11 +133,16 @@ def without_invalid_values(
     features, rows, warnings = on_host(reduced.features), on_host(reduced.point_to_voxel), []
     for flag, names in flags_in_use(cloud, fields).items():
         is_valid = on_host(cloud.fields[flag]) == 0
-        cause = f"{np.count_nonzero(~is_valid & (rows >= 0)):,} points have no valid {', '.join(names)}"
+        if not (invalid := np.count_nonzero(~is_valid & (rows >= 0))):
+            continue
+        cause = f"has no valid {', '.join(names)} for {counted(invalid, 'point')}"
         if request.hard or request.model_input:
             warnings.append(
                 DataWarning(
-                    "invalid-values", f"{cause}, yet count", f"--where {flag}==0 drops them", cloud.source
+                    "invalid-values",
+                    f"{cause}, and the stored values count",
+                    f"--where {flag}==0 drops them",
+                    cloud.source,
                 )
             )
             continue

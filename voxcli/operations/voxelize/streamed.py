@@ -119,7 +119,8 @@ class StreamedVoxels(Outcome[Voxels]):
 
     def _inspect(self, cloud: Cloud) -> None:
         self._feature_type.add(cloud)
-        for flag, names in flags_in_use(cloud, self._fields).items():
+        if flags := flags_in_use(cloud, self._fields):
+            flag, names = flags.popitem()
             raise DataError(
                 f"{cloud.source}: some points have no valid {', '.join(names)}, and leaving those values out "
                 f"needs the whole cloud at once; give --where {flag}==0, or other --features"

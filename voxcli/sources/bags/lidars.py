@@ -44,9 +44,7 @@ def lidar_on(body: str, tree: Tree, topic: str) -> Lidar:
         for name in tree.frames
         if _LIDAR.search(name) and name != body and tree.joins(body, name, rigidly=True)
     ]
-    words = set(re.findall(r"[a-z]+|\d+", topic.lower()))
-    shared = {name: len(words.intersection(re.findall(r"[a-z]+|\d+", name.lower()))) for name in frames}
-    named = [name for name in frames if shared[name] == len(re.findall(r"[a-z]+|\d+", name.lower()))]
+    named = [name for name in frames if _words(name) <= _words(topic)]
     mounts = {name: tree.lookup(body, name, 0, Interpolator(None)) for name in named or frames}
     if not mounts:
         return Lidar(None, fault=f"tf fixes no lidar's frame to {body}")
@@ -55,6 +53,10 @@ def lidar_on(body: str, tree: Tree, topic: str) -> Lidar:
     if any(math.dist(other[3::4], mount[3::4]) > _ONE_DEVICE for other, _ in mounts.values()):
         return Lidar(None, fault=f"tf fixes several lidars to {body} ({some_of(list(mounts))})")
     return Lidar(mount, innermost)
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z]+|\d+", name.lower()))
 
 
 def frame_of(bag: BagClouds) -> str:

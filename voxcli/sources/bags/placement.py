@@ -37,7 +37,10 @@ def for_bag(
     if request.calib is not None and not is_file:
         raise UsageError("--calib turns a camera's poses into the lidar's; give it with a file of --poses")
     tree = Tree(bag.paths, [bag.topic, named] if named else [bag.topic])
-    links, route.later_warnings = Links(recording, bag, request, tree, route, interpolator), tree.warnings
+    links, route.later_warnings = (
+        Links(recording, bag, request, tree, route, interpolator),
+        tree.check_used_links,
+    )
     counts = collections.Counter(filter(None, bag.frames))
     usual = max(counts, key=counts.__getitem__, default="")
     route_to: Callable[[str], Locate]

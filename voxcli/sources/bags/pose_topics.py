@@ -70,9 +70,11 @@ def read_topic(paths: Sequence[str], topic: str, tree: Tree, suits: Callable[[st
             f"{source}: pose 1 is not finite or its quaternion is not 1 long, and no other is valid; "
             "give --poses another source"
         )
-    warnings = [
-        DataWarning("invalid-poses", f"skipped {counted(skipped, 'invalid pose')}", source=source)
-    ] * bool(skipped)
+    warnings = []
+    if skipped:
+        warnings.append(
+            DataWarning("invalid-poses", f"skipped {counted(skipped, 'invalid pose')}", source=source)
+        )
     body, *others = [name for name in logs if len(logs) == 1 or suits(name)] or list(logs)
     if others:
         raise DataError(

@@ -211,8 +211,8 @@ class Tree:
         self._used[frame] = link
         return link.at(time, interpolator)
 
-    def warnings(self) -> Iterator[DataWarning]:
-        """About the links that lookups have used. That one may be another robot's is an error."""
+    def check_used_links(self) -> Iterator[DataWarning]:
+        """Yields the warnings about the links that lookups have used. Raises if one is another robot's."""
         yield from (link.doubt for link in self._used.values() if link.doubt)
         for space in dict.fromkeys(self._sources_of(frame)[0] for frame in self._used):
             if not self._is_own(space) and is_another_robots(space, self._own_topics[0], self._types):

@@ -130,9 +130,9 @@ def _of_text(path: str, scan: str, calibration: str | None) -> Boxes:
         if len(cells) not in (_KITTI_CELLS if is_kitti else (7, 8, 9)):
             raise DataError(f"{path}: line {number}: has {len(cells)} values; {_FORMS}")
         name, values = (cells[0], cells[1:]) if is_kitti else ((*cells, UNNAMED)[7], cells[:7] + cells[8:])
-        if wrong := [cell for cell in values if not _is_number(cell)] + [name] * bool(
-            _CELL_ERROR.fullmatch(name)
-        ):
+        if _CELL_ERROR.fullmatch(name):
+            raise DataError(f"{path}: line {number}: has {name!r} in the place of a class; correct it")
+        if wrong := [cell for cell in values if not _is_number(cell)]:
             raise DataError(f"{path}: line {number}: has {wrong[0]!r} in the place of a number; {_FORMS}")
         if name.lower() != "dontcare":
             own = list(map(to_float, values[7:] if is_kitti else values))

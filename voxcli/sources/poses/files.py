@@ -140,8 +140,7 @@ def _of_rows(source: str, form: Form, rows: Iterable[Row]) -> Trajectory:
                 f"line {line:,} is no pose: it has {counted(len(cells), 'value')}; correct or remove it"
             ) from None
         except ValueError as error:
-            cause = str(error).replace("could not convert string to float:", "it has no plain number in")
-            raise DataError(f"line {line:,} is no pose: {cause[:200]}; correct or remove it") from None
+            raise DataError(f"line {line:,} is no pose: {error!s:.200}; correct or remove it") from None
         if count == MAX_POSES:
             raise DataError(f"has over {MAX_POSES:,} poses; keep those that are near the scans in time")
     numbers = np.frombuffer(values).reshape(-1, len(form.pose))

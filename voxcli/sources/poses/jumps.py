@@ -43,9 +43,11 @@ def require_steady(scans: Sequence[Scan], read: Callable[[Scan], Cloud]) -> None
             raise DataError(
                 f"{cause}, which is a jump; correct the poses, or take one side of it with --frames"
             )
-        if is_timed:  # in millimetres a sensor is that fast, but its scans then still overlap
-            bounds = read(before).bounds()
-            if bounds is not None and step > np.ptp(bounds, axis=0).max():
-                raise DataError(f"{cause}, and no scan reaches so far; give poses in the points' unit")
-            if max(steps) <= _TIMES_THE_USUAL * usual:
-                return
+        # If the points are in millimetres too, the scans still overlap.
+        bounds = read(before).bounds()
+        if bounds is not None and step > 2 * np.ptp(bounds, axis=0).max():
+            raise DataError(
+                f"{cause}, and no scan reaches so far; look for a jump, and give poses in the points' unit"
+            )
+        if max(steps) <= _TIMES_THE_USUAL * usual:
+            return

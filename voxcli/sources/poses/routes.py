@@ -55,9 +55,8 @@ class Route:
     is_by_time: bool = True  # likewise. tf always is
     is_by_recording: bool = False  # likewise
     trail: NDArray[np.float64] | None = None  # as in `Recording`
-    later_warnings: Callable[[], Iterable[VoxcliWarning]] = (
-        tuple  # known only once every scan has been placed
-    )
+    # Those that are known only once every scan has been placed.
+    later_warnings: Callable[[], Iterable[VoxcliWarning]] = tuple
 
     def went_through(self, *frames: str, label: str = "") -> None:
         self.frames[label + " > ".join(frames)] = None
