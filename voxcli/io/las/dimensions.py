@@ -140,8 +140,8 @@ def _for_intensity(target: Target, chunks: Chunks) -> Target:
     for values in (chunk[target.field] for chunk in chunks()):
         finite = values[np.isfinite(values)]
         low, high = min(low, float(finite.min(initial=0))), max(high, float(finite.max(initial=0)))
-        up_to_one += np.count_nonzero((finite > 0) & (finite <= 1))
-        above_one += np.count_nonzero(finite > 1)
+        up_to_one += int(np.count_nonzero((finite > 0) & (finite <= 1)))
+        above_one += int(np.count_nonzero(finite > 1))
     # On Waymo's scale from 0 to 1, a retroreflector is far brighter.
     if first(chunks)[target.field].dtype.kind == "f" and low == 0 and up_to_one > above_one:
         return target._replace(rounds=True, stretch=(0, 1))

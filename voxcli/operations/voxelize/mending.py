@@ -133,7 +133,7 @@ def without_invalid_values(
     features, rows, warnings = on_host(reduced.features), on_host(reduced.point_to_voxel), []
     for flag, names in flags_in_use(cloud, fields).items():
         is_valid = on_host(cloud.fields[flag]) == 0
-        if not (invalid := np.count_nonzero(~is_valid & (rows >= 0))):
+        if not (invalid := int(np.count_nonzero(~is_valid & (rows >= 0)))):
             continue
         cause = f"has no valid {', '.join(names)} for {counted(invalid, 'point')}"
         if request.hard or request.model_input:
