@@ -232,7 +232,12 @@ class Request(_Fields):
     @property
     def keeps_bits(self) -> bool:
         """Whether the arithmetic is the frameworks' plain one, even where that loses digits."""
-        return self.hard or self.model_input or self.dtype == "float32"
+        return self.hard or self.model_input or self.dtype == "float32" or self.is_for_a_benchmark
+
+    @property
+    def is_for_a_benchmark(self) -> bool:
+        """Whether an occupancy grid is made as a benchmark's own tools make theirs."""
+        return self.layout not in (None, "voxcli")
 
     @property
     def makes_padded(self) -> bool:

@@ -52,6 +52,20 @@ def test_the_mean_of_a_crowded_voxel_far_out(backend, start, size, count):
         assert np.abs(voxelizer(points).features - inside.mean(axis=0)).max() < size / 100
 
 
+@pytest.mark.parametrize("limit", STREAMED)
+def test_hard_mode_says_that_it_loses_a_surveys_digits(cli, data, limit):
+    job = "voxelize", data / "las/autzen_trim.laz", "--voxel-size=100", "--reduce=mean", "--max-voxels=999"
+    assert "--dtype float64" in cli(*job, *limit).err
+    assert not cli(*job, *limit, "--dtype=float64", "--json").json["warnings"]
+
+
+def test_the_nanoseconds_within_a_scan_fit_float32(cli, data):
+    pytest.importorskip("pyarrow")
+    sweep = min((data / "argoverse/sensors/lidar").iterdir())
+    assert voxcli.voxelize(sweep, Grid(1)).features.dtype == np.float32
+    assert cli("downsample", sweep, "--voxel-size=1", "-o", "a.bin").status == 0
+
+
 def test_the_mean_of_a_map_far_from_its_origin(cli, both_ways):  # noqa: F811
     scans = np.random.default_rng(0).uniform(0.1, 0.9, (20, 900, 3)).astype("f4")
     Path("scans").mkdir()
@@ -88,6 +102,10 @@ def test_points_on_borders_go_by_the_stored_integers(cli, start, limit):
         == 0
     )
     assert voxcli.load("a.npz").counts.tolist() == [100] * 100
+    assert (
+        cli("occupancy", "a.las", "--voxel-size=0.01", "--no-beams", *limit, "--json").json["occupied"]
+        == 10_000
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"reduce": "max"}, {"max_points": 2}])

@@ -280,3 +280,4 @@ def test_scans_in_a_shells_order_get_their_own_poses(cli):
     natural = voxcli.read(["scan_2.npy", "scan_10.npy"], poses=poses)
     assert (natural["x"].tolist(), natural.warnings) == ([2, 110], ())
     assert voxcli.read(["scan_10.npy", "scan_2.npy"], poses=poses)["x"].tolist() == [110, 2]
+    assert voxcli.read(["scan_10.npy", "scan_2.npy"], poses=poses, frames="1:")["x"].tolist() == [110]

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 
 import numpy as np
 
@@ -18,9 +19,11 @@ from voxcli.batch.recipe import Recipe
 from voxcli.cloud import METRES, Cloud, UnknownSensors
 from voxcli.errors import DataError
 from voxcli.grid import make_lattice, rounding_warnings
+from voxcli.io.crs import definition
 from voxcli.io.formats import input_format, suffix_of
 from voxcli.io.labels import is_label_file
-from voxcli.operations.common.borders import decimal_lattice, stores_decimals
+from voxcli.io.writing import CHUNK_ROWS
+from voxcli.operations.common.borders import decimal_lattice, goes_by_decimals, stores_decimals
 from voxcli.operations.common.lattices import lattice_for
 from voxcli.operations.occupancy.layouts import layout_warnings
 from voxcli.operations.voxelize.features import fields_of, is_far_out
@@ -69,7 +72,7 @@ def _by_settings(recipe: Recipe, sample: Sample) -> bool:
     if request.deskew and key.frame is not None:
         return True
     if recipe.operation == OCCUPANCY:
-        return request.max_range is not None and not request.no_beams and request.layout in (None, "voxcli")
+        return request.max_range is not None and not request.no_beams and not request.is_for_a_benchmark
     if recipe.operation == DOWNSAMPLE:  # a merged cloud now says so, and LAS's steps follow a change of scale
         is_scaled = bool(request.scale or request.transform) and recipe.suffix in ("las", "laz")
         is_moved = len(sample.scans) > 1 or bool(key.pose or request.transform)
@@ -86,7 +89,8 @@ def _first_points(recipe: Recipe, sample: Sample) -> Cloud | None:
         return None
     if key.reader is None and input_format(key.path, reading.format).reader in ("text", "ptx"):
         return key.read(reading) if os.path.getsize(key.path) <= _SMALL_TEXT_BYTES else None
-    with contextlib.closing(key.chunks(reading, 1 if suffix_of(key.path) != "feather" else None)) as chunks:  # type: ignore[type-var]
+    rows = None if suffix_of(key.path) == "feather" else CHUNK_ROWS
+    with contextlib.closing(key.chunks(reading, rows)) as chunks:  # type: ignore[type-var]
         return next(chunks).part(0, 0)
 
 
@@ -117,11 +121,13 @@ def _by_fields(recipe: Recipe, sample: Sample, outline: Cloud) -> bool:
         is_survey = (
             isinstance(outline.sensors, UnknownSensors) and not request.no_beams and request.sensor is None
         )
-        return is_survey or outline.crs not in (None, METRES)
+        return is_survey or outline.crs not in (None, METRES) or goes_by_decimals(outline, request)
     if recipe.operation == DOWNSAMPLE:
         lacks_mark = recipe.suffix in _WITH_A_SENSOR_MARK and not outline.sensors.is_origin
         return lacks_mark or _has_finer_cells(outline, request)
     if stores_decimals(outline) and (recipe.suffix != "npz" or not request.keeps_bits):
+        return True
+    if re.fullmatch(r"EPSG:\d+\+\d+", definition(outline) or ""):  # its vertical system may have been lost
         return True
     has_label_field = isinstance(sample.labels, str) and not is_label_file(sample.labels, outline.names)
     return request.used_fields is None and (

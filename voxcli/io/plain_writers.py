@@ -22,7 +22,7 @@ _TEXT_VALUES = 50_000  # as strings, each takes some 200 bytes
 def write_bin(file: BinaryIO, count: int, chunks: Chunks) -> Warnings:
     empty = first(chunks)
     names = ordered(empty)
-    losses = {name: Float32Loss() for name in names if not np.can_cast(empty[name].dtype, np.float32)}
+    losses = {name: Float32Loss(name) for name in names if not np.can_cast(empty[name].dtype, np.float32)}
     for chunk in chunks():
         for name, loss in losses.items():
             loss.add(chunk[name])

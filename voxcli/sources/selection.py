@@ -53,7 +53,10 @@ def select_joined(inputs: Sequence[Input], settings: Settings, warnings: list[Vo
     if request.is_for_recording or _need_opening(paths, DISK) or _are_of_one_drive(paths):
         from voxcli.sources.opening import recording_of
         from voxcli.sources.own_poses import has_own_poses
+        from voxcli.sources.times import are_in_a_shells_order, in_recorded_order
 
+        if len(paths) == len(given) > 1 and _goes_by_order(settings) and are_in_a_shells_order(paths):
+            given = [*in_recorded_order(paths)]
         recording, place = recording_of(given, request)
         if (
             request.frames
@@ -74,6 +77,13 @@ def select_joined(inputs: Sequence[Input], settings: Settings, warnings: list[Vo
             raise UsageError("a model takes one scan at a time; give one, or use voxcli batch")
         recording, place = Recording("", [Scan(one) if isinstance(one, str) else one for one in given]), None
     return Selected(recording, [place], from_folder)
+
+
+def _goes_by_order(settings: Settings) -> bool:
+    """Whether scans are chosen or compared by their places, and no labels are given in the inputs' order."""
+    request, labels = settings.request, settings.labels
+    by_places = request.frames or request.scan is not None or request.has_window or request.drop_moving
+    return bool(by_places) and not (labels.files or labels.in_memory or os.path.isfile(labels.named or ""))
 
 
 def _need_opening(paths: Sequence[str], storage: Storage) -> bool:

@@ -134,6 +134,11 @@ def natural_order(path: str) -> list[int | str]:
     return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", path))]
 
 
+def are_in_a_shells_order(paths: Sequence[str]) -> bool:
+    """Which puts 10 before 2. Most locales sort without regard to punctuation and letter case."""
+    return list(paths) in (sorted(paths), sorted(paths, key=lambda path: re.sub(r"[\W_]", "", path).lower()))
+
+
 def in_recorded_order(paths: Sequence[str]) -> list[str]:
     """Sorted by the times in their names, and else by the numbers."""
     times = dict(zip(paths, times_in_names(paths).times, strict=True))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from voxcli.errors import DataError
+from voxcli.support.meanings import is_measured
 
 
 def _always_holds(dtype: np.dtype[Any], stored: np.dtype[Any]) -> bool:
@@ -56,18 +57,20 @@ def common_type(arrays: Sequence[NDArray[Any]]) -> np.dtype[Any]:
 class Float32Loss:
     """Measures, chunk by chunk, the error of rounding a field's finite values to float32."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "") -> None:
+        self._is_measured, self._is_whole = is_measured(name), False
         self.moved = 0.0  # the largest error so far
         self._low, self._high = np.inf, -np.inf
 
     def add(self, values: NDArray[Any]) -> None:
         if not len(values):
             return
+        self._is_whole = values.dtype.kind != "f"
         with np.errstate(all="ignore"):
             wide = values.astype(np.float64)
             wide -= values.astype(np.float32)
             self.moved = float(np.fmax.reduce(np.abs(wide, out=wide), initial=self.moved))
-        if values.dtype.kind != "f" and self.moved < 1 and not holds(np.float32, values):
+        if self._is_whole and self.moved < 1 and not holds(np.float32, values):
             self.moved = 1  # a large integer's error can vanish in the float64 subtraction
         if not np.isfinite(ends := np.array([values.min(), values.max()], np.float64)).all():
             ends = values[np.isfinite(values)]
@@ -84,7 +87,10 @@ class Float32Loss:
     def noticeable(self) -> bool:
         """Whether the error exceeds 0.001, or a small share of the field's span or magnitude.
 
-        The relative limits matter for fields in degrees, and for tiny values.
+        The relative limits matter for fields in degrees, and for tiny values. A measurement in whole ticks,
+        such as the nanoseconds within a scan, may lose a millionth of its span.
         """
+        if self._is_measured and self._is_whole:
+            return self.moved > 1e-6 * self.span
         size = max(abs(self._low), abs(self._high))
         return self.moved > min(1e-3, 1e-4 * self.span or np.inf, 1e-6 * size)

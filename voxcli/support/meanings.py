@@ -64,7 +64,8 @@ _MEASURED = frozenset(
         *("x", "y", "z", *COLOUR, *NORMAL, "alpha", "nir", "intensity", "scan_angle", "scan_angle_rank"),
         *("reflectance", "reflectivity", "remission", "amplitude", "signal", "ambient", "noise", "nearir"),
         *("range", "distance", "depth", "height", "elevation", "elongation", "deviation", "curvature"),
-        *("t", "time", "gps_time", "timestamp", "offsettime", "timeoffset", "temperature", "confidence"),
+        *("t", "time", "gps_time", "timestamp", "offsettime", "timeoffset", "offsetns"),
+        *("temperature", "confidence"),
     }
 )
 _BEAM_NUMBERS = ("ring", "channel", "laser", "beam", "line")
@@ -72,7 +73,7 @@ _CATEGORICAL = frozenset(
     {
         *("classification", "return_number", "number_of_returns", "scan_direction_flag"),
         *("edge_of_flight_line", "user_data", "point_source_id", "key_point", "scanner_channel"),
-        *("synthetic", "withheld", "overlap", "tag", "cluster", *_BEAM_NUMBERS),
+        *("synthetic", "withheld", "overlap", "tag", "objtag", "cls", "gt", "cluster", *_BEAM_NUMBERS),
     }
 )
 _CATEGORY_WORDS = frozenset({"id", "idx", "index", "label", "labels", "class", "category", "flag", "flags"})

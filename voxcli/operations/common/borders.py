@@ -30,6 +30,11 @@ def stores_decimals(cloud: Cloud) -> bool:
     return cloud.format not in _ARRAYS and not cloud.is_moved and (cloud.precise or cloud.printed)
 
 
+def goes_by_decimals(cloud: Cloud, request: Request) -> bool:
+    """Whether `voxelize` and `occupancy` place a point on a border by its value in the file."""
+    return stores_decimals(cloud) and not request.keeps_bits
+
+
 def _has_decimals(cloud: Cloud, request: Request) -> bool:
     """Whether the coordinates stand for decimals, and the cell rule is the plain Cartesian `floor`."""
     plain = request.rounding == "floor" and request.coordinates == "cartesian"
@@ -92,6 +97,10 @@ def places(cloud: Cloud, lattice: Lattice, request: Request, backend: Backend) -
                 rows, centres = _on_borders(cloud, axis, values, lattice.anchor[axis], lattice.size[axis])
                 column[rows] = centres
     return table
+
+
+def voxelizing_lattice(cloud: Cloud, request: Request, bounds: Bounds | None) -> tuple[Lattice, Warnings]:
+    return (decimal_lattice if goes_by_decimals(cloud, request) else lattice_for)(cloud, request, bounds)
 
 
 def decimal_lattice(cloud: Cloud, request: Request, bounds: Bounds | None) -> tuple[Lattice, Warnings]:

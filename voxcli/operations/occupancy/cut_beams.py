@@ -42,7 +42,7 @@ class CutBeams(NamedTuple):
 
 def cut_beams(chunk: Chunk, request: Request) -> CutBeams | None:
     """Of the points that `--max-range` alone drops. The benchmarks' own tools give such a point no beam."""
-    if request.max_range is None or request.no_beams or request.layout not in (None, "voxcli"):
+    if request.max_range is None or request.no_beams or request.is_for_a_benchmark:
         return None
     with np.errstate(all="ignore"):
         measured = step("scale").apply(chunk, request.scale, request) if request.scale else chunk

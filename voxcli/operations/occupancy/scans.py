@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxcli.backends import Backend
 from voxcli.cloud import METRES, XYZ, Cloud, Sensors, UnknownSensors
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import Lattice, float32_resolves, format_numbers
-from voxcli.operations.common.lattices import bounds_of, lattice_for
+from voxcli.operations.common.borders import goes_by_decimals, places, voxelizing_lattice
+from voxcli.operations.common.lattices import bounds_of
 from voxcli.operations.common.records import system_of
 from voxcli.operations.occupancy.cut_beams import CutBeams, cut_beams
 from voxcli.operations.occupancy.layouts import is_benchmarks_grid, layout_warnings, model_input
@@ -63,7 +65,7 @@ def map_scans(
         if crs is None and cloud.crs is not None:
             crs, about_crs = system_of(cloud, request)
             notices.update(dict.fromkeys(about_crs))
-        scan = cloud.table(XYZ, lattice.dtype), cloud.sensors, chosen.labels
+        scan = _beam_ends(cloud, lattice, request, backend), cloud.sensors, chosen.labels
         timer.lap("prepare")
         mapper.add(*scan, chosen.dropped, cut)
         if first_scan is None and request.layout == "semantickitti":
@@ -80,6 +82,14 @@ def map_scans(
         history={**grid.history, **({"crs": crs} if crs else {})},
         notices=(*notices, *_empty_warnings(grid), *layout_warnings(lattice, request.layout)),
     )
+
+
+def _beam_ends(cloud: Cloud, lattice: Lattice, request: Request, backend: Backend) -> NDArray[Any]:
+    """The points, with those on a border moved just far enough to be in the cell that `voxelize` gives."""
+    xyz = cloud.table(XYZ, lattice.dtype)
+    if not goes_by_decimals(cloud, request):
+        return xyz
+    return np.minimum(places(cloud, lattice, request, backend), xyz + np.array(lattice.size, xyz.dtype) / 128)
 
 
 def _require_sensor_at_origin(cloud: Cloud, lattice: Lattice, request: Request, backend: Backend) -> None:
@@ -143,7 +153,7 @@ def _lattice(
             if grid.range is None and cut and (bounds := backend.bounds(cut.ends, request.threads)):
                 corners = np.vstack([corners, bounds])
     ends: Any = [tuple(end(corners, axis=0).tolist()) for end in (np.min, np.max)] if len(corners) else None
-    return lattice_for(like, request, ends)
+    return voxelizing_lattice(like, request, ends)
 
 
 def _empty_warnings(grid: Occupancy) -> Warnings:

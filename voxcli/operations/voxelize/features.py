@@ -45,7 +45,7 @@ class FeatureType:
         empty = outline.part(0, 0)
         for place, name in enumerate(self.fields):
             if name not in XYZ and place not in spared and not np.can_cast(dtype_of(empty[name]), np.float32):
-                self._losses[name] = Float32Loss()
+                self._losses[name] = Float32Loss(name)
 
     def add(self, cloud: Cloud) -> None:
         for name, loss in self._losses.items():

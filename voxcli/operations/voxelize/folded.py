@@ -88,7 +88,7 @@ def _fold(job: Job, dtype: str, feature_dtype: str | None = None) -> tuple[Voxel
         values, places, votes = ballots.counted(rows)
         labels = vote_labels(values, places, len(rows), request, votes)
         job.timer.lap("labels")
-    crowding = crowding_warnings(outline, request, feature_dtype, int(counts.max())) if fields else ()
+    crowding = crowding_warnings(outline, request, lattice, feature_dtype, counts.max) if fields else ()
     notices = (*folded.warnings, *warnings, *feature_type.warnings(lattice), *crowding)
     record = folded.record(request, lattice, fields)
     return Voxels(coords, features, counts, record, labels=labels, notices=notices), folded.first.cloud

@@ -10,10 +10,14 @@ import numpy as np
 from voxcli.backends import Backend, Reduced
 from voxcli.backends.base import require_dense_fits
 from voxcli.cloud import XYZ, Cloud
-from voxcli.grid import Bounds, Lattice
-from voxcli.operations.common.borders import decimal_lattice, places, stores_decimals
+from voxcli.grid import Lattice
+from voxcli.operations.common.borders import (
+    goes_by_decimals,
+    places,
+    voxelizing_lattice,
+)
 from voxcli.operations.common.cell_rules import with_cell_rule
-from voxcli.operations.common.lattices import bounds_of, check_size, fitting, lattice_for, working_dtype
+from voxcli.operations.common.lattices import bounds_of, check_size, fitting, working_dtype
 from voxcli.operations.common.records import explain_if_empty, for_input_rows
 from voxcli.operations.common.voting import first_points, vote_labels
 from voxcli.operations.voxelize.features import FeatureType
@@ -31,7 +35,6 @@ from voxcli.steps import Chunk, Selection, apply_steps, step
 from voxcli.support.arrays import Array, cast, dtype_of, full, is_tensor, library, on_device_of, take
 from voxcli.support.timing import UNTIMED, Timer
 from voxcli.voxels import Dropped, Record, Voxels
-from voxcli.warning import Warnings
 
 
 def voxelize_chunks(
@@ -100,8 +103,8 @@ def voxelize_selection(
         else:
             labels = vote_labels(chosen.labels, reduced.point_to_voxel, voxels, request)
         timer.lap("labels" + backend.host_mark)
-    if len(xyz) - voxels >= CROWDED and voxels and fields:
-        warnings += crowding_warnings(cloud, request, dtype, reduced.most_points())
+    if (cloud.precise or len(xyz) - voxels >= CROWDED) and voxels and fields:
+        warnings += crowding_warnings(cloud, request, lattice, dtype, reduced.most_points)
     points = () if request.prepared is None else _prepared(xyz, features, lattice, request, backend)
     if request.dense:
         dense = full(
@@ -126,15 +129,6 @@ def voxelize_selection(
         warnings,
         *points,
     )
-
-
-def goes_by_decimals(cloud: Cloud, request: Request) -> bool:
-    """Whether a point on a cell's border is placed by its value in the file, as `downsample` places it."""
-    return stores_decimals(cloud) and not request.keeps_bits
-
-
-def voxelizing_lattice(cloud: Cloud, request: Request, bounds: Bounds | None) -> tuple[Lattice, Warnings]:
-    return (decimal_lattice if goes_by_decimals(cloud, request) else lattice_for)(cloud, request, bounds)
 
 
 def tables_of(

@@ -6,7 +6,7 @@ That is so for a long float32 sum, and for values that their file flags as inval
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,15 +102,18 @@ def renumbered(chosen: NDArray[Any], voxels: int) -> NDArray[np.int32]:
     return places
 
 
-def crowding_warnings(cloud: Cloud, request: Request, dtype: str, most_points: int) -> Warnings:
+def crowding_warnings(
+    cloud: Cloud, request: Request, lattice: Lattice, dtype: str, most_points: Callable[[], int]
+) -> Warnings:
     """For the float32 sums that keep their bits: those of an exact mode, and those of a float32 scan."""
-    if most_points <= CROWDED or dtype != "float32" or request.reduction not in ("sum", "mean"):
+    if dtype != "float32" or request.reduction not in ("sum", "mean"):
         return ()
     if not request.keeps_bits and (request.reduce == "mean" or cloud.precise or cloud.is_moved):
         return ()
-    cause = (
-        f"a voxel has {most_points:,} points, whose float32 sum loses digits, as that of numpy.add.at does"
-    )
+    is_survey = cloud.precise and not cloud.is_moved
+    if (most := most_points()) <= LongSums(lattice, request.order, is_survey).harmless_count:
+        return ()
+    cause = f"a voxel has {most:,} points, whose float32 sum loses digits, as that of numpy.add.at does"
     return (DataWarning("long-sum", cause, "give --dtype float64"),)
 
 

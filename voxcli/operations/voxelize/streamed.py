@@ -16,6 +16,7 @@ from voxcli.cloud import XYZ, Cloud
 from voxcli.errors import DataError, OutputError
 from voxcli.io.npz import Pieces
 from voxcli.operations.base import Outcome, Report
+from voxcli.operations.common.borders import goes_by_decimals, voxelizing_lattice
 from voxcli.operations.common.records import record_facts, system_of
 from voxcli.operations.common.stream import Stream
 from voxcli.operations.common.voting import vote_labels
@@ -26,10 +27,8 @@ from voxcli.operations.voxelize.features import FeatureType
 from voxcli.operations.voxelize.files import write_result
 from voxcli.operations.voxelize.memory import (
     dense_places,
-    goes_by_decimals,
     meaning_facts,
     tables_of,
-    voxelizing_lattice,
 )
 from voxcli.operations.voxelize.mending import (
     LongSums,
@@ -106,13 +105,14 @@ class StreamedVoxels(Outcome[Voxels]):
         record, empty = stream.finish(self._names)
         crs, about_crs = system_of(job.inputs.outline, request)
         self.record = record._replace(crs=crs)
+        crowding = crowding_warnings(outline, request, stream.lattice, self._dtype, lambda: self.most_points)
         self.warnings = (
             *settings.model_warnings(stream.brightest()),
             *job.inputs.outline.notices,
             *stream.notices,
             *stream.warnings,
             *self._feature_type.warnings(stream.lattice),
-            *(crowding_warnings(outline, request, self._dtype, self.most_points) if self._fields else ()),
+            *(crowding if self._fields else ()),
             *empty,
             *about_crs,
         )

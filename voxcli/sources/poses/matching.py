@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ from voxcli.errors import DataError
 from voxcli.sources.poses import clocks
 from voxcli.sources.poses.trajectory import SAME_TIME, Interpolator, Trajectory
 from voxcli.sources.scans import NoPose, Recording
-from voxcli.sources.times import SECOND, in_recorded_order, number_in_name, usual_step
+from voxcli.sources.times import SECOND, are_in_a_shells_order, in_recorded_order, number_in_name, usual_step
 from voxcli.support.motion import Matrix
 from voxcli.warning import DataWarning, VoxcliWarning, Warnings
 
@@ -74,9 +73,7 @@ def _numbers(recording: Recording) -> list[int]:
 def _ranks(recording: Recording) -> list[int]:
     """Each scan's place in the order of recording: the given one, unless a shell has put 10 before 2."""
     paths = [scan.path for scan in recording.scans]
-    # Most locales sort without regard to punctuation and letter case.
-    by_a_shell = (sorted(paths), sorted(paths, key=lambda path: re.sub(r"[\W_]", "", path).lower()))
-    if recording.is_whole or recording.scans[0].cloud is not None or paths not in by_a_shell:
+    if recording.is_whole or recording.scans[0].cloud is not None or not are_in_a_shells_order(paths):
         return list(range(len(paths)))
     ranks = {path: rank for rank, path in enumerate(in_recorded_order(paths))}
     return [ranks[path] for path in paths] if len(ranks) == len(paths) else list(range(len(paths)))
