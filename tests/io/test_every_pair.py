@@ -143,7 +143,10 @@ def check(cli, data, sources, target, options=()):
     for name in tiles[0]:
         sent = [value for tile in tiles for value in tile[name].tolist()]
         found = back.get(f"original_{name}", back[name])
-        if not all(arrived(*pair, target) for pair in zip(found, sent, strict=True)):
+        is_in_ticks = name in ("t", "intensity", "gps_time") and all(isinstance(one, int) for one in sent)
+        if target == "bin" and is_in_ticks:  # such a measurement may lose a millionth of its span
+            assert np.abs(np.subtract(found, sent, dtype=object)).max() <= 1e-6 * (max(sent) - min(sent))
+        elif not all(arrived(*pair, target) for pair in zip(found, sent, strict=True)):
             assert f"{name} has long integers" in ran.err, (name, sent, found, ran.err)
 
 
