@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -75,5 +74,5 @@ def warn_caller(found: Warnings) -> tuple[str, ...]:
     if not found:
         return ()
     for warning in found:
-        warnings.warn(copy.copy(warning), stacklevel=3)  # a filter may raise it, which changes it
+        warnings.warn(type(warning)(*warning.args), stacklevel=3)  # a copy, since a filter may raise it
     return tuple(map(str, found))

@@ -17,6 +17,7 @@ from voxcli.io.formats import input_format
 from voxcli.io.names import MAX_FIELDS
 from voxcli.io.source import CannotStream, open_source, unreadable
 from voxcli.options.values import whole
+from voxcli.support.copies import with_members
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[
             raise CannotStream(f"{entry.name} files cannot be streamed", "convert it to PLY or LAS first")
         for chunk in entry.reading_module().chunks(source, reading, rows):
             notices = tuple(warning.about(name) for warning in chunk.notices)
-            yield dataclasses.replace(chunk, source=name, format=entry.name, notices=notices)
+            yield with_members(chunk, source=name, format=entry.name, notices=notices)
 
 
 def estimate_points(path: PathLike, reading: Reading) -> int | None:

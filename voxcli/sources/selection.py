@@ -94,10 +94,10 @@ def _need_opening(paths: Sequence[str], storage: Storage) -> bool:
 
 
 def _are_of_one_drive(paths: Sequence[str]) -> bool:
-    folders = set(map(os.path.dirname, paths))
-    return (
-        len(paths) > 1 and len(folders) == 1 and os.path.basename(os.path.abspath(*folders)) == _KITTI_SCANS
-    )
+    if len(paths) < 2:
+        return False
+    folder, *others = set(map(os.path.dirname, paths))
+    return not others and os.path.basename(os.path.abspath(folder)) == _KITTI_SCANS
 
 
 def _key_place(recording: Recording, place: int | None, from_folder: bool, settings: Settings) -> int | None:

@@ -24,6 +24,7 @@ from voxcli.cloud import XYZ, Cloud, concatenate
 from voxcli.options import CAUSES
 from voxcli.request import Request
 from voxcli.support.arrays import Array, cast, library, rows_where, take
+from voxcli.support.copies import with_members
 from voxcli.voxels import Dropped
 
 if TYPE_CHECKING:
@@ -118,10 +119,8 @@ def apply_steps(
 
         chosen = in_one_pass(chunks, request, backend, dtype, rows)
     chosen = chosen or step_by_step(chunks, request)
-    if (
-        cloud := _described(implied.with_true_reference(chosen.cloud, request), first, request)
-    ) is not chosen.cloud:
-        chosen = chosen._replace(cloud=cloud)
+    cloud = _described(implied.with_true_reference(chosen.cloud, request), first, request)
+    chosen = chosen if cloud is chosen.cloud else chosen._replace(cloud=cloud)
     if rng is None and request.shuffle is None:
         return chosen
     return step("shuffle").shuffled(chosen, request, rng)
@@ -132,7 +131,7 @@ def _described(cloud: Cloud, first: Chunk, request: Request) -> Cloud:
     if (request.steps or first.options) and any(
         name in request.steps or first.options.get(name) for name in MOTIONS
     ):
-        cloud = dataclasses.replace(cloud, is_moved=True)
+        cloud = with_members(cloud, is_moved=True)
     if first.label_field is not None and first.labels is not None:
         labels = first.cloud.resolve(first.label_field)
         features = tuple(name for name in cloud.feature_names(None) if name != labels or name in XYZ)

@@ -54,6 +54,9 @@ def common_type(arrays: Sequence[NDArray[Any]]) -> np.dtype[Any]:
     return np.dtype(next(exact, usual))
 
 
+_BLOCK_ROWS = 32_768  # which stay in the cache
+
+
 class Float32Loss:
     """Measures, chunk by chunk, the error of rounding a field's finite values to float32."""
 
@@ -63,9 +66,11 @@ class Float32Loss:
         self._low, self._high = np.inf, -np.inf
 
     def add(self, values: NDArray[Any]) -> None:
-        if not len(values):
-            return
         self._is_whole = values.dtype.kind != "f"
+        for start in range(0, len(values), _BLOCK_ROWS):
+            self._add_block(np.ascontiguousarray(values[start : start + _BLOCK_ROWS]))
+
+    def _add_block(self, values: NDArray[Any]) -> None:
         with np.errstate(all="ignore"):
             wide = values.astype(np.float64)
             wide -= values.astype(np.float32)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -9,7 +10,15 @@ import numpy as np
 from voxcli.backends import Backend
 from voxcli.cloud import XYZ, Cloud, Columns
 from voxcli.errors import DataError
-from voxcli.grid import Bounds, Lattice, finite_bounds, float32_resolves, make_lattice, rounding_warnings
+from voxcli.grid import (
+    Bounds,
+    Grid,
+    Lattice,
+    finite_bounds,
+    float32_resolves,
+    make_lattice,
+    rounding_warnings,
+)
 from voxcli.io.georeference import require_size_in_its_unit
 from voxcli.operations.common.cell_rules import grid_axes
 from voxcli.options import MAX_POINTS
@@ -36,11 +45,18 @@ def fitting(
     return request, bounds
 
 
+@functools.lru_cache(maxsize=64)
+def _float32_resolves_range(grid: Grid) -> bool:
+    return float32_resolves(grid, None)
+
+
 def working_dtype(request: Request, precise: bool, bounds: Bounds | None) -> tuple[str, Warnings]:
     """The working precision, with a warning if a pinned float32 is too coarse for the coordinates."""
     if bounds is None and is_undecided(request, precise):  # it is measured in float64
         return "float64", ()
-    too_coarse = precise and not float32_resolves(request.grid, bounds)
+    too_coarse = precise and not (
+        _float32_resolves_range(request.grid) if bounds is None else float32_resolves(request.grid, bounds)
+    )
     if request.dtype == "auto":
         return "float64" if too_coarse else "float32", ()
     if too_coarse and request.dtype == "float32":
