@@ -52,9 +52,10 @@ def test_a_labelled_drive_is_saved_and_pickled_alike(tmp_path):
 def test_memory_follows_what_was_seen(tmp_path):
     poses = np.tile(np.eye(4), (2, 1, 1))
     poses[1, :3, 3] = 3000
-    scans = [np.random.RandomState(0).normal(0, 3, (500, 3))] * 2
+    points = np.random.RandomState(0).normal(0, 3, (500, 3))
+    scans = [voxcli.downsample(points, 0.01, transform=pose).cloud for pose in poses]
     tracemalloc.start()
-    grid = voxcli.occupancy(scans, voxcli.Grid(0.2), poses=poses)
+    grid = voxcli.occupancy(scans, voxcli.Grid(0.2))
     voxcli.save(grid, tmp_path / "a.bt")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -56,6 +55,8 @@ class Findings:
     def require_none(self, source: str, ignored: Collection[str]) -> None:
         """Raises `DataError` for the unknown keys and the doubts, unless the user has ruled them out."""
         if unknown := [one for one in dict.fromkeys(self.unknown) if one[0] not in ignored]:
+            import shlex
+
             keys, places = zip(*unknown[:_MOST_NAMED], strict=True)
             rest = len(unknown) - _MOST_NAMED
             names = listed([*places, *([f"{rest:,} more"] if rest > 0 else [])])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from voxcli.cloud import XYZ, Sensors
 from voxcli.grid import Lattice
 from voxcli.request import Request
-from voxcli.steps import Chunk, apply_steps, step
+from voxcli.steps import Chunk, Selection, apply_steps, step
 
 _SHORT_OF_THE_BORDER = 2e-3  # in cells, and more than float32 rounds away
 
@@ -40,10 +40,11 @@ class CutBeams(NamedTuple):
         return ends, Sensors(positions, None if which is None else which[rows])
 
 
-def cut_beams(chunk: Chunk, request: Request) -> CutBeams | None:
+def cut_beams(scan: Chunk, kept: Selection, request: Request) -> CutBeams | None:
     """Of the points that `--max-range` alone drops. The benchmarks' own tools give such a point no beam."""
-    if request.max_range is None or request.no_beams or request.is_for_a_benchmark:
+    if request.max_range is None or kept.rows is None or request.no_beams or request.is_for_a_benchmark:
         return None
+    chunk = scan.take(np.delete(np.arange(kept.points), kept.rows))
     with np.errstate(all="ignore"):
         measured = step("scale").apply(chunk, request.scale, request) if request.scale else chunk
         distances = step("min_range").distances(measured.cloud)
@@ -53,8 +54,6 @@ def cut_beams(chunk: Chunk, request: Request) -> CutBeams | None:
     chosen = apply_steps([chunk.take(far)], request.replace(max_range=None))
     whole = CutBeams(chosen.cloud.table(XYZ, np.float64), chosen.cloud.sensors)
     shares = request.max_range / distances[far if chosen.rows is None else far[chosen.rows]]
-    return (
-        whole._replace(ends=whole.starts + (whole.ends - whole.starts) * shares[:, None])
-        if len(shares)
-        else None
-    )
+    if not len(shares):
+        return None
+    return whole._replace(ends=whole.starts + (whole.ends - whole.starts) * shares[:, None])

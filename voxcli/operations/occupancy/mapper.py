@@ -86,11 +86,12 @@ class Mapper:
         if (labels is None) != (self._ballots is None):
             raise DataError("only some of the scans have labels; give labels for all of them, or for none")
         beams = None if self._request.no_beams else self._beams(xyz, sensors)
-        dropped = self._mark(xyz, beams)
-        if cut is not None:
-            self._trace(short := self._beams(*cut.before_last_cells(self._lattice))._replace(hits=False))
+        short = (
+            None if cut is None else self._beams(*cut.before_last_cells(self._lattice))._replace(hits=False)
+        )
+        dropped = self._mark(xyz, [one for one in (beams, short) if one is not None])
         if self._counts is not None:
-            self._count(xyz if cut is None else np.concatenate([xyz, short.xyz]), beams, *self._counts)
+            self._count(xyz if short is None else np.concatenate([xyz, short.xyz]), beams, *self._counts)
         if self._obstacles is not None or labels is not None:
             cells = self._backend.dynamic_voxelize(xyz, self._lattice, UNTIMED)
         if self._obstacles is not None:
@@ -103,24 +104,20 @@ class Mapper:
         self._points += len(xyz) + sum(by_steps)
         self._dropped = self._dropped.plus(by_steps).plus(dropped)
 
-    def _mark(self, xyz: NDArray[Any], beams: Beams | None) -> Dropped:
+    def _mark(self, xyz: NDArray[Any], groups: list[Beams]) -> Dropped:
+        """`groups` are the points' own beams and then any that were cut short, or none at all."""
         state, lattice, backend, threads = self._state, self._lattice, self._backend, self._request.threads
-        if beams is not None and not isinstance(state, Bricks):
-            return backend.trace_beams(beams, lattice, state, threads)
+        if groups and not isinstance(state, Bricks):
+            dropped, *_ = (backend.trace_beams(beams, lattice, state, threads) for beams in groups)
+            return dropped
         grouped = backend.voxelize(xyz, xyz[:, :0], lattice, Request(order="xyz", threads=threads), UNTIMED)
         if not isinstance(state, Bricks):
             state[tuple(grouped.coords.T[::-1])] = OCCUPIED
-        elif beams is None:
+        elif not groups:
             state.occupy(grouped.coords)
         else:
-            self._trace(beams)
+            trace_into(state, groups, lattice, backend, threads)
         return grouped.dropped
-
-    def _trace(self, beams: Beams) -> None:
-        if isinstance(self._state, Bricks):
-            trace_into(self._state, beams, self._lattice, self._backend, self._request.threads)
-        else:
-            self._backend.trace_beams(beams, self._lattice, self._state, self._request.threads)
 
     def _beams(self, xyz: NDArray[Any], sensors: Sensors) -> Beams:
         positions, which = sensors

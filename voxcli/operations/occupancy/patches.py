@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,22 +19,30 @@ _MOST_VOXELS, _VOXELS_A_BEAM, _LEAST_VOXELS = 24 << 20, 2000, 1 << 18
 Floats = NDArray[np.float64]
 
 
-def trace_into(bricks: Bricks, beams: Beams, lattice: Lattice, backend: Backend, threads: int | None) -> None:
-    """The kernels clip a beam to a lattice exactly, so the states are those of one dense grid."""
-    rows = np.flatnonzero(
-        np.isfinite(beams.xyz[:, 0]) & np.isfinite(beams.xyz[:, 1]) & np.isfinite(beams.xyz[:, 2])
-    )
-    starts = np.ascontiguousarray(beams.sensors.T / TICKS)
-    starts = starts if beams.which is None else starts[:, beams.which[rows]]
-    ends = np.ascontiguousarray(in_ticks(beams.xyz.take(rows, 0), lattice).T) / TICKS
+def trace_into(
+    bricks: Bricks, groups: Sequence[Beams], lattice: Lattice, backend: Backend, threads: int | None
+) -> None:
+    """The kernels clip a beam to a lattice exactly, so the states are those of one dense grid.
+
+    The `groups` are of one scan, and so have the same sensors.
+    """
+    xyz, sensors = np.concatenate([beams.xyz for beams in groups]), groups[0].sensors
+    which = None if groups[0].which is None else np.concatenate([beams.which for beams in groups])  # type: ignore[misc]
+    firsts = np.cumsum([len(beams.xyz) for beams in groups[:-1]], dtype=np.intp)
+    rows = np.flatnonzero(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2]))
+    starts = np.ascontiguousarray(sensors.T / TICKS)
+    starts = starts if which is None else starts[:, which[rows]]
+    ends = np.ascontiguousarray(in_ticks(xyz.take(rows, 0), lattice).T) / TICKS
     whole = np.zeros(3, np.int64), np.array(lattice.shape)
     for low, high, own in _patches(np.broadcast_to(starts, ends.shape), ends, rows, *whole, bricks.lead):
         offset = tuple(start + more for start, more in zip(lattice.offset, low.tolist(), strict=True))
         patch = dataclasses.replace(lattice, offset=offset, shape=tuple((high - low).tolist()))
         state = np.zeros(patch.shape[::-1], np.uint8)
-        which = None if beams.which is None else beams.which[own]
-        part = Beams(beams.xyz.take(own, 0), beams.sensors - low * TICKS, which, beams.hits)
-        backend.trace_beams(part, patch, state, threads)
+        for beams, some in zip(groups, np.split(own, own.searchsorted(firsts)), strict=True):
+            part = Beams(
+                xyz.take(some, 0), sensors - low * TICKS, None if which is None else which[some], beams.hits
+            )
+            backend.trace_beams(part, patch, state, threads)
         bricks.add(state, low)
 
 

@@ -52,8 +52,8 @@ def map_scans(
         for chunk in scans():
             timer.lap("read")
             for scan in _split_scans(_with_sensor(chunk, request)):
-                chosen = apply_steps([scan], request, beams=not request.no_beams)
-                yield chosen, cut_beams(scan, request) if chosen.dropped.max_range else None
+                chosen = apply_steps([scan], request, backend, beams=not request.no_beams)
+                yield chosen, cut_beams(scan, chosen, request)
 
     lattice, warnings = _lattice(selections(), request, backend)
     mapper, first_scan, crs = Mapper(lattice, backend, request, prepare(lattice)), None, None

@@ -18,7 +18,7 @@ from voxcli.operations.common.voting import vote_labels
 from voxcli.operations.voxelize.carrying import finished
 from voxcli.operations.voxelize.features import FeatureType
 from voxcli.operations.voxelize.memory import tables_of
-from voxcli.operations.voxelize.mending import LongSums, crowding_warnings, renumbered
+from voxcli.operations.voxelize.mending import LongSums, crowding_warnings
 from voxcli.steps import Selection, apply_steps
 from voxcli.voxels import Dropped, Voxels
 
@@ -80,7 +80,9 @@ def _fold(job: Job, dtype: str, feature_dtype: str | None = None) -> tuple[Voxel
     features, labels = finished(features, counts, request.reduce), None
     coords = cells if request.order == "zyx" else np.ascontiguousarray(cells[:, ::-1])
     if long_sums is not None and len(long := long_sums.voxels(Reduced(coords, features, counts, Dropped()))):
-        wide = _SomeRows(Running("float64", len(fields), "sum"), renumbered(rows[long], len(rows)), len(long))
+        own = np.full(len(rows) + 1, -1, np.int32)  # the last is for the row -1
+        own[rows[long]] = np.arange(len(long))
+        wide = _SomeRows(Running("float64", len(fields), "sum"), own, len(long))
         folded.revisit(lambda chosen: share_of(chosen, wide))
         features[long] = finished(*wide.sums.take(np.arange(len(long), dtype=np.int32)), request.reduce)
     job.timer.lap("reduce")

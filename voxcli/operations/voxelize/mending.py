@@ -29,6 +29,7 @@ from voxcli.warning import DataWarning, Warnings
 CROWDED = 50_000
 # The mean of n coordinates that are d voxels from 0 can be off by n * d / 2**25 voxels. This allows 1/128.
 _MOST_POINTS_TIMES_VOXELS = 2**18
+_BLOCK_ROWS = 1 << 16
 _NONE = np.empty(0, np.intp)
 
 
@@ -87,19 +88,21 @@ def with_long_sums_mended(
         rows = backend.voxelize(
             xyz, xyz[:, :0], rule.lattice, request.replace(point_map=True), UNTIMED
         ).point_to_voxel
-    rows = renumbered(voxels, len(reduced.counts))[on_host(rows)]
-    points, features = np.flatnonzero(rows >= 0), on_host(reduced.features)
+    rows, features = on_host(rows), on_host(reduced.features)
+    points = _points_in(voxels, rows, len(features))
     wide = on_host(values).take(points, 0).astype(np.float64)
     with np.errstate(over="ignore"):
-        features[voxels] = reduce_groups(wide, rows[points], on_host(reduced.counts)[voxels], request.reduce)
+        features[voxels] = reduce_groups(
+            wide, voxels.searchsorted(rows[points]), on_host(reduced.counts)[voxels], request.reduce
+        )
     return reduced._replace(features=on_device_of(reduced.counts, features))
 
 
-def renumbered(chosen: NDArray[Any], voxels: int) -> NDArray[np.int32]:
-    """For each row its place among the `chosen`, or -1. There is one more at the end, for the row -1."""
-    places = np.full(voxels + 1, -1, np.int32)
-    places[chosen] = np.arange(len(chosen))
-    return places
+def _points_in(chosen: NDArray[np.intp], rows: NDArray[Any], voxels: int) -> NDArray[np.intp]:
+    is_chosen = np.zeros(voxels + 1, bool)  # the last is for the row -1
+    is_chosen[chosen] = True
+    starts = range(0, len(rows), _BLOCK_ROWS)
+    return np.concatenate([np.flatnonzero(is_chosen.take(rows[at : at + _BLOCK_ROWS])) + at for at in starts])
 
 
 def crowding_warnings(
