@@ -53,17 +53,26 @@ def moving_things() -> None:
     )
 
 
+def in_runs(drive: np.ndarray, numbers: list[int]) -> np.ndarray:
+    """Poses that keep the real scans as they were to each other, in a run at every 70th pose of the drive."""
+    run = np.linalg.inv(drive[numbers[0]]) @ drive[numbers]
+    return (drive[:: 10 * len(numbers), None] @ run).reshape(-1, 4, 4)
+
+
 def long_drive() -> None:
-    """Every tenth pose of the real drive, with its few real scans in turn."""
+    """The few real scans in turn, along the real drive."""
     real, rows = sorted(DRIVE.glob("velodyne/*.bin")), []
-    poses = (DRIVE / "poses.txt").read_text().splitlines()[::10]
+    drive = np.tile(np.eye(4), (len(stored := np.loadtxt(DRIVE / "poses.txt")), 1, 1))
+    drive[:, :3] = stored.reshape(-1, 3, 4)
+    # Scans at poses that are not their own would seem to move, which `--drop-moving` refuses.
+    cases = {(): drive[::10], ("--drop-moving",): in_runs(drive, [int(path.stem) for path in real])}
     with tempfile.TemporaryDirectory() as name:
         (scans := Path(name, "velodyne")).mkdir()
-        for number in range(len(poses)):
+        for number in range(len(cases[()])):
             (scans / f"{number:06}.bin").symlink_to(real[number % len(real)])
-        Path(name, "poses.txt").write_text("\n".join(poses))
         job = (VOXCLI, "occupancy", scans, "--poses", Path(name, "poses.txt"), "--calib", DRIVE / "calib.txt")
-        for more in ([], ["--drop-moving"]):
+        for more, poses in cases.items():
+            np.savetxt(Path(name, "poses.txt"), poses[:, :3].reshape(-1, 12))
             tree = Path(name, "map.bt")
             usage = measure(*job, "--voxel-size", SIZE, "--max-range", 50, "-o", tree, "--overwrite", *more)
             peak = f"{usage.peak_bytes / 1e6:,.0f} (of 1 GB, {verdict(usage.peak_bytes / 1e9, 1, True)})"

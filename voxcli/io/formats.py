@@ -14,6 +14,7 @@ and raises `DataError` if the format cannot hold the points.
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 import re
@@ -25,6 +26,11 @@ from voxcli.errors import DataError, UsageError
 from voxcli.warning import Warnings
 
 Chunks = Callable[[], Iterable[Cloud]]
+
+
+@functools.cache
+def _module(name: str) -> Any:
+    return importlib.import_module(f"voxcli.io.{name}")
 
 
 class Format(NamedTuple):
@@ -44,11 +50,11 @@ class Format(NamedTuple):
         return self.reader in ("ply", "pcd", "las")
 
     def reading_module(self) -> Any:
-        return importlib.import_module(f"voxcli.io.{self.reader}")
+        return _module(self.reader)
 
     def writing_function(self) -> Callable[..., Warnings]:
         module, _, function = str(self.writer).partition(":")
-        return getattr(importlib.import_module(f"voxcli.io.{module}"), function or "write")
+        return getattr(_module(module), function or "write")
 
 
 FORMATS = {

@@ -64,7 +64,8 @@ class LongSums(NamedTuple):
             return _NONE
         counts = on_host(reduced.counts)
         rows = np.flatnonzero(counts > harmless)
-        distances = np.abs(on_host(reduced.coords)[rows] + lowest).max(axis=1) + 1
+        cells = on_host(reduced.coords).take(rows, 0).T
+        distances = functools.reduce(np.maximum, map(np.abs, map(np.add, cells, lowest))) + 1
         is_far = self.has_positions & (counts[rows] * distances > _MOST_POINTS_TIMES_VOXELS)
         return rows[is_far | (counts[rows] > CROWDED)]
 
@@ -90,10 +91,12 @@ def with_long_sums_mended(
         ).point_to_voxel
     rows, features = on_host(rows), on_host(reduced.features)
     points = _points_in(voxels, rows, len(features))
-    wide = on_host(values).take(points, 0).astype(np.float64)
+    wide = on_host(values)[points].astype(np.float64, order="C")
+    places = np.empty(len(features), np.int32)
+    places[voxels] = np.arange(len(voxels))
     with np.errstate(over="ignore"):
         features[voxels] = reduce_groups(
-            wide, voxels.searchsorted(rows[points]), on_host(reduced.counts)[voxels], request.reduce
+            wide, places[rows[points]], on_host(reduced.counts)[voxels], request.reduce
         )
     return reduced._replace(features=on_device_of(reduced.counts, features))
 
