@@ -104,7 +104,7 @@ def test_scaled_and_precise_tensors(device_backend, place, dtype):
         need_float64(device_backend)
     points = cloud(dtype)
     if dtype.itemsize == 8:
-        points[7:9, 3] = 2**24 + 1
+        points[:, 3] += 2**24 + 1
     options = {"scale": {"column5": 1 / 255, "x": 0.5}, "where": "y<=2", "reduce": "last"}
     expected = voxcli.voxelize(as_array(points), voxcli.Grid(1), backend="numpy", **options)
     result = voxcli.Voxelizer(voxcli.Grid(1), backend=device_backend, **options)(points.to(place))
