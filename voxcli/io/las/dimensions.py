@@ -134,7 +134,8 @@ def choose_targets(
 
 def _for_intensity(target: Target, chunks: Chunks) -> Target:
     """Viewers show only the standard intensity, so other values are rounded or stretched to fit it."""
-    if first(chunks)[target.field].dtype in (np.uint8, np.uint16):
+    dtype = first(chunks)[target.field].dtype
+    if dtype in (np.uint8, np.uint16):
         return target
     low, high, up_to_one, above_one = 0.0, 0.0, 0, 0
     for values in (chunk[target.field] for chunk in chunks()):
@@ -143,7 +144,7 @@ def _for_intensity(target: Target, chunks: Chunks) -> Target:
         up_to_one += int(np.count_nonzero((finite > 0) & (finite <= 1)))
         above_one += int(np.count_nonzero(finite > 1))
     # On Waymo's scale from 0 to 1, a retroreflector is far brighter.
-    if first(chunks)[target.field].dtype.kind == "f" and low == 0 and up_to_one > above_one:
+    if dtype.kind == "f" and low == 0 and up_to_one > above_one:
         return target._replace(rounds=True, stretch=(0, 1))
     if target.fits(chunks):
         return target

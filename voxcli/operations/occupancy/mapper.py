@@ -39,8 +39,7 @@ class Mapper:
         self, lattice: Lattice, backend: Backend, request: Request, obstacles: Obstacles | None = None
     ) -> None:
         self._lattice, self._backend, self._request, self._obstacles = lattice, backend, request, obstacles
-        counting = request.scan_counts
-        self._bytes_a_voxel = 9 if counting else 1
+        self._bytes_a_voxel = 9 if request.scan_counts else 1
         if max(lattice.shape) > REACH:
             raise DataError(
                 f"the occupancy grid, {self._size()}, is over {REACH:,} voxels long; "
@@ -48,12 +47,12 @@ class Mapper:
             )
         shape = lattice.shape[::-1]
         self._state: Bricks | NDArray[np.uint8]  # with scan counts: of the current scan alone
-        if math.prod(shape) > DENSE_VOXELS and max(shape) <= _LONGEST_IN_BRICKS and not counting:
+        if math.prod(shape) > DENSE_VOXELS and max(shape) <= _LONGEST_IN_BRICKS and not request.scan_counts:
             self._state = Bricks(lattice)
         else:
             self._require(self._bytes_a_voxel)
             self._state = np.zeros(shape, np.uint8)
-        self._counts = np.zeros((2, *shape), np.uint32) if counting else None
+        self._counts = np.zeros((2, *shape), np.uint32) if request.scan_counts else None
         self._ballots: Ballots | None = None
         self._path: list[NDArray[np.float64]] = [np.empty((0, 3))]
         self._points = 0
