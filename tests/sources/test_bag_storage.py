@@ -417,7 +417,7 @@ def test_empty_clouds_among_others(cli, both_ways, changes):  # noqa: F811
 
 
 def test_only_empty_clouds_and_points_with_no_fields():
-    assert len(voxcli.read(bags.write("mcap", [blank(0), blank(1)]))) == 0
+    assert len(voxcli.read(bags.write("mcap", [blank(0), blank(1)]), poses="none")) == 0
     with pytest.raises(DataError, match="5 points but no fields"):
         voxcli.read(bags.write("sqlite", [blank(0, height=1, width=5)]))
 

@@ -106,7 +106,7 @@ def test_any_layout_of_a_point_cloud(cli, kind, order):
         assert_same_bits(cloud[name], records[name].astype(layout[name][0]))
     rest = [set(cloud[name].tolist()) for name in ("red", "green", "blue", "echo_0", "echo_1")]
     assert rest == [{200}, {100}, {50}, {-1}, {7}]
-    assert len(voxcli.read(bag)) == 6
+    assert len(voxcli.read(bag, poses="none")) == 6
 
 
 @pytest.mark.parametrize("kind", ["ros1", "mcap"])
@@ -192,9 +192,9 @@ def test_a_batch_does_the_whole_frames_of_a_cut_bag(cli, kind):
     for number in (0, done - 1):
         expected = voxcli.voxelize(scan(number), voxcli.Grid(1), reduce="mean")
         assert_same_bits(voxcli.load(f"out/drive/{number:06}.npz").features, expected.features)
-    report = cli("voxelize", bag, *MEAN, "--json").json
+    report = cli("voxelize", bag, *MEAN, "--poses", "none", "--json").json
     assert report["points"] == done * len(scan(0)) and f"--frames :{done}" in report["warnings"][-1]
-    assert cli("voxelize", bag, *MEAN, "--frames", f":{done}").status == 0
+    assert cli("voxelize", bag, *MEAN, "--poses", "none", "--frames", f":{done}").status == 0
 
 
 def test_a_killed_batch_over_a_bag_resumes(cli):

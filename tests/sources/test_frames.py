@@ -118,6 +118,12 @@ def test_a_loop_in_tf():
         mapped([*clouds(), *links], "tf:map")
 
 
+def test_a_bag_without_poses_is_joined_only_on_request():
+    with pytest.raises(voxcli.DataError, match=r"may have moved between its 4 scans.*--poses none"):
+        mapped(clouds(), None)
+    assert mapped(clouds(), "none") == ([0, 0, 0, 0], "")
+
+
 def test_thousands_of_frames():
     chain = [fixed(f"f{n}", f"f{n + 1}", 0.001) for n in range(3000)]
     assert mapped([*clouds("f3000"), *driving(child="f0"), *chain], "tf:odom") == ([3, 4, 5, 6], "")

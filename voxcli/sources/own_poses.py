@@ -6,13 +6,12 @@ import os
 
 from voxcli.errors import DataError
 from voxcli.sources.scans import BagClouds, Recording
-from voxcli.warning import DataWarning, VoxcliWarning
 
 _AS_THEY_ARE = "or --poses none to join the scans as they are"
 
 
-def has_own_poses(recording: Recording, from_folder: bool, warnings: list[VoxcliWarning]) -> bool:
-    """Raises if its sensor moves and there are none to take. Warns if nothing says whether it moves."""
+def has_own_poses(recording: Recording, from_folder: bool, may_place_themselves: bool) -> bool:
+    """Raises if its sensor may move and there are none to take."""
     source, layout = recording.source, recording.layout
     if layout is not None and layout.is_sequence:
         if layout.poses and os.path.exists(layout.poses):
@@ -24,9 +23,11 @@ def has_own_poses(recording: Recording, from_folder: bool, warnings: list[Voxcli
             )
     if recording.bag is not None and (answer := _of_bag(source, recording.bag)) is not None:
         return answer
-    if from_folder or recording.bag is not None:
-        cause = f"has no poses, so its {len(recording.scans):,} scans are joined as those of a sensor at rest"
-        warnings.append(DataWarning("no-poses", cause, "if it moved, give --poses", source))
+    if (from_folder or recording.bag is not None) and not may_place_themselves:
+        raise DataError(
+            f"{source}: has no poses, and the sensor may have moved between its {len(recording.scans):,} "
+            f"scans; give --poses FILE, or --scan N, {_AS_THEY_ARE}"
+        )
     return False
 
 

@@ -68,8 +68,12 @@ def select_joined(inputs: Sequence[Input], settings: Settings, warnings: list[Vo
             warnings.append(not_used("frames", "the input is a single scan"))
         place = _key_place(recording, place, from_folder, settings)
         # With --drop-moving, scans in the world's frame may say themselves where the sensor was.
-        idle = [] if request.drop_moving else warnings
-        if place is None and request.poses is None and has_own_poses(recording, from_folder, idle):
+        may_place_themselves = bool(request.drop_moving)
+        if (
+            place is None
+            and request.poses is None
+            and has_own_poses(recording, from_folder, may_place_themselves)
+        ):
             recording, _ = recording_of(given, request.replace(poses="auto"))
         warnings += recording.warnings
     else:
