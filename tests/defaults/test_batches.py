@@ -123,3 +123,14 @@ def test_outputs_with_changed_settings_or_a_warning_are_made_again(cli, flags, w
     as_of_an_earlier_release(warnings)
     assert counts(cli(*JOB, *flags)) == (2, 0, 0)
     assert voxcli.load("out/a.npz").meta["points"] == 30
+
+
+def test_an_old_grid_of_a_map_with_beams_from_the_origin_loses_its_name(cli):
+    layered = np.random.default_rng(0).uniform(-9, 9, (20_000, 3)).astype("f4")
+    np.save("in/c.npy", layered / np.linalg.norm(layered, axis=1, keepdims=True))
+    assert counts(cli(*JOB, "--to=occupancy")) == (3, 0, 0)
+    stamp = os.stat("in/c.npy").st_mtime_ns
+    np.save("in/c.npy", layered)  # as if that had been the input, which this release would not have taken
+    os.utime("in/c.npy", ns=(stamp, stamp))
+    as_of_an_earlier_release()
+    assert counts(cli(*JOB, "--to=occupancy")) == (0, 2, 1) and not Path("out/c.npz").exists()

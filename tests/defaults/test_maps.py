@@ -60,6 +60,44 @@ def test_nor_has_a_map_that_voxcli_merged(cli, suffix):
         assert ran.status == 1 and "merged map" in ran.err
 
 
+@pytest.mark.parametrize("suffix", ["bin", "npy", "csv"])
+def test_nor_has_a_map_with_no_mark(cli, suffix):
+    poses = np.tile(np.eye(4), (12, 1, 1))
+    poses[:, 0, 3] = np.arange(12) * 8
+    np.save("poses.npy", poses)
+    job = *[SAMPLES / "street.bin"] * 12, "--poses=poses.npy", "--voxel-size=0.5"
+    assert cli("downsample", *job, "-o", f"map.{suffix}").status == 0
+    ran = cli("occupancy", f"map.{suffix}", "--voxel-size=1")
+    assert ran.status == 1 and "merged map" in ran.err
+    assert cli("occupancy", f"map.{suffix}", "--voxel-size=1", "--sensor=0,0,0", "--json").json["free"] > 0
+
+
+def test_nor_has_a_real_room_or_a_forest_near_the_origin(data):
+    forest = pytest.importorskip("laspy").read(data / "forest/megaplot.laz").xyz
+    np.save("forest.npy", forest - forest.mean(axis=0))
+    for path, columns in (("forest.npy", None), (data / "indoor/scannet.bin", 6)):
+        with pytest.raises(voxcli.DataError, match="merged map"):
+            voxcli.occupancy(path, Grid(1), columns=columns)
+
+
+@pytest.mark.parametrize("size", [None, 0.1, 0.5])
+@pytest.mark.parametrize(
+    "name",
+    ["lidar/kitti_000000.bin", "lidar/nuscenes.pcd.bin", "pcd/table_scene_mug_stereo_textured.pcd"],
+)
+def test_a_real_scan_is_no_map_even_if_thinned(cli, data, name, size):
+    path = data / name
+    if size:
+        assert cli("downsample", path, f"--voxel-size={size}", "-o", (path := "a.npy")).status == 0
+    assert voxcli.occupancy(path, Grid(0.5)).totals()["free"] > 0
+
+
+def test_nor_is_a_scan_with_two_returns_for_each_beam():
+    first = np.fromfile(SAMPLES / "street.bin", "f4").reshape(-1, 4)
+    np.vstack([first, first * 1.5]).astype("f4").tofile("a.bin")
+    assert voxcli.occupancy("a.bin", Grid(1)).totals()["free"] > 0
+
+
 def test_a_thinned_scan_still_has_its_sensor(cli):
     assert cli("downsample", SAMPLES / "street.bin", "--voxel-size=0.5", "-o", "a.ply").status == 0
     assert cli("occupancy", "a.ply", "--voxel-size=1", "--json").json["free"] > 0
@@ -114,6 +152,22 @@ def test_the_heights_follow_a_ramp(cli):
     voxcli.save(voxcli.occupancy(scans, Grid(0.2), poses=poses, heights=(0.3, 1.8)), "a.yaml")
     at = as_the_server_reads("a.yaml")
     assert {at(x, 0.1) for x in np.arange(2, 42) + 0.1} == {"free"} and at(45.1, 1.1) == "occupied"
+
+
+def test_a_path_that_crosses_itself_on_another_level(cli):
+    turn = np.arange(60) * 2 * np.pi / 40  # one and a half times round a car park's ramp
+    poses = np.tile(np.eye(4), (60, 1, 1))
+    poses[:, :3, 3] = np.column_stack([10 * np.cos(turn), 10 * np.sin(turn), turn / 2])
+    np.save("poses.npy", poses)
+    Path("scans").mkdir()
+    for number in range(60):
+        np.save(f"scans/{number}.npy", np.float32([[0, 0, -1.5], [1, 1, -1.5], [0, 0, 0.9]]))
+    job = "occupancy", "scans", "--poses=poses.npy", "--voxel-size=0.5", "--heights=-1,0.5"
+    ran = cli(*job, "-o", "a.yaml")
+    assert ran.status == 1 and "40.npy" in ran.err and "--frames" in ran.err and not Path("a.pgm").exists()
+    assert cli(*job, "--frames=:30", "-o", "a.yaml").status == 0
+    at = as_the_server_reads("a.yaml")  # the poses after those scans pass above them, and must not count
+    assert {at(*place) for place in poses[:30, :2, 3] + 1e-6} == {"free"}
 
 
 @pytest.mark.parametrize("as_files", [False, True])

@@ -237,3 +237,20 @@ def test_mmdetection3ds_class_minus_one_is_no_box(cli):
     Path("infos.pkl").write_bytes(pickle.dumps(infos))
     (grid,) = objects(cli, "--boxes=auto", "--infos=infos.pkl").json["grids"]
     assert {name: facts["boxes"] for name, facts in grid["objects"].items()} == {"car": 1}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_long_ids_among_gaps_are_not_rounded(suffix):
+    def written(name):
+        columns = {"x": [0.5, 1.5], "y": [0.5, 0.5], "z": [0.5, 0.5], name: [2**60 + 1, None]}
+        if suffix == "csv":
+            Path("a.csv").write_text(f"x,y,z,{name}\n0.5,0.5,0.5,{2**60 + 1}\n1.5,0.5,0.5,\n")
+        else:
+            pytest.importorskip("pyarrow.parquet").write_table(
+                pytest.importorskip("pyarrow").table(columns), "a.parquet"
+            )
+        return f"a.{suffix}"
+
+    with pytest.raises(voxcli.DataError, match=r"a\.\w+: track_id .* its ids would change"):
+        voxcli.read(written("track_id"))
+    assert voxcli.read(written("timestamp"))["timestamp"][0] == float(2**60)

@@ -1,6 +1,7 @@
 """Files as surveyors, pandas, R and scanners' software save them, and what other tools make of ours."""
 
 import struct
+from pathlib import Path
 
 import laspy
 import numpy as np
@@ -139,8 +140,10 @@ def test_tiles_that_differ_in_colour_depth_and_time(cli, limit):
     ran = cli("downsample", "a.las", "b.las", "--voxel-size", 1, *limit)
     assert ran.status == 1 and "look black" in ran.err
     tile("a.las", [0], red=[40_000])
-    assert "GPS time" in cli("downsample", "a.las", "b.las", "--voxel-size", 1, *limit, "-o", "a.csv").err
-    assert "gps_time" not in voxcli.read("a.csv").names
+    ran = cli("downsample", "a.las", "b.las", "--voxel-size", 1, *limit, "-o", "a.csv")
+    assert ran.status == 1 and "GPS time" in ran.err and not Path("a.csv").exists()
+    assert cli("voxelize", "a.las", "b.las", "--voxel-size", 1, *limit, "-o", "a.npz").status == 0
+    assert voxcli.load("a.npz").counts.tolist() == [1, 1]
 
 
 def test_moved_coordinates_leave_their_system(cli, data):

@@ -358,6 +358,11 @@ def test_a_file_that_is_missing_from_the_middle():
     assert open_bag(bag).lost("/points") == 2 and "lacks drive_1.db3" in str(open_bag(bag).warnings[0])
     os.remove("drive/metadata.yaml")
     assert "lacks drive_1.db3" in str(open_bag(bag).warnings[0])
+    Path("poses.csv").write_text(
+        "frame,x,y,z,qx,qy,qz,qw\n" + "".join(f"{n},{n},0,0,0,0,0,1\n" for n in range(6))
+    )
+    with pytest.raises(DataError, match=r"lacks a part.*by their numbers"):
+        voxcli.read(bag, poses="poses.csv")
     Path("drive/drive_1.db3").touch()
     with pytest.raises(DataError, match=r"drive_1\.db3: is empty"):
         voxcli.read(bag)

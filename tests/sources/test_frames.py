@@ -84,10 +84,33 @@ def test_a_frame_changes_its_parent():
     assert mapped(messages, "tf:map") == ([0, 1, 1.5, 8], "")
 
 
+@pytest.mark.parametrize("topic", ["/tf_static", "/tf"])
+def test_a_mount_that_two_nodes_publish(topic):
+    messages = [*clouds(), *odometry(), fixed("base_link", "lidar", 0.5)]
+    assert mapped([*messages, fixed("base_link", "lidar", 0.5000001)], "/odom") == ([0.5, 1.5, 2.5, 3.5], "")
+    messages.append(fixed("base_link", "lidar", 0.9, topic))
+    with pytest.raises(voxcli.DataError, match=r"the tf link to lidar.*static.*--mount"):
+        mapped(messages, "/odom")
+    assert mapped(messages, "/odom", mount="0.9,0,0") == ([0.9, 1.9, 2.9, 3.9], "")
+
+
+@pytest.mark.parametrize(
+    ("stamps", "is_reset"), [([0, 1, 2, 3, 4, 5] * 2, True), ([0, 1, 3, 4, 5, 2, 6], False)]
+)
+def test_a_clock_that_goes_back(stamps, is_reset):
+    messages = clouds(times=[stamp / 20 for stamp in stamps])
+    messages = [(*one[:2], bags.START + place * 10**7, one[3]) for place, one in enumerate(messages)]
+    if is_reset:
+        with pytest.raises(voxcli.DataError, match=r"goes back by 0\.25 s after 6 scans"):
+            mapped([*messages, *driving()], "tf:odom")
+    else:
+        assert mapped([*messages, *driving()], "tf:odom")[0] == [stamp / 2 for stamp in stamps]
+
+
 def test_tf_that_alternates_between_two_parents():
     links = [*driving(times=POSE_TIMES[::2]), *driving("map", start=7, times=POSE_TIMES[1::2])]
-    xs, said = mapped([*clouds(), *links, fixed("map", "odom", 7)], "tf:odom")
-    assert xs == [-0.3, 0.7, 1.7, 2.7] and "alternates between the parents odom, map" in said
+    with pytest.raises(voxcli.DataError, match="alternates between the parents odom, map"):
+        mapped([*clouds(), *links, fixed("map", "odom", 7)], "tf:odom")
 
 
 @pytest.mark.parametrize("linked", [False, True])
@@ -225,8 +248,9 @@ def test_random_trees_against_tf2(seed):
     rng, frames, links = np.random.default_rng(seed), ["f0", "f1", "f2", "f3", "f4", "lidar"], []
     for place, child in enumerate(frames[1:], 1):
         is_static = rng.random() < 0.3
+        other, (handed_over, handed_back) = rng.integers(place), np.sort(rng.random(2)) * 0.6
         for time in [0] if is_static else np.sort(rng.choice(np.arange(-9, 60), 12, replace=False)) / 100:
-            parent = frames[rng.integers(place) if rng.random() < 0.3 else place - 1]
+            parent = frames[other if handed_over < time < handed_back else place - 1]
             link = bags.link("/tf_static" if is_static else "/tf", time, parent, child, rng.normal(size=3), 0)
             turn = rng.normal(size=4)
             turn *= (is_static or rng.random() < 0.9) / np.linalg.norm(turn)

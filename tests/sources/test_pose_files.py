@@ -141,7 +141,23 @@ def test_fast_lios_logs_count_from_its_first_scan(cli, log):
         voxcli.read("scans", poses="log.txt")
     cloud = voxcli.read("scans", poses="log.txt", mount="0,0,0")
     np.testing.assert_allclose(np.column_stack([cloud[axis] for axis in "xyz"]), TURNS @ [1, 2, 3] + SHIFTS)
-    assert all(word in " ".join(cloud.warnings) for word in ("first scan", "2 of 7 scans"))
+    assert "2 of 7 scans" in " ".join(cloud.warnings)
+
+
+def test_fast_lios_first_scan_is_found_by_the_scans_own_unevenness(cli):
+    times = np.arange(COUNT + 5) / 10 + np.random.default_rng(0).integers(0, 900, COUNT + 5) / 1e6
+    since = (times[4 : COUNT + 4] - times[2]).round(6)  # it missed two scans, and took two to settle
+    rest = (VECTORS, SHIFTS, ZEROS, SHIFTS, ZEROS, ZEROS, ZEROS, GRAVITY)
+    Path("log.txt").write_text(table("", " ", since, *rest))
+    os.mkdir("scans")
+    paths = [f"scans/{1700000000 + time:.6f}.npy" for time in times]
+    for number, path in enumerate(paths):
+        np.save(path, [[number, 2.0, 3]])
+    cloud = voxcli.read("scans", poses="log.txt", mount="0,0,0")
+    expected = [turn @ [row + 4, 2, 3] + SHIFTS[row] for row, turn in enumerate(TURNS)]
+    np.testing.assert_allclose(np.column_stack([cloud[axis] for axis in "xyz"]), expected, atol=1e-4)
+    with pytest.raises(voxcli.DataError, match=r"fit no scan.*whole recording"):
+        voxcli.read(paths[3:], poses="log.txt", mount="0,0,0")
 
 
 def test_lio_sams_key_poses(tmp_path):

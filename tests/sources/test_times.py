@@ -78,12 +78,13 @@ def test_scans_named_by_a_sensors_uptime():
     assert xs == [0, 1, 2, 3] and "scans: its times fit only in a unit 1,000,000 times smaller" in said
 
 
-def test_a_window_warns_of_times_that_are_no_lidars():
+def test_a_window_refuses_times_that_are_no_lidars():
     os.makedirs("velodyne")
     for number in range(4):
         np.ones((2, 4), "f4").tofile(f"velodyne/{number:06}.bin")
     np.savetxt("times.txt", np.arange(4) * 100)
-    assert "100 s apart" in voxcli.read(".", scan=2, sweeps=1).warnings[0]
+    with pytest.raises(voxcli.DataError, match=r"100 s apart.*time_lag.*in seconds"):
+        voxcli.read(".", scan=2, sweeps=1)
 
 
 def test_kiss_icp_counts_the_scans_whose_times_it_does_not_know():
@@ -116,6 +117,34 @@ def test_one_pose_for_each_scan_a_little_later():
     scans(tenths(5))
     poses(tenths(5, start=EPOCH + 0.08), range(5))
     assert "+0.080 s from its time" in mapped()[1]
+
+
+def test_one_pose_for_each_scan_several_scans_later():
+    scans(tenths(20))
+    poses(tenths(20, start=EPOCH + 0.37), range(20))
+    assert "leave their times out" in refusal()
+    poses(tenths(16, start=EPOCH + 0.37), range(16))
+    assert mapped()[0] == [number + 0.3 for number in range(15)]
+
+
+def test_whole_numbers_that_fit_as_seconds_and_as_frames():
+    scans([f"{number / 2:.1f}" for number in range(8)])
+    poses(range(8), range(8))
+    assert "as seconds and as frame numbers" in refusal()
+    poses(range(8), range(8), "frame x y z qx qy qz qw\n")
+    assert mapped()[0] == list(range(8))
+    poses(range(8), range(8), "time_s x y z qx qy qz qw\n")
+    assert mapped()[0] == [number / 2 for number in range(8)]
+
+
+def test_poses_that_are_seconds_apart():
+    scans(tenths(91))
+    poses(tenths(91)[::30], [0, 30, 60, 90])
+    assert "3 s apart and the scans 0.1 s; give a --max-gap" in refusal()
+    assert mapped(max_gap=3) == (list(range(91)), "")
+    assert mapped(max_gap=1)[0] == [0, 30, 60, 90]
+    poses(tenths(91)[::30], [5] * 4)
+    assert mapped() == ([5] * 91, "")
 
 
 def test_times_that_a_spreadsheet_has_rounded():
@@ -166,6 +195,8 @@ def test_a_speed_that_no_vehicle_has():
     scans(tenths(3))
     poses(tenths(3), [0, 1000, 2000])
     assert "give poses in the points' unit" in refusal()
+    scans(tenths(3), [(0, 1, 0), (800, 0, 0)])
+    assert "is only 800 m across" in refusal()
     scans(tenths(3), [(0, 1, 0), (30_000, 0, 0)])  # in millimetres too
     assert "10,000 m/s" in mapped()[1]
 

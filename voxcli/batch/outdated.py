@@ -16,7 +16,7 @@ import numpy as np
 from voxcli.backends import Reduced
 from voxcli.batch import storage
 from voxcli.batch.recipe import Recipe
-from voxcli.cloud import METRES, Cloud, UnknownSensors
+from voxcli.cloud import METRES, Cloud
 from voxcli.errors import DataError
 from voxcli.grid import make_lattice, rounding_warnings
 from voxcli.io.crs import definition
@@ -26,6 +26,7 @@ from voxcli.io.writing import CHUNK_ROWS
 from voxcli.operations.common.borders import decimal_lattice, goes_by_decimals, stores_decimals
 from voxcli.operations.common.lattices import lattice_for
 from voxcli.operations.occupancy.layouts import layout_warnings
+from voxcli.operations.occupancy.scans import why_no_scan
 from voxcli.operations.voxelize.features import fields_of, is_far_out
 from voxcli.operations.voxelize.files import load
 from voxcli.operations.voxelize.mending import LongSums
@@ -118,10 +119,11 @@ def _by_fields(recipe: Recipe, sample: Sample, outline: Cloud) -> bool:
     if outline.format == "parquet":  # its index and its geometry's reference system were misread
         return True
     if recipe.operation == OCCUPANCY:
-        is_survey = (
-            isinstance(outline.sensors, UnknownSensors) and not request.no_beams and request.sensor is None
-        )
-        return is_survey or outline.crs not in (None, METRES) or goes_by_decimals(outline, request)
+        if outline.crs not in (None, METRES) or goes_by_decimals(outline, request):
+            return True
+        if request.no_beams or request.sensor is not None or key.pose:
+            return False
+        return storage.is_url(key.path) or why_no_scan(key.read(recipe.settings.reading)) is not None
     if recipe.operation == DOWNSAMPLE:
         lacks_mark = recipe.suffix in _WITH_A_SENSOR_MARK and not outline.sensors.is_origin
         return lacks_mark or _has_finer_cells(outline, request)

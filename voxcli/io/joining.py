@@ -23,7 +23,8 @@ SAMPLE_ROWS = 4096
 _ZERO_IN_OLD_LAS = ("overlap", "scanner_channel")
 
 
-def join(clouds: Sequence[Cloud]) -> Cloud:
+def join(clouds: Sequence[Cloud], for_a_cloud: bool) -> Cloud:
+    """`for_a_cloud` says that the result is points again, with all their fields, and not chosen features."""
     source, clouds = f"{clouds[0].source} and {len(clouds) - 1} more", _without_blanks(clouds)
     first = clouds[0]
     tiles = all(cloud.format in ("las", "laz") for cloud in clouds)
@@ -32,7 +33,7 @@ def join(clouds: Sequence[Cloud]) -> Cloud:
     if set(channels(first)) <= set(names):
         _check_colour_types(clouds)
         _check_colour_depths(clouds)
-    if tiles and "gps_time" in names and (unlike_times := _unlike_times(clouds)):
+    if tiles and "gps_time" in names and (unlike_times := _unlike_times(clouds, for_a_cloud)):
         names, left_out = tuple(name for name in names if name != "gps_time"), left_out + unlike_times
     if tiles:
         from voxcli.io.las.tiles import share_header
@@ -143,16 +144,16 @@ def _tile_fields(clouds: Sequence[Cloud]) -> tuple[tuple[str, ...], Warnings]:
     )
 
 
-def _unlike_times(tiles: Sequence[Cloud]) -> Warnings:
+def _unlike_times(tiles: Sequence[Cloud], are_needed: bool) -> Warnings:
     timed = {tile.header.global_encoding.gps_time_type: tile.source for tile in tiles}
     if len(timed) < 2:
         return ()
     one, other = timed.values()
-    cause = (
-        f"counts GPS time from another start than {one} (the week's, or adjusted standard time), so gps_time "
-        "is left out"
-    )
-    return (DataWarning("fields-left-out", cause, "convert one first, or process them apart", other),)
+    cause = f"counts GPS time from another start than {one} (the week's, or adjusted standard time)"
+    fix = "convert one first, or process them apart"
+    if are_needed:
+        raise DataError(f"{other}: {cause}, and one cloud cannot hold both; {fix}")
+    return (DataWarning("fields-left-out", f"{cause}, so gps_time cannot be a feature", fix, other),)
 
 
 def _check_systems(clouds: Sequence[Cloud]) -> None:

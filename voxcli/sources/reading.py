@@ -35,7 +35,7 @@ def read_sample(
 ) -> list[Chunk]:
     """All the sample's points, in the fields and types that its scans have as one cloud.
 
-    With `as_field`, labels from a file or an array become the field `label`.
+    `as_field` is for a result that is a cloud again: labels from a file or an array become its field `label`.
     """
     scans = sample.placed()
     clouds = [read_scan(scan, reading, kept) for scan in scans]
@@ -45,7 +45,7 @@ def read_sample(
     if len(clouds) > 1 and not (apart and alike(clouds)):
         from voxcli.io.joining import join
 
-        joint, ends = join(clouds), np.cumsum([len(cloud) for cloud in clouds]).tolist()
+        joint, ends = join(clouds, for_a_cloud=as_field), np.cumsum([len(cloud) for cloud in clouds]).tolist()
         if apart:
             clouds = [joint.part(end - len(cloud), end) for cloud, end in zip(clouds, ends, strict=True)]
         else:

@@ -73,6 +73,9 @@ class Scan(NamedTuple):
         return concatenate(list(self.chunks(reading, None))) if self.cloud is None else self.cloud
 
 
+_TRUE_TIMES = "give each scan its own time in seconds, in its name or in times.txt"
+
+
 class BagClouds(NamedTuple):
     """What a bag says of its clouds. The lists have an item for each scan, if the headers were read."""
 
@@ -80,6 +83,7 @@ class BagClouds(NamedTuple):
     topic: str
     frames: list[str]
     recorded: list[int | None] | None  # when each was recorded; None if `--clock` has chosen the times
+    lacks_a_part: bool  # so that the scans after it do not have their true numbers
 
 
 class Recording(NamedTuple):
@@ -97,7 +101,9 @@ class Recording(NamedTuple):
     trajectory: Mapping[str, Any] | None = None  # the report's facts about its poses
     trail: NDArray[Any] | None = None  # `[K, 3]`: the positions of all its poses, also of those with no scan
 
-    def check_times(self, corrected: Sequence[int | None] | None = None) -> list[VoxcliWarning]:
+    def check_times(
+        self, for_windows: bool, corrected: Sequence[int | None] | None = None
+    ) -> list[VoxcliWarning]:
         """Returns the warnings about the scans' times. `corrected` times take the place of their own.
 
         Times that cannot tell the scans apart, or that can be read in two ways, raise `DataError`.
@@ -107,14 +113,16 @@ class Recording(NamedTuple):
             for scan, time in zip(self.scans, corrected or (scan.time for scan in self.scans), strict=True)
             if time is not None and scan.time is not None
         ]
-        fix = "if the sensor's clock was wrong, give --clock recorded" if self.bag else "check them"
+        fix = "if the sensor's clock was wrong, give --clock recorded" if self.bag else _TRUE_TIMES
         times = [time for _, time in sorted(timed)]
         if self.unsure_name:
             raise DataError(
                 f"{self.unsure_name}: its time has two readings, since some exporters drop the nanoseconds' "
                 "leading zeros and others do not; name the files with nine decimals"
             )
-        return list(unlikely_times(self.source, times, fix)) if self.is_whole or len(times) > 3 else []
+        if not self.is_whole and len(times) <= 3:
+            return []
+        return list(unlikely_times(self.source, times, fix, needs_unit=for_windows))
 
     def window(self, place: int, request: Request) -> list[int]:
         """The place itself, those before it from the nearest on, and then those after it."""

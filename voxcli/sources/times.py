@@ -27,6 +27,7 @@ TIME_UNITS = {
     **dict.fromkeys(("ns", "nsec", "nsecs", "nanosec", "nanos", "nanoseconds"), 1),
 }
 _MAX_BYTES = 256 << 20
+_A_RUN = 3  # so many scans in a row are no strays
 _DATE = re.compile(r"((?:19|20)\d\d-\d\d-\d\d[ T][\d:.]+)(?:Z|\+00:?00)?")
 _TIME_IN_NAME = re.compile(r"([0-9]{1,11}\.[0-9]{1,9})|(?:.*[_-])?(1[0-9]{9}\.[0-9]+|[1-9][0-9]{9,18})")
 
@@ -154,18 +155,35 @@ def read_times(path: str) -> list[int]:
         raise DataError(f"{path}: {error}; give seconds, one time on each line") from None
 
 
-def unlikely_times(source: str, times: Sequence[int], fix: str) -> Iterator[DataWarning]:
-    """Warnings of times that a lidar's scans would not have. The `times` are in the scans' order."""
+def unlikely_times(source: str, times: Sequence[int], fix: str, needs_unit: bool) -> Iterator[DataWarning]:
+    """Warns of times that a lidar's scans would not have, and refuses those that would spoil the result.
+
+    The `times` are in the scans' order. Their unit matters to `time_lag`, but not to poses on the same clock.
+    """
     steps = [later - earlier for earlier, later in itertools.pairwise(times)]
     step = usual_step(sorted(times))
     # Dates that are minutes apart are those of a scanner on a tripod.
     longest = 7200 * SECOND if times and min(times) > 10**8 * SECOND else 20 * SECOND
     if 10 * steps.count(0) > len(steps):
         raise DataError(f"{source}: {steps.count(0):,} scans have the time of the scan before them; {fix}")
+    jumps = [place for place, back in enumerate(steps, 1) if back < -2 * step]
+    if (reset := next((place for place in jumps if _repeats_times(times, place)), None)) is not None:
+        raise DataError(
+            f"{source}: its clock goes back by {-steps[reset - 1] / 1e9:.3g} s after {reset:,} scans, so "
+            f"later ones share the times of earlier ones; split the recording there, or {fix}"
+        )
     if steps and not SECOND // 2000 <= step <= longest:
         cause = f"its scans are {step / 1e9:.3g} s apart, so their times may be in another unit"
+        if needs_unit:
+            raise DataError(f"{source}: {cause}, and time_lag would be too; {fix}")
         yield DataWarning("odd-times", cause, fix, source)
-    elif steps and min(steps) < -2 * step:
+    elif jumps:
         yield DataWarning(
             "odd-times", f"the scans' times jump back by {-min(steps) / 1e9:.3g} s", fix, source
         )
+
+
+def _repeats_times(times: Sequence[int], place: int) -> bool:
+    """Whether the clock was reset there, as opposed to a message that is late or early, or swapped parts."""
+    before, after = times[max(place - _A_RUN, 0) : place], times[place : place + _A_RUN]
+    return len(after) == len(before) == _A_RUN and times[0] <= max(after) < min(before)

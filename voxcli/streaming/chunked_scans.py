@@ -18,13 +18,14 @@ NO_ROWS = np.empty(0, np.intp)
 
 
 class ChunkedScans:
-    def __init__(self, scans: Sequence[Scan], reading: Reading, rows: int) -> None:
+    def __init__(self, scans: Sequence[Scan], reading: Reading, rows: int, for_a_cloud: bool) -> None:
+        """`for_a_cloud` is passed to `join`."""
         self.scans, self._rows = scans, rows
         self._reading = dataclasses.replace(reading, learnt={})
         self._unchanged = Unchanged(scans, reading)
         samples = list(map(self._sample, scans))
         # No points, but the fields, types, header and warnings that the whole cloud would have.
-        self.outline = (samples[0] if len(scans) == 1 else join(samples)).take(NO_ROWS)
+        self.outline = (samples[0] if len(scans) == 1 else join(samples, for_a_cloud)).take(NO_ROWS)
 
     def _sample(self, scan: Scan) -> Cloud:
         with contextlib.closing(scan.chunks(self._reading, self._rows)) as chunks:  # type: ignore[type-var]

@@ -20,7 +20,15 @@ from voxcli.io import Reading
 from voxcli.io.arrow.batches import batches_of
 from voxcli.io.arrow.geometry import Geometry, crs_of, geometry_of, wkb_points
 from voxcli.io.names import MAX_FIELDS, column_names, field_names, spread, too_many_fields
-from voxcli.io.source import NO_SENSOR_MARK, CannotStream, Source, left_out, require_room, truncated
+from voxcli.io.source import (
+    NO_SENSOR_MARK,
+    CannotStream,
+    Source,
+    left_out,
+    require_room,
+    rounded_integers,
+    truncated,
+)
 from voxcli.io.text.layout import with_axes
 from voxcli.support.casting import holds
 from voxcli.warning import DataWarning, Warnings
@@ -373,8 +381,7 @@ def _cloud(columns: list[_Column], shapes: list[_Shape], reading: Reading) -> Cl
             continue
         fields += spread(column.name, shape.apply(column))
         if shape.has_gaps and not shape.fits_doubles:
-            cause = f"{column.name} has nulls, so it becomes float64, which rounds it"
-            warnings.append(DataWarning("long-integers", cause, "fill them in first"))
+            warnings.append(rounded_integers(column.name, "has nulls among long integers", "fill them in"))
     try:
         names = _names([name for name, _ in fields], reading)
     except DataError:

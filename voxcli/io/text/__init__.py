@@ -16,7 +16,7 @@ from voxcli.io import Reading
 from voxcli.io.formats import input_format
 from voxcli.io.lines import EXACT, Lines, Rows, is_missing, most_cells, open_lines, refuse_wide_text, split
 from voxcli.io.names import MAX_FIELDS, column_names, field_names, record_fields
-from voxcli.io.source import Source, left_out, overlong
+from voxcli.io.source import Source, left_out, overlong, rounded_integers
 from voxcli.io.text.layout import Layout, detect, in_degrees, is_number, with_axes
 from voxcli.support.meanings import COLOUR, NORMAL, is_categorical, is_measured, meaning
 from voxcli.warning import DataWarning, Warnings
@@ -92,10 +92,8 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
                 {name: cloud.fields[name].astype(one) for name, one in types.integers.items()}
             )
         rounded = tuple(
-            DataWarning(
-                "long-integers",
-                f"{name} has long integers among fractions or empty cells, so float64 rounds them",
-                "write an integer in every row",
+            rounded_integers(
+                name, "has long integers among fractions or empty cells", "write an integer in every row"
             )
             for name, stored in zip(guess.names, types.parsed, strict=True)
             if long_integers.get(name) and stored is not None and stored.kind == "f" and name not in XYZ

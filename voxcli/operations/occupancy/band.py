@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from voxcli.errors import DataError
 from voxcli.grid import Lattice
 from voxcli.request import Request
 from voxcli.sources.sample import Sample
@@ -20,6 +22,7 @@ _SIGHT = 100  # how far the poses before the first scan and after the last one a
 _TILE = 2  # the side of a square that goes by one point of the path
 _SLOPE_LENGTH = 10  # over which a slope is measured. A path of under half that has none
 _LEVEL = 0.02  # a path that rises less is flat
+_STOREY = 2  # places that are so far above each other, within a tile, are on different levels
 _TILES_AT_ONCE = 1024
 
 
@@ -91,21 +94,40 @@ def path_of(sample: Sample, request: Request) -> tuple[Floats, Floats | None]:
     if not posed:
         return np.empty((0, 3)), None
     path = np.array([product_with_point(scan.options["pose"], scan.sensor or (0, 0, 0)) for scan in posed])
-    start = path[0]
     if sample.is_window:
-        path = path[
-            sorted(range(len(posed)), key=lambda place: (posed[place].time or 0, posed[place].number or 0))
-        ]
-    elif sample.trail is not None:
-        path = np.vstack(
-            [_onwards(sample.trail[::-1], path[0])[::-1], path, _onwards(sample.trail, path[-1])]
-        )
+        order = sorted(range(len(posed)), key=lambda at: (posed[at].time or 0, posed[at].number or 0))
+    else:
+        order = list(range(len(posed)))
+    start, path, posed = path[:1], path[order], [posed[at] for at in order]
+    before = after = path[:0]
+    if sample.trail is not None and not sample.is_window:
+        before, after = _onwards(sample.trail[::-1], path[0]), _onwards(sample.trail, path[-1])
     if request.transform is not None:
-        path, start = (
-            np.stack(product(request.transform, *path.T), 1),
-            np.array(product(request.transform, *start)),
+        start, before, path, after = (
+            np.stack(product(request.transform, *part.T), 1) for part in (start, before, path, after)
         )
-    return path, start
+    if (level_end := _second_level(path)) < len(path):
+        raise DataError(
+            f"{posed[level_end].name}: is over {_STOREY} m above or below an earlier part of the path, and a "
+            "flat map holds one level; take each level with --frames, or write .bt"
+        )
+    for onwards in (after, before):  # each goes on only as long as it keeps to the scans' level
+        path = np.vstack([path, onwards])
+        path = path[: _second_level(path)][::-1]
+    return path, start[0]
+
+
+def _second_level(path: Floats) -> int:
+    """The place of the first point that is a storey above or below an earlier one, or the path's length."""
+    heights: dict[tuple[float, float], tuple[float, float]] = {}  # the lowest and the highest in each square
+    for place, (x, y, z) in enumerate(path.tolist()):
+        column, row = x // (_TILE / 2), y // (_TILE / 2)
+        around = itertools.product((column - 1, column, column + 1), (row - 1, row, row + 1))
+        if any(max(z - low, high - z) > _STOREY for low, high in filter(None, map(heights.get, around))):
+            return place
+        low, high = heights.get((column, row), (z, z))
+        heights[column, row] = min(low, z), max(high, z)
+    return len(path)
 
 
 def _onwards(trail: Floats, end: Floats) -> Floats:

@@ -18,6 +18,7 @@ from voxcli.operations.common.lattices import bounds_of
 from voxcli.operations.common.records import system_of
 from voxcli.operations.occupancy.cut_beams import CutBeams, cut_beams
 from voxcli.operations.occupancy.layouts import is_benchmarks_grid, layout_warnings, model_input
+from voxcli.operations.occupancy.line_of_sight import is_layered
 from voxcli.operations.occupancy.mapper import Mapper
 from voxcli.operations.occupancy.result import Occupancy
 from voxcli.request import Request
@@ -112,11 +113,8 @@ def _with_sensor(chunk: Chunk, request: Request) -> Chunk:
     positions, which = chunk.cloud.sensors
     if request.sensor is not None:
         positions, which = np.array([request.sensor]), None
-    elif not (request.no_beams or "pose" in chunk.options) and _is_survey_or_map(chunk.cloud):
-        raise DataError(
-            f"{chunk.cloud.source}: is a survey, a merged map or a moved scan, and does not say where its "
-            f"sensor was; {_NO_SENSOR_FIX}"
-        )
+    elif not (request.no_beams or "pose" in chunk.options) and (cause := why_no_scan(chunk.cloud)):
+        raise DataError(f"{chunk.cloud.source}: {cause}; {_NO_SENSOR_FIX}")
     elif which is not None and chunk.cloud.format not in _SEVERAL_SCANS:
         # Merge duplicates: a file that was read in chunks lists each sensor once per chunk.
         _, firsts, alike = np.unique(positions, axis=0, return_index=True, return_inverse=True)
@@ -124,9 +122,14 @@ def _with_sensor(chunk: Chunk, request: Request) -> Chunk:
     return chunk._replace(cloud=dataclasses.replace(chunk.cloud, sensors=Sensors(positions, which)))
 
 
-def _is_survey_or_map(cloud: Cloud) -> bool:
+def why_no_scan(cloud: Cloud) -> str | None:
+    """Why beams cannot start where the cloud has its sensors. A program's own array is taken at its word."""
     is_georeferenced = cloud.crs not in (None, METRES)
-    return isinstance(cloud.sensors, UnknownSensors) or (is_georeferenced and cloud.sensors.is_origin)
+    if isinstance(cloud.sensors, UnknownSensors) or (is_georeferenced and cloud.sensors.is_origin):
+        return "is a survey, a merged map or a moved scan, and does not say where its sensor was"
+    if cloud.sensors.is_origin and cloud.format != "array" and is_layered(cloud):
+        return "seems to be a merged map, since many of its points lie behind others as seen from 0,0,0"
+    return None
 
 
 def _split_scans(chunk: Chunk) -> Iterator[Chunk]:

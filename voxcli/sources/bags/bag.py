@@ -53,6 +53,7 @@ class Bag:
         self._places: dict[tuple[int, str], NDArray[np.int64]] = {}
         self._outlines: dict[str, Cloud | None] = {}
         self.warnings += self._part_warnings()
+        self.lacks_a_part = any(warning.code == "missing-part" for warning in self.warnings)
 
     def _with_messages(self, opened: dict[str, Part | None]) -> dict[str, Part]:
         """Without the last file, if the recorder was stopped before it had put a message there."""
@@ -90,7 +91,7 @@ class Bag:
         for place, (file, part) in enumerate(self._parts.items(), 1):
             if part.cut and place < len(self._parts):
                 yield DataWarning(
-                    "cut-bag", "is cut short, so later scans have other numbers", "copy it again", file
+                    "missing-part", "is cut short, so later scans have other numbers", "copy it again", file
                 )
             twin = seen.setdefault((part.span, sum(part.counts.values())), file)
             if twin != file and part.span and part.span[0] < part.span[1]:

@@ -20,6 +20,9 @@ from voxcli.support.motion import IDENTITY, Matrix, compose, relative
 from voxcli.support.words import counted, some_of
 from voxcli.warning import DataWarning
 
+_SAME = 1e-4  # in metres or radians
+_MOST_NEW_PARENTS = 2  # a frame may be handed over and back. More often, two nodes publish it
+
 
 class _Published:
     """What the tf topics of one namespace say of one frame."""
@@ -29,6 +32,13 @@ class _Published:
         self.is_static = False  # by its latest message, which in tf2 replaces those of the other kind
 
 
+def _agree(*logs: PoseLog) -> bool:
+    """Whether all the messages give one parent and one pose, but for rounding."""
+    poses = np.array([log.pose(row) for log in logs for row in range(len(log))])
+    parents = {parent for log in logs for parent in log.parents}
+    return len(parents) == 1 and np.ptp(poses, axis=0).max() < _SAME
+
+
 class Link:
     """A frame's pose in its parent, over time."""
 
@@ -36,26 +46,17 @@ class Link:
         log = published.static if published.is_static else published.moving
         self._poses, self._parents = log.in_time_order(source)
         self.parents = list(dict.fromkeys(self._parents))
-        matrices, cause, fix = self._poses.matrices, None, None
+        matrices, self._source = self._poses.matrices, source
         is_constant = len(self.parents) == 1 and bool((matrices == matrices[0]).all())
         # ROS 1 publishes fixed links again and again, and not always before the first scan.
         self.is_fixed = published.is_static or (len(log) > 1 and is_constant)
         self._latest = log.parents[-1], log.pose(len(log) - 1)
-        other = published.moving if published.is_static else published.static
-        if published.is_static and not is_constant:
-            cause = "has several static values, and the last one is used throughout"
-        elif len(other) and not (
-            is_constant and (other.parents[-1], other.pose(len(other) - 1)) == self._latest
-        ):
-            kind = "static" if published.is_static else "moving"
-            cause = f"is published as static and as moving, and the {kind} one is used"
-        elif sum(one != other for one, other in itertools.pairwise(self._parents)) > 1:
-            cause = (
-                f"alternates between the parents {some_of(self.parents)}, so each scan takes the transform "
-                "before it"
-            )
-            fix = "let only one node publish that frame"
-        self.doubt = None if cause is None else DataWarning("tf-link", cause, fix, source)
+        self._conflict = None
+        if len(published.static) and not _agree(published.static, published.moving):
+            both = len(published.moving)
+            self._conflict = "is published as static and as moving" if both else "has several static values"
+        elif sum(one != other for one, other in itertools.pairwise(self._parents)) > _MOST_NEW_PARENTS:
+            self._conflict = f"alternates between the parents {some_of(self.parents)}"
 
     @property
     def moves(self) -> bool:
@@ -70,6 +71,12 @@ class Link:
         return self._latest[0] if self.is_fixed else self._parents[self._poses.rows_around(time)[0]]
 
     def at(self, time: int, interpolator: Interpolator) -> Matrix:
+        if self._conflict:  # tf2 takes whichever message came last
+            raise DataError(
+                f"{self._source}: {self._conflict}, and nothing says which is right; go around that link: "
+                "give --poses a topic, a file or a nearer tf:FRAME, or give the lidar's pose as --mount, on "
+                "a --pose-frame"
+            )
         if self.is_fixed:
             return self._latest[1]
         before, after = interpolator.rows_around(self._poses, time)
@@ -89,7 +96,7 @@ class Tree:
         self._published = collections.defaultdict[str, dict[str, _Published]](dict)  # by frame and namespace
         self._skipped = collections.Counter[str]()  # by frame
         self._links: dict[str, Link | None] = {}
-        self._used: dict[str, Link] = {}
+        self._used: dict[str, None] = {}  # the frames whose links lookups have used
         self._types = topic_types(paths)
         topics = [name for name, kind in self._types.items() if kind in (TRANSFORMS, "tf/msg/tfMessage")]
         namespaces = {name: re.sub(r"/tf(_static)?$", "", f"/{name.lstrip('/')}") for name in topics}
@@ -208,12 +215,11 @@ class Tree:
     def _step(self, frame: str, time: int, interpolator: Interpolator) -> Matrix:
         link = self._links[frame]
         assert link is not None
-        self._used[frame] = link
+        self._used[frame] = None
         return link.at(time, interpolator)
 
     def check_used_links(self) -> Iterator[DataWarning]:
         """Yields the warnings about the links that lookups have used. Raises if one is another robot's."""
-        yield from (link.doubt for link in self._used.values() if link.doubt)
         for space in dict.fromkeys(self._sources_of(frame)[0] for frame in self._used):
             if not self._is_own(space) and is_another_robots(space, self._own_topics[0], self._types):
                 raise DataError(

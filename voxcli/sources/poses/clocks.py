@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ MILLISECOND = SECOND // 1000
 _FACTORS = (1, 10**3, 10**6, 10**9)
 _SLOWEST_STEP = 20 * SECOND  # of any lidar or odometry
 _NEARLY_ALL = 0.9
+_ROWS_TRIED = 50
+_ROUNDINGS = 2 * SAME_TIME  # of a difference of two times in doubles, printed to microseconds
 
 Times = Sequence[int | None]  # of a recording's scans; None for one that is lost
 
@@ -56,19 +59,15 @@ class OneClock(NamedTuple):
 
 def on_one_clock(poses: Trajectory, recording: Recording) -> OneClock:
     """The poses and the scans' times, with one origin and in one unit, as far as the times show how."""
-    times, warnings = [scan.time for scan in recording.scans], []
-    if poses.from_first_scan and (start := min(known(times))):
+    times = [scan.time for scan in recording.scans]
+    if poses.from_first_scan:
+        start = _start_of(poses, recording)
         poses = poses.with_times([start + time for time in poses.times or ()])
-        cause = (
-            "its times count from FAST-LIO's first scan, which is taken to be the first of "
-            f"{recording.source}"
-        )
-        warnings.append(DataWarning("relative-times", cause, source=poses.source))
     of_scans, of_poses = _unit_factors(poses, known(times), scans_have_unit=recording.bag is not None)
     if of_poses > 1:
         poses = poses.with_times([time // of_poses for time in poses.times or ()])
     times = [time and time // of_scans for time in times]
-    warnings += (
+    warnings = [
         DataWarning(
             "time-unit",
             f"its times fit only in a unit {factor:,} times smaller than their size suggests, and are taken "
@@ -77,9 +76,27 @@ def on_one_clock(poses: Trajectory, recording: Recording) -> OneClock:
         )
         for source, factor in ((recording.source, of_scans), (poses.source, of_poses))
         if factor > 1
-    )
+    ]
     _require_one_pose_a_time(poses)
-    return OneClock(poses, times, [*warnings, *_rate_warnings(poses, known(times))])
+    return OneClock(poses, times, warnings)
+
+
+def _start_of(poses: Trajectory, recording: Recording) -> int:
+    """The time of the first scan that FAST-LIO got: the earliest from which its rows fall on scans' times."""
+    times = sorted(known([scan.time for scan in recording.scans]))
+    rows = (poses.times or ())[:_ROWS_TRIED]
+
+    def is_a_scans(time: int) -> bool:
+        return times[bisect.bisect_left(times, time - _ROUNDINGS)] <= time + _ROUNDINGS
+
+    for start in times:
+        within = [start + time for time in rows if start + time <= times[-1] + _ROUNDINGS]
+        if 2 * len(within) >= min(len(rows), len(times)) and all(map(is_a_scans, within)):
+            return start
+    raise DataError(
+        f"{poses.source}: its times count from FAST-LIO's first scan, and fit no scan of {recording.source} "
+        "as that; give the whole recording, and choose its scans with --frames"
+    )
 
 
 def _unit_factors(poses: Trajectory, times: Sequence[int], scans_have_unit: bool) -> tuple[int, int]:
@@ -108,12 +125,16 @@ def _unit_factors(poses: Trajectory, times: Sequence[int], scans_have_unit: bool
     return 1, 1
 
 
-def _rate_warnings(poses: Trajectory, times: Sequence[int]) -> Iterator[DataWarning]:
+def require_frequent(poses: Trajectory, times: Sequence[int]) -> None:
+    """Between poses that are seconds apart, a straight line is only a guess at the sensor's path."""
     scan_step = usual_step(sorted(times))
-    if len(poses) > 3 and 0 < 10 * scan_step < poses.step >= 2 * SECOND:
-        cause = f"its poses are {poses.step / 1e9:.3g} s apart and the scans {scan_step / 1e9:.3g} s"
-        fix = "if its times are no seconds, name their unit in a header, as in time_ms"
-        yield DataWarning("sparse-poses", cause, fix, poses.source)
+    is_sparse = len(poses) > 3 and 0 < 10 * scan_step < poses.step >= 2 * SECOND
+    if is_sparse and (poses.matrices != poses.matrices[0]).any():
+        raise DataError(
+            f"{poses.source}: its poses are {poses.step / 1e9:.3g} s apart and the scans "
+            f"{scan_step / 1e9:.3g} s; give a --max-gap that is longer to interpolate, or shorter to take "
+            "only the scans that have a pose, or if its times are no seconds, name their unit, as in time_ms"
+        )
 
 
 def _require_one_pose_a_time(poses: Trajectory) -> None:

@@ -43,11 +43,13 @@ def require_steady(scans: Sequence[Scan], read: Callable[[Scan], Cloud]) -> None
             raise DataError(
                 f"{cause}, which is a jump; correct the poses, or take one side of it with --frames"
             )
-        # If the points are in millimetres too, the scans still overlap.
+        # If the points are in millimetres too, the scans overlap, and a second does not leave one behind.
         bounds = read(before).bounds()
-        if bounds is not None and step > 2 * np.ptp(bounds, axis=0).max():
+        extent = math.inf if bounds is None else np.ptp(bounds, axis=0).max()
+        if step > extent * (min(seconds, 2) if is_timed and seconds else 2):
             raise DataError(
-                f"{cause}, and no scan reaches so far; look for a jump, and give poses in the points' unit"
+                f"{cause}, and the scan is only {extent:,.3g} m across; look for a jump, and give poses in "
+                "the points' unit"
             )
         if max(steps) <= _TIMES_THE_USUAL * usual:
             return

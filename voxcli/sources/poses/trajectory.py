@@ -90,7 +90,7 @@ class Interpolator:
     """Gives poses between a trajectory's rows, but none in a gap over `--max-gap` or of unusual length."""
 
     def __init__(self, max_gap: float | None) -> None:
-        self._max_gap = max_gap
+        self.max_gap = max_gap
         self.was_used = False
         self._shift: int | None = None
         self._asked: list[tuple[Trajectory, int]] = []
@@ -124,13 +124,13 @@ class Interpolator:
         self.was_used = True
         before, after = poses.rows_around(time)
         gap = times[after] - times[before]
-        if self._max_gap is None:
+        if self.max_gap is None:
             is_long = gap > min(max(SECOND // 2, 10 * poses.step), 10 * SECOND)
             is_long = is_long and poses.pose(before) != poses.pose(after)
         else:
-            is_long = gap > self._max_gap * SECOND + SAME_TIME
+            is_long = gap > self.max_gap * SECOND + SAME_TIME
         if is_long:
-            allowed = "" if self._max_gap is not None else ", which a --max-gap that long allows"
+            allowed = "" if self.max_gap is not None else ", which a --max-gap that long allows"
             raise NoPose(
                 f"it lies in a gap of {gap / 1e9:.3g} s in {poses.source}{allowed}",
                 "leave it out with --frames, or raise --max-gap",

@@ -1,0 +1,57 @@
+"""Telling a merged map from one scan by its points alone, for files that do not say which they are.
+
+A sensor sees one surface in each direction, so points that are neighbours in direction are mostly at like
+ranges. Seen from any one place, a map has surfaces behind each other.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.cloud import XYZ, Cloud
+
+# Sparser points are too far apart in direction to show anything.
+_FEWEST_POINTS = 10_000
+# A scan's share falls as the sample grows, so most are cleared by the first.
+_SAMPLE_SIZES = (4_000, 32_000, 256_000, 2_000_000)
+_OTHER_RANGE = 0.2  # as the logarithm of a ratio
+# Of neighbours, those at another range. Street scans have up to 0.2, even thinned, and a room's map 0.33.
+_MOST_IN_A_SCAN = 0.3
+_STEPS_A_RADIAN = 2**14 / (2 * np.pi)  # 0.02 degrees, within which the returns of one beam lie
+
+
+def is_layered(cloud: Cloud) -> bool:
+    """Whether so many points lie behind others that no sensor at 0,0,0 can have seen them."""
+    if len(cloud) < _FEWEST_POINTS:
+        return False
+    for size in _SAMPLE_SIZES:
+        is_whole = size >= len(cloud)
+        sample = cloud if is_whole else cloud.take(np.random.default_rng(0).integers(len(cloud), size=size))
+        ranges = _ranges_by_direction(sample.table(XYZ, np.float64))
+        if np.count_nonzero(np.abs(np.diff(np.log(ranges))) > _OTHER_RANGE) <= _MOST_IN_A_SCAN * len(ranges):
+            return False
+        if is_whole:
+            break
+    return len(ranges) >= _FEWEST_POINTS
+
+
+def _ranges_by_direction(xyz: NDArray[np.float64]) -> NDArray[np.float64]:
+    """One for each direction, along a Z-order curve, on which most neighbours are near each other."""
+    with np.errstate(all="ignore"):
+        ranges = np.sqrt(np.einsum("ij,ij->i", xyz, xyz))
+    returned = np.flatnonzero(np.isfinite(ranges) & (ranges > 0))
+    x, y, z = xyz.take(returned, 0).T
+    azimuth, elevation = np.arctan2(y, x) + np.pi, np.arctan2(np.hypot(x, y), z)
+    _, firsts = np.unique(_spread_bits(azimuth) | _spread_bits(elevation) << 1, return_index=True)
+    return ranges[returned[firsts]]
+
+
+def _spread_bits(angles: NDArray[Any]) -> NDArray[np.uint32]:
+    """The angles in whole steps, with a 0 between each two bits."""
+    steps = (angles * _STEPS_A_RADIAN).astype(np.uint32)
+    for shift, mask in ((8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555)):
+        steps = (steps | steps << shift) & mask
+    return steps
