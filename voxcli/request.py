@@ -115,7 +115,7 @@ def _with_keywords_of(
 
 
 _NAMES = frozenset(("grid", *FIELDS))
-_CACHED = ("steps", "is_for_recording", "has_cell_rule")
+_CACHED = ("steps", "is_for_recording", "has_cell_rule", "keeps_bits")
 _OF_RECORDINGS = frozenset(option.name for option in GROUPS["Recordings"]) - {"no_deskew"}
 
 
@@ -229,7 +229,7 @@ class Request(_Fields):
     def hard(self) -> bool:
         return self.max_points is not None or self.max_voxels is not None
 
-    @property
+    @functools.cached_property
     def keeps_bits(self) -> bool:
         """Whether the arithmetic is the frameworks' plain one, even where that loses digits."""
         return self.hard or self.model_input or self.dtype == "float32" or self.is_for_a_benchmark

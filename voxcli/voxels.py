@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import collections
-import itertools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -63,7 +63,7 @@ class Dropped(_Counts):
     """Points that reached no voxel, by cause."""
 
     def plus(self, other: Sequence[int]) -> Dropped:
-        return Dropped(*map(sum, itertools.zip_longest(self, other, fillvalue=0)))
+        return Dropped(*map(operator.add, self, other), *self[len(other) :])
 
 
 class Record(NamedTuple):

@@ -66,6 +66,12 @@ def good_arguments(name):
             "out": ones(9, 4, dtype="u1"),
             "ends": np.arange(3),
         },
+        "add_wide": {
+            "values": ones(POINTS, 3),
+            "rows": ROWS,
+            "places": np.arange(VOXELS, dtype="i4") - 40,
+            "out": ones(10, 3, dtype="f8"),
+        },
         "bounds": {"points": ones(20, 3), "threads": 1},
         "dynamic_voxelize": {"points": ones(20, 3), "lattice": lattice()},
         "nearest_cells": {"points": ones(20, 3), "lattice": lattice(), "swap": False, "out": ones(20, 4)},
@@ -126,6 +132,9 @@ BAD_VALUES = [
     *((name, {"counts": COUNTS[:-1]}, "for each voxel") for name in BY_VOXEL),
     ("first_points", {"rows": ROWS[:3]}, "more voxels than points"),
     ("first_points", {"rows": ROWS.clip(1)}, "no point"),
+    ("add_wide", {"rows": ROWS[:-1]}, "each point"),
+    ("add_wide", {"values": ones(POINTS, 3, dtype="f8")}, "float32"),
+    ("add_wide", {"values": ones(POINTS, 4)}, "as many columns"),
     *((name, {"counts": COUNTS + 1}, "counts") for name in USING_COUNTS),
     *((name, {"counts": changed(COUNTS, [0, 1], [0, 100])}, "counts") for name in USING_COUNTS),
     *((name, {"counts": changed(COUNTS, [0, 1], [-1, 101])}, "counts") for name in USING_COUNTS),
@@ -194,6 +203,8 @@ BAD_VALUES = [
     *((name, {"values": ones(3, 5, dtype="f2")}, "values' type") for name in ("sum_last_axis", "trunc")),
 ]
 BAD_INDICES = [
+    ("add_wide", {"rows": changed(ROWS, -1, VOXELS)}, "row"),
+    ("add_wide", {"out": ones(9, 3, dtype="f8")}, "row"),
     *(
         (name, {"rows": changed(ROWS, place, row)}, "row")
         for name in BY_VOXEL

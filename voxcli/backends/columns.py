@@ -71,6 +71,10 @@ class ColumnKernels:
         self._kernels.middles(_column(values), *members, found := np.empty((3, len(members[1]))))
         return tuple(found.astype(values.dtype, copy=False))
 
+    def add_wide(self, values: Array, rows: Array, places: Array, sums: Array) -> None:
+        """As `WideSums.add` in `operations/voxelize/mending.py`."""
+        self._kernels.add_wide(values, rows, places, sums)
+
     def deal(self, records: Array, keys: Array, borders: Array) -> tuple[Array, list[int]]:
         """The records sorted by slab, and where each slab ends. `borders` are the keys that start one."""
         dealt, ends = np.empty(len(records), records.dtype), np.empty(len(borders) + 1, np.int64)

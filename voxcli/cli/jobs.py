@@ -32,9 +32,10 @@ class PreparedJob(NamedTuple):
     ) -> Finished:
         """`unit` is what its progress is counted in."""
         from voxcli.operations.driver import run
+        from voxcli.support.machine import peak_memory
 
         with stream_progress(unit) as progress:
-            return run(
+            finished = run(
                 self.operation,
                 self.sample,
                 self.settings,
@@ -44,6 +45,8 @@ class PreparedJob(NamedTuple):
                 progress=progress,
                 with_result=with_result,
             )
+        finished.report["peak_memory_bytes"] = peak_memory()
+        return finished
 
 
 def prepare_job(name: str, inputs: Sequence[str], flags: Mapping[str, Any]) -> PreparedJob:

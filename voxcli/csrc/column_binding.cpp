@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "arrays.hpp"
 #include "checks.hpp"
 #include "columns.hpp"
 
@@ -115,6 +116,15 @@ void deal(Self self, const Contiguous<const u8, nb::ndim<2>>& records, const Vec
             ends.data());
 }
 
+void add_wide(Self self, nb::handle given, const Ints& rows, const Ints& places, const Contiguous<double, nb::ndim<2>>& sums) {
+  const HeldTable values(given);
+  require(values.table.type == Type::f32 && values.table.rows == rows.size(), "each point must have a row of float32 values");
+  require(sums.shape(1) == values.table.columns, "the sums must have as many columns as the values");
+  require_apart(sums, rows, places);
+  const nb::gil_scoped_release unlocked;
+  self.add_wide({values.table, rows.data(), places.data(), places.size(), sums.shape(0)}, sums.data());
+}
+
 }  // namespace
 
 void bind_columns(nb::module_& module) {
@@ -130,7 +140,8 @@ void bind_columns(nb::module_& module) {
       .def("extremes", extremes, "column"_a, "rows"_a, "counts"_a, "largest"_a, written("folded"), Unlocked())
       .def("votes", votes, "column"_a, "rows"_a, "counts"_a, written("winners"), Unlocked())
       .def("middles", middles, "column"_a, "rows"_a, "counts"_a, written("found"), Unlocked())
-      .def("deal", deal, "records"_a, "keys"_a, "borders"_a, written("dealt"), written("ends"), Unlocked());
+      .def("deal", deal, "records"_a, "keys"_a, "borders"_a, written("dealt"), written("ends"), Unlocked())
+      .def("add_wide", add_wide, "values"_a, "rows"_a, "places"_a, written("sums"));
 }
 
 }  // namespace voxcli

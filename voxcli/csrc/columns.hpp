@@ -39,6 +39,14 @@ struct Deal {
   char* dealt;
 };
 
+// Float32 values to be added to the float64 sums of some voxels.
+struct WideSums {
+  Table values;
+  const i32* rows;    // each point's voxel, or a negative number for none
+  const i32* places;  // each voxel's row of the sums, or a negative number for none
+  size_t voxels, summed_voxels;
+};
+
 // Each function writes its result to its last argument.
 struct ColumnKernels {
   void (*places)(const Column xyz[3], const Border borders[3], size_t points, Type type, void* table);
@@ -50,6 +58,7 @@ struct ColumnKernels {
   void (*votes)(const Column& column, const Members& members, double* winners);
   void (*middles)(const Column& column, const Members& members, double* found);
   void (*deal)(const Deal& job, i64* ends);
+  void (*add_wide)(const WideSums& job, double* sums);
 };
 
 }  // namespace voxcli

@@ -7,7 +7,7 @@ import io
 import math
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -38,19 +38,36 @@ def write_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any] | Pieces], compr
             member.create_system, member.external_attr, member.CRC = 3, 0o600 << 16, 0
             member.compress_type = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
             member.header_offset = file.tell()
-            file.write(member.FileHeader(zip64=True))
-            # `archive.open` would use zlib's checksum, which takes as long as voxelizing does.
-            deflater = zlib_ng.compressobj(wbits=-15, strategy=zlib_ng.Z_RLE) if compressed else None
-            for data in _npy_bytes(array):
-                member.CRC = zlib_ng.crc32(data, member.CRC)
-                member.file_size += len(data)
-                member.compress_size += file.write(deflater.compress(data) if deflater else data)
-            member.compress_size += file.write(deflater.flush()) if deflater else 0
+            if compressed or isinstance(array, Pieces):
+                _write_then_describe(file, member, _npy_bytes(array))
+            else:
+                _describe_then_write(file, member, list(_npy_bytes(array)))
             archive.start_dir = file.tell()
-            file.seek(member.header_offset)
-            file.write(member.FileHeader(zip64=True))
-            file.seek(archive.start_dir)
             archive.filelist.append(member)
+
+
+def _describe_then_write(file: BinaryIO, member: zipfile.ZipInfo, parts: Sequence[memoryview]) -> None:
+    # `ZipFile.open` would use zlib's checksum, which takes as long as voxelizing does.
+    for data in parts:
+        member.CRC = zlib_ng.crc32(data, member.CRC)
+    member.file_size = member.compress_size = sum(map(len, parts))
+    file.write(member.FileHeader(zip64=True))
+    file.writelines(parts)
+
+
+def _write_then_describe(file: BinaryIO, member: zipfile.ZipInfo, parts: Iterable[memoryview]) -> None:
+    """For data whose checksum or size is known only at its end. Going back costs several system calls."""
+    file.write(member.FileHeader(zip64=True))
+    deflater = zlib_ng.compressobj(wbits=-15, strategy=zlib_ng.Z_RLE) if member.compress_type else None
+    for data in parts:
+        member.CRC = zlib_ng.crc32(data, member.CRC)
+        member.file_size += len(data)
+        member.compress_size += file.write(deflater.compress(data) if deflater else data)
+    member.compress_size += file.write(deflater.flush()) if deflater else 0
+    end = file.tell()
+    file.seek(member.header_offset)
+    file.write(member.FileHeader(zip64=True))
+    file.seek(end)
 
 
 def write_array(file: IO[bytes], array: NDArray[Any] | Pieces) -> None:

@@ -147,7 +147,6 @@ def _report(job: Job, outcome: Outcome[Any], output: str | None, lost: Warnings)
         **({"trajectory": job.sample.trajectory} if job.sample.trajectory else {}),
         **facts,
         "seconds": job.timer.seconds(),
-        "peak_memory_bytes": machine.peak_memory(),
         "warnings": list(dict.fromkeys(warnings)),
     }
 

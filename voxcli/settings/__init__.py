@@ -69,18 +69,24 @@ class Settings:
     def with_request(self, request: Request) -> Settings:
         return self if request is self.request else dataclasses.replace(self, request=request)
 
+    def fields_of_unit_intensity(self, cloud: Cloud) -> list[str]:
+        """Those that the model expects to run from 0 to 1, and that the user has not scaled."""
+        if not self.unit_intensity:
+            return []
+        rescaled = {name.casefold() for name in self.request.scale or ()}
+        intensities = (name for name in cloud.names if name.casefold().endswith("intensity"))
+        return [name for name in intensities if name.casefold() not in rescaled]
+
     def model_warnings(self, cloud: Cloud) -> Warnings:
         """The notes, and a warning if the cloud's intensities are not on the model's scale.
 
         That is an error if the model's own input is asked for.
         """
         warnings = self.notes
-        rescaled = {name.casefold() for name in self.request.scale or ()}
-        for name in cloud.names if self.unit_intensity else ():
-            if not name.casefold().endswith("intensity") or name.casefold() in rescaled:
-                continue
+        for name in self.fields_of_unit_intensity(cloud):
             # Another scale shows in any sample, which is all that a data loader has time for.
-            if (cloud[name][:: len(cloud) // 2048 + 1 if self.request.model_input else 1] > 1).any():
+            values = cloud[name][:: len(cloud) // 2048 + 1 if self.request.model_input else 1]
+            if not values.max(initial=0) <= 1 and (values > 1).any():  # the first is faster, but may be NaN
                 top = 255 if not (cloud[name] > 255).any() else 65535
                 cause = f"{name} exceeds 1, and KITTI models expect 0 to 1"
                 fix = f"give --scale {name}=1/{top}"

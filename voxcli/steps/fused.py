@@ -6,7 +6,6 @@ the options that it allows, so a new step or option turns it off until it is add
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from voxcli.options import GROUPS, MAX_POINTS
 from voxcli.request import Request
 from voxcli.steps import MOTIONS, Chunk, Selection, step
 from voxcli.support.arrays import cast, take
+from voxcli.support.copies import with_members
 from voxcli.support.meanings import directions, rotations
 from voxcli.support.motion import IDENTITY
 from voxcli.voxels import Dropped
@@ -69,7 +69,7 @@ class _Scan(NamedTuple):
                 cloud = chunk.cloud
                 factors = {cloud.names.index(cloud.resolve(name)): by for name, by in request.scale.items()}
                 sensors = step("scale").scaled_sensors(cloud, request.scale)
-                chunk = chunk._replace(cloud=dataclasses.replace(cloud, sensors=sensors))
+                chunk = chunk._replace(cloud=with_members(cloud, sensors=sensors))
             elif request.scale:
                 chunk = step("scale").apply(chunk, request.scale, request)
             if request.tanh:
@@ -138,7 +138,7 @@ def in_one_pass(
         copied = {name: cast(fields[name], np.float32) for name in names[3:]}
         fields = {**{axis: fields[axis] for axis in XYZ}, **others, **copied}
     sensors = ORIGIN if dtype else _moved_sensors(scans, kept_by_scan)
-    cloud = dataclasses.replace(first.cloud, fields=fields, sensors=sensors)
+    cloud = with_members(first.cloud, fields=fields, sensors=sensors)
     labels = None if first.labels is None else kept_of([scan.chunk.labels for scan in scans])
     missed = sum(scan.missed for scan in scans)
     filtered = dict(zip(_FILTERS, dropped, strict=True))

@@ -13,6 +13,14 @@ from voxcli.streaming.job import StreamingJob
 from voxcli.streaming.tape import Tape, as_records
 
 _TAPES = 32  # each may be an open file
+_BLOCK_ROWS = 1 << 15
+
+
+def _place(piece: NDArray[Any], keys: NDArray[Any], first_key: int, values: NDArray[Any]) -> None:
+    """In blocks, whose indices stay in the cache."""
+    for start in range(0, len(keys), _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
+        piece[np.subtract(keys[block], first_key, dtype=np.intp)] = values[block]
 
 
 class Scattered:
@@ -59,7 +67,7 @@ class Scattered:
                     inside = (
                         ... if len(piece) == last - done else (keys >= start) & (keys < start + len(piece))
                     )
-                    piece[np.subtract(keys[inside], start, dtype=np.intp)] = values[inside]
+                    _place(piece, keys[inside], start, values[inside])
                     yield piece
                 done = last
             yield from (piece for _, piece in self._blank(done, end))

@@ -8,7 +8,7 @@ Value = TypeVar("Value")
 
 
 def with_members(original: Value, **changes: Any) -> Value:
-    """As `dataclasses.replace`, which reads every member, and would so make a sparse occupancy grid whole."""
+    """As `dataclasses.replace`, which is slow, and would make a sparse grid whole by reading every member."""
     other = object.__new__(type(original))
     vars(other).update(vars(original), **changes)
     return other

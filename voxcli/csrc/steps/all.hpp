@@ -17,6 +17,7 @@ constexpr u32 kAllLanes = (1 << kLanes) - 1;
 #include "summarize.hpp"
 #include "workspace.hpp"
 #include "fields.hpp"
+#include "wide_sums.hpp"
 #include "borders.hpp"
 #include "slabs.hpp"
 #include "scatter.hpp"
@@ -29,7 +30,7 @@ constexpr std::nullptr_t sum_last_axis = nullptr, truncate = nullptr;
 #endif
 
 const ColumnKernels column_kernels = {places, first_points, lowest_points, nearest_points, averages,
-                                      extremes, votes, middles, deal};
+                                      extremes, votes, middles, deal, add_wide};
 
 const Kernels kernels = {&column_kernels, make_workspace, bounds, dynamic_voxelize, scatter_sum, scatter, trace_beams,
                          prepare, nearest_cells, unpack, sum_last_axis, truncate};

@@ -42,14 +42,16 @@ class _Sample:
         self._flat = np.concatenate([_ranks(values.ravel()), _ranks(np.abs(values).ravel())])
         self.ranks = self._flat.reshape(-1, self.length)
         self._squares = float(self._flat.dot(self._flat))
-        self.scatter = functools.cache(self._scatter)
+        self._scatters: dict[int, float] = {}
 
-    def _scatter(self, period: int) -> float:
+    def scatter(self, period: int) -> float:
         """The variance left after each window's mean for each position in the period is taken out."""
-        positions, counts = _positions(*self.ranks.shape, period)
-        sums = np.bincount(positions, self._flat)
-        explained = float(sums.dot(sums / counts))
-        return max(self._squares - explained, 0.0) / (self.length - period) + 1e-6
+        if period not in self._scatters:
+            positions, counts = _positions(*self.ranks.shape, period)
+            sums = np.bincount(positions, self._flat)
+            explained = float(sums.dot(sums / counts))
+            self._scatters[period] = max(self._squares - explained, 0.0) / (self.length - period) + 1e-6
+        return self._scatters[period]
 
     def beats(self, period: int, other: int) -> bool:
         """Whether `period` predicts the values better than `other`, by far more than chance would."""

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import ORIGIN, XYZ, Cloud
+from voxcli.cloud import XYZ, Cloud
 from voxcli.grid import Bounds, Lattice, union
 from voxcli.operations.common.lattices import bounds_of, check_size, fitting, is_undecided
 from voxcli.operations.common.records import explain_if_empty
@@ -22,6 +21,9 @@ from voxcli.streaming.tape import Tape
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Dropped, Record
 from voxcli.warning import VoxcliWarning, Warnings
+
+# Is shown each chunk as it was read, and the points that the steps keep of it.
+Inspect = Callable[[Cloud, Cloud], None]
 
 
 class Stream:
@@ -42,15 +44,13 @@ class Stream:
         self.sensors = self.outline.cloud.sensors.for_all()  # of all the points; only for `as_field`
         self.bounds: Bounds | None = None  # of the points that the steps keep
         self._single_bounds: Bounds | None = None  # the same in float32, where they would differ
-        self._brightest: dict[str, Any] = {}
         self.notices: dict[VoxcliWarning, None] = {}  # of the readers and the steps
 
     def survey(
         self,
         lattice_of: Callable[[Cloud, Request, Bounds | None], tuple[Lattice, Warnings]],
-        inspect: Callable[[Cloud], None] | None = None,
+        inspect: Inspect | None = None,
     ) -> None:
-        """`inspect` is shown the points that the steps keep."""
         request, self._sample = self.request, self._measure(inspect)
         fit = fitting(
             request,
@@ -72,7 +72,7 @@ class Stream:
     def drop(self, more: Dropped) -> None:
         self.dropped = self.dropped.plus(more)
 
-    def _measure(self, inspect: Callable[[Cloud], None] | None) -> NDArray[np.float64]:
+    def _measure(self, inspect: Inspect | None) -> NDArray[np.float64]:
         """Make the first pass, and return the coordinates of an evenly spaced sample of the kept points."""
         job, sample, stride = self.job, np.empty((0, 3)), 1
         for cloud, (chosen, *_) in self._read("float64"):
@@ -81,13 +81,10 @@ class Stream:
             if is_undecided(self.request, self.outline.cloud.precise):
                 single = bounds_of(chosen, self.request.replace(dtype="float32"), job.backend)
                 self._single_bounds = union(self._single_bounds, single)
-            for name in cloud.names:
-                if name.casefold().endswith("intensity"):
-                    self._brightest[name] = np.fmax.reduce(cloud[name], initial=self._brightest.get(name, 0))
             self.sensors = self.sensors.for_both(chosen.sensors)
             self.notices.update(dict.fromkeys(chosen.notices))
             if inspect is not None:
-                inspect(chosen)
+                inspect(cloud, chosen)
             taken = chosen.take(np.arange(-self.chosen % stride, len(chosen), stride))
             sample = np.concatenate([sample, taken.table(XYZ, np.float64)])
             while len(sample) > 2 * SAMPLE:
@@ -154,9 +151,3 @@ class Stream:
         """The result's `Record`, and a warning if the result is empty."""
         record = Record(self.request, self.lattice, fields, self.points, self.dropped)
         return explain_if_empty(record, lambda: self.bounds)
-
-    def brightest(self) -> Cloud:
-        """A one-point cloud with the maximum of each intensity field, for checking the intensity scale."""
-        values = dict.fromkeys(XYZ, 0.0) | self._brightest
-        fields = {name: np.array([value]) for name, value in values.items()}
-        return dataclasses.replace(self.job.inputs.outline, fields=fields, sensors=ORIGIN)

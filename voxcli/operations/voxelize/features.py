@@ -69,9 +69,8 @@ class FeatureType:
         return self._request.reduction in ("mean", None) and not set(XYZ).isdisjoint(self.fields)
 
     def warnings(self, lattice: Lattice) -> Iterator[DataWarning]:
-        is_single = self.dtype(lattice) == "float32"
         for name, loss in self._losses.items():
-            if is_single and loss.noticeable:
+            if loss.noticeable and self.dtype(lattice) == "float32":
                 cause = f"float32 cannot hold the field {name}, which moves by up to {loss.moved:.3g}"
                 fix = "give --dtype float64, or leave it out with --features or --stats"
                 yield DataWarning("rounded-field", cause, fix)

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
 from voxcli.backends import Reduced
-from voxcli.backends.maps import Rows, Running
+from voxcli.backends.maps import Running
 from voxcli.cloud import Cloud
 from voxcli.operations.base import Job
 from voxcli.operations.common import folding
@@ -18,7 +15,7 @@ from voxcli.operations.common.voting import vote_labels
 from voxcli.operations.voxelize.carrying import finished
 from voxcli.operations.voxelize.features import FeatureType
 from voxcli.operations.voxelize.memory import tables_of
-from voxcli.operations.voxelize.mending import LongSums, crowding_warnings
+from voxcli.operations.voxelize.mending import LongSums, WideSums, crowding_warnings
 from voxcli.steps import Selection, apply_steps
 from voxcli.voxels import Dropped, Voxels
 
@@ -28,22 +25,6 @@ _ALLOWED = ("reduce", "features", "order", "ignore_label", "mixed_labels", "padd
 def fold_voxels(job: Job) -> tuple[Voxels, Cloud] | None:
     """The voxels and the first scan, or None if the map has to be made the long way."""
     return folding.try_folding(job, _ALLOWED, _fold)
-
-
-class _SomeRows(NamedTuple):
-    """Running sums in float64, of the voxels that have a place in them."""
-
-    sums: Running
-    places: NDArray[np.int32]
-    voxels: int
-
-    @property
-    def nbytes(self) -> int:
-        return self.sums.nbytes
-
-    def add(self, values: NDArray[Any], rows: Rows, voxels: int) -> None:
-        points = np.flatnonzero((own := self.places[rows]) >= 0)
-        self.sums.add(values.take(points, 0).astype(np.float64), own[points], self.voxels)
 
 
 def _fold(job: Job, dtype: str, feature_dtype: str | None = None) -> tuple[Voxels, Cloud]:
@@ -80,11 +61,9 @@ def _fold(job: Job, dtype: str, feature_dtype: str | None = None) -> tuple[Voxel
     features, labels = finished(features, counts, request.reduce), None
     coords = cells if request.order == "zyx" else np.ascontiguousarray(cells[:, ::-1])
     if long_sums is not None and len(long := long_sums.voxels(Reduced(coords, features, counts, Dropped()))):
-        own = np.full(len(rows) + 1, -1, np.int32)  # the last is for the row -1
-        own[rows[long]] = np.arange(len(long))
-        wide = _SomeRows(Running("float64", len(fields), "sum"), own, len(long))
+        wide = WideSums(rows[long], len(rows), len(fields), job.backend)
         folded.revisit(lambda chosen: share_of(chosen, wide))
-        features[long] = finished(*wide.sums.take(np.arange(len(long), dtype=np.int32)), request.reduce)
+        features[long] = wide.features(counts[long], request.reduce)
     job.timer.lap("reduce")
     if ballots is not None:
         values, places, votes = ballots.counted(rows)

@@ -16,10 +16,11 @@ from voxcli.backends import Backend, Reduced
 from voxcli.backends.reference import reduce_groups
 from voxcli.cloud import XYZ, Cloud
 from voxcli.grid import Lattice
+from voxcli.operations.voxelize.carrying import finished
 from voxcli.operations.voxelize.statistics import Held, summarize
 from voxcli.options.statistics import plan_of
 from voxcli.request import Request
-from voxcli.support.arrays import Array, on_device_of, on_host
+from voxcli.support.arrays import Array, cast, on_device_of, on_host
 from voxcli.support.meanings import invalid_flags
 from voxcli.support.timing import UNTIMED
 from voxcli.support.words import counted
@@ -64,10 +65,10 @@ class LongSums(NamedTuple):
             return _NONE
         counts = on_host(reduced.counts)
         rows = np.flatnonzero(counts > harmless)
-        cells = on_host(reduced.coords).take(rows, 0).T
+        counts, cells = counts.take(rows), on_host(reduced.coords).take(rows, 0).T
         distances = functools.reduce(np.maximum, map(np.abs, map(np.add, cells, lowest))) + 1
-        is_far = self.has_positions & (counts[rows] * distances > _MOST_POINTS_TIMES_VOXELS)
-        return rows[is_far | (counts[rows] > CROWDED)]
+        is_far = self.has_positions & (counts * distances > _MOST_POINTS_TIMES_VOXELS)
+        return rows[is_far | (counts > CROWDED)]
 
 
 @functools.lru_cache(maxsize=64)
@@ -76,6 +77,35 @@ def _lowest_cell_and_harmless_count(rule: LongSums) -> tuple[NDArray[np.float64]
     corners = np.reshape(rule.lattice.box(), (2, 3)) / rule.lattice.size
     anywhere = int(_MOST_POINTS_TIMES_VOXELS / (np.abs(corners).max() + 1)) if rule.has_positions else CROWDED
     return corners[0, :: 1 if rule.order == "xyz" else -1], min(max(anywhere, 1), CROWDED)
+
+
+class WideSums:
+    """Running float64 sums of float32 values, for the `chosen` of so many voxels."""
+
+    def __init__(self, chosen: NDArray[Any], voxels: int, channels: int, backend: Backend) -> None:
+        self._kernels, self._sums = backend.column_kernels, np.zeros((len(chosen), channels))
+        self._places = np.full(voxels + 1, -1, np.int32)  # the last is for the row -1
+        self._places[chosen] = np.arange(len(chosen))
+
+    @property
+    def nbytes(self) -> int:
+        return self._sums.nbytes + self._places.nbytes
+
+    def add(self, values: NDArray[np.float32], rows: NDArray[Any], _voxels: int = 0, /) -> None:
+        """In the points' order. `rows` are their voxels."""
+        if self._kernels:
+            self._kernels.add_wide(values, rows, self._places, self._sums)
+            return
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            places = self._places.take(rows[start : start + _BLOCK_ROWS])
+            points = np.flatnonzero(places >= 0)
+            with np.errstate(invalid="ignore"):
+                for sums, column in zip(self._sums.T, values[points + start].T, strict=True):
+                    np.add.at(sums, places[points], column.astype(np.float64))
+
+    def features(self, counts: NDArray[Any], reduce: str) -> NDArray[np.float32]:
+        """Of the chosen voxels, whose `counts` these are. No more can be added after it."""
+        return cast(finished(self._sums, counts, reduce), np.float32)
 
 
 def with_long_sums_mended(
@@ -89,23 +119,11 @@ def with_long_sums_mended(
         rows = backend.voxelize(
             xyz, xyz[:, :0], rule.lattice, request.replace(point_map=True), UNTIMED
         ).point_to_voxel
-    rows, features = on_host(rows), on_host(reduced.features)
-    points = _points_in(voxels, rows, len(features))
-    wide = on_host(values)[points].astype(np.float64, order="C")
-    places = np.empty(len(features), np.int32)
-    places[voxels] = np.arange(len(voxels))
-    with np.errstate(over="ignore"):
-        features[voxels] = reduce_groups(
-            wide, places[rows[points]], on_host(reduced.counts)[voxels], request.reduce
-        )
+    features = on_host(reduced.features)
+    wide = WideSums(voxels, len(features), features.shape[1], backend)
+    wide.add(on_host(values), on_host(rows))
+    features[voxels] = wide.features(on_host(reduced.counts)[voxels], request.reduce)
     return reduced._replace(features=on_device_of(reduced.counts, features))
-
-
-def _points_in(chosen: NDArray[np.intp], rows: NDArray[Any], voxels: int) -> NDArray[np.intp]:
-    is_chosen = np.zeros(voxels + 1, bool)  # the last is for the row -1
-    is_chosen[chosen] = True
-    starts = range(0, len(rows), _BLOCK_ROWS)
-    return np.concatenate([np.flatnonzero(is_chosen.take(rows[at : at + _BLOCK_ROWS])) + at for at in starts])
 
 
 def crowding_warnings(

@@ -73,6 +73,7 @@ class StreamedVoxels(Outcome[Voxels]):
     def __init__(self, job: StreamingJob, settings: Settings, labels: str | None, written: bool) -> None:
         request = settings.request
         self._job, self._request = job, request
+        self._brightest = dict.fromkeys(settings.fields_of_unit_intensity(job.inputs.outline), 0.0)
         self._padded = request.makes_padded and written
         self.stream = stream = Stream(job, request, labels)
         outline = stream.outline.cloud
@@ -107,7 +108,7 @@ class StreamedVoxels(Outcome[Voxels]):
         self.record = record._replace(crs=crs)
         crowding = crowding_warnings(outline, request, stream.lattice, self._dtype, lambda: self.most_points)
         self.warnings = (
-            *settings.model_warnings(stream.brightest()),
+            *settings.model_warnings(self._brightest_point()),
             *job.inputs.outline.notices,
             *stream.notices,
             *stream.warnings,
@@ -117,7 +118,14 @@ class StreamedVoxels(Outcome[Voxels]):
             *about_crs,
         )
 
-    def _inspect(self, cloud: Cloud) -> None:
+    def _brightest_point(self) -> Cloud:
+        values = dict.fromkeys(XYZ, 0.0) | self._brightest
+        fields = {name: np.array([value]) for name, value in values.items()}
+        return Cloud(fields, self._job.inputs.outline.source)
+
+    def _inspect(self, as_read: Cloud, cloud: Cloud) -> None:
+        for name, most in self._brightest.items():
+            self._brightest[name] = np.fmax.reduce(as_read[name], initial=most)
         self._feature_type.add(cloud)
         if flags := flags_in_use(cloud, self._fields):
             flag, names = flags.popitem()
