@@ -79,7 +79,10 @@ class Stored(NamedTuple):
 
 
 class Packed(Mapping[str, NDArray[Any]]):
-    """A file's own records, unpacked a field at a time: all of them unpacked would take twice the memory."""
+    """A file's own records, unpacked a field at a time: all of them unpacked would take twice the memory.
+
+    Their coordinates unpack to float64.
+    """
 
     records: NDArray[Any]
 
@@ -288,8 +291,9 @@ class Cloud(HasWarnings):
         """Whether the coordinates are stored more precisely than float32 can hold."""
         if isinstance(self.fields, Columns):
             return _exceeds_float32(dtype_of(self.fields.array))
-        cloud = self.part(0, 0) if isinstance(self.fields, Packed) else self
-        return any(_exceeds_float32(dtype_of(cloud._axis(axis))) for axis in XYZ)
+        if isinstance(self.fields, Packed):
+            return True
+        return any(_exceeds_float32(dtype_of(self._axis(axis))) for axis in XYZ)
 
     def bounds(self) -> Bounds | None:
         if isinstance(self.fields, Packed):

@@ -254,3 +254,11 @@ def test_long_ids_among_gaps_are_not_rounded(suffix):
     with pytest.raises(voxcli.DataError, match=r"a\.\w+: track_id .* its ids would change"):
         voxcli.read(written("track_id"))
     assert voxcli.read(written("timestamp"))["timestamp"][0] == float(2**60)
+
+
+def test_each_call_in_a_loop_warns_of_its_own_long_sum():
+    voxelizer = voxcli.Voxelizer(Grid(1, (0, 0, 0, 2, 2, 2)))
+    for points in (60_000, 100, 70_000):
+        result = voxelizer(np.full((points, 3), 0.1, "f4"))
+        assert [f"has {points:,} points" in line for line in result.warnings] == [True] * (points > 100)
+        assert result.features[0, 0] == np.full(points, 0.1, "f4").cumsum()[-1]

@@ -31,6 +31,8 @@ def require_size_in_its_unit(cloud: Cloud, grid: Grid, bounds: Bounds) -> None:
 
 def _look_like_degrees(bounds: Bounds) -> bool:
     """Such a cloud is far taller than it is wide, and lies off the origin but within 180 and 90 of it."""
-    x, y, height = (high - low for low, high in zip(*bounds, strict=True))
-    far = [max(abs(bounds[0][axis]), abs(bounds[1][axis])) for axis in (0, 1)]
-    return 1 < max(far) <= 180 and min(far) <= 90 and min(x, y) > 0 and max(x, y) < min(1, height / 50)
+    (x0, y0, z0), (x1, y1, z1) = bounds
+    if not (x1 > x0 and y1 > y0 and max(x1 - x0, y1 - y0) < min(1, (z1 - z0) / 50)):
+        return False
+    far = max(-x0, x1), max(-y0, y1)
+    return 1 < max(far) <= 180 and min(far) <= 90

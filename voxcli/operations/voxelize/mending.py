@@ -38,8 +38,9 @@ class LongSums(NamedTuple):
     """The rule by which a voxel has too many points for float32, and is summed in float64."""
 
     lattice: Lattice
-    order: str
     has_positions: bool  # which must be right to a hundredth of a voxel
+    lowest_cell: NDArray[np.float64]  # in voxels from 0, in the order of `coords`
+    harmless_count: int  # it applies to no voxel with so few points
 
     @classmethod
     def of(
@@ -51,16 +52,11 @@ class LongSums(NamedTuple):
         is_mean, is_scan = request.reduce == "mean", not cloud.precise or cloud.is_moved
         if not is_mean and is_scan and not cloud.is_moved:  # its sums are those of numpy.add.at
             return None
-        return cls(lattice, request.order, (is_mean or not is_scan) and not set(XYZ).isdisjoint(fields))
-
-    @property
-    def harmless_count(self) -> int:
-        """It applies to no voxel with so few points."""
-        return _lowest_cell_and_harmless_count(self)[1]
+        return _rule(lattice, request.order, (is_mean or not is_scan) and not set(XYZ).isdisjoint(fields))
 
     def voxels(self, reduced: Reduced) -> NDArray[np.intp]:
         """The rows to which it applies."""
-        lowest, harmless = _lowest_cell_and_harmless_count(self)
+        lowest, harmless = self.lowest_cell, self.harmless_count
         if not len(reduced.counts) or reduced.most_points() <= harmless:
             return _NONE
         counts = on_host(reduced.counts)
@@ -72,11 +68,11 @@ class LongSums(NamedTuple):
 
 
 @functools.lru_cache(maxsize=64)
-def _lowest_cell_and_harmless_count(rule: LongSums) -> tuple[NDArray[np.float64], int]:
-    """The first is in voxels from 0, in the order of `coords`."""
-    corners = np.reshape(rule.lattice.box(), (2, 3)) / rule.lattice.size
-    anywhere = int(_MOST_POINTS_TIMES_VOXELS / (np.abs(corners).max() + 1)) if rule.has_positions else CROWDED
-    return corners[0, :: 1 if rule.order == "xyz" else -1], min(max(anywhere, 1), CROWDED)
+def _rule(lattice: Lattice, order: str, has_positions: bool) -> LongSums:
+    corners = np.reshape(lattice.box(), (2, 3)) / lattice.size
+    anywhere = int(_MOST_POINTS_TIMES_VOXELS / (np.abs(corners).max() + 1)) if has_positions else CROWDED
+    lowest_cell = corners[0, :: 1 if order == "xyz" else -1]
+    return LongSums(lattice, has_positions, lowest_cell, min(max(anywhere, 1), CROWDED))
 
 
 class WideSums:
@@ -135,7 +131,7 @@ def crowding_warnings(
     if not request.keeps_bits and (request.reduce == "mean" or cloud.precise or cloud.is_moved):
         return ()
     is_survey = cloud.precise and not cloud.is_moved
-    if (most := most_points()) <= LongSums(lattice, request.order, is_survey).harmless_count:
+    if (most := most_points()) <= _rule(lattice, request.order, is_survey).harmless_count:
         return ()
     cause = f"a voxel has {most:,} points, whose float32 sum loses digits, as that of numpy.add.at does"
     return (DataWarning("long-sum", cause, "give --dtype float64"),)

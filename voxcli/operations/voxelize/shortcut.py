@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends import Backend
 from voxcli.cloud import Cloud
 from voxcli.grid import Lattice
-from voxcli.operations.voxelize.mending import CROWDED, LongSums, with_long_sums_mended
+from voxcli.operations.voxelize.mending import CROWDED, LongSums, crowding_warnings, with_long_sums_mended
 from voxcli.options import MAX_POINTS
 from voxcli.request import Request
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Record, Voxels
+from voxcli.warning import Warnings
 
 # The options that a backend follows by itself, or that the first call has settled. Any other one, and so any
 # new one, turns the short cut off.
@@ -25,40 +27,49 @@ ALLOWED = frozenset(
 )
 
 
+class _Kind(NamedTuple):
+    lattice: Lattice
+    outline: Cloud  # with no points
+    fields: tuple[str, ...]
+    long_sums: LongSums | None
+
+
 class Shortcut:
     """Remembers, for one request, the kinds of array for which the driver had only to call the backend."""
 
     def __init__(self, request: Request) -> None:
         self._request = request
         self._allowed = request.grid.range is not None and ALLOWED.issuperset(request.stated())
-        self._kinds: dict[tuple[Any, ...], tuple[Lattice, tuple[str, ...], LongSums | None]] = {}
+        self._kinds: dict[tuple[Any, ...], _Kind] = {}
 
     def learn(self, points: NDArray[Any], cloud: Cloud, result: Voxels) -> None:
         """From the driver's `result` for `points`, of which it made this `cloud`."""
         record = result.record
         as_given = record.fields == cloud.names and points.dtype == result.features.dtype == "float32"
-        nothing_added = not result.notices and result.labels is None
+        nothing_added = (
+            all(warning.code == "long-sum" for warning in result.notices) and result.labels is None
+        )
         if self._allowed and as_given and nothing_added and points.flags.c_contiguous:
             long_sums = LongSums.of(cloud, record.fields, record.lattice, self._request, "float32")
-            self._kinds[points.shape[1:], points.strides, points.dtype] = (
-                record.lattice,
-                record.fields,
-                long_sums,
-            )
+            outline = cloud.take(np.empty(0, np.intp))
+            kind = _Kind(record.lattice, outline, record.fields, long_sums)
+            self._kinds[points.shape[1:], points.strides, points.dtype] = kind
 
     def voxelize(self, points: NDArray[Any], backend: Backend) -> Voxels | None:
-        """None where the driver is needed, if only to put a warning into words."""
+        """None where the driver is needed, if only to say why the result is empty."""
         shape, request = points.shape, self._request
         known = self._kinds.get((shape[1:], points.strides, points.dtype))
         if known is None or shape[0] > MAX_POINTS or not points.flags.aligned:
             return None
-        lattice, fields, long_sums = known
+        lattice, outline, fields, long_sums = known
         reduced = backend.voxelize(points[:, :3], points, lattice, request, UNTIMED)
         if long_sums is not None:
             reduced = with_long_sums_mended(long_sums, reduced, points[:, :3], points, request, backend)
         coords, features, counts, dropped, rows, padded = reduced
-        voxels = len(coords)
-        if not voxels or (shape[0] - sum(dropped) - voxels >= CROWDED and counts.max() > CROWDED):
+        if not len(coords):
             return None
+        notices: Warnings = ()
+        if shape[0] - sum(dropped) - len(coords) >= CROWDED:
+            notices = crowding_warnings(outline, request, lattice, "float32", reduced.most_points)
         record = Record(request, lattice, fields, shape[0], dropped)
-        return Voxels(coords, features, counts, record, rows, padded)
+        return Voxels(coords, features, counts, record, rows, padded, None, None, notices)
