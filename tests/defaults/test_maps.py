@@ -154,6 +154,31 @@ def test_the_heights_follow_a_ramp(cli):
     assert {at(x, 0.1) for x in np.arange(2, 42) + 0.1} == {"free"} and at(45.1, 1.1) == "occupied"
 
 
+def test_a_real_road_behind_the_start_of_the_path_is_no_obstacle(cli, data):
+    folder = data / "moving/00"
+    assert cli("occupancy", folder, "--voxel-size=0.2", "--heights=-1.4,0.2", "-o", "a.yaml").status == 0
+    cloud, at = voxcli.read(folder), as_the_server_reads("a.yaml")
+    pixels = np.floor(np.column_stack([cloud["x"], cloud["y"]]) / 0.2)
+    is_road = cloud["label"] & 0xFFFF == 40
+    only_road = {*map(tuple, pixels[is_road])} - {*map(tuple, pixels[~is_road])}
+    states = [at((x + 0.5) * 0.2, (y + 0.5) * 0.2) for x, y in only_road]
+    # A side street rises by 0.3 m, and its far end does reach the lower height.
+    assert states.count("free") > 10_000 and states.count("occupied") < 0.01 * len(states)
+
+
+def test_a_second_lap_whose_poses_have_drifted_is_no_obstacle():
+    turn = np.arange(150) * 2 * np.pi / 100
+    poses = np.tile(np.eye(4), (150, 1, 1))
+    poses[:, :3, 3] = np.column_stack([60 * np.cos(turn), 60 * np.sin(turn), turn / 7])
+    floor = np.indices((13, 13, 1)).reshape(3, -1).T / 3 - (2, 2, 1.5)
+    grid = voxcli.occupancy(
+        [np.vstack([floor, (0, 0, 3)]).astype("f4")] * 150, Grid(0.4), poses=poses, heights=(-1.2, 0.3)
+    )
+    voxcli.save(grid, "a.yaml")
+    at = as_the_server_reads("a.yaml")
+    assert {at(*place) for place in poses[:, :2, 3] + 1e-6} == {"free"}
+
+
 def test_a_path_that_crosses_itself_on_another_level(cli):
     turn = np.arange(60) * 2 * np.pi / 40  # one and a half times round a car park's ramp
     poses = np.tile(np.eye(4), (60, 1, 1))

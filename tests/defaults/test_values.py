@@ -251,8 +251,9 @@ def test_long_ids_among_gaps_are_not_rounded(suffix):
             )
         return f"a.{suffix}"
 
-    with pytest.raises(voxcli.DataError, match=r"a\.\w+: track_id .* its ids would change"):
-        voxcli.read(written("track_id"))
+    for name in ("track_id", "uuid", "h3"):
+        with pytest.raises(voxcli.DataError, match=rf"a\.\w+: {name} .* ids would change"):
+            voxcli.read(written(name))
     assert voxcli.read(written("timestamp"))["timestamp"][0] == float(2**60)
 
 

@@ -144,6 +144,12 @@ def test_tiles_that_differ_in_colour_depth_and_time(cli, limit):
     assert ran.status == 1 and "GPS time" in ran.err and not Path("a.csv").exists()
     assert cli("voxelize", "a.las", "b.las", "--voxel-size", 1, *limit, "-o", "a.npz").status == 0
     assert voxcli.load("a.npz").counts.tolist() == [1, 1]
+    assert (
+        "GPS time" in cli("voxelize", "a.las", "b.las", "--voxel-size", 1, *limit, "--stats=gps_time:max").err
+    )
+    tile("a.las", [])
+    assert cli("downsample", "a.las", "b.las", "--voxel-size", 1, *limit, "-o", "c.las").status == 0
+    assert laspy.read("c.las").header.global_encoding.gps_time_type == 1
 
 
 def test_moved_coordinates_leave_their_system(cli, data):

@@ -356,6 +356,8 @@ def test_a_file_that_is_missing_from_the_middle():
     list_in_metadata([0, 1, 2])
     os.remove("drive/drive_1.db3")
     assert open_bag(bag).lost("/points") == 2 and "lacks drive_1.db3" in str(open_bag(bag).warnings[0])
+    with pytest.raises(DataError, match=r"lacks a part.*by their numbers"):
+        voxcli.read(bag, poses=[np.eye(4)] * 6)
     os.remove("drive/metadata.yaml")
     assert "lacks drive_1.db3" in str(open_bag(bag).warnings[0])
     Path("poses.csv").write_text(

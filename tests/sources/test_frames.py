@@ -95,7 +95,12 @@ def test_a_mount_that_two_nodes_publish(topic):
 
 
 @pytest.mark.parametrize(
-    ("stamps", "is_reset"), [([0, 1, 2, 3, 4, 5] * 2, True), ([0, 1, 3, 4, 5, 2, 6], False)]
+    ("stamps", "is_reset"),
+    [
+        ([0, 1, 2, 3, 4, 5] * 2, True),
+        ([3, 4, 5, 6, 7, 5, 0, 1, 2, 3, 4, 5], True),
+        ([0, 1, 3, 4, 5, 2, 6], False),
+    ],
 )
 def test_a_clock_that_goes_back(stamps, is_reset):
     messages = clouds(times=[stamp / 20 for stamp in stamps])
@@ -105,6 +110,19 @@ def test_a_clock_that_goes_back(stamps, is_reset):
             mapped([*messages, *driving()], "tf:odom")
     else:
         assert mapped([*messages, *driving()], "tf:odom")[0] == [stamp / 2 for stamp in stamps]
+
+
+def test_a_lidar_with_two_places_on_the_frame_of_its_clouds():
+    messages = [
+        *clouds("base_link"),
+        *odometry(),
+        fixed("base_link", "lidar", 1),
+        fixed("base_link", "lidar", 2),
+    ]
+    assert mapped(messages, "/odom", max_range=9) == ([0, 1, 2, 3], "")
+    with pytest.raises(voxcli.DataError, match=r"several places on base_link.*--sensor"):
+        beam_starts(messages, "/odom")
+    assert beam_starts(messages, "/odom", sensor=(2, 0, 0)) == [2, 3, 4, 5]
 
 
 def test_tf_that_alternates_between_two_parents():
@@ -248,7 +266,7 @@ def test_random_trees_against_tf2(seed):
     rng, frames, links = np.random.default_rng(seed), ["f0", "f1", "f2", "f3", "f4", "lidar"], []
     for place, child in enumerate(frames[1:], 1):
         is_static = rng.random() < 0.3
-        other, (handed_over, handed_back) = rng.integers(place), np.sort(rng.random(2)) * 0.6
+        other, (handed_over, handed_back) = rng.integers(max(place - 1, 1)), np.sort(rng.random(2)) * 0.6
         for time in [0] if is_static else np.sort(rng.choice(np.arange(-9, 60), 12, replace=False)) / 100:
             parent = frames[other if handed_over < time < handed_back else place - 1]
             link = bags.link("/tf_static" if is_static else "/tf", time, parent, child, rng.normal(size=3), 0)

@@ -142,11 +142,15 @@ def test_fast_lios_logs_count_from_its_first_scan(cli, log):
     cloud = voxcli.read("scans", poses="log.txt", mount="0,0,0")
     np.testing.assert_allclose(np.column_stack([cloud[axis] for axis in "xyz"]), TURNS @ [1, 2, 3] + SHIFTS)
     assert "2 of 7 scans" in " ".join(cloud.warnings)
+    np.save("scans/1700000000.70.npy", [[1.0, 2, 3]])  # now it may have missed the first scan or the last
+    with pytest.raises(voxcli.DataError, match="fit 2 of the scans"):
+        voxcli.read("scans", poses="log.txt", mount="0,0,0")
 
 
 def test_fast_lios_first_scan_is_found_by_the_scans_own_unevenness(cli):
-    times = np.arange(COUNT + 5) / 10 + np.random.default_rng(0).integers(0, 900, COUNT + 5) / 1e6
-    since = (times[4 : COUNT + 4] - times[2]).round(6)  # it missed two scans, and took two to settle
+    times = np.arange(COUNT + 5) / 2 + np.random.default_rng(0).integers(0, 900, COUNT + 5) / 1e6
+    # It missed two scans, and took two to settle. It prints six digits.
+    since = np.float64([f"{time:.6g}" for time in times[4 : COUNT + 4] - times[2]])
     rest = (VECTORS, SHIFTS, ZEROS, SHIFTS, ZEROS, ZEROS, ZEROS, GRAVITY)
     Path("log.txt").write_text(table("", " ", since, *rest))
     os.mkdir("scans")
@@ -156,7 +160,7 @@ def test_fast_lios_first_scan_is_found_by_the_scans_own_unevenness(cli):
     cloud = voxcli.read("scans", poses="log.txt", mount="0,0,0")
     expected = [turn @ [row + 4, 2, 3] + SHIFTS[row] for row, turn in enumerate(TURNS)]
     np.testing.assert_allclose(np.column_stack([cloud[axis] for axis in "xyz"]), expected, atol=1e-4)
-    with pytest.raises(voxcli.DataError, match=r"fit no scan.*whole recording"):
+    with pytest.raises(voxcli.DataError, match=r"fit none.*whole recording"):
         voxcli.read(paths[3:], poses="log.txt", mount="0,0,0")
 
 

@@ -83,8 +83,11 @@ def test_a_window_refuses_times_that_are_no_lidars():
     for number in range(4):
         np.ones((2, 4), "f4").tofile(f"velodyne/{number:06}.bin")
     np.savetxt("times.txt", np.arange(4) * 100)
-    with pytest.raises(voxcli.DataError, match=r"100 s apart.*time_lag.*in seconds"):
+    with pytest.raises(voxcli.DataError, match=r"100 s apart.*time_lag.*since 1970"):
         voxcli.read(".", scan=2, sweeps=1)
+    assert voxcli.voxelize(".", voxcli.Grid(1), scan=2, sweeps=1, features="x").features.tolist() == [[2]]
+    np.savetxt("times.txt", EPOCH + np.arange(4) * 100)
+    assert voxcli.read(".", scan=2, sweeps=2, poses=[np.eye(4)] * 4)["time_lag"].tolist() == [0, 0, 100, 100]
 
 
 def test_kiss_icp_counts_the_scans_whose_times_it_does_not_know():
@@ -122,7 +125,9 @@ def test_one_pose_for_each_scan_a_little_later():
 def test_one_pose_for_each_scan_several_scans_later():
     scans(tenths(20))
     poses(tenths(20, start=EPOCH + 0.37), range(20))
-    assert "leave their times out" in refusal()
+    assert "+0.370 s from them at both ends" in refusal()
+    poses(tenths(20, start=EPOCH + 0.37)[1:], range(19))
+    assert "if its clock is off" in refusal()
     poses(tenths(16, start=EPOCH + 0.37), range(16))
     assert mapped()[0] == [number + 0.3 for number in range(15)]
 
@@ -130,19 +135,32 @@ def test_one_pose_for_each_scan_several_scans_later():
 def test_whole_numbers_that_fit_as_seconds_and_as_frames():
     scans([f"{number / 2:.1f}" for number in range(8)])
     poses(range(8), range(8))
-    assert "as seconds and as frame numbers" in refusal()
+    assert "seconds or frame numbers" in refusal()
     poses(range(8), range(8), "frame x y z qx qy qz qw\n")
     assert mapped()[0] == list(range(8))
     poses(range(8), range(8), "time_s x y z qx qy qz qw\n")
     assert mapped()[0] == [number / 2 for number in range(8)]
 
 
+@pytest.mark.parametrize(("start", "keys"), [(0, range(30)), (0, range(0, 41, 5)), (EPOCH, range(5))])
+def test_whole_numbers_for_only_some_scans(start, keys):
+    scans(tenths(41, start))
+    poses(keys, keys)
+    assert "seconds or frame numbers" in refusal()
+
+
+def test_whole_seconds_that_last_as_long_as_the_scans():
+    scans(tenths(41, start=0))
+    poses(range(5), range(0, 50, 10))
+    assert mapped() == (list(range(41)), "")
+
+
 def test_poses_that_are_seconds_apart():
     scans(tenths(91))
     poses(tenths(91)[::30], [0, 30, 60, 90])
-    assert "3 s apart and the scans 0.1 s; give a --max-gap" in refusal()
+    xs, said = mapped()
+    assert xs == [0, 30, 60, 90] and "87 of 91 scans" in said and "--max-gap" in said
     assert mapped(max_gap=3) == (list(range(91)), "")
-    assert mapped(max_gap=1)[0] == [0, 30, 60, 90]
     poses(tenths(91)[::30], [5] * 4)
     assert mapped() == ([5] * 91, "")
 

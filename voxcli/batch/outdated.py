@@ -123,7 +123,7 @@ def _by_fields(recipe: Recipe, sample: Sample, outline: Cloud) -> bool:
             return True
         if request.no_beams or request.sensor is not None or key.pose:
             return False
-        return storage.is_url(key.path) or why_no_scan(key.read(recipe.settings.reading)) is not None
+        return storage.is_url(key.path) or bool(why_no_scan(key.read(recipe.settings.reading), request))
     if recipe.operation == DOWNSAMPLE:
         lacks_mark = recipe.suffix in _WITH_A_SENSOR_MARK and not outline.sensors.is_origin
         return lacks_mark or _has_finer_cells(outline, request)

@@ -124,7 +124,7 @@ def _measure_files(
             for settings, sample in zip(candidates, item.samples, strict=True):
                 if (way := repr((settings.reading, sample))) not in read:  # most candidates read alike
                     with fetched(sample, settings) as (local, own), kept_scans(local, own) as kept:
-                        read[way] = read_sample(with_corrections(local, own, kept)[0], own.reading, kept=kept)
+                        read[way] = read_sample(with_corrections(local, own, kept)[0], own, kept=kept)
                 found.append(_measure(item.name, sample, read[way], settings, boxes))
         except Exception as error:
             failures[item.name] = describe(error, item.name)

@@ -41,7 +41,7 @@ def command(source: str | None, repeats: int, as_json: bool, **flags: Any) -> No
     sample = find_sample([source or simulated_scan()], settings)
     names = backends.names() if settings.request.backend == "auto" else [settings.request.backend]
     report = time_backends(
-        read_sample(with_corrections(sample, settings)[0], settings.reading), settings.request, names, repeats
+        read_sample(with_corrections(sample, settings)[0], settings), settings.request, names, repeats
     )
     report["warnings"][:0] = (*settings.warnings, *sample.warnings)
     show(report, as_json, _print)

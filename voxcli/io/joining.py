@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,8 @@ SAMPLE_ROWS = 4096
 _ZERO_IN_OLD_LAS = ("overlap", "scanner_channel")
 
 
-def join(clouds: Sequence[Cloud], for_a_cloud: bool) -> Cloud:
-    """`for_a_cloud` says that the result is points again, with all their fields, and not chosen features."""
+def join(clouds: Sequence[Cloud], is_needed: Callable[[str], bool]) -> Cloud:
+    """`is_needed` says whether the job uses a field."""
     source, clouds = f"{clouds[0].source} and {len(clouds) - 1} more", _without_blanks(clouds)
     first = clouds[0]
     tiles = all(cloud.format in ("las", "laz") for cloud in clouds)
@@ -33,8 +33,8 @@ def join(clouds: Sequence[Cloud], for_a_cloud: bool) -> Cloud:
     if set(channels(first)) <= set(names):
         _check_colour_types(clouds)
         _check_colour_depths(clouds)
-    if tiles and "gps_time" in names and (unlike_times := _unlike_times(clouds, for_a_cloud)):
-        names, left_out = tuple(name for name in names if name != "gps_time"), left_out + unlike_times
+    if tiles and "gps_time" in names and not _share_a_clock(clouds, is_needed):
+        names = tuple(name for name in names if name != "gps_time")
     if tiles:
         from voxcli.io.las.tiles import share_header
 
@@ -144,16 +144,16 @@ def _tile_fields(clouds: Sequence[Cloud]) -> tuple[tuple[str, ...], Warnings]:
     )
 
 
-def _unlike_times(tiles: Sequence[Cloud], are_needed: bool) -> Warnings:
-    timed = {tile.header.global_encoding.gps_time_type: tile.source for tile in tiles}
-    if len(timed) < 2:
-        return ()
-    one, other = timed.values()
-    cause = f"counts GPS time from another start than {one} (the week's, or adjusted standard time)"
-    fix = "convert one first, or process them apart"
-    if are_needed:
-        raise DataError(f"{other}: {cause}, and one cloud cannot hold both; {fix}")
-    return (DataWarning("fields-left-out", f"{cause}, so gps_time cannot be a feature", fix, other),)
+def _share_a_clock(tiles: Sequence[Cloud], is_needed: Callable[[str], bool]) -> bool:
+    """Raises if they do not, and the job uses their times."""
+    timed = {tile.header.global_encoding.gps_time_type: tile.source for tile in tiles if len(tile)}
+    if len(timed) > 1 and is_needed("gps_time"):
+        one, other = timed.values()
+        raise DataError(
+            f"{other}: counts GPS time from another start than {one} (the week's, or adjusted standard "
+            "time), and one gps_time cannot hold both; convert one first, or process them apart"
+        )
+    return len(timed) < 2
 
 
 def _check_systems(clouds: Sequence[Cloud]) -> None:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from voxcli.errors import DataError
 from voxcli.support.machine import require_memory
-from voxcli.support.meanings import is_categorical
+from voxcli.support.meanings import is_quantity
 from voxcli.warning import DataWarning, Warnings
 
 HEAD_BYTES = 512
@@ -125,8 +125,8 @@ def left_out(names: Sequence[str], cause: str) -> Warnings:
 
 def rounded_integers(name: str, cause: str, fix: str) -> DataWarning:
     """For long integers that have to become float64. A time stays right to 16 digits, but an id would not."""
-    if is_categorical(name):
-        raise DataError(f"{name} {cause}, and as float64 its ids would change; {fix}, or remove that column")
+    if not is_quantity(name):
+        raise DataError(f"{name} {cause}, and as float64 any ids would change; {fix}, or remove that column")
     return DataWarning("long-integers", f"{name} {cause}, so float64 keeps 16 digits of each", fix)
 
 

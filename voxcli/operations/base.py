@@ -46,7 +46,7 @@ class Job(NamedTuple):
         return self.settings.request
 
     def read(self, labels_as_field: bool = False) -> list[Chunk]:
-        chunks = read_sample(self.sample, self.settings.reading, labels_as_field, self.kept)
+        chunks = read_sample(self.sample, self.settings, labels_as_field, self.kept)
         self.timer.lap("read")
         return chunks
 

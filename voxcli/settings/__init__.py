@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -11,8 +12,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError
 from voxcli.io import Reading
-from voxcli.options import DOWNSAMPLE
+from voxcli.options import DOWNSAMPLE, READ
 from voxcli.request import Request
+from voxcli.support.meanings import meaning
 from voxcli.warning import DataWarning, Warnings, from_stored_lines
 
 if TYPE_CHECKING:
@@ -68,6 +70,13 @@ class Settings:
 
     def with_request(self, request: Request) -> Settings:
         return self if request is self.request else dataclasses.replace(self, request=request)
+
+    def needs_field(self, name: str) -> bool:
+        """Whether the job uses a field that is no feature by default."""
+        if self.operation in (DOWNSAMPLE, READ):
+            return True
+        words = (*(self.request.used_fields or ()), *re.findall(r"[\w:]+", self.request.where or ""))
+        return meaning(name) in map(meaning, words)
 
     def fields_of_unit_intensity(self, cloud: Cloud) -> list[str]:
         """Those that the model expects to run from 0 to 1, and that the user has not scaled."""

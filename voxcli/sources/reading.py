@@ -31,21 +31,21 @@ def read_scan(scan: Scan, reading: Reading, kept: Kept | None) -> Cloud:
 
 
 def read_sample(
-    sample: Sample, reading: Reading, as_field: bool = False, kept: Kept | None = None
+    sample: Sample, settings: Settings, as_field: bool = False, kept: Kept | None = None
 ) -> list[Chunk]:
     """All the sample's points, in the fields and types that its scans have as one cloud.
 
-    `as_field` is for a result that is a cloud again: labels from a file or an array become its field `label`.
+    With `as_field`, labels from a file or an array become the field `label`.
     """
     scans = sample.placed()
-    clouds = [read_scan(scan, reading, kept) for scan in scans]
+    clouds = [read_scan(scan, settings.reading, kept) for scan in scans]
     if len(scans) == 1 and sample.labels is None and scans[0].labels is None:
         return [Chunk(clouds[0], options=_options_of(scans[0], 0, clouds[0]))]
     apart = any(scan.labels or scan.options for scan in scans)
     if len(clouds) > 1 and not (apart and alike(clouds)):
         from voxcli.io.joining import join
 
-        joint, ends = join(clouds, for_a_cloud=as_field), np.cumsum([len(cloud) for cloud in clouds]).tolist()
+        joint, ends = join(clouds, settings.needs_field), np.cumsum([len(cloud) for cloud in clouds]).tolist()
         if apart:
             clouds = [joint.part(end - len(cloud), end) for cloud, end in zip(clouds, ends, strict=True)]
         else:
@@ -87,7 +87,7 @@ def with_corrections(
 def read_cloud(sample: Sample, settings: Settings) -> Cloud:
     """The sample after its steps, as one cloud that carries all the warnings."""
     sample, unchanged = with_corrections(sample, settings)
-    chunks = read_sample(sample, settings.reading, as_field=True)
+    chunks = read_sample(sample, settings, as_field=True)
     if unchanged is not None:
         unchanged.require_all()
     cloud = apply_steps(chunks, settings.request, backends.shared("auto"), rows=False, withheld=False).cloud

@@ -102,5 +102,5 @@ def _chosen(recording: Recording, request: Request) -> Recording:
         return with_poses(recording, places, request)
     if request.calib is not None:
         raise UsageError("--calib turns a camera's poses into the lidar's; give it with a file of --poses")
-    warnings = (*recording.warnings, *(recording.check_times(for_windows=True) if request.has_window else ()))
+    warnings = (*recording.warnings, *(recording.check_times(request) if request.has_window else ()))
     return recording._replace(scans=[scans[place] for place in places], warnings=warnings)

@@ -73,7 +73,7 @@ class Scan(NamedTuple):
         return concatenate(list(self.chunks(reading, None))) if self.cloud is None else self.cloud
 
 
-_TRUE_TIMES = "give each scan its own time in seconds, in its name or in times.txt"
+_TRUE_TIMES = "give each scan its own time in its name or in times.txt, best in seconds since 1970"
 
 
 class BagClouds(NamedTuple):
@@ -83,7 +83,7 @@ class BagClouds(NamedTuple):
     topic: str
     frames: list[str]
     recorded: list[int | None] | None  # when each was recorded; None if `--clock` has chosen the times
-    lacks_a_part: bool  # so that the scans after it do not have their true numbers
+    has_a_hole: bool  # a part is lost, so that the scans after it do not have their true numbers
 
 
 class Recording(NamedTuple):
@@ -102,7 +102,7 @@ class Recording(NamedTuple):
     trail: NDArray[Any] | None = None  # `[K, 3]`: the positions of all its poses, also of those with no scan
 
     def check_times(
-        self, for_windows: bool, corrected: Sequence[int | None] | None = None
+        self, request: Request, corrected: Sequence[int | None] | None = None
     ) -> list[VoxcliWarning]:
         """Returns the warnings about the scans' times. `corrected` times take the place of their own.
 
@@ -122,7 +122,8 @@ class Recording(NamedTuple):
             )
         if not self.is_whole and len(times) <= 3:
             return []
-        return list(unlikely_times(self.source, times, fix, needs_unit=for_windows))
+        has_lag = request.has_window and "time_lag" in (request.used_fields or ("time_lag",))
+        return list(unlikely_times(self.source, times, fix, needs_unit=has_lag and self.bag is None))
 
     def window(self, place: int, request: Request) -> list[int]:
         """The place itself, those before it from the nearest on, and then those after it."""

@@ -186,4 +186,6 @@ def unlikely_times(source: str, times: Sequence[int], fix: str, needs_unit: bool
 def _repeats_times(times: Sequence[int], place: int) -> bool:
     """Whether the clock was reset there, as opposed to a message that is late or early, or swapped parts."""
     before, after = times[max(place - _A_RUN, 0) : place], times[place : place + _A_RUN]
-    return len(after) == len(before) == _A_RUN and times[0] <= max(after) < min(before)
+    if len(after) < _A_RUN or len(before) < _A_RUN or max(after) >= min(before):
+        return False
+    return sum(times[0] <= time <= times[place - 1] for time in times[place:]) >= _A_RUN

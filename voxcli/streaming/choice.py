@@ -8,7 +8,6 @@ from typing import NamedTuple
 from voxcli.backends import Backend
 from voxcli.errors import DataError
 from voxcli.io.source import CannotStream
-from voxcli.options import DOWNSAMPLE
 from voxcli.settings import Settings
 from voxcli.sources.sample import Sample
 from voxcli.streaming import budget
@@ -54,7 +53,7 @@ def plan_streaming(
     try:
         if obstacle is not None:
             raise CannotStream(f"{scans[0].path}: {obstacle[0]}", obstacle[1])
-        files = ChunkedScans(scans, reading, room.chunk_rows(row_bytes), settings.operation == DOWNSAMPLE)
+        files = ChunkedScans(scans, settings, room.chunk_rows(row_bytes))
     except CannotStream as error:
         cause, fix = error.args
         if limit is not None and (total := resident_memory() + needed) > limit:

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from voxcli.cloud import Cloud
-from voxcli.io import Reading
 from voxcli.io.joining import SAMPLE_ROWS, conform, join
+from voxcli.settings import Settings
 from voxcli.sources.scans import Scan
 from voxcli.sources.unchanged import Unchanged
 
@@ -18,14 +18,13 @@ NO_ROWS = np.empty(0, np.intp)
 
 
 class ChunkedScans:
-    def __init__(self, scans: Sequence[Scan], reading: Reading, rows: int, for_a_cloud: bool) -> None:
-        """`for_a_cloud` is passed to `join`."""
-        self.scans, self._rows = scans, rows
+    def __init__(self, scans: Sequence[Scan], settings: Settings, rows: int) -> None:
+        self.scans, self._rows, reading = scans, rows, settings.reading
         self._reading = dataclasses.replace(reading, learnt={})
         self._unchanged = Unchanged(scans, reading)
         samples = list(map(self._sample, scans))
         # No points, but the fields, types, header and warnings that the whole cloud would have.
-        self.outline = (samples[0] if len(scans) == 1 else join(samples, for_a_cloud)).take(NO_ROWS)
+        self.outline = (samples[0] if len(scans) == 1 else join(samples, settings.needs_field)).take(NO_ROWS)
 
     def _sample(self, scan: Scan) -> Cloud:
         with contextlib.closing(scan.chunks(self._reading, self._rows)) as chunks:  # type: ignore[type-var]

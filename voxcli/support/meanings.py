@@ -185,6 +185,13 @@ def is_measured(name: str) -> bool:
     return meaning(name) in _MEASURED
 
 
+def is_quantity(name: str) -> bool:
+    """Whether the field is known to be no id, so that its last digits matter least."""
+    return not is_categorical(name) and (
+        is_measured(name) or bool(re.search(r"time|stamp|^ts?(ns)?$", _bare(name)))
+    )
+
+
 def is_class(name: str) -> bool:
     """Whether the field is a class, an id or a flag. A beam's number is none, as it goes with its angle."""
     return meaning(name) in _FIELDS_BY_INVALID_FLAG or (

@@ -108,7 +108,7 @@ class CloudViewer:
         request = self.settings.request
         kept: Kept | None = None if self._sized else {}
         if not self._sized:
-            chunks = read_sample(sample, self.settings.reading, kept=kept)
+            chunks = read_sample(sample, self.settings, kept=kept)
             grid = Grid(_voxel_size_for(chunks, request), request.grid.range, request.grid.origin)
             self.settings, self._sized = self.settings.with_request(request.replace(grid=grid)), True
         backend = backends.shared(request.backend, request.device)

@@ -80,6 +80,8 @@ def _shared_header(clouds: Sequence[Cloud]) -> Any:
         lay_out(header, format_id, differing)
     if widened:
         restate_keys(header)
+    # A tile with no points has no say in what their times mean.
+    header.global_encoding.gps_time_type = max(clouds, key=len).header.global_encoding.gps_time_type
     if len({one.file_source_id for one in headers}) > 1:
         header.file_source_id = 0  # a point with no source of its own would pass for one tile's
     return header

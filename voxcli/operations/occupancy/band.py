@@ -13,12 +13,14 @@ from voxcli.errors import DataError
 from voxcli.grid import Lattice
 from voxcli.request import Request
 from voxcli.sources.sample import Sample
+from voxcli.sources.scans import Scan
 from voxcli.steps.transform import product
 from voxcli.support.motion import product_with_point
 
 Floats = NDArray[np.float64]
 # In metres.
-_SIGHT = 100  # how far the poses before the first scan and after the last one are followed
+_SIGHT = 100  # how far the path is followed before and after a scan
+_STRETCH_STEP = 25
 _TILE = 2  # the side of a square that goes by one point of the path
 _SLOPE_LENGTH = 10  # over which a slope is measured. A path of under half that has none
 _LEVEL = 0.02  # a path that rises less is flat
@@ -39,17 +41,26 @@ class Band:
         if self.is_flat:
             return
         self._corner = np.array(lattice.box()[:2])
-        self._nodes, self._slopes = nodes - [*self._corner, 0], _slopes(nodes, along)
+        self._nodes, self._slopes, self._along = nodes - [*self._corner, 0], _slopes(nodes, along), along
         self._nearest = np.full(
             (np.multiply(lattice.shape, lattice.size)[:2] // self._tile + 1).astype(int), -1, np.int32
         )
+        self._stretch = range(len(nodes))  # the nodes among which `_nearest` has chosen
         first = (path[0] if start is None else start) - [*self._corner, 0]
-        self._nodes[:, 2] -= self._height(self._nearest_nodes(first[None, :2]), *first[:2])
+        (height,), _ = self._heights_at(np.array([self._node_at(first)]), *first[:2])
+        self._origin = np.array([*self._corner, height])  # of the nodes
+        self._nodes[:, 2] -= height
 
-    def rise(self, x: NDArray[Any], y: NDArray[Any]) -> Any:
-        """By how much the heights are raised at places within the lattice."""
+    def rises(self, x: NDArray[Any], y: NDArray[Any], sensor: Floats | None = None) -> tuple[Any, Any]:
+        """By how much the heights are raised at places within the lattice: at least, and at most.
+
+        What one `sensor` saw goes by its own stretch of the path, as poses drift from lap to lap.
+        """
         if self.is_flat:
-            return 0.0
+            return 0.0, 0.0
+        if (stretch := self._stretch_around(sensor)) != self._stretch:
+            self._stretch = stretch
+            self._nearest.fill(-1)
         x, y = x - self._corner[0], y - self._corner[1]
         tiles = np.ravel_multi_index(
             ((x / self._tile).astype(np.intp), (y / self._tile).astype(np.intp)),
@@ -58,19 +69,30 @@ class Band:
         )
         nearest = self._nearest.reshape(-1)
         new = np.unique(tiles[nearest[tiles] < 0])
+        node_x, node_y, _ = self._nodes[stretch.start : stretch.stop].T
         for some in np.array_split(new, len(new) // _TILES_AT_ONCE + 1):
             middles = (np.column_stack(np.unravel_index(some, self._nearest.shape)) + 0.5) * self._tile
-            nearest[some] = self._nearest_nodes(middles)
-        return self._height(nearest[tiles], x, y)
+            squares = np.square(middles[:, :1] - node_x) + np.square(middles[:, 1:] - node_y)
+            nearest[some] = stretch.start + squares.argmin(axis=1)
+        sloping, levelling = self._heights_at(nearest[tiles], x, y)
+        return np.minimum(sloping, levelling), np.maximum(sloping, levelling)
 
-    def _nearest_nodes(self, places: Floats) -> NDArray[np.intp]:
-        x, y, _ = self._nodes.T
-        return (np.square(places[:, :1] - x) + np.square(places[:, 1:] - y)).argmin(axis=1)
+    def _node_at(self, place: Floats) -> int:
+        return int(np.square(self._nodes - place).sum(axis=1).argmin())
 
-    def _height(self, nodes: NDArray[Any], x: Any, y: Any) -> Floats:
-        """The path goes on at its slope, also past its ends, and is level from side to side."""
+    def _stretch_around(self, sensor: Floats | None) -> range:
+        """It moves on in steps, so that many scans share one."""
+        if sensor is None:
+            return range(len(self._nodes))
+        middle = round(self._along[self._node_at(sensor - self._origin)] / _STRETCH_STEP) * _STRETCH_STEP
+        return range(*self._along.searchsorted([middle - _SIGHT, middle + _SIGHT]))
+
+    def _heights_at(self, nodes: NDArray[Any], x: Any, y: Any) -> tuple[Floats, Floats]:
+        """Level from side to side. Past an end or a bend, the ground may keep its slope or level out."""
         (own_x, own_y, z), (along_x, along_y) = self._nodes.take(nodes, 0).T, self._slopes.take(nodes, 0).T
-        return z + (x - own_x) * along_x + (y - own_y) * along_y
+        rise = (x - own_x) * along_x + (y - own_y) * along_y
+        most = np.hypot(*self._slopes.T).take(nodes) * self._tile
+        return z + rise, z + rise.clip(-most, most)
 
 
 class Obstacles:
@@ -78,14 +100,20 @@ class Obstacles:
 
     def __init__(self, band: Band, lattice: Lattice) -> None:
         self.band, self.columns = band, np.zeros(lattice.shape[1::-1], bool)
+        self.doubtful = self.columns.copy()  # these have a point in the band at some of its possible rises
 
-    def add(self, xyz: NDArray[Any], cells: NDArray[np.int32]) -> None:
-        """`cells` are the points' z, y, x, and -1 outside the grid."""
+    def add(self, xyz: NDArray[Any], cells: NDArray[np.int32], sensor: Floats) -> None:
+        """Of one scan. `cells` are the points' z, y, x, and -1 outside the grid."""
         inside = np.flatnonzero(cells[:, 0] >= 0)
         x, y, z = xyz.take(inside, 0).T
-        (low, high), above = np.array(self.band.heights, z.dtype), z - self.band.rise(x, y)
-        _, rows, columns = cells.take(inside[(above >= low) & (above <= high)], 0).T
-        self.columns[rows, columns] = True
+        (low, high), (least, most) = np.array(self.band.heights, z.dtype), self.band.rises(x, y, sensor)
+        lowest, highest = z - most, z - least
+        for marked, points in (
+            (self.columns, (lowest >= low) & (highest <= high)),
+            (self.doubtful, (highest >= low) & (lowest <= high)),
+        ):
+            _, rows, columns = cells.take(inside[points], 0).T
+            marked[rows, columns] = True
 
 
 def path_of(sample: Sample, request: Request) -> tuple[Floats, Floats | None]:
@@ -93,28 +121,34 @@ def path_of(sample: Sample, request: Request) -> tuple[Floats, Floats | None]:
     posed = [scan for scan in sample.placed() if scan.pose]
     if not posed:
         return np.empty((0, 3)), None
-    path = np.array([product_with_point(scan.options["pose"], scan.sensor or (0, 0, 0)) for scan in posed])
+
+    def moved(points: Floats) -> Floats:
+        return points if request.transform is None else np.stack(product(request.transform, *points.T), 1)
+
+    start = moved(_places_of(posed[:1]))[0]
     if sample.is_window:
-        order = sorted(range(len(posed)), key=lambda at: (posed[at].time or 0, posed[at].number or 0))
-    else:
-        order = list(range(len(posed)))
-    start, path, posed = path[:1], path[order], [posed[at] for at in order]
-    before = after = path[:0]
-    if sample.trail is not None and not sample.is_window:
-        before, after = _onwards(sample.trail[::-1], path[0]), _onwards(sample.trail, path[-1])
-    if request.transform is not None:
-        start, before, path, after = (
-            np.stack(product(request.transform, *part.T), 1) for part in (start, before, path, after)
-        )
-    if (level_end := _second_level(path)) < len(path):
+        posed.sort(key=lambda scan: (scan.time or 0, scan.number or 0))
+    places = _places_of(posed)
+    if (level_end := _second_level(path := moved(places))) < len(path):
         raise DataError(
             f"{posed[level_end].name}: is over {_STOREY} m above or below an earlier part of the path, and a "
-            "flat map holds one level; take each level with --frames, or write .bt"
+            "flat map holds one level; take each level with --frames, or write .bt, or if the poses drift, "
+            "close their loops"
         )
-    for onwards in (after, before):  # each goes on only as long as it keeps to the scans' level
-        path = np.vstack([path, onwards])
-        path = path[: _second_level(path)][::-1]
-    return path, start[0]
+    if sample.trail is not None and not sample.is_window:
+        path = _continued(path, moved(_onwards(sample.trail, places[-1])))
+        path = _continued(path[::-1], moved(_onwards(sample.trail[::-1], places[0])))[::-1]
+    return path, start
+
+
+def _places_of(scans: Sequence[Scan]) -> Floats:
+    return np.array([product_with_point(scan.options["pose"], scan.sensor or (0, 0, 0)) for scan in scans])
+
+
+def _continued(path: Floats, onwards: Floats) -> Floats:
+    """For as long as that keeps to one level."""
+    whole = np.vstack([path, onwards])
+    return whole[: _second_level(whole)]
 
 
 def _second_level(path: Floats) -> int:

@@ -16,10 +16,12 @@ from voxcli.cloud import XYZ, Cloud
 # Sparser points are too far apart in direction to show anything.
 _FEWEST_POINTS = 10_000
 # A scan's share falls as the sample grows, so most are cleared by the first.
-_SAMPLE_SIZES = (4_000, 32_000, 256_000, 2_000_000)
+_SAMPLE_SIZES = (4_000, 32_000, 256_000)
+_FEWEST_CELLS = 1_000
+_CELLS_IN_THE_MEDIAN_RANGE = 40
 _OTHER_RANGE = 0.2  # as the logarithm of a ratio
-# Of neighbours, those at another range. Street scans have up to 0.2, even thinned, and a room's map 0.33.
-_MOST_IN_A_SCAN = 0.3
+# Of neighbours, those at another range. Street scans have up to 0.24, even thinned, and a room's map 0.37.
+_MOST_IN_A_SCAN = 0.32
 _STEPS_A_RADIAN = 2**14 / (2 * np.pi)  # 0.02 degrees, within which the returns of one beam lie
 
 
@@ -35,18 +37,23 @@ def is_layered(cloud: Cloud) -> bool:
             return False
         if is_whole:
             break
-    return len(ranges) >= _FEWEST_POINTS
+    return len(ranges) >= _FEWEST_CELLS
 
 
 def _ranges_by_direction(xyz: NDArray[np.float64]) -> NDArray[np.float64]:
-    """One for each direction, along a Z-order curve, on which most neighbours are near each other."""
+    """At most one for each direction and cell, along a Z-order curve, which keeps neighbours together."""
     with np.errstate(all="ignore"):
         ranges = np.sqrt(np.einsum("ij,ij->i", xyz, xyz))
     returned = np.flatnonzero(np.isfinite(ranges) & (ranges > 0))
     x, y, z = xyz.take(returned, 0).T
     azimuth, elevation = np.arctan2(y, x) + np.pi, np.arctan2(np.hypot(x, y), z)
     _, firsts = np.unique(_spread_bits(azimuth) | _spread_bits(elevation) << 1, return_index=True)
-    return ranges[returned[firsts]]
+    if not len(rows := returned[firsts]):
+        return ranges[rows]
+    # A map's dense patches around its sensors would otherwise outvote all the rest.
+    cells = np.floor(xyz[rows] / np.median(ranges[rows]) * _CELLS_IN_THE_MEDIAN_RANGE).clip(-(2**16), 2**16)
+    _, firsts = np.unique(cells @ [1, 2**17, 2**34], return_index=True)
+    return ranges[rows[np.sort(firsts)]]
 
 
 def _spread_bits(angles: NDArray[Any]) -> NDArray[np.uint32]:

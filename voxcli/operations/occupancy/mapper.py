@@ -94,7 +94,7 @@ class Mapper:
         if self._obstacles is not None or labels is not None:
             cells = self._backend.dynamic_voxelize(xyz, self._lattice, UNTIMED)
         if self._obstacles is not None:
-            self._obstacles.add(xyz, cells)
+            self._obstacles.add(xyz, cells, sensors.positions[0])
         if self._ballots is not None and labels is not None:
             inside = cells[:, 0] >= 0
             voxels = np.ravel_multi_index(tuple(cells[inside].T), self._lattice.shape[::-1])

@@ -62,25 +62,29 @@ def _columns(path: Path, grid: Occupancy, heights: Sequence[float]) -> NDArray[n
     layers, slack = range(height), up * _ROUNDING
     if band.is_flat:
         layers = layers[0 if no_beams else max(between.start - 1, 0) : between.stop + 1]
-    free, occupied, across_low = (np.zeros((depth, width), bool) for _ in range(3))
+    free, occupied, doubtful, across_low = (np.zeros((depth, width), bool) for _ in range(4))
     for z, layer in zip(layers, layers_of(grid, layers), strict=True):
         pixels: Any = ...
         bottom: Any = np.float64(lattice.box()[2] + z * up)
+        highest_bottom = bottom  # where it is in doubt how far the heights rise, `bottom` is the lowest
         if not band.is_flat:
             pixels = np.nonzero(layer)
             x, y = (
                 (cells + 0.5) * lattice.size[0] + start
                 for cells, start in zip(pixels[::-1], lattice.box(), strict=False)
             )
-            bottom = bottom - band.rise(x, y)
+            highest_bottom, bottom = (bottom - rise for rise in band.rises(x, y))
         states, starts_below, middle = layer[pixels], bottom < low - slack, bottom + up / 2
         is_solid = states == OCCUPIED
         if no_beams:  # the floor is then the only sign of room to drive in
             free[pixels] |= is_solid & starts_below
         else:
-            free[pixels] |= (states == FREE) & ((low - slack <= middle) & (middle <= high + slack))
+            free[pixels] |= (states == FREE) & (
+                (low - slack <= middle) & (highest_bottom + up / 2 <= high + slack)
+            )
         if found is None:
-            occupied[pixels] |= is_solid & (~starts_below & (bottom < high - slack))
+            occupied[pixels] |= is_solid & (~starts_below & (highest_bottom < high - slack))
+            doubtful[pixels] |= is_solid & ((highest_bottom >= low - slack) & (bottom < high - slack))
             across_low[pixels] |= is_solid & (starts_below & (bottom + up > low + _UNNOTICED))
     if np.count_nonzero(across_low & ~occupied) > _MOST_LOW_THINGS * np.count_nonzero(
         (free | across_low) & ~occupied
@@ -89,9 +93,9 @@ def _columns(path: Path, grid: Occupancy, heights: Sequence[float]) -> NDArray[n
             f"{path}: the floor's voxels reach above the height {low:g}, so they cannot be told from "
             "obstacles; pass these heights to voxcli.occupancy, which goes by the points"
         )
-    return np.where(
-        occupied | across_low if found is None else found.columns, np.uint8(OCCUPIED), free * np.uint8(FREE)
-    )
+    if found is not None:
+        occupied[:], doubtful[:] = found.columns, found.doubtful
+    return np.where(occupied | across_low, np.uint8(OCCUPIED), (free & ~doubtful) * np.uint8(FREE))
 
 
 def write_map(paths: Sequence[Path], grid: Occupancy, heights: Sequence[float], overwrite: bool) -> Warnings:

@@ -113,7 +113,7 @@ def _with_sensor(chunk: Chunk, request: Request) -> Chunk:
     positions, which = chunk.cloud.sensors
     if request.sensor is not None:
         positions, which = np.array([request.sensor]), None
-    elif not (request.no_beams or "pose" in chunk.options) and (cause := why_no_scan(chunk.cloud)):
+    elif not (request.no_beams or "pose" in chunk.options) and (cause := why_no_scan(chunk.cloud, request)):
         raise DataError(f"{chunk.cloud.source}: {cause}; {_NO_SENSOR_FIX}")
     elif which is not None and chunk.cloud.format not in _SEVERAL_SCANS:
         # Merge duplicates: a file that was read in chunks lists each sensor once per chunk.
@@ -122,13 +122,18 @@ def _with_sensor(chunk: Chunk, request: Request) -> Chunk:
     return chunk._replace(cloud=dataclasses.replace(chunk.cloud, sensors=Sensors(positions, which)))
 
 
-def why_no_scan(cloud: Cloud) -> str | None:
-    """Why beams cannot start where the cloud has its sensors. A program's own array is taken at its word."""
+def why_no_scan(cloud: Cloud, request: Request) -> str | None:
+    """Why beams cannot start where the cloud has its sensors, if they cannot."""
     is_georeferenced = cloud.crs not in (None, METRES)
     if isinstance(cloud.sensors, UnknownSensors) or (is_georeferenced and cloud.sensors.is_origin):
         return "is a survey, a merged map or a moved scan, and does not say where its sensor was"
-    if cloud.sensors.is_origin and cloud.format != "array" and is_layered(cloud):
-        return "seems to be a merged map, since many of its points lie behind others as seen from 0,0,0"
+    # A program, a bag's frames and a benchmark's rules each say where the sensor was.
+    is_in_doubt = cloud.format not in ("array", "bag") and not request.is_for_a_benchmark
+    if is_in_doubt and cloud.sensors.is_origin and is_layered(cloud):
+        return (
+            "seems to be a merged map, or a scan whose sensor was not at 0,0,0: seen from there, many of its "
+            "points lie behind others"
+        )
     return None
 
 

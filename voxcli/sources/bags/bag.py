@@ -20,7 +20,7 @@ from voxcli.cloud import Cloud
 from voxcli.errors import DataError, VoxcliError, install_hint
 from voxcli.io.formats import bag_files, sqlite_logs, watched_bag_files
 from voxcli.sources.bags.messages import cloud_of, is_cloud
-from voxcli.sources.bags.metadata import own_files, read_metadata
+from voxcli.sources.bags.metadata import lacks_an_earlier_file, own_files, read_metadata
 from voxcli.sources.bags.part import Message, Part
 from voxcli.support.file_cache import FileCache
 from voxcli.warning import DataWarning
@@ -53,7 +53,10 @@ class Bag:
         self._places: dict[tuple[int, str], NDArray[np.int64]] = {}
         self._outlines: dict[str, Cloud | None] = {}
         self.warnings += self._part_warnings()
-        self.lacks_a_part = any(warning.code == "missing-part" for warning in self.warnings)
+        earlier_parts = list(self._parts.values())[:-1]
+        self.has_a_hole = any(part.cut for part in earlier_parts) or lacks_an_earlier_file(
+            files, self._metadata
+        )
 
     def _with_messages(self, opened: dict[str, Part | None]) -> dict[str, Part]:
         """Without the last file, if the recorder was stopped before it had put a message there."""
@@ -91,7 +94,7 @@ class Bag:
         for place, (file, part) in enumerate(self._parts.items(), 1):
             if part.cut and place < len(self._parts):
                 yield DataWarning(
-                    "missing-part", "is cut short, so later scans have other numbers", "copy it again", file
+                    "cut-bag", "is cut short, so later scans have other numbers", "copy it again", file
                 )
             twin = seen.setdefault((part.span, sum(part.counts.values())), file)
             if twin != file and part.span and part.span[0] < part.span[1]:

@@ -51,9 +51,9 @@ def open_bags(paths: Sequence[str], request: Request) -> Recording:
     warnings: list[VoxcliWarning] = []
     # Headers require reading every message, so they are read only when they are needed.
     needs_headers = request.needs_poses or request.has_window
-    lacks_a_part = False
+    has_a_hole = False
     for bag in map(open_bag, paths):
-        lacks_a_part |= bag.lacks_a_part
+        has_a_hole |= bag.has_a_hole
         topic = choose_topic(bag, request.topic)
         count, reader = bag.count(topic), functools.partial(_read, topic)
         warnings += bag.warnings
@@ -82,7 +82,7 @@ def open_bags(paths: Sequence[str], request: Request) -> Recording:
     for place, stamp in zip(timed, stamps, strict=True):
         if stamp != scans[place].time:
             scans[place] = scans[place]._replace(time=stamp)
-    clouds = BagClouds(tuple(paths), topic, frames, None if request.clock else recorded, lacks_a_part)
+    clouds = BagClouds(tuple(paths), topic, frames, None if request.clock else recorded, has_a_hole)
     return Recording(paths[0], scans, warnings=tuple(warnings), bag=clouds, is_whole=True)
 
 

@@ -45,7 +45,10 @@ def lidar_on(body: str, tree: Tree, topic: str) -> Lidar:
         if _LIDAR.search(name) and name != body and tree.joins(body, name, rigidly=True)
     ]
     named = [name for name in frames if _words(name) <= _words(topic)]
-    mounts = {name: tree.lookup(body, name, 0, Interpolator(None)) for name in named or frames}
+    try:
+        mounts = {name: tree.lookup(body, name, 0, Interpolator(None)) for name in named or frames}
+    except DataError:
+        return Lidar(None, fault=f"tf gives the lidar several places on {body}")
     if not mounts:
         return Lidar(None, fault=f"tf fixes no lidar's frame to {body}")
     innermost = max(mounts, key=lambda name: len(mounts[name][1]))

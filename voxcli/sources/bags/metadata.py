@@ -73,6 +73,14 @@ def own_files(folder: str, found: Sequence[str], metadata: Metadata) -> tuple[li
     return files, warnings
 
 
+def lacks_an_earlier_file(files: Sequence[str], metadata: Metadata) -> bool:
+    """Whether one is missing before the last of the bag's own `files`."""
+    names, listed = set(map(_name, files)), set(metadata.files)
+    if not listed & names:
+        return _first_gap(names) is not None
+    return any(natural_order(name) < max(map(natural_order, names)) for name in listed - names)
+
+
 def _first_gap(names: set[str]) -> str | None:
     numbered = sorted(filter(None, map(_series, names)))
     for (pattern, number), (other, following) in itertools.pairwise(numbered):

@@ -22,7 +22,8 @@ _FACTORS = (1, 10**3, 10**6, 10**9)
 _SLOWEST_STEP = 20 * SECOND  # of any lidar or odometry
 _NEARLY_ALL = 0.9
 _ROWS_TRIED = 50
-_ROUNDINGS = 2 * SAME_TIME  # of a difference of two times in doubles, printed to microseconds
+# A pose may be stamped at its scan's end, or a bit later, without being on another clock.
+_MOST_STEPS_APART = 1.5
 
 Times = Sequence[int | None]  # of a recording's scans; None for one that is lost
 
@@ -41,7 +42,11 @@ def covers_most(poses: Trajectory, times: Sequence[int]) -> bool:
 
 def last_digit(poses: Trajectory) -> int:
     """The power of ten, up to a second, that the poses' times may have been rounded to."""
-    common = math.gcd(SECOND, *(poses.times or ())[-1000:])
+    return _last_digit(poses.times or ())
+
+
+def _last_digit(times: Sequence[int]) -> int:
+    common = math.gcd(SECOND, *times[-1000:])
     return next(10**power for power in range(9, -1, -1) if common % 10**power == 0)
 
 
@@ -82,20 +87,29 @@ def on_one_clock(poses: Trajectory, recording: Recording) -> OneClock:
 
 
 def _start_of(poses: Trajectory, recording: Recording) -> int:
-    """The time of the first scan that FAST-LIO got: the earliest from which its rows fall on scans' times."""
-    times = sorted(known([scan.time for scan in recording.scans]))
-    rows = (poses.times or ())[:_ROWS_TRIED]
+    """The time of the first scan that FAST-LIO got: the one from which its rows fall on scans' times."""
+    times, rows = sorted(known([scan.time for scan in recording.scans])), poses.times or ()
+    rounding = 2 * SAME_TIME + min(_last_digit(times), MILLISECOND)
 
-    def is_a_scans(time: int) -> bool:
-        return times[bisect.bisect_left(times, time - _ROUNDINGS)] <= time + _ROUNDINGS
+    def is_a_scans(start: int, row: int) -> bool:
+        slack = rounding + row // 200_000  # it prints six digits
+        return bisect.bisect_left(times, start + row - slack) < bisect.bisect_right(
+            times, start + row + slack
+        )
 
-    for start in times:
-        within = [start + time for time in rows if start + time <= times[-1] + _ROUNDINGS]
-        if 2 * len(within) >= min(len(rows), len(times)) and all(map(is_a_scans, within)):
-            return start
+    def fits(start: int) -> bool:
+        tried = rows[: min(bisect.bisect_right(rows, times[-1] + rounding - start), _ROWS_TRIED)]
+        is_enough = 2 * len(tried) >= min(len(rows), len(times), _ROWS_TRIED)
+        return is_enough and all(is_a_scans(start, row) for row in tried)
+
+    starts = list(filter(fits, times))
+    starts = [start for start in starts if start + rows[-1] < times[-1] + poses.step // 2] or starts
+    if len(starts) == 1:
+        return starts[0]
+    fix = "save them as TUM's rows with their true times, or use its topic of odometry"
     raise DataError(
-        f"{poses.source}: its times count from FAST-LIO's first scan, and fit no scan of {recording.source} "
-        "as that; give the whole recording, and choose its scans with --frames"
+        f"{poses.source}: its times count from FAST-LIO's first scan, and fit {len(starts) or 'none'} of the "
+        f"scans of {recording.source} as that; {'' if starts else 'give the whole recording, or '}{fix}"
     )
 
 
@@ -125,15 +139,25 @@ def _unit_factors(poses: Trajectory, times: Sequence[int], scans_have_unit: bool
     return 1, 1
 
 
-def require_frequent(poses: Trajectory, times: Sequence[int]) -> None:
-    """Between poses that are seconds apart, a straight line is only a guess at the sensor's path."""
-    scan_step = usual_step(sorted(times))
-    is_sparse = len(poses) > 3 and 0 < 10 * scan_step < poses.step >= 2 * SECOND
-    if is_sparse and (poses.matrices != poses.matrices[0]).any():
+def last_as_long(poses: Trajectory, times: Sequence[int]) -> bool:
+    return abs(span(poses.times or ()) - span(times)) <= max(span(times) // 10, 2 * poses.step)
+
+
+def require_unshifted(poses: Trajectory, times: Times) -> None:
+    """Poses that begin and end later than the scans, or earlier, by one amount may be on another clock."""
+    ascending, rows = sorted(known(times)), poses.times or ()
+    first, last, step = (
+        rows[0] - ascending[0],
+        rows[-1] - ascending[-1],
+        max(poses.step, usual_step(ascending)),
+    )
+    is_shifted = (
+        min(abs(first), abs(last)) > _MOST_STEPS_APART * step > abs(first - last) / 2 and first * last > 0
+    )
+    if is_shifted and any(map(poses.covers, ascending)) and not were_made_for(poses, times):
         raise DataError(
-            f"{poses.source}: its poses are {poses.step / 1e9:.3g} s apart and the scans "
-            f"{scan_step / 1e9:.3g} s; give a --max-gap that is longer to interpolate, or shorter to take "
-            "only the scans that have a pose, or if its times are no seconds, name their unit, as in time_ms"
+            f"{poses.source}: lasts as long as the scans, but is {last / 1e9:+.3f} s from them at both ends; "
+            "if its clock is off, correct its times, and if not, leave out its rows outside the scans' times"
         )
 
 

@@ -43,10 +43,11 @@ def require_steady(scans: Sequence[Scan], read: Callable[[Scan], Cloud]) -> None
             raise DataError(
                 f"{cause}, which is a jump; correct the poses, or take one side of it with --frames"
             )
-        # If the points are in millimetres too, the scans overlap, and a second does not leave one behind.
+        # If the points are in millimetres too, the scans still overlap, even a second apart.
         bounds = read(before).bounds()
         extent = math.inf if bounds is None else np.ptp(bounds, axis=0).max()
-        if step > extent * (min(seconds, 2) if is_timed and seconds else 2):
+        speed = step / seconds if is_timed and seconds else 0
+        if step > 2 * extent or speed > extent:
             raise DataError(
                 f"{cause}, and the scan is only {extent:,.3g} m across; look for a jump, and give poses in "
                 "the points' unit"

@@ -16,8 +16,6 @@ from voxcli.warning import DataWarning, VoxcliWarning, Warnings
 
 # Whole numbers are seconds if the scans last at least this share of them. At 10 Hz, frames would give 0.1.
 _LEAST_SHARE_AS_SECONDS = 0.4
-# A scan's pose may be stamped at its end, or a little later. Further off, the two clocks may differ.
-_MOST_STEPS_APART = 1.5
 
 
 class Match(NamedTuple):
@@ -39,6 +37,17 @@ class Match(NamedTuple):
 
 def match(poses: Trajectory, recording: Recording, chosen: slice, interpolator: Interpolator) -> Match:
     """For a file or an array. `chosen` are the scans that `--frames` leaves."""
+    found = _match(poses, recording, chosen, interpolator)
+    has_a_hole = recording.bag is not None and recording.bag.has_a_hole
+    if has_a_hole and not found.is_by_time and len(poses) != sum(not scan.lacks for scan in recording.scans):
+        raise DataError(
+            f"{recording.source}: lacks a part, so its scans cannot be paired with {poses.source} by their "
+            "numbers; copy the bag again, or give the poses times"
+        )
+    return found
+
+
+def _match(poses: Trajectory, recording: Recording, chosen: slice, interpolator: Interpolator) -> Match:
     usable = [scan for scan in recording.scans if not scan.fault]
     times = clocks.known([scan.time for scan in usable])
     are_timed = poses.times is not None and len(times) == len(usable) > 0
@@ -132,15 +141,21 @@ def _keys_are_frame_numbers(
         shared = len(set(keys).intersection(_numbers(recording)))
         return counts_from_zero or 2 * shared >= min(len(keys), len(times))
     one_each = in_order is not None or len(poses) == recording.listed_times
-    return counts_from_zero and len(poses) >= 4 and (one_each or not overlap)
+    if not (counts_from_zero and len(poses) >= 4 and (one_each or not overlap)):
+        return False
+    if not one_each and clocks.last_as_long(poses, times):
+        _refuse_whole_numbers(poses)
+    return True
+
+
+def _refuse_whole_numbers(poses: Trajectory) -> None:
+    raise DataError(
+        f"{poses.source}: its times are whole numbers, which may be seconds or frame numbers; add a header "
+        "such as frame x y z qx qy qz qw, with time_s for frame if they are seconds on the scans' clock"
+    )
 
 
 def _by_frame_number(poses: Trajectory, recording: Recording, in_order: Match | None) -> Match:
-    if recording.bag and recording.bag.lacks_a_part:
-        raise DataError(
-            f"{recording.source}: lacks a part, so its scans cannot be paired with {poses.source} by their "
-            "numbers; copy the bag again, or give the poses times"
-        )
     keys, numbers = poses.numbers or (), _numbers(recording)
     rows = {number: row for row, number in enumerate(keys)}
     if len(rows) < len(poses):
@@ -230,28 +245,23 @@ def _by_time(
         if max(map(abs, offsets)) <= digit / 2 + SAME_TIME:
             cause = f"its times are the scans', rounded to {digit / 1e9:g} s, so each scan takes its own row"
             return _each_its_row(poses, times).noting(poses.source, cause)
-        if 2 * clocks.span(offsets) < (step := usual_step(sorted(clocks.known(times)))):
+        if 2 * clocks.span(offsets) < usual_step(sorted(clocks.known(times))):
             cause = f"has one pose for each scan, {usual / 1e9:+.3f} s from its time"
             if not clocks.covers_most(poses, clocks.known(times)):
                 return _each_its_row(poses, times).noting(
                     poses.source, f"{cause}; that is taken as another clock"
                 )
-            if abs(usual) > _MOST_STEPS_APART * step:
-                raise DataError(
-                    f"{poses.source}: {cause}; if they are the scans' own, leave their times out, and if the "
-                    "two clocks agree, leave out the rows that are outside the scans' times"
-                )
+            clocks.require_unshifted(poses, times)
             fix = "they are interpolated, so if they are the scans' own, leave their times out"
             return found.noting(poses.source, cause, fix)
-    may_count = poses.numbers_are != "named" and poses.numbers and poses.step == SECOND and len(poses) > 2
+    # Whole numbers that needed another unit to fit are no frame numbers.
+    may_count = poses.numbers_are != "named" and poses.numbers and poses.step >= SECOND and len(poses) > 2
     if may_count and clocks.count_coinciding(poses, times) < len(clocks.known(times)):
-        cause, fix = "its times are whole numbers", "add a header, as in frame x y z qx qy qz qw"
-        if in_order is not None or set(poses.numbers or ()).issuperset(_numbers(recording)):
-            raise DataError(
-                f"{poses.source}: {cause}, which fit as seconds and as frame numbers; {fix}, with time_s in "
-                "place of frame if they are seconds"
-            )
-        return found.noting(poses.source, f"{cause}, and are taken as seconds", f"if they count scans, {fix}")
+        counted = len(set(poses.numbers or ()).intersection(_numbers(recording)))
+        has_each_scan = in_order is not None or counted == len(times)
+        if counted > 2 and (has_each_scan or not clocks.last_as_long(poses, clocks.known(times))):
+            _refuse_whole_numbers(poses)
+    clocks.require_unshifted(poses, times)
     return found
 
 
@@ -263,8 +273,6 @@ def _each_its_row(poses: Trajectory, times: clocks.Times) -> Match:
 
 
 def _at_times(poses: Trajectory, times: clocks.Times, interpolator: Interpolator) -> Match:
-    if interpolator.max_gap is None:
-        clocks.require_frequent(poses, clocks.known(times))
     are_own = clocks.were_made_for(poses, times)
     tolerance = clocks.tolerance_of(poses) if are_own else 0
 

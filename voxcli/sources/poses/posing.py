@@ -60,7 +60,7 @@ def with_poses(recording: Recording, places: Sequence[int], request: Request) ->
     }
     warnings = [*recording.warnings, *route.warnings, *route.later_warnings()]
     if interpolator.was_used or request.has_window:
-        warnings += recording.check_times(request.has_window, route.times)
+        warnings += recording.check_times(request, route.times)
     if request.max_gap is not None and not interpolator.was_used:
         warnings.append(not_used("max_gap", f"the poses are matched {route.how}, and not by time"))
     if (speed := trajectory["top_speed"] or 0) > IMPLAUSIBLE_SPEED:

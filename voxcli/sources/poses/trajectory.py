@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -21,6 +22,8 @@ from voxcli.warning import Warnings
 
 # Times this many nanoseconds apart are the same: text files round theirs to microseconds.
 SAME_TIME = 1000
+# Between poses that are so far apart in time and in space, a straight line is only a guess at the path.
+_SPARSE, _FAR_METRES = 2 * SECOND, 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,11 +89,16 @@ class Trajectory:
         return "xyz"[travel.index(most)] if most > max(0.5, 2 * (sum(travel) - most)) else None
 
 
+def _is_far_between(poses: Trajectory, before: int, after: int) -> bool:
+    """Two or three poses are no record of a path, and mean straight lines."""
+    return len(poses) > 3 and math.dist(poses.pose(before)[3::4], poses.pose(after)[3::4]) > _FAR_METRES
+
+
 class Interpolator:
     """Gives poses between a trajectory's rows, but none in a gap over `--max-gap` or of unusual length."""
 
     def __init__(self, max_gap: float | None) -> None:
-        self.max_gap = max_gap
+        self._max_gap = max_gap
         self.was_used = False
         self._shift: int | None = None
         self._asked: list[tuple[Trajectory, int]] = []
@@ -124,13 +132,14 @@ class Interpolator:
         self.was_used = True
         before, after = poses.rows_around(time)
         gap = times[after] - times[before]
-        if self.max_gap is None:
+        if self._max_gap is None:
             is_long = gap > min(max(SECOND // 2, 10 * poses.step), 10 * SECOND)
             is_long = is_long and poses.pose(before) != poses.pose(after)
+            is_long = is_long or (gap > _SPARSE and _is_far_between(poses, before, after))
         else:
-            is_long = gap > self.max_gap * SECOND + SAME_TIME
+            is_long = gap > self._max_gap * SECOND + SAME_TIME
         if is_long:
-            allowed = "" if self.max_gap is not None else ", which a --max-gap that long allows"
+            allowed = "" if self._max_gap is not None else ", which a --max-gap that long allows"
             raise NoPose(
                 f"it lies in a gap of {gap / 1e9:.3g} s in {poses.source}{allowed}",
                 "leave it out with --frames, or raise --max-gap",
