@@ -98,6 +98,14 @@ def test_nor_is_a_scan_with_two_returns_for_each_beam():
     assert voxcli.occupancy("a.bin", Grid(1)).totals()["free"] > 0
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_nor_is_a_scan_in_foliage(order):
+    up, around = (angles.ravel(order) for angles in np.radians(np.mgrid[-20:20:64j, 0:360:1024j], dtype="f4"))
+    rays = np.column_stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])
+    np.save("a.npy", rays * np.random.default_rng(0).uniform(2, 20, (len(rays), 1)))
+    assert voxcli.occupancy("a.npy", Grid(1)).totals()["free"] > 0
+
+
 def test_a_thinned_scan_still_has_its_sensor(cli):
     assert cli("downsample", SAMPLES / "street.bin", "--voxel-size=0.5", "-o", "a.ply").status == 0
     assert cli("occupancy", "a.ply", "--voxel-size=1", "--json").json["free"] > 0
@@ -167,12 +175,12 @@ def test_a_real_road_behind_the_start_of_the_path_is_no_obstacle(cli, data):
 
 
 def test_a_second_lap_whose_poses_have_drifted_is_no_obstacle():
-    turn = np.arange(150) * 2 * np.pi / 100
-    poses = np.tile(np.eye(4), (150, 1, 1))
-    poses[:, :3, 3] = np.column_stack([60 * np.cos(turn), 60 * np.sin(turn), turn / 7])
+    turn = np.arange(900) / 100
+    poses = np.tile(np.eye(4), (900, 1, 1))
+    poses[:, :3, 3] = np.column_stack([60 * np.cos(turn), 60 * np.sin(turn), turn / 15])
     floor = np.indices((13, 13, 1)).reshape(3, -1).T / 3 - (2, 2, 1.5)
     grid = voxcli.occupancy(
-        [np.vstack([floor, (0, 0, 3)]).astype("f4")] * 150, Grid(0.4), poses=poses, heights=(-1.2, 0.3)
+        [np.vstack([floor, (0, 0, 3)]).astype("f4")] * 900, Grid(0.4), poses=poses, heights=(-1.2, 0.3)
     )
     voxcli.save(grid, "a.yaml")
     at = as_the_server_reads("a.yaml")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,7 +36,8 @@ class Band:
         """`path` is `[K, 3]`, in the order of travel. The `heights` hold at `start`, or where it begins."""
         self.heights, self._tile = tuple(heights), max(_TILE, 4 * lattice.size[0])
         path = path[np.isfinite(path).all(axis=1)]
-        nodes = _thinned(path, self._tile / 2)
+        taken = _thinned(path, self._tile / 2)
+        nodes = path[taken]
         along = _distances_along(nodes)
         self.is_flat = len(nodes) < 2 or along[-1] < _SLOPE_LENGTH / 2 or np.ptp(nodes[:, 2]) < _LEVEL
         if self.is_flat:
@@ -46,10 +48,9 @@ class Band:
             (np.multiply(lattice.shape, lattice.size)[:2] // self._tile + 1).astype(int), -1, np.int32
         )
         self._stretch = range(len(nodes))  # the nodes among which `_nearest` has chosen
-        first = (path[0] if start is None else start) - [*self._corner, 0]
-        (height,), _ = self._heights_at(np.array([self._node_at(first)]), *first[:2])
-        self._origin = np.array([*self._corner, height])  # of the nodes
-        self._nodes[:, 2] -= height
+        self._path, self._taken = path, taken
+        first = path[0] if start is None else start
+        self._nodes[:, 2] -= self._heights_at(np.array([self._node_at(first)]), *first[:2] - self._corner)[0]
 
     def rises(self, x: NDArray[Any], y: NDArray[Any], sensor: Floats | None = None) -> tuple[Any, Any]:
         """By how much the heights are raised at places within the lattice: at least, and at most.
@@ -78,13 +79,14 @@ class Band:
         return np.minimum(sloping, levelling), np.maximum(sloping, levelling)
 
     def _node_at(self, place: Floats) -> int:
-        return int(np.square(self._nodes - place).sum(axis=1).argmin())
+        """By the whole path, in which a scan finds its own place, where another lap's node may be nearer."""
+        return int(self._taken.searchsorted(np.square(self._path - place).sum(axis=1).argmin(), "right")) - 1
 
     def _stretch_around(self, sensor: Floats | None) -> range:
         """It moves on in steps, so that many scans share one."""
         if sensor is None:
             return range(len(self._nodes))
-        middle = round(self._along[self._node_at(sensor - self._origin)] / _STRETCH_STEP) * _STRETCH_STEP
+        middle = round(self._along[self._node_at(sensor)] / _STRETCH_STEP) * _STRETCH_STEP
         return range(*self._along.searchsorted([middle - _SIGHT, middle + _SIGHT]))
 
     def _heights_at(self, nodes: NDArray[Any], x: Any, y: Any) -> tuple[Floats, Floats]:
@@ -174,13 +176,13 @@ def _distances_along(path: Floats) -> Floats:
     return np.concatenate([np.zeros(min(len(path), 1)), np.hypot(*np.diff(path[:, :2], axis=0).T).cumsum()])
 
 
-def _thinned(path: Floats, spacing: float) -> Floats:
-    """Each point that is so far from the last one taken, which leaves out the jitter of a sensor at rest."""
-    taken: list[list[float]] = []
-    for point in path.tolist():
-        if not taken or (point[0] - taken[-1][0]) ** 2 + (point[1] - taken[-1][1]) ** 2 >= spacing**2:
-            taken.append(point)
-    return np.array(taken).reshape(-1, 3)
+def _thinned(path: Floats, spacing: float) -> NDArray[np.intp]:
+    """The rows that are so far from the last one taken, which leaves out the jitter of a sensor at rest."""
+    places, taken = path[:, :2].tolist(), list[int]()
+    for row, place in enumerate(places):
+        if not taken or math.dist(place, places[taken[-1]]) >= spacing:
+            taken.append(row)
+    return np.array(taken, np.intp)
 
 
 def _slopes(nodes: Floats, along: Floats) -> Floats:

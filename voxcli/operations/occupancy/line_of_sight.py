@@ -17,17 +17,18 @@ from voxcli.cloud import XYZ, Cloud
 _FEWEST_POINTS = 10_000
 # A scan's share falls as the sample grows, so most are cleared by the first.
 _SAMPLE_SIZES = (4_000, 32_000, 256_000)
-_FEWEST_CELLS = 1_000
+_FEWEST_CELLS, _FEWEST_JUMPS = 1_000, 30
 _CELLS_IN_THE_MEDIAN_RANGE = 40
 _OTHER_RANGE = 0.2  # as the logarithm of a ratio
 # Of neighbours, those at another range. Street scans have up to 0.24, even thinned, and a room's map 0.37.
 _MOST_IN_A_SCAN = 0.32
+_WIDEST_FIRING_STEP = np.radians(0.75)  # a little over that of 512 columns
 _STEPS_A_RADIAN = 2**14 / (2 * np.pi)  # 0.02 degrees, within which the returns of one beam lie
 
 
 def is_layered(cloud: Cloud) -> bool:
     """Whether so many points lie behind others that no sensor at 0,0,0 can have seen them."""
-    if len(cloud) < _FEWEST_POINTS:
+    if len(cloud) < _FEWEST_POINTS or _is_in_firing_order(cloud):
         return False
     for size in _SAMPLE_SIZES:
         is_whole = size >= len(cloud)
@@ -38,6 +39,16 @@ def is_layered(cloud: Cloud) -> bool:
         if is_whole:
             break
     return len(ranges) >= _FEWEST_CELLS
+
+
+def _is_in_firing_order(cloud: Cloud) -> bool:
+    """Foliage has layers too. But from row to row a scan hardly turns, even where its range jumps."""
+    firsts = np.arange(0, len(cloud) - 1, len(cloud) // _SAMPLE_SIZES[0] | 1)
+    with np.errstate(all="ignore"):
+        here, there = (cloud.take(rows).table(XYZ[:2], np.float64) @ [1, 1j] for rows in (firsts, firsts + 1))
+        ratios = np.log(there / here)  # of the ranges, and as its imaginary part the turn
+    turns = np.abs(ratios.imag[np.isfinite(ratios) & (np.abs(ratios.real) > _OTHER_RANGE)])
+    return len(turns) >= _FEWEST_JUMPS and bool(np.median(turns) < _WIDEST_FIRING_STEP)
 
 
 def _ranges_by_direction(xyz: NDArray[np.float64]) -> NDArray[np.float64]:
