@@ -42,8 +42,8 @@ def voxelize(points: Cloud | ArrayLike, grid: Grid, *, labels: Labels = None, **
 
     `labels` is a field's name or one integer per point. The options are the flags, with underscores.
     """
-    result = voxelize_quietly(points, grid, labels, options)
-    warn_caller(result.notices)
+    if (result := voxelize_quietly(points, grid, labels, options)).notices:
+        warn_caller(result.notices)
     return result
 
 

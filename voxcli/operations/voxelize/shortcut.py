@@ -69,7 +69,7 @@ class Shortcut:
         if not len(coords):
             return None
         notices: Warnings = ()
-        if shape[0] - sum(dropped) - len(coords) >= CROWDED:
+        if shape[0] - sum(dropped) - len(coords) >= CROWDED and reduced.most_points() > CROWDED:
             notices = crowding_warnings(outline, request, lattice, "float32", reduced.most_points)
         record = Record(request, lattice, fields, shape[0], dropped)
         return Voxels(coords, features, counts, record, rows, padded, None, None, notices)
