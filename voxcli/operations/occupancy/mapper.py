@@ -93,7 +93,7 @@ class Mapper:
             self._count(xyz if short is None else np.concatenate([xyz, short.xyz]), beams, *self._counts)
         if self._obstacles is not None or labels is not None:
             cells = self._backend.dynamic_voxelize(xyz, self._lattice, UNTIMED)
-        if self._obstacles is not None:
+        if self._obstacles is not None and len(xyz):
             self._obstacles.add(xyz, cells, sensors.positions[0])
         if self._ballots is not None and labels is not None:
             inside = cells[:, 0] >= 0
