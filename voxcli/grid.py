@@ -130,11 +130,7 @@ class Lattice:
 
     def box(self) -> tuple[float, ...]:
         """The space that the cells cover, as x0, y0, z0, x1, y1, z1."""
-        axes = [*zip(self.offset, self.size, self.anchor, strict=True)] * 2
-        return tuple(
-            (cell + float(offset)) * size + anchor
-            for cell, (offset, size, anchor) in zip((0, 0, 0, *self.shape), axes, strict=True)
-        )
+        return tuple(self.position([(0, 0, 0), self.shape]).ravel().tolist())
 
 
 def float32_resolves(grid: Grid, bounds: Bounds | None, finest: float = math.inf) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -73,10 +72,10 @@ class Settings:
 
     def needs_field(self, name: str) -> bool:
         """Whether the job uses a field that is no feature by default."""
-        if self.operation in (DOWNSAMPLE, READ):
-            return True
-        words = (*(self.request.used_fields or ()), *re.findall(r"[\w:]+", self.request.where or ""))
-        return meaning(name) in map(meaning, words)
+        from voxcli.steps.where import mentions
+
+        is_feature = meaning(name) in map(meaning, self.request.used_fields or ())
+        return self.operation in (DOWNSAMPLE, READ) or is_feature or mentions(self.request.where, name)
 
     def fields_of_unit_intensity(self, cloud: Cloud) -> list[str]:
         """Those that the model expects to run from 0 to 1, and that the user has not scaled."""

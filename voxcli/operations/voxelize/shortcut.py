@@ -30,7 +30,6 @@ ALLOWED = frozenset(
 class _Kind(NamedTuple):
     lattice: Lattice
     outline: Cloud  # with no points
-    fields: tuple[str, ...]
     long_sums: LongSums | None
 
 
@@ -52,7 +51,7 @@ class Shortcut:
         if self._allowed and as_given and nothing_added and points.flags.c_contiguous:
             long_sums = LongSums.of(cloud, record.fields, record.lattice, self._request, "float32")
             outline = cloud.take(np.empty(0, np.intp))
-            kind = _Kind(record.lattice, outline, record.fields, long_sums)
+            kind = _Kind(record.lattice, outline, long_sums)
             self._kinds[points.shape[1:], points.strides, points.dtype] = kind
 
     def voxelize(self, points: NDArray[Any], backend: Backend) -> Voxels | None:
@@ -61,7 +60,7 @@ class Shortcut:
         known = self._kinds.get((shape[1:], points.strides, points.dtype))
         if known is None or shape[0] > MAX_POINTS or not points.flags.aligned:
             return None
-        lattice, outline, fields, long_sums = known
+        lattice, outline, long_sums = known
         reduced = backend.voxelize(points[:, :3], points, lattice, request, UNTIMED)
         if long_sums is not None:
             reduced = with_long_sums_mended(long_sums, reduced, points[:, :3], points, request, backend)
@@ -71,5 +70,5 @@ class Shortcut:
         notices: Warnings = ()
         if shape[0] - sum(dropped) - len(coords) >= CROWDED and reduced.most_points() > CROWDED:
             notices = crowding_warnings(outline, request, lattice, "float32", reduced.most_points)
-        record = Record(request, lattice, fields, shape[0], dropped)
+        record = Record(request, lattice, outline.names, shape[0], dropped)
         return Voxels(coords, features, counts, record, rows, padded, None, None, notices)

@@ -40,12 +40,8 @@ def covers_most(poses: Trajectory, times: Sequence[int]) -> bool:
     return 2 * sum(map(poses.covers, times)) >= len(times)
 
 
-def last_digit(poses: Trajectory) -> int:
-    """The power of ten, up to a second, that the poses' times may have been rounded to."""
-    return _last_digit(poses.times or ())
-
-
-def _last_digit(times: Sequence[int]) -> int:
+def last_digit(times: Sequence[int]) -> int:
+    """The power of ten, up to a second, that the times may have been rounded to."""
     common = math.gcd(SECOND, *times[-1000:])
     return next(10**power for power in range(9, -1, -1) if common % 10**power == 0)
 
@@ -89,7 +85,7 @@ def on_one_clock(poses: Trajectory, recording: Recording) -> OneClock:
 def _start_of(poses: Trajectory, recording: Recording) -> int:
     """The time of the first scan that FAST-LIO got: the one from which its rows fall on scans' times."""
     times, rows = sorted(known([scan.time for scan in recording.scans])), poses.times or ()
-    rounding = 2 * SAME_TIME + min(_last_digit(times), MILLISECOND)
+    rounding = 2 * SAME_TIME + min(last_digit(times), MILLISECOND)
 
     def is_a_scans(start: int, row: int) -> bool:
         slack = rounding + row // 200_000  # it prints six digits
@@ -173,7 +169,7 @@ def _require_one_pose_a_time(poses: Trajectory) -> None:
 
 def tolerance_of(poses: Trajectory) -> int:
     """How far rounding may have moved a pose's time, if that is little beside the poses' rate."""
-    return max(SAME_TIME, min(last_digit(poses), MILLISECOND, poses.step // 50))
+    return max(SAME_TIME, min(last_digit(poses.times or ()), MILLISECOND, poses.step // 50))
 
 
 def count_coinciding(poses: Trajectory, times: Times) -> int:

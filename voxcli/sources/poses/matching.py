@@ -241,7 +241,7 @@ def _by_time(
     found = _at_times(poses, times, interpolator).warning(*warnings)
     offsets = clocks.offsets(poses, times)
     if in_order is not None and offsets and not clocks.were_made_for(poses, times):
-        usual, digit = offsets[len(offsets) // 2], clocks.last_digit(poses)
+        usual, digit = offsets[len(offsets) // 2], clocks.last_digit(poses.times or ())
         if max(map(abs, offsets)) <= digit / 2 + SAME_TIME:
             cause = f"its times are the scans', rounded to {digit / 1e9:g} s, so each scan takes its own row"
             return _each_its_row(poses, times).noting(poses.source, cause)
