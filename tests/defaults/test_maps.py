@@ -72,6 +72,16 @@ def test_nor_has_a_map_with_no_mark(cli, suffix):
     assert cli("occupancy", f"map.{suffix}", "--voxel-size=1", "--sensor=0,0,0", "--json").json["free"] > 0
 
 
+@pytest.mark.parametrize("suffix", ["bin", "npy", "csv"])
+@pytest.mark.parametrize("size", [0.1, 1])
+def test_nor_has_a_short_real_drive_that_looks_like_one_scan(cli, data, suffix, size):
+    job = data / "moving/00", "--no-labels", f"--voxel-size={size}"
+    assert cli("downsample", *job, "-o", f"map.{suffix}").status == 0
+    ran = cli("occupancy", f"map.{suffix}", "--voxel-size=1")
+    assert ran.status == 1 and "one scan or a merged map" in ran.err
+    assert cli("occupancy", f"map.{suffix}", "--voxel-size=1", "--no-beams", "--json").json["free"] == 0
+
+
 def test_nor_has_a_real_room_or_a_forest_near_the_origin(data):
     forest = pytest.importorskip("laspy").read(data / "forest/megaplot.laz").xyz
     np.save("forest.npy", forest - forest.mean(axis=0))
@@ -88,7 +98,7 @@ def test_nor_has_a_real_room_or_a_forest_near_the_origin(data):
 def test_a_real_scan_is_no_map_even_if_thinned(cli, data, name, size):
     path = data / name
     if size:
-        assert cli("downsample", path, f"--voxel-size={size}", "-o", (path := "a.npy")).status == 0
+        assert cli("downsample", path, f"--voxel-size={size}", "-o", (path := "a.ply")).status == 0
     assert voxcli.occupancy(path, Grid(0.5)).totals()["free"] > 0
 
 

@@ -22,6 +22,7 @@ from voxcli.grid import make_lattice, rounding_warnings
 from voxcli.io.crs import definition
 from voxcli.io.formats import input_format, suffix_of
 from voxcli.io.labels import is_label_file
+from voxcli.io.source import WITH_A_SENSOR_MARK
 from voxcli.io.writing import CHUNK_ROWS
 from voxcli.operations.common.borders import decimal_lattice, goes_by_decimals, stores_decimals
 from voxcli.operations.common.lattices import lattice_for
@@ -39,7 +40,6 @@ from voxcli.voxels import Dropped
 
 # A text file's fields are known only once all of it is read. A larger one is made again without a look.
 _SMALL_TEXT_BYTES = 1 << 20
-_WITH_A_SENSOR_MARK = ("ply", "pcd", "feather", "arrow", "parquet")
 
 
 def is_outdated(recipe: Recipe, sample: Sample, output: str, warnings: int) -> bool:
@@ -77,7 +77,7 @@ def _by_settings(recipe: Recipe, sample: Sample) -> bool:
     if recipe.operation == DOWNSAMPLE:  # a merged cloud now says so, and LAS's steps follow a change of scale
         is_scaled = bool(request.scale or request.transform) and recipe.suffix in ("las", "laz")
         is_moved = len(sample.scans) > 1 or bool(key.pose or request.transform)
-        return is_scaled or (is_moved and recipe.suffix in _WITH_A_SENSOR_MARK)
+        return is_scaled or (is_moved and recipe.suffix in WITH_A_SENSOR_MARK)
     return False
 
 
@@ -125,7 +125,7 @@ def _by_fields(recipe: Recipe, sample: Sample, outline: Cloud) -> bool:
             return False
         return storage.is_url(key.path) or bool(why_no_scan(key.read(recipe.settings.reading), request))
     if recipe.operation == DOWNSAMPLE:
-        lacks_mark = recipe.suffix in _WITH_A_SENSOR_MARK and not outline.sensors.is_origin
+        lacks_mark = recipe.suffix in WITH_A_SENSOR_MARK and not outline.sensors.is_origin
         return lacks_mark or _has_finer_cells(outline, request)
     if stores_decimals(outline) and (recipe.suffix != "npz" or not request.keeps_bits):
         return True

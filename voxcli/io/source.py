@@ -22,6 +22,7 @@ HEAD_BYTES = 512
 
 # In a header that voxcli wrote: the points are of a merged map or a survey, and not of a scan from 0,0,0.
 NO_SENSOR_MARK = "voxcli: sensor position unknown"
+WITH_A_SENSOR_MARK = ("ply", "pcd", "feather", "arrow", "parquet")  # the formats that have a place for it
 _DOWNLOAD = "download the file itself"
 _UNPACK = "unpack it first"
 

@@ -17,7 +17,7 @@ from voxcli.cloud import XYZ, Cloud
 _FEWEST_POINTS = 10_000
 # A scan's share falls as the sample grows, so most are cleared by the first.
 _SAMPLE_SIZES = (4_000, 32_000, 256_000)
-_FEWEST_CELLS, _FEWEST_JUMPS = 1_000, 30
+_FEWEST_CELLS, _FEWEST_JUMPS, _FEWEST_LAYERS = 1_000, 30, 3
 _CELLS_IN_THE_MEDIAN_RANGE = 40
 _OTHER_RANGE = 0.2  # as the logarithm of a ratio
 # Of neighbours, those at another range. Street scans have up to 0.24, even thinned, and a room's map 0.37.
@@ -41,9 +41,23 @@ def is_layered(cloud: Cloud) -> bool:
     return len(ranges) >= _FEWEST_CELLS
 
 
+def is_sorted_by_height(cloud: Cloud) -> bool:
+    """Whether the rows ascend in z but for a voxel's height, as a thinned cloud's do, and no raw scan's."""
+    if len(cloud) < _FEWEST_CELLS:
+        return False
+    z = cloud.take(_spaced_rows(cloud)).table(XYZ[2:], np.float64)[:, 0]
+    z = z[np.isfinite(z)]
+    return len(z) > 0 and bool(_FEWEST_LAYERS * (np.maximum.accumulate(z) - z).max() < np.ptp(z))
+
+
+def _spaced_rows(cloud: Cloud) -> NDArray[np.intp]:
+    """Never the last one. An odd step does not keep to one beam."""
+    return np.arange(0, len(cloud) - 1, len(cloud) // _SAMPLE_SIZES[0] | 1)
+
+
 def _is_in_firing_order(cloud: Cloud) -> bool:
     """Foliage has layers too. But from row to row a scan hardly turns, even where its range jumps."""
-    firsts = np.arange(0, len(cloud) - 1, len(cloud) // _SAMPLE_SIZES[0] | 1)
+    firsts = _spaced_rows(cloud)
     with np.errstate(all="ignore"):
         here, there = (cloud.take(rows).table(XYZ[:2], np.float64) @ [1, 1j] for rows in (firsts, firsts + 1))
         ratios = np.log(there / here)  # of the ranges, and as its imaginary part the turn

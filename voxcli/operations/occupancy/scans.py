@@ -13,12 +13,13 @@ from voxcli.backends import Backend
 from voxcli.cloud import METRES, XYZ, Cloud, Sensors, UnknownSensors
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import Lattice, float32_resolves, format_numbers
+from voxcli.io.source import WITH_A_SENSOR_MARK
 from voxcli.operations.common.borders import goes_by_decimals, places, voxelizing_lattice
 from voxcli.operations.common.lattices import bounds_of
 from voxcli.operations.common.records import system_of
 from voxcli.operations.occupancy.cut_beams import CutBeams, cut_beams
 from voxcli.operations.occupancy.layouts import is_benchmarks_grid, layout_warnings, model_input
-from voxcli.operations.occupancy.line_of_sight import is_layered
+from voxcli.operations.occupancy.line_of_sight import is_layered, is_sorted_by_height
 from voxcli.operations.occupancy.mapper import Mapper
 from voxcli.operations.occupancy.result import Occupancy
 from voxcli.request import Request
@@ -128,8 +129,11 @@ def why_no_scan(cloud: Cloud, request: Request) -> str | None:
     if isinstance(cloud.sensors, UnknownSensors) or (is_georeferenced and cloud.sensors.is_origin):
         return "is a survey, a merged map or a moved scan, and does not say where its sensor was"
     # A program, a bag's frames and a benchmark's rules each say where the sensor was.
-    is_in_doubt = cloud.format not in ("array", "bag") and not request.is_for_a_benchmark
-    if is_in_doubt and cloud.sensors.is_origin and is_layered(cloud):
+    if cloud.format in ("array", "bag") or request.is_for_a_benchmark or not cloud.sensors.is_origin:
+        return None
+    if cloud.format not in WITH_A_SENSOR_MARK and is_sorted_by_height(cloud):
+        return "is sorted as a thinned cloud is, and its format cannot say if it is one scan or a merged map"
+    if is_layered(cloud):
         return (
             "seems to be a merged map, or a scan whose sensor was not at 0,0,0: seen from there, many of its "
             "points lie behind others"
