@@ -71,4 +71,14 @@ class Shortcut:
         if shape[0] - sum(dropped) - len(coords) >= CROWDED and reduced.most_points() > CROWDED:
             notices = crowding_warnings(outline, request, lattice, "float32", reduced.most_points)
         record = Record(request, lattice, outline.names, shape[0], dropped)
-        return Voxels(coords, features, counts, record, rows, padded, None, None, notices)
+        result = object.__new__(Voxels)  # the frozen class's constructor takes a quarter of a small call
+        vars(result).update(
+            coords=coords,
+            features=features,
+            counts=counts,
+            record=record,
+            point_to_voxel=rows,
+            voxels=padded,
+            notices=notices,
+        )
+        return result
