@@ -14,7 +14,7 @@ from voxcli import backends, operations
 from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
-from voxcli.operations.base import Job
+from voxcli.job import Job
 from voxcli.operations.driver import compute
 from voxcli.options import DOWNSAMPLE, OCCUPANCY, READ
 from voxcli.request import UNIT_GRID

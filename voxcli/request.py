@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
 from voxcli.options import GROUPS, STEPS, Part, is_stated, options_in, taken_by
-from voxcli.options.statistics import plan_of
+from voxcli.options.reductions import FOLDS, parse_statistics
 
 FIELDS = options_in("request", "downsampling", "occupancy", "running")
 
@@ -151,9 +151,10 @@ class Request(_Fields):
             raise UsageError("voxels of mixed labels need a label to get; give --ignore-label as well")
         if self.image_size is not None and self.camera_view is None and not self.model_input:
             raise UsageError("--image-size alone crops nothing; give --camera-view or --model-input as well")
-        if self.stats and self.model_input:
+        if self.model_input and self.has_statistics:
+            flag = "--stats" if self.stats else f"--reduce {self.reduce}"
             raise UsageError(
-                "a model's input has the model's own features; leave out --stats or --model-input"
+                f"a model's input has the model's own features; leave out {flag} or --model-input"
             )
         if self.max_range is not None and (self.min_range or 0) > self.max_range:
             raise UsageError("--min-range is above --max-range, so no point would stay; swap them")
@@ -241,7 +242,16 @@ class Request(_Fields):
 
     @property
     def makes_padded(self) -> bool:
-        return self.max_points is not None and self.padded and not (self.sample_voxels or self.stats)
+        return self.max_points is not None and self.padded and not (self.sample_voxels or self.has_statistics)
+
+    @property
+    def has_statistics(self) -> bool:
+        """Whether the features are computed in float64, and not by one of the backends' own folds."""
+        return self.stats is not None or self.reduce not in FOLDS
+
+    @property
+    def keeps_input_points(self) -> bool:
+        return self.keep not in ("centroid", "center")
 
     @property
     def reduction(self) -> str | None:
@@ -251,15 +261,15 @@ class Request(_Fields):
     @property
     def used_fields(self) -> tuple[str, ...] | None:
         """Those from which the features are made. None stands for a cloud's usual ones."""
-        return plan_of(self.stats).fields if self.stats else self.features
+        return parse_statistics(self.stats).fields if self.stats else self.features
 
-    def statistic_kind(self, place: int) -> str | None:
-        """Of the feature at `place`, as in `options.statistics.KINDS`. None without `stats`."""
-        return plan_of(self.stats).statistics[place].kind if self.stats else None
+    def statistic_word(self, place: int) -> str | None:
+        """Of the feature at `place`, such as "count" or "max". None without `stats`."""
+        return parse_statistics(self.stats).items[place].word if self.stats else None
 
     def feature_names(self, fields: tuple[str, ...]) -> tuple[str, ...]:
         """`fields` are the used ones, as the cloud spells them."""
-        return plan_of(self.stats).names(fields) if self.stats else fields
+        return parse_statistics(self.stats).names(fields) if self.stats else fields
 
 
 @functools.cache

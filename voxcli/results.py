@@ -10,7 +10,7 @@ from voxcli.errors import UsageError
 from voxcli.io.atomic import PathLike
 from voxcli.io.formats import suffix_of
 from voxcli.operations.voxelize import files as voxel_files
-from voxcli.operations.voxelize.exports import SUFFIXES, Rows, export, is_export
+from voxcli.operations.voxelize.exports import SUFFIXES, VoxelRows, export, is_export
 from voxcli.voxels import Voxels
 from voxcli.warning import OutputWarning, Warnings, warn_caller
 
@@ -55,7 +55,7 @@ def _save(
     if layout != "voxcli":
         raise UsageError(f"the {layout} layout is for occupancy grids; make one with voxcli.occupancy")
     elif is_export(path):
-        return export(Rows.of(result), path, overwrite)
+        return export(VoxelRows.of(result), path, overwrite)
     else:
         voxel_files.save(result, path, overwrite=overwrite)
         if suffix_of(os.fspath(path)) not in ("npz", ""):

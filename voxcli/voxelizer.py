@@ -15,7 +15,7 @@ from voxcli import backends, moved
 from voxcli.backends import Backend
 from voxcli.cloud import Cloud
 from voxcli.grid import Grid
-from voxcli.operations.base import Job
+from voxcli.job import Job
 from voxcli.operations.driver import compute
 from voxcli.operations.voxelize.operation import OPERATION
 from voxcli.operations.voxelize.shortcut import ALLOWED, Shortcut

@@ -8,7 +8,7 @@ from support import assert_same_bits
 import voxcli
 
 GRID = voxcli.Grid(0.5, (0, 0, 0, 128, 128, 128))
-REDUCTIONS = ("sum", "max", "mean", "min")
+FOLDS = ("sum", "max", "mean", "min")
 
 
 def cloud(random, count, sites, channels=4):
@@ -38,7 +38,7 @@ def test_1_to_100_points(cores):
     for count in range(1, 101):
         points = cloud(random, count, random.randint(1, count + 1))
         points[random.rand(count) < 0.1, random.randint(3)] = random.choice([-0.25, 128, np.nan, np.inf])
-        assert_equals_the_reference(points, random.choice(REDUCTIONS))
+        assert_equals_the_reference(points, random.choice(FOLDS))
 
 
 @pytest.mark.parametrize("reduce", ["sum", "max"])

@@ -14,7 +14,7 @@ from triton.backends.compiler import GPUTarget
 from voxcli.backends.torch import cuda, triton_kernels
 from voxcli.backends.torch.device import Device
 from voxcli.grid import Grid, make_lattice
-from voxcli.options import REDUCTIONS
+from voxcli.options.reductions import FOLDS
 from voxcli.request import Request
 from voxcli.support.timing import UNTIMED
 
@@ -49,7 +49,7 @@ def voxelize(case, points, cells, channels, most_points, **options):
     backend.voxelize(points[:, :3], points[:, -channels:], lattice, Request(grid, **options), UNTIMED)
 
 
-for reduce, most_points in itertools.product(REDUCTIONS, (1, 1000)):
+for reduce, most_points in itertools.product(FOLDS, (1, 1000)):
     voxelize(f"float32 {reduce}", torch.zeros(50, 4), 100, 4, most_points, reduce=reduce)
     # Triton compiles an argument that is 1 as a constant, so one channel is a case apart.
     hard = {"reduce": reduce, "max_points": 3, "order": "xyz"}

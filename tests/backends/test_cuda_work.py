@@ -43,7 +43,7 @@ def work_of(points, grid, **options):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_waits_and_operations(resident, monkeypatch, job):
-    monkeypatch.setattr("voxcli.operations.voxelize.memory.CROWDED", 10)  # as a scan of full size would
+    monkeypatch.setattr("voxcli.operations.voxelize.task.CROWDED", 10)  # as a scan of full size would
     grid, options = JOBS[job]
     work, result = work_of(resident, grid, backend="cuda", **options)
     assert len(work.waits) == (2 if grid.range is None else 1), work.waits

@@ -8,10 +8,10 @@ import pytest
 import voxcli
 from voxcli import backends
 from voxcli.backends import Backend, NumpyBackend
+from voxcli.cells.rules import with_cell_rule
 from voxcli.cloud import as_cloud
 from voxcli.grid import make_lattice
-from voxcli.operations.common.cell_rules import with_cell_rule
-from voxcli.operations.voxelize.memory import voxelize_chunks
+from voxcli.operations.voxelize.task import voxelize_chunks
 from voxcli.request import Request
 from voxcli.steps import Chunk
 from voxcli.support.timing import Timer

@@ -17,7 +17,7 @@ from support import ROOT, SAMPLES
 import voxcli
 from voxcli.backends.beams import in_ticks
 from voxcli.grid import Lattice, finite_bounds, make_lattice
-from voxcli.options import REDUCTIONS
+from voxcli.options.reductions import FOLDS
 
 COMPILER, EMULATOR = "aarch64-linux-gnu-g++", "qemu-aarch64"
 CMAKE = shutil.which("cmake", path=os.path.dirname(sys.executable)) or shutil.which("cmake")
@@ -52,7 +52,7 @@ def driver(tmp_path_factory):
         job = struct.pack(
             "<9d10q",
             *(*lattice.size, *lattice.anchor, *lattice.offset, *lattice.shape),
-            *(*table.shape, table.itemsize, REDUCTIONS.index(reduce), 2, *(caps or (0, 0))),
+            *(*table.shape, table.itemsize, FOLDS.index(reduce), 2, *(caps or (0, 0))),
         )
         command = [EMULATOR, *flags, folder / "driver", instruction_set, operation]
         return subprocess.run(
@@ -80,7 +80,7 @@ def check(driver, instruction_set, points, grid, reduce, caps):
 
 
 @each_set
-@given(scenes() | scenes(np.float64), st.sampled_from(REDUCTIONS), st.sampled_from([None, (2, 5)]))
+@given(scenes() | scenes(np.float64), st.sampled_from(FOLDS), st.sampled_from([None, (2, 5)]))
 def test_awkward_clouds(driver, instruction_set, scene, reduce, caps):
     check(driver, instruction_set, scene.points, voxcli.Grid(scene.size, scene.box), reduce, caps)
 

@@ -5,8 +5,8 @@ import pytest
 
 import voxcli
 from voxcli import backends, options
+from voxcli.cells.rules import with_cell_rule
 from voxcli.grid import make_lattice
-from voxcli.operations.common.cell_rules import with_cell_rule
 from voxcli.request import Request
 from voxcli.support.timing import Timer
 

@@ -8,7 +8,7 @@ import pytest
 
 import voxcli
 from voxcli import backends
-from voxcli.operations.common.borders import places
+from voxcli.cells.borders import places
 from voxcli.operations.downsample import native
 from voxcli.operations.downsample.cells import downsampling_lattice
 from voxcli.request import Request

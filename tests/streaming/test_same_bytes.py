@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import voxcli
 from voxcli.io.formats import WRITABLE
-from voxcli.options import KEEPS, REDUCTIONS, RULES
+from voxcli.options import FOLDS, KEEPS, RULES
 
 POINTS = 900
 SIZE = ("--voxel-size", 1)
@@ -42,7 +42,7 @@ def files(cli):
     np.random.RandomState(1).randint(0, 300, POINTS).astype("<u4").tofile("a.label")
 
 
-@pytest.mark.parametrize("reduce", REDUCTIONS)
+@pytest.mark.parametrize("reduce", FOLDS)
 @pytest.mark.parametrize("options", ["", "--voxel-size 4", "--max-points 150 --no-voxels"])
 def test_reductions(both_ways, reduce, options):
     both_ways("voxelize", "a.ply", *SIZE, "--reduce", reduce, *options.split())
@@ -180,7 +180,7 @@ def test_bad_input_gets_the_same_error(both_ways, command, arguments):
     .flatmap(scenes)
     .filter(lambda one: one.points.shape[1] < 40),
     sizes=st.tuples(st.integers(5, 40), st.integers(1, 30), st.sampled_from([0, 10**6])),
-    reduce=st.sampled_from(REDUCTIONS),
+    reduce=st.sampled_from(FOLDS),
     keep=st.sampled_from(KEEPS),
     options=st.sets(st.sampled_from(["--point-map", "--max-points=3", "--max-voxels=5", "--no-voxels"])),
 )

@@ -92,13 +92,13 @@ class Backend(ABC):
     The constructor raises `BackendError`, with the reason and what to install, if the backend cannot run
     here. Arguments are checked before they arrive, and methods may be called from several threads at once.
 
-    `column_kernels`, `scan_kernels`, `folds_maps`, `computes_stats` and `trace_beams` are optional.
+    `column_kernels`, `scan_kernels`, `has_map_kernels`, `computes_stats` and `trace_beams` are optional.
     """
 
     name: str
     device: str = "cpu"
     keep_scratch = False  # whether to keep scratch memory between calls; a `Voxelizer` sets it
-    folds_maps = False  # whether the kernels of `backends/maps.py` may do its work on a long recording
+    has_map_kernels = False  # whether those of `backends/maps.py` may do its work, for the running strategy
     # Whether `voxelize` follows `stats`. Its `features` are then the used fields, in either precision.
     computes_stats = False
     host_mark = ""  # a device backend's suffix for the report's stages that run on the host
@@ -136,6 +136,12 @@ class Backend(ABC):
         the kept points with no padding.
         """
 
+    def group(self, xyz: Array, lattice: Lattice, request: Request, timer: Timer) -> Reduced:
+        """`voxelize` with no features: the cells, their counts, and on request the point map."""
+        if request.stats or request.makes_padded:
+            request = request.replace(stats=None, padded=False)
+        return self.voxelize(xyz, xyz[:, :0], lattice, request, timer)
+
     @abstractmethod
     def dynamic_voxelize(self, xyz: Array, lattice: Lattice, timer: Timer) -> Array:
         """`voxcli.ops` describes this operator and the next four. A bad index raises IndexError."""
@@ -169,6 +175,16 @@ def first_line(error: BaseException) -> str:
 def check_indices(indices: Array, length: int) -> None:
     if 0 not in indices.shape and (indices.min() < 0 or indices.max() >= length):
         raise IndexError
+
+
+def packed(voxels: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
+    """A backend's `voxels` without their padding, which it may have left out already."""
+    if voxels.ndim == 2:
+        return voxels
+    rows, room, fields = voxels.shape
+    padding_before = np.arange(rows) * room - (counts.cumsum() - counts)
+    places = padding_before.repeat(counts) + np.arange(counts.sum())
+    return voxels.reshape(rows * room, fields).take(places, 0)
 
 
 def require_padded_fits(voxels: int, max_points: int, channels: int, itemsize: int) -> None:

@@ -26,7 +26,7 @@ def _column(values: Array, scale: float | None = None, offset: float = 0) -> Any
 
 
 class ColumnKernels:
-    """`operations/downsample/groups.py` and `borders.py` define the results, in NumPy."""
+    """`aggregation/in_memory.py` and `cells/borders.py` define the results, in NumPy."""
 
     def __init__(self, kernels: Any) -> None:
         self._kernels = kernels
@@ -54,14 +54,14 @@ class ColumnKernels:
         self._kernels.nearest_points(columns, *members, picked := np.empty(len(members[1]), np.int32))
         return picked
 
-    def average(self, values: Array, members: Members, base: Array | None) -> Array:
+    def average(self, values: Stored, members: Members, base: Array | None) -> Array:
         base = np.empty(0) if base is None else base
-        self._kernels.averages(_column(values), *members, base, means := np.empty(len(members[1])))
+        self._kernels.averages(_column(*values), *members, base, means := np.empty(len(members[1])))
         return means
 
-    def extreme(self, values: Array, members: Members, largest: bool) -> Array:
-        self._kernels.extremes(_column(values), *members, largest, folded := np.empty(len(members[1])))
-        return folded.astype(values.dtype, copy=False)
+    def extreme(self, values: Stored, members: Members, largest: bool) -> Array:
+        self._kernels.extremes(_column(*values), *members, largest, folded := np.empty(len(members[1])))
+        return folded
 
     def majority(self, values: Array, members: Members) -> Array:
         self._kernels.votes(_column(values), *members, winners := np.empty(len(members[1])))
@@ -72,7 +72,7 @@ class ColumnKernels:
         return tuple(found.astype(values.dtype, copy=False))
 
     def add_wide(self, values: Array, rows: Array, places: Array, sums: Array) -> None:
-        """As `WideSums.add` in `operations/voxelize/mending.py`."""
+        """As `WideSums.add` in `aggregation/long_sums.py`."""
         self._kernels.add_wide(values, rows, places, sums)
 
     def deal(self, records: Array, keys: Array, borders: Array) -> tuple[Array, list[int]]:

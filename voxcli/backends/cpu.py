@@ -13,8 +13,8 @@ from voxcli.backends.base import Beams, Reduced, ScanKernels, ScanSteps, require
 from voxcli.backends.reference import NumpyBackend
 from voxcli.errors import BackendError
 from voxcli.grid import Bounds, Lattice
-from voxcli.options import MAX_POINTS, REDUCTIONS, SCATTER_MODES
-from voxcli.options.statistics import KINDS, plan_of
+from voxcli.options import MAX_POINTS, SCATTER_MODES
+from voxcli.options.reductions import FOLDS, KINDS, kind_of, parse_statistics, share_of
 from voxcli.request import Request
 from voxcli.support.machine import available_cores
 from voxcli.support.timing import Timer
@@ -33,7 +33,7 @@ except ImportError as error:
 # Up to this many points the kernels use one thread, and their scratch memory is small enough to keep.
 _SMALL_CLOUD = 1 << 19
 
-_REDUCTIONS = {name: number for number, name in enumerate(REDUCTIONS)}
+_REDUCTIONS = {name: number for number, name in enumerate(FOLDS)}
 _ARITHMETIC = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8", "u4", "u8")))
 
 
@@ -41,7 +41,7 @@ class CpuBackend(NumpyBackend):
     """Arrays of a type that has no native kernel are left to the `numpy` backend."""
 
     name = "cpu"
-    folds_maps = True
+    has_map_kernels = True
     computes_stats = True
 
     def __init__(self, device: str | None = None) -> None:
@@ -198,5 +198,7 @@ def _native_lattice(lattice: Lattice) -> Any:
 
 @functools.lru_cache(maxsize=16)
 def _native_statistics(items: tuple[str, ...]) -> list[tuple[int, int, float]]:
-    plan = plan_of(items)
-    return [(KINDS.index(one.kind), plan.column_of(one), one.share) for one in plan.statistics]
+    parsed = parse_statistics(items)
+    return [
+        (KINDS.index(kind_of(one.word)), parsed.column_of(one), share_of(one.word)) for one in parsed.items
+    ]

@@ -9,10 +9,12 @@ import _voxcli_kernels as native
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.options import REDUCTIONS
+from voxcli.options.reductions import FOLDS
 from voxcli.support.machine import available_cores
 
 Rows = NDArray[np.int32]
+
+MOST_BYTES_A_CELL = 2200  # of a stray one, which takes a brick and a tile of its own
 
 
 class CellIndex:
@@ -50,11 +52,7 @@ class Running:
     def __init__(self, dtype: str, channels: int, reduce: str, base: Running | None = None) -> None:
         """The finite values of a `base` are taken off the points' first channels."""
         self._dtype, self._channels, self._base = dtype, channels, base
-        self._native = native.Running(dtype == "float64", channels, REDUCTIONS.index(reduce))
-
-    @property
-    def nbytes(self) -> int:
-        return self._native.bytes()
+        self._native = native.Running(dtype == "float64", channels, FOLDS.index(reduce))
 
     def add(self, points: NDArray[Any], rows: Rows, voxels: int) -> None:
         """`voxels` is how many rows there are by now. Points of a negative row are skipped."""
@@ -66,10 +64,6 @@ class Running:
         values, counts = np.empty((len(rows), self._channels), self._dtype), np.empty(len(rows), np.int32)
         self._native.take(rows, threads or available_cores(), values, counts)
         return values, counts
-
-    def most_points(self, voxels: int) -> int:
-        """In one of so many rows."""
-        return int(self.counts(np.arange(voxels, dtype=np.int32)).max(initial=0))
 
     def counts(self, rows: Rows, threads: int | None = 1) -> NDArray[np.int32]:
         self._native.take(rows, threads or available_cores(), None, counts := np.empty(len(rows), np.int32))

@@ -9,20 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends.base import Backend, Beams, Reduced, check_indices, require_padded_fits
+from voxcli.backends.folds import fold_groups
 from voxcli.grid import Lattice
 from voxcli.request import Request
 from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped
 
 Ints = NDArray[Any]
-
-_FOLDS: dict[str, tuple[np.ufunc, float]] = {
-    "sum": (np.add, 0.0),
-    "mean": (np.add, 0.0),
-    "prod": (np.multiply, 1.0),
-    "max": (np.maximum, -np.inf),
-    "min": (np.minimum, np.inf),
-}
 
 # `sum_last_axis` adds element i into partial sum i % SUM_LANES, so that vector units can keep its order.
 SUM_LANES = 32
@@ -63,7 +56,7 @@ class NumpyBackend(Backend):
             point_to_voxel[order] = rows
         if request.max_points is not None and request.padded:
             padded = _padded(values, rows, counts, request.max_points)
-        reduced = reduce_groups(values, rows, counts, request.reduce)
+        reduced = fold_groups(values, rows, counts, request.reduce)
         timer.lap("reduce")
         return Reduced(coords, reduced, counts.astype(np.int32), dropped, point_to_voxel, padded)
 
@@ -72,7 +65,7 @@ class NumpyBackend(Backend):
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """The features and the padded array, from hard mode's kept points one voxel after another."""
         points, rows = np.ascontiguousarray(points), np.repeat(np.arange(len(counts)), counts)
-        return reduce_groups(points, rows, counts, reduce), _padded(points, rows, counts, max_points)
+        return fold_groups(points, rows, counts, reduce), _padded(points, rows, counts, max_points)
 
     def dynamic_voxelize(self, xyz: NDArray[Any], lattice: Lattice, timer: Timer) -> Ints:
         cells = lattice.cells(xyz)[:, ::-1].copy()
@@ -83,7 +76,7 @@ class NumpyBackend(Backend):
         check_indices(order, len(features))
         counts = np.diff(starts, append=len(order))
         rows = np.repeat(np.arange(len(starts)), counts)
-        sums = reduce_groups(features.take(order, axis=0), rows, counts, "sum")
+        sums = fold_groups(features.take(order, axis=0), rows, counts, "sum")
         timer.lap("kernel")
         return sums
 
@@ -187,39 +180,3 @@ def _padded(values: NDArray[Any], rows: Ints, counts: Ints, max_points: int) -> 
     padded = np.zeros(shape, values.dtype)
     padded[rows, np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]] = values
     return padded
-
-
-def reduce_groups(values: NDArray[Any], rows: Ints, counts: Ints, reduce: str) -> NDArray[Any]:
-    """Fold `values` into their `rows`, one after another."""
-    if reduce in ("first", "last"):
-        reduced = values.take(_ends(rows, len(counts), first=reduce == "first"), axis=0)
-    else:
-        fold, start = _FOLDS[reduce]
-        reduced = np.full((len(counts), values.shape[1]), start, values.dtype)
-        with np.errstate(all="ignore"):
-            columns, targets = values.T, reduced.T
-            if fold is np.add and values.shape[1] % 2 == 0:  # a complex sum is two sums for the price of one
-                pair = np.result_type(values, np.complex64)
-                columns, targets = values.view(pair).T, reduced.view(pair).T
-            for column, folded in zip(columns, targets, strict=True):
-                fold.at(folded, rows, column)  # unlike reduceat, this keeps the order of the additions
-                if reduce in ("max", "min"):
-                    _keep_first_zero(folded, rows, column)
-            if reduce == "mean":
-                reduced /= counts.astype(values.dtype)[:, None]
-    reduced[np.isnan(reduced)] = np.nan  # which NaN an operation returns differs between processors
-    return reduced
-
-
-def _ends(rows: Ints, count: int, first: bool) -> Ints:
-    """Where each row first or last appears."""
-    ends = np.full(count, len(rows) if first else 0)
-    (np.minimum if first else np.maximum).at(ends, rows, np.arange(len(rows)))
-    return ends
-
-
-def _keep_first_zero(extremes: NDArray[Any], rows: Ints, column: NDArray[Any]) -> None:
-    """NumPy leaves open whether 0.0 or -0.0 wins a tie."""
-    ties = np.flatnonzero((column == 0) & (extremes[rows] == 0))
-    tied, first = np.unique(rows[ties], return_index=True)
-    extremes[tied] = column[ties[first]]

@@ -13,9 +13,11 @@ import re
 
 import numpy as np
 
-from voxcli.backends import Reduced
+from voxcli.aggregation.long_sums import LongSumRule
 from voxcli.batch import storage
 from voxcli.batch.recipe import Recipe
+from voxcli.cells.borders import decimal_lattice, goes_by_decimals, stores_decimals
+from voxcli.cells.lattices import lattice_for
 from voxcli.cloud import METRES, Cloud
 from voxcli.errors import DataError
 from voxcli.grid import make_lattice, rounding_warnings
@@ -24,19 +26,15 @@ from voxcli.io.formats import input_format, suffix_of
 from voxcli.io.labels import is_label_file
 from voxcli.io.source import WITH_A_SENSOR_MARK
 from voxcli.io.writing import CHUNK_ROWS
-from voxcli.operations.common.borders import decimal_lattice, goes_by_decimals, stores_decimals
-from voxcli.operations.common.lattices import lattice_for
 from voxcli.operations.occupancy.layouts import layout_warnings
 from voxcli.operations.occupancy.scans import why_no_scan
 from voxcli.operations.voxelize.features import fields_of, is_far_out
 from voxcli.operations.voxelize.files import load
-from voxcli.operations.voxelize.mending import LongSums
 from voxcli.options import DOWNSAMPLE, OCCUPANCY, VOXELIZE
 from voxcli.request import Request
 from voxcli.sources.point_times import usual_field
 from voxcli.sources.poses.jumps import require_steady
 from voxcli.sources.sample import Sample
-from voxcli.voxels import Dropped
 
 # A text file's fields are known only once all of it is read. A larger one is made again without a look.
 _SMALL_TEXT_BYTES = 1 << 20
@@ -150,5 +148,5 @@ def _by_counts(recipe: Recipe, outline: Cloud, output: str) -> bool:
     lattice = old.record.lattice
     if is_far_out(lattice) and lattice.dtype == "float32":
         return True
-    rule = LongSums.of(outline, old.record.fields, lattice, request, lattice.dtype)
-    return rule is not None and len(rule.voxels(Reduced(old.coords, old.features, old.counts, Dropped()))) > 0
+    rule = LongSumRule.of(outline, old.record.fields, lattice, request, lattice.dtype)
+    return rule is not None and len(rule.voxels(old.coords, old.counts, old.counts.max)) > 0

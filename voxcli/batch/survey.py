@@ -24,8 +24,8 @@ from voxcli.batch.pools import WORKER_DIED, Pool, spread
 from voxcli.batch.summary import FoldedWarnings
 from voxcli.batch.worker import describe
 from voxcli.operations.voxelize.features import fields_of
-from voxcli.operations.voxelize.memory import voxelize_selection
 from voxcli.operations.voxelize.objects import objects_of
+from voxcli.operations.voxelize.task import voxelize_selection
 from voxcli.options import MAX_POINTS
 from voxcli.settings import Settings
 from voxcli.sources.boxes import BoxSource

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli import backends
+from voxcli.aggregation.in_memory import first_points
 from voxcli.errors import DataError
 from voxcli.grid import Grid, make_lattice
-from voxcli.operations.common.voting import first_points
 from voxcli.options import MAX_POINTS
 from voxcli.request import Request
 from voxcli.support.timing import UNTIMED
@@ -42,7 +42,7 @@ def quantize(xyz: NDArray[Any], size: Any, rows: str = "zyx") -> Quantized:
     request = Request(
         grid, point_map=True, order="xyz"[axes], max_voxels=MAX_POINTS if rows == "appearance" else None
     )
-    cells, _, counts, dropped, inverse, _ = backend.voxelize(xyz, xyz[:, :0], lattice, request, UNTIMED)
+    cells, _, counts, dropped, inverse, _ = backend.group(xyz, lattice, request, UNTIMED)
     if sum(dropped):
         raise DataError(f"{sum(dropped):,} points have coordinates that are not finite; leave them out first")
     return Quantized(cells, lattice.offset[axes], counts, inverse)

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
+#include <numeric>
 
 namespace voxcli {
 namespace {
@@ -27,6 +29,7 @@ class Values {
       case Kind::mean: return sum([](double value) { return value; }) / double(count_);
       case Kind::min: return extreme([](double one, double other) { return std::min(one, other); });
       case Kind::max: return extreme([](double one, double other) { return std::max(one, other); });
+      case Kind::prod: return std::accumulate(begin_, end_, 1.0, std::multiplies<>()) + 0.0;
       case Kind::first: return *begin_;
       case Kind::last: return end_[-1];
       default: return deviation();
@@ -52,7 +55,7 @@ class Values {
   double by_rank(const Statistic& statistic) {
     if (statistic.kind == Kind::mode) return mode();
     if (nans()) return kNan;
-    const double place = double(count_ - 1) * (statistic.kind == Kind::median ? 0.5 : statistic.share);
+    const double place = double(count_ - 1) * statistic.share;
     const size_t rank = size_t(place);
     const double part = place - double(rank);
     if (!sorted_) std::nth_element(begin_, begin_ + rank, end_);

@@ -1,4 +1,4 @@
-// The statistics of `--stats`. operations/voxelize/statistics.py defines each result.
+// The statistics of `--stats`. aggregation/kinds.py defines each result.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +8,7 @@
 namespace voxcli {
 
 struct Statistic {
-  enum class Kind { count, sum, mean, min, max, first, last, std, median, percentile, mode };
+  enum class Kind { count, sum, mean, max, min, prod, first, last, std, median, percentile, mode };
   Kind kind;
   std::size_t column;  // of the points' values; a count reads none
   double share;        // of a percentile, from 0 to 1

@@ -71,7 +71,7 @@ FORMATS = {
         Format("arrow", "arrow", "arrow.writer:write_feather"),
         Format("parquet", "arrow", "arrow.writer:write_parquet"),
         Format("npz", "npz_cloud", streams=False),
-        Format("e57", "e57", streams=False),
+        Format("e57", "e57"),
         Format("ptx", "ptx"),
         *(Format(name, "text") for name in ("xyz", "txt", "tsv", "pts", "asc", "xyzn", "xyzrgb")),
         *(Format(name, "meshes", streams=False) for name in ("obj", "stl", "off", "gltf", "glb")),

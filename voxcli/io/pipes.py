@@ -22,8 +22,9 @@ def copied(pipes: Sequence[str], reading: Reading, folder: str | None) -> Iterat
     with contextlib.ExitStack() as stack:
         for path in dict.fromkeys(pipes):
             # The libraries behind the formats that do not stream open a file by its name.
-            streams = input_format(path, reading.format).streams
-            make = tempfile.TemporaryFile if streams else tempfile.NamedTemporaryFile
+            entry = input_format(path, reading.format)
+            is_opened_by_name = entry.reader == "e57" or not entry.streams
+            make = tempfile.NamedTemporaryFile if is_opened_by_name else tempfile.TemporaryFile
             try:
                 pipe = standard_input() if path == "-" else stack.enter_context(open(path, "rb"))
             except OSError as error:

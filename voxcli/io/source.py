@@ -54,7 +54,7 @@ class CannotStream(DataError):
 
 class Source(NamedTuple):
     name: str  # as the user gave it
-    file: IO[bytes]  # seekable; for a format that does not stream, its `name` opens it again
+    file: IO[bytes]  # seekable; for E57 and formats that do not stream, its `name` opens it again
     size: int
     head: bytes
 

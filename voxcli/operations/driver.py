@@ -4,38 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from voxcli import backends
-from voxcli.io import Reading, is_pipe
+from voxcli.io import is_pipe
 from voxcli.io.atomic import check_output, scratch_for
 from voxcli.io.formats import input_format
-from voxcli.operations.base import Job, Operation, Outcome, Report, Result
-from voxcli.operations.common.cell_rules import with_cell_rule
+from voxcli.job import Job
+from voxcli.operations.base import Operation, Outcome, Report, Result
 from voxcli.settings import Settings
 from voxcli.settings.unused import not_used
 from voxcli.sources.reading import Kept, with_corrections
 from voxcli.sources.sample import Sample
-from voxcli.sources.scans import Scan
 from voxcli.sources.unchanged import Unchanged
 from voxcli.steps import Chunk
-from voxcli.support import machine
 from voxcli.support.copies import with_members
 from voxcli.support.timing import Progress, Timer
 from voxcli.warning import UsageWarning, Warnings
-
-if TYPE_CHECKING:
-    from voxcli.streaming.job import StreamingJob
-
-# With no memory limit, inputs up to this size cost a `stat` or two, and load nothing of streaming.
-SMALL_BYTES = 8 << 20
-# The most memory that a byte of a file, even of LAZ, usually leads to.
-_GROWTH = 200
-_FEW_FRAMES = 32
-# From this many scans on, a map is folded a scan at a time, if its options allow that.
-FOLDED_SCANS = 16
 
 
 class Finished(NamedTuple):
@@ -47,7 +33,7 @@ class Finished(NamedTuple):
 def compute(operation: Operation[Result], job: Job) -> tuple[Result, Sequence[Chunk]]:
     """The result, which carries all the warnings, and the points that went into it."""
     job, unchanged = _corrected(job)
-    outcome = _folded(operation, job) or operation.in_memory(job)
+    outcome = operation.outcome(job)
     if unchanged is not None:
         unchanged.require_all()
     result: Any = outcome.result()
@@ -84,16 +70,9 @@ def run(
     timer.lap("startup")
     with contextlib.ExitStack() as temporary:
         settings = _with_pipes_copied(sample, settings, output, temporary)
-        job = Job(sample, settings, backend, timer, progress, kept=kept, output=output)
+        job = Job(sample, settings, backend, timer, progress, kept=kept, output=output, cleanup=temporary)
         job, unchanged = _corrected(job._replace(wants="points" if with_result else "file"))
-        outcome = _folded(operation, job)
-        streaming = _plan_streaming(operation, job, output) if operation.streams and not outcome else None
-        if streaming is not None:
-            temporary.callback(streaming.spill.close)
-            outcome = operation.streamed(job, streaming, writes=output is not None)
-        elif outcome is None:
-            temporary.enter_context(machine.limited(settings.memory_limit))
-            outcome = operation.in_memory(job)
+        outcome = operation.outcome(job)
         if unchanged is not None:
             unchanged.require_all()
         if output is not None:
@@ -105,9 +84,8 @@ def run(
         result = outcome.result() if with_result else None
     report = _report(job, outcome, output, lost)
     if operation.streams:
-        report.update(
-            streamed=streaming is not None, spilled_bytes=streaming.spill.written if streaming else 0
-        )
+        storage = outcome.storage
+        report.update(streamed=storage is not None, spilled_bytes=storage.spill.written if storage else 0)
     return Finished(report, result, outcome.chunks)
 
 
@@ -160,43 +138,5 @@ def _with_pipes_copied(
         return settings
     from voxcli.io.pipes import copied
 
-    reading = temporary.enter_context(copied(pipes, settings.reading, _temporary_folder(output)))
+    reading = temporary.enter_context(copied(pipes, settings.reading, output and scratch_for(output)))
     return dataclasses.replace(settings, reading=reading)
-
-
-def _folded(operation: Operation[Result], job: Job) -> Outcome[Result] | None:
-    if len(job.sample.scans) < FOLDED_SCANS or job.wants == "points" or job.settings.memory_limit is not None:
-        return None
-    return operation.folded(job) if job.backend.folds_maps else None
-
-
-def _plan_streaming(operation: Operation[Any], job: Job, output: str | None) -> StreamingJob | None:
-    """None to work in memory."""
-    settings = job.settings
-    size, limited = _file_bytes(job.sample.scans, settings.reading), settings.memory_limit is not None
-    free = machine.share_of_memory(settings.workers) if limited or size > SMALL_BYTES else None
-    if not limited and (free is None or size * _GROWTH <= free):
-        return None
-    from voxcli.streaming.choice import plan_streaming
-
-    needs = operation.stream_needs(job, writes=output is not None)
-    backend = with_cell_rule(job.backend, job.request)
-    return plan_streaming(
-        job.sample, settings, needs, backend, job.timer, job.progress, _temporary_folder(output), free
-    )
-
-
-def _temporary_folder(output: str | None) -> str | None:
-    return None if output is None else scratch_for(output)
-
-
-def _file_bytes(scans: Sequence[Scan], reading: Reading) -> int:
-    """A few frames of a bag count as nothing, since the bag's size says nothing of theirs."""
-    if scans[0].frame is not None and len(scans) <= _FEW_FRAMES:
-        return 0
-    size = 0
-    for path in {path for scan in scans for path in (scan.path, *scan.files)}:
-        copy = reading.copy_of(path)
-        with contextlib.suppress(OSError):  # the reader says what is wrong
-            size += os.stat(path if copy is None else copy.fileno()).st_size
-    return size

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends import Backend
+from voxcli.cells.lattices import bounds_of, check_size, working_dtype
 from voxcli.cloud import XYZ, as_cloud
 from voxcli.errors import DataError
 from voxcli.grid import Grid, make_lattice
-from voxcli.operations.common.lattices import bounds_of, check_size, working_dtype
 from voxcli.options import SCATTER_MODES
 from voxcli.options.values import choice, whole
 from voxcli.request import Request

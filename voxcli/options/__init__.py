@@ -11,15 +11,13 @@ import importlib
 from typing import Any, Literal, NamedTuple
 
 from voxcli.options import values
-from voxcli.options.statistics import STATISTICS
+from voxcli.options.reductions import REDUCTION, RULE, STATISTICS, WORDS
 from voxcli.options.values import FLAG, NUMBERS, PATH, TEXT, Kind, by_field, choice, whole
 
 MAX_POINTS = 2**31 - 1  # rows and counts are int32
 
-REDUCTIONS = ("sum", "mean", "max", "min", "prod", "first", "last")
 SCATTER_MODES = ("replace", "add", "multiply")
-KEEPS = ("centroid", "center", "first", "nearest", "lowest", "highest")
-RULES = ("mean", "vote", "median", "first", "min", "max")
+KEEPS = ("centroid", "center", "first", "last", "nearest", "lowest", "highest")
 
 
 # Whoever takes options: the three operations, and reading a cloud as `voxcli.read` and `info` do.
@@ -69,11 +67,16 @@ def _taken_by(operations: tuple[str, ...], *options: Option) -> tuple[Option, ..
     return tuple(option._replace(operations=option.operations or operations) for option in options)
 
 
+def _keep(value: Any) -> str:
+    return "centroid" if _KEEP.check(value) == "mean" else value
+
+
 def _precision(value: Any) -> str:
     """Also numpy.float64, numpy.dtype("f8") and torch.float64."""
     return _DTYPES.check(getattr(value, "__name__", str(value)).removeprefix("torch."))
 
 
+_KEEP = choice(*KEEPS, "mean")
 _DTYPES = choice("auto", "float32", "float64")
 _COUNT = whole(1, MAX_POINTS)
 _SEED = whole(0, 2**32 - 1)
@@ -146,10 +149,10 @@ GROUPS = {
         (DOWNSAMPLE,),
         Option("target_points", _COUNT, "N", "Find a voxel size that leaves about N.",
                part="downsampling"),
-        Option("keep", choice(*KEEPS), None, "The point that stands for a voxel.", "centroid",
+        Option("keep", _KEEP._replace(check=_keep), None, "The point that stands for a voxel.", "centroid",
                "downsampling"),
-        Option("rules", by_field(choice(*RULES), f"FIELD={'|'.join(RULES)}"), "FIELD=RULE",
-               f"How a field's values combine: {', '.join(RULES)}.", part="downsampling"),
+        Option("rules", by_field(RULE, f"FIELD=RULE, with one of {WORDS}"), "FIELD=RULE",
+               "How a field's values combine, in the words of --reduce.", part="downsampling"),
         Option("min_points", _COUNT, "K", "Drop voxels with fewer points.", 1, "downsampling",
                drops="under --min-points"),
         Option("source_rows", FLAG, None, "Also write OUTPUT.source_rows.npy.", False, "job"),
@@ -168,7 +171,7 @@ GROUPS = {
     ),
     "Features": _taken_by(
         (VOXELIZE,),
-        Option("reduce", choice(*REDUCTIONS), None, "How a voxel's points combine.", "sum"),
+        Option("reduce", REDUCTION, "NAME", f"How a voxel's points combine: {WORDS}.", "sum"),
         Option("features", values.NAMES, "A,B,...", "Fields to reduce. Default: all.", meta=False),
         Option("stats", STATISTICS, "ITEM,...", "In place of those two, as in count,z:max,z:p95."),
     ),

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 
 from voxcli.errors import UsageError
 from voxcli.options import GROUPS, OCCUPANCY, OPTIONS, VOXELIZE, taken_by
-from voxcli.options.statistics import plan_of
+from voxcli.options.reductions import parse_statistics, share_of
 from voxcli.settings import Settings
 from voxcli.warning import UsageWarning
 
@@ -72,7 +72,7 @@ def idle_warnings(settings: Settings) -> Iterator[UsageWarning]:
         yield not_used("image_size", "the model does not crop to a camera's view")
     if "no_labels" in stated and (labels.named or labels.files or labels.search == "required"):
         yield not_used("no_labels", "--labels is given too")
-    if "source_rows" in stated and request.keep in ("centroid", "center"):
+    if "source_rows" in stated and not request.keeps_input_points:
         yield not_used("source_rows", f"a {request.keep} is no input row", "give --keep first or nearest")
     if "threads" in stated and request.backend in _TORCH_BACKENDS:
         yield not_used("threads", f"the {request.backend} backend leaves its threads to torch")
@@ -92,8 +92,8 @@ def _statistics_warnings(items: tuple[str, ...], stated: frozenset[str]) -> Iter
         yield not_used(name, "--stats stands in its place")
     if "packed" in stated:
         yield not_used("packed", "with --stats there is no padded array")
-    for one in plan_of(items).statistics:
-        if 0.005 < one.share < 0.01:  # p0.1 and p0.5 are usual, and p0.95 is a slip
+    for one in parse_statistics(items).items:
+        if 0.005 < share_of(one.word) < 0.01:  # p0.1 and p0.5 are usual, and p0.95 is a slip
             cause = f"{one.item} is near the lowest value, since percentiles run from p0 to p100"
             yield UsageWarning("low-percentile", cause)
 

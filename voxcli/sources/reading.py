@@ -41,7 +41,7 @@ def read_sample(
     clouds = [read_scan(scan, settings.reading, kept) for scan in scans]
     if len(scans) == 1 and sample.labels is None and scans[0].labels is None:
         return [Chunk(clouds[0], options=_options_of(scans[0], 0, clouds[0]))]
-    apart = any(scan.labels or scan.options for scan in scans)
+    apart = are_apart(scans)
     if len(clouds) > 1 and not (apart and alike(clouds)):
         from voxcli.io.joining import join
 
@@ -98,6 +98,11 @@ def read_cloud(sample: Sample, settings: Settings) -> Cloud:
         *cloud.notices,
     )
     return dataclasses.replace(cloud, notices=tuple(dict.fromkeys(warnings)))
+
+
+def are_apart(scans: Sequence[Scan]) -> bool:
+    """Whether the scans have labels or steps of their own, and so are not simply joined into one cloud."""
+    return any(scan.labels or scan.options for scan in scans)
 
 
 def alike(clouds: Sequence[Cloud]) -> bool:

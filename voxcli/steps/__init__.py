@@ -68,6 +68,7 @@ class Selection(NamedTuple):
     rows: Array  # each point's in the input; None if all are there, in order
     points: int  # of the input
     dropped: Dropped
+    label_field: str | None = None  # the field that holds the labels, if one does
 
 
 @functools.cache
@@ -120,7 +121,8 @@ def apply_steps(
         chosen = in_one_pass(chunks, request, backend, dtype, rows)
     chosen = chosen or step_by_step(chunks, request)
     cloud = _described(implied.with_true_reference(chosen.cloud, request), first, request)
-    chosen = chosen if cloud is chosen.cloud else chosen._replace(cloud=cloud)
+    if cloud is not chosen.cloud or first.label_field is not None:
+        chosen = chosen._replace(cloud=cloud, label_field=first.label_field)
     if rng is None and request.shuffle is None:
         return chosen
     return step("shuffle").shuffled(chosen, request, rng)

@@ -109,7 +109,7 @@ def in_one_pass(
     columns = [stored.index(name) if name in stored else -1 for name in names[3:]]
     # Statistics read the unrounded values, and so may features that need float64.
     may_be_wide = any(not np.can_cast(first.cloud[name].dtype, np.float32) for name in separate)
-    moved_dtype = "float64" if request.stats or may_be_wide else dtype or "float64"
+    moved_dtype = "float64" if request.has_statistics or may_be_wide else dtype or "float64"
     table = np.empty((points, len(names)), moved_dtype if moved else "float32")
     input_rows = np.empty(points, np.int32) if rows or separate or first.labels is not None else None
     start, kept, kept_by_scan, dropped = 0, 0, [], [0] * len(_FILTERS)

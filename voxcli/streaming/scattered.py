@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from voxcli.io.npz import Pieces
-from voxcli.streaming.job import StreamingJob
+from voxcli.streaming.storage import Storage
 from voxcli.streaming.tape import Tape, as_records
 
 _TAPES = 32  # each may be an open file
@@ -26,14 +26,14 @@ def _place(piece: NDArray[Any], keys: NDArray[Any], first_key: int, values: NDAr
 class Scattered:
     """A disk-backed array that holds `fill` where nothing is put. Each position may be set only once."""
 
-    def __init__(self, job: StreamingJob, shape: tuple[int, ...], dtype: DTypeLike, fill: float) -> None:
+    def __init__(self, storage: Storage, shape: tuple[int, ...], dtype: DTypeLike, fill: float) -> None:
         self._shape, self._dtype, self._fill = shape, np.dtype(dtype), fill
-        self._dealer, length = job.dealer(16, 80), int(np.prod(shape))
+        self._dealer, length = storage.dealer(16, 80), int(np.prod(shape))
         self._key = np.int32 if length < 2**31 - 1 else np.int64
         # A tape for each stretch of the array, which is then filled with no search for its values.
         stretch = max(self._dealer.capacity, -(-length // _TAPES))
         self._ends = np.array([*range(stretch, length, stretch), length])
-        self._tapes = [Tape(job.spill, length) for _ in self._ends]
+        self._tapes = [Tape(storage.spill, length) for _ in self._ends]
 
     def put(self, places: NDArray[Any], values: NDArray[Any]) -> None:
         """`places` are positions in the flattened array."""

@@ -140,23 +140,6 @@ class Dealer(NamedTuple):
             _, first, rows = np.unique(records["key"], return_index=True, return_inverse=True)
             yield records["value"][first], np.bincount(rows, records["count"]).astype(np.int64)
 
-    def most_frequent(
-        self, chunks: Iterable[NDArray[Any]]
-    ) -> tuple[NDArray[Any] | None, NDArray[Any] | None]:
-        """The most frequent value (the smallest, in a tie), and any one other value.
-
-        Each is an array of one element, or None if there is no such value.
-        """
-        best, other, most = None, None, 0
-        for values, counts in self.tally(chunks):
-            top = int(counts.argmax())
-            winner, loser = values[[top]], values[[top - 1]] if len(values) > 1 else best
-            if counts[top] > most:
-                best, other, most = winner, loser, counts[top]
-            else:
-                other = winner
-        return best, other
-
 
 def _sort_keys(values: NDArray[Any]) -> NDArray[np.int64]:
     """Map values to int64 keys in the same order. Both zeros get one key, and so do all NaNs."""

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.io.atomic import writing
-from voxcli.io.npz import Pieces
 from voxcli.io.pipes import discard
 from voxcli.streaming.background import BackgroundIo
 
@@ -114,10 +113,6 @@ class Tape:
         """Yield the rows before `stop`, at most `rows` at a time. An empty tape yields one empty chunk."""
         end = self._rows if stop is None else min(stop, self._rows)
         return (self.read(start, min(start + rows, end)) for start in range(0, end or 1, rows))
-
-    def pieces(self, piece_bytes: int) -> Pieces:
-        rows = max(1, piece_bytes // max(1, self.read(0, 1).nbytes))
-        return Pieces(self._empty.dtype, (self._rows, *self._empty.shape[1:]), self.chunks(rows))
 
     def _release(self) -> None:
         self._spill.room += len(self._held)

@@ -70,6 +70,15 @@ def take(array: Array, rows: Array) -> Array:
     return array[rows] if is_tensor(array) or not array.flags.c_contiguous else array.take(rows, 0)
 
 
+def lowest_at(values: Array, rows: Array, length: int, start: float) -> Array:
+    """For each of `length` rows, the lowest of `start` and the values that have that row."""
+    lowest = full(values, (length,), start)
+    if is_tensor(values):
+        return lowest.scatter_reduce_(0, rows.long(), values, "amin")
+    np.minimum.at(lowest, rows, values)
+    return lowest
+
+
 def rows_where(mask: Array) -> Array:
     return library(mask).where(mask)[0]
 

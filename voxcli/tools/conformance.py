@@ -18,9 +18,10 @@ from voxcli.backends.base import first_line
 from voxcli.cloud import as_cloud
 from voxcli.errors import BackendError, NoFloat64, UsageError
 from voxcli.grid import Grid
-from voxcli.operations.voxelize.memory import voxelize_chunks
+from voxcli.operations.voxelize.task import voxelize_chunks
 from voxcli.ops import checked as operators
-from voxcli.options import REDUCTIONS, SCATTER_MODES
+from voxcli.options import SCATTER_MODES
+from voxcli.options.reductions import FOLDS
 from voxcli.request import Request
 from voxcli.steps import Chunk
 from voxcli.support.timing import UNTIMED
@@ -86,7 +87,7 @@ def _jobs(random: Any) -> Iterator[Case]:
     special[:, 4] = random.choice([0.0, -0.0], len(special))
     spoiled = random.rand(*special.shape) < 0.02
     special[spoiled] = random.choice([np.nan, -np.nan, np.inf, -np.inf, -0.0], spoiled.sum())
-    for reduce in REDUCTIONS:
+    for reduce in FOLDS:
         yield _job(f"{reduce} on a KITTI grid", scan, kitti, reduce=reduce)
         yield _job(f"{reduce} of NaN, infinities and signed zeros", special, cube, reduce=reduce)
     yield _job("hard mode", scan, kitti, max_points=3, max_voxels=200, order="xyz")

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli import backends
+from voxcli.cells.lattices import working_dtype
 from voxcli.cloud import as_cloud
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import rounding_warnings
 from voxcli.io.atomic import atomic_write, check_output
 from voxcli.io.npy import read_header
-from voxcli.operations.common.lattices import working_dtype
 from voxcli.ops import checked as operators
 from voxcli.request import Request
 from voxcli.support.timing import Timer

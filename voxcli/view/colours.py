@@ -177,7 +177,7 @@ def colourings(
             yield "label", "label", "classes", result.labels
         request = result.record.request
         for place, (field, values) in enumerate(zip(result.record.fields, result.features.T, strict=True)):
-            if (kind := request.statistic_kind(place)) is None:
+            if (kind := request.statistic_word(place)) is None:
                 name = f"field:{field}" if field.casefold() in ("height", "count", "rgb", "label") else field
                 yield name, f"{field} ({request.reduce})" if counted else field, "linear", values
             elif kind == "mode" and _are_classes(values):

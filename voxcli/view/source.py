@@ -15,7 +15,7 @@ from voxcli.cloud import XYZ
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import Grid
 from voxcli.io.formats import is_bag
-from voxcli.operations.base import Job
+from voxcli.job import Job
 from voxcli.operations.driver import compute, files_read
 from voxcli.operations.occupancy.files import is_occupancy
 from voxcli.operations.voxelize.files import is_result

@@ -124,7 +124,7 @@ class CudaBackend(TorchBackend):
         if most_points > CROWDED and request.reduce not in ("first", "last") and table.shape[1]:
             features = self._reduce_crowded(table, rows, counts, request.reduce)
         else:
-            features = self._reduce_groups(table, Groups(rows.order, rows.starts, counts), request.reduce)
+            features = self._fold_groups(table, Groups(rows.order, rows.starts, counts), request.reduce)
         dropped = Dropped(non_finite, len(xyz) - inside - non_finite, offered - kept, inside - offered)
         result = _Counted(
             coords, features, counts, dropped, rows.of_points if request.point_map else None, padded
@@ -166,16 +166,16 @@ class CudaBackend(TorchBackend):
         _launch_tiles(self._kernels.finish_groups, *folded.shape, folded, counts, _bits(reduced), reduce)
         return reduced
 
-    def _reduce_groups(self, table: Tensor, groups: Groups, reduce: str) -> Tensor:
+    def _fold_groups(self, table: Tensor, groups: Groups, reduce: str) -> Tensor:
         reduced = table.new_empty((len(groups.counts), table.shape[1]))
         arguments = table, *groups, _bits(reduced), table.stride(0), reduce
-        _launch_tiles(self._kernels.reduce_groups, *reduced.shape, *arguments)
+        _launch_tiles(self._kernels.fold_groups, *reduced.shape, *arguments)
         return reduced
 
     def reduce(self, table: Tensor, groups: Groups, reduce: str, timer: Timer) -> Tensor:
         if not len(groups.order) or int(groups.counts.max()) > CROWDED:
             return super().reduce(table, groups, reduce, timer)
-        return self._reduce_groups(_in_rows(table), groups, reduce)
+        return self._fold_groups(_in_rows(table), groups, reduce)
 
 
 def _in_rows(table: Tensor) -> Tensor:

@@ -253,7 +253,7 @@ def _feature_bits(total: tl.tensor, size: tl.tensor, REDUCE: tl.constexpr) -> tl
 
 
 @triton.jit(do_not_specialize=["table", "order", "starts", "count"])
-def reduce_groups(
+def fold_groups(
     table: tl.tensor,
     order: tl.tensor,
     starts: tl.tensor,

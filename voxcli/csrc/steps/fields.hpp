@@ -1,4 +1,4 @@
-// Downsampling's rules for a field's values in a voxel. operations/downsample/groups.py defines each result.
+// Downsampling's rules for a field's values in a voxel. aggregation/in_memory.py defines each result.
 
 constexpr size_t kBlock = 1024;
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -10,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import METRES, ORIGIN, XYZ, Cloud, Sensors, concatenate
+from voxcli.cloud import METRES, ORIGIN, XYZ, Cloud, Sensors
 from voxcli.errors import DataError, install_hint
 from voxcli.io import Reading, crs
-from voxcli.io.e57.limits import Limits, ScanHeader, harmonise, is_full_scale
+from voxcli.io.e57.limits import Fields, Limits, Scales, ScanHeader, extremes_of, is_full_scale
 from voxcli.io.registration import registered
 from voxcli.io.source import Source, left_out, truncated
 from voxcli.support.casting import cast
@@ -66,70 +67,107 @@ def widths(source: Source, reading: Reading) -> list[int]:
 
 
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
+    """No chunk has points of two scans."""
     with _open(source) as file:
-        scans = [_scan(file, file.get_header(number), source.size) for number in range(file.scan_count)]
-        stated = _value(file.root, "coordinateMetadata")
-    scans = [scan for scan in scans if len(scan.fields["x"])] or scans
-    scans = scans or [ScanHeader({axis: np.empty(0) for axis in XYZ}, {}, 0, ORIGIN)]
-    # A scan with no flag for a field has that field's values all valid.
-    for flag, voided in invalid_flags({name: None for scan in scans for name in scan.fields}).items():
-        for scan in scans:
-            if set(voided) <= scan.fields.keys():
-                scan.fields.setdefault(flag, np.zeros(len(scan.fields["x"]), np.uint8))
-    names = [name for name in scans[0].fields if all(name in scan.fields for scan in scans)]
-    partial = sorted({name for scan in scans for name in scan.fields} - set(names))
-    notices = left_out(partial, "only some scans have {}, so they are left out")
-    scans = [scan._replace(fields={name: scan.fields[name] for name in names}) for scan in scans]
-    notices += harmonise(scans)
-    features = (*XYZ, *(name for name in ("intensity", *COLOUR) if name in names))
-    system = (crs.from_text(stated) if isinstance(stated, str) else None) or METRES
-    yield concatenate(
-        [
-            Cloud(
-                scan.fields,
-                default_features=features,
-                notices=notices,
-                crs=system,
-                sensors=_indexed_sensors(scan) if scans[1:] else scan.sensors,
-            )
-            for scan in scans
+        scans = [
+            _StoredScan(file, file.get_header(number), source.size, rows) for number in range(file.scan_count)
         ]
-    )
+        scans = [scan for scan in scans if scan.points] or scans
+        stated = _value(file.root, "coordinateMetadata")
+        system = (crs.from_text(stated) if isinstance(stated, str) else None) or METRES
+        if not scans:
+            yield Cloud({axis: np.empty(0) for axis in XYZ}, default_features=XYZ, crs=system)
+            return
+        # A scan with no flag for a field has that field's values all valid.
+        for flag, voided in invalid_flags({name: None for scan in scans for name in scan.empty}).items():
+            for scan in scans:
+                if set(voided) <= scan.empty.keys():
+                    scan.empty.setdefault(flag, np.zeros(0, np.uint8))
+        names = [name for name in scans[0].empty if all(name in scan.empty for scan in scans)]
+        learnt = {} if reading.learnt is None else reading.learnt
+        if (scales := learnt.get(source.name)) is None:
+            scales = learnt[source.name] = Scales([scan.header(names) for scan in scans], names)
+        partial = sorted({name for scan in scans for name in scan.empty} - set(names))
+        notices = left_out(partial, "only some scans have {}, so they are left out") + scales.warnings
+        features = (*XYZ, *(name for name in ("intensity", *COLOUR) if name in names))
+        empties = [scales.applied(number, scan.empty) for number, scan in enumerate(scans)]
+        types = {name: np.result_type(*(empty[name] for empty in empties)) for name in names}
+        for number, scan in enumerate(scans):
+            for block in scan.blocks(names):
+                fields = {
+                    name: one.astype(types[name], copy=False)
+                    for name, one in scales.applied(number, block).items()
+                }
+                # With an index for each point, two scans from one position stay distinct.
+                sensors = Sensors(
+                    scan.pose[None, :, 3], np.zeros(len(fields["x"]), np.uint8) if scans[1:] else None
+                )
+                yield Cloud(fields, default_features=features, notices=notices, crs=system, sensors=sensors)
 
 
-def _indexed_sensors(scan: ScanHeader) -> Sensors:
-    """The scan's sensor with a per-point index, so that two scans from one position stay distinct."""
-    return scan.sensors._replace(which=np.zeros(len(scan.fields["x"]), np.uint8))
+class _StoredScan:
+    """Reads one scan, and applies its pose. pye57's `read_scan` would cut colours to 8 bits and drop fields."""
 
+    def __init__(self, file: Any, header: Any, file_size: int, rows: int | None) -> None:
+        from pye57 import libe57
 
-def _scan(file: Any, header: Any, file_size: int) -> ScanHeader:
-    """Read one scan and apply its pose. pye57's `read_scan` would cut colours to 8 bits and drop fields."""
-    from pye57 import libe57
+        self._file, self._header, self._rows, self.points = file, header, rows, header.point_count
+        if self.points > 8 * file_size:
+            raise truncated(self.points, file_size // 12)
+        self._prototype = prototype = libe57.StructureNode(header.points.prototype())
+        self._types = {
+            name: own for name in header.point_fields if (own := _type(prototype[name])) is not None
+        }
+        self.pose, self._whole = _pose(header.node), list[Fields]()
+        self.empty = self._fields(self._buffers(0))
 
-    points = header.point_count
-    if points > 8 * file_size:
-        raise truncated(points, file_size // 12)
-    prototype = libe57.StructureNode(header.points.prototype())
-    types = {name: stored for name in header.point_fields if (stored := _type(prototype[name])) is not None}
-    require_memory(points * 8 * (len(types) + 6), "a scan", "export it as LAS or PLY, which can be streamed")
-    buffers = libe57.VectorSourceDestBuffer()
-    arrays = {name: np.empty(points, "q" if stored.kind != "f" else "d") for name, stored in types.items()}
-    for name, array in arrays.items():
-        buffers.append(libe57.SourceDestBuffer(file.image_file, name, array, points, True, True))
-    if points:
-        reader = header.points.reader(buffers)
-        found = reader.read()
-        reader.close()
-        if found < points:
-            raise truncated(points, found)
-    fields = dict(zip(XYZ, _coordinates(arrays), strict=True))
-    for name, values in arrays.items():
-        what = f"is damaged: {name} is declared as"
-        fields[_NAMES.get(name, name)] = cast(values, types[name], what, "export it again")
-    pose, start = _pose(header.node), _number(header.node, "acquisitionStart/dateTimeValue")
-    return ScanHeader(
-        registered(fields, pose), _limits(header.node, prototype), start or 0, Sensors(pose[None, :, 3])
-    )
+    def header(self, names: list[str]) -> ScanHeader:
+        def extremes() -> Fields:
+            if self._rows is None:  # all is in memory anyway, so it need not be read twice
+                self._whole = list(self.blocks(names))
+            return extremes_of(self.blocks(names))
+
+        node = self._header.node
+        start = _number(node, "acquisitionStart/dateTimeValue") or 0
+        return ScanHeader(self.empty, _limits(node, self._prototype), start, functools.cache(extremes))
+
+    def blocks(self, names: list[str]) -> Iterator[Fields]:
+        """The fields `names`, at least once. A flag that the scan lacks is 0."""
+        for fields in self._whole or self._read():
+            yield {
+                name: fields[name] if name in fields else np.zeros(len(fields["x"]), np.uint8)
+                for name in names
+            }
+
+    def _buffers(self, rows: int) -> Fields:
+        require_memory(rows * 8 * (len(self._types) + 6), "a scan", "give --memory-limit to stream it")
+        return {name: np.empty(rows, "q" if own.kind != "f" else "d") for name, own in self._types.items()}
+
+    def _read(self) -> Iterator[Fields]:
+        from pye57 import libe57
+
+        if not self.points:
+            yield self.empty
+            return
+        rows = min(self._rows or self.points, self.points)
+        arrays, buffers = self._buffers(rows), libe57.VectorSourceDestBuffer()
+        for name, array in arrays.items():
+            buffers.append(libe57.SourceDestBuffer(self._file.image_file, name, array, rows, True, True))
+        with contextlib.closing(self._header.points.reader(buffers)) as reader:
+            for start in range(0, self.points, rows):
+                if (found := reader.read()) < (wanted := min(rows, self.points - start)):
+                    raise truncated(self.points, start + found)
+                is_reused = start + rows < self.points
+                yield self._fields(
+                    {name: one.copy() if is_reused else one[:wanted] for name, one in arrays.items()}
+                )
+
+    def _fields(self, arrays: Fields) -> Fields:
+        fields = dict(zip(XYZ, _coordinates(arrays), strict=True))
+        for name, values in arrays.items():
+            what = f"is damaged: {name} is declared as"
+            fields[_NAMES.get(name, name)] = cast(values, self._types[name], what, "export it again")
+        return registered(fields, self.pose)
 
 
 def _value(node: Any, path: str) -> Any:

@@ -2,84 +2,124 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import Cloud, Sensors
+from voxcli.cloud import Cloud
 from voxcli.io.colour import white
 from voxcli.support.meanings import COLOUR, invalid_flags
 from voxcli.warning import DataWarning, Warnings
 
 Limits = tuple[float, float]
+Fields = dict[str, NDArray[Any]]
 
 
 class ScanHeader(NamedTuple):
-    fields: dict[str, NDArray[Any]]
+    empty: Fields  # with no points
     limits: dict[str, Limits]  # what the scanner can produce, by field
     start: float  # what `timestamp` counts from, in GPS seconds; 0 if unknown
-    sensors: Sensors
+    extremes: Callable[[], Fields]  # gives `extremes_of` its points, for which they may have to be read
 
 
-def harmonise(scans: Sequence[ScanHeader]) -> Warnings:
-    """Put colour, intensity and time on common scales, in place, and return any warnings.
+def extremes_of(blocks: Iterable[Fields]) -> Fields:
+    """A few values of each colour and of the valid intensities, which say all that the scales depend on."""
+    found: Fields = {}
+    for fields in blocks:
+        valid = {name: fields[name] for name in (*COLOUR, "intensity") if name in fields}
+        for flag, voided in invalid_flags(fields).items():
+            if "intensity" in voided:
+                valid["intensity"] = fields["intensity"][fields[flag] == 0]
+        for name, values in valid.items():
+            if len(values := np.concatenate([found.get(name, values[:0]), values])):
+                lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+                finite = values[np.isfinite(values)].max(initial=lowest if lowest == lowest else 0)
+                values = np.array([lowest, finite, highest, values.max()], values.dtype)
+            found[name] = values
+    return found
 
-    All scans must have the same fields.
-    """
-    names = scans[0].fields.keys()
-    if set(COLOUR) <= names:
-        _one_colour_depth(scans)
-    starts = {scan.start for scan in scans}
-    if "timestamp" in names and len(starts) > 1 and all(starts):
-        for scan in scans:
-            scan.fields["timestamp"] = scan.fields["timestamp"].astype(np.float64) + (
-                scan.start - min(starts)
+
+class Scales:
+    """How each scan's values are to be changed. The scans must all have the fields `names`."""
+
+    def __init__(self, scans: Sequence[ScanHeader], names: Sequence[str]) -> None:
+        self._colours = _colour_limits(scans) if set(COLOUR) <= set(names) else None
+        # In 16 bits, a very dark cloud would pass for a bright one in 8, so its colours stay fractions.
+        self._is_bright = self._colours is not None and any(
+            (_fractions(scan.extremes()[name], limits[name]) > 256 / 65535).any()
+            for scan, limits in zip(scans, self._colours, strict=True)
+            for name in COLOUR
+        )
+        starts = {scan.start for scan in scans}
+        self._start = min(starts) if "timestamp" in names and len(starts) > 1 and all(starts) else None
+        self._intensity = _intensity_limits(scans) if "intensity" in names else None
+        self._scans = scans
+
+    @property
+    def warnings(self) -> Warnings:
+        if self._intensity is None:
+            return ()
+        low, high = self._intensity
+        cause = (
+            f"its scans have different intensity limits, so all are put on the scale from {low:g} to {high:g}"
+        )
+        return (DataWarning("intensity-rescaled", cause),)
+
+    def applied(self, number: int, fields: Fields) -> Fields:
+        """To some points of the scan with this number."""
+        fields, scan = dict(fields), self._scans[number]
+        if self._colours is not None:
+            for name in COLOUR:
+                fields[name] = _fractions(fields[name], self._colours[number][name])
+                if self._is_bright:
+                    fields[name] = np.rint(np.nan_to_num(fields[name]).clip(0, 1) * 65535).astype(np.uint16)
+        if self._start is not None:
+            fields["timestamp"] = fields["timestamp"].astype(np.float64) + (scan.start - self._start)
+        if self._intensity is not None and scan.limits["intensity"] != self._intensity:
+            low, high = self._intensity
+            fields["intensity"] = (
+                _fractions(fields["intensity"], scan.limits["intensity"]) * (high - low) + low
             )
-    return _one_intensity_scale(scans) if "intensity" in names else ()
+        return fields
 
 
 def _fractions(values: NDArray[Any], limits: Limits) -> NDArray[np.float64]:
     return (values.astype(np.float64) - limits[0]) / (limits[1] - limits[0])
 
 
-def _one_colour_depth(scans: Sequence[ScanHeader]) -> None:
-    """Rescale all scans' colours to one depth, unless their limits already match what the values suggest."""
+def _colours(scan: ScanHeader) -> Cloud:
+    """Enough of them to tell their depth. Bytes tell it with no values."""
+    is_bytes = all(scan.empty[name].itemsize == 1 for name in COLOUR)
+    return Cloud({name: (scan.empty if is_bytes else scan.extremes())[name] for name in COLOUR})
+
+
+def _colour_limits(scans: Sequence[ScanHeader]) -> list[dict[str, Limits]] | None:
+    """Each scan's, or None if the colours can stay, since the limits match what the values suggest."""
     if not any(name in scan.limits for scan in scans for name in COLOUR):
-        return
-    for scan in scans:
-        if not set(COLOUR) <= scan.limits.keys():
-            scan.limits.update(dict.fromkeys(COLOUR, (0, white([Cloud(scan.fields)]))))
-    stated = {scan.limits[name] for scan in scans for name in COLOUR}
-    if stated == {(0, white(Cloud(scan.fields) for scan in scans))} and (
-        stated != {(0, 255)}
-        or all(scan.fields[name].max(initial=0) <= 255 for scan in scans for name in COLOUR)
-    ):
-        return
-    for scan in scans:
-        scan.fields.update({name: _fractions(scan.fields[name], scan.limits[name]) for name in COLOUR})
-    # In 16 bits, a cloud this dark would pass for a bright one in 8.
-    if any((scan.fields[name] > 256 / 65535).any() for scan in scans for name in COLOUR):
-        for scan in scans:
-            for name in COLOUR:
-                scan.fields[name] = np.rint(np.nan_to_num(scan.fields[name]).clip(0, 1) * 65535).astype(
-                    np.uint16
-                )
+        return None
+    limits: list[dict[str, Limits]] = [
+        scan.limits
+        if set(COLOUR) <= scan.limits.keys()
+        else dict.fromkeys(COLOUR, (0, white([_colours(scan)])))
+        for scan in scans
+    ]
+    stated = {own[name] for own in limits for name in COLOUR}
+    if stated != {(0, white(map(_colours, scans)))}:
+        return limits
+    fit = stated != {(0, 255)} or all(
+        values.max(initial=0) <= 255 for scan in scans for values in _colours(scan).fields.values()
+    )
+    return None if fit else limits
 
 
-def _one_intensity_scale(scans: Sequence[ScanHeader]) -> Warnings:
+def _intensity_limits(scans: Sequence[ScanHeader]) -> Limits | None:
+    """The widest, or None if the intensities can stay."""
     stated = [scan.limits.get("intensity") for scan in scans]
     if len(set(stated)) < 2 or None in stated or all(map(_limits_are_extremes, scans)):
-        return ()
-    low, high = widest = max((scan.limits["intensity"] for scan in scans), key=lambda ends: ends[1] - ends[0])
-    for scan in scans:
-        if scan.limits["intensity"] != widest:
-            scan.fields["intensity"] = (
-                _fractions(scan.fields["intensity"], scan.limits["intensity"]) * (high - low) + low
-            )
-    cause = f"its scans have different intensity limits, so all are put on the scale from {low:g} to {high:g}"
-    return (DataWarning("intensity-rescaled", cause),)
+        return None
+    return max((scan.limits["intensity"] for scan in scans), key=lambda ends: ends[1] - ends[0])
 
 
 def _limits_are_extremes(scan: ScanHeader) -> bool:
@@ -87,11 +127,10 @@ def _limits_are_extremes(scan: ScanHeader) -> bool:
 
     Such limits say nothing about the scanner's scale.
     """
-    values, (low, high) = scan.fields["intensity"], scan.limits["intensity"]
-    for flag, voided in invalid_flags(scan.fields).items():
-        values = values[scan.fields[flag] == 0] if "intensity" in voided else values
+    low, high = scan.limits["intensity"]
     if low <= 0 and is_full_scale(high):
         return False
+    values = scan.extremes()["intensity"]
     return not len(values) or np.allclose(
         [np.fmin.reduce(values), np.fmax.reduce(values)], [low, high], rtol=1e-6
     )

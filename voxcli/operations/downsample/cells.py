@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends import Backend
+from voxcli.cells.borders import decimal_lattice, places
+from voxcli.cells.rules import grid_axes
 from voxcli.cloud import XYZ, Cloud
 from voxcli.grid import Bounds, Grid, Lattice, is_same_end
-from voxcli.operations.common.borders import decimal_lattice, places
-from voxcli.operations.common.cell_rules import grid_axes
 from voxcli.request import Request
 from voxcli.warning import Warnings
 

@@ -1,51 +1,89 @@
-"""Downsampling as an operation."""
+"""Downsampling as an operation: its result, its files and its report."""
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
 
-from numpy.typing import NDArray
+import numpy as np
 
-from voxcli.cloud import Cloud
+from voxcli.aggregation.plan import aggregate
+from voxcli.cloud import XYZ, Cloud
 from voxcli.errors import UsageError
-from voxcli.io.formats import output_format
-from voxcli.operations.base import Job, Operation, Outcome
-from voxcli.operations.downsample.memory import downsample_chunks
-from voxcli.operations.downsample.outcome import DownsampleOutcome, side_outputs
+from voxcli.io.atomic import atomic_write, together
+from voxcli.io.formats import output_format, suffix_of
+from voxcli.io.npz import write_array
+from voxcli.io.writing import CHUNK_ROWS, side_array_path, write_chunks
+from voxcli.job import Job
+from voxcli.operations.base import Operation, Outcome, Report
+from voxcli.operations.downsample.target import target_warnings
+from voxcli.operations.downsample.task import DownsampleTask
+from voxcli.operations.facts import record_facts
 from voxcli.options import DOWNSAMPLE
 from voxcli.settings import Settings
 from voxcli.voxels import Downsampled
+from voxcli.warning import Warnings
 
-if TYPE_CHECKING:
-    from voxcli.streaming.choice import StreamNeeds
-    from voxcli.streaming.job import StreamingJob
-
-_TARGET = ("--target-points needs the whole cloud at once", "give --voxel-size instead")
+_WRITTEN_VALUE = 160  # memory for each value in the most demanding writer, which is text
 
 
-class CloudInMemory(DownsampleOutcome):
+def _side_outputs(output: str, settings: Settings) -> dict[str, str]:
+    """The path of each array that is written beside `output`."""
+    asked = {"point_to_voxel": settings.request.point_map, "source_rows": settings.source_rows}
+    return {name: side_array_path(output, name) for name in asked if asked[name]}
+
+
+def _in_float32(cloud: Cloud) -> Cloud:
+    return (
+        cloud.with_fields({axis: cloud[axis].astype(np.float32) for axis in XYZ}) if cloud.precise else cloud
+    )
+
+
+class DownsampleOutcome(Outcome[Downsampled]):
     def __init__(self, job: Job) -> None:
-        self.chunks = job.read(labels_as_field=True)
-        super().__init__(job.settings, self.chunks[0].cloud)
-        self._done = done = downsample_chunks(self.chunks, job.request, job.backend, job.timer)
-        self.record, self.rules = done.record, done.rules
-        self.voxels, self.most_points = len(done.counts), int(done.counts.max(initial=0))
-        self.warnings = done.warnings
+        done = aggregate(job, lambda: DownsampleTask(job))
+        task: DownsampleTask = done.task
+        self._settings, self._rules, self._done = job.settings, task.rules, done
+        self._also_written: dict[str, str] = {}
+        self.chunks, self.storage = done.chunks, done.storage
+        about_grid = done.empty_warnings or done.warnings
+        self.warnings = done.outline.notices + about_grid + target_warnings(task.request, done.voxels)
 
     def result(self) -> Downsampled:
-        done, size = self._done, self.record.lattice.size
-        cloud = done.base if done.picked is None else done.base.take(done.picked)
+        done = self._done
+        sources = done.read("source_rows") if "source_rows" in done.columns else None
+        size = done.record.lattice.size
         return Downsampled(
-            cloud, done.counts, done.source_rows, done.point_to_voxel, size, self.rules, self.warnings
+            done.read("cloud"), done.read("counts"), sources, done.point_map, size, self._rules, self.warnings
         )
 
-    def parts(self, rows: int) -> Iterator[Cloud]:
-        return self._done.parts(rows)
+    def write(self, output: str, overwrite: bool) -> Warnings:
+        done = self._done
 
-    def side_array(self, name: str) -> NDArray[Any]:
-        return getattr(self._done, name)
+        def chunks() -> Iterator[Cloud]:
+            ranges = done.ranges(CHUNK_ROWS, _WRITTEN_VALUE * (len(self._rules) + 2), "writing")
+            parts = (done.read("cloud", *one) for one in ranges)
+            # PCL reads no doubles, and .bin has none, so a float32 that was asked for holds for these too.
+            single = self._settings.request.dtype == "float32" and suffix_of(output) in ("pcd", "bin")
+            return map(_in_float32, parts) if single else parts
+
+        self._also_written = _side_outputs(output, self._settings)
+        with together():
+            lost = write_chunks(output, done.voxels, chunks, overwrite)
+            for name, path in self._also_written.items():
+                with atomic_write(path, overwrite) as file:
+                    write_array(
+                        file, done.for_writing(name) if name in done.columns else done.point_map_for_writing()
+                    )
+        return lost
+
+    def facts(self) -> Report:
+        facts = record_facts(self._done)
+        facts["dropped"].setdefault("min_points", 0)
+        return facts | {
+            "keep": self._settings.request.keep,
+            "rules": self._rules,
+            "also_written": self._also_written,
+        }
 
 
 class Downsample(Operation[Downsampled]):
@@ -53,30 +91,16 @@ class Downsample(Operation[Downsampled]):
 
     def prepare_output(self, output: str, settings: Settings) -> None:
         output_format(output).writing_function()
-        if settings.source_rows and (keep := settings.request.keep) in ("centroid", "center"):
-            raise UsageError(f"a {keep} is no input row; give --source-rows with --keep first or nearest")
+        if settings.source_rows and not (request := settings.request).keeps_input_points:
+            raise UsageError(
+                f"a {request.keep} is no input row; give --source-rows with --keep first or nearest"
+            )
 
     def output_files(self, output: str, settings: Settings) -> list[str]:
-        return [output, *side_outputs(output, settings).values()]
+        return [output, *_side_outputs(output, settings).values()]
 
-    def in_memory(self, job: Job) -> Outcome[Downsampled]:
-        return CloudInMemory(job)
-
-    def folded(self, job: Job) -> Outcome[Downsampled] | None:
-        from voxcli.operations.downsample.folded import fold_cloud
-
-        return fold_cloud(job)
-
-    def stream_needs(self, job: Job, writes: bool) -> StreamNeeds:
-        from voxcli.streaming.choice import StreamNeeds
-
-        importlib.import_module("voxcli.operations.downsample.streamed")
-        return StreamNeeds(None if job.request.target_points is None else _TARGET, maps_points=True)
-
-    def streamed(self, job: Job, streaming: StreamingJob, writes: bool) -> Outcome[Downsampled]:
-        from voxcli.operations.downsample.streamed import StreamedCloud
-
-        return StreamedCloud(streaming, job.settings, job.sample.labels)
+    def outcome(self, job: Job) -> Outcome[Downsampled]:
+        return DownsampleOutcome(job)
 
 
 OPERATION = Downsample()

@@ -23,7 +23,9 @@ from voxcli.support.meanings import (
 
 def with_label_vote(request: Request, label_field: str | None) -> Request:
     """The field that holds the labels is voted on, unless the user gave it another rule."""
-    return request.replace(rules={label_field: "vote", **(request.rules or {})}) if label_field else request
+    if not label_field or label_field in (request.rules or ()):
+        return request
+    return request.replace(rules={label_field: "vote", **(request.rules or {})})
 
 
 def choose_rules(cloud: Cloud, keep: str, overrides: Mapping[str, str]) -> dict[str, str]:

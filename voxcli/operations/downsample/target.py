@@ -9,9 +9,9 @@ from collections.abc import Callable
 import numpy as np
 
 from voxcli.backends import Backend
+from voxcli.cells.lattices import bounds_of
 from voxcli.cloud import XYZ, Cloud, Columns
 from voxcli.grid import Grid
-from voxcli.operations.common.lattices import bounds_of
 from voxcli.operations.downsample.cells import downsampling_lattice, places_in_range
 from voxcli.request import Request
 from voxcli.support.timing import UNTIMED
@@ -42,7 +42,7 @@ def grid_for_target(cloud: Cloud, target: int, request: Request, backend: Backen
         )
         lattice, _ = downsampling_lattice(xyz, counting, bounds)
         table = places_in_range(xyz, lattice, request, backend)
-        counts = backend.voxelize(table, table[:, :0], lattice, counting, UNTIMED).counts
+        counts = backend.group(table, lattice, counting, UNTIMED).counts
         return int((counts >= request.min_points).sum())
 
     return grid(find_size(count, target, len(cloud), float(edges.max()) or 1.0))

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from voxcli.aggregation.voting import Tally, vote
 from voxcli.backends.base import Backend, Beams
 from voxcli.backends.beams import FREE, OCCUPIED, REACH, TICK_BITS, TICKS, in_ticks
 from voxcli.cloud import Sensors
 from voxcli.errors import DataError
 from voxcli.grid import Lattice, format_numbers
-from voxcli.operations.occupancy.ballots import Ballots
 from voxcli.operations.occupancy.bricks import Bricks
 from voxcli.operations.occupancy.cut_beams import CutBeams
 from voxcli.operations.occupancy.deferred import SparseLabels
@@ -53,7 +53,8 @@ class Mapper:
             self._require(self._bytes_a_voxel)
             self._state = np.zeros(shape, np.uint8)
         self._counts = np.zeros((2, *shape), np.uint32) if request.scan_counts else None
-        self._ballots: Ballots | None = None
+        self._votes: Tally | None = None
+        self._no_labels: NDArray[Any] = np.empty(0, np.uint8)  # in the type that holds those of every scan
         self._path: list[NDArray[np.float64]] = [np.empty((0, 3))]
         self._points = 0
         self._dropped = Dropped()
@@ -81,8 +82,8 @@ class Mapper:
         `by_steps` counts the points that the steps have already dropped, and `cut` has the beams of some.
         """
         if len(self._path) == 1 and labels is not None:
-            self._ballots = Ballots(self._request.ignore_label, self._request.mixed_labels)
-        if (labels is None) != (self._ballots is None):
+            self._votes, self._no_labels = Tally(), labels[:0]
+        if (labels is None) != (self._votes is None):
             raise DataError("only some of the scans have labels; give labels for all of them, or for none")
         beams = None if self._request.no_beams else self._beams(xyz, sensors)
         short = (
@@ -95,10 +96,11 @@ class Mapper:
             cells = self._backend.dynamic_voxelize(xyz, self._lattice, UNTIMED)
         if self._obstacles is not None and len(xyz):
             self._obstacles.add(xyz, cells, sensors.positions[0])
-        if self._ballots is not None and labels is not None:
+        if self._votes is not None and labels is not None:
             inside = cells[:, 0] >= 0
             voxels = np.ravel_multi_index(tuple(cells[inside].T), self._lattice.shape[::-1])
-            self._ballots.add(np.asarray(voxels), labels[inside])
+            self._votes.add(labels[inside], np.asarray(voxels))
+            self._no_labels = np.concatenate([self._no_labels, labels[:0]])
         self._path.append(sensors.positions[: 0 if beams is None else None])
         self._points += len(xyz) + sum(by_steps)
         self._dropped = self._dropped.plus(by_steps).plus(dropped)
@@ -109,7 +111,7 @@ class Mapper:
         if groups and not isinstance(state, Bricks):
             dropped, *_ = (backend.trace_beams(beams, lattice, state, threads) for beams in groups)
             return dropped
-        grouped = backend.voxelize(xyz, xyz[:, :0], lattice, Request(order="xyz", threads=threads), UNTIMED)
+        grouped = backend.group(xyz, lattice, Request(order="xyz", threads=threads), UNTIMED)
         if not isinstance(state, Bricks):
             state[tuple(grouped.coords.T[::-1])] = OCCUPIED
         elif not groups:
@@ -164,8 +166,12 @@ class Mapper:
             for layer, hit, passed in zip(state, hits, passes, strict=True):
                 layer[:] = passed > 0
                 layer[hit > 0] = OCCUPIED
-        if self._ballots is not None:
-            labels = SparseLabels(self._lattice.shape, *self._ballots.winners())
+        if self._votes is not None:
+            voxels, values, votes = self._votes.votes(self._no_labels.dtype)
+            voxels, rows = np.unique(voxels, return_inverse=True)
+            ignore, unanimous = self._request.ignore_label, self._request.mixed_labels == "ignore"
+            winners = vote(values, rows, len(voxels), ignore, unanimous, votes)
+            labels = SparseLabels(self._lattice.shape, voxels, winners)
         history, path = {**self._history(), "scans": len(self._path) - 1}, np.concatenate(self._path)
         return Occupancy(
             state, self._lattice, path, labels, hits, passes, history=history, obstacles=self._obstacles

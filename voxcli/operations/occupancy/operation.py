@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from voxcli.cloud import METRES, Cloud
 from voxcli.grid import Lattice
 from voxcli.io import is_pipe
-from voxcli.operations.base import Job, Operation, Outcome, Report
+from voxcli.job import Job
+from voxcli.operations.base import Operation, Outcome, Report
 from voxcli.operations.occupancy import files
 from voxcli.operations.occupancy.result import Occupancy
 from voxcli.operations.occupancy.scans import map_scans
@@ -134,7 +135,7 @@ class MapOccupancy(Operation[Occupancy]):
     def output_files(self, output: str, settings: Settings) -> list[str]:
         return files.output_files(output, _layout(settings))
 
-    def in_memory(self, job: Job) -> Outcome[Occupancy]:
+    def outcome(self, job: Job) -> Outcome[Occupancy]:
         return GridInMemory(job)
 
 

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends import Backend
+from voxcli.cells.borders import goes_by_decimals, places, voxelizing_lattice
+from voxcli.cells.lattices import bounds_of
 from voxcli.cloud import METRES, XYZ, Cloud, Sensors, UnknownSensors
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import Lattice, float32_resolves, format_numbers
 from voxcli.io.source import WITH_A_SENSOR_MARK
-from voxcli.operations.common.borders import goes_by_decimals, places, voxelizing_lattice
-from voxcli.operations.common.lattices import bounds_of
-from voxcli.operations.common.records import system_of
+from voxcli.operations.facts import system_of
 from voxcli.operations.occupancy.cut_beams import CutBeams, cut_beams
 from voxcli.operations.occupancy.layouts import is_benchmarks_grid, layout_warnings, model_input
 from voxcli.operations.occupancy.line_of_sight import is_layered, is_sorted_by_height

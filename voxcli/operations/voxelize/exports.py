@@ -23,7 +23,7 @@ SUFFIXES = f"use .npz, .tif for a raster, or for a table .{', .'.join(WRITABLE)}
 KeysOf = Callable[[Voxels], NDArray[Any]]
 
 
-class Rows(NamedTuple):
+class VoxelRows(NamedTuple):
     """A result, whether it is in memory or in temporary files."""
 
     record: Record
@@ -33,7 +33,7 @@ class Rows(NamedTuple):
     grouped: Callable[[KeysOf], Iterable[Voxels]]  # in parts whose keys ascend from each to the next
 
     @classmethod
-    def of(cls, result: Voxels) -> Rows:
+    def of(cls, result: Voxels) -> VoxelRows:
         held = result.arrays()
         arrays = {name: on_host(held[name]) for name in ROW_ARRAYS if name in held}
 
@@ -65,7 +65,7 @@ def prepare_export(path: str, request: Request) -> None:
         )
 
 
-def export(rows: Rows, path: PathLike, overwrite: bool) -> Warnings:
+def export(rows: VoxelRows, path: PathLike, overwrite: bool) -> Warnings:
     if suffix_of(os.fspath(path)) in RASTERS:
         from voxcli.operations.voxelize import raster
 

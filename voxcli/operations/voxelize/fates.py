@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from voxcli import backends
 from voxcli.backends.reference import group
+from voxcli.cells.rules import with_cell_rule
 from voxcli.cloud import XYZ
-from voxcli.operations.common.cell_rules import with_cell_rule
-from voxcli.operations.voxelize.memory import voxelize_chunks
+from voxcli.operations.voxelize.task import voxelize_chunks
 from voxcli.steps import FATE_CODES, Chunk, mark
 from voxcli.steps.implied import with_implied_steps
 from voxcli.support.arrays import cast
@@ -47,7 +47,9 @@ def with_point_map(chunks: Sequence[Chunk], result: Voxels) -> Voxels:
     if result.point_to_voxel is not None:
         return result
     request = result.record.request
-    mapping = request.replace(point_map=True, features=(), stats=None, padded=False, dense=False)
+    mapping = request.replace(
+        point_map=True, features=(), reduce="sum", stats=None, padded=False, dense=False
+    )
     return voxelize_chunks(chunks, mapping, backends.shared(request.backend, request.device), UNTIMED)
 
 

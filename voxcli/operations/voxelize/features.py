@@ -10,20 +10,20 @@ import numpy as np
 from voxcli.cloud import XYZ, Cloud, Columns
 from voxcli.errors import DataError
 from voxcli.grid import Lattice
-from voxcli.options.statistics import plan_of
+from voxcli.options.reductions import parse_statistics
 from voxcli.request import Request
 from voxcli.support.arrays import dtype_of, on_host
 from voxcli.support.casting import Float32Loss, holds
 from voxcli.support.meanings import is_categorical, is_class
 from voxcli.warning import DataWarning
 
-_BLENDS = ("sum", "mean", "prod")
+_ONE_OF_THE_VALUES = ("min", "max", "first", "last", "mode")
 
 
 def fields_of(cloud: Cloud, request: Request) -> tuple[str, ...]:
     """Those that the features are made from. A class is summed or averaged only if it is asked for."""
     fields = cloud.feature_names(request.used_fields)
-    is_chosen = request.used_fields is not None or request.hard or request.reduce not in _BLENDS
+    is_chosen = request.used_fields is not None or request.hard or request.reduce in _ONE_OF_THE_VALUES
     return fields if is_chosen else _without_classes(fields)
 
 
@@ -41,7 +41,7 @@ class FeatureType:
         self._too_long: dict[str, None] = {}  # the integer fields that even float64 rounds
         if isinstance(outline.fields, Columns) and not outline.precise:
             return
-        spared = plan_of(request.stats).only_spread() if request.stats else ()
+        spared = parse_statistics(request.stats).only_spread() if request.stats else ()
         empty = outline.part(0, 0)
         for place, name in enumerate(self.fields):
             if name not in XYZ and place not in spared and not np.can_cast(dtype_of(empty[name]), np.float32):
@@ -66,7 +66,8 @@ class FeatureType:
         return "float64" if is_lost or (self._averages_positions() and is_far_out(lattice)) else "float32"
 
     def _averages_positions(self) -> bool:
-        return self._request.reduction in ("mean", None) and not set(XYZ).isdisjoint(self.fields)
+        request = self._request
+        return (request.has_statistics or request.reduce == "mean") and not set(XYZ).isdisjoint(self.fields)
 
     def warnings(self, lattice: Lattice) -> Iterator[DataWarning]:
         for name, loss in self._losses.items():

@@ -1,58 +1,133 @@
-"""Voxelizing as an operation."""
+"""Voxelizing as an operation: its result, its files and its report."""
 
 from __future__ import annotations
 
-import dataclasses
 import importlib
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+import math
+import shutil
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
-from voxcli.cloud import Cloud
-from voxcli.operations.base import Job, Operation, Outcome, Report
-from voxcli.operations.common.records import record_facts, system_of
-from voxcli.operations.voxelize.memory import meaning_facts, voxelize_chunks
+import numpy as np
+
+from voxcli.aggregation.plan import aggregate
+from voxcli.errors import OutputError
+from voxcli.job import Job
+from voxcli.operations.base import Operation, Outcome, Report
+from voxcli.operations.facts import record_facts, system_of
+from voxcli.operations.voxelize.task import VoxelizeTask, dense_places
 from voxcli.options import VOXELIZE
 from voxcli.settings import Settings
-from voxcli.steps import Chunk
-from voxcli.voxels import Voxels
+from voxcli.support.machine import format_bytes
+from voxcli.voxels import ROW_ARRAYS, Voxels
 from voxcli.warning import Warnings
 
 if TYPE_CHECKING:
-    from voxcli.streaming.choice import StreamNeeds
-    from voxcli.streaming.job import StreamingJob
+    from voxcli.io.npz import Pieces
+    from voxcli.operations.voxelize.exports import KeysOf
+    from voxcli.streaming.storage import Storage
 
-_MODEL = ("--model-input needs the whole sample at once", "leave --model-input out")
-_SHUFFLE = ("--shuffle needs the whole cloud at once", "leave --shuffle out")
+_WRITTEN_VALUE = 160  # memory for each value in the most demanding writer, which is text
+_SORTING_BYTES = 128
 
 
-class VoxelsInMemory(Outcome[Voxels]):
-    def __init__(self, job: Job, voxels: Voxels, first: Cloud, chunks: Sequence[Chunk] = ()) -> None:
-        """`first` is the first scan, as it was read."""
-        crs, about_crs = system_of(first, job.request)
-        self._voxels = (
-            voxels if crs is None else dataclasses.replace(voxels, record=voxels.record._replace(crs=crs))
-        )
-        self._first, self.chunks, self.warnings = first, chunks, voxels.notices + about_crs
+class VoxelizeOutcome(Outcome[Voxels]):
+    def __init__(self, job: Job) -> None:
+        options = job.request, job.backend, job.timer, job.rng, job.wants == "file", job.output is None
+        done = aggregate(job, lambda: VoxelizeTask(*options))
+        self._task: VoxelizeTask = done.task
+        done = self._task.finished(done)
+        crs, about_crs = system_of(done.source, job.request)
+        self._done = done if crs is None else done._replace(record=done.record._replace(crs=crs))
+        self.chunks, self.storage, self.warnings = done.chunks, done.storage, done.warnings + about_crs
         if job.sample.scans[0].cloud is None:  # a program that passes its own points has prepared them itself
-            self.warnings = (*job.settings.model_warnings(first), *self.warnings)
+            self.warnings = (*job.settings.model_warnings(done.source), *self.warnings)
+        # Otherwise the rows are finished or read only as they are written.
+        is_whole = done.storage is None and (
+            done.points is not None or job.request.dense or job.wants != "file"
+        )
+        self._voxels = self._task.voxels(self._done) if is_whole else None
 
-    def result(self) -> Voxels:
-        return self._voxels
+    def result(self) -> Voxels | None:
+        """Of a streamed run, only the arrays that a view needs, and None if even those do not fit."""
+        if self._voxels is not None or self.storage is None:
+            return self._voxels
+        row_bytes = sum(array.nbytes for array in self._part(0, 1).arrays().values())
+        return self._part(0, None) if self._done.voxels * row_bytes <= self.storage.budget.room // 2 else None
+
+    def _part(self, start: int, stop: int | None) -> Voxels:
+        done = self._done
+        arrays: dict[str, Any] = {
+            name: done.read(name, start, stop) for name in ROW_ARRAYS if name in done.columns
+        }
+        return Voxels(record=done.record, **arrays)
 
     def write(self, output: str, overwrite: bool) -> Warnings:
-        from voxcli.operations.voxelize.exports import Rows, export, is_export
-        from voxcli.operations.voxelize.files import save_unchanged
+        from voxcli.operations.voxelize.exports import VoxelRows, export, is_export
+        from voxcli.operations.voxelize.files import save_unchanged, write_result
 
+        done, request = self._done, self._done.record.request
+        if self._voxels is not None:
+            if is_export(output):
+                return export(VoxelRows.of(self._voxels), output, overwrite)
+            save_unchanged(self._voxels, output, overwrite)
+            return ()
+        names = [name for name in (*ROW_ARRAYS, "voxels") if name in done.columns]
         if is_export(output):
-            return export(Rows.of(self._voxels), output, overwrite)
-        save_unchanged(self._voxels, output, overwrite)
+            names += ["point_to_voxel"] * request.point_map + ["dense"] * request.dense
+            return export(
+                VoxelRows(done.record, done.voxels, names, self._parts, self._grouped), output, overwrite
+            )
+        arrays = {name: done.for_writing(name) for name in names}
+        if request.point_map:
+            arrays["point_to_voxel"] = done.point_map_for_writing()
+        if request.dense and self.storage is not None:
+            arrays["dense"] = self._dense_pieces(self.storage)
+        write_result(output, arrays, done.record, overwrite)
         return ()
 
+    def _parts(self, rows: int, step: str | None = "writing") -> Iterator[Voxels]:
+        row_bytes = _WRITTEN_VALUE * (len(self._done.record.fields) + 7)
+        return (self._part(*one) for one in self._done.ranges(rows, row_bytes, step))
+
+    def _grouped(self, keys_of: KeysOf) -> Iterator[Voxels]:
+        if self.storage is None:
+            yield self._part(0, None)
+            return
+        from voxcli.streaming.tape import Tape, as_records
+
+        tape = Tape(self.storage.spill)
+        for part in self._parts(1 << 18):
+            tape.append(as_records(key=keys_of(part), **part.arrays()))
+        record_bytes = tape.read(0, 0).itemsize
+        for slab in self.storage.dealer(record_bytes, record_bytes + _SORTING_BYTES).split(tape):
+            records = slab.read()
+            yield Voxels(records["coords"], records["features"], records["counts"], self._done.record)
+
+    def _dense_pieces(self, storage: Storage) -> Pieces:
+        from voxcli.streaming.scattered import Scattered
+
+        request, lattice, fields, *_ = self._done.record
+        shape, dtype, folder = (len(fields), *lattice.shape[::-1]), self._task.dtype, storage.spill.folder
+        if (size := math.prod(shape) * np.dtype(dtype).itemsize) > (free := shutil.disk_usage(folder).free):
+            raise OutputError(
+                f"the dense array, {' x '.join(map(str, shape))}, would take {format_bytes(size)}, and "
+                f"{folder} has {format_bytes(free)} free; use larger voxels or a smaller range, or leave "
+                "--dense out"
+            )
+        dense = Scattered(storage, shape, dtype, 0 if request.fill is None else request.fill)
+        for part in self._parts(1 << 18, None):
+            places = dense_places(part.coords, lattice, request)
+            for channel, values in enumerate(part.features.T):
+                dense.put(places + channel * math.prod(lattice.shape), values)
+        return dense.pieces()
+
     def facts(self) -> Report:
-        voxels, record, cloud = self._voxels, self._voxels.record, self._first
-        return {
-            **record_facts(record, cloud, len(voxels), int(voxels.counts.max(initial=0))),
-            **meaning_facts(record.request),
+        request = self._done.record.request
+        return record_facts(self._done) | {
+            "order": request.order,
+            "rounding": request.rounding,
+            "reduce": request.reduction,
         }
 
 
@@ -66,30 +141,8 @@ class Voxelize(Operation[Voxels]):
         if not output.lower().endswith(".npz"):
             prepare_export(output, settings.request)
 
-    def in_memory(self, job: Job) -> Outcome[Voxels]:
-        chunks = job.read()
-        voxels = voxelize_chunks(chunks, job.request, job.backend, job.timer, job.rng, job.wants == "file")
-        return VoxelsInMemory(job, voxels, chunks[0].cloud, chunks)
-
-    def folded(self, job: Job) -> Outcome[Voxels] | None:
-        from voxcli.operations.voxelize.folded import fold_voxels
-
-        made = fold_voxels(job)
-        return None if made is None else VoxelsInMemory(job, *made)
-
-    def stream_needs(self, job: Job, writes: bool) -> StreamNeeds:
-        from voxcli.operations.voxelize.streamed import full_voxel_bytes
-        from voxcli.streaming.choice import StreamNeeds
-
-        request = job.request
-        if request.model_input or request.shuffle is not None:
-            return StreamNeeds(_MODEL if request.model_input else _SHUFFLE)
-        return StreamNeeds(slab_bytes=lambda fields: full_voxel_bytes(request, fields) if writes else 0)
-
-    def streamed(self, job: Job, streaming: StreamingJob, writes: bool) -> Outcome[Voxels]:
-        from voxcli.operations.voxelize.streamed import StreamedVoxels
-
-        return StreamedVoxels(streaming, job.settings, job.sample.labels, writes)
+    def outcome(self, job: Job) -> Outcome[Voxels]:
+        return VoxelizeOutcome(job)
 
 
 OPERATION = Voxelize()

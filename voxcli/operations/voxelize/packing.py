@@ -8,20 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli import backends
+from voxcli.backends.base import packed
 from voxcli.backends.reference import NumpyBackend
 from voxcli.request import Request
 from voxcli.support.arrays import on_host
 from voxcli.voxels import Voxels
-
-
-def packed(voxels: NDArray[Any], counts: NDArray[Any]) -> NDArray[Any]:
-    """From a backend's `voxels`, which it may have packed already."""
-    if voxels.ndim == 2:
-        return voxels
-    rows, room, fields = voxels.shape
-    padding_before = np.arange(rows) * room - (counts.cumsum() - counts)
-    places = padding_before.repeat(counts) + np.arange(counts.sum())
-    return voxels.reshape(rows * room, fields).take(places, 0)
 
 
 def unpacked(points: NDArray[Any], counts: NDArray[Any], request: Request) -> dict[str, NDArray[Any]]:

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from voxcli.aggregation.in_memory import long_sums
+from voxcli.aggregation.long_sums import MOST_TERMS, LongSumRule, amended, long_sum_warnings
 from voxcli.backends import Backend
 from voxcli.cloud import Cloud
 from voxcli.grid import Lattice
-from voxcli.operations.voxelize.mending import CROWDED, LongSums, crowding_warnings, with_long_sums_mended
 from voxcli.options import MAX_POINTS
 from voxcli.request import Request
 from voxcli.support.timing import UNTIMED
@@ -30,7 +31,7 @@ ALLOWED = frozenset(
 class _Kind(NamedTuple):
     lattice: Lattice
     outline: Cloud  # with no points
-    long_sums: LongSums | None
+    rule: LongSumRule | None
 
 
 class Shortcut:
@@ -38,7 +39,11 @@ class Shortcut:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._allowed = request.grid.range is not None and ALLOWED.issuperset(request.stated())
+        self._allowed = (
+            request.grid.range is not None
+            and ALLOWED.issuperset(request.stated())
+            and not request.has_statistics
+        )
         self._kinds: dict[tuple[Any, ...], _Kind] = {}
 
     def learn(self, points: NDArray[Any], cloud: Cloud, result: Voxels) -> None:
@@ -49,9 +54,9 @@ class Shortcut:
             all(warning.code == "long-sum" for warning in result.notices) and result.labels is None
         )
         if self._allowed and as_given and nothing_added and points.flags.c_contiguous:
-            long_sums = LongSums.of(cloud, record.fields, record.lattice, self._request, "float32")
+            rule = LongSumRule.of(cloud, record.fields, record.lattice, self._request, "float32")
             outline = cloud.take(np.empty(0, np.intp))
-            kind = _Kind(record.lattice, outline, long_sums)
+            kind = _Kind(record.lattice, outline, rule)
             self._kinds[points.shape[1:], points.strides, points.dtype] = kind
 
     def voxelize(self, points: NDArray[Any], backend: Backend) -> Voxels | None:
@@ -60,16 +65,22 @@ class Shortcut:
         known = self._kinds.get((shape[1:], points.strides, points.dtype))
         if known is None or shape[0] > MAX_POINTS or not points.flags.aligned:
             return None
-        lattice, outline, long_sums = known
+        lattice, outline, rule = known
         reduced = backend.voxelize(points[:, :3], points, lattice, request, UNTIMED)
-        if long_sums is not None:
-            reduced = with_long_sums_mended(long_sums, reduced, points[:, :3], points, request, backend)
         coords, features, counts, dropped, rows, padded = reduced
+        if rule is not None:
+
+            def regrouped() -> Any:
+                return backend.group(
+                    points[:, :3], lattice, request.replace(point_map=True), UNTIMED
+                ).point_to_voxel
+
+            features = amended(features, long_sums(rule, reduced, points, regrouped, request.reduce, backend))
         if not len(coords):
             return None
         notices: Warnings = ()
-        if shape[0] - sum(dropped) - len(coords) >= CROWDED and reduced.most_points() > CROWDED:
-            notices = crowding_warnings(outline, request, lattice, "float32", reduced.most_points)
+        if shape[0] - sum(dropped) - len(coords) >= MOST_TERMS and reduced.most_points() > MOST_TERMS:
+            notices = long_sum_warnings(outline, request, lattice, "float32", reduced.most_points)
         record = Record(request, lattice, outline.names, shape[0], dropped)
         result = object.__new__(Voxels)  # the frozen class's constructor takes a quarter of a small call
         vars(result).update(

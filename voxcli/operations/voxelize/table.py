@@ -9,6 +9,7 @@ from voxcli.io import crs
 from voxcli.io.atomic import PathLike
 from voxcli.io.formats import Format, output_format
 from voxcli.io.writing import write_chunks
+from voxcli.options.reductions import kind_of
 from voxcli.support.meanings import colour_with_alpha, find, is_categorical
 from voxcli.voxels import ROW_ARRAYS, Record, Voxels
 from voxcli.warning import Warnings
@@ -42,7 +43,7 @@ def _feature_columns(record: Record, entry: Format) -> dict[int, str]:
         taken |= {field.casefold() for field in _changed_in_kind(record.fields, reduction)}
     own = {field.casefold() for field in record.fields}
     for place, field in enumerate(record.fields):
-        if record.request.statistic_kind(place) == "count":  # the table has that anyway
+        if record.request.statistic_word(place) == "count":  # the table has that anyway
             continue
         name = f"{field}_{reduction}" if reduction and field.casefold() in taken else field
         while name.casefold() in taken or (name != field and name.casefold() in own):
@@ -55,6 +56,6 @@ def _feature_columns(record: Record, entry: Format) -> dict[int, str]:
 def _changed_in_kind(fields: tuple[str, ...], reduction: str | None) -> list[str]:
     """A sum of colours is no colour, and a mean of classes no class, though a format would take them so."""
     classes = [field for field in fields if is_categorical(field)]
-    if reduction in ("sum", "prod"):
+    if reduction in ("sum", "prod", "std"):
         return [*classes, *colour_with_alpha(fields), *find(fields, ["gps_time"])]
-    return classes if reduction == "mean" else []
+    return classes if reduction and kind_of(reduction) in ("mean", "median", "percentile") else []

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from voxcli.backends import Backend
+from voxcli.cells.rules import grid_axes
 from voxcli.cloud import XYZ, Cloud, Columns
 from voxcli.errors import DataError
 from voxcli.grid import (
@@ -20,7 +21,6 @@ from voxcli.grid import (
     rounding_warnings,
 )
 from voxcli.io.georeference import require_size_in_its_unit
-from voxcli.operations.common.cell_rules import grid_axes
 from voxcli.options import MAX_POINTS
 from voxcli.request import Request
 from voxcli.warning import UsageWarning, Warnings

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends import Backend
+from voxcli.cells.lattices import lattice_for
 from voxcli.cloud import XYZ, Cloud
 from voxcli.grid import Bounds, Lattice, float32_resolves
-from voxcli.operations.common.lattices import lattice_for
 from voxcli.request import Request
 from voxcli.warning import Warnings
 
@@ -68,14 +68,18 @@ def _on_borders(
     return rows, (borders[rows] + 0.5) * size + anchor
 
 
+def raises_all(lattice: Lattice) -> bool:
+    """In float64, raising every value by its rounding error is cheaper than finding those on a border."""
+    farthest = max(map(abs, (*lattice.box(), *lattice.anchor)))
+    return lattice.dtype == "float64" and farthest < min(lattice.size) * 2**40
+
+
 def places(cloud: Cloud, lattice: Lattice, request: Request, backend: Backend) -> NDArray[Any]:
     """The `[N, 3]` coordinates from which a backend finds the points' cells."""
     if not _has_decimals(cloud, request):
         return cloud.table(XYZ, lattice.dtype)
     table = np.empty((len(cloud), 3), lattice.dtype)
-    # In float64, raising every value by its rounding error is cheaper than finding those on a border.
-    farthest = max(map(abs, (*lattice.box(), *lattice.anchor)))
-    pushes = lattice.dtype == "float64" and farthest < min(lattice.size) * 2**40
+    pushes = raises_all(lattice)
     stored = [cloud.stored(name) for name in XYZ]
     if (kernels := backend.column_kernels) and kernels.reads(*(axis.values for axis in stored)):
         borders = []

@@ -60,7 +60,7 @@ class CellRuleBackend(Backend):
     def __init__(self, backend: Backend, request: Request, has_wide_features: bool = False) -> None:
         self.inner, self._request, self._has_wide_features = backend, request, has_wide_features
         self.name, self.device, self.host_mark = backend.name, backend.device, backend.host_mark
-        self.computes_stats = backend.computes_stats
+        self.computes_stats, self.has_map_kernels = backend.computes_stats, backend.has_map_kernels
 
     def _as_unit_cells(self, xyz: Array, lattice: Lattice, swap_xz: bool) -> tuple[Array, Lattice]:
         """Each point's cell as its coordinates, and the lattice on which the plain rule keeps that cell."""

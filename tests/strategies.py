@@ -1,0 +1,39 @@
+"""Forcing a strategy of aggregation on a small input, and finding out which one ran."""
+
+import importlib
+
+STRATEGIES = ("in memory", "running", "running under a limit", "slabs")
+
+
+def force(patch, strategy, chunk=37, slab=90, held=2000):
+    """Returns the flags that it takes, and a list that gets the name of each strategy that gives a result.
+
+    `patch` is a `MonkeyPatch`. The sizes make a few hundred points as hard to stream as billions are.
+    """
+    ran = []
+    plan, large = (importlib.import_module(f"voxcli.aggregation.{name}") for name in ("plan", "large_inputs"))
+    patch.setattr("voxcli.streaming.budget.MOST_CHUNK_ROWS", chunk)
+    patch.setattr("voxcli.streaming.budget.MOST_SLAB_ROWS", slab)
+    patch.setattr("voxcli.streaming.budget.Budget.held_bytes", held)
+    patch.setattr(plan, "SMALL_BYTES", 0 if strategy == "running" else 2**62)
+    patch.setattr(plan, "MAP_SCANS", 1 if strategy == "running" else 2**62)
+    patch.setattr(large, "_is_worth_running", lambda *_: True)
+    if strategy == "slabs":
+        patch.setattr(large, "why_not_running", lambda *_: "a test says so")
+    for module, function, name in (
+        ("plan", "aggregate_chunks", "in memory"),
+        ("running", "aggregate", "running"),
+        ("slabs", "aggregate", "slabs"),
+    ):
+        module = importlib.import_module(f"voxcli.aggregation.{module}")
+        patch.setattr(module, function, _noting(getattr(module, function), name, ran))
+    return ("--memory-limit", "100G") if strategy in ("running under a limit", "slabs") else (), ran
+
+
+def _noting(function, name, ran):
+    def noted(*arguments):
+        result = function(*arguments)
+        ran.append(name)
+        return result
+
+    return noted

@@ -1,0 +1,202 @@
+"""The strategy whose memory follows the voxels: each chunk is added to running values, and then forgotten."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.aggregation.accumulators import Accumulators, SortedVoxels
+from voxcli.aggregation.points import Points
+from voxcli.aggregation.reductions import CELLS, COUNTS, Reduction, walk
+from voxcli.aggregation.survey import Survey
+from voxcli.aggregation.task import Aggregated, Aggregation, Column
+from voxcli.backends.maps import MOST_BYTES_A_CELL, CellIndex, Rows
+from voxcli.cells.borders import raises_all
+from voxcli.grid import Lattice
+from voxcli.voxels import Dropped
+
+_ENDLESS = 2**31 - 1  # cells on each axis, while a fitted grid's extent is not known
+_SORTED_BYTES = 20  # for each voxel: its row, cell and count in the result's order
+_LEAST_SLICE = 256
+_CHUNKS_AHEAD = 2
+
+# The bytes that the voxels may take, once so many points have been read.
+Room = Callable[[int], float]
+
+
+class TooManyVoxels(Exception):
+    """They outgrew their room. The survey can still be finished."""
+
+
+def aggregate(survey: Survey, guess: Aggregation, room: Room) -> Aggregated:
+    """With a right `guess`, the survey's own pass is also the first one here."""
+    table = _Table(survey, guess, _open_ended(guess), room)
+    table.fill(survey.first_pass(guess))
+    aggregation = survey.finish()
+    if not table.suits(aggregation.lattice):
+        table = _Table(survey, aggregation, aggregation.lattice, room)
+        table.fill(survey.again(aggregation, "grouping"))
+    return table.finish(aggregation)
+
+
+def _open_ended(guess: Aggregation) -> Lattice:
+    """A lattice with the guess's cells, which holds any point that a fitted grid is likely to."""
+    lattice, grid = guess.lattice, guess.request.grid
+    if grid.range is not None:
+        return lattice
+    lattice = dataclasses.replace(lattice, offset=(-(_ENDLESS // 2),) * 3, shape=(_ENDLESS,) * 3)
+    if not grid.has_columns:
+        return lattice
+    height = 2.0**40
+    floor = 0.0 if guess.request.rounding == "nearest" else -height / 2
+    size, anchor = (*lattice.size[:2], height), (*lattice.anchor[:2], floor)
+    return Lattice(lattice.dtype, size, anchor, (*lattice.offset[:2], 0), (_ENDLESS, _ENDLESS, 1))
+
+
+class _Table:
+    """The voxels found so far, numbered as they were first seen, and their running values."""
+
+    def __init__(self, survey: Survey, aggregation: Aggregation, lattice: Lattice, room: Room) -> None:
+        """Cells are found on `lattice`."""
+        self._survey, self._aggregation, self._lattice, self._room = survey, aggregation, lattice, room
+        self._task, self._index, self._dropped = survey.task, CellIndex(), Dropped()
+        like, threads = aggregation.points(survey.outline), aggregation.request.threads
+        self._values = Accumulators(like, survey.task.backend, threads)
+        # For later passes: the rows of the first chunks' points, and how many voxels there were by then.
+        self._known: collections.deque[tuple[Rows, int]] = collections.deque()
+        self._known_bytes = 0
+
+    def _bytes(self, voxels: int) -> int:
+        return self._index.nbytes + self._values.bytes_for(voxels)
+
+    def _spare_bytes(self, points: int) -> float:
+        voxels = len(self._index)
+        spare = self._room(points) - self._bytes(voxels) - self._known_bytes - _SORTED_BYTES * voxels
+        if spare < 0:
+            raise TooManyVoxels
+        return spare
+
+    def fill(self, chunks: Iterable[Points]) -> None:
+        """The first pass, which finds the voxels."""
+        reductions = self._aggregation.reductions.values()
+        keeps_rows = self._values.sure_passes(reductions) > 1
+        self._values.start_pass(reductions)
+
+        def add(points: Points, cells: NDArray[np.int32], number: int, seen: int) -> None:
+            rows, start = np.empty(len(cells), np.int32), 0
+            while start < len(cells):  # in slices that have room even if every point is a stray one
+                end = start + max(_LEAST_SLICE, int(min(self._spare_bytes(seen), 2**50) // MOST_BYTES_A_CELL))
+                rows[start:end], start = self._index.rows_of(cells[start:end]), end
+            self._spare_bytes(seen)
+            self._values.add(points, rows, len(self._index))
+            # The rows of an unbroken run of first chunks are kept, up to half of what the voxels take.
+            if (
+                keeps_rows
+                and len(self._known) == number
+                and 2 * self._known_bytes <= self._bytes(len(self._index))
+            ):
+                self._known.append((rows, len(self._index)))
+                self._known_bytes += rows.nbytes
+
+        with self._second_thread() as in_turn:
+            for number, points in enumerate(chunks):
+                cells, dropped = self._cells(points, self._aggregation)
+                self._dropped = self._dropped.plus(dropped)
+                in_turn(functools.partial(add, points, cells, number, self._survey.points))
+        self._values.end_pass()
+
+    def _cells(self, points: Points, aggregation: Aggregation) -> tuple[NDArray[np.int32], Dropped]:
+        xyz = aggregation.places(points)
+        self._task.timer.lap("prepare")
+        found = self._survey.cells(xyz, self._lattice)
+        self._task.timer.lap("cells")
+        return found
+
+    def suits(self, lattice: Lattice) -> bool:
+        """Whether the guess gave every point the cell that it has on the true `lattice`."""
+        guess = self._aggregation.lattice
+        has_lost_points = self._task.request.grid.range is None and self._dropped.out_of_range
+        is_alike = guess.dtype == lattice.dtype and raises_all(guess) == raises_all(lattice)
+        return is_alike and not has_lost_points and self._survey.has_one_label_type
+
+    def finish(self, aggregation: Aggregation) -> Aggregated:
+        """Sorts the voxels, and makes any further passes."""
+        request, reductions, timer = aggregation.request, aggregation.reductions, self._task.timer
+        if CELLS in walk(reductions.values()):
+            shift = np.subtract(self._lattice.offset, aggregation.lattice.offset).tolist()
+            cells, rows = self._index.sorted(shift[::-1])
+        else:
+            cells, rows = np.empty((len(self._index), 0), np.int32), self._index.sorted_rows()
+        voxels = SortedVoxels(
+            rows, cells[:, :: 1 if request.order == "zyx" else -1], self._values.counts(rows)
+        )
+        timer.lap("group")
+        while self._values.start_pass(reductions.values(), voxels):
+            self._spare_bytes(self._survey.points)
+            self._revisit(aggregation, is_last=self._values.sure_passes(reductions.values()) <= 1)
+        if self._survey.storage is not None:
+            self._survey.storage.budget.room -= self._values.bytes_for(len(rows)) + _SORTED_BYTES * len(rows)
+
+        if request.min_points > 1:
+            is_kept = voxels.counts >= request.min_points
+            self._dropped = self._dropped.plus(Dropped(min_points=int(voxels.counts[~is_kept].sum())))
+            voxels = SortedVoxels(*(array[is_kept] for array in voxels))
+        columns = {name: _column(one, voxels, self._values) for name, one in reductions.items()}
+        for stage in aggregation.stages.values():
+            timer.lap(stage)
+        most_points = int(voxels.counts.max(initial=0))
+        return self._survey.result(aggregation, columns, len(voxels.rows), most_points, self._dropped)
+
+    def _revisit(self, aggregation: Aggregation, is_last: bool) -> None:
+        def look_up_and_add(points: Points, cells: NDArray[np.int32]) -> None:
+            self._values.add(points, self._index.rows_of(cells), len(self._index))
+
+        known = self._known if is_last else self._known.copy()  # so that the last pass frees them as it goes
+        with self._second_thread() as in_turn:
+            for points in self._survey.again(aggregation, "reducing"):
+                if known and len(known[0][0]) == len(points.cloud):
+                    in_turn(functools.partial(self._values.add, points, *known.popleft()))
+                else:
+                    known.clear()
+                    in_turn(functools.partial(look_up_and_add, points, self._cells(points, aggregation)[0]))
+        self._values.end_pass()
+
+    @contextlib.contextmanager
+    def _second_thread(self) -> Iterator[Callable[[Callable[[], object]], None]]:
+        """Yields a function that starts adding a chunk, which goes on while the next ones are read."""
+        timer, waiting = self._task.timer, collections.deque[Future[object]]()
+
+        def in_turn(add: Callable[[], object]) -> None:
+            timer.lap("prepare")
+            if self._task.request.threads == 1:
+                add()
+            else:
+                waiting.append(thread.submit(add))
+            if len(waiting) > _CHUNKS_AHEAD:
+                waiting.popleft().result()
+            timer.lap("reduce")
+
+        with ThreadPoolExecutor(1) as thread:
+            yield in_turn
+            for future in waiting:
+                future.result()
+        timer.lap("reduce")
+
+
+def _column(reduction: Reduction, voxels: SortedVoxels, values: Accumulators) -> Column:
+    """Its rows are finished only as they are read, so that a writer never needs them all at once."""
+
+    def read(start: int, stop: int) -> Any:
+        rows, coords, counts = (array[start:stop] for array in voxels)
+        known = {CELLS: np.ascontiguousarray(coords) if reduction == CELLS else coords, COUNTS: counts}
+        return values.values(reduction, rows, known)
+
+    return read
