@@ -18,6 +18,7 @@ def force(patch, strategy, chunk=37, slab=90, held=2000):
     patch.setattr(plan, "SMALL_BYTES", 0 if strategy == "running" else 2**62)
     patch.setattr(plan, "MAP_SCANS", 1 if strategy == "running" else 2**62)
     patch.setattr(large, "_is_worth_running", lambda *_: True)
+    patch.setattr(large, "_FEW_VOXELS", 2**62)
     if strategy == "slabs":
         patch.setattr(large, "why_not_running", lambda *_: "a test says so")
     for module, function, name in (

@@ -18,6 +18,7 @@ from voxcli.aggregation.in_memory import ranks_of
 from voxcli.aggregation.long_sums import Amendment, WideSums
 from voxcli.aggregation.points import Lookup, Members, Points, restored, stored_arrays, taken
 from voxcli.aggregation.reductions import (
+    COUNTS,
     WHOLE_POINT,
     Field,
     Fold,
@@ -47,6 +48,8 @@ Batch = tuple[Reduction, ...]  # primitives that share one accumulator
 # A table of no fields, which only counts the points.
 _COUNTER = Fold("sum", Field((), "float32"), "float32")
 _PAGE_BYTES = 2 << 20  # the system may hand out this much at a time
+_CACHED_ROWS = 4096
+_BLOCK = 1 << 18
 _BYTES_A_PAIR = 100  # of a tally, while it is merged
 
 
@@ -54,8 +57,7 @@ class SortedVoxels(NamedTuple):
     """All the voxels, in the result's order."""
 
     rows: Array  # in the accumulators
-    coords: Any
-    counts: Array
+    coords: Array
 
 
 def passes(reductions: Iterable[Reduction], done: Collection[Reduction] = ()) -> Iterator[list[Batch]]:
@@ -106,6 +108,14 @@ class Accumulators:
         assert self._counter is not None
         return self._counter.counts(rows)
 
+    def most_points(self, voxels: int) -> int:
+        """In one of so many voxels."""
+        blocks = (
+            np.arange(start, min(start + _BLOCK, voxels), dtype=np.int32)
+            for start in range(0, voxels, _BLOCK)
+        )
+        return max((int(self.counts(rows).max()) for rows in blocks), default=0)
+
     def sure_passes(self, reductions: Iterable[Reduction]) -> int:
         """How many are still to be made, apart from one for long sums, which there may not be."""
         left = passes(reductions, self._done)
@@ -132,7 +142,12 @@ class Accumulators:
             return _Picks(batch, self._like.cloud, Members(self._like, np.empty(0, np.int32)))
         if type(batch[0]) is LongSum:
             assert voxels is not None
-            return _LongSums(batch, voxels, self._backend)
+            rule, (rows, coords) = batch[0].rule, voxels
+            if (most := self.most_points(len(rows))) <= rule.harmless_count:
+                return _LongSums(batch, rows[:0], len(rows), self._backend)
+            return _LongSums(
+                batch, rows[rule.voxels(coords, self.counts(rows), lambda: most)], len(rows), self._backend
+            )
         return _Votes(batch) if self._spill is None else _Spilled(batch, self._spill)
 
     def add(self, points: Points, rows: Array, voxels: int) -> None:
@@ -149,10 +164,12 @@ class Accumulators:
         self._active = []
 
     def values(self, reduction: Reduction, rows: Array, known: dict[Reduction, Any] | None = None) -> Any:
-        """A reduction of some voxels. `known` has their cells and counts, if it needs those."""
+        """A reduction of some voxels. `known` has their cells, if it needs those."""
         found = {} if known is None else known
 
         def primitive(one: Reduction) -> Any:
+            if one == COUNTS:
+                return self.counts(rows)
             accumulator = self._done[one]
             found.update(zip(accumulator.batch, accumulator.take(rows), strict=True))
             return found[one]
@@ -226,8 +243,10 @@ class _Folds(_Accumulator):
             table = np.empty((len(members.rows), 0), self._dtype) if table is None else table
         else:
             table = np.empty((len(members.rows), len(self._terms)), self._dtype)
-            for column, term in zip(table.T, self._terms, strict=True):
-                column[:] = members.values(term, lookup)
+            columns = [members.values(term, lookup) for term in self._terms]
+            for start in range(0, len(table), _CACHED_ROWS):
+                for column, values in zip(table[start : start + _CACHED_ROWS].T, columns, strict=True):
+                    column[:] = values[start : start + _CACHED_ROWS]
         if self._native:
             self._native.add(table, members.rows, voxels)
             return
@@ -306,18 +325,24 @@ class _Votes(_Accumulator):
         super().__init__(batch)
         self._vote: Vote = batch[0]
         self._values, self._others = np.empty(0, self._vote.dtype), Tally()
+        self._only: Any = None  # the one value so far, as in many of LAS's fields, or NaN if there are more
 
     def bytes_for(self, voxels: int) -> int:
         return 2 * voxels * self._values.itemsize + self._others.pairs * _BYTES_A_PAIR
 
     def add(self, members: Members, voxels: int, lookup: Lookup) -> None:
         rows, values = members.rows, cast(members.values(self._vote.values, lookup), self._vote.dtype)
-        new = np.flatnonzero(rows >= len(self._values))
+        before = len(self._values)
         _grow(self._values, voxels)
         if self.where is None:  # otherwise a voxel's count does not say how many of its points voted
-            self._values[rows.take(new)] = values[new]
+            values = np.ascontiguousarray(values)
+            if len(values) and self._only in (None, values[0]) and (values == values[0]).all():
+                self._only = self._values[before:] = values[0]
+                return
+            self._only, new = np.nan, np.flatnonzero(rows >= before)
+            self._values[rows.take(new)] = values.take(new)
             others = np.flatnonzero(values != self._values.take(rows))
-            rows, values = rows.take(others), values[others]
+            rows, values = rows.take(others), values.take(others)
         self._others.add(values, rows)
 
     def close(self, counts: Callable[[Array], Array]) -> None:
@@ -338,13 +363,12 @@ class _Votes(_Accumulator):
 
 
 class _LongSums(_Accumulator):
-    def __init__(self, batch: Batch, voxels: SortedVoxels, backend: Backend) -> None:
+    def __init__(self, batch: Batch, chosen: Array, voxels: int, backend: Backend) -> None:
         super().__init__(batch)
-        (self._plain, rule), (rows, coords, counts) = batch[0], voxels
-        self._chosen = rows[rule.voxels(coords, counts, counts.max)]
-        self.is_idle, self._channels = not len(self._chosen), len(self._plain.values.name)
+        self._plain, self._chosen, self.is_idle = batch[0].plain, chosen, not len(chosen)
+        self._channels = len(self._plain.values.name)
         if not self.is_idle:
-            self._wide = WideSums(self._chosen, len(rows), self._channels, backend)
+            self._wide = WideSums(chosen, voxels, self._channels, backend)
 
     def bytes_for(self, voxels: int) -> int:
         return 0 if self.is_idle else 4 * voxels + 12 * len(self._chosen) * self._channels
@@ -415,4 +439,4 @@ class _Spilled(_Accumulator):
         return zeros[[number]]
 
     def take(self, rows: Array) -> Sequence[Any]:
-        return [self._result if type(self._result) is Ranked else self._result.take(rows)]
+        return [self._result if isinstance(self._result, Ranked) else self._result.take(rows)]

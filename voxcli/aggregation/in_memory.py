@@ -18,6 +18,7 @@ from voxcli.aggregation.reductions import (
     WHOLE_POINT,
     Computed,
     Derived,
+    Extra,
     Field,
     Fold,
     LongSum,
@@ -45,6 +46,8 @@ from voxcli.support.threads import in_threads
 from voxcli.support.timing import UNTIMED, Timer
 from voxcli.voxels import Dropped
 
+SLAB_POINTS = 300_000  # few enough that each slab gets the memory that the one before it freed
+_POSITION = Extra("positions")
 _THREADED_POINTS = 1 << 19
 _MOST_THREADS = 4  # limits memory: each thread holds an unpacked field and scratch space
 
@@ -70,7 +73,15 @@ def aggregate_selection(task: Task, chosen: Selection, chunks: Sequence[Chunk] =
     lattice, warnings = task.lattice(cloud, *fit)
     aggregation = task.aggregation(chosen, lattice)
     points = aggregation.points(chosen)
-    columns, grouped = reduce_points(points, aggregation, backend, task.timer)
+    is_packed = type(cloud.fields) is not Columns and isinstance(points.cloud.fields, Packed)
+    if (
+        is_packed
+        and len(cloud) > 5 * SLAB_POINTS
+        and any(map(_is_whole_point, aggregation.reductions.values()))
+    ):
+        columns, grouped = _reduce_by_rows(points, aggregation, backend, task.timer)
+    else:
+        columns, grouped = reduce_points(points, aggregation, backend, task.timer)
 
     def unrounded_bounds() -> Bounds | None:
         return bounds_of(apply_steps(chunks, request).cloud if chunks else cloud, request, backend)
@@ -125,6 +136,47 @@ def reduce_points(
             timer.lap(aggregation.stages[name] + backend.host_mark)
         columns[name] = column
     return columns, grouped
+
+
+def _reduce_by_rows(
+    points: Points, aggregation: Aggregation, backend: Backend, timer: Timer
+) -> tuple[dict[str, Column], Reduced]:
+    """`reduce_points` for picking among packed records, whose coordinates are unpacked a slab at a time."""
+    from voxcli.streaming.slabs import keys_of, rows_by_slab
+
+    def some(rows: Array) -> Points:
+        extras = {name: values[rows] for name, values in points.extras.items()}
+        return Points(points.cloud.take(rows), {**extras, _POSITION.name: rows})
+
+    def keys(cloud: Cloud) -> Array:
+        cells = backend.dynamic_voxelize(aggregation.places(Points(cloud, {})), aggregation.lattice, UNTIMED)
+        return keys_of(cells, aggregation.lattice.shape)
+
+    picks = {name: one for name, one in aggregation.reductions.items() if _is_whole_point(one)}
+    reductions = {
+        **aggregation.reductions,
+        **{name: one._replace(values=_POSITION) for name, one in picks.items()},
+    }
+    parts, voxels, dropped = [], 0, Dropped()
+    point_map = np.empty(len(points.cloud), np.int32) if aggregation.request.point_map else None
+    for rows in rows_by_slab(points.cloud, keys, SLAB_POINTS, backend):
+        part, grouped = reduce_points(some(rows), aggregation._replace(reductions=reductions), backend, timer)
+        if point_map is not None:
+            point_map[rows] = np.where((own := grouped.point_to_voxel) < 0, own, own + voxels)
+        parts.append(part)
+        voxels, dropped = voxels + len(grouped.counts), dropped.plus(grouped.dropped)
+    columns: dict[str, Column] = {name: np.concatenate([part[name] for part in parts]) for name in reductions}
+    columns |= {name: _points_at(points.cloud, columns[name]) for name in picks}
+    return columns, Reduced(None, None, columns[COUNTS], dropped, point_map)
+
+
+def _is_whole_point(reduction: Reduction) -> bool:
+    return type(reduction) is Pick and reduction.values == WHOLE_POINT
+
+
+def _points_at(cloud: Cloud, positions: Array) -> Column:
+    """The points stay in the input until a writer copies them, in chunks."""
+    return lambda start, stop: cloud.take(positions[start:stop])
 
 
 def _without_sparse_voxels(grouped: Reduced, least: int) -> Reduced:
@@ -202,10 +254,8 @@ class _Groups:
 
     def column(self, reduction: Reduction) -> Column:
         with np.errstate(all="ignore"):
-            if type(reduction) is Pick and reduction.values == WHOLE_POINT:
-                # The points stay in the input until a writer copies them, in chunks.
-                cloud, positions = self._all.members.cloud, self._picked(reduction, self._shared)
-                return lambda start, stop: cloud.take(positions[start:stop])
+            if _is_whole_point(reduction):
+                return _points_at(self._all.members.cloud, self._picked(reduction, self._shared))
             if type(reduction) is not Derived or len(reduction.inputs) < 3:
                 return self._on_device(self._value(reduction, self._shared))
             return self._on_device(reduction.function(*self._each(reduction.inputs)))
@@ -258,12 +308,12 @@ class _Groups:
                 return kernels.majority(values, (members.rows, counts))
             return vote(values, members.rows, len(counts), reduction.ignore, reduction.unanimous)
         if kernels and reduction.share == 0.5:
-            return Ranked(*kernels.middle(values, (members.rows, counts)), counts)
+            return Ranked._make((*kernels.middle(values, (members.rows, counts)), counts))
         # All the quantiles of a field share one sort.
-        if (ascending := known.get(sort := reduction._replace(share=None))) is None:
+        if (ascending := known.get(sort := reduction._replace(share=-1))) is None:
             ascending = known[sort] = values[np.lexsort((values, members.rows))]
         starts = np.cumsum(counts) - counts
-        return Ranked(*(ascending[starts + rank] for rank in ranks_of(reduction, counts)), counts)
+        return Ranked._make((*(ascending[starts + rank] for rank in ranks_of(reduction, counts)), counts))
 
     def _folded(self, fold: Fold, subset: _Subset, known: dict[Reduction, Any]) -> Array:
         (members, counts), term, base = subset, fold.values, None
@@ -310,7 +360,7 @@ def ranks_of(quantile: Quantile, counts: Array) -> tuple[Array, ...]:
 def _shared_between(parts: tuple[Reduction, ...]) -> list[Reduction]:
     def needs(part: Reduction) -> set[Any]:
         nodes = set(walk([part]))
-        return nodes | {one._replace(share=None) for one in nodes if type(one) is Quantile}
+        return nodes | {one._replace(share=-1) for one in nodes if type(one) is Quantile}
 
     return [
         node

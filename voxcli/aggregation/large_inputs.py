@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
-from voxcli.aggregation import slabs
 from voxcli.aggregation.reductions import is_incremental
 from voxcli.aggregation.survey import Survey
 from voxcli.aggregation.task import Aggregated, Aggregation, Task
@@ -15,38 +16,49 @@ from voxcli.io.atomic import scratch_for
 from voxcli.io.source import CannotStream
 from voxcli.job import Job
 from voxcli.streaming import budget
-from voxcli.streaming.chunked_scans import ChunkedScans, ScansDiffer
-from voxcli.streaming.storage import Storage
+from voxcli.streaming.chunked_scans import ChunkedScans, ScansDiffer, is_read_whole
 from voxcli.support import machine
+
+if TYPE_CHECKING:
+    from voxcli.streaming.storage import Storage
 
 # The most memory that a byte of a file, even of LAZ, usually leads to.
 _GROWTH = 200
+# Running is the faster way from about so many points for each voxel on: than in memory, and than in slabs.
+_RATIO_OVER_MEMORY, _RATIO_OVER_SLABS = 16, 4
+_FEW_VOXELS = 1 << 18
+_MANY_POINTS = 1 << 20
+_TRIAL_ROWS = 50_000  # one of LAZ's chunks
 # Where nearly every point has a voxel of its own, keeping the points takes less memory.
 _MOST_BYTES_A_POINT, _FEW_BYTES = 80, 128 << 20
 
 NewTask = Callable[[], Task]
+Made = TypeVar("Made")
 
 
 def aggregate(job: Job, new_task: NewTask, file_bytes: int, is_map: bool) -> Aggregated | None:
     """None if the job is to be done in memory."""
     limit, task = job.settings.memory_limit if job.cleanup else None, new_task()
     free = machine.share_of_memory(job.settings.workers)
-    if is_map and limit is None and (done := _running_by_choice(job, new_task, free)):
+    may_choose = job.wants != "points" and not task.prefers_memory and not why_not_running(task)
+    if is_map and limit is None and may_choose and (done := _running_by_choice(job, new_task, free)):
         return done
-    if job.cleanup and (limit is not None or (free is not None and file_bytes * _GROWTH > free)):
-        scans = job.sample.placed()
-        size, steps = budget.measure(scans, job.settings.reading), {*job.request.steps, *scans[0].options}
-        maps_points = (
-            task.keeps_fields or job.sample.labels is not None or scans[0].labels is not None or steps
-        )
-        needed = size.in_memory(32 + 80 * bool(maps_points) + 96 * (job.backend.name != "cpu"))
-        if limit is not None or (free is not None and needed > free):
-            try:
-                return _streamed(job, new_task, size, len(steps), free)
-            except CannotStream as error:
-                _require_room_in_memory(error, size, needed, limit, free)
-                return None
-    return None if is_map else _running_by_choice(job, new_task, free)
+    may_be_short = job.cleanup and (limit is not None or (free is not None and file_bytes * _GROWTH > free))
+    if not may_be_short and (is_map or not may_choose):
+        return None
+    scans = job.sample.placed()
+    size, steps = budget.measure(scans, job.settings.reading), {*job.request.steps, *scans[0].options}
+    maps_points = task.keeps_fields or job.sample.labels is not None or scans[0].labels is not None or steps
+    needed = size.in_memory(32 + 80 * bool(maps_points) + 96 * (job.backend.name != "cpu"))
+    if may_be_short and (limit is not None or needed > (free or 0)):
+        try:
+            return _streamed(job, new_task, size, len(steps), free, is_map)
+        except CannotStream as error:
+            _require_room_in_memory(error, size, needed, limit, free)
+            return None
+    if is_map or not may_choose or not _is_worth_running(job, new_task, size.points):
+        return None
+    return _running_by_choice(job, new_task, free)
 
 
 def why_not_running(task: Task, aggregation: Aggregation | None = None) -> str | None:
@@ -62,56 +74,71 @@ def why_not_running(task: Task, aggregation: Aggregation | None = None) -> str |
     return None
 
 
+def _guess_for_running(survey: Survey) -> Aggregation | None:
+    guess = survey.guess()
+    return None if guess is None or why_not_running(survey.task, guess) else guess
+
+
+def _is_worth_running(job: Job, new_task: NewTask, points: int) -> bool:
+    """Judged by the first points of an input that is not a map."""
+
+    def has_few_voxels(survey: Survey) -> bool:
+        guess = _guess_for_running(survey)
+        return guess is not None and survey.expected_voxels(guess) * _RATIO_OVER_MEMORY <= points
+
+    if points < _MANY_POINTS or any(is_read_whole(scan, job.settings.reading) for scan in job.sample.scans):
+        return False
+    first = job._replace(sample=job.sample._replace(scans=job.sample.scans[:1]), progress=None)
+    with contextlib.suppress(DataError):
+        return _with_survey(first, new_task, _TRIAL_ROWS, has_few_voxels, expected_points=points)
+    return False
+
+
 def _running_by_choice(job: Job, new_task: NewTask, free: int | None) -> Aggregated | None:
     """Where the points would fit in memory too. Any error is left for that strategy to raise, or to avoid."""
-    if job.wants == "points" or (task := new_task()).prefers_memory or why_not_running(task):
-        return None
     from voxcli.aggregation import running
 
     def room(points: int) -> float:
-        return min(
-            max(_FEW_BYTES, _MOST_BYTES_A_POINT * points), (free or 2**62) / 3
-        )  # the result needs room too
+        """The result needs room too."""
+        return min(max(_FEW_BYTES, _MOST_BYTES_A_POINT * points), (free or math.inf) / 3)
 
     def run(survey: Survey) -> Aggregated | None:
-        if (guess := survey.guess()) is None or why_not_running(survey.task, guess):
-            return None
-        return running.aggregate(survey, guess, room) if _is_worth_running() else None
+        return (guess := _guess_for_running(survey)) and running.aggregate(survey, guess, room)
 
     with contextlib.suppress(running.TooManyVoxels, DataError):
         return _with_survey(job, new_task, budget.MOST_CHUNK_ROWS, run)
     return None
 
 
-def _is_worth_running():
-    return not __import__("os").environ.get("NORUN")
+def _streamed(
+    job: Job, new_task: NewTask, size: budget.Size, steps: int, free: int | None, is_map: bool
+) -> Aggregated:
+    from voxcli.aggregation import slabs  # both before the budget, against which their code counts
+    from voxcli.streaming.storage import Storage
 
-
-def _streamed(job: Job, new_task: NewTask, size: budget.Size, steps: int, free: int | None) -> Aggregated:
     task, row_bytes = new_task(), 4 * sum(size.widths) + 48 * len(size.widths) + 128 + 48 * steps
     if may_run := not why_not_running(task):
-        from voxcli.aggregation import running  # before the budget, against which its code counts
+        from voxcli.aggregation import running
     least = 16 * row_bytes + task.least_slab_bytes(len(size.widths))
     room = budget.Budget(job.settings.memory_limit, free, least, size.buffers)
     if task.needs_whole_cloud:
-        raise CannotStream(
-            f"{job.sample.scans[0].path}: {task.needs_whole_cloud[0]}", task.needs_whole_cloud[1]
-        )
+        cause, fix = task.needs_whole_cloud
+        raise CannotStream(f"{job.sample.scans[0].path}: {cause}", fix)
     folder, threads = job.output and scratch_for(job.output), job.request.threads or machine.available_cores()
     storage = Storage(room, folder, task.backend, threads, job.progress or (lambda *_: None))
     assert job.cleanup is not None
     job.cleanup.callback(storage.close)
-    rows = room.chunk_rows(row_bytes)
+    rows, most_voxels = room.chunk_rows(row_bytes), max(_FEW_VOXELS, size.points / _RATIO_OVER_SLABS)
 
     def run(survey: Survey) -> Aggregated:
-        if may_run and (guess := survey.guess()) is not None and not why_not_running(survey.task, guess):
+        guess = _guess_for_running(survey) if may_run else None
+        if guess is not None and (is_map or survey.expected_voxels(guess) <= most_voxels):
             with contextlib.suppress(running.TooManyVoxels):
                 return running.aggregate(survey, guess, lambda _: room.room - rows * row_bytes)
         return slabs.aggregate(survey, storage)
 
     done = _with_survey(job, new_task, rows, run, storage, size.points)
     job.timer.lap("spill")
-    assert done is not None
     return done
 
 
@@ -119,11 +146,11 @@ def _with_survey(
     job: Job,
     new_task: NewTask,
     rows: int,
-    run: Callable[[Survey], Aggregated | None],
+    run: Callable[[Survey], Made],
     storage: Storage | None = None,
     expected_points: int = 0,
-) -> Aggregated | None:
-    scans = functools.partial(ChunkedScans, job.sample.placed(), job.settings, rows)
+) -> Made:
+    scans = functools.partial(ChunkedScans, job.sample.placed(), job.settings, rows, storage is not None)
     with contextlib.suppress(ScansDiffer):
         return run(Survey(job, new_task(), scans(), storage, expected_points))
     return run(Survey(job, new_task(), scans(joins=True), storage, expected_points))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from voxcli.aggregation.accumulators import Accumulators, SortedVoxels
 from voxcli.aggregation.points import Points
-from voxcli.aggregation.reductions import CELLS, COUNTS, Reduction, walk
+from voxcli.aggregation.reductions import CELLS, Reduction, walk
 from voxcli.aggregation.survey import Survey
 from voxcli.aggregation.task import Aggregated, Aggregation, Column
 from voxcli.backends.maps import MOST_BYTES_A_CELL, CellIndex, Rows
@@ -24,7 +24,7 @@ from voxcli.grid import Lattice
 from voxcli.voxels import Dropped
 
 _ENDLESS = 2**31 - 1  # cells on each axis, while a fitted grid's extent is not known
-_SORTED_BYTES = 20  # for each voxel: its row, cell and count in the result's order
+_SORTED_BYTES = 16  # for each voxel: its row and its cell in the result's order
 _LEAST_SLICE = 256
 _CHUNKS_AHEAD = 2
 
@@ -72,13 +72,13 @@ class _Table:
         self._values = Accumulators(like, survey.task.backend, threads)
         # For later passes: the rows of the first chunks' points, and how many voxels there were by then.
         self._known: collections.deque[tuple[Rows, int]] = collections.deque()
-        self._known_bytes = 0
+        self._known_bytes = self._chunks = self._voxels = 0
 
     def _bytes(self, voxels: int) -> int:
         return self._index.nbytes + self._values.bytes_for(voxels)
 
     def _spare_bytes(self, points: int) -> float:
-        voxels = len(self._index)
+        voxels = max(len(self._index), self._voxels)
         spare = self._room(points) - self._bytes(voxels) - self._known_bytes - _SORTED_BYTES * voxels
         if spare < 0:
             raise TooManyVoxels
@@ -107,10 +107,12 @@ class _Table:
                 self._known_bytes += rows.nbytes
 
         with self._second_thread() as in_turn:
-            for number, points in enumerate(chunks):
+            for points in chunks:
                 cells, dropped = self._cells(points, self._aggregation)
                 self._dropped = self._dropped.plus(dropped)
-                in_turn(functools.partial(add, points, cells, number, self._survey.points))
+                in_turn(functools.partial(add, points, cells, self._chunks, self._survey.points))
+                self._chunks += 1
+        self._voxels = len(self._index)
         self._values.end_pass()
 
     def _cells(self, points: Points, aggregation: Aggregation) -> tuple[NDArray[np.int32], Dropped]:
@@ -135,9 +137,9 @@ class _Table:
             cells, rows = self._index.sorted(shift[::-1])
         else:
             cells, rows = np.empty((len(self._index), 0), np.int32), self._index.sorted_rows()
-        voxels = SortedVoxels(
-            rows, cells[:, :: 1 if request.order == "zyx" else -1], self._values.counts(rows)
-        )
+        voxels = SortedVoxels(rows, cells[:, :: 1 if request.order == "zyx" else -1])
+        if len(self._known) == self._chunks:  # no later pass needs it
+            self._index = CellIndex()
         timer.lap("group")
         while self._values.start_pass(reductions.values(), voxels):
             self._spare_bytes(self._survey.points)
@@ -146,26 +148,25 @@ class _Table:
             self._survey.storage.budget.room -= self._values.bytes_for(len(rows)) + _SORTED_BYTES * len(rows)
 
         if request.min_points > 1:
-            is_kept = voxels.counts >= request.min_points
-            self._dropped = self._dropped.plus(Dropped(min_points=int(voxels.counts[~is_kept].sum())))
+            is_kept = (counts := self._values.counts(rows)) >= request.min_points
+            self._dropped = self._dropped.plus(Dropped(min_points=int(counts[~is_kept].sum())))
             voxels = SortedVoxels(*(array[is_kept] for array in voxels))
         columns = {name: _column(one, voxels, self._values) for name, one in reductions.items()}
         for stage in aggregation.stages.values():
             timer.lap(stage)
-        most_points = int(voxels.counts.max(initial=0))
+        most_points = self._values.most_points(len(rows))
         return self._survey.result(aggregation, columns, len(voxels.rows), most_points, self._dropped)
 
     def _revisit(self, aggregation: Aggregation, is_last: bool) -> None:
         def look_up_and_add(points: Points, cells: NDArray[np.int32]) -> None:
-            self._values.add(points, self._index.rows_of(cells), len(self._index))
+            self._values.add(points, self._index.rows_of(cells), self._voxels)
 
         known = self._known if is_last else self._known.copy()  # so that the last pass frees them as it goes
         with self._second_thread() as in_turn:
             for points in self._survey.again(aggregation, "reducing"):
-                if known and len(known[0][0]) == len(points.cloud):
+                if known:
                     in_turn(functools.partial(self._values.add, points, *known.popleft()))
                 else:
-                    known.clear()
                     in_turn(functools.partial(look_up_and_add, points, self._cells(points, aggregation)[0]))
         self._values.end_pass()
 
@@ -195,8 +196,11 @@ def _column(reduction: Reduction, voxels: SortedVoxels, values: Accumulators) ->
     """Its rows are finished only as they are read, so that a writer never needs them all at once."""
 
     def read(start: int, stop: int) -> Any:
-        rows, coords, counts = (array[start:stop] for array in voxels)
-        known = {CELLS: np.ascontiguousarray(coords) if reduction == CELLS else coords, COUNTS: counts}
-        return values.values(reduction, rows, known)
+        rows, coords = (array[start:stop] for array in voxels)
+        return (
+            np.ascontiguousarray(coords)
+            if reduction == CELLS
+            else values.values(reduction, rows, {CELLS: coords})
+        )
 
     return read

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from voxcli.aggregation.accumulators import Accumulators, SortedVoxels
 from voxcli.aggregation.in_memory import first_points, reduce_points
 from voxcli.aggregation.points import Points, restored, stored_arrays
-from voxcli.aggregation.reductions import CELLS, COUNTS, INPUT_ROW
+from voxcli.aggregation.reductions import CELLS, INPUT_ROW
 from voxcli.aggregation.survey import Survey
 from voxcli.aggregation.task import Aggregated, Column
 from voxcli.backends.base import packed
@@ -178,7 +178,7 @@ class _Slabs:
             return
         chunks = functools.partial(slab.chunks, self._dealer.chunk_rows, count)
         cell = self._cells(self._places(slab.read(0, 1)))[:, :: 1 if request.order == "zyx" else -1]
-        voxel = SortedVoxels(np.zeros(1, np.int32), cell, np.array([count], np.int32))
+        voxel = SortedVoxels(np.zeros(1, np.int32), cell)
         values = Accumulators(self._like, self._backend, 1, self._dealer)
         while values.start_pass(reductions.values(), voxel):
             for records in chunks():
@@ -187,10 +187,8 @@ class _Slabs:
         if self._point_map:
             for records in chunks():
                 self._point_map.put(records[INPUT_ROW.name], np.full(len(records), self._voxels))
-        known = {CELLS: voxel.coords, COUNTS: voxel.counts}
-        self._append(
-            {name: values.values(one, voxel.rows, known) for name, one in reductions.items()}, voxel.counts
-        )
+        columns = {name: values.values(one, voxel.rows, {CELLS: cell}) for name, one in reductions.items()}
+        self._append(columns, np.array([count], np.int32))
 
     def _append(self, columns: dict[str, Column], counts: NDArray[np.int32]) -> None:
         for name, column in columns.items():

@@ -100,6 +100,20 @@ class Survey:
         except DataError:  # which only the true bounds can confirm
             return None
 
+    def expected_voxels(self, guess: Aggregation) -> float:
+        """A rough figure, from those of the first chunk."""
+        points, lattice = guess.points(self._selected(self._first[0], "float64", True)), guess.lattice
+        found = self.task.backend.group(guess.places(points), lattice, Request(point_map=True), UNTIMED)
+        earlier, later = np.array_split(found.point_to_voxel[found.point_to_voxel >= 0], 2)
+        is_early = np.bincount(earlier, minlength=len(found.counts)) > 0
+        in_proportion = len(found.counts) * self.expected / max(1, len(self._first[0].cloud))
+        # In shuffled points, the later half finds the earlier one's voxels again as often as that found its
+        # own. The share that it finds is then the share of all voxels that the earlier half has.
+        found_again = np.count_nonzero(is_early[later])
+        if found_again < max(1, len(later) - is_early.sum()):
+            return in_proportion
+        return min(in_proportion, is_early.sum() * len(later) / found_again)
+
     def first_pass(self, guess: Aggregation) -> Iterator[Points]:
         """The points as a guess at the aggregation takes them. `finish` reads any that are left."""
         dtype = guess.lattice.dtype if self.task.request.coordinates == "cartesian" else "float64"
@@ -157,7 +171,9 @@ class Survey:
         collections.deque(self._first_pass or self._measure("float64"), maxlen=0)
         task, request = self.task, self.task.request
         if self._is_rounded and (rounded := self._bounds[request.dtype]) is not None:
-            wider = np.nextafter(np.array(rounded, np.float32), np.float32([[-np.inf], [np.inf]])).tolist()
+            wider = np.nextafter(
+                np.array(rounded, np.float32), np.array([[-np.inf], [np.inf]], np.float32)
+            ).tolist()
             if working_dtype(request, True, (tuple(wider[0]), tuple(wider[1]))) != ("float32", ()):
                 self._bounds[request.dtype] = self._exact_bounds()
         # As in memory, the steps' own warning about a reference system comes after the readers'.

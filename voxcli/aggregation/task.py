@@ -25,7 +25,6 @@ from voxcli.voxels import Dropped, Record, explain_empty
 from voxcli.warning import Warnings
 
 if TYPE_CHECKING:
-    from voxcli.streaming.scattered import Scattered
     from voxcli.streaming.storage import Storage
 
 _PIECE_BYTES = 1 << 21
@@ -106,7 +105,7 @@ class Aggregated(NamedTuple):
     record: Record
     outline: Cloud  # after the steps, with the warnings about the input. It need not have the points
     warnings: Warnings  # about the lattice
-    point_map: Array | Scattered | None
+    point_map: Any  # None, an array, or for a stream a `Scattered`
     source: Cloud  # the first scan as it was read, or in its place one point with its highest intensities
     chunks: Sequence[Chunk] = ()  # the points that went in, if they were in memory at once
     points: Points | None = None  # the same after the steps
@@ -146,7 +145,7 @@ class Aggregated(NamedTuple):
         return Pieces(first.dtype, (length, *first.shape[1:]), itertools.starmap(column, ranges))
 
     def point_map_for_writing(self) -> Array | Pieces:
-        return self.point_map.pieces() if hasattr(self.point_map, "pieces") else self.point_map  # type: ignore[union-attr]
+        return self.point_map.pieces() if hasattr(self.point_map, "pieces") else self.point_map
 
 
 def record_of(

@@ -50,7 +50,8 @@ class Reading:
 def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     """One file in chunks of at most `rows` points (None: any size), and at least one chunk.
 
-    Fields, types and values do not depend on `rows`. A fault may show only after the last chunk.
+    Fields, types and values do not depend on `rows`, and each reading gives the same chunks.
+    A fault may show only after the last chunk.
     """
     path = os.fspath(path)
     entry = input_format(path, reading.format)

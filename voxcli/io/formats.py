@@ -40,6 +40,11 @@ class Format(NamedTuple):
     streams: bool = True
 
     @property
+    def reads_twice(self) -> bool:
+        """Whether giving chunks takes another pass, because the fields' types depend on all their values."""
+        return self.reader in ("text", "ptx", "arrow")
+
+    @property
     def takes_columns(self) -> bool:
         """Whether `--columns` can name its columns. The other formats always name their own."""
         return self.reader in ("bin", "text", "npy", "npz_cloud", "arrow")

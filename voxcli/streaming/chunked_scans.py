@@ -9,7 +9,7 @@ from collections.abc import Generator, Iterator, Sequence
 import numpy as np
 
 from voxcli.cloud import Cloud
-from voxcli.io import estimate_points
+from voxcli.io import Reading, estimate_points
 from voxcli.io.formats import input_format
 from voxcli.io.source import CannotStream
 from voxcli.settings import Settings
@@ -24,13 +24,23 @@ class ScansDiffer(Exception):
     """A scan's fields are not the first one's, so the scans have to be read again with `joins`."""
 
 
+def is_read_whole(scan: Scan, reading: Reading) -> bool:
+    """Whether, with memory to spare, its chunks are impossible or cost another pass."""
+    if scan.reader or scan.cloud is not None:
+        return False
+    entry = input_format(scan.path, reading.format)
+    return entry.reads_twice or not entry.streams
+
+
 class ChunkedScans:
-    def __init__(self, scans: Sequence[Scan], settings: Settings, rows: int, joins: bool = False) -> None:
+    def __init__(
+        self, scans: Sequence[Scan], settings: Settings, rows: int, is_limited: bool, joins: bool = False
+    ) -> None:
         """Scans that stay apart, as those of a map do, are taken to be alike, unless it `joins` them.
 
         Joining looks at the start of every scan first, which is as slow as reading small ones.
         """
-        self.scans, self._rows = scans, rows
+        self.scans, self._rows, self._is_limited = scans, rows, is_limited
         self._reading = dataclasses.replace(settings.reading, learnt={})
         self._unchanged, self._was_read = Unchanged(scans, self._reading), False
         self.joint: Cloud | None = None  # no points, but the fields, header and warnings of all together
@@ -41,7 +51,11 @@ class ChunkedScans:
             self.joint = join(starts, settings.needs_field).take(NO_ROWS)
 
     def _reader(self, scan: Scan) -> str | None:
-        return None if scan.reader or scan.cloud else input_format(scan.path, self._reading.format).reader
+        return (
+            None
+            if scan.reader or scan.cloud is not None
+            else input_format(scan.path, self._reading.format).reader
+        )
 
     def _start(self, scan: Scan, rows: int) -> Cloud:
         # LAZ is slow to decode. Other readers may need whole chunks.
@@ -53,7 +67,8 @@ class ChunkedScans:
 
     def _chunks(self, scan: Scan, rows: int) -> Generator[Cloud, None, None]:
         """One of several scans is read whole if it has to be, and if it is no larger than a chunk."""
-        chunks = scan.chunks(self._reading, rows)
+        is_whole = not self._is_limited and is_read_whole(scan, self._reading)
+        chunks = iter([scan.read(self._reading)]) if is_whole else scan.chunks(self._reading, rows)
         try:
             first = next(chunks)
         except CannotStream:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends import Backend
+from voxcli.cloud import Cloud
 from voxcli.streaming.budget import release_memory
 from voxcli.streaming.tape import Spill, Tape, as_records
 
@@ -20,6 +21,7 @@ from voxcli.streaming.tape import Spill, Tape, as_records
 Keyed = tuple[NDArray[Any], NDArray[Any]]
 
 SAMPLE = 16_384
+_MOST_SLABS_IN_MEMORY = 40  # more might be partitioned twice
 _FILL = 0.75  # leaves slack for sampling error, since a slab that overflows is partitioned again
 
 
@@ -139,6 +141,18 @@ class Dealer(NamedTuple):
             records = slab.read()
             _, first, rows = np.unique(records["key"], return_index=True, return_inverse=True)
             yield records["value"][first], np.bincount(rows, records["count"]).astype(np.int64)
+
+
+def rows_by_slab(
+    cloud: Cloud, keys: Callable[[Cloud], NDArray[Any]], rows: int, backend: Backend
+) -> Iterator[NDArray[np.int32]]:
+    """For a cloud in memory: the rows of each slab of about so many. `keys` gives those of some points."""
+    capacity = max(rows, len(cloud) // _MOST_SLABS_IN_MEMORY)
+    dealer = Dealer(Spill(None, None), capacity, 32_768, backend, lambda some: keys(cloud.take(some)))
+    parts = zip(range(0, len(cloud), dealer.chunk_rows), cloud.parts(dealer.chunk_rows), strict=True)
+    chunks = ((np.arange(start, start + len(part), dtype=np.int32), keys(part)) for start, part in parts)
+    sample = dealer.keys(np.arange(0, len(cloud), len(cloud) // SAMPLE + 1))
+    return (tape.read() for tape in dealer.deal(chunks, sample, len(cloud)))
 
 
 def _sort_keys(values: NDArray[Any]) -> NDArray[np.int64]:

@@ -168,7 +168,7 @@ class VoxelizeTask(Task):
         if (
             request.dense
             and not is_streamed
-            and not (is_tensor(cloud["x"]) and cloud["x"].device.type != "cpu")
+            and str(getattr(cloud.stored("x").values, "device", "cpu")) == "cpu"
         ):
             require_dense_fits(len(names), lattice, dtype)  # a device refuses for itself
         return Aggregation(
