@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import FrozenInstanceError, dataclass
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
@@ -15,6 +15,7 @@ from voxcli.options.reductions import FOLDS, parse_statistics
 FIELDS = options_in("request", "downsampling", "occupancy", "running")
 
 Numbers = tuple[float, ...]
+_Derived = TypeVar("_Derived")
 _Keywords = ParamSpec("_Keywords")
 
 # For the operations that need no grid, and for a voxel size that is still to be found.
@@ -66,20 +67,12 @@ class _Fields:
 
     label_map: tuple[tuple[int, int], ...] | None = None
     where: str | None = None
-    withheld: str | None = None  # these two are only ever a scan's own, as in steps/implied.py
-    missed_returns: bool | None = None
     scale: Mapping[str, float] | None = None
     tanh: tuple[str, ...] | None = None
     min_range: float | None = None
     max_range: float | None = None
     drop_box: Numbers | None = None  # six numbers for each box
     camera_view: Numbers | str | None = None  # text says where each scan's own calibration is
-    moving: Any = None  # these three are only ever a scan's own; their modules in steps/ describe them
-    stray_times: Any = None
-    skew: Any = None
-    pose: Numbers | None = None
-    sweep_pose: Numbers | None = None
-    time_lag: float | None = None
     transform: Numbers | None = None
     crop: Numbers | None = None
     polar: bool | None = None
@@ -115,7 +108,7 @@ def _with_keywords_of(
 
 
 _NAMES = frozenset(("grid", *FIELDS))
-_CACHED = ("steps", "is_for_recording", "has_cell_rule", "keeps_bits")
+_CACHED = ("_derived", "steps", "is_for_recording", "has_cell_rule", "keeps_bits")
 _OF_RECORDINGS = frozenset(option.name for option in GROUPS["Recordings"]) - {"no_deskew"}
 
 
@@ -174,6 +167,11 @@ class Request(_Fields):
         other.__dict__.update(self.__getstate__(), **changes)
         return other
 
+    def derived(self, make: Callable[[Request], _Derived]) -> _Derived:
+        """What `make` gives for this request, which is worked out only once."""
+        known = self.__dict__.setdefault("_derived", {})
+        return known[make] if make in known else known.setdefault(make, make(self))
+
     def reset(self, names: frozenset[str]) -> Request:
         """A copy in which the named options have their defaults."""
         if names.isdisjoint(self.__dict__):
@@ -195,7 +193,7 @@ class Request(_Fields):
 
     @functools.cached_property
     def steps(self) -> tuple[str, ...]:
-        """The names of the steps to run, in their order."""
+        """The names of the options that become steps."""
         given = self.__dict__
         return tuple(step.name for step in STEPS if given.get(step.name) is not None)
 

@@ -13,7 +13,7 @@ from voxcli.cloud import as_cloud
 from voxcli.grid import make_lattice
 from voxcli.operations.voxelize.task import voxelize_chunks
 from voxcli.request import Request
-from voxcli.steps import Chunk
+from voxcli.steps.base import Chunk
 from voxcli.support.timing import Timer
 
 GRID = voxcli.Grid(1, (0, 0, 0, 8, 8, 8))

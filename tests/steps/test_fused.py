@@ -15,7 +15,9 @@ from voxcli import options as table
 from voxcli.cloud import Cloud, Columns, Sensors, as_cloud
 from voxcli.operations.voxelize.task import voxelize_chunks
 from voxcli.request import Request
-from voxcli.steps import Chunk, fused, step_by_step
+from voxcli.steps import fused
+from voxcli.steps.applying import step_by_step
+from voxcli.steps.base import Chunk
 from voxcli.steps.camera_view import read_camera
 from voxcli.steps.skew import Motion, PointClock, Skew
 from voxcli.support.motion import IDENTITY

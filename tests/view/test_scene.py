@@ -5,7 +5,7 @@ import pytest
 
 import voxcli
 from voxcli.cloud import as_cloud
-from voxcli.steps import Chunk
+from voxcli.steps.base import Chunk
 from voxcli.view.scene import Look, make_scene
 
 

@@ -39,7 +39,8 @@ from voxcli.cells.lattices import bounds_of, check_size, fitting, working_dtype
 from voxcli.cells.rules import with_wide_features
 from voxcli.cloud import XYZ, Cloud, Columns, Packed, Stored
 from voxcli.grid import Bounds
-from voxcli.steps import Chunk, Selection, apply_steps
+from voxcli.steps.applying import apply_steps
+from voxcli.steps.base import Chunk, Selection
 from voxcli.support.arrays import Array, cast, full, is_tensor, lowest_at, on_device_of, on_host
 from voxcli.support.machine import available_cores
 from voxcli.support.threads import in_threads

@@ -20,7 +20,8 @@ from voxcli.job import Job
 from voxcli.request import Request
 from voxcli.sources.reading import are_apart, with_labels
 from voxcli.sources.scans import Scan
-from voxcli.steps import Chunk, Selection, apply_steps
+from voxcli.steps.applying import apply_steps
+from voxcli.steps.base import Chunk, Selection
 from voxcli.streaming.chunked_scans import NO_ROWS, ChunkedScans
 from voxcli.support.arrays import take
 from voxcli.support.timing import UNTIMED

@@ -18,7 +18,7 @@ from voxcli.cloud import Cloud
 from voxcli.grid import Bounds, Lattice
 from voxcli.io.npz import Pieces
 from voxcli.request import Request
-from voxcli.steps import Chunk, Selection
+from voxcli.steps.base import Chunk, Selection
 from voxcli.support.arrays import Array
 from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped, Record, explain_empty

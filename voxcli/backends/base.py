@@ -49,18 +49,18 @@ class ScanSteps(NamedTuple):
     """The steps that `ScanKernels.prepare_scan` runs on one scan, in the order that the kernel takes them."""
 
     sensor: Sequence[float]  # the x, y, z from which ranges are measured
-    min_range: float | None
-    max_range: float | None
-    drop_boxes: Sequence[float]  # six float32 values a box; a point inside any box is dropped
-    view: int  # 0 for no camera; otherwise this and `camera` come from `steps.camera_view.rule`
-    camera: Sequence[float]
-    image_size: Sequence[float]
+    min_range: float | None = None
+    max_range: float | None = None
+    drop_boxes: Sequence[float] = ()  # six float32 values a box; a point inside any box is dropped
+    view: int = 0  # 0 for no camera; otherwise this and `camera` come from `steps/camera_view.py`
+    camera: Sequence[float] = ()
+    image_size: Sequence[float] = (0, 0)
     # 3 x 4 matrices, row by row. With True, the rotated point is rounded to float32 before it is translated.
-    motions: Sequence[tuple[Sequence[float], bool]]
-    crop: Sequence[float]  # six values, or none
-    columns: Sequence[int]  # the scan's columns to write after x, y, z; -1 writes `time_lag`
-    time_lag: float
-    factors: Sequence[tuple[int, float]]  # columns, each with the number that it is multiplied by first
+    motions: Sequence[tuple[Sequence[float], bool]] = ()
+    crop: Sequence[float] = ()  # six values, or none
+    columns: Sequence[int] = ()  # the scan's columns to write after x, y, z; -1 writes `time_lag`
+    time_lag: float = 0
+    factors: Sequence[tuple[int, float]] = ()  # columns, each with the number that it is multiplied by first
 
 
 class ScanKernels(Protocol):

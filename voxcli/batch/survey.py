@@ -31,7 +31,8 @@ from voxcli.settings import Settings
 from voxcli.sources.boxes import BoxSource
 from voxcli.sources.reading import read_sample, with_corrections
 from voxcli.sources.sample import Sample
-from voxcli.steps import Chunk, apply_steps
+from voxcli.steps.applying import apply_steps
+from voxcli.steps.base import Chunk
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import for_json
 from voxcli.warning import DataWarning, VoxcliWarning

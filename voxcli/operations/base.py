@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from voxcli.job import Job
 from voxcli.settings import Settings
-from voxcli.steps import Chunk
+from voxcli.steps.base import Chunk
 from voxcli.warning import Warnings
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from voxcli.settings.unused import not_used
 from voxcli.sources.reading import Kept, with_corrections
 from voxcli.sources.sample import Sample
 from voxcli.sources.unchanged import Unchanged
-from voxcli.steps import Chunk
+from voxcli.steps.base import Chunk
 from voxcli.support.copies import with_members
 from voxcli.support.timing import Progress, Timer
 from voxcli.warning import UsageWarning, Warnings

@@ -39,7 +39,6 @@ class Option(NamedTuple):
     part: Part = "request"
     meta: bool = True  # for the part "request": whether a result's `meta` records it
     file: bool = False  # the value may name a file, which is then an input too
-    drops: str | None = None  # how reports speak of the points that it drops
     operations: tuple[str, ...] = ()  # those that take it
 
     @property
@@ -80,38 +79,28 @@ _KEEP = choice(*KEEPS, "mean")
 _DTYPES = choice("auto", "float32", "float64")
 _COUNT = whole(1, MAX_POINTS)
 _SEED = whole(0, 2**32 - 1)
-_AS_GIVEN = Kind(lambda value: value)
 _BOX = "X0,Y0,Z0,X1,Y1,Z1"
 
 # fmt: off
-# In the order they run. Each is the module of its name in steps/, whose docstring gives its functions.
-# Those with no flag come with a scan or a model.
+# Each becomes a step in steps/compiling.py. Those with no flag come with a model.
 STEPS = _taken_by(
     _EVERYONE,
     Option("label_map", Kind(_in_step("label_map")), "FILE|NAME",
            "Rename labels: a YAML or JSON mapping, semantickitti or nuscenes.", file=True),
     Option("where", Kind(_in_step("where"), join=_in_step("where", "all_of")), "EXPR",
-           "Keep only points that pass, as in 'classification==2'.", drops="by --where"),
-    Option("withheld", TEXT, None, None, drops="withheld"),
-    Option("missed_returns", FLAG, None, None, drops="missed returns"),
+           "Keep only points that pass, as in 'classification==2'."),
     Option("scale", by_field(values.FACTOR, "FIELD=FACTOR, such as intensity=1/255"), "FIELD=FACTOR",
            "Rescale, as in intensity=1/255."),
     Option("tanh", values.NAMES, None, None),
-    Option("min_range", values.DISTANCE, "R", "Drop points nearer the sensor.", drops="under --min-range"),
-    Option("max_range", values.DISTANCE, "R", "Drop points farther from it.", drops="over --max-range"),
-    Option("drop_box", Kind(_in_step("drop_box"), join=_in_step("drop_box", "all_of")), _BOX,
-           "Drop points strictly inside; repeat it for more boxes.", drops="inside --drop-box"),
+    Option("min_range", values.DISTANCE, "R", "Drop points nearer the sensor."),
+    Option("max_range", values.DISTANCE, "R", "Drop points farther from it."),
+    Option("drop_box", Kind(_in_step("filters", "check_boxes"), join=_in_step("filters", "all_boxes")), _BOX,
+           "Drop points strictly inside; repeat it for more boxes."),
     Option("camera_view", Kind(_in_step("camera_view")), "CALIB",
-           "Keep what KITTI's left camera sees; auto finds it.", file=True, drops="outside --camera-view"),
-    Option("moving", _AS_GIVEN, None, None, drops="moving"),
-    Option("stray_times", _AS_GIVEN, None, None, drops="timed outside their scan"),
-    Option("skew", _AS_GIVEN, None, None),
-    Option("pose", NUMBERS, None, None),
-    Option("sweep_pose", NUMBERS, None, None),
-    Option("time_lag", Kind(float), None, None),
+           "Keep what KITTI's left camera sees; auto finds it.", file=True),
     Option("transform", Kind(_in_step("transform")), "FILE|NUMBERS",
            "Move the points by a 3 x 4 or 4 x 4 matrix, row by row.", file=True),
-    Option("crop", NUMBERS, None, None, drops="outside the model's range"),
+    Option("crop", NUMBERS, None, None),
     Option("polar", FLAG, None, None),
     Option("shuffle", _SEED._replace(check=lambda seed: None if seed is False else _SEED.check(seed)), "SEED",
            "Shuffle the points, as training does.", operations=(VOXELIZE, READ)),
@@ -153,8 +142,7 @@ GROUPS = {
                "downsampling"),
         Option("rules", by_field(RULE, f"FIELD=RULE, with one of {WORDS}"), "FIELD=RULE",
                "How a field's values combine, in the words of --reduce.", part="downsampling"),
-        Option("min_points", _COUNT, "K", "Drop voxels with fewer points.", 1, "downsampling",
-               drops="under --min-points"),
+        Option("min_points", _COUNT, "K", "Drop voxels with fewer points.", 1, "downsampling"),
         Option("source_rows", FLAG, None, "Also write OUTPUT.source_rows.npy.", False, "job"),
     ),
     "Occupancy": _taken_by(
@@ -254,18 +242,24 @@ GROUPS = {
 
 OPTIONS = {option.name: option for group in GROUPS.values() for option in group}
 
-# Why a point reaches no voxel: first what a backend counts, then each option that drops points. Pickles hold
+# Why a point reaches no voxel, as reports put it: first what a backend counts, then each filter. Pickles hold
 # the counts in this order, so a new cause goes last.
-_DROPPING = (
-    *("where", "min_range", "max_range", "drop_box", "camera_view", "crop", "min_points", "moving"),
-    *("withheld", "missed_returns", "stray_times"),
-)
 CAUSES = {
     "non_finite": "NaN or infinite",
     "out_of_range": "out of range",
     "max_points": "over --max-points",
     "max_voxels": "over --max-voxels",
-    **{name: str(OPTIONS[name].drops) for name in _DROPPING},
+    "where": "by --where",
+    "min_range": "under --min-range",
+    "max_range": "over --max-range",
+    "drop_box": "inside --drop-box",
+    "camera_view": "outside --camera-view",
+    "crop": "outside the model's range",
+    "min_points": "under --min-points",
+    "moving": "moving",
+    "withheld": "withheld",
+    "missed_returns": "missed returns",
+    "stray_times": "timed outside their scan",
 }
 
 

@@ -15,8 +15,10 @@ from voxcli.sources.point_times import UNITS, point_clock, usual_span
 from voxcli.sources.reading import Kept
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
-from voxcli.steps import Chunk, mark
-from voxcli.steps.skew import Skew, has_return
+from voxcli.steps.applying import mark
+from voxcli.steps.base import Chunk
+from voxcli.steps.fields import Scale
+from voxcli.steps.skew import Deskew, Skew, has_return
 from voxcli.support.timing import Progress
 from voxcli.warning import DataWarning
 
@@ -42,8 +44,8 @@ def look_ahead(
             cloud = read(scan)
             if request.sensor is not None:
                 cloud = dataclasses.replace(cloud, sensors=Sensors(np.array([request.sensor])))
-            options = {name: scan.options[name] for name in scan.options.keys() & {"skew"}}
-            return mark(Chunk(scaled(cloud, request), options=options), Request())[0].cloud
+            chunk = Chunk(scaled(cloud, request))
+            return mark(chunk, (Deskew(scan.options["skew"]),) if "skew" in scan.options else ())[0].cloud
 
         sample.check()
         sample = with_moving(sample, as_measured, request.threads, progress)
@@ -52,7 +54,7 @@ def look_ahead(
 
 def scaled(cloud: Cloud, request: Request) -> Cloud:
     """`--scale` comes before both corrections, and may bring lengths to metres or times to seconds."""
-    return mark(Chunk(cloud), Request(scale=request.scale))[0].cloud if request.scale else cloud
+    return mark(Chunk(cloud), (Scale(request.scale),))[0].cloud if request.scale else cloud
 
 
 def _with_skews(sample: Sample, request: Request, read: Read) -> Sample:
@@ -78,7 +80,7 @@ def _with_skews(sample: Sample, request: Request, read: Read) -> Sample:
         if not (scan.motion and scan.pose):
             return scan
         skew = Skew(scan.motion, clocks[scan.name], scan.pose)
-        return scan.with_options(stray_times=skew, skew=skew)
+        return scan.with_options(skew=skew)
 
     warnings = sample.warnings
     if clock.per_second not in (1, 10**9):  # which are the drivers' own

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud
 from voxcli.errors import DataError
-from voxcli.steps.skew import PointClock, has_return
-from voxcli.steps.stray_times import MOST_STRAYS
+from voxcli.steps.skew import MOST_STRAYS, PointClock, has_return
 from voxcli.support.meanings import COLOUR, is_categorical, meaning
 
 # By their `meaning`: Ouster's, Velodyne's, Hesai's, RoboSense's and Livox's, and the like.

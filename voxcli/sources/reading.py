@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,8 @@ from voxcli.settings import Settings
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
 from voxcli.sources.unchanged import Unchanged, changed_error
-from voxcli.steps import Chunk, apply_steps
+from voxcli.steps.applying import apply_steps
+from voxcli.steps.base import Chunk, ScanOptions
 from voxcli.support.timing import Progress
 
 # Scans that have been read, by their names, for a caller that will need them again.
@@ -54,7 +55,7 @@ def read_sample(
     return list(with_labels(whole, sample.labels, as_field, alone=len(clouds) == 1))
 
 
-def _options_of(scan: Scan, start: int, cloud: Cloud) -> Mapping[str, Any]:
+def _options_of(scan: Scan, start: int, cloud: Cloud) -> ScanOptions:
     """The scan's, for the part of its points from `start` on that `cloud` holds."""
     if (bits := scan.options.get("moving")) is None:
         return scan.options

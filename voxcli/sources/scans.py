@@ -12,10 +12,13 @@ from voxcli.errors import DataError
 from voxcli.io import Reading, read_chunks
 from voxcli.request import Request
 from voxcli.sources.times import unlikely_times
+from voxcli.steps.base import ScanOptions
 from voxcli.support.motion import Matrix
 from voxcli.warning import VoxcliWarning, Warnings
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from voxcli.sources.layouts import Layout
     from voxcli.steps.skew import Motion
 
@@ -34,7 +37,7 @@ class NoPose(Exception):
 class Scan(NamedTuple):
     path: str
     labels: str | None = None  # the file of its own labels, or the field that holds them
-    options: Mapping[str, Any] = {}  # its own values for steps, such as its pose or its camera
+    options: ScanOptions = ScanOptions()
     reader: Reader | None = None  # None: it is read as its file's suffix says
     files: tuple[str, ...] = ()  # the other files that its points or options come from
     frame: int | None = None  # its place among a bag's clouds
@@ -56,7 +59,7 @@ class Scan(NamedTuple):
     def name(self) -> str:
         return self.path if self.frame is None else f"{self.path}#{self.frame}"
 
-    def with_options(self, *files: str, **options: Any) -> Scan:
+    def with_options(self, *files: str, **options: Unpack[ScanOptions]) -> Scan:
         """`files` are where the options come from."""
         return self._replace(options={**self.options, **options}, files=self.files + files)
 

@@ -9,6 +9,7 @@ from voxcli.errors import DataError, UsageError
 from voxcli.settings import Settings
 from voxcli.settings.model import MMDETECTION3D, Sweeps
 from voxcli.sources.scans import Scan
+from voxcli.steps.base import ScanOptions
 
 
 def has_side_files(settings: Settings) -> bool:
@@ -63,7 +64,7 @@ def _with_sweeps(scan: Scan, rule: Sweeps, settings: Settings) -> list[Scan]:
         raise DataError(
             f"{path}: has the infos of {infos.framework}; give those of {rule.framework}, the model's"
         )
-    listed, near = infos.sweeps(scan.path, rule.most), {}
+    listed, near = infos.sweeps(scan.path, rule.most), ScanOptions()
     if rule.near is not None:
         box = (-rule.near[0], -rule.near[1], -math.inf, *rule.near, math.inf)
         near["drop_box"] = box + (settings.request.drop_box or ())
@@ -73,11 +74,10 @@ def _with_sweeps(scan: Scan, rule: Sweeps, settings: Settings) -> list[Scan]:
         )
     if listed is None:
         return [key, *[key.with_options(**near)] * rule.most * rule.pads]
-    motion = "sweep_pose" if rule.framework == MMDETECTION3D else "pose"
-    sweeps = (
-        Scan(
-            infos.locate(sweep, scan.path), options={**near, motion: sweep.matrix, "time_lag": sweep.time_lag}
-        )
-        for sweep in listed
-    )
+    sweeps = []
+    for sweep in listed:
+        own = Scan(infos.locate(sweep, scan.path), options=near)
+        is_rounded = rule.framework == MMDETECTION3D
+        own = own.with_options(sweep_pose=sweep.matrix) if is_rounded else own.with_options(pose=sweep.matrix)
+        sweeps.append(own.with_options(time_lag=sweep.time_lag))
     return [key, *sweeps]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,7 @@ from voxcli.cloud import XYZ
 from voxcli.errors import UsageError
 from voxcli.options.text_files import Calibration
 from voxcli.options.values import numbers, require
-from voxcli.request import Request
-from voxcli.steps import Chunk
+from voxcli.steps.base import Chunk, Filter, NativeScan
 from voxcli.steps.transform import product, turn_of
 from voxcli.support.arrays import Array, cast
 from voxcli.support.motion import IDENTITY
@@ -54,16 +54,31 @@ def check_size(value: Any) -> tuple[int, ...]:
     return tuple(map(int, size))
 
 
-def keeps(chunk: Chunk, given: Camera | str, request: Request) -> Array:
-    if request.image_size is None or isinstance(given, str):
-        raise UsageError(
-            "points in memory have no calibration and image beside them; give a file and image_size"
-        )
-    (view, camera), (width, height), xyz = (
-        rule(given, request),
-        request.image_size,
-        [chunk.cloud[axis] for axis in XYZ],
-    )
+@dataclass(frozen=True, eq=False)
+class CameraView(Filter):
+    name = "camera_view"
+    camera: Camera | str  # text is a folder or "auto", for which no file was found
+    image_size: tuple[int, ...] | None
+    framework: str | None
+
+    def _projection(self) -> tuple[int, Camera, tuple[int, ...]]:
+        """The framework's rule, the camera's matrices in the form that it takes, and the image's size."""
+        if self.image_size is None or isinstance(self.camera, str):
+            raise UsageError(
+                "points in memory have no calibration and image beside them; give a file and image_size"
+            )
+        view = {None: _PLAIN, "OpenPCDet": _SINGLE, "MMDetection3D": _FRUSTUM}[self.framework]
+        return view, _numbers(view, self.camera), self.image_size
+
+    def keeps(self, chunk: Chunk) -> Array:
+        return _in_view([chunk.cloud[axis] for axis in XYZ], *self._projection())
+
+    def add_to(self, scan: NativeScan) -> None:
+        scan.filters.update(zip(("view", "camera", "image_size"), self._projection(), strict=True))
+
+
+def _in_view(xyz: Sequence[Array], view: int, camera: Camera, image_size: tuple[int, ...]) -> Array:
+    width, height = image_size
     if view == _SINGLE:
         rectified = _fma_product(camera[:12], [cast(values, np.float32) for values in xyz])
         u, v, depth = _fma_product(camera[12:], rectified)
@@ -75,12 +90,6 @@ def keeps(chunk: Chunk, given: Camera | str, request: Request) -> Array:
         return (u > 0) & (u < width) & (v > 0) & (v < height) & (depth > 0.001) & (depth < 100)
     u, v = u / rectified[2], v / rectified[2]  # OpenPCDet divides by the rectified z, not by `depth`
     return (u >= 0) & (u < width) & (v >= 0) & (v < height) & (depth - camera[-1] >= 0)
-
-
-def rule(camera: Camera, request: Request) -> tuple[int, Camera]:
-    """The projection rule that the request selects, and the camera's matrices in the form that it takes."""
-    view = {None: _PLAIN, "OpenPCDet": _SINGLE, "MMDetection3D": _FRUSTUM}[request.camera_rule]
-    return view, _numbers(view, camera)
 
 
 @functools.lru_cache(maxsize=64)

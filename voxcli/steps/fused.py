@@ -1,111 +1,64 @@
 """A short cut that runs the steps of float32 scans in one native pass.
 
-It must give what `step_by_step` gives, which also handles every case that the pass does not. The pass lists
-the options that it allows, so a new step or option turns it off until it is added here.
+It must give what `step_by_step` gives, which also handles every case that the pass does not.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends.base import Backend, ScanSteps
 from voxcli.cloud import ORIGIN, XYZ, Cloud, Columns, Packed, Sensors, UnknownSensors
-from voxcli.options import GROUPS, MAX_POINTS
+from voxcli.options import MAX_POINTS
 from voxcli.request import Request
-from voxcli.steps import MOTIONS, Chunk, Selection, step
+from voxcli.steps.base import Chunk, NativeScan, Selection
+from voxcli.steps.compiling import Steps
 from voxcli.support.arrays import cast, take
 from voxcli.support.copies import with_members
 from voxcli.support.meanings import directions, rotations
-from voxcli.support.motion import IDENTITY
+from voxcli.support.motion import product_with_point
 from voxcli.voxels import Dropped
 
 Names = tuple[str, ...]
 
-_FILTERS = (
-    "min_range",
-    "max_range",
-    "drop_box",
-    "camera_view",
-    "crop",
-)  # in the order of the kernel's counts
-_NATIVE_STEPS = frozenset((*_FILTERS, *MOTIONS, "time_lag"))
-# The options that one scan may set for itself.
-_ALLOWED_FOR_A_SCAN = _NATIVE_STEPS | {"image_size", "missed_returns"}
-# These come before all the native ones, and `_Scan.of` runs them or hands them to the pass.
-_HANDED_OVER = frozenset(("where", "missed_returns", "scale"))  # as a mask, and as factors
-_EARLY_STEPS = _HANDED_OVER | {"label_map", "tanh"}
-_WORTH_A_PASS = _NATIVE_STEPS | _HANDED_OVER
-# The caller shuffles after the pass.
-_ALLOWED_FOR_A_REQUEST = _ALLOWED_FOR_A_SCAN | _EARLY_STEPS | {"shuffle"}
-
-
-class _Scan(NamedTuple):
-    """A chunk that is ready for the pass."""
-
-    chunk: Chunk
-    request: Request  # with the scan's own options
-    passing: NDArray[np.bool_] | None  # the points that `--where` keeps, and that are no missed returns
-    missed: int  # the missed returns among those that `--where` keeps
-    factors: list[tuple[int, float]]  # of `--scale`, where the pass applies them
-
-    @classmethod
-    def of(cls, chunk: Chunk, request: Request) -> _Scan:
-        passing, missed, factors = None, 0, {}
-        if request.label_map:
-            chunk = step("label_map").apply(chunk, request.label_map, request)
-        with np.errstate(all="ignore"):
-            if request.where:
-                passing = step("where").keeps(chunk, request.where, request)
-            if request.missed_returns:
-                returned = step("missed_returns").keeps(chunk, True, request)
-                missed = int(np.count_nonzero(~returned if passing is None else passing & ~returned))
-                passing = returned if passing is None else passing & returned
-            if request.scale and isinstance(chunk.cloud.fields, Columns) and not request.tanh:
-                cloud = chunk.cloud
-                factors = {cloud.names.index(cloud.resolve(name)): by for name, by in request.scale.items()}
-                sensors = step("scale").scaled_sensors(cloud, request.scale)
-                chunk = chunk._replace(cloud=with_members(cloud, sensors=sensors))
-            elif request.scale:
-                chunk = step("scale").apply(chunk, request.scale, request)
-            if request.tanh:
-                chunk = step("tanh").apply(chunk, request.tanh, request)
-        return cls(chunk, request, passing, missed, list(factors.items()))
+_FILTERS = ("min_range", "max_range", "drop_box", "camera_view", "crop")  # as the kernel counts them
 
 
 def in_one_pass(
-    chunks: Sequence[Chunk], request: Request, backend: Backend, dtype: str | None = None, rows: bool = True
+    chunks: Sequence[Chunk],
+    steps: Sequence[Steps],
+    request: Request,
+    backend: Backend,
+    dtype: str | None = None,
+    rows: bool = True,
 ) -> Selection | None:
-    """What the steps leave of the chunks, or None if they have to run one by one.
+    """What each chunk's `steps` leave of it, or None if they have to run one by one.
 
     A `dtype` says that the caller needs only the request's features, in that type: moved coordinates may be
     rounded to it, and other fields and the sensors left out. With `rows` false, the result need not say
     which points of the input it holds.
     """
-    if (kernels := backend.scan_kernels) is None:
+    every, first = [step for own in steps for step in own], chunks[0]
+    if (kernels := backend.scan_kernels) is None or not all(step.is_native for step in every):
         return None
-    if not _allows_options(chunks, request):
-        return None
-    requests = [request.replace(**chunk.options) if chunk.options else request for chunk in chunks]
-    used, first = {name for own in requests for name in own.steps}, chunks[0]
-    if used.isdisjoint(_WORTH_A_PASS):  # the pass would only copy the points
+    if not any(step.gains_by_the_pass for step in every):  # the pass would only copy the points
         return None
     points = sum(len(chunk.cloud) for chunk in chunks)
     if points > MAX_POINTS:  # the kernel numbers rows in int32
         return None
-    if not _allows_names(first.cloud.names):
+    if not (_allows_names(first.cloud.names) and all(_allows_scan(chunk, first) for chunk in chunks)):
         return None
-    if not all(_allows_scan(*pair, first, requests[0]) for pair in zip(chunks, requests, strict=True)):
-        return None
-    scans = list(map(_Scan.of, chunks, requests))
-    first = scans[0].chunk
+    with np.errstate(all="ignore"):
+        scans = list(map(_native_scan, chunks, steps))
+    first, moved = scans[0].chunk, any(step.moves for step in every)
 
-    moved = not used.isdisjoint(MOTIONS)
-    stored, names, separate = _layout(first.cloud, "time_lag" in used, request.used_fields if dtype else None)
+    wanted = request.used_fields if dtype else None
+    stored, names, separate = _layout(first.cloud, scans[0].time_lag is not None, wanted)
     columns = [stored.index(name) if name in stored else -1 for name in names[3:]]
     # Statistics read the unrounded values, and so may features that need float64.
     may_be_wide = any(not np.can_cast(first.cloud[name].dtype, np.float32) for name in separate)
@@ -140,7 +93,7 @@ def in_one_pass(
     sensors = ORIGIN if dtype else _moved_sensors(scans, kept_by_scan)
     cloud = with_members(first.cloud, fields=fields, sensors=sensors)
     labels = None if first.labels is None else kept_of([scan.chunk.labels for scan in scans])
-    missed = sum(scan.missed for scan in scans)
+    missed = sum(scan.missed_returns for scan in scans)
     filtered = dict(zip(_FILTERS, dropped, strict=True))
     counts = Dropped(where=points - kept - sum(dropped) - missed, missed_returns=missed, **filtered)
     return Selection(cloud, labels, input_rows, points, counts)
@@ -156,14 +109,6 @@ def _layout(cloud: Cloud, with_lag: bool, wanted: Names | None) -> tuple[Names, 
     if wanted and wanted[:3] == XYZ and set(wanted) <= set(written):
         return read, tuple(dict.fromkeys(wanted)), ()
     return read, written, separate
-
-
-def _allows_options(chunks: Sequence[Chunk], request: Request) -> bool:
-    """Whether the pass knows every step, option of a step, and option of a scan that is set."""
-    for option in GROUPS["Steps"]:
-        if option.name not in _ALLOWED_FOR_A_REQUEST and getattr(request, option.name) != option.default:
-            return False
-    return all(_ALLOWED_FOR_A_SCAN.issuperset(chunk.options) for chunk in chunks)
 
 
 @functools.lru_cache(maxsize=64)
@@ -188,70 +133,57 @@ def _is_float32(cloud: Cloud) -> bool:
     return all(type(array) is np.ndarray and array.dtype == np.float32 for array in arrays)
 
 
-def _allows_scan(chunk: Chunk, request: Request, first: Chunk, first_request: Request) -> bool:
-    """Whether the pass can do this scan's steps. Each request includes its scan's own options."""
-    cloud = chunk.cloud
+def _allows_scan(chunk: Chunk, first: Chunk) -> bool:
+    cloud, has_lag = chunk.cloud, chunk.options.get("time_lag") is not None
     # The result takes its field names and warnings from the first scan.
-    if cloud.names != first.cloud.names:
+    if cloud.names != first.cloud.names or cloud.notices != first.cloud.notices:
         return False
     if not _is_float32(cloud) or isinstance(cloud.fields, Columns) != isinstance(first.cloud.fields, Columns):
         return False
     if chunk.label_field != first.label_field:  # renaming its labels would change only some scans' tables
         return False
-    if cloud.notices != first.cloud.notices:
-        return False
-    if (request.time_lag is None) != (first_request.time_lag is None):
+    if has_lag != (first.options.get("time_lag") is not None):
         return False
     if cloud.sensors.which is not None:  # the kernel measures ranges from one sensor
         return False
     if isinstance(cloud.sensors, UnknownSensors):  # it would come out as a known one
         return False
-    if cloud.default_features and request.time_lag is not None:  # `time_lag` would have to join them
-        return False
-    # In the remaining cases a step raises an error, which is left to `step_by_step`.
-    if request.camera_view is not None and request.image_size is None:
-        return False
-    return not isinstance(request.camera_view, str)  # a folder or "auto", for which no file was found
+    return not (cloud.default_features and has_lag)  # `time_lag` would have to join them
 
 
-def _motions(request: Request) -> list[tuple[str, tuple[float, ...]]]:
-    """The name and matrix of each step that moves points. Skipping an identity pose preserves -0.0."""
-    return [
-        (name, matrix)
-        for name in MOTIONS
-        if (matrix := getattr(request, name)) is not None and (name != "pose" or matrix != IDENTITY)
-    ]
+def _native_scan(chunk: Chunk, steps: Steps) -> NativeScan:
+    scan = NativeScan(chunk)
+    for step in steps:
+        step.add_to(scan)
+    if scan.scale is not None and isinstance((cloud := scan.chunk.cloud).fields, Columns):
+        scan.chunk = scan.chunk._replace(cloud=with_members(cloud, sensors=scan.scale.sensors_of(cloud)))
+    elif scan.scale is not None:  # the pass scales only the columns of a table
+        scan.chunk, scan.scale = scan.scale.apply(scan.chunk), None
+    return scan
 
 
-def _scan_steps(scan: _Scan, columns: list[int]) -> ScanSteps:
-    chunk, request = scan.chunk, scan.request
-    view, camera = (
-        (0, ()) if request.camera_view is None else step("camera_view").rule(request.camera_view, request)
-    )
+def _scan_steps(scan: NativeScan, columns: list[int]) -> ScanSteps:
+    cloud, asked = scan.chunk.cloud, scan.scale.factors if scan.scale else {}
+    factors = {cloud.names.index(cloud.resolve(name)): factor for name, factor in asked.items()}
     return ScanSteps(
-        sensor=chunk.cloud.sensors.positions[0].tolist(),
-        min_range=request.min_range,
-        max_range=request.max_range,
-        drop_boxes=step("drop_box").edges(request.drop_box, np.float32) if request.drop_box else (),
-        view=view,
-        camera=camera,
-        image_size=request.image_size or (0, 0),
-        motions=[(matrix, name == "sweep_pose") for name, matrix in _motions(request)],
-        crop=request.crop or (),
+        sensor=cloud.sensors.positions[0].tolist(),
+        motions=scan.motions,
         columns=columns,
-        time_lag=request.time_lag or 0.0,
-        factors=scan.factors,
+        time_lag=scan.time_lag or 0.0,
+        factors=list(factors.items()),
+        **scan.filters,
     )
 
 
-def _moved_sensors(scans: Sequence[_Scan], kept: Sequence[int]) -> Sensors:
+def _moved_sensors(scans: Sequence[NativeScan], kept: Sequence[int]) -> Sensors:
     """Where the steps put each scan's sensor. `kept` has the number of points that each scan keeps."""
     places = []
-    for chunk, request, *_ in scans:
-        place = chunk.cloud.sensors.positions[0]
-        for name, matrix in _motions(request):
-            if name != "sweep_pose":  # that step moves only the points
-                place = step("transform").product(matrix, *place)
+    for scan in scans:
+        place = scan.chunk.cloud.sensors.positions[0].tolist()
+        for matrix, is_sweep_pose in scan.motions:
+            place = (
+                place if is_sweep_pose else product_with_point(matrix, place)
+            )  # which moves only the points
         places.append(place)
     positions = np.array(places, np.float64)
     if (positions == positions[0]).all():

@@ -9,7 +9,8 @@ import numpy as np
 
 from voxcli.cloud import METRES, XYZ, Cloud
 from voxcli.request import Request
-from voxcli.steps import Chunk, mark, step
+from voxcli.steps.base import Chunk
+from voxcli.steps.compiling import steps_of
 from voxcli.support.meanings import find
 from voxcli.support.motion import IDENTITY
 from voxcli.warning import DataWarning
@@ -37,20 +38,28 @@ def with_implied_steps(chunk: Chunk, request: Request, beams: bool = False, with
     cloud, is_posed = chunk.cloud, "pose" in chunk.options
     if not (beams or is_posed) or (request.min_range and cloud.sensors.is_origin):  # which drops them anyway
         return chunk
-    rows = step("missed_returns").rows_of(cloud)
+    from voxcli.steps.missed_returns import rows_of
+
+    rows = rows_of(cloud)
     # In a cloud that is not in its sensor's frame, a single point may well lie at 0,0,0.
     if len(rows) < (1 if is_posed or cloud.sensors.is_origin else 2):
         return chunk
     if not (request.hard or request.model_input):
         return chunk._replace(options={**chunk.options, "missed_returns": True})
-    if (fates := mark(chunk.take(rows), request)[1]) is not None and fates.all():
+    from voxcli.steps.applying import mark
+
+    if (
+        fates := mark(missed := chunk.take(rows), steps_of(request, missed.options))[1]
+    ) is not None and fates.all():
         return chunk
     return chunk._replace(cloud=dataclasses.replace(cloud, notices=(*cloud.notices, _KEPT_MISSED_RETURNS)))
 
 
 def _with_survey_flags(chunk: Chunk, request: Request) -> Chunk:
     """`--where` decides about any flag that it mentions."""
-    cloud, mentions = chunk.cloud, step("where").mentions
+    from voxcli.steps.where import mentions
+
+    cloud = chunk.cloud
     for name in find(cloud.names, ("withheld",)):
         if not mentions(request.where, name) and cloud.fields[name].any():
             chunk = chunk._replace(options={**chunk.options, "withheld": name})

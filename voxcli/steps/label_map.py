@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from voxcli.errors import DataError, UsageError
 from voxcli.options.text_files import read_text
-from voxcli.request import Request
-from voxcli.steps import Chunk
+from voxcli.steps.base import Chunk, NativeScan, Step
 from voxcli.support.arrays import cast, dtype_of, library, on_device_of, take, type_holding
 
 Pairs = tuple[tuple[int, int], ...]
@@ -112,10 +112,23 @@ def _tables(pairs: Pairs) -> tuple[Any, Any, Any]:
     return old, new, by_label
 
 
-def apply(chunk: Chunk, pairs: Pairs, request: Request) -> Chunk:
+@dataclass(frozen=True, eq=False)
+class LabelMap(Step):
+    name, gains_by_the_pass = "label_map", False
+    pairs: Pairs
+    is_for_a_model: bool
+
+    def apply(self, chunk: Chunk) -> Chunk:
+        return _renamed(chunk, self.pairs, self.is_for_a_model)
+
+    def add_to(self, scan: NativeScan) -> None:
+        scan.chunk = self.apply(scan.chunk)
+
+
+def _renamed(chunk: Chunk, pairs: Pairs, is_for_a_model: bool) -> Chunk:
     cloud, labels, field, _ = chunk
     if labels is None and field is None:
-        if request.model_input:  # a test set has none
+        if is_for_a_model:  # a test set has none
             return chunk
         raise UsageError(f"{cloud.source}: has no labels for --label-map to rename; give --labels")
     labels = cloud.labels(field) if labels is None else labels
@@ -133,7 +146,7 @@ def apply(chunk: Chunk, pairs: Pairs, request: Request) -> Chunk:
 
     def renamed(like: Any) -> Any:
         dtype = type_holding(type_holding(dtype_of(like), int(new.min())), int(new.max()))
-        return cast(mapped, np.int64 if request.model_input else dtype)
+        return cast(mapped, np.int64 if is_for_a_model else dtype)
 
     if field is not None:
         chunk = chunk.with_fields({cloud.resolve(field): renamed(cloud[field])})

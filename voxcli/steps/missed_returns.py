@@ -5,12 +5,13 @@ They lie at 0,0,0, or at the sensor if the scan was moved into a robot's frame.
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud, Columns
-from voxcli.request import Request
-from voxcli.steps import Chunk
+from voxcli.steps.base import Chunk, Filter, NativeScan
 
 _AT_THE_SENSOR = 1e-4  # far below any sensor's range, and above the rounding of a moved point
 
@@ -34,7 +35,17 @@ def _at_origin(cloud: Cloud) -> NDArray[np.intp]:
     return rows[(cloud["y"][rows] == 0) & (cloud["z"][rows] == 0)] if len(rows) else rows
 
 
-def keeps(chunk: Chunk, asked: bool, request: Request) -> NDArray[np.bool_]:
-    kept = np.ones(len(chunk.cloud), bool)
-    kept[rows_of(chunk.cloud)] = False
-    return kept
+@dataclass(frozen=True, eq=False)
+class MissedReturns(Filter):
+    name = "missed_returns"
+    is_asked: bool
+
+    def keeps(self, chunk: Chunk) -> NDArray[np.bool_]:
+        kept = np.ones(len(chunk.cloud), bool)
+        kept[rows_of(chunk.cloud)] = False
+        return kept
+
+    def add_to(self, scan: NativeScan) -> None:
+        returned, passing = self.keeps(scan.chunk), scan.passing
+        scan.missed_returns = int(np.count_nonzero(~returned if passing is None else passing & ~returned))
+        scan.passing = returned if passing is None else passing & returned

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud, Sensors
-from voxcli.request import Request
-from voxcli.steps import Chunk
+from voxcli.errors import DataError
+from voxcli.steps.base import Chunk, Filter, Step
 from voxcli.steps.transform import product, turn_of
 from voxcli.support.meanings import directions
 from voxcli.support.motion import Matrix, quaternion_product, relative, rotation_rows, to_quaternion
@@ -18,6 +19,8 @@ from voxcli.warning import DataWarning
 
 Floats = NDArray[np.float64]
 
+MOST_STRAYS = 0.05  # of a scan's points. With more, the field holds something else than was thought
+_ALWAYS_FEW = 16  # a streamed scan's last chunk may be short
 _TICK = 0.001  # seconds. A beam starts where the sensor was at the nearest of these
 _EXTRAPOLATED = DataWarning(
     "extrapolated-poses",
@@ -60,16 +63,46 @@ class Skew(NamedTuple):
     clock: PointClock
     pose: Matrix  # the scan's, in the world
 
+    def offsets(self, cloud: Cloud) -> Floats:
+        return self.clock.offsets(cloud, self.motion.time) if len(cloud) else np.empty(0)
+
 
 def has_return(cloud: Cloud) -> NDArray[np.bool_]:
     x, y, z = (cloud[axis] for axis in XYZ)
     return np.isfinite(x) & np.isfinite(y) & np.isfinite(z) & ((x != 0) | (y != 0) | (z != 0))
 
 
-def apply(chunk: Chunk, skew: Skew, request: Request) -> Chunk:
-    cloud, (motion, clock, _) = chunk.cloud, skew
-    offsets = clock.offsets(cloud, motion.time) if len(cloud) else np.empty(0)
-    offsets[~motion.covers(offsets)] = 0  # `stray_times` drops them
+@dataclass(frozen=True, eq=False)
+class StrayTimes(Filter):
+    """Drops the few points whose own time is not within their scan, so that they have no pose."""
+
+    name = "stray_times"
+    skew: Skew
+
+    def keeps(self, chunk: Chunk) -> NDArray[np.bool_]:
+        within = self.skew.motion.covers(offsets := self.skew.offsets(chunk.cloud))
+        strays = len(within) - np.count_nonzero(within)
+        if strays > MOST_STRAYS * len(within) and strays > min(_ALWAYS_FEW, len(within) - 1):
+            raise DataError(
+                f"{chunk.cloud.source}: by its field {self.skew.clock.field}, the points are "
+                f"{offsets.min():+.6g} to {offsets.max():+.6g} s from the scan's time, so those are no times "
+                "within a scan; give --time-field another, or --no-deskew"
+            )
+        return within
+
+
+@dataclass(frozen=True, eq=False)
+class Deskew(Step):
+    name = "skew"
+    skew: Skew
+
+    def apply(self, chunk: Chunk) -> Chunk:
+        return _deskewed(chunk, self.skew)
+
+
+def _deskewed(chunk: Chunk, skew: Skew) -> Chunk:
+    cloud, motion, offsets = chunk.cloud, skew.motion, skew.offsets(chunk.cloud)
+    offsets[~motion.covers(offsets)] = 0  # `StrayTimes` drops them
     matrices = _matrices(skew, offsets)
     changed = dict(zip(XYZ, product(matrices, *(cloud[axis] for axis in XYZ)), strict=True))
     for names in directions(cloud.names):

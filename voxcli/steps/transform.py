@@ -1,4 +1,4 @@
-"""`--transform`."""
+"""The steps that move points: a scan's pose, and `--transform`."""
 
 from __future__ import annotations
 
@@ -7,19 +7,19 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from voxcli.cloud import XYZ, Cloud
+from voxcli.cloud import XYZ, Cloud, Sensors, UnknownSensors
 from voxcli.errors import DataError
 from voxcli.options.text_files import finite_numbers, read_text, table_of
 from voxcli.options.values import numbers, require
-from voxcli.request import Request
-from voxcli.steps import Chunk
+from voxcli.steps.base import Chunk, NativeScan, Step
 from voxcli.support.arrays import Array, cast, dtype_of, library
 from voxcli.support.meanings import directions, is_displacement, is_tangent, rotations
-from voxcli.support.motion import Matrix, cofactors, is_rigid, quaternion_product, to_quaternion
+from voxcli.support.motion import IDENTITY, Matrix, cofactors, is_rigid, quaternion_product, to_quaternion
 from voxcli.support.npy_files import mapped_array
 
 _LAST_ROW = "the last row of a 4 x 4 matrix is 0 0 0 1; give it row by row, not column by column"
@@ -113,5 +113,48 @@ def _rotated_quaternion(matrix: Matrix, quaternion: Sequence[Array], source: str
     return quaternion_product(to_quaternion(matrix), (cast(part, np.float64) for part in quaternion))
 
 
-def apply(chunk: Chunk, matrix: Matrix, request: Request) -> Chunk:
-    return chunk._replace(cloud=moved(chunk.cloud, matrix))
+@dataclass(frozen=True, eq=False)
+class Transform(Step):
+    name, moves = "transform", True
+    matrix: Matrix
+
+    def apply(self, chunk: Chunk) -> Chunk:
+        return chunk._replace(cloud=moved(chunk.cloud, self.matrix))
+
+    def add_to(self, scan: NativeScan) -> None:
+        scan.motions.append((self.matrix, False))
+
+
+class Pose(Transform):
+    """Moves a scan into the world's frame, or into another scan's. The identity is skipped, to keep -0.0."""
+
+    name = "pose"
+
+    def apply(self, chunk: Chunk) -> Chunk:
+        if isinstance(chunk.cloud.sensors, UnknownSensors):  # a scan that has a pose is in its sensor's frame
+            chunk = chunk._replace(
+                cloud=dataclasses.replace(chunk.cloud, sensors=Sensors(*chunk.cloud.sensors))
+            )
+        if self.matrix == IDENTITY:  # in float64, like the other scans
+            return chunk.with_fields({axis: cast(chunk.cloud[axis], np.float64) for axis in XYZ})
+        return super().apply(chunk)
+
+    def add_to(self, scan: NativeScan) -> None:
+        if self.matrix != IDENTITY:
+            super().add_to(scan)
+
+
+class SweepPose(Transform):
+    """MMDetection3D's, which rounds the rotated point to float32 before translating it."""
+
+    name = "sweep_pose"
+
+    def apply(self, chunk: Chunk) -> Chunk:
+        turned = product(turn_of(self.matrix), *(chunk.cloud[axis] for axis in XYZ))
+        axes = zip(XYZ, turned, self.matrix[3::4], strict=True)
+        return chunk.with_fields(
+            {axis: cast(cast(values, np.float32), np.float64) + shift for axis, values, shift in axes}
+        )
+
+    def add_to(self, scan: NativeScan) -> None:
+        scan.motions.append((self.matrix, True))

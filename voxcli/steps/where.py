@@ -8,6 +8,7 @@ import math
 import operator
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,7 @@ import numpy as np
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError, UsageError
 from voxcli.options.values import TEXT
-from voxcli.request import Request
-from voxcli.steps import Chunk
+from voxcli.steps.base import Chunk, Filter, NativeScan
 from voxcli.support.arrays import Array, cast, dtype_of, is_tensor
 from voxcli.support.meanings import meaning
 
@@ -105,18 +105,24 @@ def matching(cloud: Cloud, expression: str) -> Array:
     return functools.reduce(operator.and_, holding)
 
 
-def keeps(chunk: Chunk, expression: str, request: Request) -> Array:
-    """A mask of the matching points.
+@dataclass(frozen=True, eq=False)
+class Where(Filter):
+    """Labels from a file or an array are `label`, unless a field has that name."""
 
-    Labels from a file or an array are `label`, unless a field has that name.
-    """
-    cloud = chunk.cloud
-    if chunk.labels is not None and chunk.label_field is None and "label" in expression.casefold():
-        try:
-            cloud.resolve("label")
-        except DataError:
-            cloud = cloud.with_fields({"label": chunk.labels})
-    return matching(cloud, expression)
+    name = "where"
+    expression: str
+
+    def keeps(self, chunk: Chunk) -> Array:
+        cloud = chunk.cloud
+        if chunk.labels is not None and chunk.label_field is None and "label" in self.expression.casefold():
+            try:
+                cloud.resolve("label")
+            except DataError:
+                cloud = cloud.with_fields({"label": chunk.labels})
+        return matching(cloud, self.expression)
+
+    def add_to(self, scan: NativeScan) -> None:
+        scan.passing = self.keeps(scan.chunk)
 
 
 def _compare(values: Array, sign: str, text: str) -> Array:

@@ -14,7 +14,7 @@ from voxcli.cloud import Cloud, as_cloud
 from voxcli.errors import BackendError, UsageError
 from voxcli.operations.voxelize.task import voxelize_chunks
 from voxcli.request import Request
-from voxcli.steps import Chunk
+from voxcli.steps.base import Chunk
 from voxcli.support.timing import UNTIMED, Timer
 from voxcli.tools.comparison import differences
 from voxcli.tools.conformance import reorders_sums

@@ -23,7 +23,7 @@ from voxcli.ops import checked as operators
 from voxcli.options import SCATTER_MODES
 from voxcli.options.reductions import FOLDS
 from voxcli.request import Request
-from voxcli.steps import Chunk
+from voxcli.steps.base import Chunk
 from voxcli.support.timing import UNTIMED
 
 # The NPU adds in another order. Its sums may be off by this share of the sum of their terms' magnitudes,

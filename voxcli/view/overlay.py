@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from voxcli.operations.voxelize.fates import fates_of
 from voxcli.options import CAUSES
 from voxcli.request import Request
-from voxcli.steps import FATE_CODES, Chunk, mark
+from voxcli.steps.applying import FATE_CODES, mark
+from voxcli.steps.base import Chunk
+from voxcli.steps.compiling import steps_of
 from voxcli.voxels import Voxels
 
 MAX_POINTS = 2_000_000
@@ -62,7 +64,8 @@ def sensor_path(chunks: Sequence[Chunk], request: Request) -> NDArray[np.float64
     """The sensor position of each scan that has a pose, after the steps and in time order."""
     posed = [chunk for chunk in chunks if {"pose", "sweep_pose"} & chunk.options.keys()]
     posed.sort(key=lambda chunk: -np.sum(chunk.options.get("time_lag") or 0))
-    places = [mark(chunk.take(np.arange(0)), request)[0].cloud.sensors.positions[0] for chunk in posed]
+    empties = (chunk.take(np.arange(0)) for chunk in posed)
+    places = [mark(one, steps_of(request, one.options))[0].cloud.sensors.positions[0] for one in empties]
     return np.reshape(places, (-1, 3))
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from voxcli.backends.reference import group
 from voxcli.grid import format_numbers
 from voxcli.operations.voxelize.objects import Object
-from voxcli.steps import Chunk
+from voxcli.steps.base import Chunk
 from voxcli.view.classes import Dataset, after_map
 from voxcli.view.colours import Colouring, choose, colourings
 from voxcli.view.framing import Box, close_up, sample, widened, without_strays

@@ -30,7 +30,8 @@ from voxcli.sources.reading import Kept, read_sample
 from voxcli.sources.recording import list_scans
 from voxcli.sources.sample import Sample
 from voxcli.sources.samples import find_sample
-from voxcli.steps import Chunk, apply_steps
+from voxcli.steps.applying import apply_steps
+from voxcli.steps.base import Chunk
 from voxcli.support.timing import UNTIMED
 from voxcli.view.classes import suggested_by
 from voxcli.view.folders import find_results, stored_scene

@@ -31,7 +31,7 @@ from voxcli.operations.downsample.cells import downsampling_lattice, places_in_r
 from voxcli.operations.downsample.rules import choose_rules, with_label_vote
 from voxcli.operations.downsample.target import grid_for_target
 from voxcli.request import Request
-from voxcli.steps import Selection
+from voxcli.steps.base import Selection
 from voxcli.support import meanings
 from voxcli.voxels import centres
 from voxcli.warning import Warnings

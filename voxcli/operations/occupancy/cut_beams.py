@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 from voxcli.cloud import XYZ, Sensors
 from voxcli.grid import Lattice
 from voxcli.request import Request
-from voxcli.steps import Chunk, Selection, apply_steps, step
+from voxcli.steps import filters
+from voxcli.steps.applying import apply_steps
+from voxcli.steps.base import Chunk, Selection
+from voxcli.steps.fields import Scale
 
 _SHORT_OF_THE_BORDER = 2e-3  # in cells, and more than float32 rounds away
 
@@ -46,8 +49,8 @@ def cut_beams(scan: Chunk, kept: Selection, request: Request) -> CutBeams | None
         return None
     chunk = scan.take(np.delete(np.arange(kept.points), kept.rows))
     with np.errstate(all="ignore"):
-        measured = step("scale").apply(chunk, request.scale, request) if request.scale else chunk
-        distances = step("min_range").distances(measured.cloud)
+        measured = Scale(request.scale).apply(chunk) if request.scale else chunk
+        distances = filters.distances(measured.cloud)
     far = np.flatnonzero((distances > request.max_range) & (distances < np.inf))
     if not len(far):
         return None

@@ -23,7 +23,8 @@ from voxcli.operations.occupancy.line_of_sight import is_layered, is_sorted_by_h
 from voxcli.operations.occupancy.mapper import Mapper
 from voxcli.operations.occupancy.result import Occupancy
 from voxcli.request import Request
-from voxcli.steps import Chunk, Selection, apply_steps
+from voxcli.steps.applying import apply_steps
+from voxcli.steps.base import Chunk, Selection
 from voxcli.support.copies import with_members
 from voxcli.support.timing import Timer
 from voxcli.warning import DataWarning, VoxcliWarning, Warnings

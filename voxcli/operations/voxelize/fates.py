@@ -13,7 +13,9 @@ from voxcli.backends.reference import group
 from voxcli.cells.rules import with_cell_rule
 from voxcli.cloud import XYZ
 from voxcli.operations.voxelize.task import voxelize_chunks
-from voxcli.steps import FATE_CODES, Chunk, mark
+from voxcli.steps.applying import FATE_CODES, mark
+from voxcli.steps.base import Chunk
+from voxcli.steps.compiling import steps_of
 from voxcli.steps.implied import with_implied_steps
 from voxcli.support.arrays import cast
 from voxcli.support.timing import UNTIMED
@@ -27,7 +29,8 @@ def fates_of(
     request, start, places, marks = result.record.request, 0, [], []
     for chunk in chunks:
         some = chunk.take(np.arange(-start % stride, len(chunk.cloud), stride))
-        shown, own = mark(with_implied_steps(some, request), request)
+        some = with_implied_steps(some, request)
+        shown, own = mark(some, steps_of(request, some.options))
         places.append(shown.cloud.table(XYZ, np.float64))
         marks.append(np.zeros(len(shown.cloud), np.uint8) if own is None else own)
         start += len(chunk.cloud)

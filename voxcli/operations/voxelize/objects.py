@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +17,13 @@ from voxcli.request import Request
 from voxcli.sources.boxes import BoxSource
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
-from voxcli.steps import FATE_CODES, Chunk, mark
+from voxcli.steps.applying import FATE_CODES, mark
+from voxcli.steps.base import Chunk
+from voxcli.steps.compiling import Steps, steps_of
+from voxcli.steps.fields import Scale
 from voxcli.voxels import Voxels
 
 _CAUSES = {code: name for name, code in FATE_CODES.items()}
-_MOTIONS = ("pose", "sweep_pose")
 
 
 class Object(NamedTuple):
@@ -73,21 +75,22 @@ def _with_boxes(
         start += len(chunk.cloud)
 
 
-def _motions(chunk: Chunk) -> dict[str, Any]:
-    return {name: chunk.options[name] for name in _MOTIONS if name in chunk.options}
+def _motions(chunk: Chunk, request: Request) -> Steps:
+    return tuple(step for step in steps_of(request, chunk.options) if step.moves)
 
 
 def _moved(chunk: Chunk) -> NDArray[np.float64]:
-    return mark(Chunk(chunk.cloud, options=_motions(chunk)), Request())[0].cloud.table(XYZ, np.float64)
+    return mark(chunk, _motions(chunk, Request()))[0].cloud.table(XYZ, np.float64)
 
 
 def _in_the_result(corners: NDArray[np.float64], chunk: Chunk, request: Request) -> NDArray[np.float64]:
     """They move as the chunk's points do."""
     cloud = Cloud(dict(zip(XYZ, corners.reshape(-1, 3).T, strict=True)))
-    factors = {name: factor for name, factor in (request.scale or {}).items() if name in XYZ}
-    moving = Request().replace(scale=factors or None, transform=request.transform)
+    scale = Scale({name: factor for name, factor in (request.scale or {}).items() if name in XYZ})
     return (
-        mark(Chunk(cloud, options=_motions(chunk)), moving)[0].cloud.table(XYZ, np.float64).reshape(-1, 8, 3)
+        mark(Chunk(cloud), (scale, *_motions(chunk, request)))[0]
+        .cloud.table(XYZ, np.float64)
+        .reshape(-1, 8, 3)
     )
 
 

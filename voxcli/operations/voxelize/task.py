@@ -38,7 +38,8 @@ from voxcli.grid import Bounds, Lattice
 from voxcli.operations.voxelize.features import FeatureType
 from voxcli.options.reductions import parse_statistics
 from voxcli.request import Request
-from voxcli.steps import Chunk, Selection, step
+from voxcli.steps.applying import permutation
+from voxcli.steps.base import Chunk, Selection
 from voxcli.support.arrays import (
     Array,
     cast,
@@ -266,11 +267,7 @@ class VoxelizeTask(Task):
     def _sampled(self, done: Aggregated, most: int) -> Aggregated:
         """MinkUNet's cap in training: some voxels at random, or with no shuffle the first."""
         at_random = self.rng is not None or self.request.shuffle is not None
-        order = (
-            step("shuffle").permutation(done.voxels, self.request, self.rng)[:most]
-            if at_random
-            else np.arange(most)
-        )
+        order = permutation(done.voxels, self.request, self.rng)[:most] if at_random else np.arange(most)
         columns = {name: take(one := done.read(name), on_device_of(one, order)) for name in done.columns}
         counts, point_map = columns[COUNTS], done.point_map
         if point_map is not None:
