@@ -7,7 +7,7 @@ import pytest
 
 import voxcli
 from voxcli.settings.config import read_config
-from voxcli.settings.python_config import load
+from voxcli.settings.frameworks.python_config import load
 from voxcli.steps.where import matching
 
 

@@ -16,7 +16,7 @@ from support import ROOT, SAMPLES
 
 import voxcli
 from voxcli.cli.app import COMMANDS
-from voxcli.options import OPTIONS
+from voxcli.options.table import OPTIONS
 from voxcli.settings.presets import presets
 
 LINES = (ROOT / "tests" / "public_surface.txt").read_text().splitlines()

@@ -43,7 +43,7 @@ def corners_of(rows: Rows) -> NDArray[np.float64]:
 
 
 def first_fault(rows: Rows) -> tuple[int, str] | None:
-    """The first row that is no box, and why."""
+    """The first row that is not a box, and why."""
     for faulty, cause in (
         (~(np.abs(rows) < _LARGEST).all(axis=1), "has a number that is not finite"),
         ((rows[:, 3:6] < 0).any(axis=1), "has a negative length, width or height"),
@@ -94,7 +94,7 @@ def _table(given: Any, name: str, columns: int) -> NDArray[Any]:
             given = [row[:columns] if isinstance(row, list | tuple) else row for row in given]
         array = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
     except ValueError as error:
-        raise DataError(f"the {name} are no table of numbers ({error}); give [N, {columns}]") from error
+        raise DataError(f"the {name} are not a table of numbers ({error}); give [N, {columns}]") from error
     if array.shape == (0,):
         return np.empty((0, columns))
     if array.ndim != 2 or array.shape[1] < columns or array.dtype.kind not in "fiu":

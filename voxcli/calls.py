@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from voxcli import backends, operations
+from voxcli import backends
 from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
 from voxcli.job import Job
+from voxcli.operations.base import operation_named
 from voxcli.operations.driver import compute
-from voxcli.options import DOWNSAMPLE, OCCUPANCY, READ
+from voxcli.options.table import DOWNSAMPLE, OCCUPANCY, READ
 from voxcli.request import UNIT_GRID
-from voxcli.settings import Settings
 from voxcli.settings.keywords import from_keywords
+from voxcli.settings.values import Settings
 from voxcli.sources.arguments import as_inputs, is_one_cloud
 from voxcli.sources.reading import read_cloud
 from voxcli.sources.samples import find_sample
@@ -109,4 +110,4 @@ def occupancy(
 def _compute(operation: str, inputs: Sequence[Input], labels: Labels, settings: Settings) -> Any:
     backend = backends.shared(settings.request.backend, settings.request.device)
     job = Job(find_sample(inputs, settings, labels), settings, backend, UNTIMED)
-    return compute(operations.named(operation), job)[0]
+    return compute(operation_named(operation), job)[0]

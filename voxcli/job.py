@@ -9,7 +9,7 @@ import numpy as np
 
 from voxcli.backends import Backend
 from voxcli.request import Request
-from voxcli.settings import Settings
+from voxcli.settings.values import Settings
 from voxcli.sources.reading import Kept
 from voxcli.sources.sample import Sample
 from voxcli.support.timing import Progress, Timer

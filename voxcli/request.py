@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from voxcli.errors import UsageError
 from voxcli.grid import Grid
-from voxcli.options import GROUPS, STEPS, Part, is_stated, options_in, taken_by
 from voxcli.options.reductions import FOLDS, parse_statistics
+from voxcli.options.table import GROUPS, STEPS, Part, is_stated, options_in, taken_by
 
 FIELDS = options_in("request", "downsampling", "occupancy", "running")
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from voxcli.errors import UsageError
 from voxcli.io.atomic import PathLike
 from voxcli.io.formats import suffix_of
+from voxcli.io.npz import is_result
 from voxcli.operations.voxelize import files as voxel_files
 from voxcli.operations.voxelize.exports import SUFFIXES, VoxelRows, export, is_export
 from voxcli.voxels import Voxels
@@ -73,7 +74,7 @@ def load(path: PathLike) -> Voxels | Any:
 
 def open_result(path: PathLike) -> Voxels | Occupancy:
     """`load`, for callers that show the warnings themselves."""
-    if not voxel_files.is_result(path):
+    if not is_result(path):
         from voxcli.operations.occupancy import files
 
         if files.is_occupancy(path):

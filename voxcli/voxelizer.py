@@ -19,10 +19,10 @@ from voxcli.job import Job
 from voxcli.operations.driver import compute
 from voxcli.operations.voxelize.operation import OPERATION
 from voxcli.operations.voxelize.shortcut import ALLOWED, Shortcut
-from voxcli.options import VOXELIZE
+from voxcli.options.table import VOXELIZE
 from voxcli.request import FIELDS, Request
-from voxcli.settings import Settings
 from voxcli.settings.keywords import from_keywords, merged
+from voxcli.settings.values import Settings
 from voxcli.sources.arguments import as_inputs, column_layouts
 from voxcli.sources.samples import find_sample
 from voxcli.support.arrays import is_tensor
@@ -203,4 +203,4 @@ class Voxelizer:
 
 
 if not TYPE_CHECKING:  # Earlier releases had the calls of `calls.py` here, and pickles may name them so.
-    __getattr__ = moved.public_name
+    __getattr__ = moved.find

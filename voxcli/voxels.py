@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from voxcli.cloud import Cloud
 from voxcli.errors import UsageError
 from voxcli.grid import AXES, Bounds, Lattice, format_numbers
-from voxcli.options import CAUSES, OPTIONS
+from voxcli.options.table import CAUSES, OPTIONS
 from voxcli.request import Request
 from voxcli.support.arrays import (
     Array,

@@ -69,7 +69,7 @@ def test_an_operators_output_is_left_alone_without_overwrite(cli, arrays):
     ("line", "status", "message"),
     [
         ("trunc absent.npy", 1, "absent.npy: cannot be read"),
-        ("trunc text.npy", 1, "text.npy: is no NumPy array"),
+        ("trunc text.npy", 1, "text.npy: is not a NumPy array"),
         ("trunc objects.npy", 1, "objects.npy: holds pickled objects"),
         ("trunc huge.npy", 1, "huge.npy: is truncated"),
         ("sum ids.npy", 1, "ids.npy: x has type int64"),

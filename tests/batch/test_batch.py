@@ -150,7 +150,7 @@ def test_a_bad_file_costs_only_itself(cli, make_scans):
     [
         (["twins"], 2, "would both be written to a.npz"),
         (["in", "-o", "in", "--to", "bin"], 2, "is an input"),
-        (["in", "-o", "in/a.bin"], 1, "is no folder"),
+        (["in", "-o", "in/a.bin"], 1, "is not a folder"),
         (["in/*.las"], 1, "holds no point cloud"),
         ([], 2, "there is no input"),
         (["in", "--keep", "first"], 2, "give --to"),

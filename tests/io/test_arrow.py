@@ -12,7 +12,7 @@ from support import VOXCLI, assert_same_bits
 
 import voxcli
 from voxcli.cloud import concatenate
-from voxcli.io import Reading, read_chunks
+from voxcli.io.reading import Reading, read_chunks
 
 pa = pytest.importorskip("pyarrow")
 feather, parquet = pytest.importorskip("pyarrow.feather"), pytest.importorskip("pyarrow.parquet")

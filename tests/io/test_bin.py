@@ -8,7 +8,7 @@ import pytest
 from support import SAMPLES, VOXCLI, assert_same_bits
 
 import voxcli
-from voxcli.io import Reading
+from voxcli.io.reading import Reading
 from voxcli.sources.scans import Scan
 
 STREET = np.fromfile(SAMPLES / "street.bin", "<f4").reshape(-1, 4)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import voxcli
-from voxcli.io import Reading, read_chunks
+from voxcli.io.reading import Reading, read_chunks
 
 POINTS = [[1.5, 2.25, 3], [4, 5.5, -6.75]]
 XYZ = "property float x\nproperty float y\nproperty float z\n"

@@ -8,7 +8,7 @@ from support import SHARED_DATA, assert_same_bits
 
 import voxcli
 from voxcli.cloud import concatenate
-from voxcli.io import Reading, estimate_points, read_chunks
+from voxcli.io.reading import Reading, estimate_points, read_chunks
 
 SIX_COLUMNS = ("lidar/waymo_excerpt.bin", "indoor/scannet.bin")
 

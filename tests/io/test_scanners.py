@@ -10,7 +10,7 @@ from support import assert_same_bits
 
 import voxcli
 from voxcli.cloud import concatenate
-from voxcli.io import Reading, read_chunks
+from voxcli.io.reading import Reading, read_chunks
 
 pytest.importorskip("pye57")
 plyfile = pytest.importorskip("plyfile")
@@ -162,7 +162,7 @@ def test_ptx_scans_with_and_without_colour(cli):
         (PTX.replace("1\n2\n", "1\n1\n", 1), "line 12 .* a count is wrong"),
         (PTX.replace("1\n2\n", "99999999\n99999999\n", 1), "promises"),
         (PTX.replace("10 20 30 1", "10 20 nan 1"), "line 22"),
-        (PTX.replace("0 1 0 0\n-1", "0 1 0 10\n-1"), "is no pose"),
+        (PTX.replace("0 1 0 0\n-1", "0 1 0 10\n-1"), "is not a pose"),
         (PTX[:20], "truncated|header"),
         ("1 2 3\n4 5 6\n", "no PTX"),
     ],

@@ -9,7 +9,7 @@ from support import VOXCLI
 
 import voxcli
 from voxcli.cloud import concatenate
-from voxcli.io import Reading, read_chunks
+from voxcli.io.reading import Reading, read_chunks
 from voxcli.io.text import layout as text_layout
 
 LONG = 1700000000123456789

@@ -182,8 +182,8 @@ class Trap:
     ("content", "cause"),
     [
         (pickle.dumps([Trap()]), "mkdir"),
-        (b"no pickle", "is no info file"),
-        (pickle.dumps([{"lidar_path": "other.bin"}]), "is no key frame"),
+        (b"no pickle", "is not an info file"),
+        (pickle.dumps([{"lidar_path": "other.bin"}]), "is not a key frame"),
         (pickle.dumps([{"lidar_path": "key.pcd.bin", "sweeps": [{}, {}]}]), "lacks the entry"),
         (pickle.dumps([{"lidar_path": "key.pcd.bin", "sweeps": []}]), "fewer than 2 sweeps"),
         (pickle.dumps({"data_list": []}), "has the infos of MMDetection3D"),

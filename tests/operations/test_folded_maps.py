@@ -12,7 +12,7 @@ from support import assert_same_bits
 
 import voxcli
 from voxcli.operations import base, driver
-from voxcli.options import OPTIONS
+from voxcli.options.table import OPTIONS
 
 pytest.importorskip("_voxcli_kernels")
 

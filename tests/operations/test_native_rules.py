@@ -12,8 +12,8 @@ from voxcli.cells.borders import places
 from voxcli.operations.downsample import native
 from voxcli.operations.downsample.cells import downsampling_lattice
 from voxcli.request import Request
-from voxcli.streaming.slabs import Dealer
-from voxcli.streaming.tape import Spill, Tape
+from voxcli.streaming.slabs import Partitioner
+from voxcli.streaming.spill import Spill, SpillArray
 from voxcli.support.threads import in_threads
 
 kernels = pytest.importorskip("_voxcli_kernels")
@@ -122,9 +122,9 @@ def test_dealing_against_a_loop(cpu, size):
             expected[int((borders <= key).sum())] += record.tobytes()
         for backend in (cpu, backends.shared("numpy", None)):
             spill = Spill(None, None)
-            tapes = [Tape(spill) for _ in range(slabs)]
-            Dealer(spill, 10, 10, backend).append(tapes, borders, records, keys)
-            assert [tape.read().tobytes() for tape in tapes] == expected
+            arrays = [SpillArray(spill) for _ in range(slabs)]
+            Partitioner(spill, 10, 10, backend).append(arrays, borders, records, keys)
+            assert [array.read().tobytes() for array in arrays] == expected
 
 
 def test_threads_keep_the_order_and_pass_on_a_failure():

@@ -9,7 +9,7 @@ from steps.reference import MATRIX
 from support import assert_same_bits
 
 import voxcli
-from voxcli.options import taken_by
+from voxcli.options.table import taken_by
 from voxcli.request import FIELDS, Request
 
 BOX = (0, 0, 0, 4, 4, 4)

@@ -14,7 +14,7 @@ from support import SAMPLES
 
 import voxcli
 from voxcli.backends import NumpyBackend
-from voxcli.options import OPERATIONS, OPTIONS
+from voxcli.options.table import OPERATIONS, OPTIONS
 
 SCAN, DRIVE = "drive/velodyne/000003.bin", "drive"
 GRID = {"voxel_size": 2}

@@ -6,7 +6,7 @@ import pytest
 import yaml
 from support import SAMPLES
 
-from voxcli.settings.backbones import Backbone
+from voxcli.settings.frameworks.backbones import Backbone
 
 SECOND = {
     "BACKBONE_3D": {"NAME": "VoxelBackBone8x"},

@@ -178,7 +178,7 @@ def test_bad_bags(cli, more, flags, message):
 def test_a_file_that_is_no_bag(cli):
     pytest.importorskip("rosbags")
     Path("a.bag").write_bytes(b"version https://git-lfs")
-    assert "a.bag: is no ROS 1 bag" in cli("info", "a.bag").err
+    assert "a.bag: is not a ROS 1 bag" in cli("info", "a.bag").err
 
 
 @pytest.mark.parametrize("kind", ["ros1", "ros1-lz4", "mcap", "mcap-plain", "sqlite"])

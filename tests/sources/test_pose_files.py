@@ -201,9 +201,9 @@ def test_feather_with_arrows_timestamps(tmp_path):
         (table("t,lat,lon,alt,qx,qy,qz,qw", ",", SECONDS, SHIFTS, XYZ, W), "not known as a pose's"),
         (table("t,x,y,z,w,x,y,z", ",", SECONDS, SHIFTS, W, XYZ), "not known as a pose's"),
         (table("", " ", SHIFTS, XYZ, W), "rows of 7 numbers with no names"),
-        ("#REF!" + TIMED["MulRan"][19:], "line 1 is no pose"),
+        ("#REF!" + TIMED["MulRan"][19:], "line 1 is not a pose"),
         (TIMED["EuRoC"].replace(",-0.5,", ",,"), "is not finite"),
-        (TIMED["TUM"][:-60], "line 7 is no pose"),
+        (TIMED["TUM"][:-60], "line 7 is not a pose"),
     ],
 )
 def test_what_cannot_be_read_rightly_is_refused(tmp_path, text, message):

@@ -15,7 +15,7 @@ from streaming.conftest import both_ways, shrink  # noqa: F401
 from support import assert_same_bits
 
 import voxcli
-from voxcli.options import STEPS
+from voxcli.options.table import STEPS
 from voxcli.view.scene import Look
 from voxcli.view.source import open_scene
 

@@ -9,7 +9,7 @@ import pytest
 from voxcli.errors import OutputError
 from voxcli.streaming import background
 from voxcli.streaming.background import BackgroundIo
-from voxcli.streaming.tape import Spill, Tape
+from voxcli.streaming.spill import Spill, SpillArray
 
 
 @pytest.fixture(autouse=True)
@@ -19,19 +19,19 @@ def in_any_room(monkeypatch):
 
 def test_tapes_read_back_what_was_appended():
     random, spill = np.random.default_rng(0), Spill(".", 4000, threads=2)
-    tapes, expected = [Tape(spill) for _ in range(5)], [[] for _ in range(5)]
+    arrays, expected = [SpillArray(spill) for _ in range(5)], [[] for _ in range(5)]
     for _ in range(600):
         place, rows = random.integers(5), random.integers(0, 999, random.choice([0, 3, 40, 400]))
-        tapes[place].append(rows)
+        arrays[place].append(rows)
         expected[place] += rows.tolist()
         if random.random() < 0.2:
-            assert tapes[place].read().tolist() == expected[place]
+            assert arrays[place].read().tolist() == expected[place]
         if random.random() < 0.1:
-            tapes[place].fetch()
-            assert tapes[place].read(0, 2).tolist() == expected[place][:2]
-            assert tapes[place].read().tolist() == tapes[place].read().tolist() == expected[place]
-            tapes[place].close()
-            tapes[place], expected[place] = Tape(spill), []
+            arrays[place].fetch()
+            assert arrays[place].read(0, 2).tolist() == expected[place][:2]
+            assert arrays[place].read().tolist() == arrays[place].read().tolist() == expected[place]
+            arrays[place].close()
+            arrays[place], expected[place] = SpillArray(spill), []
     assert spill.written > 100_000
     spill.close()
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("voxcli")]
@@ -50,16 +50,16 @@ def test_waiting_errands_keep_to_their_room():
 
 def test_a_failed_write_is_not_read_as_data(monkeypatch):
     spill = Spill(".", 4000, threads=2)
-    tape = Tape(spill, among=10**6)
-    tape.append(np.arange(10))
-    tape.read()
+    array = SpillArray(spill, among=10**6)
+    array.append(np.arange(10))
+    array.read()
 
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(tape._file, "write", full)
-    tape.append(np.arange(10))
+    monkeypatch.setattr(array._file, "write", full)
+    array.append(np.arange(10))
     with pytest.raises(OutputError, match="free some space"):
-        tape.read(0, 5)
+        array.read(0, 5)
     spill.close()
-    assert tape._file.closed
+    assert array._file.closed

@@ -13,9 +13,9 @@ import pytest
 from support import SAMPLES, VOXCLI, heed_interrupts
 
 import voxcli
-from voxcli import operations
-from voxcli.cli.datasets import for_one_of
-from voxcli.io import read_chunks
+from voxcli.batch.run import for_one_of
+from voxcli.io.reading import read_chunks
+from voxcli.operations.base import operation_named
 from voxcli.operations.driver import run as run_job
 from voxcli.options.values import parse_size
 from voxcli.settings.resolve import resolve
@@ -156,7 +156,7 @@ def test_a_worker_judges_by_its_share(large, monkeypatch):
         settings = for_one_of(workers, resolve({"voxel_size": 1}, "voxelize"))
         sample = find_sample([str(large)], settings)
         finished = run_job(
-            operations.named("voxelize"), sample, settings, None, overwrite=False, timer=Timer()
+            operation_named("voxelize"), sample, settings, None, overwrite=False, timer=Timer()
         )
         assert finished.report["streamed"] == streams
 

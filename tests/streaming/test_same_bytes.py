@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import voxcli
 from voxcli.io.formats import WRITABLE
-from voxcli.options import FOLDS, KEEPS, RULES
+from voxcli.options.table import FOLDS, KEEPS, RULES
 
 POINTS = 900
 SIZE = ("--voxel-size", 1)

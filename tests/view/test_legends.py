@@ -10,7 +10,7 @@ from view.markers import BIRDS_EYE, pixels, write_ply
 from view.pages import hover_over
 
 import voxcli
-from voxcli.options import CAUSES
+from voxcli.options.table import CAUSES
 from voxcli.view.canvas import text_width
 from voxcli.view.colours import CLASSES, MISSING, RAMP
 from voxcli.view.overlay import FATES

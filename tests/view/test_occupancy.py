@@ -122,7 +122,7 @@ def test_a_large_grid_is_pooled_so_that_no_wall_is_lost():
         ("grid.npz --slice nan", "from 0 to under 2"),
         ("grid.npz --voxel-size 1", "leave out --voxel-size"),
         ("grid.npz --join", "leave --join out"),
-        ("markers.ply --hide free", "is no occupancy grid"),
+        ("markers.ply --hide free", "is not an occupancy grid"),
     ],
 )
 def test_flags_that_cannot_apply_are_refused(cli, grid, markers, arguments, message):

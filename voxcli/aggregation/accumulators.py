@@ -36,14 +36,14 @@ from voxcli.aggregation.voting import Tally, vote
 from voxcli.backends import Backend
 from voxcli.backends.folds import finished, fold_into, start_of
 from voxcli.cloud import Cloud, Columns
-from voxcli.streaming.tape import Tape
+from voxcli.streaming.spill import SpillArray
 from voxcli.support.arrays import cast, type_holding
 
 if TYPE_CHECKING:
-    from voxcli.streaming.slabs import Dealer
+    from voxcli.streaming.slabs import Partitioner
 
 Array = NDArray[Any]
-Batch = tuple[Reduction, ...]  # primitives that share one accumulator
+Primitives = tuple[Reduction, ...]  # primitives that share one accumulator
 
 # A table of no fields, which only counts the points.
 _COUNTER = Fold("sum", Field((), "float32"), "float32")
@@ -60,7 +60,7 @@ class SortedVoxels(NamedTuple):
     coords: Array
 
 
-def passes(reductions: Iterable[Reduction], done: Collection[Reduction] = ()) -> Iterator[list[Batch]]:
+def passes(reductions: Iterable[Reduction], done: Collection[Reduction] = ()) -> Iterator[list[Primitives]]:
     """The batches of each pass over the points, for the primitives that are not yet `done`."""
     needed, finished_ones = primitives(reductions), set(done)
     bases = {
@@ -94,7 +94,7 @@ def _field_of(fold: Fold) -> Term:
 class Accumulators:
     """The state of all primitives for some voxels, which are numbered from 0 as their first points arrive."""
 
-    def __init__(self, like: Points, backend: Backend, threads: int | None, spill: Dealer | None = None):
+    def __init__(self, like: Points, backend: Backend, threads: int | None, spill: Partitioner | None = None):
         """`like` has the points' types. With `spill`, there is one voxel, whose values may not fit in memory."""
         self._like, self._backend, self._threads, self._spill = like, backend, threads, spill
         self._done: dict[Reduction, _Accumulator] = {}
@@ -135,7 +135,7 @@ class Accumulators:
             self._active += [] if counters else [self._counter]
         return bool(self._active)
 
-    def _accumulator(self, batch: Batch, voxels: SortedVoxels | None) -> _Accumulator:
+    def _accumulator(self, batch: Primitives, voxels: SortedVoxels | None) -> _Accumulator:
         if type(batch[0]) is Fold:
             return _Folds(batch, self._backend, self._threads, self._done)
         if type(batch[0]) is Pick:
@@ -181,7 +181,7 @@ class Accumulators:
 class _Accumulator(ABC):
     is_idle = False  # it needs no points
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Primitives) -> None:
         self.batch, self.where = batch, getattr(batch[0], "where", None)
 
     @abstractmethod
@@ -210,7 +210,7 @@ class _Folds(_Accumulator):
     """One record for each voxel, with a channel for each field."""
 
     def __init__(
-        self, batch: Batch, backend: Backend, threads: int | None, done: dict[Reduction, _Accumulator]
+        self, batch: Primitives, backend: Backend, threads: int | None, done: dict[Reduction, _Accumulator]
     ) -> None:
         first, self._threads = batch[0], threads
         self._how, self._dtype = first.how, np.dtype(first.dtype)
@@ -280,7 +280,7 @@ class _Folds(_Accumulator):
 class _Picks(_Accumulator):
     """Each voxel's lowest key so far, and the values of the first point that had it."""
 
-    def __init__(self, batch: Batch, like: Cloud, no_members: Members) -> None:
+    def __init__(self, batch: Primitives, like: Cloud, no_members: Members) -> None:
         super().__init__(batch)
         self._like, self._keys = like, np.empty(0)  # NaN while a voxel has had no point
         self._picked = [
@@ -321,7 +321,7 @@ class _Picks(_Accumulator):
 class _Votes(_Accumulator):
     """One value for each voxel, and a tally of only the points that have another. Most voxels have none."""
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Primitives) -> None:
         super().__init__(batch)
         self._vote: Vote = batch[0]
         self._values, self._others = np.empty(0, self._vote.dtype), Tally()
@@ -363,7 +363,7 @@ class _Votes(_Accumulator):
 
 
 class _LongSums(_Accumulator):
-    def __init__(self, batch: Batch, chosen: Array, voxels: int, backend: Backend) -> None:
+    def __init__(self, batch: Primitives, chosen: Array, voxels: int, backend: Backend) -> None:
         super().__init__(batch)
         self._plain, self._chosen, self.is_idle = batch[0].plain, chosen, not len(chosen)
         self._channels = len(self._plain.values.name)
@@ -389,9 +389,9 @@ class _LongSums(_Accumulator):
 class _Spilled(_Accumulator):
     """A vote or a quantile of one voxel, whose values go to a temporary file and are sorted there."""
 
-    def __init__(self, batch: Batch, spill: Dealer) -> None:
+    def __init__(self, batch: Primitives, spill: Partitioner) -> None:
         super().__init__(batch)
-        self._spill, self._values = spill, Tape(spill.spill)
+        self._spill, self._values = spill, SpillArray(spill.spill)
 
     def bytes_for(self, voxels: int) -> int:
         return 0

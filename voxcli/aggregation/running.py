@@ -68,7 +68,7 @@ class _Table:
         """Cells are found on `lattice`."""
         self._survey, self._aggregation, self._lattice, self._room = survey, aggregation, lattice, room
         self._task, self._index, self._dropped = survey.task, CellIndex(), Dropped()
-        like, threads = aggregation.points(survey.outline), aggregation.request.threads
+        like, threads = aggregation.points(survey.schema), aggregation.request.threads
         self._values = Accumulators(like, survey.task.backend, threads)
         # For later passes: the rows of the first chunks' points, and how many voxels there were by then.
         self._known: collections.deque[tuple[Rows, int]] = collections.deque()

@@ -21,13 +21,13 @@ from voxcli.aggregation.survey import Survey
 from voxcli.aggregation.task import Aggregated, Column
 from voxcli.backends.base import packed
 from voxcli.cloud import Cloud
-from voxcli.options import MAX_POINTS
+from voxcli.options.table import MAX_POINTS
 from voxcli.streaming.budget import release_memory
 from voxcli.streaming.chunked_scans import NO_ROWS
 from voxcli.streaming.scattered import Scattered
 from voxcli.streaming.slabs import Keyed, keys_of
+from voxcli.streaming.spill import SpillArray, as_records
 from voxcli.streaming.storage import Storage
-from voxcli.streaming.tape import Tape, as_records
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Dropped
 
@@ -47,37 +47,37 @@ class _Slabs:
         self._aggregation = aggregation._replace(needs_input_rows=needs_rows)
         self._survey, self._storage, self._request = survey, storage, request
         self._backend, self._timer = survey.task.backend, survey.task.timer
-        self._like = self._aggregation.points(survey.outline)
-        self._columns: dict[str, Tape] = {}
+        self._like = self._aggregation.points(survey.schema)
+        self._columns: dict[str, SpillArray] = {}
         self._clouds: dict[str, Cloud] = {}  # for each column that holds a cloud, one with no points
         self._voxels, self._most_points, self._dropped = 0, 0, Dropped()
         self._point_map = Scattered(storage, (survey.points,), np.int32, -1) if request.point_map else None
 
         record_bytes = self._packed(self._like).itemsize
-        scratch = 2 * record_bytes + survey.task.scratch_bytes(survey.outline)
-        self._dealer = storage.dealer(record_bytes, scratch)
+        scratch = 2 * record_bytes + survey.task.scratch_bytes(survey.schema)
+        self._partitioner = storage.partitioner(record_bytes, scratch)
         padded = (request.max_points or 0) * request.makes_padded * len(aggregation.names) * 2
         scratch += (32 + record_bytes) * request.hard + padded * np.dtype(self._lattice.dtype).itemsize
-        self._final_dealer = storage.dealer(record_bytes, scratch)
+        self._final_partitioner = storage.partitioner(record_bytes, scratch)
 
     def aggregate(self) -> Aggregated:
         self._reduce(self._packed(self._like))  # sets the columns' types even if there are no points
         slabs = self._by_cell()
         total = self._survey.points - sum(self._survey.dropped) - sum(self._dropped)
         if self._request.hard:
-            rekeyed = Tape(self._storage.spill)
+            rekeyed = SpillArray(self._storage.spill)
             for slab in self._counted("ordering", slabs, total):
                 for records in self._by_appearance(slab):
                     rekeyed.append(records)
-            slabs = self._final_dealer.split(rekeyed)
+            slabs = self._final_partitioner.split(rekeyed)
         for slab in self._counted("reducing", slabs, total):
             if self._voxels == self._request.max_voxels:
                 self._drop(Dropped(max_voxels=len(slab)))
-            elif len(slab) > self._final_dealer.capacity:
+            elif len(slab) > self._final_partitioner.capacity:
                 self._reduce_large_voxel(slab)
             else:
                 self._reduce(slab.read())
-        columns = {name: _column(tape, self._clouds.get(name)) for name, tape in self._columns.items()}
+        columns = {name: _column(array, self._clouds.get(name)) for name, array in self._columns.items()}
         return self._survey.result(
             self._aggregation, columns, self._voxels, self._most_points, self._dropped, self._point_map
         )
@@ -99,7 +99,7 @@ class _Slabs:
     def _drop(self, more: Dropped) -> None:
         self._dropped = self._dropped.plus(more)
 
-    def _counted(self, step: str, slabs: Iterable[Tape], total: int) -> Iterator[Tape]:
+    def _counted(self, step: str, slabs: Iterable[SpillArray], total: int) -> Iterator[SpillArray]:
         done = 0
         for slab in slabs:
             self._timer.lap("spill")
@@ -110,7 +110,7 @@ class _Slabs:
     def _cells(self, xyz: NDArray[Any]) -> NDArray[np.int32]:
         return self._backend.dynamic_voxelize(xyz, self._lattice, UNTIMED)
 
-    def _by_cell(self) -> Iterator[Tape]:
+    def _by_cell(self) -> Iterator[SpillArray]:
         """The slabs. A record's key is worked out anew when it is needed, which is cheaper than storing it."""
         survey, shape = self._survey, self._lattice.shape
 
@@ -129,20 +129,22 @@ class _Slabs:
             cells = self._cells(survey.sample.astype(self._lattice.dtype))
         sample = keys_of(cells[cells[:, 0] >= 0], shape)
         inside = (survey.points - sum(survey.dropped)) * len(sample) // max(1, len(cells))
-        dealer = self._dealer._replace(
+        partitioner = self._partitioner._replace(
             keys=lambda records: keys_of(self._cells(self._places(records)), shape)
         )
-        return dealer.deal(keyed(), sample, inside)
+        return partitioner.partition(keyed(), sample, inside)
 
-    def _by_appearance(self, slab: Tape) -> Iterator[Records]:
+    def _by_appearance(self, slab: SpillArray) -> Iterator[Records]:
         """The records, keyed by the input row of their voxel's first point, which is hard mode's order."""
 
         def rekeyed(records: Records, keys: NDArray[Any]) -> Records:
             return as_records(key=keys, **{name: records[name] for name in records.dtype.names or ()})
 
-        if len(slab) > self._dealer.capacity:
+        if len(slab) > self._partitioner.capacity:
             first = slab.read(0, 1)[INPUT_ROW.name]
-            yield from (rekeyed(one, first.repeat(len(one))) for one in slab.chunks(self._dealer.chunk_rows))
+            yield from (
+                rekeyed(one, first.repeat(len(one))) for one in slab.chunks(self._partitioner.chunk_rows)
+            )
             return
         records = slab.read()
         # A voxel that is beyond `max_voxels` within its slab is beyond it in the whole cloud too.
@@ -165,7 +167,7 @@ class _Slabs:
         self._drop(grouped.dropped)
         self._append(columns, grouped.counts)
 
-    def _reduce_large_voxel(self, slab: Tape) -> None:
+    def _reduce_large_voxel(self, slab: SpillArray) -> None:
         """One voxel that has more points than a slab may hold."""
         request, reductions = self._request, self._aggregation.reductions
         if len(slab) < request.min_points:
@@ -176,10 +178,10 @@ class _Slabs:
         if request.makes_padded:  # the budget has room for a padded row
             self._reduce(slab.read(0, count))
             return
-        chunks = functools.partial(slab.chunks, self._dealer.chunk_rows, count)
+        chunks = functools.partial(slab.chunks, self._partitioner.chunk_rows, count)
         cell = self._cells(self._places(slab.read(0, 1)))[:, :: 1 if request.order == "zyx" else -1]
         voxel = SortedVoxels(np.zeros(1, np.int32), cell)
-        values = Accumulators(self._like, self._backend, 1, self._dealer)
+        values = Accumulators(self._like, self._backend, 1, self._partitioner)
         while values.start_pass(reductions.values(), voxel):
             for records in chunks():
                 values.add(self._unpacked(records), np.zeros(len(records), np.int32), 1)
@@ -198,12 +200,12 @@ class _Slabs:
             elif isinstance(rows, Cloud):
                 rows = as_records(**stored_arrays(rows, self._clouds.setdefault(name, rows.take(NO_ROWS))))
             if name not in self._columns:
-                self._columns[name] = Tape(self._storage.spill)
+                self._columns[name] = SpillArray(self._storage.spill)
             self._columns[name].append(rows)
         self._voxels += len(counts)
         self._most_points = max(self._most_points, int(counts.max(initial=0)))
         self._timer.lap("spill")
 
 
-def _column(tape: Tape, like: Cloud | None) -> Column:
-    return tape.read if like is None else lambda start, stop: restored(tape.read(start, stop), like)
+def _column(array: SpillArray, like: Cloud | None) -> Column:
+    return array.read if like is None else lambda start, stop: restored(array.read(start, stop), like)

@@ -54,10 +54,10 @@ class Survey:
         )  # the guess needs it, and then lets it go
         self._first_pass: Iterator[Selection] | None = None
         self._blanks = {_label_type(first): first.take(NO_ROWS)}  # one for each type of labels
-        self.outline = apply_steps(list(self._blanks.values()), task.request)
+        self.schema = apply_steps(list(self._blanks.values()), task.request)
         self._highest = dict.fromkeys(job.settings.fields_of_unit_intensity(first.cloud), 0.0)
         self._notices = dict.fromkeys(() if scans.joint is None else scans.joint.notices)
-        self._sensors = self.outline.cloud.sensors.for_all()
+        self._sensors = self.schema.cloud.sensors.for_all()
         self._bounds: dict[str, Bounds | None] = collections.defaultdict(lambda: None)  # by `Request.dtype`
         self._is_rounded = False  # the bounds are those of points that the steps rounded to float32
         self.points, self.dropped = 0, Dropped()
@@ -95,9 +95,9 @@ class Survey:
 
         try:
             lattice, _ = task.lattice(
-                self.outline.cloud, *fitting(task.request, self.outline.cloud.precise, bounds)
+                self.schema.cloud, *fitting(task.request, self.schema.cloud.precise, bounds)
             )
-            return task.aggregation(self.outline, lattice, self.storage is not None)
+            return task.aggregation(self.schema, lattice, self.storage is not None)
         except DataError:  # which only the true bounds can confirm
             return None
 
@@ -124,7 +124,7 @@ class Survey:
     def _measure(self, dtype: str, rows: bool = False) -> Iterator[Selection]:
         task, kept, request = self.task, 0, self.task.request
         self._first.clear()
-        self._is_rounded = dtype == "float32" and self.outline.cloud.is_moved and not task.keeps_fields
+        self._is_rounded = dtype == "float32" and self.schema.cloud.is_moved and not task.keeps_fields
         # Whether radii and angles are float32 depends on their bounds, which in turn depend on that.
         precisions = [request, request.replace(dtype="float32")][: 1 + is_undecided(request, True)]
         for chunk in self._unread:
@@ -149,7 +149,7 @@ class Survey:
         self._notices.update(dict.fromkeys(chosen.cloud.notices))
         if _label_type(chunk) not in self._blanks:
             self._blanks[_label_type(chunk)] = chunk.take(NO_ROWS)
-            self.outline = apply_steps(list(self._blanks.values()), self.task.request)
+            self.schema = apply_steps(list(self._blanks.values()), self.task.request)
         if self.task.keeps_fields and self._sensors is not UNKNOWN_SENSOR:
             own = apply_steps([chunk.take(NO_ROWS)], self.task.request).cloud.sensors
             self._sensors = self._sensors.for_both(own)
@@ -179,11 +179,11 @@ class Survey:
                 self._bounds[request.dtype] = self._exact_bounds()
         # As in memory, the steps' own warning about a reference system comes after the readers'.
         notices = tuple(sorted(self._notices, key=_is_from_the_last_step))
-        cloud = dataclasses.replace(self.outline.cloud, notices=notices, sensors=self._sensors)
-        self.outline, self._is_rounded = self.outline._replace(cloud=cloud), False
+        cloud = dataclasses.replace(self.schema.cloud, notices=notices, sensors=self._sensors)
+        self.schema, self._is_rounded = self.schema._replace(cloud=cloud), False
         fit = fitting(request, cloud.precise, lambda asked: self._bounds[asked.dtype])
         lattice, self._warnings = task.lattice(cloud, *fit)
-        return task.aggregation(self.outline, lattice, self.storage is not None)
+        return task.aggregation(self.schema, lattice, self.storage is not None)
 
     def _exact_bounds(self) -> Bounds | None:
         bounds = None
@@ -236,7 +236,7 @@ class Survey:
             voxels,
             lambda: most_points,
             record,
-            self.outline.cloud,
+            self.schema.cloud,
             warnings,
             point_map,
             source,

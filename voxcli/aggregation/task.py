@@ -79,11 +79,11 @@ class Task(ABC):
     def lattice(self, cloud: Cloud, request: Request, bounds: Bounds | None) -> tuple[Lattice, Warnings]: ...
 
     @abstractmethod
-    def aggregation(self, outline: Selection, lattice: Lattice, is_streamed: bool = False) -> Aggregation:
-        """For the points inspected so far. Only the types of `outline` count, and not its points."""
+    def aggregation(self, schema: Selection, lattice: Lattice, is_streamed: bool = False) -> Aggregation:
+        """For the points inspected so far. Only the types of `schema` count, and not its points."""
 
     @abstractmethod
-    def scratch_bytes(self, outline: Selection) -> int:
+    def scratch_bytes(self, schema: Selection) -> int:
         """The most working memory that a point takes in memory, on any backend."""
 
     def least_slab_bytes(self, fields: int) -> int:
@@ -103,7 +103,7 @@ class Aggregated(NamedTuple):
     voxels: int
     most_points: Callable[[], int]  # in one voxel, if there is any
     record: Record
-    outline: Cloud  # after the steps, with the warnings about the input. It need not have the points
+    schema: Cloud  # after the steps, with the warnings about the input. It need not have the points
     warnings: Warnings  # about the lattice
     point_map: Any  # None, an array, or for a stream a `Scattered`
     source: Cloud  # the first scan as it was read, or in its place one point with its highest intensities

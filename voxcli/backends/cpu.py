@@ -13,8 +13,8 @@ from voxcli.backends.base import Beams, Reduced, ScanKernels, ScanSteps, require
 from voxcli.backends.reference import NumpyBackend
 from voxcli.errors import BackendError
 from voxcli.grid import Bounds, Lattice
-from voxcli.options import MAX_POINTS, SCATTER_MODES
 from voxcli.options.reductions import FOLDS, KINDS, kind_of, parse_statistics, share_of
+from voxcli.options.table import MAX_POINTS, SCATTER_MODES
 from voxcli.request import Request
 from voxcli.support.machine import available_cores
 from voxcli.support.timing import Timer

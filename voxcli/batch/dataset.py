@@ -7,24 +7,22 @@ import functools
 import glob
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from voxcli.batch import storage
 from voxcli.batch.manifest import NAME, open_manifest
 from voxcli.batch.storage import Stamp
 from voxcli.errors import DataError, UsageError
-from voxcli.io.formats import BAG_SUFFIXES, FORMATS, bag_parts
+from voxcli.io.formats import BAG_SUFFIXES, bag_parts
 from voxcli.io.source import standard_input, unreadable
-from voxcli.operations.voxelize.files import is_result
-from voxcli.settings import Settings
-from voxcli.sources import layouts
+from voxcli.settings.values import Settings
+from voxcli.sources.folders import clouds_among, files_in, is_by_product
+from voxcli.sources.layouts import recognition as layouts
 from voxcli.sources.samples import Samples, find_samples
 from voxcli.sources.scans import Scan
-from voxcli.sources.selection import Storage
+from voxcli.sources.selection import FileLookup
 from voxcli.warning import DataWarning
-
-_CLOUD_SUFFIXES = (*(f".{name}" for name in FORMATS if name != "txt"), *BAG_SUFFIXES)
 
 
 class Dataset(NamedTuple):
@@ -59,7 +57,7 @@ class Dataset(NamedTuple):
         def may_hold_labels(folder: str) -> bool:
             return storage.is_url(folder) or listing(folder.removesuffix(os.sep)) != set()
 
-        known = Storage(is_file, self.folders.__contains__, may_hold_labels)
+        known = FileLookup(is_file, self.folders.__contains__, may_hold_labels)
         return find_samples(self.inputs, settings, per_scan=True, every=every, storage=known)
 
 
@@ -117,12 +115,12 @@ def find_inputs(
         root, files, searched = _expand(storage.absolute(argument), output, neighbours)
         if searched:
             earlier = _other_batches(files, root)
-            files = [file for file in files if not is_output(file) and not _is_by_product(file)]
+            files = [file for file in files if not is_output(file) and not is_by_product(file)]
             if searched == "folder":
                 files, scenes = layouts.scans_among(files)
-                clouds = _clouds_among([file for file in files if file not in earlier], passed_over)
+                clouds = clouds_among([file for file in files if file not in earlier], passed_over)
                 left_out += earlier if clouds or scenes else ()
-                files, bags = _whole_bags(clouds if clouds or scenes else _clouds_among(files, passed_over))
+                files, bags = _whole_bags(clouds if clouds or scenes else clouds_among(files, passed_over))
                 files += [*scenes, *bags]
                 folders.update(scenes, bags)
                 root = os.path.dirname(root) if root in files else root
@@ -187,7 +185,7 @@ def _expand(
     else:
         is_file, is_folder = os.path.isfile(location), os.path.isdir(location)
     if is_folder:
-        files = _visible(list(listed), location, output) if remote else list(_walk(location, output, set()))
+        files = _visible(list(listed), location, output) if remote else list(files_in(location, True, output))
         return location, files, "folder"
     if is_file or not re.search(r"[*?[]", location):
         return os.path.dirname(location), [location], None
@@ -208,28 +206,8 @@ def _expand(
         fixed = os.path.dirname(fixed)
     files = []
     for match in glob.glob(glob.escape(fixed) + location.removeprefix(fixed), recursive=True):
-        files += _clouds_among(list(_walk(match, output, set())), []) if os.path.isdir(match) else [match]
+        files += clouds_among(list(files_in(match, True, output))) if os.path.isdir(match) else [match]
     return fixed, _visible(files, fixed, output), "glob"
-
-
-def _walk(folder: str, output: str | None, above: set[str]) -> Iterator[str]:
-    """Yield the files below `folder`. Links are followed, since datasets are often assembled with them."""
-    real = os.path.realpath(folder)
-    if real in above or (above and output is not None and real == os.path.realpath(output)):
-        return
-    try:
-        entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
-    except OSError as error:
-        raise DataError(f"{folder}: cannot be listed ({error.strerror}); check its permissions") from error
-    for entry in entries:
-        try:
-            is_folder = entry.is_dir()
-        except OSError:  # a link loop: report it later, when that one file is read
-            is_folder = False
-        if is_folder:
-            yield from _walk(entry.path, output, above | {real})
-        else:
-            yield entry.path
 
 
 def _visible(files: list[str], root: str, output: str | None) -> list[str]:
@@ -242,28 +220,6 @@ def _visible(files: list[str], root: str, output: str | None) -> list[str]:
         if not any(part.startswith(".") for part in parts[depth:])
         and not (fenced and parts[: len(fenced)] == fenced)
     ]
-
-
-def _is_by_product(file: str) -> bool:
-    """Whether `file` holds labels or voxcli's own output. Some such files have a point cloud's suffix."""
-    if file.endswith(
-        ("_lidarseg.bin", ".label", "manifest.jsonl", ".point_to_voxel.npy", ".source_rows.npy")
-    ):
-        return True
-    return file[-4:].lower() == ".npz" and not storage.is_url(file) and is_result(file)
-
-
-def _clouds_among(files: list[str], passed_over: list[str]) -> list[str]:
-    """The files that have a point cloud's suffix. `.txt` files count only if there are no others.
-
-    Datasets keep calibration, poses and boxes in `.txt` files, which could be mistaken for clouds. Those that
-    are skipped are added to `passed_over`.
-    """
-    clouds = [file for file in files if file.lower().endswith(_CLOUD_SUFFIXES)]
-    texts = [file for file in files if file[-4:].lower() == ".txt"]
-    if clouds:
-        passed_over += texts
-    return clouds or texts
 
 
 def _parts(location: str) -> list[str]:

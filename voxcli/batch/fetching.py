@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from voxcli.batch import storage
 from voxcli.cloud import Cloud
-from voxcli.settings import Settings
+from voxcli.settings.values import Settings
 from voxcli.sources.reading import Kept
 from voxcli.sources.sample import Sample
 
@@ -25,7 +25,7 @@ def fetched(sample: Sample, settings: Settings) -> Iterator[tuple[Sample, Settin
         return
     with contextlib.ExitStack() as copies:
         local = functools.cache(lambda url: copies.enter_context(storage.local_copy(url)))
-        urls = {scan.path for scan in (*sample.scans, *sample.witnesses)}
+        urls = {scan.path for scan in (*sample.scans, *sample.nearby_scans)}
         files = {url: copies.enter_context(open(local(url), "rb")) for url in urls}
         scans = tuple(scan._replace(label_copy=scan.labels and local(scan.labels)) for scan in sample.scans)
         reading = dataclasses.replace(settings.reading, copies=files)

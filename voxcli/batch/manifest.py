@@ -53,7 +53,7 @@ def _parse(name: str, line: bytes) -> Row | None:
     except ValueError:
         return None
     if not (isinstance(row, dict) and "format_version" in row and "output" in row and "status" in row):
-        raise DataError(f"{name}: is no voxcli manifest; move it away, or write to another folder")
+        raise DataError(f"{name}: is not a voxcli manifest; move it away, or write to another folder")
     if row["format_version"] > FORMAT_VERSION:
         raise DataError(f"{name}: has format version {row['format_version']}, from a newer voxcli; upgrade")
     return row

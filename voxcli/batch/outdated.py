@@ -30,7 +30,7 @@ from voxcli.operations.occupancy.layouts import layout_warnings
 from voxcli.operations.occupancy.scans import why_no_scan
 from voxcli.operations.voxelize.features import fields_of, is_far_out
 from voxcli.operations.voxelize.files import load
-from voxcli.options import DOWNSAMPLE, OCCUPANCY, VOXELIZE
+from voxcli.options.table import DOWNSAMPLE, OCCUPANCY, VOXELIZE
 from voxcli.request import Request
 from voxcli.sources.point_times import usual_field
 from voxcli.sources.poses.jumps import require_steady
@@ -105,42 +105,42 @@ def _has_finer_cells(first: Cloud, request: Request) -> bool:
     return decimal_lattice(first, request, bounds)[0].dtype != lattice_for(first, request, bounds)[0].dtype
 
 
-def _by_fields(recipe: Recipe, sample: Sample, outline: Cloud) -> bool:
+def _by_fields(recipe: Recipe, sample: Sample, schema: Cloud) -> bool:
     request, key = recipe.settings.request, sample.scans[0]
     if (
         key.pose
         and len(sample.scans) == 1
-        and usual_field(outline)
+        and usual_field(schema)
         and not (request.deskew or key.is_corrected)
     ):
         return True
-    if outline.format == "parquet":  # its index and its geometry's reference system were misread
+    if schema.format == "parquet":  # its index and its geometry's reference system were misread
         return True
     if recipe.operation == OCCUPANCY:
-        if outline.crs not in (None, METRES) or goes_by_decimals(outline, request):
+        if schema.crs not in (None, METRES) or goes_by_decimals(schema, request):
             return True
         if request.no_beams or request.sensor is not None or key.pose:
             return False
         return storage.is_url(key.path) or bool(why_no_scan(key.read(recipe.settings.reading), request))
     if recipe.operation == DOWNSAMPLE:
-        lacks_mark = recipe.suffix in WITH_A_SENSOR_MARK and not outline.sensors.is_origin
-        return lacks_mark or _has_finer_cells(outline, request)
-    if stores_decimals(outline) and (recipe.suffix != "npz" or not request.keeps_bits):
+        lacks_mark = recipe.suffix in WITH_A_SENSOR_MARK and not schema.sensors.is_origin
+        return lacks_mark or _has_finer_cells(schema, request)
+    if stores_decimals(schema) and (recipe.suffix != "npz" or not request.keeps_bits):
         return True
-    if re.fullmatch(r"EPSG:\d+\+\d+", definition(outline) or ""):  # its vertical system may have been lost
+    if re.fullmatch(r"EPSG:\d+\+\d+", definition(schema) or ""):  # its vertical system may have been lost
         return True
-    has_label_field = isinstance(sample.labels, str) and not is_label_file(sample.labels, outline.names)
+    has_label_field = isinstance(sample.labels, str) and not is_label_file(sample.labels, schema.names)
     return request.used_fields is None and (
-        has_label_field or fields_of(outline, request) != outline.feature_names(None)
+        has_label_field or fields_of(schema, request) != schema.feature_names(None)
     )
 
 
-def _by_counts(recipe: Recipe, outline: Cloud, output: str) -> bool:
+def _by_counts(recipe: Recipe, schema: Cloud, output: str) -> bool:
     """Whether a voxel has so many points, so far out, that its float32 mean or sum was off."""
     request = recipe.settings.request
     if recipe.operation != VOXELIZE or request.keeps_bits:
         return False
-    if request.reduction not in ("mean", None) and not (request.reduce == "sum" and outline.precise):
+    if request.reduction not in ("mean", None) and not (request.reduce == "sum" and schema.precise):
         return False
     if recipe.suffix != "npz" or storage.is_url(output):
         return True
@@ -148,5 +148,5 @@ def _by_counts(recipe: Recipe, outline: Cloud, output: str) -> bool:
     lattice = old.record.lattice
     if is_far_out(lattice) and lattice.dtype == "float32":
         return True
-    rule = LongSumRule.of(outline, old.record.fields, lattice, request, lattice.dtype)
+    rule = LongSumRule.of(schema, old.record.fields, lattice, request, lattice.dtype)
     return rule is not None and len(rule.voxels(old.coords, old.counts, old.counts.max)) > 0

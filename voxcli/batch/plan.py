@@ -21,7 +21,7 @@ from voxcli.sources.scans import Scan
 from voxcli.warning import DataWarning, VoxcliWarning
 
 
-class Task(NamedTuple):
+class PlannedOutput(NamedTuple):
     sample: Sample
     output: str  # within the output folder
     input_stamp: Stamp | None
@@ -37,7 +37,7 @@ class Task(NamedTuple):
 class Plan(NamedTuple):
     folder: str
     manifest: LocalManifest | RemoteManifest
-    tasks: list[Task]
+    tasks: list[PlannedOutput]
     skipped: int
     warnings: list[VoxcliWarning]
     trajectories: Sequence[Mapping[str, Any]]
@@ -49,7 +49,7 @@ def make_plan(
     """`shard` is (i, n), counted from 0. Whatever would stop the run is raised here, before any work."""
     folder = storage.absolute(folder)
     if os.path.lexists(folder) and not os.path.isdir(folder):
-        raise OutputError(f"{folder}: is no folder; give -o a folder")
+        raise OutputError(f"{folder}: is not a folder; give -o a folder")
     manifest, inside = open_manifest(folder), storage.join(folder, "")
     ours = manifest.read()
     dataset = find_inputs(
@@ -94,7 +94,7 @@ def make_plan(
             skipped += 1
         else:
             replace = (overwrite or own) and output not in unrecorded
-            tasks.append(Task(sample, name, input_stamp, replace, made, is_stale=own and replace))
+            tasks.append(PlannedOutput(sample, name, input_stamp, replace, made, is_stale=own and replace))
     if foreign and not overwrite:
         raise OutputError(
             f"{folder}: {len(foreign):,} outputs, such as {foreign[0]}, were made with other settings; "
@@ -120,7 +120,7 @@ def _stamps_in(folder: str) -> Callable[[str], Stamp | None]:
     return storage.stamp if os.path.exists(folder) else lambda file: None
 
 
-def _second_copies(tasks: Sequence[Task], earlier: Mapping[str, str]) -> list[DataWarning]:
+def _second_copies(tasks: Sequence[PlannedOutput], earlier: Mapping[str, str]) -> list[DataWarning]:
     """The outputs' names start from the folder that the inputs share, which one more input can change."""
     again = [task for task in tasks if earlier and task.input in earlier]
     if not again:

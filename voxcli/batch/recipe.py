@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import json
 import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from voxcli import operations
-from voxcli.options import DOWNSAMPLE, OCCUPANCY, options_in
-from voxcli.settings import Settings
+from voxcli.errors import UsageError
+from voxcli.io.formats import RASTERS, WRITABLE
+from voxcli.operations.base import operation_named
+from voxcli.options.table import (
+    DOWNSAMPLE,
+    OCCUPANCY,
+    OPERATIONS,
+    VOXELIZE,
+    given_flags,
+    options_in,
+    taken_by,
+)
+from voxcli.options.values import choice
+from voxcli.settings.resolve import resolve
+from voxcli.settings.unused import not_used
+from voxcli.settings.values import Settings, batch_search
 
 _HASHED_BYTES = 16 << 20  # of a side file; only a framework's infos are larger
 
@@ -25,7 +39,7 @@ class Recipe(NamedTuple):
 
     def files(self, output: str) -> list[str]:
         """`output`, and the files that go beside it."""
-        return operations.named(self.operation).output_files(output, self.settings)
+        return operation_named(self.operation).output_files(output, self.settings)
 
 
 def fingerprint(operation: str, settings: Settings, suffix: str, finds_labels: bool) -> str:
@@ -88,3 +102,57 @@ def chose_otherwise(earlier: Mapping[str, Any], now: Mapping[str, Any], same_inp
         elif all(before != after for before, after in zip(earlier[name], now[name], strict=False)):
             return True
     return False
+
+
+def recipe_for(flags: dict[str, Any]) -> Recipe:
+    """From the flags of `voxcli batch`."""
+
+    to = flags["to"] and flags["to"].lower().lstrip(".")
+    choice("npz", "occupancy", *WRITABLE, *RASTERS).checked("--to", to or "npz")
+    operation = _operation_for(to, flags)
+    if to is not None or flags["target_points"] is not None:
+        _refuse_other_flags(flags, operation)
+    whole = resolve(flags, None)
+    if to is None:
+        operation = OCCUPANCY if whole.request.stated("occupancy") else VOXELIZE
+        _refuse_other_flags(flags, operation)
+    settings, suffix = resolve(flags, operation), to or "npz"
+    if operation == OCCUPANCY:
+        from voxcli.operations.occupancy.files import suffix_for
+
+        suffix = suffix_for(settings.request.layout or "voxcli")
+    elif suffix in RASTERS:  # fails once here, not once for every file
+        operation_named(operation).prepare_output(f"*.{suffix}", settings)
+    settings = dataclasses.replace(settings, labels=batch_search(settings.labels, operation))
+    if operation == DOWNSAMPLE and "no_labels" in settings.stated and settings.labels.search == "never":
+        idle = not_used("no_labels", "a downsampled cloud gets labels only with --labels")
+        settings = dataclasses.replace(settings, warnings=(*settings.warnings, idle))
+    whole = whole.with_request(whole.request.replace(grid=settings.request.grid))
+    made_with = fingerprint(operation, whole, suffix, finds_labels=settings.labels.search != "never")
+    return Recipe(operation, settings, suffix, made_with, choices_of(settings), flags["every"])
+
+
+def _operation_for(to: str | None, flags: dict[str, Any]) -> str:
+    """A cloud format means downsampling, unless there are statistics to put in it."""
+
+    if to not in WRITABLE:
+        return OCCUPANCY if to == "occupancy" else VOXELIZE
+    has_statistics = flags["stats"] or (flags["config"] and resolve(flags, None).request.stats)
+    return VOXELIZE if has_statistics else DOWNSAMPLE
+
+
+def _refuse_other_flags(flags: dict[str, Any], operation: str) -> None:
+    """A batch has the flags of all three operations, and `--to` chooses one of them."""
+
+    made = {VOXELIZE: "voxels", DOWNSAMPLE: "downsampling", OCCUPANCY: "occupancy"}
+    targets = {
+        VOXELIZE: "npz, or --stats for a table",
+        DOWNSAMPLE: f"one of {', '.join(WRITABLE)}",
+        OCCUPANCY: "occupancy",
+    }
+    for other in OPERATIONS:
+        if given := given_flags(flags, taken_by(other) - taken_by(operation)):
+            raise UsageError(
+                f"{given} {'are' if ',' in given else 'is'} for {made[other]}, not {made[operation]}; "
+                f"leave that out, or give --to {targets[other]}"
+            )

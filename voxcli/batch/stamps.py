@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from voxcli.batch import storage
 from voxcli.batch.dataset import Dataset
 from voxcli.batch.storage import Stamp
-from voxcli.settings import Settings
+from voxcli.settings.values import Settings
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
 from voxcli.sources.selection import opens_every_folder
@@ -26,7 +26,7 @@ class SampleStamps:
         self._side_files = [
             storage.stamp(path) for name, path in settings.side_files.items() if name != "config"
         ]
-        self._has_thinned_witnesses = settings.request.drop_moving and settings.request.frames is not None
+        self._has_thinned_nearby_scans = settings.request.drop_moving and settings.request.frames is not None
         self._in_windows: dict[str, str] = {}  # each scan's digest, since windows share their scans
 
     def of(self, sample: Sample) -> Stamp | None:
@@ -53,9 +53,9 @@ class SampleStamps:
                 if scan.name not in self._in_windows:
                     self._in_windows[scan.name] = self._of_scans([scan], with_labels=True)
             parts = [self._in_windows[scan.name] for scan in sample.scans]
-        # A bag's witnesses have no files of their own.
-        if self._has_thinned_witnesses and sample.scans[0].frame is not None:
-            parts.append(repr([scan.frame for scan in sample.witnesses]))
+        # A bag's neighbours have no files of their own.
+        if self._has_thinned_nearby_scans and sample.scans[0].frame is not None:
+            parts.append(repr([scan.frame for scan in sample.nearby_scans]))
         return _digest([list(map(self._of_file, sample.files)), parts])
 
     def _of_scans(self, scans: Sequence[Scan], with_labels: bool) -> str:

@@ -42,7 +42,7 @@ class FoldedWarnings:
         ]
 
 
-class Tally:
+class RunTotals:
     def __init__(self) -> None:
         self._totals = dict.fromkeys(("points", "points_kept", "voxels"), 0)
         self._stages: dict[str, float] = collections.defaultdict(float)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import collections
 import contextlib
+import dataclasses
 import functools
 import itertools
 import random
@@ -23,12 +24,16 @@ from voxcli.batch.object_tally import ObjectTally
 from voxcli.batch.pools import WORKER_DIED, Pool, spread
 from voxcli.batch.summary import FoldedWarnings
 from voxcli.batch.worker import describe
+from voxcli.errors import UsageError
+from voxcli.grid import format_numbers
 from voxcli.operations.voxelize.features import fields_of
 from voxcli.operations.voxelize.objects import objects_of
 from voxcli.operations.voxelize.task import voxelize_selection
-from voxcli.options import MAX_POINTS
-from voxcli.settings import Settings
-from voxcli.sources.boxes import BoxSource
+from voxcli.options.table import MAX_POINTS, VOXELIZE
+from voxcli.settings.resolve import resolve
+from voxcli.settings.unused import without_warning
+from voxcli.settings.values import Settings
+from voxcli.sources.boxes.source import BoxSource
 from voxcli.sources.reading import read_sample, with_corrections
 from voxcli.sources.sample import Sample
 from voxcli.steps.applying import apply_steps
@@ -58,7 +63,7 @@ class SurveyPlan(NamedTuple):
 
 
 @dataclass
-class _Tally:
+class _GridTotals:
     """What one grid does to some files."""
 
     points: collections.Counter[str] = field(
@@ -72,7 +77,7 @@ class _Tally:
     output_bytes: int = 0
     warnings: list[tuple[str, Sequence[VoxcliWarning]]] = field(default_factory=list)
 
-    def add(self, other: _Tally) -> None:
+    def add(self, other: _GridTotals) -> None:
         self.points.update(other.points)
         self.voxels_per_scan.update(other.voxels_per_scan)
         self.points_per_voxel.update(other.points_per_voxel)
@@ -86,7 +91,7 @@ class _Tally:
 
 def _measure(
     source: str, sample: Sample, chunks: Sequence[Chunk], settings: Settings, boxes: BoxSource | None
-) -> _Tally:
+) -> _GridTotals:
     asked, cloud = settings.request, chunks[0].cloud
     chosen, backend = (
         apply_steps(chunks, asked)._replace(labels=None),
@@ -100,7 +105,7 @@ def _measure(
     row_bytes = 16 + feature_bytes * (1 + (asked.max_points or 0) * asked.makes_padded)
     sizes, voxels = np.unique(counts, return_counts=True)
     warnings = [*settings.model_warnings(cloud), *result.notices]
-    return _Tally(
+    return _GridTotals(
         collections.Counter(all=chosen.points, **result.record.causes()),
         collections.Counter([len(counts)]),
         collections.Counter(dict(zip(sizes.tolist(), voxels.tolist(), strict=True))),
@@ -112,13 +117,13 @@ def _measure(
 
 
 # How many files were tried, a tally for each candidate, and each failed file's error.
-_Findings = tuple[int, list[_Tally], dict[str, str]]
+_Findings = tuple[int, list[_GridTotals], dict[str, str]]
 
 
 def _measure_files(
     candidates: Sequence[Settings], boxes: BoxSource | None, items: Sequence[_Item]
 ) -> _Findings:
-    tallies, failures = [_Tally() for _ in candidates], {}
+    tallies, failures = [_GridTotals() for _ in candidates], {}
     for item in items:
         try:
             found, read = [], dict[str, list[Chunk]]()
@@ -178,7 +183,7 @@ def survey(
     boxes: BoxSource | None = None,
 ) -> dict[str, Any]:
     """Measure the plan's scans, and close `pool`."""
-    tallies, failures = [_Tally() for _ in candidates], {}
+    tallies, failures = [_GridTotals() for _ in candidates], {}
     with contextlib.closing(pool):
         for tried, found, failed in spread(
             pool,
@@ -210,7 +215,7 @@ def survey(
     }
 
 
-def _describe_grid(name: str, settings: Settings, tally: _Tally, scale: float) -> dict[str, Any]:
+def _describe_grid(name: str, settings: Settings, tally: _GridTotals, scale: float) -> dict[str, Any]:
     request, dropped = settings.request, dict(tally.points)
     points = dropped.pop("all")
     return {
@@ -255,7 +260,7 @@ def _distribution(
     return {"median": median, "p99": p99, "max": int(values[-1]), "histogram": histogram}
 
 
-def _smallest_caps(tally: _Tally) -> dict[str, int]:
+def _smallest_caps(tally: _GridTotals) -> dict[str, int]:
     """Each cap, used alone, keeps 99.9% of the points in range."""
     kept_by_cap = np.cumsum(tally.points_by_row)
     in_range = int(kept_by_cap[-1]) if len(kept_by_cap) else 0
@@ -264,3 +269,29 @@ def _smallest_caps(tally: _Tally) -> dict[str, int]:
     caps = range(1, int(sizes.max(initial=1)) + 1)
     max_points = caps[bisect.bisect_left(caps, needed, key=lambda cap: int(np.minimum(sizes, cap) @ voxels))]
     return {"max_points": max_points, "max_voxels": int(np.searchsorted(kept_by_cap, needed)) + 1}
+
+
+def candidates_for(flags: dict[str, Any]) -> dict[str, Settings]:
+    """Each preset or config with each voxel size."""
+
+    models = [
+        *(("preset", name) for name in flags.pop("preset")),
+        *(("config", path) for path in flags.pop("config")),
+    ]
+    candidates = {}
+    for (kind, model), size in itertools.product(
+        models or [("preset", None)], flags.pop("voxel_size") or [None]
+    ):
+        own = {**flags, kind: model, "voxel_size": size}
+        name = ", ".join(filter(None, (model, size and f"voxel size {format_numbers(size)}")))
+        try:
+            settings = resolve({**own, "hard": True}, VOXELIZE)
+        except UsageError:  # it has no caps
+            settings = resolve(own, VOXELIZE)
+        if not own.get("hard"):  # then the user has not asked for it
+            settings = without_warning(settings, "hard")
+        if settings.labels.search in ("in datasets", "always"):  # only a step can have a use for labels
+            labels = settings.labels._replace(search="always" if settings.request.label_map else "never")
+            settings = dataclasses.replace(settings, labels=labels)
+        candidates[name] = settings
+    return candidates

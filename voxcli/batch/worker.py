@@ -10,14 +10,14 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from voxcli import operations
 from voxcli.batch import storage
 from voxcli.batch.fetching import fetched, kept_scans
 from voxcli.batch.manifest import FORMAT_VERSION, Row, made_by
-from voxcli.batch.plan import Task
+from voxcli.batch.plan import PlannedOutput
 from voxcli.batch.recipe import Recipe
 from voxcli.errors import OutputError, VoxcliError
 from voxcli.io.atomic import adopt, discard, held_back, together, writing
+from voxcli.operations.base import operation_named
 from voxcli.operations.driver import run
 from voxcli.support.timing import Timer
 
@@ -25,7 +25,9 @@ _REPORTED = ("points", "points_kept", "voxels", "dropped", "backend", "warnings"
 _STALE = ".stale"
 
 
-def make_outputs(recipe: Recipe, folder: str, scratch: str | None, tasks: Sequence[Task]) -> list[Row]:
+def make_outputs(
+    recipe: Recipe, folder: str, scratch: str | None, tasks: Sequence[PlannedOutput]
+) -> list[Row]:
     """A row for each task; a bad file raises nothing. Unfinished files stay in `scratch`."""
     rows = []
     with (
@@ -52,7 +54,7 @@ def describe(error: Exception, source: str) -> str:
     )
 
 
-def fail(recipe: Recipe, folder: str, task: Task, error: str) -> Row:
+def fail(recipe: Recipe, folder: str, task: PlannedOutput, error: str) -> Row:
     """The task's row. An earlier output that is out of date loses its name."""
     earlier = task.earlier
     if task.is_stale:
@@ -74,7 +76,7 @@ def fail(recipe: Recipe, folder: str, task: Task, error: str) -> Row:
     return _row(task, "failed", **kept, error=error)
 
 
-def _row(task: Task, status: str, **facts: Any) -> Row:
+def _row(task: PlannedOutput, status: str, **facts: Any) -> Row:
     finished = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="microseconds")
     named = {"input": task.input, "output": task.output, "status": status}
     return {
@@ -86,8 +88,8 @@ def _row(task: Task, status: str, **facts: Any) -> Row:
     }
 
 
-def _make(recipe: Recipe, task: Task, scratch: str, output: str) -> dict[str, Any]:
-    timer, operation = Timer(), operations.named(recipe.operation)
+def _make(recipe: Recipe, task: PlannedOutput, scratch: str, output: str) -> dict[str, Any]:
+    timer, operation = Timer(), operation_named(recipe.operation)
     with (
         fetched(task.sample, recipe.settings) as (sample, settings),
         kept_scans(sample, settings) as kept,

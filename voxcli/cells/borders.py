@@ -115,14 +115,14 @@ def decimal_lattice(cloud: Cloud, request: Request, bounds: Bounds | None) -> tu
             request if float32_resolves(request.grid, bounds, step / 4) else request.replace(dtype="float64")
         )
     if bounds is not None and request.grid.range is None and _has_decimals(cloud, request):
-        outline, highest = cloud.part(0, 0), []
+        schema, highest = cloud.part(0, 0), []
         for axis, (name, high, size) in enumerate(zip(XYZ, bounds[1], request.grid.voxel_size, strict=True)):
             if size == np.inf:  # a column's ceiling must be no point's border
                 highest.append(high + 1)
                 continue
             anchor = (request.grid.origin or (0.0, 0.0, 0.0))[axis]
             with np.errstate(all="ignore"):
-                value = np.array([high], np.promote_types(outline[name].dtype, np.float32))
+                value = np.array([high], np.promote_types(schema[name].dtype, np.float32))
                 _, above = _on_borders(cloud, axis, value, anchor, size)
                 (slack,) = _slack(cloud, axis, value, anchor)
                 own = (np.floor((high - anchor) / size) + 0.5) * size + anchor

@@ -21,7 +21,7 @@ from voxcli.grid import (
     rounding_warnings,
 )
 from voxcli.io.georeference import require_size_in_its_unit
-from voxcli.options import MAX_POINTS
+from voxcli.options.table import MAX_POINTS
 from voxcli.request import Request
 from voxcli.warning import UsageWarning, Warnings
 

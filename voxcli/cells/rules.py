@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from voxcli.backends.base import Backend, Beams, Reduced, ScanKernels
 from voxcli.grid import Bounds, Lattice
-from voxcli.options import GROUPS, OPTIONS
+from voxcli.options.table import GROUPS, OPTIONS
 from voxcli.request import Request
 from voxcli.support.arrays import Array, cast, dtype_of, full, library, on_device_of
 from voxcli.support.polar import to_polar

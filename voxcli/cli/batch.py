@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +10,11 @@ import click
 from voxcli.cli import datasets, options
 from voxcli.cli.command import Command, show, started
 from voxcli.cli.messages import printable
-from voxcli.options import DOWNSAMPLE, OCCUPANCY, OPERATIONS, VOXELIZE, taken_by
-from voxcli.options.values import choice
+from voxcli.options.table import OPERATIONS
 from voxcli.support.words import counted
 
 if TYPE_CHECKING:
     from voxcli.batch.plan import Plan
-    from voxcli.batch.recipe import Recipe
 
 _EVERYDAY = (
     *("output", "to", "voxel_size", "range", "preset", "config", "hard", "model_input", "jobs", "dry_run"),
@@ -67,98 +64,23 @@ def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool
       voxcli batch 'tiles/**/*.laz' -o small --to laz --voxel-size 0.5
       voxcli batch 00/velodyne -o voxels --preset semantickitti-ssc --every 5
     """
-    from voxcli import backends
     from voxcli.batch.plan import make_plan
-    from voxcli.batch.pools import DaskPool
-    from voxcli.batch.processes import LocalPool
-    from voxcli.batch.run import run_plan
+    from voxcli.batch.recipe import recipe_for
+    from voxcli.batch.run import choose_pool, run_plan
 
-    recipe = _recipe(flags)
+    recipe = recipe_for(flags)
     plan = make_plan(
         datasets.named_inputs(inputs, flags["files_from"]), output, recipe, flags["shard"], overwrite
     )
     if flags["dry_run"]:
         _show_plan(plan, as_json)
         return 0
-    pool: DaskPool | LocalPool
-    # The plan has the warnings about options, so no file needs to repeat them.
-    settings = dataclasses.replace(recipe.settings, warnings=())
-    if flags["scheduler"] is None:
-        request = recipe.settings.request
-        backends.shared(request.backend, request.device)  # fails once here, not once for every file
-        workers = datasets.count_workers(flags["jobs"], len(plan.tasks))
-        settings = datasets.for_one_of(workers, settings)
-        # LAZ's coder has no threads after a fork, so a worker with cores to spare is spawned.
-        pool = LocalPool(workers, may_fork=settings.memory_limit is None and settings.request.threads == 1)
-    else:
-        pool, settings = DaskPool(flags["scheduler"]), datasets.for_one_of(None, settings)
+    pool, settings = choose_pool(recipe.settings, len(plan.tasks), flags["jobs"], flags["scheduler"])
     with datasets.file_progress(len(plan.tasks)) as progress:
         summary = run_plan(plan, recipe._replace(settings=settings), pool, progress, started())
     datasets.print_failures(summary["failures"])
     show(summary, as_json, _print_summary)
     return 1 if summary["failed"] else 0
-
-
-def _recipe(flags: dict[str, Any]) -> Recipe:
-    from voxcli import operations
-    from voxcli.batch.recipe import Recipe, choices_of, fingerprint
-    from voxcli.io.formats import RASTERS, WRITABLE
-    from voxcli.settings import batch_search
-    from voxcli.settings.resolve import resolve
-    from voxcli.settings.unused import not_used
-
-    to = flags["to"] and flags["to"].lower().lstrip(".")
-    choice("npz", "occupancy", *WRITABLE, *RASTERS).checked("--to", to or "npz")
-    operation = _operation_for(to, flags)
-    if to is not None or flags["target_points"] is not None:
-        _refuse_other_flags(flags, operation)
-    whole = resolve(flags, None)
-    if to is None:
-        operation = OCCUPANCY if whole.request.stated("occupancy") else VOXELIZE
-        _refuse_other_flags(flags, operation)
-    settings, suffix = resolve(flags, operation), to or "npz"
-    if operation == OCCUPANCY:
-        from voxcli.operations.occupancy.files import suffix_for
-
-        suffix = suffix_for(settings.request.layout or "voxcli")
-    elif suffix in RASTERS:  # fails once here, not once for every file
-        operations.named(operation).prepare_output(f"*.{suffix}", settings)
-    settings = dataclasses.replace(settings, labels=batch_search(settings.labels, operation))
-    if operation == DOWNSAMPLE and "no_labels" in settings.stated and settings.labels.search == "never":
-        idle = not_used("no_labels", "a downsampled cloud gets labels only with --labels")
-        settings = dataclasses.replace(settings, warnings=(*settings.warnings, idle))
-    whole = whole.with_request(whole.request.replace(grid=settings.request.grid))
-    made_with = fingerprint(operation, whole, suffix, finds_labels=settings.labels.search != "never")
-    return Recipe(operation, settings, suffix, made_with, choices_of(settings), flags["every"])
-
-
-def _operation_for(to: str | None, flags: dict[str, Any]) -> str:
-    """A cloud format means downsampling, unless there are statistics to put in it."""
-    from voxcli.io.formats import WRITABLE
-    from voxcli.settings.resolve import resolve
-
-    if to not in WRITABLE:
-        return OCCUPANCY if to == "occupancy" else VOXELIZE
-    has_statistics = flags["stats"] or (flags["config"] and resolve(flags, None).request.stats)
-    return VOXELIZE if has_statistics else DOWNSAMPLE
-
-
-def _refuse_other_flags(flags: dict[str, Any], operation: str) -> None:
-    """A batch has the flags of all three operations, and `--to` chooses one of them."""
-    from voxcli.io.formats import WRITABLE
-
-    made = {VOXELIZE: "voxels", DOWNSAMPLE: "downsampling", OCCUPANCY: "occupancy"}
-    targets = {
-        VOXELIZE: "npz, or --stats for a table",
-        DOWNSAMPLE: f"one of {', '.join(WRITABLE)}",
-        OCCUPANCY: "occupancy",
-    }
-    for other in OPERATIONS:
-        if given := options.given_flags(flags, taken_by(other) - taken_by(operation)):
-            raise click.UsageError(
-                f"{given} {'are' if ',' in given else 'is'} for {made[other]}, not {made[operation]}; "
-                f"leave that out, or give --to {targets[other]}"
-            )
 
 
 def _show_plan(plan: Plan, as_json: bool) -> None:

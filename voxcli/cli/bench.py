@@ -8,7 +8,7 @@ import click
 
 from voxcli.cli import options
 from voxcli.cli.command import Command, show
-from voxcli.options import VOXELIZE
+from voxcli.options.table import VOXELIZE
 
 _EVERYDAY = ("repeats", "voxel_size", "range", "preset", "hard", "reduce", "backend", "threads", "as_json")
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from voxcli.cli.messages import print_json, print_warnings
-from voxcli.options import GROUPS, OPTIONS
+from voxcli.options.table import GROUPS, OPTIONS
 from voxcli.warning import UsageWarning
 
 _HEADINGS = {option.flag: heading for heading, group in GROUPS.items() for option in group}

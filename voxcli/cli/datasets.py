@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ from voxcli.cli.messages import print_error
 from voxcli.cli.progress import file_progress as file_progress
 
 if TYPE_CHECKING:
-    from voxcli.settings import Settings
+    pass
 
 _MOST_FAILURES = 20
 
@@ -30,20 +29,6 @@ def named_inputs(inputs: Sequence[str], files_from: str | None) -> list[str]:
     from voxcli.batch.dataset import read_list
 
     return [*inputs, *(read_list(files_from) if files_from else ())]
-
-
-def count_workers(jobs: int | None, files: int) -> int:
-    from voxcli.support.machine import available_cores
-
-    return max(1, min(jobs or available_cores(), files))
-
-
-def for_one_of(workers: int | None, settings: Settings) -> Settings:
-    """The settings with one worker's share of the cores and the memory. None: a worker for each core."""
-    from voxcli.support.machine import available_cores
-
-    threads = settings.request.threads or (max(1, available_cores() // workers) if workers else 1)
-    return dataclasses.replace(settings, request=settings.request.replace(threads=threads), workers=workers)
 
 
 def print_failures(failures: Sequence[Mapping[str, Any]]) -> None:

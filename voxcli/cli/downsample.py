@@ -9,7 +9,7 @@ import click
 from voxcli.cli import options
 from voxcli.cli.command import Command, show
 from voxcli.cli.jobs import inputs_argument, prepare_job
-from voxcli.options import DOWNSAMPLE
+from voxcli.options.table import DOWNSAMPLE
 
 _EVERYDAY = (
     "output",

@@ -8,12 +8,10 @@ import click
 
 from voxcli.cli import options
 from voxcli.cli.command import Command, show
-from voxcli.options import GROUPS, READ
+from voxcli.options.table import GROUPS
 from voxcli.support.words import some_of
-from voxcli.warning import UsageWarning
 
 _FLAGS = [option.name for heading in ("Recordings", "Reading") for option in GROUPS[heading]]
-_JOINING = ("poses", "calib", "sweeps", "ahead", "frames")
 
 
 @click.command("info", cls=Command)
@@ -27,18 +25,9 @@ def command(path: str, as_json: bool, **flags: Any) -> None:
     Example:
       voxcli info scan.ply
     """
-    import os
+    from voxcli.tools.info import facts_of
 
-    from voxcli.operations.occupancy.files import is_occupancy
-    from voxcli.operations.voxelize.files import is_result
-
-    said = flags["format"] or flags["columns"]  # to be a cloud
-    is_stored = os.path.isfile(path) and (is_result(path) or (not said and is_occupancy(path)))
-    facts = _result(path) if is_stored else _cloud(path, flags)
-    if is_stored and (given := options.given_flags(flags, _FLAGS)):
-        cause = f"{given} is not used: {path} holds voxels, and no points to read"
-        facts["warnings"].append(UsageWarning("unused-options", cause))
-    show(facts, as_json, _print_facts)
+    show(facts_of(path, flags), as_json, _print_facts)
 
 
 def _print_facts(facts: dict[str, Any]) -> None:
@@ -96,72 +85,3 @@ def _print_recording(lines: dict[str, str], facts: dict[str, Any]) -> None:
             wraps=False,
         )
     print_line("")
-
-
-def _cloud(path: str, flags: dict[str, Any]) -> dict[str, Any]:
-    import dataclasses
-    import os
-
-    import numpy as np
-
-    from voxcli.io.formats import is_bag
-    from voxcli.io.georeference import crs_report
-    from voxcli.settings import LabelSource
-    from voxcli.settings.resolve import resolve
-    from voxcli.sources.reading import read_cloud
-    from voxcli.sources.samples import find_sample, find_samples
-    from voxcli.sources.summary import own_trajectory, summarise
-
-    settings = resolve(flags, READ)
-    recording = summarise(path) if is_bag(path) or os.path.isdir(path) else {}
-    if len(recording.get("cloud_topics", [None])) != 1 and not settings.stated:  # no scan is meant
-        return {"file": path, **recording}
-    joins = any(flags[name] is not None for name in _JOINING)
-    if not joins:  # one scan, with the fields that its file has
-        settings = dataclasses.replace(settings, labels=LabelSource())
-    if recording and not joins and flags["scan"] is None:
-        samples = find_samples([path], settings, per_scan=True)
-        sample = samples[0]._replace(warnings=tuple(samples.warnings))
-    else:
-        sample = find_sample([path], settings)
-    if recording:
-        recording["scan"] = "all, joined" if joins and flags["scan"] is None else sample.name
-        for topic in recording.get("topics", ()):
-            if topic["name"].lstrip("/") == (flags["topic"] or "").lstrip("/"):
-                recording["frames"] = topic["messages"]
-    if sample.trajectory:
-        recording["trajectory"] = sample.trajectory
-    elif recording.get("poses"):
-        recording.update(own_trajectory(path))
-    cloud = read_cloud(sample, settings)
-    bounds = cloud.bounds()
-    return {
-        "file": path,
-        "format": cloud.format,
-        "points": len(cloud),
-        "finite_points": int(
-            (np.isfinite(cloud["x"]) & np.isfinite(cloud["y"]) & np.isfinite(cloud["z"])).sum()
-        ),
-        "bounds": bounds and {"min": bounds[0], "max": bounds[1]},
-        "fields": cloud.names,
-        "types": {name: values.dtype.name for name, values in cloud.part(0, 0).fields.items()},
-        **crs_report(cloud),
-        **recording,
-        "warnings": list(dict.fromkeys([*recording.get("warnings", ()), *cloud.notices])),
-    }
-
-
-def _result(path: str) -> dict[str, Any]:
-    from voxcli.results import open_result
-    from voxcli.voxels import Voxels
-
-    result = open_result(path)
-    arrays = {
-        name: {"type": one.dtype.name, "shape": list(one.shape)} for name, one in result.arrays().items()
-    }
-    kind: dict[str, Any] = (
-        {"format": "voxels", "voxels": len(result)}
-        if isinstance(result, Voxels)
-        else {"format": "occupancy", "layout": "voxcli", **result.totals()}
-    )
-    return {"file": path, **kind, **result.meta, "arrays": arrays, "warnings": list(result.notices)}

@@ -15,7 +15,7 @@ from voxcli.support.timing import Timer
 if TYPE_CHECKING:
     from voxcli.operations.base import Operation
     from voxcli.operations.driver import Finished
-    from voxcli.settings import Settings
+    from voxcli.settings.values import Settings
     from voxcli.sources.sample import Sample
 
 inputs_argument = click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=options.FILE)
@@ -50,11 +50,11 @@ class PreparedJob(NamedTuple):
 
 
 def prepare_job(name: str, inputs: Sequence[str], flags: Mapping[str, Any]) -> PreparedJob:
-    from voxcli import operations
+    from voxcli.operations.base import operation_named
     from voxcli.settings.resolve import resolve
     from voxcli.sources.samples import find_sample
 
-    timer, operation, settings = Timer(started()), operations.named(name), resolve(flags, name)
+    timer, operation, settings = Timer(started()), operation_named(name), resolve(flags, name)
     timer.lap("startup")
     sample = find_sample(inputs, settings)
     timer.lap("read")

@@ -10,7 +10,7 @@ import click
 from voxcli.cli import options
 from voxcli.cli.command import Command, show
 from voxcli.cli.jobs import inputs_argument, prepare_job
-from voxcli.options import OCCUPANCY
+from voxcli.options.table import OCCUPANCY
 from voxcli.support.words import counted
 
 _EVERYDAY = (

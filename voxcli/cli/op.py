@@ -9,7 +9,7 @@ import click
 
 from voxcli.cli import options
 from voxcli.cli.command import Command, show, started
-from voxcli.options import OPTIONS, SCATTER_MODES
+from voxcli.options.table import OPTIONS, SCATTER_MODES
 
 
 @click.group("op")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import click
 
 from voxcli.cli.command import warn_of_flag
-from voxcli.options import GROUPS, OPTIONS, Option
+from voxcli.options.table import GROUPS, OPTIONS, Option
 from voxcli.options.values import FLAG
 from voxcli.warning import UsageWarning
 
@@ -86,13 +86,6 @@ def flags_of(*operations: str, without: Collection[str] = ()) -> Decorator:
 
 def flags(*names: str) -> Decorator:
     return all_of(*(flag(OPTIONS[name]) for name in names))
-
-
-def given_flags(given: Mapping[str, Any], names: Collection[str]) -> str:
-    """Those of the named flags that were given, for a message."""
-    return ", ".join(
-        option.flag for name, option in OPTIONS.items() if name in names and given.get(name) is not None
-    )
 
 
 def all_of(*options: Decorator) -> Decorator:

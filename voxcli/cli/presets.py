@@ -19,7 +19,7 @@ def command(as_json: bool) -> None:
       voxcli presets --json
     """
     from voxcli.grid import format_numbers
-    from voxcli.options import OPTIONS
+    from voxcli.options.table import OPTIONS
     from voxcli.settings.presets import presets
 
     if as_json:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-import itertools
 import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -12,11 +10,10 @@ import click
 
 from voxcli.cli import datasets, options
 from voxcli.cli.command import Command, show
-from voxcli.errors import UsageError
-from voxcli.options import CAUSES, OPTIONS, VOXELIZE
+from voxcli.options.table import CAUSES, OPTIONS, VOXELIZE
 
 if TYPE_CHECKING:
-    from voxcli.settings import Settings
+    pass
 
 _EVERYDAY = (
     "preset",
@@ -69,50 +66,22 @@ def command(
     """
     from voxcli.batch.dataset import find_inputs
     from voxcli.batch.processes import LocalPool
-    from voxcli.batch.survey import plan_survey, survey
-    from voxcli.sources.boxes import BoxSource
+    from voxcli.batch.run import count_workers, for_one_of
+    from voxcli.batch.survey import candidates_for, plan_survey, survey
+    from voxcli.sources.boxes.source import BoxSource
 
     source = BoxSource.of(boxes, flags) if boxes else None
-    candidates = _candidates(source.other_flags(flags) if source else flags)
+    candidates = candidates_for(source.other_flags(flags) if source else flags)
     if source:
         candidates = {name: source.without_idle_warning(settings) for name, settings in candidates.items()}
     plan = plan_survey(find_inputs(datasets.named_inputs(inputs, files_from)), candidates, sample, source)
-    workers = datasets.count_workers(jobs, len(plan.items))
-    candidates = {name: datasets.for_one_of(workers, settings) for name, settings in candidates.items()}
+    workers = count_workers(jobs, len(plan.items))
+    candidates = {name: for_one_of(workers, settings) for name, settings in candidates.items()}
     with datasets.file_progress(len(plan.items)) as progress:
         report = survey(plan, candidates, LocalPool(workers), progress, source)
     datasets.print_failures(report["failures"])
     show(report, as_json, _print_report)
     return 1 if report["failed"] else 0
-
-
-def _candidates(flags: dict[str, Any]) -> dict[str, Settings]:
-    """Each preset or config with each voxel size."""
-    from voxcli.grid import format_numbers
-    from voxcli.settings.resolve import resolve
-    from voxcli.settings.unused import without_warning
-
-    models = [
-        *(("preset", name) for name in flags.pop("preset")),
-        *(("config", path) for path in flags.pop("config")),
-    ]
-    candidates = {}
-    for (kind, model), size in itertools.product(
-        models or [("preset", None)], flags.pop("voxel_size") or [None]
-    ):
-        own = {**flags, kind: model, "voxel_size": size}
-        name = ", ".join(filter(None, (model, size and f"voxel size {format_numbers(size)}")))
-        try:
-            settings = resolve({**own, "hard": True}, VOXELIZE)
-        except UsageError:  # it has no caps
-            settings = resolve(own, VOXELIZE)
-        if not own.get("hard"):  # then the user has not asked for it
-            settings = without_warning(settings, "hard")
-        if settings.labels.search in ("in datasets", "always"):  # only a step can have a use for labels
-            labels = settings.labels._replace(search="always" if settings.request.label_map else "never")
-            settings = dataclasses.replace(settings, labels=labels)
-        candidates[name] = settings
-    return candidates
 
 
 def _print_report(report: Mapping[str, Any]) -> None:

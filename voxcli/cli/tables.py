@@ -9,7 +9,7 @@ import click
 
 from voxcli.cli.messages import printable
 from voxcli.cli.timings import print_timings
-from voxcli.options import CAUSES
+from voxcli.options.table import CAUSES
 from voxcli.support.words import counted
 
 if TYPE_CHECKING:

@@ -13,9 +13,9 @@ from voxcli.cli.command import Command
 from voxcli.cli.messages import print_warnings, printable
 from voxcli.cli.progress import stream_progress
 from voxcli.errors import UsageError
-from voxcli.options import VOXELIZE
+from voxcli.options.table import VOXELIZE, given_flags
 from voxcli.support.words import counted
-from voxcli.warning import DataWarning, OutputWarning, UsageWarning, VoxcliWarning
+from voxcli.warning import OutputWarning, UsageWarning, VoxcliWarning
 
 if TYPE_CHECKING:
     from voxcli.view.scene import Look, Scene
@@ -85,10 +85,11 @@ def command(
       voxcli view results/ -o sheet.png
     """
     from voxcli.io.formats import is_bag
-    from voxcli.view import check_view_output, page, playing, suffix_of, write_view
+    from voxcli.view import page, playing
     from voxcli.view.classes import named
-    from voxcli.view.scene import Look
+    from voxcli.view.scene import Look, check_look
     from voxcli.view.source import is_stored, open_scene, results_in
+    from voxcli.view.writing import check_view_output, suffix_of, write_view
 
     if (output is not None) + terminal + window > 1:
         raise UsageError("-o, --terminal and --window each choose where to draw; give only one")
@@ -99,10 +100,10 @@ def command(
     results = results_in(path, flags)
     if results or is_stored(path, flags):
         names = [name for name in flags if not (results and name == "frames")]
-        if given := options.given_flags(flags, names):
+        if given := given_flags(flags, names):
             raise click.UsageError(f"{path}: holds voxels already; leave out {given}, or view the cloud")
     if join and (results or not (os.path.isdir(path) or is_bag(path))):
-        raise UsageError(f"{path}: is no recording, so there is nothing to join; leave --join out")
+        raise UsageError(f"{path}: is not a recording, so there is nothing to join; leave --join out")
     if results and not to_page:
         _write_sheet(path, results, output, overwrite, look)
         return
@@ -123,7 +124,7 @@ def command(
     scene, warnings, files_read = open_scene(path, flags, look)
     if output is not None:
         check_view_output(output, overwrite, files_read)
-    _check_look(path, look, [scene])
+    check_look(path, look, [scene])
     if flags["boxes"] and not (to_page or (output and suffix_of(output) == ".png")):
         cause = "--boxes is not used: only a page and a picture show them"
         warnings.append(UsageWarning("unused-boxes", cause, "give -o view.html"))
@@ -137,18 +138,11 @@ def command(
         _draw_in_terminal(scene)
 
 
-def _check_look(path: str, look: Look, scenes: Sequence[Scene]) -> None:
-    if (look.height is not None or look.hidden - {"path"}) and not any(scene.space for scene in scenes):
-        raise UsageError(
-            f"{path}: is no occupancy grid; leave out --slice and --hide, or run voxcli occupancy"
-        )
-
-
 def _write_sheet(
     folder: str, results: Sequence[str], output: str | None, overwrite: bool, look: Look
 ) -> None:
-    from voxcli.view import suffix_of
     from voxcli.view.sheet import write_sheet
+    from voxcli.view.writing import suffix_of
 
     if output is None or suffix_of(output) != ".png":
         raise UsageError(f"{folder}: is a folder of results; give -o frames.html or -o sheet.png")
@@ -166,23 +160,14 @@ def _play(
 ) -> None:
     from voxcli.io.atomic import atomic_write
     from voxcli.view.page import write_frames
+    from voxcli.view.playing import warnings_about
+    from voxcli.view.scene import check_look
 
     def write(file: BinaryIO) -> None:
         write_frames(os.path.basename(os.path.abspath(path)), frames, file)
 
-    scenes = [frame.scene for frame in frames if frame.scene]
-    _check_look(path, look, scenes)
-    if coarsened := sum(len(scene.shown) < scene.voxels for scene in scenes):
-        cause = f"{coarsened:,} of the frames are coarsened"
-        warnings = [*warnings, OutputWarning("coarsened", cause, "give fewer with --frames")]
-    faults = [DataWarning("unreadable", frame.fault) for frame in frames if frame.fault]
-    if len(faults) > 4:
-        faults[3:] = [
-            DataWarning(
-                "unreadable", f"{len(faults) - 3:,} more frames cannot be shown", "the page names them"
-            )
-        ]
-    print_warnings([*warnings, *faults])
+    check_look(path, look, [frame.scene for frame in frames if frame.scene])
+    print_warnings([*warnings, *warnings_about(frames)])
     summary = f"{counted(len(frames), 'frame')}, {sum(bool(frame.odd) for frame in frames):,} odd"
     if output is None:
         _open_browser(write, summary)

@@ -8,19 +8,16 @@ import click
 
 from voxcli.cli import options
 from voxcli.cli.command import Command, show
-from voxcli.cli.jobs import PreparedJob, inputs_argument, prepare_job
-from voxcli.options import VOXELIZE
-from voxcli.warning import OutputWarning
+from voxcli.cli.jobs import inputs_argument, prepare_job
+from voxcli.options.table import VOXELIZE
 
 if TYPE_CHECKING:
-    from voxcli.operations.driver import Finished
+    pass
 
 _EVERYDAY = (
     *("output", "voxel_size", "range", "reduce", "features", "stats", "backend", "preset", "hard", "labels"),
     *("columns", "preview", "as_json", "overwrite"),
 )
-# The memory that a preview takes, at most.
-_DRAWING_BYTES, _BYTES_A_CUBE, _BYTES_A_VOXEL = 160 << 20, 500, 100
 
 
 @click.command("voxelize", cls=Command, everyday=_EVERYDAY)
@@ -52,13 +49,14 @@ def command(
 
     job = prepare_job(VOXELIZE, inputs, flags)
     if preview is not None:
-        from voxcli.view import check_view_output
+        from voxcli.view.preview import write_preview
+        from voxcli.view.writing import check_view_output
 
         check_view_output(preview, overwrite, files_read(job.sample, job.settings))
     with together():
         finished = job.run(output, overwrite, with_result=preview is not None)
         if preview is not None:
-            _write_preview(job, finished, preview, overwrite)
+            write_preview(finished, job.sample, job.settings, job.timer, preview, overwrite)
     show(finished.report, as_json, _print_report)
 
 
@@ -68,33 +66,3 @@ def _print_report(report: dict[str, Any]) -> None:
     print_report(
         report, describe_voxels(report) | ({"preview": report["preview"]} if report.get("preview") else {})
     )
-
-
-def _write_preview(job: PreparedJob, finished: Finished, path: str, overwrite: bool) -> None:
-    """Draws the result, and adds that stage to its report."""
-    from voxcli.support.machine import peak_memory, resident_memory
-    from voxcli.view import write_view
-    from voxcli.view.classes import suggested_by
-    from voxcli.view.scene import MAX_CUBES, Look, make_scene
-
-    (report, result, chunks), limit = finished, job.settings.memory_limit
-    needed = (
-        _DRAWING_BYTES + _BYTES_A_CUBE * min(report["voxels"], MAX_CUBES) + _BYTES_A_VOXEL * report["voxels"]
-    )
-    if result is None or (limit is not None and resident_memory() + needed > limit):
-        fix = f"run voxcli view {report['output']}" if report["output"] else "give -o and view that file"
-        cause = "was not drawn, since that would pass the memory limit"
-        report["warnings"].append(OutputWarning("not-drawn", cause, fix, path))
-        report["preview"] = None
-        return
-    if not chunks:
-        cause = "shows no source points, since the cloud was streamed"
-        report["warnings"].append(OutputWarning("not-drawn", cause, source=path))
-    first, *others = report["inputs"]
-    source = f"{first} and {len(others)} more" if others else first
-    dataset = suggested_by([job.sample.scans[0].labels, job.sample.labels])
-    scene = make_scene(source, result, chunks, Look(dataset=dataset))
-    write_view(scene, path, overwrite)
-    job.timer.lap("preview")
-    report["warnings"] = list(dict.fromkeys([*report["warnings"], *scene.notes]))
-    report.update(preview=path, seconds=job.timer.seconds(), peak_memory_bytes=peak_memory())

@@ -11,7 +11,7 @@ from voxcli import backends
 from voxcli.aggregation.in_memory import first_points
 from voxcli.errors import DataError
 from voxcli.grid import Grid, make_lattice
-from voxcli.options import MAX_POINTS
+from voxcli.options.table import MAX_POINTS
 from voxcli.request import Request
 from voxcli.support.timing import UNTIMED
 

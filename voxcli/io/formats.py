@@ -25,6 +25,8 @@ from voxcli.cloud import Cloud
 from voxcli.errors import DataError, UsageError
 from voxcli.warning import Warnings
 
+_IN_A_FOLDER = ("arrow", "bin", "e57", "las", "pcd", "ply", "text")
+
 Chunks = Callable[[], Iterable[Cloud]]
 
 
@@ -55,7 +57,7 @@ class Format(NamedTuple):
         return self.reader in ("ply", "pcd", "las")
 
     def reading_module(self) -> Any:
-        return _module(self.reader)
+        return _module(f"{self.reader}.reader" if self.reader in _IN_A_FOLDER else self.reader)
 
     def writing_function(self) -> Callable[..., Warnings]:
         module, _, function = str(self.writer).partition(":")

@@ -59,7 +59,7 @@ def _read_range(file: LabelFile, start: int, stop: int) -> tuple[NDArray[Any], i
             labels, count = np.array(flat[start:stop]), stored.size
         elif suffix not in _RAW_TYPES:
             raise DataError(
-                f"{path}: is no known kind of label file; give a .label, a .bin of uint8 or int64, or an .npy"
+                f"{path}: is not a known kind of label file; give a .label, a .bin of uint8 or int64, or an .npy"
             )
         elif size % _RAW_TYPES[suffix].itemsize:
             raise DataError(f"{path}: ends in the middle of a label; copy the file again")
@@ -76,7 +76,7 @@ def _read_range(file: LabelFile, start: int, stop: int) -> tuple[NDArray[Any], i
         raise
     except (ValueError, EOFError) as error:
         raise DataError(
-            f"{path}: is no readable .npy array ({error}); save it again with numpy.save"
+            f"{path}: is not a readable .npy array ({error}); save it again with numpy.save"
         ) from error
     # The upper half of a SemanticKITTI label is the instance.
     return (labels & 0xFFFF).astype(np.int32) if suffix == ".label" else labels, count

@@ -10,8 +10,8 @@ from typing import Any
 
 from voxcli.cloud import Cloud, open3d_fields
 from voxcli.errors import DataError, install_hint
-from voxcli.io import Reading
 from voxcli.io.formats import input_format, suffix_of
+from voxcli.io.reading import Reading
 from voxcli.io.source import Source, only_vertices
 
 

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud, Columns
 from voxcli.errors import DataError
-from voxcli.io import Reading
 from voxcli.io.names import MAX_FIELDS, column_names, field_names, native, spread
+from voxcli.io.reading import Reading
 from voxcli.io.source import CannotStream, Source, left_out, overlong, read_records, truncated
 
 
-class Header(NamedTuple):
+class NpyHeader(NamedTuple):
     shape: tuple[int, ...]
     by_column: bool
     dtype: np.dtype[Any]
@@ -46,15 +46,15 @@ class Header(NamedTuple):
             raise overlong(self.points, f"{size - needed:,} more bytes")
 
 
-def read_header(file: IO[bytes]) -> Header:
+def read_header(file: IO[bytes]) -> NpyHeader:
     try:
         version = np.lib.format.read_magic(file)
         read = (
             np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
         )
-        header = Header(*read(file, max_header_size=64 * MAX_FIELDS))
+        header = NpyHeader(*read(file, max_header_size=64 * MAX_FIELDS))
     except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
-        raise DataError(f"is no NumPy array, or is truncated ({str(error)[:80]}); save it again") from None
+        raise DataError(f"is not a NumPy array, or is truncated ({str(error)[:80]}); save it again") from None
     if header.dtype.hasobject or not header.dtype.itemsize or min(header.shape, default=0) < 0:
         raise DataError("holds pickled objects or nothing readable; save a plain array of numbers")
     return header

@@ -119,3 +119,8 @@ def read_member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
             raise ValueError(f"{name} is shorter than its header says")
         stream.seek(0)
         return np.lib.format.read_array(stream)
+
+
+def is_result(path: PathLike) -> bool:
+    """Whether `path` holds voxels; an `.npz` may also hold a cloud."""
+    return {"coords", "meta"} <= members_of(path)

@@ -14,16 +14,16 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError
-from voxcli.io import Reading
 from voxcli.io.names import POINT_ARRAYS
-from voxcli.io.npy import Header, array_cloud, named_cloud, read_header
+from voxcli.io.npy import NpyHeader, array_cloud, named_cloud, read_header
 from voxcli.io.packed_grids import NO_POINTS, is_grid_archive
+from voxcli.io.reading import Reading
 from voxcli.io.source import Source, left_out
 from voxcli.support.machine import require_memory
 
 
 @contextlib.contextmanager
-def _open(source: Source) -> Iterator[tuple[zipfile.ZipFile, dict[str, Header]]]:
+def _open(source: Source) -> Iterator[tuple[zipfile.ZipFile, dict[str, NpyHeader]]]:
     try:
         with zipfile.ZipFile(source.file) as archive:
             headers = {}
@@ -38,7 +38,7 @@ def _open(source: Source) -> Iterator[tuple[zipfile.ZipFile, dict[str, Header]]]
         raise DataError(f"is truncated, damaged or no .npz ({error}); copy or save it again") from None
 
 
-def _main_array(headers: dict[str, Header]) -> str:
+def _main_array(headers: dict[str, NpyHeader]) -> str:
     if {"coords", "features", "meta"} <= set(headers):
         raise DataError("holds voxels, not points; give the cloud that they were made from")
     if is_grid_archive(set(headers)):

@@ -9,9 +9,9 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO
 
-from voxcli.io import Reading
 from voxcli.io.atomic import writing
 from voxcli.io.formats import input_format
+from voxcli.io.reading import Reading
 from voxcli.io.source import standard_input, unreadable
 
 

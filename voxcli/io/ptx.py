@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud, Sensors
 from voxcli.errors import DataError
-from voxcli.io import Reading, text
 from voxcli.io.lines import Lines, Rows, open_lines, refuse_wide_text
 from voxcli.io.names import record_fields
+from voxcli.io.reading import Reading
 from voxcli.io.registration import registered
 from voxcli.io.source import Source, left_out, truncated
+from voxcli.io.text import reader as text
 from voxcli.support.meanings import COLOUR, NORMAL
 
 _NAMES = (*XYZ, "intensity", *COLOUR, *NORMAL)
@@ -99,13 +100,13 @@ def _header(lines: Lines) -> _Scan | None:
             wanted = "a count of columns or rows" if count_line else f"{width} numbers"
             raise DataError(
                 f"line {lines.number:,} has {line.strip()[:40]!r} where a scan's header has {wanted}: a "
-                "count is wrong or it is no PTX; export it again"
+                "count is wrong or it is not a PTX file; export it again"
             )
     matrix = np.array(numbers[6:]).T
     with np.errstate(all="ignore"):
         if matrix[3, :3].any() or not abs(np.linalg.det(matrix[:3, :3])) > 1e-12:
             raise DataError(
-                f"the matrix that ends in line {lines.number:,} is no pose; its rows must be the scanner's "
+                f"the matrix that ends in line {lines.number:,} is not a pose; its rows must be the scanner's "
                 "three axes, each followed by 0, and then its position"
             )
     points = int(numbers[0][0]) * int(numbers[1][0])

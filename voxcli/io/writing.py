@@ -53,11 +53,11 @@ def write_chunks(path: PathLike, count: int, chunks: Chunks, overwrite: bool) ->
     `chunks()` must yield `count` points in at least one chunk, and may be called several times.
     """
     entry = output_format(os.fspath(path))
-    outline = first(chunks)
-    for name, values in outline.fields.items():
+    schema = first(chunks)
+    for name, values in schema.fields.items():
         if values.dtype.kind not in "fiu" or values.itemsize > 8:
             raise DataError(f"{path}: no format holds {name}, which is {values.dtype}; make it float64")
-    if os.fspath(path).lower().endswith(".pcd.bin") and (fields := len(outline.names)) != 5:
+    if os.fspath(path).lower().endswith(".pcd.bin") and (fields := len(schema.names)) != 5:
         raise DataError(
             f"{path}: .pcd.bin stands for nuScenes' 5 columns, and this cloud has {fields}; name it .bin"
         )
@@ -69,7 +69,7 @@ def write_chunks(path: PathLike, count: int, chunks: Chunks, overwrite: bool) ->
                 raise DataError(f"{path}: {error}") from error
         if os.path.exists(path):
             _discard_companions(os.fspath(path), entry)
-    return tuple(warning.about(os.fspath(path)) for warning in warnings + _crs_warnings(outline, entry))
+    return tuple(warning.about(os.fspath(path)) for warning in warnings + _crs_warnings(schema, entry))
 
 
 def side_array_path(cloud_path: str, name: str) -> str:

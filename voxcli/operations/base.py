@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from voxcli.job import Job
-from voxcli.settings import Settings
+from voxcli.settings.values import Settings
 from voxcli.steps.base import Chunk
 from voxcli.warning import Warnings
 
@@ -57,3 +59,9 @@ class Operation(ABC, Generic[Result]):
     @abstractmethod
     def outcome(self, job: Job) -> Outcome[Result]:
         """Does the work."""
+
+
+@functools.cache
+def operation_named(name: str) -> Operation[Any]:
+    """One of `options.OPERATIONS`, which is imported only now."""
+    return importlib.import_module(f"voxcli.operations.{name}.operation").OPERATION

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from voxcli import backends
-from voxcli.io import is_pipe
 from voxcli.io.atomic import check_output, scratch_for
 from voxcli.io.formats import input_format
+from voxcli.io.reading import is_pipe
 from voxcli.job import Job
 from voxcli.operations.base import Operation, Outcome, Report, Result
-from voxcli.settings import Settings
 from voxcli.settings.unused import not_used
+from voxcli.settings.values import Settings
 from voxcli.sources.reading import Kept, with_corrections
 from voxcli.sources.sample import Sample
 from voxcli.sources.unchanged import Unchanged

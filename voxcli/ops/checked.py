@@ -18,7 +18,7 @@ from voxcli.cells.lattices import bounds_of, check_size, working_dtype
 from voxcli.cloud import XYZ, as_cloud
 from voxcli.errors import DataError
 from voxcli.grid import Grid, make_lattice
-from voxcli.options import SCATTER_MODES
+from voxcli.options.table import SCATTER_MODES
 from voxcli.options.values import choice, whole
 from voxcli.request import Request
 from voxcli.support.arrays import Array, is_tensor
@@ -147,7 +147,7 @@ def _scalar(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
             converted = np.array(value, object if isinstance(value, int) and abs(value) >= 2**64 else None)
             if converted.dtype != object and (dtype.kind == "f" or converted.astype(dtype).item() == value):
                 return converted.astype(dtype)
-    raise DataError(f"the source {value!r} is no {dtype} value; give one that the target's type holds")
+    raise DataError(f"the source {value!r} is not a value of {dtype}; give one that the target's type holds")
 
 
 def sum_last_axis(backend: Backend, timer: Timer, x: Array) -> Array:

@@ -33,7 +33,7 @@ def table_of(text: str) -> tuple[str, list[tuple[int, str]]]:
     for number, line in enumerate(text.replace('"', "").splitlines(), 1):
         # A spreadsheet's #N/A or #DIV/0! is a cell, not a comment.
         row = re.split(r"#(?![A-Z/0]+[!?]|N/A)|//", line, maxsplit=1)[0].strip(" \t,;")
-        # A title has few numbers; a row whose first cell is damaged is no title.
+        # A title has few numbers; a row whose first cell is damaged is not a title.
         numeric = [bool(re.match(_NUMBER, word, re.I)) for word in re.findall(r"[^][()\s,;]+", row)]
         if numeric and (rows or numeric[0] or sum(numeric) >= max(3, len(numeric) - 2)):
             rows.append((number, row))

@@ -17,7 +17,12 @@ MAX_BYTES = 4 << 20
 _LIMITS = {"files": 256, "bytes": 2 * MAX_BYTES, "values": 200_000}
 _LEFT: contextvars.ContextVar[dict[str, int] | None] = contextvars.ContextVar("left", default=None)
 
-_READERS = {".yaml": "openpcdet", ".yml": "openpcdet", ".py": "mmdet3d", ".toml": "own_toml"}
+_READERS = {
+    ".yaml": "frameworks.openpcdet",
+    ".yml": "frameworks.openpcdet",
+    ".py": "frameworks.mmdet3d",
+    ".toml": "own_toml",
+}
 
 
 class _LimitExceeded(Exception):
@@ -64,7 +69,7 @@ def read_config(path: str) -> Defaults:
     reader = _READERS.get(Path(path).suffix.lower())
     if reader is None:
         raise UsageError(
-            f"{path}: is no known kind of config; give an OpenPCDet .yaml, an MMDetection3D .py or a .toml"
+            f"{path}: is not a known kind of config; give an OpenPCDet .yaml, an MMDetection3D .py or a .toml"
         )
     try:
         with bounded(path):
@@ -100,7 +105,7 @@ def read_text(path: Path, including: Sequence[Path] = ()) -> str:
     except UnicodeError as error:
         raise DataError(f"{named} is not UTF-8 text; save it as UTF-8") from error
     if len(text) > MAX_BYTES:
-        raise DataError(f"{named} is over {MAX_BYTES >> 20} MiB, so it is no config; check the path")
+        raise DataError(f"{named} is over {MAX_BYTES >> 20} MiB, so it is not a config; check the path")
     spend(1, "files")
     spend(len(text), "bytes")
     return text

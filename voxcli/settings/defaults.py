@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from voxcli.cloud import default_names
-from voxcli.settings import model
-from voxcli.settings.backbones import Backbone
-from voxcli.settings.loader_keys import Findings
-from voxcli.settings.model import Model, Refusal
+from voxcli.settings.frameworks import model
+from voxcli.settings.frameworks.backbones import Backbone
+from voxcli.settings.frameworks.loader_keys import Findings
+from voxcli.settings.frameworks.model import Model, Refusal
 from voxcli.settings.presets import preset
 
 GIVE_FLAGS = "give --voxel-size and --range (and --max-points, --max-voxels, --columns) instead"

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from voxcli.grid import Grid
-from voxcli.options import OPTIONS, READ, is_stated, options_in, taken_by
+from voxcli.options.table import OPTIONS, READ, is_stated, options_in, taken_by
 from voxcli.request import FIELDS, Request
-from voxcli.settings import LabelSource, Settings, default_search
 from voxcli.settings.unused import idle_warnings
+from voxcli.settings.values import LabelSource, Settings, default_search
 from voxcli.warning import UsageWarning
 
 _PUBLIC = {name: option for name, option in OPTIONS.items() if option.is_public}
@@ -30,7 +30,7 @@ def from_keywords(grid: Grid, options: Mapping[str, Any], operation: str) -> Set
         return merged({}, options, operation)
     if _IN_THE_REQUEST.issuperset(options):
         return _unmerged(grid, options, operation)
-    Request(grid)  # refuses whatever is no Grid
+    Request(grid)  # refuses whatever is not a Grid
     of_grid = {name: getattr(grid, name) for name in _OF_THE_GRID}
     settings, warnings = merged({} if operation == READ else of_grid, options, operation), []
     if operation != READ and grid.range is None and settings.request.grid.range is not None:

@@ -6,11 +6,11 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from voxcli.grid import Grid
-from voxcli.options import OPTIONS
+from voxcli.options.table import OPTIONS
 from voxcli.request import Request
-from voxcli.settings.backbones import USUAL, backbone_warnings
 from voxcli.settings.defaults import Defaults
-from voxcli.settings.model import Model
+from voxcli.settings.frameworks.backbones import USUAL, backbone_warnings
+from voxcli.settings.frameworks.model import Model
 from voxcli.settings.presets import presets
 from voxcli.support.words import listed
 from voxcli.warning import UsageWarning

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from voxcli.errors import DataError, UsageError
-from voxcli.options import OPTIONS, Option
+from voxcli.options.table import OPTIONS, Option
 from voxcli.settings.config import read_text
 from voxcli.settings.defaults import Defaults
 

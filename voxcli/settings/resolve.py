@@ -10,18 +10,18 @@ from typing import Any
 from voxcli.cloud import default_names
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import Grid
-from voxcli.io import Reading
-from voxcli.options import DOWNSAMPLE, OPTIONS, READ, VOXELIZE, is_stated, taken_by
+from voxcli.io.reading import Reading
+from voxcli.options.table import DOWNSAMPLE, OPTIONS, READ, VOXELIZE, is_stated, taken_by
 from voxcli.request import FIELDS, Request
-from voxcli.settings import LabelSource, Settings, default_search
 from voxcli.settings.defaults import Defaults, Unknown, from_preset
-from voxcli.settings.model import Model
+from voxcli.settings.frameworks.model import Model
 from voxcli.settings.model_warnings import (
     grid_warnings,
     model_notes,
     override_warnings,
 )
 from voxcli.settings.unused import idle_warnings, not_taken_warnings, not_used
+from voxcli.settings.values import LabelSource, Settings, default_search
 
 _FILES = {"config", *(name for name, option in OPTIONS.items() if option.file)}
 # The first of a pair puts an end to a weaker layer's second.

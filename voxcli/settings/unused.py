@@ -9,9 +9,9 @@ import dataclasses
 from collections.abc import Collection, Iterator
 
 from voxcli.errors import UsageError
-from voxcli.options import GROUPS, OCCUPANCY, OPTIONS, VOXELIZE, taken_by
 from voxcli.options.reductions import parse_statistics, share_of
-from voxcli.settings import Settings
+from voxcli.options.table import GROUPS, OCCUPANCY, OPTIONS, VOXELIZE, taken_by
+from voxcli.settings.values import Settings
 from voxcli.warning import UsageWarning
 
 _CELL_RULES = frozenset(option.name for option in GROUPS["Cells"])

@@ -10,8 +10,8 @@ import numpy as np
 
 from voxcli.cloud import XYZ, Cloud, as_cloud
 from voxcli.errors import UsageError
-from voxcli.options import GROUPS
-from voxcli.settings import Settings
+from voxcli.options.table import GROUPS
+from voxcli.settings.values import Settings
 from voxcli.support.arrays import is_tensor, on_host
 
 

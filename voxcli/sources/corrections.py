@@ -10,7 +10,7 @@ import numpy as np
 
 from voxcli.cloud import Cloud, Sensors
 from voxcli.request import Request
-from voxcli.settings import Settings
+from voxcli.settings.values import Settings
 from voxcli.sources.point_times import UNITS, point_clock, usual_span
 from voxcli.sources.reading import Kept
 from voxcli.sources.sample import Sample
@@ -59,7 +59,7 @@ def scaled(cloud: Cloud, request: Request) -> Cloud:
 
 def _with_skews(sample: Sample, request: Request, read: Read) -> Sample:
     # The later a scan is, the better it tells times from its own start from those on the recording's clock.
-    timed = [(scan, scan.motion) for scan in (*sample.scans, *sample.witnesses) if scan.motion]
+    timed = [(scan, scan.motion) for scan in (*sample.scans, *sample.nearby_scans) if scan.motion]
     latest_first = sorted({motion.time: scan for scan, motion in timed}.items(), key=lambda one: -abs(one[0]))
     clouds = ((cloud, time) for time, scan in latest_first if has_return(cloud := read(scan)).sum() > 1)
     if (first := next(clouds, None)) is None:
@@ -71,7 +71,7 @@ def _with_skews(sample: Sample, request: Request, read: Read) -> Sample:
 
     clocks = {scan.name: clock for scan, _ in timed}
     if clock.end is not None:
-        needed = (*sample.scans, *(sample.witnesses if request.drop_moving else ()))
+        needed = (*sample.scans, *(sample.nearby_scans if request.drop_moving else ()))
         for name, scan in {scan.name: scan for scan in needed if scan.motion}.items():
             if len(cloud := read(scan)):
                 clocks[name] = clock._replace(end=usual_span(cloud, clock.field)[1])
@@ -88,6 +88,6 @@ def _with_skews(sample: Sample, request: Request, read: Read) -> Sample:
         warnings += (DataWarning("time-unit", cause),)
     return sample._replace(
         scans=tuple(map(with_skew, sample.scans)),
-        witnesses=tuple(map(with_skew, sample.witnesses)),
+        nearby_scans=tuple(map(with_skew, sample.nearby_scans)),
         warnings=warnings,
     )

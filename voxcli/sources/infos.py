@@ -128,10 +128,10 @@ class Infos:
             raise DataError(f"{path}: cannot be read ({error.strerror}); check the path") from error
         except MemoryError:
             raise
-        except Exception as error:  # bytes that are no pickle can fail in any way
+        except Exception as error:  # bytes that are not a pickle can fail in any way
             cause = error if isinstance(error, DataError) else repr(error)[:200]
             raise DataError(
-                f"{path}: is no info file ({cause}); give the framework's own *_infos_*.pkl"
+                f"{path}: is not an info file ({cause}); give the framework's own *_infos_*.pkl"
             ) from None
 
     def lists(self, scan: str) -> bool:
@@ -143,7 +143,7 @@ class Infos:
 
     def row_of(self, scan: str) -> Any:
         if (row := self._find(scan)) is None:
-            raise DataError(f"{scan}: is no key frame of {self.path}; give the infos of its split")
+            raise DataError(f"{scan}: is not a key frame of {self.path}; give the infos of its split")
         return row
 
     def sweeps(self, scan: str, most: int) -> list[Sweep] | None:
@@ -195,7 +195,7 @@ def _matrix(value: Any) -> Matrix:
         or not np.isfinite(matrix).all()
         or not is_affine(numbers := matrix.ravel().tolist())
     ):
-        raise ValueError("its matrix is no finite 4 x 4")
+        raise ValueError("its matrix is not a finite 4 x 4")
     return tuple(numbers[:12])
 
 

@@ -20,7 +20,7 @@ from voxcli.errors import BackendError, DataError, UsageError
 from voxcli.grid import Lattice
 from voxcli.request import Request
 from voxcli.settings.unused import not_used
-from voxcli.sources.sample import WITNESS_STEPS, Sample
+from voxcli.sources.sample import NEIGHBOUR_STEPS, Sample
 from voxcli.sources.scans import Scan
 from voxcli.support.machine import available_cores
 from voxcli.support.motion import IDENTITY, Matrix, compose, relative
@@ -53,7 +53,7 @@ def with_moving(
     sample: Sample, read: Callable[[Scan], Cloud], threads: int | None, progress: Progress | None
 ) -> Sample:
     """Each scan gets the option `moving`: a bit for each point, packed. Few scans are in memory at a time."""
-    scans, wanted = sample.witnesses, set(map(_identity, sample.scans))
+    scans, wanted = sample.nearby_scans, set(map(_identity, sample.scans))
     if len(scans) < 2:
         alone = not_used("drop_moving", "it compares scans, and there is only one")
         return sample._replace(warnings=(*sample.warnings, alone))
@@ -61,23 +61,23 @@ def with_moving(
     moving, points, dropped, any_depth, any_near = {}, 0, 0, False, False
     for place in (place for place, scan in enumerate(scans) if _identity(scan) in wanted):
         others = [
-            one for step in WITNESS_STEPS for one in (place - step, place + step) if 0 <= one < len(scans)
+            one for step in NEIGHBOUR_STEPS for one in (place - step, place + step) if 0 <= one < len(scans)
         ]
-        seen = {one: known for one, known in seen.items() if one >= place - WITNESS_STEPS[-1]}
+        seen = {one: known for one, known in seen.items() if one >= place - NEIGHBOUR_STEPS[-1]}
         seen |= {
             one: _look_at(read(scans[one]), scans[one]) for one in sorted({place, *others} - seen.keys())
         }
-        own, witnesses = seen[place], [seen[one] for one in others]
-        if scans[place].pose is None and all(one.pose == IDENTITY for one in (own, *witnesses)):
+        own, neighbours = seen[place], [seen[one] for one in others]
+        if scans[place].pose is None and all(one.pose == IDENTITY for one in (own, *neighbours)):
             raise UsageError("--drop-moving needs to know where the sensor was; give --poses as well")
-        moves = _moves(own, witnesses, threads or available_cores())
+        moves = _moves(own, neighbours, threads or available_cores())
         moving[_identity(scans[place])] = np.packbits(moves)
         points, dropped = points + len(moves), dropped + int(np.count_nonzero(moves))
         any_depth, any_near = (
             any_depth or own.image.sees_anything,
             any_near or (len(moves) > 0 and _is_in_metres(own.points)),
         )
-        seen[place] = own._replace(points=own.points[:0].copy())  # from now on it is only a witness
+        seen[place] = own._replace(points=own.points[:0].copy())  # from now on it is only a neighbour
         if progress is not None and len(wanted) > _QUIET_SCANS:
             progress("comparing", len(moving), len(wanted))
     if points and not any_near:
@@ -124,15 +124,15 @@ def _look_at(cloud: Cloud, scan: Scan) -> _Seen:
     )
 
 
-def _moves(own: _Seen, witnesses: list[_Seen], threads: int) -> NDArray[np.bool_]:
+def _moves(own: _Seen, nearby_scans: list[_Seen], threads: int) -> NDArray[np.bool_]:
     votes = np.empty(len(own.points), np.uint8)
-    views = [(one.image, relative(one.pose, own.pose)) for one in witnesses]
+    views = [(one.image, relative(one.pose, own.pose)) for one in nearby_scans]
     native.count_seen_through(own.points, views, threads, votes)
     voted = np.flatnonzero(votes)
     votes[voted[np.abs(own.points[voted, :3]).max(axis=1, initial=0) < _NEAREST]] = 0
     own.points[:, 3] = np.minimum(votes, _MOST_VOTES)
-    # Each further witness has its own chance of a mistake, and a lone one cannot give more than one vote.
-    needed = min(len(witnesses) / 2, max(1, len(witnesses) / 10))
+    # Each further neighbour has its own chance of a mistake, and a lone one cannot give more than one vote.
+    needed = min(len(nearby_scans) / 2, max(1, len(nearby_scans) / 10))
     return (votes > 0) & (_votes_around(own.points) > needed)
 
 

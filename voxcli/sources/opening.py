@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from voxcli.errors import DataError, UsageError
 from voxcli.io.formats import is_bag, watched_bag_files
-from voxcli.options import GROUPS
+from voxcli.options.table import GROUPS
 from voxcli.request import Request
 from voxcli.sources.recording import list_scans, open_recording
 from voxcli.sources.scans import Recording, Scan

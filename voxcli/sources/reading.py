@@ -10,8 +10,8 @@ import numpy as np
 
 from voxcli import backends
 from voxcli.cloud import Cloud, Packed
-from voxcli.io import Reading
-from voxcli.settings import Settings
+from voxcli.io.reading import Reading
+from voxcli.settings.values import Settings
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
 from voxcli.sources.unchanged import Unchanged, changed_error
@@ -81,7 +81,7 @@ def with_corrections(
         return sample, None
     from voxcli.sources.corrections import look_ahead
 
-    unchanged = Unchanged(sample.witnesses, settings.reading) if request.drop_moving else None
+    unchanged = Unchanged(sample.nearby_scans, settings.reading) if request.drop_moving else None
     return look_ahead(sample, settings, kept, progress), unchanged
 
 

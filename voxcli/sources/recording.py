@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from voxcli.errors import DataError, UsageError
-from voxcli.io.formats import FORMATS, is_bag
+from voxcli.io.formats import BAG_SUFFIXES, is_bag
 from voxcli.request import Request
-from voxcli.sources import layouts
-from voxcli.sources.layouts import Layout
+from voxcli.sources.folders import clouds_among, files_in, is_by_product
+from voxcli.sources.layouts import recognition as layouts
+from voxcli.sources.layouts.recognition import Layout
 from voxcli.sources.scans import Recording, Scan
 from voxcli.sources.times import in_recorded_order, number_in_name, read_times, times_in_names
 from voxcli.support.file_cache import FileCache
@@ -42,13 +43,12 @@ def list_scans(folder: str, layout: Layout | None, suffix: str | None = None) ->
     if layout is not None and layout.suffix is None:
         return [folder]
     folder = folder if layout is None else layout.scans
-    try:
-        names = [name for name in os.listdir(folder or ".") if not name.startswith(".")]
-    except OSError as error:
-        raise DataError(f"{folder}: cannot be listed ({error.strerror}); check its permissions") from error
-    clouds = tuple(f".{name}" for name in FORMATS if name != "txt")
-    wanted = (suffix,) if suffix else clouds if layout is None else (str(layout.suffix), ".pcd", ".ply")
-    paths = [os.path.join(folder, name) for name in names if name.lower().endswith(wanted)]
+    files = [file for file in files_in(folder) if not is_by_product(file)]
+    if suffix or layout is not None:
+        wanted = (suffix,) if suffix else (str(layout and layout.suffix), ".pcd", ".ply")
+        paths = [file for file in files if file.lower().endswith(wanted)]
+    else:  # a bag is a recording of its own
+        paths = clouds_among([file for file in files if not file.lower().endswith(BAG_SUFFIXES)])
     if len(kinds := {os.path.splitext(path)[1].lower() for path in paths}) != 1:
         held = f"files of several kinds ({', '.join(sorted(kinds))})" if kinds else "no point cloud"
         raise DataError(f"{folder}: holds {held}; name the scans' files")

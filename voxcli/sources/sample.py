@@ -15,7 +15,7 @@ from voxcli.support.words import some_of
 from voxcli.warning import DataWarning, Warnings
 
 # `--drop-moving` compares a scan with those that are so many places before and after it.
-WITNESS_STEPS = (1, 2, 3, 4, 6, 9, 14, 21)
+NEIGHBOUR_STEPS = (1, 2, 3, 4, 6, 9, 14, 21)
 
 
 class Sample(NamedTuple):
@@ -27,7 +27,7 @@ class Sample(NamedTuple):
     files: tuple[str, ...] = ()  # that gave the scans their times and poses
     warnings: Warnings = ()
     trajectory: Mapping[str, Any] | None = None  # the report's facts about its recording's poses
-    witnesses: tuple[Scan, ...] = ()  # the scans and those around them, in order, for `corrections.py`
+    nearby_scans: tuple[Scan, ...] = ()  # the scans and those around them, in order, for `corrections.py`
     trail: NDArray[Any] | None = None  # its recording's
 
     @property

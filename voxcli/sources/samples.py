@@ -11,12 +11,12 @@ from typing import Any
 
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError, UsageError
-from voxcli.settings import LabelSource, Search, Settings, default_search
 from voxcli.settings.unused import not_used
+from voxcli.settings.values import LabelSource, Search, Settings, default_search
 from voxcli.sources.labels import LabelFinder, with_given_labels, with_label_faults
-from voxcli.sources.sample import WITNESS_STEPS, Sample
+from voxcli.sources.sample import NEIGHBOUR_STEPS, Sample
 from voxcli.sources.scans import Scan
-from voxcli.sources.selection import DISK, Input, Selected, Storage, select_each, select_joined
+from voxcli.sources.selection import DISK, FileLookup, Input, Selected, select_each, select_joined
 from voxcli.sources.sensors import with_sensors
 from voxcli.sources.side_files import has_side_files, with_side_files
 from voxcli.sources.unused import DEPEND_ON_INPUTS, input_warnings
@@ -27,7 +27,11 @@ class Samples:
     """A list of samples. Each is put together, with its labels and side files, only when it is asked for."""
 
     def __init__(
-        self, selections: list[Selected], settings: Settings, storage: Storage, warnings: list[VoxcliWarning]
+        self,
+        selections: list[Selected],
+        settings: Settings,
+        storage: FileLookup,
+        warnings: list[VoxcliWarning],
     ) -> None:
         self._selections, self._settings, labels = selections, settings, settings.labels
         self._label_finder = LabelFinder(storage.is_file, storage.may_hold_labels)
@@ -68,7 +72,7 @@ class Samples:
         if place is not None and self._is_lone_scan:
             scan = self._with_labels(selected, place)
             neighbours = _around(recording.scans, [place], 1) if scan.pose else ()
-            return Sample((scan,), labels.named, False, recording.files, witnesses=neighbours)
+            return Sample((scan,), labels.named, False, recording.files, nearby_scans=neighbours)
         places: Sequence[int] = range(len(recording.scans)) if place is None else [place]
         if self._is_window and place is not None:
             places = recording.window(place, self._settings.request)
@@ -82,11 +86,11 @@ class Samples:
             own = [scan for first, group in zip(own, groups, strict=True) for scan in (first, *group[1:])]
         sample = Sample(tuple(own), labels.named, self._is_window, recording.files)
         if (request := self._settings.request).drop_moving or request.deskew:
-            witnesses = _around(recording.scans, places, WITNESS_STEPS[-1] if request.drop_moving else 1)
-            files = (*sample.files, *dict.fromkeys(scan.path for scan in witnesses))
-            sample = sample._replace(witnesses=witnesses, files=files)
+            neighbours = _around(recording.scans, places, NEIGHBOUR_STEPS[-1] if request.drop_moving else 1)
+            files = (*sample.files, *dict.fromkeys(scan.path for scan in neighbours))
+            sample = sample._replace(nearby_scans=neighbours, files=files)
         elif len(places) == 1 and own[0].pose:
-            sample = sample._replace(witnesses=_around(recording.scans, places, 1))
+            sample = sample._replace(nearby_scans=_around(recording.scans, places, 1))
         return sample.as_map(recording.source) if place is None else sample
 
     @property
@@ -142,7 +146,7 @@ def find_samples(
     *,
     per_scan: bool = False,
     every: int = 1,
-    storage: Storage = DISK,
+    storage: FileLookup = DISK,
 ) -> Samples:
     """All the inputs as one sample, or with `per_scan` a sample for every `every`-th scan of each recording.
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud, concatenate
 from voxcli.errors import DataError
-from voxcli.io import Reading, read_chunks
+from voxcli.io.reading import Reading, read_chunks
 from voxcli.request import Request
 from voxcli.sources.times import unlikely_times
 from voxcli.steps.base import ScanOptions
@@ -19,7 +19,7 @@ from voxcli.warning import VoxcliWarning, Warnings
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from voxcli.sources.layouts import Layout
+    from voxcli.sources.layouts.recognition import Layout
     from voxcli.steps.skew import Motion
 
 # Gives a scan's points as `read_chunks` gives a file's.
@@ -134,7 +134,7 @@ class Recording(NamedTuple):
         return [place, *before, *range(place + 1, min(place + 1 + (request.ahead or 0), len(self.scans)))]
 
     def place_of(self, number: int) -> int:
-        """The place of the scan that is named `number`. If names are no numbers, of the `number`-th."""
+        """The place of the scan that is named `number`. If names are not numbers, of the `number`-th."""
         scans = self.scans
         numbered = all(scan.number is not None for scan in scans)
         names = [scan.number if numbered else scan.time for scan in scans]

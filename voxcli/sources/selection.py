@@ -10,8 +10,8 @@ from typing import NamedTuple
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError, UsageError
 from voxcli.io.formats import BAG_SUFFIXES
-from voxcli.settings import Settings
 from voxcli.settings.unused import not_used
+from voxcli.settings.values import Settings
 from voxcli.sources.scans import Recording, Scan
 from voxcli.sources.side_files import has_side_files
 from voxcli.warning import DataWarning, VoxcliWarning
@@ -20,7 +20,7 @@ from voxcli.warning import DataWarning, VoxcliWarning
 Input = str | Cloud
 
 
-class Storage(NamedTuple):
+class FileLookup(NamedTuple):
     """How to ask about a path. A batch has listed its folders already, and they may be remote."""
 
     is_file: Callable[[str], bool] = os.path.isfile
@@ -28,7 +28,7 @@ class Storage(NamedTuple):
     may_hold_labels: Callable[[str], bool] = lambda folder: True
 
 
-DISK = Storage()
+DISK = FileLookup()
 _OPENED_SUFFIXES = (*BAG_SUFFIXES, ".feather")
 _ARGOVERSE_SWEEPS, _KITTI_SCANS = os.path.join("sensors", "lidar"), "velodyne"
 
@@ -90,7 +90,7 @@ def _goes_by_order(settings: Settings) -> bool:
     return bool(by_places) and not (labels.files or labels.in_memory or os.path.isfile(labels.named or ""))
 
 
-def _need_opening(paths: Sequence[str], storage: Storage) -> bool:
+def _need_opening(paths: Sequence[str], storage: FileLookup) -> bool:
     """Whether reading them takes more than a format's reader. Argoverse's sweeps need their mounts."""
     if any(path.lower().endswith(_OPENED_SUFFIXES) or storage.is_folder(path) for path in paths):
         return True
@@ -126,7 +126,7 @@ def _key_place(recording: Recording, place: int | None, from_folder: bool, setti
 
 
 def select_each(
-    paths: list[str], settings: Settings, every: int, storage: Storage, warnings: list[VoxcliWarning]
+    paths: list[str], settings: Settings, every: int, storage: FileLookup, warnings: list[VoxcliWarning]
 ) -> list[Selected]:
     """For a result from every `every`-th scan of each recording."""
     request = settings.request
@@ -165,7 +165,7 @@ def opens_every_folder(settings: Settings, every: int) -> bool:
     return settings.request.is_for_recording or has_side_files(settings) or every > 1
 
 
-def _by_recording(paths: Sequence[str], storage: Storage) -> list[list[str]]:
+def _by_recording(paths: Sequence[str], storage: FileLookup) -> list[list[str]]:
     """A bag or a folder is a recording by itself, and so are the files that share a folder."""
     groups = collections.defaultdict[str, list[str]](list)
     for path in paths:
@@ -175,7 +175,7 @@ def _by_recording(paths: Sequence[str], storage: Storage) -> list[list[str]]:
 
 
 def _key_frames(
-    paths: list[str], infos_path: str, storage: Storage, warnings: list[VoxcliWarning]
+    paths: list[str], infos_path: str, storage: FileLookup, warnings: list[VoxcliWarning]
 ) -> list[str]:
     """A dataset's folder holds every split and the sweeps, and its infos the key frames of one split."""
     from voxcli.sources.infos import open_infos
@@ -185,6 +185,6 @@ def _key_frames(
     if not listed:
         raise DataError(f"{infos_path}: lists none of the {len(paths):,} inputs; give their split's infos")
     if others := len(paths) - len(listed):
-        cause = f"passed over {others:,} scans that are no key frames of {infos_path}"
+        cause = f"passed over {others:,} scans that are not key frames of {infos_path}"
         warnings.append(DataWarning("passed-over", cause))
     return listed

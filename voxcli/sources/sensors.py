@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from voxcli.options import OCCUPANCY
-from voxcli.settings import Settings
+from voxcli.options.table import OCCUPANCY
+from voxcli.settings.values import Settings
 from voxcli.sources.scans import NoPose, Recording, Scan
 
 

@@ -6,8 +6,8 @@ import math
 import os
 
 from voxcli.errors import DataError, UsageError
-from voxcli.settings import Settings
-from voxcli.settings.model import MMDETECTION3D, Sweeps
+from voxcli.settings.frameworks.model import MMDETECTION3D, Sweeps
+from voxcli.settings.values import Settings
 from voxcli.sources.scans import Scan
 from voxcli.steps.base import ScanOptions
 

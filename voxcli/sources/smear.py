@@ -9,9 +9,9 @@ import numpy as np
 
 from voxcli.cloud import XYZ
 from voxcli.errors import DataError
-from voxcli.io import is_pipe
 from voxcli.io.formats import suffix_of
-from voxcli.settings import Settings
+from voxcli.io.reading import is_pipe
+from voxcli.settings.values import Settings
 from voxcli.sources.reading import Kept, read_scan
 from voxcli.sources.sample import Sample
 from voxcli.support.motion import relative, to_quaternion
@@ -26,7 +26,7 @@ def require_no_smear(sample: Sample, settings: Settings, kept: Kept | None) -> N
         return
     if suffix_of(first.path) == "bin" and settings.reading.columns is None:  # no column is named as a time
         return
-    scans = (*sample.scans, *sample.witnesses)
+    scans = (*sample.scans, *sample.nearby_scans)
     timed = sorted({scan.time: scan.pose for scan in scans if scan.time is not None and scan.pose}.items())
     if len(timed) < 2:
         return

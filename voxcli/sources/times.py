@@ -27,7 +27,7 @@ TIME_UNITS = {
     **dict.fromkeys(("ns", "nsec", "nsecs", "nanosec", "nanos", "nanoseconds"), 1),
 }
 _MAX_BYTES = 256 << 20
-_A_RUN = 3  # so many scans in a row are no strays
+_A_RUN = 3  # so many scans in a row are not strays
 _DATE = re.compile(r"((?:19|20)\d\d-\d\d-\d\d[ T][\d:.]+)(?:Z|\+00:?00)?")
 _TIME_IN_NAME = re.compile(r"([0-9]{1,11}\.[0-9]{1,9})|(?:.*[_-])?(1[0-9]{9}\.[0-9]+|[1-9][0-9]{9,18})")
 
@@ -42,7 +42,7 @@ def billionths(text: str) -> int:
             return round(value.scaleb(9))
     except (ArithmeticError, ValueError):
         pass
-    raise ValueError(f"{text[:40]!r} is no time")
+    raise ValueError(f"{text[:40]!r} is not a time")
 
 
 def in_nanoseconds(values: list[int], unit: int | None = None) -> list[int]:

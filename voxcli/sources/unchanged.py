@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 
 from voxcli.errors import DataError
-from voxcli.io import Reading
+from voxcli.io.reading import Reading
 from voxcli.sources.scans import Scan
 
 

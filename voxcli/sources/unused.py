@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from voxcli.io.formats import FORMATS, suffix_of
-from voxcli.settings import Settings
 from voxcli.settings.unused import not_used
+from voxcli.settings.values import Settings
 from voxcli.sources.scans import Scan
 from voxcli.warning import UsageWarning
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud, concatenate
-from voxcli.options import CAUSES
+from voxcli.options.table import CAUSES
 from voxcli.request import Request
 from voxcli.steps.base import Chunk, Filter, Selection
 from voxcli.steps.compiling import Steps, steps_of

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from voxcli.cloud import XYZ, Cloud
-from voxcli.options import OPTIONS
+from voxcli.options.table import OPTIONS
 from voxcli.options.values import numbers, require
 from voxcli.steps.base import Chunk, Filter, NativeScan
 from voxcli.support.arrays import Array, cast, dtype_of, library, on_device_of

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from voxcli.backends.base import Backend, ScanSteps
 from voxcli.cloud import ORIGIN, XYZ, Cloud, Columns, Packed, Sensors, UnknownSensors
-from voxcli.options import MAX_POINTS
+from voxcli.options.table import MAX_POINTS
 from voxcli.request import Request
 from voxcli.steps.base import Chunk, NativeScan, Selection
 from voxcli.steps.compiling import Steps

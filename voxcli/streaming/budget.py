@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from voxcli.errors import UsageError
-from voxcli.io import Reading, estimate_points, estimate_widths
 from voxcli.io.formats import input_format
+from voxcli.io.reading import Reading, estimate_points, estimate_widths
 from voxcli.sources.scans import Scan
 from voxcli.support.machine import resident_memory
 
@@ -50,8 +50,8 @@ def measure(scans: Sequence[Scan], reading: Reading) -> Size:
         counts = [
             sum(map(len, scan.chunks(reading, MOST_CHUNK_ROWS))) for scan in scans[:: len(scans) // 3 + 1]
         ]
-        outline = next(scans[0].chunks(reading, 1))
-        return Size(max(counts) * len(scans), [outline[name].itemsize for name in outline.names], 0)
+        schema = next(scans[0].chunks(reading, 1))
+        return Size(max(counts) * len(scans), [schema[name].itemsize for name in schema.names], 0)
     inputs = [scan.path for scan in scans]
     points = sum(estimate_points(path, reading) or 0 for path in inputs)
     widths = max((estimate_widths(path, reading) for path in inputs), key=sum)

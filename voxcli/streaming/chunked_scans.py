@@ -9,10 +9,10 @@ from collections.abc import Generator, Iterator, Sequence
 import numpy as np
 
 from voxcli.cloud import Cloud
-from voxcli.io import Reading, estimate_points
 from voxcli.io.formats import input_format
+from voxcli.io.reading import Reading, estimate_points
 from voxcli.io.source import CannotStream
-from voxcli.settings import Settings
+from voxcli.settings.values import Settings
 from voxcli.sources.reading import alike, are_apart
 from voxcli.sources.scans import Scan
 from voxcli.sources.unchanged import Unchanged

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from voxcli.io.npz import Pieces
+from voxcli.streaming.spill import SpillArray, as_records
 from voxcli.streaming.storage import Storage
-from voxcli.streaming.tape import Tape, as_records
 
-_TAPES = 32  # each may be an open file
+_STRETCHES = 32  # each may be an open file
 _BLOCK_ROWS = 1 << 15
 
 
@@ -28,22 +28,22 @@ class Scattered:
 
     def __init__(self, storage: Storage, shape: tuple[int, ...], dtype: DTypeLike, fill: float) -> None:
         self._shape, self._dtype, self._fill = shape, np.dtype(dtype), fill
-        self._dealer, length = storage.dealer(16, 80), int(np.prod(shape))
+        self._partitioner, length = storage.partitioner(16, 80), int(np.prod(shape))
         self._key = np.int32 if length < 2**31 - 1 else np.int64
-        # A tape for each stretch of the array, which is then filled with no search for its values.
-        stretch = max(self._dealer.capacity, -(-length // _TAPES))
+        # A array for each stretch of the array, which is then filled with no search for its values.
+        stretch = max(self._partitioner.capacity, -(-length // _STRETCHES))
         self._ends = np.array([*range(stretch, length, stretch), length])
-        self._tapes = [Tape(storage.spill, length) for _ in self._ends]
+        self._arrays = [SpillArray(storage.spill, length) for _ in self._ends]
 
     def put(self, places: NDArray[Any], values: NDArray[Any]) -> None:
         """`places` are positions in the flattened array."""
-        rows = self._dealer.chunk_rows
+        rows = self._partitioner.chunk_rows
         for start in range(0, len(places), rows):
             keys, own = places[start : start + rows], values[start : start + rows]
             records = as_records(
                 key=keys.astype(self._key, copy=False), value=own.astype(self._dtype, copy=False)
             )
-            self._dealer.append(self._tapes, self._ends[:-1], records, keys)
+            self._partitioner.append(self._arrays, self._ends[:-1], records, keys)
 
     def put_rows(self, places: NDArray[Any], rows: NDArray[Any], first: int) -> None:
         """Store point map entries: a slab's `rows` plus `first`.
@@ -58,8 +58,8 @@ class Scattered:
 
     def _filled(self) -> Iterator[NDArray[Any]]:
         done = 0
-        for tape, end in zip(self._tapes, self._ends.tolist(), strict=True):
-            for slab in self._dealer.split(tape):
+        for array, end in zip(self._arrays, self._ends.tolist(), strict=True):
+            for slab in self._partitioner.split(array):
                 records = slab.read()
                 keys, values = records["key"], records["value"]
                 last = int(keys.max()) + 1
@@ -74,6 +74,6 @@ class Scattered:
             done = end
 
     def _blank(self, begin: int, end: int) -> Iterator[tuple[int, NDArray[Any]]]:
-        most = self._dealer.capacity
+        most = self._partitioner.capacity
         for start in range(begin, end, most):
             yield start, np.full(min(most, end - start), self._fill, self._dtype)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from voxcli.backends import Backend
 from voxcli.cloud import Cloud
 from voxcli.streaming.budget import release_memory
-from voxcli.streaming.tape import Spill, Tape, as_records
+from voxcli.streaming.spill import Spill, SpillArray, as_records
 
 # Records, and their keys.
 Keyed = tuple[NDArray[Any], NDArray[Any]]
@@ -50,10 +50,10 @@ def _next_key(key: Any) -> Any:
     return min(key + 1, 2**63 - 1)
 
 
-class Dealer(NamedTuple):
-    """Partitions records into tapes that cover ascending ranges of keys, keeping the records' order.
+class Partitioner(NamedTuple):
+    """Partitions records into arrays that cover ascending ranges of keys, keeping the records' order.
 
-    Each tape is closed when the next is requested. One with over `capacity` records has a single key.
+    Each array is closed when the next is requested. One with over `capacity` records has a single key.
     """
 
     spill: Spill
@@ -62,54 +62,54 @@ class Dealer(NamedTuple):
     backend: Backend
     keys: Callable[[NDArray[Any]], NDArray[Any]] = operator.itemgetter("key")
 
-    def deal(self, chunks: Iterable[Keyed], sample: NDArray[Any], count: int) -> Iterator[Tape]:
+    def partition(self, chunks: Iterable[Keyed], sample: NDArray[Any], count: int) -> Iterator[SpillArray]:
         """Partition about `count` records, with borders chosen from the keys in `sample`.
 
         `chunks` is consumed before this returns.
         """
         borders = self._borders(sample, count)
-        tapes = [Tape(self.spill, count) for _ in range(len(borders) + 1)]
+        arrays = [SpillArray(self.spill, count) for _ in range(len(borders) + 1)]
         for records, keys in chunks:
-            self.append(tapes, borders, records, keys)
-        return self._in_turn(tapes)
+            self.append(arrays, borders, records, keys)
+        return self._in_turn(arrays)
 
-    def _in_turn(self, tapes: Sequence[Tape]) -> Iterator[Tape]:
-        for tape, following in itertools.zip_longest(tapes, tapes[1:]):
-            if following is not None and max(len(tape), len(following)) <= self.capacity:
+    def _in_turn(self, arrays: Sequence[SpillArray]) -> Iterator[SpillArray]:
+        for array, following in itertools.zip_longest(arrays, arrays[1:]):
+            if following is not None and max(len(array), len(following)) <= self.capacity:
                 following.fetch()
-            yield from self.split(tape)
+            yield from self.split(array)
 
     def append(
-        self, tapes: Sequence[Tape], borders: NDArray[Any], records: NDArray[Any], keys: NDArray[Any]
+        self, arrays: Sequence[SpillArray], borders: NDArray[Any], records: NDArray[Any], keys: NDArray[Any]
     ) -> None:
-        """Append each record to the tape for its key's range. A key on a border goes to the higher tape."""
+        """Append each record to the array for its key's range. A key on a border goes to the higher array."""
         if (kernels := self.backend.column_kernels) and keys.dtype.kind == "i":
             records, ends = kernels.deal(records, keys, borders)
         else:
             slabs = borders.searchsorted(keys, "right").astype(np.uint8)
             order = slabs.argsort(kind="stable")
-            ends = slabs[order].searchsorted(np.arange(len(tapes), dtype=np.uint8), "right").tolist()
+            ends = slabs[order].searchsorted(np.arange(len(arrays), dtype=np.uint8), "right").tolist()
             records = records.take(order)
-        for tape, start, end in zip(tapes, [0, *ends], ends, strict=False):
+        for array, start, end in zip(arrays, [0, *ends], ends, strict=False):
             if start < end:
-                tape.append(records[start:end])
+                array.append(records[start:end])
 
-    def split(self, tape: Tape) -> Iterator[Tape]:
-        slabs: Iterable[Tape] = [tape] if len(tape) else []
-        if len(tape) > self.capacity and (sample := self._sample(tape)) is not None:
-            keyed = ((records, self.keys(records)) for records in tape.chunks(self.chunk_rows))
-            slabs = self.deal(keyed, sample, len(tape))
-            tape.close()
+    def split(self, array: SpillArray) -> Iterator[SpillArray]:
+        slabs: Iterable[SpillArray] = [array] if len(array) else []
+        if len(array) > self.capacity and (sample := self._sample(array)) is not None:
+            keyed = ((records, self.keys(records)) for records in array.chunks(self.chunk_rows))
+            slabs = self.partition(keyed, sample, len(array))
+            array.close()
         if self.spill.limited:
             release_memory()
         yield from slabs
-        tape.close()
+        array.close()
 
-    def _sample(self, tape: Tape) -> NDArray[Any] | None:
-        """An evenly spaced sample of the tape's keys, or None if all keys are the same."""
-        first, varied, parts = self.keys(tape.read(0, 1)), False, []
-        stride = len(tape) // SAMPLE + 1
-        for number, keys in enumerate(map(self.keys, tape.chunks(self.chunk_rows))):
+    def _sample(self, array: SpillArray) -> NDArray[Any] | None:
+        """An evenly spaced sample of the array's keys, or None if all keys are the same."""
+        first, varied, parts = self.keys(array.read(0, 1)), False, []
+        stride = len(array) // SAMPLE + 1
+        for number, keys in enumerate(map(self.keys, array.chunks(self.chunk_rows))):
             varied = varied or bool((keys != first).any())
             parts.append(keys[-number * self.chunk_rows % stride :: stride].copy())
         return np.concatenate(parts) if varied else None
@@ -120,7 +120,7 @@ class Dealer(NamedTuple):
         sample = np.sort(sample)
         slabs = min(_fan_out(), math.ceil(count / self.capacity / _FILL))
         borders = sample[np.arange(1, slabs) * len(sample) // slabs]
-        # A frequent key gets a slab of its own. So does the middle one, so that every deal makes progress.
+        # A frequent key gets a slab of its own. So does the middle one, so that every pass makes progress.
         shares = (sample.searchsorted(borders, "right") - sample.searchsorted(borders)) / len(sample)
         alone = shares * slabs > 0.5
         alone[len(alone) // 2] = True
@@ -129,11 +129,11 @@ class Dealer(NamedTuple):
 
     def tally(self, chunks: Iterable[NDArray[Any]]) -> Iterator[tuple[NDArray[Any], NDArray[np.int64]]]:
         """Yield the distinct values and their counts in batches, ascending and with NaN last."""
-        tape = Tape(self.spill)
+        array = SpillArray(self.spill)
         for chunk in chunks:
             values, counts = np.unique(chunk, return_counts=True)
-            tape.append(as_records(key=_sort_keys(values), value=values, count=counts))
-        for slab in self.split(tape):
+            array.append(as_records(key=_sort_keys(values), value=values, count=counts))
+        for slab in self.split(array):
             if len(slab) > self.capacity:
                 total = sum(int(records["count"].sum()) for records in slab.chunks(self.chunk_rows))
                 yield slab.read(0, 1)["value"], np.array([total])
@@ -148,11 +148,15 @@ def rows_by_slab(
 ) -> Iterator[NDArray[np.int32]]:
     """For a cloud in memory: the rows of each slab of about so many. `keys` gives those of some points."""
     capacity = max(rows, len(cloud) // _MOST_SLABS_IN_MEMORY)
-    dealer = Dealer(Spill(None, None), capacity, 32_768, backend, lambda some: keys(cloud.take(some)))
-    parts = zip(range(0, len(cloud), dealer.chunk_rows), cloud.parts(dealer.chunk_rows), strict=True)
+    partitioner = Partitioner(
+        Spill(None, None), capacity, 32_768, backend, lambda some: keys(cloud.take(some))
+    )
+    parts = zip(
+        range(0, len(cloud), partitioner.chunk_rows), cloud.parts(partitioner.chunk_rows), strict=True
+    )
     chunks = ((np.arange(start, start + len(part), dtype=np.int32), keys(part)) for start, part in parts)
-    sample = dealer.keys(np.arange(0, len(cloud), len(cloud) // SAMPLE + 1))
-    return (tape.read() for tape in dealer.deal(chunks, sample, len(cloud)))
+    sample = partitioner.keys(np.arange(0, len(cloud), len(cloud) // SAMPLE + 1))
+    return (array.read() for array in partitioner.partition(chunks, sample, len(cloud)))
 
 
 def _sort_keys(values: NDArray[Any]) -> NDArray[np.int64]:

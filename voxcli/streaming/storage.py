@@ -6,8 +6,8 @@ import functools
 
 from voxcli.backends import Backend
 from voxcli.streaming.budget import Budget
-from voxcli.streaming.slabs import Dealer
-from voxcli.streaming.tape import Spill
+from voxcli.streaming.slabs import Partitioner
+from voxcli.streaming.spill import Spill
 from voxcli.support.timing import Progress
 
 
@@ -23,10 +23,12 @@ class Storage:
         """It takes its part of what is left of the budget when it is first used."""
         return Spill(self._folder, self.budget.held_bytes, self._threads)
 
-    def dealer(self, record_bytes: int, scratch_bytes: int) -> Dealer:
-        """A `Dealer` sized for records that each need `scratch_bytes` more while their slab is processed."""
+    def partitioner(self, record_bytes: int, scratch_bytes: int) -> Partitioner:
+        """A `Partitioner` sized for records that each need `scratch_bytes` more while their slab is processed."""
         capacity = self.budget.slab_rows(record_bytes + scratch_bytes)
-        return Dealer(self.spill, capacity, self.budget.chunk_rows(3 * record_bytes + 128), self._backend)
+        return Partitioner(
+            self.spill, capacity, self.budget.chunk_rows(3 * record_bytes + 128), self._backend
+        )
 
     def close(self) -> None:
         self.spill.close()

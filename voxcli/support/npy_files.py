@@ -19,5 +19,5 @@ def mapped_array(path: str) -> NDArray[Any]:
         if not is_archive:
             return np.asarray(np.lib.format.open_memmap(path, mode="r"))
     except (OSError, ValueError, EOFError, OverflowError, SyntaxError, tokenize.TokenError) as error:
-        raise DataError(f"{path}: is no readable .npy array ({error}); save it with numpy.save") from error
+        raise DataError(f"{path}: is not a readable .npy array ({error}); save it with numpy.save") from error
     raise DataError(f"{path}: is an .npz archive, not what its name says; save one array with numpy.save")

@@ -20,8 +20,8 @@ from voxcli.errors import BackendError, NoFloat64, UsageError
 from voxcli.grid import Grid
 from voxcli.operations.voxelize.task import voxelize_chunks
 from voxcli.ops import checked as operators
-from voxcli.options import SCATTER_MODES
 from voxcli.options.reductions import FOLDS
+from voxcli.options.table import SCATTER_MODES
 from voxcli.request import Request
 from voxcli.steps.base import Chunk
 from voxcli.support.timing import UNTIMED

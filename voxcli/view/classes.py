@@ -11,7 +11,7 @@ from voxcli.steps import label_map
 Pairs = Sequence[Sequence[int]]
 
 
-class Dataset(NamedTuple):
+class ClassScheme(NamedTuple):
     title: str
     classes: Mapping[int, tuple[str, str]]  # each label's name, and its colour in hex
     sure: bool = True  # if False, a guess that is used only if the labels fit it
@@ -24,7 +24,7 @@ def _table(text: str) -> dict[int, tuple[str, str]]:
 
 # As the datasets' own tools have them, except that label 0 is grey: black would not show.
 _RAW = {
-    "semantickitti": Dataset(
+    "semantickitti": ClassScheme(
         "SemanticKITTI",
         _table("""
         0 unlabeled 505050, 1 outlier ff0000, 10 car 6496f5, 11 bicycle 64e6f5, 13 bus 6450fa,
@@ -36,7 +36,7 @@ _RAW = {
         254 moving-person ff1e1e, 255 moving-motorcyclist 961e5a, 256 moving-on-rails 0000ff,
         257 moving-bus 6450fa, 258 moving-truck 501eb4, 259 moving-other-vehicle 0000ff"""),
     ),
-    "nuscenes": Dataset(
+    "nuscenes": ClassScheme(
         "nuScenes",
         _table("""
         0 noise 505050, 1 animal 4682b4, 2 adult 0000e6, 3 child 87ceeb, 4 construction worker 6495ed,
@@ -61,28 +61,28 @@ def _groups(pairs: Pairs) -> dict[int, tuple[int, ...]]:
     return {new: tuple(sorted(old for old, own in pairs if own == new)) for new in {new for _, new in pairs}}
 
 
-def _mapped(raw: Dataset, pairs: Pairs) -> Dataset:
+def _mapped(raw: ClassScheme, pairs: Pairs) -> ClassScheme:
     classes = {}
     for new, (lowest, *others) in _groups([pair for pair in pairs if pair[0] in raw.classes]).items():
         classes[new] = (_MERGED[raw.title].get(lowest) if others else None) or raw.classes[lowest]
-    return Dataset(raw.title, classes)
+    return ClassScheme(raw.title, classes)
 
 
-def named(name: str) -> Dataset:
+def named(name: str) -> ClassScheme:
     """The dataset for a value of `--classes`."""
     if name == "none":
-        return Dataset("", {})
+        return ClassScheme("", {})
     own = name.removesuffix("-mapped")
     return _RAW[own] if name == own else _mapped(_RAW[own], label_map.check(own))
 
 
-def suggested_by(files: Iterable[Any]) -> Dataset | None:
+def suggested_by(files: Iterable[Any]) -> ClassScheme | None:
     """Guess the dataset from the suffix of a label file. Other datasets use the same suffixes."""
     names = (_BY_SUFFIX.get(os.path.splitext(file)[1].lower()) for file in files if isinstance(file, str))
     return next((_RAW[name]._replace(sure=False) for name in names if name), None)
 
 
-def after_map(dataset: Dataset | None, pairs: Pairs | None) -> Dataset | None:
+def after_map(dataset: ClassScheme | None, pairs: Pairs | None) -> ClassScheme | None:
     """The classes after `--label-map` has renamed the labels. A known map can identify the dataset."""
     if not pairs or (dataset and dataset.sure and dataset not in _RAW.values()):
         return dataset
@@ -99,7 +99,7 @@ def after_map(dataset: Dataset | None, pairs: Pairs | None) -> Dataset | None:
     return named("none")
 
 
-def fitting(dataset: Dataset | None, labels: Sequence[int]) -> Dataset:
+def fitting(dataset: ClassScheme | None, labels: Sequence[int]) -> ClassScheme:
     """`dataset` if it is certain or fits `labels`, and otherwise one with no classes.
 
     With no `dataset`, SemanticKITTI is recognised by its labels.

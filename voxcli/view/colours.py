@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from voxcli.errors import UsageError
 from voxcli.support.casting import holds
 from voxcli.support.meanings import COLOUR, find
-from voxcli.view.classes import Dataset, fitting
+from voxcli.view.classes import ClassScheme, fitting
 from voxcli.view.framing import sample
 from voxcli.voxels import Voxels
 
@@ -54,12 +54,12 @@ class Colouring:
     domain: tuple[Any, ...] = ()
     remark: str = ""  # what a legend must say for the colours to be read rightly
     has_missing: bool = False
-    dataset: Dataset | None = None  # the dataset that the labels are thought to come from
+    dataset: ClassScheme | None = None  # the dataset that the labels are thought to come from
     is_absent: bool = False  # other frames have these values, and this one's are placeholders
 
     @classmethod
     def over(
-        cls, name: str, title: str, scale: str, values: NDArray[Any], dataset: Dataset | None
+        cls, name: str, title: str, scale: str, values: NDArray[Any], dataset: ClassScheme | None
     ) -> Colouring:
         """Build a colouring whose domain is fitted to `values`."""
         if scale == "classes":
@@ -163,7 +163,7 @@ def _are_classes(values: NDArray[Any]) -> bool:
 
 
 def colourings(
-    result: Voxels, heights: NDArray[np.float64], dataset: Dataset | None, counted: bool
+    result: Voxels, heights: NDArray[np.float64], dataset: ClassScheme | None, counted: bool
 ) -> list[Colouring]:
     """Every colouring that `result` allows, the features last and in their order."""
 

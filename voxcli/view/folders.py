@@ -11,10 +11,11 @@ import zipfile
 import numpy as np
 
 from voxcli.errors import DataError
+from voxcli.io.npz import is_result
 from voxcli.io.packed_grids import is_semantickitti
 from voxcli.operations.occupancy.files import is_occupancy
-from voxcli.operations.voxelize.files import is_result
 from voxcli.results import open_result
+from voxcli.sources.folders import files_in
 from voxcli.sources.times import in_recorded_order
 from voxcli.view.occupancy import occupancy_scene
 from voxcli.view.scene import Look, Scene, make_scene
@@ -32,11 +33,7 @@ def stored_scene(path: str, look: Look) -> Scene:
 
 def find_results(folder: str) -> list[str]:
     """Every result below `folder`, by its path from there. Damaged and failed ones count too."""
-    names = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        paths = (os.path.join(parent, file) for file in files if not file.startswith("."))
-        names += [os.path.relpath(path, folder) for path in paths if _is_stored(path)]
+    names = [os.path.relpath(path, folder) for path in files_in(folder, below=True) if _is_stored(path)]
     return in_recorded_order(list({*names, *failures_in(folder)})) if names else []
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.operations.voxelize.objects import Object
-from voxcli.options import CAUSES
+from voxcli.options.table import CAUSES
 from voxcli.view.framing import EDGES
 
 # By whether a box has voxels.

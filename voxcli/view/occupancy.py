@@ -68,7 +68,7 @@ def _occupied(grid: Occupancy) -> Voxels:
     )
 
 
-def _dataset(grid: Occupancy) -> classes.Dataset | None:
+def _dataset(grid: Occupancy) -> classes.ClassScheme | None:
     name = {"semantickitti": "semantickitti", "occ3d": "nuscenes-mapped"}.get(grid.history.get("layout", ""))
     return classes.named(name)._replace(sure=False) if name and not grid.warnings else None
 

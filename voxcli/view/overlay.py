@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.operations.voxelize.fates import fates_of
-from voxcli.options import CAUSES
+from voxcli.options.table import CAUSES
 from voxcli.request import Request
 from voxcli.steps.applying import FATE_CODES, mark
 from voxcli.steps.base import Chunk

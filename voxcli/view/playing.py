@@ -18,7 +18,7 @@ from voxcli.view.overlay import MAX_POINTS
 from voxcli.view.scene import MAX_CUBES, Look, Scene
 from voxcli.view.series import Frame, mark_odd, mark_unlike, share_colours
 from voxcli.view.source import CloudViewer
-from voxcli.warning import VoxcliWarning
+from voxcli.warning import DataWarning, OutputWarning, VoxcliWarning
 
 MAX_FRAMES = 200
 MAX_CUBES_IN_ALL = 8_000_000
@@ -109,3 +109,16 @@ def _frames(
     mark_unlike(frames)
     share_colours(frames)
     return frames
+
+
+def warnings_about(frames: Sequence[Frame]) -> list[VoxcliWarning]:
+    """For those that are coarsened, and those that cannot be shown."""
+    warnings = list[VoxcliWarning]()
+    if coarsened := sum(len(frame.scene.shown) < frame.scene.voxels for frame in frames if frame.scene):
+        cause = f"{coarsened:,} of the frames are coarsened"
+        warnings.append(OutputWarning("coarsened", cause, "give fewer with --frames"))
+    faults = [DataWarning("unreadable", frame.fault) for frame in frames if frame.fault]
+    if len(faults) > 4:
+        cause = f"{len(faults) - 3:,} more frames cannot be shown"
+        faults[3:] = [DataWarning("unreadable", cause, "the page names them")]
+    return [*warnings, *faults]

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends.reference import group
+from voxcli.errors import UsageError
 from voxcli.grid import format_numbers
 from voxcli.operations.voxelize.objects import Object
 from voxcli.steps.base import Chunk
-from voxcli.view.classes import Dataset, after_map
+from voxcli.view.classes import ClassScheme, after_map
 from voxcli.view.colours import Colouring, choose, colourings
 from voxcli.view.framing import Box, close_up, sample, widened, without_strays
 from voxcli.view.overlay import FATES, MAX_POINTS, Overlay, overlay, sensor_path
@@ -38,7 +39,7 @@ class Look(NamedTuple):
     """The display options of a view."""
 
     colour: str | None = None
-    dataset: Dataset | None = None  # the dataset that the labels come from
+    dataset: ClassScheme | None = None  # the dataset that the labels come from
     height: float | None = None  # of an occupancy grid's slice
     hidden: frozenset[str] = frozenset()  # of occupied, free, unknown and path
     cubes: int = MAX_CUBES  # at most
@@ -199,3 +200,10 @@ def _coarsened(result: Voxels, most: int) -> tuple[Voxels, NDArray[np.int64]]:
         result.coords[rows], result.features[rows], result.counts[rows], result.record, labels=labels
     )
     return shown, step
+
+
+def check_look(path: str, look: Look, scenes: Sequence[Scene]) -> None:
+    if (look.height is not None or look.hidden - {"path"}) and not any(scene.space for scene in scenes):
+        raise UsageError(
+            f"{path}: is not an occupancy grid; leave out --slice and --hide, or run voxcli occupancy"
+        )

@@ -15,17 +15,17 @@ from voxcli.cloud import XYZ
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import Grid
 from voxcli.io.formats import is_bag
+from voxcli.io.npz import is_result
 from voxcli.job import Job
 from voxcli.operations.driver import compute, files_read
 from voxcli.operations.occupancy.files import is_occupancy
-from voxcli.operations.voxelize.files import is_result
 from voxcli.operations.voxelize.objects import objects_of
 from voxcli.operations.voxelize.operation import OPERATION
-from voxcli.options import GROUPS, OPTIONS, VOXELIZE
+from voxcli.options.table import GROUPS, OPTIONS, VOXELIZE
 from voxcli.request import Request
 from voxcli.settings.resolve import resolve
-from voxcli.sources import layouts
-from voxcli.sources.boxes import BoxSource
+from voxcli.sources.boxes.source import BoxSource
+from voxcli.sources.layouts import recognition as layouts
 from voxcli.sources.reading import Kept, read_sample
 from voxcli.sources.recording import list_scans
 from voxcli.sources.sample import Sample
@@ -67,7 +67,7 @@ def results_in(path: str, flags: Mapping[str, Any]) -> list[str]:
         fault = error
     found = find_results(path)
     if fault and not found:
-        raise DataError(f"{path}: holds no voxcli result (.npz), and is no recording: {fault}")
+        raise DataError(f"{path}: holds no voxcli result (.npz), and is not a recording: {fault}")
     part = OPTIONS["frames"].kind.checked("frames", flags["frames"]) if given == {"frames"} else (None,)
     if found and not found[slice(*part)]:
         raise DataError(f"{path}: has {len(found):,} results, and none is left to show; check --frames")

@@ -20,7 +20,7 @@ from voxcli.backends.torch.grouping import Groups, lattice_arrays
 from voxcli.backends.torch.plain import TorchBackend
 from voxcli.errors import BackendError, UsageError
 from voxcli.grid import Lattice
-from voxcli.options import MAX_POINTS
+from voxcli.options.table import MAX_POINTS
 from voxcli.request import Request
 from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.compat.acceleration.pasting import trial_scene, under_boxes
-from voxcli.compat.acceleration.steps import NOTHING_FASTER, Recipe, replace_method
+from voxcli.compat.acceleration.steps import NOTHING_FASTER, StepRecipe, replace_method
 
 
 def _in_any_box(original: Callable[..., Any], points: NDArray[Any], boxes: NDArray[Any]) -> NDArray[np.bool_]:
@@ -24,7 +24,7 @@ def _tests_alike(names: dict[str, Any]) -> bool:
     return np.array_equal(original(*scene).any(-1), _in_any_box(original, *scene)[:, 0])
 
 
-_PASTING = Recipe(
+_PASTING = StepRecipe(
     "remove_points_in_boxes",
     ["box_np_ops.points_in_rbbox"],
     {"box_np_ops.points_in_rbbox": _in_any_box},

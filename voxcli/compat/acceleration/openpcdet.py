@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.compat.acceleration.pasting import trial_scene, under_boxes
-from voxcli.compat.acceleration.steps import NOTHING_FASTER, FasterMethod, Recipe, replace_method
+from voxcli.compat.acceleration.steps import NOTHING_FASTER, FasterMethod, StepRecipe, replace_method
 from voxcli.compat.spconv_arrays import Point2VoxelCPU3d
 
 Array = NDArray[Any]
@@ -81,7 +81,7 @@ def _joined(original: Callable[..., Any], arrays: Any, axis: int = 0) -> Any:
     return joined
 
 
-_PASTING = Recipe(
+_PASTING = StepRecipe(
     "add_sampled_boxes_to_scene",
     ["box_utils.remove_points_in_boxes3d", "box_utils.roiaware_pool3d_utils.points_in_boxes_cpu"],
     {"box_utils.remove_points_in_boxes3d": _remove_points},
@@ -89,11 +89,11 @@ _PASTING = Recipe(
     trial=_removes_alike,
 )
 _QUEUED = (
-    Recipe("random_world_scaling", ["augmentor_utils.global_scaling"]),
-    Recipe("random_world_translation"),
-    Recipe("mask_points_and_boxes_outside_range", ["common_utils.mask_points_by_range"]),
-    Recipe("shuffle_points"),
-    Recipe(
+    StepRecipe("random_world_scaling", ["augmentor_utils.global_scaling"]),
+    StepRecipe("random_world_translation"),
+    StepRecipe("mask_points_and_boxes_outside_range", ["common_utils.mask_points_by_range"]),
+    StepRecipe("shuffle_points"),
+    StepRecipe(
         "transform_points_to_voxels",
         ["VoxelGeneratorWrapper.__init__", "VoxelGeneratorWrapper.generate"],
         {"VoxelGeneratorWrapper": _Voxels},
@@ -101,7 +101,7 @@ _QUEUED = (
         trial=_voxelizes_alike,
     ),
 )
-_ENCODING = Recipe("absolute_coordinates_encoding", helpers={"np.concatenate": _joined}, tall=False)
+_ENCODING = StepRecipe("absolute_coordinates_encoding", helpers={"np.concatenate": _joined}, tall=False)
 
 
 def replace_steps(dataset: Any) -> Iterator[tuple[str, str]]:

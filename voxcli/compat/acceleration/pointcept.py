@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.compat.acceleration.steps import NOTHING_FASTER, FasterMethod, Recipe, replace_method
+from voxcli.compat.acceleration.steps import NOTHING_FASTER, FasterMethod, StepRecipe, replace_method
 
 Array = NDArray[Any]
 
@@ -79,17 +79,17 @@ def _for_collect(collect: Any, sample: dict[str, Any]) -> dict[str, Any]:
     return _Uncounted(sample) if is_needless else sample
 
 
-_ELASTIC = Recipe(
+_ELASTIC = StepRecipe(
     "elastic_distortion",
     helpers={"scipy.interpolate.RegularGridInterpolator": _interpolator},
     trial=_interpolates_alike,
 )
-_INDEXING = Recipe("__call__", ["index_operator"])
+_INDEXING = StepRecipe("__call__", ["index_operator"])
 _CALLED = {
-    **dict.fromkeys(("CenterShift", "RandomRotate", "RandomScale"), Recipe("__call__")),
+    **dict.fromkeys(("CenterShift", "RandomRotate", "RandomScale"), StepRecipe("__call__")),
     **dict.fromkeys(("RandomDropout", "ShufflePoint", "SphereCrop"), _INDEXING),
-    "Collect": Recipe("__call__", tall=False, prepare=_for_collect),
-    "GridSample": Recipe("__call__", ["index_operator", "self.hash"], {"np.unique": _distinct}),
+    "Collect": StepRecipe("__call__", tall=False, prepare=_for_collect),
+    "GridSample": StepRecipe("__call__", ["index_operator", "self.hash"], {"np.unique": _distinct}),
 }
 
 

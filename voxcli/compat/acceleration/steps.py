@@ -14,7 +14,7 @@ from voxcli.compat.acceleration.tall_arrays import as_plain, as_tall
 REPLACED, NOTHING_FASTER = "replaced", "left alone: voxcli has nothing faster"
 
 
-class Recipe(NamedTuple):
+class StepRecipe(NamedTuple):
     """How one method gets faster. A name is `self` or one of its module's globals, or a member of one."""
 
     method: str
@@ -38,7 +38,7 @@ def named(names: Mapping[str, Any], path: str) -> Any:
     return functools.reduce(lambda inner, name: getattr(inner, name, None), rest, names.get(first))
 
 
-def _obstacle(owner: Any, recipe: Recipe) -> str | None:
+def _obstacle(owner: Any, recipe: StepRecipe) -> str | None:
     """Why the method must be left alone, if it must."""
     function = function_of(owner, recipe.method)
     names = {**getattr(function, "__globals__", {}), "self": owner}
@@ -50,7 +50,9 @@ def _obstacle(owner: Any, recipe: Recipe) -> str | None:
     return None
 
 
-def replace_method(owner: Any, recipe: Recipe, install: Callable[[FasterMethod], None] | None = None) -> str:
+def replace_method(
+    owner: Any, recipe: StepRecipe, install: Callable[[FasterMethod], None] | None = None
+) -> str:
     """Returns the outcome. `install` is for a method that its callers do not look up on its owner."""
     if cause := _obstacle(owner, recipe):
         return cause
@@ -64,7 +66,7 @@ def replace_method(owner: Any, recipe: Recipe, install: Callable[[FasterMethod],
 class FasterMethod:
     """Called like the bound method. It pickles with its owner, and so reaches spawned workers."""
 
-    def __init__(self, owner: Any, recipe: Recipe) -> None:
+    def __init__(self, owner: Any, recipe: StepRecipe) -> None:
         self._owner, self._recipe = owner, recipe
 
     def __getstate__(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ _FOOTER_BATCHES, _MESSAGE_HEADER, _BATCH_LENGTH, _BATCH_COMPRESSION = 3, 2, 0, 3
 _BLOCK_BYTES, _TRAILER_BYTES = 24, 10
 
 
-class Batch(NamedTuple):
+class RecordBatch(NamedTuple):
     rows: int
     compressed: bool
 
@@ -40,7 +40,7 @@ def _footer_messages(ipc: Any, file: Any) -> Iterator[Any]:
             yield ipc.read_message(file[_number(file, "q", start + 4 + number * _BLOCK_BYTES) :])
 
 
-def batches_of(ipc: Any, file: Any, indexed: bool) -> Iterator[Batch]:
+def batches_of(ipc: Any, file: Any, indexed: bool) -> Iterator[RecordBatch]:
     """Yield each record batch's row count and whether it is compressed.
 
     `file` is a pyarrow buffer, in the file format if `indexed` and otherwise in the stream format.
@@ -50,4 +50,6 @@ def batches_of(ipc: Any, file: Any, indexed: bool) -> Iterator[Batch]:
             data = message.metadata
             table = _follow(data, _field(data, _follow(data, 0), _MESSAGE_HEADER))
             length = _field(data, table, _BATCH_LENGTH)
-            yield Batch(length and _number(data, "q", length), bool(_field(data, table, _BATCH_COMPRESSION)))
+            yield RecordBatch(
+                length and _number(data, "q", length), bool(_field(data, table, _BATCH_COMPRESSION))
+            )

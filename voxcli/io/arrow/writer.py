@@ -12,8 +12,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from voxcli.cloud import XYZ
-from voxcli.io.arrow import load_pyarrow
 from voxcli.io.arrow.geometry import OWN_KEY, as_wkb, geo_metadata
+from voxcli.io.arrow.reader import load_pyarrow
 from voxcli.io.crs import definition
 from voxcli.io.formats import Chunks
 from voxcli.io.source import NO_SENSOR_MARK

@@ -11,7 +11,6 @@ import laspy
 import numpy as np
 
 from voxcli.cloud import XYZ, Cloud
-from voxcli.io.las import LasFields
 from voxcli.io.las.layout import (
     FIRST_WIDE_FORMAT,
     extra_encodings,
@@ -19,6 +18,7 @@ from voxcli.io.las.layout import (
     places,
     restate_keys,
 )
+from voxcli.io.las.reader import LasFields
 from voxcli.warning import DataWarning
 
 

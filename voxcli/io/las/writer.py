@@ -16,9 +16,9 @@ from voxcli.errors import DataError
 from voxcli.io import crs
 from voxcli.io.colour import channels, depth
 from voxcli.io.formats import Chunks
-from voxcli.io.las import LasFields
 from voxcli.io.las.dimensions import choose_targets, needs_wide_format, pack
 from voxcli.io.las.layout import drop_system, state_system, widen
+from voxcli.io.las.reader import LasFields
 from voxcli.io.writing import first
 from voxcli.support.machine import is_forked
 from voxcli.support.meanings import find

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from voxcli.cloud import XYZ, Cloud, UnknownSensors
 from voxcli.io.colour import Depth, depth
 from voxcli.io.formats import Chunks
-from voxcli.io.pcd import SHIFTS
+from voxcli.io.pcd.reader import SHIFTS
 from voxcli.io.source import NO_SENSOR_MARK
 from voxcli.io.writing import first, one_word, ordered, write_records
 from voxcli.support.casting import Float32Loss

@@ -38,7 +38,7 @@ _LABEL = re.compile(r"^[A-Za-z ]{3,40}[:=]\s+")  # as in `# Columns: id x y z`
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
-class Layout(NamedTuple):
+class TextLayout(NamedTuple):
     separator: str | None
     decimal_comma: bool
     skip: int  # lines above the first point
@@ -67,7 +67,7 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells[: len(cells) - len(list(itertools.takewhile(lambda cell: not cell, reversed(cells))))]
 
 
-def _open_ended(lines: Sequence[str]) -> Layout | None:
+def _open_ended(lines: Sequence[str]) -> TextLayout | None:
     """Detect COLMAP's layout: a comment names the columns, and the last is a list, as in `TRACK[]`."""
     comments = list(itertools.takewhile(lambda line: not line.strip() or COMMENT.match(line), lines))
     for line in comments:
@@ -76,11 +76,11 @@ def _open_ended(lines: Sequence[str]) -> Layout | None:
         if brackets and _names_axes(header):
             rows = (line.split(None, len(header))[: len(header)] for line in lines[len(comments) :])
             sample = [cells for cells in rows if len(cells) == len(header) and not COMMENT.match(cells[0])]
-            return Layout(None, False, len(comments), header, None, sample, last)
+            return TextLayout(None, False, len(comments), header, None, sample, last)
     return None
 
 
-def detect(lines: Sequence[str]) -> Layout:
+def detect(lines: Sequence[str]) -> TextLayout:
     if layout := _open_ended(lines):
         return layout
     if (
@@ -116,7 +116,9 @@ def detect(lines: Sequence[str]) -> Layout:
     if header is None and points and first == points[0] and _is_pandas_header(sample):
         header = ["", *default_names(width - 1)] if not sample[0][0] else list(default_names(width))
         first, sample = first + 1, sample[1:]
-    return Layout(separator, has_decimal_comma(sample, separator), first, header, count, sample, doubt=doubt)
+    return TextLayout(
+        separator, has_decimal_comma(sample, separator), first, header, count, sample, doubt=doubt
+    )
 
 
 def _is_pandas_header(sample: list[list[str]]) -> bool:
@@ -176,7 +178,7 @@ def separator_of(lines: Sequence[str]) -> str | None:
 def _preamble(
     lines: Sequence[str], separator: str | None, points: list[list[str]]
 ) -> tuple[list[str] | None, int | None, str | None]:
-    """Parse the lines above the points into `Layout`'s `header`, `promised` and `doubt`."""
+    """Parse the lines above the points into `TextLayout`'s `header`, `promised` and `doubt`."""
     width = max(map(len, points), default=0)
     header, count, unnamed, doubt = None, None, None, None
     for line in lines:

@@ -1,4 +1,4 @@
-"""A table of numbers that is no cloud, such as poses, with the separators and cells of a cloud's text."""
+"""A table of numbers that is not a cloud, such as poses, with the separators and cells of a cloud's text."""
 
 from __future__ import annotations
 

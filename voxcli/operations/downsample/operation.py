@@ -18,8 +18,8 @@ from voxcli.operations.base import Operation, Outcome, Report
 from voxcli.operations.downsample.target import target_warnings
 from voxcli.operations.downsample.task import DownsampleTask
 from voxcli.operations.facts import record_facts
-from voxcli.options import DOWNSAMPLE
-from voxcli.settings import Settings
+from voxcli.options.table import DOWNSAMPLE
+from voxcli.settings.values import Settings
 from voxcli.voxels import Downsampled
 from voxcli.warning import Warnings
 
@@ -46,7 +46,7 @@ class DownsampleOutcome(Outcome[Downsampled]):
         self._also_written: dict[str, str] = {}
         self.chunks, self.storage = done.chunks, done.storage
         about_grid = done.empty_warnings or done.warnings
-        self.warnings = done.outline.notices + about_grid + target_warnings(task.request, done.voxels)
+        self.warnings = done.schema.notices + about_grid + target_warnings(task.request, done.voxels)
 
     def result(self) -> Downsampled:
         done = self._done
@@ -93,7 +93,7 @@ class Downsample(Operation[Downsampled]):
         output_format(output).writing_function()
         if settings.source_rows and not (request := settings.request).keeps_input_points:
             raise UsageError(
-                f"a {request.keep} is no input row; give --source-rows with --keep first or nearest"
+                f"a {request.keep} is not an input row; give --source-rows with --keep first or nearest"
             )
 
     def output_files(self, output: str, settings: Settings) -> list[str]:

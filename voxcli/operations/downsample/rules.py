@@ -37,8 +37,8 @@ def choose_rules(cloud: Cloud, keep: str, overrides: Mapping[str, str]) -> dict[
     asked = {cloud.resolve(name): rule for name, rule in overrides.items()}
     if keep not in ("centroid", "center"):
         return {**dict.fromkeys(cloud.names, "point"), **asked}
-    rules, outline = {}, cloud.part(0, 0).fields
-    for name, values in outline.items():
+    rules, schema = {}, cloud.part(0, 0).fields
+    for name, values in schema.items():
         floats = values.dtype.kind == "f"
         whole = meaning(name) in WAVEFORM or (floats and meaning(name) in PACKED_COLOURS)
         averaged = is_measured(name) or (floats and not is_categorical(name))
@@ -52,7 +52,7 @@ def choose_rules(cloud: Cloud, keep: str, overrides: Mapping[str, str]) -> dict[
     if keep == "center":
         rules.update(dict.fromkeys(XYZ, "center"))
     normal = find(cloud.names, NORMAL)
-    if not asked.keys() & set(normal) and all(outline[name].dtype.kind == "f" for name in normal):
+    if not asked.keys() & set(normal) and all(schema[name].dtype.kind == "f" for name in normal):
         rules.update(dict.fromkeys(normal, "unit"))
     if returns := find(cloud.names, RETURNS):
         rules[returns[1]] = "linked"

@@ -61,11 +61,11 @@ class DownsampleTask(Task):
     def lattice(self, cloud: Cloud, request: Request, bounds: Bounds | None) -> tuple[Lattice, Warnings]:
         return downsampling_lattice(cloud, request, bounds)
 
-    def scratch_bytes(self, outline: Selection) -> int:
-        return _SCRATCH + 2 * sum(values.itemsize for values in outline.cloud.fields.values())
+    def scratch_bytes(self, schema: Selection) -> int:
+        return _SCRATCH + 2 * sum(values.itemsize for values in schema.cloud.fields.values())
 
-    def aggregation(self, outline: Selection, lattice: Lattice, is_streamed: bool = False) -> Aggregation:
-        request, empty = self.request.replace(order="xyz"), outline.cloud.part(0, 0)
+    def aggregation(self, schema: Selection, lattice: Lattice, is_streamed: bool = False) -> Aggregation:
+        request, empty = self.request.replace(order="xyz"), schema.cloud.part(0, 0)
         self.rules = rules = choose_rules(empty, request.keep, request.rules or {})
         fields = {name: Field(name, values.dtype.str) for name, values in empty.fields.items()}
         key = (

@@ -16,8 +16,7 @@ from voxcli.request import Request
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
 from voxcli.steps.transform import product
-from voxcli.support.motion import IDENTITY
-from voxcli.support.motion import product_with_point
+from voxcli.support.motion import IDENTITY, product_with_point
 
 Floats = NDArray[np.float64]
 # In metres.
@@ -145,7 +144,9 @@ def path_of(sample: Sample, request: Request) -> tuple[Floats, Floats | None]:
 
 
 def _places_of(scans: Sequence[Scan]) -> Floats:
-    return np.array([product_with_point(scan.options["pose"] or IDENTITY, scan.sensor or (0, 0, 0)) for scan in scans])
+    return np.array(
+        [product_with_point(scan.options["pose"] or IDENTITY, scan.sensor or (0, 0, 0)) for scan in scans]
+    )
 
 
 def _continued(path: Floats, onwards: Floats) -> Floats:

@@ -22,7 +22,7 @@ from voxcli.io.packed_grids import OCC3D_ARRAYS, is_grid_archive, is_semantickit
 from voxcli.operations.occupancy import layouts
 from voxcli.operations.occupancy.octomap import require_tree, write_tree
 from voxcli.operations.occupancy.result import FORMAT_VERSION, GRIDS, KIND, Occupancy, bricks_of, pieces_of
-from voxcli.options import OPTIONS
+from voxcli.options.table import OPTIONS
 from voxcli.support.machine import limited, require_memory
 from voxcli.warning import Warnings
 

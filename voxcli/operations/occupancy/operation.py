@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 from voxcli.cloud import METRES, Cloud
 from voxcli.grid import Lattice
-from voxcli.io import is_pipe
+from voxcli.io.reading import is_pipe
 from voxcli.job import Job
 from voxcli.operations.base import Operation, Outcome, Report
 from voxcli.operations.occupancy import files
 from voxcli.operations.occupancy.result import Occupancy
 from voxcli.operations.occupancy.scans import map_scans
-from voxcli.options import OCCUPANCY
-from voxcli.settings import Settings
+from voxcli.options.table import OCCUPANCY
 from voxcli.settings.unused import not_used
+from voxcli.settings.values import Settings
 from voxcli.sources.reading import read_scan, with_labels
 from voxcli.sources.scans import Scan
 from voxcli.sources.unchanged import Unchanged

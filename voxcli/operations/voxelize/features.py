@@ -35,14 +35,14 @@ def _without_classes(fields: tuple[str, ...]) -> tuple[str, ...]:
 class FeatureType:
     """Finds out, from one chunk or many, whether the fields lose anything in the working precision."""
 
-    def __init__(self, outline: Cloud, request: Request) -> None:
-        self.fields, self._request, self._source = fields_of(outline, request), request, outline.source
+    def __init__(self, schema: Cloud, request: Request) -> None:
+        self.fields, self._request, self._source = fields_of(schema, request), request, schema.source
         self._losses: dict[str, Float32Loss] = {}
         self._too_long: dict[str, None] = {}  # the integer fields that even float64 rounds
-        if isinstance(outline.fields, Columns) and not outline.precise:
+        if isinstance(schema.fields, Columns) and not schema.precise:
             return
         spared = parse_statistics(request.stats).only_spread() if request.stats else ()
-        empty = outline.part(0, 0)
+        empty = schema.part(0, 0)
         for place, name in enumerate(self.fields):
             if name not in XYZ and place not in spared and not np.can_cast(dtype_of(empty[name]), np.float32):
                 self._losses[name] = Float32Loss(name)

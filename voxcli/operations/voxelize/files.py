@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from voxcli.errors import DataError
 from voxcli.grid import Grid, Lattice
 from voxcli.io.atomic import PathLike, atomic_write
-from voxcli.io.npz import Pieces, loading, members, members_of, read_member, write_npz
+from voxcli.io.npz import Pieces, loading, members, read_member, write_npz
 from voxcli.operations.voxelize import packing
 from voxcli.request import FIELDS, Request
 from voxcli.support.arrays import on_host
@@ -60,17 +60,14 @@ def write_result(
         write_npz(file, {**ordered, "meta": np.array(json.dumps(meta))})
 
 
-def is_result(path: PathLike) -> bool:
-    """Whether `path` holds voxels; an `.npz` may also hold a cloud."""
-    return {"coords", "meta"} <= members_of(path)
-
-
 def load(path: PathLike) -> Voxels:
     """Open a result that `voxcli voxelize` or `save` wrote."""
     with loading(path, "voxcli result", _FIX), zipfile.ZipFile(path) as archive:
         stored = members(archive)
         if missing := {"coords", _PACKED if _PACKED in stored else "features", "counts", "meta"} - stored:
-            raise DataError(f"is no voxcli result (it lacks {', '.join(sorted(missing))}); voxelize it first")
+            raise DataError(
+                f"is not a voxcli result (it lacks {', '.join(sorted(missing))}); voxelize it first"
+            )
         record = _record(json.loads(str(read_member(archive, "meta"))))
         arrays: dict[str, Any] = {name: read_member(archive, name) for name in ARRAYS if name in stored}
         if record.is_packed:

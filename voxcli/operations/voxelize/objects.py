@@ -14,7 +14,7 @@ from voxcli.cloud import XYZ, Cloud
 from voxcli.errors import UsageError
 from voxcli.operations.voxelize.fates import fates_of, with_point_map
 from voxcli.request import Request
-from voxcli.sources.boxes import BoxSource
+from voxcli.sources.boxes.source import BoxSource
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
 from voxcli.steps.applying import FATE_CODES, mark

@@ -16,8 +16,8 @@ from voxcli.job import Job
 from voxcli.operations.base import Operation, Outcome, Report
 from voxcli.operations.facts import record_facts, system_of
 from voxcli.operations.voxelize.task import VoxelizeTask, dense_places
-from voxcli.options import VOXELIZE
-from voxcli.settings import Settings
+from voxcli.options.table import VOXELIZE
+from voxcli.settings.values import Settings
 from voxcli.support.machine import format_bytes
 from voxcli.voxels import ROW_ARRAYS, Voxels
 from voxcli.warning import Warnings
@@ -94,13 +94,13 @@ class VoxelizeOutcome(Outcome[Voxels]):
         if self.storage is None:
             yield self._part(0, None)
             return
-        from voxcli.streaming.tape import Tape, as_records
+        from voxcli.streaming.spill import SpillArray, as_records
 
-        tape = Tape(self.storage.spill)
+        array = SpillArray(self.storage.spill)
         for part in self._parts(1 << 18):
-            tape.append(as_records(key=keys_of(part), **part.arrays()))
-        record_bytes = tape.read(0, 0).itemsize
-        for slab in self.storage.dealer(record_bytes, record_bytes + _SORTING_BYTES).split(tape):
+            array.append(as_records(key=keys_of(part), **part.arrays()))
+        record_bytes = array.read(0, 0).itemsize
+        for slab in self.storage.partitioner(record_bytes, record_bytes + _SORTING_BYTES).split(array):
             records = slab.read()
             yield Voxels(records["coords"], records["features"], records["counts"], self._done.record)
 

@@ -12,7 +12,7 @@ from voxcli.aggregation.long_sums import MOST_TERMS, LongSumRule, amended, long_
 from voxcli.backends import Backend
 from voxcli.cloud import Cloud
 from voxcli.grid import Lattice
-from voxcli.options import MAX_POINTS
+from voxcli.options.table import MAX_POINTS
 from voxcli.request import Request
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Record, Voxels
@@ -30,7 +30,7 @@ ALLOWED = frozenset(
 
 class _Kind(NamedTuple):
     lattice: Lattice
-    outline: Cloud  # with no points
+    schema: Cloud  # with no points
     rule: LongSumRule | None
 
 
@@ -55,8 +55,8 @@ class Shortcut:
         )
         if self._allowed and as_given and nothing_added and points.flags.c_contiguous:
             rule = LongSumRule.of(cloud, record.fields, record.lattice, self._request, "float32")
-            outline = cloud.take(np.empty(0, np.intp))
-            kind = _Kind(record.lattice, outline, rule)
+            schema = cloud.take(np.empty(0, np.intp))
+            kind = _Kind(record.lattice, schema, rule)
             self._kinds[points.shape[1:], points.strides, points.dtype] = kind
 
     def voxelize(self, points: NDArray[Any], backend: Backend) -> Voxels | None:
@@ -65,7 +65,7 @@ class Shortcut:
         known = self._kinds.get((shape[1:], points.strides, points.dtype))
         if known is None or shape[0] > MAX_POINTS or not points.flags.aligned:
             return None
-        lattice, outline, rule = known
+        lattice, schema, rule = known
         reduced = backend.voxelize(points[:, :3], points, lattice, request, UNTIMED)
         coords, features, counts, dropped, rows, padded = reduced
         if rule is not None:
@@ -80,8 +80,8 @@ class Shortcut:
             return None
         notices: Warnings = ()
         if shape[0] - sum(dropped) - len(coords) >= MOST_TERMS and reduced.most_points() > MOST_TERMS:
-            notices = long_sum_warnings(outline, request, lattice, "float32", reduced.most_points)
-        record = Record(request, lattice, outline.names, shape[0], dropped)
+            notices = long_sum_warnings(schema, request, lattice, "float32", reduced.most_points)
+        record = Record(request, lattice, schema.names, shape[0], dropped)
         result = object.__new__(Voxels)  # the frozen class's constructor takes a quarter of a small call
         vars(result).update(
             coords=coords,

@@ -106,11 +106,11 @@ class VoxelizeTask(Task):
     def lattice(self, cloud: Cloud, request: Request, bounds: Bounds | None) -> tuple[Lattice, Warnings]:
         return voxelizing_lattice(cloud, request, bounds)
 
-    def scratch_bytes(self, outline: Selection) -> int:
+    def scratch_bytes(self, schema: Selection) -> int:
         statistics = len(self._statistics()) or len(self._flagged)
         return (
             _SCRATCH
-            + _VOTING * (outline.labels is not None)
+            + _VOTING * (schema.labels is not None)
             + (statistics and _RANKING + _A_STATISTIC * statistics)
         )
 
@@ -131,9 +131,9 @@ class VoxelizeTask(Task):
         parsed = parse_statistics(request.stats)
         return [(one.word, parsed.column_of(one)) for one in parsed.items]
 
-    def aggregation(self, outline: Selection, lattice: Lattice, is_streamed: bool = False) -> Aggregation:
+    def aggregation(self, schema: Selection, lattice: Lattice, is_streamed: bool = False) -> Aggregation:
         assert self._feature_type is not None
-        request, cloud, fields = self.request, outline.cloud, self._fields
+        request, cloud, fields = self.request, schema.cloud, self._fields
         self.dtype = dtype = self._feature_type.dtype(lattice)
         names, table_dtype, changes = request.feature_names(fields), dtype, dict[str, Any]()
         fused: Reduction
@@ -158,8 +158,8 @@ class VoxelizeTask(Task):
         reductions = {CELLS: CELLS, "features": features, COUNTS: COUNTS}
         for flag in self._flagged:
             reductions |= self._without_invalid_values(flag)
-        if outline.labels is not None:
-            reductions["labels"] = _label(dtype_of(outline.labels), request)
+        if schema.labels is not None:
+            reductions["labels"] = _label(dtype_of(schema.labels), request)
         if request.has_statistics:
             changes.update(reduce="sum", padded=False)
         if request.packed and not (self._for_file or is_streamed):
@@ -177,7 +177,7 @@ class VoxelizeTask(Task):
             lattice,
             reductions,
             names,
-            functools.partial(self._points, lattice, table_dtype, outline.labels is not None),
+            functools.partial(self._points, lattice, table_dtype, schema.labels is not None),
             functools.partial(_places, lattice),
             {
                 name: "labels" if name == "labels" else "reduce"
@@ -232,7 +232,7 @@ class VoxelizeTask(Task):
     def finished(self, done: Aggregated) -> Aggregated:
         """With the columns that a result has, and with all its warnings."""
         assert self._feature_type is not None
-        request, lattice, cloud = self.request, done.record.lattice, done.outline
+        request, lattice, cloud = self.request, done.record.lattice, done.schema
         warnings = cloud.notices + done.warnings + tuple(self._feature_type.warnings(lattice))
         for flag in self._flagged:
             warnings += self._leave_out_invalid_values(done, flag)
@@ -262,7 +262,7 @@ class VoxelizeTask(Task):
             done.columns["features"], cause = features, f"{cause}, and those values are left out"
         else:
             cause, fix = f"{cause}, and the stored values count", f"--where {flag}==0 drops them"
-        return (DataWarning("invalid-values", cause, fix, done.outline.source),)
+        return (DataWarning("invalid-values", cause, fix, done.schema.source),)
 
     def _sampled(self, done: Aggregated, most: int) -> Aggregated:
         """MinkUNet's cap in training: some voxels at random, or with no shuffle the first."""

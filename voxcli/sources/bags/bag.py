@@ -149,11 +149,9 @@ class Bag:
         part = self._parts[file]
         with self._lock, _errors_naming(file):
             data = part.data(channel, block, offset)
-        return Message(
-            topic, time, data, part.channels[channel].ros1, functools.partial(self._outline, topic)
-        )
+        return Message(topic, time, data, part.channels[channel].ros1, functools.partial(self._schema, topic))
 
-    def _outline(self, topic: str) -> Cloud | None:
+    def _schema(self, topic: str) -> Cloud | None:
         """No points, in the fields of the topic's first cloud that has any."""
         if topic not in self._outlines:
             found = None
@@ -161,7 +159,7 @@ class Bag:
                 with contextlib.suppress(DataError):  # reported when that scan is read
                     if len(
                         cloud := cloud_of(
-                            self.message(topic, number)._replace(outline=None), self.types[topic]
+                            self.message(topic, number)._replace(schema=None), self.types[topic]
                         )
                     ):
                         found = cloud.take(np.empty(0, np.intp))

@@ -10,7 +10,7 @@ import numpy as np
 
 from voxcli.cloud import ORIGIN, Cloud, Sensors
 from voxcli.errors import DataError
-from voxcli.io import Reading
+from voxcli.io.reading import Reading
 from voxcli.request import Request
 from voxcli.sources.bags.bag import Bag, open_bag
 from voxcli.sources.bags.messages import cloud_of, header_of, is_cloud

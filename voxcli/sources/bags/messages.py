@@ -11,7 +11,7 @@ import numpy as np
 from voxcli.cloud import Cloud, Columns
 from voxcli.errors import DataError
 from voxcli.io.names import field_names, native, spread
-from voxcli.io.pcd import SHIFTS
+from voxcli.io.pcd.reader import SHIFTS
 from voxcli.support.meanings import COLOUR, PACKED_COLOURS
 
 POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
@@ -72,7 +72,7 @@ def decode(message: Any, kind: str) -> Any:
 
 
 def _not_whole(message: Any, kind: str, cause: object) -> DataError:
-    return DataError(f"a message of {message.topic} is no whole {kind} ({cause}); copy the bag again")
+    return DataError(f"a message of {message.topic} is not a whole {kind} ({cause}); copy the bag again")
 
 
 class _Stamped:
@@ -131,7 +131,7 @@ def _no_points(layout: _PointCloud, message: Any) -> Cloud:
         own = _point_cloud(layout)
     except DataError:
         own = None
-    others = message.outline() if message.outline else None
+    others = message.schema() if message.schema else None
     if others is not None and (own is None or set(own.names) < set(others.names)):
         return others
     return Cloud(Columns(np.empty((0, 3), np.float32), "xyz")) if own is None else own
@@ -157,7 +157,7 @@ def _livox(message: Any) -> Cloud:
     )  # farther off, it is on the sensor's own clock
 
 
-class _Field(NamedTuple):
+class _MessageField(NamedTuple):
     name: str
     offset: int
     datatype: int
@@ -167,7 +167,7 @@ class _Field(NamedTuple):
 class _PointCloud(NamedTuple):
     height: int
     width: int
-    fields: list[_Field]
+    fields: list[_MessageField]
     is_bigendian: int
     point_step: int
     row_step: int
@@ -178,7 +178,9 @@ def _layout_of(message: Any) -> _PointCloud:
     try:
         body = _Stamped(message)
         height, width, count = map(body.read, "III")
-        fields = [_Field(body.text(), body.read("I"), body.read("B"), body.read("I")) for _ in range(count)]
+        fields = [
+            _MessageField(body.text(), body.read("I"), body.read("B"), body.read("I")) for _ in range(count)
+        ]
         big, point_step, row_step = map(body.read, "BII")
         data, _dense = body.sized(), body.read("B")
     except DataError:

@@ -25,7 +25,7 @@ class Message(NamedTuple):
     data: bytes
     ros1: bool  # else it is CDR
     # Gives the fields of the topic's other clouds, for a cloud that has no points and does not list them.
-    outline: Callable[[], Cloud | None] | None = None
+    schema: Callable[[], Cloud | None] | None = None
 
 
 class Channel(NamedTuple):

@@ -76,7 +76,7 @@ def _choose_topic(links: Links, asked: str | None) -> str:
         cause = f"has {len(topics)} topics of poses"
     else:
         chosen = [name for name in topics if name.lstrip("/") == asked.lstrip("/")]
-        cause = f"has no poses on {asked}, and that is no file"
+        cause = f"has no poses on {asked}, and that is not a file"
     if len(chosen) != 1:
         frames = sorted(
             set(links.tree.frames) - {*bag.frames}, key=lambda name: (not has_a_worlds_name(name), name)

@@ -38,4 +38,4 @@ def _open(path: str, cleanup: contextlib.ExitStack) -> Part | None:
         return sqlite.Sqlite(untouched.connect(path, cleanup))
     if not data.written().size:
         return None
-    raise DataError("is no ROS 1 bag, MCAP file or SQLite bag; check the file, or copy it again")
+    raise DataError("is not a ROS 1 bag, MCAP file or SQLite bag; check the file, or copy it again")

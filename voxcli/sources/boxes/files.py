@@ -12,8 +12,8 @@ from voxcli.boxes import PLACES, Boxes, Rows, first_fault
 from voxcli.errors import DataError
 from voxcli.io.lines import split, to_float
 from voxcli.options.text_files import read_text
-from voxcli.sources.layouts import existing
 from voxcli.sources.layouts.kitti_object import calibration_of
+from voxcli.sources.layouts.recognition import existing
 from voxcli.steps.camera_view import read_camera
 from voxcli.support.file_cache import FileCache
 from voxcli.support.npy_files import mapped_array

@@ -11,8 +11,8 @@ import numpy as np
 
 from voxcli.cloud import Cloud, Sensors
 from voxcli.errors import DataError
-from voxcli.io import Reading, read_chunks
-from voxcli.sources.layouts import Layout, existing
+from voxcli.io.reading import Reading, read_chunks
+from voxcli.sources.layouts.recognition import Layout, existing
 from voxcli.sources.scans import Scan
 
 SCANS = "sensors/lidar"

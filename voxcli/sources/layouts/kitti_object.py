@@ -6,7 +6,7 @@ import os
 import struct
 
 from voxcli.errors import DataError
-from voxcli.sources.layouts import Layout, existing
+from voxcli.sources.layouts.recognition import Layout, existing
 
 SCANS = "velodyne"
 BESIDE = ("velodyne_reduced", "calib", "label_2", "planes")

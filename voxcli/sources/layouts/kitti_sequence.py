@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from voxcli.sources.layouts import Layout, existing
+from voxcli.sources.layouts.recognition import Layout, existing
 
 SCANS = "velodyne"
 BESIDE = ("voxels", "labels", "predictions", "calib.txt", "poses.txt", "times.txt")

@@ -11,9 +11,9 @@ import numpy as np
 
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError
-from voxcli.io import Reading
 from voxcli.io.npy import named_cloud
-from voxcli.sources.layouts import Layout
+from voxcli.io.reading import Reading
+from voxcli.sources.layouts.recognition import Layout
 from voxcli.sources.scans import Scan
 from voxcli.support.npy_files import mapped_array
 

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.errors import DataError, install_hint
-from voxcli.io import Reading, read_chunks
 from voxcli.io.lines import to_float
+from voxcli.io.reading import Reading, read_chunks
 from voxcli.io.text.table import open_table
 from voxcli.sources.poses.forms import FORMS, NAMES, form_of_text
 from voxcli.sources.poses.names import Form, TimeColumn, form_of_names
@@ -137,10 +137,10 @@ def _of_rows(source: str, form: Form, rows: Iterable[Row]) -> Trajectory:
                 frames.append(billionths(cells[form.number]))
         except IndexError:
             raise DataError(
-                f"line {line:,} is no pose: it has {counted(len(cells), 'value')}; correct or remove it"
+                f"line {line:,} is not a pose: it has {counted(len(cells), 'value')}; correct or remove it"
             ) from None
         except ValueError as error:
-            raise DataError(f"line {line:,} is no pose: {error!s:.200}; correct or remove it") from None
+            raise DataError(f"line {line:,} is not a pose: {error!s:.200}; correct or remove it") from None
         if count == MAX_POSES:
             raise DataError(f"has over {MAX_POSES:,} poses; keep those that are near the scans in time")
     numbers = np.frombuffer(values).reshape(-1, len(form.pose))
@@ -175,7 +175,7 @@ def _with_units(form: Form, numbers: NDArray[np.float64], times: Sequence[int]) 
 def _matrices(numbers: NDArray[np.float64], form: Form) -> NDArray[np.float64]:
     if form.rotation == "matrix":
         if len(form.pose) == 4 and len(numbers) % 4:
-            raise DataError(f"has {len(numbers)} lines of 4 numbers, which are no 4 x 4 matrices; {FORMS}")
+            raise DataError(f"has {len(numbers)} lines of 4 numbers, which are not 4 x 4 matrices; {FORMS}")
         return numbers.reshape(-1, 16) if len(form.pose) == 4 else numbers
 
     def matrix(row: list[float]) -> Matrix:
@@ -208,7 +208,7 @@ def _checked(matrices: NDArray[np.float64]) -> NDArray[np.float64]:
         rigid = np.einsum("ij,ij->i", np.cross(x, y), z) > 0
         for one, other in ((x, x), (y, y), (z, z), (x, y), (x, z), (y, z)):
             rigid &= np.abs(np.einsum("ij,ij->i", one, other) - (one is other)) <= 0.01
-    require(rigid, "is no rigid motion; give each matrix row by row")
+    require(rigid, "is not a rigid motion; give each matrix row by row")
     return matrices[:, :12]
 
 
@@ -222,7 +222,7 @@ def _with_keys(poses: Trajectory, form: Form, times: list[int], frames: list[int
     if form.time is None:
         if frames and _whole_numbers(frames) is None:
             raise DataError(
-                "its frame numbers are no whole numbers; if they are times, name that column time"
+                "its frame numbers are not whole numbers; if they are times, name that column time"
             )
         return dataclasses.replace(poses, numbers=_whole_numbers(frames))
     poses = dataclasses.replace(

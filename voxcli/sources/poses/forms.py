@@ -49,7 +49,7 @@ def form_of_text(titles: Sequence[str], rows: Rows) -> Form:
     names = list(map(Name.of, unknown))
     axes = [(name.component() or ((), ""))[1] for name in names]
     is_tums_order = width == 8 and axes[1:4] + axes[7:] == list("xyzw")
-    if width not in (4, 12, 13, 16, 17) and not is_tums_order:  # a matrix in another order is no rigid one
+    if width not in (4, 12, 13, 16, 17) and not is_tums_order:  # a matrix in another order is not a rigid one
         raise DataError(f"has columns that are not known as a pose's ({', '.join(unknown)[:200]}); {NAMES}")
     form = _form_by_width(rows, "")
     if form.time is not None and number_among(names[:1], rows) is not None:

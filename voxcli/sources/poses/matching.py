@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from voxcli.errors import DataError
+from voxcli.sources.folders import files_in
 from voxcli.sources.poses import clocks
 from voxcli.sources.poses.trajectory import SAME_TIME, Interpolator, Trajectory
 from voxcli.sources.scans import NoPose, Recording
@@ -170,7 +171,7 @@ def _by_frame_number(poses: Trajectory, recording: Recording, in_order: Match | 
 
     by_number = Match("by frame number", pose_of)
     if in_order is None:
-        cause = f"its scans' names are no numbers, so they count from 0 to meet {poses.source}"
+        cause = f"its scans' names are not numbers, so they count from 0 to meet {poses.source}"
         return by_number if _are_numbered(recording) else by_number.noting(recording.source, cause)
     if len(poses) != len(numbers):  # one for each scan that was chosen
         return in_order if keys[0] == 0 and poses.numbers_are != "named" else by_number
@@ -219,7 +220,7 @@ def _has_later_scans(recording: Recording) -> bool:
     """Whether the folder of the files that were named goes on after them."""
     last = max(recording.scans, key=lambda scan: scan.number or 0)
     folder = os.path.dirname(last.path) or os.curdir
-    names = os.listdir(folder) if os.path.isdir(folder) else ()
+    names = files_in(folder) if os.path.isdir(folder) else ()
     return any((number_in_name(name) or 0) > (last.number or 0) for name in names)
 
 
@@ -254,7 +255,7 @@ def _by_time(
             clocks.require_unshifted(poses, times)
             fix = "they are interpolated, so if they are the scans' own, leave their times out"
             return found.noting(poses.source, cause, fix)
-    # Whole numbers that needed another unit to fit are no frame numbers.
+    # Whole numbers that needed another unit to fit are not frame numbers.
     may_count = poses.numbers_are != "named" and poses.numbers and poses.step >= SECOND and len(poses) > 2
     if may_count and clocks.count_coinciding(poses, times) < len(clocks.known(times)):
         counted = len(set(poses.numbers or ()).intersection(_numbers(recording)))

@@ -24,7 +24,7 @@ def check(value: Any) -> Matrix:
     else:
         matrix = transform.check(value)
     is_valid = all(map(math.isfinite, matrix)) and is_rigid(matrix, 0.01)
-    return require(is_valid, matrix, f"it is no rigid transform; {_FORMS}")
+    return require(is_valid, matrix, f"it is not a rigid transform; {_FORMS}")
 
 
 def _numbers_in(value: Any) -> tuple[float, ...]:

@@ -132,7 +132,7 @@ def _calibration(poses: Trajectory, recording: Recording, request: Request) -> s
 def _lidar_to_camera(calib: str) -> Matrix:
     matrix = Calibration(calib).matrix(12, "Tr", fix=_NO_TR)
     if not is_rigid(matrix, 0.01):
-        raise DataError(f"{calib}: Tr is no rigid motion; give the matrix from the lidar to the camera")
+        raise DataError(f"{calib}: Tr is not a rigid motion; give the matrix from the lidar to the camera")
     return matrix
 
 

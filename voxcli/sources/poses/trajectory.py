@@ -90,7 +90,7 @@ class Trajectory:
 
 
 def _is_far_between(poses: Trajectory, before: int, after: int) -> bool:
-    """Two or three poses are no record of a path, and mean straight lines."""
+    """Two or three poses are not a record of a path, and mean straight lines."""
     return len(poses) > 3 and math.dist(poses.pose(before)[3::4], poses.pose(after)[3::4]) > _FAR_METRES
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from voxcli.settings.backbones import described, of_mmdetection3d
 from voxcli.settings.defaults import Defaults, Unknown, dataset_columns, model_or_refusal
-from voxcli.settings.mmdet3d_keys import findings_of
-from voxcli.settings.mmdet3d_model import model_of, used_columns
-from voxcli.settings.python_config import load
+from voxcli.settings.frameworks.backbones import described, of_mmdetection3d
+from voxcli.settings.frameworks.mmdet3d_keys import findings_of
+from voxcli.settings.frameworks.mmdet3d_model import model_of, used_columns
+from voxcli.settings.frameworks.python_config import load
 
 _LAYERS = (
     ("model", "data_preprocessor", "voxel_layer"),

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from voxcli.settings import model as recipes
 from voxcli.settings.defaults import Unknown
-from voxcli.settings.mmdet3d_keys import STEPS_WITH_NO_EFFECT
-from voxcli.settings.model import MMDETECTION3D, Model, Refusal, Sweeps
+from voxcli.settings.frameworks import model as recipes
+from voxcli.settings.frameworks.mmdet3d_keys import STEPS_WITH_NO_EFFECT
+from voxcli.settings.frameworks.model import MMDETECTION3D, Model, Refusal, Sweeps
 
 _DATASETS = ("KittiDataset", "NuScenesDataset", "LyftDataset", "WaymoDataset", "SemanticKittiDataset")
 # The steps that change the points, in the only order in which voxcli can apply them.

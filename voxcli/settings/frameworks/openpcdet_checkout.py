@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from voxcli.settings.config import MAX_BYTES
-from voxcli.settings.loader_keys import Doubt
-from voxcli.settings.openpcdet_model import masks_height
+from voxcli.settings.frameworks.loader_keys import Doubt
+from voxcli.settings.frameworks.openpcdet_model import masks_height
 
 _TANH_OF_TWO = re.compile(r"^[^#\n]*tanh\(\w+\[:, ?3:5\]", re.MULTILINE)
 _KEY_SCAN_CLEARED = re.compile(r"^[^#\n]*remove_ego_points\(points, ?center_radius=1\.5", re.MULTILINE)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from voxcli.settings.loader_keys import Change, Doubt, Findings, Keys
-from voxcli.settings.python_config import Imported
+from voxcli.settings.frameworks.loader_keys import Change, Doubt, Findings, Keys
+from voxcli.settings.frameworks.python_config import Imported
 from voxcli.support.words import listed
 
 _PACKAGES = ("mmdet3d", "mmdet", "mmcv", "mmengine")

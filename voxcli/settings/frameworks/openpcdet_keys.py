@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from voxcli.settings.loader_keys import Change, Doubt, Findings, Keys
+from voxcli.settings.frameworks.loader_keys import Change, Doubt, Findings, Keys
 
 HARD, PLACEHOLDER = "transform_points_to_voxels", "transform_points_to_voxels_placeholder"
 MASK = "mask_points_and_boxes_outside_range"

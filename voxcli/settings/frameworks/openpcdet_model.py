@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from voxcli.settings.model import Model, Refusal, inclusive_crop, openpcdet_loading, plane_crop
-from voxcli.settings.openpcdet_keys import DYNAMIC_ENCODERS, HARD, MASK, PLACEHOLDER, STEPS
+from voxcli.settings.frameworks.model import Model, Refusal, inclusive_crop, openpcdet_loading, plane_crop
+from voxcli.settings.frameworks.openpcdet_keys import DYNAMIC_ENCODERS, HARD, MASK, PLACEHOLDER, STEPS
 
 
 def model_of(config: dict[str, Any], columns: tuple[str, ...] | None) -> Model:

@@ -8,13 +8,19 @@ from typing import Any
 import yaml
 
 from voxcli.errors import DataError
-from voxcli.settings.backbones import USUAL, described, of_openpcdet
 from voxcli.settings.config import merged, read_text
 from voxcli.settings.defaults import GIVE_FLAGS, Defaults, Unknown, dataset_columns, model_or_refusal
-from voxcli.settings.model import WAYMO_NPY
-from voxcli.settings.openpcdet_checkout import checkout_doubts
-from voxcli.settings.openpcdet_keys import HARD, MASK, PLACEHOLDER, STEPS_WITH_NO_EFFECT, findings_of
-from voxcli.settings.openpcdet_model import masks_height, model_of
+from voxcli.settings.frameworks.backbones import USUAL, described, of_openpcdet
+from voxcli.settings.frameworks.model import WAYMO_NPY
+from voxcli.settings.frameworks.openpcdet_checkout import checkout_doubts
+from voxcli.settings.frameworks.openpcdet_keys import (
+    HARD,
+    MASK,
+    PLACEHOLDER,
+    STEPS_WITH_NO_EFFECT,
+    findings_of,
+)
+from voxcli.settings.frameworks.openpcdet_model import masks_height, model_of
 from voxcli.support.bounded_yaml import load_yaml
 
 # The grid drops the points that the mask would, and any order is one that a shuffle could give.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from voxcli.settings.loader_keys import Findings
+from voxcli.settings.frameworks.loader_keys import Findings
 from voxcli.support.motion import IDENTITY
 
 OPENPCDET, MMDETECTION3D = "OpenPCDet", "MMDetection3D"

@@ -17,7 +17,7 @@ from voxcli.streaming.background import BackgroundIo
 
 
 class Spill:
-    """The memory and the folder that a run's tapes share. Even a killed process leaves no file there."""
+    """The memory and the folder that a run's arrays share. Even a killed process leaves no file there."""
 
     def __init__(self, folder: str | None, room: int | None, threads: int = 1) -> None:
         self.folder = folder or tempfile.gettempdir()
@@ -26,19 +26,19 @@ class Spill:
         self.background = BackgroundIo(self.room // 2 if threads > 1 else 0)
         self.room -= self.background.room
         self.written = 0
-        self.tapes: set[Tape] = set()
+        self.arrays: set[SpillArray] = set()
 
     def close(self) -> None:
         self.background.close()
-        for tape in list(self.tapes):
-            tape.close()
+        for array in list(self.arrays):
+            array.close()
 
 
-class Tape:
+class SpillArray:
     """An array that grows at its end. The first rows appended, even none, fix its type and row shape."""
 
     def __init__(self, spill: Spill, among: int = 0) -> None:
-        """`among` estimates the total rows of all the tapes that are being filled, this one included."""
+        """`among` estimates the total rows of all the arrays that are being filled, this one included."""
         self._spill, self._among = spill, among
         self._held = bytearray()
         self._file: IO[bytes] | None = None
@@ -46,7 +46,7 @@ class Tape:
         self._empty: NDArray[Any] = np.empty(0)
         self._fetched: NDArray[Any] | None = None
         self._name = f"a temporary file in {spill.folder}"
-        spill.tapes.add(self)
+        spill.arrays.add(self)
 
     def __len__(self) -> int:
         return self._rows
@@ -110,7 +110,7 @@ class Tape:
                 raise OSError("it has lost rows")
 
     def chunks(self, rows: int, stop: int | None = None) -> Iterator[NDArray[Any]]:
-        """Yield the rows before `stop`, at most `rows` at a time. An empty tape yields one empty chunk."""
+        """Yield the rows before `stop`, at most `rows` at a time. An empty array yields one empty chunk."""
         end = self._rows if stop is None else min(stop, self._rows)
         return (self.read(start, min(start + rows, end)) for start in range(0, end or 1, rows))
 
@@ -123,14 +123,14 @@ class Tape:
         self._fetched = None
         if self._file is not None:
             self._spill.background.add(functools.partial(discard, self._file), 0)
-        self._spill.tapes.discard(self)
+        self._spill.arrays.discard(self)
 
 
-def record(spill: Spill, chunks: Iterable[NDArray[Any]]) -> Tape:
-    tape = Tape(spill)
+def record(spill: Spill, chunks: Iterable[NDArray[Any]]) -> SpillArray:
+    array = SpillArray(spill)
     for chunk in chunks:
-        tape.append(chunk)
-    return tape
+        array.append(chunk)
+    return array
 
 
 def as_records(**columns: NDArray[Any]) -> NDArray[Any]:

@@ -1,0 +1,223 @@
+"""LAS, LAZ and COPC through laspy. The records stay packed, as the file has them."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import laspy
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.cloud import UNKNOWN_SENSOR, XYZ, Cloud, Packed, Stored
+from voxcli.errors import DataError
+from voxcli.grid import Bounds
+from voxcli.io import crs
+from voxcli.io.las.layout import no_data, places
+from voxcli.io.reading import Reading
+from voxcli.io.source import Source, overlong, read_records, require_room, truncated
+from voxcli.support.machine import is_forked
+from voxcli.support.meanings import COLOUR
+
+_USUAL_CHUNK = 50_000
+_BLOCK_ROWS = 10 * _USUAL_CHUNK  # several LAZ chunks, which are decompressed in parallel
+_VLR_BYTES, _EVLR_BYTES = 54, 60
+_MOST_PADDING = 1 << 16
+_UNCHUNKED = b"\1\0"  # the compressor, with which LASzip's record starts
+_VARIABLE = 0xFFFFFFFF  # as a chunk size
+
+
+class LasFields(Packed):
+    def __init__(self, records: NDArray[Any], header: Any) -> None:
+        self.records, self.header = records, header
+        self._places, self._no_data = places(header.point_format), no_data(header)
+
+    def with_records(self, records: NDArray[Any]) -> LasFields:
+        other = copy.copy(self)
+        other.records = records
+        return other
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name in XYZ:
+            whole, scale, offset = self.stored(name)
+            values = whole * np.float64(scale)
+            values += offset
+            return values
+        dimension, position = self._places[name]
+        point_format = self.header.point_format
+        if (described := point_format.dimension_by_name(dimension)).is_standard:
+            return np.asarray(laspy.PackedPointRecord(self.records, point_format)[dimension])
+        values = stored = (
+            self.records[dimension] if position is None else self.records[dimension][:, position]
+        )
+        if described.scales is not None:
+            values = stored.astype(float) * described.scales[position or 0] + described.offsets[position or 0]
+        return np.where(stored == self._no_data[name], np.nan, values) if name in self._no_data else values
+
+    def stored(self, axis: str) -> Stored:
+        place = XYZ.index(axis)
+        return Stored(self.records[axis.upper()], self.header.scales[place], self.header.offsets[place])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._places
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def bounds(self) -> Bounds | None:
+        if not len(self.records):
+            return None
+        blocks = [self.records[start : start + 16_384] for start in range(0, len(self.records), 16_384)]
+        ends = [
+            [(axis.min(), axis.max()) for axis in (block[name].copy() for name in "XYZ")] for block in blocks
+        ]
+        corners = np.array(ends).transpose(0, 2, 1).reshape(-1, 3) * self.header.scales + self.header.offsets
+        return tuple(corners.min(axis=0).tolist()), tuple(corners.max(axis=0).tolist())
+
+
+@contextlib.contextmanager
+def _reporting_damage() -> Iterator[None]:
+    try:
+        yield
+    except (DataError, MemoryError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # a panic in the LAZ decoder is not an Exception
+        raise DataError(f"is damaged ({type(error).__name__}: {error}); copy or export it again") from error
+
+
+def _open(source: Source) -> Any:
+    """laspy trusts the counts and lengths of the records around the points, so they are checked first."""
+    head = source.head.ljust(375, b"\0")
+    if not head.startswith(b"LASF"):
+        raise DataError("does not start with LASF, so it is not a LAS file; check it, or give --format")
+    start, vlrs, point_format, row_bytes, points = struct.unpack_from("<IIBHI", head, 96)
+    offset, evlrs, points = struct.unpack_from("<QIQ", head, 235) if head[25] >= 4 else (0, 0, points)
+    if source.size < max(start, 227):
+        raise truncated(points, 0)
+    if vlrs * _VLR_BYTES > start:
+        raise DataError(f"is damaged (its header claims {vlrs:,} records); copy or export it again")
+    if point_format < 64 and row_bytes:
+        end = min(offset if evlrs and offset >= start else source.size, source.size)
+        if (found := (end - start) // row_bytes) < points:
+            raise truncated(points, found)
+        waveforms_follow = head[6] & 2
+        if (
+            found > points
+            and not waveforms_follow
+            and not _is_padding(source, start + points * row_bytes, end)
+        ):
+            raise overlong(points, f"{found - points:,} more")
+    for number in range(evlrs):
+        length = source.read_at(min(offset + 20, source.size), 8)
+        offset += _EVLR_BYTES + int.from_bytes(length, "little")
+        if offset > source.size:
+            raise truncated(evlrs, number, f"extended records after its {points:,} points")
+    source.file.seek(0)
+    with _reporting_damage():
+        reader = laspy.open(source.file, closefd=False)
+    if not (np.isfinite([reader.header.scales, reader.header.offsets]).all() and reader.header.scales.all()):
+        raise DataError("is damaged (a scale is zero, or a scale or offset not finite); export it again")
+    return reader
+
+
+def _is_padding(source: Source, start: int, end: int) -> bool:
+    return end - start <= _MOST_PADDING and not source.read_at(start, end - start).strip(b"\0")
+
+
+def count(source: Source, reading: Reading) -> int:
+    return int(_open(source).header.point_count)
+
+
+def widths(source: Source, reading: Reading) -> list[int]:
+    fields = _open(source).header.point_format
+    return [8 if name in XYZ else 2 for name in places(fields)] + [8] * (fields.num_extra_bytes // 8)
+
+
+def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
+    reader = _open(source)
+    header, points = reader.header, reader.header.point_count
+    with _reporting_damage():
+        dtype = header.point_format.dtype()
+        system = crs.from_records(crs.records_of(header))
+        fields = LasFields(np.empty(0, dtype), header)
+    features = (*XYZ, *(name for name in ("intensity", *COLOUR) if name in fields))
+    if header.are_points_compressed and not points:
+        start = header.offset_to_point_data
+        if int.from_bytes(source.read_at(start, 8), "little", signed=True) - start > 8 + dtype.itemsize:
+            raise overlong(0, "compressed points")
+    if header.are_points_compressed and points:
+        blocks = _decompress(source, header, rows)
+    else:
+        blocks = read_records(source, header.offset_to_point_data, dtype, points, rows)
+    for records in blocks:
+        yield Cloud(
+            fields.with_records(records),
+            default_features=features,
+            crs=system,
+            header=header,
+            sensors=UNKNOWN_SENSOR,
+        )
+
+
+def _decompress(source: Source, header: Any, rows: int | None) -> Iterator[NDArray[Any]]:
+    import lazrs
+
+    points, dtype = header.point_count, header.point_format.dtype()
+    with _reporting_damage():
+        settings = header.vlrs.get("LasZipVlr")[0].record_data
+        if settings.startswith(_UNCHUNKED):
+            raise DataError(
+                "was compressed without chunks, as LASzip 1.x did, which cannot be read here; "
+                "convert it with laszip -i OLD.laz -o NEW.laz, or with pdal translate"
+            )
+        largest = _check_chunks(source, header, lazrs.LazVlr(settings))
+        source.file.seek(header.offset_to_point_data)
+        # The parallel decoder unpacks whole chunks, and a file may be a single one. After a fork it
+        # would wait for its parent's threads.
+        serial = (rows is not None and largest > max(rows, _USUAL_CHUNK)) or is_forked()
+        decoder = (lazrs.LasZipDecompressor if serial else lazrs.ParLasZipDecompressor)(source.file, settings)
+    for start in range(0, points, rows or points):
+        size = min(rows or points, points - start) * dtype.itemsize
+        require_room(size)
+        raw = np.empty(size, np.uint8)
+        with _reporting_damage():
+            for offset in range(0, size, _BLOCK_ROWS * dtype.itemsize):
+                decoder.decompress_many(raw[offset : offset + _BLOCK_ROWS * dtype.itemsize].data)
+        yield raw.view(dtype)
+
+
+def _check_chunks(source: Source, header: Any, settings: Any) -> int:
+    """Check the header's point count against the LAZ chunk table, and return the largest chunk's count."""
+    import lazrs
+
+    points, start = header.point_count, header.offset_to_point_data
+    table = int.from_bytes(source.read_at(start, 8), "little", signed=True)
+    if table == -1:  # written to a stream, with the table's place at the very end
+        table = int.from_bytes(source.read_at(source.size - 8, 8), "little", signed=True)
+    if not start + 8 <= table <= source.size - 8:
+        about = points * (source.size - start) // (table - start) if table > source.size else points
+        raise DataError(
+            f"the header promises {points:,} points but the file holds about {about:,} and no chunk "
+            "table: it is truncated; copy or export it again"
+        )
+    if int.from_bytes(source.read_at(table + 4, 4), "little") > table - start:
+        raise DataError("is damaged (its chunk table is too long); copy or export it again")
+    source.file.seek(start)
+    try:
+        entries = lazrs.read_chunk_table(source.file, settings)
+    except lazrs.LazrsError:
+        raise DataError(
+            f"the header promises {points:,} points but their chunk table is truncated; copy it again"
+        ) from None
+    most = sum(rows for rows, _ in entries)
+    if points > most or sum(size for _, size in entries) > table - start:
+        raise truncated(points, min(most, points - 1), "points")
+    if points <= most - (1 if settings.chunk_size() == _VARIABLE else settings.chunk_size() + 1):
+        raise overlong(points, "more compressed chunks")
+    return max(rows for rows, _ in entries)

@@ -1,0 +1,209 @@
+"""PLY: the vertices of a cloud or a mesh, in ASCII or either byte order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.cloud import ORIGIN, UNKNOWN_SENSOR, Cloud
+from voxcli.errors import DataError
+from voxcli.io.lines import Rows, header_lines, open_lines, widened
+from voxcli.io.names import field_names, record_fields
+from voxcli.io.reading import Reading
+from voxcli.io.source import Source, left_out, only_vertices, overlong, read_records, truncated
+
+TYPES = {
+    "char": "i1",
+    "uchar": "u1",
+    "short": "i2",
+    "ushort": "u2",
+    "int": "i4",
+    "uint": "u4",
+    "float": "f4",
+    "double": "f8",
+    "float16": "f2",
+    "float32": "f4",
+    "float64": "f8",
+    **{f"{sign}int{8 * size}": f"{sign or 'i'}{size}" for sign in ("", "u") for size in (1, 2, 4, 8)},
+}
+_BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_BLOCK_ROWS = 65_536
+_MAX_PADDING = 4096
+
+
+class Property(NamedTuple):
+    name: str
+    dtype: np.dtype[Any]
+    length: np.dtype[Any] | None  # the type of a list's length
+
+
+class Element(NamedTuple):
+    name: str
+    rows: int
+    properties: list[Property]
+
+    @property
+    def scalars(self) -> list[Property]:
+        return [one for one in self.properties if one.length is None]
+
+    def too_short(self, found: int) -> DataError:
+        return truncated(self.rows, found, "points" if self.name == "vertex" else f"{self.name} rows")
+
+
+class PlyHeader(NamedTuple):
+    ascii: bool
+    elements: list[Element]
+    vertices: Element
+    lines: int
+    size: int
+
+
+def _header(source: Source) -> PlyHeader:
+    lines = (line for line in header_lines(source) if line[0])
+    if [word.lower() for word in next(lines, ([], 0, 0))[0]] != ["ply"]:
+        raise DataError("does not start with 'ply', so it is not a PLY file; check it, or give --format")
+    order = None
+    elements: list[Element] = []
+    for words, number, end in lines:
+        lower = [word.lower() for word in words]
+        try:
+            if lower[0] == "format":
+                order = _BYTE_ORDERS[lower[1]]
+            elif lower[0] == "element":
+                if (rows := int(words[2])) < 0:
+                    raise ValueError(rows)
+                elements.append(Element(lower[1], rows, []))
+            elif lower[0] == "property":
+                elements[-1].properties.append(_property(words, lower, order or "?"))
+            elif lower[0] == "end_header":
+                vertices = [element for element in elements if element.name == "vertex"]
+                if len(vertices) != 1:
+                    raise DataError(f"has {len(vertices) or 'no'} vertex elements; export it as one cloud")
+                return PlyHeader(order == "=", elements, vertices[0], number, end)
+            elif not lower[0].startswith(("comment", "obj_info", "created", "#")):
+                raise ValueError(lower[0])
+        except DataError:
+            raise
+        except (LookupError, ValueError, TypeError):
+            raise DataError(
+                f"header line {number} is not PLY: {' '.join(words)[:60]!r}; correct it"
+            ) from None
+    raise DataError("has no end_header line in its first MiB: it is truncated; copy or export it again")
+
+
+def _property(words: list[str], lower: list[str], order: str) -> Property:
+    if lower[1] != "list":
+        return Property(" ".join([words[2], *words[3:]]), np.dtype(order + TYPES[lower[1]]), None)
+    length = np.dtype(order + TYPES[lower[2]])
+    if length.kind == "f":
+        raise ValueError(length)
+    return Property(words[4], np.dtype(order + TYPES[lower[3]]), length)
+
+
+def count(source: Source, reading: Reading) -> int:
+    return min(_header(source).vertices.rows, source.size // 3)
+
+
+def widths(source: Source, reading: Reading) -> list[int]:
+    return [one.dtype.itemsize for one in _header(source).vertices.scalars]
+
+
+def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
+    header = _header(source)
+    names = field_names([one.name for one in header.vertices.scalars])
+    lists = [one.name for one in header.vertices.properties if one.length is not None]
+    notices = left_out(lists, "the list properties {} are left out")
+    notices += only_vertices(sum(one.rows for one in header.elements if one.name in ("face", "tristrips")))
+    sensors = UNKNOWN_SENSOR if source.has_no_sensor_mark else ORIGIN
+    for records in _ascii(source, header, names, rows) if header.ascii else _binary(source, header, rows):
+        yield Cloud(record_fields(records, names), notices=notices, sensors=sensors, printed=header.ascii)
+
+
+def _ascii(
+    source: Source, header: PlyHeader, names: tuple[str, ...], rows: int | None
+) -> Iterator[NDArray[Any]]:
+    vertices = header.vertices
+    with open_lines(source, header.size, header.lines) as lines:
+        for element in header.elements:
+            if element is vertices:
+                types = widened(names, [one.dtype for one in vertices.scalars], lines.sample())
+                plain = len(names) == len(vertices.properties)
+                parser = Rows(
+                    names, types, rewrite=None if plain else lambda line: _drop_lists(line, vertices)
+                )
+                yield from parser.blocks(lines, vertices.rows, rows)
+            # A wrong vertex count shows only here, once faces have been taken for points or the reverse.
+            elif element.properties and (found := lines.skip(element.rows)) < element.rows:
+                raise element.too_short(found)
+        if spare := lines.skip(None):
+            raise overlong(vertices.rows, f"{spare:,} more lines")
+
+
+def _drop_lists(line: str, element: Element) -> str:
+    cells, kept, position = line.split(), list[str](), 0
+    for one in element.properties:
+        if position >= len(cells):
+            return " ".join(kept[:-1] or cells)  # too short, and reported as such
+        if one.length is None:
+            kept.append(cells[position])
+        elif cells[position].isdecimal():
+            position += int(cells[position][:18])
+        position += 1
+    return " ".join(kept + cells[position:])
+
+
+def _binary(source: Source, header: PlyHeader, rows: int | None) -> Iterator[NDArray[Any]]:
+    vertices = header.vertices
+    start = offset = header.size
+    # The other elements are measured too: only the total shows whether the vertex count is true.
+    for element in header.elements:
+        start = offset if element is vertices else start
+        if len(element.scalars) < len(element.properties):
+            offset += sum(run.nbytes for run in _runs(source, offset, element, _BLOCK_ROWS))
+            continue
+        size = sum(one.dtype.itemsize for one in element.properties)
+        if offset + size * element.rows > source.size:
+            raise element.too_short((source.size - offset) // size)
+        offset += size * element.rows
+    dtype = np.dtype([(f"f{n}", one.dtype) for n, one in enumerate(vertices.scalars)])
+    spare = source.read_at(offset, _MAX_PADDING)
+    if spare.strip(b"\0\r\n \x1a") or len(spare) == _MAX_PADDING:
+        raise overlong(vertices.rows, f"{source.size - offset:,} more bytes")
+    if len(vertices.scalars) == len(vertices.properties) or not vertices.rows:
+        yield from read_records(source, start, dtype, vertices.rows, rows)
+        return
+    scalars = [f"f{n}" for n, one in enumerate(vertices.properties) if one.length is None]
+    for run in _runs(source, start, vertices, rows or _BLOCK_ROWS):
+        yield run[scalars].astype(dtype)
+
+
+def _runs(source: Source, offset: int, element: Element, most: int) -> Iterator[NDArray[Any]]:
+    """Read an element with list properties, in runs of rows of equal layout. Most meshes have one layout."""
+    done, step = 0, 16
+    layouts: dict[tuple[int, ...], np.dtype[Any]] = {}
+    lists = [f"f{n}" for n, one in enumerate(element.properties) if one.length is not None]
+    while done < element.rows:
+        starts, size = [], 0
+        for one in element.properties:
+            starts.append(size)
+            items = 1
+            if one.length is not None:
+                stored = source.read_at(offset + size, one.length.itemsize).ljust(one.length.itemsize, b"\0")
+                items = int(np.frombuffer(stored, one.length)[0])
+                size += one.length.itemsize
+            size += items * one.dtype.itemsize
+            if items < 0 or offset + size > source.size or size >= 2**31:
+                raise element.too_short(done)
+        if (key := (*starts, size)) not in layouts:
+            formats = [one.dtype if one.length is None else one.length for one in element.properties]
+            names = [f"f{n}" for n in range(len(formats))]
+            layouts[key] = np.dtype({"names": names, "formats": formats, "offsets": starts, "itemsize": size})
+        rows = min(step, most, element.rows - done, (source.size - offset) // size)
+        run = np.frombuffer(source.read_at(offset, rows * size), layouts[key])
+        for name in lists:
+            run = run[: int((run[name] != run[name][0]).argmax()) or None]
+        yield run
+        offset, done, step = offset + run.nbytes, done + len(run), 2 * len(run)

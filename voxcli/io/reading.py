@@ -1,0 +1,97 @@
+"""Reading clouds: whole, or in chunks."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import IO, Any
+
+from voxcli.cloud import XYZ, Cloud
+from voxcli.errors import DataError, UsageError
+from voxcli.io.atomic import PathLike
+from voxcli.io.formats import input_format
+from voxcli.io.names import MAX_FIELDS
+from voxcli.io.source import CannotStream, open_source, unreadable
+from voxcli.options.values import whole
+from voxcli.support.copies import with_members
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the inputs are to be read."""
+
+    format: str | None = None
+    columns: int | tuple[str, ...] | None = None
+    # A preset's or config's layout for `.bin` files. Unlike `columns`, it is checked against the data.
+    expected_columns: tuple[str, ...] | None = None
+    table_columns: tuple[str, ...] | None = None  # a config's layout for an .npy table of that width
+    checks_every_bin: bool = True  # if False, one valid .bin vouches for the layout of its whole folder
+    # The next two are caches, keyed by input path, for a job that reads its inputs more than once.
+    copies: Mapping[str, IO[bytes]] | None = None  # temporary copies of piped inputs
+    learnt: dict[str, Any] | None = None  # what a reader found out in its first pass
+
+    def copy_of(self, path: str) -> IO[bytes] | None:
+        return self.copies.get(path) if self.copies else None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.columns, tuple):
+            names = [name.lower() for name in self.columns]
+            if not set(XYZ) <= set(names) or len(set(names)) < len(names) or "" in names:
+                raise UsageError(
+                    f"the columns cannot be {','.join(self.columns)}; name x, y, z and the rest once each"
+                )
+        elif self.columns is not None:
+            object.__setattr__(self, "columns", whole(3, MAX_FIELDS).checked("columns", self.columns))
+
+
+def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[Cloud]:
+    """One file in chunks of at most `rows` points (None: any size), and at least one chunk.
+
+    Fields, types and values do not depend on `rows`, and each reading gives the same chunks.
+    A fault may show only after the last chunk.
+    """
+    path = os.fspath(path)
+    entry = input_format(path, reading.format)
+    with _errors_naming(path) as name, open_source(path, entry.reader, reading.copy_of(path)) as source:
+        if rows is not None and not entry.streams:
+            raise CannotStream(f"{entry.name} files cannot be streamed", "convert it to PLY or LAS first")
+        for chunk in entry.reading_module().chunks(source, reading, rows):
+            notices = tuple(warning.about(name) for warning in chunk.notices)
+            yield with_members(chunk, source=name, format=entry.name, notices=notices)
+
+
+def estimate_points(path: PathLike, reading: Reading) -> int | None:
+    """About how many points a file holds, from its header or its size. None for a pipe."""
+    path = os.fspath(path)
+    entry = input_format(path, reading.format)
+    if is_pipe(path) and reading.copy_of(path) is None:
+        return None
+    with _errors_naming(path), open_source(path, entry.reader, reading.copy_of(path)) as source:
+        return entry.reading_module().count(source, reading)
+
+
+def estimate_widths(path: str, reading: Reading) -> list[int]:
+    """About how many bytes each field takes per point once read. A pipe must have been copied first."""
+    entry = input_format(path, reading.format)
+    with _errors_naming(path), open_source(path, entry.reader, reading.copy_of(path)) as source:
+        return entry.reading_module().widths(source, reading)
+
+
+def is_pipe(path: str) -> bool:
+    return path == "-" or (not os.path.isfile(path) and os.path.exists(path) and not os.path.isdir(path))
+
+
+@contextlib.contextmanager
+def _errors_naming(path: str) -> Iterator[str]:
+    """Put the file's name in front of whatever goes wrong while it is read."""
+    name = "standard input" if path == "-" else path
+    try:
+        yield name
+    except CannotStream as error:
+        raise CannotStream(f"{name}: {error.args[0]}", error.args[1]) from error
+    except DataError as error:
+        raise DataError(f"{name}: {error}") from error
+    except OSError as error:
+        raise unreadable(path, error) from error

@@ -1,0 +1,60 @@
+"""Listing a folder, and telling the clouds in it from the other files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+
+from voxcli.errors import DataError
+from voxcli.io.formats import BAG_SUFFIXES, FORMATS
+from voxcli.io.npz import is_result
+
+_CLOUD_SUFFIXES = (*(f".{name}" for name in FORMATS if name != "txt"), *BAG_SUFFIXES)
+_BY_PRODUCTS = ("_lidarseg.bin", ".label", "manifest.jsonl", ".point_to_voxel.npy", ".source_rows.npy")
+
+
+def files_in(folder: str, below: bool = False, without: str | None = None) -> Iterator[str]:
+    """The files that are not hidden. With `below`, also those in its subfolders, but for the one `without`.
+
+    Links are followed, since datasets are often assembled with them.
+    """
+    return _files_in(folder, below, without and os.path.realpath(without), frozenset())
+
+
+def _files_in(folder: str, below: bool, without: str | None, above: frozenset[str]) -> Iterator[str]:
+    real = os.path.realpath(folder)
+    if real in above or (above and real == without):
+        return
+    try:
+        entries = [entry for entry in os.scandir(folder or os.curdir) if not entry.name.startswith(".")]
+    except OSError as error:
+        raise DataError(f"{folder}: cannot be listed ({error.strerror}); check its permissions") from error
+    for entry in entries:
+        try:
+            is_folder = entry.is_dir()
+        except OSError:  # a link loop: report it later, when that one file is read
+            is_folder = False
+        if not is_folder:
+            yield entry.path if folder else entry.name
+        elif below:
+            yield from _files_in(entry.path, below, without, above | {real})
+
+
+def is_by_product(file: str) -> bool:
+    """Whether `file` holds labels or voxcli's own output. Some such files have a point cloud's suffix."""
+    return file.endswith(_BY_PRODUCTS) or (
+        file[-4:].lower() == ".npz" and "://" not in file and is_result(file)
+    )
+
+
+def clouds_among(files: Sequence[str], passed_over: list[str] | None = None) -> list[str]:
+    """The files that have a point cloud's suffix. `.txt` files count only if there are no others.
+
+    Datasets keep calibration, poses and boxes in `.txt` files, which could be mistaken for clouds. Those that
+    are skipped are added to `passed_over`.
+    """
+    clouds = [file for file in files if file.lower().endswith(_CLOUD_SUFFIXES)]
+    texts = [file for file in files if file[-4:].lower() == ".txt"]
+    if clouds and passed_over is not None:
+        passed_over += texts
+    return clouds or texts
