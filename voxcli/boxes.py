@@ -56,9 +56,10 @@ def first_fault(rows: Rows) -> tuple[int, str] | None:
 def points_in_boxes(points: Cloud | ArrayLike, boxes: ArrayLike) -> NDArray[np.int32]:
     """The number of the first box that holds each point, faces included, or -1.
 
-    `points` are a cloud or `[N, 3 or more]`. `boxes` are `[K, 7 or more]`: the centre's x, y and z, the
-    length, width and height, and the heading about z in radians. A table whose columns have names
-    is read by those. The arithmetic is float64.
+    Args:
+        points: A cloud, or `[N, >=3]`. The arithmetic is float64.
+        boxes: `[K, >=7]`: the centre's x, y and z, the length, width and height, and the heading about z in
+            radians. A table whose columns have names is read by those.
     """
     is_cloud = isinstance(points, Cloud) or set(XYZ) <= _columns(points).keys()
     xyz = as_cloud(points).table(XYZ, np.float64) if is_cloud else _table(points, "points", 3)

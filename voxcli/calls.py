@@ -30,20 +30,36 @@ from voxcli.voxels import Downsampled
 from voxcli.warning import warn_caller
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from voxcli.keywords import (
+        AnyPoints,
+        DownsampleOptions,
+        Keep,
+        Labels,
+        OccupancyOptions,
+        Path,
+        Precision,
+        ReadOptions,
+        Reduction,
+    )
     from voxcli.operations.occupancy.result import Occupancy
-    from voxcli.voxelizer import Labels, PathLike
 
 
 def read(
-    path: PathLike | Sequence[PathLike],
+    path: Path | Sequence[Path],
     *,
     format: str | None = None,
     columns: int | Sequence[str] | None = None,
-    **options: Any,
+    **options: Unpack[ReadOptions],
 ) -> Cloud:
-    """Read a cloud. `format` overrides the suffix; `columns` lays out a file with no header.
+    """Read a cloud.
 
-    The options are the steps, and those that choose and place the scans of a folder or a bag.
+    Args:
+        path: A file, a dataset's folder or a bag. Several files become one cloud.
+        format: Such as "ply", in place of the file's suffix.
+        columns: For a file with no header, the number of its columns or their names.
+        **options: The steps, such as `max_range`, and what chooses and places scans, such as `poses`.
     """
     settings = from_keywords(UNIT_GRID, {"format": format, "columns": columns, **options}, READ)
     paths: Any = path if isinstance(path, list | tuple) and path else [path]
@@ -53,46 +69,73 @@ def read(
 
 
 def downsample(
-    points: Cloud | ArrayLike,
+    points: AnyPoints,
     grid: Grid | ArrayLike | None = None,
     *,
-    keep: str = "centroid",
-    rules: Mapping[str, str] | None = None,
+    keep: Keep = "centroid",
+    rules: Mapping[str, Reduction] | None = None,
     min_points: int = 1,
     target_points: int | None = None,
     where: str | None = None,
     point_map: bool = False,
-    dtype: str = "auto",
+    dtype: Precision = "auto",
     backend: str = "auto",
     threads: int | None = None,
     labels: Labels = None,
-    **options: Any,
+    **options: Unpack[DownsampleOptions],
 ) -> Downsampled:
-    """Keep one point per voxel. Give a `grid` (or a voxel size), or `target_points` to find one."""
+    """Keep one point for each voxel, with all of its fields.
+
+    Args:
+        points: As for `voxelize`.
+        grid: A `Grid`, or just a voxel size.
+        keep: The point that stands for a voxel: a new one at the centroid or the center, or one of its own.
+        rules: By a field's name, how its values combine, in place of the rule that its name and type suggest.
+        min_points: Voxels with fewer points are dropped.
+        target_points: In place of `grid`: search for the voxel size that leaves about so many points.
+        where: A condition that the points must meet, such as "classification==2".
+        point_map: Whether to give each input point's row in the result, as `point_to_voxel`.
+        dtype: The precision in which cells are found.
+        backend: The name of the backend that groups the points.
+        threads: The most threads to use. The default is one for each core.
+        labels: A field to vote on, or one integer for each point, which become the field `label`.
+        **options: The other flags of `voxcli downsample`, with underscores.
+    """
     if (grid is None) == (target_points is None):
         raise UsageError("give either a grid or target_points")
     grid = grid if isinstance(grid, Grid) else Grid(1 if grid is None else grid)
-    options.update(keep=keep, rules=rules, min_points=min_points, target_points=target_points, where=where)
-    options.update(point_map=point_map, dtype=dtype, backend=backend, threads=threads)
-    settings = from_keywords(grid, options, DOWNSAMPLE)
+    own: dict[str, Any] = {
+        "keep": keep,
+        "rules": rules,
+        "min_points": min_points,
+        "target_points": target_points,
+    }
+    own.update(where=where, point_map=point_map, dtype=dtype, backend=backend, threads=threads)
+    settings = from_keywords(grid, {**options, **own}, DOWNSAMPLE)
     result: Downsampled = _compute(DOWNSAMPLE, as_inputs(points, settings), labels, settings)
     warn_caller(result.notices)
     return result
 
 
 def occupancy(
-    points: Cloud | ArrayLike,
+    points: AnyPoints,
     grid: Grid,
     *,
     sensor: ArrayLike | None = None,
     labels: Labels = None,
     threads: int | None = None,
-    **options: Any,
+    **options: Unpack[OccupancyOptions],
 ) -> Occupancy:
-    """Which voxels hold a point, which a beam crossed, and which nobody saw.
+    """Find which voxels hold a point, which a beam crossed, and which nobody saw.
 
-    `sensor` is where the beams start: x, y, z, or for one cloud a row for each point. Left out, it is where
-    the file says, or else the origin. The rest is as for `voxelize`.
+    Args:
+        points: As for `voxelize`. Each of several clouds is a scan with its own sensor.
+        grid: The voxel size, and any range.
+        sensor: Where the beams start: x, y, z, or for one cloud a row for each point. The default is where
+            the file says, or else the origin.
+        labels: A field's name, or one integer for each point. Each occupied voxel gets the most frequent.
+        threads: The most threads to use. The default is one for each core.
+        **options: The other flags of `voxcli occupancy`, with underscores.
     """
     from voxcli.operations.occupancy.scans import own_sensors
 

@@ -148,7 +148,9 @@ ORIGIN, UNKNOWN_SENSOR = Sensors(np.zeros((1, 3))), UnknownSensors(np.zeros((1, 
 class Cloud(HasWarnings):
     """Points with named fields. `cloud["intensity"]` is a 1-D array of the type that the file stores.
 
-    Fields that are not 1-D or not equally long raise `DataError`. Lists become arrays; arrays are not copied.
+    Args:
+        fields: By name, 1-D arrays of equal length, which include x, y and z. Lists become arrays, and arrays
+            are not copied. Any others raise `DataError`.
     """
 
     fields: Mapping[str, NDArray[Any]]
@@ -370,7 +372,9 @@ class Cloud(HasWarnings):
     def with_fields(self, changed: Mapping[str, Array]) -> Cloud:
         """The same points with some fields replaced or added, and the same header and reference system.
 
-        A name replaces the field that has it in any letter case. This cloud is not changed.
+        Args:
+            changed: By name, a value for each point. A name replaces the field that has it in any letter
+                case. This cloud is not changed.
         """
         own = {name.casefold(): name for name in self.names}
         fields = dict(self.fields)

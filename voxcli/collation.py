@@ -6,30 +6,35 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, overload
 
 from voxcli.errors import UsageError
-from voxcli.support.arrays import Array, full, is_tensor, library
-from voxcli.voxels import ARRAYS, Voxels
+from voxcli.support.arrays import full, is_tensor, library
+from voxcli.voxels import ARRAYS, ArrayType, Voxels
 
 
 @dataclass(frozen=True, eq=False)
-class Batch:
+class Batch(Generic[ArrayType]):
     """The concatenated rows of several `Voxels` results. Arrays that the results lack are None."""
 
     batch_size: int
-    coords: Array  # int32 [M, 4]: the batch index, then the result's three coordinates
-    features: Array
-    counts: Array
-    point_to_voxel: Array = None  # each point's row in this batch, with the clouds concatenated
-    voxels: Array = None
-    labels: Array = None
-    dense: Array = None  # [B, C, Z, Y, X]
-    points: Array = None
-    point_coords: Array = None  # int32 [K, 4], as `coords`
+    coords: ArrayType  # int32 [M, 4]: the batch index, then the result's three coordinates
+    features: ArrayType
+    counts: ArrayType
+    point_to_voxel: ArrayType | Any = None  # each point's row in this batch, with the clouds concatenated
+    voxels: ArrayType | Any = None
+    labels: ArrayType | Any = None
+    dense: ArrayType | Any = None  # [B, C, Z, Y, X]
+    points: ArrayType | Any = None
+    point_coords: ArrayType | Any = None  # int32 [K, 4], as `coords`
 
-    def to(self, *arguments: Any, **options: Any) -> Batch:
-        """A copy with every array as a tensor, moved as by `Tensor.to`. A dtype applies only to floats."""
+    def to(self, *arguments: Any, **options: Any) -> Batch[Any]:
+        """A copy with every array as a tensor.
+
+        Args:
+            *arguments: As for `Tensor.to`, such as a device. A dtype applies only to floats.
+            **options: As for `Tensor.to`, such as `non_blocking`.
+        """
 
         def move(tensor: Any) -> Any:
             if tensor.is_floating_point():
@@ -39,11 +44,11 @@ class Batch:
 
         return self._map(move)
 
-    def pin_memory(self) -> Batch:
+    def pin_memory(self) -> Batch[Any]:
         """A copy with every array as a pinned tensor. A `DataLoader` with `pin_memory=True` calls this."""
         return self._map(lambda tensor: tensor.pin_memory())
 
-    def _map(self, change: Callable[[Any], Any]) -> Batch:
+    def _map(self, change: Callable[[Any], Any]) -> Batch[Any]:
         import torch
 
         arrays = {name: array for name in ARRAYS if (array := getattr(self, name)) is not None}
@@ -52,10 +57,16 @@ class Batch:
         )
 
 
+@overload
+def collate(results: Sequence[Voxels[ArrayType]]) -> Batch[ArrayType]: ...  # type: ignore[overload-overlap]
+@overload
+def collate(results: Sequence[Mapping[Any, Any] | Sequence[Any]]) -> Any: ...
 def collate(results: Sequence[Any]) -> Any:
-    """Join results that were made with the same settings into a `Batch`; suits a `DataLoader`'s `collate_fn`.
+    """Join results into a `Batch`. This suits a `DataLoader`'s `collate_fn`.
 
-    Samples that are dicts or tuples give one of the same shape, with a list for whatever is not `Voxels`.
+    Args:
+        results: `Voxels` that were made with the same settings. Samples that are dicts or tuples give one
+            of the same shape, with a list for whatever is not `Voxels`.
     """
     if not len(results):
         raise UsageError("there is nothing to collate; give at least one result")

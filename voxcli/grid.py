@@ -47,9 +47,11 @@ AXES = {"cartesian": ("x", "y", "z"), "cylindrical": ("radius", "angle", "z")}
 class Grid:
     """Voxel edge lengths, and either a box or nothing, in which case the grid is fitted to each cloud.
 
-    `voxel_size` is one number or x, y, z. `range` is x0, y0, z0, x1, y1, z1. `origin` is a corner of a
-    fitted grid's lattice, 0, 0, 0 by default. A size of `inf` in z makes columns: one cell spans the range's
-    height, or the cloud's.
+    Args:
+        voxel_size: One number, or x, y, z. `inf` in z makes columns: one cell spans the range's height, or
+            the cloud's.
+        range: The box, as x0, y0, z0, x1, y1, z1.
+        origin: A corner of a fitted grid's cells. The default is 0, 0, 0.
     """
 
     voxel_size: tuple[float, ...]
@@ -207,7 +209,8 @@ def _fitted(grid: Grid, dtype: str, bounds: Bounds | None, nearest: bool) -> Lat
         return Lattice(dtype, size, origin, (0, 0, 0), (1, 1, 1))
     # Every step of the cell rule is monotonic, so the extreme points have the extreme cells.
     with np.errstate(all="ignore"):
-        steps = (np.array(bounds, dtype) - np.array(origin, dtype)) / np.array(size, dtype)
+        numbers = np.array((*bounds, origin, size), dtype)
+        steps = (numbers[:2] - numbers[2]) / numbers[3]
     lowest, highest = (np.rint if nearest else np.floor)(steps).tolist()
     for axis, low, high, first, last in zip("xyz", lowest, highest, *bounds, strict=True):
         if not (high - low < MAX_CELLS and all(map(math.isfinite, size))):

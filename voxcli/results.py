@@ -16,22 +16,28 @@ from voxcli.voxels import Voxels
 from voxcli.warning import OutputWarning, Warnings, warn_caller
 
 if TYPE_CHECKING:
+    from voxcli.keywords import GridLayout
     from voxcli.operations.occupancy.result import Occupancy
 
 
 def save(
-    result: Voxels | Occupancy,
+    result: Voxels[Any] | Occupancy,
     path: PathLike,
     *,
     overwrite: bool = False,
-    layout: str = "voxcli",
+    layout: GridLayout = "voxcli",
     heights: Sequence[float] | None = None,
 ) -> tuple[str, ...]:
-    """Write `result` as an `.npz` that `load` and `numpy.load` open. Returns its warnings, as lines.
+    """Write a result. Returns its warnings, as lines.
 
-    Voxels become a table under the suffix of a cloud format, and a raster under `.tif`. An occupancy grid may
-    take a benchmark's `layout` instead: `semantickitti` or `occ3d`. It becomes OctoMap's tree under `.bt`,
-    and under `.yaml` a map for Nav2 of what lies between the two `heights`.
+    Args:
+        result: What `voxelize` or `occupancy` returned.
+        path: Its suffix chooses the format. `load` and `numpy.load` open an `.npz`. Voxels become a table
+            under the suffix of a cloud format, and a raster under `.tif`. An occupancy grid becomes OctoMap's
+            tree under `.bt`, and a map for Nav2 under `.yaml`.
+        overwrite: Whether a file that is there may be replaced.
+        layout: For an occupancy grid, a benchmark whose files to write instead.
+        heights: For a Nav2 map, the two heights between which obstacles count.
     """
     return warn_caller(_save(result, path, overwrite, layout, heights))
 
@@ -66,17 +72,21 @@ def _save(
 
 
 def load(path: PathLike) -> Voxels | Any:
-    """Open `Voxels` that voxcli wrote, or an `Occupancy` in any layout."""
-    result = open_result(path)
+    """Open `Voxels` that voxcli wrote, or an `Occupancy` in any layout.
+
+    Args:
+        path: The file, of this release or of any earlier one.
+    """
+    result = open_result(path, stays_packed=False)
     warn_caller(result.notices)
     return result
 
 
-def open_result(path: PathLike) -> Voxels | Occupancy:
-    """`load`, for callers that show the warnings themselves."""
+def open_result(path: PathLike, stays_packed: bool = True) -> Voxels | Occupancy:
+    """`load`, for callers that show the warnings themselves. `stays_packed` is passed to `voxel_files.load`."""
     if not is_result(path):
         from voxcli.operations.occupancy import files
 
         if files.is_occupancy(path):
             return files.load(path)
-    return voxel_files.load(path)
+    return voxel_files.load(path, stays_packed)

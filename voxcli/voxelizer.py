@@ -6,14 +6,13 @@ import dataclasses
 import functools
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from voxcli import backends, moved
 from voxcli.backends import Backend
-from voxcli.cloud import Cloud
 from voxcli.grid import Grid
 from voxcli.job import Job
 from voxcli.operations.driver import compute
@@ -30,24 +29,51 @@ from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Voxels
 from voxcli.warning import warn_caller
 
-PathLike = str | os.PathLike[str]
-# A field's name, or one integer per point; for files also a label file, or auto.
-Labels = str | ArrayLike | None
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from voxcli.keywords import (
+        AnyPoints,
+        ConfigOptions,
+        Labels,
+        Path,
+        PresetOptions,
+        Tensor,
+        VoxelizeOptions,
+        VoxelizerOptions,
+    )
+
+    AnyTensor = TypeVar("AnyTensor", bound=Tensor)
+    Transform = Path | ArrayLike | None
+    Rng = np.random.Generator | np.random.RandomState | int | None
 
 _SCALARS = frozenset((str, int, bool, type(None)))
 
 
-def voxelize(points: Cloud | ArrayLike, grid: Grid, *, labels: Labels = None, **options: Any) -> Voxels:
-    """Voxelize a cloud, an `[N, >=3]` array or tensor whose first columns are x, y, z, or a recording.
+@overload
+def voxelize(  # type: ignore[overload-overlap]
+    points: AnyTensor, grid: Grid, *, labels: Labels = None, **options: Unpack[VoxelizeOptions]
+) -> Voxels[AnyTensor]: ...
+@overload
+def voxelize(
+    points: AnyPoints, grid: Grid, *, labels: Labels = None, **options: Unpack[VoxelizeOptions]
+) -> Voxels: ...
+def voxelize(points: Any, grid: Grid, *, labels: Labels = None, **options: Any) -> Voxels[Any]:
+    """Group points by voxel, and reduce each voxel's points to a row of features.
 
-    `labels` is a field's name or one integer per point. The options are the flags, with underscores.
+    Args:
+        points: A `Cloud`, a table with the columns x, y and z, an `[N, >=3]` array or tensor that starts
+            with them, a path, or a list of scans. A tensor gives tensors on its device.
+        grid: The voxel size, and any range.
+        labels: A field's name, or one integer for each point. Each voxel gets the most frequent.
+        **options: The flags of `voxcli voxelize`, with underscores, such as `reduce`, `stats` and `max_points`.
     """
     if (result := voxelize_quietly(points, grid, labels, options)).notices:
         warn_caller(result.notices)
     return result
 
 
-def voxelize_quietly(points: Any, grid: Grid, labels: Labels, options: Mapping[str, Any]) -> Voxels:
+def voxelize_quietly(points: Any, grid: Grid, labels: Labels, options: Mapping[str, Any]) -> Voxels[Any]:
     """`voxelize`, for callers that stand in for a library that gives no warnings."""
     if (
         ALLOWED.issuperset(options)
@@ -98,9 +124,14 @@ def _voxelize(
 
 
 class Voxelizer:
-    """`voxelize` with fixed settings, for data loaders: picklable, and keeps its scratch memory."""
+    """`voxelize` with fixed settings, for data loaders: picklable, and keeps its scratch memory.
 
-    def __init__(self, grid: Grid, **options: Any) -> None:
+    Args:
+        grid: The voxel size, and any range.
+        **options: As for `voxelize`.
+    """
+
+    def __init__(self, grid: Grid, **options: Unpack[VoxelizerOptions]) -> None:
         self._set_up(from_keywords(grid, options, VOXELIZE))
 
     def _set_up(self, settings: Settings) -> None:
@@ -118,28 +149,46 @@ class Voxelizer:
         *,
         hard: bool = False,
         model_input: bool = False,
-        infos: PathLike | None = None,
+        infos: Path | None = None,
         training: bool = False,
-        **options: Any,
+        **options: Unpack[PresetOptions],
     ) -> Voxelizer:
-        """On a preset's grid; `hard` adds its caps, and `model_input` all that its model does."""
-        options.update(hard=hard, model_input=model_input, infos=infos, training=training)
-        return cls._from({"preset": name}, options)
+        """A voxelizer on the grid of a well-known model.
+
+        Args:
+            name: One that `voxcli presets` lists.
+            hard: Whether to apply the model's caps on points and voxels.
+            model_input: Whether to do all that the model's own loader does to a scan.
+            infos: The framework's info pickle, for a model that merges sweeps.
+            training: Whether to take the caps of training, and not those of testing.
+            **options: As for `voxelize`, and a `voxel_size`, `range` or `origin`. They go before the preset's.
+        """
+        stated = {"hard": hard, "model_input": model_input, "infos": infos, "training": training}
+        return cls._from({"preset": name}, {**options, **stated})
 
     @classmethod
     def from_config(
         cls,
-        path: PathLike,
+        path: Path,
         *,
         model_input: bool = False,
-        infos: PathLike | None = None,
+        infos: Path | None = None,
         training: bool = False,
-        **options: Any,
+        **options: Unpack[ConfigOptions],
     ) -> Voxelizer:
-        """The same from a framework's config, or a TOML file. `training` chooses the caps of training."""
+        """A voxelizer on the grid of a config.
+
+        Args:
+            path: A config of OpenPCDet or MMDetection3D, or a TOML file of options.
+            model_input: As for `from_preset`.
+            infos: As for `from_preset`.
+            training: As for `from_preset`.
+            **options: As for `from_preset`, and `hard`.
+        """
         stated = {"model_input": model_input, "infos": infos, "training": training}
         return cls._from(
-            {"config": os.fspath(path)}, {name: value for name, value in stated.items() if value} | options
+            {"config": os.fspath(path)},
+            {name: value for name, value in stated.items() if value} | dict(options),
         )
 
     @classmethod
@@ -148,10 +197,25 @@ class Voxelizer:
         made._set_up(merged(fixed, options, VOXELIZE))
         return made
 
+    @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, points: AnyTensor, *, labels: Labels = None, transform: Transform = None, rng: Rng = None
+    ) -> Voxels[AnyTensor]: ...
+    @overload
     def __call__(
-        self, points: Cloud | ArrayLike, *, labels: Labels = None, transform: Any = None, rng: Any = None
-    ) -> Voxels:
-        """For this call alone, `transform` moves the points and `rng`, a NumPy generator, shuffles them."""
+        self, points: AnyPoints, *, labels: Labels = None, transform: Transform = None, rng: Rng = None
+    ) -> Voxels: ...
+    def __call__(
+        self, points: Any, *, labels: Labels = None, transform: Transform = None, rng: Rng = None
+    ) -> Voxels[Any]:
+        """Voxelize one cloud.
+
+        Args:
+            points: As for `voxelize`.
+            labels: As for `voxelize`.
+            transform: A 3 x 4 or 4 x 4 matrix that moves the points, for this call alone.
+            rng: A NumPy generator or a seed that shuffles them, for this call alone.
+        """
         if transform is None and rng is None:
             result = _voxelize(points, labels, self._settings, self._shortcut, self._backend)
         else:
@@ -161,14 +225,22 @@ class Voxelizer:
 
     def load(
         self,
-        path: PathLike,
+        path: Path,
         *,
         labels: Labels = None,
-        transform: Any = None,
-        rng: Any = None,
+        transform: Transform = None,
+        rng: Rng = None,
         scan: int | None = None,
     ) -> Voxels:
-        """Read a scan and the files that its steps need. `scan` chooses one of a folder or a bag."""
+        """Read a scan and the files that its steps need, and voxelize it.
+
+        Args:
+            path: A file, a dataset's folder or a bag.
+            labels: As for `voxelize`, or a label file, or "auto".
+            transform: As for a call.
+            rng: As for a call.
+            scan: The number of the scan to take from a folder or a bag.
+        """
         result = self._with_changes(os.fspath(path), labels, transform, rng, scan)
         warn_caller(result.notices)
         return result

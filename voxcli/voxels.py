@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,16 @@ from voxcli.support.arrays import (
     type_holding,
 )
 from voxcli.warning import DataWarning, HasWarnings, Warnings
+
+# What a result's arrays are: NumPy's, or tensors if the points were one.
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    ArrayType = TypeVar("ArrayType", default=NDArray[Any], covariant=True)
+else:
+    from typing import TypeVar
+
+    ArrayType = TypeVar("ArrayType")
 
 FORMAT_VERSION = 6
 
@@ -175,23 +185,26 @@ def explain_empty(record: Record) -> DataWarning:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Voxels(HasWarnings):
-    """One row per occupied voxel. Arrays that were not asked for are None."""
+class Voxels(HasWarnings, Generic[ArrayType]):
+    """One row per occupied voxel. Arrays that were not asked for are None.
 
-    coords: Array  # int32 [M, 3]
-    features: Array  # [M, C]
-    counts: Array  # int32 [M]
+    Those are typed `| Any`, so that a program that did ask for one need not check for None.
+    """
+
+    coords: ArrayType  # int32 [M, 3]
+    features: ArrayType  # [M, C]
+    counts: ArrayType  # int32 [M]
     record: Record
-    point_to_voxel: Array = None  # int32 [N]
-    voxels: Array = None  # [M, T, C]
-    labels: Array = None  # [M]
-    dense: Array = None  # [C, Z, Y, X]
+    point_to_voxel: ArrayType | Any = None  # int32 [N]
+    voxels: ArrayType | Any = None  # [M, T, C]
+    labels: ArrayType | Any = None  # [M]
+    dense: ArrayType | Any = None  # [C, Z, Y, X]
     notices: Warnings = ()
-    points: Array = None  # [K, C]: the points left after the steps, for models that take raw points
-    point_coords: Array = None  # int32 [K, 3]
+    points: ArrayType | Any = None  # [K, C]: the points left after the steps, for models that take raw points
+    point_coords: ArrayType | Any = None  # int32 [K, 3]
 
     def __len__(self) -> int:
-        return len(self.coords)
+        return len(self.coords)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         reduction = self.record.request.reduction or "statistics"
@@ -211,15 +224,21 @@ class Voxels(HasWarnings):
         coords = on_host(self.coords)
         return coords if self.record.request.order == "xyz" else coords[:, ::-1]
 
-    def centers(self) -> Array:
+    def centers(self) -> ArrayType:
         """The x, y, z of each voxel's centre: float64, or of the features' type for tensors."""
-        cells = self.coords[:, [self.record.request.order.index(axis) for axis in "xyz"]]
+        coords, features = self.arrays()["coords"], self.arrays()["features"]
+        cells = coords[:, [self.record.request.order.index(axis) for axis in "xyz"]]
         if not is_tensor(cells):
             return centres(cells, self.record.lattice, self.record.request)
-        return centres(cells, self.record.lattice, self.record.request, self.features.new_tensor)
+        return centres(cells, self.record.lattice, self.record.request, features.new_tensor)
 
-    def to_points(self, values: Array, fill: Any = 0) -> Array:
-        """Give each input point its voxel's row of `values`; a dropped point gets `fill`."""
+    def to_points(self, values: Array, fill: float = 0) -> Array:
+        """Give each input point its voxel's row. This needs `point_map=True`.
+
+        Args:
+            values: An array or a tensor with a row for each voxel, such as a model's predictions.
+            fill: What a point gets that reached no voxel.
+        """
         if self.point_to_voxel is None:
             raise UsageError("this result has no point map; voxelize with point_map=True (--point-map)")
         values = values if is_tensor(values) else np.asarray(values)
@@ -239,8 +258,8 @@ class Downsampled(HasWarnings):
 
     cloud: Cloud
     counts: NDArray[np.int32]  # the number of input points in each voxel
-    source_rows: NDArray[np.int32] | None  # each point's input row, if input points are kept
-    point_to_voxel: NDArray[np.int32] | None  # on request, each input point's row, or -1
+    source_rows: NDArray[np.int32] | Any  # each point's input row, if input points are kept
+    point_to_voxel: NDArray[np.int32] | Any  # on request, each input point's row, or -1
     voxel_size: tuple[float, ...]
     rules: dict[str, str]
     notices: Warnings

@@ -11,7 +11,7 @@ from voxcli.backends import Backend, NumpyBackend
 from voxcli.cells.rules import with_cell_rule
 from voxcli.cloud import as_cloud
 from voxcli.grid import make_lattice
-from voxcli.operations.voxelize.task import voxelize_chunks
+from voxcli.operations.voxelize.assembly import voxelize_chunks
 from voxcli.request import Request
 from voxcli.steps.base import Chunk
 from voxcli.support.timing import Timer

@@ -13,7 +13,7 @@ import voxcli
 from voxcli import backends
 from voxcli import options as table
 from voxcli.cloud import Cloud, Columns, Sensors, as_cloud
-from voxcli.operations.voxelize.task import voxelize_chunks
+from voxcli.operations.voxelize.assembly import voxelize_chunks
 from voxcli.request import Request
 from voxcli.steps import fused
 from voxcli.steps.applying import step_by_step

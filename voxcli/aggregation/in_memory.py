@@ -34,7 +34,7 @@ from voxcli.aggregation.reductions import (
 from voxcli.aggregation.task import Aggregated, Aggregation, Column, Task, record_of
 from voxcli.aggregation.voting import vote
 from voxcli.backends import Backend, Reduced
-from voxcli.backends.folds import fold_groups, with_one_nan
+from voxcli.backends.folds import fold_groups
 from voxcli.cells.lattices import bounds_of, check_size, fitting, working_dtype
 from voxcli.cells.rules import with_wide_features
 from voxcli.cloud import XYZ, Cloud, Columns, Packed, Stored
@@ -97,6 +97,7 @@ def aggregate_selection(task: Task, chosen: Selection, chunks: Sequence[Chunk] =
     source = chunks[0].cloud if chunks else cloud
     return Aggregated(
         task,
+        aggregation,
         columns,
         len(grouped.counts),
         grouped.most_points,
@@ -134,7 +135,7 @@ def reduce_points(
         if (column := known.get(reduction)) is None:
             groups = groups or _Groups(points, aggregation, grouped, known, backend)
             column = groups.column(reduction)
-            timer.lap(aggregation.stages[name] + backend.host_mark)
+            timer.lap(aggregation.stage_of(name) + backend.host_mark)
         columns[name] = column
     return columns, grouped
 
@@ -323,8 +324,8 @@ class _Groups:
                 term, base = term.inputs[0], kinds.finite_or_zero(self._value(term.inputs[1], known))
             if (stored := self._stored(term, members, known)) is not None:
                 if fold.how == "mean":
-                    return with_one_nan(self._kernels.average(stored, (members.rows, counts), base))
-                return with_one_nan(self._kernels.extreme(stored, (members.rows, counts), fold.how == "max"))
+                    return self._kernels.average(stored, (members.rows, counts), base)
+                return self._kernels.extreme(stored, (members.rows, counts), fold.how == "max")
         values = cast(self._term(fold.values, members, known), fold.dtype)
         if values.ndim == 2:
             return fold_groups(values, members.rows, counts, fold.how)

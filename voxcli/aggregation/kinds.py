@@ -7,6 +7,7 @@ value of the field's own type: the median of the integers 1, 2, 10 and 20 is 6 b
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,6 +29,8 @@ from voxcli.aggregation.reductions import (
 )
 from voxcli.backends.folds import with_one_nan
 from voxcli.options.reductions import FOLDS, kind_of, share_of
+from voxcli.request import Request
+from voxcli.support.arrays import cast, type_holding
 
 Array = NDArray[Any]
 
@@ -72,6 +75,16 @@ def rule(word: str, values: Field, where: Term = None) -> Reduction:
     if kind == "median":
         return Derived(_middle, (Quantile(values, 0.5, where),))
     return statistic(word, str(values.name), where)
+
+
+def label(labels: Term, stored: np.dtype[Any], request: Request) -> Reduction:
+    """The most frequent, or if the request says so the first. The ignored one counts only where it is alone."""
+    ignore, unanimous = request.ignore_label, request.mixed_labels == "ignore"
+    chosen: Reduction = Vote(labels, stored.str, ignore, unanimous)
+    if request.first_label and not unanimous:
+        chosen = Pick(labels, None if ignore is None else Computed(operator.eq, (labels, ignore)))
+    dtype = stored if ignore is None else type_holding(stored, ignore)
+    return Derived(functools.partial(cast, dtype=dtype), (chosen,))
 
 
 def point_key(word: str, xyz: Sequence[Field] = ()) -> Term:

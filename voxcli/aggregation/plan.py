@@ -31,7 +31,8 @@ def aggregate(job: Job, new_task: Callable[[], Task]) -> Aggregated:
     is_limited = job.cleanup is not None and job.settings.memory_limit is not None
     scans = job.sample.scans
     is_map = len(scans) >= MAP_SCANS and not job.sample.is_window and all(scan.pose for scan in scans)
-    size = _file_bytes(job)
+    # A call that cannot spill has no other choice than the running strategy, which takes no caps.
+    size = 0 if job.cleanup is None and (job.request.hard or job.request.model_input) else _file_bytes(job)
     if is_limited or is_map or size > SMALL_BYTES:
         from voxcli.aggregation import large_inputs
 

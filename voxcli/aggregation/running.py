@@ -152,8 +152,8 @@ class _Table:
             self._dropped = self._dropped.plus(Dropped(min_points=int(counts[~is_kept].sum())))
             voxels = SortedVoxels(*(array[is_kept] for array in voxels))
         columns = {name: _column(one, voxels, self._values) for name, one in reductions.items()}
-        for stage in aggregation.stages.values():
-            timer.lap(stage)
+        for name in reductions:
+            timer.lap(aggregation.stage_of(name))
         most_points = self._values.most_points(len(rows))
         return self._survey.result(aggregation, columns, len(voxels.rows), most_points, self._dropped)
 

@@ -232,6 +232,7 @@ class Survey:
         warnings: Warnings = self._warnings
         return Aggregated(
             self.task,
+            aggregation,
             columns,
             voxels,
             lambda: most_points,

@@ -6,6 +6,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -39,13 +40,16 @@ class Aggregation(NamedTuple):
     names: tuple[str, ...]  # of the result's fields or features
     points_of: Callable[[Selection], Points]
     places: Callable[[Points], Array]  # the coordinates that decide the cells
-    stages: Mapping[str, str]  # the report's stage for a column's time
+    stage: str  # under which the report has the reductions' time. That of "labels" has its own
     # What `Backend.voxelize` makes of the points' table as it groups them, which is the fast case in memory.
     fused: Reduction = None
     fused_dtype: str = ""
     needs_members: bool = True  # if not, no reduction is sure to need each point's voxel
     needs_input_rows: bool = False
     stays_on_device: bool = False  # the reductions also work on tensors
+
+    def stage_of(self, column: str) -> str:
+        return column if column == "labels" else self.stage
 
     def points(self, chosen: Selection, first_row: int = 0) -> Points:
         """`first_row` is where the points that `chosen` was made from start in the input."""
@@ -95,10 +99,12 @@ class Task(ABC):
 Column = Any
 
 
-class Aggregated(NamedTuple):
+@dataclass(eq=False, repr=False)
+class Aggregated:
     """A strategy's result. Its columns may be in memory, in temporary files, or still to be finished."""
 
     task: Any  # the one that it was made for
+    aggregation: Aggregation
     columns: dict[str, Column]
     voxels: int
     most_points: Callable[[], int]  # in one voxel, if there is any

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ def finished(folded: Array, counts: Array, how: str) -> Array:
 
 def with_one_nan(values: Array) -> Array:
     """Gives every NaN the same bits, in place, because processors differ in which one they return."""
-    if values.dtype.kind == "f" and np.isnan(values.min(initial=0)):
+    if values.dtype.kind == "f" and math.isnan(np.minimum.reduce(values, None, initial=0)):
         values[np.isnan(values)] = np.nan
     return values
 

@@ -26,9 +26,9 @@ from voxcli.batch.summary import FoldedWarnings
 from voxcli.batch.worker import describe
 from voxcli.errors import UsageError
 from voxcli.grid import format_numbers
+from voxcli.operations.voxelize.assembly import voxelize_selection
 from voxcli.operations.voxelize.features import fields_of
 from voxcli.operations.voxelize.objects import objects_of
-from voxcli.operations.voxelize.task import voxelize_selection
 from voxcli.options.table import MAX_POINTS, VOXELIZE
 from voxcli.settings.resolve import resolve
 from voxcli.settings.unused import without_warning

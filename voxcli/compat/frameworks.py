@@ -25,7 +25,7 @@ class FrameworkGrid:
         )
         self.double = Grid(size, [*low, *(low + size * lattice.shape)])
 
-    def voxelize(self, points: Array, **options: Any) -> Voxels:
+    def voxelize(self, points: Array, **options: Any) -> Voxels[Any]:
         double = str(points.dtype).endswith("float64")
         grid, dtype = (self.double, "float64") if double else (self.single, "float32")
         return voxelize_quietly(points, grid, None, {"dtype": dtype, **options})

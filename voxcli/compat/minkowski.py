@@ -27,7 +27,16 @@ def sparse_quantize(
 ) -> Any:
     """The distinct cells by first appearance, then whichever of features, labels, index and inverse apply.
 
-    A voxel whose labels differ gets `ignore_label`. With no labels, cells and maps are tensors on `device`.
+    Args:
+        coordinates: `[N, 3]` positions.
+        features: A row for each point. A voxel gets its first point's.
+        labels: One for each point.
+        ignore_label: What a voxel gets whose labels differ.
+        return_index: Whether to give each cell's first point too.
+        return_inverse: Whether to give each point's row too.
+        return_maps_only: Whether to give only those, and no cells.
+        quantization_size: The voxel size. The default is 1.
+        device: With no labels, the cells and the maps are tensors on it.
     """
     for name, values in (("features", features), ("labels", labels)):
         if values is not None and len(values) != len(coordinates):

@@ -12,6 +12,8 @@ from voxcli.compat.tensorview import Tensor, from_numpy
 
 
 class Point2VoxelCPU3d:
+    """Hard voxelization of NumPy arrays. The arguments are those of spconv's class of this name."""
+
     def __init__(
         self,
         vsize_xyz: ArrayLike,

@@ -10,6 +10,8 @@ from voxcli.compat.frameworks import FrameworkGrid, check_feature_count, fill_wi
 
 
 class PointToVoxel:
+    """Hard voxelization of tensors. The arguments are those of spconv's class of this name."""
+
     def __init__(
         self,
         vsize_xyz: ArrayLike,

@@ -15,7 +15,14 @@ __all__ = ["sparse_quantize"]
 def sparse_quantize(
     coords: ArrayLike, voxel_size: ArrayLike = 1, *, return_index: bool = False, return_inverse: bool = False
 ) -> Any:
-    """The distinct cells, ascending by x, y, z; on request each one's first point, and each point's row."""
+    """The distinct cells, ascending by x, y, z.
+
+    Args:
+        coords: `[N, 3]` positions.
+        voxel_size: One number, or three.
+        return_index: Whether to give each cell's first point too.
+        return_inverse: Whether to give each point's row too.
+    """
     points = np.asarray(coords)
     found = quantize(
         points.astype(np.result_type(points.dtype, np.asarray(voxel_size).dtype, np.float32)),

@@ -23,6 +23,7 @@ HEAD_BYTES = 512
 # In a header that voxcli wrote: the points are of a merged map or a survey, and not of a scan from 0,0,0.
 NO_SENSOR_MARK = "voxcli: sensor position unknown"
 WITH_A_SENSOR_MARK = ("ply", "pcd", "feather", "arrow", "parquet")  # the formats that have a place for it
+STREAM_IT = "split it; voxelize and downsample can also stream it, with --memory-limit"
 _DOWNLOAD = "download the file itself"
 _UNPACK = "unpack it first"
 
@@ -137,7 +138,7 @@ def unreadable(path: str, error: OSError) -> DataError:
 
 
 def require_room(size: int) -> None:
-    require_memory(size, "the cloud", "give --memory-limit to stream it")
+    require_memory(size, "the cloud", STREAM_IT)
 
 
 def read_records(

@@ -25,12 +25,16 @@ SIDE_ARRAYS = ("point_to_voxel", "source_rows")
 def write(
     points: Cloud | ArrayLike, path: PathLike, *, overwrite: bool = False, label_map: Any = None
 ) -> tuple[str, ...]:
-    """Write a cloud in the format that the suffix names. Returns its warnings, as lines.
+    """Write a cloud. Returns its warnings, as lines.
 
     It raises `DataError`, and writes nothing, if the format cannot hold the values.
 
-    A `.label` file takes one integer per point, or a cloud's field `label`. If those went through a
-    `label_map`, pass that too, and it is undone.
+    Args:
+        points: A `Cloud`, or an `[N, >=3]` array. A `.label` file takes one integer for each point, or a
+            cloud's field `label`.
+        path: Its suffix chooses the format.
+        overwrite: Whether a file that is there may be replaced.
+        label_map: For a `.label` file, the map that the labels went through, which is undone.
     """
     if isinstance(points, Voxels):
         raise DataError(f"{path}: write takes points; give voxels to voxcli.save")

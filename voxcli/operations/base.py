@@ -46,6 +46,7 @@ class Operation(ABC, Generic[Result]):
     """The options that it takes are those that have its `name` in the table of options."""
 
     name: str
+    out_of_memory: str | None = None  # the fix, if streaming is not it
     streams = True  # False if it holds one scan at a time anyway, and so keeps to a memory limit by itself
 
     @abstractmethod

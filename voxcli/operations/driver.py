@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from voxcli import backends
+from voxcli.errors import DataError
 from voxcli.io.atomic import check_output, scratch_for
 from voxcli.io.formats import input_format
 from voxcli.io.reading import is_pipe
@@ -68,7 +69,7 @@ def run(
             first.path, settings.reading.format
         ).reading_module()  # so that `read` times only reading
     timer.lap("startup")
-    with contextlib.ExitStack() as temporary:
+    with _advising(operation), contextlib.ExitStack() as temporary:
         settings = _with_pipes_copied(sample, settings, output, temporary)
         job = Job(sample, settings, backend, timer, progress, kept=kept, output=output, cleanup=temporary)
         job, unchanged = _corrected(job._replace(wants="points" if with_result else "file"))
@@ -87,6 +88,16 @@ def run(
         storage = outcome.storage
         report.update(streamed=storage is not None, spilled_bytes=storage.spill.written if storage else 0)
     return Finished(report, result, outcome.chunks)
+
+
+@contextlib.contextmanager
+def _advising(operation: Operation[Any]) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        if operation.out_of_memory is None:
+            raise
+        raise DataError(f"out of memory; {operation.out_of_memory}") from None
 
 
 def files_read(sample: Sample, settings: Settings) -> list[str]:

@@ -6,7 +6,7 @@ Each takes NumPy arrays or tensors, returns the kind that its first argument is,
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from voxcli import backends
 from voxcli.grid import Grid
@@ -24,7 +24,14 @@ def _call(operator: Callable[..., Array], backend: str, device: str | None, *arg
 
 
 def dynamic_voxelize(points: Array, grid: Grid, *, backend: str = "auto", device: str | None = None) -> Array:
-    """Each point's z, y, x cell as int32 `[N, 3]`; -1, -1, -1 for a point outside the grid or not finite."""
+    """Each point's z, y, x cell as int32 `[N, 3]`; -1, -1, -1 for a point outside the grid or not finite.
+
+    Args:
+        points: `[N, >=3]`, with x, y and z first.
+        grid: The voxel size, and any range.
+        backend: The name of the backend to run on.
+        device: Its device, such as "cuda:1". The default for tensors is their own.
+    """
     return _call(checked.dynamic_voxelize, backend, device, points, grid)
 
 
@@ -33,7 +40,12 @@ def scatter_sum(
 ) -> Array:
     """Row m is the sum of the rows `features[order[starts[m]:starts[m + 1]]]`, added one after another.
 
-    The last group runs to the end of `order`.
+    Args:
+        features: `[N, C]` floats.
+        starts: Where in `order` each group begins. The last group runs to its end.
+        order: Rows of `features`, group by group.
+        backend: The name of the backend to run on.
+        device: Its device, such as "cuda:1". The default for tensors is their own.
     """
     return _call(checked.scatter_sum, backend, device, features, starts, order)
 
@@ -43,23 +55,42 @@ def scatter(
     axis: int,
     index: Array,
     source: Array,
-    mode: str = "replace",
+    mode: Literal["replace", "add", "multiply"] = "replace",
     *,
     backend: str = "auto",
     device: str | None = None,
 ) -> Array:
-    """A copy of `target` with `source` written at `index` along `axis`, as `torch.scatter` does.
+    """A copy of `target` with `source` written into it, as `torch.scatter` does.
 
-    `source` is an array or a scalar. `mode` is `replace` (the last write wins), `add` or `multiply`.
+    Args:
+        target: The array to start from.
+        axis: The one along which `index` counts.
+        index: For each value of `source`, its place on that axis.
+        source: An array or a scalar.
+        mode: How a value meets the one that is there. With "replace", the last write wins.
+        backend: The name of the backend to run on.
+        device: Its device, such as "cuda:1". The default for tensors is their own.
     """
     return _call(checked.scatter, backend, device, target, axis, index, source, mode)
 
 
 def sum_last_axis(x: Array, *, backend: str = "auto", device: str | None = None) -> Array:
-    """The sum over the last axis of float32 or 16-bit floats, accumulated in float32."""
+    """The sum over the last axis, accumulated in float32.
+
+    Args:
+        x: Of float32 or 16-bit floats.
+        backend: The name of the backend to run on.
+        device: Its device, such as "cuda:1". The default for tensors is their own.
+    """
     return _call(checked.sum_last_axis, backend, device, x)
 
 
 def trunc(x: Array, *, backend: str = "auto", device: str | None = None) -> Array:
-    """Round toward zero, keeping -0.0, infinities and NaN. Integers pass through."""
+    """Round toward zero, keeping -0.0, infinities and NaN.
+
+    Args:
+        x: Floats, or integers, which pass through.
+        backend: The name of the backend to run on.
+        device: Its device, such as "cuda:1". The default for tensors is their own.
+    """
     return _call(checked.trunc, backend, device, x)

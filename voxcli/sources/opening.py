@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from voxcli.errors import DataError, UsageError
 from voxcli.io.formats import is_bag, watched_bag_files
 from voxcli.options.table import GROUPS
@@ -18,13 +20,18 @@ from voxcli.support.file_cache import FileCache
 class _Opened(NamedTuple):
     recording: Recording
     places: dict[str, int]  # of the scans, by their files' names
-    request: Request  # keeps alive the poses in memory whose `id` is in the cache's key
+
+    @property
+    def rows(self) -> int:
+        """Of scans or of poses, which is what its memory follows."""
+        scans, trail = self.recording.scans, self.recording.trail
+        return max(len(scans), 0 if trail is None else len(trail))
 
 
 _SHAPE_A_RECORDING = [option.name for option in GROUPS["Recordings"] if option.name not in ("poses", "scan")]
 
 # Room for every sequence of a large dataset, since a shuffled loader visits them in any order.
-_RECORDINGS = FileCache[_Opened](250_000, lambda opened: len(opened.recording.scans))
+_RECORDINGS = FileCache[_Opened](250_000, lambda opened: opened.rows)
 
 
 def recording_of(inputs: Sequence[str | Scan], request: Request) -> tuple[Recording, int | None]:
@@ -55,11 +62,17 @@ def _cached(
     def opened() -> _Opened:
         recording = open_recording(inputs(), request)
         places = {os.path.basename(scan.path): place for place, scan in enumerate(recording.scans)}
-        return _Opened(recording, places, request)
+        return _Opened(recording, places)
 
-    poses = request.poses if isinstance(request.poses, str | None) else id(request.poses)
+    poses = request.poses if isinstance(request.poses, str | None) else request.derived(_digest_of_poses)
     key = path, suffix, poses, *(getattr(request, name) for name in _SHAPE_A_RECORDING)
     return _RECORDINGS.get(key, opened, lambda value: [path, *_files_behind(value.recording)])
+
+
+def _digest_of_poses(request: Request) -> bytes:
+    import hashlib
+
+    return hashlib.sha256(np.array(request.poses).tobytes()).digest()
 
 
 def _files_behind(recording: Recording) -> Iterator[str]:

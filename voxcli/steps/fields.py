@@ -31,6 +31,8 @@ class Scale(Step):
 
     def sensors_of(self, cloud: Cloud) -> Sensors:
         factors = {cloud.resolve(name): factor for name, factor in self.factors.items()}
+        if factors.keys().isdisjoint(XYZ):
+            return cloud.sensors
         positions = cloud.sensors.positions * [factors.get(axis, 1) for axis in XYZ] + 0.0  # no -0.0
         return cloud.sensors._replace(positions=positions)
 

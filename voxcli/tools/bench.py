@@ -12,7 +12,7 @@ import numpy as np
 from voxcli import backends
 from voxcli.cloud import Cloud, as_cloud
 from voxcli.errors import BackendError, UsageError
-from voxcli.operations.voxelize.task import voxelize_chunks
+from voxcli.operations.voxelize.assembly import voxelize_chunks
 from voxcli.request import Request
 from voxcli.steps.base import Chunk
 from voxcli.support.timing import UNTIMED, Timer

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,7 @@ from voxcli.voxels import ARRAYS, Voxels
 # The settings that give the arrays their meaning. The others show in the arrays, if they matter.
 _MEANINGS = ("order", "fields", "reduce", "dtype")
 _RULE = {"rounding": "floor", "coordinates": "cartesian"}  # stored only where they differ
+_BLOCK_VALUES = 1 << 20
 _GRID = ("voxel_size", "origin", "offset", "shape")
 
 
@@ -69,22 +71,36 @@ def _array_differences(a: Voxels, b: Voxels, tolerance: float) -> Iterator[str]:
         if first.shape[per_voxel:] != second.shape[per_voxel:]:
             yield f"{name}: shape {list(first.shape)} in A, {list(second.shape)} in B"
             continue
-        if per_voxel and not aligned:
-            first, second = first[rows_a], second[rows_b]
-        unequal = _unequal(first, second, tolerance)
-        if unequal.any():
-            place = np.unravel_index(unequal.argmax(), unequal.shape)
-            where = (
-                f"in the voxel x, y, z = {cells[rows_a[place[0]]].tolist()}"
-                if per_voxel
-                else f"at {list(map(int, place))}"
+        rows = (rows_a, rows_b) if per_voxel else (np.arange(len(first)),) * 2
+        if found := _first_difference(first, second, *rows, tolerance):
+            place, summary, values = found
+            where = f"in the voxel x, y, z = {cells[place[0]].tolist()}" if per_voxel else f"at {place}"
+            yield f"{name}: {summary}; the first is {where}: {values}"
+
+
+def _first_difference(
+    a: Any, b: Any, rows_a: NDArray[Any], rows_b: NDArray[Any], tolerance: float
+) -> tuple[list[int], str, str] | None:
+    """Its place in `a`, how much differs in all, and its two values. In blocks, since `a` may be packed."""
+    width, count, gaps, first = math.prod(a.shape[1:]), 0, [], None
+    for start in range(0, len(rows_a), step := _BLOCK_VALUES // max(1, width) + 1):
+        ours, theirs = a[rows_a[start : start + step]], b[rows_b[start : start + step]]
+        if (unequal := _unequal(ours, theirs, tolerance)).any():
+            row, *rest = place = tuple(map(int, np.unravel_index(unequal.argmax(), unequal.shape)))
+            first = first or (
+                [int(rows_a[start + row]), *rest],
+                f"{ours[place]!s} in A, {theirs[place]!s} in B",
             )
+            count += int(unequal.sum())
             with np.errstate(invalid="ignore"):
-                gap = np.abs(first[unequal].astype(np.float64) - second[unequal]).max()
-            yield (
-                f"{name}: {unequal.sum():,} of {unequal.size:,} values differ, by up to {gap:.3g}; "
-                f"the first is {where}: {first[place]!s} in A, {second[place]!s} in B"
-            )
+                gaps.append(np.abs(ours[unequal].astype(np.float64) - theirs[unequal]).max())
+    if first is None:
+        return None
+    return (
+        first[0],
+        f"{count:,} of {len(rows_a) * width:,} values differ, by up to {np.max(gaps):.3g}",
+        first[1],
+    )
 
 
 def _unequal(a: NDArray[Any], b: NDArray[Any], tolerance: float) -> NDArray[np.bool_]:

@@ -18,7 +18,7 @@ from voxcli.backends.base import first_line
 from voxcli.cloud import as_cloud
 from voxcli.errors import BackendError, NoFloat64, UsageError
 from voxcli.grid import Grid
-from voxcli.operations.voxelize.task import voxelize_chunks
+from voxcli.operations.voxelize.assembly import voxelize_chunks
 from voxcli.ops import checked as operators
 from voxcli.options.reductions import FOLDS
 from voxcli.options.table import SCATTER_MODES

@@ -183,7 +183,7 @@ def make_scene(
     )
 
 
-def _coarsened(result: Voxels, most: int) -> tuple[Voxels, NDArray[np.int64]]:
+def _coarsened(result: Voxels, most: int) -> tuple[Voxels[Any], NDArray[np.int64]]:
     """The fullest voxel of each block of cells, for the smallest blocks that leave at most `most`."""
     shape, step = result.record.lattice.shape, np.ones(3, np.int64)
     if len(result) <= most:

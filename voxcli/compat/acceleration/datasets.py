@@ -22,7 +22,10 @@ def accelerate(dataset: Dataset) -> Dataset:
     """Speed up a dataset of OpenPCDet, MMDetection3D or Pointcept in place, and return it.
 
     The same seeds give the same samples, bit for bit. `dataset.voxcli_steps` then says of each step whether
-    it was replaced, or why not. Call this before the data loader starts its workers.
+    it was replaced, or why not.
+
+    Args:
+        dataset: The dataset itself, before its loader starts any workers.
     """
     if not (outcomes := _outcomes(dataset)):
         raise UsageError(

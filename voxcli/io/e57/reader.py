@@ -17,7 +17,7 @@ from voxcli.io import crs
 from voxcli.io.e57.limits import Fields, Limits, Scales, ScanHeader, extremes_of, is_full_scale
 from voxcli.io.reading import Reading
 from voxcli.io.registration import registered
-from voxcli.io.source import Source, left_out, truncated
+from voxcli.io.source import STREAM_IT, Source, left_out, truncated
 from voxcli.support.casting import cast
 from voxcli.support.machine import require_memory
 from voxcli.support.meanings import COLOUR, invalid_flags
@@ -141,7 +141,7 @@ class _StoredScan:
             }
 
     def _buffers(self, rows: int) -> Fields:
-        require_memory(rows * 8 * (len(self._types) + 6), "a scan", "give --memory-limit to stream it")
+        require_memory(rows * 8 * (len(self._types) + 6), "a scan", STREAM_IT)
         return {name: np.empty(rows, "q" if own.kind != "f" else "d") for name, own in self._types.items()}
 
     def _read(self) -> Iterator[Fields]:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
-from voxcli.cloud import XYZ, Cloud
+import numpy as np
+
+from voxcli.cloud import XYZ
 from voxcli.request import Request
 from voxcli.support.meanings import (
     NORMAL,
@@ -28,32 +31,31 @@ def with_label_vote(request: Request, label_field: str | None) -> Request:
     return request.replace(rules={label_field: "vote", **(request.rules or {})})
 
 
-def choose_rules(cloud: Cloud, keep: str, overrides: Mapping[str, str]) -> dict[str, str]:
+def choose_rules(types: Mapping[str, np.dtype[Any]], keep: str, asked: Mapping[str, str]) -> dict[str, str]:
     """Each field's reduction rule.
 
     Four rules are internal: "center" (the voxel's centre), "unit" (a normalised mean), "linked" (the value of
     a point with the chosen return number) and "point" (the value of the picked point).
     """
-    asked = {cloud.resolve(name): rule for name, rule in overrides.items()}
     if keep not in ("centroid", "center"):
-        return {**dict.fromkeys(cloud.names, "point"), **asked}
-    rules, schema = {}, cloud.part(0, 0).fields
-    for name, values in schema.items():
-        floats = values.dtype.kind == "f"
+        return {**dict.fromkeys(types, "point"), **asked}
+    rules = {}
+    for name, dtype in types.items():
+        floats = dtype.kind == "f"
         whole = meaning(name) in WAVEFORM or (floats and meaning(name) in PACKED_COLOURS)
         averaged = is_measured(name) or (floats and not is_categorical(name))
         rules[name] = "first" if whole else "mean" if averaged else "vote"
-    for quaternion in rotations(cloud.names):  # q and -q are the same rotation, so a mean is wrong
+    for quaternion in rotations(types):  # q and -q are the same rotation, so a mean is wrong
         rules.update(dict.fromkeys(quaternion, "first"))
-    rules.update(dict.fromkeys(invalid_flags(cloud.names), "min"))
-    colour = colour_with_alpha(cloud.names)
+    rules.update(dict.fromkeys(invalid_flags(types), "min"))
+    colour = colour_with_alpha(types)
     if colour[3:] and {asked.get(name) for name in colour[:3]} in ({"vote"}, {"first"}):
         rules[colour[3]] = asked[colour[0]]
     if keep == "center":
         rules.update(dict.fromkeys(XYZ, "center"))
-    normal = find(cloud.names, NORMAL)
-    if not asked.keys() & set(normal) and all(schema[name].dtype.kind == "f" for name in normal):
+    normal = find(types, NORMAL)
+    if not asked.keys() & set(normal) and all(types[name].kind == "f" for name in normal):
         rules.update(dict.fromkeys(normal, "unit"))
-    if returns := find(cloud.names, RETURNS):
+    if returns := find(types, RETURNS):
         rules[returns[1]] = "linked"
     return {**rules, **asked}

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -33,6 +31,7 @@ from voxcli.operations.downsample.target import grid_for_target
 from voxcli.request import Request
 from voxcli.steps.base import Selection
 from voxcli.support import meanings
+from voxcli.support.copies import with_members
 from voxcli.voxels import centres
 from voxcli.warning import Warnings
 
@@ -66,18 +65,22 @@ class DownsampleTask(Task):
 
     def aggregation(self, schema: Selection, lattice: Lattice, is_streamed: bool = False) -> Aggregation:
         request, empty = self.request.replace(order="xyz"), schema.cloud.part(0, 0)
-        self.rules = rules = choose_rules(empty, request.keep, request.rules or {})
-        fields = {name: Field(name, values.dtype.str) for name, values in empty.fields.items()}
-        key = (
-            kinds.point_key(request.keep, [fields[axis] for axis in XYZ])
-            if request.keeps_input_points
-            else None
+        types = tuple((name, values.dtype.str) for name, values in empty.fields.items())
+        rules, key, parts = _compiled(
+            types,
+            request.keep,
+            tuple((empty.resolve(name), rule) for name, rule in (request.rules or {}).items()),
         )
+        self.rules = dict(rules)
         if set(rules.values()) == {"point"}:
             cloud: Reduction = Pick(WHOLE_POINT, key)
         else:
-            parts = _by_rules(fields, rules, key, functools.partial(_centre, lattice, request))
-            cloud = Derived(functools.partial(_as_cloud, empty), tuple(parts[name] for name in fields))
+            centre = Derived(functools.partial(centres, lattice=lattice, request=request), (CELLS,))
+            columns = (
+                Derived(functools.partial(_axis, one), (centre,)) if type(one) is Field else one
+                for one in parts
+            )
+            cloud = Derived(functools.partial(_as_cloud, empty), tuple(columns))
         reductions = {"cloud": cloud, COUNTS: COUNTS}
         if self._gives_rows:
             reductions["source_rows"] = Pick(INPUT_ROW, key)
@@ -88,15 +91,21 @@ class DownsampleTask(Task):
             empty.names,
             lambda chosen: Points(chosen.cloud, {}),
             lambda points: places_in_range(points.cloud, lattice, request, self.backend),
-            dict.fromkeys(reductions, "thin"),
+            "thin",
             needs_input_rows=self._gives_rows or "last" in (request.keep, *rules.values()),
         )
 
 
-def _by_rules(
-    fields: Mapping[str, Field], rules: Mapping[str, str], key: Term, centre: Any
-) -> dict[str, Reduction]:
-    """Each field's reduction. `key` picks the point that is kept, and `centre` works out a voxel's."""
+@functools.lru_cache(maxsize=16)
+def _compiled(
+    types: tuple[tuple[str, str], ...], keep: str, asked: tuple[tuple[str, str], ...]
+) -> tuple[dict[str, str], Term, list[Reduction | Field]]:
+    """The rules, the key that picks a point, and each field's reduction. An axis of the centre stays a `Field`."""
+    fields = {name: Field(name, dtype) for name, dtype in types}
+    rules = choose_rules({name: np.dtype(dtype) for name, dtype in types}, keep, dict(asked))
+    key = (
+        kinds.point_key(keep, [fields[axis] for axis in XYZ]) if keep not in ("centroid", "center") else None
+    )
     valid: dict[str, Term] = {}
     for flag, voided in meanings.invalid_flags(fields).items():
         valid |= dict.fromkeys(voided, kinds.validity(fields[flag])[0])
@@ -116,7 +125,7 @@ def _by_rules(
                 name, (np.promote_types(dtype, np.float32) if dtype.kind == "f" else np.dtype(np.float64)).str
             )
         if rule == "center":
-            found[name] = Derived(functools.partial(centre, field), (CELLS,))
+            found[name] = field
         elif rule == "point":
             found[name] = Pick(field, key)
         elif name not in found and rule != "linked":
@@ -124,13 +133,13 @@ def _by_rules(
     if "linked" in rules.values():
         leader, follower = meanings.find(fields, meanings.RETURNS)
         found[follower] = kinds.linked(fields[follower], fields[leader], found[leader])
-    return found
+    return rules, key, [found[name] for name in fields]
 
 
-def _centre(lattice: Lattice, request: Request, axis: Field, cells: NDArray[Any]) -> NDArray[Any]:
-    return centres(cells, lattice, request)[:, XYZ.index(str(axis.name))].astype(axis.dtype)
+def _axis(axis: Field, places: NDArray[Any]) -> NDArray[Any]:
+    return places[:, XYZ.index(str(axis.name))].astype(axis.dtype)
 
 
 def _as_cloud(like: Cloud, *columns: NDArray[Any]) -> Cloud:
     fields = dict(zip(like.names, columns, strict=True))
-    return dataclasses.replace(like, fields=fields, sensors=like.sensors.for_all())
+    return with_members(like, fields=fields, sensors=like.sensors.for_all())

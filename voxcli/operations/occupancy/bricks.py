@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -123,7 +123,15 @@ class Bricks:
             ]
         return int(counts[0]), int(counts[1])
 
-    def layers(self, heights: range | None = None) -> Iterator[States]:
+    def known_heights(self, heights: range) -> list[int]:
+        """Those of the heights, in cells, at which any voxel is known."""
+        levels, found = self.places()[:, 2], set[int]()
+        for page, start in zip(self._pages, range(0, len(levels), _PAGE), strict=True):
+            bricks, within = np.nonzero(page[: len(levels) - start, 0].any(axis=2))
+            found.update(np.unique(levels[start + bricks] * SIDE + within - self.lead[2]).tolist())
+        return sorted(filter(heights.__contains__, found))
+
+    def layers(self, heights: Iterable[int] | None = None) -> Iterator[States]:
         """Each `[Y, X]` layer of the grid from the lowest up, or those at some `heights`, in cells."""
         (width, depth, height), (left, front, below), places = self.shape, self.lead, self.places()
         columns, rows = (left + width) // SIDE + 1, (front + depth) // SIDE + 1

@@ -63,7 +63,7 @@ def _columns(path: Path, grid: Occupancy, heights: Sequence[float]) -> NDArray[n
     if band.is_flat:
         layers = layers[0 if no_beams else max(between.start - 1, 0) : between.stop + 1]
     free, occupied, doubtful, across_low = (np.zeros((depth, width), bool) for _ in range(4))
-    for z, layer in zip(layers, layers_of(grid, layers), strict=True):
+    for z, layer in layers_of(grid, layers):
         pixels: Any = ...
         bottom: Any = np.float64(lattice.box()[2] + z * up)
         highest_bottom = bottom  # where it is in doubt how far the heights rise, `bottom` is the lowest

@@ -125,6 +125,7 @@ class GridInMemory(Outcome[Occupancy]):
 
 class MapOccupancy(Operation[Occupancy]):
     name = OCCUPANCY
+    out_of_memory = "use larger voxels, a smaller --range or --max-range, or fewer points in each scan"
     streams = False
 
     def prepare_output(self, output: str, settings: Settings) -> None:

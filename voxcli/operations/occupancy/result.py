@@ -37,9 +37,9 @@ class Occupancy(HasWarnings):
     state: Deferred[NDArray[np.uint8]] = Deferred()  # noqa: RUF009  # 0 unknown, 1 free, 2 occupied
     lattice: Lattice  # type: ignore[misc]  # `state` has no default, whatever it looks like
     sensors: NDArray[np.float64]  # type: ignore[misc]  # [K, 3]: where the beams started, scan after scan
-    labels: Deferred[NDArray[Any] | None] = Deferred(None)  # noqa: RUF009  # 0 where it is not occupied
-    hits: NDArray[np.uint32] | None = None  # scans with a point in the voxel
-    passes: NDArray[np.uint32] | None = None  # scans that crossed it and had no point in it
+    labels: Deferred[NDArray[Any] | Any] = Deferred(None)  # noqa: RUF009  # 0 where it is not occupied
+    hits: NDArray[np.uint32] | Any = None  # scans with a point in the voxel
+    passes: NDArray[np.uint32] | Any = None  # scans that crossed it and had no point in it
     first_scan: NDArray[np.bool_] | None = None  # the first scan alone: a scene completion model's input
     history: Mapping[str, Any] = field(default_factory=dict)  # the settings and counts in `meta`
     notices: Warnings = ()
@@ -85,7 +85,11 @@ class Occupancy(HasWarnings):
         return held.cells(state) if isinstance(held, Bricks) else np.argwhere(held == state)[:, ::-1]
 
     def centers(self, free: bool = False) -> NDArray[np.float64]:
-        """The x, y, z of the centres of the occupied voxels, or of the free ones."""
+        """The x, y, z of the centres of the occupied voxels.
+
+        Args:
+            free: Whether to give those of the free voxels instead.
+        """
         return self.lattice.position(self.cells(free) + 0.5)
 
 
@@ -94,10 +98,13 @@ def bricks_of(grid: Occupancy) -> Bricks:
     return held if isinstance(held, Bricks) else Bricks.of(held, grid.lattice)
 
 
-def layers_of(grid: Occupancy, heights: range) -> Iterable[NDArray[np.uint8]]:
-    """The `[Y, X]` states at these heights, in cells."""
+def layers_of(grid: Occupancy, heights: range) -> Iterable[tuple[int, NDArray[np.uint8]]]:
+    """Those of the heights, in cells, at which any voxel is known, and the `[Y, X]` states at each."""
     held = vars(grid)["state"]
-    return held.layers(heights) if isinstance(held, Bricks) else (held[z] for z in heights)
+    if isinstance(held, Bricks):
+        known = held.known_heights(heights)
+        return zip(known, held.layers(known), strict=True)
+    return ((z, held[z]) for z in heights if held[z].any())
 
 
 def pieces_of(grid: Occupancy) -> dict[str, Pieces]:

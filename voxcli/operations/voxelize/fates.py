@@ -12,7 +12,7 @@ from voxcli import backends
 from voxcli.backends.reference import group
 from voxcli.cells.rules import with_cell_rule
 from voxcli.cloud import XYZ
-from voxcli.operations.voxelize.task import voxelize_chunks
+from voxcli.operations.voxelize.assembly import voxelize_chunks
 from voxcli.steps.applying import FATE_CODES, mark
 from voxcli.steps.base import Chunk
 from voxcli.steps.compiling import steps_of

@@ -60,8 +60,8 @@ def write_result(
         write_npz(file, {**ordered, "meta": np.array(json.dumps(meta))})
 
 
-def load(path: PathLike) -> Voxels:
-    """Open a result that `voxcli voxelize` or `save` wrote."""
+def load(path: PathLike, stays_packed: bool = True) -> Voxels:
+    """Open a result. If a packed one `stays_packed`, its `voxels` are `PackedVoxels`, which take no more room."""
     with loading(path, "voxcli result", _FIX), zipfile.ZipFile(path) as archive:
         stored = members(archive)
         if missing := {"coords", _PACKED if _PACKED in stored else "features", "counts", "meta"} - stored:
@@ -71,16 +71,21 @@ def load(path: PathLike) -> Voxels:
         record = _record(json.loads(str(read_member(archive, "meta"))))
         arrays: dict[str, Any] = {name: read_member(archive, name) for name in ARRAYS if name in stored}
         if record.is_packed:
-            arrays.update(_unpacked(read_member(archive, _PACKED), arrays["counts"], record))
+            arrays.update(_unpacked(read_member(archive, _PACKED), arrays["counts"], record, stays_packed))
         _check_shapes(arrays, record)
     return Voxels(record=record, **arrays)
 
 
-def _unpacked(points: NDArray[Any], counts: NDArray[Any], record: Record) -> dict[str, NDArray[Any]]:
+def _unpacked(
+    points: NDArray[Any], counts: NDArray[Any], record: Record, stays_packed: bool
+) -> dict[str, Any]:
     fit = packing.are_counts(counts, record.request) and points.dtype == record.lattice.dtype
     if not fit or points.shape != (counts.sum(dtype=np.int64), len(record.fields)):
         raise ValueError(f"{_PACKED} does not match counts")
-    return packing.unpacked(points, counts, record.request)
+    if not stays_packed:
+        return packing.unpacked(points, counts, record.request)
+    voxels = packing.PackedVoxels(points, counts, record.request)
+    return {"features": voxels.features(), "voxels": voxels}
 
 
 def _record(meta: dict[str, Any]) -> Record:

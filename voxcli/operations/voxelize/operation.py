@@ -15,11 +15,12 @@ from voxcli.errors import OutputError
 from voxcli.job import Job
 from voxcli.operations.base import Operation, Outcome, Report
 from voxcli.operations.facts import record_facts, system_of
-from voxcli.operations.voxelize.task import VoxelizeTask, dense_places
+from voxcli.operations.voxelize.assembly import as_voxels, dense_places, finish
+from voxcli.operations.voxelize.task import Use, VoxelizeTask
 from voxcli.options.table import VOXELIZE
 from voxcli.settings.values import Settings
 from voxcli.support.machine import format_bytes
-from voxcli.voxels import ROW_ARRAYS, Voxels
+from voxcli.voxels import ARRAYS, ROW_ARRAYS, Voxels
 from voxcli.warning import Warnings
 
 if TYPE_CHECKING:
@@ -31,22 +32,27 @@ _WRITTEN_VALUE = 160  # memory for each value in the most demanding writer, whic
 _SORTING_BYTES = 128
 
 
+def _use_of(job: Job) -> Use:
+    if job.output is not None:
+        return "npz" if job.output.lower().endswith(".npz") else "rows"
+    return "result" if job.wants == "result" else "timing" if job.wants == "file" else "rows"
+
+
 class VoxelizeOutcome(Outcome[Voxels]):
     def __init__(self, job: Job) -> None:
-        options = job.request, job.backend, job.timer, job.rng, job.wants == "file", job.output is None
-        done = aggregate(job, lambda: VoxelizeTask(*options))
-        self._task: VoxelizeTask = done.task
-        done = self._task.finished(done)
-        crs, about_crs = system_of(done.source, job.request)
-        self._done = done if crs is None else done._replace(record=done.record._replace(crs=crs))
-        self.chunks, self.storage, self.warnings = done.chunks, done.storage, done.warnings + about_crs
+        request, use = job.request, _use_of(job)
+        self._done = done = aggregate(
+            job, lambda: VoxelizeTask(request, job.backend, job.timer, job.rng, use)
+        )
+        notices = finish(done)
+        crs, about_crs = system_of(done.source, request)
+        done.record = done.record if crs is None else done.record._replace(crs=crs)
+        self.chunks, self.storage, self.warnings = done.chunks, done.storage, notices + about_crs
         if job.sample.scans[0].cloud is None:  # a program that passes its own points has prepared them itself
             self.warnings = (*job.settings.model_warnings(done.source), *self.warnings)
         # Otherwise the rows are finished or read only as they are written.
-        is_whole = done.storage is None and (
-            done.points is not None or job.request.dense or job.wants != "file"
-        )
-        self._voxels = self._task.voxels(self._done) if is_whole else None
+        is_whole = done.storage is None and (done.points is not None or request.dense or job.wants != "file")
+        self._voxels = as_voxels(done, notices) if is_whole else None
 
     def result(self) -> Voxels | None:
         """Of a streamed run, only the arrays that a view needs, and None if even those do not fit."""
@@ -67,24 +73,30 @@ class VoxelizeOutcome(Outcome[Voxels]):
         from voxcli.operations.voxelize.files import save_unchanged, write_result
 
         done, request = self._done, self._done.record.request
+        if is_export(output):
+            rows = VoxelRows(done.record, done.voxels, self._array_names(), self._parts, self._grouped)
+            return export(rows, output, overwrite)
         if self._voxels is not None:
-            if is_export(output):
-                return export(VoxelRows.of(self._voxels), output, overwrite)
             save_unchanged(self._voxels, output, overwrite)
             return ()
-        names = [name for name in (*ROW_ARRAYS, "voxels") if name in done.columns]
-        if is_export(output):
-            names += ["point_to_voxel"] * request.point_map + ["dense"] * request.dense
-            return export(
-                VoxelRows(done.record, done.voxels, names, self._parts, self._grouped), output, overwrite
-            )
-        arrays = {name: done.for_writing(name) for name in names}
+        arrays = {name: done.for_writing(name) for name in (*ROW_ARRAYS, "voxels") if name in done.columns}
         if request.point_map:
             arrays["point_to_voxel"] = done.point_map_for_writing()
         if request.dense and self.storage is not None:
             arrays["dense"] = self._dense_pieces(self.storage)
         write_result(output, arrays, done.record, overwrite)
         return ()
+
+    def _array_names(self) -> list[str]:
+        """Of all that were asked for, even if they were not made because the output has no place for them."""
+        request = self._done.record.request
+        is_asked = {
+            "point_to_voxel": request.point_map,
+            "voxels": request.makes_padded,
+            "dense": request.dense,
+        }
+        is_asked |= dict.fromkeys(("points", "point_coords"), request.prepared is not None)
+        return [name for name in ARRAYS if is_asked.get(name, name in self._done.columns)]
 
     def _parts(self, rows: int, step: str | None = "writing") -> Iterator[Voxels]:
         row_bytes = _WRITTEN_VALUE * (len(self._done.record.fields) + 7)
@@ -108,7 +120,11 @@ class VoxelizeOutcome(Outcome[Voxels]):
         from voxcli.streaming.scattered import Scattered
 
         request, lattice, fields, *_ = self._done.record
-        shape, dtype, folder = (len(fields), *lattice.shape[::-1]), self._task.dtype, storage.spill.folder
+        shape, dtype, folder = (
+            (len(fields), *lattice.shape[::-1]),
+            self._done.task.dtype,
+            storage.spill.folder,
+        )
         if (size := math.prod(shape) * np.dtype(dtype).itemsize) > (free := shutil.disk_usage(folder).free):
             raise OutputError(
                 f"the dense array, {' x '.join(map(str, shape))}, would take {format_bytes(size)}, and "

@@ -9,10 +9,30 @@ from numpy.typing import NDArray
 
 from voxcli import backends
 from voxcli.backends.base import packed
+from voxcli.backends.folds import fold_groups
 from voxcli.backends.reference import NumpyBackend
 from voxcli.request import Request
 from voxcli.support.arrays import on_host
 from voxcli.voxels import Voxels
+
+
+class PackedVoxels:
+    """The padded array of a packed result, which is made only for the rows that are asked for."""
+
+    def __init__(self, points: NDArray[Any], counts: NDArray[Any], request: Request) -> None:
+        self._points, self._counts, self._request = points, counts, request
+        self._starts = counts.cumsum() - counts
+        self.dtype, self.shape = points.dtype, (len(counts), request.max_points, points.shape[1])
+
+    def __getitem__(self, rows: NDArray[Any]) -> NDArray[Any]:
+        counts = self._counts[rows]
+        shifts = self._starts[rows] - (counts.cumsum() - counts)
+        points = self._points.take(shifts.repeat(counts) + np.arange(counts.sum()), 0)
+        return unpacked(points, counts, self._request)["voxels"]
+
+    def features(self) -> NDArray[Any]:
+        rows = np.arange(len(self._counts)).repeat(self._counts)
+        return fold_groups(self._points, rows, self._counts, self._request.reduce)
 
 
 def unpacked(points: NDArray[Any], counts: NDArray[Any], request: Request) -> dict[str, NDArray[Any]]:
