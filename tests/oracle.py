@@ -1,5 +1,6 @@
 """The voxelization rules as plain loops, one point at a time. It shares no code with voxcli."""
 
+import collections
 import math
 from types import SimpleNamespace
 
@@ -68,3 +69,58 @@ def voxelize(
         voxels=padded,
         dropped=dropped,
     )
+
+
+def mode(values):
+    """The smallest of the most frequent. All NaNs are one value, and the largest."""
+    tally = collections.Counter(None if value != value else value for value in values)
+    winner = min(tally, key=lambda one: (-tally[one], one is None, 0 if one is None else one))
+    return math.nan if winner is None else winner
+
+
+def statistic(values, word):
+    """As `--stats` gives it."""
+    values = [np.float64(value) + 0.0 for value in values]
+    with np.errstate(all="ignore"):
+        if word in ("mode", "vote"):
+            result = mode(values)
+        elif word == "std":
+            offsets = [value - values[0] for value in values]
+            deviations = [offset - fold(offsets, "mean", np.float64) for offset in offsets]
+            result = np.sqrt(fold([one * one for one in deviations], "mean", np.float64))
+        elif word == "median" or word[1:2].isdigit():
+            result = _between_ranks(values, word)
+        else:
+            result = fold(values, word, np.float64)
+    return np.float64(np.nan if result != result else result + 0.0)
+
+
+def _between_ranks(values, word):
+    if any(map(math.isnan, values)):
+        return np.nan
+    place = (len(values) - 1) * (0.5 if word == "median" else float(word[1:]) / 100)
+    low, high, part = sorted(values)[math.floor(place)], sorted(values)[math.ceil(place)], place % 1
+    if low == high or word == "median":
+        return low if low == high else (low + high) / 2
+    return low + (high - low) * part if part < 0.5 else high - (high - low) * (1 - part)
+
+
+def rule(stored, word):
+    """As `--rule` gives it for an array, mostly in that one's type."""
+    own, values, is_float = stored.dtype.type, stored.tolist(), stored.dtype.kind == "f"
+    if word in ("first", "last"):
+        return stored[0 if word == "first" else -1]
+    if word in ("mode", "vote"):
+        return own(mode(values) + 0)
+    if word not in ("min", "max", "mean", "median"):
+        return statistic(values, word)
+    if any(value != value for value in values):
+        return own(np.nan)
+    if word in ("min", "max"):
+        return own(fold(values, word, own))
+    if word == "median":
+        low, high = sorted(values)[(len(values) - 1) // 2], sorted(values)[len(values) // 2]
+        return own(low / 2 + high / 2 if is_float and low != high else low)
+    base = min(values) if stored.itemsize == 8 and math.isfinite(min(values)) else 0
+    mean = float(fold([float(value - base) for value in values], "mean", np.float64))
+    return own(base + (mean if is_float else round(mean)))

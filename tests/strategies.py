@@ -3,6 +3,12 @@
 import importlib
 
 STRATEGIES = ("in memory", "running", "running under a limit", "slabs")
+HOW_IT_RAN = (
+    "seconds",
+    "peak_memory_bytes",
+    "streamed",
+    "spilled_bytes",
+)  # the report's keys that may differ
 
 
 def force(patch, strategy, chunk=37, slab=90, held=2000):
@@ -10,7 +16,6 @@ def force(patch, strategy, chunk=37, slab=90, held=2000):
 
     `patch` is a `MonkeyPatch`. The sizes make a few hundred points as hard to stream as billions are.
     """
-    ran = []
     plan, large = (importlib.import_module(f"voxcli.aggregation.{name}") for name in ("plan", "large_inputs"))
     patch.setattr("voxcli.streaming.budget.MOST_CHUNK_ROWS", chunk)
     patch.setattr("voxcli.streaming.budget.MOST_SLAB_ROWS", slab)
@@ -21,6 +26,11 @@ def force(patch, strategy, chunk=37, slab=90, held=2000):
     patch.setattr(large, "_FEW_VOXELS", 2**62)
     if strategy == "slabs":
         patch.setattr(large, "why_not_running", lambda *_: "a test says so")
+    return ("--memory-limit", "100G") if strategy in STRATEGIES[2:] else (), note_strategies(patch)
+
+
+def note_strategies(patch):
+    ran = []
     for module, function, name in (
         ("plan", "aggregate_chunks", "in memory"),
         ("running", "aggregate", "running"),
@@ -28,7 +38,7 @@ def force(patch, strategy, chunk=37, slab=90, held=2000):
     ):
         module = importlib.import_module(f"voxcli.aggregation.{module}")
         patch.setattr(module, function, _noting(getattr(module, function), name, ran))
-    return ("--memory-limit", "100G") if strategy in ("running under a limit", "slabs") else (), ran
+    return ran
 
 
 def _noting(function, name, ran):

@@ -1,5 +1,7 @@
 """Small conditions and configs that would stand for billions of steps. Each ends at once, or never."""
 
+import contextlib
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -79,3 +81,88 @@ def test_yaml_bases_that_branch(cli):
         Path(f"{n}.yaml").write_text(f"{base}\nDATA_CONFIG:\n  {base}\n" if n < 39 else "a: 1")
     with pytest.raises(voxcli.DataError, match="over 256 files"):
         read_config("0.yaml")
+
+
+def peak_of(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_calls_with_an_array_of_poses_share_one_recording(cli, monkeypatch):
+    monkeypatch.setattr("voxcli.support.file_cache._changed_around", lambda *_: False)
+    Path("scans").mkdir()
+    for number in range(3):
+        np.save(f"scans/{number:06}.npy", np.eye(3, dtype="f4"))
+    poses = np.tile(np.eye(4), (2000, 1, 1))
+
+    def calls(count):
+        return lambda: [len(voxcli.voxelize("scans", voxcli.Grid(1), poses=poses)) for _ in range(count)]
+
+    calls(1)()
+    assert peak_of(calls(12)) < 1.5 * peak_of(calls(2))
+    poses[:, 0, 3] = 5
+    assert voxcli.voxelize("scans", voxcli.Grid(1), poses=poses).centers()[:, 0].min() == 5.5
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("info", "a.npz"),
+        ("diff", "a.npz", "b.npz"),
+        ("view", "a.npz", "-o", "a.html"),
+        ("voxelize", "a.npy", "--voxel-size", 1, "--max-points", 5000, "-o", "a.csv"),
+    ],
+    ids=lambda command: command[0],
+)
+def test_no_padded_array_is_made_that_nobody_reads(cli, monkeypatch, command):
+    points = np.random.default_rng(0).random((3000, 4), "f4") * 20
+    for name, last in (("b", 7), ("a", 8)):
+        points[-1, 3] = last
+        np.save("a.npy", points)
+        assert (
+            cli(
+                "voxelize", "a.npy", "--voxel-size", 1, "--max-points", 5000, "--packed", "-o", f"{name}.npz"
+            ).status
+            == 0
+        )
+    made = []
+    for module in ("cpu", "reference"):
+        with contextlib.suppress(voxcli.BackendError):
+            monkeypatch.setattr(
+                f"voxcli.backends.{module}.require_padded_fits", lambda rows, *_: made.append(rows)
+            )
+    ran = cli(*command)
+    assert ran.status == (command[0] == "diff") and max(made, default=0) < 100
+    assert command[0] != "diff" or "voxels: 1 of " in ran.out
+    assert command[0] != "voxelize" or "no place for the array voxels" in ran.err
+
+
+def test_a_stray_point_adds_one_layer_to_a_nav2_map(cli, monkeypatch):
+    from voxcli.operations.occupancy.bricks import Bricks
+
+    floor = np.stack([*np.mgrid[:40, :40].reshape(2, -1) / 4, np.zeros(1600)], 1)
+    np.save("a.npy", np.vstack([floor, [[1, 1, -300], [2, 2, 1]]]))
+    monkeypatch.setattr("voxcli.operations.occupancy.mapper.DENSE_VOXELS", 0)
+    read, states = [], Bricks.states
+    monkeypatch.setattr(Bricks, "states", lambda *given: read.append(1) or states(*given))
+    assert (
+        cli(
+            "occupancy", "a.npy", "--no-beams", "--voxel-size", 0.25, "--heights", "0.3,2", "-o", "a.yaml"
+        ).status
+        == 0
+    )
+    assert len(read) == 3
+
+
+def test_occupancy_that_runs_out_of_memory_is_not_told_to_stream(cli, monkeypatch):
+    def fails(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("voxcli.operations.occupancy.operation.map_scans", fails)
+    np.save("a.npy", np.eye(3))
+    said = cli("occupancy", "a.npy", "--voxel-size", 1).err
+    assert "out of memory; use larger voxels" in said and "stream" not in said

@@ -30,6 +30,7 @@ def run(command, folder):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=lambda page: page.name
 )
+@pytest.mark.slow
 def test_the_examples_run(page, tmp_path):
     shell, python = "".join(blocks(page, "sh")), "\n".join(blocks(page, "python"))
     if "torch" in shell + python and importlib.util.find_spec("torch") is None:

@@ -16,6 +16,7 @@ from support import ROOT, SAMPLES
 
 import voxcli
 from voxcli.cli.app import COMMANDS
+from voxcli.options.reductions import NAMES
 from voxcli.options.table import OPTIONS
 from voxcli.settings.presets import presets
 
@@ -148,6 +149,12 @@ def reports(cli):
 def test_python_names_and_arguments():
     pytest.importorskip("torch")
     assert python_surface() == pinned("python")
+
+
+def test_the_words_of_reduce():
+    assert {"sum", "mean", "max", "min", "prod", "first", "last", "std", "median", "mode", "vote"} <= set(
+        NAMES
+    )
 
 
 def test_flags():

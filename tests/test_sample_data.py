@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import plyfile
+import pytest
 from support import SAMPLES
 
 FILES = ("street.bin", "street.label", "room.ply")
@@ -18,6 +19,7 @@ def test_the_samples_are_small():
     assert sum((SAMPLES / name).stat().st_size for name in FILES) < 3_000_000
 
 
+@pytest.mark.slow
 def test_the_script_makes_the_committed_files(tmp_path):
     subprocess.run([sys.executable, SAMPLES / "generate.py", tmp_path], check=True)
     # Another maths library may round a point to the next step.

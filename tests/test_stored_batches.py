@@ -91,6 +91,7 @@ def test_a_batch_resumes_and_rewrites_nothing(cli, name):
     assert on_disk() == before
 
 
+@pytest.mark.slow
 def test_a_changed_file_is_noticed_by_the_samples_that_hold_it(cli, name):
     samples, changes = EXPECTED[name]
     if name in OUTDATED:
@@ -101,6 +102,7 @@ def test_a_changed_file_is_noticed_by_the_samples_that_hold_it(cli, name):
 
 
 @pytest.mark.parametrize("name", sorted(BATCHES.keys() - OUTDATED), indirect=True)
+@pytest.mark.slow
 def test_the_same_command_still_gives_the_stored_outputs(cli, name):
     assert batch(cli, name, "new") == (EXPECTED[name][0], 0, 0)
     old, new = outputs("out"), outputs("new")

@@ -227,6 +227,7 @@ def test_a_job_still_writes_the_bytes_of_the_newest_version(cli):
 
 
 @pytest.mark.parametrize("name", OLDER_BATCHES)
+@pytest.mark.slow
 def test_every_older_option_keeps_its_fingerprint(cli, name):
     """With another fingerprint, the batch would stop. Two of them had the label among their features."""
     command = (*BATCH[:4], *OLDER_BATCHES[name].split())

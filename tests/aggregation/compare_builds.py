@@ -24,13 +24,12 @@ import numpy as np
 import pytest
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from strategies import STRATEGIES, force
+from strategies import HOW_IT_RAN, STRATEGIES, force
 from support import SHARED_DATA
 
 import voxcli
 from voxcli.cli.app import run
 
-HOW_IT_RAN = ("seconds", "peak_memory_bytes", "streamed", "spilled_bytes")
 REAL = [
     ("las/autzen_trim.laz", 8, ["intensity", "red", "gps_time"], "classification"),
     ("e57/two_scans.e57", 0.2, ["x", "y"], None),

@@ -10,6 +10,8 @@ from support import SAMPLES, assert_same_bits
 import voxcli
 from voxcli import backends
 
+pytestmark = pytest.mark.slow
+
 torch = pytest.importorskip("torch")
 
 POINTS = np.fromfile(SAMPLES / "street.bin", "<f4").reshape(-1, 4)[::16].copy()
@@ -43,7 +45,7 @@ def work_of(points, grid, **options):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_waits_and_operations(resident, monkeypatch, job):
-    monkeypatch.setattr("voxcli.operations.voxelize.task.CROWDED", 10)  # as a scan of full size would
+    monkeypatch.setattr("voxcli.operations.voxelize.assembly.MOST_TERMS", 10)  # as a scan of full size would
     grid, options = JOBS[job]
     work, result = work_of(resident, grid, backend="cuda", **options)
     assert len(work.waits) == (2 if grid.range is None else 1), work.waits

@@ -205,6 +205,7 @@ def test_padding_that_cannot_fit_is_refused_with_its_size(backend):
         ("nuscenes.pcd.bin", "nuscenes-centerpoint", (32_330, 17_509, 1_131), (25_694, 17_509)),
     ],
 )
+@pytest.mark.slow
 def test_counts_that_spconv_gives_for_real_scans(backend, data, name, preset, dynamic, hard):
     if "interpreter" in backends.shared(backend, None).device and name.startswith("kitti"):
         pytest.skip("inapplicable: too large for Triton's interpreter")

@@ -14,6 +14,8 @@ from support import VOXCLI
 
 from voxcli.batch.pools import DaskPool, spread
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def launch():

@@ -21,7 +21,7 @@ from voxcli.batch.processes import LocalPool
 from voxcli.batch.scratch import scratch_folder
 
 psutil = pytest.importorskip("psutil")
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")]
 
 FILES = 120
 # The reference backend is slow enough to be caught at work.

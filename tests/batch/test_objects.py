@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.slow
+
 GRID = "--voxel-size=1", "--range=0,0,0,10,10,2", "--jobs=1", "--json"
 POINTS = [(1.2, 1.5, 0.5), (2.2, 1.5, 0.5), (2.3, 1.5, 0.5), (6.5, 6.5, 0.5), (20, 0, 0)]
 BOXES = [

@@ -228,7 +228,7 @@ def test_diff_says_where(cli):
     [
         (lambda path: path.unlink(), "cannot be read"),
         (lambda path: path.write_bytes(path.read_bytes()[:300]), "damaged"),
-        (lambda path: np.savez(path, points=np.ones(3)), "no voxcli result"),
+        (lambda path: np.savez(path, points=np.ones(3)), "not a voxcli result"),
         (lambda path: np.savez(path, **{**np.load(path), "counts": np.ones(5)}), "counts has shape"),
         (lambda path: np.savez(path, **{**np.load(path), "meta": '{"format_version": 99}'}), "newer voxcli"),
     ],

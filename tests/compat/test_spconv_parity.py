@@ -40,6 +40,7 @@ def check(points, size, box, max_points, max_voxels):
 
 
 @pytest.mark.parametrize("name", presets())
+@pytest.mark.slow
 def test_every_real_scan_under_every_preset(data, name):
     preset = presets()[name]
     size, box = preset.grid.voxel_size, preset.grid.range

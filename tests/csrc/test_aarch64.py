@@ -24,10 +24,13 @@ CMAKE = shutil.which("cmake", path=os.path.dirname(sys.executable)) or shutil.wh
 STREET = np.fromfile(SAMPLES / "street.bin", np.float32).reshape(-1, 4)
 ANY_LATTICE = Lattice("float32", (1, 1, 1), (0, 0, 0), (0, 0, 0), (1, 1, 1))
 
-pytestmark = pytest.mark.skipif(
-    not (CMAKE and shutil.which(COMPILER) and shutil.which(EMULATOR)),
-    reason=f"needs cmake, {COMPILER} and {EMULATOR}",
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        not (CMAKE and shutil.which(COMPILER) and shutil.which(EMULATOR)),
+        reason=f"needs cmake, {COMPILER} and {EMULATOR}",
+    ),
+]
 each_set = pytest.mark.parametrize("instruction_set", ["neon", "portable"])
 
 

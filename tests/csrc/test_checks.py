@@ -361,10 +361,10 @@ def test_reduce_must_match_group(kernels, caps, features, reduction, padding, wo
     ("values", "statistic", "words"),
     [
         (ones(19, 2), (1, 0, 0), "one row"),
-        (ones(20, 2), (11, 0, 0), "no such statistic"),
+        (ones(20, 2), (12, 0, 0), "no such statistic"),
         (ones(20, 2), (1, 2, 0), "no such column"),
-        (ones(20, 2), (9, 0, 1.5), "share"),
-        (ones(20, 2), (9, 0, np.nan), "share"),
+        (ones(20, 2), (10, 0, 1.5), "share"),
+        (ones(20, 2), (10, 0, np.nan), "share"),
     ],
 )
 def test_statistics_must_match_their_values(kernels, values, statistic, words):

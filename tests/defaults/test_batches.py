@@ -107,6 +107,7 @@ def write_crowd(path):
         ("c.npy", write_crowd, (), False),
     ],
 )
+@pytest.mark.slow
 def test_only_what_a_corrected_default_can_change_is_made_again(cli, name, write, flags, is_outdated):
     write(f"in/{name}")
     assert counts(cli(*JOB, *flags)) == (3, 0, 0)

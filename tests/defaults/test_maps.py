@@ -74,6 +74,7 @@ def test_nor_has_a_map_with_no_mark(cli, suffix):
 
 @pytest.mark.parametrize("suffix", ["bin", "npy", "csv"])
 @pytest.mark.parametrize("size", [0.1, 1])
+@pytest.mark.slow
 def test_nor_has_a_short_real_drive_that_looks_like_one_scan(cli, data, suffix, size):
     job = data / "moving/00", "--no-labels", f"--voxel-size={size}"
     assert cli("downsample", *job, "-o", f"map.{suffix}").status == 0

@@ -8,7 +8,6 @@ import laspy
 import numpy as np
 import pytest
 from sources.test_bags import real_message
-from streaming.conftest import both_ways, shrink  # noqa: F401
 
 import voxcli
 from voxcli import Grid
@@ -66,13 +65,13 @@ def test_the_nanoseconds_within_a_scan_fit_float32(cli, data):
     assert cli("downsample", sweep, "--voxel-size=1", "-o", "a.bin").status == 0
 
 
-def test_the_mean_of_a_map_far_from_its_origin(cli, both_ways):  # noqa: F811
+def test_the_mean_of_a_map_far_from_its_origin(cli, every_strategy):
     scans = np.random.default_rng(0).uniform(0.1, 0.9, (20, 900, 3)).astype("f4")
     Path("scans").mkdir()
     for number, scan in enumerate(scans):
         np.save(f"scans/{number}.npy", scan)
     np.savetxt("poses.txt", [[1, 0, 0, 8000, 0, 1, 0, 0, 0, 0, 1, 0]] * len(scans))
-    both_ways("voxelize", "scans", "--poses=poses.txt", "--voxel-size=1", "--reduce=mean")
+    every_strategy("voxelize", "scans", "--poses=poses.txt", "--voxel-size=1", "--reduce=mean")
     expected = scans.astype("f8").mean(axis=(0, 1)) + np.array([8000, 0, 0])
     assert np.abs(voxcli.load("out/a.npz").features - expected).max() < 0.001
 

@@ -147,6 +147,7 @@ def test_argoverse(data):
     ("name", "options", "target"),
     [("a.feather", {"compression": "uncompressed"}, "parquet"), ("a.parquet", {}, "feather")],
 )
+@pytest.mark.slow
 def test_one_large_batch_streams_within_the_limit(tmp_path, name, options, target):
     rows, random = 1_500_000, np.random.RandomState(0)
     table = pa.table({name: random.rand(rows) * 8 for name in ("x", "y", "z", *"abcdef")})

@@ -154,6 +154,7 @@ def check(cli, data, sources, target, options=()):
 @pytest.mark.parametrize("source", TYPES)
 @settings(max_examples=max(4, settings().max_examples // 20))
 @given(data=st.data())
+@pytest.mark.slow
 def test_one_file(cli, source, target, data):
     check(cli, data, [source], target, ("--keep", data.draw(st.sampled_from(["first", "centroid"]))))
 
@@ -161,6 +162,7 @@ def test_one_file(cli, source, target, data):
 @pytest.mark.parametrize("target", WRITABLE)
 @settings(max_examples=max(15, settings().max_examples // 4))
 @given(data=st.data())
+@pytest.mark.slow
 def test_joined_tiles(cli, target, data):
     kinds = data.draw(st.sampled_from([("las", "laz"), ("ply", "pcd", "csv", "npy", "feather", "parquet")]))
     sources = data.draw(st.lists(st.sampled_from(kinds), min_size=2, max_size=3))

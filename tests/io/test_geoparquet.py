@@ -5,7 +5,6 @@ import struct
 
 import numpy as np
 import pytest
-from streaming.conftest import both_ways, shrink  # noqa: F401
 from support import assert_same_bits
 
 import voxcli
@@ -47,24 +46,24 @@ def test_pdals_file_has_the_points_of_the_las_file_that_it_was_made_from(data):
 
 
 @pytest.mark.parametrize("path", ["a.parquet", "a.feather"])
-def test_every_dialect_in_one_column(both_ways, path):  # noqa: F811
+def test_every_dialect_in_one_column(every_strategy, path):
     dialects = [(1001, "<"), (1001, ">"), (0x80000001, "<"), (0xA0000001, ">", b"\0\0\x7fi")]
     save([wkb(point, *dialects[n % 4]) for n, point in enumerate(POINTS)], path, ring=list(range(90)))
     cloud = voxcli.read(path)
     assert (xyz(cloud), cloud.names, cloud.warnings) == (POINTS, ("x", "y", "z", "ring"), ())
     assert tuple(cloud.crs) == ("WGS 84 / UTM zone 17N", "metre")
-    both_ways("downsample", path, "--voxel-size", 2, output="a.las")
+    every_strategy("downsample", path, "--voxel-size", 2, output="a.las")
     assert pytest.importorskip("laspy").read("out/a.las").header.parse_crs().to_epsg() == 32617
 
 
-def test_flat_points_measures_and_nulls(both_ways):  # noqa: F811
+def test_flat_points_measures_and_nulls(every_strategy):
     flat = [wkb(point[:2], 1) for point in POINTS]
     assert xyz(voxcli.read(save(flat, elevation=[point[2] for point in POINTS]))) == POINTS
     measured = voxcli.read(save([wkb((*point, 7), 3001) for point in POINTS]))
     assert xyz(measured) == POINTS and set(measured["m"]) == {7}
     cloud = voxcli.read(save([None] * 50 + list(map(wkb, POINTS))))
     assert np.isnan(cloud["x"][:50]).all() and xyz(cloud)[50:] == POINTS
-    both_ways("voxelize", "a.parquet", "--voxel-size", 2)
+    every_strategy("voxelize", "a.parquet", "--voxel-size", 2)
     assert len(voxcli.read(save(pa.array([], pa.binary())))) == 0
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from streaming.conftest import both_ways, shrink  # noqa: F401
 from support import assert_same_bits
 
 import voxcli
@@ -30,22 +29,22 @@ def test_so_does_a_mesh_that_open3d_reads():
     assert "only its vertices count" in voxcli.read("a.obj").warnings[0]
 
 
-def test_a_scannetpp_scene_is_labelled_by_its_first_column(both_ways):  # noqa: F811
+def test_a_scannetpp_scene_is_labelled_by_its_first_column(every_strategy):
     os.mkdir("scene")
     np.save("scene/coord.npy", np.float32([[0.5, 0, 0], [1.5, 0, 0]]))
     np.save("scene/segment.npy", np.int16([[4, 9, -1], [-1, 8, 7]]))
     np.save("scene/instance.npy", np.int16([[1, 2, 3], [5, 6, 7]]))
-    both_ways("voxelize", "scene", "--voxel-size", 1)
+    every_strategy("voxelize", "scene", "--voxel-size", 1)
     result = voxcli.load("out/a.npz")
     assert (result.labels.tolist(), result.meta["fields"]) == ([4, -1], ["x", "y", "z"])
     for field, labels in (("instance", [1, 5]), ("segment_1", [9, 8])):
         assert voxcli.voxelize("scene", voxcli.Grid(1), labels=field).labels.tolist() == labels
 
 
-def test_an_empty_file_with_other_fields_adds_no_points(both_ways):  # noqa: F811
+def test_an_empty_file_with_other_fields_adds_no_points(every_strategy):
     voxcli.write(POINTS[:0, :3], "empty.pcd")
     voxcli.write(POINTS, "full.pcd")
-    both_ways("downsample", "empty.pcd", "full.pcd", "empty.pcd", "--voxel-size", 1e-3, output="a.pcd")
+    every_strategy("downsample", "empty.pcd", "full.pcd", "empty.pcd", "--voxel-size", 1e-3, output="a.pcd")
     assert_same_bits(np.sort(voxcli.read("out/a.pcd")["intensity"]), np.sort(POINTS[:, 3]))
 
 

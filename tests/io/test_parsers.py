@@ -136,6 +136,7 @@ def test_text_types_do_not_depend_on_chunks(read, tmp_path):
 
 @pytest.mark.filterwarnings("ignore")  # NumPy's, about mangled .npy headers
 @pytest.mark.parametrize(("name", "content"), SOUND, ids=range(len(SOUND)))
+@pytest.mark.slow
 def test_mutations_give_a_cloud_or_our_error(read, name, content):
     chance = random.Random(0)
     for _ in range(150):

@@ -39,7 +39,7 @@ def test_count_bounds_and_chunks(data, name, count, low, high):
         ]
         np.testing.assert_allclose(cloud.bounds(), corners, rtol=0, atol=0.00051)
     chunks = read_chunks(data / name, reading, len(cloud) // 3 + 1)
-    if name.endswith(".e57") or b"binary_compressed" in (data / name).read_bytes()[:500]:
+    if b"binary_compressed" in (data / name).read_bytes()[:500]:
         with pytest.raises(voxcli.DataError, match="cannot be streamed"):
             next(chunks)
         return

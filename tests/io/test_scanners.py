@@ -164,7 +164,7 @@ def test_ptx_scans_with_and_without_colour(cli):
         (PTX.replace("10 20 30 1", "10 20 nan 1"), "line 22"),
         (PTX.replace("0 1 0 0\n-1", "0 1 0 10\n-1"), "is not a pose"),
         (PTX[:20], "truncated|header"),
-        ("1 2 3\n4 5 6\n", "no PTX"),
+        ("1 2 3\n4 5 6\n", "not a PTX"),
     ],
     ids=range(7),
 )

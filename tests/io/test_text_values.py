@@ -112,6 +112,7 @@ def test_wide_text_is_judged_by_few_cells(read, monkeypatch):
     assert len(judged) < 300 * 2000
 
 
+@pytest.mark.slow
 def test_wide_text_stays_within_a_memory_limit(tmp_path):
     np.savetxt(tmp_path / "a.txt", np.random.RandomState(0).rand(1000, 2000) * 9, "%.2f")
     command = ["downsample", "a.txt", "--voxel-size", "3", "--memory-limit", "120M", "-o", "a.csv", "--json"]

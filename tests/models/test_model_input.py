@@ -13,7 +13,6 @@ from backends.conftest import backend  # noqa: F401
 from batches import counts
 from PIL import Image
 from steps import reference
-from streaming.conftest import both_ways, shrink  # noqa: F401
 from support import assert_same_bits
 
 import voxcli
@@ -79,6 +78,7 @@ def kitti(cli):
     ]
 
 
+@pytest.mark.slow
 def test_kitti_on_every_route(cli, kitti, backend):  # noqa: F811
     path, seen = kitti
     voxelizer = voxcli.Voxelizer.from_config(path, model_input=True, backend=backend)
@@ -144,7 +144,7 @@ def test_openpcdet_sweeps(nuscenes, protocol, backend):  # noqa: F811
     assert_hard(voxelizer.load(path), [[*p[:4], 0] for p in key] + moved, 999)
 
 
-def test_mmdetection3d_sweeps_give_four_columns(cli, both_ways, nuscenes):  # noqa: F811
+def test_mmdetection3d_sweeps_give_four_columns(cli, every_strategy, nuscenes):
     path, key, far = nuscenes
     asked = ("--config", config("a.py", 5, "NuScenes", SWEEPS + CROP, "dynamic", LAYER + DYNAMIC))
     cli("voxelize", path, *asked, "--model-input", "--infos", "mm.pkl", "-o", "a.npz")

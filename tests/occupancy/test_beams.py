@@ -123,6 +123,7 @@ def test_points_that_are_not_finite_have_no_beam(backend):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.slow
 def test_a_scan_gives_the_references_bytes_on_any_thread_count(backend, dtype):
     lattice = Lattice(dtype, (0.4, 0.3, 0.2), (0.1, 0.0, 0.05), (-30, -60, -12), (120, 100, 16))
     points = STREET[::5, :3]
@@ -133,6 +134,7 @@ def test_a_scan_gives_the_references_bytes_on_any_thread_count(backend, dtype):
         assert_same_bits(traced(backend, lattice, sensors, points, threads), expected)
 
 
+@pytest.mark.slow
 def test_a_grid_of_more_cells_than_32_bits_count():
     pytest.importorskip("_voxcli_kernels")
     shape = (2048, 2048, 520)  # its pages are never touched

@@ -26,6 +26,7 @@ def check(octomap, points, sensor, box, **limit):
     assert agreement(ours, theirs) >= 0.999
 
 
+@pytest.mark.slow
 def test_a_real_scan(octomap, data):
     points = np.fromfile(data / "semantickitti/sequences/00/velodyne/000000.bin", np.float32).reshape(-1, 4)
     check(octomap, points, (0, 0, 0), (-51.2, -51.2, -4, 51.2, 51.2, 4))

@@ -8,7 +8,6 @@ import pytest
 from backends.conftest import backend  # noqa: F401
 from hypothesis import given
 from hypothesis import strategies as st
-from streaming.conftest import both_ways, shrink  # noqa: F401
 from support import assert_same_bits
 
 import voxcli
@@ -69,14 +68,15 @@ def test_python(backend, rule, kind):  # noqa: F811
 
 
 @each_rule
-def test_files_streams_and_batches(cli, both_ways, rule):  # noqa: F811
+@pytest.mark.slow
+def test_files_streams_and_batches(cli, every_strategy, rule):
     np.save("scan.npy", POINTS)
-    both_ways("voxelize", "scan.npy", *flags(rule), "--point-map")
+    every_strategy("voxelize", "scan.npy", *flags(rule), "--point-map")
     assert_right(voxcli.load("out/a.npz"), rule)
     assert cli("batch", "scan.npy", "-o", "many", *flags(rule), "--point-map").status == 0
     assert cli("diff", "out/a.npz", "many/scan.npz").status == 0
     assert cli("survey", "scan.npy", *flags(rule), "--json").json["grids"][0]["dropped"]["non_finite"] == 2
-    both_ways("downsample", "scan.npy", *flags(rule), "--keep", "first", "--source-rows", output="a.csv")
+    every_strategy("downsample", "scan.npy", *flags(rule), "--keep", "first", "--source-rows", output="a.csv")
     assert np.load("out/a.source_rows.npy").tolist() == [rows[0] for rows in members(rule).values()]
 
 
@@ -96,10 +96,10 @@ def test_centres_are_cartesian(cli, rule):
     np.testing.assert_allclose(np.load("a.npy")[:, :3], result.centers(), atol=1e-6)
 
 
-def test_messages_speak_of_radius_and_angle(cli, both_ways):  # noqa: F811
+def test_messages_speak_of_radius_and_angle(cli, every_strategy):
     np.save("scan.npy", np.array([[0, 2, 0]], "f4"))
     grid = ("--coordinates", "cylindrical", "--voxel-size", 1, "--range", "5,0,0,9,2.2,1")
-    said = both_ways("voxelize", "scan.npy", *grid).err
+    said = every_strategy("voxelize", "scan.npy", *grid).err
     assert "angle = 2 instead of 2.2" in said and "spans 2,1.571,0," in said.replace(", ", ",")
     assert "(radius, angle, z)" in cli("info", "out/a.npz").out
 

@@ -1,32 +1,17 @@
-"""Downsampling, against a plain loop and Open3D."""
+"""Downsampling, against Open3D and known values. tests/aggregation has the rules' plain loops."""
 
-import collections
-import math
-import statistics
 from pathlib import Path
 
 import laspy
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import SAMPLES
 
 import voxcli
 from voxcli import downsample
+from voxcli.aggregation import in_memory
 from voxcli.io.writing import write
-from voxcli.operations.downsample import memory
 from voxcli.steps.where import matching
-
-coordinate = st.integers(-8, 8).map(lambda eighths: eighths / 8)
-rows = st.lists(st.tuples(coordinate, coordinate, coordinate, st.integers(0, 5)), min_size=1, max_size=40)
-
-
-def by_voxel(points, least=1):
-    voxels = collections.defaultdict(list)
-    for row, point in enumerate(points):
-        voxels[tuple(map(math.floor, point[2::-1]))].append(row)
-    return [voxels[cell] for cell in sorted(voxels) if len(voxels[cell]) >= least]
 
 
 def one_voxel(**fields):
@@ -34,42 +19,6 @@ def one_voxel(**fields):
     return voxcli.Cloud(
         {**{axis: np.full(size, 0.5) for axis in "xyz"}, **{n: np.array(v) for n, v in fields.items()}}
     )
-
-
-@given(points=rows, least=st.integers(1, 3), keep=st.sampled_from(["first", "lowest", "highest", "nearest"]))
-def test_real_points(points, least, keep):
-    def cost(row, members):
-        centroid = [sum(points[one][axis] for one in members) / len(members) for axis in range(3)]
-        distance = sum((a - b) * (a - b) for a, b in zip(centroid, points[row], strict=False))
-        return {"first": 0, "lowest": points[row][2], "highest": -points[row][2], "nearest": distance}[keep]
-
-    voxels = by_voxel(points, least)
-    expected = [min(members, key=lambda row: cost(row, members)) for members in voxels]
-    result = downsample(np.array(points), 1, keep=keep, min_points=least, point_map=True)
-    assert result.source_rows.tolist() == expected
-    assert result.cloud["intensity"].tolist() == [points[row][3] for row in expected]
-    owners = {row: voxel for voxel, members in enumerate(voxels) for row in members}
-    assert result.point_to_voxel.tolist() == [owners.get(row, -1) for row in range(len(points))]
-
-
-RULES = {
-    "mean": statistics.fmean,
-    "median": statistics.median,
-    "min": min,
-    "max": max,
-    "first": lambda values: values[0],
-    "vote": lambda values: min(statistics.multimode(values)),
-}
-
-
-@given(points=rows, rule=st.sampled_from(sorted(RULES)))
-def test_rules(points, rule):
-    cloud = downsample(np.array(points), 1, keep="center", rules={"Intensity": rule}).cloud
-    voxels = by_voxel(points)
-    assert cloud["intensity"] == pytest.approx(
-        [RULES[rule]([points[row][3] for row in one]) for one in voxels]
-    )
-    assert cloud["x"].tolist() == [math.floor(points[one[0]][0]) + 0.5 for one in voxels]
 
 
 def test_each_kind_of_field():
@@ -120,12 +69,12 @@ def test_an_unreachable_target_warns():
     assert "closest gives 3" in downsample(np.eye(3), target_points=50).warnings[0]
 
 
-@pytest.mark.parametrize("keep", ["nearest", "centroid", "center"])
+@pytest.mark.parametrize("keep", ["nearest", "last"])
 def test_slabs_change_nothing(cli, data, monkeypatch, keep):
     asked = ("downsample", data / "las/autzen_trim.laz", "--voxel-size", 9, "--keep", keep, "--point-map")
     asked += ("--min-points", 2, "--where", "classification==1", "--json")
     whole = cli(*asked, "-o", "a.las").json
-    monkeypatch.setattr(memory, "SLAB_POINTS", 9000)
+    monkeypatch.setattr(in_memory, "SLAB_POINTS", 9000)
     sliced = cli(*asked, "-o", "b.las").json
     assert (sliced["grid"], sliced["dropped"], sliced["unit"]) == (whole["grid"], whole["dropped"], "foot")
     for suffix in ("las", "point_to_voxel.npy"):

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import voxcli
-from voxcli import backends, options
+from voxcli import backends
 from voxcli.cells.rules import with_cell_rule
 from voxcli.grid import make_lattice
+from voxcli.options import table as options
 from voxcli.request import Request
 from voxcli.support.timing import Timer
 

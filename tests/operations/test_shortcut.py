@@ -91,12 +91,7 @@ EXAMPLES = {
     "drop_box": {"drop_box": (0, 0, 0, 2, 2, 2)},
     "camera_view": {"camera_view": CAMERA, "image_size": (400, 200)},
     "image_size": {"camera_view": CAMERA, "image_size": (200, 200)},
-    # These belong to one scan, and never to a whole request.
-    **dict.fromkeys(("moving", "skew", "stray_times", "withheld", "missed_returns")),
-    "pose": {"pose": MATRIX},
-    "sweep_pose": {"sweep_pose": MATRIX},
     "transform": {"transform": MATRIX},
-    "time_lag": {"time_lag": 0.5},
     "crop": {"crop": (0, 0, 0, 2, 2, 2)},
     "polar": {"polar": True},
     "shuffle": {"shuffle": 1, "reduce": "first"},
@@ -121,7 +116,7 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in FIELDS if name in taken_by("voxelize") and EXAMPLES[name]])
+@pytest.mark.parametrize("name", [name for name in FIELDS if name in taken_by("voxelize")])
 def test_a_first_and_a_second_call_equal_the_long_way(name):
     def new_voxelizer():
         made = voxcli.Voxelizer.__new__(voxcli.Voxelizer)

@@ -1,11 +1,11 @@
-"""`--stats` and columns, in every route that a job can take."""
+"""`--stats` and columns, as users give them and meet them."""
 
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-from backends.test_statistics import ALL, by_plain_loop, scattered
+from backends.test_statistics import by_plain_loop, scattered
 from hypothesis import given
 from hypothesis import strategies as st
 from support import SAMPLES
@@ -37,27 +37,6 @@ def test_values_are_not_rounded_before_they_are_accumulated(backend):
 
 
 @pytest.mark.parametrize(
-    "flags",
-    [
-        ("--voxel-size", 0.05),
-        ("--voxel-size", "9,9,inf", "--order", "xyz", "--origin=-1,-1,0"),  # one voxel, larger than a slab
-        ("--voxel-size", "9,9,inf", "--max-points", 30_000, "--point-map"),
-        ("--voxel-size", 0.3, "--max-points", 3, "--max-voxels", 500, "--dense", "--fill", "nan"),
-        ("--voxel-size", 0.5, "--range=-4,-4,-4,4,4,4", "--transform", "0.6,0.8,0,0,-0.8,0.6,0,0,0,0,1,0.1"),
-    ],
-    ids=str,
-)
-def test_streaming_gives_the_same_bytes(cli, monkeypatch, flags):
-    monkeypatch.setattr("voxcli.streaming.budget.Budget.slab_rows", lambda *_: 9000)
-    monkeypatch.setattr("voxcli.streaming.budget.Budget.chunk_rows", lambda *_: 4000)
-    voxcli.write(scattered(40_000), "a.ply")
-    job = ("voxelize", "a.ply", "--stats", ",".join(ALL), *flags, "--json", "-o")
-    assert not cli(*job, "whole.npz").json["streamed"]
-    assert cli(*job, "streamed.npz", "--memory-limit", "100G").json["streamed"]
-    assert Path("whole.npz").read_bytes() == Path("streamed.npz").read_bytes()
-
-
-@pytest.mark.parametrize(
     "typed", ["count,z:p95", " Count , Z : P95 ,", "[count, 'z:p95']", ["count", "z:p95"]]
 )
 def test_as_people_type_it(typed):
@@ -68,7 +47,7 @@ def test_as_people_type_it(typed):
     ("typed", "words"),
     [
         *(
-            (item, "sum, mean, min, max, first, last, std, median, mode")
+            (item, "sum, mean, max, min, prod, first, last, std, median, p0 to p100, or mode")
             for item in ("z:avg", "z", "z:p101", ":max", "")
         ),
         ("z:count", "takes no field"),
@@ -148,7 +127,7 @@ def test_only_z_may_be_endless(cli, size):
     ids=lambda command: command[0],
 )
 def test_every_command_takes_columns(cli, monkeypatch, command):
-    monkeypatch.setattr("voxcli.operations.driver.FOLDED_SCANS", 2)
+    monkeypatch.setattr("voxcli.aggregation.plan.MAP_SCANS", 2)
     report = cli(*command, "--voxel-size", "1,1,inf", "--json").json
     assert (
         report["grids"][0]["voxel_size"][2] == "inf" if "grids" in report else report["grid"]["shape"][2] == 1

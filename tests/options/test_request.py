@@ -23,6 +23,7 @@ def test_a_misspelt_option_does_not_run():
         Request().replace(point_mpa=True)
 
 
+@pytest.mark.slow
 def test_mypy_finds_a_misspelt_option(tmp_path):
     pytest.importorskip("mypy")
     lines = [

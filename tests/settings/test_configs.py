@@ -151,7 +151,7 @@ def test_what_would_have_to_run_names_the_flag_and_never_runs(cli, scan, line):
         ("a.yaml", "A: 1", "give --voxel-size and --range"),
         ("a.toml", "voxel_sise = 1", "no option 'voxel_sise'"),
         ("a.toml", "max_points = 'few'", "a whole number"),
-        ("a.json", "{}", "no known kind of config"),
+        ("a.json", "{}", "not a known kind of config"),
     ],
 )
 def test_bad_configs(cli, name, text, message):

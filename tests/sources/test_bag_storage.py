@@ -13,7 +13,6 @@ import pytest
 import yaml
 from batches import counts
 from sources import bags
-from streaming.conftest import both_ways, shrink  # noqa: F401
 from support import assert_same_bits
 
 import voxcli
@@ -96,6 +95,7 @@ def recorder(cli):
 
 @pytest.mark.parametrize("checkpointed", [None, 4, 10])
 @pytest.mark.parametrize("folder", ["m", "run #2? 100%41"])
+@pytest.mark.slow
 def test_a_killed_recorders_log_is_read_and_nothing_is_touched(cli, recorder, checkpointed, folder):
     recorder.add(range(checkpointed or 0))
     if checkpointed:
@@ -265,6 +265,7 @@ def test_every_form_of_mcap_with_readers_that_take_turns(options):
 @pytest.mark.parametrize(
     "kind", ["ros1", "ros1-bz2", "ros1-lz4", "mcap", "mcap-plain", "unchunked", "sqlite"]
 )
+@pytest.mark.slow
 def test_a_file_cut_anywhere_gives_only_whole_messages(kind):
     messages = list(map(cloud, range(6)))
     if kind == "unchunked":
@@ -407,15 +408,16 @@ def blank(number, **changes):
     ],
     ids=["bare", "one row", "no step", "only xyz"],
 )
-def test_empty_clouds_among_others(cli, both_ways, changes):  # noqa: F811
+@pytest.mark.slow
+def test_empty_clouds_among_others(cli, every_strategy, changes):
     poses = [bags.pose(number / 10, (0, 0, 0), 0) for number in range(4)]
     bag = bags.write("mcap", [blank(0, **changes), cloud(1), blank(2, **changes), cloud(3), *poses])
     assert_holds(bag, [1, 3])
     cells = sorted({tuple(row) for n in (1, 3) for row in points(n)[:, 2::-1].astype(int).tolist()})
     flags = (*SIZE, "--range", "0,0,0,10,10,10", "--poses", "auto", "--where", "intensity>0")
-    both_ways("voxelize", bag, *flags)
+    every_strategy("voxelize", bag, *flags)
     assert list(map(tuple, voxcli.load("out/a.npz").coords.tolist())) == cells
-    both_ways("downsample", bag, *flags, output="a.ply")
+    every_strategy("downsample", bag, *flags, output="a.ply")
     assert len(voxcli.read("out/a.ply")) == len(cells)
     assert cli("occupancy", bag, *flags, "--json").json["points"] == 1400
     assert_same_bits(voxcli.read(bag, scan=2, sweeps=2)["intensity"], points(1)[:, 3])

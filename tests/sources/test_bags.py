@@ -9,7 +9,6 @@ import pytest
 from batches import counts, manifest, outputs, wait_until
 from sources import bags
 from sources.world import SCANS, assert_is_world, matrix, motion, pose, seen_from
-from streaming.conftest import both_ways, shrink  # noqa: F401
 from support import VOXCLI, assert_same_bits
 
 import voxcli
@@ -55,9 +54,9 @@ def test_a_bag_becomes_a_map_and_its_frames_a_batch(cli, kind):
     ]
 
 
-def test_windows_slices_and_streams_of_a_bag(cli, both_ways):  # noqa: F811
+def test_windows_slices_and_streams_of_a_bag(cli, every_strategy):
     bag = bags.write("mcap", drive())
-    both_ways("voxelize", bag, *MEAN, "--poses", "tf:odom", "--frames", "1::2")
+    every_strategy("voxelize", bag, *MEAN, "--poses", "tf:odom", "--frames", "1::2")
     assert_is_world(voxcli.load("out/a.npz"), 3)
     window = voxcli.read(bag, scan=3, sweeps=2, ahead=1)
     assert window["time_lag"][:: len(scan(0))].tolist() == np.float32([0, 0.1, -0.1]).tolist()
@@ -182,6 +181,7 @@ def test_a_file_that_is_no_bag(cli):
 
 
 @pytest.mark.parametrize("kind", ["ros1", "ros1-lz4", "mcap", "mcap-plain", "sqlite"])
+@pytest.mark.slow
 def test_a_batch_does_the_whole_frames_of_a_cut_bag(cli, kind):
     bag = bags.write(kind, clouds(30))
     file = Path("drive/drive_0.db3" if kind == "sqlite" else bag)
@@ -197,6 +197,7 @@ def test_a_batch_does_the_whole_frames_of_a_cut_bag(cli, kind):
     assert cli("voxelize", bag, *MEAN, "--poses", "none", "--frames", f":{done}").status == 0
 
 
+@pytest.mark.slow
 def test_a_killed_batch_over_a_bag_resumes(cli):
     command = ("batch", bags.write("sqlite", clouds(600)), "--voxel-size", "1", "--json", "-j", "1", "-o")
     with subprocess.Popen([*VOXCLI, *command, "out"], stderr=subprocess.DEVNULL) as process:

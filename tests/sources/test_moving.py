@@ -30,6 +30,7 @@ def test_ten_real_scans(data):
     ("scene", "sensor"),
     [("street", "16 beams"), ("parked", "rosette"), *(("hall", sensor) for sensor in scenes.SENSORS)],
 )
+@pytest.mark.slow
 def test_other_sensors_and_scenes(scene, sensor):
     clouds, labels, poses = scenes.record(scene, sensor)
     static, poles, moving = scenes.shares(dropped(clouds, poses=poses), np.concatenate(labels))

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from batches import counts
 from sources.world import SCANS, WORLD, assert_is_world, matrix, motion, pose, seen_from
-from streaming.conftest import both_ways, shrink  # noqa: F401
 from support import SAMPLES, assert_same_bits
 
 import voxcli
-from voxcli.io import bin as bin_format
+from voxcli.io.bin import reader as bin_format
 from voxcli.sources.poses.files import read_poses
 
 GRID = voxcli.Grid(1)
@@ -104,11 +103,13 @@ def test_poses_in_utm_keep_their_precision(cli):
     np.testing.assert_allclose(near["x"], np.tile(seen_from(POSES[1])[:, 0], 2), atol=1e-5)
 
 
-def test_a_sequence_folder_in_memory_streamed_and_thinned(sequence, both_ways):  # noqa: F811
-    both_ways("voxelize", sequence, *MEAN, "--poses", "auto", "--point-map")
+def test_a_sequence_folder_in_memory_streamed_and_thinned(sequence, every_strategy):
+    every_strategy("voxelize", sequence, *MEAN, "--poses", "auto", "--point-map")
     assert_is_world(result := voxcli.load("out/a.npz"))
     assert set(result.labels) == {40}
-    both_ways("downsample", sequence, "--voxel-size", 1, "--poses", "auto", "--frames", "3:", output="a.ply")
+    every_strategy(
+        "downsample", sequence, "--voxel-size", 1, "--poses", "auto", "--frames", "3:", output="a.ply"
+    )
     thinned = voxcli.read("out/a.ply")
     assert len(thinned) == len(WORLD) and set(thinned["label"]) == {41}
 

@@ -11,7 +11,6 @@ import pytest
 from backends.conftest import backend  # noqa: F401
 from batches import counts
 from steps import reference
-from streaming.conftest import both_ways, shrink  # noqa: F401
 from support import assert_same_bits
 
 import voxcli
@@ -95,7 +94,7 @@ def test_python(backend, case, kind):  # noqa: F811
 
 
 @each_step
-def test_a_file_and_a_stream(both_ways, case):  # noqa: F811
+def test_a_file_and_a_stream(every_strategy, case):
     asked = (
         *GRID,
         "--reduce",
@@ -105,15 +104,15 @@ def test_a_file_and_a_stream(both_ways, case):  # noqa: F811
         "scan.label",
         *flags(case, but=["shuffle"]),
     )
-    both_ways("voxelize", "scan.npy", *asked)
+    every_strategy("voxelize", "scan.npy", *asked)
     assert_right(voxcli.load("out/a.npz"), without_shuffle(case))
 
 
 @each_step
-def test_downsampling_a_file_a_stream_and_an_array(both_ways, case):  # noqa: F811
+def test_downsampling_a_file_a_stream_and_an_array(every_strategy, case):
     options = without_shuffle(case)
     asked = (*GRID, "--keep", "first", "--source-rows", "--labels", "scan.label", "--rule", "label=first")
-    both_ways("downsample", "scan.npy", *asked, *flags(case, but=["shuffle"]), output="a.csv")
+    every_strategy("downsample", "scan.npy", *asked, *flags(case, but=["shuffle"]), output="a.csv")
     rows, points, labels, _ = reference.prepared(POINTS, LABELS, options)
     own = oracle.voxelize(points.astype("f4"), (2, 2, 2), BOX).point_to_voxel.tolist()
     firsts = [own.index(row) for row in range(max(own) + 1)]
@@ -147,6 +146,7 @@ def test_a_toml_file_and_the_view(case):
 
 
 @each_step
+@pytest.mark.slow
 def test_a_batch_and_a_survey(cli, case):
     ran = cli(
         "batch", "scan.npy", "-o", "out", *GRID, "--reduce", "last", "--point-map", *flags(case), "--json"

@@ -11,14 +11,14 @@ from support import assert_same_bits
 
 import voxcli
 from voxcli import backends
-from voxcli import options as table
 from voxcli.cloud import Cloud, Columns, Sensors, as_cloud
 from voxcli.operations.voxelize.assembly import voxelize_chunks
+from voxcli.options import table
 from voxcli.request import Request
-from voxcli.steps import fused
-from voxcli.steps.applying import step_by_step
-from voxcli.steps.base import Chunk
+from voxcli.steps import applying, fused
+from voxcli.steps.base import Chunk, ScanOptions
 from voxcli.steps.camera_view import read_camera
+from voxcli.steps.compiling import steps_of
 from voxcli.steps.skew import Motion, PointClock, Skew
 from voxcli.support.motion import IDENTITY
 from voxcli.support.timing import Timer
@@ -77,7 +77,7 @@ def test_it_equals_the_steps(tmp_path_factory, data):
 
 
 def test_plain_scans_take_it(monkeypatch):
-    monkeypatch.setattr("voxcli.steps.step_by_step", None)
+    monkeypatch.setattr("voxcli.steps.applying.step_by_step", None)
     result = voxcli.voxelize(
         np.array([[1, 0, 0], [3, 0, 0]], "f4"), voxcli.Grid(1), min_range=2, backend="cpu"
     )
@@ -100,7 +100,6 @@ _DRIVING = Motion(0, np.array([-1.0, 1]), np.array([[1.0, 0, 0, 0, x, 0, 0] for 
 EXAMPLES = {
     "moving": {"moving": np.arange(300) % 3 == 0},
     "skew": {"skew": Skew(_DRIVING, PointClock("intensity", 100, False), tuple(np.eye(3, 4).ravel()))},
-    "stray_times": {"stray_times": Skew(_DRIVING, PointClock("intensity", 5.8, False), IDENTITY)},
     "withheld": {"withheld": "intensity"},
     "missed_returns": {"missed_returns": True},
     "label_map": {"label_map": {0: 5, 1: 6, 2: 7}},
@@ -119,9 +118,8 @@ EXAMPLES = {
     "polar": {"polar": True},
     "shuffle": {"shuffle": 1},
 }
-NOT_NATIVE = {"moving", "skew", "stray_times", "withheld", "polar"}
+NOT_NATIVE = {"moving", "skew", "withheld", "polar"}
 BESIDE_THE_PASS = {"label_map", "tanh", "shuffle"}
-FOR_ALL_SCANS = {*BESIDE_THE_PASS, "where", "scale"}
 NAMES = ("x", "y", "z", "intensity")
 CUT_SHORT = (voxcli.DataWarning("cut-bag", "it is cut short"),)
 
@@ -142,7 +140,7 @@ def request_with(**options):
 
 
 def contents(selection):
-    cloud, labels, rows, points, dropped = selection
+    cloud, labels, rows, points, dropped, _ = selection
     positions, which = cloud.sensors
     return {
         "fields": [(name, cloud[name].dtype, cloud[name].tobytes()) for name in cloud.names],
@@ -153,40 +151,42 @@ def contents(selection):
     }
 
 
-def native_pass(chunks, request, **keywords):
-    return fused.in_one_pass(chunks, request, backends.shared("cpu"), **keywords)
+def steps_for(chunks, request):
+    return [steps_of(request, chunk.options) for chunk in chunks]
 
 
-@pytest.mark.parametrize("per_scan", [False, True])
+def native_pass(chunks, request, backend="cpu", **keywords):
+    return fused.in_one_pass(
+        chunks, steps_for(chunks, request), request, backends.shared(backend), **keywords
+    )
+
+
+def one_by_one(chunks, request):
+    return applying.step_by_step(chunks, steps_for(chunks, request))
+
+
 @pytest.mark.parametrize("companion", [{}, {"max_range": 8.0}, {"transform": MATRIX[4:] + MATRIX[:4]}])
-@pytest.mark.parametrize("name", [step.name for step in table.STEPS])
+@pytest.mark.parametrize(
+    ("name", "per_scan"),
+    [
+        *((step.name, False) for step in table.STEPS),
+        *((name, True) for name in ScanOptions.__annotations__ if name != "image_size"),
+    ],
+)
 def test_every_step_is_followed_or_turns_the_pass_off(name, companion, per_scan):
-    assert name in EXAMPLES, f"add an example of the step {name}"
-    request, without = request_with(**companion | EXAMPLES[name]), request_with(**companion)
-    chunks = [scan(), scan(sensors=Sensors(np.ones((1, 3))))]
-    if per_scan or name == "moving":  # which has a value for each point of one scan
-        own = {option: getattr(request, option) for option in EXAMPLES[name]}
-        request, chunks = without, [chunk._replace(options=own) for chunk in chunks]
-    expected, actual = contents(step_by_step(chunks, request)), native_pass(chunks, request)
+    own = EXAMPLES[name] if per_scan else {}
+    without = request_with(**companion)
+    request = without if per_scan else request_with(**companion | EXAMPLES[name])
+    chunks = [scan(options=own), scan(options=own, sensors=Sensors(np.ones((1, 3))))]
+    expected, actual = contents(one_by_one(chunks, request)), native_pass(chunks, request)
 
     if name != "shuffle":  # which the caller does afterwards
         stepless = [chunk._replace(options={}) for chunk in chunks]
-        assert expected != contents(step_by_step(stepless, without)), "the example changes nothing"
-    if (
-        name in NOT_NATIVE
-        or (name in BESIDE_THE_PASS and not companion)
-        or (name in FOR_ALL_SCANS and per_scan)
-    ):
+        assert expected != contents(one_by_one(stepless, without)), "the example changes nothing"
+    if name in NOT_NATIVE or (name in BESIDE_THE_PASS and not companion):
         assert actual is None
     else:
         assert contents(actual) == expected
-
-
-def test_a_new_option_of_the_steps_turns_the_pass_off(monkeypatch):
-    request = request_with(min_range=2.0, dense=True)
-    assert native_pass([scan()], request) is not None
-    monkeypatch.setitem(table.GROUPS, "Steps", (*table.GROUPS["Steps"], table.OPTIONS["dense"]))
-    assert native_pass([scan()], request) is None
 
 
 def as_dict(chunk):
@@ -200,9 +200,9 @@ def with_ring(chunk):
 LABEL_MAP = EXAMPLES["label_map"]
 # Each case has exactly one thing that the pass cannot do. The chunks, and options beside a native step.
 LEFT_TO_THE_STEPS = {
-    "an unknown option of a later scan": ([scan(), scan(options={"camera_rule": "OpenPCDet"})], {}),
+    "another step in a later scan": ([scan(), scan(options={"withheld": "intensity"})], {}),
     "coordinates in another order": ([scan(("y", "x", "z"))], {}),
-    "a stored time lag": ([scan((*NAMES, "time_lag"))], {"time_lag": 0.5}),
+    "a stored time lag": ([scan((*NAMES, "time_lag"), options={"time_lag": 0.5})], {}),
     "normals": ([scan(("x", "y", "z", "nx", "ny", "nz"))], {}),
     "quaternions": ([scan(("x", "y", "z", "qw", "qx", "qy", "qz"))], {}),
     "separate fields in only some scans": ([scan(), as_dict(scan())], {}),
@@ -212,11 +212,9 @@ LEFT_TO_THE_STEPS = {
     "a warning in a later scan": ([scan(), scan(notices=CUT_SHORT)], {}),
     "a time lag for only some scans": ([scan(), scan(options={"time_lag": 0.5})], {}),
     "several sensors": ([scan(), scan(sensors=Sensors(np.eye(3), np.arange(300) % 3))], {}),
-    "default features": ([scan(default_features=NAMES[:3])], {"time_lag": 0.5}),
+    "default features": ([scan(default_features=NAMES[:3], options={"time_lag": 0.5})], {}),
     "a label field in only some scans": ([scan(), scan()._replace(label_field="intensity")], {}),
     "separate fields of float64": ([as_dict(scan(dtype="f8"))], {}),
-    "no image size": ([scan()], {"camera_view": CAMERA}),
-    "no calibration": ([scan()], {"camera_view": "auto", "image_size": (400, 200)}),
 }
 
 
@@ -234,8 +232,8 @@ STILL_NATIVE = {
     "a label field and no map": ([scan()._replace(label_field="intensity")], {}),
     "a label field to rename": ([with_ring(scan())._replace(label_field="ring")] * 2, LABEL_MAP),
     "separate fields": (
-        [with_ring(scan())] * 2,
-        {"time_lag": 0.5, "transform": MATRIX, "scale": {"ring": 0.1}},
+        [with_ring(scan(options={"time_lag": 0.5}))] * 2,
+        {"transform": MATRIX, "scale": {"ring": 0.1}},
     ),
     "default features and no time lag": ([scan(default_features=NAMES[:3])], {}),
     "scaled coordinates": ([scan()], {"scale": {"X": 1.1, "intensity": 1 / 3}, "where": "x<4 and label!=1"}),
@@ -246,18 +244,18 @@ STILL_NATIVE = {
         [scan(options={"camera_view": None})],
         {"camera_view": "auto"},
     ),
-    "an identity pose and -0.0": ([scan(wrap=lambda points: points * 0)], {"pose": IDENTITY}),
+    "an identity pose and -0.0": ([scan(wrap=lambda points: points * 0, options={"pose": IDENTITY})], {}),
 }
 
 
 @pytest.mark.parametrize(("chunks", "options"), STILL_NATIVE.values(), ids=STILL_NATIVE)
 def test_what_the_pass_still_does(chunks, options):
     request = request_with(max_range=8.0, **options)
-    assert contents(native_pass(chunks, request)) == contents(step_by_step(chunks, request))
+    assert contents(native_pass(chunks, request)) == contents(one_by_one(chunks, request))
 
 
 def test_a_backend_with_no_kernels_has_no_pass():
-    assert fused.in_one_pass([scan()], request_with(min_range=2.0), backends.shared("numpy")) is None
+    assert native_pass([scan()], request_with(min_range=2.0), "numpy") is None
 
 
 @pytest.mark.parametrize(("limit", "taken"), [(600, True), (599, False)])
@@ -303,7 +301,9 @@ def test_a_downsampled_cloud_keeps_its_moved_sensor():
     assert result.cloud.sensors.positions.tolist() == [reference.MATRIX[3::4]]
 
 
-@pytest.mark.parametrize(("options", "dtype"), [({"min_range": 2.0}, None), ({"pose": MATRIX}, "float64")])
+@pytest.mark.parametrize(
+    ("options", "dtype"), [({"min_range": 2.0}, None), ({"transform": MATRIX}, "float64")]
+)
 def test_the_result_is_one_table_where_its_fields_may_share_a_type(options, dtype):
     # A backend reads such a table in place, while separate fields would be copied once more.
     assert isinstance(native_pass([scan()], request_with(**options), dtype=dtype).cloud.fields, Columns)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from strategies import force
 from support import SAMPLES, VOXCLI, heed_interrupts
 
 import voxcli
@@ -89,6 +90,7 @@ def test_limit_from_a_config(cli):
         "downsample a.laz --keep nearest --rule intensity=median --point-map",
     ],
 )
+@pytest.mark.slow
 def test_peak_memory_stays_under_the_limit(large, tmp_path, arguments):
     command, output, *options = arguments.split()
     run = (command, large, *SIZE, *options, "-o", tmp_path / output, "--overwrite")
@@ -99,6 +101,7 @@ def test_peak_memory_stays_under_the_limit(large, tmp_path, arguments):
 
 
 @linux
+@pytest.mark.slow
 def test_long_text_with_few_voxels(tmp_path):
     (tmp_path / "a.txt").write_text("".join(f"{x}.5 0.5 0.5\n" for x in range(100)) * 50_000)
     report = report_of(
@@ -110,6 +113,7 @@ def test_long_text_with_few_voxels(tmp_path):
 
 @linux
 @pytest.mark.parametrize("options", [(), ("--max-points", 50_000, "--max-voxels", 2)])
+@pytest.mark.slow
 def test_the_smallest_limit_is_named_and_works(large, tmp_path, options):
     run = ("voxelize", large, *SIZE, *options, "-o", tmp_path / "a.npz", "--memory-limit")
     refused = process(*run, "10M")
@@ -127,6 +131,7 @@ def test_the_smallest_limit_is_named_and_works(large, tmp_path, options):
         ("voxelize a.npz --voxel-size 0.2", "npz files cannot be streamed"),
     ],
 )
+@pytest.mark.slow
 def test_what_cannot_stream_runs_only_if_it_fits(large, tmp_path, arguments, reason):
     np.savez(tmp_path / "a.npz", points=np.load(large))
     run = [word.format(large=large) for word in arguments.split()]
@@ -191,6 +196,7 @@ def test_a_small_file_loads_nothing_of_streaming():
 
 @linux
 @pytest.mark.parametrize("suffix", ["png", "html", "ply"])
+@pytest.mark.slow
 def test_preview(tmp_path, suffix):
     run = ("voxelize", STREET, *SIZE, "--preview", tmp_path / f"a.{suffix}", "--memory-limit")
     assert "was not drawn" in report_of(*run, "100M")["warnings"][-1]
@@ -242,13 +248,14 @@ def test_a_disk_that_takes_no_more(large, tmp_path):
     )
 
 
-def test_a_file_that_changes_between_passes(cli, shrink, monkeypatch):
+def test_a_file_that_changes_between_passes(cli, monkeypatch):
+    force(monkeypatch, "slabs")
     np.save("a.npy", np.ones((100, 3)))
     passes = []
 
     def reading(*arguments):
         passes.append(arguments)
-        if len(passes) == 3:
+        if len(passes) == 2:
             np.save("a.npy", np.full((150, 3), 9.0))
         return read_chunks(*arguments)
 
@@ -258,6 +265,7 @@ def test_a_file_that_changes_between_passes(cli, shrink, monkeypatch):
 
 
 @linux
+@pytest.mark.slow
 def test_the_smallest_limit_serves_a_worker_for_every_file(tmp_path):
     (tmp_path / "in").mkdir()
     for name in "abc":
@@ -268,6 +276,7 @@ def test_the_smallest_limit_serves_a_worker_for_every_file(tmp_path):
 
 
 @linux
+@pytest.mark.slow
 def test_a_laz_file_that_is_one_chunk(large, tmp_path):
     import laspy
     import lazrs

@@ -195,6 +195,7 @@ def test_no_axis_numbers_collide(view, markers):
 
 
 @pytest.mark.skipif(not shutil.which("firefox-esr"), reason="firefox-esr is not installed")
+@pytest.mark.slow
 def test_firefox_draws_the_page(xvfb, draw, markers, tmp_path):
     page = draw(markers, "--voxel-size", 1, to="view.html")
     xvfb()

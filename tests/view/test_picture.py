@@ -140,6 +140,7 @@ def test_a_picture_needs_no_display_and_no_opengl(markers, tmp_path, request, di
     ],
 )
 @pytest.mark.filterwarnings("error")
+@pytest.mark.slow
 def test_degenerate_clouds_draw_in_every_form(cli, draw, tmp_path, xyz, options):
     arguments = (write_ply(tmp_path / "odd.ply", xyz), *options.split())
     assert pixels(draw(*arguments)).shape[1] == 1600

@@ -13,7 +13,10 @@ from support import VOXCLI
 from view.markers import COLOURS, UTM, middle_of, write_markers
 
 needs_open3d = pytest.mark.skipif(not importlib.util.find_spec("open3d"), reason="open3d is not installed")
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these tests set up an X display")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="these tests set up an X display"),
+]
 
 
 def markers_on_screen(viewer):

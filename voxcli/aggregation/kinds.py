@@ -45,7 +45,7 @@ def statistic(word: str, name: str, where: Term = None) -> Reduction:
     if kind == "std":  # from the distances to the first value, which are small even for coordinates in UTM
         offsets = Computed(np.subtract, (values, Fold("first", values, "float64", where)))
         deviations = Computed(np.subtract, (offsets, Fold("mean", offsets, "float64", where)))
-        return Derived(np.sqrt, (Fold("mean", Computed(np.square, (deviations,)), "float64", where),))
+        return Derived(_root, (Fold("mean", Computed(np.square, (deviations,)), "float64", where),))
     if kind == "mode":
         return Derived(_without_minus_zero, (Vote(values, "float64", where=where),))
     ranked = Quantile(Computed(_without_minus_zero, (values,)), share_of(word), where)
@@ -160,6 +160,10 @@ def _rounded_to(dtype: np.dtype[Any], values: Array) -> Array:
 
 def _without_minus_zero(values: Array) -> Array:
     return with_one_nan(values + values.dtype.type(0))
+
+
+def _root(squares: Array) -> Array:
+    return with_one_nan(np.sqrt(squares))
 
 
 def _between_ranks(word: str, ranked: Ranked) -> Array:

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from voxcli.support.arrays import Array, cast, dtype_of, full, is_tensor, library, lowest_at, type_holding
 
 _SMALL_SPAN = 1 << 16
-_LEAST_TO_MERGE = 1 << 16
+_LEAST_TO_MERGE = 1 << 13
 
 
 def vote(

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from voxcli.cli.command import warn_of_flag
+from voxcli.options.reductions import NAMES
 from voxcli.options.table import GROUPS, OPTIONS, Option
 from voxcli.options.values import FLAG
 from voxcli.warning import UsageWarning
@@ -24,11 +25,8 @@ def _complete(name: str, ctx: click.Context, param: click.Parameter, typed: str)
     from voxcli import backends
     from voxcli.settings.presets import presets
 
-    return [
-        one
-        for one in (presets() if name == "preset" else ["auto", *backends.names()])
-        if one.startswith(typed)
-    ]
+    words = NAMES if name == "reduce" else presets() if name == "preset" else ["auto", *backends.names()]
+    return [one for one in words if one.startswith(typed)]
 
 
 def choice(values: tuple[str, ...]) -> click.Choice[str]:
@@ -66,7 +64,7 @@ def flag(option: Option, **changes: Any) -> Decorator:
         )
     if join := kind.join:
         settings.update(multiple=True, callback=functools.partial(_joined, option, join))
-    if option.name in ("preset", "backend"):
+    if option.name in ("preset", "backend", "reduce"):
         settings.update(shell_complete=functools.partial(_complete, option.name))
     return click.option(option.flag, option.name, **settings | changes)
 

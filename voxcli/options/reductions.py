@@ -14,16 +14,15 @@ FOLDS = ("sum", "mean", "max", "min", "prod", "first", "last")
 # Numbered as in csrc/statistics.hpp.
 KINDS = ("count", *FOLDS, "std", "median", "percentile", "mode")
 
+NAMES = (*FOLDS, "std", "median", "mode", "vote")  # the words, but for the percentiles
 WORDS = "sum, mean, max, min, prod, first, last, std, median, p0 to p100, or mode (also called vote)"
 _FORM = f"give count, or FIELD:STATISTIC with one of {WORDS}"
 
 
 def _word(given: Any) -> str:
     """The one spelling of a reduction."""
-    if given == "vote":
-        return "mode"
-    if isinstance(given, str) and given in KINDS and given not in ("count", "percentile"):
-        return given
+    if isinstance(given, str) and given in NAMES:
+        return "mode" if given == "vote" else given
     if isinstance(given, str) and re.fullmatch(r"p[0-9]+(\.[0-9]+)?", given) and float(given[1:]) <= 100:
         return given
     raise ValueError(f"choose from {WORDS}")

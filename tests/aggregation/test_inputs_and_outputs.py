@@ -1,4 +1,4 @@
-"""A streamed run writes the bytes, warnings and counts of the run in memory."""
+"""Every strategy writes the same bytes, warnings and counts, whatever the inputs, the steps and the outputs."""
 
 from pathlib import Path
 
@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import voxcli
 from voxcli.io.formats import WRITABLE
-from voxcli.options.table import FOLDS, KEEPS, RULES
+from voxcli.options.reductions import FOLDS
+from voxcli.options.table import KEEPS
 
 POINTS = 900
 SIZE = ("--voxel-size", 1)
@@ -42,12 +43,6 @@ def files(cli):
     np.random.RandomState(1).randint(0, 300, POINTS).astype("<u4").tofile("a.label")
 
 
-@pytest.mark.parametrize("reduce", FOLDS)
-@pytest.mark.parametrize("options", ["", "--voxel-size 4", "--max-points 150 --no-voxels"])
-def test_reductions(both_ways, reduce, options):
-    both_ways("voxelize", "a.ply", *SIZE, "--reduce", reduce, *options.split())
-
-
 @pytest.mark.parametrize(
     "options",
     [
@@ -70,97 +65,59 @@ def test_reductions(both_ways, reduce, options):
         "--preset kitti-pointpillars --hard",
     ],
 )
-def test_voxelize_options(both_ways, options):
-    both_ways("voxelize", "a.ply", *SIZE, *options.split())
-
-
-def test_only_many_voxels_spill_points(both_ways, shrink):
-    shrink(held=10_000)
-    assert both_ways("voxelize", "a.ply", "--voxel-size", 4).json["spilled_bytes"] == 0
-    assert both_ways("voxelize", "a.ply", *SIZE).json["spilled_bytes"] > POINTS * 12
+def test_voxelize_options(every_strategy, options):
+    every_strategy("voxelize", "a.ply", *SIZE, *options.split())
 
 
 @pytest.mark.parametrize("suffix", WRITABLE)
-def test_formats_in_and_out(both_ways, suffix):
+def test_formats_in_and_out(every_strategy, suffix):
     cloud = make_cloud(shift=0 if suffix == "bin" else 4e6, dtype=np.float64)
     if suffix == "bin":  # which holds no GPS time
         cloud = cloud.with_fields({"gps_time": cloud["gps_time"] % 1})
         voxcli.write(cloud, "a.ply", overwrite=True)
     voxcli.write(cloud, f"b.{suffix}")
     columns = ("--columns", 14) if suffix == "bin" else ()
-    both_ways("voxelize", f"b.{suffix}", *SIZE, *columns)
+    every_strategy("voxelize", f"b.{suffix}", *SIZE, *columns)
     for source in ("a.ply", f"b.{suffix}"):
         for keep in ("centroid", "nearest"):
             own = columns if source != "a.ply" else ()
-            both_ways("downsample", source, *SIZE, *own, "--keep", keep, output=f"a.{suffix}")
-
-
-@pytest.mark.parametrize("keep", KEEPS)
-@pytest.mark.parametrize(
-    "options",
-    ["", "--min-points 3 --where z>-1.5 --labels a.label", "--range 0,0,-1,4.2,3,1 --rule intensity=max"],
-)
-def test_downsample_keeps(both_ways, keep, options):
-    sides = ["--point-map"] + ["--source-rows"] * (keep not in ("centroid", "center"))
-    both_ways("downsample", "a.ply", *SIZE, "--keep", keep, *sides, *options.split(), output="a.npy")
-
-
-@pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize("points", [400, 401])
-def test_rules_in_a_crowded_voxel(both_ways, rule, points):
-    random = np.random.RandomState(points)
-    fields = {axis: random.randint(0, 9, points).astype(np.int16) for axis in "xyz"}
-    fields |= {
-        "zeros": random.choice([0.0, -0.0], points).astype(np.float32),
-        "signs": random.choice([0.0, -0.0, -1, 2], points),
-        "holes": random.choice([np.nan, np.nan, 1, -np.inf], points),
-        "distinct": random.randn(points),
-        "half": random.randn(points).astype(np.float16),
-        "huge": random.randint(0, 2**64, points, np.uint64),
-        "signed": random.randint(-(2**62), 2**62, points, np.int64),
-        "ties": (np.arange(points) % 200).astype(np.uint8),
-        "odd_nans": random.randint(0x7FC00001, 0x7FFFFFFF, points, np.uint32).view(np.float32),
-    }
-    voxcli.write(voxcli.Cloud(fields), "b.npy")
-    rules = ",".join(f"{name}={rule}" for name in fields)
-    ran = both_ways("downsample", "b.npy", "--voxel-size", 10, "--rule", rules, output="a.npy")
-    assert ran.json["voxels"] == 1
+            every_strategy("downsample", source, *SIZE, *own, "--keep", keep, output=f"a.{suffix}")
 
 
 @pytest.mark.parametrize(
     "options", ["--min-points 800", "--where z>100", "--range 50,50,50,52,52,52.2 --keep first --source-rows"]
 )
-def test_empty_downsample(both_ways, options):
-    ran = both_ways("downsample", "a.ply", *SIZE, "--point-map", *options.split(), output="a.las")
+def test_empty_downsample(every_strategy, options):
+    ran = every_strategy("downsample", "a.ply", *SIZE, "--point-map", *options.split(), output="a.las")
     assert "the result is empty" in ran.err
 
 
-def test_cloud_without_points(both_ways):
+def test_cloud_without_points(every_strategy):
     voxcli.write(make_cloud().part(0, 0), "b.ply")
-    both_ways("voxelize", "b.ply", *SIZE, "--point-map", "--labels", "classification")
-    both_ways("downsample", "b.ply", *SIZE, "--point-map", output="a.ply")
+    every_strategy("voxelize", "b.ply", *SIZE, "--point-map", "--labels", "classification")
+    every_strategy("downsample", "b.ply", *SIZE, "--point-map", output="a.ply")
 
 
 @pytest.mark.parametrize(
     "names", ["a.pcd b.pcd", "a.las a.las", "a.las b.laz", "a.csv b.ply", "a.npy b.npy", "a.ply a.ply"]
 )
-def test_several_inputs(both_ways, names):
+def test_several_inputs(every_strategy, names):
     for name in names.split():
         cloud = make_cloud() if name[0] == "a" else make_cloud(1, 1.5, np.float64)
         voxcli.write(cloud.table("xyz", cloud["x"].dtype) if "npy" in name else cloud, name, overwrite=True)
-    both_ways("voxelize", *names.split(), *SIZE, "--point-map")
-    both_ways("downsample", *names.split(), *SIZE, "--keep", "lowest", output="a.las")
+    every_strategy("voxelize", *names.split(), *SIZE, "--point-map")
+    every_strategy("downsample", *names.split(), *SIZE, "--keep", "lowest", output="a.las")
 
 
 @pytest.mark.parametrize("shape", [(POINTS,), (POINTS, 1), (POINTS // 3, 3)])
-def test_label_arrays(both_ways, shape):
+def test_label_arrays(every_strategy, shape):
     np.save("labels.npy", np.asfortranarray((np.arange(POINTS) % 7).astype(">i2").reshape(shape)))
-    both_ways("voxelize", "a.ply", *SIZE, "--labels", "labels.npy")
+    every_strategy("voxelize", "a.ply", *SIZE, "--labels", "labels.npy")
 
 
-def test_degrees_are_noticed(both_ways):
+def test_degrees_are_noticed(every_strategy):
     np.save("b.npy", np.random.RandomState(0).rand(511, 3) * (0.01, 0.01, 90) + (8, 47, 400))
-    assert "degrees" in both_ways("voxelize", "b.npy", *SIZE, fails=True).err
+    assert "degrees" in every_strategy("voxelize", "b.npy", *SIZE, fails=True).err
 
 
 @pytest.mark.parametrize("command", ["voxelize", "downsample"])
@@ -168,11 +125,11 @@ def test_degrees_are_noticed(both_ways):
     "arguments",
     ["cut.ply", "none.ply", "a.ply --labels short.label", "a.ply --labels nope", "a.ply --voxel-size 1e-12"],
 )
-def test_bad_input_gets_the_same_error(both_ways, command, arguments):
+def test_bad_input_gets_the_same_error(every_strategy, command, arguments):
     Path("cut.ply").write_bytes(Path("a.ply").read_bytes()[:-100])
     Path("short.label").write_bytes(Path("a.label").read_bytes()[:400])
     output = "a.npz" if command == "voxelize" else "a.ply"
-    both_ways(command, *SIZE, *arguments.split(), output=output, fails=True)
+    every_strategy(command, *SIZE, *arguments.split(), output=output, fails=True)
 
 
 @given(
@@ -184,10 +141,11 @@ def test_bad_input_gets_the_same_error(both_ways, command, arguments):
     keep=st.sampled_from(KEEPS),
     options=st.sets(st.sampled_from(["--point-map", "--max-points=3", "--max-voxels=5", "--no-voxels"])),
 )
-def test_awkward_clouds(both_ways, shrink, scene, sizes, reduce, keep, options):
-    shrink(*sizes)
+def test_awkward_clouds(every_strategy, scene, sizes, reduce, keep, options):
     np.save("b.npy", scene.points)
     size, box = (",".join(map(str, numbers)) for numbers in (scene.size, scene.box))
     common = ("b.npy", "--voxel-size", size, f"--range={box}")
-    both_ways("voxelize", *common, "--reduce", reduce, *sorted(options))
-    both_ways("downsample", *common, "--keep", keep, "--point-map", output="a.npy")
+    every_strategy("voxelize", *common, "--reduce", reduce, *sorted(options), sizes=sizes)
+    every_strategy(
+        "downsample", *common, "--keep", keep, *{"--point-map"} & options, output="a.npy", sizes=sizes
+    )

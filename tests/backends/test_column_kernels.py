@@ -9,7 +9,6 @@ import pytest
 import voxcli
 from voxcli import backends
 from voxcli.cells.borders import places
-from voxcli.operations.downsample import native
 from voxcli.operations.downsample.cells import downsampling_lattice
 from voxcli.request import Request
 from voxcli.streaming.slabs import Partitioner
@@ -53,22 +52,9 @@ def everything(result):
     return [None if one is None else (one.dtype, one.tobytes()) for one in arrays]
 
 
-@pytest.mark.parametrize("rule", ["mean", "min", "max", "vote", "median", "first"])
-def test_field_rules(cpu, monkeypatch, rule):
-    monkeypatch.setattr(native, "_THREADED_POINTS", 0)
-    for seed in range(4):
-        cloud = awkward_cloud(seed, "f4")
-        options = {
-            "rules": dict.fromkeys(cloud.names[4:], rule),
-            "point_map": True,
-            "min_points": 1 + seed // 2,
-        }
-        ours = voxcli.downsample(cloud, 1, backend="cpu", threads=1 + seed, **options)
-        assert everything(ours) == everything(voxcli.downsample(cloud, 1, backend="numpy", **options))
-
-
-@pytest.mark.parametrize("keep", ["first", "lowest", "highest", "nearest"])
-def test_choice_of_points(cpu, keep):
+@pytest.mark.parametrize("keep", ["centroid", "first", "lowest", "highest", "nearest"])
+def test_choice_of_points(cpu, monkeypatch, keep):
+    monkeypatch.setattr("voxcli.aggregation.in_memory._THREADED_POINTS", 0)
     for seed, coordinates in enumerate(["f4", "f8", "i2", "i4", "i8", "f2"]):
         cloud = awkward_cloud(seed, coordinates)
         ours, plain = (voxcli.downsample(cloud, 1.5, keep=keep, backend=name) for name in ("cpu", "numpy"))
