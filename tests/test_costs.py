@@ -95,17 +95,19 @@ def peak_of(work):
 def test_calls_with_an_array_of_poses_share_one_recording(cli, monkeypatch):
     monkeypatch.setattr("voxcli.support.file_cache._changed_around", lambda *_: False)
     Path("scans").mkdir()
-    for number in range(3):
+    for number in range(2000):
         np.save(f"scans/{number:06}.npy", np.eye(3, dtype="f4"))
     poses = np.tile(np.eye(4), (2000, 1, 1))
 
     def calls(count):
-        return lambda: [len(voxcli.voxelize("scans", voxcli.Grid(1), poses=poses)) for _ in range(count)]
+        return lambda: [
+            len(voxcli.voxelize("scans", voxcli.Grid(1), poses=poses, scan=0, sweeps=2)) for _ in range(count)
+        ]
 
     calls(1)()
     assert peak_of(calls(12)) < 1.5 * peak_of(calls(2))
     poses[:, 0, 3] = 5
-    assert voxcli.voxelize("scans", voxcli.Grid(1), poses=poses).centers()[:, 0].min() == 5.5
+    assert voxcli.voxelize("scans", voxcli.Grid(1), poses=poses, frames=":1").centers()[:, 0].min() == 5.5
 
 
 @pytest.mark.parametrize(

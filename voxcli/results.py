@@ -83,7 +83,7 @@ def load(path: PathLike) -> Voxels | Any:
 
 
 def open_result(path: PathLike, stays_packed: bool = True) -> Voxels | Occupancy:
-    """`load`, for callers that show the warnings themselves. `stays_packed` is passed to `voxel_files.load`."""
+    """`load`, for callers that show the warnings themselves, and need no padded array."""
     if not is_result(path):
         from voxcli.operations.occupancy import files
 

@@ -66,7 +66,7 @@ def voxelize(points: Any, grid: Grid, *, labels: Labels = None, **options: Any) 
             with them, a path, or a list of scans. A tensor gives tensors on its device.
         grid: The voxel size, and any range.
         labels: A field's name, or one integer for each point. Each voxel gets the most frequent.
-        **options: The flags of `voxcli voxelize`, with underscores, such as `reduce`, `stats` and `max_points`.
+        **options: The flags of `voxcli voxelize`, with underscores, such as `reduce` and `max_points`.
     """
     if (result := voxelize_quietly(points, grid, labels, options)).notices:
         warn_caller(result.notices)
@@ -161,7 +161,7 @@ class Voxelizer:
             model_input: Whether to do all that the model's own loader does to a scan.
             infos: The framework's info pickle, for a model that merges sweeps.
             training: Whether to take the caps of training, and not those of testing.
-            **options: As for `voxelize`, and a `voxel_size`, `range` or `origin`. They go before the preset's.
+            **options: As for `voxelize`, and a `voxel_size`, `range` or `origin`. They override the preset.
         """
         stated = {"hard": hard, "model_input": model_input, "infos": infos, "training": training}
         return cls._from({"preset": name}, {**options, **stated})

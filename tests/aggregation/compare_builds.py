@@ -174,7 +174,7 @@ def make_mix(seed, inputs):
         "--max-voxels 9",
     )
     flags += maybe(0.2, "--order xyz") + maybe(
-        0.15 * (size <= 4 and "/" not in arguments[0]), "--dense", "--dense --fill nan"
+        0.15 * (is_near and "/" not in arguments[0]), "--dense", "--dense --fill nan"
     )
     suffix = rng.choice(["npz"] * 5 + ["csv", "tif" if "inf" in flags[1] else "ply"])
     return ["voxelize", *arguments, *flags, "-o", f"out/a.{suffix}"]

@@ -1,4 +1,4 @@
-"""Every strategy writes the same bytes, warnings and counts, whatever the inputs, the steps and the outputs."""
+"""Every strategy writes the same bytes, warnings and counts, whatever the inputs and the outputs."""
 
 from pathlib import Path
 

@@ -8,9 +8,8 @@ from support import SAMPLES
 
 import voxcli
 
-pytestmark = pytest.mark.skipif(
-    not (HEADER.exists() and shutil.which("g++")), reason="needs g++ and liboctomap-dev"
-)
+_CAN_BUILD = HEADER.exists() and shutil.which("g++")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not _CAN_BUILD, reason="needs g++ and liboctomap-dev")]
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +25,6 @@ def check(octomap, points, sensor, box, **limit):
     assert agreement(ours, theirs) >= 0.999
 
 
-@pytest.mark.slow
 def test_a_real_scan(octomap, data):
     points = np.fromfile(data / "semantickitti/sequences/00/velodyne/000000.bin", np.float32).reshape(-1, 4)
     check(octomap, points, (0, 0, 0), (-51.2, -51.2, -4, 51.2, 51.2, 4))

@@ -96,7 +96,8 @@ def test_mypy_passes_a_right_program_and_finds_each_mistake(tmp_path):
     pytest.importorskip("mypy")
     (tmp_path / "program.py").write_text(RIGHT + WRONG)
     (tmp_path / "mypy.ini").write_text(
-        "[mypy]\nfollow_imports = silent\n[mypy-torch.*,triton.*,open3d.*,dask.*,distributed.*]\nfollow_imports = skip\n"
+        "[mypy]\nfollow_imports = silent\n"
+        "[mypy-torch.*,triton.*,open3d.*,dask.*,distributed.*]\nfollow_imports = skip\n"
     )
     command, environment = [sys.executable, "-m", "mypy", "program.py"], {**os.environ, "MYPYPATH": str(ROOT)}
     said = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True).stdout

@@ -95,7 +95,7 @@ class Accumulators:
     """The state of all primitives for some voxels, which are numbered from 0 as their first points arrive."""
 
     def __init__(self, like: Points, backend: Backend, threads: int | None, spill: Partitioner | None = None):
-        """`like` has the points' types. With `spill`, there is one voxel, whose values may not fit in memory."""
+        """`like` has the points' types. With `spill`, there is one voxel, of any size."""
         self._like, self._backend, self._threads, self._spill = like, backend, threads, spill
         self._done: dict[Reduction, _Accumulator] = {}
         self._active: list[_Accumulator] = []

@@ -223,7 +223,7 @@ class _Subset(NamedTuple):
 
 
 class _Groups:
-    """Points by voxel. Computes reductions with the backend's kernels where it has some, and else in NumPy."""
+    """Points by voxel. Their reductions use the backend's kernels where it has some, or else NumPy."""
 
     def __init__(
         self,

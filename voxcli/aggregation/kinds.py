@@ -78,7 +78,7 @@ def rule(word: str, values: Field, where: Term = None) -> Reduction:
 
 
 def label(labels: Term, stored: np.dtype[Any], request: Request) -> Reduction:
-    """The most frequent, or if the request says so the first. The ignored one counts only where it is alone."""
+    """The most frequent, or on request the first. The ignored one counts only where it is alone."""
     ignore, unanimous = request.ignore_label, request.mixed_labels == "ignore"
     chosen: Reduction = Vote(labels, stored.str, ignore, unanimous)
     if request.first_label and not unanimous:
@@ -104,7 +104,7 @@ def unit_vector(axes: Sequence[Field]) -> list[Reduction]:
 
 
 def joint_vote(fields: Sequence[Field], where: Term = None) -> list[Reduction]:
-    """The most frequent combination of values. A vote on each channel could give a colour that no point has."""
+    """The most frequent combination. A vote on each channel could give a colour that no point has."""
     combined = Computed(_combined, tuple(fields))
     is_other = Computed(np.not_equal, (combined, Vote(combined, "uint64", where=where)))
     return [Pick(field, is_other, where) for field in fields]

@@ -111,7 +111,7 @@ class _Slabs:
         return self._backend.dynamic_voxelize(xyz, self._lattice, UNTIMED)
 
     def _by_cell(self) -> Iterator[SpillArray]:
-        """The slabs. A record's key is worked out anew when it is needed, which is cheaper than storing it."""
+        """The slabs. A record's key is worked out anew each time, which is cheaper than storing it."""
         survey, shape = self._survey, self._lattice.shape
 
         def keyed() -> Iterator[Keyed]:

@@ -1,4 +1,4 @@
-"""The passes over points that are read in chunks. The first finds the bounds, the precision and the lattice."""
+"""The passes over points that come in chunks. The first finds the bounds, precision and lattice."""
 
 from __future__ import annotations
 
@@ -48,10 +48,8 @@ class Survey:
         self._job, self._scans = job, scans
         chunks = self._chunks()
         first = next(chunks)
-        self._unread, self._first = (
-            _resumed(first, chunks),
-            [first],
-        )  # the guess needs it, and then lets it go
+        self._unread = _resumed(first, chunks)
+        self._first = [first]  # for the guess, and emptied once the pass begins
         self._first_pass: Iterator[Selection] | None = None
         self._blanks = {_label_type(first): first.take(NO_ROWS)}  # one for each type of labels
         self.schema = apply_steps(list(self._blanks.values()), task.request)
@@ -81,7 +79,7 @@ class Survey:
             self._job.progress(step, done, done * scans // (self._scan_number + 1))
 
     def guess(self) -> Aggregation | None:
-        """From the first chunk and the poses. Its precision may be wrong, and so may a fitted grid's extent."""
+        """From the first chunk and the poses. Its precision and a fitted grid's extent may be wrong."""
         task, first = self.task, self._selected(self._first[0], "float64")
         task.inspect(first)
         poses = [scan.pose for scan in self._scans.scans if scan.pose and not self._job.sample.is_window]

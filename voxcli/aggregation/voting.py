@@ -36,7 +36,7 @@ def vote(
         own, candidates, votes = count_votes(
             values[counted], rows[counted], None if weights is None else weights[counted]
         )
-        # A voxel's candidates ascend, so its lowest score has the most votes, and of those the smallest value.
+        # A voxel's candidates ascend, so its lowest score is the smallest value with the most votes.
         scores = library(own).cumsum(full(own, (len(own),), 1), 0) - 1 - votes * len(own)
         winners[own] = candidates[lowest_at(scores, own, voxels, 0)[own] % len(own)]
     if ignore is None:

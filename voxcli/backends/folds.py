@@ -6,21 +6,20 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
 _UFUNCS = {"sum": np.add, "mean": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
-def start_of(how: str, dtype: DTypeLike) -> float:
+def start_of(how: str, dtype: np.dtype[Any]) -> float:
     """What a voxel holds before its first point."""
     if how not in ("min", "max"):
         return int(how == "prod")
-    low, high = (
-        (-np.inf, np.inf) if np.dtype(dtype).kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    )  # type: ignore[type-var]
-    return high if how == "min" else low
+    if dtype.kind == "f":
+        return np.inf if how == "min" else -np.inf
+    return np.iinfo(dtype).max if how == "min" else np.iinfo(dtype).min
 
 
 def fold_into(folded: Array, values: Array, rows: Array, how: str, is_new: Array | bool = True) -> None:

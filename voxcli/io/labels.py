@@ -59,7 +59,8 @@ def _read_range(file: LabelFile, start: int, stop: int) -> tuple[NDArray[Any], i
             labels, count = np.array(flat[start:stop]), stored.size
         elif suffix not in _RAW_TYPES:
             raise DataError(
-                f"{path}: is not a known kind of label file; give a .label, a .bin of uint8 or int64, or an .npy"
+                f"{path}: is not a known kind of label file; give a .label, "
+                "a .bin of uint8 or int64, or an .npy"
             )
         elif size % _RAW_TYPES[suffix].itemsize:
             raise DataError(f"{path}: ends in the middle of a label; copy the file again")

@@ -106,7 +106,8 @@ def _header(lines: Lines) -> _Scan | None:
     with np.errstate(all="ignore"):
         if matrix[3, :3].any() or not abs(np.linalg.det(matrix[:3, :3])) > 1e-12:
             raise DataError(
-                f"the matrix that ends in line {lines.number:,} is not a pose; its rows must be the scanner's "
+                f"the matrix that ends in line {lines.number:,} is not a pose; its rows must be "
+                "the scanner's "
                 "three axes, each followed by 0, and then its position"
             )
     points = int(numbers[0][0]) * int(numbers[1][0])

@@ -1,4 +1,4 @@
 """What is done to points before they get cells.
 
-Each step is a small value (`base.py`). `compiling.py` makes them from the options, and `applying.py` runs them.
+Each step is a small value (`base.py`), which `compiling.py` makes from the options and `applying.py` runs.
 """

@@ -181,9 +181,8 @@ def _moved_sensors(scans: Sequence[NativeScan], kept: Sequence[int]) -> Sensors:
     for scan in scans:
         place = scan.chunk.cloud.sensors.positions[0].tolist()
         for matrix, is_sweep_pose in scan.motions:
-            place = (
-                place if is_sweep_pose else product_with_point(matrix, place)
-            )  # which moves only the points
+            if not is_sweep_pose:  # which moves only the points
+                place = product_with_point(matrix, place)
         places.append(place)
     positions = np.array(places, np.float64)
     if (positions == positions[0]).all():

@@ -85,8 +85,8 @@ class StrayTimes(Filter):
         if strays > MOST_STRAYS * len(within) and strays > min(_ALWAYS_FEW, len(within) - 1):
             raise DataError(
                 f"{chunk.cloud.source}: by its field {self.skew.clock.field}, the points are "
-                f"{offsets.min():+.6g} to {offsets.max():+.6g} s from the scan's time, so those are not times "
-                "within a scan; give --time-field another, or --no-deskew"
+                f"{offsets.min():+.6g} to {offsets.max():+.6g} s from the scan's time, so those are not "
+                "times within a scan; give --time-field another, or --no-deskew"
             )
         return within
 

@@ -30,7 +30,7 @@ class Scattered:
         self._shape, self._dtype, self._fill = shape, np.dtype(dtype), fill
         self._partitioner, length = storage.partitioner(16, 80), int(np.prod(shape))
         self._key = np.int32 if length < 2**31 - 1 else np.int64
-        # A array for each stretch of the array, which is then filled with no search for its values.
+        # Values are spilled by stretch of the array, which is then filled with no search for its values.
         stretch = max(self._partitioner.capacity, -(-length // _STRETCHES))
         self._ends = np.array([*range(stretch, length, stretch), length])
         self._arrays = [SpillArray(storage.spill, length) for _ in self._ends]

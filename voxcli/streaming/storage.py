@@ -24,7 +24,7 @@ class Storage:
         return Spill(self._folder, self.budget.held_bytes, self._threads)
 
     def partitioner(self, record_bytes: int, scratch_bytes: int) -> Partitioner:
-        """A `Partitioner` sized for records that each need `scratch_bytes` more while their slab is processed."""
+        """One for records that each need `scratch_bytes` more while their slab is processed."""
         capacity = self.budget.slab_rows(record_bytes + scratch_bytes)
         return Partitioner(
             self.spill, capacity, self.budget.chunk_rows(3 * record_bytes + 128), self._backend

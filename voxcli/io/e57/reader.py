@@ -107,7 +107,7 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
 
 
 class _StoredScan:
-    """Reads one scan, and applies its pose. pye57's `read_scan` would cut colours to 8 bits and drop fields."""
+    """Reads a scan and applies its pose. pye57's `read_scan` cuts colours to 8 bits and drops fields."""
 
     def __init__(self, file: Any, header: Any, file_size: int, rows: int | None) -> None:
         from pye57 import libe57

@@ -100,7 +100,10 @@ class DownsampleTask(Task):
 def _compiled(
     types: tuple[tuple[str, str], ...], keep: str, asked: tuple[tuple[str, str], ...]
 ) -> tuple[dict[str, str], Term, list[Reduction | Field]]:
-    """The rules, the key that picks a point, and each field's reduction. An axis of the centre stays a `Field`."""
+    """The rules, the key that picks a point, and each field's reduction.
+
+    An axis of the voxel's centre, which depends on the lattice, stays a `Field`.
+    """
     fields = {name: Field(name, dtype) for name, dtype in types}
     rules = choose_rules({name: np.dtype(dtype) for name, dtype in types}, keep, dict(asked))
     key = (

@@ -61,7 +61,7 @@ def write_result(
 
 
 def load(path: PathLike, stays_packed: bool = True) -> Voxels:
-    """Open a result. If a packed one `stays_packed`, its `voxels` are `PackedVoxels`, which take no more room."""
+    """Open a result. If a packed one `stays_packed`, its `voxels` are `PackedVoxels`, and not an array."""
     with loading(path, "voxcli result", _FIX), zipfile.ZipFile(path) as archive:
         stored = members(archive)
         if missing := {"coords", _PACKED if _PACKED in stored else "features", "counts", "meta"} - stored:

@@ -54,7 +54,7 @@ def _feature_columns(record: Record, entry: Format) -> dict[int, str]:
 
 
 def _changed_in_kind(fields: tuple[str, ...], reduction: str | None) -> list[str]:
-    """A sum of colours is not a colour, and a mean of classes no class, though a format would take them so."""
+    """A sum of colours is not a colour, nor a mean of classes a class, though a format takes them so."""
     classes = [field for field in fields if is_categorical(field)]
     if reduction in ("sum", "prod", "std"):
         return [*classes, *colour_with_alpha(fields), *find(fields, ["gps_time"])]
