@@ -28,44 +28,49 @@ open3d.io.write_point_cloud(sys.argv[2], world.voxel_down_sample(0.1))
 """
 
 
+# Each may take 1.3 times the time and the memory of the plain job, but for the tight limit.
+TIGHT = "--memory-limit 500M"
+VARIANTS = {
+    "voxelize": ("--stats z:max", "--memory-limit 4G", TIGHT),
+    "downsample": ("--rule intensity=max", "--memory-limit 4G", TIGHT),
+}
+
+
 def compare(drive: Path, operation: str, suffix: str, open3d: Usage) -> Iterator[list[str]]:
     job = (operation, drive / "scans", "--poses", drive / "poses.npy", "--voxel-size", 0.1)
     commands = {
         "voxcli": (VOXCLI, *job),
-        "with a limit": (VOXCLI, *job, "--memory-limit", "500M"),
         "before": (*baseline.command(), *job),
+        **{flags: (VOXCLI, *job, *flags.split()) for flags in VARIANTS[operation]},
     }
     usages: dict[str, list[Usage]] = {name: [] for name in commands}
     for turn in range(ROUNDS):
         for name in [*commands][turn:] + [*commands][:turn]:
             (output := drive / f"{name}.{suffix}").unlink(missing_ok=True)
             usages[name].append(measure(*commands[name], "-o", output))
-    if len({digest(drive / f"{name}.{suffix}") for name in commands}) > 1:
+    if len({digest(drive / f"{name}.{suffix}") for name in commands if "max" not in name}) > 1:
         sys.exit(f"the maps of {operation} differ")
-    own, limited, before = (
+    own, before, *variants = (
         Usage(*map(statistics.median, zip(*all_of, strict=True))) for all_of in usages.values()
     )
-    gain, share, lead = (
-        before.seconds / own.seconds,
-        own.peak_bytes / before.peak_bytes,
-        open3d.seconds / own.seconds,
-    )
-    yield [
-        *(
-            operation,
-            *figures(own),
-            f"{lead:.1f}x ({verdict(lead, 10)})",
-            f"{gain:.2f}x ({verdict(gain, 3)})",
-        ),
-        f"{share:.2f}x ({verdict(share, 0.333, at_most=True)})",
-    ]
-    yield [
-        f"{operation} --memory-limit 500M",
-        *figures(limited),
-        f"{open3d.seconds / limited.seconds:.1f}x",
-        "",
-        "",
-    ]
+    lead, gain = open3d.seconds / own.seconds, before.seconds / own.seconds
+    leads = f"{lead:.1f}x ({verdict(lead, 10)})", f"{gain:.2f}x ({verdict(gain, 3)})"
+    yield [operation, *figures(own), *leads, at_most(own.peak_bytes / before.peak_bytes, 0.333), "", ""]
+    for flags, usage in zip(VARIANTS[operation], variants, strict=True):
+        ratios = usage.seconds / own.seconds, usage.peak_bytes / own.peak_bytes
+        of_plain = (at_most(ratio, None if flags == TIGHT else 1.3) for ratio in ratios)
+        yield [
+            f"{operation} {flags}",
+            *figures(usage),
+            f"{open3d.seconds / usage.seconds:.1f}x",
+            "",
+            "",
+            *of_plain,
+        ]
+
+
+def at_most(ratio: float, target: float | None) -> str:
+    return f"{ratio:.2f}x" + (f" ({verdict(ratio, target, at_most=True)})" if target else "")
 
 
 def digest(path: Path) -> bytes:
@@ -91,8 +96,17 @@ def main() -> None:
         sys.exit(f"voxcli kept {ours:,} points and Open3D {theirs:,}")
     print_table(
         f"A map of {SCANS} posed scans, with {ours:,} voxels",
-        ["Job", "Seconds", "Peak MiB", "Over Open3D", f"Over {baseline.COMMIT}", "Of its memory"],
-        [*rows, ["Open3D", *figures(open3d), "", "", ""]],
+        [
+            "Job",
+            "Seconds",
+            "Peak MiB",
+            "Over Open3D",
+            f"Over {baseline.COMMIT}",
+            "Of its memory",
+            "Time of the plain job",
+            "Memory of the plain job",
+        ],
+        [*rows, ["Open3D", *figures(open3d), *[""] * 5]],
     )
 
 

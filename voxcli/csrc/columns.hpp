@@ -22,7 +22,7 @@ struct Members {
   size_t points, voxels;
 };
 
-// One axis of the rule in operations/downsample/borders.py.
+// One axis of the rule in cells/borders.py.
 struct Border {
   double anchor, size, relative, absolute, near;
   bool pushes;

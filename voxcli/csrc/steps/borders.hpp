@@ -1,4 +1,4 @@
-// Moves points that lie on a cell's border into the upper cell, by the rule in operations/common/borders.py.
+// Moves points that lie on a cell's border into the upper cell, by the rule in cells/borders.py.
 
 inline void lift_block(const Border border, size_t count, double* values) {
   const auto slack = [=](double value) { return std::abs(value) * border.relative + border.absolute; };

@@ -189,7 +189,7 @@ Prepared prepare(const Table& scan, const u8* passing, const Steps& steps, Type 
                            : prepare_as(scan, passing, steps, static_cast<double*>(out), rows, first_row);
 }
 
-// Each float32 point's nearest cell, in rows of four floats, for operations/common/cell_rules.py.
+// Each float32 point's nearest cell, in rows of four floats, for cells/rules.py.
 // `swap_xz` swaps x and z.
 void nearest_cells(const Table& xyz, const Lattice& lattice, bool swap_xz, float* out) {
   float axes[3][kPrepared];

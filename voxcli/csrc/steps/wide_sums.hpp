@@ -1,4 +1,4 @@
-// Sums the few voxels again that are too long for float32. operations/voxelize/mending.py says which they are.
+// Sums the few voxels again that are too long for float32. aggregation/long_sums.py says which they are.
 
 inline void add_wide(const WideSums& job, double* sums) {
   const Rows<float> values(job.values);
