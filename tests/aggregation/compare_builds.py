@@ -159,7 +159,7 @@ def make_mix(seed, inputs):
             "--rule red=vote,green=vote,blue=vote" * ("red" in fields),
         )
         flags += maybe(0.2, "--min-points 3")
-        return ["downsample", *arguments, *flags, "-o", f"out/a.{rng.choice(['npy', 'npy', 'ply', 'las'])}"]
+        return ["downsample", *arguments, *flags, "-o", f"out/a.{rng.choice(['npy', 'pcd', 'ply', 'las'])}"]
     statistics = some("sum mean min max first last std median p90 mode", ":")
     flags += maybe(0.4, f"--stats {statistics}", f"--stats count,{statistics}") or (
         maybe(0.7, *(f"--reduce {one}" for one in ("mean", "mean", "max", "min", "prod", "first", "last")))

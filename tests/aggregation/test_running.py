@@ -7,6 +7,7 @@ import pytest
 from strategies import STRATEGIES, force, note_strategies
 
 import voxcli
+from voxcli.io.source import NO_SENSOR_MARK
 
 pytest.importorskip("_voxcli_kernels")
 
@@ -70,17 +71,9 @@ def test_plain_scans_with_label_files_and_missed_returns(every_strategy, operati
 
 def test_a_second_pass_with_no_room_for_the_rows(every_strategy, monkeypatch):
     save_drive()
-    operation = "downsample"
     monkeypatch.setattr("voxcli.backends.maps.CellIndex.nbytes", 0)  # which leaves room for a few scans' rows
-    assert every_strategy(
-        *job("downsample"),
-        "--voxel-size",
-        4,
-        "--rule",
-        "ring=mean,label=mean",
-        output=OUTPUTS[operation],
-        sizes=ROOMY,
-    ).has_run_incrementally
+    flags = "--voxel-size", 4, "--rule", "ring=mean,label=mean"
+    assert every_strategy(*job("downsample"), *flags, output="a.ply", sizes=ROOMY).has_run_incrementally
 
 
 def test_a_later_scan_may_need_wider_features(every_strategy):
@@ -227,3 +220,26 @@ def test_a_scan_that_changes_between_the_passes_is_an_error(cli, monkeypatch):
     monkeypatch.setattr(Survey, "finish", after_a_change)
     ran = cli(*job("downsample"), "--memory-limit", "100G", "-o", "a.ply")
     assert ran.status == 1 and "000.ply: changed while it was read" in ran.err and not Path("a.ply").exists()
+
+
+@pytest.mark.parametrize("keep", ["first", "nearest", "centroid"])
+@pytest.mark.parametrize("source", ["scans", "scans.e57"])
+def test_a_result_of_several_sensors_claims_none_of_them(every_strategy, source, keep):
+    scans = save_drive(change=only("x", "y", "z"))
+    if source == "scans.e57":
+        pytest.importorskip("pye57")
+        from e57_files import write_e57
+
+        write_e57(
+            source,
+            *(
+                {
+                    "points": {f"cartesian{axis.upper()}": scan[axis][6:].tolist() for axis in "xyz"},
+                    "pose": {"translation": {"x": number + 1.0, "y": 0.0, "z": 0.0}},
+                }
+                for number, scan in enumerate(scans)
+            ),
+        )
+    arguments = job("downsample") if source == "scans" else ("downsample", source, "--voxel-size", SIZE)
+    assert every_strategy(*arguments, "--keep", keep, output="a.pcd", sizes=ROOMY).has_run_incrementally
+    assert NO_SENSOR_MARK.encode() in Path("out/a.pcd").read_bytes()

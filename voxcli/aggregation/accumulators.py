@@ -19,7 +19,6 @@ from voxcli.aggregation.long_sums import Amendment, WideSums
 from voxcli.aggregation.points import Lookup, Members, Points, restored, stored_arrays, taken
 from voxcli.aggregation.reductions import (
     COUNTS,
-    WHOLE_POINT,
     Field,
     Fold,
     LongSum,
@@ -30,6 +29,7 @@ from voxcli.aggregation.reductions import (
     Term,
     Vote,
     evaluate,
+    is_whole_point,
     primitives,
 )
 from voxcli.aggregation.voting import Tally, vote
@@ -96,7 +96,7 @@ class Accumulators:
 
     def __init__(self, like: Points, backend: Backend, threads: int | None, spill: Partitioner | None = None):
         """`like` has the points' types. With `spill`, there is one voxel, of any size."""
-        self._like, self._backend, self._threads, self._spill = like, backend, threads, spill
+        self.like, self._backend, self._threads, self._spill = like, backend, threads, spill
         self._done: dict[Reduction, _Accumulator] = {}
         self._active: list[_Accumulator] = []
         self._counter: _Folds | None = None
@@ -139,7 +139,7 @@ class Accumulators:
         if type(batch[0]) is Fold:
             return _Folds(batch, self._backend, self._threads, self._done)
         if type(batch[0]) is Pick:
-            return _Picks(batch, self._like.cloud, Members(self._like, np.empty(0, np.int32)))
+            return _Picks(batch, self.like)
         if type(batch[0]) is LongSum:
             assert voxels is not None
             rule, (rows, coords) = batch[0].rule, voxels
@@ -175,7 +175,8 @@ class Accumulators:
             return found[one]
 
         with np.errstate(all="ignore"):
-            return evaluate(reduction, found, primitive)
+            value = evaluate(reduction, found, primitive)
+        return restored(value, self.like.cloud) if is_whole_point(reduction) else value
 
 
 class _Accumulator(ABC):
@@ -280,9 +281,10 @@ class _Folds(_Accumulator):
 class _Picks(_Accumulator):
     """Each voxel's lowest key so far, and the values of the first point that had it."""
 
-    def __init__(self, batch: Primitives, like: Cloud, no_members: Members) -> None:
+    def __init__(self, batch: Primitives, like: Points) -> None:
         super().__init__(batch)
-        self._like, self._keys = like, np.empty(0)  # NaN while a voxel has had no point
+        self._like, self._keys = like.cloud, np.empty(0)  # NaN while a voxel has had no point
+        no_members = Members(like, np.empty(0, np.int32))
         self._picked = [
             {name: array.copy() for name, array in self._arrays(no_members.values(one.values, None)).items()}  # type: ignore[arg-type]
             for one in batch
@@ -313,7 +315,7 @@ class _Picks(_Accumulator):
     def take(self, rows: Array) -> Sequence[Any]:
         found = [{name: array.take(rows, 0) for name, array in picked.items()} for picked in self._picked]
         return [
-            restored(arrays, self._like) if one.values == WHOLE_POINT else arrays["values"]
+            arrays if is_whole_point(one) else arrays["values"]
             for one, arrays in zip(self.batch, found, strict=True)
         ]
 

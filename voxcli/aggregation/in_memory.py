@@ -15,7 +15,6 @@ from voxcli.aggregation.points import Members, Points, taken
 from voxcli.aggregation.reductions import (
     CELLS,
     COUNTS,
-    WHOLE_POINT,
     Computed,
     Derived,
     Extra,
@@ -29,6 +28,7 @@ from voxcli.aggregation.reductions import (
     Term,
     Vote,
     evaluate,
+    is_whole_point,
     walk,
 )
 from voxcli.aggregation.task import Aggregated, Aggregation, Column, Task, record_of
@@ -78,7 +78,7 @@ def aggregate_selection(task: Task, chosen: Selection, chunks: Sequence[Chunk] =
     if (
         is_packed
         and len(cloud) > 5 * SLAB_POINTS
-        and any(map(_is_whole_point, aggregation.reductions.values()))
+        and any(map(is_whole_point, aggregation.reductions.values()))
     ):
         columns, grouped = _reduce_by_rows(points, aggregation, backend, task.timer)
     else:
@@ -154,7 +154,7 @@ def _reduce_by_rows(
         cells = backend.dynamic_voxelize(aggregation.places(Points(cloud, {})), aggregation.lattice, UNTIMED)
         return keys_of(cells, aggregation.lattice.shape)
 
-    picks = {name: one for name, one in aggregation.reductions.items() if _is_whole_point(one)}
+    picks = {name: one for name, one in aggregation.reductions.items() if is_whole_point(one)}
     reductions = {
         **aggregation.reductions,
         **{name: one._replace(values=_POSITION) for name, one in picks.items()},
@@ -170,10 +170,6 @@ def _reduce_by_rows(
     columns: dict[str, Column] = {name: np.concatenate([part[name] for part in parts]) for name in reductions}
     columns |= {name: _points_at(points.cloud, columns[name]) for name in picks}
     return columns, Reduced(None, None, columns[COUNTS], dropped, point_map)
-
-
-def _is_whole_point(reduction: Reduction) -> bool:
-    return type(reduction) is Pick and reduction.values == WHOLE_POINT
 
 
 def _points_at(cloud: Cloud, positions: Array) -> Column:
@@ -256,7 +252,7 @@ class _Groups:
 
     def column(self, reduction: Reduction) -> Column:
         with np.errstate(all="ignore"):
-            if _is_whole_point(reduction):
+            if is_whole_point(reduction):
                 return _points_at(self._all.members.cloud, self._picked(reduction, self._shared))
             if type(reduction) is not Derived or len(reduction.inputs) < 3:
                 return self._on_device(self._value(reduction, self._shared))

@@ -137,6 +137,11 @@ def primitives(nodes: Iterable[Any]) -> list[Reduction]:
     return list(dict.fromkeys(node for node in walk(nodes) if isinstance(node, PRIMITIVES)))
 
 
+def is_whole_point(reduction: Reduction) -> bool:
+    """Whether its value is a `Cloud`, of one input point for each voxel."""
+    return type(reduction) is Pick and reduction.values == WHOLE_POINT
+
+
 def is_incremental(reductions: Iterable[Reduction]) -> bool:
     """Whether each voxel's points can be forgotten as they are read."""
     return not any(isinstance(one, Quantile) for one in primitives(reductions))

@@ -132,6 +132,7 @@ class _Table:
     def finish(self, aggregation: Aggregation) -> Aggregated:
         """Sorts the voxels, and makes any further passes."""
         request, reductions, timer = aggregation.request, aggregation.reductions, self._task.timer
+        self._values.like = aggregation.points(self._survey.schema)  # now with all the sensors and warnings
         if CELLS in walk(reductions.values()):
             shift = np.subtract(self._lattice.offset, aggregation.lattice.offset).tolist()
             cells, rows = self._index.sorted(shift[::-1])
