@@ -54,7 +54,7 @@ def everything(result):
 
 @pytest.mark.parametrize("keep", ["centroid", "first", "lowest", "highest", "nearest"])
 def test_choice_of_points(cpu, monkeypatch, keep):
-    monkeypatch.setattr("voxcli.aggregation.in_memory._THREADED_POINTS", 0)
+    monkeypatch.setattr("voxcli.aggregation.groups._THREADED_POINTS", 0)
     for seed, coordinates in enumerate(["f4", "f8", "i2", "i4", "i8", "f2"]):
         cloud = awkward_cloud(seed, coordinates)
         ours, plain = (voxcli.downsample(cloud, 1.5, keep=keep, backend=name) for name in ("cpu", "numpy"))

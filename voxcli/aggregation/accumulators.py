@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.aggregation import kinds
-from voxcli.aggregation.in_memory import ranks_of
-from voxcli.aggregation.long_sums import Amendment, WideSums
+from voxcli.aggregation.groups import ranks_of
+from voxcli.aggregation.long_sums import WideSums
 from voxcli.aggregation.points import Lookup, Members, Points, restored, stored_arrays, taken
 from voxcli.aggregation.reductions import (
     COUNTS,
@@ -142,12 +142,11 @@ class Accumulators:
             return _Picks(batch, self.like)
         if type(batch[0]) is LongSum:
             assert voxels is not None
-            rule, (rows, coords) = batch[0].rule, voxels
-            if (most := self.most_points(len(rows))) <= rule.harmless_count:
-                return _LongSums(batch, rows[:0], len(rows), self._backend)
-            return _LongSums(
-                batch, rows[rule.voxels(coords, self.counts(rows), lambda: most)], len(rows), self._backend
-            )
+            (plain, rule), (rows, coords) = batch[0], voxels
+            most, chosen = self.most_points(len(rows)), rows[:0]
+            if most > rule.harmless_count:  # or else no copy of the counts is needed
+                chosen = rows[rule.voxels(coords, self.counts(rows), lambda: most)]
+            return _LongSums(batch, self._done[plain], chosen, len(rows), self._backend)
         return _Votes(batch) if self._spill is None else _Spilled(batch, self._spill)
 
     def add(self, points: Points, rows: Array, voxels: int) -> None:
@@ -365,10 +364,12 @@ class _Votes(_Accumulator):
 
 
 class _LongSums(_Accumulator):
-    def __init__(self, batch: Primitives, chosen: Array, voxels: int, backend: Backend) -> None:
+    def __init__(
+        self, batch: Primitives, plain: _Accumulator, chosen: Array, voxels: int, backend: Backend
+    ) -> None:
         super().__init__(batch)
-        self._plain, self._chosen, self.is_idle = batch[0].plain, chosen, not len(chosen)
-        self._channels = len(self._plain.values.name)
+        self._plain, self._chosen, self.is_idle = plain, chosen, not len(chosen)
+        self._channels = len(batch[0].plain.values.name)
         if not self.is_idle:
             self._wide = WideSums(chosen, voxels, self._channels, backend)
 
@@ -379,13 +380,14 @@ class _LongSums(_Accumulator):
         self._wide.add(members.points.table, members.all_rows)
 
     def close(self, counts: Callable[[Array], Array]) -> None:
-        self._features = self._wide.features(counts(self._chosen), self._plain.how)
+        self._features = self._wide.features(counts(self._chosen), self.batch[0].plain.how)
 
     def take(self, rows: Array) -> Sequence[Any]:
-        if self.is_idle:
-            return [Amendment()]
-        amended = np.flatnonzero((places := self._wide.places.take(rows)) >= 0)
-        return [Amendment(amended, self._features[places[amended]])]
+        (features,) = self._plain.take(rows)
+        if not self.is_idle:
+            chosen = np.flatnonzero((places := self._wide.places.take(rows)) >= 0)
+            features[chosen] = self._features[places[chosen]]
+        return [features]
 
 
 class _Spilled(_Accumulator):

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.backends import Backend
+from voxcli.backends import Backend, Reduced
 from voxcli.backends.folds import finished, fold_into
 from voxcli.cloud import XYZ, Cloud
 from voxcli.grid import Lattice
 from voxcli.request import Request
 from voxcli.support.arrays import Array, cast, on_device_of, on_host
+from voxcli.support.timing import UNTIMED
 from voxcli.warning import DataWarning, Warnings
 
 # From about this many like values on, a running float32 sum can be off by a thousandth.
@@ -63,19 +64,25 @@ def _rule(lattice: Lattice, order: str, has_positions: bool) -> LongSumRule:
     return LongSumRule(has_positions, lowest_cell, min(max(anywhere, 1), MOST_TERMS))
 
 
-class Amendment(NamedTuple):
-    """Better features for some rows."""
-
-    rows: NDArray[np.intp] = _NO_ROWS
-    features: NDArray[np.float32] | None = None
-
-
-def amended(plain: Array, amendment: Amendment) -> Array:
-    if not len(amendment.rows):
-        return plain
-    features = on_host(plain)
-    features[amendment.rows] = amendment.features
-    return on_device_of(plain, features)
+def with_long_sums(
+    rule: LongSumRule,
+    plain: Reduced,
+    values: Array,
+    xyz: Callable[[], Array],
+    lattice: Lattice,
+    request: Request,
+    backend: Backend,
+) -> Array:
+    """The `plain` features of points in memory, with better ones where `rule` applies, which is rare."""
+    if not len(voxels := rule.voxels(plain.coords, plain.counts, plain.most_points)):
+        return plain.features
+    if (rows := plain.point_to_voxel) is None:
+        rows = backend.group(xyz(), lattice, request.replace(point_map=True), UNTIMED).point_to_voxel
+    wide = WideSums(voxels, len(plain.counts), values.shape[1], backend)
+    wide.add(on_host(values), on_host(rows))
+    features = on_host(plain.features)
+    features[voxels] = wide.features(on_host(plain.counts)[voxels], request.reduce)
+    return on_device_of(plain.features, features)
 
 
 class WideSums:

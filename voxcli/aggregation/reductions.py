@@ -95,7 +95,7 @@ class Ranked(NamedTuple):
 
 
 class LongSum(NamedTuple):
-    """Another sum, in float64, for the few voxels that `rule` names. Its value is an `Amendment`."""
+    """The `plain` sum or mean, made again in float64 for the few voxels that `rule` names."""
 
     plain: Fold
     rule: LongSumRule

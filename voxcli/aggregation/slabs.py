@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.aggregation.accumulators import Accumulators, SortedVoxels
-from voxcli.aggregation.in_memory import first_points, reduce_points
+from voxcli.aggregation.groups import first_points
+from voxcli.aggregation.in_memory import reduce_points
 from voxcli.aggregation.points import Points, restored, stored_arrays
 from voxcli.aggregation.reductions import CELLS, INPUT_ROW
 from voxcli.aggregation.survey import Survey

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli import backends
-from voxcli.aggregation.in_memory import first_points
+from voxcli.aggregation.groups import first_points
 from voxcli.errors import DataError
 from voxcli.grid import Grid, make_lattice
 from voxcli.options.table import MAX_POINTS

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from voxcli.cloud import default_names
-from voxcli.settings.frameworks import model
-from voxcli.settings.frameworks.backbones import Backbone
-from voxcli.settings.frameworks.loader_keys import Findings
-from voxcli.settings.frameworks.model import Model, Refusal
+from voxcli.settings.frameworks.model import Model, of_preset
 from voxcli.settings.presets import preset
+
+if TYPE_CHECKING:
+    from voxcli.settings.frameworks.backbones import Backbone
 
 GIVE_FLAGS = "give --voxel-size and --range (and --max-points, --max-voxels, --columns) instead"
 
@@ -52,7 +52,7 @@ def from_preset(name: str) -> Defaults:
     caps = {"max_points": found.max_points, "max_voxels": found.max_voxels}
     own = None
     if "layout" not in found.options:
-        own = model.of_preset(name, found.columns, found.grid.range or (), training)
+        own = of_preset(name, found.columns, found.grid.range or (), training)
         own = own._replace(options={**caps, **own.options})
     return Defaults(
         f"the preset {name}",
@@ -76,17 +76,3 @@ def dataset_columns(dataset: str, count: int) -> tuple[str, ...]:
         if keyword in dataset.lower() and count == len(preset(name).columns):
             return preset(name).columns
     return default_names(count)
-
-
-def model_or_refusal(found: Findings, read: Callable[..., Model], *arguments: Any) -> Model:
-    """Call `read`, and turn a failure into a `Model` with a refusal, so that the config's grid is usable.
-
-    `found` is what the config's keys say against the model that `read` gives.
-    """
-    try:
-        described = read(*arguments)
-    except Refusal as refusal:
-        return Model(refusal=str(refusal))
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        return Model(refusal=f"a setting that is missing or malformed ({repr(error)[:100]})")
-    return described._replace(refusal=found.refusal(), findings=found)

@@ -9,7 +9,6 @@ from voxcli.grid import Grid
 from voxcli.options.table import OPTIONS
 from voxcli.request import Request
 from voxcli.settings.defaults import Defaults
-from voxcli.settings.frameworks.backbones import USUAL, backbone_warnings
 from voxcli.settings.frameworks.model import Model
 from voxcli.settings.presets import presets
 from voxcli.support.words import listed
@@ -80,8 +79,11 @@ def _changes_grid(given: Mapping[str, Any], layers: list[Defaults]) -> bool:
 def grid_warnings(grid: Grid, given: Mapping[str, Any], layers: list[Defaults]) -> list[UsageWarning]:
     """By the config's own backbone, or else by a rule of thumb, which published grids need not follow."""
     backbone = next((layer.backbone for layer in reversed(layers) if layer.backbone), None)
-    if backbone is None and any(layer.detection for layer in layers) and _changes_grid(given, layers):
-        backbone = USUAL
-    if backbone is None or (backbone is USUAL and any(grid == one.grid for one in presets().values())):
+    if backbone is None and not (any(layer.detection for layer in layers) and _changes_grid(given, layers)):
+        return []
+    from voxcli.settings.frameworks.backbones import USUAL, backbone_warnings
+
+    backbone = backbone or USUAL
+    if backbone is USUAL and any(grid == one.grid for one in presets().values()):
         return []
     return list(backbone_warnings(grid, backbone))

@@ -20,7 +20,6 @@ from voxcli.sources.scans import Scan
 from voxcli.steps.applying import FATE_CODES, mark
 from voxcli.steps.base import Chunk
 from voxcli.steps.compiling import Steps, steps_of
-from voxcli.steps.fields import Scale
 from voxcli.voxels import Voxels
 
 _CAUSES = {code: name for name, code in FATE_CODES.items()}
@@ -85,6 +84,8 @@ def _moved(chunk: Chunk) -> NDArray[np.float64]:
 
 def _in_the_result(corners: NDArray[np.float64], chunk: Chunk, request: Request) -> NDArray[np.float64]:
     """They move as the chunk's points do."""
+    from voxcli.steps.fields import Scale
+
     cloud = Cloud(dict(zip(XYZ, corners.reshape(-1, 3).T, strict=True)))
     scale = Scale({name: factor for name, factor in (request.scale or {}).items() if name in XYZ})
     return (

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.aggregation.in_memory import long_sums
-from voxcli.aggregation.long_sums import MOST_TERMS, LongSumRule, amended, long_sum_warnings
+from voxcli.aggregation.long_sums import MOST_TERMS, LongSumRule, long_sum_warnings, with_long_sums
 from voxcli.backends import Backend
 from voxcli.cloud import Cloud
 from voxcli.grid import Lattice
@@ -69,13 +68,7 @@ class Shortcut:
         reduced = backend.voxelize(points[:, :3], points, lattice, request, UNTIMED)
         coords, features, counts, dropped, rows, padded = reduced
         if rule is not None:
-
-            def regrouped() -> Any:
-                return backend.group(
-                    points[:, :3], lattice, request.replace(point_map=True), UNTIMED
-                ).point_to_voxel
-
-            features = amended(features, long_sums(rule, reduced, points, regrouped, request.reduce, backend))
+            features = with_long_sums(rule, reduced, points, lambda: points[:, :3], lattice, request, backend)
         if not len(coords):
             return None
         notices: Warnings = ()

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from voxcli.aggregation import kinds
-from voxcli.aggregation.long_sums import LongSumRule, amended
+from voxcli.aggregation.long_sums import LongSumRule
 from voxcli.aggregation.points import Points
 from voxcli.aggregation.reductions import (
     CELLS,
@@ -121,7 +121,7 @@ class VoxelizeTask(Task):
         else:
             features = fused = Fold(request.reduce if names else "sum", Field(fields, dtype), dtype)
             if rule := LongSumRule.of(cloud, fields, lattice, request, dtype):
-                features = Derived(amended, (fused, LongSum(fused, rule)))
+                features = LongSum(fused, rule)
         reductions = {CELLS: CELLS, "features": features, COUNTS: COUNTS}
         for flag in self.flagged:
             reductions |= self._for_invalid_values(flag)

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from voxcli.settings.defaults import Defaults, Unknown, dataset_columns, model_or_refusal
+from voxcli.settings.defaults import Defaults, Unknown, dataset_columns
 from voxcli.settings.frameworks.backbones import described, of_mmdetection3d
 from voxcli.settings.frameworks.mmdet3d_keys import findings_of
 from voxcli.settings.frameworks.mmdet3d_model import model_of, used_columns
+from voxcli.settings.frameworks.model import model_or_refusal
 from voxcli.settings.frameworks.python_config import load
 
 _LAYERS = (

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from voxcli.settings.frameworks.loader_keys import Findings
 from voxcli.support.motion import IDENTITY
+
+if TYPE_CHECKING:
+    from voxcli.settings.frameworks.loader_keys import Findings
 
 OPENPCDET, MMDETECTION3D = "OpenPCDet", "MMDetection3D"
 
@@ -124,3 +126,17 @@ def of_preset(name: str, columns: tuple[str, ...], box: Sequence[float], caps: M
 
 # An identity augmentation still turns -0.0 into 0.0, so it is applied to get the same bits.
 NO_AUGMENTATION = {"transform": IDENTITY}
+
+
+def model_or_refusal(found: Findings, read: Callable[..., Model], *arguments: Any) -> Model:
+    """Call `read`, and turn a failure into a `Model` with a refusal, so that the config's grid is usable.
+
+    `found` is what the config's keys say against the model that `read` gives.
+    """
+    try:
+        described = read(*arguments)
+    except Refusal as refusal:
+        return Model(refusal=str(refusal))
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        return Model(refusal=f"a setting that is missing or malformed ({repr(error)[:100]})")
+    return described._replace(refusal=found.refusal(), findings=found)

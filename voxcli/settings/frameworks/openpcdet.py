@@ -9,9 +9,9 @@ import yaml
 
 from voxcli.errors import DataError
 from voxcli.settings.config import merged, read_text
-from voxcli.settings.defaults import GIVE_FLAGS, Defaults, Unknown, dataset_columns, model_or_refusal
+from voxcli.settings.defaults import GIVE_FLAGS, Defaults, Unknown, dataset_columns
 from voxcli.settings.frameworks.backbones import USUAL, described, of_openpcdet
-from voxcli.settings.frameworks.model import WAYMO_NPY
+from voxcli.settings.frameworks.model import WAYMO_NPY, model_or_refusal
 from voxcli.settings.frameworks.openpcdet_checkout import checkout_doubts
 from voxcli.settings.frameworks.openpcdet_keys import (
     HARD,
