@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import FrozenInstanceError, dataclass
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from voxcli.errors import UsageError
@@ -20,6 +20,12 @@ _Keywords = ParamSpec("_Keywords")
 
 # For the operations that need no grid, and for a voxel size that is still to be found.
 UNIT_GRID = Grid(1)
+
+
+if TYPE_CHECKING:
+    from dataclasses import dataclass
+else:  # `Request` has its own constructor, and making this one would slow every start
+    dataclass = functools.partial(dataclasses.dataclass, init=False)
 
 
 @dataclass(frozen=True)
@@ -125,7 +131,7 @@ class Request(_Fields):
             self._store(grid, options)
 
         def __setattr__(self, name: str, value: object) -> None:
-            raise FrozenInstanceError(f"cannot assign to {name!r}; call replace")
+            raise dataclasses.FrozenInstanceError(f"cannot assign to {name!r}; call replace")
 
     def _store(self, grid: Grid, options: Mapping[str, Any]) -> None:
         if not isinstance(grid, Grid):

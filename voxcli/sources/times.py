@@ -5,7 +5,6 @@ Times are integer nanoseconds, since float seconds since 1970 lack the precision
 
 from __future__ import annotations
 
-import decimal
 import itertools
 import os
 import re
@@ -34,6 +33,8 @@ _TIME_IN_NAME = re.compile(r"([0-9]{1,11}\.[0-9]{1,9})|(?:.*[_-])?(1[0-9]{9}\.[0
 
 def billionths(text: str) -> int:
     """A decimal number times 10^9, with no digit lost to a float. A date in UTC gives seconds since 1970."""
+    import decimal  # which a job with no times need not load
+
     try:
         if date := _DATE.fullmatch(text):
             return int(np.datetime64(date[1], "ns").astype(np.int64))

@@ -54,7 +54,7 @@ def check_size(value: Any) -> tuple[int, ...]:
     return tuple(map(int, size))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class CameraView(Filter):
     name = "camera_view"
     camera: Camera | str  # text is a folder or "auto", for which no file was found

@@ -14,7 +14,7 @@ from voxcli.support.arrays import cast, dtype_of, full, on_device_of, on_host
 from voxcli.support.polar import to_polar
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Scale(Step):
     name = "scale"
     factors: Mapping[str, float]
@@ -40,7 +40,7 @@ class Scale(Step):
         scan.scale = self
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Tanh(Step):
     """The Waymo loaders' squashing, by NumPy. The last bit depends on the processor, as theirs does."""
 
@@ -57,7 +57,7 @@ class Tanh(Step):
         scan.chunk, scan.scale = self.apply(scan.scale.apply(scan.chunk) if scan.scale else scan.chunk), None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class TimeLag(Step):
     """Adds the field `time_lag`: by how many seconds a scan precedes the one whose window it is in."""
 
@@ -74,7 +74,7 @@ class TimeLag(Step):
         scan.time_lag = self.seconds
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Polar(Step):
     """Adds the fields `radius` and `angle`, which Cylinder3D takes beside x and y."""
 

@@ -18,7 +18,7 @@ from voxcli.steps.base import Chunk, Filter, NativeScan
 from voxcli.support.arrays import Array, cast, dtype_of, library, on_device_of
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Withheld(Filter):
     """Drops the points that their file flags as withheld, which is LAS's word for deleted."""
 
@@ -29,7 +29,7 @@ class Withheld(Filter):
         return chunk.cloud.fields[self.flag] == 0
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Moving(Filter):
     """For `--drop-moving`: drops the points that `sources/moving.py` has found to move."""
 
@@ -51,7 +51,7 @@ def distances(cloud: Cloud) -> Array:
     return library(away).sqrt((squares[0] + squares[1]) + squares[2])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class MinRange(Filter):
     name = "min_range"
     distance: float
@@ -70,7 +70,7 @@ class MaxRange(MinRange):
         return distances(chunk.cloud) <= self.distance
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Crop(Filter):
     """A framework's filter to the model's range: strictly inside, in float32. Unbounded axes are skipped."""
 
@@ -89,7 +89,7 @@ class Crop(Filter):
         scan.filters[self.name] = self.box
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class DropBox(Filter):
     name = "drop_box"
     boxes: tuple[float, ...]  # six numbers for each

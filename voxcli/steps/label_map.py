@@ -112,7 +112,7 @@ def _tables(pairs: Pairs) -> tuple[Any, Any, Any]:
     return old, new, by_label
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class LabelMap(Step):
     name, gains_by_the_pass = "label_map", False
     pairs: Pairs

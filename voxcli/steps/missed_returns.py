@@ -35,7 +35,7 @@ def _at_origin(cloud: Cloud) -> NDArray[np.intp]:
     return rows[(cloud["y"][rows] == 0) & (cloud["z"][rows] == 0)] if len(rows) else rows
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class MissedReturns(Filter):
     name = "missed_returns"
     is_asked: bool

@@ -72,7 +72,7 @@ def has_return(cloud: Cloud) -> NDArray[np.bool_]:
     return np.isfinite(x) & np.isfinite(y) & np.isfinite(z) & ((x != 0) | (y != 0) | (z != 0))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class StrayTimes(Filter):
     """Drops the few points whose own time is not within their scan, so that they have no pose."""
 
@@ -91,7 +91,7 @@ class StrayTimes(Filter):
         return within
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Deskew(Step):
     name = "skew"
     skew: Skew

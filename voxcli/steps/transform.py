@@ -113,7 +113,7 @@ def _rotated_quaternion(matrix: Matrix, quaternion: Sequence[Array], source: str
     return quaternion_product(to_quaternion(matrix), (cast(part, np.float64) for part in quaternion))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Transform(Step):
     name, moves = "transform", True
     matrix: Matrix

@@ -105,7 +105,7 @@ def matching(cloud: Cloud, expression: str) -> Array:
     return functools.reduce(operator.and_, holding)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Where(Filter):
     """Labels from a file or an array are `label`, unless a field has that name."""
 

@@ -109,6 +109,8 @@ def better_width(values: NDArray[Any], width: int, total: int) -> int | None:
 
 def holds_float32(values: NDArray[Any], width: int) -> bool:
     """Whether the values are plausible as float32. Halves of float64 values give many huge coordinates."""
+    if np.abs(values).max(initial=0) < 2.0**50:  # as in nearly every file
+        return True
     rows = values[:, : values.shape[1] // width * width].reshape(-1, width)
     exponents = rows[:, :3].view(np.uint32) >> 23 & 0xFF
     absurd = np.count_nonzero((exponents > 127 + 50) & (exponents < 254))
