@@ -311,8 +311,9 @@ class Cloud(HasWarnings):
         if isinstance(fields, Columns) and fields.names[: len(names)] == tuple(names):
             return cast(fields.array[:, : len(names)], dtype)
         names = [self.resolve(name) for name in names]
-        if not isinstance(fields, Packed) and is_tensor(x := next(iter(fields.values()), None)):
-            return library(x).stack([cast(fields[name], dtype) for name in names or XYZ], 1)[:, : len(names)]
+        if not isinstance(fields, Packed) and self.names and is_tensor(first := fields[self.names[0]]):
+            columns = [cast(fields[name], dtype) for name in names or XYZ]
+            return library(first).stack(columns, 1)[:, : len(names)]
         table = np.empty((len(self), len(names)), dtype)
         with np.errstate(over="ignore", invalid="ignore"):
             for start in range(0, len(table) if names else 0, _BLOCK_ROWS):
