@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from voxcli import moved
+from voxcli.support.lazy import on_first_use
 
 if TYPE_CHECKING:
     from voxcli import compat, ops
@@ -76,16 +77,5 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:  # A type checker would accept any attribute if it saw this.
-
-    def __getattr__(name: str) -> Any:
-        if name in ("compat", "ops"):
-            return importlib.import_module(f"voxcli.{name}")
-        for module, names in _HOMES.items():
-            if name in names:
-                globals()[name] = getattr(importlib.import_module(f"voxcli.{module}"), name)
-                return globals()[name]
-        raise AttributeError(f"module 'voxcli' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+    __getattr__ = on_first_use(__name__, ("compat", "ops"), _HOMES)
+    __dir__ = __all__.copy

@@ -22,13 +22,13 @@ class TorchType(Protocol):
     def is_floating_point(self) -> bool: ...
 
 
-class Tensor(Protocol):
+class TensorLike(Protocol):
     def detach(self) -> Any: ...
 
     def numpy(self) -> Any: ...
 
 
-class Table(Protocol):
+class TableLike(Protocol):
     """Of pandas or Arrow."""
 
     @property
@@ -41,7 +41,7 @@ class Open3dCloud(Protocol):
 
 Path = str | os.PathLike[str]
 Names = str | Sequence[str]
-OneCloud = Cloud | ArrayLike | Table | Open3dCloud
+OneCloud = Cloud | ArrayLike | TableLike | Open3dCloud
 AnyPoints = OneCloud | Path | Sequence[OneCloud | Path]
 # A field's name, or one integer per point. For files also a label file, one for each input, or "auto".
 Labels = Path | Sequence[Path] | ArrayLike | None

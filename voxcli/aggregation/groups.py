@@ -59,7 +59,7 @@ class _Subset(NamedTuple):
     counts: Array
 
 
-class Groups:
+class GroupedPoints:
     """Points by voxel. Their reductions use the backend's kernels where it has some, or else NumPy."""
 
     def __init__(

@@ -116,9 +116,9 @@ def reduce_points(
             column = with_long_sums(reduction.rule, grouped, points.table, xyz, lattice, request, backend)
             timer.lap(aggregation.stage + backend.host_mark)
         elif (column := known.get(reduction)) is None:
-            from voxcli.aggregation.groups import Groups  # which the plain job does not load
+            from voxcli.aggregation.groups import GroupedPoints  # which the plain job does not load
 
-            groups = groups or Groups(points, aggregation, grouped, known, backend)
+            groups = groups or GroupedPoints(points, aggregation, grouped, known, backend)
             column = groups.column(reduction)
             timer.lap(aggregation.stage_of(name) + backend.host_mark)
         columns[name] = column

@@ -13,6 +13,7 @@ from voxcli.compat.acceleration import accelerate
 from voxcli.compat.pointcept import GridSample
 from voxcli.compat.spconv_arrays import Point2VoxelCPU3d
 from voxcli.compat.torchsparse import sparse_quantize
+from voxcli.support.lazy import on_first_use
 
 if TYPE_CHECKING:
     from voxcli.compat import minkowski
@@ -34,17 +35,9 @@ __all__ = [
 ]
 
 _NEED_TORCH = {
-    "DynamicScatter": "mmcv_ops",
-    "Voxelization": "mmcv_ops",
-    "VoxelizationByGridShape": "mmcv_ops",
-    "PointToVoxel": "spconv_tensors",
+    "mmcv_ops": ("DynamicScatter", "Voxelization", "VoxelizationByGridShape"),
+    "spconv_tensors": ("PointToVoxel",),
 }
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name == "minkowski":
-            return importlib.import_module("voxcli.compat.minkowski")
-        if name not in _NEED_TORCH:
-            raise AttributeError(f"module 'voxcli.compat' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"voxcli.compat.{_NEED_TORCH[name]}"), name)
+    __getattr__ = on_first_use(__name__, ("minkowski",), _NEED_TORCH)
