@@ -5,8 +5,7 @@ Only the names in `__all__` are public. They load on first use, so `voxcli --hel
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from voxcli import moved
 from voxcli.support.lazy import on_first_use

@@ -38,12 +38,12 @@ if TYPE_CHECKING:
         Labels,
         Path,
         PresetOptions,
-        Tensor,
+        TensorLike,
         VoxelizeOptions,
         VoxelizerOptions,
     )
 
-    AnyTensor = TypeVar("AnyTensor", bound=Tensor)
+    AnyTensor = TypeVar("AnyTensor", bound=TensorLike)
     Transform = Path | ArrayLike | None
     Rng = np.random.Generator | np.random.RandomState | int | None
 

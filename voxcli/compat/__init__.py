@@ -5,8 +5,7 @@ Only the replacements that work with tensors import torch. `sparse_quantize` fol
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from voxcli.compat import tensorview, torchsparse
 from voxcli.compat.acceleration import accelerate
