@@ -41,7 +41,7 @@ if TYPE_CHECKING:
         Path,
         Precision,
         ReadOptions,
-        Reduction,
+        ReductionWord,
     )
     from voxcli.operations.occupancy.result import Occupancy
 
@@ -73,7 +73,7 @@ def downsample(
     grid: Grid | ArrayLike | None = None,
     *,
     keep: Keep = "centroid",
-    rules: Mapping[str, Reduction] | None = None,
+    rules: Mapping[str, ReductionWord] | None = None,
     min_points: int = 1,
     target_points: int | None = None,
     where: str | None = None,

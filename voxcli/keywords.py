@@ -47,7 +47,7 @@ AnyPoints = OneCloud | Path | Sequence[OneCloud | Path]
 Labels = Path | Sequence[Path] | ArrayLike | None
 
 # fmt: off
-Reduction = Literal[
+ReductionWord = Literal[
     "sum", "mean", "max", "min", "prod", "first", "last", "std", "median", "mode", "vote",
     "p0", "p1", "p2", "p3", "p4", "p5", "p6", "p7", "p8", "p9", "p10", "p11", "p12", "p13", "p14", "p15",
     "p16", "p17", "p18", "p19", "p20", "p21", "p22", "p23", "p24", "p25", "p26", "p27", "p28", "p29", "p30",
@@ -108,7 +108,7 @@ class _Files(TypedDict, total=False):
     columns: int | Names | None
 
 
-class _Running(_Input, _Files, total=False):
+class _Machine(_Input, _Files, total=False):
     device: str | None
     memory_limit: int | str | None
 
@@ -119,7 +119,7 @@ class _Cells(TypedDict, total=False):
     clamp: bool
 
 
-class _Voting(_Running, _Where, total=False):
+class _Voting(_Machine, _Where, total=False):
     dtype: Precision
     backend: str
     ignore_label: int | None
@@ -146,7 +146,7 @@ class _LabelFiles(TypedDict, total=False):
 
 
 class _Voxelizing(_Voting, _Cells, _Loading, total=False):
-    reduce: Reduction
+    reduce: ReductionWord
     features: Names | None
     stats: Names | None
     max_points: int | None
@@ -179,7 +179,7 @@ class PresetOptions(_Voxelizing, _LabelFiles, total=False):
 class ConfigOptions(PresetOptions, _Hard): ...
 
 
-class DownsampleOptions(_Running, _Cells, total=False):
+class DownsampleOptions(_Machine, _Cells, total=False):
     source_rows: bool
 
 

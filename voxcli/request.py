@@ -205,7 +205,7 @@ class Request(_Fields):
 
     @property
     def causes(self) -> tuple[str, ...]:
-        """Among them, the names under which its options drop points."""
+        """The names of its steps. A report counts the points that a filter drops under the filter's name."""
         return (*self.steps, "moving") if self.drop_moving else self.steps
 
     @functools.cached_property

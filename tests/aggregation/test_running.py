@@ -209,15 +209,15 @@ def test_only_many_voxels_spill_points(cli, monkeypatch):
 
 
 def test_a_scan_that_changes_between_the_passes_is_an_error(cli, monkeypatch):
-    from voxcli.aggregation.survey import Survey
+    from voxcli.aggregation.passes import Passes
 
-    scans, finish = save_drive(), Survey.finish
+    scans, finish = save_drive(), Passes.finish
 
     def after_a_change(self):
         voxcli.write(voxcli.Cloud({**scans[0], "x": scans[0]["x"] + 500}), "scans/000.ply", overwrite=True)
         return finish(self)
 
-    monkeypatch.setattr(Survey, "finish", after_a_change)
+    monkeypatch.setattr(Passes, "finish", after_a_change)
     ran = cli(*job("downsample"), "--memory-limit", "100G", "-o", "a.ply")
     assert ran.status == 1 and "000.ply: changed while it was read" in ran.err and not Path("a.ply").exists()
 

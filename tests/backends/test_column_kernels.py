@@ -11,7 +11,7 @@ from voxcli import backends
 from voxcli.cells.borders import places
 from voxcli.operations.downsample.cells import downsampling_lattice
 from voxcli.request import Request
-from voxcli.streaming.slabs import Partitioner
+from voxcli.streaming.partitioning import Partitioner
 from voxcli.streaming.spill import Spill, SpillArray
 from voxcli.support.threads import in_threads
 

@@ -23,20 +23,20 @@ def test_the_index_numbers_cells_as_a_dict_does(seed, side, count):
 
 
 def test_the_bindings_check_their_arguments():
-    from voxcli.backends.maps import CellIndex, Running
+    from voxcli.backends.maps import CellIndex, RunningFold
 
     values, rows = np.ones((3, 1), "f4"), np.int32([0, 1, 2])
-    running = Running("float32", 1, "sum")
+    running = RunningFold("float32", 1, "sum")
     with pytest.raises(IndexError):
         running.add(values, rows, 2)
     with pytest.raises(IndexError):
         running.take(np.int32([-1]))
     with pytest.raises(IndexError):
-        Running("float32", 1, "sum", Running("float32", 1, "min")).add(values, rows, 3)
+        RunningFold("float32", 1, "sum", RunningFold("float32", 1, "min")).add(values, rows, 3)
     for wrong in (
         lambda: running.add(values[:2], rows, 3),
         lambda: running.add(values[:, :0], rows, 3),
-        lambda: Running("float64", 1, "sum", running).add(values.astype("f8"), rows, 3),
+        lambda: RunningFold("float64", 1, "sum", running).add(values.astype("f8"), rows, 3),
         lambda: CellIndex().rows_of(np.zeros((3, 2), "i4")),
     ):
         with pytest.raises(ValueError, match="must"):

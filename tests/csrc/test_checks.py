@@ -59,7 +59,7 @@ def good_arguments(name):
         "extremes": {"column": column(), **members, "largest": True, "out": values},
         "votes": {"column": column(), **members, "out": values},
         "middles": {"column": column(), **members, "out": ones(3, VOXELS, dtype="f8")},
-        "deal": {
+        "partition": {
             "records": ones(9, 4, dtype="u1"),
             "keys": np.arange(9),
             "borders": np.array([3, 6]),
@@ -119,7 +119,7 @@ ONE_COLUMN = ["lowest_points", "averages", "extremes", "votes", "middles"]
 BY_VOXEL = ["first_points", "nearest_points", *ONE_COLUMN]
 USING_COUNTS = ["nearest_points", "averages", "votes", "middles"]
 WITH_POINTS = ["bounds", "dynamic_voxelize", "nearest_cells", "prepare", "trace_beams"]
-WITH_RESULT = [*BY_VOXEL, "places", "deal", "nearest_cells", "prepare", "scatter_sum", "trace_beams"]
+WITH_RESULT = [*BY_VOXEL, "places", "partition", "nearest_cells", "prepare", "scatter_sum", "trace_beams"]
 WITH_RESULT += ["sum_last_axis", "trunc"]
 
 # The function, the arguments that replace good ones, and words of the message.
@@ -148,11 +148,11 @@ BAD_VALUES = [
     ("middles", {"out": ones(3, VOXELS - 1, dtype="f8")}, "for each voxel"),
     ("places", {"out": ones(POINTS, 2)}, "table"),
     ("places", {"out": ones(POINTS, 3, dtype="f2")}, "table"),
-    ("deal", {"keys": np.arange(10)}, "one key"),
-    ("deal", {"borders": np.arange(256), "ends": np.arange(257)}, "too many slabs"),
-    ("deal", {"borders": np.array([6, 3])}, "ascend"),
-    ("deal", {"out": ones(9, 3, dtype="u1")}, "shape"),
-    ("deal", {"ends": np.arange(2)}, "one end"),
+    ("partition", {"keys": np.arange(10)}, "one key"),
+    ("partition", {"borders": np.arange(256), "ends": np.arange(257)}, "too many slabs"),
+    ("partition", {"borders": np.array([6, 3])}, "ascend"),
+    ("partition", {"out": ones(9, 3, dtype="u1")}, "shape"),
+    ("partition", {"ends": np.arange(2)}, "one end"),
     *((name, {"points": ones(20, 2)}, "three columns") for name in WITH_POINTS),
     *((name, {"points": ones(20, 4, dtype="f8")}, "float32") for name in ("nearest_cells", "prepare")),
     *((name, {"threads": -1}, "thread") for name in ("bounds", "trace_beams")),
@@ -246,7 +246,7 @@ def test_a_result_is_never_written_to_a_copy(kernels, name):
     ("name", "indices"),
     [
         *((name, "rows") for name in BY_VOXEL),
-        ("deal", "ends"),
+        ("partition", "ends"),
         ("scatter_sum", "starts"),
         ("trace_beams", "which"),
         ("trace_beams", "sensors"),

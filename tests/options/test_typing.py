@@ -51,7 +51,7 @@ def words_of(hint):
 
 def test_the_words_of_the_named_options():
     assert set(words_of(keywords.Keep)) == set(OPTIONS["keep"].kind.choices)
-    assert len(set(map(REDUCTION.check, words_of(keywords.Reduction)))) == 10 + 101
+    assert len(set(map(REDUCTION.check, words_of(keywords.ReductionWord)))) == 10 + 101
 
 
 RIGHT = """

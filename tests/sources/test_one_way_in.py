@@ -146,3 +146,20 @@ def test_view_does_not_write_over_the_cameras_image(cli):
     before = image.read_bytes()
     ran = cli("view", "velodyne/000000.bin", "--camera-view", "calib/000000.txt", "-o", image, "--overwrite")
     assert ran.status == 1 and "is also an input" in ran.err and image.read_bytes() == before
+
+
+def test_a_recording_and_a_batch_pass_over_the_same_files(cli):
+    for number in range(2):
+        write_scan(f"drive/{number}.bin", 0.5)
+    write_poses("drive", 1, 2)
+    np.uint8([1]).tofile("drive/0_lidarseg.bin")
+    cli("voxelize", "drive/0.bin", *SIZE, "-o", "drive/result.npz")
+    assert cli("voxelize", "drive", "--poses", "drive/poses.txt", *SIZE, "--json").json["points"] == 2
+    assert counts(cli("batch", "drive", "-o", "out", *SIZE, "--json")) == (2, 0, 0)
+
+
+def test_a_pose_file_is_never_taken_for_a_scan(cli):
+    Path("drive").mkdir()
+    Path("drive/0.txt").write_text("0.5 0.5 0.5\n")
+    write_poses("drive", 1, 1)
+    assert "name the scans' files" in cli("voxelize", "drive", "--poses", "drive/poses.txt", *SIZE).err

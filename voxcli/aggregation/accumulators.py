@@ -40,7 +40,7 @@ from voxcli.streaming.spill import SpillArray
 from voxcli.support.arrays import cast, type_holding
 
 if TYPE_CHECKING:
-    from voxcli.streaming.slabs import Partitioner
+    from voxcli.streaming.partitioning import Partitioner
 
 Array = NDArray[Any]
 Primitives = tuple[Reduction, ...]  # primitives that share one accumulator
@@ -60,7 +60,9 @@ class SortedVoxels(NamedTuple):
     coords: Array
 
 
-def passes(reductions: Iterable[Reduction], done: Collection[Reduction] = ()) -> Iterator[list[Primitives]]:
+def batches_by_pass(
+    reductions: Iterable[Reduction], done: Collection[Reduction] = ()
+) -> Iterator[list[Primitives]]:
     """The batches of each pass over the points, for the primitives that are not yet `done`."""
     needed, finished_ones = primitives(reductions), set(done)
     bases = {
@@ -118,12 +120,12 @@ class Accumulators:
 
     def sure_passes(self, reductions: Iterable[Reduction]) -> int:
         """How many are still to be made, apart from one for long sums, which there may not be."""
-        left = passes(reductions, self._done)
+        left = batches_by_pass(reductions, self._done)
         return sum(any(type(batch[0]) is not LongSum for batch in batches) for batches in left)
 
     def start_pass(self, reductions: Iterable[Reduction], voxels: SortedVoxels | None = None) -> bool:
         """Returns whether a pass is needed. `voxels` must be given after the first."""
-        for batch in next(passes(reductions, self._done), ()):
+        for batch in next(batches_by_pass(reductions, self._done), ()):
             accumulator = self._accumulator(batch, voxels)
             if accumulator.is_idle:
                 self._done |= dict.fromkeys(batch, accumulator)
@@ -220,14 +222,14 @@ class _Folds(_Accumulator):
         self._native, self._terms = None, [one.values for one in batch]
         self._folded, self._counts = np.empty((0, channels), self._dtype), np.empty(0, np.int32)
         if backend.has_map_kernels and self._dtype.kind == "f":
-            from voxcli.backends.maps import Running
+            from voxcli.backends.maps import RunningFold
 
             # The kernel takes the lowest values off the first channels itself.
             based = {one.values.inputs[1]: one for one in batch if kinds.is_distance_above(one.values)}
             base: Any = done[next(iter(based))] if based else None
             leading = [based[lowest] for lowest in base.batch] if based else []
             batch = (*leading, *(one for one in batch if not kinds.is_distance_above(one.values)))
-            self._native = Running(self._dtype.name, channels, self._how, base and base._native)
+            self._native = RunningFold(self._dtype.name, channels, self._how, base and base._native)
             self._terms = list(map(_field_of, batch))
         super().__init__(batch)
 

@@ -34,6 +34,7 @@ from voxcli.support.arrays import Array, cast, is_tensor, lowest_at, on_device_o
 from voxcli.support.machine import available_cores
 from voxcli.support.threads import in_threads
 
+_MANY_PARTS = 3  # as the fields of a cloud are, which are then reduced side by side
 _THREADED_POINTS = 1 << 19
 _MOST_THREADS = 4  # limits memory: each thread holds an unpacked field and scratch space
 
@@ -88,9 +89,9 @@ class GroupedPoints:
         with np.errstate(all="ignore"):
             if is_whole_point(reduction):
                 return points_at(self._all.members.cloud, self._picked(reduction, self._shared))
-            if type(reduction) is not Derived or len(reduction.inputs) < 3:
-                return self._on_device(self._value(reduction, self._shared))
-            return self._on_device(reduction.function(*self._each(reduction.inputs)))
+            if type(reduction) is Derived and len(reduction.inputs) >= _MANY_PARTS:
+                return self._on_device(reduction.function(*self._each(reduction.inputs)))
+            return self._on_device(self._value(reduction, self._shared))
 
     def _on_device(self, values: Any) -> Any:
         return on_device_of(self._grouped.counts, values) if is_tensor(self._grouped.counts) else values
@@ -134,10 +135,9 @@ class GroupedPoints:
             if kernels and reduction.ignore is None:
                 return kernels.majority(values, (members.rows, counts))
             return vote(values, members.rows, len(counts), reduction.ignore, reduction.unanimous)
-        if kernels and reduction.share == 0.5:
+        if kernels and reduction.fraction == 0.5:
             return Ranked._make((*kernels.middle(values, (members.rows, counts)), counts))
-        # All the quantiles of a field share one sort.
-        if (ascending := known.get(sort := reduction._replace(share=-1))) is None:
+        if (ascending := known.get(sort := _sort_for(reduction))) is None:
             ascending = known[sort] = values[np.lexsort((values, members.rows))]
         starts = np.cumsum(counts) - counts
         return Ranked._make((*(ascending[starts + rank] for rank in ranks_of(reduction, counts)), counts))
@@ -177,9 +177,14 @@ class GroupedPoints:
         return self._positions.setdefault(which, positions)
 
 
+def _sort_for(quantile: Quantile) -> tuple[Any, ...]:
+    """The key under which its sorted values are known, for all the quantiles of the same term."""
+    return "sorted", quantile.values, quantile.where
+
+
 def ranks_of(quantile: Quantile, counts: Array) -> tuple[Array, ...]:
     """Of the three values of a `Ranked`, counted from 0."""
-    places = (counts - 1) * quantile.share
+    places = (counts - 1) * quantile.fraction
     return places.astype(np.int64), np.ceil(places).astype(np.int64), counts - 1
 
 
@@ -187,7 +192,7 @@ def ranks_of(quantile: Quantile, counts: Array) -> tuple[Array, ...]:
 def _shared_between(parts: tuple[Reduction, ...]) -> list[Reduction]:
     def needs(part: Reduction) -> set[Any]:
         nodes = set(walk([part]))
-        return nodes | {one._replace(share=-1) for one in nodes if type(one) is Quantile}
+        return nodes | {_sort_for(one) for one in nodes if type(one) is Quantile}
 
     return [
         node

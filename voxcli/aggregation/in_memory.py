@@ -16,7 +16,7 @@ from voxcli.aggregation.reductions import (
     LongSum,
     is_whole_point,
 )
-from voxcli.aggregation.task import Aggregated, Aggregation, Column, Task, record_of
+from voxcli.aggregation.task import Aggregated, Aggregation, Column, SomeTask, record_of
 from voxcli.backends import Backend, Reduced
 from voxcli.cells.lattices import bounds_of, check_size, fitting, working_dtype
 from voxcli.cells.rules import with_wide_features
@@ -32,7 +32,7 @@ SLAB_POINTS = 300_000  # few enough that each slab gets the memory that the one 
 _POSITION = Extra("positions")
 
 
-def aggregate_chunks(task: Task, chunks: Sequence[Chunk]) -> Aggregated:
+def aggregate_chunks(task: SomeTask, chunks: Sequence[Chunk]) -> Aggregated[SomeTask]:
     request, dtype = task.request, None
     if (request.steps or chunks[0].options) and not task.keeps_fields:
         # Only where the precision is certain beforehand may moved points be rounded to it at once.
@@ -43,7 +43,9 @@ def aggregate_chunks(task: Task, chunks: Sequence[Chunk]) -> Aggregated:
     return aggregate_selection(task, chosen, chunks)
 
 
-def aggregate_selection(task: Task, chosen: Selection, chunks: Sequence[Chunk] = ()) -> Aggregated:
+def aggregate_selection(
+    task: SomeTask, chosen: Selection, chunks: Sequence[Chunk] = ()
+) -> Aggregated[SomeTask]:
     """`chosen` is what the steps have left of the `chunks`."""
     cloud, backend = chosen.cloud, task.backend
     check_size(cloud.source, chosen.points)
@@ -73,20 +75,19 @@ def aggregate_selection(task: Task, chosen: Selection, chunks: Sequence[Chunk] =
     if point_map is not None and chosen.rows is not None:
         point_map = full(point_map, (chosen.points,), -1, np.int32)
         point_map[chosen.rows] = grouped.point_to_voxel
-    source = chunks[0].cloud if chunks else cloud
     return Aggregated(
         task,
         aggregation,
         columns,
-        len(grouped.counts),
-        grouped.most_points,
         record,
-        cloud,
-        warnings,
-        point_map,
-        source,
-        chunks,
-        points,
+        voxels=len(grouped.counts),
+        most_points=grouped.most_points,
+        schema=cloud,
+        source=chunks[0].cloud if chunks else cloud,
+        warnings=warnings,
+        point_map=point_map,
+        chunks=chunks,
+        points=points,
     )
 
 
@@ -130,7 +131,7 @@ def _reduce_by_rows(
 ) -> tuple[dict[str, Column], Reduced]:
     """`reduce_points` for picking among packed records, whose coordinates are unpacked a slab at a time."""
     from voxcli.aggregation.groups import points_at
-    from voxcli.streaming.slabs import keys_of, rows_by_slab
+    from voxcli.streaming.partitioning import keys_of, rows_by_slab
 
     def some(rows: Array) -> Points:
         extras = {name: values[rows] for name, values in points.extras.items()}

@@ -28,7 +28,7 @@ from voxcli.aggregation.reductions import (
     Vote,
 )
 from voxcli.backends.folds import with_one_nan
-from voxcli.options.reductions import FOLDS, kind_of, share_of
+from voxcli.options.reductions import FOLDS, fraction_of, kind_of
 from voxcli.request import Request
 from voxcli.support.arrays import cast, type_holding
 
@@ -48,7 +48,7 @@ def statistic(word: str, name: str, where: Term = None) -> Reduction:
         return Derived(_root, (Fold("mean", Computed(np.square, (deviations,)), "float64", where),))
     if kind == "mode":
         return Derived(_without_minus_zero, (Vote(values, "float64", where=where),))
-    ranked = Quantile(Computed(_without_minus_zero, (values,)), share_of(word), where)
+    ranked = Quantile(Computed(_without_minus_zero, (values,)), fraction_of(word), where)
     return Derived(functools.partial(_between_ranks, word), (ranked,))
 
 
@@ -168,7 +168,7 @@ def _root(squares: Array) -> Array:
 
 def _between_ranks(word: str, ranked: Ranked) -> Array:
     """Linear, as in NumPy."""
-    low, high, part = ranked.below, ranked.above, (ranked.counts - 1) * share_of(word) % 1
+    low, high, part = ranked.below, ranked.above, (ranked.counts - 1) * fraction_of(word) % 1
     if word == "median":
         blended = (low + high) / 2
     else:  # from the nearer of the two

@@ -8,8 +8,8 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
 
+from voxcli.aggregation.passes import Passes
 from voxcli.aggregation.reductions import is_incremental
-from voxcli.aggregation.survey import Survey
 from voxcli.aggregation.task import Aggregated, Aggregation, Task
 from voxcli.errors import DataError
 from voxcli.io.atomic import scratch_for
@@ -31,6 +31,10 @@ _MANY_POINTS = 1 << 20
 _TRIAL_ROWS = 50_000  # one of LAZ's chunks
 # Where nearly every point has a voxel of its own, keeping the points takes less memory.
 _MOST_BYTES_A_POINT, _FEW_BYTES = 80, 128 << 20
+# Scratch bytes for a point in memory: always, to know its row, and on any other backend than the native one.
+_GROUPING, _ROWS, _OTHER_BACKEND = 32, 80, 96
+# Scratch bytes for a point in a chunk: always, and for each field or step.
+_CHUNK, _EACH_FIELD_OR_STEP = 128, 48
 
 NewTask = Callable[[], Task]
 Made = TypeVar("Made")
@@ -40,25 +44,37 @@ def aggregate(job: Job, new_task: NewTask, file_bytes: int, is_map: bool) -> Agg
     """None if the job is to be done in memory."""
     limit, task = job.settings.memory_limit if job.cleanup else None, new_task()
     free = machine.share_of_memory(job.settings.workers)
-    may_choose = job.wants != "points" and not task.prefers_memory and not why_not_running(task)
-    if is_map and limit is None and may_choose and (done := _running_by_choice(job, new_task, free)):
+    measured = functools.cache(lambda: _measure(job, task))
+    may_run = job.wants != "points" and not task.prefers_memory and not why_not_running(task)
+
+    # A map's scans overlap, so it is likely to have few voxels.
+    if is_map and may_run and limit is None and (done := _running_by_choice(job, new_task, free)):
         return done
-    may_be_short = job.cleanup and (limit is not None or (free is not None and file_bytes * _GROWTH > free))
-    if not may_be_short and (is_map or not may_choose):
-        return None
+
+    # With memory limited or short, the strategy is the running one where it fits, and else slabs.
+    if job.cleanup and (limit is not None or (free is not None and file_bytes * _GROWTH > free)):
+        size, needed, row_bytes = measured()
+        if limit is not None or needed > (free or 0):
+            try:
+                return _streamed(job, new_task, size, row_bytes, free, is_map)
+            except CannotStream as error:
+                _require_room_in_memory(error, size, needed, limit, free)
+                return None
+
+    # Any other large input shows by its first points whether it has few voxels.
+    if may_run and not is_map and _is_worth_running(job, new_task, measured()[0].points):
+        return _running_by_choice(job, new_task, free)
+    return None
+
+
+def _measure(job: Job, task: Task) -> tuple[budget.Size, int, int]:
+    """The input's size, the bytes that the job needs in memory, and those that a point takes in a chunk."""
     scans = job.sample.placed()
-    size, steps = budget.measure(scans, job.settings.reading), {*job.request.steps, *scans[0].options}
-    maps_points = task.keeps_fields or job.sample.labels is not None or scans[0].labels is not None or steps
-    needed = size.in_memory(32 + 80 * bool(maps_points) + 96 * (job.backend.name != "cpu"))
-    if may_be_short and (limit is not None or needed > (free or 0)):
-        try:
-            return _streamed(job, new_task, size, len(steps), free, is_map)
-        except CannotStream as error:
-            _require_room_in_memory(error, size, needed, limit, free)
-            return None
-    if is_map or not may_choose or not _is_worth_running(job, new_task, size.points):
-        return None
-    return _running_by_choice(job, new_task, free)
+    size, steps = budget.measure(scans, job.settings.reading), len({*job.request.steps, *scans[0].options})
+    has_labels = job.sample.labels is not None or scans[0].labels is not None
+    needs_rows = task.keeps_fields or has_labels or steps > 0
+    needed = size.in_memory(_GROUPING + _ROWS * needs_rows + _OTHER_BACKEND * (job.backend.name != "cpu"))
+    return size, needed, 4 * sum(size.widths) + _CHUNK + _EACH_FIELD_OR_STEP * (len(size.widths) + steps)
 
 
 def why_not_running(task: Task, aggregation: Aggregation | None = None) -> str | None:
@@ -74,23 +90,23 @@ def why_not_running(task: Task, aggregation: Aggregation | None = None) -> str |
     return None
 
 
-def _guess_for_running(survey: Survey) -> Aggregation | None:
-    guess = survey.guess()
-    return None if guess is None or why_not_running(survey.task, guess) else guess
+def _guess_for_running(passes: Passes) -> Aggregation | None:
+    guess = passes.guess()
+    return None if guess is None or why_not_running(passes.task, guess) else guess
 
 
 def _is_worth_running(job: Job, new_task: NewTask, points: int) -> bool:
     """Judged by the first points of an input that is not a map."""
 
-    def has_few_voxels(survey: Survey) -> bool:
-        guess = _guess_for_running(survey)
-        return guess is not None and survey.expected_voxels(guess) * _RATIO_OVER_MEMORY <= points
+    def has_few_voxels(passes: Passes) -> bool:
+        guess = _guess_for_running(passes)
+        return guess is not None and passes.expected_voxels(guess) * _RATIO_OVER_MEMORY <= points
 
     if points < _MANY_POINTS or any(is_read_whole(scan, job.settings.reading) for scan in job.sample.scans):
         return False
     first = job._replace(sample=job.sample._replace(scans=job.sample.scans[:1]), progress=None)
     with contextlib.suppress(DataError):
-        return _with_survey(first, new_task, _TRIAL_ROWS, has_few_voxels, expected_points=points)
+        return _with_passes(first, new_task, _TRIAL_ROWS, has_few_voxels, expected_points=points)
     return False
 
 
@@ -102,21 +118,21 @@ def _running_by_choice(job: Job, new_task: NewTask, free: int | None) -> Aggrega
         """The result needs room too."""
         return min(max(_FEW_BYTES, _MOST_BYTES_A_POINT * points), (free or math.inf) / 3)
 
-    def run(survey: Survey) -> Aggregated | None:
-        return (guess := _guess_for_running(survey)) and running.aggregate(survey, guess, room)
+    def run(passes: Passes) -> Aggregated | None:
+        return (guess := _guess_for_running(passes)) and running.aggregate(passes, guess, room)
 
     with contextlib.suppress(running.TooManyVoxels, DataError):
-        return _with_survey(job, new_task, budget.MOST_CHUNK_ROWS, run)
+        return _with_passes(job, new_task, budget.MOST_CHUNK_ROWS, run)
     return None
 
 
 def _streamed(
-    job: Job, new_task: NewTask, size: budget.Size, steps: int, free: int | None, is_map: bool
+    job: Job, new_task: NewTask, size: budget.Size, row_bytes: int, free: int | None, is_map: bool
 ) -> Aggregated:
     from voxcli.aggregation import slabs  # both before the budget, against which their code counts
     from voxcli.streaming.storage import Storage
 
-    task, row_bytes = new_task(), 4 * sum(size.widths) + 48 * len(size.widths) + 128 + 48 * steps
+    task = new_task()
     if may_run := not why_not_running(task):
         from voxcli.aggregation import running
     least = 16 * row_bytes + task.least_slab_bytes(len(size.widths))
@@ -130,30 +146,30 @@ def _streamed(
     job.cleanup.callback(storage.close)
     rows, most_voxels = room.chunk_rows(row_bytes), max(_FEW_VOXELS, size.points / _RATIO_OVER_SLABS)
 
-    def run(survey: Survey) -> Aggregated:
-        guess = _guess_for_running(survey) if may_run else None
-        if guess is not None and (is_map or survey.expected_voxels(guess) <= most_voxels):
+    def run(passes: Passes) -> Aggregated:
+        guess = _guess_for_running(passes) if may_run else None
+        if guess is not None and (is_map or passes.expected_voxels(guess) <= most_voxels):
             with contextlib.suppress(running.TooManyVoxels):
-                return running.aggregate(survey, guess, lambda _: room.room - rows * row_bytes)
-        return slabs.aggregate(survey, storage)
+                return running.aggregate(passes, guess, lambda _: room.room - rows * row_bytes)
+        return slabs.aggregate(passes, storage)
 
-    done = _with_survey(job, new_task, rows, run, storage, size.points)
+    done = _with_passes(job, new_task, rows, run, storage, size.points)
     job.timer.lap("spill")
     return done
 
 
-def _with_survey(
+def _with_passes(
     job: Job,
     new_task: NewTask,
     rows: int,
-    run: Callable[[Survey], Made],
+    run: Callable[[Passes], Made],
     storage: Storage | None = None,
     expected_points: int = 0,
 ) -> Made:
     scans = functools.partial(ChunkedScans, job.sample.placed(), job.settings, rows, storage is not None)
     with contextlib.suppress(ScansDiffer):
-        return run(Survey(job, new_task(), scans(), storage, expected_points))
-    return run(Survey(job, new_task(), scans(joins=True), storage, expected_points))
+        return run(Passes(job, new_task(), scans(), storage, expected_points))
+    return run(Passes(job, new_task(), scans(joins=True), storage, expected_points))
 
 
 def _require_room_in_memory(

@@ -14,7 +14,7 @@ import os
 from collections.abc import Callable
 
 from voxcli.aggregation.in_memory import aggregate_chunks
-from voxcli.aggregation.task import Aggregated, Task
+from voxcli.aggregation.task import Aggregated, SomeTask
 from voxcli.job import Job
 from voxcli.sources.reading import read_sample
 from voxcli.support import machine
@@ -26,7 +26,7 @@ MAP_SCANS = 16
 _FEW_FRAMES = 32
 
 
-def aggregate(job: Job, new_task: Callable[[], Task]) -> Aggregated:
+def aggregate(job: Job, new_task: Callable[[], SomeTask]) -> Aggregated[SomeTask]:
     """Each attempt gets a new task."""
     is_limited = job.cleanup is not None and job.settings.memory_limit is not None
     scans = job.sample.scans

@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from voxcli.aggregation.long_sums import LongSumRule
 
+# Equal nodes are computed once. They compare as plain tuples, so one function must not make both a `Computed`
+# and a `Derived` of the same inputs.
 # mypy cannot check named tuples that refer to each other.
 Term = Any  # a `Field`, an `Extra` or a `Computed`
 Reduction = Any  # a primitive, a `Derived`, `CELLS` or `COUNTS`
@@ -78,10 +80,10 @@ class Vote(NamedTuple):
 
 
 class Quantile(NamedTuple):
-    """The `Ranked` values at a share of the way from the lowest to the highest."""
+    """The `Ranked` values at a fraction of the way from the lowest to the highest."""
 
     values: Term
-    share: float
+    fraction: float
     where: Term = None
 
 
@@ -89,7 +91,7 @@ class Ranked(NamedTuple):
     """From each voxel's values in a stable sort, with NaN last."""
 
     below: Any
-    above: Any  # the same value, if the share falls on one
+    above: Any  # the same value, if the fraction falls on one
     highest: Any
     counts: Any
 

@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.aggregation.accumulators import Accumulators, SortedVoxels
+from voxcli.aggregation.passes import Passes
 from voxcli.aggregation.points import Points
 from voxcli.aggregation.reductions import CELLS, Reduction, walk
-from voxcli.aggregation.survey import Survey
 from voxcli.aggregation.task import Aggregated, Aggregation, Column
 from voxcli.backends.maps import MOST_BYTES_A_CELL, CellIndex, Rows
 from voxcli.cells.borders import raises_all
@@ -33,17 +33,17 @@ Room = Callable[[int], float]
 
 
 class TooManyVoxels(Exception):
-    """They outgrew their room. The survey can still be finished."""
+    """They outgrew their room. The first pass can still be finished."""
 
 
-def aggregate(survey: Survey, guess: Aggregation, room: Room) -> Aggregated:
-    """With a right `guess`, the survey's own pass is also the first one here."""
-    table = _Table(survey, guess, _open_ended(guess), room)
-    table.fill(survey.first_pass(guess))
-    aggregation = survey.finish()
+def aggregate(passes: Passes, guess: Aggregation, room: Room) -> Aggregated:
+    """With a right `guess`, the pass that finds the bounds also fills the table."""
+    table = _Table(passes, guess, _open_ended(guess), room)
+    table.fill(passes.first_pass(guess))
+    aggregation = passes.finish()
     if not table.suits(aggregation.lattice):
-        table = _Table(survey, aggregation, aggregation.lattice, room)
-        table.fill(survey.again(aggregation, "grouping"))
+        table = _Table(passes, aggregation, aggregation.lattice, room)
+        table.fill(passes.again(aggregation, "grouping"))
     return table.finish(aggregation)
 
 
@@ -64,12 +64,12 @@ def _open_ended(guess: Aggregation) -> Lattice:
 class _Table:
     """The voxels found so far, numbered as they were first seen, and their running values."""
 
-    def __init__(self, survey: Survey, aggregation: Aggregation, lattice: Lattice, room: Room) -> None:
+    def __init__(self, passes: Passes, aggregation: Aggregation, lattice: Lattice, room: Room) -> None:
         """Cells are found on `lattice`."""
-        self._survey, self._aggregation, self._lattice, self._room = survey, aggregation, lattice, room
-        self._task, self._index, self._dropped = survey.task, CellIndex(), Dropped()
-        like, threads = aggregation.points(survey.schema), aggregation.request.threads
-        self._values = Accumulators(like, survey.task.backend, threads)
+        self._passes, self._aggregation, self._lattice, self._room = passes, aggregation, lattice, room
+        self._task, self._index, self._dropped = passes.task, CellIndex(), Dropped()
+        like, threads = aggregation.points(passes.schema), aggregation.request.threads
+        self._values = Accumulators(like, passes.task.backend, threads)
         # For later passes: the rows of the first chunks' points, and how many voxels there were by then.
         self._known: collections.deque[tuple[Rows, int]] = collections.deque()
         self._known_bytes = self._chunks = self._voxels = 0
@@ -110,7 +110,7 @@ class _Table:
             for points in chunks:
                 cells, dropped = self._cells(points, self._aggregation)
                 self._dropped = self._dropped.plus(dropped)
-                in_turn(functools.partial(add, points, cells, self._chunks, self._survey.points))
+                in_turn(functools.partial(add, points, cells, self._chunks, self._passes.points))
                 self._chunks += 1
         self._voxels = len(self._index)
         self._values.end_pass()
@@ -118,7 +118,7 @@ class _Table:
     def _cells(self, points: Points, aggregation: Aggregation) -> tuple[NDArray[np.int32], Dropped]:
         xyz = aggregation.places(points)
         self._task.timer.lap("prepare")
-        found = self._survey.cells(xyz, self._lattice)
+        found = self._passes.cells(xyz, self._lattice)
         self._task.timer.lap("cells")
         return found
 
@@ -127,12 +127,12 @@ class _Table:
         guess = self._aggregation.lattice
         has_lost_points = self._task.request.grid.range is None and self._dropped.out_of_range
         is_alike = guess.dtype == lattice.dtype and raises_all(guess) == raises_all(lattice)
-        return is_alike and not has_lost_points and self._survey.has_one_label_type
+        return is_alike and not has_lost_points and self._passes.has_one_label_type
 
     def finish(self, aggregation: Aggregation) -> Aggregated:
         """Sorts the voxels, and makes any further passes."""
         request, reductions, timer = aggregation.request, aggregation.reductions, self._task.timer
-        self._values.like = aggregation.points(self._survey.schema)  # now with all the sensors and warnings
+        self._values.like = aggregation.points(self._passes.schema)  # now with all the sensors and warnings
         if CELLS in walk(reductions.values()):
             shift = np.subtract(self._lattice.offset, aggregation.lattice.offset).tolist()
             cells, rows = self._index.sorted(shift[::-1])
@@ -143,10 +143,10 @@ class _Table:
             self._index = CellIndex()
         timer.lap("group")
         while self._values.start_pass(reductions.values(), voxels):
-            self._spare_bytes(self._survey.points)
+            self._spare_bytes(self._passes.points)
             self._revisit(aggregation, is_last=self._values.sure_passes(reductions.values()) <= 1)
-        if self._survey.storage is not None:
-            self._survey.storage.budget.room -= self._values.bytes_for(len(rows)) + _SORTED_BYTES * len(rows)
+        if self._passes.storage is not None:
+            self._passes.storage.budget.room -= self._values.bytes_for(len(rows)) + _SORTED_BYTES * len(rows)
 
         if request.min_points > 1:
             is_kept = (counts := self._values.counts(rows)) >= request.min_points
@@ -156,7 +156,7 @@ class _Table:
         for name in reductions:
             timer.lap(aggregation.stage_of(name))
         most_points = self._values.most_points(len(rows))
-        return self._survey.result(aggregation, columns, len(voxels.rows), most_points, self._dropped)
+        return self._passes.result(aggregation, columns, len(voxels.rows), most_points, self._dropped)
 
     def _revisit(self, aggregation: Aggregation, is_last: bool) -> None:
         def look_up_and_add(points: Points, cells: NDArray[np.int32]) -> None:
@@ -164,7 +164,7 @@ class _Table:
 
         known = self._known if is_last else self._known.copy()  # so that the last pass frees them as it goes
         with self._second_thread() as in_turn:
-            for points in self._survey.again(aggregation, "reducing"):
+            for points in self._passes.again(aggregation, "reducing"):
                 if known:
                     in_turn(functools.partial(self._values.add, points, *known.popleft()))
                 else:

@@ -16,17 +16,17 @@ from numpy.typing import NDArray
 from voxcli.aggregation.accumulators import Accumulators, SortedVoxels
 from voxcli.aggregation.groups import first_points
 from voxcli.aggregation.in_memory import reduce_points
+from voxcli.aggregation.passes import Passes
 from voxcli.aggregation.points import Points, restored, stored_arrays
 from voxcli.aggregation.reductions import CELLS, INPUT_ROW
-from voxcli.aggregation.survey import Survey
 from voxcli.aggregation.task import Aggregated, Column
 from voxcli.backends.base import packed
 from voxcli.cloud import Cloud
 from voxcli.options.table import MAX_POINTS
 from voxcli.streaming.budget import release_memory
 from voxcli.streaming.chunked_scans import NO_ROWS
+from voxcli.streaming.partitioning import Keyed, keys_of
 from voxcli.streaming.scattered import Scattered
-from voxcli.streaming.slabs import Keyed, keys_of
 from voxcli.streaming.spill import SpillArray, as_records
 from voxcli.streaming.storage import Storage
 from voxcli.support.timing import UNTIMED
@@ -35,27 +35,27 @@ from voxcli.voxels import Dropped
 Records = NDArray[Any]
 
 
-def aggregate(survey: Survey, storage: Storage) -> Aggregated:
-    return _Slabs(survey, storage).aggregate()
+def aggregate(passes: Passes, storage: Storage) -> Aggregated:
+    return _Slabs(passes, storage).aggregate()
 
 
 class _Slabs:
-    def __init__(self, survey: Survey, storage: Storage) -> None:
-        aggregation = survey.finish()
+    def __init__(self, passes: Passes, storage: Storage) -> None:
+        aggregation = passes.finish()
         release_memory()
         request, self._lattice = aggregation.request, aggregation.lattice
         needs_rows = aggregation.needs_input_rows or request.hard or request.point_map
         self._aggregation = aggregation._replace(needs_input_rows=needs_rows)
-        self._survey, self._storage, self._request = survey, storage, request
-        self._backend, self._timer = survey.task.backend, survey.task.timer
-        self._like = self._aggregation.points(survey.schema)
+        self._passes, self._storage, self._request = passes, storage, request
+        self._backend, self._timer = passes.task.backend, passes.task.timer
+        self._like = self._aggregation.points(passes.schema)
         self._columns: dict[str, SpillArray] = {}
         self._clouds: dict[str, Cloud] = {}  # for each column that holds a cloud, one with no points
         self._voxels, self._most_points, self._dropped = 0, 0, Dropped()
-        self._point_map = Scattered(storage, (survey.points,), np.int32, -1) if request.point_map else None
+        self._point_map = Scattered(storage, (passes.points,), np.int32, -1) if request.point_map else None
 
         record_bytes = self._packed(self._like).itemsize
-        scratch = 2 * record_bytes + survey.task.scratch_bytes(survey.schema)
+        scratch = 2 * record_bytes + passes.task.scratch_bytes(passes.schema)
         self._partitioner = storage.partitioner(record_bytes, scratch)
         padded = (request.max_points or 0) * request.makes_padded * len(aggregation.names) * 2
         scratch += (32 + record_bytes) * request.hard + padded * np.dtype(self._lattice.dtype).itemsize
@@ -64,7 +64,7 @@ class _Slabs:
     def aggregate(self) -> Aggregated:
         self._reduce(self._packed(self._like))  # sets the columns' types even if there are no points
         slabs = self._by_cell()
-        total = self._survey.points - sum(self._survey.dropped) - sum(self._dropped)
+        total = self._passes.points - sum(self._passes.dropped) - sum(self._dropped)
         if self._request.hard:
             rekeyed = SpillArray(self._storage.spill)
             for slab in self._counted("ordering", slabs, total):
@@ -79,7 +79,7 @@ class _Slabs:
             else:
                 self._reduce(slab.read())
         columns = {name: _column(array, self._clouds.get(name)) for name, array in self._columns.items()}
-        return self._survey.result(
+        return self._passes.result(
             self._aggregation, columns, self._voxels, self._most_points, self._dropped, self._point_map
         )
 
@@ -113,11 +113,11 @@ class _Slabs:
 
     def _by_cell(self) -> Iterator[SpillArray]:
         """The slabs. A record's key is worked out anew each time, which is cheaper than storing it."""
-        survey, shape = self._survey, self._lattice.shape
+        passes, shape = self._passes, self._lattice.shape
 
         def keyed() -> Iterator[Keyed]:
-            for points in survey.again(self._aggregation, "grouping"):
-                cells, dropped = survey.cells(self._aggregation.places(points), self._lattice)
+            for points in passes.again(self._aggregation, "grouping"):
+                cells, dropped = passes.cells(self._aggregation.places(points), self._lattice)
                 records, keys = self._packed(points), keys_of(cells, shape)
                 if any(dropped):
                     self._drop(dropped)
@@ -127,9 +127,9 @@ class _Slabs:
                 self._timer.lap("spill")
 
         with np.errstate(over="ignore"):
-            cells = self._cells(survey.sample.astype(self._lattice.dtype))
+            cells = self._cells(passes.sample.astype(self._lattice.dtype))
         sample = keys_of(cells[cells[:, 0] >= 0], shape)
-        inside = (survey.points - sum(survey.dropped)) * len(sample) // max(1, len(cells))
+        inside = (passes.points - sum(passes.dropped)) * len(sample) // max(1, len(cells))
         partitioner = self._partitioner._replace(
             keys=lambda records: keys_of(self._cells(self._places(records)), shape)
         )

@@ -7,7 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from voxcli.streaming.storage import Storage
 
 _PIECE_BYTES = 1 << 21
+BYTES_A_VALUE = 160  # the memory for each value in the most demanding writer, which is text
 
 
 class Aggregation(NamedTuple):
@@ -40,7 +41,7 @@ class Aggregation(NamedTuple):
     names: tuple[str, ...]  # of the result's fields or features
     points_of: Callable[[Selection], Points]
     places: Callable[[Points], Array]  # the coordinates that decide the cells
-    stage: str  # under which the report has the reductions' time. That of "labels" has its own
+    stage: str  # the report's stage for the time of the reductions. Labels have a stage of their own
     # What `Backend.voxelize` makes of the points' table as it groups them, which is the fast case in memory.
     fused: Reduction = None
     fused_dtype: str = ""
@@ -95,20 +96,22 @@ class Task(ABC):
         return 0
 
 
+SomeTask = TypeVar("SomeTask", bound=Task)
+
 # An array or a cloud with a row for each voxel, or a function that gives its rows from a start to a stop.
 Column = Any
 
 
 @dataclass(eq=False, repr=False)
-class Aggregated:
+class Aggregated(Generic[SomeTask]):
     """A strategy's result. Its columns may be in memory, in temporary files, or still to be finished."""
 
-    task: Any  # the one that it was made for
+    task: SomeTask  # the one that it was made for
     aggregation: Aggregation
     columns: dict[str, Column]
+    record: Record
     voxels: int
     most_points: Callable[[], int]  # in one voxel, if there is any
-    record: Record
     schema: Cloud  # after the steps, with the warnings about the input. It need not have the points
     warnings: Warnings  # about the lattice
     point_map: Any  # None, an array, or for a stream a `Scattered`

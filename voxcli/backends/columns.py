@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from voxcli.cloud import Stored
 
 Array = NDArray[Any]
-Members = tuple[Array, Array]  # each point's voxel, and each voxel's count, which is at least 1
+Grouping = tuple[Array, Array]  # each point's voxel, and each voxel's count, which is at least 1
 
 _CODES = {np.dtype(code): code for code in "bBhHiIfd"}  # the types that a double holds exactly
 
@@ -41,33 +41,33 @@ class ColumnKernels:
         self._kernels.places(columns, [native.Border(*border) for border in borders], table)
         return table
 
-    def first(self, members: Members) -> Array:
+    def first(self, members: Grouping) -> Array:
         self._kernels.first_points(*members, picked := np.empty(len(members[1]), np.int32))
         return picked
 
-    def lowest(self, values: Array, members: Members) -> Array:
+    def lowest(self, values: Array, members: Grouping) -> Array:
         self._kernels.lowest_points(_column(values), *members, picked := np.empty(len(members[1]), np.int32))
         return picked
 
-    def nearest(self, xyz: Sequence[Stored], members: Members) -> Array:
+    def nearest(self, xyz: Sequence[Stored], members: Grouping) -> Array:
         columns = [_column(*axis) for axis in xyz]
         self._kernels.nearest_points(columns, *members, picked := np.empty(len(members[1]), np.int32))
         return picked
 
-    def average(self, values: Stored, members: Members, base: Array | None) -> Array:
+    def average(self, values: Stored, members: Grouping, base: Array | None) -> Array:
         base = np.empty(0) if base is None else base
         self._kernels.averages(_column(*values), *members, base, means := np.empty(len(members[1])))
         return means
 
-    def extreme(self, values: Stored, members: Members, largest: bool) -> Array:
+    def extreme(self, values: Stored, members: Grouping, largest: bool) -> Array:
         self._kernels.extremes(_column(*values), *members, largest, folded := np.empty(len(members[1])))
         return folded
 
-    def majority(self, values: Array, members: Members) -> Array:
+    def majority(self, values: Array, members: Grouping) -> Array:
         self._kernels.votes(_column(values), *members, winners := np.empty(len(members[1])))
         return winners.astype(values.dtype, copy=False)
 
-    def middle(self, values: Array, members: Members) -> tuple[Array, ...]:
+    def middle(self, values: Array, members: Grouping) -> tuple[Array, ...]:
         self._kernels.middles(_column(values), *members, found := np.empty((3, len(members[1]))))
         return tuple(found.astype(values.dtype, copy=False))
 
@@ -75,9 +75,11 @@ class ColumnKernels:
         """As `WideSums.add` in `aggregation/long_sums.py`."""
         self._kernels.add_wide(values, rows, places, sums)
 
-    def deal(self, records: Array, keys: Array, borders: Array) -> tuple[Array, list[int]]:
+    def partition(self, records: Array, keys: Array, borders: Array) -> tuple[Array, list[int]]:
         """The records sorted by slab, and where each slab ends. `borders` are the keys that start one."""
-        dealt, ends = np.empty(len(records), records.dtype), np.empty(len(borders) + 1, np.int64)
+        partitioned, ends = np.empty(len(records), records.dtype), np.empty(len(borders) + 1, np.int64)
         keys, borders = (np.require(one, np.int64, ["C", "A"]) for one in (keys, borders))
-        self._kernels.deal(_bytes(np.ascontiguousarray(records)), keys, borders, _bytes(dealt), ends)
-        return dealt, ends.tolist()
+        self._kernels.partition(
+            _bytes(np.ascontiguousarray(records)), keys, borders, _bytes(partitioned), ends
+        )
+        return partitioned, ends.tolist()

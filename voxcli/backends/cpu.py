@@ -13,7 +13,7 @@ from voxcli.backends.base import Beams, Reduced, ScanKernels, ScanSteps, require
 from voxcli.backends.reference import NumpyBackend
 from voxcli.errors import BackendError
 from voxcli.grid import Bounds, Lattice
-from voxcli.options.reductions import FOLDS, KINDS, kind_of, parse_statistics, share_of
+from voxcli.options.reductions import FOLDS, KINDS, fraction_of, kind_of, parse_statistics
 from voxcli.options.table import MAX_POINTS, SCATTER_MODES
 from voxcli.request import Request
 from voxcli.support.machine import available_cores
@@ -200,5 +200,5 @@ def _native_lattice(lattice: Lattice) -> Any:
 def _native_statistics(items: tuple[str, ...]) -> list[tuple[int, int, float]]:
     parsed = parse_statistics(items)
     return [
-        (KINDS.index(kind_of(one.word)), parsed.column_of(one), share_of(one.word)) for one in parsed.items
+        (KINDS.index(kind_of(one.word)), parsed.column_of(one), fraction_of(one.word)) for one in parsed.items
     ]

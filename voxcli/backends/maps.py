@@ -46,10 +46,10 @@ class CellIndex:
         return rows
 
 
-class Running:
+class RunningFold:
     """Each row's count of points, and the reduction so far of their values. A mean is kept as its sum."""
 
-    def __init__(self, dtype: str, channels: int, reduce: str, base: Running | None = None) -> None:
+    def __init__(self, dtype: str, channels: int, reduce: str, base: RunningFold | None = None) -> None:
         """The finite values of a `base` are taken off the points' first channels."""
         self._dtype, self._channels, self._base = dtype, channels, base
         self._native = native.Running(dtype == "float64", channels, FOLDS.index(reduce))

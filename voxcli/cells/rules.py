@@ -12,14 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.backends.base import Backend, Beams, Reduced, ScanKernels
+from voxcli.backends.base import Backend, Reduced, ScanKernels
 from voxcli.grid import Bounds, Lattice
 from voxcli.options.table import GROUPS, OPTIONS
 from voxcli.request import Request
 from voxcli.support.arrays import Array, cast, dtype_of, full, library, on_device_of
 from voxcli.support.polar import to_polar
 from voxcli.support.timing import Timer
-from voxcli.voxels import Dropped
 
 if TYPE_CHECKING:
     from voxcli.backends.columns import ColumnKernels
@@ -121,8 +120,3 @@ class CellRuleBackend(Backend):
 
     def trunc(self, values: Array, timer: Timer) -> Array:
         return self.inner.trunc(values, timer)
-
-    def trace_beams(
-        self, beams: Beams, lattice: Lattice, state: NDArray[Any], threads: int | None
-    ) -> Dropped:
-        return self.inner.trace_beams(beams, lattice, state, threads)

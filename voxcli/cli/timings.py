@@ -22,7 +22,6 @@ _STAGES = {
     "thin": "make one point of each voxel",
     "labels": "vote on the labels",
     "dense": "fill the dense array",
-    "carry": "carry the voxels from chunk to chunk",
     "spill": "write and read temporary files",
     "beams": "trace the beams",
     "finish": "give each voxel its state",

@@ -96,7 +96,12 @@ def command(
     if output is not None:
         check_view_output(output, overwrite, [path, *(one for one in flags.values() if isinstance(one, str))])
     look = Look(colour, named(classes) if classes else None, height, frozenset(hide))
-    to_page = suffix_of(output) == ".html" if output else not (terminal or window) and _is_desktop()
+    if output is not None:
+        to_page = suffix_of(output) == ".html"
+    else:
+        from voxcli.view.browser import is_desktop
+
+        to_page = not (terminal or window) and is_desktop()
     results = results_in(path, flags)
     if results or is_stored(path, flags):
         names = [name for name in flags if not (results and name == "frames")]
@@ -177,25 +182,12 @@ def _play(
     click.echo(printable(f"wrote {output}: {summary}"))
 
 
-def _is_desktop() -> bool:
-    from voxcli.view.window import has_display
-
-    return has_display() and "SSH_CONNECTION" not in os.environ
-
-
 def _open_browser(write: Callable[[BinaryIO], None], summary: str) -> bool:
     """Whether a browser took the page."""
-    import tempfile
-    import webbrowser
-    from pathlib import Path
+    from voxcli.view.browser import open_page
 
-    from voxcli.io.atomic import atomic_write
-
-    # The page stays, because the browser reads it after this process has ended.
-    page = Path(tempfile.mkdtemp(prefix="voxcli-"), "view.html")
-    with atomic_write(page, overwrite=False) as file:
-        write(file)
-    if webbrowser.open(page.as_uri()):
+    page, is_open = open_page(write)
+    if is_open:
         click.echo(printable(f"opened {page}: {summary}"))
         return True
     print_warnings([OutputWarning("no-browser", "no browser could be started", f"open {page} in one")])

@@ -102,18 +102,18 @@ void middles(Self self, const Column& column, const Ints& rows, const Ints& coun
   self.middles(column, members_for(found, rows, counts), found.data());
 }
 
-void deal(Self self, const Contiguous<const u8, nb::ndim<2>>& records, const Vector<const i64>& keys,
-          const Vector<const i64>& borders, const Contiguous<u8>& dealt, const Vector<i64>& ends) {
+void partition(Self self, const Contiguous<const u8, nb::ndim<2>>& records, const Vector<const i64>& keys,
+               const Vector<const i64>& borders, const Contiguous<u8>& partitioned, const Vector<i64>& ends) {
   const size_t count = records.shape(0), record_bytes = records.shape(1);
   require(keys.size() == count, "each record must have one key");
-  require(borders.size() < Deal::kMostSlabs, "too many slabs");
+  require(borders.size() < Partitioning::kMostSlabs, "too many slabs");
   require(std::is_sorted(borders.data(), borders.data() + borders.size()), "the borders must ascend");
-  require(has_shape(dealt, {count, record_bytes}), "the result must have the shape of the records");
+  require(has_shape(partitioned, {count, record_bytes}), "the result must have the shape of the records");
   require(ends.size() == borders.size() + 1, "there must be one end for each slab");
-  require_apart(dealt, records, ends);
-  self.deal({reinterpret_cast<const char*>(records.data()), keys.data(), count, record_bytes, borders.data(),
-             borders.size(), reinterpret_cast<char*>(dealt.data())},
-            ends.data());
+  require_apart(partitioned, records, ends);
+  self.partition({reinterpret_cast<const char*>(records.data()), keys.data(), count, record_bytes, borders.data(),
+                  borders.size(), reinterpret_cast<char*>(partitioned.data())},
+                 ends.data());
 }
 
 void add_wide(Self self, nb::handle given, const Ints& rows, const Ints& places, const Contiguous<double, nb::ndim<2>>& sums) {
@@ -140,7 +140,7 @@ void bind_columns(nb::module_& module) {
       .def("extremes", extremes, "column"_a, "rows"_a, "counts"_a, "largest"_a, written("folded"), Unlocked())
       .def("votes", votes, "column"_a, "rows"_a, "counts"_a, written("winners"), Unlocked())
       .def("middles", middles, "column"_a, "rows"_a, "counts"_a, written("found"), Unlocked())
-      .def("deal", deal, "records"_a, "keys"_a, "borders"_a, written("dealt"), written("ends"), Unlocked())
+      .def("partition", partition, "records"_a, "keys"_a, "borders"_a, written("partitioned"), written("ends"), Unlocked())
       .def("add_wide", add_wide, "values"_a, "rows"_a, "places"_a, written("sums"));
 }
 

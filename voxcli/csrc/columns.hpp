@@ -29,14 +29,14 @@ struct Border {
 };
 
 // Records to be sorted into slabs. A record's slab is the number of the ascending `borders` that are at most its key.
-struct Deal {
+struct Partitioning {
   static constexpr size_t kMostSlabs = 256;
   const char* records;
   const i64* keys;
   size_t count, record_bytes;
   const i64* borders;
   size_t border_count;
-  char* dealt;
+  char* partitioned;
 };
 
 // Float32 values to be added to the float64 sums of some voxels.
@@ -57,7 +57,7 @@ struct ColumnKernels {
   void (*extremes)(const Column& column, const Members& members, bool largest, double* folded);
   void (*votes)(const Column& column, const Members& members, double* winners);
   void (*middles)(const Column& column, const Members& members, double* found);
-  void (*deal)(const Deal& job, i64* ends);
+  void (*partition)(const Partitioning& job, i64* ends);
   void (*add_wide)(const WideSums& job, double* sums);
 };
 

@@ -38,7 +38,7 @@ def kind_of(word: str) -> str:
     return "mode" if word == "vote" else word if word in KINDS else "percentile"
 
 
-def share_of(word: str) -> float:
+def fraction_of(word: str) -> float:
     """How far up a voxel's sorted values a median or a percentile lies, from 0 to 1. Otherwise 0."""
     return 0.5 if word == "median" else float(word[1:]) / 100 if kind_of(word) == "percentile" else 0
 

@@ -9,7 +9,7 @@ import dataclasses
 from collections.abc import Collection, Iterator
 
 from voxcli.errors import UsageError
-from voxcli.options.reductions import parse_statistics, share_of
+from voxcli.options.reductions import fraction_of, parse_statistics
 from voxcli.options.table import GROUPS, OCCUPANCY, OPTIONS, VOXELIZE, taken_by
 from voxcli.settings.values import Settings
 from voxcli.warning import UsageWarning
@@ -93,7 +93,7 @@ def _statistics_warnings(items: tuple[str, ...], stated: frozenset[str]) -> Iter
     if "packed" in stated:
         yield not_used("packed", "with --stats there is no padded array")
     for one in parse_statistics(items).items:
-        if 0.005 < share_of(one.word) < 0.01:  # p0.1 and p0.5 are usual, and p0.95 is a slip
+        if 0.005 < fraction_of(one.word) < 0.01:  # p0.1 and p0.5 are usual, and p0.95 is a slip
             cause = f"{one.item} is near the lowest value, since percentiles run from p0 to p100"
             yield UsageWarning("low-percentile", cause)
 

@@ -47,8 +47,8 @@ def list_scans(folder: str, layout: Layout | None, suffix: str | None = None) ->
     if suffix or layout is not None:
         wanted = (suffix,) if suffix else (str(layout and layout.suffix), ".pcd", ".ply")
         paths = [file for file in files if file.lower().endswith(wanted)]
-    else:  # a bag is a recording of its own
-        paths = clouds_among([file for file in files if not file.lower().endswith(BAG_SUFFIXES)])
+    else:  # a bag is a recording of its own, and a .txt file may as well hold the poses or the times
+        paths = clouds_among([file for file in files if not file.lower().endswith((*BAG_SUFFIXES, ".txt"))])
     if len(kinds := {os.path.splitext(path)[1].lower() for path in paths}) != 1:
         held = f"files of several kinds ({', '.join(sorted(kinds))})" if kinds else "no point cloud"
         raise DataError(f"{folder}: holds {held}; name the scans' files")

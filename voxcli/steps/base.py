@@ -85,7 +85,7 @@ class Step:
 
     name: ClassVar[str]  # of its option, and for a filter of its cause in `options.CAUSES`
     moves: ClassVar[bool] = False  # its coordinates are no longer the file's
-    gains_by_the_pass: ClassVar[bool] = True  # if not, it only runs before it
+    gains_by_the_pass: ClassVar[bool] = True  # if not, `add_to` runs it in NumPy, ahead of the native pass
 
     @property
     def is_native(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -124,13 +124,6 @@ class SpillArray:
         if self._file is not None:
             self._spill.background.add(functools.partial(discard, self._file), 0)
         self._spill.arrays.discard(self)
-
-
-def record(spill: Spill, chunks: Iterable[NDArray[Any]]) -> SpillArray:
-    array = SpillArray(spill)
-    for chunk in chunks:
-        array.append(chunk)
-    return array
 
 
 def as_records(**columns: NDArray[Any]) -> NDArray[Any]:

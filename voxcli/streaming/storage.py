@@ -6,7 +6,7 @@ import functools
 
 from voxcli.backends import Backend
 from voxcli.streaming.budget import Budget
-from voxcli.streaming.slabs import Partitioner
+from voxcli.streaming.partitioning import Partitioner
 from voxcli.streaming.spill import Spill
 from voxcli.support.timing import Progress
 

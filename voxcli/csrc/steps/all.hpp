@@ -30,7 +30,7 @@ constexpr std::nullptr_t sum_last_axis = nullptr, truncate = nullptr;
 #endif
 
 const ColumnKernels column_kernels = {places, first_points, lowest_points, nearest_points, averages,
-                                      extremes, votes, middles, deal, add_wide};
+                                      extremes, votes, middles, partition, add_wide};
 
 const Kernels kernels = {&column_kernels, make_workspace, bounds, dynamic_voxelize, scatter_sum, scatter, trace_beams,
                          prepare, nearest_cells, unpack, sum_last_axis, truncate};

@@ -1,6 +1,6 @@
 // Finds the voxels: every kept point gets its voxel's row, and every voxel a mark that says which cell it is.
 
-// Below this, a cloud is one bucket on one thread: starting threads or dealing points would cost more than it saves.
+// Below this, a cloud is one bucket on one thread: starting threads or partitioning points would cost more than it saves.
 constexpr size_t kSmallCloud = 1 << 19;
 constexpr size_t kMaxThreads = 64;
 
@@ -110,7 +110,7 @@ class Grouper {
     parts_.resize(std::min(threads, xyz.rows / (kSmallCloud / 2)));
     parallel_for(parts_.size(), threads, [&](size_t part, size_t) {
       const size_t begin = xyz.rows * part / parts_.size(), end = xyz.rows * (part + 1) / parts_.size();
-      parts_[part].deal<T>(xyz, lattice, begin, end, splitter, buckets.size());
+      parts_[part].add<T>(xyz, lattice, begin, end, splitter, buckets.size());
     });
     size_t non_finite = 0;
     for (const Part& part : parts_) non_finite += part.non_finite;

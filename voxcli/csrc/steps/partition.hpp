@@ -94,11 +94,11 @@ class Splitter {
   std::vector<u16> table_;
 };
 
-// One thread's share of the points, dealt into a chain of blocks for each bucket.
+// One thread's share of the points, partitioned into a chain of blocks for each bucket.
 class Part {
  public:
   template <class T>
-  void deal(const Table& xyz, const Lattice& lattice, size_t begin, size_t end, const Splitter& splitter,
+  void add(const Table& xyz, const Lattice& lattice, size_t begin, size_t end, const Splitter& splitter,
             size_t buckets) {
     u32* const arena = arena_.reserve(2 * kBlockPoints * ((end - begin) / kFull + buckets + 1));
     const u16* const table = splitter.table();

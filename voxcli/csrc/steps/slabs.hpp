@@ -1,4 +1,4 @@
-// Deals records into slabs by their keys, for streaming/slabs.py. Each slab keeps its records in order.
+// Partitions records into slabs by their keys, for streaming/partitioning.py. Each slab keeps its records in order.
 
 // Neighbours in a scan mostly share a slab, so records are taken in groups. A group of one slab is moved at once.
 constexpr size_t kDealtAtOnce = 8;
@@ -10,7 +10,7 @@ inline bool is_one_slab(const u8* slabs) {
 }
 
 // `slabs` and the padded `borders` leave room for a whole last group, and for a search that has no branch.
-inline void find_slabs(const Deal& job, const std::vector<i64>& padded, u8* slabs, size_t* counts) {
+inline void find_slabs(const Partitioning& job, const std::vector<i64>& padded, u8* slabs, size_t* counts) {
   const i64* const borders = padded.data();
   const size_t last = job.border_count, half = padded.size() / 2;
   size_t usual = 0;
@@ -34,10 +34,10 @@ inline void find_slabs(const Deal& job, const std::vector<i64>& padded, u8* slab
 }
 
 template <size_t kBytes>
-void move_records(const Deal job, const u8* slabs, i64* next) {
+void move_records(const Partitioning job, const u8* slabs, i64* next) {
   const size_t bytes = kBytes ? kBytes : job.record_bytes;
   const auto move = [=](size_t i, size_t count) {
-    std::memcpy(job.dealt + size_t(next[slabs[i]]) * bytes, job.records + i * bytes, count * bytes);
+    std::memcpy(job.partitioned + size_t(next[slabs[i]]) * bytes, job.records + i * bytes, count * bytes);
     next[slabs[i]] += i64(count);
   };
   for (size_t begin = 0; begin < job.count; begin += kDealtAtOnce) {
@@ -48,12 +48,12 @@ void move_records(const Deal job, const u8* slabs, i64* next) {
   }
 }
 
-inline void deal(const Deal& job, i64* ends) {
+inline void partition(const Partitioning& job, i64* ends) {
   std::vector<i64> padded(size_t(1) << bit_width(job.border_count), std::numeric_limits<i64>::max());
   std::copy_n(job.borders, job.border_count, padded.begin());
   Buffer<u8> room;
   u8* const slabs = room.reserve(job.count + kDealtAtOnce);
-  size_t counts[Deal::kMostSlabs] = {};
+  size_t counts[Partitioning::kMostSlabs] = {};
   find_slabs(job, padded, slabs, counts);
   for (size_t slab = 0, start = 0; slab <= job.border_count; start += counts[slab++]) ends[slab] = i64(start);
   switch (job.record_bytes) {

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from voxcli.aggregation.plan import aggregate
+from voxcli.aggregation.task import BYTES_A_VALUE
 from voxcli.cloud import XYZ, Cloud
 from voxcli.errors import UsageError
 from voxcli.io.atomic import atomic_write, together
@@ -22,8 +23,6 @@ from voxcli.options.table import DOWNSAMPLE
 from voxcli.settings.values import Settings
 from voxcli.voxels import Downsampled
 from voxcli.warning import Warnings
-
-_WRITTEN_VALUE = 160  # memory for each value in the most demanding writer, which is text
 
 
 def _side_outputs(output: str, settings: Settings) -> dict[str, str]:
@@ -41,7 +40,7 @@ def _in_float32(cloud: Cloud) -> Cloud:
 class DownsampleOutcome(Outcome[Downsampled]):
     def __init__(self, job: Job) -> None:
         done = aggregate(job, lambda: DownsampleTask(job))
-        task: DownsampleTask = done.task
+        task = done.task
         self._settings, self._rules, self._done = job.settings, task.rules, done
         self._also_written: dict[str, str] = {}
         self.chunks, self.storage = done.chunks, done.storage
@@ -60,7 +59,7 @@ class DownsampleOutcome(Outcome[Downsampled]):
         done = self._done
 
         def chunks() -> Iterator[Cloud]:
-            ranges = done.ranges(CHUNK_ROWS, _WRITTEN_VALUE * (len(self._rules) + 2), "writing")
+            ranges = done.ranges(CHUNK_ROWS, BYTES_A_VALUE * (len(self._rules) + 2), "writing")
             parts = (done.read("cloud", *one) for one in ranges)
             # PCL reads no doubles, and .bin has none, so a float32 that was asked for holds for these too.
             single = self._settings.request.dtype == "float32" and suffix_of(output) in ("pcd", "bin")

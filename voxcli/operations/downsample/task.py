@@ -89,9 +89,9 @@ class DownsampleTask(Task):
             lattice,
             reductions,
             empty.names,
-            lambda chosen: Points(chosen.cloud, {}),
-            lambda points: places_in_range(points.cloud, lattice, request, self.backend),
-            "thin",
+            points_of=lambda chosen: Points(chosen.cloud, {}),
+            places=lambda points: places_in_range(points.cloud, lattice, request, self.backend),
+            stage="thin",
             needs_input_rows=self._gives_rows or "last" in (request.keep, *rules.values()),
         )
 

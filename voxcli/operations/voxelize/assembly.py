@@ -34,9 +34,9 @@ def voxelize_selection(chosen: Selection, request: Request, backend: Backend, ti
     return as_voxels(done := aggregate_selection(VoxelizeTask(request, backend, timer), chosen), finish(done))
 
 
-def finish(done: Aggregated) -> Warnings:
+def finish(done: Aggregated[VoxelizeTask]) -> Warnings:
     """Gives it the rows and the features that a result has, and returns all its warnings."""
-    task: VoxelizeTask = done.task
+    task = done.task
     request, lattice, cloud = task.request, done.record.lattice, done.schema
     warnings = cloud.notices + done.warnings + tuple(task.feature_type.warnings(lattice))
     for flag in task.flagged:
@@ -50,7 +50,7 @@ def finish(done: Aggregated) -> Warnings:
     return warnings
 
 
-def _leave_out_invalid_values(done: Aggregated, flag: str) -> Warnings:
+def _leave_out_invalid_values(done: Aggregated[VoxelizeTask], flag: str) -> Warnings:
     """Such a point still counts for its other fields."""
     invalid = int(sum(done.read(f"{flag} count", *rows).sum() for rows in done.ranges(1 << 20, 16)))
     if not invalid:  # the flagged points have no voxel
@@ -65,15 +65,15 @@ def _leave_out_invalid_values(done: Aggregated, flag: str) -> Warnings:
     plain, places = f"features before {flag}", list(done.task.flagged_features(flag))
 
     def features(start: int, stop: int) -> Array:
-        mended = on_host(before := done.read(plain, start, stop))
-        mended[:, places] = on_host(done.read(flag, start, stop))
-        return on_device_of(before, mended)
+        values = on_host(before := done.read(plain, start, stop))
+        values[:, places] = on_host(done.read(flag, start, stop))
+        return on_device_of(before, values)
 
     done.columns |= {plain: done.columns["features"], "features": features}
     return (DataWarning("invalid-values", f"{cause}, and those values are left out", source=source),)
 
 
-def _sample(done: Aggregated, most: int) -> None:
+def _sample(done: Aggregated[VoxelizeTask], most: int) -> None:
     """MinkUNet's cap in training: some voxels at random, or with no shuffle the first."""
     request, rng = done.task.request, done.task.rng
     at_random = rng is not None or request.shuffle is not None
@@ -89,7 +89,7 @@ def _sample(done: Aggregated, most: int) -> None:
     done.record = done.record._replace(dropped=dropped)
 
 
-def as_voxels(done: Aggregated, warnings: Warnings) -> Voxels:
+def as_voxels(done: Aggregated[VoxelizeTask], warnings: Warnings) -> Voxels:
     """The whole result, in memory."""
     request, lattice, columns = done.task.request, done.record.lattice, done.columns
     coords, features, dense = done.read(CELLS), done.read("features"), None
@@ -104,7 +104,7 @@ def as_voxels(done: Aggregated, warnings: Warnings) -> Voxels:
     return Voxels(coords, features, done.read(COUNTS), done.record, *arrays, warnings, *points)
 
 
-def _prepared(done: Aggregated) -> Any:
+def _prepared(done: Aggregated[VoxelizeTask]) -> Any:
     """The points that a model takes as they are, and each one's cell in the order of `coords`."""
     assert done.points is not None
     request, lattice, xyz = done.task.request, done.record.lattice, done.aggregation.places(done.points)

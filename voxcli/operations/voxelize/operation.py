@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from voxcli.aggregation.plan import aggregate
+from voxcli.aggregation.task import BYTES_A_VALUE
 from voxcli.errors import OutputError
 from voxcli.job import Job
 from voxcli.operations.base import Operation, Outcome, Report
@@ -28,14 +29,13 @@ if TYPE_CHECKING:
     from voxcli.operations.voxelize.exports import KeysOf
     from voxcli.streaming.storage import Storage
 
-_WRITTEN_VALUE = 160  # memory for each value in the most demanding writer, which is text
 _SORTING_BYTES = 128
 
 
 def _use_of(job: Job) -> Use:
     if job.output is not None:
         return "npz" if job.output.lower().endswith(".npz") else "rows"
-    return "result" if job.wants == "result" else "timing" if job.wants == "file" else "rows"
+    return "result" if job.wants == "result" else "report" if job.wants == "file" else "rows"
 
 
 class VoxelizeOutcome(Outcome[Voxels]):
@@ -99,7 +99,7 @@ class VoxelizeOutcome(Outcome[Voxels]):
         return [name for name in ARRAYS if is_asked.get(name, name in self._done.columns)]
 
     def _parts(self, rows: int, step: str | None = "writing") -> Iterator[Voxels]:
-        row_bytes = _WRITTEN_VALUE * (len(self._done.record.fields) + 7)
+        row_bytes = BYTES_A_VALUE * (len(self._done.record.fields) + 7)
         return (self._part(*one) for one in self._done.ranges(rows, row_bytes, step))
 
     def _grouped(self, keys_of: KeysOf) -> Iterator[Voxels]:

@@ -1,4 +1,4 @@
-"""What `voxelize` aggregates: the features, the labels, and what mends values that are flagged invalid."""
+"""What `voxelize` aggregates: the features, the labels, and the features without any invalid values."""
 
 from __future__ import annotations
 
@@ -41,8 +41,9 @@ from voxcli.support.meanings import invalid_flags
 from voxcli.support.timing import Timer
 from voxcli.warning import Warnings
 
-# What becomes of the result. Only a "result" needs its padded array with the padding, and "rows" need none.
-Use = Literal["result", "npz", "rows", "timing"]
+# What becomes of the result: it is returned, saved whole, saved or drawn as rows, or only reported on. Only a
+# returned one needs its padded array with the padding, and rows need no such array.
+Use = Literal["result", "npz", "rows", "report"]
 
 _MODEL = ("--model-input needs the whole sample at once", "leave --model-input out")
 _SHUFFLE = ("--shuffle needs the whole cloud at once", "leave --shuffle out")
@@ -132,14 +133,13 @@ class VoxelizeTask(Task):
             lattice,
             reductions,
             names,
-            functools.partial(self._points, lattice, table_dtype, has_labels),
-            functools.partial(_places, lattice),
-            "reduce",
-            fused,
-            dtype,
-            fused is None or has_labels or bool(self.flagged),
-            False,
-            fused is not None and not self.flagged,
+            points_of=functools.partial(self._points, lattice, table_dtype, has_labels),
+            places=functools.partial(_places, lattice),
+            stage="reduce",
+            fused=fused,
+            fused_dtype=dtype,
+            needs_members=fused is None or has_labels or bool(self.flagged),
+            stays_on_device=fused is not None and not self.flagged,
         )
 
     def _for_the_backend(self, is_streamed: bool) -> Request:

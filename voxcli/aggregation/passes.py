@@ -23,21 +23,21 @@ from voxcli.sources.scans import Scan
 from voxcli.steps.applying import apply_steps
 from voxcli.steps.base import Chunk, Selection
 from voxcli.streaming.chunked_scans import NO_ROWS, ChunkedScans
+from voxcli.streaming.partitioning import SAMPLED_KEYS
 from voxcli.support.arrays import take
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Dropped
-from voxcli.warning import VoxcliWarning, Warnings
+from voxcli.warning import VoxcliWarning
 
 if TYPE_CHECKING:
     from voxcli.streaming.scattered import Scattered
     from voxcli.streaming.storage import Storage
 
-SAMPLED_POINTS = 16_384
 _SENSOR_REACH = 100  # only for a first guess at the precision
 _QUIET_SCANS = 500  # fewer take too short a time for progress to be shown
 
 
-class Survey:
+class Passes:
     """A job's points with the steps applied, and what the first pass has found out about them."""
 
     def __init__(
@@ -158,7 +158,7 @@ class Survey:
     def _add_to_sample(self, cloud: Cloud, before: int) -> None:
         some = cloud.take(np.arange(-before % self._stride, len(cloud), self._stride))
         self.sample = np.concatenate([self.sample, some.table(XYZ, np.float64)])
-        while len(self.sample) > 2 * SAMPLED_POINTS:
+        while len(self.sample) > 2 * SAMPLED_KEYS:
             self.sample, self._stride = self.sample[::2].copy(), 2 * self._stride
 
     @property
@@ -227,18 +227,17 @@ class Survey:
         first = next(iter(self._blanks.values())).cloud
         fields = {name: np.array([self._highest.get(name, 0.0)]) for name in first.names}
         source = dataclasses.replace(first, fields=fields, sensors=UNKNOWN_SENSOR)
-        warnings: Warnings = self._warnings
         return Aggregated(
             self.task,
             aggregation,
             columns,
-            voxels,
-            lambda: most_points,
             record,
-            self.schema.cloud,
-            warnings,
-            point_map,
-            source,
+            voxels=voxels,
+            most_points=lambda: most_points,
+            schema=self.schema.cloud,
+            source=source,
+            warnings=self._warnings,
+            point_map=point_map,
             storage=self.storage,
         )
 

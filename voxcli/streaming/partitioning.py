@@ -20,7 +20,7 @@ from voxcli.streaming.spill import Spill, SpillArray, as_records
 # Records, and their keys.
 Keyed = tuple[NDArray[Any], NDArray[Any]]
 
-SAMPLE = 16_384
+SAMPLED_KEYS = 16_384
 _MOST_SLABS_IN_MEMORY = 40  # more might be partitioned twice
 _FILL = 0.75  # leaves slack for sampling error, since a slab that overflows is partitioned again
 
@@ -84,7 +84,7 @@ class Partitioner(NamedTuple):
     ) -> None:
         """Append each record to the array for its key's range. A key on a border goes to the higher array."""
         if (kernels := self.backend.column_kernels) and keys.dtype.kind == "i":
-            records, ends = kernels.deal(records, keys, borders)
+            records, ends = kernels.partition(records, keys, borders)
         else:
             slabs = borders.searchsorted(keys, "right").astype(np.uint8)
             order = slabs.argsort(kind="stable")
@@ -108,7 +108,7 @@ class Partitioner(NamedTuple):
     def _sample(self, array: SpillArray) -> NDArray[Any] | None:
         """An evenly spaced sample of the array's keys, or None if all keys are the same."""
         first, varied, parts = self.keys(array.read(0, 1)), False, []
-        stride = len(array) // SAMPLE + 1
+        stride = len(array) // SAMPLED_KEYS + 1
         for number, keys in enumerate(map(self.keys, array.chunks(self.chunk_rows))):
             varied = varied or bool((keys != first).any())
             parts.append(keys[-number * self.chunk_rows % stride :: stride].copy())
@@ -155,7 +155,7 @@ def rows_by_slab(
         range(0, len(cloud), partitioner.chunk_rows), cloud.parts(partitioner.chunk_rows), strict=True
     )
     chunks = ((np.arange(start, start + len(part), dtype=np.int32), keys(part)) for start, part in parts)
-    sample = partitioner.keys(np.arange(0, len(cloud), len(cloud) // SAMPLE + 1))
+    sample = partitioner.keys(np.arange(0, len(cloud), len(cloud) // SAMPLED_KEYS + 1))
     return (array.read() for array in partitioner.partition(chunks, sample, len(cloud)))
 
 
