@@ -112,6 +112,8 @@ def rule(stored, word):
         return stored[0 if word == "first" else -1]
     if word in ("mode", "vote"):
         return own(mode(values) + 0)
+    if word[0] == "p" and word != "prod" and stored.itemsize < 8:
+        return own(statistic(values, word) if is_float else round(statistic(values, word)))
     if word not in ("min", "max", "mean", "median"):
         return statistic(values, word)
     if any(value != value for value in values):

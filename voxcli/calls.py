@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from voxcli.keywords import (
         AnyPoints,
         DownsampleOptions,
+        FormatName,
         Keep,
         Labels,
         OccupancyOptions,
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
         Precision,
         ReadOptions,
         ReductionWord,
+        Whole,
     )
     from voxcli.operations.occupancy.result import Occupancy
 
@@ -49,7 +51,7 @@ if TYPE_CHECKING:
 def read(
     path: Path | Sequence[Path],
     *,
-    format: str | None = None,
+    format: FormatName | None = None,
     columns: int | Sequence[str] | None = None,
     **options: Unpack[ReadOptions],
 ) -> Cloud:
@@ -74,13 +76,13 @@ def downsample(
     *,
     keep: Keep = "centroid",
     rules: Mapping[str, ReductionWord] | None = None,
-    min_points: int = 1,
-    target_points: int | None = None,
+    min_points: Whole = 1,
+    target_points: Whole | None = None,
     where: str | None = None,
     point_map: bool = False,
     dtype: Precision = "auto",
     backend: str = "auto",
-    threads: int | None = None,
+    threads: Whole | None = None,
     labels: Labels = None,
     **options: Unpack[DownsampleOptions],
 ) -> Downsampled:
@@ -123,7 +125,7 @@ def occupancy(
     *,
     sensor: ArrayLike | None = None,
     labels: Labels = None,
-    threads: int | None = None,
+    threads: Whole | None = None,
     **options: Unpack[OccupancyOptions],
 ) -> Occupancy:
     """Find which voxels hold a point, which a beam crossed, and which nobody saw.

@@ -148,6 +148,8 @@ ORIGIN, UNKNOWN_SENSOR = Sensors(np.zeros((1, 3))), UnknownSensors(np.zeros((1, 
 class Cloud(HasWarnings):
     """Points with named fields. `cloud["intensity"]` is a 1-D array of the type that the file stores.
 
+    A program gives only `fields`. The other members are what a reader found out about the file.
+
     Args:
         fields: By name, 1-D arrays of equal length, which include x, y and z. Lists become arrays, and arrays
             are not copied. Any others raise `DataError`.

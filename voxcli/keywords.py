@@ -40,6 +40,8 @@ class Open3dCloud(Protocol):
 
 
 Path = str | os.PathLike[str]
+Whole = int | np.integer[Any]
+Number = float | np.floating[Any]
 Names = str | Sequence[str]
 OneCloud = Cloud | ArrayLike | TableLike | Open3dCloud
 AnyPoints = OneCloud | Path | Sequence[OneCloud | Path]
@@ -56,6 +58,10 @@ ReductionWord = Literal[
     "p61", "p62", "p63", "p64", "p65", "p66", "p67", "p68", "p69", "p70", "p71", "p72", "p73", "p74", "p75",
     "p76", "p77", "p78", "p79", "p80", "p81", "p82", "p83", "p84", "p85", "p86", "p87", "p88", "p89", "p90",
     "p91", "p92", "p93", "p94", "p95", "p96", "p97", "p98", "p99", "p100",
+]
+FormatName = Literal[
+    "ply", "pcd", "las", "laz", "bin", "pcd.bin", "csv", "npy", "feather", "arrow", "parquet", "npz",
+    "e57", "ptx", "xyz", "txt", "tsv", "pts", "asc", "xyzn", "xyzrgb", "obj", "stl", "off", "gltf", "glb",
 ]
 # fmt: on
 Keep = Literal["centroid", "mean", "center", "first", "last", "nearest", "lowest", "highest"]
@@ -76,8 +82,8 @@ class _Input(TypedDict, total=False):
     no_labels: bool
     label_map: Path | Mapping[int, int] | None
     scale: Mapping[str, float] | None
-    min_range: float | None
-    max_range: float | None
+    min_range: Number | None
+    max_range: Number | None
     drop_box: ArrayLike | None
     camera_view: Path | ArrayLike | None
     image_size: ArrayLike | None
@@ -86,16 +92,16 @@ class _Input(TypedDict, total=False):
     mount: Path | ArrayLike | None
     pose_frame: str | None
     clock: Literal["header", "recorded"] | None
-    max_gap: float | None
+    max_gap: Number | None
     deskew: bool | None
     no_deskew: bool
     time_field: str | None
     drop_moving: bool
-    sweeps: int | None
-    ahead: int | None
+    sweeps: Whole | None
+    ahead: Whole | None
     frames: slice | range | str | Sequence[int | None] | None
     topic: str | None
-    scan: int | None
+    scan: Whole | None
     transform: Path | ArrayLike | None
 
 
@@ -104,7 +110,7 @@ class _Where(TypedDict, total=False):
 
 
 class _Files(TypedDict, total=False):
-    format: str | None
+    format: FormatName | None
     columns: int | Names | None
 
 
@@ -122,13 +128,13 @@ class _Cells(TypedDict, total=False):
 class _Voting(_Machine, _Where, total=False):
     dtype: Precision
     backend: str
-    ignore_label: int | None
+    ignore_label: Whole | None
     mixed_labels: Literal["majority", "ignore"]
 
 
 class _Loading(TypedDict, total=False):
     ignore_key: Names | None
-    shuffle: int | None
+    shuffle: Whole | None
 
 
 class _Model(TypedDict, total=False):
@@ -149,16 +155,16 @@ class _Voxelizing(_Voting, _Cells, _Loading, total=False):
     reduce: ReductionWord
     features: Names | None
     stats: Names | None
-    max_points: int | None
-    max_voxels: int | None
+    max_points: Whole | None
+    max_voxels: Whole | None
     order: Literal["zyx", "xyz"]
     point_map: bool
     no_voxels: bool
     packed: bool
     padded: bool
     dense: bool
-    fill: float | None
-    threads: int | None
+    fill: Number | None
+    threads: Whole | None
 
 
 class ReadOptions(_Input, _Where, _Loading, _Model, _LabelFiles): ...

@@ -15,9 +15,9 @@ import voxcli
 from voxcli.streaming import budget
 
 
-@pytest.fixture(params=["in memory", "streamed", "as a crowd"])
+@pytest.fixture(params=["in memory", "streamed", "as one large voxel"])
 def route(request, monkeypatch):
-    if request.param == "as a crowd":
+    if request.param == "as one large voxel":
         monkeypatch.setattr(budget, "MOST_SLAB_ROWS", 2)
         monkeypatch.setattr(budget, "MOST_CHUNK_ROWS", 1)
     return () if request.param == "in memory" else ("--memory-limit", "100G")
@@ -146,3 +146,24 @@ def test_a_scan_with_no_flag_is_valid(cli):
 def test_float16_centres_stay_in_their_voxels():
     cloud = voxcli.downsample(np.full((1, 3), 200, np.float16), 1 / 32, keep="center").cloud
     assert cloud["x"].tolist() == [200 + 1 / 64]
+
+
+def coloured(path):
+    channels = {"red": np.uint8([10, 110, 210]), "green": np.uint8([60] * 3), "blue": np.uint8([70] * 3)}
+    voxcli.write(voxcli.Cloud({axis: np.float32([0.1, 0.2, 0.3]) for axis in "xyz"} | channels), path)
+
+
+def test_a_percentile_of_a_colour_is_a_colour(cli):
+    coloured("a.las")
+    cli("downsample", "a.las", "--voxel-size", 1, "--rule", "red=p75", "-o", "b.las")
+    before, after = laspy.read("a.las"), laspy.read("b.las")
+    assert after.red.tolist() == [round(np.percentile(before.red, 75))]
+    assert not list(after.point_format.extra_dimension_names)
+
+
+@pytest.mark.parametrize("word", ["sum", "prod", "std"])
+def test_a_rule_that_gives_no_colour_is_refused(cli, word):
+    coloured("a.ply")
+    ran = cli("downsample", "a.ply", "--voxel-size", 1, "--rule", f"red={word}", "-o", "b.ply")
+    assert f"voxelize --stats red:{word}" in ran.err
+    assert not Path("b.ply").exists()

@@ -151,3 +151,19 @@ def test_a_flag_goes_before_a_configs_statistics(cli):
     report = cli("voxelize", STREET, "--config", "a.toml", "--json").json
     assert report["fields"] == ["z_p0.95", "count"] and "from p0 to p100" in report["warnings"][0]
     assert cli("voxelize", STREET, "--config", "a.toml", "--reduce", "max", "--json").json["reduce"] == "max"
+
+
+def test_a_median_in_hard_mode_says_why_nothing_is_packed():
+    result = voxcli.voxelize(
+        np.float32([[0, 0, 0]]), voxcli.Grid(1), reduce="median", max_points=2, packed=True
+    )
+    assert "with --reduce median there is no padded array" in result.warnings[0]
+
+
+def test_deviations_are_not_drawn_as_colours():
+    from voxcli.view.scene import Look, make_scene
+
+    cloud = voxcli.Cloud({name: np.float32([0.25, 0.5]) for name in ("x", "y", "z", "red", "green", "blue")})
+    for word, has_colours in (("median", True), ("std", False)):
+        scene = make_scene("a", voxcli.voxelize(cloud, voxcli.Grid(0.1), reduce=word), look=Look(cubes=1))
+        assert any(one.name == "rgb" for one in scene.colourings) == has_colours

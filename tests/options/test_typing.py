@@ -12,6 +12,7 @@ from support import ROOT
 
 import voxcli
 from voxcli import keywords
+from voxcli.io.formats import FORMATS
 from voxcli.options.reductions import REDUCTION
 from voxcli.options.table import OPTIONS, taken_by
 
@@ -41,6 +42,10 @@ def test_the_typed_options_are_those_of_the_table(function, typed, operation):
         assert set(OPTIONS[name].kind.choices) <= set(words_of(hint)), name
         for word in words_of(hint):
             OPTIONS[name].kind.check(word)
+
+
+def test_the_typed_formats_are_those_of_the_table():
+    assert set(typing.get_args(keywords.FormatName)) == {*FORMATS, "pcd.bin"}
 
 
 def words_of(hint):
@@ -112,6 +117,7 @@ FUNCTIONS = [
     *(voxcli.Grid, voxcli.Voxelizer, voxcli.Voxelizer.from_preset, voxcli.Voxelizer.from_config),
     *(voxcli.Voxelizer.__call__, voxcli.Voxelizer.load, voxcli.Voxels.to_points, voxcli.Cloud.with_fields),
     *(voxcli.Batch.to, voxcli.Occupancy.centers, voxcli.compat.accelerate, voxcli.compat.sparse_quantize),
+    *(voxcli.compat.GridSample, voxcli.compat.Point2VoxelCPU3d),
 ]
 
 

@@ -53,7 +53,7 @@ def statistic(word: str, name: str, where: Term = None) -> Reduction:
 
 
 def rule(word: str, values: Field, where: Term = None) -> Reduction:
-    """A sum, product, deviation or percentile may not fit the field's type, and so is a `statistic`."""
+    """A sum, product or deviation may not fit the field's type, and so is a `statistic`."""
     dtype, kind = np.dtype(values.dtype), kind_of(word)
     in_own_type = functools.partial(_rounded_to, dtype)
     if kind in ("first", "last"):
@@ -63,9 +63,8 @@ def rule(word: str, values: Field, where: Term = None) -> Reduction:
         return Derived(in_own_type, (Fold(kind, values, exact, where),))
     if kind == "mean" and dtype.itemsize < 8:
         return Derived(in_own_type, (Fold("mean", values, "float64", where),))
-    if (
-        kind == "mean"
-    ):  # no wider type holds a sum of 64-bit values, so their distances from the lowest are added
+    if kind == "mean":
+        # No wider type holds a sum of 64-bit values, so their distances from the lowest are added.
         lowest = Fold("min", values, dtype.name, where)
         return Derived(
             _on_top_of, (lowest, Fold("mean", Computed(above, (values, lowest)), "float64", where))
@@ -74,7 +73,8 @@ def rule(word: str, values: Field, where: Term = None) -> Reduction:
         return Derived(_without_minus_zero, (Vote(values, values.dtype, where=where),))
     if kind == "median":
         return Derived(_middle, (Quantile(values, 0.5, where),))
-    return statistic(word, str(values.name), where)
+    in_float64 = statistic(word, str(values.name), where)
+    return Derived(in_own_type, (in_float64,)) if kind == "percentile" and dtype.itemsize < 8 else in_float64
 
 
 def label(labels: Term, stored: np.dtype[Any], request: Request) -> Reduction:

@@ -14,7 +14,12 @@ from voxcli.errors import DataError, UsageError
 class Voxelization(nn.Module):
     """Gives padded voxels, z, y, x coordinates and counts; with a cap of -1, each point's z, y, x cell.
 
-    `max_voxels` is one number, or a pair for training and testing. The result is always deterministic.
+    Args:
+        voxel_size: In x, y and z.
+        point_cloud_range: The lowest x, y and z, and then the highest.
+        max_num_points: The most points to keep in a voxel.
+        max_voxels: The most voxels to keep: one number, or a pair for training and testing.
+        deterministic: Has no effect, since the result always is.
     """
 
     def __init__(
@@ -49,7 +54,10 @@ class Voxelization(nn.Module):
 
 
 class VoxelizationByGridShape(Voxelization):
-    """Takes a `voxel_size` or a `grid_shape`. As in MMDetection3D, a shape counts the cells' borders."""
+    """As `Voxelization`, but it takes a `grid_shape` in place of the `voxel_size` too.
+
+    As in MMDetection3D, a shape counts the cells' borders.
+    """
 
     def __init__(
         self,
@@ -77,7 +85,13 @@ class VoxelizationByGridShape(Voxelization):
 
 
 class DynamicScatter(nn.Module):
-    """The mean or the maximum of the features that share coordinates, with gradients, on any device."""
+    """The mean or the maximum of the features that share coordinates, with gradients, on any device.
+
+    Args:
+        voxel_size: Has no effect, since a call is given the cells.
+        point_cloud_range: Has none either.
+        average_points: True for the mean, and False for the maximum.
+    """
 
     def __init__(
         self, voxel_size: Sequence[float], point_cloud_range: Sequence[float], average_points: bool

@@ -18,8 +18,17 @@ _PER_POINT = ("coord", "color", "normal", "superpoint", "strength", "segment", "
 class GridSample:
     """Pick one random point per voxel in "train" mode, or return a list of fragments in "test" mode.
 
-    The random points come from NumPy's global state. Rows ascend by z, y, x whatever the `hash_type`, and
-    there are no hash collisions.
+    The random points come from NumPy's global state. Rows ascend by z, y, x.
+
+    Args:
+        grid_size: The voxel size.
+        hash_type: Has no effect, since cells are not hashed and so never collide.
+        mode: "train" or "test".
+        return_inverse: Whether to add `inverse`, each input point's row.
+        return_grid_coord: Whether to add `grid_coord`, each row's cell.
+        return_min_coord: Whether to add `min_coord`, the grid's lowest corner.
+        return_displacement: Whether to add `displacement`, each point's offset from its cell's centre.
+        project_displacement: Whether that is only the part along the point's normal.
     """
 
     def __init__(

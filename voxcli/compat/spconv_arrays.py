@@ -12,7 +12,15 @@ from voxcli.compat.tensorview import Tensor, from_numpy
 
 
 class Point2VoxelCPU3d:
-    """Hard voxelization of NumPy arrays. The arguments are those of spconv's class of this name."""
+    """Hard voxelization of NumPy arrays, as by spconv's class of this name.
+
+    Args:
+        vsize_xyz: The voxel size.
+        coors_range_xyz: The lowest x, y and z, and then the highest.
+        num_point_features: The columns of a point.
+        max_num_voxels: The most voxels to keep.
+        max_num_points_per_voxel: The most points to keep in each.
+    """
 
     def __init__(
         self,

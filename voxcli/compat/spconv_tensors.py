@@ -10,7 +10,7 @@ from voxcli.compat.frameworks import FrameworkGrid, check_feature_count, fill_wi
 
 
 class PointToVoxel:
-    """Hard voxelization of tensors. The arguments are those of spconv's class of this name."""
+    """Hard voxelization of tensors. It takes the arguments of `Point2VoxelCPU3d`, and a `device`."""
 
     def __init__(
         self,

@@ -142,7 +142,7 @@ GROUPS = {
         Option("keep", _KEEP._replace(check=_keep), None, "The point that stands for a voxel.", "centroid",
                "downsampling"),
         Option("rules", by_field(RULE, f"FIELD=RULE, with one of {WORDS}"), "FIELD=RULE",
-               "How a field's values combine, in the words of --reduce.", part="downsampling"),
+               "How a field's values combine, as in z=max or red=vote.", part="downsampling"),
         Option("min_points", _COUNT, "K", "Drop voxels with fewer points.", 1, "downsampling"),
         Option("source_rows", FLAG, None, "Also write OUTPUT.source_rows.npy.", False, "job"),
     ),
@@ -161,7 +161,7 @@ GROUPS = {
     "Features": _taken_by(
         (VOXELIZE,),
         Option("reduce", REDUCTION, "NAME", f"How a voxel's points combine: {WORDS}.", "sum"),
-        Option("features", values.NAMES, "A,B,...", "Fields to reduce. Default: all.", meta=False),
+        Option("features", values.NAMES, "A,B,...", "Fields to reduce. Default: most.", meta=False),
         Option("stats", STATISTICS, "ITEM,...", "In place of those two, as in count,z:max,z:p95."),
     ),
     "Hard mode": _taken_by(

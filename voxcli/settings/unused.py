@@ -56,7 +56,10 @@ def idle_warnings(settings: Settings) -> Iterator[UsageWarning]:
         yield from _statistics_warnings(request.stats, stated)
     if "fill" in stated and not request.dense:
         yield not_used("fill", "it is for the empty cells of --dense, and a raster's are always NaN")
-    if "packed" in stated and not (request.makes_padded or request.stats):
+    if "packed" in stated and request.has_statistics:
+        flag = "--stats" if request.stats else f"--reduce {request.reduce}"
+        yield not_used("packed", f"with {flag} there is no padded array")
+    elif "packed" in stated and not request.makes_padded:
         yield not_used(
             "packed", "it packs the padded array, which needs --hard or --max-points, and no --no-voxels"
         )
@@ -90,8 +93,6 @@ def idle_warnings(settings: Settings) -> Iterator[UsageWarning]:
 def _statistics_warnings(items: tuple[str, ...], stated: frozenset[str]) -> Iterator[UsageWarning]:
     for name in sorted({"reduce", "features"} & stated):
         yield not_used(name, "--stats stands in its place")
-    if "packed" in stated:
-        yield not_used("packed", "with --stats there is no padded array")
     for one in parse_statistics(items).items:
         if 0.005 < fraction_of(one.word) < 0.01:  # p0.1 and p0.5 are usual, and p0.95 is a slip
             cause = f"{one.item} is near the lowest value, since percentiles run from p0 to p100"

@@ -141,7 +141,7 @@ class Colouring:
 def _true_colours(result: Voxels) -> Pixels | None:
     fields = result.record.fields
     names = find(fields, COLOUR)
-    if not names:
+    if not names or result.record.request.reduce == "std":
         return None
     rgb = result.features[:, [fields.index(name) for name in names]].astype(np.float64)
     if result.record.request.reduce == "sum":

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from voxcli.cloud import XYZ
+from voxcli.errors import UsageError
 from voxcli.request import Request
 from voxcli.support.meanings import (
+    COLOUR,
     NORMAL,
     PACKED_COLOURS,
     RETURNS,
@@ -37,6 +39,12 @@ def choose_rules(types: Mapping[str, np.dtype[Any]], keep: str, asked: Mapping[s
     Four rules are internal: "center" (the voxel's centre), "unit" (a normalised mean), "linked" (the value of
     a point with the chosen return number) and "point" (the value of the picked point).
     """
+    for name, word in asked.items():
+        # Writers judge a colour's depth by its values, and would rescale all the channels.
+        if word in ("sum", "prod", "std") and meaning(name) in (*COLOUR, "alpha", *PACKED_COLOURS):
+            raise UsageError(
+                f"the {word} of {name} is not a colour; use another rule, or voxelize --stats {name}:{word}"
+            )
     if keep not in ("centroid", "center"):
         return {**dict.fromkeys(types, "point"), **asked}
     rules = {}
