@@ -61,8 +61,13 @@ def aggregate(job: Job, new_task: NewTask, file_bytes: int, is_map: bool) -> Agg
                 _require_room_in_memory(error, size, needed, limit, free)
                 return None
 
-    # Any other large input shows by its first points whether it has few voxels.
-    if may_run and not is_map and _is_worth_running(job, new_task, measured()[0].points):
+    # Any other large input shows by its first points whether it has few voxels. A window stays in memory,
+    # since a batch's next one shares most of its scans.
+    if (
+        may_run
+        and not (is_map or job.sample.is_window)
+        and _is_worth_running(job, new_task, measured()[0].points)
+    ):
         return _running_by_choice(job, new_task, free)
     return None
 
