@@ -16,7 +16,7 @@ from sequences import save_drive
 
 import voxcli
 
-SCANS, ROUNDS = 300, 3
+SCANS, ROUNDS = 300, 5
 
 OPEN3D = """
 import pathlib, sys, numpy, open3d

@@ -243,3 +243,11 @@ def test_a_result_of_several_sensors_claims_none_of_them(every_strategy, source,
     arguments = job("downsample") if source == "scans" else ("downsample", source, "--voxel-size", SIZE)
     assert every_strategy(*arguments, "--keep", keep, output="a.pcd", sizes=ROOMY).has_run_incrementally
     assert NO_SENSOR_MARK.encode() in Path("out/a.pcd").read_bytes()
+
+
+def test_a_window_stays_in_memory_for_the_next_one(cli, monkeypatch):
+    save_drive()
+    _, ran = force(monkeypatch, "running")
+    cli(*job("voxelize"), "--sweeps", 3, "--scan", 4)
+    cli(*job("voxelize"))
+    assert ran == ["in memory", "running"]

@@ -28,10 +28,10 @@ def _ranks(values: NDArray[Any]) -> NDArray[np.float64]:
 
 
 @functools.lru_cache(maxsize=64)
-def _positions(windows: int, length: int, period: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    """A group number for each value, by its window and its position in the period; and the group sizes."""
-    positions = (np.arange(windows)[:, None] * period + np.arange(length) % period).ravel()
-    return positions, np.bincount(positions).astype(float)
+def _positions(length: int, period: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """A matrix that sums a window's values by their position in the period, and how many each sum has."""
+    positions = np.eye(period)[np.arange(length) % period]
+    return positions, positions.sum(axis=0)
 
 
 class _Sample:
@@ -39,17 +39,16 @@ class _Sample:
 
     def __init__(self, values: NDArray[Any]) -> None:
         self.windows, self.length = values.shape
-        self._flat = np.concatenate([_ranks(values.ravel()), _ranks(np.abs(values).ravel())])
-        self.ranks = self._flat.reshape(-1, self.length)
-        self._squares = float(self._flat.dot(self._flat))
+        flat = np.concatenate([_ranks(values.ravel()), _ranks(np.abs(values).ravel())])
+        self.ranks, self._squares = flat.reshape(-1, self.length), float(flat.dot(flat))
         self._scatters: dict[int, float] = {}
 
     def scatter(self, period: int) -> float:
         """The variance left after each window's mean for each position in the period is taken out."""
         if period not in self._scatters:
-            positions, counts = _positions(*self.ranks.shape, period)
-            sums = np.bincount(positions, self._flat)
-            explained = float(sums.dot(sums / counts))
+            positions, counts = _positions(self.length, period)
+            sums = self.ranks.dot(positions)
+            explained = float(np.vdot(sums, sums / counts))
             self._scatters[period] = max(self._squares - explained, 0.0) / (self.length - period) + 1e-6
         return self._scatters[period]
 
