@@ -167,3 +167,8 @@ def test_deviations_are_not_drawn_as_colours():
     for word, has_colours in (("median", True), ("std", False)):
         scene = make_scene("a", voxcli.voxelize(cloud, voxcli.Grid(0.1), reduce=word), look=Look(cubes=1))
         assert any(one.name == "rgb" for one in scene.colourings) == has_colours
+
+
+def test_the_warnings_about_statistics_come_before_the_others():
+    result = voxcli.voxelize(np.float32([[0, 0, 0]]), voxcli.Grid(1), stats="z:p0.95", packed=True, fill=1)
+    assert [line.split()[0] for line in result.warnings] == ["--packed", "z:p0.95", "--fill"]

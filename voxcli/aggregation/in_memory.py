@@ -113,8 +113,8 @@ def reduce_points(
     groups = None
     for name, reduction in aggregation.reductions.items():
         if type(reduction) is LongSum:
-            xyz = functools.partial(aggregation.places, points)
-            column = with_long_sums(reduction.rule, grouped, points.table, xyz, lattice, request, backend)
+            places = functools.partial(aggregation.places, points)
+            column = with_long_sums(reduction.rule, grouped, points.table, places, lattice, request, backend)
             timer.lap(aggregation.stage + backend.host_mark)
         elif (column := known.get(reduction)) is None:
             from voxcli.aggregation.groups import GroupedPoints  # which the plain job does not load

@@ -14,6 +14,9 @@ FOLDS = ("sum", "mean", "max", "min", "prod", "first", "last")
 # Numbered as in csrc/statistics.hpp.
 KINDS = ("count", *FOLDS, "std", "median", "percentile", "mode")
 
+# Those whose result need not lie between the lowest and the highest value: a sum of colours is not a colour.
+OUTSIDE_THE_VALUES = ("sum", "prod", "std")
+
 NAMES = (*FOLDS, "std", "median", "mode", "vote")  # the words, but for the percentiles
 WORDS = "sum, mean, max, min, prod, first, last, std, median, p0 to p100, or mode (also called vote)"
 _FORM = f"give count, or FIELD:STATISTIC with one of {WORDS}"

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator
 from voxcli.errors import UsageError
 from voxcli.options.reductions import fraction_of, parse_statistics
 from voxcli.options.table import GROUPS, OCCUPANCY, OPTIONS, VOXELIZE, taken_by
+from voxcli.request import Request
 from voxcli.settings.values import Settings
 from voxcli.warning import UsageWarning
 
@@ -52,14 +53,11 @@ def idle_warnings(settings: Settings) -> Iterator[UsageWarning]:
     if request.max_points is None:
         for name in {"no_voxels", "padded"} & stated:
             yield not_used(name, "there is a padded array only with --hard or --max-points")
-    if request.stats:
-        yield from _statistics_warnings(request.stats, stated)
+    if request.has_statistics:
+        yield from _statistics_warnings(request, stated)
     if "fill" in stated and not request.dense:
         yield not_used("fill", "it is for the empty cells of --dense, and a raster's are always NaN")
-    if "packed" in stated and request.has_statistics:
-        flag = "--stats" if request.stats else f"--reduce {request.reduce}"
-        yield not_used("packed", f"with {flag} there is no padded array")
-    elif "packed" in stated and not request.makes_padded:
+    if "packed" in stated and not (request.makes_padded or request.has_statistics):
         yield not_used(
             "packed", "it packs the padded array, which needs --hard or --max-points, and no --no-voxels"
         )
@@ -90,10 +88,13 @@ def idle_warnings(settings: Settings) -> Iterator[UsageWarning]:
             yield not_used("scale", f"{min(spare)} is not in the result")
 
 
-def _statistics_warnings(items: tuple[str, ...], stated: frozenset[str]) -> Iterator[UsageWarning]:
-    for name in sorted({"reduce", "features"} & stated):
+def _statistics_warnings(request: Request, stated: frozenset[str]) -> Iterator[UsageWarning]:
+    for name in sorted({"reduce", "features"} & stated) if request.stats else ():
         yield not_used(name, "--stats stands in its place")
-    for one in parse_statistics(items).items:
+    if "packed" in stated:
+        flag = "--stats" if request.stats else f"--reduce {request.reduce}"
+        yield not_used("packed", f"with {flag} there is no padded array")
+    for one in parse_statistics(request.stats or ()).items:
         if 0.005 < fraction_of(one.word) < 0.01:  # p0.1 and p0.5 are usual, and p0.95 is a slip
             cause = f"{one.item} is near the lowest value, since percentiles run from p0 to p100"
             yield UsageWarning("low-percentile", cause)

@@ -99,7 +99,7 @@ class Part {
  public:
   template <class T>
   void add(const Table& xyz, const Lattice& lattice, size_t begin, size_t end, const Splitter& splitter,
-            size_t buckets) {
+           size_t buckets) {
     u32* const arena = arena_.reserve(2 * kBlockPoints * ((end - begin) / kFull + buckets + 1));
     const u16* const table = splitter.table();
     unused_ = 0;

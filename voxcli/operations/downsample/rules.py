@@ -9,6 +9,7 @@ import numpy as np
 
 from voxcli.cloud import XYZ
 from voxcli.errors import UsageError
+from voxcli.options.reductions import OUTSIDE_THE_VALUES
 from voxcli.request import Request
 from voxcli.support.meanings import (
     COLOUR,
@@ -41,7 +42,7 @@ def choose_rules(types: Mapping[str, np.dtype[Any]], keep: str, asked: Mapping[s
     """
     for name, word in asked.items():
         # Writers judge a colour's depth by its values, and would rescale all the channels.
-        if word in ("sum", "prod", "std") and meaning(name) in (*COLOUR, "alpha", *PACKED_COLOURS):
+        if word in OUTSIDE_THE_VALUES and meaning(name) in (*COLOUR, "alpha", *PACKED_COLOURS):
             raise UsageError(
                 f"the {word} of {name} is not a colour; use another rule, or voxelize --stats {name}:{word}"
             )

@@ -9,7 +9,7 @@ from voxcli.io import crs
 from voxcli.io.atomic import PathLike
 from voxcli.io.formats import Format, output_format
 from voxcli.io.writing import write_chunks
-from voxcli.options.reductions import kind_of
+from voxcli.options.reductions import OUTSIDE_THE_VALUES, kind_of
 from voxcli.support.meanings import colour_with_alpha, find, is_categorical
 from voxcli.voxels import ROW_ARRAYS, Record, Voxels
 from voxcli.warning import Warnings
@@ -56,6 +56,6 @@ def _feature_columns(record: Record, entry: Format) -> dict[int, str]:
 def _changed_in_kind(fields: tuple[str, ...], reduction: str | None) -> list[str]:
     """A sum of colours is not a colour, nor a mean of classes a class, though a format takes them so."""
     classes = [field for field in fields if is_categorical(field)]
-    if reduction in ("sum", "prod", "std"):
+    if reduction in OUTSIDE_THE_VALUES:
         return [*classes, *colour_with_alpha(fields), *find(fields, ["gps_time"])]
     return classes if reduction and kind_of(reduction) in ("mean", "median", "percentile") else []
