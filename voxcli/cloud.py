@@ -286,7 +286,7 @@ class Cloud(HasWarnings):
 
     def feature_names(self, asked: Sequence[str] | None) -> tuple[str, ...]:
         if asked is not None:
-            return tuple(map(self.resolve, asked))
+            return self.names if asked == self.names else tuple(map(self.resolve, asked))
         names = self.default_features or self.names
         return names if names[:3] == XYZ else (*XYZ, *(name for name in names if name not in XYZ))
 

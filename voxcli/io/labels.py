@@ -68,7 +68,10 @@ def _read_range(file: LabelFile, start: int, stop: int) -> tuple[NDArray[Any], i
             dtype = np.dtype("<i8") if suffix == ".bin" and _holds_int64(file, size) else _RAW_TYPES[suffix]
             count = size // dtype.itemsize
             start, stop = min(start, count), min(stop, count)
-            labels = np.fromfile(local, dtype, stop - start, offset=start * dtype.itemsize)
+            labels = np.empty(stop - start, dtype)
+            with open(local, "rb") as stream:
+                stream.seek(start * dtype.itemsize)
+                labels = labels[: stream.readinto(labels.data) // dtype.itemsize]
     except OSError as error:
         raise DataError(
             f"{path}: cannot be read ({error.strerror}); give --labels a file or a field"
@@ -80,4 +83,4 @@ def _read_range(file: LabelFile, start: int, stop: int) -> tuple[NDArray[Any], i
             f"{path}: is not a readable .npy array ({error}); save it again with numpy.save"
         ) from error
     # The upper half of a SemanticKITTI label is the instance.
-    return (labels & 0xFFFF).astype(np.int32) if suffix == ".label" else labels, count
+    return (labels & 0xFFFF).view(np.int32) if suffix == ".label" else labels, count

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterator
 
@@ -28,6 +29,11 @@ def _names(source: Source, reading: Reading) -> tuple[str, ...]:
     columns = reading.columns or reading.expected_columns or (_NUSCENES if nuscenes else _KITTI)
     if isinstance(columns, int):
         return _NUSCENES if nuscenes and columns == 5 else column_names(None, columns)
+    return _checked_names(tuple(columns))
+
+
+@functools.lru_cache(maxsize=16)  # every scan of a dataset has the same
+def _checked_names(columns: tuple[str, ...]) -> tuple[str, ...]:
     return column_names(columns, len(columns))
 
 
