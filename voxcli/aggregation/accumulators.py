@@ -50,7 +50,8 @@ _COUNTER = Fold("sum", Field((), "float32"), "float32")
 _PAGE_BYTES = 2 << 20  # the system may hand out this much at a time
 _CACHED_ROWS = 4096
 _BLOCK = 1 << 18
-_BYTES_A_PAIR = 100  # of a tally, while it is merged
+# What a pair of a tally takes while it is merged, or while its voxel's winner is found.
+_BYTES_A_PAIR, _COPIES_OF_A_VALUE = 96, 8
 
 
 class SortedVoxels(NamedTuple):
@@ -331,7 +332,8 @@ class _Votes(_Accumulator):
         self._only: Any = None  # the one value so far, as in many of LAS's fields, or NaN if there are more
 
     def bytes_for(self, voxels: int) -> int:
-        return 2 * voxels * self._values.itemsize + self._others.pairs * _BYTES_A_PAIR
+        width = self._values.itemsize
+        return 2 * voxels * width + self._others.pairs * (_BYTES_A_PAIR + _COPIES_OF_A_VALUE * width)
 
     def add(self, members: Members, voxels: int, lookup: Lookup) -> None:
         rows, values = members.rows, cast(members.values(self._vote.values, lookup), self._vote.dtype)
@@ -351,8 +353,7 @@ class _Votes(_Accumulator):
     def close(self, counts: Callable[[Array], Array]) -> None:
         usual, ignore = self._values, self._vote.ignore
         self._values = usual if ignore is None else cast(usual, type_holding(usual.dtype, ignore))
-        if self._others.pairs:
-            rows, values, votes = self._others.votes(usual.dtype)
+        for rows, values, votes in self._others.votes_in_parts(usual.dtype):
             contested, rows = np.unique(rows.astype(np.int32), return_inverse=True)
             if self.where is None:
                 agreeing = counts(contested) - np.bincount(rows, votes).astype(np.int64)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,11 @@ from voxcli.support.arrays import Array, cast, dtype_of, full, is_tensor, librar
 
 _SMALL_SPAN = 1 << 16
 _LEAST_TO_MERGE = 1 << 13
+_PARTS, _SAMPLE_STRIDE = 8, 64
+
+
+# Rows in ascending order, values, and their votes.
+Pile = tuple[NDArray[Any], ...]
 
 
 def vote(
@@ -78,7 +84,7 @@ class Tally:
     """Votes that arrive in chunks. Its memory follows the distinct pairs of a voxel and a value."""
 
     def __init__(self) -> None:
-        self._piles: list[tuple[NDArray[Any], ...]] = []  # of rows, values and votes
+        self._piles: list[Pile] = []
         self.pairs = 0
 
     def add(self, values: NDArray[Any], rows: NDArray[Any]) -> None:
@@ -94,5 +100,20 @@ class Tally:
 
     def votes(self, dtype: DTypeLike) -> tuple[NDArray[Any], ...]:
         """Rows, values of at least this type, and their votes. A pair may come more than once."""
-        none = np.empty(0, np.int64), np.empty(0, dtype), np.empty(0, np.int64)
-        return tuple(map(np.concatenate, zip(none, *self._piles, strict=True)))
+        return _joined(self._piles, dtype)
+
+    def votes_in_parts(self, dtype: DTypeLike) -> Iterator[tuple[NDArray[Any], ...]]:
+        """The same, for one range of rows at a time, since finding the winners takes much memory."""
+        if not self._piles:
+            return
+        sample = np.sort(np.concatenate([rows[::_SAMPLE_STRIDE] for rows, _, _ in self._piles]))
+        step = max(len(sample) // _PARTS, _LEAST_TO_MERGE // _SAMPLE_STRIDE)
+        starts = np.unique(sample[::step])[1:]
+        split = [[np.split(array, pile[0].searchsorted(starts)) for array in pile] for pile in self._piles]
+        for part in range(len(starts) + 1):
+            yield _joined([tuple(parts[part] for parts in pile) for pile in split], dtype)
+
+
+def _joined(piles: list[Pile], dtype: DTypeLike) -> tuple[NDArray[Any], ...]:
+    none = np.empty(0, np.int64), np.empty(0, dtype), np.empty(0, np.int64)
+    return tuple(map(np.concatenate, zip(none, *piles, strict=True)))
