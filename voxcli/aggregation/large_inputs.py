@@ -141,7 +141,8 @@ def _streamed(
     if may_run := not why_not_running(task):
         from voxcli.aggregation import running
     least = 16 * row_bytes + task.least_slab_bytes(len(size.widths))
-    room = budget.Budget(job.settings.memory_limit, free, least, size.buffers)
+    buffers = budget.reader_buffers(job.sample.scans, job.settings.reading)
+    room = budget.Budget(job.settings.memory_limit, free, least, buffers)
     if task.needs_whole_cloud:
         cause, fix = task.needs_whole_cloud
         raise CannotStream(f"{job.sample.scans[0].path}: {cause}", fix)

@@ -79,6 +79,15 @@ def estimate_widths(path: str, reading: Reading) -> list[int]:
         return entry.reading_module().widths(source, reading)
 
 
+def estimate_buffers(path: str, reading: Reading) -> int:
+    """The bytes that a file's reader holds beyond the usual few, however few rows it is asked for."""
+    entry = input_format(path, reading.format)
+    if (buffers := getattr(entry.reading_module(), "buffers", None)) is None:
+        return 0
+    with _errors_naming(path), open_source(path, entry.reader, reading.copy_of(path)) as source:
+        return buffers(source, reading)
+
+
 def is_pipe(path: str) -> bool:
     return path == "-" or (not os.path.isfile(path) and os.path.exists(path) and not os.path.isdir(path))
 

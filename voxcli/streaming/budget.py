@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from voxcli.errors import UsageError
 from voxcli.io.formats import input_format
-from voxcli.io.reading import Reading, estimate_points, estimate_widths
+from voxcli.io.reading import Reading, estimate_buffers, estimate_points, estimate_widths
 from voxcli.sources.scans import Scan
 from voxcli.support.machine import resident_memory
 
@@ -20,8 +20,6 @@ _RESERVE = 28 << 20
 _LEAST_ROOM = 8 << 20
 _USABLE = 0.9  # the allocator's own waste grows with the blocks
 _OPEN3D = 500 << 20
-# pyarrow's allocator, and for each column a page and a dictionary, packed and unpacked.
-_ARROW, _ARROW_COLUMN = 16 << 20, 3 << 20
 # More rows at a time are no faster.
 MOST_CHUNK_ROWS = 1 << 18
 MOST_SLAB_ROWS = 1 << 22
@@ -33,7 +31,6 @@ class Size(NamedTuple):
     points: int
     widths: list[int]
     libraries: int  # bytes of code that reading will load
-    buffers: int = 0  # bytes that the reader holds, however few rows it is asked for
 
     @property
     def stored(self) -> int:
@@ -56,10 +53,12 @@ def measure(scans: Sequence[Scan], reading: Reading) -> Size:
     points = sum(estimate_points(path, reading) or 0 for path in inputs)
     widths = max((estimate_widths(path, reading) for path in inputs), key=sum)
     readers = {input_format(path, reading.format).reader for path in inputs}
-    buffers = _ARROW + min(_ARROW_COLUMN * len(widths), 2 * points * sum(widths)) if "arrow" in readers else 0
-    return Size(
-        points, widths, _OPEN3D if "meshes" in readers and "open3d" not in sys.modules else 0, buffers
-    )
+    return Size(points, widths, _OPEN3D if "meshes" in readers and "open3d" not in sys.modules else 0)
+
+
+def reader_buffers(scans: Sequence[Scan], reading: Reading) -> int:
+    """The most bytes that a scan's reader holds beyond the reserve. One file is open at a time."""
+    return max((estimate_buffers(scan.path, reading) for scan in scans if scan.reader is None), default=0)
 
 
 def release_memory() -> None:

@@ -36,6 +36,8 @@ from voxcli.warning import DataWarning, Warnings
 _BATCH_ROWS = 65_536
 _BUFFER_BYTES = 1 << 16  # for each of Parquet's columns; without it a row group's column is read whole
 _SMALL_BATCH_BYTES = 8 << 20
+# pyarrow's allocator, and for each column a page and a dictionary, packed and unpacked.
+_ALLOCATOR_BYTES, _COLUMN_BYTES = 16 << 20, 3 << 20
 _ROW_NUMBERS = re.compile(r"__index_level_\d+__|__null_dask_index__")  # of pandas and of Dask
 _FIX = "save it in batches or row groups of about 65,536 rows"
 
@@ -121,6 +123,11 @@ def count(source: Source, reading: Reading) -> int:
 def widths(source: Source, reading: Reading) -> list[int]:
     with _open(source) as table:
         return _widths(table.schema) + _geometry_widths(table)
+
+
+def buffers(source: Source, reading: Reading) -> int:
+    fields = widths(source, reading)
+    return _ALLOCATOR_BYTES + min(_COLUMN_BYTES * len(fields), 2 * count(source, reading) * sum(fields))
 
 
 def _is_binary(stored: Any) -> bool:

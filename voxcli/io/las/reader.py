@@ -28,6 +28,8 @@ _VLR_BYTES, _EVLR_BYTES = 54, 60
 _MOST_PADDING = 1 << 16
 _UNCHUNKED = b"\1\0"  # the compressor, with which LASzip's record starts
 _VARIABLE = 0xFFFFFFFF  # as a chunk size
+_FIRST_LAYERED_FORMAT = 6
+_SMALL_CHUNK_BYTES = 12 << 20  # every memory budget reserves this much for the decoder
 
 
 class LasFields(Packed):
@@ -139,6 +141,16 @@ def widths(source: Source, reading: Reading) -> list[int]:
     return [8 if name in XYZ else 2 for name in places(fields)] + [8] * (fields.num_extra_bytes // 8)
 
 
+def buffers(source: Source, reading: Reading) -> int:
+    """A LAZ chunk of the newer formats is stored in layers, so the decoder loads all of it."""
+    header = _open(source).header
+    is_layered = header.are_points_compressed and header.point_format.id >= _FIRST_LAYERED_FORMAT
+    if not (is_layered and header.point_count):
+        return 0
+    with _reporting_damage():
+        return max(0, max(size for _, size in _chunk_table(source, header)) - _SMALL_CHUNK_BYTES)
+
+
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     reader = _open(source)
     header, points = reader.header, reader.header.point_count
@@ -170,18 +182,13 @@ def _decompress(source: Source, header: Any, rows: int | None) -> Iterator[NDArr
 
     points, dtype = header.point_count, header.point_format.dtype()
     with _reporting_damage():
-        settings = header.vlrs.get("LasZipVlr")[0].record_data
-        if settings.startswith(_UNCHUNKED):
-            raise DataError(
-                "was compressed without chunks, as LASzip 1.x did, which cannot be read here; "
-                "convert it with laszip -i OLD.laz -o NEW.laz, or with pdal translate"
-            )
-        largest = _check_chunks(source, header, lazrs.LazVlr(settings))
+        largest = max(count for count, _ in _chunk_table(source, header))
         source.file.seek(header.offset_to_point_data)
         # The parallel decoder unpacks whole chunks, and a file may be a single one. After a fork it
         # would wait for its parent's threads.
         serial = (rows is not None and largest > max(rows, _USUAL_CHUNK)) or is_forked()
-        decoder = (lazrs.LasZipDecompressor if serial else lazrs.ParLasZipDecompressor)(source.file, settings)
+        kind = lazrs.LasZipDecompressor if serial else lazrs.ParLasZipDecompressor
+        decoder = kind(source.file, _laszip_record(header))
     for start in range(0, points, rows or points):
         size = min(rows or points, points - start) * dtype.itemsize
         require_room(size)
@@ -192,10 +199,21 @@ def _decompress(source: Source, header: Any, rows: int | None) -> Iterator[NDArr
         yield raw.view(dtype)
 
 
-def _check_chunks(source: Source, header: Any, settings: Any) -> int:
-    """Check the header's point count against the LAZ chunk table, and return the largest chunk's count."""
+def _laszip_record(header: Any) -> bytes:
+    record = header.vlrs.get("LasZipVlr")[0].record_data
+    if record.startswith(_UNCHUNKED):
+        raise DataError(
+            "was compressed without chunks, as LASzip 1.x did, which cannot be read here; "
+            "convert it with laszip -i OLD.laz -o NEW.laz, or with pdal translate"
+        )
+    return record
+
+
+def _chunk_table(source: Source, header: Any) -> list[tuple[int, int]]:
+    """Each LAZ chunk's points and bytes, checked against the header's point count."""
     import lazrs
 
+    settings = lazrs.LazVlr(_laszip_record(header))
     points, start = header.point_count, header.offset_to_point_data
     table = int.from_bytes(source.read_at(start, 8), "little", signed=True)
     if table == -1:  # written to a stream, with the table's place at the very end
@@ -220,4 +238,4 @@ def _check_chunks(source: Source, header: Any, settings: Any) -> int:
         raise truncated(points, min(most, points - 1), "points")
     if points <= most - (1 if settings.chunk_size() == _VARIABLE else settings.chunk_size() + 1):
         raise overlong(points, "more compressed chunks")
-    return max(rows for rows, _ in entries)
+    return entries
