@@ -28,17 +28,20 @@ def calibration_of(scan: str, folder: str | None = None) -> str:
     own = _in_sibling_folder(scan, "calib", ".txt")
     if folder is not None:
         return os.path.join(folder, os.path.basename(own))
-    if found := existing("", own, os.path.join(os.path.dirname(os.path.dirname(own)), "calib.txt")):
+    if os.path.exists(own):
+        return own
+    if found := existing(os.path.dirname(os.path.dirname(own)), "calib.txt"):
         return found
     raise DataError(f"{scan}: its calibration, {own}, is missing; put it there, or give --camera-view CALIB")
 
 
 def image_of(scan: str, calibration: str | None) -> tuple[str, tuple[int, int]]:
     """The scan's image, and its width and height, which differ between frames."""
-    places = [_in_sibling_folder(path, "image_2", ".png") for path in (scan, calibration) if path]
-    path = existing("", *places) or places[0]
+    path = _in_sibling_folder(scan, "image_2", ".png")
+    if calibration and not os.path.exists(path):
+        path = existing("", _in_sibling_folder(calibration, "image_2", ".png")) or path
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             signature, width, height = struct.unpack(">8s8xII", file.read(24))
     except (OSError, struct.error):
         signature = b""
