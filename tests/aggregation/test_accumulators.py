@@ -12,22 +12,19 @@ from voxcli.aggregation.points import Points
 from voxcli.aggregation.reductions import Extra, Vote
 from voxcli.backends import registry
 
-POINTS, CHUNK = 300_000, 3000
+POINTS = 300_000
 
 
-@pytest.mark.parametrize(("dtype", "kinds"), [("uint8", 20), ("int64", 10**9)])
-@pytest.mark.parametrize("points_a_voxel", [2, 9, POINTS])
-def test_contested_votes_stay_within_their_bytes(dtype, kinds, points_a_voxel):
+def assert_votes_stay_within_their_bytes(labels, points_a_voxel, chunk):
     rows = np.arange(POINTS, dtype=np.int32) // points_a_voxel
-    labels, voxels = np.random.default_rng(0).integers(0, kinds, POINTS).astype(dtype), int(rows[-1]) + 1
-    cloud = voxcli.Cloud(dict.fromkeys("xyz", np.zeros(CHUNK)))
-    chunks = [Points(cloud, {"label": some}) for some in labels.reshape(-1, CHUNK)]
-    winner = Vote(Extra("label"), dtype)
+    cloud = voxcli.Cloud(dict.fromkeys("xyz", np.zeros(chunk)))
+    chunks = [Points(cloud, {"label": some}) for some in labels.reshape(-1, chunk)]
+    winner = Vote(Extra("label"), labels.dtype.str)
     accumulators, claimed = Accumulators(chunks[0], registry.create("numpy"), 1), 0
     accumulators.start_pass([winner])
     tracemalloc.start()
     try:
-        for points, own in zip(chunks, rows.reshape(-1, CHUNK), strict=True):
+        for points, own in zip(chunks, rows.reshape(-1, chunk), strict=True):
             accumulators.add(points, own, int(own[-1]) + 1)
             claimed = max(claimed, accumulators.bytes_for(int(own[-1]) + 1))
         accumulators.end_pass()
@@ -38,4 +35,15 @@ def test_contested_votes_stay_within_their_bytes(dtype, kinds, points_a_voxel):
     for start in range(0, POINTS, points_a_voxel):
         votes = collections.Counter(labels[start : start + points_a_voxel].tolist())
         expected.append(min((-count, label) for label, count in votes.items())[1])
-    assert accumulators.values(winner, np.arange(voxels)).tolist() == expected
+    assert accumulators.values(winner, np.arange(len(expected))).tolist() == expected
+
+
+@pytest.mark.parametrize(("dtype", "kinds"), [("uint8", 20), ("int64", 10**9)])
+@pytest.mark.parametrize("points_a_voxel", [2, 9, POINTS])
+def test_contested_votes(dtype, kinds, points_a_voxel):
+    labels = np.random.default_rng(0).integers(0, kinds, POINTS).astype(dtype)
+    assert_votes_stay_within_their_bytes(labels, points_a_voxel, 3000)
+
+
+def test_many_chunks_with_one_stray_label_each():
+    assert_votes_stay_within_their_bytes((np.arange(POINTS) % 50 == 3).astype(np.uint8), 10, 50)

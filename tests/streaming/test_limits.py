@@ -277,6 +277,17 @@ def test_the_smallest_limit_serves_a_worker_for_every_file(tmp_path):
 
 @linux
 @pytest.mark.slow
+def test_a_laz_file_of_wide_records(tmp_path):
+    names = ("x", "y", "z", *(f"band{number}" for number in range(40)))
+    values = np.random.default_rng(0).random((len(names), 200_000))
+    voxcli.write(voxcli.Cloud(dict(zip(names, values, strict=True))), tmp_path / "a.laz")
+    run = ("voxelize", "a.laz", *SIZE, "-o", "a.npz", "--memory-limit")
+    smallest = re.search(r"at least (\S+)", process(*run, "1M", cwd=tmp_path).stderr)[1]
+    assert report_of(*run, smallest, cwd=tmp_path)["peak_memory_bytes"] < parse_size(smallest)
+
+
+@linux
+@pytest.mark.slow
 def test_a_laz_file_that_is_one_chunk(large, tmp_path):
     import laspy
     import lazrs

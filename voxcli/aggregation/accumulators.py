@@ -50,8 +50,8 @@ _COUNTER = Fold("sum", Field((), "float32"), "float32")
 _PAGE_BYTES = 2 << 20  # the system may hand out this much at a time
 _CACHED_ROWS = 4096
 _BLOCK = 1 << 18
-# What a pair of a tally takes while it is merged, or while its voxel's winner is found.
-_BYTES_A_PAIR, _COPIES_OF_A_VALUE = 96, 8
+# While a tally is merged or a winner is found, each pair takes this much scratch, and copies of its value.
+_SCRATCH_A_PAIR, _COPIES_OF_A_VALUE = 96, 8
 
 
 class SortedVoxels(NamedTuple):
@@ -333,7 +333,7 @@ class _Votes(_Accumulator):
 
     def bytes_for(self, voxels: int) -> int:
         width = self._values.itemsize
-        return 2 * voxels * width + self._others.pairs * (_BYTES_A_PAIR + _COPIES_OF_A_VALUE * width)
+        return 2 * voxels * width + self._others.pairs * (_SCRATCH_A_PAIR + _COPIES_OF_A_VALUE * width)
 
     def add(self, members: Members, voxels: int, lookup: Lookup) -> None:
         rows, values = members.rows, cast(members.values(self._vote.values, lookup), self._vote.dtype)

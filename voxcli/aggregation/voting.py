@@ -12,10 +12,11 @@ from voxcli.support.arrays import Array, cast, dtype_of, full, is_tensor, librar
 
 _SMALL_SPAN = 1 << 16
 _LEAST_TO_MERGE = 1 << 13
-_PARTS, _SAMPLE_STRIDE = 8, 64
+_PAIRS_A_PILE = 4  # whose memory is that of an empty pile
+_PAIRS_A_PART = 1 << 13
 
 
-# Rows in ascending order, values, and their votes.
+# Rows, values, and their votes.
 Pile = tuple[NDArray[Any], ...]
 
 
@@ -93,27 +94,24 @@ class Tally:
         self._piles.append(count_votes(values, rows))
         self.pairs += len(self._piles[-1][0])
         # Merging only once the new pairs outnumber the merged ones keeps the cost per point constant.
-        if self.pairs > max(_LEAST_TO_MERGE, 2 * len(self._piles[0][0])):
-            rows, values, votes = self.votes(values.dtype)
-            self._piles = [count_votes(values, rows, votes)]
-            self.pairs = len(self._piles[0][0])
+        if self.pairs + _PAIRS_A_PILE * len(self._piles) > max(_LEAST_TO_MERGE, 2 * len(self._piles[0][0])):
+            self._merge(values.dtype)
 
-    def votes(self, dtype: DTypeLike) -> tuple[NDArray[Any], ...]:
-        """Rows, values of at least this type, and their votes. A pair may come more than once."""
-        return _joined(self._piles, dtype)
+    def _merge(self, dtype: DTypeLike) -> None:
+        rows, values, votes = self.votes(dtype)
+        self._piles = [count_votes(values, rows, votes)]
+        self.pairs = len(self._piles[0][0])
 
-    def votes_in_parts(self, dtype: DTypeLike) -> Iterator[tuple[NDArray[Any], ...]]:
-        """The same, for one range of rows at a time, since finding the winners takes much memory."""
+    def votes(self, dtype: DTypeLike) -> Pile:
+        """The values have at least this type. A pair may come more than once."""
+        none = np.empty(0, np.int64), np.empty(0, dtype), np.empty(0, np.int64)
+        return tuple(map(np.concatenate, zip(none, *self._piles, strict=True)))
+
+    def votes_in_parts(self, dtype: DTypeLike) -> Iterator[Pile]:
+        """The same, for a few whole voxels at a time, since finding the winners takes much memory."""
         if not self._piles:
             return
-        sample = np.sort(np.concatenate([rows[::_SAMPLE_STRIDE] for rows, _, _ in self._piles]))
-        step = max(len(sample) // _PARTS, _LEAST_TO_MERGE // _SAMPLE_STRIDE)
-        starts = np.unique(sample[::step])[1:]
-        split = [[np.split(array, pile[0].searchsorted(starts)) for array in pile] for pile in self._piles]
-        for part in range(len(starts) + 1):
-            yield _joined([tuple(parts[part] for parts in pile) for pile in split], dtype)
-
-
-def _joined(piles: list[Pile], dtype: DTypeLike) -> tuple[NDArray[Any], ...]:
-    none = np.empty(0, np.int64), np.empty(0, dtype), np.empty(0, np.int64)
-    return tuple(map(np.concatenate, zip(none, *piles, strict=True)))
+        self._merge(dtype)
+        rows = self._piles[0][0]
+        starts = np.unique(rows.searchsorted(rows[::_PAIRS_A_PART]))
+        yield from zip(*(np.split(array, starts[1:]) for array in self._piles[0]), strict=True)

@@ -5,7 +5,7 @@ A module that reads has
     chunks(source, reading, rows) -> Iterator[Cloud]    at least one chunk; `rows` None means any size
     count(source, reading) -> int                       cheap, and for text only an estimate
     widths(source, reading) -> list[int]                cheap: about how many bytes each field takes
-    buffers(source, reading) -> int                     optional: bytes held even for a chunk of one row
+    buffers(source, reading) -> int                     optional: the bytes that it holds beyond its reserve
 
 and raises `DataError` without the file's name. A module that writes has
 

@@ -17,6 +17,9 @@ from voxcli.io.source import CannotStream, open_source, unreadable
 from voxcli.options.values import whole
 from voxcli.support.copies import with_members
 
+# The bytes that every memory budget sets aside for a reader, such as for a block of text or the LAZ decoder.
+READER_RESERVE = 12 << 20
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -80,7 +83,7 @@ def estimate_widths(path: str, reading: Reading) -> list[int]:
 
 
 def estimate_buffers(path: str, reading: Reading) -> int:
-    """The bytes that a file's reader holds beyond the usual few, however few rows it is asked for."""
+    """The bytes that a file's reader holds beyond `READER_RESERVE`, however few rows it is asked for."""
     entry = input_format(path, reading.format)
     if (buffers := getattr(entry.reading_module(), "buffers", None)) is None:
         return 0

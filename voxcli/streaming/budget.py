@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from voxcli.errors import UsageError
 from voxcli.io.formats import input_format
-from voxcli.io.reading import Reading, estimate_buffers, estimate_points, estimate_widths
+from voxcli.io.reading import READER_RESERVE, Reading, estimate_buffers, estimate_points, estimate_widths
 from voxcli.sources.scans import Scan
 from voxcli.support.machine import resident_memory
 
-# For what does not grow with the rows: a block of text, the LAZ coder, samples, modules still to load.
-_RESERVE = 28 << 20
+# For what does not grow with the rows: the reader, a writer's coder, samples, modules still to load.
+_RESERVE = READER_RESERVE + (16 << 20)
 _LEAST_ROOM = 8 << 20
 _USABLE = 0.9  # the allocator's own waste grows with the blocks
 _OPEN3D = 500 << 20
@@ -57,8 +57,15 @@ def measure(scans: Sequence[Scan], reading: Reading) -> Size:
 
 
 def reader_buffers(scans: Sequence[Scan], reading: Reading) -> int:
-    """The most bytes that a scan's reader holds beyond the reserve. One file is open at a time."""
-    return max((estimate_buffers(scan.path, reading) for scan in scans if scan.reader is None), default=0)
+    """The bytes that the scans' readers hold beyond the reserve.
+
+    One file is open at a time, but a reader's library may keep its memory while another reader works.
+    """
+    most: dict[str, int] = {}
+    for path in (scan.path for scan in scans if scan.reader is None):
+        reader = input_format(path, reading.format).reader
+        most[reader] = max(most.get(reader, 0), estimate_buffers(path, reading))
+    return sum(most.values())
 
 
 def release_memory() -> None:

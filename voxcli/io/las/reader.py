@@ -17,7 +17,7 @@ from voxcli.errors import DataError
 from voxcli.grid import Bounds
 from voxcli.io import crs
 from voxcli.io.las.layout import no_data, places
-from voxcli.io.reading import Reading
+from voxcli.io.reading import READER_RESERVE, Reading
 from voxcli.io.source import Source, overlong, read_records, require_room, truncated
 from voxcli.support.machine import is_forked
 from voxcli.support.meanings import COLOUR
@@ -29,7 +29,7 @@ _MOST_PADDING = 1 << 16
 _UNCHUNKED = b"\1\0"  # the compressor, with which LASzip's record starts
 _VARIABLE = 0xFFFFFFFF  # as a chunk size
 _FIRST_LAYERED_FORMAT = 6
-_SMALL_CHUNK_BYTES = 12 << 20  # every memory budget reserves this much for the decoder
+_PARALLEL_COPIES = 3  # of a chunk in the parallel decoder: as it is stored, in layers, and unpacked
 
 
 class LasFields(Packed):
@@ -148,7 +148,7 @@ def buffers(source: Source, reading: Reading) -> int:
     if not (is_layered and header.point_count):
         return 0
     with _reporting_damage():
-        return max(0, max(size for _, size in _chunk_table(source, header)) - _SMALL_CHUNK_BYTES)
+        return max(0, max(size for _, size in _chunk_table(source, header)) - READER_RESERVE)
 
 
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
@@ -186,7 +186,8 @@ def _decompress(source: Source, header: Any, rows: int | None) -> Iterator[NDArr
         source.file.seek(header.offset_to_point_data)
         # The parallel decoder unpacks whole chunks, and a file may be a single one. After a fork it
         # would wait for its parent's threads.
-        serial = (rows is not None and largest > max(rows, _USUAL_CHUNK)) or is_forked()
+        small = min(_USUAL_CHUNK, READER_RESERVE // (_PARALLEL_COPIES * dtype.itemsize))
+        serial = (rows is not None and largest > max(rows, small)) or is_forked()
         kind = lazrs.LasZipDecompressor if serial else lazrs.ParLasZipDecompressor
         decoder = kind(source.file, _laszip_record(header))
     for start in range(0, points, rows or points):
