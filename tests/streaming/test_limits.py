@@ -303,8 +303,7 @@ def test_a_laz_file_that_is_one_chunk(large, tmp_path):
         compressor.compress_many(records.tobytes())
         compressor.done()
     report_of("voxelize", "a.laz", *SIZE, "-o", "a.npz", cwd=tmp_path)
-    run = ("voxelize", "b.laz", *SIZE, "-o", "b.npz", "--overwrite", "--memory-limit")
+    run = ("voxelize", "b.laz", *SIZE, "-o", "b.npz", "--memory-limit")
     smallest = re.search(r"at least (\S+)", process(*run, "1M", cwd=tmp_path).stderr)[1]
-    for limit in ("130M", smallest):
-        assert report_of(*run, limit, cwd=tmp_path)["peak_memory_bytes"] < parse_size(limit)
-        assert (tmp_path / "a.npz").read_bytes() == (tmp_path / "b.npz").read_bytes()
+    assert report_of(*run, smallest, cwd=tmp_path)["peak_memory_bytes"] < min(parse_size(smallest), 130e6)
+    assert (tmp_path / "a.npz").read_bytes() == (tmp_path / "b.npz").read_bytes()

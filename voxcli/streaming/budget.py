@@ -69,7 +69,9 @@ def reader_buffers(scans: Sequence[Scan], reading: Reading) -> int:
 
 
 def release_memory() -> None:
-    """Return freed memory to the system. glibc would keep it, and it would count as resident."""
+    """Return freed memory to the system. glibc and Arrow would keep it, and it would count as resident."""
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 

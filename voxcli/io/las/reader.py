@@ -148,7 +148,8 @@ def buffers(source: Source, reading: Reading) -> int:
     if not (is_layered and header.point_count):
         return 0
     with _reporting_damage():
-        return max(0, max(size for _, size in _chunk_table(source, header)) - READER_RESERVE)
+        excess = max(size for _, size in _chunk_table(source, header)) - READER_RESERVE
+    return max(0, excess + excess // 4)  # such large blocks leave gaps in the heap
 
 
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
