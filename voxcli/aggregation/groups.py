@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxcli.aggregation import kinds
-from voxcli.aggregation.points import Members, Points, taken
+from voxcli.aggregation.points import Lookup, Members, Points, taken
 from voxcli.aggregation.reductions import (
     Computed,
     Derived,
@@ -113,12 +113,15 @@ class GroupedPoints:
     def _value(self, reduction: Reduction, known: dict[Reduction, Any]) -> Any:
         return evaluate(reduction, known, lambda primitive: self._primitive(primitive, known))
 
+    def _lookup(self, known: dict[Reduction, Any]) -> Lookup:
+        return lambda reduction, rows: self._value(reduction, known)[rows]
+
     def _term(self, term: Term, members: Members, known: dict[Reduction, Any]) -> Any:
-        return members.values(term, lambda reduction, rows: self._value(reduction, known)[rows])
+        return members.values(term, self._lookup(known))
 
     def _subset(self, where: Term, known: dict[Reduction, Any]) -> _Subset:
         everyone, counts = self._all
-        members = everyone.only(where, lambda reduction, rows: self._value(reduction, known)[rows])
+        members = everyone.only(where, self._lookup(known))
         if members is not everyone:
             counts = np.bincount(members.rows, minlength=len(counts)).astype(np.int32)
         return _Subset(members, counts)

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from voxcli.cloud import XYZ, Cloud
 from voxcli.errors import DataError, UsageError
 from voxcli.io.atomic import PathLike
-from voxcli.io.formats import input_format
+from voxcli.io.formats import Format, input_format
 from voxcli.io.names import MAX_FIELDS
-from voxcli.io.source import CannotStream, open_source, unreadable
+from voxcli.io.source import CannotStream, Source, open_source, unreadable
 from voxcli.options.values import whole
 from voxcli.support.copies import with_members
 
 # The bytes that every memory budget sets aside for a reader, such as for a block of text or the LAZ decoder.
 READER_RESERVE = 12 << 20
+
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -65,30 +67,32 @@ def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[
             yield with_members(chunk, source=name, format=entry.name, notices=notices)
 
 
+def _ask(path: str, reading: Reading, entry: Format, question: Callable[[Source, Reading], Answer]) -> Answer:
+    """Open the file for one of its reader's functions."""
+    with _errors_naming(path), open_source(path, entry.reader, reading.copy_of(path)) as source:
+        return question(source, reading)
+
+
 def estimate_points(path: PathLike, reading: Reading) -> int | None:
     """About how many points a file holds, from its header or its size. None for a pipe."""
     path = os.fspath(path)
     entry = input_format(path, reading.format)
     if is_pipe(path) and reading.copy_of(path) is None:
         return None
-    with _errors_naming(path), open_source(path, entry.reader, reading.copy_of(path)) as source:
-        return entry.reading_module().count(source, reading)
+    return _ask(path, reading, entry, entry.reading_module().count)
 
 
 def estimate_widths(path: str, reading: Reading) -> list[int]:
     """About how many bytes each field takes per point once read. A pipe must have been copied first."""
     entry = input_format(path, reading.format)
-    with _errors_naming(path), open_source(path, entry.reader, reading.copy_of(path)) as source:
-        return entry.reading_module().widths(source, reading)
+    return _ask(path, reading, entry, entry.reading_module().widths)
 
 
 def estimate_buffers(path: str, reading: Reading) -> int:
     """The bytes that a file's reader holds beyond `READER_RESERVE`, however few rows it is asked for."""
     entry = input_format(path, reading.format)
-    if (buffers := getattr(entry.reading_module(), "buffers", None)) is None:
-        return 0
-    with _errors_naming(path), open_source(path, entry.reader, reading.copy_of(path)) as source:
-        return buffers(source, reading)
+    buffers = getattr(entry.reading_module(), "buffers", None)
+    return 0 if buffers is None else _ask(path, reading, entry, buffers)
 
 
 def is_pipe(path: str) -> bool:

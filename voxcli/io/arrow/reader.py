@@ -122,12 +122,17 @@ def count(source: Source, reading: Reading) -> int:
 
 def widths(source: Source, reading: Reading) -> list[int]:
     with _open(source) as table:
-        return _widths(table.schema) + _geometry_widths(table)
+        return _field_widths(table)
 
 
 def buffers(source: Source, reading: Reading) -> int:
-    fields = widths(source, reading)
-    return _ALLOCATOR_BYTES + min(_COLUMN_BYTES * len(fields), 2 * count(source, reading) * sum(fields))
+    with _open(source) as table:
+        fields, points = _field_widths(table), max(0, int(table.points))
+    return _ALLOCATOR_BYTES + min(_COLUMN_BYTES * len(fields), 2 * points * sum(fields))
+
+
+def _field_widths(table: _Parquet | _Feather) -> list[int]:
+    return _widths(table.schema) + _geometry_widths(table)
 
 
 def _is_binary(stored: Any) -> bool:
