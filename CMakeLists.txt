@@ -12,7 +12,8 @@ set(CMAKE_JOB_POOL_COMPILE compile)
 
 # A library of their own, because nanobind optimises its module for size.
 add_library(kernels STATIC voxcli/csrc/avx2.cpp voxcli/csrc/neon.cpp voxcli/csrc/portable.cpp voxcli/csrc/dispatch.cpp
-            voxcli/csrc/boxes.cpp voxcli/csrc/maps.cpp voxcli/csrc/range_images.cpp voxcli/csrc/statistics.cpp)
+            voxcli/csrc/boxes.cpp voxcli/csrc/layer.cpp voxcli/csrc/maps.cpp voxcli/csrc/range_images.cpp
+            voxcli/csrc/statistics.cpp)
 set_target_properties(kernels PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_include_directories(kernels PUBLIC voxcli/csrc)
 target_link_libraries(kernels PUBLIC Threads::Threads)
@@ -22,7 +23,7 @@ if(MSVC)
 else()
   target_compile_options(kernels PRIVATE -ffp-contract=off -fno-math-errno -Wall -Wextra)
   # Without this, no loop that chooses between floats is vectorised. It changes no result.
-  set_source_files_properties(voxcli/csrc/range_images.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+  set_source_files_properties(voxcli/csrc/layer.cpp voxcli/csrc/range_images.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
   # Users wait for this build. With -O3, the fallback for old processors would run a fifth faster, but compile
   # twice as long.
   set_source_files_properties(voxcli/csrc/portable.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
@@ -39,7 +40,7 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumP
 find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_voxcli_kernels NB_DOMAIN voxcli
                     voxcli/csrc/binding.cpp voxcli/csrc/column_binding.cpp voxcli/csrc/map_binding.cpp
-                    voxcli/csrc/range_image_binding.cpp voxcli/csrc/augmentation_binding.cpp)
+                    voxcli/csrc/range_image_binding.cpp voxcli/csrc/augmentation_binding.cpp voxcli/csrc/layer_binding.cpp)
 # Each of these targets is compiled as one file, so that nanobind's headers are parsed twice and not 14 times.
 set_target_properties(_voxcli_kernels nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_options(nanobind-static PRIVATE $<$<NOT:$<BOOL:${MSVC}>>:-O1>)

@@ -1,6 +1,7 @@
 """Turn point clouds into voxels, exactly as the training frameworks do.
 
-Only the names in `__all__` are public. They load on first use, so `voxcli --help` never waits for NumPy.
+Only the names in `__all__` are public, and `nn`, which needs torch and so is left out of `import *`. They
+load on first use, so `voxcli --help` never waits for NumPy.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from voxcli.support.lazy import on_first_use
 
 if TYPE_CHECKING:
     from voxcli import compat, ops
+    from voxcli import nn as nn
     from voxcli.boxes import points_in_boxes
     from voxcli.calls import downsample, occupancy, read
     from voxcli.cloud import Cloud
@@ -76,5 +78,5 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:  # A type checker would accept any attribute if it saw this.
-    __getattr__ = on_first_use(__name__, ("compat", "ops"), _HOMES)
+    __getattr__ = on_first_use(__name__, ("compat", "nn", "ops"), _HOMES)
     __dir__ = __all__.copy

@@ -29,8 +29,11 @@ def format_numbers(values: Iterable[float]) -> str:
 def _numbers(
     name: str, values: ArrayLike, counts: tuple[int, ...], form: str, endless_z: bool = False
 ) -> tuple[float, ...]:
+    items: Any = values if isinstance(values, list | tuple) else [values]
     try:
-        numbers = tuple(np.asarray(values, dtype=np.float64).ravel().tolist())
+        if not all(isinstance(item, int | float) for item in items):  # torch.compile cannot trace this
+            items = np.asarray(values, dtype=np.float64).ravel().tolist()
+        numbers = tuple(map(float, items))
     except (TypeError, ValueError, OverflowError):
         raise UsageError(f"the {name} {values!r} is not made of numbers; give {form}") from None
     if len(numbers) not in counts:

@@ -8,7 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from voxcli.compat.frameworks import FrameworkGrid
-from voxcli.errors import DataError, UsageError
+from voxcli.errors import UsageError
+from voxcli.nn.groups import group_cells
+from voxcli.nn.operators import MAX_OF_NUMBERS
+from voxcli.nn.pooling import reduced
 
 
 class Voxelization(nn.Module):
@@ -103,52 +106,12 @@ class DynamicScatter(nn.Module):
 
     def forward(self, points: Tensor, coors: Tensor) -> tuple[Tensor, Tensor]:
         """`coors` is `[N, 3]`, or `[N, 4]` with the batch first. Rows with a negative are dropped."""
-        if points.dim() != 2 or coors.dim() != 2 or len(points) != len(coors):
-            raise DataError(
-                f"the features have shape {list(points.shape)} and the coordinates {list(coors.shape)}; "
-                "give one row of each per point"
-            )
-        kept = (coors >= 0).all(1)
-        points, coors = points[kept], coors[kept]
-        if not len(points):
-            return points, coors
-        rows = _ranks(coors)
-        counts = torch.bincount(rows)
-        voxel_coors = coors.new_empty(len(counts), coors.shape[1])
-        voxel_coors[rows] = coors
-        if self.average_points:
-            return _means(points, rows, counts), voxel_coors
-        return points.gather(0, _first_maxima(points.detach(), rows, len(counts))), voxel_coors
+        groups = group_cells(coors)
+        features = reduced(points, groups, "mean" if self.average_points else MAX_OF_NUMBERS)
+        return features, groups.coords[:, -coors.shape[1] :].to(coors.dtype).contiguous()
 
     forward_single = forward
 
     def extra_repr(self) -> str:
         names = ("voxel_size", "point_cloud_range", "average_points")
         return ", ".join(f"{name}={getattr(self, name)}" for name in names)
-
-
-def _means(points: Tensor, rows: Tensor, counts: Tensor) -> Tensor:
-    """Half precision is summed in float32: in its own type a sum overflows or stalls, and a count rounds."""
-    is_half = points.dtype in (torch.float16, torch.bfloat16)
-    terms = points.float() if is_half else points
-    means = terms.new_zeros(len(counts), terms.shape[1]).index_add(0, rows, terms) / counts[:, None]
-    return means.to(points.dtype) if is_half else means
-
-
-def _ranks(coors: Tensor) -> Tensor:
-    """Each row's rank among the distinct rows. Rows are packed into integers, where `unique` is faster."""
-    keys, span = torch.zeros_like(coors[:, 0], dtype=torch.int64), 1
-    for column, highest in zip(coors.T, coors.amax(0).tolist(), strict=True):
-        if span * (highest + 1) >= 2**63:
-            keys, span = keys.unique(return_inverse=True)[1], len(keys)
-        keys, span = keys * (highest + 1) + column, span * (highest + 1)
-    return keys.unique(return_inverse=True)[1]
-
-
-def _first_maxima(points: Tensor, rows: Tensor, voxels: int) -> Tensor:
-    """For each voxel and channel, the first point that has the maximum: mmcv gives it the whole gradient."""
-    index, shape = rows[:, None].expand_as(points), (voxels, points.shape[1])
-    maxima = points.new_zeros(shape).scatter_reduce(0, index, points, "amax", include_self=False)
-    numbers = torch.arange(len(points), device=points.device)[:, None]
-    candidates = torch.where((points == maxima[rows]) | points.isnan(), numbers, len(points))
-    return index.new_zeros(shape).scatter_reduce(0, index, candidates, "amin", include_self=False)

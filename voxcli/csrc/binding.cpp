@@ -15,6 +15,7 @@
 namespace voxcli {
 void bind_augmentation(nb::module_& module);
 void bind_columns(nb::module_& module);
+void bind_layer(nb::module_& module);
 void bind_maps(nb::module_& module);
 void bind_range_images(nb::module_& module);
 }
@@ -369,6 +370,7 @@ NB_MODULE(_voxcli_kernels, module) {
 
   bind_augmentation(module);
   bind_columns(module);
+  bind_layer(module);
   bind_maps(module);
   bind_range_images(module);
   nb::class_<Kernels>(module, "Kernels")

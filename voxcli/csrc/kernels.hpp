@@ -25,9 +25,9 @@ using u32 = std::uint32_t;
 using u64 = std::uint64_t;
 using std::size_t;
 
-enum class Type { other, f16, f32, f64, int32, int64 };
+enum class Type { other, f16, bf16, f32, f64, int32, int64 };
 
-// Rows of f32 or f64 values, `stride` values apart. At most 2^31 - 1 rows.
+// Rows of values, `stride` values apart. At most 2^31 - 1 rows. They are f32 or f64, but for layer.hpp's.
 struct Table {
   const void* data;
   Type type;

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import logging
+import warnings
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from voxcli.backends.base import Reduced
-from voxcli.backends.torch.grouping import Groups, cells_of
+from voxcli.backends.torch.grouping import Segments, cells_of
 from voxcli.backends.torch.plain import TorchBackend
 from voxcli.errors import BackendError, UsageError
 from voxcli.grid import Lattice
@@ -25,12 +26,11 @@ MOST_CHANNELS = 2048
 COLUMN_BOUNDS = (2048, 2048, 256)
 # It packs the columns into a key, and sorts the keys' bits as float32. Lower keys would be subnormal.
 FIRST_KEY = 2**23
-# Its `max` holds all of a group's rows on the chip, in half of what the other buffers leave of 192 KiB.
-MAX_BUFFER_BYTES = 64 << 10
-MAX_START = -3.4e38  # it starts from this
-MAX_MASK_CHANNELS = 256  # and it writes past a mask if the channels are a multiple of this
-
-MOST_SUMMED = 2**24  # rows of a group, as float32 counts no further
+# A group's rows must fit on the chip, for `max` in half of what the other buffers leave of 192 KiB. `sum`
+# would join the parts of a longer group by atomic additions.
+PIECE_BYTES = 64 << 10
+MAX_START = -3.4e38  # its `max` starts from this
+MAX_MASK_CHANNELS = 256  # and writes past a mask if the channels are a multiple of this
 
 LIBRARY, TORCH = "mx_driving", "torch"
 
@@ -96,7 +96,7 @@ class AscendBackend(TorchBackend):
         _require(bool((from_centre <= 0.5 + 1e-6 * (steps + 1)).all()), "voxelization")
         return cells
 
-    def fold(self, table: Tensor, groups: Groups, how: str, timer: Timer) -> Tensor:
+    def fold(self, table: Tensor, groups: Segments, how: str, timer: Timer) -> Tensor:
         values = table[groups.order]
         in_library = how == "sum" or (how != "prod" and _suit_its_max(values))
         timer.note("reduction", LIBRARY if in_library else TORCH)
@@ -113,12 +113,12 @@ class AscendBackend(TorchBackend):
 
     def _scatter_pieces(self, values: Tensor, counts: Tensor, how: str) -> Tensor:
         """Cuts crowded groups into pieces, and reduces the pieces' results in turn until one is left."""
-        most = piece_rows(min(values.shape[1] + 1, MOST_CHANNELS), how)
+        most = piece_rows(min(values.shape[1] + 1, MOST_CHANNELS))
         while len(values) > len(counts):
-            _, positions = Groups.of_sizes(counts, len(values)).places()
+            _, positions = Segments.of_sizes(counts, len(values)).places()
             heads = positions % most == 0
             pieces = heads.cumsum(0) - 1
-            sizes = Groups.from_starts(pieces, heads.nonzero()[:, 0]).counts
+            sizes = Segments.from_starts(pieces, heads.nonzero()[:, 0]).counts
             coordinates, ones = as_coordinates(pieces), values.new_ones(len(values), 1)
             parts = []
             for part in values.split(MOST_CHANNELS - 1, 1):
@@ -156,10 +156,9 @@ def _suit_its_max(values: Tensor) -> bool:
     return bool((values.abs() <= -MAX_START).all() and not (values.view(torch.int32) == -(2**31)).any())
 
 
-def piece_rows(channels: int, how: str) -> int:
+def piece_rows(channels: int) -> int:
     """The most rows of a group that one call may get. A row is padded to 32 bytes."""
-    row_bytes = -(-channels // 8) * 32
-    return MAX_BUFFER_BYTES // row_bytes if how == "max" else MOST_SUMMED
+    return PIECE_BYTES // (-(-channels // 8) * 32)
 
 
 def library_box(lattice: Lattice) -> list[float] | None:
@@ -191,12 +190,18 @@ def _require(holds: bool, kernel: str) -> None:
 
 
 def _import_library() -> Any:
-    """Importing it sets up root logging, which is the application's to do."""
+    """Undoes what importing it does to the application's logging, warning filters and TorchScript."""
     root = logging.getLogger()
     level, handlers = root.level, root.handlers[:]
+    script, script_method = torch.jit.script, torch.jit.script_method
     try:
-        import mx_driving
+        with warnings.catch_warnings(record=True) as given:
+            import mx_driving
     finally:
         root.setLevel(level)
         root.handlers[:] = handlers
+        torch.jit.script, torch.jit.script_method = script, script_method
+    for one in given:
+        if not one.filename.endswith("transfer_to_npu.py"):  # its banner, and its note on TorchScript
+            warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
     return mx_driving

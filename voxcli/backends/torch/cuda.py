@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 
 from voxcli.backends.base import Reduced
-from voxcli.backends.torch.folding import fold_segments
-from voxcli.backends.torch.grouping import Groups, lattice_arrays
+from voxcli.backends.torch.folding import fold_segments, total_type
+from voxcli.backends.torch.grouping import Segments, lattice_arrays
 from voxcli.backends.torch.plain import TorchBackend
 from voxcli.errors import BackendError, UsageError
 from voxcli.grid import Lattice
@@ -124,7 +124,7 @@ class CudaBackend(TorchBackend):
         if most_points > CROWDED and request.reduce not in ("first", "last") and table.shape[1]:
             features = self._reduce_crowded(table, rows, counts, request.reduce)
         else:
-            features = self._fold_groups(table, Groups(rows.order, rows.starts, counts), request.reduce)
+            features = self._fold_groups(table, Segments(rows.order, rows.starts, counts), request.reduce)
         dropped = Dropped(non_finite, len(xyz) - inside - non_finite, offered - kept, inside - offered)
         result = _Counted(
             coords, features, counts, dropped, rows.of_points if request.point_map else None, padded
@@ -166,16 +166,24 @@ class CudaBackend(TorchBackend):
         _launch_tiles(self._kernels.finish_groups, *folded.shape, folded, counts, _bits(reduced), reduce)
         return reduced
 
-    def _fold_groups(self, table: Tensor, groups: Groups, reduce: str) -> Tensor:
-        reduced = table.new_empty((len(groups.counts), table.shape[1]))
-        arguments = table, *groups, _bits(reduced), table.stride(0), reduce
+    def _fold_groups(
+        self, table: Tensor, groups: Segments, reduce: str, winners: Tensor | None = None
+    ) -> Tensor:
+        reduced = table.new_empty((len(groups.counts), table.shape[1]), dtype=total_type(table))
+        arguments = table, *groups, _bits(reduced), winners, table.stride(0), reduce
         _launch_tiles(self._kernels.fold_groups, *reduced.shape, *arguments)
         return reduced
 
-    def reduce(self, table: Tensor, groups: Groups, reduce: str, timer: Timer) -> Tensor:
+    def reduce(self, table: Tensor, groups: Segments, reduce: str, timer: Timer) -> Tensor:
         if not len(groups.order) or int(groups.counts.max()) > CROWDED:
             return super().reduce(table, groups, reduce, timer)
         return self._fold_groups(_in_rows(table), groups, reduce)
+
+    def reduce_for_layer(self, table: Tensor, groups: Segments, reduce: str) -> tuple[Tensor, Tensor | None]:
+        """In one launch and with no wait, however crowded a voxel is."""
+        shape = len(groups.counts), table.shape[1]
+        winners = table.new_empty(shape, dtype=torch.int32) if reduce in ("max", "min") else None
+        return self._fold_groups(_in_rows(table), groups, reduce, winners), winners
 
 
 def _in_rows(table: Tensor) -> Tensor:

@@ -48,11 +48,15 @@ class Device:
             return f"{self.place} ({self._module.get_device_name(self.place)})"
         return str(self.place)
 
+    def current(self) -> contextlib.AbstractContextManager[Any]:
+        """Makes this the current device, where custom kernels start."""
+        return getattr(self._module, "device", contextlib.nullcontext)(self.place)
+
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
-        """Makes this the current device, where custom kernels start, and names what goes wrong on it."""
+        """As `current`, and names what goes wrong on it."""
         try:
-            with getattr(self._module, "device", contextlib.nullcontext)(self.place):
+            with self.current():
                 yield
         except VoxcliError:
             raise

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from voxcli.backends.torch.grouping import Groups, stable_sort
+from voxcli.backends.torch.grouping import Segments, stable_sort
 
 # What a fold starts from. Adding to -0.0 changes no value, while 0.0 would change -0.0.
 NEUTRAL = {"sum": -0.0, "prod": 1.0, "max": -math.inf, "min": math.inf}
@@ -29,12 +29,17 @@ COMBINE: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 SEGMENT_DEVICES = ("cpu", "cuda")
 
 
+def total_type(values: Tensor) -> torch.dtype:
+    """What floats are reduced in. In half precision a sum overflows or stalls, and a count rounds."""
+    return torch.promote_types(values.dtype, torch.float32)
+
+
 def fold_segments(values: Tensor, counts: Tensor, how: str) -> Tensor:
     """Float rows that are in their groups' order already, on one of `SEGMENT_DEVICES`."""
     return torch.segment_reduce(values, how, lengths=counts, unsafe=True, initial=NEUTRAL[how])
 
 
-def fold_in_steps(table: Tensor, groups: Groups, how: str) -> Tensor:
+def fold_in_steps(table: Tensor, groups: Segments, how: str) -> Tensor:
     """For any device: step k takes row k of every group that has one."""
     by_size = stable_sort(groups.counts)[1].flip(0)
     counts, starts = groups.counts[by_size], groups.starts[by_size]
@@ -50,7 +55,7 @@ def fold_in_steps(table: Tensor, groups: Groups, how: str) -> Tensor:
 def fold_in_pairs(values: Tensor, counts: Tensor, how: str) -> Tensor:
     """Halves the groups, none of them empty, until each is one row. Exact for max, min and integers."""
     while len(values) > len(counts):
-        rows, positions = Groups.of_sizes(counts, len(values)).places()
+        rows, positions = Segments.of_sizes(counts, len(values)).places()
         earlier = (positions % 2 == 0).nonzero()[:, 0]
         paired = (positions + 1 < counts[rows])[earlier]
         combined = COMBINE[how](values[earlier], values[earlier + paired])

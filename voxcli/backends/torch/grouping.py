@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ FAR = 2.0**41
 TRUSTED_SORTS = ("cpu", "cuda")
 # Devices that sort integers on a slow side processor, and float32 on their fast one.
 FLOAT_SORTS = ("npu",)
-_FLOAT_DIGIT = 2**24  # float32 holds every whole number below
+FLOAT_DIGIT = 2**24  # float32 holds every whole number below
 
 
 def _sorted_as_floats(keys: Tensor) -> Tensor:
@@ -27,8 +27,8 @@ def _sorted_as_floats(keys: Tensor) -> Tensor:
     keys, order = keys.long(), torch.arange(len(keys), device=keys.device)
     highest, unit = int(keys.max()) if len(keys) else 0, 1
     while unit <= highest:
-        order = order[(keys[order] // unit % _FLOAT_DIGIT).float().sort(stable=True)[1]]
-        unit *= _FLOAT_DIGIT
+        order = order[(keys[order] // unit % FLOAT_DIGIT).float().sort(stable=True)[1]]
+        unit *= FLOAT_DIGIT
     return order
 
 
@@ -44,7 +44,7 @@ def stable_sort(keys: Tensor) -> tuple[Tensor, Tensor]:
     return ascending, order
 
 
-class Groups(NamedTuple):
+class Segments(NamedTuple):
     """Group m is the rows `order[starts[m]:][:counts[m]]`, and the groups follow each other. All int64."""
 
     order: Tensor
@@ -52,36 +52,37 @@ class Groups(NamedTuple):
     counts: Tensor
 
     @classmethod
-    def of_sizes(cls, counts: Tensor, total: int) -> Groups:
+    def of_sizes(cls, counts: Tensor, total: int) -> Segments:
         """Groups of rows that are in order already."""
         return cls(torch.arange(total, device=counts.device), counts.cumsum(0) - counts, counts)
 
     @classmethod
-    def from_starts(cls, order: Tensor, starts: Tensor) -> Groups:
+    def from_starts(cls, order: Tensor, starts: Tensor) -> Segments:
         return cls(order, starts, torch.cat([starts, starts.new_full((1,), len(order))])[1:] - starts)
 
     @classmethod
-    def of_runs(cls, sorted_keys: Tensor, order: Tensor) -> Groups:
+    def of_runs(cls, sorted_keys: Tensor, order: Tensor) -> Segments:
         heads = torch.ones_like(sorted_keys, dtype=torch.bool)
         heads[1:] = sorted_keys[1:] != sorted_keys[:-1]
         return cls.from_starts(order, heads.nonzero()[:, 0])
 
     @classmethod
-    def by_key(cls, keys: Tensor) -> Groups:
+    def by_key(cls, keys: Tensor) -> Segments:
         """A group per distinct key, ascending, with its members in input order."""
         return cls.of_runs(*stable_sort(keys))
 
     def places(self) -> tuple[Tensor, Tensor]:
-        """For each entry of `order`, its group and its position in that group."""
-        numbers = torch.arange(len(self.counts), device=self.counts.device)
-        # With only the counts as its argument, torch-npu would run this on the host.
-        rows = numbers.repeat_interleave(self.counts, output_size=len(self.order))
+        """For each entry of `order`, its group and its position in that group. No group may be empty."""
+        # Not `repeat_interleave`, which on an NPU must give fewer than 2^22 values.
+        heads = torch.zeros_like(self.order)
+        heads[self.starts] = 1
+        rows = heads.cumsum(0) - 1
         return rows, torch.arange(len(rows), device=rows.device) - self.starts[rows]
 
-    def choose(self, chosen: Tensor, limit: int | None = None) -> Groups:
+    def choose(self, chosen: Tensor, limit: int | None = None) -> Segments:
         """The groups numbered `chosen`, each cut to its first `limit` members."""
         counts = self.counts[chosen] if limit is None else self.counts[chosen].clamp(max=limit)
-        packed = Groups.of_sizes(counts, int(counts.sum()))
+        packed = Segments.of_sizes(counts, int(counts.sum()))
         rows, positions = packed.places()
         return packed._replace(order=self.order[self.starts[chosen][rows] + positions])
 
@@ -117,14 +118,17 @@ def cells_of(xyz: Tensor, lattice: Lattice) -> Tensor:
     return torch.where(inside, cells, -1).int().flip(1)
 
 
-def group_cells(cells: Tensor, shape: tuple[int, ...]) -> Groups:
-    """The points that have a cell, grouped by it, ascending by z, y, x."""
+def segments_by_cell(cells: Tensor, lengths: Sequence[int]) -> Segments:
+    """The points whose first column is not negative, grouped by their rows of `cells`, which ascend.
+
+    Each column is below its number in `lengths`.
+    """
     kept = (cells[:, 0] >= 0).nonzero()[:, 0]
-    z, y, x = cells[kept].long().unbind(1)
-    rows = z * shape[1] + y
-    if math.prod(shape) >= 2**63:  # only the order of the z, y rows matters, so their ranks will do
-        same_row = Groups.by_key(rows)
-        rows[same_row.order] = same_row.places()[0]
-    keys = rows * shape[0] + x
-    groups = Groups.by_key(keys.int() if math.prod(shape) < 2**31 else keys)
+    (keys, *columns), span = cells[kept].long().unbind(1), lengths[0]
+    for column, length in zip(columns, lengths[1:], strict=True):
+        if span * length >= 2**63:  # only the order of the keys so far matters, so their ranks will do
+            alike = Segments.by_key(keys)
+            keys[alike.order], span = alike.places()[0], len(alike.counts)
+        keys, span = keys * length + column, span * length
+    groups = Segments.by_key(keys.int() if span < 2**31 else keys)
     return groups._replace(order=kept[groups.order])

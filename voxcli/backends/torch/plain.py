@@ -7,10 +7,10 @@ from torch import Tensor
 
 from voxcli.backends.reference import SUM_LANES
 from voxcli.backends.torch import folding
-from voxcli.backends.torch.grouping import Groups, cells_of
+from voxcli.backends.torch.grouping import FLOAT_DIGIT, Segments, cells_of
 from voxcli.backends.torch.staged import StagedBackend
 from voxcli.grid import Lattice
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED, Timer
 
 # Without a kernel that keeps the order, each row of the largest group costs a few launches. Groups larger
 # than this are folded sooner by the host.
@@ -26,10 +26,10 @@ class TorchBackend(StagedBackend):
     def cells(self, xyz: Tensor, lattice: Lattice) -> Tensor:
         return cells_of(xyz, lattice)
 
-    def fold(self, table: Tensor, groups: Groups, how: str, timer: Timer) -> Tensor:
+    def fold(self, table: Tensor, groups: Segments, how: str, timer: Timer) -> Tensor:
         return self.fold_in_order(table, groups, how, timer)
 
-    def fold_in_order(self, table: Tensor, groups: Groups, how: str, timer: Timer) -> Tensor:
+    def fold_in_order(self, table: Tensor, groups: Segments, how: str, timer: Timer) -> Tensor:
         if table.is_floating_point() and self.hardware.kind in folding.SEGMENT_DEVICES:
             return folding.fold_segments(table[groups.order], groups.counts, how)
         if how in ("max", "min") or not table.is_floating_point():
@@ -45,8 +45,22 @@ class TorchBackend(StagedBackend):
             self.hardware.lap(timer, f"crowded groups{self.host_mark}")
         return folded
 
+    def reduce_for_layer(self, table: Tensor, groups: Segments, reduce: str) -> tuple[Tensor, Tensor | None]:
+        """As `Layer.scatter`, for a table and groups that are not empty."""
+        table = table.to(folding.total_type(table))
+        reduced = self.reduce(table, groups, reduce, UNTIMED)
+        if reduce not in ("max", "min"):
+            return reduced, None
+        values = table[groups.order]
+        wins = (values == reduced[groups.places()[0]]) | values.isnan()
+        points = torch.where(wins, groups.order[:, None].int(), len(table))
+        in_order = Segments.of_sizes(groups.counts, len(points))
+        if len(table) <= FLOAT_DIGIT:  # floats have better kernels
+            return reduced, self.fold(points.float(), in_order, "min", UNTIMED).int()
+        return reduced, self.fold_in_order(points, in_order, "min", UNTIMED)
+
     def scatter_into(self, target: Tensor, places: Tensor, values: Tensor, mode: str, timer: Timer) -> None:
-        groups = Groups.by_key(places)
+        groups = Segments.by_key(places)
         firsts = groups.firsts()
         places = places[firsts]
         if mode == "replace":
@@ -63,7 +77,7 @@ class TorchBackend(StagedBackend):
         width = min(SUM_LANES, 1 << (length - 1).bit_length())
         steps = torch.nn.functional.pad(table, (0, -length % width)).reshape(-1, width)
         counts = torch.full((rows,), len(steps) // rows, device=table.device)
-        lanes = self.reduce(steps, Groups.of_sizes(counts, len(steps)), "sum", timer)
+        lanes = self.reduce(steps, Segments.of_sizes(counts, len(steps)), "sum", timer)
         while (width := width // 2) > 0:
             lanes = lanes[:, :width] + lanes[:, width:]
         return lanes[:, 0]

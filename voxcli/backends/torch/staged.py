@@ -15,7 +15,7 @@ from torch import Tensor
 from voxcli.backends.base import Backend, Reduced, check_indices, require_padded_fits
 from voxcli.backends.torch.device import Device, download
 from voxcli.backends.torch.folding import finish
-from voxcli.backends.torch.grouping import Groups, group_cells, stable_sort
+from voxcli.backends.torch.grouping import Segments, segments_by_cell, stable_sort
 from voxcli.grid import Bounds, Lattice
 from voxcli.request import Request
 from voxcli.support.timing import Timer
@@ -34,7 +34,7 @@ class StagedBackend(Backend):
         """Each point's z, y, x cell as int32, or -1, -1, -1."""
 
     @abstractmethod
-    def fold(self, table: Tensor, groups: Groups, how: str, timer: Timer) -> Tensor:
+    def fold(self, table: Tensor, groups: Segments, how: str, timer: Timer) -> Tensor:
         """Each group's `sum`, `prod`, `max` or `min`. There is at least one value."""
 
     @abstractmethod
@@ -45,7 +45,7 @@ class StagedBackend(Backend):
     def row_sums(self, table: Tensor, timer: Timer) -> Tensor:
         """Of a float32 table that is not empty."""
 
-    def reduce(self, table: Tensor, groups: Groups, reduce: str, timer: Timer) -> Tensor:
+    def reduce(self, table: Tensor, groups: Segments, reduce: str, timer: Timer) -> Tensor:
         if not len(groups.order) or not table.shape[1]:
             return table.new_zeros(len(groups.counts), table.shape[1])
         if reduce in ("first", "last"):
@@ -77,7 +77,7 @@ class StagedBackend(Backend):
     ) -> Reduced:
         """On the device. `resident` says that the result is to stay there."""
         cells = self.cells(xyz, lattice)
-        groups = group_cells(cells, lattice.shape)
+        groups = segments_by_cell(cells, lattice.shape[::-1])
         coords, non_finite = cells[groups.firsts()], len(xyz) - int(xyz.isfinite().all(1).sum())
         inside = len(groups.order)
         dropped = Dropped(non_finite, len(xyz) - inside - non_finite)
@@ -131,7 +131,7 @@ class StagedBackend(Backend):
 
     def scatter_sum(self, features: Array, starts: Array, order: Array, timer: Timer) -> Array:
         def kernel(table: Tensor, starts: Tensor, order: Tensor) -> Tensor:
-            groups = Groups.from_starts(order.long().contiguous(), starts.long().contiguous())
+            groups = Segments.from_starts(order.long().contiguous(), starts.long().contiguous())
             return self.reduce(table, groups, "sum", timer)
 
         check_indices(order, len(features))  # on a device, a bad index can end the process

@@ -259,6 +259,7 @@ def fold_groups(
     starts: tl.tensor,
     counts: tl.tensor,
     reduced: tl.tensor,
+    winners: tl.tensor,
     stride: int,
     REDUCE: tl.constexpr,
     count: int,
@@ -266,7 +267,10 @@ def fold_groups(
     BLOCK: tl.constexpr,
     WIDTH: tl.constexpr,
 ) -> None:
-    """Gathers and reduces in one pass, with a lane for each group and channel."""
+    """Gathers and reduces in one pass, with a lane for each group and channel. Half floats become float32.
+
+    Unless `winners` is None, it gets the first point that has each maximum or minimum.
+    """
     group, channel = _tile(channels, BLOCK, WIDTH)
     start = tl.load(starts + group, group < count, 0).to(tl.int64)
     size = tl.load(counts + group, group < count, 0).to(tl.int32)
@@ -275,7 +279,11 @@ def fold_groups(
         point = tl.load(order + (start if REDUCE == "first" else start + size - 1), group < count, 0)
         total = tl.load(table + point * stride + channel, wanted, 0.0)
     else:
-        total = tl.zeros((BLOCK, WIDTH), table.dtype.element_ty)
+        total = tl.zeros((BLOCK, WIDTH), tl.float64 if table.dtype.element_ty == tl.float64 else tl.float32)
+        if winners is not None:  # the first point wins even if it only equals the starting value
+            winner = tl.load(order + start, group < count, 0).to(tl.int32) + tl.zeros(
+                (BLOCK, WIDTH), tl.int32
+            )
         if REDUCE == "prod":
             total += 1
         elif REDUCE == "max":
@@ -289,16 +297,18 @@ def fold_groups(
                 going = done + ahead < size
                 point = tl.load(order + start + done + ahead, going, 0)
                 value = tl.load(table + point * stride + channel, going & (channel < channels), 0.0)
-                if REDUCE == "prod":
-                    folded = total * value
-                elif REDUCE == "max":
-                    folded = tl.where((value > total) | (value != value), value, total)
-                elif REDUCE == "min":
-                    folded = tl.where((value < total) | (value != value), value, total)
+                value = value.to(total.dtype)
+                if REDUCE == "max" or REDUCE == "min":
+                    beyond = value > total if REDUCE == "max" else value < total
+                    wins = going & (beyond | ((value != value) & (total == total)))
+                    total = tl.where(wins, value, total)
+                    if winners is not None:
+                        winner = tl.where(wins, point.to(tl.int32), winner)
                 else:
-                    folded = total + value
-                total = tl.where(going, folded, total)
+                    total = tl.where(going, total * value if REDUCE == "prod" else total + value, total)
             done += UNROLL
+        if winners is not None:
+            tl.store(winners + group * channels + channel, winner, wanted)
     tl.store(reduced + group * channels + channel, _feature_bits(total, size, REDUCE), wanted)
 
 

@@ -1,0 +1,69 @@
+// The Python bindings of layer.hpp, which backends/torch/native_layer.py calls. Each checks its arguments.
+#include "checks.hpp"
+#include "layer.hpp"
+
+namespace voxcli {
+namespace {
+
+using namespace nb::literals;
+
+using Integers = Contiguous<const i32, nb::ndim<1>>;
+
+PointMap point_map_of(const Integers& index, size_t voxels, int threads) {
+  require(index.size() <= kMostPoints && voxels <= kMostPoints, "there are too many points or voxels");
+  require(threads >= 1, "there must be at least one thread");
+  return {index.data(), index.size(), voxels};
+}
+
+// NumPy has no bfloat16, so that comes as int16.
+void reduce_features(const nb::ndarray<nb::ro, nb::ndim<2>, nb::device::cpu>& features, const Integers& index,
+                     const Integers& counts, int how, int threads, const Contiguous<>& reduced, const Contiguous<i32>& winners) {
+  const PointMap map = point_map_of(index, counts.size(), threads);
+  const Type type = features.dtype() == nb::dtype<std::int16_t>() ? Type::bf16 : type_of(features);
+  const size_t channels = features.shape(1);
+  require(is_real(type) || type == Type::f16 || type == Type::bf16, "the features must be floats");
+  require(features.shape(0) == map.points, "the features must have a row for each point");
+  require(!features.size() || (features.stride(0) >= 0 && (channels == 1 || features.stride(1) == 1)),
+          "each row of the features must have its values side by side");
+  require(how >= 0 && how <= int(Reduce::min), "there is no such reduction");
+  require(type_of(reduced) == (type == Type::f64 ? type : Type::f32) && has_shape(reduced, {map.voxels, channels}),
+          "the result must be [voxels, channels], of float32, or of float64 for such features");
+  require(how >= int(Reduce::max) ? winners.is_valid() && has_shape(winners, {map.voxels, channels}) : !winners.is_valid(),
+          "max and min, and no others, need winners of the result's shape");
+  require_apart(reduced, index, counts, winners);
+  if (winners.is_valid()) require_apart(winners, index, counts);
+  const Table table{features.data(), type, map.points, channels, size_t(features.stride(0))};
+  reduce_by_voxel(table, map, counts.data(), Reduce(how), size_t(threads), reduced.data(), winners.data());
+}
+
+void copy_rows(const Contiguous<const u8, nb::ndim<2>>& values, const Contiguous<const u8, nb::ndim<1>>& filler,
+               const Integers& index, int threads, const Contiguous<u8>& copies) {
+  const PointMap map = point_map_of(index, values.shape(0), threads);
+  require(values.shape(1) == filler.size() && has_shape(copies, {map.points, filler.size()}),
+          "the result must have a row for each point, as long as the values' and the filler");
+  require_apart(copies, values, filler, index);
+  copy_to_points(values.data(), filler.data(), filler.size(), map, size_t(threads), copies.data());
+}
+
+void copy_won(const Contiguous<nb::ro, nb::ndim<2>>& values, const Contiguous<const i32>& winners, const Integers& index,
+              int threads, const Contiguous<>& copies) {
+  const PointMap map = point_map_of(index, values.shape(0), threads);
+  const size_t channels = values.shape(1), bytes = values.itemsize();
+  require(bytes == 2 || bytes == 4 || bytes == 8, "a value must have 2, 4 or 8 bytes");
+  require(has_shape(winners, {map.voxels, channels}), "each value must have a winner");
+  require(copies.dtype() == values.dtype() && has_shape(copies, {map.points, channels}),
+          "the result must be [points, channels], of the values' type");
+  require_apart(copies, values, winners, index);
+  copy_to_winners(values.data(), winners.data(), channels, bytes, map, size_t(threads), copies.data());
+}
+
+}  // namespace
+
+void bind_layer(nb::module_& module) {
+  module.def("reduce_by_voxel", reduce_features, "features"_a, "index"_a, "counts"_a, "how"_a, "threads"_a, written("reduced"),
+             written("winners").none(), Unlocked());
+  module.def("copy_to_points", copy_rows, "values"_a, "filler"_a, "index"_a, "threads"_a, written("copies"), Unlocked());
+  module.def("copy_to_winners", copy_won, "values"_a, "winners"_a, "index"_a, "threads"_a, written("copies"), Unlocked());
+}
+
+}  // namespace voxcli

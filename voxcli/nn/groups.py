@@ -1,0 +1,204 @@
+"""Grouping a batch of points by voxel, as operators that torch can compile and export.
+
+What depends on values is checked inside the operators, where a compiled model still checks it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from voxcli.backends.torch.folding import total_type
+from voxcli.cells.lattices import check_size, working_dtype
+from voxcli.errors import DataError, UsageError
+from voxcli.grid import MAX_CELLS, Bounds, Grid, Lattice, make_lattice
+from voxcli.nn.arguments import described, joined, require_integers, require_same_device
+from voxcli.nn.devices import layer_on
+from voxcli.request import Request
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """The voxels of a batch of clouds, and the points in each. `group` and `group_cells` make it."""
+
+    coords: Tensor  # int32 [M, 4]: batch, z, y, x, ascending
+    index: Tensor  # int32 [N]: each point's row, or -1
+    counts: Tensor  # int32 [M]
+    order: Tensor  # int64: the kept points voxel after voxel. Empty if the device's kernels do not need it
+    batch_size: int
+    spatial_shape: tuple[int, int, int]  # z, y, x
+
+
+torch.export.register_dataclass(Groups, serialized_type_name="voxcli.nn.Groups")
+
+
+def group(
+    points: Tensor | Sequence[Tensor],
+    grid: Grid,
+    batch: Tensor | None = None,
+    *,
+    batch_size: int | None = None,
+) -> Groups:
+    """Group points by cloud and voxel. Those outside the grid, or not finite, are dropped.
+
+    Args:
+        points: An `[N, >=3]` tensor that starts with x, y and z, a list of such clouds, or `[B, N, >=3]`.
+        grid: The voxel size, and any range. With no range, one grid is fitted to all the clouds.
+        batch: For an `[N, >=3]` tensor, each point's cloud, counted from 0 and in any order.
+        batch_size: With `batch`, the number of clouds. By default the last is the last that has a point.
+    """
+    if not isinstance(grid, Grid):
+        raise UsageError(f"the grid is a {type(grid).__name__}; pass voxcli.Grid(voxel_size, range)")
+    table = joined(points, "points")
+    if table.shape[1] < 3 or not table.is_floating_point():
+        raise DataError(
+            f"the points are {described(table)}; give floats that start with x, y and z, "
+            "or give integer cells to group_cells"
+        )
+    if table is not points:
+        if batch is not None or batch_size is not None:
+            raise UsageError("the points are a batch of clouds already; leave out batch and batch_size")
+        batch, batch_size = _cloud_numbers(points, table)
+    elif batch is not None:
+        require_integers(batch, "batch index", 1, "[N]")
+        require_same_device(batch, "batch index", table, "points")
+    return _groups(*_group(table.detach(), batch, batch_size, grid.voxel_size, grid.range, grid.origin))
+
+
+def group_cells(
+    cells: Tensor, *, batch_size: int | None = None, spatial_shape: Sequence[int] | None = None
+) -> Groups:
+    """Group points by their integer cells. A row with a negative is dropped.
+
+    Args:
+        cells: `[N, 3]` as z, y, x, or `[N, 4]` with the batch index first.
+        batch_size: The number of clouds. By default the last is the last that has a row.
+        spatial_shape: The number of cells in z, y and x. By default the grid ends at the highest cells.
+    """
+    require_integers(cells, "cells", 2, "[N, 3], or [N, 4] with the batch first")
+    if cells.shape[1] not in (3, 4):
+        raise DataError(f"the cells are {described(cells)}; give [N, 3], or [N, 4] with the batch first")
+    if spatial_shape is not None and len(spatial_shape) != 3:
+        raise UsageError(f"spatial_shape has {len(spatial_shape)} numbers; give three, as z, y, x")
+    return _groups(*_group_cells(cells, batch_size, spatial_shape))
+
+
+def _cloud_numbers(clouds: Tensor | Sequence[Tensor], table: Tensor) -> tuple[Tensor, int]:
+    """Each point's cloud, and how many clouds there are."""
+    if isinstance(clouds, Tensor):
+        numbers = torch.arange(clouds.shape[0], dtype=torch.int32, device=table.device)
+        return numbers[:, None].expand(clouds.shape[:2]).flatten(), clouds.shape[0]
+    parts = [
+        table.new_full((), number, dtype=torch.int32).expand(one.shape[0])
+        for number, one in enumerate(clouds)
+    ]
+    return torch.cat(parts), len(clouds)
+
+
+def _groups(
+    coords: Tensor, index: Tensor, counts: Tensor, order: Tensor, batch_size: int, z: int, y: int, x: int
+) -> Groups:
+    return Groups(coords, index, counts, order, batch_size, (z, y, x))
+
+
+_RESULTS = "(Tensor, Tensor, Tensor, Tensor, SymInt, SymInt, SymInt, SymInt)"
+
+
+@torch.library.custom_op(
+    "voxcli::group",
+    mutates_args=(),
+    schema="(Tensor points, Tensor? batch, SymInt? batch_size, float[] voxel_size, float[]? range, "
+    f"float[]? origin) -> {_RESULTS}",
+)
+def _group(points: Tensor, batch: Tensor | None, batch_size: int | None, *grid: Any) -> tuple[Any, ...]:
+    check_size("the batch", len(points))
+    if batch is not None and len(batch) != len(points):
+        raise DataError(
+            f"the batch index has {len(batch):,} values for {len(points):,} points; give one for each"
+        )
+    lowest, highest = (
+        (0, 0) if batch is None else torch.stack(batch.aminmax()).tolist() if len(batch) else (0, -1)
+    )
+    if lowest < 0:
+        raise DataError(f"the batch index has the value {lowest}; count the clouds from 0")
+    batch_size = _batch_size(highest, batch_size)
+    layer, xyz = layer_on(points.device), points[:, :3].to(total_type(points))
+    lattice = _lattice(Grid(*grid), points, lambda: layer.bounds(xyz) if len(xyz) else None)
+    grouping = layer.group(xyz.to(getattr(torch, lattice.dtype)), batch, batch_size, lattice)
+    return *grouping, batch_size, *lattice.shape[::-1]
+
+
+@_group.register_fake
+def _(points: Tensor, batch: Tensor | None, batch_size: int | None, *grid: Any) -> tuple[Any, ...]:
+    shape = None if grid[1] is None else _lattice(Grid(*grid), points, lambda: None).shape[::-1]
+    return _fake_results(points, 1 if batch is None and batch_size is None else batch_size, shape)
+
+
+@torch.library.custom_op(
+    "voxcli::group_cells",
+    mutates_args=(),
+    schema=f"(Tensor cells, SymInt? batch_size, SymInt[]? spatial_shape) -> {_RESULTS}",
+)
+def _group_cells(
+    cells: Tensor, batch_size: int | None, spatial_shape: Sequence[int] | None
+) -> tuple[Any, ...]:
+    check_size("the batch", len(cells))
+    batch = cells[:, 0] if cells.shape[1] == 4 else None
+    highest = cells.amax(0).tolist() if len(cells) else [-1] * cells.shape[1]
+    if max(highest) >= MAX_CELLS:
+        raise DataError(f"a cell has the number {max(highest):,}; keep them below {MAX_CELLS:,}")
+    batch_size = _batch_size(0 if batch is None else highest[0], batch_size)
+    room = [max(number + 1, 1) for number in highest[-3:]]
+    grouping = layer_on(cells.device).group_cells(cells[:, -3:], batch, batch_size, room)
+    # Dropped rows may have had higher cells.
+    needed = (
+        [number + 1 for number in grouping.coords.amax(0).tolist()[1:]] if len(grouping.coords) else [1] * 3
+    )
+    if spatial_shape is not None and any(map(int.__gt__, needed, spatial_shape)):
+        raise DataError(
+            f"the cells need a spatial_shape of {needed}, and it is {list(spatial_shape)}; raise it"
+        )
+    return *grouping, batch_size, *(spatial_shape or needed)
+
+
+@_group_cells.register_fake
+def _(cells: Tensor, batch_size: int | None, spatial_shape: Sequence[int] | None) -> tuple[Any, ...]:
+    return _fake_results(
+        cells, 1 if cells.shape[1] == 3 and batch_size is None else batch_size, spatial_shape
+    )
+
+
+def _fake_results(points: Tensor, batch_size: int | None, shape: Sequence[int] | None) -> tuple[Any, ...]:
+    """None stands for what only the values can tell."""
+    unknown = torch.library.get_ctx().new_dynamic_size
+    voxels = unknown()
+    return (
+        *(points.new_empty(size, dtype=torch.int32) for size in ((voxels, 4), (points.shape[0],), (voxels,))),
+        points.new_empty(unknown(), dtype=torch.int64),
+        unknown() if batch_size is None else batch_size,
+        *(shape or [unknown(min=1) for _ in range(3)]),
+    )
+
+
+def _batch_size(highest: int, given: int | None) -> int:
+    needed = max(highest + 1, 0)
+    if given is not None and given < needed:
+        raise DataError(
+            f"the batch index has the value {highest}, and batch_size is {given}; count the clouds from 0"
+        )
+    if (size := needed if given is None else given) > MAX_CELLS:
+        raise DataError(
+            f"the batch has {size:,} clouds, and the limit is {MAX_CELLS:,}; count the clouds from 0"
+        )
+    return size
+
+
+def _lattice(grid: Grid, points: Tensor, measure: Callable[[], Bounds | None]) -> Lattice:
+    """In the precision that `voxcli.voxelize` would choose, so that the cells are the same."""
+    bounds = measure() if grid.range is None else None
+    dtype, _ = working_dtype(Request(grid), points.dtype == torch.float64, bounds)
+    return make_lattice(grid, dtype, bounds)

@@ -1,0 +1,161 @@
+"""The operators that have gradients, with their shapes for tracing.
+
+Each one's gradient is made of the others, so gradients of gradients work too. They check lengths themselves,
+because the number of voxels is not known while a model is traced.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from voxcli.backends.torch.folding import total_type
+from voxcli.errors import DataError, UsageError
+from voxcli.nn.devices import layer_on
+from voxcli.support.arrays import dtype_of, type_holding
+from voxcli.support.machine import require_memory
+
+MAX_OF_NUMBERS = "max of numbers"  # mmcv's, which skips a NaN
+
+
+def _require_rows(table: Tensor, name: str, count: int, of_what: str) -> None:
+    if len(table) != count:
+        raise DataError(f"the {name} have {len(table):,} rows for {count:,} {of_what}; give one row for each")
+
+
+def _has_winners(reduce: str) -> bool:
+    return reduce not in ("sum", "mean")
+
+
+@torch.library.custom_op("voxcli::scatter", mutates_args=())
+def scatter(
+    features: Tensor, index: Tensor, counts: Tensor, order: Tensor, reduce: str
+) -> tuple[Tensor, Tensor]:
+    """The reduced features, and the point that each came from. A sum or a mean has no such columns."""
+    _require_rows(features, "features", len(index), "points")
+    if not len(counts) or not features.shape[1]:
+        return _new_scattered(features, index, counts, order, reduce)
+    layer, how = layer_on(features.device), "max" if reduce == MAX_OF_NUMBERS else reduce
+    reduced, winners = layer.scatter(features, index, counts, order, how)
+    if reduce == MAX_OF_NUMBERS and reduced.isnan().any():
+        is_nan = features.isnan()
+        reduced, winners = layer.scatter(features.masked_fill(is_nan, -math.inf), index, counts, order, how)
+        assert winners is not None
+        winners.masked_fill_(is_nan.gather(0, winners.long()), -1)
+    winners = index.new_empty(len(counts), 0) if winners is None else winners.contiguous()
+    return reduced.to(features.dtype).contiguous(), winners
+
+
+def _new_scattered(
+    features: Tensor, index: Tensor, counts: Tensor, order: Tensor, reduce: str
+) -> tuple[Tensor, Tensor]:
+    voxels, channels = counts.shape[0], features.shape[1]
+    return features.new_empty(voxels, channels), index.new_empty(
+        voxels, channels if _has_winners(reduce) else 0
+    )
+
+
+def _save_for_scatter(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    _, *grouping, ctx.reduce = inputs
+    ctx.save_for_backward(*grouping, output[1])
+
+
+def _scatter_backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+    index, counts, order, winners = ctx.saved_tensors
+    if _has_winners(ctx.reduce):
+        return to_winners(gradient, winners, index), None, None, None, None
+    if ctx.reduce == "mean":
+        gradient = (gradient.to(total_type(gradient)) / counts[:, None]).to(gradient.dtype)
+    return gather(gradient, index, counts, order, 0), None, None, None, None
+
+
+scatter.register_fake(_new_scattered)
+scatter.register_autograd(_scatter_backward, setup_context=_save_for_scatter)
+
+
+@torch.library.custom_op(
+    "voxcli::gather",
+    mutates_args=(),
+    schema="(Tensor values, Tensor index, Tensor counts, Tensor order, Scalar fill) -> Tensor",
+)
+def gather(values: Tensor, index: Tensor, counts: Tensor, order: Tensor, fill: float) -> Tensor:
+    _require_rows(values, "values", len(counts), "voxels")
+    if not values.is_floating_point() and type_holding(dtype := dtype_of(values), fill) != dtype:
+        raise UsageError(f"the values are {dtype}, which cannot hold the fill {fill}; convert them")
+    return layer_on(values.device).gather(values, index, fill)
+
+
+def _new_gathered(values: Tensor, index: Tensor, *_: Any) -> Tensor:
+    return values.new_empty(index.shape[0], values.shape[1])
+
+
+def _save_for_gather(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[1:4])
+
+
+def _gather_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    return scatter(gradient, *ctx.saved_tensors, "sum")[0], None, None, None, None
+
+
+gather.register_fake(_new_gathered)
+gather.register_autograd(_gather_backward, setup_context=_save_for_gather)
+
+
+@torch.library.custom_op("voxcli::to_winners", mutates_args=())
+def to_winners(values: Tensor, winners: Tensor, index: Tensor) -> Tensor:
+    """The gradient of a maximum or a minimum."""
+    return layer_on(values.device).to_winners(values, winners, index)
+
+
+def _new_won(values: Tensor, winners: Tensor, index: Tensor) -> Tensor:
+    return _new_gathered(values, index)
+
+
+def _save_second(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(inputs[1])
+
+
+def _to_winners_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    (winners,) = ctx.saved_tensors
+    return torch.where(winners < 0, 0, gradient.gather(0, winners.long().clamp(min=0))), None, None
+
+
+to_winners.register_fake(_new_won)
+to_winners.register_autograd(_to_winners_backward, setup_context=_save_second)
+
+
+@torch.library.custom_op(
+    "voxcli::dense",
+    mutates_args=(),
+    schema="(Tensor values, Tensor coords, SymInt batch_size, SymInt[] spatial_shape) -> Tensor",
+)
+def dense(values: Tensor, coords: Tensor, batch_size: int, spatial_shape: Sequence[int]) -> Tensor:
+    _require_rows(values, "values", len(coords), "voxels")
+    shape = (batch_size, values.shape[1], *spatial_shape)
+    if values.device.type == "cpu":  # a device refuses for itself
+        what = f"the dense tensor, {' x '.join(map(str, shape))},"
+        require_memory(math.prod(shape) * values.element_size(), what, "use larger voxels or a smaller range")
+    grid = values.new_zeros(shape)
+    grid[_places(coords)] = values
+    return grid
+
+
+def _places(coords: Tensor) -> tuple[Any, ...]:
+    batch, *cell = coords.unbind(1)
+    return batch, slice(None), *cell
+
+
+def _new_dense(values: Tensor, coords: Tensor, batch_size: int, spatial_shape: Sequence[int]) -> Tensor:
+    return values.new_empty(batch_size, values.shape[1], *spatial_shape)
+
+
+def _dense_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    return gradient[_places(*ctx.saved_tensors)], None, None, None
+
+
+dense.register_fake(_new_dense)
+dense.register_autograd(_dense_backward, setup_context=_save_second)
