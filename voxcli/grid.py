@@ -29,9 +29,10 @@ def format_numbers(values: Iterable[float]) -> str:
 def _numbers(
     name: str, values: ArrayLike, counts: tuple[int, ...], form: str, endless_z: bool = False
 ) -> tuple[float, ...]:
-    items: Any = values if isinstance(values, list | tuple) else [values]
+    # Plain numbers go without NumPy, so that torch.compile can trace a model that makes a `Grid`.
+    items: Any = values if isinstance(values, (list, tuple)) else [values]
     try:
-        if not all(isinstance(item, int | float) for item in items):  # torch.compile cannot trace this
+        if not all(isinstance(item, (int, float)) for item in items):
             items = np.asarray(values, dtype=np.float64).ravel().tolist()
         numbers = tuple(map(float, items))
     except (TypeError, ValueError, OverflowError):

@@ -32,6 +32,7 @@ except ImportError as error:
 
 # Up to this many points the kernels use one thread, and their scratch memory is small enough to keep.
 _SMALL_CLOUD = 1 << 19
+_SMALL_BATCH = 1 << 21  # that of a batch is kept up to so many
 
 _REDUCTIONS = {name: number for number, name in enumerate(FOLDS)}
 _ARITHMETIC = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8", "u4", "u8")))
@@ -55,6 +56,7 @@ class CpuBackend(NumpyBackend):
         self.device = f"cpu ({chosen})"
         self._kernels = native.kernels_for(chosen)
         self._idle: list[Any] = []  # workspaces; pop and append are atomic, so no lock is held across a fork
+        self._idle_groupers: list[Any] = []
         self._last_lattice: tuple[Lattice | None, Any] = (None, None)
 
     @property
@@ -104,6 +106,19 @@ class CpuBackend(NumpyBackend):
         del workspace
         timer.lap("reduce")
         return Reduced(coords, reduced, counts, Dropped(*dropped), point_to_voxel, padded)
+
+    def group_batch(
+        self, xyz: NDArray[Any], batch: NDArray[Any] | None, lattice: Lattice, threads: int
+    ) -> tuple[NDArray[np.int32], ...] | None:
+        """The `coords`, `index` and `counts` of `voxcli.nn.Groups`. None unless the batch index ascends."""
+        try:
+            grouper = self._idle_groupers.pop()
+        except IndexError:
+            grouper = native.BatchGrouper(self._kernels)
+        arrays = grouper.group(xyz, batch, _native_lattice(lattice), threads)
+        if len(xyz) <= _SMALL_BATCH:
+            self._idle_groupers.append(grouper)
+        return arrays
 
     def unpack(
         self, points: NDArray[Any], counts: NDArray[np.int32], max_points: int, reduce: str

@@ -86,4 +86,6 @@ class ArrayMaker {
   nb::object capsule_ = checked(PyCapsule_New(&handler_, "mem_handler", nullptr));
 };
 
+inline const ArrayMaker* arrays;  // never destroyed, because a result may outlive the module
+
 }  // namespace voxcli

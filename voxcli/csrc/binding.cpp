@@ -30,8 +30,6 @@ using In = Contiguous<nb::ro>;
 using Out = Contiguous<>;
 using Triple = std::array<double, 3>;
 
-const ArrayMaker* arrays;  // never destroyed, because a result may outlive the module
-
 Lattice make_lattice(const Triple& size, const Triple& anchor, const Triple& offset, const std::array<i64, 3>& shape) {
   Lattice lattice;
   for (int axis = 0; axis < 3; ++axis) {

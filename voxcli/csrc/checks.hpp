@@ -35,6 +35,13 @@ struct InUse {
   bool& busy;
 };
 
+// A kernel with state, and the flag for `InUse`.
+template <class Kernel>
+struct Guarded {
+  std::unique_ptr<Kernel> kernel;
+  bool busy = false;
+};
+
 // Declares an argument that a kernel writes to. If nanobind converted it, the result would go to a temporary copy.
 inline auto written(const char* name) { return nb::arg(name).noconvert(); }
 

@@ -6,7 +6,9 @@
 namespace voxcli {
 namespace {
 
-constexpr size_t kBytesAThread = 1 << 20;  // with less to do, a thread costs more than it saves
+#include "steps/staged.hpp"
+
+constexpr size_t kBytesAThread = 8 << 20;  // with less to do, a thread costs more than it saves
 
 template <class To, class From>
 VOXCLI_INLINE To same_bits(From value) {
@@ -40,11 +42,16 @@ void with_length(size_t length, Visit visit) {
   if (!((length == kUsual && (visit(std::integral_constant<size_t, kUsual>{}), true)) || ...)) visit(length);
 }
 
-size_t threads_for(size_t bytes, size_t threads) { return std::clamp<size_t>(bytes / kBytesAThread, 1, threads); }
-
-template <class Stored, class Total, class Length>
-VOXCLI_INLINE void add_point(const Stored* __restrict values, Length channels, Total* __restrict sums) {
+template <class Stored, class Total>
+VOXCLI_INLINE void add_point(const Stored* __restrict values, size_t channels, Total* __restrict sums) {
   for (size_t c = 0; c < channels; ++c) sums[c] += widened(values[c]);
+}
+
+template <class Stored, class Total, size_t kChannels>
+VOXCLI_INLINE void add_point(const Stored* values, std::integral_constant<size_t, kChannels>, Total* sums) {
+  Total added[kChannels];  // loads before stores, so that the compiler makes one vector operation of it
+  for (size_t c = 0; c < kChannels; ++c) added[c] = sums[c] + widened(values[c]);
+  for (size_t c = 0; c < kChannels; ++c) sums[c] = added[c];
 }
 
 // A NaN beats every number, as in torch.
@@ -66,13 +73,12 @@ void reduce_voxels(const Table& features, const PointMap map, const i32* counts,
                    Total* reduced, i32* winners) {
   const size_t channels = features.columns, stride = features.stride;
   const auto each_point = [=, table = static_cast<const Stored*>(features.data)](auto visit) {
-    for (size_t point = 0; point < map.points; ++point) {
-      const size_t row = size_t(map.rows[point]);
-      if (row - first < end - first)
-        visit(table + point * stride, i32(point), row);
-      else if (row >= map.voxels)
-        require_dropped(map.rows[point]);
-    }
+    staged(map.points, [=](size_t point) { return map.rows[point]; }, [=](size_t point, i32 row) {
+      if (size_t(row) - first < end - first)
+        visit(table + point * stride, i32(point), size_t(row));
+      else if (size_t(row) >= map.voxels)
+        require_dropped(row);
+    });
   };
 
   if (how == Reduce::sum || how == Reduce::mean) {
@@ -109,14 +115,13 @@ std::vector<size_t> shares_of(const i32* counts, size_t voxels, size_t threads) 
 
 // Has each thread write a stretch of the points' rows: by `to_voxel(point, row)`, or else by `to_none(point)`.
 template <class ToVoxel, class ToNone>
-void write_points(const PointMap& map, size_t row_bytes, size_t threads, void* copies, ToVoxel to_voxel, ToNone to_none) {
-  prefer_huge_pages(copies, map.points * row_bytes);
-  threads = threads_for(map.points * row_bytes, threads);
-  parallel_for(threads, threads, [&](size_t part, size_t) {
+void write_points(const PointMap& map, size_t row_bytes, size_t threads, ToVoxel to_voxel, ToNone to_none) {
+  const size_t parts = map.points * row_bytes / kBytesAThread + 1;
+  parallel_for(parts, threads, [&](size_t part, size_t) {
     // Copies, which the compiler knows that no write can change.
     const auto [rows, points, voxels] = map;
     const ToVoxel own_to_voxel = to_voxel;
-    for (size_t point = points * part / threads, end = points * (part + 1) / threads; point < end; ++point) {
+    for (size_t point = points * part / parts, end = points * (part + 1) / parts; point < end; ++point) {
       if (const size_t row = size_t(rows[point]); row < voxels) {
         own_to_voxel(point, row);
       } else {
@@ -140,9 +145,8 @@ void reduce_by_voxel(const Table& features, const PointMap& map, const i32* coun
   if (!features.columns) return;
   const auto reduce = [&](auto stored) {
     using Total = decltype(widened(stored));
-    prefer_huge_pages(reduced, map.voxels * features.columns * sizeof(Total));
-    if (winners) prefer_huge_pages(winners, map.voxels * features.columns * sizeof(i32));
-    const auto borders = shares_of(counts, map.voxels, threads_for(map.points * features.columns * sizeof(Total), threads));
+    const size_t parts = map.points * features.columns * sizeof(Total) / kBytesAThread + 1;
+    const auto borders = shares_of(counts, map.voxels, std::min(parts, threads));
     parallel_for(borders.size() - 1, threads, [&](size_t part, size_t) {
       reduce_voxels<decltype(stored)>(features, map, counts, how, borders[part], borders[part + 1], static_cast<Total*>(reduced), winners);
     });
@@ -159,7 +163,7 @@ void copy_to_points(const u8* values, const u8* filler, size_t row_bytes, const 
   if (!row_bytes) return;
   with_length<4, 8, 12, 16>(row_bytes, [&](auto bytes) {
     write_points(
-        map, bytes, threads, copies, [=](size_t point, size_t row) { std::memcpy(copies + point * bytes, values + row * bytes, bytes); },
+        map, bytes, threads, [=](size_t point, size_t row) { std::memcpy(copies + point * bytes, values + row * bytes, bytes); },
         [=](size_t point) { std::memcpy(copies + point * bytes, filler, bytes); });
   });
 }
@@ -170,7 +174,7 @@ void copy_to_winners(const void* values, const i32* winners, size_t channels, si
     const auto* const from = static_cast<const decltype(zero)*>(values);
     auto* const to = static_cast<decltype(zero)*>(copies);
     write_points(
-        map, channels * sizeof zero, threads, copies,
+        map, channels * sizeof zero, threads,
         [=](size_t point, size_t row) { keep_won(from + row * channels, winners + row * channels, channels, i32(point), to + point * channels); },
         [=](size_t point) { std::fill_n(to + point * channels, channels, zero); });
   };

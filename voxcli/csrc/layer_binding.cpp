@@ -1,4 +1,6 @@
-// The Python bindings of layer.hpp, which backends/torch/native_layer.py calls. Each checks its arguments.
+// The Python bindings of batches.hpp and layer.hpp, which backends/torch/native_layer.py calls. Each checks its arguments.
+#include "arrays.hpp"
+#include "batches.hpp"
 #include "checks.hpp"
 #include "layer.hpp"
 
@@ -8,6 +10,38 @@ namespace {
 using namespace nb::literals;
 
 using Integers = Contiguous<const i32, nb::ndim<1>>;
+
+// An array with room for `bytes`, and the offset at which they start on a line of the cache.
+nb::tuple aligned_memory(size_t bytes) {
+  constexpr size_t kLine = 64;
+  const nb::object words = arrays->make(NPY_INT32, {bytes / 4 + kLine / 4 + 1});
+  return nb::make_tuple(words, (0 - reinterpret_cast<std::uintptr_t>(PyArray_DATA(as_array(words)))) % kLine);
+}
+
+using GuardedGrouper = Guarded<BatchGrouper>;
+
+// Returns the coordinates, the index and the counts, or None if the batch does not ascend.
+nb::object group_batch(GuardedGrouper& self, nb::handle points, const Contiguous<nb::ro, nb::ndim<1>>& batch,
+                       const Lattice& lattice, int threads) {
+  const InUse in_use(self.busy);
+  const HeldTable xyz(points);
+  const size_t count = xyz.table.rows;
+  require(xyz.table.columns >= 3 && count <= kMostPoints, "the points must have three columns, and not be too many");
+  require(!batch.is_valid() || (is_index(type_of(batch)) && batch.size() == count), "each point must have a cloud, as int32 or int64");
+  require(threads >= 1, "there must be at least one thread");
+  const auto runs = batch.is_valid() ? ascending_runs(batch.data(), type_of(batch), count) : std::vector<CloudRun>(count ? 1 : 0, {0, 0, count});
+  if (!runs) return nb::none();
+  const auto data = [](nb::handle array) { return static_cast<i32*>(PyArray_DATA(as_array(array))); };
+  const nb::object index = arrays->make(NPY_INT32, {count});
+  size_t voxels;
+  {
+    const nb::gil_scoped_release unlocked;
+    voxels = self.kernel->group(xyz.table, *runs, lattice, size_t(threads), data(index));
+  }
+  const nb::object coords = arrays->make(NPY_INT32, {voxels, 4}), counts = arrays->make(NPY_INT32, {voxels});
+  self.kernel->finish(data(coords), data(counts), data(index));
+  return nb::make_tuple(coords, index, counts);
+}
 
 PointMap point_map_of(const Integers& index, size_t voxels, int threads) {
   require(index.size() <= kMostPoints && voxels <= kMostPoints, "there are too many points or voxels");
@@ -60,6 +94,10 @@ void copy_won(const Contiguous<nb::ro, nb::ndim<2>>& values, const Contiguous<co
 }  // namespace
 
 void bind_layer(nb::module_& module) {
+  module.def("aligned_memory", aligned_memory);
+  nb::class_<GuardedGrouper>(module, "BatchGrouper")
+      .def("__init__", [](GuardedGrouper* place, const Kernels& kernels) { new (place) GuardedGrouper{std::make_unique<BatchGrouper>(kernels)}; })
+      .def("group", group_batch, "points"_a, "batch"_a.none(), "lattice"_a, "threads"_a);
   module.def("reduce_by_voxel", reduce_features, "features"_a, "index"_a, "counts"_a, "how"_a, "threads"_a, written("reduced"),
              written("winners").none(), Unlocked());
   module.def("copy_to_points", copy_rows, "values"_a, "filler"_a, "index"_a, "threads"_a, written("copies"), Unlocked());

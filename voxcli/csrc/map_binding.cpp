@@ -12,12 +12,6 @@ namespace {
 
 using namespace nb::literals;
 
-template <class Kernel>
-struct Guarded {
-  std::unique_ptr<Kernel> kernel;
-  bool busy = false;
-};
-
 using RowsIn = Contiguous<const i32, nb::ndim<1>>;
 using RowsOut = Contiguous<i32, nb::ndim<1>>;
 

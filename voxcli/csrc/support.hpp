@@ -37,15 +37,6 @@ constexpr bool kExactSizes = true;
 constexpr bool kExactSizes = false;
 #endif
 
-constexpr size_t kHugePage = 2 << 20;
-
-// For fresh memory that is about to be filled, whose page faults would otherwise cost more than the work.
-inline void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  if (bytes >= 2 * kHugePage && std::align(kHugePage, kHugePage, start, bytes)) madvise(start, bytes, MADV_HUGEPAGE);
-#endif
-}
-
 // An array that only grows and is never initialised, so untouched pages cost nothing.
 template <class T>
 class Buffer {
@@ -64,13 +55,16 @@ class Buffer {
 
  private:
   void allocate(size_t count) {
+    constexpr size_t kHugePage = 2 << 20;
     const size_t bytes = count * sizeof(T), alignment = kExactSizes ? 1 : bytes >= 2 * kHugePage ? kHugePage : 64;
     size_t space = bytes + alignment - 1;
     storage_.reset(new u8[space]);
     void* start = storage_.get();
     data_ = static_cast<T*>(std::align(alignment, bytes, start, space));
     capacity_ = count;
-    prefer_huge_pages(data_, bytes);
+#ifdef MADV_HUGEPAGE
+    if (alignment == kHugePage) madvise(data_, bytes, MADV_HUGEPAGE);  // page faults would cost more than the work
+#endif
   }
 
   std::unique_ptr<u8[]> storage_;

@@ -38,7 +38,7 @@ def require_same_device(one: Tensor, name: str, other: Tensor, other_name: str) 
 
 def joined(clouds: Tensor | Sequence[Tensor], name: str) -> Tensor:
     """One row for each point, from such a table itself, from a list of them, or from `[B, N, C]`."""
-    if not isinstance(clouds, list | tuple):
+    if not isinstance(clouds, (list, tuple)):  # torch 2.6 cannot trace a union
         require_tensor(clouds, name)
         if clouds.dim() not in (2, 3):
             raise DataError(f"the {name} are {described(clouds)}; give [N, C], [B, N, C] or a list of [N, C]")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+from typing import TYPE_CHECKING, cast
 
 import torch
 
@@ -12,6 +13,9 @@ from voxcli import backends
 from voxcli.backends.torch.layer import DeviceLayer, Layer
 from voxcli.backends.torch.plain import TorchBackend
 from voxcli.errors import BackendError, UsageError
+
+if TYPE_CHECKING:
+    from voxcli.backends.cpu import CpuBackend
 
 VARIABLE = "VOXCLI_NN_BACKEND"
 _OWN_BACKENDS = {"cpu": "cpu", "cuda": "cuda", "npu": "ascend"}  # by the kind of device
@@ -38,4 +42,4 @@ def chosen_layer(device: torch.device, name: str) -> Layer:
         return DeviceLayer(backend)
     from voxcli.backends.torch.native_layer import NativeLayer
 
-    return NativeLayer(backend)
+    return NativeLayer(cast("CpuBackend", backend))
