@@ -27,7 +27,8 @@ def pytest_collection_modifyitems(config, items):
 
     def is_slow(item):
         given = getattr(item, "callspec", None) and item.callspec.params
-        is_emulated = given and given.get("backend", given.get("device_backend")) in ("cuda", "ascend")
+        names = ("backend", "device_backend", "layer_device")
+        is_emulated = given and any(given.get(name) in ("cuda", "ascend") for name in names)
         return item.get_closest_marker("slow") or {"browser", "xvfb"} & {*item.fixturenames} or is_emulated
 
     if not config.getoption("--slow"):

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, overload
 
 from voxcli.errors import UsageError
-from voxcli.support.arrays import full, is_tensor, library
-from voxcli.voxels import ARRAYS, ArrayType, Voxels
+from voxcli.support.arrays import Array, full, is_tensor, library
+from voxcli.voxels import ARRAYS, ArrayType, Voxels, rows_for_points
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,17 @@ class Batch(Generic[ArrayType]):
     dense: ArrayType | Any = None  # [B, C, Z, Y, X]
     points: ArrayType | Any = None
     point_coords: ArrayType | Any = None  # int32 [K, 4], as `coords`
+    # The numbers of cells that hold every result, in the order of `coords`. An old pickle has None.
+    spatial_shape: tuple[int, ...] | Any = None
+
+    def to_points(self, values: Array, fill: float = 0) -> Array:
+        """Give each input point of all the clouds its voxel's row. This needs `point_map=True`.
+
+        Args:
+            values: An array or a tensor with a row for each voxel, such as a model's predictions.
+            fill: What a point gets that reached no voxel.
+        """
+        return rows_for_points(values, self.point_to_voxel, len(self.coords), fill)  # type: ignore[arg-type]
 
     def to(self, *arguments: Any, **options: Any) -> Batch[Any]:
         """A copy with every array as a tensor.
@@ -121,7 +132,8 @@ def _join(results: Sequence[Voxels]) -> Batch:
     joined = {
         name: (xp.stack if name == "dense" else xp.concatenate)(parts) for name, parts in columns.items()
     }
-    return Batch(len(results), **joined)
+    shape = tuple(map(max, zip(*(result.spatial_shape for result in results), strict=True)))
+    return Batch(len(results), **joined, spatial_shape=shape)
 
 
 def _layout(result: Voxels) -> tuple[object, ...]:

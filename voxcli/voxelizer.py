@@ -15,6 +15,7 @@ from voxcli import backends, moved
 from voxcli.backends import Backend
 from voxcli.grid import Grid
 from voxcli.job import Job
+from voxcli.operations.base import Outcome
 from voxcli.operations.driver import compute
 from voxcli.operations.voxelize.operation import OPERATION
 from voxcli.operations.voxelize.shortcut import ALLOWED, Shortcut
@@ -22,7 +23,7 @@ from voxcli.options.table import VOXELIZE
 from voxcli.request import FIELDS, Request
 from voxcli.settings.keywords import from_keywords, merged
 from voxcli.settings.values import Settings
-from voxcli.sources.arguments import as_inputs, column_layouts
+from voxcli.sources.arguments import as_inputs
 from voxcli.sources.samples import find_sample
 from voxcli.support.arrays import is_tensor
 from voxcli.support.timing import UNTIMED
@@ -109,18 +110,18 @@ def _voxelize(
         if result is not None:
             return result
 
-    def the_long_way(given: Any, backend: Backend) -> Voxels:
+    def the_long_way(given: Any, backend: Backend, settings: Settings) -> tuple[Voxels, Outcome[Voxels]]:
         sample = find_sample(as_inputs(given, settings), settings, labels)
-        result, chunks = compute(OPERATION, Job(sample, settings, backend, UNTIMED, rng=rng))
-        if shortcut is not None:
-            shortcut.learn(given, chunks[0].cloud, result)
-        return result
+        return compute(OPERATION, Job(sample, settings, backend, UNTIMED, rng=rng))
 
     if is_tensor(points):
         from voxcli.operations.voxelize.tensors import voxelize_tensor
 
-        return voxelize_tensor(points, request, own, column_layouts(settings), the_long_way)
-    return the_long_way(points, own or backends.shared(request.backend, request.device))
+        return voxelize_tensor(points, settings, own, the_long_way)
+    result, outcome = the_long_way(points, own or backends.shared(request.backend, request.device), settings)
+    if shortcut is not None:
+        shortcut.learn(points, outcome.chunks[0].cloud, result)
+    return result
 
 
 class Voxelizer:

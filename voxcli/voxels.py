@@ -215,6 +215,11 @@ class Voxels(HasWarnings, Generic[ArrayType]):
         """The grid, column order, field names, reduction, caps and point counts, as the file stores them."""
         return self.record.to_meta()
 
+    @property
+    def spatial_shape(self) -> tuple[int, ...]:
+        """The grid's numbers of cells, in the order of `coords`, as spconv needs them."""
+        return tuple(self.record.lattice.shape["xyz".index(axis)] for axis in self.record.request.order)
+
     def arrays(self) -> dict[str, Array]:
         """The arrays that are present, by name."""
         return {name: array for name in ARRAYS if (array := getattr(self, name)) is not None}
@@ -239,17 +244,46 @@ class Voxels(HasWarnings, Generic[ArrayType]):
             values: An array or a tensor with a row for each voxel, such as a model's predictions.
             fill: What a point gets that reached no voxel.
         """
-        if self.point_to_voxel is None:
-            raise UsageError("this result has no point map; voxelize with point_map=True (--point-map)")
-        values = values if is_tensor(values) else np.asarray(values)
-        if tuple(values.shape[:1]) != (len(self),):
+        return rows_for_points(values, self.point_to_voxel, len(self), fill)
+
+    def colours(self) -> NDArray[np.uint8] | None:
+        """Each voxel's red, green and blue, if its features have them."""
+        from voxcli.support.colours import true_colours
+
+        features, counts = on_host(self.features), on_host(self.counts)
+        return true_colours(self.record.fields, features, counts, self.record.request.reduce)
+
+    def to_open3d(self) -> Any:
+        """An `open3d.geometry.VoxelGrid` of the same cells, in the features' colours if they have any."""
+        from voxcli.support.open3d import import_open3d
+
+        request, lattice = self.record.request, self.record.lattice
+        if request.coordinates != "cartesian" or len(set(lattice.size)) > 1:
             raise UsageError(
-                f"the values have shape {list(values.shape)}; give one row per voxel, {len(self)}"
+                f"Open3D's voxels are cubes, and these are {request.coordinates} cells of "
+                f"{format_numbers(lattice.size)}; voxelize with one size, in Cartesian coordinates"
             )
-        # A dropped point's row is -1, which picks the extra row at the end.
-        dtype = type_holding(dtype_of(values), fill) if str(values.dtype) != "torch.bfloat16" else None
-        filler = full(values, (1, *values.shape[1:]), fill, dtype)
-        return library(values).concatenate([values, filler])[on_device_of(values, self.point_to_voxel)]
+        open3d, size = import_open3d("to_open3d"), lattice.size[0]
+        cloud = open3d.geometry.PointCloud(
+            open3d.utility.Vector3dVector(centres(self.cells(), lattice, request))
+        )
+        if (colours := self.colours()) is not None:
+            cloud.colors = open3d.utility.Vector3dVector(colours / 255)
+        low, high = centres(np.array([(0, 0, 0), lattice.shape]), lattice, request) - size / 2
+        return open3d.geometry.VoxelGrid.create_from_point_cloud_within_bounds(cloud, size, low, high)
+
+
+def rows_for_points(values: Array, point_map: Array, voxels: int, fill: float) -> Array:
+    """`to_points` of a result or a batch that has so many voxels."""
+    if point_map is None:
+        raise UsageError("this result has no point map; voxelize with point_map=True (--point-map)")
+    values = values if is_tensor(values) else np.asarray(values)
+    if tuple(values.shape[:1]) != (voxels,):
+        raise UsageError(f"the values have shape {list(values.shape)}; give one row per voxel, {voxels}")
+    # A dropped point's row is -1, which picks the extra row at the end.
+    dtype = type_holding(dtype_of(values), fill) if str(values.dtype) != "torch.bfloat16" else None
+    filler = full(values, (1, *values.shape[1:]), fill, dtype)
+    return library(values).concatenate([values, filler])[on_device_of(values, point_map)]
 
 
 @dataclass(frozen=True, eq=False)

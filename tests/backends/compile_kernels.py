@@ -13,6 +13,7 @@ from triton.backends.compiler import GPUTarget
 
 from voxcli.backends.torch import cuda, triton_kernels
 from voxcli.backends.torch.device import Device
+from voxcli.backends.torch.grouping import Segments
 from voxcli.grid import Grid, make_lattice
 from voxcli.options.reductions import FOLDS
 from voxcli.request import Request
@@ -30,7 +31,7 @@ backend = object.__new__(cuda.CudaBackend)
 backend._kernels, backend.hardware = triton_kernels, Device("cpu", "cuda")
 
 
-def voxelize(case, points, cells, channels, most_points, **options):
+def compile_as(case, points=(), most_points=1):
     def compile_only(kernel, programs, *arguments):
         built = kernel.warmup(*arguments, grid=(1,), **cuda.COMPILER_OPTIONS)
         assert built.asm["cubin"]
@@ -43,7 +44,12 @@ def voxelize(case, points, cells, channels, most_points, **options):
         if kernel.__name__ == "write_rows":
             arguments[5].fill_(1)
 
-    cuda._start, grid = compile_only, Grid(1, (0, 0, 0, cells, cells, cells))
+    cuda._start = compile_only
+
+
+def voxelize(case, points, cells, channels, most_points, **options):
+    compile_as(case, points, most_points)
+    grid = Grid(1, (0, 0, 0, cells, cells, cells))
     lattice = make_lattice(grid, str(points.dtype).removeprefix("torch."))
     backend.cells(points[:, :3], lattice)
     backend.voxelize(points[:, :3], points[:, -channels:], lattice, Request(grid, **options), UNTIMED)
@@ -59,4 +65,10 @@ for reduce, most_points in itertools.product(FOLDS, (1, 1000)):
 for most_points, count in itertools.product((1, 1000), (1, 16, 17, 1024, 1501)):
     caps = {"max_points": count, "max_voxels": count + 15}
     voxelize("any size", torch.zeros(2 * count, 5)[count:], 100, 5, most_points, **caps)
+
+# voxcli.nn, which has half floats, and winners.
+for dtype, reduce in itertools.product(("float16", "bfloat16", "float32", "float64"), ("mean", "max")):
+    compile_as(f"layer {dtype} {reduce}")
+    groups = Segments.of_sizes(torch.full((5,), 10), 50)
+    backend.reduce_for_layer(torch.zeros(50, 64, dtype=getattr(torch, dtype)), groups, reduce)
 print(json.dumps(compiled))

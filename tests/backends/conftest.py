@@ -68,6 +68,21 @@ def device_backend(request):
     yield from use(request.param)
 
 
+@pytest.fixture(scope="module", params=HOST_VARIANTS[1:] + DEVICE_VARIANTS)
+def layer_device(request):
+    """With each backend of `voxcli.nn` in turn, the device to put tensors on."""
+    torch = pytest.importorskip("torch")
+    from voxcli.nn import devices
+
+    for name in use(request.param):
+        hardware = getattr(backends.shared(name, None), "hardware", None)
+        devices.chosen_layer.cache_clear()
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv(devices.VARIABLE, name)
+            yield hardware.place if hardware else torch.device("cpu")
+        devices.chosen_layer.cache_clear()
+
+
 @pytest.fixture
 def ascend():
     yield from use("ascend")

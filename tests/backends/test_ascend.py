@@ -1,6 +1,10 @@
 """The ascend backend's way around each limit of its library, and what happens without it."""
 
-from unittest.mock import Mock
+import importlib
+import logging
+import sys
+import warnings
+from unittest.mock import Mock, patch
 
 import numpy as np
 import oracle
@@ -10,6 +14,7 @@ from support import assert_same_bits
 
 import voxcli
 from voxcli import backends
+from voxcli.grid import make_lattice
 
 torch = pytest.importorskip("torch")
 
@@ -63,10 +68,10 @@ def crowd(count, channels):
         ("MOST_CHANNELS", 10**9, crowd(2, 2100), "min", "2048 channels"),
         ("MAX_MASK_CHANNELS", 10**9, crowd(2, 256), "max", "overrun an on-chip buffer"),
         ("MAX_MASK_CHANNELS", 10**9, crowd(2, 1792), "min", "overrun an on-chip buffer"),
-        ("MAX_BUFFER_BYTES", 10**9, crowd(3000, 4), "max", "overrun an on-chip buffer"),
-        ("MAX_BUFFER_BYTES", 10**9, crowd(600, 40), "min", "overrun an on-chip buffer"),
-        ("MAX_BUFFER_BYTES", 10**9, crowd(200, 128), "max", "overrun an on-chip buffer"),
-        ("MAX_BUFFER_BYTES", 10**9, crowd(70, 2100), "max", "overrun an on-chip buffer"),
+        ("PIECE_BYTES", 10**9, crowd(3000, 4), "max", "overrun an on-chip buffer"),
+        ("PIECE_BYTES", 10**9, crowd(600, 40), "min", "overrun an on-chip buffer"),
+        ("PIECE_BYTES", 10**9, crowd(200, 128), "max", "overrun an on-chip buffer"),
+        ("PIECE_BYTES", 10**9, crowd(70, 2100), "max", "overrun an on-chip buffer"),
     ],
 )
 def test_without_a_guard_there_is_an_objection(
@@ -90,14 +95,44 @@ def test_a_point_that_the_library_loses_is_an_error(library, monkeypatch, reduce
         voxelize([[0, 0, 0, 9, -9], [0, 0, 0, 1, 1], [0, 0, 0, 2, 2]], reduce=reduce)
 
 
-@pytest.mark.parametrize(("most", "calls"), [(None, 1), (100, 2)])
-def test_a_sum_is_cut_only_where_float32_stops_counting(library, monkeypatch, most, calls):
-    if most:
-        monkeypatch.setattr(f"{MODULE}.MOST_SUMMED", most)
+@pytest.mark.parametrize("channels", [4, 64, 2100])
+def test_no_sum_is_so_long_that_the_library_adds_atomically(library, monkeypatch, channels):
+    from ascend import tiling
+
     monkeypatch.setattr(library, "dynamic_scatter", Mock(wraps=library.dynamic_scatter))
-    points = crowd(9000, 5)
+    points = crowd(40_000 // channels + 20, channels)
     assert voxelize(points).features.tolist() == [points.sum(axis=0).tolist()]
-    assert library.dynamic_scatter.call_count == calls
+    rooms = []
+    for (rows, cells, _), _ in library.dynamic_scatter.call_args_list:
+        rooms.append(
+            tiling.dynamic_scatter(Mock(vector_cores=1), *rows.shape, 1, "sum").data.availablePointNum
+        )
+        assert cells.unique(dim=0, return_counts=True)[1].max() <= rooms[-1]
+    assert min(rooms) < len(points)
+
+
+def test_importing_the_library_leaves_the_application_alone(tmp_path, monkeypatch, recwarn):
+    """The two modules do what `mx_driving` and torch-npu's `transfer_to_npu` do as they are imported."""
+    (tmp_path / "transfer_to_npu.py").write_text(
+        "import logging, warnings, torch\n"
+        "warnings.filterwarnings('once')\n"
+        "warnings.warn('a banner', ImportWarning)\n"
+        "torch.jit.script = torch.jit.script_method = None\n"
+        "logging.getLogger().addHandler(logging.NullHandler())\n"
+    )
+    (tmp_path / "mx_driving.py").write_text(
+        "import transfer_to_npu, warnings\nwarnings.warn('no chip version')"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def state():
+        return [*warnings.filters, *logging.getLogger().handlers, torch.jit.script, torch.jit.script_method]
+
+    module, before = importlib.import_module(MODULE), state()
+    with patch.dict(sys.modules):
+        sys.modules.pop("mx_driving", None)
+        assert module._import_library().transfer_to_npu
+    assert state() == before and [str(one.message) for one in recwarn] == ["no chip version"]
 
 
 def test_nan_has_no_cell_whatever_the_chip_makes_of_it(library, monkeypatch):
@@ -112,16 +147,39 @@ def test_values_beyond_where_its_maximum_starts(ascend, reduce, sign):
     assert voxelize([[0, 0, 0, far]] * 2, reduce=reduce).features[0, 3] == far
 
 
+class Watching(torch.overrides.TorchFunctionMode):
+    """Objects to what torch-npu runs on the host or its slow cores, or only for small tensors."""
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        if function.__name__ in ("sort", "argsort", "unique"):
+            assert arguments[0].dtype == torch.float32
+        assert not function.__name__.startswith(("repeat_interleave", "scatter"))
+        return function(*arguments, **keywords or {})
+
+
+@pytest.mark.parametrize("reduce", ["mean", "max", "min"])
+def test_the_layer_works_in_the_library_and_stays_on_the_chip(ascend, library, monkeypatch, reduce):
+    from voxcli.backends.torch.layer import DeviceLayer
+
+    for kernel in ("voxelization", "dynamic_scatter"):
+        monkeypatch.setattr(library, kernel, Mock(wraps=getattr(library, kernel)))
+    layer, points = (
+        DeviceLayer(backends.shared(ascend, None)),
+        torch.tensor(np.tile(spread(300), (3, 1))).float(),
+    )
+    with Watching():
+        _, index, counts, order = layer.group(points[:, :3], None, 1, make_lattice(LARGE, "float32"))
+        reduced, winners = layer.scatter(points, index, counts, order, reduce)
+        back = (
+            layer.gather(reduced, index, 0) if winners is None else layer.to_winners(reduced, winners, index)
+        )
+    assert library.voxelization.called and library.dynamic_scatter.called
+    assert torch.equal(back[:300], points[:300]) and back[300:].any() == (reduce == "mean")
+
+
 @pytest.mark.parametrize("options", [{}, {"reduce": "prod"}, {"max_points": 2, "max_voxels": 9}])
 @pytest.mark.parametrize("cells", [3000, 2**30])
 def test_no_operation_that_leaves_the_fast_cores(ascend, options, cells):
-    class Watching(torch.overrides.TorchFunctionMode):
-        def __torch_function__(self, function, types, arguments=(), keywords=None):
-            if function.__name__ in ("sort", "argsort", "unique"):
-                assert arguments[0].dtype == torch.float32
-            assert function.__name__ != "repeat_interleave" or len(arguments) > 1
-            return function(*arguments, **keywords or {})
-
     points, grid = np.tile(spread(300), (3, 1)), voxcli.Grid(1, (0, 0, 0, cells, cells, cells))
     with Watching():
         result = voxelize(points, grid, point_map=True, **options)

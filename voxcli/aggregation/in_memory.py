@@ -88,6 +88,7 @@ def aggregate_selection(
         point_map=point_map,
         chunks=chunks,
         points=points,
+        input_rows=chosen.rows,
     )
 
 

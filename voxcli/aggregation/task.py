@@ -118,6 +118,7 @@ class Aggregated(Generic[SomeTask]):
     source: Cloud  # the first scan as it was read, or in its place one point with its highest intensities
     chunks: Sequence[Chunk] = ()  # the points that went in, if they were in memory at once
     points: Points | None = None  # the same after the steps
+    input_rows: Array = None  # where each of those is in the input, if the point map needed that
     storage: Storage | None = None  # if memory is limited or short
 
     @property

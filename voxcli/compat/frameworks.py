@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from voxcli.errors import DataError
 from voxcli.grid import Grid, make_lattice
+from voxcli.support.arrays import is_tensor
 from voxcli.voxelizer import voxelize_quietly
 from voxcli.voxels import Array, Voxels
 
@@ -28,6 +29,7 @@ class FrameworkGrid:
     def voxelize(self, points: Array, **options: Any) -> Voxels[Any]:
         double = str(points.dtype).endswith("float64")
         grid, dtype = (self.double, "float64") if double else (self.single, "float32")
+        points = points.detach() if is_tensor(points) else points  # the originals give no gradients
         return voxelize_quietly(points, grid, None, {"dtype": dtype, **options})
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from voxcli.errors import DataError
+from voxcli.errors import DataError, UsageError
 
 _INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 
@@ -36,7 +37,13 @@ def require_same_device(one: Tensor, name: str, other: Tensor, other_name: str) 
         )
 
 
-def joined(clouds: Tensor | Sequence[Tensor], name: str) -> Tensor:
+def refuse_forward_mode(tensor: Tensor) -> None:
+    """Torch would take an operator's tangent for zero, with no error."""
+    if forward_ad.unpack_dual(tensor).tangent is not None:
+        raise UsageError("voxcli has no forward-mode derivatives; use backward or torch.autograd.grad")
+
+
+def joined(clouds: Any, name: str) -> Tensor:
     """One row for each point, from such a table itself, from a list of them, or from `[B, N, C]`."""
     if not isinstance(clouds, (list, tuple)):  # torch 2.6 cannot trace a union
         require_tensor(clouds, name)

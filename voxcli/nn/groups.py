@@ -120,12 +120,7 @@ def _group(points: Tensor, batch: Tensor | None, batch_size: int | None, *grid: 
         raise DataError(
             f"the batch index has {len(batch):,} values for {len(points):,} points; give one for each"
         )
-    lowest, highest = (
-        (0, 0) if batch is None else torch.stack(batch.aminmax()).tolist() if len(batch) else (0, -1)
-    )
-    if lowest < 0:
-        raise DataError(f"the batch index has the value {lowest}; count the clouds from 0")
-    batch_size = _batch_size(highest, batch_size)
+    batch_size = _batch_size(0 if batch is None else _last_cloud(batch), batch_size)
     layer, xyz = layer_on(points.device), points[:, :3].to(total_type(points))
     lattice = _lattice(Grid(*grid), points, lambda: layer.bounds(xyz) if len(xyz) else None)
     grouping = layer.group(xyz.to(getattr(torch, lattice.dtype)), batch, batch_size, lattice)
@@ -182,6 +177,13 @@ def _fake_results(points: Tensor, batch_size: int | None, shape: Sequence[int] |
         unknown() if batch_size is None else batch_size,
         *(shape or [unknown(min=1) for _ in range(3)]),
     )
+
+
+def _last_cloud(batch: Tensor) -> int:
+    lowest, highest = map(int, batch.aminmax()) if len(batch) else (0, -1)
+    if lowest < 0:
+        raise DataError(f"the batch index has the value {lowest}; count the clouds from 0")
+    return highest
 
 
 def _batch_size(highest: int, given: int | None) -> int:

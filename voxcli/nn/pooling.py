@@ -7,11 +7,10 @@ from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from voxcli.errors import DataError, UsageError
 from voxcli.nn import operators
-from voxcli.nn.arguments import described, joined, require_same_device, require_tensor
+from voxcli.nn.arguments import described, joined, refuse_forward_mode, require_same_device, require_tensor
 from voxcli.nn.groups import Groups
 
 REDUCTIONS = ("sum", "mean", "max", "min")
@@ -79,5 +78,4 @@ def _check(table: Tensor, name: str, groups: Groups) -> None:
     if not isinstance(groups, Groups):
         raise UsageError(f"the groups are a {type(groups).__name__}; give what group or group_cells returns")
     require_same_device(table, name, groups.index, "groups")
-    if forward_ad.unpack_dual(table).tangent is not None:  # torch would take it for zero, with no error
-        raise UsageError("voxcli.nn has no forward-mode derivatives; use backward or torch.autograd.grad")
+    refuse_forward_mode(table)

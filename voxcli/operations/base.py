@@ -27,6 +27,7 @@ class Outcome(ABC, Generic[Result]):
 
     warnings: Warnings = ()
     chunks: Sequence[Chunk] = ()  # the points that went in, if they were in memory at once
+    input_rows: Any = None  # with a point map, those that the steps left, in their new order. None is all
     storage: Storage | None = None  # if it was streamed
 
     @abstractmethod

@@ -31,8 +31,8 @@ class Finished(NamedTuple):
     chunks: Sequence[Chunk] = ()
 
 
-def compute(operation: Operation[Result], job: Job) -> tuple[Result, Sequence[Chunk]]:
-    """The result, which carries all the warnings, and the points that went into it."""
+def compute(operation: Operation[Result], job: Job) -> tuple[Result, Outcome[Result]]:
+    """The result, which carries all the warnings, and the outcome, which has the points that went in."""
     job, unchanged = _corrected(job)
     outcome = operation.outcome(job)
     if unchanged is not None:
@@ -43,7 +43,7 @@ def compute(operation: Operation[Result], job: Job) -> tuple[Result, Sequence[Ch
         warnings += (not_used("memory_limit", f"only voxcli {operation.name} and voxcli batch stream"),)
     if warnings != result.notices:
         result = with_members(result, notices=tuple(dict.fromkeys(warnings)))
-    return result, outcome.chunks
+    return result, outcome
 
 
 def run(

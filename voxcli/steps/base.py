@@ -99,6 +99,10 @@ class Step:
         """The same points with other values."""
         return chunk
 
+    def apply_with_gradients(self, chunk: Chunk) -> Chunk:
+        """For a cloud of tensors. Only the gradients are used, so the values' last bits may differ."""
+        return self.apply(chunk)
+
 
 class Filter(Step):
     def keeps(self, chunk: Chunk) -> Array:

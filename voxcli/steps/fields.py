@@ -10,7 +10,7 @@ import numpy as np
 
 from voxcli.cloud import XYZ, Cloud, Sensors
 from voxcli.steps.base import Chunk, NativeScan, Step
-from voxcli.support.arrays import cast, dtype_of, full, on_device_of, on_host
+from voxcli.support.arrays import cast, dtype_of, full, library, on_device_of, on_host
 from voxcli.support.polar import to_polar
 
 
@@ -53,6 +53,12 @@ class Tanh(Step):
             {name: on_device_of(values, np.tanh(on_host(values))) for name, values in columns.items()}
         )
 
+    def apply_with_gradients(self, chunk: Chunk) -> Chunk:
+        xp = library(chunk.cloud["x"])
+        return chunk.with_fields(
+            {chunk.cloud.resolve(name): xp.tanh(chunk.cloud[name]) for name in self.fields}
+        )
+
     def add_to(self, scan: NativeScan) -> None:
         scan.chunk, scan.scale = self.apply(scan.scale.apply(scan.chunk) if scan.scale else scan.chunk), None
 
@@ -84,3 +90,10 @@ class Polar(Step):
     def apply(self, chunk: Chunk) -> Chunk:
         radius, angle = to_polar(cast(chunk.cloud["x"], np.float32), cast(chunk.cloud["y"], np.float32))
         return chunk.with_fields({"radius": radius, "angle": angle})
+
+    def apply_with_gradients(self, chunk: Chunk) -> Chunk:
+        """A point on the axis has none, and gets zero."""
+        x, y, xp = chunk.cloud["x"], chunk.cloud["y"], library(chunk.cloud["x"])
+        on_axis = (x == 0) & (y == 0)
+        x, y = xp.where(on_axis, 1, x), xp.where(on_axis, 0, y)
+        return chunk.with_fields({"radius": xp.hypot(x, y) * ~on_axis, "angle": xp.arctan2(y, x)})

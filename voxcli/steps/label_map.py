@@ -121,6 +121,9 @@ class LabelMap(Step):
     def apply(self, chunk: Chunk) -> Chunk:
         return _renamed(chunk, self.pairs, self.is_for_a_model)
 
+    def apply_with_gradients(self, chunk: Chunk) -> Chunk:
+        return chunk
+
     def add_to(self, scan: NativeScan) -> None:
         scan.chunk = self.apply(scan.chunk)
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.metadata
+import itertools
 import os
 import platform
 from collections.abc import Callable, Iterator
@@ -15,9 +17,10 @@ from numpy.typing import NDArray
 from voxcli import backends
 from voxcli.backends import Backend
 from voxcli.backends.base import first_line
+from voxcli.backends.registry import ON_DEVICES
 from voxcli.cloud import as_cloud
 from voxcli.errors import BackendError, NoFloat64, UsageError
-from voxcli.grid import Grid
+from voxcli.grid import Grid, make_lattice
 from voxcli.operations.voxelize.assembly import voxelize_chunks
 from voxcli.ops import checked as operators
 from voxcli.options.reductions import FOLDS
@@ -25,6 +28,7 @@ from voxcli.options.table import SCATTER_MODES
 from voxcli.request import Request
 from voxcli.steps.base import Chunk
 from voxcli.support.timing import UNTIMED
+from voxcli.tools import layer_check
 
 # The NPU adds in another order. Its sums may be off by this share of the sum of their terms' magnitudes,
 # for every thousand terms: the rounding errors of the reference's own running sum pile up.
@@ -134,6 +138,21 @@ def _operators(random: Any) -> Iterator[Case]:
         yield _operator(f"trunc, {dtype}", operators.trunc, np.array(edges, dtype))
 
 
+def _layers(random: Any) -> Iterator[Case]:
+    """Of `voxcli.nn`. The values are quarters, which often tie, and whose sums are exact in any order."""
+    lattice = make_lattice(Grid(1, (0, 0, 0, 3, 3, 1)), "float32")
+    points, batch = random.randint(1, 99, (3000, 70)) / 4, random.choice([0, 1, 3], 3000)
+    points[:, :3] = random.randint(-1, (14, 14, 4), (3000, 3)) / 4
+    points[::2, :3] = 0.5  # a crowded voxel in each cloud
+
+    def run(reduce: str, dtype: str, backend: Any) -> Arrays:
+        job = points.astype(dtype), batch, lattice, reduce
+        return layer_check.in_numpy(*job) if backend.name == "numpy" else layer_check.on_device(backend, *job)
+
+    for reduce, dtype in itertools.product(("sum", "mean", "max", "min"), ("float32", "float16")):
+        yield Case(f"nn.scatter {reduce}, {dtype}", functools.partial(run, reduce, dtype))
+
+
 def _difference(actual: NDArray[Any], expected: NDArray[Any], magnitudes: NDArray[Any] | None) -> str | None:
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"{actual.dtype} {list(actual.shape)} instead of {expected.dtype} {list(expected.shape)}"
@@ -168,7 +187,8 @@ def _outcome(case: Case, backend: Backend) -> tuple[str, str | None]:
 def check(backend: Backend) -> list[dict[str, Any]]:
     """Each case's `result` (pass, fail, or refused for float64 on a device that has none) and `detail`."""
     random = np.random.RandomState(0)
-    outcomes = {case.name: _outcome(case, backend) for case in (*_jobs(random), *_operators(random))}
+    cases = *_jobs(random), *_operators(random), *(_layers(random) if backend.name in ON_DEVICES else ())
+    outcomes = {case.name: _outcome(case, backend) for case in cases}
     return [{"case": name, "result": result, "detail": detail} for name, (result, detail) in outcomes.items()]
 
 

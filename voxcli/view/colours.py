@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from voxcli.errors import UsageError
 from voxcli.support.casting import holds
-from voxcli.support.meanings import COLOUR, find
 from voxcli.view.classes import ClassScheme, fitting
 from voxcli.view.framing import sample
 from voxcli.voxels import Voxels
@@ -138,25 +137,6 @@ class Colouring:
         return f"{self.title}, {self.remark}" if self.remark else self.title
 
 
-def _true_colours(result: Voxels) -> Pixels | None:
-    fields = result.record.fields
-    names = find(fields, COLOUR)
-    if not names or result.record.request.reduce == "std":
-        return None
-    rgb = result.features[:, [fields.index(name) for name in names]].astype(np.float64)
-    if result.record.request.reduce == "sum":
-        rgb /= result.counts[:, None]
-    elif result.record.request.reduce == "prod":
-        if np.isinf(rgb).any():
-            return None
-        rgb = np.abs(rgb) ** (1 / result.counts[:, None])
-    rgb = np.nan_to_num(rgb, posinf=0, neginf=0)
-    # A field's type says little: LAS files often keep 8-bit values in their 16-bit fields.
-    brightest = rgb.max(initial=0)
-    white = 1 if brightest < 1.5 else 255 if brightest < 256 else 65535
-    return np.clip(rgb * (255 / white), 0, 255).round().astype(np.uint8)
-
-
 def _are_classes(values: NDArray[Any]) -> bool:
     distinct = np.unique(values)
     return len(distinct) <= len(CLASSES) and holds(np.int64, distinct)
@@ -171,7 +151,7 @@ def colourings(
         yield "height", "height", "linear", heights
         if counted:
             yield "count", "points per voxel", "log", result.counts
-        if (rgb := _true_colours(result)) is not None:
+        if (rgb := result.colours()) is not None:
             yield "rgb", "true colour", "rgb", rgb
         if result.labels is not None:
             yield "label", "label", "classes", result.labels

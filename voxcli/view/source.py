@@ -113,15 +113,15 @@ class CloudViewer:
             grid = Grid(_voxel_size_for(chunks, request), request.grid.range, request.grid.origin)
             self.settings, self._sized = self.settings.with_request(request.replace(grid=grid)), True
         backend = backends.shared(request.backend, request.device)
-        result, read = compute(
+        result, outcome = compute(
             OPERATION, Job(sample, self.settings, backend, UNTIMED, kept=kept, wants="points")
         )
         self.warnings |= dict.fromkeys(result.notices)
         dataset = look.dataset or suggested_by([sample.scans[0].labels, sample.labels])
-        scene = make_scene(title, result, read, look._replace(dataset=dataset))
+        scene = make_scene(title, result, outcome.chunks, look._replace(dataset=dataset))
         if self.boxes is None:
             return scene
-        objects = objects_of(self.boxes, sample, read, result)
+        objects = objects_of(self.boxes, sample, outcome.chunks, result)
         # The views open on every box that has points, and the close-up on those that have voxels.
         frame = functools.reduce(
             widened, (bounds(box.corners[None]) for box in objects if box.points), scene.frame

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from voxcli.errors import BackendError, install_hint
+from voxcli.errors import BackendError
+from voxcli.support.open3d import import_open3d
 from voxcli.view.framing import EDGES, corners, span
 from voxcli.view.mesh import triangles
 from voxcli.view.overlay import FATES
@@ -28,18 +29,7 @@ def require_open3d() -> Any:
     """The `open3d` module, if it has a display to draw on."""
     if not has_display():
         raise BackendError(f"--window needs a display and there is none; connect with ssh -X, {_INSTEAD}")
-    try:
-        import open3d
-    except ModuleNotFoundError as error:
-        raise BackendError(
-            f"--window needs Open3D ({error}); {install_hint('open3d')}, {_INSTEAD}"
-        ) from error
-    except (ImportError, OSError) as error:
-        raise BackendError(
-            f"Open3D lacks a system library ({error}); run apt install libgl1 libegl1 libusb-1.0-0, "
-            f"{_INSTEAD}"
-        ) from error
-    return open3d
+    return import_open3d("--window", f", {_INSTEAD}")
 
 
 def show(scene: Scene) -> None:

@@ -104,4 +104,4 @@ class DeviceLayer(Layer):
         channels = values.shape[1]
         padded = values.new_zeros(len(index) + 1, channels)  # the winner -1 writes to the last row
         padded[winners, torch.arange(channels, device=values.device)] = values
-        return padded[:-1]
+        return padded[:-1].detach()  # autograd forbids changing an operator's result in place if it is a view

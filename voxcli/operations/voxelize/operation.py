@@ -48,6 +48,7 @@ class VoxelizeOutcome(Outcome[Voxels]):
         crs, about_crs = system_of(done.source, request)
         done.record = done.record if crs is None else done.record._replace(crs=crs)
         self.chunks, self.storage, self.warnings = done.chunks, done.storage, notices + about_crs
+        self.input_rows = done.input_rows
         if job.sample.scans[0].cloud is None:  # a program that passes its own points has prepared them itself
             self.warnings = (*job.settings.model_warnings(done.source), *self.warnings)
         # Otherwise the rows are finished or read only as they are written.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,7 +13,10 @@ from voxcli import backends
 from voxcli.backends import Backend
 from voxcli.backends.torch.staged import StagedBackend
 from voxcli.cloud import Cloud, as_cloud
+from voxcli.operations.base import Outcome
 from voxcli.request import Request
+from voxcli.settings.values import Settings
+from voxcli.sources.arguments import column_layouts
 from voxcli.support.arrays import on_host, widened
 from voxcli.voxels import Voxels
 
@@ -37,18 +41,30 @@ def cloud_for(
 
 def voxelize_tensor(
     points: Tensor,
-    request: Request,
+    settings: Settings,
     own: Backend | None,
-    layouts: Sequence[tuple[str, ...]],
-    voxelize: Callable[[Cloud, Backend], Voxels],
-) -> Voxels:
+    voxelize: Callable[[Cloud, Backend, Settings], tuple[Voxels, Outcome[Voxels]]],
+) -> Voxels[Any]:
     """Calls `voxelize` with the backend that suits the tensor, and brings the result to the tensor's device.
 
     `own` is the caller's instance of the request's backend, which is used unless the tensor is elsewhere.
     """
+    request, is_tracked = settings.request, points.requires_grad and torch.is_grad_enabled()
+    if is_tracked:
+        settings = settings.with_request(request.replace(point_map=True))
     choice = backends.for_tensor(request.backend, request.device, str(points.device))
     backend = own if own and choice == (request.backend, request.device) else backends.shared(*choice)
     with backend.hardware.working() if isinstance(backend, StagedBackend) else torch.no_grad():
-        result = voxelize(cloud_for(backend, points, request, layouts), backend)
+        cloud = cloud_for(backend, points, request, column_layouts(settings))
+        result, outcome = voxelize(cloud, backend, settings)
     moved = {name: torch.as_tensor(array, device=points.device) for name, array in result.arrays().items()}
-    return dataclasses.replace(result, **moved)
+    result = dataclasses.replace(result, **moved)
+    if not is_tracked:
+        return result
+    from voxcli.operations.voxelize.gradients import with_gradients
+
+    result = with_gradients(result, points, outcome.chunks[0], outcome.input_rows)
+    if request.point_map:
+        return result
+    record = result.record._replace(request=result.record.request.replace(point_map=False))
+    return dataclasses.replace(result, point_to_voxel=None, record=record)
