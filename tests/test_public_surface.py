@@ -26,7 +26,7 @@ PINNED = {name: words.split() for name, _, words in (line.partition(":") for lin
 MANUAL = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
 DOCUMENTED = set(re.findall(r"[\w-]+", " ".join(re.findall(r"```.*?```|`[^`]+`", MANUAL, re.DOTALL))))
 # Programs get these from voxcli, and the manual shows no way to make one.
-RESULTS = ("Batch", "Downsampled", "Occupancy", "Voxels")
+RESULTS = ("Batch", "Downsampled", "Groups", "Occupancy", "Voxels")
 
 # The members that the docs list. The classes have others, for voxcli's own use.
 MEMBERS = {
@@ -45,9 +45,12 @@ MEMBERS = {
         "warnings",
         "centers",
         "to_points",
+        "spatial_shape",
+        "to_open3d",
     ],
     "Occupancy": ["state", "labels", "hits", "passes", "sensors", "meta", "warnings", "centers", "totals"],
-    "Batch": ["batch_size", "coords", "features", "counts", "to", "pin_memory"],
+    "Batch": ["batch_size", "coords", "features", "counts", "to", "pin_memory", "spatial_shape", "to_points"],
+    "Groups": ["coords", "index", "counts", "batch_size", "spatial_shape"],
     "Downsampled": ["cloud", "counts", "source_rows", "rules", "warnings"],
     "GridSample": ["__call__"],
     "Voxelizer": ["from_preset", "from_config", "load", "__call__"],
@@ -81,12 +84,15 @@ def python_surface():
         ),
         "presets": sorted(presets()),
     }
-    for module in map(importlib.import_module, ("voxcli", "voxcli.ops", "voxcli.compat", "voxcli.backends")):
+    for package in ("", ".ops", ".nn", ".compat", ".backends"):
+        module = importlib.import_module(f"voxcli{package}")
         found[module.__name__] = sorted(module.__all__)
         for name in module.__all__:
             value = getattr(module, name)
             if isinstance(value, type) and issubclass(value, Exception):
                 found[name] = [base.__name__ for base in value.__bases__]
+            elif package == ".nn" and name not in RESULTS:  # `ops` has a `scatter` too
+                found[f"nn.{name}"] = arguments(value)
             elif name == "Cloud":
                 found[name] = arguments(value)[:1]
             elif callable(value) and name not in RESULTS:

@@ -21,6 +21,12 @@ HOST_VARIANTS = [
 DEVICE_VARIANTS = ["torch", "torch-steps", "cuda", "ascend"]
 DEVICE_VARIANTS += [f"torch-{device}" for device in ("cuda", "mps", "npu") if runs_here("torch", device)]
 
+# Triton compiles or interprets from the moment it is imported, which torch does at any operator of voxcli.nn.
+if not runs_here("cuda"):
+    with pytest.MonkeyPatch.context() as early, contextlib.suppress(ImportError):
+        early.setenv("TRITON_INTERPRET", "1")
+        import triton.language  # noqa: F401
+
 
 def arrange(patch, name, forced):
     """Real hardware where there is some; otherwise Triton's interpreter and the NPU's stand-in."""

@@ -1,5 +1,6 @@
 """What a type checker and an editor see of the Python calls."""
 
+import importlib.util
 import inspect
 import os
 import re
@@ -117,8 +118,10 @@ FUNCTIONS = [
     *(voxcli.Grid, voxcli.Voxelizer, voxcli.Voxelizer.from_preset, voxcli.Voxelizer.from_config),
     *(voxcli.Voxelizer.__call__, voxcli.Voxelizer.load, voxcli.Voxels.to_points, voxcli.Cloud.with_fields),
     *(voxcli.Batch.to, voxcli.Occupancy.centers, voxcli.compat.accelerate, voxcli.compat.sparse_quantize),
-    *(voxcli.compat.GridSample, voxcli.compat.Point2VoxelCPU3d),
+    *(voxcli.compat.GridSample, voxcli.compat.Point2VoxelCPU3d, voxcli.Batch.to_points),
 ]
+if importlib.util.find_spec("torch"):
+    FUNCTIONS += [getattr(voxcli.nn, name) for name in voxcli.nn.__all__ if name != "Groups"]
 
 
 @pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__qualname__)

@@ -99,13 +99,17 @@ def _cloud_numbers(clouds: Tensor | Sequence[Tensor], table: Tensor) -> tuple[Te
     return torch.cat(parts), len(clouds)
 
 
-def _groups(
-    coords: Tensor, index: Tensor, counts: Tensor, order: Tensor, batch_size: int, z: int, y: int, x: int
-) -> Groups:
+def _groups(coords: Tensor, index: Tensor, counts: Tensor, order: Tensor, extent: Tensor) -> Groups:
+    _, batch_size, z, y, x = extent.shape
     return Groups(coords, index, counts, order, batch_size, (z, y, x))
 
 
-_RESULTS = "(Tensor, Tensor, Tensor, Tensor, SymInt, SymInt, SymInt, SymInt)"
+def _extent(like: Tensor, batch_size: int, spatial_shape: Sequence[int]) -> Tensor:
+    """An empty tensor whose shape carries the sizes. Torch cannot save an operator that gives ints."""
+    return like.new_empty_strided((0, batch_size, *spatial_shape), (0,) * 5, dtype=torch.int32)
+
+
+_RESULTS = "(Tensor, Tensor, Tensor, Tensor, Tensor)"
 
 
 @torch.library.custom_op(
@@ -114,7 +118,7 @@ _RESULTS = "(Tensor, Tensor, Tensor, Tensor, SymInt, SymInt, SymInt, SymInt)"
     schema="(Tensor points, Tensor? batch, SymInt? batch_size, float[] voxel_size, float[]? range, "
     f"float[]? origin) -> {_RESULTS}",
 )
-def _group(points: Tensor, batch: Tensor | None, batch_size: int | None, *grid: Any) -> tuple[Any, ...]:
+def _group(points: Tensor, batch: Tensor | None, batch_size: int | None, *grid: Any) -> tuple[Tensor, ...]:
     check_size("the batch", len(points))
     if batch is not None and len(batch) != len(points):
         raise DataError(
@@ -124,11 +128,11 @@ def _group(points: Tensor, batch: Tensor | None, batch_size: int | None, *grid: 
     layer, xyz = layer_on(points.device), points[:, :3].to(total_type(points))
     lattice = _lattice(Grid(*grid), points, lambda: layer.bounds(xyz) if len(xyz) else None)
     grouping = layer.group(xyz.to(getattr(torch, lattice.dtype)), batch, batch_size, lattice)
-    return *grouping, batch_size, *lattice.shape[::-1]
+    return *grouping, _extent(points, batch_size, lattice.shape[::-1])
 
 
 @_group.register_fake
-def _(points: Tensor, batch: Tensor | None, batch_size: int | None, *grid: Any) -> tuple[Any, ...]:
+def _(points: Tensor, batch: Tensor | None, batch_size: int | None, *grid: Any) -> tuple[Tensor, ...]:
     shape = None if grid[1] is None else _lattice(Grid(*grid), points, lambda: None).shape[::-1]
     return _fake_results(points, 1 if batch is None and batch_size is None else batch_size, shape)
 
@@ -140,7 +144,7 @@ def _(points: Tensor, batch: Tensor | None, batch_size: int | None, *grid: Any) 
 )
 def _group_cells(
     cells: Tensor, batch_size: int | None, spatial_shape: Sequence[int] | None
-) -> tuple[Any, ...]:
+) -> tuple[Tensor, ...]:
     check_size("the batch", len(cells))
     batch = cells[:, 0] if cells.shape[1] == 4 else None
     highest = cells.amax(0).tolist() if len(cells) else [-1] * cells.shape[1]
@@ -157,25 +161,28 @@ def _group_cells(
         raise DataError(
             f"the cells need a spatial_shape of {needed}, and it is {list(spatial_shape)}; raise it"
         )
-    return *grouping, batch_size, *(spatial_shape or needed)
+    return *grouping, _extent(cells, batch_size, spatial_shape or needed)
 
 
 @_group_cells.register_fake
-def _(cells: Tensor, batch_size: int | None, spatial_shape: Sequence[int] | None) -> tuple[Any, ...]:
+def _(cells: Tensor, batch_size: int | None, spatial_shape: Sequence[int] | None) -> tuple[Tensor, ...]:
     return _fake_results(
         cells, 1 if cells.shape[1] == 3 and batch_size is None else batch_size, spatial_shape
     )
 
 
-def _fake_results(points: Tensor, batch_size: int | None, shape: Sequence[int] | None) -> tuple[Any, ...]:
+def _fake_results(points: Tensor, batch_size: int | None, shape: Sequence[int] | None) -> tuple[Tensor, ...]:
     """None stands for what only the values can tell."""
     unknown = torch.library.get_ctx().new_dynamic_size
     voxels = unknown()
     return (
         *(points.new_empty(size, dtype=torch.int32) for size in ((voxels, 4), (points.shape[0],), (voxels,))),
         points.new_empty(unknown(), dtype=torch.int64),
-        unknown() if batch_size is None else batch_size,
-        *(shape or [unknown(min=1) for _ in range(3)]),
+        _extent(
+            points,
+            unknown() if batch_size is None else batch_size,
+            shape or [unknown(min=1) for _ in range(3)],
+        ),
     )
 
 

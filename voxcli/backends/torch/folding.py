@@ -31,7 +31,7 @@ SEGMENT_DEVICES = ("cpu", "cuda")
 
 def total_type(values: Tensor) -> torch.dtype:
     """What floats are reduced in. In half precision a sum overflows or stalls, and a count rounds."""
-    return torch.promote_types(values.dtype, torch.float32)
+    return torch.float64 if values.dtype == torch.float64 else torch.float32
 
 
 def fold_segments(values: Tensor, counts: Tensor, how: str) -> Tensor:

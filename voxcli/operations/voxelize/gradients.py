@@ -12,7 +12,7 @@ import functools
 import torch
 from torch import Tensor
 
-from voxcli.backends.torch.folding import fold_in_pairs
+from voxcli.backends.torch.folding import fold_in_pairs, total_type
 from voxcli.backends.torch.grouping import Segments
 from voxcli.cloud import Cloud, Columns
 from voxcli.nn import operators
@@ -66,9 +66,7 @@ def _after_steps(
     """The `fields` of the points in `rows`, as the steps leave them, of the type and device of `like`."""
     table, first = points if rows is None else points[rows], chunk.cloud["x"]
     # Where the steps ran before: some need a float64, which the device may lack.
-    table = table.to(
-        first.device if is_tensor(first) else "cpu", torch.promote_types(table.dtype, torch.float32)
-    )
+    table = table.to(first.device if is_tensor(first) else "cpu", total_type(table))
     chunk = Chunk(Cloud(Columns(table, chunk.cloud.names)), options=chunk.options)
     for step in steps_of(request, chunk.options):
         chunk = chunk if isinstance(step, Filter) else step.apply_with_gradients(chunk)
