@@ -24,7 +24,7 @@ SCANS = [*KITTI, *(DATA / "moving" / "00" / "velodyne" / f"00000{number}.bin" fo
 SIZE, LOW, HIGH = (0.32, 0.32, 40), (-81.92, -81.92, -30), (81.92, 81.92, 10)
 GRID, SIDE = voxcli.Grid(SIZE, (*LOW, *HIGH)), 512
 CASES = (("mean", 4, 4.0), ("sum", 64, 1.8), ("max", 64, 7.0))  # with the least lead over torch
-ROUNDS = 21
+OUTSIDE, ROUNDS = 2**31 - 1, 21
 
 # A contender gives the reduced features and the coordinates.
 Contender = Callable[[Tensor, Tensor, Tensor, str], tuple[Tensor, Tensor]]
@@ -79,10 +79,28 @@ def peer(grouping: Callable[..., tuple[Tensor, ...]], reduction: Callable[..., T
     def contender(points: Tensor, batch: Tensor, features: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
         x, y = (((points[:, axis] - LOW[axis]) / SIZE[axis]).int() for axis in range(2))
         keys, index, counts = grouping((batch * SIDE + y) * SIDE + x)
-        coords = torch.stack([keys // SIDE**2, torch.zeros_like(keys), keys // SIDE % SIDE, keys % SIDE], 1)
-        return reduction(features, index, counts, reduce), coords
+        return reduction(features, index, counts, reduce), coords_of(keys)
 
     return contender
+
+
+def checking_the_range(reduction: Callable[..., Tensor]) -> Contender:
+    """As a model must, and as voxcli does. Points outside share a last row, so no features are copied."""
+
+    def contender(points: Tensor, batch: Tensor, features: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
+        x, y, z = ((points[:, axis] - LOW[axis]) / SIZE[axis] for axis in range(3))
+        inside = (x >= 0) & (x < SIDE) & (y >= 0) & (y < SIDE) & (z >= 0) & (z < 1)
+        keys, index, counts = by_unique(
+            torch.where(inside, (batch * SIDE + y.int()) * SIDE + x.int(), OUTSIDE)
+        )
+        reduced = reduction(features, index, counts, reduce)
+        return (reduced[:-1], coords_of(keys[:-1])) if keys[-1] == OUTSIDE else (reduced, coords_of(keys))
+
+    return contender
+
+
+def coords_of(keys: Tensor) -> Tensor:
+    return torch.stack([keys // SIDE**2, torch.zeros_like(keys), keys // SIDE % SIDE, keys % SIDE], 1)
 
 
 def contenders(reduce: str) -> dict[tuple[str, str], Contender]:
@@ -91,6 +109,7 @@ def contenders(reduce: str) -> dict[tuple[str, str], Contender]:
     found: dict[tuple[str, str], Contender] = {("voxcli", ""): ours}
     for column, grouping in (("torch", by_unique), ("table", by_table)):
         found |= {(column, form.__name__): peer(grouping, form) for form in forms}
+    found |= {("checked", form.__name__): checking_the_range(form) for form in forms}
     if torch_scatter:
         found["torch_scatter", ""] = peer(by_unique, with_torch_scatter)
     return found
@@ -165,7 +184,7 @@ def case(reduce: str, channels: int, target: float | None) -> list[str]:
         best["torch"][1],
         *(
             f"{leads[column]:.1f}x" if column in leads else ""
-            for column in ("torch", "table", "torch_scatter")
+            for column in ("torch", "checked", "table", "torch_scatter")
         ),
         verdict(leads["torch"], target),
         f"{memory['voxcli'] >> 20} against {memory['torch'] >> 20}",
@@ -181,6 +200,7 @@ def main() -> None:
         "torch",
         "Its form",
         "Lead",
+        "With a range check",
         "Over a table",
         "Over torch_scatter",
         "Target",

@@ -91,3 +91,18 @@ def test_constants_go_to_a_gpu_from_pinned_memory(monkeypatch):
         mock.call.pin_memory(),
         mock.call.pin_memory().to(device.place, non_blocking=True),
     ]
+
+
+@pytest.mark.parametrize("reduce", ["sum", "max"])
+def test_the_layer_waits_only_to_group(resident, reduce):
+    from device_work import counted
+
+    from voxcli.backends.torch.layer import DeviceLayer
+    from voxcli.grid import make_lattice
+
+    layer, lattice = DeviceLayer(backends.shared("cuda", None)), make_lattice(voxcli.Grid(2, BOX), "float32")
+    _, index, counts, order = layer.group(resident[:, :3], None, 1, lattice)
+    with counted() as work:
+        reduced, winners = layer.scatter(resident, index, counts, order, reduce)
+        layer.gather(reduced, index, 0) if winners is None else layer.to_winners(reduced, winners, index)
+    assert not work.waits and work.operations.count("fold_groups") == 1

@@ -61,7 +61,7 @@ def test_opcheck_of_every_call(monkeypatch, backend):
         nn.scatter(features.bfloat16(), groups)
         nn.gather(groups.counts, groups, -1)
     names = {operator.name().removeprefix("voxcli::") for operator, _ in calls}
-    assert names == {"group", "group_cells", "scatter", "gather", "to_winners", "dense"}
+    assert names == {"group", "group_cells", "scatter", "gather", "to_winners", "dense", "from_dense"}
     for operator, arguments in calls:
         is_tracked = "group" not in operator.name() and arguments[0].is_floating_point()
         torch.library.opcheck(operator, (arguments[0].detach().requires_grad_(is_tracked), *arguments[1:]))

@@ -154,8 +154,31 @@ def _new_dense(values: Tensor, coords: Tensor, batch_size: int, spatial_shape: S
 
 
 def _dense_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    return gradient[_places(*ctx.saved_tensors)], None, None, None
+    return from_dense(gradient, *ctx.saved_tensors), None, None, None
 
 
 dense.register_fake(_new_dense)
 dense.register_autograd(_dense_backward, setup_context=_save_second)
+
+
+@torch.library.custom_op("voxcli::from_dense", mutates_args=())
+def from_dense(grid: Tensor, coords: Tensor) -> Tensor:
+    """The gradient of `dense`. As plain indexing, torch 2.6 compiles it with the wrong strides."""
+    return grid[_places(coords)].contiguous()
+
+
+def _new_from_dense(grid: Tensor, coords: Tensor) -> Tensor:
+    return grid.new_empty(coords.shape[0], grid.shape[1])
+
+
+def _save_for_from_dense(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
+    ctx.batch_size, _, *ctx.spatial_shape = inputs[0].shape
+    ctx.save_for_backward(inputs[1])
+
+
+def _from_dense_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    return dense(gradient, *ctx.saved_tensors, ctx.batch_size, ctx.spatial_shape), None
+
+
+from_dense.register_fake(_new_from_dense)
+from_dense.register_autograd(_from_dense_backward, setup_context=_save_for_from_dense)

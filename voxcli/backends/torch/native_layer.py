@@ -32,7 +32,7 @@ class NativeLayer(Layer):
             batch = batch.int()
         clouds = None if batch is None else _array(batch.contiguous())
         if arrays := self._backend.group_batch(_array(xyz), clouds, lattice, torch.get_num_threads()):
-            return Grouping(*map(torch.from_numpy, (*arrays, np.empty(0, np.int64))))
+            return Grouping(*map(_tensor, (*arrays, np.empty(0, np.int64))))
         assert batch is not None
         batch, order = batch.sort(stable=True)
         grouping = self.group(xyz.index_select(0, order), batch, batch_size, lattice)
@@ -47,7 +47,7 @@ class NativeLayer(Layer):
         for axis, column in enumerate(_array(cells).T[::-1]):  # NumPy is slow over short rows
             xyz[:, axis] = column
         unit = Lattice(dtype, (1.0,) * 3, (0.0,) * 3, (0,) * 3, tuple(shape[::-1]))
-        return self.group(torch.from_numpy(xyz), batch, batch_size, unit)
+        return self.group(_tensor(xyz), batch, batch_size, unit)
 
     def scatter(
         self, features: Tensor, index: Tensor, counts: Tensor, order: Tensor, reduce: str
@@ -58,20 +58,20 @@ class NativeLayer(Layer):
         winners = _new(shape, np.int32) if reduce in ("max", "min") else None
         how, threads = FOLDS.index(reduce), torch.get_num_threads()
         native.reduce_by_voxel(table, _array(index), _array(counts), how, threads, reduced, winners)
-        return torch.from_numpy(reduced), None if winners is None else torch.from_numpy(winners)
+        return _tensor(reduced), None if winners is None else _tensor(winners)
 
     def gather(self, values: Tensor, index: Tensor, fill: float) -> Tensor:
         table, filler = _array(values), _array(values.new_full(values.shape[1:], fill))
         copies = _new((len(index), table.shape[1]), table.dtype)
         threads = torch.get_num_threads()
         native.copy_to_points(_bytes(table), _bytes(filler), _array(index), threads, _bytes(copies))
-        return torch.from_numpy(copies).view(values.dtype)
+        return _tensor(copies).view(values.dtype)
 
     def to_winners(self, values: Tensor, winners: Tensor, index: Tensor) -> Tensor:
         table = _array(values.contiguous())
         copies = _new((len(index), table.shape[1]), table.dtype)
         native.copy_to_winners(table, _array(winners), _array(index), torch.get_num_threads(), copies)
-        return torch.from_numpy(copies).view(values.dtype)
+        return _tensor(copies).view(values.dtype)
 
 
 def _new(shape: tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:
@@ -89,3 +89,9 @@ def _array(tensor: Tensor) -> NDArray[Any]:
 
 def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     return np.ascontiguousarray(array).view(np.uint8)
+
+
+def _tensor(array: NDArray[Any]) -> Tensor:
+    """It shares the array's memory. NumPy gives an empty array strides that a compiled model would reject."""
+    tensor = torch.from_numpy(array)
+    return tensor if array.size else tensor.new_empty(array.shape)
