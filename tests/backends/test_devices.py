@@ -78,11 +78,12 @@ JOBS = {
 }
 
 
-def assert_same_result(result, expected, place):
+def assert_same_result(result, expected, place, is_tracked=False):
     assert (result.meta, result.warnings) == (expected.meta, expected.warnings)
     assert result.arrays().keys() == expected.arrays().keys()
     for name, tensor in result.arrays().items():
-        assert tensor.device == place and tensor.is_contiguous() and not tensor.requires_grad, name
+        assert tensor.device == place and tensor.is_contiguous(), name
+        assert tensor.requires_grad == (is_tracked and tensor.is_floating_point()), name
         assert_same_bits(as_array(tensor), getattr(expected, name))
 
 
@@ -94,7 +95,8 @@ def test_a_tensor_is_voxelized_where_it_is(device_backend, place, job):
         before = as_array(points).copy()
         with NoDownloads():
             result = voxcli.voxelize(points, grid, backend=device_backend, **options)
-        assert_same_result(result, voxcli.voxelize(before, grid, backend="numpy", **options), place)
+        expected = voxcli.voxelize(before, grid, backend="numpy", **options)
+        assert_same_result(result, expected, place, is_tracked=job != "no features")
         assert_same_bits(as_array(points), before)
 
 

@@ -32,7 +32,8 @@ class NativeLayer(Layer):
             batch = batch.int()
         clouds = None if batch is None else _array(batch.contiguous())
         if arrays := self._backend.group_batch(_array(xyz), clouds, lattice, torch.get_num_threads()):
-            return Grouping(*map(_tensor, (*arrays, np.empty(0, np.int64))))
+            coords, index, counts = map(_tensor, arrays)
+            return Grouping(coords, index, counts, index.new_empty(0, dtype=torch.int64))
         assert batch is not None
         batch, order = batch.sort(stable=True)
         grouping = self.group(xyz.index_select(0, order), batch, batch_size, lattice)
