@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,7 +30,7 @@ def format_numbers(values: Iterable[float]) -> str:
 def _numbers(
     name: str, values: ArrayLike, counts: tuple[int, ...], form: str, endless_z: bool = False
 ) -> tuple[float, ...]:
-    # Plain numbers go without NumPy, so that torch.compile can trace a model that makes a `Grid`.
+    # Plain numbers go without NumPy and `math`, so that torch.compile can trace a model that makes a `Grid`.
     items: Any = values if isinstance(values, (list, tuple)) else [values]
     try:
         if not all(isinstance(item, (int, float)) for item in items):
@@ -39,7 +40,8 @@ def _numbers(
         raise UsageError(f"the {name} {values!r} is not made of numbers; give {form}") from None
     if len(numbers) not in counts:
         raise UsageError(f"the {name} {format_numbers(numbers)} has {len(numbers)} numbers; give {form}")
-    if not all(map(math.isfinite, numbers[:2] if endless_z and numbers[2:] == (math.inf,) else numbers)):
+    limited = numbers[:2] if endless_z and len(numbers) == 3 and numbers[2] > sys.float_info.max else numbers
+    if not all(abs(number) <= sys.float_info.max for number in limited):
         raise UsageError(f"the {name} {format_numbers(numbers)} is not finite; give {form}")
     return numbers
 

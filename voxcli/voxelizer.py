@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from voxcli import backends, moved
 from voxcli.backends import Backend
+from voxcli.errors import UsageError
 from voxcli.grid import Grid
 from voxcli.job import Job
 from voxcli.operations.base import Outcome
@@ -25,7 +26,7 @@ from voxcli.settings.keywords import from_keywords, merged
 from voxcli.settings.values import Settings
 from voxcli.sources.arguments import as_inputs
 from voxcli.sources.samples import find_sample
-from voxcli.support.arrays import is_tensor
+from voxcli.support.arrays import is_tensor, needs_gradients
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Voxels
 from voxcli.warning import warn_caller
@@ -118,6 +119,11 @@ def _voxelize(
         from voxcli.operations.voxelize.tensors import voxelize_tensor
 
         return voxelize_tensor(points, settings, own, the_long_way)
+    if isinstance(points, list | tuple) and any(map(needs_gradients, points)):
+        raise UsageError(
+            "a list of scans is merged in NumPy, which would drop their gradients; join them with torch.cat, "
+            "make a batch with voxcli.nn.group, or detach them"
+        )
     result, outcome = the_long_way(points, own or backends.shared(request.backend, request.device), settings)
     if shortcut is not None:
         shortcut.learn(points, outcome.chunks[0].cloud, result)

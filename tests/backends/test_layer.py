@@ -123,7 +123,13 @@ def test_grouping_cells(layer_device, data, columns, highest):
 )
 def test_reductions_and_their_gradients(layer_device, reduce, dtype, channels):
     if dtype == "float64" and not has_float64(layer_device):
-        pytest.skip("inapplicable: the device has no float64")
+        for call in (
+            lambda doubles: nn.scatter(doubles, nn.group(doubles.float(), GRID), reduce),
+            lambda doubles: nn.group(doubles + 5e6, voxcli.Grid(0.1)),
+        ):
+            with pytest.raises((voxcli.BackendError, TypeError), match="float64"):  # MPS refuses for itself
+                call(torch.zeros(9, 3, dtype=torch.float64, device=layer_device))
+        return
     random, points, batch = np.random.RandomState(channels), cloud(0, 400), np.arange(400) // 150
     members, wide = members_by_grid(points, batch), "f8" if dtype == "float64" else "f4"
     # Quarters often tie, and their sums are exact in the NPU's order too.
@@ -179,7 +185,7 @@ def test_half_precision_is_summed_in_float32(layer_device, dtype):
     [
         ("float32", (3,), math.nan),
         ("int64", (), -1),
-        ("bfloat16", (2, 5), 2),
+        ("bfloat16", (10,), np.float32(2)),
         ("bool", (1,), True),
         ("float32", (0,), 0),
     ],
@@ -207,7 +213,7 @@ def test_empty_clouds_to_a_dense_grid_and_back(layer_device, lengths, reduce):
         torch.tensor(points, device=layer_device, requires_grad=True),
     )
     groups = nn.group(table.split(lengths), GRID)
-    grid = nn.dense(nn.scatter(table.split(lengths), groups, reduce), groups)
+    grid = nn.dense(nn.scatter(table, groups, reduce), groups)
     weights = np.random.RandomState(0).randint(1, 9, (len(lengths), 3, 2, 4, 3)).astype("f4")
     grid.backward(torch.tensor(weights, device=layer_device))
 

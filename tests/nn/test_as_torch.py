@@ -12,6 +12,7 @@ torch = pytest.importorskip("torch")
 nn = voxcli.nn
 
 GRID = voxcli.Grid((1, 1, 4), (0, 0, 0, 3, 2, 4))
+SIZES = [0.75]  # unlike a literal, it is traced as a variable
 REDUCTIONS = ("sum", "mean", "max", "min")
 
 
@@ -74,7 +75,9 @@ def pooled(points, batch):
 
 GROUPINGS = {
     "a batch index": lambda points, batch: [nn.group(points, GRID, batch)],
-    "a list": lambda points, batch: [nn.group([points, points[:0]], voxcli.Grid(1, (0, 0, 0, 3, 3, 3)))],
+    "a list": lambda points, batch: [
+        nn.group([points, points[:0]], voxcli.Grid(SIZES[0], (0, 0, 0, 3, 3, 3)))
+    ],
     "a fitted grid": lambda points, batch: [nn.group(points[None], voxcli.Grid(1.5))],
     "pooling": pooled,
 }
@@ -139,6 +142,21 @@ def test_exporting_saving_and_loading(name):
         torch.testing.assert_close(loaded(*batch_of(count, 1)), model(*batch_of(count, 1)))
 
 
+@pytest.mark.slow
+def test_voxelize_and_the_operators_only_break_the_graph():
+    layer = voxcli.compat.Voxelization(GRID.voxel_size, GRID.range, -1, -1)
+
+    def model(points):
+        return (
+            layer(points * 2),
+            voxcli.voxelize(points, GRID).features + 1,
+            voxcli.ops.dynamic_voxelize(points, GRID),
+        )
+
+    expected = model(POINTS)
+    torch.testing.assert_close(torch.compile(model, backend="eager")(POINTS), expected)
+
+
 def test_autocast():
     model = Encoder(GROUPINGS["a batch index"])
     with torch.autocast("cpu", torch.bfloat16):
@@ -165,7 +183,7 @@ def test_the_three_forms_of_a_batch_agree():
     for clouds in (stacked, list(stacked)):
         groups = nn.group(clouds, GRID)
         assert groups.batch_size == 3 and torch.equal(groups.coords, expected.coords)
-        assert torch.equal(nn.scatter(clouds, groups), nn.scatter(POINTS, expected))
+        assert torch.equal(groups.index, expected.index)
 
 
 def test_sizes_that_the_points_cannot_tell():
@@ -203,39 +221,42 @@ def test_groups_from_the_native_kernels_serve_a_device_s(monkeypatch):
     ("call", "words"),
     [
         (lambda: nn.group(POINTS.numpy(), GRID), "ndarray for the points; give a tensor"),
-        (lambda: nn.group(POINTS[:, :2], GRID), r"float32 \[30, 2\]; give floats that start with x, y and z"),
+        (lambda: nn.group(POINTS[:, :2], GRID), r"float32 \[30, 2\]; give rows that start with x, y and z"),
         (lambda: nn.group(POINTS.long(), GRID), "group_cells"),
-        (lambda: nn.group(POINTS[0], GRID), r"give \[N, C\]"),
+        (lambda: nn.group(POINTS[0], GRID), r"floats, \[N, >=3\]"),
         (lambda: nn.group(POINTS, 0.1), "voxcli.Grid"),
-        (lambda: nn.group([], GRID), "at least one cloud"),
-        (lambda: nn.group([POINTS, POINTS[:, :3]], GRID), "cloud 1 .* same C and type"),
-        (lambda: nn.group([POINTS, POINTS.double()], GRID), "cloud 1 .* same C and type"),
+        (lambda: nn.group([], GRID), "at least one"),
+        (lambda: nn.group([POINTS, POINTS[:, :3]], GRID), r"cloud 1 is float32 \[30, 3\] and the first"),
+        (lambda: nn.group([POINTS, POINTS.double()], GRID), "same columns and type"),
         (lambda: nn.group([POINTS, POINTS.to("meta")], GRID), "on meta .* one device"),
         (lambda: nn.group([POINTS], GRID, BATCH), "leave out batch"),
-        (lambda: nn.group(POINTS, GRID, BATCH.float()), "give int32 or int64"),
+        (lambda: nn.group(POINTS, GRID, BATCH.float()), "tensor of integers"),
         (lambda: nn.group(POINTS, GRID, BATCH[:9]), "9 values for 30 points"),
         (lambda: nn.group(POINTS, GRID, BATCH - 1), "the value -1"),
         (lambda: nn.group(POINTS, GRID, BATCH << 40), "the limit is"),
         (lambda: nn.group(POINTS, GRID, BATCH, batch_size=2), "batch_size is 2"),
+        (lambda: nn.group(POINTS, GRID, BATCH, batch_size=3.0), "give an integer"),
+        (lambda: nn.group(POINTS, GRID, batch_size=2), "goes with a batch index"),
         (lambda: nn.group(POINTS, GRID, BATCH.to("meta")), "one device"),
-        (lambda: nn.group_cells(POINTS), "give int32 or int64"),
-        (lambda: nn.group_cells(GROUPS.coords[:, :2]), r"give \[N, 3\]"),
+        (lambda: nn.group_cells(POINTS), "tensor of integers"),
+        (lambda: nn.group_cells(GROUPS.coords[:, :2]), "pillar's z is 0"),
         (lambda: nn.group_cells(GROUPS.coords.long() << 31), "keep them below"),
-        (
-            lambda: nn.group_cells(GROUPS.coords, spatial_shape=(3, 2, 1)),
-            r"need a spatial_shape of \[1, 2, 3\]",
-        ),
-        (lambda: nn.group_cells(GROUPS.coords, spatial_shape=(3, 2)), "give three"),
+        (lambda: nn.group_cells(GROUPS.coords, spatial_shape=(3, 2, 1)), r"of \[1, 2, 3\].* z, y, x"),
+        (lambda: nn.group_cells(GROUPS.coords, spatial_shape=(3.0, 3, 3)), "three integers"),
+        (lambda: nn.group_cells(GROUPS.coords, spatial_shape=3), "three integers"),
         (lambda: nn.scatter(POINTS[:9], GROUPS), "9 rows for 30 points"),
-        (lambda: nn.scatter(POINTS[:, 0], GROUPS), r"give \[N, C\]"),
-        (lambda: nn.scatter(POINTS.long(), GROUPS), "give floats"),
+        (lambda: nn.scatter(POINTS.view(3, 10, 4), GROUPS), r"\[N, C\], with all the clouds"),
+        (lambda: nn.scatter(POINTS.long(), GROUPS), "tensor of floats"),
         (lambda: nn.scatter(POINTS.to("meta"), GROUPS), "features on meta and the groups on cpu"),
         (lambda: nn.scatter(POINTS, GROUPS.index), "what group or group_cells returns"),
         (lambda: nn.scatter(POINTS, GROUPS, "amax"), "sum, mean, max, min"),
         (lambda: nn.gather(POINTS, GROUPS), f"30 rows for {VOXELS} voxels"),
-        (lambda: nn.gather(GROUPS.counts.byte(), GROUPS, -1), "uint8, which cannot hold the fill -1"),
+        (lambda: nn.gather(GROUPS.counts.byte(), GROUPS, -1), "uint8 .* cannot hold the fill -1"),
+        (lambda: nn.gather(GROUPS.counts.half(), GROUPS, -1e9), "cannot hold the fill"),
+        (lambda: nn.gather(GROUPS.counts, GROUPS, None), "give a number"),
+        (lambda: nn.gather(GROUPS.counts.cfloat(), GROUPS), "floats, integers or bools"),
         (lambda: nn.dense(POINTS[:1], GROUPS), f"for {VOXELS} voxels"),
-        (lambda: nn.dense(GROUPS.counts, GROUPS), r"give \[M, C\]"),
+        (lambda: nn.dense(GROUPS.counts, GROUPS), r"\[M, C\]"),
         (lambda: nn.dense(POINTS[:1], nn.group_cells(torch.full((1, 3), 10**5))), "would take"),
         (lambda: torch.func.jvp(lambda one: nn.scatter(one, GROUPS), (POINTS,), (POINTS,)), "forward-mode"),
     ],

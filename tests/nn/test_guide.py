@@ -12,6 +12,7 @@ torch = pytest.importorskip("torch")
 
 
 def group(clouds, grid):
+    clouds = [clouds] if torch.is_tensor(clouds) else clouds
     size, (low, high) = torch.tensor(grid.voxel_size), torch.tensor(grid.range).view(2, 3)
     shape = ((high - low) / size).round().long()
     batch = torch.cat([torch.full((len(cloud), 1), number) for number, cloud in enumerate(clouds)])

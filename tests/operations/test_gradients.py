@@ -109,6 +109,22 @@ def test_with_labels_through_a_batch_and_back_to_the_points(tmp_path):
     assert voxcli.load(tmp_path / "a.npz").features.tolist() == result.features.tolist()
 
 
+def test_gradients_that_would_be_lost_are_refused():
+    with pytest.raises(voxcli.UsageError, match=r"torch\.cat"):
+        voxcli.voxelize([POINTS, POINTS.clone().requires_grad_()], voxcli.Grid(2))
+    with pytest.raises(voxcli.UsageError, match="would get no gradient"):
+        voxcli.voxelize(POINTS, voxcli.Grid(2), transform=torch.eye(4, requires_grad=True))
+
+
+def test_every_mode_has_a_point_though_a_step_rounds_otherwise():
+    points = POINTS.float().requires_grad_()
+    result = voxelizer_of({"tanh": ["intensity"], "polar": True, "stats": "intensity:mode,angle:mode"})(
+        points
+    )
+    result.features.sum().backward()
+    assert points.grad[:, 3].count_nonzero() == points.grad[:, 0].count_nonzero() == len(result)
+
+
 def test_where_there_are_none():
     points = POINTS.float().requires_grad_()
     with torch.no_grad():

@@ -16,7 +16,7 @@ from voxcli.backends.torch.folding import total_type
 from voxcli.cells.lattices import check_size, working_dtype
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import MAX_CELLS, Bounds, Grid, Lattice, make_lattice
-from voxcli.nn.arguments import described, joined, require_integers, require_same_device
+from voxcli.nn.arguments import FLOATS, INTEGERS, described, is_whole, require_same_device, require_tensor
 from voxcli.nn.devices import layer_on
 from voxcli.request import Request
 
@@ -52,20 +52,18 @@ def group(
         batch_size: With `batch`, the number of clouds. By default the last is the last that has a point.
     """
     if not isinstance(grid, Grid):
-        raise UsageError(f"the grid is a {type(grid).__name__}; pass voxcli.Grid(voxel_size, range)")
-    table = joined(points, "points")
-    if table.shape[1] < 3 or not table.is_floating_point():
-        raise DataError(
-            f"the points are {described(table)}; give floats that start with x, y and z, "
-            "or give integer cells to group_cells"
-        )
-    if table is not points:
-        if batch is not None or batch_size is not None:
-            raise UsageError("the points are a batch of clouds already; leave out batch and batch_size")
-        batch, batch_size = _cloud_numbers(points, table)
+        raise UsageError(f"got {described(grid)} for the grid; pass voxcli.Grid(voxel_size, range)")
+    _check_batch_size(batch_size, batch is not None)
+    table, clouds, cloud_count = _joined(points)
+    if clouds is not None:
+        if batch is not None:
+            raise UsageError("the points are a batch of clouds already; leave out batch")
+        batch, batch_size = clouds, cloud_count
     elif batch is not None:
-        require_integers(batch, "batch index", 1, "[N]")
+        require_tensor(batch, "batch index", INTEGERS, (1,), "integers, [N]")
         require_same_device(batch, "batch index", table, "points")
+    if table.shape[1] < 3:
+        raise DataError(f"the points are {described(table)}; give rows that start with x, y and z")
     return _groups(*_group(table.detach(), batch, batch_size, grid.voxel_size, grid.range, grid.origin))
 
 
@@ -79,24 +77,51 @@ def group_cells(
         batch_size: The number of clouds. By default the last is the last that has a row.
         spatial_shape: The number of cells in z, y and x. By default the grid ends at the highest cells.
     """
-    require_integers(cells, "cells", 2, "[N, 3], or [N, 4] with the batch first")
+    require_tensor(cells, "cells", INTEGERS, (2,), "integers, [N, 3] or [N, 4]")
     if cells.shape[1] not in (3, 4):
-        raise DataError(f"the cells are {described(cells)}; give [N, 3], or [N, 4] with the batch first")
-    if spatial_shape is not None and len(spatial_shape) != 3:
-        raise UsageError(f"spatial_shape has {len(spatial_shape)} numbers; give three, as z, y, x")
+        raise DataError(
+            f"the cells are {described(cells)}; give z, y, x, after any batch index. A pillar's z is 0"
+        )
+    _check_batch_size(batch_size, cells.shape[1] == 4)
+    if spatial_shape is not None and not (
+        isinstance(spatial_shape, (list, tuple))
+        and len(spatial_shape) == 3
+        and all(map(is_whole, spatial_shape))
+    ):
+        raise UsageError(f"spatial_shape is {spatial_shape!r}; give three integers, as z, y, x")
     return _groups(*_group_cells(cells, batch_size, spatial_shape))
 
 
-def _cloud_numbers(clouds: Tensor | Sequence[Tensor], table: Tensor) -> tuple[Tensor, int]:
-    """Each point's cloud, and how many clouds there are."""
-    if isinstance(clouds, Tensor):
-        numbers = torch.arange(clouds.shape[0], dtype=torch.int32, device=table.device)
-        return numbers[:, None].expand(clouds.shape[:2]).flatten(), clouds.shape[0]
-    parts = [
-        table.new_full((), number, dtype=torch.int32).expand(one.shape[0])
-        for number, one in enumerate(clouds)
-    ]
-    return torch.cat(parts), len(clouds)
+def _check_batch_size(batch_size: int | None, has_index: bool) -> None:
+    if batch_size is not None and not has_index:
+        raise UsageError(
+            "batch_size goes with a batch index; give one for each point, or leave batch_size out"
+        )
+    if batch_size is not None and not is_whole(batch_size):
+        raise UsageError(f"got {described(batch_size)} for batch_size; give an integer")
+
+
+def _joined(points: Any) -> tuple[Tensor, Tensor | None, int | None]:
+    """One row for each point. For several clouds, also the batch index and the batch size."""
+    if not isinstance(points, (list, tuple)):
+        require_tensor(points, "points", FLOATS, (2, 3), "floats, [N, >=3]. Integer cells go to group_cells")
+        if points.dim() == 2:
+            return points, None, None
+        numbers = torch.arange(points.shape[0], dtype=torch.int32, device=points.device)
+        return points.flatten(0, 1), numbers[:, None].expand(points.shape[:2]).flatten(), points.shape[0]
+    if not points:
+        raise DataError("the list of clouds is empty; give at least one, which may have no points")
+    parts, first = [], points[0]
+    for number, cloud in enumerate(points):
+        require_tensor(cloud, f"cloud {number}", FLOATS, (2,), "floats, [N, >=3]")
+        require_same_device(cloud, f"cloud {number}", first, "first")
+        if cloud.shape[1] != first.shape[1] or cloud.dtype != first.dtype:
+            raise DataError(
+                f"cloud {number} is {described(cloud)} and the first {described(first)}; "
+                "give them the same columns and type"
+            )
+        parts.append(cloud.new_full((), number, dtype=torch.int32).expand(cloud.shape[0]))
+    return torch.cat(points), torch.cat(parts), len(points)
 
 
 def _groups(coords: Tensor, index: Tensor, counts: Tensor, order: Tensor, extent: Tensor) -> Groups:
@@ -118,7 +143,9 @@ _RESULTS = "(Tensor, Tensor, Tensor, Tensor, Tensor)"
     schema="(Tensor points, Tensor? batch, SymInt? batch_size, float[] voxel_size, float[]? range, "
     f"float[]? origin) -> {_RESULTS}",
 )
-def _group(points: Tensor, batch: Tensor | None, batch_size: int | None, *grid: Any) -> tuple[Tensor, ...]:
+def _group(
+    points: Tensor, batch: Tensor | None, batch_size: int | None, size: Any, box: Any, origin: Any
+) -> tuple[Tensor, ...]:
     check_size("the batch", len(points))
     if batch is not None and len(batch) != len(points):
         raise DataError(
@@ -126,15 +153,17 @@ def _group(points: Tensor, batch: Tensor | None, batch_size: int | None, *grid: 
         )
     batch_size = _batch_size(0 if batch is None else _last_cloud(batch), batch_size)
     layer, xyz = layer_on(points.device), points[:, :3].to(total_type(points))
-    lattice = _lattice(Grid(*grid), points, lambda: layer.bounds(xyz) if len(xyz) else None)
+    lattice = _lattice(Grid(size, box, origin), points, lambda: layer.bounds(xyz) if len(xyz) else None)
     grouping = layer.group(xyz.to(getattr(torch, lattice.dtype)), batch, batch_size, lattice)
     return *grouping, _extent(points, batch_size, lattice.shape[::-1])
 
 
 @_group.register_fake
-def _(points: Tensor, batch: Tensor | None, batch_size: int | None, *grid: Any) -> tuple[Tensor, ...]:
-    shape = None if grid[1] is None else _lattice(Grid(*grid), points, lambda: None).shape[::-1]
-    return _fake_results(points, 1 if batch is None and batch_size is None else batch_size, shape)
+def _(
+    points: Tensor, batch: Tensor | None, batch_size: int | None, size: Any, box: Any, origin: Any
+) -> tuple[Tensor, ...]:
+    shape = None if box is None else _lattice(Grid(size, box), points, lambda: None).shape[::-1]
+    return _fake_results(points, 1 if batch is None else batch_size, shape)
 
 
 @torch.library.custom_op(
@@ -159,16 +188,15 @@ def _group_cells(
     )
     if spatial_shape is not None and any(map(int.__gt__, needed, spatial_shape)):
         raise DataError(
-            f"the cells need a spatial_shape of {needed}, and it is {list(spatial_shape)}; raise it"
+            f"the cells need a spatial_shape of {needed}, and it is {list(spatial_shape)}; "
+            "give it as z, y, x, with room for every cell"
         )
     return *grouping, _extent(cells, batch_size, spatial_shape or needed)
 
 
 @_group_cells.register_fake
 def _(cells: Tensor, batch_size: int | None, spatial_shape: Sequence[int] | None) -> tuple[Tensor, ...]:
-    return _fake_results(
-        cells, 1 if cells.shape[1] == 3 and batch_size is None else batch_size, spatial_shape
-    )
+    return _fake_results(cells, 1 if cells.shape[1] == 3 else batch_size, spatial_shape)
 
 
 def _fake_results(points: Tensor, batch_size: int | None, shape: Sequence[int] | None) -> tuple[Tensor, ...]:

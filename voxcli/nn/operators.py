@@ -15,6 +15,7 @@ from torch import Tensor
 
 from voxcli.backends.torch.folding import total_type
 from voxcli.errors import DataError, UsageError
+from voxcli.nn.arguments import described
 from voxcli.nn.devices import layer_on
 from voxcli.support.arrays import dtype_of, type_holding
 from voxcli.support.machine import require_memory
@@ -27,6 +28,12 @@ def _require_rows(table: Tensor, name: str, count: int, of_what: str) -> None:
         raise DataError(f"the {name} have {len(table):,} rows for {count:,} {of_what}; give one row for each")
 
 
+def _holds(values: Tensor, number: float) -> bool:
+    if values.is_floating_point():
+        return not torch.finfo(values.dtype).max < abs(number) < math.inf
+    return type_holding(dtype_of(values), number) == dtype_of(values)
+
+
 def _has_winners(reduce: str) -> bool:
     return reduce not in ("sum", "mean")
 
@@ -36,7 +43,7 @@ def scatter(
     features: Tensor, index: Tensor, counts: Tensor, order: Tensor, reduce: str
 ) -> tuple[Tensor, Tensor]:
     """The reduced features, and the point that each came from. A sum or a mean has no such columns."""
-    _require_rows(features, "features", len(index), "points")
+    _require_rows(features, "features", len(index), "points, dropped or not")
     if not len(counts) or not features.shape[1]:
         return _new_scattered(features, index, counts, order, reduce)
     layer, how = layer_on(features.device), "max" if reduce == MAX_OF_NUMBERS else reduce
@@ -84,8 +91,10 @@ scatter.register_autograd(_scatter_backward, setup_context=_save_for_scatter)
 )
 def gather(values: Tensor, index: Tensor, counts: Tensor, order: Tensor, fill: float) -> Tensor:
     _require_rows(values, "values", len(counts), "voxels")
-    if not values.is_floating_point() and type_holding(dtype := dtype_of(values), fill) != dtype:
-        raise UsageError(f"the values are {dtype}, which cannot hold the fill {fill}; convert them")
+    if not _holds(values, fill):
+        raise UsageError(
+            f"the values are {described(values)}, which cannot hold the fill {fill}; choose another"
+        )
     return layer_on(values.device).gather(values, index, fill)
 
 

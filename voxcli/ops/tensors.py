@@ -10,10 +10,11 @@ from torch import Tensor
 
 from voxcli import backends
 from voxcli.backends.torch.staged import StagedBackend
-from voxcli.support.arrays import Array, on_host, widened
+from voxcli.support.arrays import Array, never_compiled, on_host, widened
 from voxcli.support.timing import UNTIMED
 
 
+@never_compiled
 def call_operator(operator: Callable[..., Array], name: str, device: str | None, *arguments: Any) -> Array:
     """Call an operator of `voxcli.ops.checked` with arguments that include tensors."""
     first = arguments[0]

@@ -17,7 +17,7 @@ from voxcli.errors import DataError
 from voxcli.options.text_files import finite_numbers, read_text, table_of
 from voxcli.options.values import numbers, require
 from voxcli.steps.base import Chunk, NativeScan, Step
-from voxcli.support.arrays import Array, cast, dtype_of, library
+from voxcli.support.arrays import Array, cast, dtype_of, library, needs_gradients
 from voxcli.support.meanings import directions, is_displacement, is_tangent, rotations
 from voxcli.support.motion import IDENTITY, Matrix, cofactors, is_rigid, quaternion_product, to_quaternion
 from voxcli.support.npy_files import mapped_array
@@ -32,6 +32,9 @@ def check(value: Any) -> Matrix:
     )
     if isinstance(value, str | os.PathLike) and (os.path.exists(value) or not typed):
         return _read(os.fspath(value))
+    require(
+        not needs_gradients(value), None, "it would get no gradient; detach it, or move the points yourself"
+    )
     found = numbers(value)
     require(
         len(found) in (12, 16), None, f"it has {len(found)} numbers; give 12 or 16, row by row, or a file"

@@ -2,20 +2,41 @@
 
 from __future__ import annotations
 
+import functools
 import sys
-from typing import Any
+import typing
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 # A NumPy array, or a tensor on any device.
 Array = Any
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def is_tensor(value: object) -> bool:
     """Whether `value` is a torch tensor. It never imports torch: a caller with a tensor already has."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, getattr(torch, "Tensor", ()))
+
+
+def needs_gradients(value: Any) -> bool:
+    return is_tensor(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled()
+
+
+def never_compiled(function: _Function) -> _Function:
+    """Keeps `torch.compile` out of it, which would put its own NumPy in front of the native kernels."""
+    disabled = functools.cache(lambda: sys.modules["torch"].compiler.disable(function))
+
+    @functools.wraps(function)
+    def guarded(*arguments: Any) -> Any:
+        return (disabled() if "torch._dynamo" in sys.modules else function)(
+            *arguments
+        )  # which is slow to import
+
+    return typing.cast(_Function, guarded)
 
 
 def library(array: Array) -> Any:

@@ -75,7 +75,7 @@ class Segments(NamedTuple):
         """For each entry of `order`, its group and its position in that group. No group may be empty."""
         # Not `repeat_interleave`, which on an NPU must give fewer than 2^22 values.
         heads = torch.zeros_like(self.order)
-        heads[self.starts] = 1
+        heads[self.starts] = heads.new_ones(())  # a plain 1 would be uploaded, with a wait
         rows = heads.cumsum(0) - 1
         return rows, torch.arange(len(rows), device=rows.device) - self.starts[rows]
 

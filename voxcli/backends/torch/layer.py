@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -67,11 +68,15 @@ class DeviceLayer(Layer):
     def __init__(self, backend: TorchBackend) -> None:
         self._backend = backend
 
+    def _working_on(self, floats: Tensor) -> AbstractContextManager[Any]:
+        self._backend.hardware.require_type(floats.dtype)
+        return self._backend.hardware.current()
+
     def bounds(self, xyz: Tensor) -> Bounds | None:
         return self._backend.bounds(xyz, None)
 
     def group(self, xyz: Tensor, batch: Tensor | None, batch_size: int, lattice: Lattice) -> Grouping:
-        with self._backend.hardware.current():
+        with self._working_on(xyz):
             cells = self._backend.cells(xyz, lattice)
         return self.group_cells(cells, batch, batch_size, lattice.shape[::-1])
 
@@ -89,9 +94,9 @@ class DeviceLayer(Layer):
         self, features: Tensor, index: Tensor, counts: Tensor, order: Tensor, reduce: str
     ) -> tuple[Tensor, Tensor | None]:
         counts = counts.long()
-        if not len(order):  # the groups were made by the native kernels, which need none
+        if not len(order):  # the grouping came from kernels that keep none
             order = stable_sort(index + 1)[1][len(index) - int(counts.sum()) :]
-        with self._backend.hardware.current():
+        with self._working_on(features):
             voxels = Segments(order.contiguous(), counts.cumsum(0) - counts, counts)
             return self._backend.reduce_for_layer(features, voxels, reduce)
 

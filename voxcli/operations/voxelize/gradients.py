@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from voxcli.backends.torch.folding import fold_in_pairs, total_type
-from voxcli.backends.torch.grouping import Segments
+from voxcli.backends.torch.grouping import Segments, stable_sort
 from voxcli.cloud import Cloud, Columns
 from voxcli.nn import operators
 from voxcli.nn.pooling import REDUCTIONS
@@ -102,18 +102,20 @@ class _Members:
             return self._scatter(table, "sum") * 0
         if kind in ("first", "last"):
             return table[self.runs.firsts() if kind == "first" else self.runs.lasts()]
-        if kind == "mode":  # the first point that has it
-            return self._scatter(table.masked_fill(table != self._gather(known), -torch.inf), "max")
+        if kind == "mode":  # the first point that has it, but for the last bits of a step
+            _, nearest = operators.scatter(
+                (table.detach() - self._gather(known)).abs(), *self._grouping, "min"
+            )
+            return table[nearest, torch.arange(table.shape[1], device=table.device)]
         if kind == "std":
             deviations = (table - self._gather(self._scatter(table, "mean"))).masked_fill(self._is_dropped, 0)
             variances = self._scatter(deviations.square(), "mean")
-            return variances.masked_fill(
-                variances == 0, 1
-            ).sqrt()  # equal values get no gradient, as in torch
-        values, (rows, _) = table[self.runs.order], self.runs.places()
+            # Equal values get no gradient, as in torch.
+            return variances.masked_fill(variances == 0, 1).sqrt()
+        values = table[self.runs.order]
         if kind == "prod":
             return fold_in_pairs(values, self.runs.counts, "prod")
-        return self._between_ranks(values, rows, fraction_of(word))
+        return torch.stack([self._between_ranks(column, fraction_of(word)) for column in values.T], 1)
 
     @property
     def _is_dropped(self) -> Tensor:
@@ -125,9 +127,10 @@ class _Members:
     def _gather(self, values: Tensor) -> Tensor:
         return operators.gather(values, *self._grouping, 0)
 
-    def _between_ranks(self, values: Tensor, rows: Tensor, fraction: float) -> Tensor:
-        by_value = values.argsort(dim=0, stable=True)
-        ascending = values.gather(0, by_value.gather(0, rows[by_value].argsort(dim=0, stable=True)))
+    def _between_ranks(self, values: Tensor, fraction: float) -> Tensor:
+        """Of one value for each point, in the order of `runs`."""
+        by_value = values.argsort(stable=True)
+        ascending = values[by_value[stable_sort(self.runs.places()[0][by_value])[1]]]
         ranks = (self.runs.counts - 1).to(values.dtype) * fraction
         below, above = (ascending[self.runs.starts + rank.long()] for rank in (ranks.floor(), ranks.ceil()))
-        return below.lerp(above, ranks.frac()[:, None])
+        return below.lerp(above, ranks.frac())

@@ -17,7 +17,7 @@ from voxcli.operations.base import Outcome
 from voxcli.request import Request
 from voxcli.settings.values import Settings
 from voxcli.sources.arguments import column_layouts
-from voxcli.support.arrays import on_host, widened
+from voxcli.support.arrays import needs_gradients, never_compiled, on_host, widened
 from voxcli.voxels import Voxels
 
 _WITHOUT_FLOAT64 = {"label_map", "where", "shuffle"}
@@ -39,6 +39,7 @@ def cloud_for(
     return as_cloud(on_host(points), layouts)
 
 
+@never_compiled
 def voxelize_tensor(
     points: Tensor,
     settings: Settings,
@@ -49,7 +50,7 @@ def voxelize_tensor(
 
     `own` is the caller's instance of the request's backend, which is used unless the tensor is elsewhere.
     """
-    request, is_tracked = settings.request, points.requires_grad and torch.is_grad_enabled()
+    request, is_tracked = settings.request, needs_gradients(points)
     if is_tracked:
         settings = settings.with_request(request.replace(point_map=True))
     choice = backends.for_tensor(request.backend, request.device, str(points.device))
