@@ -7,7 +7,7 @@ constexpr size_t kPointsAThread = 1 << 17;  // with fewer, a thread costs more t
 
 template <class Number>
 std::optional<std::vector<CloudRun>> runs_of(const Number* batch, size_t points) {
-  constexpr size_t kBlock = 64;
+  constexpr size_t kBlock = 512;
   std::vector<CloudRun> runs;
   for (size_t end = 0; end < points;) {
     const size_t begin = end;

@@ -140,6 +140,10 @@ inline void write_point_map(const Bucket& bucket, i32* point_to_voxel) {
 }
 
 inline void write_point_map(const std::vector<Bucket>& buckets, size_t points, size_t threads, i32* point_to_voxel) {
+  if (points && buckets.size() == 1 && buckets[0].segments.size() == 1 && buckets[0].segments[0].size == points) {
+    std::memcpy(point_to_voxel, buckets[0].segments[0].keys, points * sizeof(i32));  // all are there, in their order
+    return;
+  }
   parallel_for((points + kSmallCloud - 1) / kSmallCloud, threads, [&](size_t slice, size_t) {
     const size_t begin = slice * kSmallCloud;
     std::fill_n(point_to_voxel + begin, std::min(kSmallCloud, points - begin), -1);
