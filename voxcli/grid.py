@@ -17,6 +17,7 @@ from voxcli.support.arrays import Array, library
 from voxcli.warning import UsageWarning, Warnings
 
 MAX_CELLS = 2**31 - 1
+_LARGEST = sys.float_info.max
 _BLOCK_POINTS = 8192  # small enough for a block's temporary arrays to stay in the CPU cache
 
 # The lowest and the highest x, y, z of a cloud's finite points.
@@ -40,8 +41,8 @@ def _numbers(
         raise UsageError(f"the {name} {values!r} is not made of numbers; give {form}") from None
     if len(numbers) not in counts:
         raise UsageError(f"the {name} {format_numbers(numbers)} has {len(numbers)} numbers; give {form}")
-    limited = numbers[:2] if endless_z and len(numbers) == 3 and numbers[2] > sys.float_info.max else numbers
-    if not all(abs(number) <= sys.float_info.max for number in limited):
+    limited = numbers[:2] if endless_z and len(numbers) == 3 and numbers[2] > _LARGEST else numbers
+    if not all(abs(number) <= _LARGEST for number in limited):
         raise UsageError(f"the {name} {format_numbers(numbers)} is not finite; give {form}")
     return numbers
 
