@@ -149,7 +149,7 @@ def test_an_interrupted_write_harms_nothing(tmp_path, number):
         text=True,
         preexec_fn=heed_interrupts,
     )
-    while process.poll() is None and len(os.listdir(tmp_path)) == 1:
+    while process.poll() is None and not any(path.stat().st_size for path in tmp_path.glob(".voxcli-*")):
         time.sleep(0.001)
     process.send_signal(number)
     assert process.communicate()[1].strip() == "error: interrupted; no partial output was left behind"
