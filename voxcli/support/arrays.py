@@ -32,9 +32,8 @@ def never_compiled(function: _Function) -> _Function:
 
     @functools.wraps(function)
     def guarded(*arguments: Any) -> Any:
-        return (disabled() if "torch._dynamo" in sys.modules else function)(
-            *arguments
-        )  # which is slow to import
+        may_be_compiling = "torch._dynamo" in sys.modules  # otherwise, spare its slow import
+        return (disabled() if may_be_compiling else function)(*arguments)
 
     return typing.cast(_Function, guarded)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from voxcli.backends.torch.grouping import Segments, segments_by_cell, stable_sort
+from voxcli.backends.torch.grouping import Segments, segments_by_cell
 from voxcli.backends.torch.plain import TorchBackend
 from voxcli.grid import Bounds, Lattice
 
@@ -95,7 +95,7 @@ class DeviceLayer(Layer):
     ) -> tuple[Tensor, Tensor | None]:
         counts = counts.long()
         if not len(order):  # the grouping came from kernels that keep none
-            order = stable_sort(index + 1)[1][len(index) - int(counts.sum()) :]
+            order = segments_by_cell(index[:, None], (len(counts),)).order
         with self._working_on(features):
             voxels = Segments(order.contiguous(), counts.cumsum(0) - counts, counts)
             return self._backend.reduce_for_layer(features, voxels, reduce)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from voxcli.backends.torch.folding import fold_in_pairs, total_type
-from voxcli.backends.torch.grouping import Segments, stable_sort
+from voxcli.backends.torch.grouping import Segments, segments_by_cell, stable_sort
 from voxcli.cloud import Cloud, Columns
 from voxcli.nn import operators
 from voxcli.nn.pooling import REDUCTIONS
@@ -30,7 +30,7 @@ def with_gradients(result: Voxels[Tensor], points: Tensor, chunk: Chunk, rows: A
     request, features = result.record.request, result.features
     if not features.shape[1]:
         return result
-    fields = parse_statistics(request.stats).fields if request.stats else result.record.fields
+    fields = request.used_fields if request.stats else result.record.fields
     table_of = functools.partial(_after_steps, points, chunk, request, fields or ("x",), features)
     rows = None if rows is None else on_device_of(points, rows).long()
     changed = {} if result.points is None else {"points": _with_values(table_of(rows), result.points)}
@@ -89,9 +89,7 @@ class _Members:
 
     @functools.cached_property
     def runs(self) -> Segments:
-        kept = (self._index >= 0).nonzero()[:, 0]
-        runs = Segments.by_key(self._index[kept])
-        return runs._replace(order=kept[runs.order])
+        return segments_by_cell(self._index[:, None], (len(self._counts),))
 
     def reduced(self, word: str, table: Tensor, known: Tensor) -> Tensor:
         """One of the words of `--reduce` and `--stats`, whose values are `known` already."""
