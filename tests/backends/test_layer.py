@@ -261,3 +261,13 @@ def test_a_real_batch(layer_device, data):
     expected = by_loops(points, members, "max", np.ones((len(members), 4), "f4"))
     assert_equal(maxima, expected[0])
     assert_equal(features.grad, expected[1])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_the_mean_of_a_crowded_voxel_keeps_its_digits(layer_device, monkeypatch, dtype):
+    """In float32, adding 1 to 2^25 changes nothing. The limit is lowered for the emulated devices' sake."""
+    monkeypatch.setattr("voxcli.nn.operators.MOST_TERMS", 500)
+    values = [2.0**15] * 1024 + [1] * 1024 + [-(2.0**15)] * 1024 + [3, 4, 9]
+    cells = torch.tensor([[0, 0, 1]] * 3072 + [[0, 0, 0]] * 2 + [[0, 0, -1]], device=layer_device)
+    features = torch.tensor(values, dtype=getattr(torch, dtype), device=layer_device)[:, None]
+    assert_equal(nn.scatter(features, nn.group_cells(cells), "mean"), [[3.5], [1 / 3]])

@@ -77,3 +77,12 @@ def test_a_result_is_not_written_to_by_later_calls():
     nn.gather(nn.scatter(torch.full((10_000, 4), 9.0), groups), groups)
     assert [result.unique().tolist() for result in results] == [[0], [2]]
     assert not any(result.data_ptr() % 64 for result in results)
+
+
+def test_the_mean_of_a_million_like_values_is_right_but_mmcv_s_keeps_its_bits():
+    values, cells = torch.full((10**6, 1), 0.1, requires_grad=True), torch.zeros(10**6, 3, dtype=torch.int32)
+    mean = nn.scatter(values, nn.group_cells(cells), "mean")
+    plain, _ = voxcli.compat.DynamicScatter([1] * 3, [0, 0, 0, 1, 1, 1], True)(values, cells)
+    (mean + plain).backward()
+    assert mean.item() == np.float32(0.1) and (values.grad == 2 * np.float32(1e-6)).all()
+    assert plain.item() == np.full(10**6, 0.1, "f4").cumsum()[-1] / np.float32(10**6) > 0.1009

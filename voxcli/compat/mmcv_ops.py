@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from voxcli.compat.frameworks import FrameworkGrid
 from voxcli.errors import UsageError
 from voxcli.nn.groups import group_cells
-from voxcli.nn.operators import MAX_OF_NUMBERS
+from voxcli.nn.operators import MAX_OF_NUMBERS, PLAIN_MEAN
 from voxcli.nn.pooling import reduced
 
 
@@ -107,7 +107,7 @@ class DynamicScatter(nn.Module):
     def forward(self, points: Tensor, coors: Tensor) -> tuple[Tensor, Tensor]:
         """`coors` is `[N, 3]`, or `[N, 4]` with the batch first. Rows with a negative are dropped."""
         groups = group_cells(coors)
-        features = reduced(points, groups, "mean" if self.average_points else MAX_OF_NUMBERS)
+        features = reduced(points, groups, PLAIN_MEAN if self.average_points else MAX_OF_NUMBERS)
         return features, groups.coords[:, -coors.shape[1] :].to(coors.dtype).contiguous()
 
     forward_single = forward

@@ -13,14 +13,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from voxcli import backends
+from voxcli.aggregation.long_sums import MOST_TERMS, WideSums
 from voxcli.backends.torch.folding import total_type
 from voxcli.errors import DataError, UsageError
 from voxcli.nn.arguments import described
 from voxcli.nn.devices import layer_on
-from voxcli.support.arrays import dtype_of, type_holding
+from voxcli.support.arrays import dtype_of, on_device_of, on_host, type_holding
 from voxcli.support.machine import require_memory
 
-MAX_OF_NUMBERS = "max of numbers"  # mmcv's, which skips a NaN
+# mmcv's reductions: its maximum skips a NaN, and its mean is summed in float32 however crowded a voxel is.
+MAX_OF_NUMBERS, PLAIN_MEAN = "max of numbers", "plain mean"
+_KERNEL_OF = {MAX_OF_NUMBERS: "max", PLAIN_MEAN: "mean"}
 
 
 def _require_rows(table: Tensor, name: str, count: int, of_what: str) -> None:
@@ -35,7 +39,17 @@ def _holds(values: Tensor, number: float) -> bool:
 
 
 def _has_winners(reduce: str) -> bool:
-    return reduce not in ("sum", "mean")
+    return _KERNEL_OF.get(reduce, reduce) in ("max", "min")
+
+
+def _redo_long_means(means: Tensor, features: Tensor, index: Tensor, counts: Tensor) -> None:
+    """In float64 on the host, as `voxelize` does, for the rare voxels that are too crowded for float32."""
+    if means.dtype == torch.float64 or len(features) <= MOST_TERMS or counts.max() <= MOST_TERMS:
+        return
+    crowded = (counts > MOST_TERMS).nonzero()[:, 0]
+    wide = WideSums(on_host(crowded), len(counts), features.shape[1], backends.shared("auto"))
+    wide.add(on_host(features.float()), on_host(index))
+    means[crowded] = on_device_of(means, wide.features(on_host(counts[crowded]), "mean"))
 
 
 @torch.library.custom_op("voxcli::scatter", mutates_args=())
@@ -46,8 +60,10 @@ def scatter(
     _require_rows(features, "features", len(index), "points, dropped or not")
     if not len(counts) or not features.shape[1]:
         return _new_scattered(features, index, counts, order, reduce)
-    layer, how = layer_on(features.device), "max" if reduce == MAX_OF_NUMBERS else reduce
+    layer, how = layer_on(features.device), _KERNEL_OF.get(reduce, reduce)
     reduced, winners = layer.scatter(features, index, counts, order, how)
+    if reduce == "mean":
+        _redo_long_means(reduced, features, index, counts)
     if reduce == MAX_OF_NUMBERS and reduced.isnan().any():
         is_nan = features.isnan()
         reduced, winners = layer.scatter(features.masked_fill(is_nan, -math.inf), index, counts, order, how)
@@ -75,7 +91,7 @@ def _scatter_backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | N
     index, counts, order, winners = ctx.saved_tensors
     if _has_winners(ctx.reduce):
         return to_winners(gradient, winners, index), None, None, None, None
-    if ctx.reduce == "mean":
+    if ctx.reduce in ("mean", PLAIN_MEAN):
         gradient = (gradient.to(total_type(gradient)) / counts[:, None]).to(gradient.dtype)
     return gather(gradient, index, counts, order, 0), None, None, None, None
 

@@ -38,7 +38,7 @@ def scatter(features: Tensor, groups: Groups, reduce: Literal["sum", "mean", "ma
 
 
 def reduced(features: Tensor, groups: Groups, reduce: str) -> Tensor:
-    """`scatter`, which here also takes `operators.MAX_OF_NUMBERS`."""
+    """`scatter`, which here also takes mmcv's reductions, which `operators` names."""
     require_tensor(features, "features", FLOATS, (2,), "floats, [N, C], with all the clouds' points in turn")
     _check(features, "features", groups)
     # As `torch.sum` on a GPU: under autocast nobody chose float16, in which a sum ends at 65,504.
