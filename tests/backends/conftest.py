@@ -15,7 +15,7 @@ def runs_here(name, device=None):
 # A backend, and after the dash what is forced on it. `torch-steps` takes the path of MPS and NPU devices.
 HOST_VARIANTS = [
     "numpy",
-    "cpu-neon" if platform.machine() in ("aarch64", "arm64") else "cpu-avx2",
+    *(["cpu-neon"] if platform.machine() in ("aarch64", "arm64") else ["cpu-avx512", "cpu-avx2"]),
     "cpu-portable",
 ]
 DEVICE_VARIANTS = ["torch", "torch-steps", "cuda", "ascend"]

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from backends.conftest import HOST_VARIANTS, use
 from hypothesis import given
 from hypothesis import strategies as st
 from support import SAMPLES, assert_same_bits
@@ -20,14 +21,10 @@ from voxcli.request import Request
 STREET = np.fromfile(SAMPLES / "street.bin", np.float32).reshape(-1, 4)
 
 
-@pytest.fixture(scope="module", params=["numpy", "cpu-best", "cpu-portable"])
+@pytest.fixture(scope="module", params=HOST_VARIANTS)
 def backend(request):
-    name, _, instruction_set = request.param.partition("-")
-    if name == "cpu":
-        pytest.importorskip("_voxcli_kernels")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("VOXCLI_INSTRUCTION_SET", instruction_set.replace("best", ""))
-        return backends.create(name)
+    for name in use(request.param):
+        yield backends.shared(name, None)
 
 
 def unit(shape, dtype="float64"):

@@ -15,7 +15,10 @@
 
 namespace voxcli::avx2 {
 #include "lanes/avx2.hpp"
-#include "steps/all.hpp"
+#include "steps/staged.hpp"
+#include "steps/rows.hpp"
+#include "steps/in_loops.hpp"
+#include "steps/in_lanes.hpp"
 }
 
 #if defined(__clang__)

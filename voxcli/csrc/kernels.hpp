@@ -125,20 +125,24 @@ struct Prepared {
 
 struct ColumnKernels;
 
-// Functions that take indices return false if one is out of bounds.
-struct Kernels {
-  const ColumnKernels* columns;
+// Those of steps/in_lanes.hpp.
+struct LaneKernels {
   std::unique_ptr<Workspace> (*workspace)();
   void (*bounds)(const Table& xyz, int threads, double low[3], double high[3]);  // low > high if none is finite
   void (*dynamic_voxelize)(const Table& xyz, const Lattice& lattice, i32* zyx);
-  bool (*scatter_sum)(const Table& features, const i64* starts, size_t groups, const void* order, Type order_type,
-                      size_t members, void* sums);
-  bool (*scatter)(const Scatter& job);
   Tally (*trace_beams)(const Beams& beams, const Lattice& lattice, int threads, u8* state);
   // Runs the steps on an f32 scan. `out` and `rows` need room for all of its points; `rows` may be null.
   // Points whose `passing` is 0 are dropped first, and not counted. It may be null too.
   Prepared (*prepare)(const Table& scan, const u8* passing, const Steps& steps, Type type, void* out, i32* rows, i32 first_row);
   void (*nearest_cells)(const Table& xyz, const Lattice& lattice, bool swap_xz, float* out);
+};
+
+// Those of steps/in_loops.hpp. Functions that take indices return false if one is out of bounds.
+struct LoopKernels {
+  const ColumnKernels* columns;
+  bool (*scatter_sum)(const Table& features, const i64* starts, size_t groups, const void* order, Type order_type,
+                      size_t members, void* sums);
+  bool (*scatter)(const Scatter& job);
   // `counts` are from 1 to `max_points`, and add up to the number of points, which is not 0.
   void (*unpack)(const Table& points, const i32* counts, size_t voxels, size_t max_points, Reduce how, void* reduced,
                  void* padded);
@@ -146,6 +150,8 @@ struct Kernels {
   void (*sum_last_axis)(const void* values, Type type, size_t rows, size_t length, void* sums);
   void (*trunc)(const void* values, Type type, size_t count, void* whole);
 };
+
+struct Kernels : LaneKernels, LoopKernels {};
 
 // The time this thread has spent in steps that threads share. The benchmark shows the serial share with it.
 inline thread_local double parallel_seconds = 0;
@@ -156,11 +162,12 @@ const Kernels& kernels_for(const std::string& instruction_set);
 
 #if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
 #define VOXCLI_X86 1
-namespace avx2 { extern const Kernels kernels; }
+namespace avx512 { extern const LaneKernels lane_kernels; }
+namespace avx2 { extern const LaneKernels lane_kernels; extern const LoopKernels loop_kernels; }
 #elif defined(__aarch64__) && !defined(__AARCH64EB__)
 #define VOXCLI_ARM 1
-namespace neon { extern const Kernels kernels; }
+namespace neon { extern const LaneKernels lane_kernels; extern const LoopKernels loop_kernels; }
 #endif
-namespace portable { extern const Kernels kernels; }
+namespace portable { extern const LaneKernels lane_kernels; extern const LoopKernels loop_kernels; }
 
 }  // namespace voxcli

@@ -6,6 +6,9 @@
 
 namespace voxcli::neon {
 #include "lanes/neon.hpp"
-#include "steps/all.hpp"
+#include "steps/staged.hpp"
+#include "steps/rows.hpp"
+#include "steps/in_loops.hpp"
+#include "steps/in_lanes.hpp"
 }
 #endif

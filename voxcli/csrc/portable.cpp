@@ -3,5 +3,8 @@
 
 namespace voxcli::portable {
 #include "lanes/portable.hpp"
-#include "steps/all.hpp"
+#include "steps/staged.hpp"
+#include "steps/rows.hpp"
+#include "steps/in_loops.hpp"
+#include "steps/in_lanes.hpp"
 }

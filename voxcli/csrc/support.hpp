@@ -23,6 +23,7 @@
 #include <sys/mman.h>
 #endif
 
+#include "buckets.hpp"
 #include "columns.hpp"
 #include "kernels.hpp"
 

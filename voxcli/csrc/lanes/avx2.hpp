@@ -6,6 +6,7 @@ constexpr size_t kLanes = 8;
 constexpr Orders<1> kOrders;
 
 struct Ints { __m256i all; };
+using Mask = Ints;
 
 VOXCLI_INLINE Ints splat(u32 value) { return {_mm256_set1_epi32(i32(value))}; }
 VOXCLI_INLINE Ints lane_numbers() { return {_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)}; }
@@ -24,18 +25,23 @@ VOXCLI_INLINE void store_triples(i32* to, Ints a, Ints b, Ints c) {
 
 VOXCLI_INLINE Ints operator+(Ints a, Ints b) { return {_mm256_add_epi32(a.all, b.all)}; }
 VOXCLI_INLINE Ints operator-(Ints a, Ints b) { return {_mm256_sub_epi32(a.all, b.all)}; }
+VOXCLI_INLINE Ints operator*(Ints a, Ints b) { return {_mm256_mullo_epi32(a.all, b.all)}; }
 VOXCLI_INLINE Ints operator&(Ints a, Ints b) { return {_mm256_and_si256(a.all, b.all)}; }
 VOXCLI_INLINE Ints operator|(Ints a, Ints b) { return {_mm256_or_si256(a.all, b.all)}; }
-VOXCLI_INLINE Ints unless(Ints mask, Ints a) { return {_mm256_andnot_si256(mask.all, a.all)}; }
 VOXCLI_INLINE Ints operator<<(Ints a, int count) { return {_mm256_sllv_epi32(a.all, _mm256_set1_epi32(count))}; }
 VOXCLI_INLINE Ints operator>>(Ints a, int count) { return {_mm256_srlv_epi32(a.all, _mm256_set1_epi32(count))}; }
+VOXCLI_INLINE Ints high_half(Ints a) { return {_mm256_srai_epi32(a.all, 16)}; }
+VOXCLI_INLINE Ints smaller(Ints a, Ints b) { return {_mm256_min_epi32(a.all, b.all)}; }
 
-VOXCLI_INLINE Ints equal(Ints a, Ints b) { return {_mm256_cmpeq_epi32(a.all, b.all)}; }
-VOXCLI_INLINE Ints at_most(Ints a, Ints b) { return equal({_mm256_min_epu32(a.all, b.all)}, a); }
-VOXCLI_INLINE Ints positive(Ints a) { return {_mm256_cmpgt_epi32(a.all, _mm256_setzero_si256())}; }
-VOXCLI_INLINE Ints negative(Ints a) { return {_mm256_srai_epi32(a.all, 31)}; }
+VOXCLI_INLINE Mask equal(Ints a, Ints b) { return {_mm256_cmpeq_epi32(a.all, b.all)}; }
+VOXCLI_INLINE Mask at_most(Ints a, Ints b) { return equal({_mm256_min_epu32(a.all, b.all)}, a); }
+VOXCLI_INLINE Mask below(Ints a, Ints b) { return {_mm256_cmpgt_epi32(b.all, a.all)}; }
+VOXCLI_INLINE Mask negative(Ints a) { return {_mm256_srai_epi32(a.all, 31)}; }
+VOXCLI_INLINE Ints unless(Mask mask, Ints a) { return {_mm256_andnot_si256(mask.all, a.all)}; }
+VOXCLI_INLINE Ints add_if(Mask mask, Ints a, Ints b) { return a + (mask & b); }
+VOXCLI_INLINE Ints subtract_if(Mask mask, Ints a, Ints b) { return a - (mask & b); }
 
-VOXCLI_INLINE u32 lanes_of(Ints mask) { return u32(_mm256_movemask_ps(_mm256_castsi256_ps(mask.all))); }
+VOXCLI_INLINE u32 lanes_of(Mask mask) { return u32(_mm256_movemask_ps(_mm256_castsi256_ps(mask.all))); }
 VOXCLI_INLINE u32 count_lanes(u32 lanes) { return u32(_mm_popcnt_u32(lanes)); }
 
 VOXCLI_INLINE Ints reorder(Ints values, const u8* order) {
@@ -44,9 +50,9 @@ VOXCLI_INLINE Ints reorder(Ints values, const u8* order) {
 }
 VOXCLI_INLINE Ints compress(Ints values, u32 lanes) { return reorder(values, kOrders.compressing[lanes]); }
 VOXCLI_INLINE Ints expand(Ints values, u32 lanes) { return reorder(values, kOrders.expanding[lanes]); }
-VOXCLI_INLINE Ints repeats(Ints values) {
+VOXCLI_INLINE Mask repeats(Ints values) {
   const Ints before{_mm256_permutevar8x32_epi32(values.all, _mm256_setr_epi32(0, 0, 1, 2, 3, 4, 5, 6))};
-  return equal(values, before) & positive(lane_numbers());
+  return equal(values, before) & below(splat(0), lane_numbers());
 }
 
 struct Floats { __m256 all; };
@@ -85,8 +91,8 @@ VOXCLI_INLINE Floats operator-(Floats a, Floats b) { return {_mm256_sub_ps(a.all
 VOXCLI_INLINE Floats operator*(Floats a, Floats b) { return {_mm256_mul_ps(a.all, b.all)}; }
 VOXCLI_INLINE Floats operator/(Floats a, Floats b) { return {_mm256_div_ps(a.all, b.all)}; }
 VOXCLI_INLINE Floats round_down(Floats a) { return {_mm256_floor_ps(a.all)}; }
-VOXCLI_INLINE Ints is_nan(Floats a) { return {_mm256_castps_si256(_mm256_cmp_ps(a.all, a.all, _CMP_UNORD_Q))}; }
-VOXCLI_INLINE Ints within(Floats a, Floats lowest, Floats beyond) {
+VOXCLI_INLINE Mask is_nan(Floats a) { return {_mm256_castps_si256(_mm256_cmp_ps(a.all, a.all, _CMP_UNORD_Q))}; }
+VOXCLI_INLINE Mask within(Floats a, Floats lowest, Floats beyond) {
   return {_mm256_castps_si256(
       _mm256_and_ps(_mm256_cmp_ps(a.all, lowest.all, _CMP_GE_OQ), _mm256_cmp_ps(a.all, beyond.all, _CMP_LT_OQ)))};
 }
@@ -96,23 +102,23 @@ VOXCLI_INLINE Doubles operator-(Doubles a, Doubles b) { return {_mm256_sub_pd(a.
 VOXCLI_INLINE Doubles operator*(Doubles a, Doubles b) { return {_mm256_mul_pd(a.low, b.low), _mm256_mul_pd(a.high, b.high)}; }
 VOXCLI_INLINE Doubles operator/(Doubles a, Doubles b) { return {_mm256_div_pd(a.low, b.low), _mm256_div_pd(a.high, b.high)}; }
 VOXCLI_INLINE Doubles round_down(Doubles a) { return {_mm256_floor_pd(a.low), _mm256_floor_pd(a.high)}; }
-VOXCLI_INLINE Ints join_masks(__m256d low, __m256d high) {
+VOXCLI_INLINE Mask join_masks(__m256d low, __m256d high) {
   const __m256 mixed = _mm256_shuffle_ps(_mm256_castpd_ps(low), _mm256_castpd_ps(high), 0x88);
   return {_mm256_permute4x64_epi64(_mm256_castps_si256(mixed), 0xd8)};
 }
-VOXCLI_INLINE Ints is_nan(Doubles a) {
+VOXCLI_INLINE Mask is_nan(Doubles a) {
   return join_masks(_mm256_cmp_pd(a.low, a.low, _CMP_UNORD_Q), _mm256_cmp_pd(a.high, a.high, _CMP_UNORD_Q));
 }
 VOXCLI_INLINE __m256d within(__m256d a, __m256d lowest, __m256d beyond) {
   return _mm256_and_pd(_mm256_cmp_pd(a, lowest, _CMP_GE_OQ), _mm256_cmp_pd(a, beyond, _CMP_LT_OQ));
 }
-VOXCLI_INLINE Ints within(Doubles a, Doubles lowest, Doubles beyond) {
+VOXCLI_INLINE Mask within(Doubles a, Doubles lowest, Doubles beyond) {
   return join_masks(within(a.low, lowest.low, beyond.low), within(a.high, lowest.high, beyond.high));
 }
 VOXCLI_INLINE Ints to_ints(Doubles a) { return {_mm256_set_m128i(_mm256_cvttpd_epi32(a.high), _mm256_cvttpd_epi32(a.low))}; }
 
 // All ones is a NaN, and given one, min and max return their second argument.
-VOXCLI_INLINE Floats blank(Ints mask, Floats a) { return {_mm256_or_ps(a.all, _mm256_castsi256_ps(mask.all))}; }
+VOXCLI_INLINE Floats blank(Mask mask, Floats a) { return {_mm256_or_ps(a.all, _mm256_castsi256_ps(mask.all))}; }
 VOXCLI_INLINE Floats lower(Floats a, Floats best) { return {_mm256_min_ps(a.all, best.all)}; }
 VOXCLI_INLINE Floats higher(Floats a, Floats best) { return {_mm256_max_ps(a.all, best.all)}; }
 
@@ -128,7 +134,7 @@ VOXCLI_INLINE void store_floats(u16* to, Floats values) {
   _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(values.all, _MM_FROUND_TO_NEAREST_INT));
 }
 VOXCLI_INLINE Floats operator+(Floats a, Floats b) { return {_mm256_add_ps(a.all, b.all)}; }
-VOXCLI_INLINE Floats operator&(Ints mask, Floats a) { return {_mm256_and_ps(a.all, _mm256_castsi256_ps(mask.all))}; }
+VOXCLI_INLINE Floats operator&(Mask mask, Floats a) { return {_mm256_and_ps(a.all, _mm256_castsi256_ps(mask.all))}; }
 VOXCLI_INLINE Floats round_to_zero(Floats a) { return {_mm256_round_ps(a.all, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC)}; }
 // Adds the upper half of the lanes to the lower until one is left: lane 0 of the result.
 VOXCLI_INLINE Floats add_halves(Floats a) {

@@ -6,6 +6,7 @@ constexpr size_t kLanes = 4;
 constexpr Orders<4> kOrders;
 
 struct Ints { uint32x4_t all; };
+using Mask = Ints;
 
 VOXCLI_INLINE Ints splat(u32 value) { return {vdupq_n_u32(value)}; }
 VOXCLI_INLINE Ints load(const u32* from) { return {vld1q_u32(from)}; }
@@ -21,18 +22,24 @@ VOXCLI_INLINE void store_triples(i32* to, Ints a, Ints b, Ints c) {
 
 VOXCLI_INLINE Ints operator+(Ints a, Ints b) { return {vaddq_u32(a.all, b.all)}; }
 VOXCLI_INLINE Ints operator-(Ints a, Ints b) { return {vsubq_u32(a.all, b.all)}; }
+VOXCLI_INLINE Ints operator*(Ints a, Ints b) { return {vmulq_u32(a.all, b.all)}; }
 VOXCLI_INLINE Ints operator&(Ints a, Ints b) { return {vandq_u32(a.all, b.all)}; }
 VOXCLI_INLINE Ints operator|(Ints a, Ints b) { return {vorrq_u32(a.all, b.all)}; }
-VOXCLI_INLINE Ints unless(Ints mask, Ints a) { return {vbicq_u32(a.all, mask.all)}; }
 VOXCLI_INLINE Ints operator<<(Ints a, int count) { return {vshlq_u32(a.all, vdupq_n_s32(count))}; }
 VOXCLI_INLINE Ints operator>>(Ints a, int count) { return a << -count; }
+VOXCLI_INLINE int32x4_t as_signed(Ints a) { return vreinterpretq_s32_u32(a.all); }
+VOXCLI_INLINE Ints high_half(Ints a) { return {vreinterpretq_u32_s32(vshrq_n_s32(as_signed(a), 16))}; }
+VOXCLI_INLINE Ints smaller(Ints a, Ints b) { return {vreinterpretq_u32_s32(vminq_s32(as_signed(a), as_signed(b)))}; }
 
-VOXCLI_INLINE Ints equal(Ints a, Ints b) { return {vceqq_u32(a.all, b.all)}; }
-VOXCLI_INLINE Ints at_most(Ints a, Ints b) { return {vcleq_u32(a.all, b.all)}; }
-VOXCLI_INLINE Ints positive(Ints a) { return {vcgtzq_s32(vreinterpretq_s32_u32(a.all))}; }
-VOXCLI_INLINE Ints negative(Ints a) { return {vcltzq_s32(vreinterpretq_s32_u32(a.all))}; }
+VOXCLI_INLINE Mask equal(Ints a, Ints b) { return {vceqq_u32(a.all, b.all)}; }
+VOXCLI_INLINE Mask at_most(Ints a, Ints b) { return {vcleq_u32(a.all, b.all)}; }
+VOXCLI_INLINE Mask below(Ints a, Ints b) { return {vcltq_s32(as_signed(a), as_signed(b))}; }
+VOXCLI_INLINE Mask negative(Ints a) { return {vcltzq_s32(as_signed(a))}; }
+VOXCLI_INLINE Ints unless(Mask mask, Ints a) { return {vbicq_u32(a.all, mask.all)}; }
+VOXCLI_INLINE Ints add_if(Mask mask, Ints a, Ints b) { return a + (mask & b); }
+VOXCLI_INLINE Ints subtract_if(Mask mask, Ints a, Ints b) { return a - (mask & b); }
 
-VOXCLI_INLINE u32 lanes_of(Ints mask) {
+VOXCLI_INLINE u32 lanes_of(Mask mask) {
   constexpr u32 kBits[] = {1, 2, 4, 8};
   return vaddvq_u32((mask & load(kBits)).all);
 }
@@ -43,8 +50,8 @@ VOXCLI_INLINE Ints reorder(Ints values, const u8* order) {
 }
 VOXCLI_INLINE Ints compress(Ints values, u32 lanes) { return reorder(values, kOrders.compressing[lanes]); }
 VOXCLI_INLINE Ints expand(Ints values, u32 lanes) { return reorder(values, kOrders.expanding[lanes]); }
-VOXCLI_INLINE Ints repeats(Ints values) {
-  return equal(values, {vextq_u32(values.all, values.all, 3)}) & positive(lane_numbers());
+VOXCLI_INLINE Mask repeats(Ints values) {
+  return equal(values, {vextq_u32(values.all, values.all, 3)}) & below(splat(0), lane_numbers());
 }
 
 struct Floats { float32x4_t all; };
@@ -78,8 +85,8 @@ VOXCLI_INLINE Floats operator-(Floats a, Floats b) { return {vsubq_f32(a.all, b.
 VOXCLI_INLINE Floats operator*(Floats a, Floats b) { return {vmulq_f32(a.all, b.all)}; }
 VOXCLI_INLINE Floats operator/(Floats a, Floats b) { return {vdivq_f32(a.all, b.all)}; }
 VOXCLI_INLINE Floats round_down(Floats a) { return {vrndmq_f32(a.all)}; }
-VOXCLI_INLINE Ints is_nan(Floats a) { return {vmvnq_u32(vceqq_f32(a.all, a.all))}; }
-VOXCLI_INLINE Ints within(Floats a, Floats lowest, Floats beyond) {
+VOXCLI_INLINE Mask is_nan(Floats a) { return {vmvnq_u32(vceqq_f32(a.all, a.all))}; }
+VOXCLI_INLINE Mask within(Floats a, Floats lowest, Floats beyond) {
   return {vandq_u32(vcgeq_f32(a.all, lowest.all), vcltq_f32(a.all, beyond.all))};
 }
 VOXCLI_INLINE Ints to_ints(Floats a) { return {vreinterpretq_u32_s32(vcvtq_s32_f32(a.all))}; }
@@ -88,11 +95,11 @@ VOXCLI_INLINE Doubles operator-(Doubles a, Doubles b) { return {vsubq_f64(a.low,
 VOXCLI_INLINE Doubles operator*(Doubles a, Doubles b) { return {vmulq_f64(a.low, b.low), vmulq_f64(a.high, b.high)}; }
 VOXCLI_INLINE Doubles operator/(Doubles a, Doubles b) { return {vdivq_f64(a.low, b.low), vdivq_f64(a.high, b.high)}; }
 VOXCLI_INLINE Doubles round_down(Doubles a) { return {vrndmq_f64(a.low), vrndmq_f64(a.high)}; }
-VOXCLI_INLINE Ints low_halves(uint64x2_t low, uint64x2_t high) {
+VOXCLI_INLINE Mask low_halves(uint64x2_t low, uint64x2_t high) {
   return {vuzp1q_u32(vreinterpretq_u32_u64(low), vreinterpretq_u32_u64(high))};
 }
-VOXCLI_INLINE Ints is_nan(Doubles a) { return {vmvnq_u32(low_halves(vceqq_f64(a.low, a.low), vceqq_f64(a.high, a.high)).all)}; }
-VOXCLI_INLINE Ints within(Doubles a, Doubles lowest, Doubles beyond) {
+VOXCLI_INLINE Mask is_nan(Doubles a) { return {vmvnq_u32(low_halves(vceqq_f64(a.low, a.low), vceqq_f64(a.high, a.high)).all)}; }
+VOXCLI_INLINE Mask within(Doubles a, Doubles lowest, Doubles beyond) {
   return low_halves(vandq_u64(vcgeq_f64(a.low, lowest.low), vcltq_f64(a.low, beyond.low)),
                     vandq_u64(vcgeq_f64(a.high, lowest.high), vcltq_f64(a.high, beyond.high)));
 }
@@ -101,7 +108,7 @@ VOXCLI_INLINE Ints to_ints(Doubles a) {
 }
 
 // All ones is a quiet NaN.
-VOXCLI_INLINE Floats blank(Ints mask, Floats a) { return {vreinterpretq_f32_u32(vorrq_u32(vreinterpretq_u32_f32(a.all), mask.all))}; }
+VOXCLI_INLINE Floats blank(Mask mask, Floats a) { return {vreinterpretq_f32_u32(vorrq_u32(vreinterpretq_u32_f32(a.all), mask.all))}; }
 VOXCLI_INLINE Floats lower(Floats a, Floats best) { return {vminnmq_f32(a.all, best.all)}; }
 VOXCLI_INLINE Floats higher(Floats a, Floats best) { return {vmaxnmq_f32(a.all, best.all)}; }
 
@@ -113,6 +120,6 @@ VOXCLI_INLINE Floats load_floats(const float* from) { return {vld1q_f32(from)}; 
 VOXCLI_INLINE Floats load_floats(const u16* from) { return {vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)))}; }
 VOXCLI_INLINE void store_floats(u16* to, Floats values) { vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(values.all))); }
 VOXCLI_INLINE Floats operator+(Floats a, Floats b) { return {vaddq_f32(a.all, b.all)}; }
-VOXCLI_INLINE Floats operator&(Ints mask, Floats a) { return {vreinterpretq_f32_u32(vandq_u32(vreinterpretq_u32_f32(a.all), mask.all))}; }
+VOXCLI_INLINE Floats operator&(Mask mask, Floats a) { return {vreinterpretq_f32_u32(vandq_u32(vreinterpretq_u32_f32(a.all), mask.all))}; }
 VOXCLI_INLINE Floats round_to_zero(Floats a) { return {vrndq_f32(a.all)}; }
 VOXCLI_INLINE Floats add_halves(Floats a) { return spread(vpadds_f32(vadd_f32(vget_low_f32(a.all), vget_high_f32(a.all)))); }

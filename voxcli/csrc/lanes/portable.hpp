@@ -1,9 +1,10 @@
 // The lane layer in plain C++: one lane. This file says what each operation means; the others give the same
-// names to their processor's vectors. A mask has all of a lane's bits set, or none.
+// names to their processor's vectors.
 
 constexpr size_t kLanes = 1;
 
 struct Ints { u32 all; };
+using Mask = Ints;  // true or false for each lane: here with all of its bits set, or none
 
 VOXCLI_INLINE Ints splat(u32 value) { return {value}; }
 VOXCLI_INLINE Ints lane_numbers() { return {0}; }
@@ -14,21 +15,28 @@ VOXCLI_INLINE void store_triples(i32* to, Ints a, Ints b, Ints c) { to[0] = i32(
 
 VOXCLI_INLINE Ints operator+(Ints a, Ints b) { return {a.all + b.all}; }
 VOXCLI_INLINE Ints operator-(Ints a, Ints b) { return {a.all - b.all}; }
+VOXCLI_INLINE Ints operator*(Ints a, Ints b) { return {a.all * b.all}; }
 VOXCLI_INLINE Ints operator&(Ints a, Ints b) { return {a.all & b.all}; }
 VOXCLI_INLINE Ints operator|(Ints a, Ints b) { return {a.all | b.all}; }
-VOXCLI_INLINE Ints unless(Ints mask, Ints a) { return {~mask.all & a.all}; }
 // A shift by 32 to 127 gives zero.
 VOXCLI_INLINE Ints operator<<(Ints a, int count) { return {count < 32 ? a.all << count : 0}; }
 VOXCLI_INLINE Ints operator>>(Ints a, int count) { return {count < 32 ? a.all >> count : 0}; }
+// These two take the lanes to be signed.
+VOXCLI_INLINE Ints high_half(Ints a) { return {u32(i32(a.all) >> 16)}; }
+VOXCLI_INLINE Ints smaller(Ints a, Ints b) { return i32(a.all) < i32(b.all) ? a : b; }
 
-VOXCLI_INLINE Ints mask_if(bool condition) { return {0 - u32(condition)}; }
-VOXCLI_INLINE Ints equal(Ints a, Ints b) { return mask_if(a.all == b.all); }
-VOXCLI_INLINE Ints at_most(Ints a, Ints b) { return mask_if(a.all <= b.all); }  // unsigned
-VOXCLI_INLINE Ints positive(Ints a) { return mask_if(i32(a.all) > 0); }
-VOXCLI_INLINE Ints negative(Ints a) { return mask_if(i32(a.all) < 0); }
+VOXCLI_INLINE Mask mask_if(bool condition) { return {0 - u32(condition)}; }
+VOXCLI_INLINE Mask equal(Ints a, Ints b) { return mask_if(a.all == b.all); }
+VOXCLI_INLINE Mask at_most(Ints a, Ints b) { return mask_if(a.all <= b.all); }  // unsigned
+VOXCLI_INLINE Mask below(Ints a, Ints b) { return mask_if(i32(a.all) < i32(b.all)); }
+VOXCLI_INLINE Mask negative(Ints a) { return mask_if(i32(a.all) < 0); }
+// Zero, or false, where the mask is true.
+VOXCLI_INLINE Ints unless(Mask mask, Ints a) { return {~mask.all & a.all}; }
+VOXCLI_INLINE Ints add_if(Mask mask, Ints a, Ints b) { return a + (mask & b); }
+VOXCLI_INLINE Ints subtract_if(Mask mask, Ints a, Ints b) { return a - (mask & b); }
 
 // A set of lanes is a number with a bit a lane. This is a mask's set.
-VOXCLI_INLINE u32 lanes_of(Ints mask) { return mask.all >> 31; }
+VOXCLI_INLINE u32 lanes_of(Mask mask) { return mask.all >> 31; }
 VOXCLI_INLINE u32 count_lanes(u32 lanes) { return lanes; }
 
 // Moves the set's lanes to the front. The others hold anything.
@@ -36,7 +44,7 @@ VOXCLI_INLINE Ints compress(Ints values, u32 /*lanes*/) { return values; }
 // Lane 0 keeps its value. Each further lane takes the next value if it is in the set, else its neighbour's.
 VOXCLI_INLINE Ints expand(Ints values, u32 /*lanes*/) { return values; }
 // The mask of the lanes that equal the lane before; never lane 0.
-VOXCLI_INLINE Ints repeats(Ints) { return {0}; }
+VOXCLI_INLINE Mask repeats(Ints) { return {0}; }
 
 template <class T>
 struct Reals { T all; };
@@ -55,8 +63,8 @@ template <class T> VOXCLI_INLINE Reals<T> operator-(Reals<T> a, Reals<T> b) { re
 template <class T> VOXCLI_INLINE Reals<T> operator*(Reals<T> a, Reals<T> b) { return {a.all * b.all}; }
 template <class T> VOXCLI_INLINE Reals<T> operator/(Reals<T> a, Reals<T> b) { return {a.all / b.all}; }
 template <class T> VOXCLI_INLINE Reals<T> round_down(Reals<T> a) { return {std::floor(a.all)}; }
-template <class T> VOXCLI_INLINE Ints is_nan(Reals<T> a) { return mask_if(a.all != a.all); }
-template <class T> VOXCLI_INLINE Ints within(Reals<T> a, Reals<T> lowest, Reals<T> beyond) {
+template <class T> VOXCLI_INLINE Mask is_nan(Reals<T> a) { return mask_if(a.all != a.all); }
+template <class T> VOXCLI_INLINE Mask within(Reals<T> a, Reals<T> lowest, Reals<T> beyond) {
   return mask_if((a.all >= lowest.all) & (a.all < beyond.all));
 }
 // Of whole numbers. NaN, and what int32 cannot hold, give anything.
@@ -65,7 +73,7 @@ template <class T> VOXCLI_INLINE Ints to_ints(Reals<T> a) {
 }
 
 // `lower` and `higher` pass over an `a` that `blank` has made NaN.
-VOXCLI_INLINE Floats blank(Ints mask, Floats a) { return {mask.all ? std::numeric_limits<float>::quiet_NaN() : a.all}; }
+VOXCLI_INLINE Floats blank(Mask mask, Floats a) { return {mask.all ? std::numeric_limits<float>::quiet_NaN() : a.all}; }
 VOXCLI_INLINE Floats lower(Floats a, Floats best) { return a.all < best.all ? a : best; }
 VOXCLI_INLINE Floats higher(Floats a, Floats best) { return a.all > best.all ? a : best; }
 

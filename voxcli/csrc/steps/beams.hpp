@@ -10,23 +10,82 @@ constexpr i64 kLongestInLanes = i64(1) << 29;
 constexpr u8 kFree = 1, kOccupied = 2;
 
 // The lane operations that a walk needs, for one beam that 32 bits cannot hold.
-VOXCLI_INLINE i64 positive(i64 a) { return -i64(a > 0); }
+VOXCLI_INLINE i64 below(i64 a, i64 b) { return -i64(a < b); }
 VOXCLI_INLINE i64 negative(i64 a) { return -i64(a < 0); }
 VOXCLI_INLINE i64 unless(i64 mask, i64 a) { return ~mask & a; }
+VOXCLI_INLINE i64 add_if(i64 mask, i64 a, i64 b) { return a + (mask & b); }
+VOXCLI_INLINE i64 subtract_if(i64 mask, i64 a, i64 b) { return a - (mask & b); }
+VOXCLI_INLINE i64 smaller(i64 a, i64 b) { return std::min(a, b); }
+
+template <class Number>
+VOXCLI_INLINE Number constant(i64 value) {
+  if constexpr (std::is_same_v<Number, Ints>)
+    return splat(u32(value));
+  else
+    return value;
+}
+
+// (a * b - c * d + e) / kTicks, rounded down, and made odd unless it is exact. Steps change a lag by even numbers,
+// so of the fraction it only matters whether there is any.
+VOXCLI_INLINE i64 lag_of(i64 a, i64 b, i64 c, i64 d, i64 e) {
+  const i64 ticks = i64(u64(a) * u64(b) - u64(c) * u64(d)) + e;
+  return ticks >> kTickBits | i64((ticks & (kTicks - 1)) != 0);
+}
+
+// The same for `a` and `c` from 0 to kTicks, in halves that 32 bits hold.
+VOXCLI_INLINE Ints lag_of(Ints a, Ints b, Ints c, Ints d, Ints e) {
+  const Ints half = splat(kTicks - 1), first = a * (b & half), second = c * (d & half);
+  const Ints rest = (first & half) - (second & half) + e;
+  const Ints whole = a * high_half(b) - c * high_half(d) + (first >> kTickBits) - (second >> kTickBits) + high_half(rest);
+  return whole | smaller(rest & half, splat(1));
+}
+
+// A beam in its first cell inside the grid. Triples are x, y, z.
+template <class Number>
+struct Aim {
+  Number cell[3];
+  Number sensor[3];  // in ticks from that cell's lowest corner
+  Number way[3];     // from the sensor to the point, in ticks
+  Number ahead[3];   // the point's cell less this one
+};
 
 template <class Number>
 struct Walk {
-  // Crosses the nearest border, or all that are equally near. Returns the mask of the beams that have ended.
-  VOXCLI_INLINE Number step(Number one) {
-    Number waits[3];
+  Walk() = default;
+
+  VOXCLI_INLINE Walk(const Aim<Number>& aim, const i64 shape[3], const i64 strides[3]) : cell(constant<Number>(0)) {
+    Number border[3], delay[3];
     for (int axis = 0; axis < 3; ++axis) {
-      waits[axis] = positive(lag[axis]) | negative(lag[(axis + 2) % 3]);
-      cell = cell + unless(waits[axis], stride[axis]);
-      left[axis] = left[axis] - unless(waits[axis], one);
+      const auto down = negative(aim.way[axis]);
+      const auto either = [down](Number upward, Number downward) { return add_if(down, unless(down, upward), downward); };
+      const auto forward = [down](Number value) { return subtract_if(down, value, value + value); };
+      const Number own = aim.cell[axis];
+      border[axis] = either(constant<Number>(kTicks) - aim.sensor[axis], aim.sensor[axis]);
+      // A border belongs to the cell above it, so going down, a beam crosses it an instant later than going up.
+      delay[axis] = either(constant<Number>(0), constant<Number>(1));
+      cell = cell + own * constant<Number>(strides[axis]);
+      span[axis] = forward(aim.way[axis] + aim.way[axis]);
+      stride[axis] = forward(constant<Number>(strides[axis]));
+      left[axis] = smaller(forward(aim.ahead[axis]), either(constant<Number>(shape[axis] - 1) - own, own));
     }
     for (int axis = 0; axis < 3; ++axis) {
       const int next = (axis + 1) % 3;
-      lag[axis] = lag[axis] + (unless(waits[axis], span[next]) - unless(waits[next], span[axis]));
+      lag[axis] = lag_of(border[axis], span[next], border[next], span[axis], delay[axis] - delay[next]);
+    }
+  }
+
+  // Crosses the nearest border, or all that are equally near. Returns the mask of the beams that have ended.
+  VOXCLI_INLINE auto step() {
+    const Number one = constant<Number>(1);
+    decltype(negative(one)) crosses[3];
+    for (int axis = 0; axis < 3; ++axis) {
+      crosses[axis] = unless(negative(lag[(axis + 2) % 3]), below(lag[axis], one));
+      cell = add_if(crosses[axis], cell, stride[axis]);
+      left[axis] = subtract_if(crosses[axis], left[axis], one);
+    }
+    for (int axis = 0; axis < 3; ++axis) {
+      const int next = (axis + 1) % 3;
+      lag[axis] = subtract_if(crosses[next], add_if(crosses[axis], lag[axis], span[next]), span[axis]);
     }
     return negative(left[0] | left[1] | left[2]);
   }
@@ -60,43 +119,48 @@ class BeamRule {
 
   i64 cells() const { return stride_[2] * shape_[2]; }
 
-  // The way from the sensor to a finite point, in ticks.
-  VOXCLI_INLINE void aim(const i64* sensor, const T* point, i64 way[3]) const {
+  template <class Number>
+  VOXCLI_INLINE Walk<Number> walk(const Aim<Number>& aim) const { return {aim, shape_, stride_}; }
+
+  // For a finite point. False if the beam has no cell inside the grid.
+  VOXCLI_INLINE bool take_aim(const i64* sensor, const T* point, Aim<i64>& aim) const {
     double ticks[3], longest = 0;
     for (int axis = 0; axis < 3; ++axis) {
       ticks[axis] = in_ticks((point[axis] - anchor_[axis]) / size_[axis], axis) - double(sensor[axis]);
       longest = std::max(longest, std::abs(ticks[axis]));
     }
     if (longest > kLongestBeam) shorten(sensor, point, ticks);
-    for (int axis = 0; axis < 3; ++axis) way[axis] = i64(ticks[axis]);
-  }
-
-  // Puts the walk in the beam's first cell inside the grid. False if it has none.
-  VOXCLI_INLINE bool start(const i64* sensor, const i64 way[3], Walk<i64>& walk) const {
-    i64 cell[3], border[3], extent[3];
-    for (int axis = 0; axis < 3; ++axis) cell[axis] = sensor[axis] >> kTickBits;
-    if (!inside(cell) && !enter(sensor, way, cell)) return false;
-    walk.cell = 0;
+    for (int axis = 0; axis < 3; ++axis) aim.way[axis] = i64(ticks[axis]), aim.cell[axis] = sensor[axis] >> kTickBits;
+    if (!inside(aim.cell) && !enter(sensor, aim.way, aim.cell)) return false;
     for (int axis = 0; axis < 3; ++axis) {
-      const i64 back = negative(way[axis]);
-      const auto forward = [back](i64 value) { return (value ^ back) - back; };
-      const i64 last = std::clamp<i64>((sensor[axis] + way[axis]) >> kTickBits, 0, shape_[axis] - 1);
-      extent[axis] = forward(way[axis]);
-      border[axis] = forward((cell[axis] + 1 + back) * kTicks - sensor[axis]);
-      walk.cell += cell[axis] * stride_[axis];
-      walk.span[axis] = 2 * extent[axis];
-      walk.stride[axis] = forward(stride_[axis]);
-      walk.left[axis] = forward(last - cell[axis]);
-    }
-    for (int axis = 0; axis < 3; ++axis) {
-      const int next = (axis + 1) % 3;
-      // A border belongs to the cell above it, so going down, a beam crosses it an instant later than going up.
-      const i64 lag = 2 * i64(u64(border[axis]) * u64(extent[next]) - u64(border[next]) * u64(extent[axis])) +
-                      (way[axis] < 0) - (way[next] < 0);
-      // Steps change it by whole cells, so of the ticks it only matters whether there are any.
-      walk.lag[axis] = lag >> kTickBits | i64((lag & (kTicks - 1)) != 0);
+      aim.sensor[axis] = sensor[axis] - aim.cell[axis] * kTicks;
+      aim.ahead[axis] = (aim.sensor[axis] + aim.way[axis]) >> kTickBits;
     }
     return true;
+  }
+
+  // The same for a point in each lane. False unless the sensor is inside, and all points are finite and near it.
+  VOXCLI_INLINE bool take_aim(const i64* sensor, const T* points, size_t stride, Aim<Ints>& aim) const {
+    constexpr T kNear = (kLongestInLanes >> kTickBits) - 2;
+    const i64 cell[3] = {sensor[0] >> kTickBits, sensor[1] >> kTickBits, sensor[2] >> kTickBits};
+    if (!inside(cell)) return false;
+    decltype(spread(T())) axes[3];
+    load_axes(points, stride, axes);
+    u32 near = kAllLanes;
+    for (int axis = 0; axis < 3; ++axis) {
+      const double offset = offset_[axis] / kTicks;
+      const T own = T(offset + double(cell[axis]));
+      if (own - offset != double(cell[axis])) return false;
+      // Cells and ticks are taken apart, since a float holds each exactly but not their sum.
+      const auto ticks = round_down((axes[axis] - spread(anchor_[axis])) / spread(size_[axis]) * spread(T(kTicks)));
+      const auto cells = round_down(ticks * spread(T(1) / kTicks)), ahead = cells - spread(own);
+      near &= lanes_of(within(ahead, spread(-kNear), spread(kNear)));
+      aim.cell[axis] = splat(u32(cell[axis]));
+      aim.sensor[axis] = splat(u32(sensor[axis] & (kTicks - 1)));
+      aim.ahead[axis] = to_ints(ahead);
+      aim.way[axis] = (aim.ahead[axis] << kTickBits) + to_ints(ticks - cells * spread(T(kTicks))) - aim.sensor[axis];
+    }
+    return near == kAllLanes;
   }
 
  private:
@@ -155,12 +219,27 @@ VOXCLI_INLINE void mark_free(std::atomic<u8>* state, Place* cells, size_t count)
          [=](size_t, Place cell) { state[cell].store(kFree, std::memory_order_relaxed); });
 }
 
-// Gathers walks, and takes them a lane each.
+// Takes walks a lane each, and frees their cells.
 class Walker {
  public:
   explicit Walker(std::atomic<u8>* state) : state_(state) {}
 
-  VOXCLI_INLINE void add(const Walk<i64>& walk) {
+  VOXCLI_INLINE void take(Walk<Ints> walk) {
+    size_t filled = filled_;
+    Mask ended = negative(splat(0));
+    do {
+      if (filled >= kCells) mark_free(state_, cells_, std::exchange(filled, 0));
+      const Ints cells = unless(ended, walk.cell + splat(1));
+      const u32 fresh = lanes_of(repeats(cells) | ended) ^ kAllLanes;
+      store(cells_ + filled, compress(walk.cell, fresh));
+      filled += count_lanes(fresh);
+      ended = walk.step();
+    } while (lanes_of(ended) != kAllLanes);
+    filled_ = filled;
+  }
+
+  // It waits until there are enough for all lanes.
+  void add(const Walk<i64>& walk) {
     waiting_[0][count_] = u32(walk.cell);
     for (int axis = 0; axis < 3; ++axis) {
       waiting_[1 + axis][count_] = u32(walk.lag[axis]);
@@ -168,46 +247,37 @@ class Walker {
       waiting_[7 + axis][count_] = u32(walk.stride[axis]);
       waiting_[10 + axis][count_] = u32(walk.left[axis]);
     }
-    if (++count_ == kBatch) finish();
+    if (++count_ == kBatch) take_waiting();
   }
 
   void finish() {
-    for (; count_ % kLanes; ++count_)
-      for (auto& row : waiting_) row[count_] = row[count_ - 1];
-    for (size_t first = 0; first < count_; first += kLanes) take(first);
-    count_ = 0;
+    take_waiting();
+    mark_free(state_, cells_, std::exchange(filled_, 0));
   }
 
  private:
   static constexpr size_t kBatch = 64, kCells = 1024;
 
-  void take(size_t first) {
-    Walk<Ints> walk;
-    walk.cell = load(waiting_[0] + first);
-    for (int axis = 0; axis < 3; ++axis) {
-      walk.lag[axis] = load(waiting_[1 + axis] + first);
-      walk.span[axis] = load(waiting_[4 + axis] + first);
-      walk.stride[axis] = load(waiting_[7 + axis] + first);
-      walk.left[axis] = load(waiting_[10 + axis] + first);
+  void take_waiting() {
+    for (; count_ % kLanes; ++count_)
+      for (auto& row : waiting_) row[count_] = row[count_ - 1];
+    for (size_t first = 0; first < count_; first += kLanes) {
+      Walk<Ints> walk;
+      walk.cell = load(waiting_[0] + first);
+      for (int axis = 0; axis < 3; ++axis) {
+        walk.lag[axis] = load(waiting_[1 + axis] + first);
+        walk.span[axis] = load(waiting_[4 + axis] + first);
+        walk.stride[axis] = load(waiting_[7 + axis] + first);
+        walk.left[axis] = load(waiting_[10 + axis] + first);
+      }
+      take(walk);
     }
-    std::atomic<u8>* const state = state_;
-    Ints ended = splat(0);
-    while (lanes_of(ended) != kAllLanes) {
-      u32 cells[kCells + kLanes];
-      size_t filled = 0;
-      do {
-        const u32 fresh = lanes_of(repeats(walk.cell | ended) | ended) ^ kAllLanes;
-        store(cells + filled, compress(walk.cell, fresh));
-        filled += count_lanes(fresh);
-        ended = walk.step(splat(1));
-      } while (lanes_of(ended) != kAllLanes && filled < kCells);
-      mark_free(state, cells, filled);
-    }
+    count_ = 0;
   }
 
   std::atomic<u8>* state_;
-  u32 waiting_[13][kBatch];
-  size_t count_ = 0;
+  u32 waiting_[13][kBatch], cells_[kCells + kLanes];
+  size_t count_ = 0, filled_ = 0;
 };
 
 // Returns how many of the points are not finite.
@@ -215,24 +285,32 @@ template <class T>
 size_t free_cells(const Beams& beams, const Lattice& lattice, size_t begin, size_t end, std::atomic<u8>* state) {
   const Rows<T> rows(beams.xyz);
   const BeamRule<T> rule(lattice);
-  const i64 widest = rule.cells() < i64(1) << 31 ? 2 * kLongestInLanes : 0;
+  const bool fits_lanes = rule.cells() < i64(1) << 31;
+  const auto sensor_of = [&](size_t point) { return beams.sensors + (beams.which ? 3 * size_t(beams.which[point]) : 0); };
+  const auto have_one_sensor = [&](size_t first) {
+    return !beams.which || std::equal(beams.which + first + 1, beams.which + first + kLanes, beams.which + first);
+  };
   Walker walker(state);
   size_t non_finite = 0;
-  for (size_t point = begin; point < end; ++point) {
-    if (!is_finite(rows[point])) {
-      ++non_finite;
+  for (size_t first = begin; first < end; first += kLanes) {
+    Aim<Ints> aims;
+    if (fits_lanes && first + kLanes <= std::min(end, beams.xyz.rows - 1) && have_one_sensor(first) &&
+        rule.take_aim(sensor_of(first), rows[first], rows.stride, aims)) {
+      walker.take(rule.walk(aims));
       continue;
     }
-    const i64* const sensor = beams.sensors + (beams.which ? 3 * size_t(beams.which[point]) : 0);
-    i64 way[3];
-    Walk<i64> walk;
-    rule.aim(sensor, rows[point], way);
-    if (!rule.start(sensor, way, walk)) continue;
-    if ((walk.span[0] | walk.span[1] | walk.span[2]) < widest)
-      walker.add(walk);
-    else
-      do mark_free(state, &walk.cell, 1);
-      while (!walk.step(1));
+    for (size_t point = first; point < std::min(end, first + kLanes); ++point) {
+      Aim<i64> aim;
+      const bool has_beam = is_finite(rows[point]);
+      non_finite += !has_beam;
+      if (!has_beam || !rule.take_aim(sensor_of(point), rows[point], aim)) continue;
+      Walk<i64> walk = rule.walk(aim);
+      if (fits_lanes && (walk.span[0] | walk.span[1] | walk.span[2]) < 2 * kLongestInLanes)
+        walker.add(walk);
+      else
+        do mark_free(state, &walk.cell, 1);
+        while (!walk.step());
+    }
   }
   walker.finish();
   return non_finite;

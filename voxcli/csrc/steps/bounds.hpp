@@ -21,7 +21,7 @@ Box bounds_of(const Table& xyz, size_t point, size_t end) {
     for (; point + kLanes < end; point += kLanes) {
       Floats axes[3];
       load_axes(rows[point], rows.stride, axes);
-      const Ints spoiled = non_finite_lanes<T>(axes);
+      const Mask spoiled = non_finite_lanes<T>(axes);
       for (int axis = 0; axis < 3; ++axis) {
         low[axis] = lower(blank(spoiled, axes[axis]), low[axis]);
         high[axis] = higher(blank(spoiled, axes[axis]), high[axis]);

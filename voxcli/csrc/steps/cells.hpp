@@ -1,19 +1,5 @@
 // The cell rule, for one point and for a vector of points, and how a cell packs into a key.
 
-// Calls visit(T{}) with the table's value type.
-template <class Visit>
-auto with_type(const Table& table, Visit visit) {
-  return table.type == Type::f32 ? visit(float{}) : visit(double{});
-}
-
-template <class T>
-struct Rows {
-  explicit Rows(const Table& table) : data(static_cast<const T*>(table.data)), stride(table.stride) {}
-  const T* operator[](size_t row) const { return data + row * stride; }
-  const T* data;
-  size_t stride;
-};
-
 template <class T>
 VOXCLI_INLINE bool is_finite(const T* point) {
   return point[0] * 0 * point[1] * point[2] == 0;  // zero times infinity or NaN is NaN
@@ -55,7 +41,7 @@ class CellRule {
 
 // The mask of the lanes whose point has a NaN or an infinity.
 template <class T, class Real>
-VOXCLI_INLINE Ints non_finite_lanes(const Real axes[3]) {
+VOXCLI_INLINE Mask non_finite_lanes(const Real axes[3]) {
   return is_nan(axes[0] * spread(T(0)) * axes[1] * axes[2]);
 }
 
@@ -78,7 +64,7 @@ class LaneCellRule : public CellRule<T> {
 
   bool applies() const { return applies_; }
 
-  VOXCLI_INLINE Ints inside(const Real axes[3]) const {
+  VOXCLI_INLINE Mask inside(const Real axes[3]) const {
     const auto on = [&](int axis) { return within(axes[axis], spread(ends_[axis]), spread(ends_[3 + axis])); };
     return on(0) & on(1) & on(2);
   }

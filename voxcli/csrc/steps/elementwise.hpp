@@ -3,7 +3,7 @@
 // The first `count` values, then zeros. It reads nothing at or past `end`.
 template <class T>
 VOXCLI_INLINE Floats load_first(const T* from, size_t count, const T* end) {
-  if (size_t(end - from) >= kLanes) return positive(splat(u32(count)) - lane_numbers()) & load_floats(from);
+  if (size_t(end - from) >= kLanes) return below(lane_numbers(), splat(u32(count))) & load_floats(from);
   T padded[kLanes] = {};
   std::copy_n(from, count, padded);
   return load_floats(padded);

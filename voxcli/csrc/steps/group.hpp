@@ -176,7 +176,7 @@ void write_coords(const Bucket& bucket, const Table& xyz, const Lattice& lattice
   size_t row = 0;
   for (const size_t voxels = bucket.voxels; row + kLanes <= voxels; row += kLanes) {
     const Ints mark = load(marks + row), low = splat(u32(base)) + mark;
-    const Ints high = splat(u32(base >> 32) + 1) + at_most(mark, low);  // less one where nothing is carried
+    const Ints high = subtract_if(at_most(mark, low), splat(u32(base >> 32) + 1), splat(1));  // less one where nothing is carried
     Ints cells[3];
     for (int column = 0; column < 3; ++column) {
       const int shift = shifts[column];

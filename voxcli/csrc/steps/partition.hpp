@@ -5,25 +5,6 @@ constexpr size_t kBucketPoints = 1 << 16;
 constexpr size_t kMaxBuckets = 4096;
 constexpr size_t kBlockPoints = 512;
 
-// Points that lie side by side in scratch memory.
-struct Segment {
-  u32* keys;  // each key's lowest 32 bits; once ranked, the voxel's row within the bucket
-  u32* points;
-  size_t size;
-};
-
-struct Bucket {
-  std::vector<Segment> segments;
-  size_t size = 0;
-  // A narrow bucket's keys are less than 2^32 above `base`, so their lowest 32 bits tell them apart.
-  bool narrow = true;
-  u64 base = 0;
-  // Once ranked. A voxel's mark is its key less `base` in a narrow bucket, and one of its points in a wide one.
-  size_t voxels = 0, first_row = 0;
-  bool long_runs = false;  // most points share their voxel with the point before
-  u32* marks = nullptr;
-};
-
 // The sorted top bits of about one key in 1024.
 template <class T>
 std::vector<u32> sample_tops(const Table& xyz, const Lattice& lattice) {

@@ -168,6 +168,18 @@ void write_packed(const Bucket& bucket, const u32* places, const i32* counts, co
   }
 }
 
+inline void write_features(const Bucket& bucket, const Table& features, Reduce how, const u32* places, size_t max_points,
+                           const Output& output) {
+  with_type(features, [&](auto value) {
+    using T = decltype(value);
+    T* const reduced = static_cast<T*>(output.features) + bucket.first_row * features.columns;
+    reduce_bucket(bucket, features, how, reduced, output.counts + bucket.first_row);
+    T* const points = static_cast<T*>(output.padded);
+    if (points && output.packs) write_packed(bucket, places, output.counts, features, points);
+    if (points && !output.packs) write_padded(bucket, places, max_points, features, points);
+  });
+}
+
 // The way back from packed points to the features and the padded array.
 inline void unpack(const Table& points, const i32* counts, size_t voxels, size_t max_points, Reduce how, void* reduced,
                    void* padded) {
@@ -182,9 +194,5 @@ inline void unpack(const Table& points, const i32* counts, size_t voxels, size_t
   Bucket bucket{{{rows.data(), members.data(), points.rows}}, points.rows};
   bucket.voxels = voxels;
   std::vector<i32> counted(voxels);
-  with_type(points, [&](auto value) {
-    using T = decltype(value);
-    reduce_bucket(bucket, points, how, static_cast<T*>(reduced), counted.data());
-    write_padded(bucket, places.data(), max_points, points, static_cast<T*>(padded));
-  });
+  write_features(bucket, points, how, places.data(), max_points, {nullptr, reduced, counted.data(), nullptr, padded});
 }

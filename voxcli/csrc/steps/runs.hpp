@@ -6,7 +6,7 @@ class Runs {
   // Writes each run's key, less the bucket's base, and returns how many there are.
   size_t collapse(const Bucket& bucket, u32* keys) {
     const u32 base = u32(bucket.base);
-    u8* starts = starts_.reserve(bucket.size / kLanes);
+    Set* starts = starts_.reserve(bucket.size / kLanes);
     size_t runs = 0;
     for (const Segment segment : bucket.segments) {
       size_t i = 0;
@@ -14,7 +14,7 @@ class Runs {
       for (; i + kLanes <= segment.size; i += kLanes) {
         const Ints some = load(segment.keys + i);
         const u32 starting = lanes_of(equal(some, load(segment.keys + i - 1))) ^ kAllLanes;
-        *starts++ = u8(starting);
+        *starts++ = Set(starting);
         store(keys + runs, compress(some - splat(base), starting));
         runs += count_lanes(starting);
       }
@@ -25,7 +25,7 @@ class Runs {
 
   // Replaces each of the bucket's keys by its run's row.
   void restore(const Bucket& bucket, const u32* rows) const {
-    const u8* starts = starts_.data();
+    const Set* starts = starts_.data();
     for (const Segment segment : bucket.segments) {
       size_t i = 0;
       if (segment.size) segment.keys[i++] = *rows++;
@@ -39,5 +39,6 @@ class Runs {
   }
 
  private:
-  Buffer<u8> starts_;
+  using Set = std::conditional_t<kLanes <= 8, u8, u16>;
+  Buffer<Set> starts_;
 };

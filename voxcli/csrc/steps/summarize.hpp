@@ -35,3 +35,11 @@ void summarize_bucket(const Bucket& bucket, const i32* counts, const Table& valu
     summarize_column(lined_up, counts, bucket.voxels, statistics, column, features);
   }
 }
+
+inline void write_statistics(const Bucket& bucket, const Table& values, const std::vector<Statistic>& statistics, Type type,
+                             const Output& output) {
+  const auto write = [&](auto* features) {
+    summarize_bucket(bucket, output.counts + bucket.first_row, values, statistics, features + bucket.first_row * statistics.size());
+  };
+  type == Type::f32 ? write(static_cast<float*>(output.features)) : write(static_cast<double*>(output.features));
+}

@@ -18,35 +18,26 @@ class Pipeline final : public Workspace {
   }
 
   void reduce(const Table& features, Reduce how, bool xyz_order, const Output& output) override {
-    with_type(features, [&](auto value) { write<decltype(value)>(features, how, xyz_order, output); });
+    const int axes[3] = {xyz_order ? 0 : 2, 1, xyz_order ? 2 : 0};
+    for_each_bucket([&](const Bucket& bucket) {
+      bucket_kernels.reduce(bucket, features, how, capper_.places(), max_points_, output);
+      with_type(xyz_, [&](auto value) {
+        write_coords<decltype(value)>(bucket, xyz_, lattice_, axes, output.coords + 3 * bucket.first_row);
+      });
+    });
     if (output.point_to_voxel) write_point_map(buckets_, xyz_.rows, threads_, output.point_to_voxel);
   }
 
   void summarize(const Table& values, const std::vector<Statistic>& statistics, bool xyz_order, const Output& output) override {
     reduce({xyz_.data, xyz_.type, xyz_.rows, 0, xyz_.stride}, Reduce::sum, xyz_order, output);  // all but the features
-    parallel_for(buckets_.size(), threads_, [&](size_t number, size_t) {
-      const Bucket& bucket = buckets_[number];
-      if (bucket.voxels == 0) return;
-      with_type(xyz_, [&](auto value) {
-        auto* const features = static_cast<decltype(value)*>(output.features) + bucket.first_row * statistics.size();
-        summarize_bucket(bucket, output.counts + bucket.first_row, values, statistics, features);
-      });
-    });
+    for_each_bucket([&](const Bucket& bucket) { bucket_kernels.summarize(bucket, values, statistics, xyz_.type, output); });
   }
 
  private:
-  template <class T>
-  void write(const Table& features, Reduce how, bool xyz_order, const Output& output) const {
-    const int axes[3] = {xyz_order ? 0 : 2, 1, xyz_order ? 2 : 0};
+  template <class Visit>
+  void for_each_bucket(Visit visit) const {
     parallel_for(buckets_.size(), threads_, [&](size_t number, size_t) {
-      const Bucket& bucket = buckets_[number];
-      if (bucket.voxels == 0) return;
-      T* const reduced = static_cast<T*>(output.features) + bucket.first_row * features.columns;
-      reduce_bucket(bucket, features, how, reduced, output.counts + bucket.first_row);
-      write_coords<T>(bucket, xyz_, lattice_, axes, output.coords + 3 * bucket.first_row);
-      T* const points = static_cast<T*>(output.padded);
-      if (points && output.packs) write_packed(bucket, capper_.places(), output.counts, features, points);
-      if (points && !output.packs) write_padded(bucket, capper_.places(), max_points_, features, points);
+      if (buckets_[number].voxels) visit(buckets_[number]);
     });
   }
 

@@ -1,0 +1,18 @@
+// The passes that gain from wide vectors, in the order in which they build on each other. Included inside an
+// instruction set's namespace, after its lanes and a `bucket_kernels`.
+
+constexpr u32 kAllLanes = (1 << kLanes) - 1;
+
+#include "cells.hpp"
+#include "keys.hpp"
+#include "bounds.hpp"
+#include "partition.hpp"
+#include "runs.hpp"
+#include "rank.hpp"
+#include "group.hpp"
+#include "caps.hpp"
+#include "workspace.hpp"
+#include "beams.hpp"
+#include "prepare.hpp"
+
+const LaneKernels lane_kernels = {make_workspace, bounds, dynamic_voxelize, trace_beams, prepare, nearest_cells};
