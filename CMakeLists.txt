@@ -13,7 +13,7 @@ set(CMAKE_JOB_POOL_COMPILE compile)
 # A library of their own, because nanobind optimises its module for size.
 add_library(kernels STATIC voxcli/csrc/avx2.cpp voxcli/csrc/avx512.cpp voxcli/csrc/neon.cpp voxcli/csrc/portable.cpp
             voxcli/csrc/dispatch.cpp voxcli/csrc/batches.cpp voxcli/csrc/boxes.cpp voxcli/csrc/layer.cpp voxcli/csrc/maps.cpp
-            voxcli/csrc/range_images.cpp voxcli/csrc/statistics.cpp)
+            voxcli/csrc/periods.cpp voxcli/csrc/range_images.cpp voxcli/csrc/statistics.cpp)
 set_target_properties(kernels PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 target_include_directories(kernels PUBLIC voxcli/csrc)
 target_link_libraries(kernels PUBLIC Threads::Threads)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import collections
+import functools
+import json
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
@@ -103,37 +105,48 @@ class Record(NamedTuple):
         return {cause: count for cause, count in counts.items() if count or cause in used}
 
     def grid_meta(self) -> dict[str, Any]:
-        request, lattice = self.request, self.lattice
-        grid = (lattice.size, request.grid.range, lattice.anchor, lattice.offset, lattice.shape)
-        axes = {} if request.coordinates == "cartesian" else {"axes": AXES[request.coordinates]}
-        columns = {"columns": True} if request.grid.has_columns else {}
-        keys = ("voxel_size", "range", "origin", "offset", "shape")
-        return for_json(dict(zip(keys, grid, strict=True)) | axes | columns)
+        """Other records share it, so it must not be changed."""
+        return self._settings()["grid"]
+
+    def _settings(self) -> dict[str, Any]:
+        return self.request.derived(_settings_meta)(self.lattice, self.fields)
 
     def to_meta(self) -> dict[str, Any]:
-        request, lattice = self.request, self.lattice
+        return json.loads(self.to_json())
+
+    def to_json(self) -> str:
+        """`meta`, as a file stores it."""
+        own = {"points": self.points, "dropped": self.causes(), "cloud_bounds": for_json(self.bounds)}
+        crs = {"crs": self.crs} if self.crs else {}
+        return json.dumps({"format_version": self.format_version, **self._settings(), **own, **crs})
+
+
+def _grid_meta(request: Request, lattice: Lattice) -> dict[str, Any]:
+    grid = (lattice.size, request.grid.range, lattice.anchor, lattice.offset, lattice.shape)
+    axes = {} if request.coordinates == "cartesian" else {"axes": AXES[request.coordinates]}
+    columns = {"columns": True} if request.grid.has_columns else {}
+    keys = ("voxel_size", "range", "origin", "offset", "shape")
+    return for_json(dict(zip(keys, grid, strict=True)) | axes | columns)
+
+
+def _settings_meta(request: Request) -> Callable[[Lattice, tuple[str, ...]], dict[str, Any]]:
+    """Gives the part of `meta` that a dataset's results mostly share."""
+
+    @functools.lru_cache(maxsize=1)
+    def meta(lattice: Lattice, fields: tuple[str, ...]) -> dict[str, Any]:
         usual = {name: getattr(request, name, None) for name in _USUAL_OPTIONS}
         usual.update(
-            dtype=lattice.dtype, fields=self.fields, reduce=request.reduction, scale=dict(request.scale or {})
+            dtype=lattice.dtype, fields=fields, reduce=request.reduction, scale=dict(request.scale or {})
         )
         stated = request.stated("request").items()
         others = {name: value for name, value in stated if OPTIONS[name].meta and name not in usual}
-        if not self.is_packed:
+        if not request.makes_padded:
             others.pop("packed", None)
         if not request.dense:
             others.pop("fill", None)
-        return for_json(
-            {
-                "format_version": self.format_version,
-                "grid": self.grid_meta(),
-                **usual,
-                **others,
-                "points": self.points,
-                "dropped": self.causes(),
-                "cloud_bounds": self.bounds,
-                **({"crs": self.crs} if self.crs else {}),
-            }
-        )
+        return for_json({"grid": _grid_meta(request, lattice), **usual, **others})
+
+    return meta
 
 
 def for_json(value: Any) -> Any:

@@ -34,6 +34,7 @@ from voxcli.aggregation.reductions import (
 )
 from voxcli.aggregation.voting import Tally, vote
 from voxcli.backends import Backend
+from voxcli.backends.base import RowRuns
 from voxcli.backends.folds import finished, fold_into, start_of
 from voxcli.cloud import Cloud, Columns
 from voxcli.streaming.spill import SpillArray
@@ -152,9 +153,9 @@ class Accumulators:
             return _LongSums(batch, self._done[plain], chosen, len(rows), self._backend)
         return _Votes(batch) if self._spill is None else _Spilled(batch, self._spill)
 
-    def add(self, points: Points, rows: Array, voxels: int) -> None:
-        """`rows` has each point's voxel, or -1. `voxels` is how many there are by now."""
-        members = Members(points, rows)
+    def add(self, points: Points, runs: RowRuns, voxels: int) -> None:
+        """`voxels` is how many there are by now."""
+        members = Members(points, runs)
         with np.errstate(all="ignore"):
             for one in self._active:
                 one.add(members.only(one.where, self.values), voxels, self.values)
@@ -239,7 +240,7 @@ class _Folds(_Accumulator):
 
     def add(self, members: Members, voxels: int, lookup: Lookup) -> None:
         if self._native and (view := self._view(members.points.cloud)) is not None:
-            self._native.add(view, members.all_rows, voxels)
+            self._native.add(view, members.runs, voxels)
             return
         if self._is_table:
             table = members.values(self._terms[0], lookup) if self._terms[0].name else None
@@ -251,7 +252,7 @@ class _Folds(_Accumulator):
                 for column, values in zip(table[start : start + _CACHED_ROWS].T, columns, strict=True):
                     column[:] = values[start : start + _CACHED_ROWS]
         if self._native:
-            self._native.add(table, members.rows, voxels)
+            self._native.add(table, members.kept_runs, voxels)
             return
         _grow(self._folded, voxels, start_of(self._how, self._dtype))
         _grow(self._counts, voxels)
@@ -286,7 +287,7 @@ class _Picks(_Accumulator):
     def __init__(self, batch: Primitives, like: Points) -> None:
         super().__init__(batch)
         self._like, self._keys = like.cloud, np.empty(0)  # NaN while a voxel has had no point
-        no_members = Members(like, np.empty(0, np.int32))
+        no_members = Members(like, RowRuns(np.empty(0, np.int32)))
         self._picked = [
             {name: array.copy() for name, array in self._arrays(no_members.values(one.values, None)).items()}  # type: ignore[arg-type]
             for one in batch

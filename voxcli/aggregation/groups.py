@@ -28,6 +28,7 @@ from voxcli.aggregation.reductions import (
 from voxcli.aggregation.task import Aggregation, Column
 from voxcli.aggregation.voting import vote
 from voxcli.backends import Backend, Reduced
+from voxcli.backends.base import RowRuns
 from voxcli.backends.folds import fold_groups
 from voxcli.cloud import XYZ, Cloud, Columns, Packed, Stored
 from voxcli.support.arrays import Array, cast, is_tensor, lowest_at, on_device_of, on_host
@@ -83,7 +84,7 @@ class GroupedPoints:
             cloud = Cloud(Columns(on_host(self._points.table), cloud.names))
             extras = {name: on_host(values) for name, values in extras.items()}
             rows, counts = on_host(rows), on_host(counts)
-        return _Subset(Members(Points(cloud, extras), rows, not any(self._grouped.dropped)), counts)
+        return _Subset(Members(Points(cloud, extras), RowRuns(rows), not any(self._grouped.dropped)), counts)
 
     def column(self, reduction: Reduction) -> Column:
         with np.errstate(all="ignore"):

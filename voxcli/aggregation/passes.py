@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -192,11 +193,19 @@ class Passes:
 
     def again(self, aggregation: Aggregation, step: str) -> Iterator[Points]:
         """Another pass, whose progress is shown as `step`."""
+        return (prepare() for prepare in self.again_unprepared(aggregation, step))
+
+    def again_unprepared(self, aggregation: Aggregation, step: str) -> Iterator[Callable[[], Points]]:
+        """The same, with a function for each chunk that runs its steps. Any thread may call that."""
+
+        def prepare(chunk: Chunk, start: int) -> Points:
+            chosen = self._selected(chunk, aggregation.lattice.dtype, aggregation.needs_input_rows)
+            return aggregation.points(chosen, start)
+
         start = 0
         for chunk in self._chunks():
             self._job.timer.lap("read")
-            chosen = self._selected(chunk, aggregation.lattice.dtype, aggregation.needs_input_rows)
-            yield aggregation.points(chosen, start)
+            yield functools.partial(prepare, chunk, start)
             start += len(chunk.cloud)
             self._progress(step, start, self.points)
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.aggregation.reductions import WHOLE_POINT, Computed, Extra, Field, Reduction, Term
+from voxcli.backends.base import RowRuns
 from voxcli.cloud import Cloud, Columns, Packed
 from voxcli.support.arrays import Array, cast, rows_where, take
 
@@ -58,14 +59,18 @@ Lookup = Callable[[Reduction, Array], Array]
 class Members:
     """Those of some points that have a voxel. Nothing is copied until a term needs it."""
 
-    def __init__(self, points: Points, rows: Array, is_whole: bool = False) -> None:
-        """`rows` has each point's voxel, or -1. `is_whole` says that none has -1."""
-        self.points, self.all_rows, self._is_whole = points, rows, is_whole
+    def __init__(self, points: Points, runs: RowRuns, is_whole: bool = False) -> None:
+        """`is_whole` says that no point's row is -1."""
+        self.points, self.runs, self._is_whole = points, runs, is_whole
         self._subsets: dict[Term, Members] = {}
 
     @functools.cached_property
+    def all_rows(self) -> Array:
+        return self.runs.by_point()
+
+    @functools.cached_property
     def _inside(self) -> Array:
-        return None if self._is_whole or (inside := self.all_rows >= 0).all() else rows_where(inside)
+        return None if self._is_whole or (self.runs.rows >= 0).all() else rows_where(self.all_rows >= 0)
 
     def _kept(self, values: Array | Cloud) -> Any:
         return values if self._inside is None else taken(values, self._inside)
@@ -73,6 +78,10 @@ class Members:
     @functools.cached_property
     def rows(self) -> Array:
         return self._kept(self.all_rows)
+
+    @property
+    def kept_runs(self) -> RowRuns:
+        return self.runs if self._inside is None else RowRuns(self.rows)
 
     @functools.cached_property
     def cloud(self) -> Cloud:
@@ -95,5 +104,5 @@ class Members:
         if where is not None and where not in self._subsets:
             rows, failing = self.all_rows.copy(), np.flatnonzero(~self.values(where, lookup))
             rows[failing if self._inside is None else self._inside[failing]] = -1
-            self._subsets[where] = Members(self.points, rows) if len(failing) else None  # type: ignore[assignment]
+            self._subsets[where] = Members(self.points, RowRuns(rows)) if len(failing) else None  # type: ignore[assignment]
         return self._subsets.get(where) or self

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,18 +16,21 @@ from voxcli.aggregation.passes import Passes
 from voxcli.aggregation.points import Points
 from voxcli.aggregation.reductions import CELLS, Reduction, walk
 from voxcli.aggregation.task import Aggregated, Aggregation, Column
-from voxcli.backends.maps import MOST_BYTES_A_CELL, CellIndex, Rows
+from voxcli.backends.base import RowRuns
+from voxcli.backends.maps import MOST_BYTES_A_CELL, CellIndex
 from voxcli.cells.borders import raises_all
 from voxcli.grid import Lattice
+from voxcli.support.second_thread import SecondThread
+from voxcli.support.timing import UNTIMED, Timer
 from voxcli.voxels import Dropped
 
 _ENDLESS = 2**31 - 1  # cells on each axis, while a fitted grid's extent is not known
 _SORTED_BYTES = 16  # for each voxel: its row and its cell in the result's order
 _LEAST_SLICE = 256
-_CHUNKS_AHEAD = 2
 
 # The bytes that the voxels may take, once so many points have been read.
 Room = Callable[[int], float]
+Ready = TypeVar("Ready")
 
 
 class TooManyVoxels(Exception):
@@ -71,7 +72,7 @@ class _Table:
         like, threads = aggregation.points(passes.schema), aggregation.request.threads
         self._values = Accumulators(like, passes.task.backend, threads)
         # For later passes: the rows of the first chunks' points, and how many voxels there were by then.
-        self._known: collections.deque[tuple[Rows, int]] = collections.deque()
+        self._known: collections.deque[tuple[RowRuns, int]] = collections.deque()
         self._known_bytes = self._chunks = self._voxels = 0
 
     def _bytes(self, voxels: int) -> int:
@@ -90,11 +91,14 @@ class _Table:
         keeps_rows = self._values.sure_passes(reductions) > 1
         self._values.start_pass(reductions)
 
-        def add(points: Points, cells: NDArray[np.int32], number: int, seen: int) -> None:
-            rows, start = np.empty(len(cells), np.int32), 0
-            while start < len(cells):  # in slices that have room even if every point is a stray one
-                end = start + max(_LEAST_SLICE, int(min(self._spare_bytes(seen), 2**50) // MOST_BYTES_A_CELL))
-                rows[start:end], start = self._index.rows_of(cells[start:end]), end
+        def add(points: Points, number: int, seen: int, found: tuple[NDArray[np.int32], Dropped]) -> None:
+            cells, dropped = found
+            self._dropped = self._dropped.plus(dropped)
+            # In slices that have room even if every point is a stray one.
+            rows = self._index.rows_of(
+                cells,
+                lambda: max(_LEAST_SLICE, int(min(self._spare_bytes(seen), 2**50) // MOST_BYTES_A_CELL)),
+            )
             self._spare_bytes(seen)
             self._values.add(points, rows, len(self._index))
             # The rows of an unbroken run of first chunks are kept, up to half of what the voxels take.
@@ -106,20 +110,37 @@ class _Table:
                 self._known.append((rows, len(self._index)))
                 self._known_bytes += rows.nbytes
 
-        with self._second_thread() as in_turn:
+        with SecondThread(self._task.request.threads) as thread:
             for points in chunks:
-                cells, dropped = self._cells(points, self._aggregation)
-                self._dropped = self._dropped.plus(dropped)
-                in_turn(functools.partial(add, points, cells, self._chunks, self._passes.points))
+                self._share(
+                    thread,
+                    functools.partial(self._cells, points, self._aggregation),
+                    functools.partial(add, points, self._chunks, self._passes.points),
+                )
                 self._chunks += 1
+        self._task.timer.lap("reduce")
         self._voxels = len(self._index)
         self._values.end_pass()
 
-    def _cells(self, points: Points, aggregation: Aggregation) -> tuple[NDArray[np.int32], Dropped]:
+    def _share(
+        self, thread: SecondThread, prepare: Callable[[Timer], Ready], add: Callable[[Ready], None]
+    ) -> None:
+        """The second thread adds a chunk, and whichever thread has time prepares it for that."""
+        timer = self._task.timer
+        timer.lap("prepare")
+        if thread.has_time:
+            thread.start(lambda: add(prepare(UNTIMED)))
+        else:
+            thread.start(functools.partial(add, prepare(timer)))
+        timer.lap("reduce")
+
+    def _cells(
+        self, points: Points, aggregation: Aggregation, timer: Timer
+    ) -> tuple[NDArray[np.int32], Dropped]:
         xyz = aggregation.places(points)
-        self._task.timer.lap("prepare")
+        timer.lap("prepare")
         found = self._passes.cells(xyz, self._lattice)
-        self._task.timer.lap("cells")
+        timer.lap("cells")
         return found
 
     def suits(self, lattice: Lattice) -> bool:
@@ -159,38 +180,24 @@ class _Table:
         return self._passes.result(aggregation, columns, len(voxels.rows), most_points, self._dropped)
 
     def _revisit(self, aggregation: Aggregation, is_last: bool) -> None:
-        def look_up_and_add(points: Points, cells: NDArray[np.int32]) -> None:
-            self._values.add(points, self._index.rows_of(cells), self._voxels)
-
-        known = self._known if is_last else self._known.copy()  # so that the last pass frees them as it goes
-        with self._second_thread() as in_turn:
-            for points in self._passes.again(aggregation, "reducing"):
-                if known:
-                    in_turn(functools.partial(self._values.add, points, *known.popleft()))
-                else:
-                    in_turn(functools.partial(look_up_and_add, points, self._cells(points, aggregation)[0]))
-        self._values.end_pass()
-
-    @contextlib.contextmanager
-    def _second_thread(self) -> Iterator[Callable[[Callable[[], object]], None]]:
-        """Yields a function that starts adding a chunk, which goes on while the next ones are read."""
-        timer, waiting = self._task.timer, collections.deque[Future[object]]()
-
-        def in_turn(add: Callable[[], object]) -> None:
+        def prepare(unprepared: Callable[[], Points], is_known: bool, timer: Timer) -> tuple[Points, Any]:
+            points = unprepared()
             timer.lap("prepare")
-            if self._task.request.threads == 1:
-                add()
-            else:
-                waiting.append(thread.submit(add))
-            if len(waiting) > _CHUNKS_AHEAD:
-                waiting.popleft().result()
-            timer.lap("reduce")
+            return points, None if is_known else self._cells(points, aggregation, timer)[0]
 
-        with ThreadPoolExecutor(1) as thread:
-            yield in_turn
-            for future in waiting:
-                future.result()
-        timer.lap("reduce")
+        def add(known: tuple[RowRuns, int] | None, ready: tuple[Points, Any]) -> None:
+            points, cells = ready
+            self._values.add(points, *(known or (self._index.rows_of(cells), self._voxels)))
+
+        kept = self._known if is_last else self._known.copy()  # so that the last pass frees them as it goes
+        with SecondThread(self._task.request.threads) as thread:
+            for unprepared in self._passes.again_unprepared(aggregation, "reducing"):
+                known = kept.popleft() if kept else None
+                self._share(
+                    thread, functools.partial(prepare, unprepared, bool(known)), functools.partial(add, known)
+                )
+        self._task.timer.lap("reduce")
+        self._values.end_pass()
 
 
 def _column(reduction: Reduction, voxels: SortedVoxels, values: Accumulators) -> Column:

@@ -20,7 +20,7 @@ from voxcli.aggregation.passes import Passes
 from voxcli.aggregation.points import Points, restored, stored_arrays
 from voxcli.aggregation.reductions import CELLS, INPUT_ROW
 from voxcli.aggregation.task import Aggregated, Column
-from voxcli.backends.base import packed
+from voxcli.backends.base import RowRuns, packed
 from voxcli.cloud import Cloud
 from voxcli.options.table import MAX_POINTS
 from voxcli.streaming.budget import release_memory
@@ -185,7 +185,7 @@ class _Slabs:
         values = Accumulators(self._like, self._backend, 1, self._partitioner)
         while values.start_pass(reductions.values(), voxel):
             for records in chunks():
-                values.add(self._unpacked(records), np.zeros(len(records), np.int32), 1)
+                values.add(self._unpacked(records), RowRuns(np.zeros(len(records), np.int32)), 1)
             values.end_pass()
         if self._point_map:
             for records in chunks():

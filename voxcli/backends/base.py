@@ -36,6 +36,20 @@ class Reduced(NamedTuple):
         return int(self.counts.max())
 
 
+class RowRuns(NamedTuple):
+    """Each point's voxel, or -1. Neighbouring points mostly share one, which is then given once."""
+
+    rows: Array
+    lengths: NDArray[np.uint8] | None = None  # None if each is 1
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.nbytes + (0 if self.lengths is None else self.lengths.nbytes)
+
+    def by_point(self) -> Array:
+        return self.rows if self.lengths is None else self.rows.repeat(self.lengths)
+
+
 class Beams(NamedTuple):
     """A beam from a sensor to each point."""
 
@@ -43,6 +57,9 @@ class Beams(NamedTuple):
     sensors: NDArray[np.int64]  # [K, 3], in the ticks of `backends/beams.py`
     which: NDArray[np.uint32] | None  # each point's sensor; None if there is one
     hits: bool = True  # if False, the beams were cut short, and no cell holds a point at their ends
+
+    def take(self, rows: NDArray[Any]) -> Beams:
+        return self._replace(xyz=self.xyz[rows], which=None if self.which is None else self.which[rows])
 
 
 class ScanSteps(NamedTuple):
@@ -84,6 +101,9 @@ class ScanKernels(Protocol):
 
     def nearest_cells(self, xyz: NDArray[np.float32], lattice: Lattice, swap_xz: bool) -> NDArray[np.float32]:
         """An `[N, 4]` array: `rint((xyz - anchor) / size)`, then a column of zeros."""
+
+    def unexplained_by_periods(self, values: NDArray[np.float32], periods: Sequence[int]) -> list[float]:
+        """For each period, `unexplained` of `io/bin/layout.py`."""
 
 
 class Backend(ABC):

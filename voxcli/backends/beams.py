@@ -45,6 +45,11 @@ def in_ticks(xyz: NDArray[Any], lattice: Lattice) -> NDArray[np.float64]:
         return np.floor(cells.clip(-1e300, 1e300) * TICKS) - np.array(lattice.offset, np.float64) * TICKS
 
 
+def cells_near(xyz: NDArray[Any], lattice: Lattice) -> Ints:
+    """Of finite points. One outside the grid gets a cell outside on the same side, which may be nearer."""
+    return in_ticks(xyz, lattice).clip(-1, REACH * TICKS).astype(np.int64) >> TICK_BITS
+
+
 def trace(beams: Beams, lattice: Lattice, state: NDArray[np.uint8]) -> Dropped:
     finite = np.isfinite(beams.xyz).all(axis=1)
     xyz = beams.xyz[finite]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -147,6 +148,9 @@ class CpuBackend(NumpyBackend):
         cells = np.empty((len(xyz), 4), np.float32)
         self._kernels.nearest_cells(xyz, _native_lattice(lattice), swap_xz, cells)
         return cells
+
+    def unexplained_by_periods(self, values: NDArray[np.float32], periods: Sequence[int]) -> list[float]:
+        return native.unexplained_by_periods(values, periods)
 
     def scatter_sum(
         self, features: NDArray[Any], starts: NDArray[Any], order: NDArray[Any], timer: Timer

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import _voxcli_kernels as native
 import numpy as np
 from numpy.typing import NDArray
 
+from voxcli.backends.base import RowRuns
 from voxcli.options.reductions import FOLDS
 from voxcli.support.machine import available_cores
 
@@ -30,10 +31,15 @@ class CellIndex:
     def nbytes(self) -> int:
         return self._native.bytes()
 
-    def rows_of(self, cells: NDArray[np.int32]) -> Rows:
-        """A cell with a negative x gets -1."""
-        self._native.number(cells, rows := np.empty(len(cells), np.int32))
-        return rows
+    def rows_of(self, cells: NDArray[np.int32], slice_size: Callable[[], int] | None = None) -> RowRuns:
+        """A cell with a negative x gets -1. `slice_size` says how many to number before asking again."""
+        rows, lengths = np.empty(len(cells), np.int32), np.empty(len(cells), np.uint8)
+        start = runs = 0
+        while start < len(cells):
+            some = cells[start : start + slice_size()] if slice_size else cells
+            room = slice(runs, runs + len(some))
+            start, runs = start + len(some), runs + self._native.number(some, rows[room], lengths[room])
+        return RowRuns(rows) if runs == len(cells) else RowRuns(rows[:runs].copy(), lengths[:runs].copy())
 
     def sorted(self, shift: Sequence[int] = (0, 0, 0)) -> tuple[NDArray[np.int32], Rows]:
         """Every cell in ascending order, with `shift` added, and its row."""
@@ -54,10 +60,10 @@ class RunningFold:
         self._dtype, self._channels, self._base = dtype, channels, base
         self._native = native.Running(dtype == "float64", channels, FOLDS.index(reduce))
 
-    def add(self, points: NDArray[Any], rows: Rows, voxels: int) -> None:
+    def add(self, points: NDArray[Any], runs: RowRuns, voxels: int) -> None:
         """`voxels` is how many rows there are by now. Points of a negative row are skipped."""
         base = None if self._base is None else self._base._native
-        self._native.add(rows, points, voxels, base)
+        self._native.add(*runs, points, voxels, base)
 
     def take(self, rows: Rows, threads: int | None = 1) -> tuple[NDArray[Any], NDArray[np.int32]]:
         """The values and the counts."""

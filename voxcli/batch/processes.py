@@ -14,7 +14,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import Any
 
-_KEPT_BLOCK = 8 << 20
+from voxcli.support.machine import reuse_freed_memory
 
 
 class WorkerDied(Exception):
@@ -127,9 +127,7 @@ def _start_worker() -> None:
     for name in {"SIGINT", "SIGHUP"} & set(dir(signal)):
         signal.signal(getattr(signal, name), signal.SIG_IGN)  # the parent handles these signals
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    # glibc keeps free memory up to twice the largest block freed so far. Freeing a large one here lets each
-    # scan reuse the last one's pages.
-    bytes(_KEPT_BLOCK)
+    reuse_freed_memory()
     gc.freeze()  # searching the parent's objects would copy their pages
     gc.set_threshold(100_000)  # as in the command itself
     parent = multiprocessing.parent_process()

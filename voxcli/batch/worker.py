@@ -107,7 +107,7 @@ def _make(recipe: Recipe, task: PlannedOutput, scratch: str, output: str) -> dic
                 if os.fspath(draft.path) not in written:
                     discard(os.fspath(draft.path), draft.rival)
     finally:
-        for temporary in written.values():
+        for temporary in filter(os.path.lexists, written.values()):
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(temporary)
     facts = {key: report[key] for key in _REPORTED}
@@ -133,6 +133,7 @@ def _deliver(draft: str | None, output: str, replace: bool) -> None:
     elif storage.is_url(output):
         storage.upload(draft, output)
     else:
-        with writing(output):
-            os.makedirs(os.path.dirname(output), exist_ok=True)
+        if not os.path.isdir(folder := os.path.dirname(output)):
+            with writing(output):
+                os.makedirs(folder, exist_ok=True)
         adopt(draft, output)

@@ -11,6 +11,7 @@
 #include "arrays.hpp"
 #include "checks.hpp"
 #include "kernels.hpp"
+#include "periods.hpp"
 
 namespace voxcli {
 void bind_augmentation(nb::module_& module);
@@ -53,7 +54,6 @@ HeldTable held_points(nb::handle given) {
   return points;
 }
 
-void require_threads(int threads) { require(threads >= 1, "there must be at least one thread"); }
 void require_reduction(int how) { require(how >= 0 && how <= int(Reduce::last), "there is no such reduction"); }
 int numpy_type(const Table& table) { return table.type == Type::f32 ? NPY_FLOAT : NPY_DOUBLE; }
 
@@ -267,6 +267,12 @@ void nearest_cells(const Kernels& kernels, nb::handle points, const Lattice& lat
   kernels.nearest_cells(xyz.table, lattice, swap_xz, out.data());
 }
 
+std::vector<double> measure_periods(const Contiguous<const float, nb::ndim<2>>& values, const std::vector<size_t>& periods) {
+  require(values.size() <= kMostPoints, "there are too many values");
+  for (const size_t period : periods) require(period >= 1 && period <= kMostPoints, "a period must be from 1 to 2**31 - 1");
+  return unexplained_by_periods(values.data(), values.shape(0), values.shape(1), periods);
+}
+
 // Returns the features and the padded voxels.
 nb::tuple unpack(const Kernels& kernels, nb::handle packed, const Contiguous<const i32, nb::ndim<1>>& counts,
                  u32 max_points, int how) {
@@ -354,6 +360,7 @@ NB_MODULE(_voxcli_kernels, module) {
   module.def("parallel_seconds", [] { return parallel_seconds; });
   nb::class_<Lattice>(module, "Lattice");
   module.def("lattice", make_lattice);
+  module.def("unexplained_by_periods", measure_periods);
 
   nb::class_<Steps>(module, "Steps")
       .def("__init__", make_steps, "sensor"_a, "min_range"_a.none(), "max_range"_a.none(), "drop_boxes"_a, "view"_a,

@@ -28,6 +28,8 @@ inline void require(bool holds, const char* message) {
   if (!holds) throw std::invalid_argument(message);
 }
 
+inline void require_threads(int threads) { require(threads >= 1, "there must be at least one thread"); }
+
 // Keeps a second thread out while the first runs a kernel. The flag is only touched with Python's lock held.
 struct InUse {
   explicit InUse(bool& flag) : busy(flag) { require(!std::exchange(busy, true), "another thread is using this workspace"); }

@@ -28,7 +28,7 @@ nb::object group_batch(GuardedGrouper& self, nb::handle points, const Contiguous
   const size_t count = xyz.table.rows;
   require(xyz.table.columns >= 3 && count <= kMostPoints, "the points must have three columns, and not be too many");
   require(!batch.is_valid() || (is_index(type_of(batch)) && batch.size() == count), "each point must have a cloud, as int32 or int64");
-  require(threads >= 1, "there must be at least one thread");
+  require_threads(threads);
   const auto runs = batch.is_valid() ? ascending_runs(batch.data(), type_of(batch), count) : std::vector<CloudRun>(count ? 1 : 0, {0, 0, count});
   if (!runs) return nb::none();
   const auto data = [](nb::handle array) { return static_cast<i32*>(PyArray_DATA(as_array(array))); };
@@ -45,7 +45,7 @@ nb::object group_batch(GuardedGrouper& self, nb::handle points, const Contiguous
 
 PointMap point_map_of(const Integers& index, size_t voxels, int threads) {
   require(index.size() <= kMostPoints && voxels <= kMostPoints, "there are too many points or voxels");
-  require(threads >= 1, "there must be at least one thread");
+  require_threads(threads);
   return {index.data(), index.size(), voxels};
 }
 

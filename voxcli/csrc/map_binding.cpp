@@ -1,6 +1,7 @@
 // The Python bindings of maps.hpp, which backends/maps.py calls. Each checks its arguments' types and lengths.
 #include <nanobind/stl/array.h>
 
+#include <numeric>
 #include <optional>
 
 #include "arrays.hpp"
@@ -15,11 +16,19 @@ using namespace nb::literals;
 using RowsIn = Contiguous<const i32, nb::ndim<1>>;
 using RowsOut = Contiguous<i32, nb::ndim<1>>;
 
-void number_cells(Guarded<CellIndex>& self, const Contiguous<const i32>& zyx, const RowsOut& rows) {
+size_t number_cells(Guarded<CellIndex>& self, const Contiguous<const i32>& zyx, const RowsOut& rows,
+                    const Contiguous<u8, nb::ndim<1>>& lengths) {
   const InUse in_use(self.busy);
-  require(has_shape(zyx, {rows.size(), 3}), "the cells must be [points, 3], with a row for each point");
+  require(has_shape(zyx, {rows.size(), 3}) && lengths.size() == rows.size(),
+          "the cells must be [points, 3], with room for a run for each point");
   const nb::gil_scoped_release unlocked;
-  self.kernel->number(zyx.data(), rows.size(), rows.data());
+  return self.kernel->number(zyx.data(), rows.size(), rows.data(), lengths.data());
+}
+
+size_t points_in(const RowRuns& runs) {
+  if (!runs.lengths) return runs.count;
+  require(!runs.count || !std::memchr(runs.lengths, 0, runs.count), "a run must have a point");
+  return std::accumulate(runs.lengths, runs.lengths + runs.count, size_t(0));
 }
 
 void sorted_cells(Guarded<CellIndex>& self, const std::array<i32, 3>& shift, const Contiguous<i32>& zyx, const RowsOut& rows) {
@@ -36,23 +45,25 @@ void make_running(Guarded<Running>* place, bool doubles, size_t channels, int ho
   new (place) Guarded<Running>{Running::make(doubles ? Type::f64 : Type::f32, channels, Reduce(how))};
 }
 
-void add_points(Guarded<Running>& self, const RowsIn& rows, nb::handle given, size_t voxels,
-                Guarded<Running>* base) {
+void add_points(Guarded<Running>& self, const RowsIn& rows, const Contiguous<const u8, nb::ndim<1>>& lengths, nb::handle given,
+                size_t voxels, Guarded<Running>* base) {
   const InUse in_use(self.busy);
   std::optional<InUse> base_in_use;
   if (base) base_in_use.emplace(base->busy);
   const HeldTable points(given);
-  require(points.table.type == self.kernel->type && points.table.rows == rows.size() && points.table.columns == self.kernel->channels,
-          "the points must be [rows, channels], of the running type");
+  require(!lengths.is_valid() || lengths.size() == rows.size(), "each run must have a length");
+  const RowRuns runs{rows.data(), lengths.is_valid() ? lengths.data() : nullptr, rows.size()};
+  require(points.table.type == self.kernel->type && points.table.rows == points_in(runs) && points.table.columns == self.kernel->channels,
+          "the points must be those of the runs, with the running type and channels");
   require(voxels <= kMostPoints, "there are too many voxels");
   require(!base || (base->kernel->type == self.kernel->type && base->kernel->channels <= self.kernel->channels),
           "the base must have the same type, and no more channels");
   const nb::gil_scoped_release unlocked;
-  self.kernel->add(points.table, rows.data(), voxels, base ? base->kernel.get() : nullptr);
+  self.kernel->add(points.table, runs, voxels, base ? base->kernel.get() : nullptr);
 }
 
 void take_rows(Guarded<Running>& self, const RowsIn& rows, int threads, const Contiguous<>& values, const RowsOut& counts) {
-  require(threads >= 1, "there must be at least one thread");
+  require_threads(threads);
   const InUse in_use(self.busy);
   require(!values.is_valid() || (type_of(values) == self.kernel->type && has_shape(values, {rows.size(), self.kernel->channels})),
           "the values must be [rows, channels], of the running type");
@@ -66,13 +77,13 @@ void take_rows(Guarded<Running>& self, const RowsIn& rows, int threads, const Co
 void bind_maps(nb::module_& module) {
   nb::class_<Guarded<CellIndex>>(module, "CellIndex")
       .def("__init__", [](Guarded<CellIndex>* place) { new (place) Guarded<CellIndex>{CellIndex::make()}; })
-      .def("number", number_cells, "zyx"_a, written("rows"))
+      .def("number", number_cells, "zyx"_a, written("rows"), written("lengths"))
       .def("sorted", sorted_cells, "shift"_a, written("zyx").none(), written("rows"))
       .def("size", [](const Guarded<CellIndex>& self) { return self.kernel->size(); })
       .def("bytes", [](const Guarded<CellIndex>& self) { return self.kernel->bytes(); });
   nb::class_<Guarded<Running>>(module, "Running")
       .def("__init__", make_running)
-      .def("add", add_points, "rows"_a, "points"_a, "voxels"_a, "base"_a.none())
+      .def("add", add_points, "rows"_a, "lengths"_a.none(), "points"_a, "voxels"_a, "base"_a.none())
       .def("take", take_rows, "rows"_a, "threads"_a, written("values").none(), written("counts"))
       .def("bytes", [](const Guarded<Running>& self) { return self.kernel->bytes(); });
 }

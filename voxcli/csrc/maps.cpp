@@ -11,6 +11,16 @@ namespace {
 #include "steps/folds.hpp"
 #include "steps/staged.hpp"
 
+template <class Value>
+VOXCLI_INLINE Value read(const void* place) {
+  Value value;
+  std::memcpy(&value, place, sizeof value);
+  return value;
+}
+
+template <class Value>
+VOXCLI_INLINE void write(u8* place, Value value) { std::memcpy(place, &value, sizeof value); }
+
 // Records of one size, in pages, so that growing neither moves them nor holds two copies.
 class Pages {
  public:
@@ -41,8 +51,16 @@ class Pages {
 // it. A tile's rows fill one cache line, which neighbouring points share.
 class TiledIndex final : public CellIndex {
  public:
-  void number(const i32* zyx, size_t count, i32* rows) override {
-    for (size_t start = 0; start < count; start += kBatch) number_batch(zyx + 3 * start, std::min(kBatch, count - start), rows + start);
+  size_t number(const i32* zyx, size_t count, i32* rows, u8* lengths) override {
+    size_t runs = 0;
+    for (size_t first = 0; first < count; first += kBatch) {
+      u32 starts[kBatch + 1];
+      const size_t found = find_runs(zyx + 3 * first, std::min(kBatch, count - first), starts);
+      for (size_t run = 0; run < found; ++run) lengths[runs + run] = u8(starts[run + 1] - starts[run]);
+      number_batch(zyx + 3 * first, starts, found, rows + runs);
+      runs += found;
+    }
+    return runs;
   }
 
   void sorted(const std::array<i32, 3>& shift, i32* zyx, i32* rows) const override {
@@ -66,7 +84,7 @@ class TiledIndex final : public CellIndex {
   size_t bytes() const override { return bricks_.size() * kBrickBytes + tile_count_ * kTileBytes; }
 
  private:
-  static constexpr size_t kBatch = 256, kTileBytes = 16 * sizeof(i32), kBrickBytes = 512 * sizeof(u32);
+  static constexpr size_t kBatch = 1024, kLongestRun = 128, kTileBytes = 16 * sizeof(i32), kBrickBytes = 512 * sizeof(u32);
   static constexpr int kRecentBits = 15;
 
   using Place = std::array<u32, 3>;      // of a brick, as z, y, x
@@ -94,14 +112,30 @@ class TiledIndex final : public CellIndex {
     return recent.second;
   }
 
-  // In stages, each of which asks for the memory that the next one needs.
-  void number_batch(const i32* zyx, size_t count, i32* rows) {
+  // Writes where each run of equal cells starts and where the last ends, and returns how many there are.
+  static size_t find_runs(const i32* zyx, size_t count, u32* starts) {
+    size_t runs = 0;
+    for (size_t first = 0; first < count; first += kLongestRun) {
+      starts[runs++] = u32(first);
+      for (size_t i = first + 1, end = std::min(count, first + kLongestRun); i < end; ++i) {
+        const i32* const cell = zyx + 3 * i;
+        starts[runs] = u32(i);
+        runs += ((read<u64>(cell) ^ read<u64>(cell - 3)) | u32(cell[2] ^ cell[-1])) != 0;
+      }
+    }
+    starts[runs] = u32(count);
+    return runs;
+  }
+
+  // Numbers the cells at `starts`, in stages, each of which asks for the memory that the next one needs.
+  void number_batch(const i32* zyx, const u32* starts, size_t count, i32* rows) {
     if (size_ + count > size_t(std::numeric_limits<i32>::max())) throw std::length_error("there are too many cells");
     tiles_.grow_to(tile_count_ + count);
     u32 *slots[kBatch], *brick = nullptr;
     u32 places[kBatch], last_z = 0, last_y = 0, last_x = 0;
     for (size_t i = 0; i < count; ++i) {
-      const u32 z = u32(zyx[3 * i]), y = u32(zyx[3 * i + 1]), x = u32(zyx[3 * i + 2]);
+      const i32* const cell = zyx + 3 * starts[i];
+      const u32 z = u32(cell[0]), y = u32(cell[1]), x = u32(cell[2]);
       places[i] = (y & 3) << 2 | (x & 3);
       slots[i] = nullptr;
       if (i32(x) < 0) continue;
@@ -166,19 +200,19 @@ class RunningRecords final : public Running {
     type = sizeof(T) == 4 ? Type::f32 : Type::f64, channels = channel_count;
   }
 
-  void add(const Table& points, const i32* rows, size_t voxels, const Running* base) override {
+  void add(const Table& points, const RowRuns& runs, size_t voxels, const Running* base) override {
     const auto* const bases = static_cast<const RunningRecords*>(base);
     with_fold(how_, [&](auto fold) {
       using Fold = decltype(fold);
       grow_to(voxels, T(Fold::kStart));
       // The usual cases are unrolled: x, y, z and an intensity, and the two passes of a mean in float64.
       if constexpr (std::is_same_v<Fold, Add>) {
-        if (channels == 4 && !base) return add_by<Fold, 4, 0>(points, rows, bases);
-        if (channels == 4 && base->channels == 3) return add_by<Fold, 4, 3>(points, rows, bases);
+        if (channels == 4 && !base) return add_by<Fold, 4, 0>(points, runs, bases);
+        if (channels == 4 && base->channels == 3) return add_by<Fold, 4, 3>(points, runs, bases);
       } else if constexpr (std::is_same_v<Fold, Smallest>) {
-        if (channels == 3 && !base) return add_by<Fold, 3, 0>(points, rows, bases);
+        if (channels == 3 && !base) return add_by<Fold, 3, 0>(points, runs, bases);
       }
-      add_by<Fold, 0, 0>(points, rows, bases);
+      add_by<Fold, 0, 0>(points, runs, bases);
     });
   }
 
@@ -187,7 +221,7 @@ class RunningRecords final : public Running {
     parallel_for((count + kSlice - 1) / kSlice, size_t(threads), [&](size_t slice, size_t) {
       const size_t end = std::min(count, (slice + 1) * kSlice), width = values ? channels : 0;
       for (size_t i = slice * kSlice; i < end; ++i) {
-        if (i + kAhead < end && u32(rows[i + kAhead]) < rows_held) prefetch(records_[u32(rows[i + kAhead])]);
+        if (i + kAhead < end && u32(rows[i + kAhead]) < rows_held) prefetch_record(records_[u32(rows[i + kAhead])], width);
         const u8* const record = records_[checked(rows[i])];
         counts[i] = read<i32>(record);
         for (size_t c = 0; c < width; ++c) static_cast<T*>(values)[i * width + c] = read<T>(record + at(c));
@@ -198,28 +232,18 @@ class RunningRecords final : public Running {
   size_t bytes() const override { return rows_held * records_.record_bytes(); }
 
  private:
-  static constexpr size_t kAhead = 48, kBatch = 2048;
+  static constexpr size_t kAhead = 32, kBatch = 1024;
 
   static constexpr size_t at(size_t channel) { return sizeof(i32) + channel * sizeof(T); }
-
-  template <class Value>
-  VOXCLI_INLINE static Value read(const u8* place) {
-    Value value;
-    std::memcpy(&value, place, sizeof value);
-    return value;
-  }
-
-  template <class Value>
-  VOXCLI_INLINE static void write(u8* place, Value value) { std::memcpy(place, &value, sizeof value); }
 
   VOXCLI_INLINE size_t checked(i32 row) const {
     if (u32(row) >= rows_held) throw std::out_of_range("a point's row is not that of a voxel");
     return u32(row);
   }
 
-  VOXCLI_INLINE void prefetch(const u8* record) const {
+  VOXCLI_INLINE static void prefetch_record(const u8* record, size_t width) {
     VOXCLI_PREFETCH(record);
-    VOXCLI_PREFETCH(record + records_.record_bytes() - 1);
+    VOXCLI_PREFETCH(record + at(width) - 1);
   }
 
   void grow_to(size_t voxels, T start) {
@@ -231,44 +255,57 @@ class RunningRecords final : public Running {
     }
   }
 
-  // A dropped point gets `spare`, and so do the kAhead places after the last point.
+  // A run of dropped points gets `spare`, and so do the kAhead places after the last run.
   void locate(const i32* rows, size_t count, u8* spare, u8** records) const {
     for (size_t i = 0; i < count; ++i) records[i] = rows[i] < 0 ? spare : records_[checked(rows[i])];
     std::fill_n(records + count, kAhead, spare);
   }
 
+  // Folds `length` points into the channels from `first` on, which stay in registers meanwhile.
+  // The first kBased of them have a base.
+  template <class Fold, size_t kChannels, size_t kBased>
+  VOXCLI_INLINE static void fold_run(const T* point, size_t stride, size_t length, size_t first, u8* record, const u8* base_record) {
+    T folded[kChannels], bases[kChannels] = {};
+    for (size_t c = 0; c < kChannels; ++c) folded[c] = read<T>(record + at(first + c));
+    for (size_t c = 0; c < kBased; ++c)
+      if (const T base = read<T>(base_record + at(first + c)); std::isfinite(base)) bases[c] = base;
+    u32 before = read<u32>(record);
+    do {
+      for (size_t c = 0; c < kChannels; ++c)
+        folded[c] = Fold::step(folded[c], kBased ? point[first + c] - bases[c] : point[first + c], i32(before));
+      point += stride, ++before;
+    } while (--length);
+    for (size_t c = 0; c < kChannels; ++c) write(record + at(first + c), folded[c]);
+  }
+
   // With kChannels 0, the numbers of channels are only known at run time.
   template <class Fold, size_t kChannels, size_t kBased>
-  void add_by(const Table& points, const i32* rows, const RunningRecords* bases) {
+  void add_by(const Table& points, const RowRuns& runs, const RunningRecords* bases) {
     const size_t width = kChannels ? kChannels : channels, based = kChannels ? kBased : bases ? bases->channels : 0;
+    const size_t stride = points.stride;
+    const T* point = static_cast<const T*>(points.data);
     std::vector<u8> spare(at(width));
     u8 *records[kBatch + kAhead], *base_records[kBatch + kAhead];
-    for (size_t start = 0; start < points.rows; start += kBatch) {
-      const size_t size = std::min(kBatch, points.rows - start), stride = points.stride;
-      const T* const first = static_cast<const T*>(points.data) + start * stride;
-      locate(rows + start, size, spare.data(), records);
-      if (based) bases->locate(rows + start, size, spare.data(), base_records);
-      const auto fold = [&](size_t i, u8* record) {
-        VOXCLI_PREFETCH(records[i + kAhead] + at(width) / 2);
-        if (based) VOXCLI_PREFETCH(base_records[i + kAhead] + at(based) / 2);
-        const i32 before = read<i32>(record);
-        const auto folded = [&](size_t c) {
-          const T base = c < based ? read<T>(base_records[i] + at(c)) : 0, value = first[i * stride + c];
-          return Fold::step(read<T>(record + at(c)), c < based && std::isfinite(base) ? value - base : value, before);
-        };
+    for (size_t start = 0; start < runs.count; start += kBatch) {
+      const size_t size = std::min(kBatch, runs.count - start);
+      locate(runs.rows + start, size, spare.data(), records);
+      if (based) bases->locate(runs.rows + start, size, spare.data(), base_records);
+      for (size_t i = 0; i < size; ++i) {
+        prefetch_record(records[i + kAhead], width);
+        if (based) prefetch_record(base_records[i + kAhead], based);
+        prefetch_past(point, 2048);
+        const size_t length = runs.lengths ? runs.lengths[start + i] : 1;
+        u8* const record = records[i];
         if constexpr (kChannels != 0) {
-          T all[kChannels];  // loads before stores, so that the compiler makes one vector operation of it
-          for (size_t c = 0; c < kChannels; ++c) all[c] = folded(c);
-          std::memcpy(record + at(0), all, sizeof all);
+          fold_run<Fold, kChannels, kBased>(point, stride, length, 0, record, kBased ? base_records[i] : nullptr);
         } else {
-          for (size_t c = 0; c < width; ++c) write(record + at(c), folded(c));
+          size_t c = 0;
+          for (; c < based; ++c) fold_run<Fold, 1, 1>(point, stride, length, c, record, base_records[i]);
+          for (; c < width; ++c) fold_run<Fold, 1, 0>(point, stride, length, c, record, nullptr);
         }
-        write(record, u32(before) + 1);
-      };
-      if constexpr (kChannels != 0)
-        staged(size, [&](size_t i) { return records[i]; }, fold);
-      else
-        for (size_t i = 0; i < size; ++i) fold(i, records[i]);
+        write(record, u32(read<u32>(record) + length));
+        point += length * stride;
+      }
     }
   }
 

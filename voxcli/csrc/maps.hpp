@@ -5,13 +5,21 @@
 
 namespace voxcli {
 
+// Each point's row. A scanner's neighbouring points mostly share one, which is then given once.
+struct RowRuns {
+  const i32* rows;
+  const u8* lengths;  // null if each is 1
+  size_t count;
+};
+
 // Gives each cell a row: 0 to the first that it sees, 1 to the next new one, and so on.
 class CellIndex {
  public:
   static std::unique_ptr<CellIndex> make();
   virtual ~CellIndex() = default;
+  // Writes the points' rows as runs, of which there may be `count`, and returns how many there are.
   // A cell with a negative x gets -1.
-  virtual void number(const i32* zyx, size_t count, i32* rows) = 0;
+  virtual size_t number(const i32* zyx, size_t count, i32* rows, u8* lengths) = 0;
   // Writes every row, by ascending z, y, x as unsigned numbers, and unless `zyx` is null its cell plus `shift`.
   virtual void sorted(const std::array<i32, 3>& shift, i32* zyx, i32* rows) const = 0;
   virtual size_t size() const = 0;
@@ -25,7 +33,7 @@ class Running {
   virtual ~Running() = default;
   // Folds in the points, but for those of a negative row. Other rows must be below `voxels`. A `base` has the same
   // type, and its finite values are first taken off the same row's first channels.
-  virtual void add(const Table& points, const i32* rows, size_t voxels, const Running* base) = 0;
+  virtual void add(const Table& points, const RowRuns& runs, size_t voxels, const Running* base) = 0;
   // Writes the counts, and a [count, channels] array unless that is null. Both throw std::out_of_range for a bad row.
   virtual void take(const i32* rows, size_t count, int threads, void* values, i32* counts) const = 0;
   virtual size_t bytes() const = 0;

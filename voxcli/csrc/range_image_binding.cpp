@@ -21,7 +21,7 @@ Table table_of_scan(const Scan& points) {
 void count_votes(const Scan& points, const Views& views, int threads, const Contiguous<u8, nb::ndim<1>>& votes) {
   require(votes.size() == points.shape(0), "the result must have one value for each point");
   require(views.size() <= 255, "there are too many views");
-  require(threads >= 1, "there must be at least one thread");
+  require_threads(threads);
   for (const auto& view : views) require(view.first != nullptr, "each view must have an image");
   count_seen_through(table_of_scan(points), views, threads, votes.data());
 }

@@ -87,7 +87,7 @@ def writing(path: PathLike) -> Iterator[None]:
 
 @contextlib.contextmanager
 def held_back(folder: str) -> Iterator[list[Draft]]:
-    """Files written in the block stay in `folder`, for the caller to check and put in their places."""
+    """Files written in the block stay in `folder`, a private one, for the caller to check and `adopt`."""
     drafts: list[Draft] = []
     tokens = _DRAFTS.set(drafts), _HELD_IN.set(folder)
     try:
@@ -117,10 +117,12 @@ def together() -> Iterator[list[Draft]]:
     try:
         yield drafts
         _publish(drafts)
-    finally:
-        _DRAFTS.reset(token)
+    except BaseException:
         for draft in drafts:
             _remove(draft.temporary)
+        raise
+    finally:
+        _DRAFTS.reset(token)
 
 
 @contextlib.contextmanager
@@ -130,11 +132,13 @@ def atomic_write(path: PathLike, overwrite: bool, scratch: str | None = None) ->
     Until then it lies in `scratch`, a folder on the same disk, or else beside `path`.
     """
     check_output(path, overwrite)
-    temporary = _hidden_name(scratch or _HELD_IN.get() or _folder(path))
+    held_in = _HELD_IN.get()
+    temporary = _hidden_name(scratch or held_in or _folder(path))
     with together() as drafts:
         try:
             with writing(path), open(temporary, "x+b") as file:
-                _inherit_access(path, temporary)
+                if held_in is None:  # or else `adopt` does it
+                    _inherit_access(path, temporary)
                 yield file
             drafts.append(Draft(path, temporary, overwrite))
         except BaseException:
@@ -229,6 +233,7 @@ def _move(temporary: str, final: str) -> None:
         copy = _hidden_name(os.path.dirname(final))
         try:
             os.replace(shutil.copy(temporary, copy), final)
+            _remove(temporary)
         finally:
             _remove(copy)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import math
 import zipfile
@@ -74,10 +75,15 @@ def write_array(file: IO[bytes], array: NDArray[Any] | Pieces) -> None:
     file.writelines(_npy_bytes(array))
 
 
-def _npy_bytes(array: NDArray[Any] | Pieces) -> Iterator[memoryview]:
-    layout = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+@functools.lru_cache(maxsize=16)
+def _npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
+    layout = {"descr": dtype, "fortran_order": False, "shape": shape}
     np.lib.format.write_array_header_1_0(header := io.BytesIO(), layout)
-    yield header.getbuffer()
+    return header.getvalue()
+
+
+def _npy_bytes(array: NDArray[Any] | Pieces) -> Iterator[memoryview]:
+    yield memoryview(_npy_header(array.dtype.str, array.shape))
     for piece in array.pieces if isinstance(array, Pieces) else [array]:
         yield np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data
 

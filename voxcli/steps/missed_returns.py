@@ -27,9 +27,9 @@ def rows_of(cloud: Cloud) -> NDArray[np.intp]:
 
 def _at_origin(cloud: Cloud) -> NDArray[np.intp]:
     if isinstance(cloud.fields, Columns) and cloud.names[:3] == XYZ:
-        # A whole table is searched faster than one of its columns.
+        # A whole table is searched faster than one of its columns. Three zeros in a row include such a pair.
         zero = cloud.fields.array.reshape(-1) == 0
-        if not (zero[:-2] & zero[1:-1] & zero[2:]).any():
+        if not (zero[: len(zero) // 2 * 2].view(np.uint16) == 0x0101).any():
             return np.empty(0, np.intp)
     rows = np.flatnonzero(cloud["x"] == 0)
     return rows[(cloud["y"][rows] == 0) & (cloud["z"][rows] == 0)] if len(rows) else rows

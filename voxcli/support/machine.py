@@ -14,6 +14,7 @@ from voxcli.errors import DataError
 
 # Smaller allocations are not checked against free memory, since the check would cost more than they do.
 _ALWAYS_FITS = 64 << 20
+_KEPT_BLOCK = 8 << 20
 
 _LIMIT: contextvars.ContextVar[int | None] = contextvars.ContextVar("memory_limit", default=None)
 _IMPORTED_IN = os.getpid()
@@ -94,15 +95,28 @@ def limited(limit: int | None) -> Iterator[None]:
         _LIMIT.reset(token)
 
 
+def left_by_limit() -> float:
+    """The bytes that the process may still take within a `limited` block."""
+    return math.inf if (limit := _LIMIT.get()) is None else max(0, limit - resident_memory())
+
+
 def require_memory(size: int, what: str, fix: str) -> None:
     """Refuse an allocation of `size` bytes that cannot fit, before it is attempted."""
-    if (limit := _LIMIT.get()) is not None and size > (left := max(0, limit - resident_memory())):
+    if size > (left := left_by_limit()):
         raise DataError(
             f"{what} would take {format_bytes(size)}, and --memory-limit leaves {format_bytes(left)}; "
             f"raise the limit, or {fix}"
         )
     if size > _ALWAYS_FITS and (free := available_memory()) is not None and size > free:
         raise DataError(f"{what} would take {format_bytes(size)}, and {format_bytes(free)} is free; {fix}")
+
+
+def reuse_freed_memory() -> None:
+    """For work on one scan after another, which then gets the last one's pages and not fresh ones.
+
+    glibc keeps free memory up to twice the largest block that has been freed so far.
+    """
+    bytes(_KEPT_BLOCK)
 
 
 def resident_memory() -> int:

@@ -12,13 +12,15 @@ struct Multiply {
 struct Largest {
   static constexpr double kStart = -kInfinity;
   template <class T> VOXCLI_INLINE static T step(T best, T value, i32) {
-    return (value > best) | (value != value) ? value : best;
+    const T higher = value > best ? value : best;
+    return value != value ? value : higher;
   }
 };
 struct Smallest {
   static constexpr double kStart = kInfinity;
   template <class T> VOXCLI_INLINE static T step(T best, T value, i32) {
-    return (value < best) | (value != value) ? value : best;
+    const T lower = value < best ? value : best;
+    return value != value ? value : lower;
   }
 };
 struct First {

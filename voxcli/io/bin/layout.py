@@ -10,10 +10,13 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from voxcli import backends
 
 WINDOW = 240  # consecutive values
 _WIDTHS = range(3, 17)
@@ -34,23 +37,39 @@ def _positions(length: int, period: int) -> tuple[NDArray[np.float64], NDArray[n
     return positions, positions.sum(axis=0)
 
 
-class _Sample:
-    """Windows of consecutive values, ranked by value and by magnitude."""
+def ranked(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Windows of values ranked by value, and then the same windows by magnitude."""
+    return np.concatenate([_ranks(values.ravel()), _ranks(np.abs(values).ravel())]).reshape(
+        -1, values.shape[1]
+    )
 
-    def __init__(self, values: NDArray[Any]) -> None:
-        self.windows, self.length = values.shape
-        flat = np.concatenate([_ranks(values.ravel()), _ranks(np.abs(values).ravel())])
-        self.ranks, self._squares = flat.reshape(-1, self.length), float(flat.dot(flat))
-        self._scatters: dict[int, float] = {}
+
+def unexplained(ranks: NDArray[np.float64], period: int) -> float:
+    """The sum of squares left after each window's mean for each position in the period is taken out."""
+    positions, counts = _positions(ranks.shape[1], period)
+    sums = ranks.dot(positions)
+    return float(np.vdot(ranks, ranks)) - float(np.vdot(sums, sums / counts))
+
+
+class _Sample:
+    """Windows of consecutive values."""
+
+    def __init__(self, values: NDArray[Any], likely_periods: Sequence[int]) -> None:
+        self._values, (self.windows, self.length) = values, values.shape
+        self._unexplained: dict[int, float] = {}
+        if (kernels := backends.shared("auto").scan_kernels) is not None:
+            found = kernels.unexplained_by_periods(values, likely_periods)
+            self._unexplained = dict(zip(likely_periods, found, strict=True))
+
+    @functools.cached_property
+    def ranks(self) -> NDArray[np.float64]:
+        return ranked(self._values)
 
     def scatter(self, period: int) -> float:
-        """The variance left after each window's mean for each position in the period is taken out."""
-        if period not in self._scatters:
-            positions, counts = _positions(self.length, period)
-            sums = self.ranks.dot(positions)
-            explained = float(np.vdot(sums, sums / counts))
-            self._scatters[period] = max(self._squares - explained, 0.0) / (self.length - period) + 1e-6
-        return self._scatters[period]
+        """The variance that the period leaves."""
+        if period not in self._unexplained:
+            self._unexplained[period] = unexplained(self.ranks, period)
+        return max(self._unexplained[period], 0.0) / (self.length - period) + 1e-6
 
     def beats(self, period: int, other: int) -> bool:
         """Whether `period` predicts the values better than `other`, by far more than chance would."""
@@ -78,6 +97,12 @@ class _Sample:
         return varied and bool((within < 0.85 * overall).all())
 
 
+@functools.lru_cache(maxsize=16)
+def _kin_of(width: int) -> tuple[int, ...]:
+    """The periods that divide a width or that it divides. A file of that width is tried with no others."""
+    return tuple(period for period in range(1, _WIDTHS.stop) if not (period % width and width % period))
+
+
 def better_width(values: NDArray[Any], width: int, total: int) -> int | None:
     """The true number of columns if it is clearly not `width`, and otherwise None.
 
@@ -86,7 +111,7 @@ def better_width(values: NDArray[Any], width: int, total: int) -> int | None:
     length = values.shape[1]
     if length < 2 * width:
         return None
-    sample = _Sample(values)
+    sample = _Sample(values, _kin_of(width))
     # Read at a wrong width, columns repeat with a period that divides the width. Mostly they plainly do not.
     distinct = all(sample.beats(width, part) for part in range(1, width) if width % part == 0)
     best = None

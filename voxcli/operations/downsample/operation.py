@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,6 +22,7 @@ from voxcli.operations.downsample.task import DownsampleTask
 from voxcli.operations.facts import record_facts
 from voxcli.options.table import DOWNSAMPLE
 from voxcli.settings.values import Settings
+from voxcli.support.second_thread import SecondThread
 from voxcli.voxels import Downsampled
 from voxcli.warning import Warnings
 
@@ -57,17 +59,21 @@ class DownsampleOutcome(Outcome[Downsampled]):
 
     def write(self, output: str, overwrite: bool) -> Warnings:
         done = self._done
+        # Rows that are still to be finished are, while the last ones are written.
+        overlaps = done.storage is None and callable(done.columns["cloud"])
+        thread = SecondThread(self._settings.request.threads if overlaps else 1)
 
         def chunks() -> Iterator[Cloud]:
             ranges = done.ranges(CHUNK_ROWS, BYTES_A_VALUE * (len(self._rules) + 2), "writing")
-            parts = (done.read("cloud", *one) for one in ranges)
+            parts = thread.results(functools.partial(done.read, "cloud", *one) for one in ranges)
             # PCL reads no doubles, and .bin has none, so a float32 that was asked for holds for these too.
             single = self._settings.request.dtype == "float32" and suffix_of(output) in ("pcd", "bin")
             return map(_in_float32, parts) if single else parts
 
         self._also_written = _side_outputs(output, self._settings)
         with together():
-            lost = write_chunks(output, done.voxels, chunks, overwrite)
+            with thread:
+                lost = write_chunks(output, done.voxels, chunks, overwrite)
             for name, path in self._also_written.items():
                 with atomic_write(path, overwrite) as file:
                     write_array(

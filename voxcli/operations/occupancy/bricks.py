@@ -42,26 +42,36 @@ class Bricks:
 
     @classmethod
     def of(cls, state: States, lattice: Lattice) -> Bricks:
-        bricks = cls(lattice)
-        for z in range(0, len(state), SIDE):
-            bricks.add(state[z : z + SIDE], np.array([0, 0, z]))
+        (bricks := cls(lattice)).add(state, np.zeros(3, np.int64))
         return bricks
 
     def add(self, part: States, corner: Ints) -> None:
         """Merges in the `[Z, Y, X]` states from the cell `corner` on. Occupied beats free."""
+        for z in range(-int((corner + self.lead)[2] % SIDE), len(part), SIDE):
+            self._add_level(part[max(z, 0) : z + SIDE], corner + np.array([0, 0, max(z, 0)]))
+
+    def _add_level(self, part: States, corner: Ints) -> None:
+        """Of a part that is one brick high."""
         first, before = np.divmod(corner + self.lead, SIDE)
         after = -(before + part.shape[::-1]) % SIDE
         if before.any() or after.any():
             part = np.pad(part, np.stack([before, after], 1)[::-1])
-        layers, rows, columns = (length // SIDE for length in part.shape)
-        # Packing takes any value but 0 for a set bit.
-        known, occupied = (
-            np.packbits(bits, bitorder="little").view(_BITS).reshape(layers, SIDE, rows, SIDE, columns)
-            for bits in (part, part == OCCUPIED)
+        rows, columns = part.shape[1] // SIDE, part.shape[2] // SIDE
+        # Most bricks are empty. They are found eight voxels at a time.
+        any_layer = np.bitwise_or.reduce(np.ascontiguousarray(part).view(np.uint64))
+        y, x = np.nonzero(
+            np.bitwise_or.reduce(any_layer.reshape(rows, SIDE, -1), 1).reshape(rows, columns, -1).any(axis=2)
         )
-        z, y, x = np.nonzero(np.bitwise_or.reduce(known, 1).any(axis=2))
-        planes = np.stack([known[z, :, y, :, x], occupied[z, :, y, :, x]], 1)
-        for page, places, chosen in self._by_page(self._slots_for(np.stack([x, y, z], 1) + first)):
+        states = (
+            np.ascontiguousarray(part)
+            .view(f"V{SIDE}")
+            .reshape(SIDE, rows, SIDE, columns)[:, y, :, x]
+            .view(np.uint8)
+        )
+        # Packing takes any value but 0 for a set bit.
+        bits = [np.packbits(some, bitorder="little").view(_BITS) for some in (states, states == OCCUPIED)]
+        planes = np.stack([plane.reshape(-1, SIDE, SIDE) for plane in bits], 1)
+        for page, places, chosen in self._by_page(self._slots_for(np.stack([x, y, 0 * x], 1) + first)):
             page[places] |= planes[chosen]
 
     def occupy(self, cells: NDArray[Any]) -> None:

@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 
 from voxcli.aggregation.voting import Tally, vote
 from voxcli.backends.base import Backend, Beams
-from voxcli.backends.beams import FREE, OCCUPIED, REACH, TICK_BITS, TICKS, in_ticks
+from voxcli.backends.beams import FREE, OCCUPIED, REACH, TICK_BITS, TICKS, cells_near, in_ticks
 from voxcli.cloud import Sensors
 from voxcli.errors import DataError
 from voxcli.grid import Lattice, format_numbers
 from voxcli.operations.occupancy.bricks import Bricks
 from voxcli.operations.occupancy.cut_beams import CutBeams
 from voxcli.operations.occupancy.deferred import SparseLabels
-from voxcli.operations.occupancy.patches import trace_into
 from voxcli.operations.occupancy.result import Occupancy
+from voxcli.operations.occupancy.window import Window
 from voxcli.request import Request
 from voxcli.support.machine import require_memory
 from voxcli.support.timing import UNTIMED
@@ -47,8 +47,10 @@ class Mapper:
             )
         shape = lattice.shape[::-1]
         self._state: Bricks | NDArray[np.uint8]  # with scan counts: of the current scan alone
+        self._window: Window | None = None
         if math.prod(shape) > DENSE_VOXELS and max(shape) <= _LONGEST_IN_BRICKS and not request.scan_counts:
             self._state = Bricks(lattice)
+            self._window = Window(self._state, lattice, backend, request.threads)
         else:
             self._require(self._bytes_a_voxel)
             self._state = np.zeros(shape, np.uint8)
@@ -89,7 +91,9 @@ class Mapper:
         short = (
             None if cut is None else self._beams(*cut.before_last_cells(self._lattice))._replace(hits=False)
         )
-        dropped = self._mark(xyz, [one for one in (beams, short) if one is not None])
+        dropped = self._occupy(xyz) if beams is None else self._trace(beams)
+        if short is not None:
+            self._trace(short)
         if self._counts is not None:
             self._count(xyz if short is None else np.concatenate([xyz, short.xyz]), beams, *self._counts)
         if self._obstacles is not None or labels is not None:
@@ -105,19 +109,19 @@ class Mapper:
         self._points += len(xyz) + sum(by_steps)
         self._dropped = self._dropped.plus(by_steps).plus(dropped)
 
-    def _mark(self, xyz: NDArray[Any], groups: list[Beams]) -> Dropped:
-        """`groups` are the points' own beams and then any that were cut short, or none at all."""
-        state, lattice, backend, threads = self._state, self._lattice, self._backend, self._request.threads
-        if groups and not isinstance(state, Bricks):
-            dropped, *_ = (backend.trace_beams(beams, lattice, state, threads) for beams in groups)
-            return dropped
-        grouped = backend.group(xyz, lattice, Request(order="xyz", threads=threads), UNTIMED)
-        if not isinstance(state, Bricks):
-            state[tuple(grouped.coords.T[::-1])] = OCCUPIED
-        elif not groups:
-            state.occupy(grouped.coords)
+    def _trace(self, beams: Beams) -> Dropped:
+        if self._window is not None:
+            return self._window.trace(beams)
+        assert not isinstance(self._state, Bricks)
+        return self._backend.trace_beams(beams, self._lattice, self._state, self._request.threads)
+
+    def _occupy(self, xyz: NDArray[Any]) -> Dropped:
+        request = Request(order="xyz", threads=self._request.threads)
+        grouped = self._backend.group(xyz, self._lattice, request, UNTIMED)
+        if isinstance(self._state, Bricks):
+            self._state.occupy(grouped.coords)
         else:
-            trace_into(state, groups, lattice, backend, threads)
+            self._state[tuple(grouped.coords.T[::-1])] = OCCUPIED
         return grouped.dropped
 
     def _beams(self, xyz: NDArray[Any], sensors: Sensors) -> Beams:
@@ -148,8 +152,8 @@ class Mapper:
         assert not isinstance(self._state, Bricks)
         if (bounds := self._backend.bounds(xyz, self._request.threads)) is None:
             return
-        ends = in_ticks(np.array(bounds), self._lattice).clip(-1, REACH * TICKS).astype(np.int64)
-        cells = (ends if beams is None else np.concatenate([ends, beams.sensors])) >> TICK_BITS
+        ends = cells_near(np.array(bounds), self._lattice)
+        cells = ends if beams is None else np.concatenate([ends, beams.sensors >> TICK_BITS])
         (x0, y0, z0), (x1, y1, z1) = cells.min(axis=0).clip(0), (cells.max(axis=0) + 1).clip(0)
         for z in range(z0, min(z1, len(hits))):
             box = np.s_[z, y0:y1, x0:x1]
@@ -160,6 +164,8 @@ class Mapper:
 
     def finish(self) -> Occupancy:
         """The grid, which takes over the mapper's arrays."""
+        if self._window is not None:
+            self._window.close()
         state, labels = self._state, None
         hits, passes = (None, None) if self._counts is None else self._counts
         if hits is not None and passes is not None and not isinstance(state, Bricks):

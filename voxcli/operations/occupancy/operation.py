@@ -47,6 +47,8 @@ class GridInMemory(Outcome[Occupancy]):
         labels = job.sample.labels
         if files.is_robot_map(job.output or "") and not _steps_read_labels(job.settings):  # it holds none
             labels, self._scans = None, [scan._replace(labels=None) for scan in self._scans]
+        if len(self._scans) > 1 and job.settings.memory_limit is None:
+            machine.reuse_freed_memory()
         with machine.limited(job.settings.memory_limit):
             grid = map_scans(
                 lambda: with_labels(self._clouds(), labels, as_field=False),

@@ -1,9 +1,8 @@
-"""Tracing a scan into bricks, through small dense patches of the grid that together hold all its beams."""
+"""Tracing beams into bricks, through small dense patches of the grid that together hold them all."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,63 +11,62 @@ from voxcli.backends.base import Backend, Beams
 from voxcli.backends.beams import TICKS, in_ticks
 from voxcli.grid import Lattice
 from voxcli.operations.occupancy.bricks import SIDE, Bricks, Ints
+from voxcli.operations.occupancy.cell_box import CellBox
 
-# A patch is halved until it has no more voxels than this, so that one stray beam gets small ones.
 _MOST_VOXELS, _VOXELS_A_BEAM, _LEAST_VOXELS = 24 << 20, 2000, 1 << 18
 
 Floats = NDArray[np.float64]
 
 
-def trace_into(
-    bricks: Bricks, groups: Sequence[Beams], lattice: Lattice, backend: Backend, threads: int | None
-) -> None:
-    """The kernels clip a beam to a lattice exactly, so the states are those of one dense grid.
+def most_voxels(beams: int) -> int:
+    """Of a dense box that is worth clearing and reading for so many beams. One stray beam gets small ones."""
+    return min(_MOST_VOXELS, max(_LEAST_VOXELS, _VOXELS_A_BEAM * beams))
 
-    The `groups` are of one scan, and so have the same sensors.
-    """
-    xyz, sensors = np.concatenate([beams.xyz for beams in groups]), groups[0].sensors
-    which = None if groups[0].which is None else np.concatenate([beams.which for beams in groups])  # type: ignore[misc]
-    firsts = np.cumsum([len(beams.xyz) for beams in groups[:-1]], dtype=np.intp)
+
+def trace_patches(
+    bricks: Bricks,
+    beams: Beams,
+    boxes: Iterable[CellBox],
+    lattice: Lattice,
+    backend: Backend,
+    threads: int | None,
+) -> None:
+    """Marks only the cells within the `boxes`."""
+    xyz, sensors, which, _ = beams
     rows = np.flatnonzero(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2]))
     starts = np.ascontiguousarray(sensors.T / TICKS)
     starts = starts if which is None else starts[:, which[rows]]
-    ends = np.ascontiguousarray(in_ticks(xyz.take(rows, 0), lattice).T) / TICKS
-    whole = np.zeros(3, np.int64), np.array(lattice.shape)
-    for low, high, own in _patches(np.broadcast_to(starts, ends.shape), ends, rows, *whole, bricks.lead):
-        offset = tuple(start + more for start, more in zip(lattice.offset, low.tolist(), strict=True))
-        patch = dataclasses.replace(lattice, offset=offset, shape=tuple((high - low).tolist()))
-        state = np.zeros(patch.shape[::-1], np.uint8)
-        for beams, some in zip(groups, np.split(own, own.searchsorted(firsts)), strict=True):
-            part = Beams(
-                xyz.take(some, 0), sensors - low * TICKS, None if which is None else which[some], beams.hits
-            )
-            backend.trace_beams(part, patch, state, threads)
-        bricks.add(state, low)
+    ends = np.ascontiguousarray(in_ticks(xyz[rows], lattice).T) / TICKS
+    for box in boxes:
+        for patch, own in _patches(np.broadcast_to(starts, ends.shape), ends, rows, box, bricks.lead):
+            state = np.zeros(patch.shape[::-1], np.uint8)
+            backend.trace_beams(patch.beams_in(beams.take(own)), patch.lattice_in(lattice), state, threads)
+            bricks.add(state, patch.low)
 
 
 def _patches(
-    starts: Floats, ends: Floats, rows: Ints, low: Ints, high: Ints, lead: Ints
-) -> Iterator[tuple[Ints, Ints, Ints]]:
-    """Boxes of cells between `low` and `high`, each with the `rows` of the beams that may cross it.
+    starts: Floats, ends: Floats, rows: Ints, box: CellBox, lead: Ints
+) -> Iterator[tuple[CellBox, Ints]]:
+    """Parts of the box, each with the `rows` of the beams that may cross it.
 
-    `starts` and `ends` are `[3, beams]`, in cells. A box ends on bricks wherever the grid allows.
+    `starts` and `ends` are `[3, beams]`, in cells. A part ends on bricks wherever the box allows.
     """
-    near, lowest, highest = _clipped(starts, ends, low - 1, high + 1)  # a cell to spare covers any rounding
+    near, lowest, highest = _clipped(
+        starts, ends, box.low - 1, box.high + 1
+    )  # a cell to spare covers any rounding
     if not near.any():
         return
-    low = np.maximum(low, (np.floor(lowest).astype(np.int64) - 1 + lead) // SIDE * SIDE - lead)
-    high = np.minimum(high, ((np.floor(highest).astype(np.int64) + 1 + lead) // SIDE + 1) * SIDE - lead)
+    crossed = CellBox(np.floor(lowest).astype(np.int64) - 1, np.floor(highest).astype(np.int64) + 2)
+    box = box.within(crossed.on_bricks(lead))
     if not near.all():
         starts, ends, rows = starts[:, near], ends[:, near], rows[near]
-    if (high <= low).any():
-        return
-    if np.prod(high - low, dtype=float) <= min(_MOST_VOXELS, max(_LEAST_VOXELS, _VOXELS_A_BEAM * len(rows))):
-        yield low, high, rows
-        return
-    axis = np.arange(3) == (high - low).argmax()
-    middle = ((low + high) // 2 + lead) // SIDE * SIDE - lead
-    yield from _patches(starts, ends, rows, low, np.where(axis, middle, high), lead)
-    yield from _patches(starts, ends, rows, np.where(axis, middle, low), high, lead)
+    if box.voxels > most_voxels(len(rows)):
+        axis = int(box.shape.argmax())
+        middle = ((box.low + box.high) // 2 + lead) // SIDE * SIDE - lead
+        for half in box.split(axis, middle[axis]):
+            yield from _patches(starts, ends, rows, half, lead)
+    elif box.voxels:
+        yield box, rows
 
 
 def _clipped(starts: Floats, ends: Floats, low: Ints, high: Ints) -> tuple[NDArray[np.bool_], Floats, Floats]:

@@ -1,8 +1,9 @@
-"""From scans to an occupancy grid: steps, precision, beams. Only one scan is in memory at a time."""
+"""From scans to an occupancy grid: steps, precision, beams. Memory does not grow with the scans."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,7 @@ from voxcli.request import Request
 from voxcli.steps.applying import apply_steps
 from voxcli.steps.base import Chunk, Selection
 from voxcli.support.copies import with_members
+from voxcli.support.second_thread import SecondThread
 from voxcli.support.timing import Timer
 from voxcli.warning import DataWarning, VoxcliWarning, Warnings
 
@@ -39,6 +41,7 @@ Scans = Callable[[], Iterable[Chunk]]
 _SEVERAL_SCANS = ("e57", "ptx")
 # A sensor is not at 0,0,0 if the points are over so many metres and so many of their extents from there.
 _FAR_METRES, _FAR_EXTENTS = 100, 10
+_SMALL_SCAN = 1 << 20  # points. The next scan is read while one of up to so many is traced
 _NO_SENSOR_FIX = "give --no-beams for a finished map, or --sensor X,Y,Z for a single scan"
 
 
@@ -51,32 +54,39 @@ def map_scans(
 ) -> Occupancy:
     """`prepare` may refuse the lattice before any beam is traced, and says if obstacles are to be found."""
 
-    def selections() -> Iterator[tuple[Selection, CutBeams | None]]:
+    def selections(dtype: str) -> Iterator[tuple[Selection, CutBeams | None]]:
         for chunk in scans():
             timer.lap("read")
             for scan in _split_scans(_with_sensor(chunk, request)):
-                chosen = apply_steps([scan], request, backend, beams=not request.no_beams)
+                chosen = apply_steps([scan], request, backend, dtype=dtype, beams=not request.no_beams)
                 yield chosen, cut_beams(scan, chosen, request)
 
-    lattice, warnings = _lattice(selections(), request, backend)
+    lattice, warnings = _lattice(selections("float64"), request, backend)
     mapper, first_scan, crs = Mapper(lattice, backend, request, prepare(lattice)), None, None
     notices = dict[VoxcliWarning, None].fromkeys(warnings)
-    for number, (chosen, cut) in enumerate(selections()):
-        cloud = chosen.cloud
-        if not number and request.sensor is None and cloud.sensors.is_origin:
-            _require_sensor_at_origin(cloud, lattice, request, backend)
-        if crs is None and cloud.crs is not None:
-            crs, about_crs = system_of(cloud, request)
-            notices.update(dict.fromkeys(about_crs))
-        scan = _beam_ends(cloud, lattice, request, backend), cloud.sensors, chosen.labels
-        timer.lap("prepare")
-        mapper.add(*scan, chosen.dropped, cut)
-        if first_scan is None and request.layout == "semantickitti":
-            alone = Mapper(lattice, backend, request.replace(scan_counts=False))
-            alone.add(*scan)
-            first_scan = model_input(alone.finish())
-        notices.update(dict.fromkeys(cloud.notices))
-        timer.lap("beams")
+    with SecondThread(request.threads, most_waiting=1) as thread:
+        for number, (chosen, cut) in enumerate(selections(lattice.dtype)):
+            cloud = chosen.cloud
+            if not number and request.sensor is None and cloud.sensors.is_origin:
+                _require_sensor_at_origin(cloud, lattice, request, backend)
+            if crs is None and cloud.crs is not None:
+                crs, about_crs = system_of(cloud, request)
+                notices.update(dict.fromkeys(about_crs))
+            scan = _beam_ends(cloud, lattice, request, backend), cloud.sensors, chosen.labels
+            timer.lap("prepare")
+            add = functools.partial(mapper.add, *scan, chosen.dropped, cut)
+            if number and chosen.points <= _SMALL_SCAN:
+                thread.start(add)
+            else:
+                thread.wait()
+                add()
+            if not number and request.layout == "semantickitti":
+                alone = Mapper(lattice, backend, request.replace(scan_counts=False))
+                alone.add(*scan)
+                first_scan = model_input(alone.finish())
+            notices.update(dict.fromkeys(cloud.notices))
+            timer.lap("beams")
+    timer.lap("beams")
     grid = mapper.finish()
     timer.lap("finish")
     return with_members(

@@ -55,9 +55,9 @@ def write_result(
     if record.is_packed:
         del ordered["features"]
         ordered[_PACKED] = ordered.pop("voxels")
-    meta = record._replace(format_version=FORMAT_VERSION).to_meta()
+    meta = record._replace(format_version=FORMAT_VERSION).to_json()
     with atomic_write(path, overwrite) as file:
-        write_npz(file, {**ordered, "meta": np.array(json.dumps(meta))})
+        write_npz(file, {**ordered, "meta": np.array(meta)})
 
 
 def load(path: PathLike, stays_packed: bool = True) -> Voxels:
