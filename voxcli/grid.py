@@ -256,8 +256,9 @@ def rounding_warnings(grid: Grid, dtype: str, coordinates: str = "cartesian") ->
 def union(one: Bounds | None, other: Bounds | None) -> Bounds | None:
     if other is None:
         return one
-    corners = np.array([*other, *(one or ())]) + 0.0  # turns -0.0 into 0.0
-    return tuple(corners.min(axis=0).tolist()), tuple(corners.max(axis=0).tolist())
+    axes = list(zip(*other, *(one or ()), strict=True))
+    low, high = (tuple(float(end(axis)) + 0.0 for axis in axes) for end in (min, max))  # never -0.0
+    return low, high
 
 
 def finite_bounds(x: Array, y: Array, z: Array) -> Bounds | None:

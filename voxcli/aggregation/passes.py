@@ -199,6 +199,8 @@ class Passes:
         """The same, with a function for each chunk that runs its steps. Any thread may call that."""
 
         def prepare(chunk: Chunk, start: int) -> Points:
+            if chunk.options and not self.dropped.missed_returns:  # which spares a search for them
+                chunk = chunk._replace(options={**chunk.options, "missed_returns": None})
             chosen = self._selected(chunk, aggregation.lattice.dtype, aggregation.needs_input_rows)
             return aggregation.points(chosen, start)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.aggregation.accumulators import Accumulators, SortedVoxels
+from voxcli.aggregation.kept_rows import KeptRows
 from voxcli.aggregation.passes import Passes
 from voxcli.aggregation.points import Points
 from voxcli.aggregation.reductions import CELLS, Reduction, walk
@@ -71,16 +71,14 @@ class _Table:
         self._task, self._index, self._dropped = passes.task, CellIndex(), Dropped()
         like, threads = aggregation.points(passes.schema), aggregation.request.threads
         self._values = Accumulators(like, passes.task.backend, threads)
-        # For later passes: the rows of the first chunks' points, and how many voxels there were by then.
-        self._known: collections.deque[tuple[RowRuns, int]] = collections.deque()
-        self._known_bytes = self._chunks = self._voxels = 0
+        self._kept, self._chunks, self._voxels = KeptRows(), 0, 0
 
     def _bytes(self, voxels: int) -> int:
         return self._index.nbytes + self._values.bytes_for(voxels)
 
     def _spare_bytes(self, points: int) -> float:
         voxels = max(len(self._index), self._voxels)
-        spare = self._room(points) - self._bytes(voxels) - self._known_bytes - _SORTED_BYTES * voxels
+        spare = self._room(points) - self._bytes(voxels) - self._kept.nbytes - _SORTED_BYTES * voxels
         if spare < 0:
             raise TooManyVoxels
         return spare
@@ -102,13 +100,9 @@ class _Table:
             self._spare_bytes(seen)
             self._values.add(points, rows, len(self._index))
             # The rows of an unbroken run of first chunks are kept, up to half of what the voxels take.
-            if (
-                keeps_rows
-                and len(self._known) == number
-                and 2 * self._known_bytes <= self._bytes(len(self._index))
-            ):
-                self._known.append((rows, len(self._index)))
-                self._known_bytes += rows.nbytes
+            has_room = 2 * self._kept.nbytes <= self._bytes(len(self._index))
+            if keeps_rows and len(self._kept.chunks) == number and has_room:
+                self._kept.add(rows, len(self._index))
 
         with SecondThread(self._task.request.threads) as thread:
             for points in chunks:
@@ -160,7 +154,7 @@ class _Table:
         else:
             cells, rows = np.empty((len(self._index), 0), np.int32), self._index.sorted_rows()
         voxels = SortedVoxels(rows, cells[:, :: 1 if request.order == "zyx" else -1])
-        if len(self._known) == self._chunks:  # no later pass needs it
+        if len(self._kept.chunks) == self._chunks:  # no later pass needs it
             self._index = CellIndex()
         timer.lap("group")
         while self._values.start_pass(reductions.values(), voxels):
@@ -189,7 +183,9 @@ class _Table:
             points, cells = ready
             self._values.add(points, *(known or (self._index.rows_of(cells), self._voxels)))
 
-        kept = self._known if is_last else self._known.copy()  # so that the last pass frees them as it goes
+        kept = (
+            self._kept.chunks if is_last else self._kept.chunks.copy()
+        )  # the last pass frees them as it goes
         with SecondThread(self._task.request.threads) as thread:
             for unprepared in self._passes.again_unprepared(aggregation, "reducing"):
                 known = kept.popleft() if kept else None

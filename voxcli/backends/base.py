@@ -42,10 +42,6 @@ class RowRuns(NamedTuple):
     rows: Array
     lengths: NDArray[np.uint8] | None = None  # None if each is 1
 
-    @property
-    def nbytes(self) -> int:
-        return self.rows.nbytes + (0 if self.lengths is None else self.lengths.nbytes)
-
     def by_point(self) -> Array:
         return self.rows if self.lengths is None else self.rows.repeat(self.lengths)
 

@@ -60,7 +60,7 @@ class CpuBackend(NumpyBackend):
         self._idle_groupers: list[Any] = []
         self._last_lattice: tuple[Lattice | None, Any] = (None, None)
 
-    @property
+    @functools.cached_property
     def column_kernels(self) -> ColumnKernels:
         from voxcli.backends.columns import ColumnKernels
 

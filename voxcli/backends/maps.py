@@ -39,7 +39,7 @@ class CellIndex:
             some = cells[start : start + slice_size()] if slice_size else cells
             room = slice(runs, runs + len(some))
             start, runs = start + len(some), runs + self._native.number(some, rows[room], lengths[room])
-        return RowRuns(rows) if runs == len(cells) else RowRuns(rows[:runs].copy(), lengths[:runs].copy())
+        return RowRuns(rows) if runs == len(cells) else RowRuns(rows[:runs], lengths[:runs])
 
     def sorted(self, shift: Sequence[int] = (0, 0, 0)) -> tuple[NDArray[np.int32], Rows]:
         """Every cell in ascending order, with `shift` added, and its row."""

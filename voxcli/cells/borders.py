@@ -6,6 +6,7 @@ the cell below. The backend gets slightly higher coordinates for such points, in
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,7 @@ def _on_borders(
     return rows, (borders[rows] + 0.5) * size + anchor
 
 
+@functools.lru_cache(maxsize=16)
 def raises_all(lattice: Lattice) -> bool:
     """In float64, raising every value by its rounding error is cheaper than finding those on a border."""
     farthest = max(map(abs, (*lattice.box(), *lattice.anchor)))

@@ -2,6 +2,7 @@
 #include "maps.hpp"
 
 #include <map>
+#include <numeric>
 
 #include "support.hpp"
 
@@ -33,9 +34,15 @@ class Pages {
     while (starts_.size() << shift_ < records) starts_.push_back(pages_.emplace_back().reserve(record_bytes_ << shift_));
   }
 
-  VOXCLI_INLINE u8* operator[](size_t record) const {
-    return starts_[record >> shift_] + (record & ((size_t(1) << shift_) - 1)) * record_bytes_;
-  }
+  // A copy for a loop, which would otherwise read the members again after each of its stores.
+  struct View {
+    VOXCLI_INLINE u8* operator[](size_t record) const { return starts[record >> shift] + (record & within) * record_bytes; }
+    u8* const* starts;
+    size_t record_bytes, within;
+    int shift;
+  };
+  VOXCLI_INLINE View view() const { return {starts_.data(), record_bytes_, (size_t(1) << shift_) - 1, shift_}; }
+  VOXCLI_INLINE u8* operator[](size_t record) const { return view()[record]; }
 
   size_t record_bytes() const { return record_bytes_; }
 
@@ -119,6 +126,7 @@ class TiledIndex final : public CellIndex {
       starts[runs++] = u32(first);
       for (size_t i = first + 1, end = std::min(count, first + kLongestRun); i < end; ++i) {
         const i32* const cell = zyx + 3 * i;
+        prefetch_past(cell, 3 * kBatch * sizeof(i32));
         starts[runs] = u32(i);
         runs += ((read<u64>(cell) ^ read<u64>(cell - 3)) | u32(cell[2] ^ cell[-1])) != 0;
       }
@@ -141,12 +149,13 @@ class TiledIndex final : public CellIndex {
       if (i32(x) < 0) continue;
       if (!brick || ((z ^ last_z) >> 3 | ((y ^ last_y) | (x ^ last_x)) >> 5)) brick = brick_at({z >> 3, y >> 5, x >> 5});
       last_z = z, last_y = y, last_x = x;
-      VOXCLI_PREFETCH(slots[i] = brick + slot_of(z, y, x));
+      VOXCLI_PREFETCH_NEAR(slots[i] = brick + slot_of(z, y, x));
     }
     i32 *cells[kBatch], dropped = std::numeric_limits<i32>::max();  // no row, and not new either
+    const Pages::View tiles = tiles_.view();
     for (size_t i = 0; i < count; ++i) {
-      if (slots[i] && !*slots[i]) std::memset(tile(*slots[i] = u32(tile_count_++)), 0xFF, kTileBytes);
-      VOXCLI_PREFETCH(cells[i] = slots[i] ? tile(*slots[i]) + places[i] : &dropped);
+      if (slots[i] && !*slots[i]) std::memset(tiles[*slots[i] = u32(tile_count_++)], 0xFF, kTileBytes);
+      VOXCLI_PREFETCH_NEAR(cells[i] = slots[i] ? reinterpret_cast<i32*>(tiles[*slots[i]]) + places[i] : &dropped);
     }
     i32 next = i32(size_);
     staged(count, [&](size_t i) { return cells[i]; }, [&](size_t i, i32* cell) {
@@ -222,7 +231,7 @@ class RunningRecords final : public Running {
       const size_t end = std::min(count, (slice + 1) * kSlice), width = values ? channels : 0;
       for (size_t i = slice * kSlice; i < end; ++i) {
         if (i + kAhead < end && u32(rows[i + kAhead]) < rows_held) prefetch_record(records_[u32(rows[i + kAhead])], width);
-        const u8* const record = records_[checked(rows[i])];
+        const u8* const record = records_[checked(rows[i], rows_held)];
         counts[i] = read<i32>(record);
         for (size_t c = 0; c < width; ++c) static_cast<T*>(values)[i * width + c] = read<T>(record + at(c));
       }
@@ -232,32 +241,36 @@ class RunningRecords final : public Running {
   size_t bytes() const override { return rows_held * records_.record_bytes(); }
 
  private:
-  static constexpr size_t kAhead = 32, kBatch = 1024;
+  static constexpr size_t kAhead = 32, kBytesAhead = 2048, kBatch = 1024;
 
   static constexpr size_t at(size_t channel) { return sizeof(i32) + channel * sizeof(T); }
 
-  VOXCLI_INLINE size_t checked(i32 row) const {
-    if (u32(row) >= rows_held) throw std::out_of_range("a point's row is not that of a voxel");
+  VOXCLI_INLINE static size_t checked(i32 row, size_t held) {
+    if (u32(row) >= held) throw std::out_of_range("a point's row is not that of a voxel");
     return u32(row);
   }
 
   VOXCLI_INLINE static void prefetch_record(const u8* record, size_t width) {
-    VOXCLI_PREFETCH(record);
-    VOXCLI_PREFETCH(record + at(width) - 1);
+    VOXCLI_PREFETCH_NEAR(record);
+    VOXCLI_PREFETCH_NEAR(record + at(width) - 1);
   }
 
   void grow_to(size_t voxels, T start) {
     records_.grow_to(voxels);
-    for (; rows_held < voxels; ++rows_held) {
-      u8* const record = records_[rows_held];
+    const Pages::View pages = records_.view();
+    for (size_t row = rows_held, width = channels; row < voxels; ++row) {
+      u8* const record = pages[row];
       write(record, i32(0));
-      for (size_t c = 0, width = channels; c < width; ++c) write(record + at(c), start);
+      for (size_t c = 0; c < width; ++c) write(record + at(c), start);
     }
+    rows_held = std::max(rows_held, voxels);
   }
 
   // A run of dropped points gets `spare`, and so do the kAhead places after the last run.
   void locate(const i32* rows, size_t count, u8* spare, u8** records) const {
-    for (size_t i = 0; i < count; ++i) records[i] = rows[i] < 0 ? spare : records_[checked(rows[i])];
+    const Pages::View pages = records_.view();
+    const size_t held = rows_held;
+    for (size_t i = 0; i < count; ++i) records[i] = rows[i] < 0 ? spare : pages[checked(rows[i], held)];
     std::fill_n(records + count, kAhead, spare);
   }
 
@@ -267,14 +280,22 @@ class RunningRecords final : public Running {
   VOXCLI_INLINE static void fold_run(const T* point, size_t stride, size_t length, size_t first, u8* record, const u8* base_record) {
     T folded[kChannels], bases[kChannels] = {};
     for (size_t c = 0; c < kChannels; ++c) folded[c] = read<T>(record + at(first + c));
-    for (size_t c = 0; c < kBased; ++c)
-      if (const T base = read<T>(base_record + at(first + c)); std::isfinite(base)) bases[c] = base;
+    for (size_t c = 0; c < kBased; ++c) bases[c] = read<T>(base_record + at(first + c));
+    if (!std::isfinite(std::accumulate(bases + 1, bases + kChannels, bases[0])))  // one test for all is quicker
+      for (T& base : bases) base = std::isfinite(base) ? base : 0;
     u32 before = read<u32>(record);
-    do {
-      for (size_t c = 0; c < kChannels; ++c)
-        folded[c] = Fold::step(folded[c], kBased ? point[first + c] - bases[c] : point[first + c], i32(before));
-      point += stride, ++before;
-    } while (--length);
+    for (; length; --length, ++before, point += stride) {
+      prefetch_past(point, kBytesAhead);
+      T values[kChannels];
+      for (size_t c = 0; c < kChannels; ++c) values[c] = kBased ? point[first + c] - bases[c] : point[first + c];
+      if constexpr (std::is_same_v<Fold, Smallest> || std::is_same_v<Fold, Largest>) {
+        if (!std::isnan(std::accumulate(values + 1, values + kChannels, values[0]))) {
+          for (size_t c = 0; c < kChannels; ++c) folded[c] = Fold::step_by_number(folded[c], values[c]);
+          continue;
+        }
+      }
+      for (size_t c = 0; c < kChannels; ++c) folded[c] = Fold::step(folded[c], values[c], i32(before));
+    }
     for (size_t c = 0; c < kChannels; ++c) write(record + at(first + c), folded[c]);
   }
 
@@ -293,7 +314,6 @@ class RunningRecords final : public Running {
       for (size_t i = 0; i < size; ++i) {
         prefetch_record(records[i + kAhead], width);
         if (based) prefetch_record(base_records[i + kAhead], based);
-        prefetch_past(point, 2048);
         const size_t length = runs.lengths ? runs.lengths[start + i] : 1;
         u8* const record = records[i];
         if constexpr (kChannels != 0) {

@@ -129,9 +129,11 @@ inline int bit_width(u64 value) {
 #if defined(__GNUC__)
 #define VOXCLI_INLINE inline __attribute__((always_inline))
 #define VOXCLI_PREFETCH(address) __builtin_prefetch(address, 0, 2)
+#define VOXCLI_PREFETCH_NEAR(address) __builtin_prefetch(address, 0, 3)  // into the first level of the cache
 #else
 #define VOXCLI_INLINE __forceinline
 #define VOXCLI_PREFETCH(address) static_cast<void>(address)
+#define VOXCLI_PREFETCH_NEAR(address) static_cast<void>(address)
 #endif
 
 namespace voxcli {

@@ -47,13 +47,14 @@ def apply_steps(
     *,
     dtype: str | None = None,
     rows: bool = True,
+    sensors: bool = False,
     rng: np.random.Generator | None = None,
     beams: bool = False,
     withheld: bool = True,
 ) -> Selection:
     """Run the steps on one or more chunks, join what they leave, and count what each step drops.
 
-    With a `backend`, its native pass may do the work: `fused.py` says what `dtype` and `rows` then allow.
+    With a `backend`, its native pass may do the work: `fused.py` explains `dtype`, `rows` and `sensors`.
     `rng` shuffles the points, in place of the request's seed. `beams` says that they are for occupancy.
     With `withheld` false, the points that are flagged so stay.
     """
@@ -65,7 +66,7 @@ def apply_steps(
     elif backend is not None:
         from voxcli.steps.fused import in_one_pass
 
-        chosen = in_one_pass(chunks, steps, request, backend, dtype, rows)
+        chosen = in_one_pass(chunks, steps, request, backend, dtype, rows, sensors)
     chosen = chosen or step_by_step(chunks, steps)
     cloud = _described(with_true_reference(chosen.cloud, request), first, steps[0])
     if cloud is not chosen.cloud or first.label_field is not None:

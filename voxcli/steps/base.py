@@ -20,7 +20,7 @@ class ScanOptions(TypedDict, total=False):
     """What one scan sets for itself. A key that the request also has goes before the request's value."""
 
     withheld: str  # the field of LAS's flag
-    missed_returns: bool
+    missed_returns: bool | None  # None: it is known to have none
     drop_box: tuple[float, ...]
     camera_view: tuple[float, ...] | None
     image_size: tuple[int, ...]

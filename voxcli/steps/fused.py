@@ -36,12 +36,13 @@ def in_one_pass(
     backend: Backend,
     dtype: str | None = None,
     rows: bool = True,
+    sensors: bool = False,
 ) -> Selection | None:
     """What each chunk's `steps` leave of it, or None if they have to run one by one.
 
     A `dtype` says that the caller needs only the request's features, in that type: moved coordinates may be
-    rounded to it, and other fields and the sensors of several scans left out. With `rows` false, the result
-    need not say which points of the input it holds.
+    rounded to it, and other fields left out, as may the sensors unless it asks for `sensors`. With `rows`
+    false, the result need not say which points of the input it holds.
     """
     every, first = [step for own in steps for step in own], chunks[0]
     if (kernels := backend.scan_kernels) is None or not all(step.is_native for step in every):
@@ -90,8 +91,8 @@ def in_one_pass(
         others = {name: kept_of([scan.chunk.cloud[name] for scan in scans]) for name in separate}
         copied = {name: cast(fields[name], np.float32) for name in names[3:]}
         fields = {**{axis: fields[axis] for axis in XYZ}, **others, **copied}
-    sensors = ORIGIN if dtype and len(scans) > 1 else _moved_sensors(scans, kept_by_scan)
-    cloud = with_members(first.cloud, fields=fields, sensors=sensors)
+    places = _moved_sensors(scans, kept_by_scan) if sensors or not dtype else ORIGIN
+    cloud = with_members(first.cloud, fields=fields, sensors=places)
     labels = None if first.labels is None else kept_of([scan.chunk.labels for scan in scans])
     missed = sum(scan.missed_returns for scan in scans)
     filtered = dict(zip(_FILTERS, dropped, strict=True))

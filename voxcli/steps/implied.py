@@ -36,7 +36,9 @@ def with_implied_steps(chunk: Chunk, request: Request, beams: bool = False, with
     if withheld and find(chunk.cloud.names, ("withheld",)) + find(chunk.cloud.names, _OF_A_SURVEY):
         chunk = _with_survey_flags(chunk, request)
     cloud, is_posed = chunk.cloud, "pose" in chunk.options
-    if not (beams or is_posed) or (request.min_range and cloud.sensors.is_origin):  # which drops them anyway
+    if "missed_returns" in chunk.options or not (beams or is_posed):
+        return chunk
+    if request.min_range and cloud.sensors.is_origin:  # which drops them anyway
         return chunk
     from voxcli.steps.missed_returns import rows_of
 

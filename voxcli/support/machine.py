@@ -14,7 +14,7 @@ from voxcli.errors import DataError
 
 # Smaller allocations are not checked against free memory, since the check would cost more than they do.
 _ALWAYS_FITS = 64 << 20
-_KEPT_BLOCK = 8 << 20
+_KEPT_BLOCK = 12 << 20
 
 _LIMIT: contextvars.ContextVar[int | None] = contextvars.ContextVar("memory_limit", default=None)
 _IMPORTED_IN = os.getpid()

@@ -34,9 +34,20 @@ Box bounds_of(const Table& xyz, size_t point, size_t end) {
       for (size_t lane = 0; lane < kLanes; ++lane) box.include(axis, lows[lane], highs[lane]);
     }
   }
-  for (; point < end; ++point)
-    if (is_finite(rows[point]))
-      for (int axis = 0; axis < 3; ++axis) box.include(axis, rows[point][axis], rows[point][axis]);
+  const auto include = [&](size_t one) {
+    if (is_finite(rows[one]))
+      for (int axis = 0; axis < 3; ++axis) box.include(axis, rows[one][axis], rows[one][axis]);
+  };
+  if constexpr (std::is_same_v<T, double>) {
+    for (; point + kLanes < end; point += kLanes) {  // most lie within the bounds so far
+      Doubles axes[3];
+      load_axes(rows[point], rows.stride, axes);
+      const auto holds = [&](int axis) { return within(axes[axis], spread(box.low[axis]), spread(box.high[axis])); };
+      if (lanes_of(holds(0) & holds(1) & holds(2)) != kAllLanes)
+        for (size_t lane = 0; lane < kLanes; ++lane) include(point + lane);
+    }
+  }
+  for (; point < end; ++point) include(point);
   return box;
 }
 

@@ -14,7 +14,7 @@ void widen(const Column& column, size_t begin, size_t count, double* values) {
   if (column.scaled)
     for (size_t i = 0; i < count; ++i) values[i] = read(i) * scale + offset;
   else
-    for (size_t i = 0; i < count; ++i) values[i] = read(i);
+    staged(count, read, [=](size_t i, double value) { values[i] = value; });
 }
 
 // Every rule is written for doubles, which hold all these types exactly.

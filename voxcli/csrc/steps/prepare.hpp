@@ -132,6 +132,7 @@ VOXCLI_INLINE size_t load_block(const Table& scan, size_t start, float (&columns
   size_t i = 0;
   for (; i + kLanes < count + (start + count < scan.rows); i += kLanes) {
     Floats axes[3];
+    for (size_t lane = 0; lane < kLanes; lane += 4) prefetch_past(points + (i + lane) * scan.stride, kPrepared * scan.stride * sizeof(float));
     load_axes(points + i * scan.stride, scan.stride, axes);
     for (size_t axis = 0; axis < 3; ++axis) store_floats(columns[axis] + i, axes[axis]);
   }
@@ -153,6 +154,7 @@ template <class T>
 Prepared prepare_as(const Table& scan, const u8* passing, const Steps& steps, T* out, i32* rows, i32 first_row) {
   Prepared result;
   PreparedBlock block;
+  const size_t others = steps.columns.size();
   std::vector<float> room(steps.factors.empty() ? 0 : (std::min(kPrepared, scan.rows) + 1) * scan.stride);
   for (size_t start = 0; start < scan.rows; start += kPrepared) {
     const bool scaled = !room.empty();
@@ -163,6 +165,8 @@ Prepared prepare_as(const Table& scan, const u8* passing, const Steps& steps, T*
     const size_t filtered = failing + filter(block, steps, result);
     if (filtered == block.count) continue;
 
+    for (size_t i = 0, bytes = block.count * (3 + others) * sizeof(T); i < bytes; i += 64)
+      prefetch_past(out + result.kept * (3 + others), i);
     for (size_t axis = 0; axis < 3; ++axis) std::copy_n(block.stored[axis], block.count, block.moved[axis]);
     for (const Motion& motion : steps.motions) move(block, motion);
     for (size_t axis = 0; steps.crop && axis < 3; ++axis) {
@@ -173,7 +177,6 @@ Prepared prepare_as(const Table& scan, const u8* passing, const Steps& steps, T*
     }
     if (rows)
       for (size_t i = 0, end = result.kept; i < block.count; end += block.kept[i++]) rows[end] = first_row + i32(start + i);
-    const size_t others = steps.columns.size();
     if (!filtered && !steps.crop && others == 1 && steps.columns[0] == 3 && scan.stride == 4) {
       write_fours(block, points, out + 4 * std::exchange(result.kept, result.kept + block.count));
       continue;

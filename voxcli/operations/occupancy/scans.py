@@ -58,7 +58,9 @@ def map_scans(
         for chunk in scans():
             timer.lap("read")
             for scan in _split_scans(_with_sensor(chunk, request)):
-                chosen = apply_steps([scan], request, backend, dtype=dtype, beams=not request.no_beams)
+                chosen = apply_steps(
+                    [scan], request, backend, dtype=dtype, sensors=True, beams=not request.no_beams
+                )
                 yield chosen, cut_beams(scan, chosen, request)
 
     lattice, warnings = _lattice(selections("float64"), request, backend)
