@@ -11,6 +11,7 @@ from voxcli.aggregation.accumulators import Accumulators
 from voxcli.aggregation.points import Points
 from voxcli.aggregation.reductions import Extra, Vote
 from voxcli.backends import registry
+from voxcli.backends.base import RowRuns
 
 POINTS = 300_000
 
@@ -25,7 +26,7 @@ def assert_votes_stay_within_their_bytes(labels, points_a_voxel, chunk):
     tracemalloc.start()
     try:
         for points, own in zip(chunks, rows.reshape(-1, chunk), strict=True):
-            accumulators.add(points, own, int(own[-1]) + 1)
+            accumulators.add(points, RowRuns(own), int(own[-1]) + 1)
             claimed = max(claimed, accumulators.bytes_for(int(own[-1]) + 1))
         accumulators.end_pass()
         assert tracemalloc.get_traced_memory()[1] <= claimed

@@ -8,6 +8,8 @@ import pytest
 from support import SAMPLES, VOXCLI, assert_same_bits
 
 import voxcli
+from voxcli import backends
+from voxcli.io.bin import layout
 from voxcli.io.reading import Reading
 from voxcli.sources.scans import Scan
 
@@ -64,6 +66,30 @@ def test_made_up_clouds_of_four_columns_pass(tmp_path):
         tables += [np.column_stack([cells + 0.5, last]) for last in (np.ones(len(cells)), cells[:, 2])]
     for table in tables:
         assert_same_bits(read(tmp_path, table).fields.array, table.astype("f4"))
+
+
+@pytest.mark.parametrize("length", [1, 7, 240])
+def test_what_a_period_leaves_unexplained(length):
+    random, periods = np.random.default_rng(length), [1, 3, 4, 16]
+    odd = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, 1e-45]
+    values = random.choice([*random.normal(size=9), *odd], (3, length)).astype("f4")
+    expected = [0.0] * len(periods)
+    for measure in (values, np.abs(values)):
+        ranks = np.reshape(
+            [(~np.isnan(measure) if one != one else measure < one).sum() for one in measure.flat], (3, -1)
+        )
+        for (place, period), window in itertools.product(enumerate(periods), ranks):
+            for start in range(min(period, length)):
+                expected[place] += np.square(window[start::period] - window[start::period].mean()).sum()
+    if length > max(periods):
+        assert [layout.unexplained(layout.ranked(values), period) for period in periods] == pytest.approx(
+            expected
+        )
+    pytest.importorskip("_voxcli_kernels")
+    kernels = backends.shared("cpu", None).scan_kernels
+    assert kernels.unexplained_by_periods(values, periods) == pytest.approx(expected, abs=1e-6)
+    with pytest.raises(ValueError, match="a period must"):
+        kernels.unexplained_by_periods(values, [0])
 
 
 def test_float64_is_refused(tmp_path):

@@ -57,6 +57,26 @@ def test_tiles_that_store_a_dimension_differently(cli, route, first, second, val
     assert not np.isnan(voxcli.read("c.las")[names[0]]).any()
 
 
+@pytest.mark.parametrize("point_format", [9, 10])
+@pytest.mark.parametrize(("channels", "size"), [(1, 7), (3, 0), (3, 7)])
+def test_waveforms_are_compressed_whole_or_not_at_all(cli, point_format, channels, size):
+    numbers = np.arange(30)
+    fields = {
+        "scanner_channel": numbers % channels,
+        "wavepacket_size": numbers * size,
+        "x_t": numbers * size / 4,
+    }
+    las = tile("a.las", numbers, point_format=point_format, **fields)
+    ran = cli("downsample", "a.las", "--keep", "first", *THIN, "b.laz")
+    if channels > 1 and size:
+        assert (
+            "damage waveforms of several scanner channels; write .las" in ran.err
+            and not Path("b.laz").exists()
+        )
+    else:
+        assert laspy.read("b.laz").points.array.tobytes() == las.points.array.tobytes()
+
+
 def test_a_scaled_field_outgrows_its_dimension_and_others_keep_their_no_data(cli):
     blank = laspy.ExtraBytesParams("Amplitude", "u2", no_data=[9])
     tile("a.las", [0, 1], extra("u1"), blank, e=[1, 200], Amplitude=[9, 5])

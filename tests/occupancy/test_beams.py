@@ -89,11 +89,28 @@ def test_a_beam_from_far_away_through_the_grid(backend, shape, middle, way):
     assert_same_bits(traced(backend, unit(shape), *beam), exact(shape, [beam]))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@given(
+    shapes,
+    st.tuples(*[ticks(0, 1, 2) | ticks(0, 1, 65536)] * 3),
+    coarse | fine | st.tuples(*[ticks(-8200, 8200, 4) | ticks(0, 4, 2)] * 3),
+    st.sampled_from([0, -3, 40]),
+)
+def test_beams_that_are_aimed_a_vector_at_a_time(backend, dtype, shape, share, point, corner):
+    """That takes more beams than lanes, from one sensor inside the grid."""
+    sensor = np.minimum(np.floor(np.multiply(share, shape) * 65536), np.multiply(shape, 65536) - 1) / 65536
+    lattice = Lattice(dtype, (1.0,) * 3, (0.0,) * 3, (corner,) * 3, shape)
+    state = traced(backend, lattice, sensor + corner, [np.add(point, corner)] * 17)
+    assert_same_bits(state, exact(shape, [(sensor.tolist(), point)]))
+
+
 def test_every_tie_around_a_corner(backend):
     for way in itertools.product((-2, -1, 0, 1, 2), repeat=3):
         for back in (0, 1, 3):
             beam = [2 - back * step for step in way], [2 + 2 * step for step in way]
-            assert_same_bits(traced(backend, unit((4, 4, 4)), *beam), exact((4, 4, 4), [beam]))
+            expected = exact((4, 4, 4), [beam])
+            for copies in (1, 17):
+                assert_same_bits(traced(backend, unit((4, 4, 4)), beam[0], [beam[1]] * copies), expected)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -107,7 +124,7 @@ def test_a_far_point_frees_the_way_to_it(backend, dtype, far):
     points = [(far, 1, 1.3125), (far, 0.5, 1.3125), (-far, far, 0), (far, far, -far), (1, 1, -far)]
     for point in points:
         beam = [[Fraction(number) * 2 for number in end] for end in (sensor, point)]
-        assert_same_bits(traced(backend, halves, sensor, point), exact((6, 6, 6), [beam]))
+        assert_same_bits(traced(backend, halves, sensor, [point] * 17), exact((6, 6, 6), [beam]))
 
 
 def test_points_that_are_not_finite_have_no_beam(backend):

@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 from support import SAMPLES
 
 import voxcli
-from voxcli.operations.occupancy import mapper, patches
+from voxcli.operations.occupancy import mapper, patches, window
 
 
 def in_bricks(*arguments, **options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(mapper, "DENSE_VOXELS", 0)
         patch.setattr(patches, "_MOST_VOXELS", 1 << 15)
+        patch.setattr(window, "_MOST_VOXELS", 1 << 17)
         return voxcli.occupancy(*arguments, **options)
 
 
@@ -36,6 +37,38 @@ def test_random_beams(seed, corner, size, on_borders, no_beams):
     assert (sparse.totals(), sparse.meta) == (dense.totals(), dense.meta)
     assert all(np.array_equal(sparse.cells(free), dense.cells(free)) for free in (False, True))
     assert np.array_equal(sparse.state, dense.state)
+
+
+@given(
+    seed=st.integers(0, 999),
+    stride=st.sampled_from([0.5, 6, 30]),
+    max_range=st.sampled_from([None, 12]),
+    box=st.sampled_from([None, (-20, -30, -9, 70, 40, 30)]),
+    threads=st.sampled_from([1, 2]),
+)
+def test_the_window_follows_a_drive_with_stray_points(seed, stride, max_range, box, threads):
+    random, poses = np.random.default_rng(seed), np.tile(np.eye(4), (6, 1, 1))
+    poses[:, :3, 3] = random.normal(0, stride, (6, 3)).cumsum(0).clip(-60, 60)
+    scans = random.normal(0, (7, 5, 2), (6, 300, 3)).astype("f4")
+    scans[:, :3] = random.uniform(-60, 60, (6, 3, 3))
+    scans[seed % 6, 5 : 5 + seed % 2 * 300] = np.nan
+    arguments, options = (list(scans), voxcli.Grid(1, box)), {"poses": poses, "max_range": max_range}
+    sparse = in_bricks(*arguments, **options, threads=threads)
+    dense = voxcli.occupancy(*arguments, **options, threads=1)
+    assert sparse.meta == dense.meta
+    assert np.array_equal(sparse.state, dense.state)
+
+
+def test_scans_in_one_place_share_a_window_whatever_their_stray_points(monkeypatch):
+    merged, add = [], window.Bricks.add
+    monkeypatch.setattr(
+        window.Bricks, "add", lambda self, part, corner: merged.append(part.size) or add(self, part, corner)
+    )
+    scans = np.random.default_rng(0).uniform(-20, 20, (9, 3000, 3))
+    scans[4, 0] = 3000, 2000, 1000
+    grid = voxcli.occupancy(list(scans), voxcli.Grid(1), poses=np.tile(np.eye(4), (9, 1, 1)))
+    assert sum(size > 1 << 18 for size in merged) == 1 and max(merged) <= 64 << 20
+    assert grid.totals()["occupied"] == len(np.unique(np.floor(scans.reshape(-1, 3)), axis=0))
 
 
 def test_a_labelled_drive_is_saved_and_pickled_alike(tmp_path):

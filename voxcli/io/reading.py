@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO, Any, TypeVar
 
@@ -33,6 +33,8 @@ class Reading:
     expected_columns: tuple[str, ...] | None = None
     table_columns: tuple[str, ...] | None = None  # a config's layout for an .npy table of that width
     checks_every_bin: bool = True  # if False, one valid .bin vouches for the layout of its whole folder
+    # Names those of a file's fields that are used, or raises `DataError`. A reader may leave out the rest.
+    needed: Callable[[Cloud], Collection[str]] | None = None
     # The next two are caches, keyed by input path, for a job that reads its inputs more than once.
     copies: Mapping[str, IO[bytes]] | None = None  # temporary copies of piped inputs
     learnt: dict[str, Any] | None = None  # what a reader found out in its first pass

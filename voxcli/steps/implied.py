@@ -28,12 +28,17 @@ _KEPT_MISSED_RETURNS = DataWarning(
 )
 
 
+def fields_looked_at(cloud: Cloud) -> tuple[str, ...]:
+    """Besides the coordinates."""
+    return find(cloud.names, ("withheld",)) + find(cloud.names, _OF_A_SURVEY)
+
+
 def with_implied_steps(chunk: Chunk, request: Request, beams: bool = False, withheld: bool = True) -> Chunk:
     """The chunk with the options for the steps `withheld` and `missed_returns`, if they would drop a point.
 
     Missed returns do harm only with `beams` or a pose.
     """
-    if withheld and find(chunk.cloud.names, ("withheld",)) + find(chunk.cloud.names, _OF_A_SURVEY):
+    if withheld and fields_looked_at(chunk.cloud):
         chunk = _with_survey_flags(chunk, request)
     cloud, is_posed = chunk.cloud, "pose" in chunk.options
     if "missed_returns" in chunk.options or not (beams or is_posed):

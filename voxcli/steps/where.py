@@ -65,14 +65,14 @@ def parse(expression: str) -> list[Condition]:
     )
 
 
+def fields_in(expression: str | None) -> list[str]:
+    conditions = parse(expression) if expression else ()
+    return [name for condition in conditions for terms in condition for name, *_ in terms]
+
+
 def mentions(expression: str | None, field: str) -> bool:
     """Whether it compares the field, in any spelling."""
-    names = (
-        (name for condition in parse(expression) for terms in condition for name, *_ in terms)
-        if expression
-        else ()
-    )
-    return meaning(field) in map(meaning, names)
+    return meaning(field) in map(meaning, fields_in(expression))
 
 
 def check(expression: Any) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextvars
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -54,10 +55,9 @@ class SecondThread:
             self._waiting.popleft().result()
 
     def results(self, works: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-        """The next one is made while the caller uses this one."""
-        if not self._is_allowed:
-            yield from (work() for work in works)
-            return
+        """Each is made while the caller uses the one before, except the second: it may want only one."""
+        works = iter(works)
+        yield from (work() for work in itertools.islice(works, 1 if self._is_allowed else None))
         made: collections.deque[Future[Result]] = collections.deque()
         for work in works:
             made.append(self._submit(work))

@@ -57,7 +57,7 @@ class _Sample:
     def __init__(self, values: NDArray[Any], likely_periods: Sequence[int]) -> None:
         self._values, (self.windows, self.length) = values, values.shape
         self._unexplained: dict[int, float] = {}
-        if (kernels := backends.shared("auto").scan_kernels) is not None:
+        if (kernels := backends.shared("auto", None).scan_kernels) is not None:
             found = kernels.unexplained_by_periods(values, likely_periods)
             self._unexplained = dict(zip(likely_periods, found, strict=True))
 

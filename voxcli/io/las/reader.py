@@ -16,7 +16,8 @@ from voxcli.cloud import UNKNOWN_SENSOR, XYZ, Cloud, Packed, Stored
 from voxcli.errors import DataError
 from voxcli.grid import Bounds
 from voxcli.io import crs
-from voxcli.io.las.layout import no_data, places
+from voxcli.io.las.layers import Layers, layers_with
+from voxcli.io.las.layout import FIRST_WIDE_FORMAT, no_data, places
 from voxcli.io.reading import READER_RESERVE, Reading
 from voxcli.io.source import Source, overlong, read_records, require_room, truncated
 from voxcli.support.machine import is_forked
@@ -28,7 +29,6 @@ _VLR_BYTES, _EVLR_BYTES = 54, 60
 _MOST_PADDING = 1 << 16
 _UNCHUNKED = b"\1\0"  # the compressor, with which LASzip's record starts
 _VARIABLE = 0xFFFFFFFF  # as a chunk size
-_FIRST_LAYERED_FORMAT = 6
 _PARALLEL_COPIES = 3  # of a chunk in the parallel decoder: as it is stored, in layers, and unpacked
 
 
@@ -40,6 +40,11 @@ class LasFields(Packed):
     def with_records(self, records: NDArray[Any]) -> LasFields:
         other = copy.copy(self)
         other.records = records
+        return other
+
+    def only(self, layers: Layers) -> LasFields:
+        other = self.with_records(np.empty(0, layers.dtype))
+        other._places = {name: self._places[name] for name in layers.fields}
         return other
 
     def __getitem__(self, name: str) -> NDArray[Any]:
@@ -141,11 +146,13 @@ def widths(source: Source, reading: Reading) -> list[int]:
     return [8 if name in XYZ else 2 for name in places(fields)] + [8] * (fields.num_extra_bytes // 8)
 
 
+def _is_layered(header: Any) -> bool:
+    return header.are_points_compressed and header.point_count and header.point_format.id >= FIRST_WIDE_FORMAT
+
+
 def buffers(source: Source, reading: Reading) -> int:
     """A LAZ chunk of the newer formats is stored in layers, so the decoder loads all of it."""
-    header = _open(source).header
-    is_layered = header.are_points_compressed and header.point_format.id >= _FIRST_LAYERED_FORMAT
-    if not (is_layered and header.point_count):
+    if not _is_layered(header := _open(source).header):
         return 0
     with _reporting_damage():
         excess = max(size for _, size in _chunk_table(source, header)) - READER_RESERVE
@@ -164,8 +171,17 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
         start = header.offset_to_point_data
         if int.from_bytes(source.read_at(start, 8), "little", signed=True) - start > 8 + dtype.itemsize:
             raise overlong(0, "compressed points")
+    layers = None
+    if reading.needed and _is_layered(header):
+        # If a field is missing, the error that follows must list them all.
+        with contextlib.suppress(DataError):
+            layers = layers_with(
+                header.point_format, reading.needed(Cloud(fields, default_features=features))
+            )
+            fields = fields.only(layers)
+            features = tuple(name for name in features if name in fields)
     if header.are_points_compressed and points:
-        blocks = _decompress(source, header, rows)
+        blocks = _decompress(source, header, rows, layers)
     else:
         blocks = read_records(source, header.offset_to_point_data, dtype, points, rows)
     for records in blocks:
@@ -178,7 +194,9 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
         )
 
 
-def _decompress(source: Source, header: Any, rows: int | None) -> Iterator[NDArray[Any]]:
+def _decompress(
+    source: Source, header: Any, rows: int | None, layers: Layers | None
+) -> Iterator[NDArray[Any]]:
     import lazrs
 
     points, dtype = header.point_count, header.point_format.dtype()
@@ -190,15 +208,29 @@ def _decompress(source: Source, header: Any, rows: int | None) -> Iterator[NDArr
         small = min(_USUAL_CHUNK, READER_RESERVE // (_PARALLEL_COPIES * dtype.itemsize))
         serial = (rows is not None and largest > max(rows, small)) or is_forked()
         kind = lazrs.LasZipDecompressor if serial else lazrs.ParLasZipDecompressor
-        decoder = kind(source.file, _laszip_record(header))
+        decoder = kind(source.file, _laszip_record(header), layers and layers.selection.to_lazrs())
+    kept = layers.dtype if layers else dtype
     for start in range(0, points, rows or points):
-        size = min(rows or points, points - start) * dtype.itemsize
-        require_room(size)
-        raw = np.empty(size, np.uint8)
+        count = min(rows or points, points - start)
+        require_room(count * kept.itemsize)
+        records = np.empty((count, kept.itemsize), np.uint8)
         with _reporting_damage():
-            for offset in range(0, size, _BLOCK_ROWS * dtype.itemsize):
-                decoder.decompress_many(raw[offset : offset + _BLOCK_ROWS * dtype.itemsize].data)
-        yield raw.view(dtype)
+            _decode_into(records, decoder, dtype.itemsize)
+        yield records.reshape(-1).view(kept)
+
+
+def _decode_into(records: NDArray[np.uint8], decoder: Any, record_bytes: int) -> None:
+    """Each row of `records` gets as much of a record as it has room for."""
+    kept = records.shape[1]
+    whole = (
+        None if kept == record_bytes else np.empty((min(len(records), _BLOCK_ROWS), record_bytes), np.uint8)
+    )
+    for start in range(0, len(records), _BLOCK_ROWS):
+        block = records[start : start + _BLOCK_ROWS]
+        decoded = block if whole is None else whole[: len(block)]
+        decoder.decompress_many(decoded.reshape(-1).data)
+        if whole is not None:
+            block.view(f"V{kept}")[:] = decoded[:, :kept].view(f"V{kept}")
 
 
 def _laszip_record(header: Any) -> bytes:

@@ -6,10 +6,12 @@ import copy
 import datetime
 import errno
 import math
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 import laspy
 import numpy as np
+from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud, WktCrs
 from voxcli.errors import DataError
@@ -21,7 +23,7 @@ from voxcli.io.las.layout import drop_system, state_system, widen
 from voxcli.io.las.reader import LasFields
 from voxcli.io.writing import first
 from voxcli.support.machine import is_forked
-from voxcli.support.meanings import find
+from voxcli.support.meanings import WAVEFORM, find
 from voxcli.warning import OutputWarning, VoxcliWarning, Warnings
 
 _MIN_AND_MAX = 0b110
@@ -29,6 +31,7 @@ _MAX_STORED_COORDINATE = 2**31 - 2
 _COARSEST_STEP = 1e-3  # that coordinates are rounded to, unless the input's own is coarser
 _WEEK = 604_800  # seconds
 _WAVEFORMS = ("LASF_Spec", 65535)
+_WIDE_WAVEFORM_FORMATS = (9, 10)
 _EVLR_BYTES = 60
 _NO_DATE = datetime.date(1970, 1, 1)  # today's would make the bytes differ from run to run
 
@@ -71,14 +74,30 @@ def write(file: BinaryIO, count: int, chunks: Chunks, compressed: bool = False) 
     # After a fork, the parallel coder would wait for its parent's threads.
     coder = laspy.LazBackend.Lazrs if is_forked() else laspy.LazBackend.LazrsParallel
     with laspy.LasWriter(file, header, do_compress=compressed, laz_backend=coder, closefd=False) as writer:
-        for chunk in chunks():
-            fields = chunk.fields
-            records = fields.records if isinstance(fields, LasFields) else pack(chunk, header, targets)
+        parts = (
+            chunk.fields.records if isinstance(chunk.fields, LasFields) else pack(chunk, header, targets)
+            for chunk in chunks()
+        )
+        has_wide_waveforms = header.point_format.id in _WIDE_WAVEFORM_FORMATS
+        for records in _of_one_channel(parts, header) if compressed and has_wide_waveforms else parts:
             writer.write_points(_Records(np.ascontiguousarray(records), header.point_format))
         if header.evlrs:
             writer.write_evlrs(header.evlrs)
         warnings += _point_at_waveforms(writer.header)
     return tuple(warnings)
+
+
+def _of_one_channel(parts: Iterable[NDArray[Any]], header: Any) -> Iterator[NDArray[Any]]:
+    """lazrs 0.8 garbles the fields of waveforms where the scanner channel changes, and says nothing."""
+    channels, has_waveforms = set[int](), False
+    for records in parts:
+        channels.update(
+            np.unique(laspy.PackedPointRecord(records, header.point_format)["scanner_channel"]).tolist()
+        )
+        has_waveforms = has_waveforms or any(records[name].any() for name in WAVEFORM)
+        if has_waveforms and len(channels) > 1:
+            raise DataError("the LAZ encoder would damage waveforms of several scanner channels; write .las")
+        yield records
 
 
 def _point_at_waveforms(header: Any) -> Warnings:

@@ -7,7 +7,7 @@ import numpy as np
 from voxcli.backends.base import Backend, Beams
 from voxcli.backends.beams import TICK_BITS, cells_near
 from voxcli.grid import Lattice
-from voxcli.operations.occupancy.bricks import Bricks
+from voxcli.operations.occupancy.bricks import Bricks, States
 from voxcli.operations.occupancy.cell_box import CellBox
 from voxcli.operations.occupancy.patches import most_voxels, trace_patches
 from voxcli.support.machine import left_by_limit
@@ -30,7 +30,7 @@ class Window:
         self._bricks, self._lattice, self._backend, self._threads = bricks, lattice, backend, threads
         self._whole = CellBox(np.zeros(3, np.int64), np.array(lattice.shape))
         self._box: CellBox | None = None
-        self._state = np.zeros((0, 0, 0), np.uint8)
+        self._state: States = np.zeros((0, 0, 0), np.uint8)
 
     def trace(self, beams: Beams) -> Dropped:
         """As `Backend.trace_beams` on the whole grid."""

@@ -17,6 +17,7 @@ from voxcli.job import Job
 from voxcli.operations.base import Operation, Outcome, Report
 from voxcli.operations.facts import record_facts, system_of
 from voxcli.operations.voxelize.assembly import as_voxels, dense_places, finish
+from voxcli.operations.voxelize.needed_fields import with_needed_fields
 from voxcli.operations.voxelize.task import Use, VoxelizeTask
 from voxcli.options.table import VOXELIZE
 from voxcli.settings.values import Settings
@@ -42,7 +43,7 @@ class VoxelizeOutcome(Outcome[Voxels]):
     def __init__(self, job: Job) -> None:
         request, use = job.request, _use_of(job)
         self._done = done = aggregate(
-            job, lambda: VoxelizeTask(request, job.backend, job.timer, job.rng, use)
+            with_needed_fields(job), lambda: VoxelizeTask(request, job.backend, job.timer, job.rng, use)
         )
         notices = finish(done)
         crs, about_crs = system_of(done.source, request)
