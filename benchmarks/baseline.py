@@ -1,4 +1,4 @@
-"""An earlier release of voxcli, built from git under another name so that both run in one process."""
+"""The last release of voxcli, built from git under another name so that both run in one process."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from types import ModuleType
 
 import common
 
-COMMIT = "a4770d0"
+COMMIT = "551de0f"
 NAME = f"voxcli_{COMMIT}"
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-SCANS = int(os.environ.get("VOXCLI_SCANS", 1000))
+SCANS = int(os.environ.get("VOXCLI_SCANS", 600))
 ROUNDS = 5
 CORES = len(os.sched_getaffinity(0))
 CASES = (
@@ -25,6 +25,7 @@ CASES = (
     ("kitti-pointpillars", "hard"),
     ("kitti-pointpillars", "hard", "packed"),
 )
+TARGETS = {("kitti-pointpillars", "hard", "packed"): 3}  # over the spconv pool
 
 
 def spconv_job(preset: str, *_: str) -> Any:
@@ -69,22 +70,16 @@ def pool(job: str, scans: str, output: str, *case: str) -> None:
 
 
 def compare(folder: Path, preset: str, *flags: str) -> list[str]:
+    import baseline
     import common
 
     import voxcli
 
     scans, output = folder / "scans", folder / "out"
+    batch = ("batch", scans, "-o", output, "--preset", preset, *(f"--{one}" for one in flags))
     commands: dict[str, tuple[object, ...]] = {
-        "ours": (
-            common.VOXCLI,
-            "batch",
-            scans,
-            "-o",
-            output,
-            "--preset",
-            preset,
-            *(f"--{one}" for one in flags),
-        )
+        "ours": (common.VOXCLI, *batch),
+        "before": (*baseline.command(), *batch),
     }
     for job in ("library_job", *["spconv_job"] * ("hard" in flags)):
         commands[job] = (sys.executable, __file__, job, scans, output, preset, *flags)
@@ -107,16 +102,18 @@ def compare(folder: Path, preset: str, *flags: str) -> list[str]:
     for number in range(ROUNDS):  # a run writes faster into the memory that the one before it freed
         for name in random.Random(number).sample(list(commands), len(commands)):
             samples[name].append(timed(name))
-    ours, library, *peer = (statistics.median(seconds) for seconds in samples.values())
+    ours, before, library, *peer = (statistics.median(seconds) for seconds in samples.values())
     row = [
         " --".join((preset, *flags)),
         f"{ours:.2f}",
+        f"{before / ours:.2f}x",
         f"{library:.2f}",
         f"{ours / library:.2f}x ({common.verdict(ours / library, 1.3, at_most=True)})",
     ]
     if not peer:
         return [*row, "", "", ""]
-    return [*row, f"{peer[0]:.2f}", f"{peer[0] / ours:.2f}x", f"{sizes['ours'] / sizes['spconv_job']:.2f}x"]
+    lead = f"{peer[0] / ours:.2f}x ({common.verdict(peer[0] / ours, TARGETS.get((preset, *flags)))})"
+    return [*row, f"{peer[0]:.2f}", lead, f"{sizes['ours'] / sizes['spconv_job']:.2f}x"]
 
 
 def loading(folder: Path, preset: str) -> list[str]:
@@ -142,7 +139,16 @@ def main() -> None:
             common.scan(common.KITTI[number % 2]).tofile(folder / "scans" / f"{number}.bin")
         common.print_table(
             f"{SCANS:,} scans on {CORES} cores (s)",
-            ["Settings", "voxcli batch", "Library pool", "Over it", "spconv pool", "Lead", "Bytes"],
+            [
+                "Settings",
+                "voxcli batch",
+                "Over the last release",
+                "Library pool",
+                "Over it",
+                "spconv pool",
+                "Lead",
+                "Bytes",
+            ],
             (compare(folder, *case) for case in CASES),
         )
         rows = [loading(folder, preset) for preset in ("kitti-second", "kitti-pointpillars")]

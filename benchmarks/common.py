@@ -97,6 +97,24 @@ def measure(*command: object) -> Usage:
     return Usage(float(seconds), int(peak))
 
 
+def race_commands(
+    commands: Mapping[str, Sequence[object]], output: Path, digest: Callable[[Path], bytes], rounds: int
+) -> dict[str, Usage]:
+    """Each command's median usage, with `-o output`. A first round checks that all write the same."""
+
+    def usage_of(name: str) -> Usage:
+        output.unlink(missing_ok=True)
+        return measure(*commands[name], "-o", output)
+
+    if len({usage_of(name) and digest(output) for name in commands}) > 1:
+        sys.exit(f"{', '.join(commands)} do not write the same {output.name}")
+    usages: dict[str, list[Usage]] = {name: [] for name in commands}
+    for number in range(rounds):
+        for name in random.Random(number).sample(list(commands), len(commands)):
+            usages[name].append(usage_of(name))
+    return {name: Usage(*map(statistics.median, zip(*own, strict=True))) for name, own in usages.items()}
+
+
 def verdict(ratio: float, target: float | None, at_most: bool = False) -> str:
     if target is None:  # the case is near its floor
         return "no target"

@@ -1,15 +1,18 @@
-"""`stats` on the map and one thread, beside Polars computing the cells and grouping by them."""
+"""`stats` of the map beside Polars computing the cells and grouping by them, and of a LAZ beside a release."""
 
 from __future__ import annotations
 
 import os
+import tempfile
+from pathlib import Path
 
 os.environ["POLARS_MAX_THREADS"] = "1"  # read as Polars is imported
 
 import baseline
+import laspy
 import numpy as np
 import polars as pl
-from common import map_range, medians, print_table, tiled_map, verdict
+from common import DATA, VOXCLI, map_range, medians, print_table, race_commands, tiled_map, verdict
 
 import voxcli
 
@@ -55,7 +58,41 @@ def race(points: np.ndarray, statistics: dict[str, pl.Expr], target: float) -> l
     ]
 
 
+def save_survey(path: Path, point_format: int) -> None:
+    """An aerial scan as LAS 1.4, tiled to 9.9 M points."""
+    tile = laspy.convert(laspy.read(DATA / "las" / "autzen_trim.laz"), point_format_id=point_format)
+    with laspy.open(path, "w", header=tile.header) as writer:
+        for row, column in np.ndindex(9, 10):
+            points = tile.points.copy()
+            points.X, points.Y = tile.X + column * np.ptp(tile.X), tile.Y + row * np.ptp(tile.Y)
+            writer.write_points(points)
+
+
+def race_on_survey(point_format: int) -> list[str]:
+    def digest(path: Path) -> bytes:
+        return b"".join(array.tobytes() for array in voxcli.load(path).arrays().values())
+
+    with tempfile.TemporaryDirectory() as folder:
+        save_survey(survey := Path(folder, "survey.laz"), point_format)
+        job = ("voxelize", survey, "--voxel-size", 3, "--stats", "z:max,count")
+        commands = {"now": (VOXCLI, *job), "before": (*baseline.command(), *job)}
+        now, before = race_commands(commands, Path(folder, "voxels.npz"), digest, 7).values()
+    gain = before.seconds / now.seconds
+    return [
+        str(point_format),
+        f"{now.seconds:.2f}",
+        f"{before.seconds:.2f}",
+        f"{gain:.2f}x",
+        verdict(gain, 1.3),
+    ]
+
+
 def main() -> None:
+    print_table(
+        "`--stats z:max,count` of a LAZ 1.4 (s)",
+        ["Point format", "voxcli", baseline.COMMIT, "Gain", "Target"],
+        [race_on_survey(point_format) for point_format in (6, 7)],
+    )
     points = tiled_map()
     points = points[
         ((points[:, :3] >= BOX[:3]) & (points[:, :3] < BOX[3:])).all(axis=1)
