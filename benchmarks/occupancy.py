@@ -16,7 +16,7 @@ from octomap_peer import HEADER, OctoMap, agreement
 SIZE, BOX = 0.2, (-51.2, -51.2, -4, 51.2, 51.2, 4)
 GRID, SENSOR = voxcli.Grid(SIZE, BOX), (0, 0, 0)
 KITTI = [(f"semantickitti/sequences/00/velodyne/00000{number}.bin", 4) for number in range(3)]
-# Each case's files, how far its beams may reach, and the target. Short beams spend more of the time on aiming.
+# Each case's files, how far its beams may reach, and the target.
 CASES = {
     "SemanticKITTI, within 25 m": (KITTI, 25, 32),
     "SemanticKITTI": (KITTI, np.inf, None),

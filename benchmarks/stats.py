@@ -1,4 +1,4 @@
-"""`stats` of the map beside Polars computing the cells and grouping by them, and of a LAZ beside a release."""
+"""`stats` of the map beside Polars, which also computes the cells, and of a LAZ beside the last release."""
 
 from __future__ import annotations
 

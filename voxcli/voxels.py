@@ -105,11 +105,7 @@ class Record(NamedTuple):
         return {cause: count for cause, count in counts.items() if count or cause in used}
 
     def grid_meta(self) -> dict[str, Any]:
-        """Other records share it, so it must not be changed."""
-        return self._settings()["grid"]
-
-    def _settings(self) -> dict[str, Any]:
-        return self.request.derived(_settings_meta)(self.lattice, self.fields)
+        return _grid_meta(self.request, self.lattice)
 
     def to_meta(self) -> dict[str, Any]:
         return json.loads(self.to_json())
@@ -117,8 +113,9 @@ class Record(NamedTuple):
     def to_json(self) -> str:
         """`meta`, as a file stores it."""
         own = {"points": self.points, "dropped": self.causes(), "cloud_bounds": for_json(self.bounds)}
+        settings = self.request.derived(_settings_meta)(self.lattice, self.fields)
         crs = {"crs": self.crs} if self.crs else {}
-        return json.dumps({"format_version": self.format_version, **self._settings(), **own, **crs})
+        return json.dumps({"format_version": self.format_version, **settings, **own, **crs})
 
 
 def _grid_meta(request: Request, lattice: Lattice) -> dict[str, Any]:

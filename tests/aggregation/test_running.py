@@ -76,6 +76,17 @@ def test_a_second_pass_with_no_room_for_the_rows(every_strategy, monkeypatch):
     assert every_strategy(*job("downsample"), *flags, output="a.ply", sizes=ROOMY).has_run_incrementally
 
 
+@pytest.mark.parametrize("has_time", [False, True])
+def test_either_thread_may_prepare_a_scan(every_strategy, monkeypatch, has_time):
+    def with_one_missed_return(number, fields):
+        return {name: np.append(values, values[: int(number == 5)] * 0) for name, values in fields.items()}
+
+    save_drive(change=with_one_missed_return)
+    monkeypatch.setattr("voxcli.support.second_thread.SecondThread.has_time", has_time)
+    monkeypatch.setattr("voxcli.aggregation.kept_rows._BLOCK_BYTES", 20 * POINTS)  # a few scans to a block
+    assert every_strategy(*job("downsample"), output="a.ply", sizes=ROOMY).has_run_incrementally
+
+
 def test_a_later_scan_may_need_wider_features(every_strategy):
     def with_times(number, fields):
         return {**fields, "early": np.full(POINTS, (number > 3) * (1e9 + 0.5)), "late": np.full(POINTS, 0.5)}

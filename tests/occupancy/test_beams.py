@@ -104,6 +104,15 @@ def test_beams_that_are_aimed_a_vector_at_a_time(backend, dtype, shape, share, p
     assert_same_bits(state, exact(shape, [(sensor.tolist(), point)]))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("seed", range(4))
+def test_each_lane_keeps_its_own_beam(backend, dtype, seed):
+    """There are few enough beams that each has cells of its own."""
+    sensor, points = (20.25, 19.0, 10.5), np.random.default_rng(seed).integers(-20, 200, (35, 3)) / 4
+    expected = exact((40, 40, 20), [(sensor, point) for point in points.tolist()])
+    assert_same_bits(traced(backend, unit((40, 40, 20), dtype), sensor, points), expected)
+
+
 def test_every_tie_around_a_corner(backend):
     for way in itertools.product((-2, -1, 0, 1, 2), repeat=3):
         for back in (0, 1, 3):

@@ -183,9 +183,8 @@ class _Table:
             points, cells = ready
             self._values.add(points, *(known or (self._index.rows_of(cells), self._voxels)))
 
-        kept = (
-            self._kept.chunks if is_last else self._kept.chunks.copy()
-        )  # the last pass frees them as it goes
+        # The last pass frees them as it goes.
+        kept = self._kept.chunks if is_last else self._kept.chunks.copy()
         with SecondThread(self._task.request.threads) as thread:
             for unprepared in self._passes.again_unprepared(aggregation, "reducing"):
                 known = kept.popleft() if kept else None

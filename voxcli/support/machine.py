@@ -95,14 +95,13 @@ def limited(limit: int | None) -> Iterator[None]:
         _LIMIT.reset(token)
 
 
-def left_by_limit() -> float:
-    """The bytes that the process may still take within a `limited` block."""
-    return math.inf if (limit := _LIMIT.get()) is None else max(0, limit - resident_memory())
+def is_limited() -> bool:
+    return _LIMIT.get() is not None
 
 
 def require_memory(size: int, what: str, fix: str) -> None:
     """Refuse an allocation of `size` bytes that cannot fit, before it is attempted."""
-    if size > (left := left_by_limit()):
+    if (limit := _LIMIT.get()) is not None and size > (left := max(0, limit - resident_memory())):
         raise DataError(
             f"{what} would take {format_bytes(size)}, and --memory-limit leaves {format_bytes(left)}; "
             f"raise the limit, or {fix}"
@@ -114,7 +113,7 @@ def require_memory(size: int, what: str, fix: str) -> None:
 def reuse_freed_memory() -> None:
     """For work on one scan after another, which then gets the last one's pages and not fresh ones.
 
-    glibc keeps free memory up to twice the largest block that has been freed so far.
+    glibc keeps free memory up to twice the largest block freed so far, so this frees a large one.
     """
     bytes(_KEPT_BLOCK)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextvars
-import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,7 +16,8 @@ Result = TypeVar("Result")
 class SecondThread:
     """It does its work in the order given, and has done all of it when the `with` block ends.
 
-    A later call raises the work's error. If `threads` is 1, the caller does the work itself, at once.
+    A later call raises the work's error, but that never hides one of the caller's own. If `threads` is 1,
+    the caller does the work itself, at once.
     """
 
     def __init__(self, threads: int | None, most_waiting: int = 2) -> None:
@@ -55,13 +55,17 @@ class SecondThread:
             self._waiting.popleft().result()
 
     def results(self, works: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-        """Each is made while the caller uses the one before, except the second: it may want only one."""
-        works = iter(works)
-        yield from (work() for work in itertools.islice(works, 1 if self._is_allowed else None))
+        """Each result is made while the caller uses the one before.
+
+        The second is begun only once it is asked for, since a caller may just look at the first.
+        """
+        if not self._is_allowed:
+            yield from (work() for work in works)
+            return
         made: collections.deque[Future[Result]] = collections.deque()
-        for work in works:
+        for number, work in enumerate(works):
             made.append(self._submit(work))
-            if len(made) > 1:
+            if number != 1:
                 yield made.popleft().result()
         yield from (future.result() for future in made)
 

@@ -99,7 +99,7 @@ class _Sample:
 
 @functools.lru_cache(maxsize=16)
 def _kin_of(width: int) -> tuple[int, ...]:
-    """The periods that divide a width or that it divides. A file of that width is tried with no others."""
+    """The periods that divide a width or that it divides. Most files of that width need no others."""
     return tuple(period for period in range(1, _WIDTHS.stop) if not (period % width and width % period))
 
 

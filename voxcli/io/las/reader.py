@@ -146,13 +146,14 @@ def widths(source: Source, reading: Reading) -> list[int]:
     return [8 if name in XYZ else 2 for name in places(fields)] + [8] * (fields.num_extra_bytes // 8)
 
 
-def _is_layered(header: Any) -> bool:
-    return header.are_points_compressed and header.point_count and header.point_format.id >= FIRST_WIDE_FORMAT
+def _has_layers(header: Any) -> bool:
+    is_layered = header.are_points_compressed and header.point_format.id >= FIRST_WIDE_FORMAT
+    return bool(is_layered and header.point_count)
 
 
 def buffers(source: Source, reading: Reading) -> int:
     """A LAZ chunk of the newer formats is stored in layers, so the decoder loads all of it."""
-    if not _is_layered(header := _open(source).header):
+    if not _has_layers(header := _open(source).header):
         return 0
     with _reporting_damage():
         excess = max(size for _, size in _chunk_table(source, header)) - READER_RESERVE
@@ -172,7 +173,7 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
         if int.from_bytes(source.read_at(start, 8), "little", signed=True) - start > 8 + dtype.itemsize:
             raise overlong(0, "compressed points")
     layers = None
-    if reading.needed and _is_layered(header):
+    if reading.needed and _has_layers(header):
         # If a field is missing, the error that follows must list them all.
         with contextlib.suppress(DataError):
             layers = layers_with(

@@ -59,7 +59,7 @@ class DownsampleOutcome(Outcome[Downsampled]):
 
     def write(self, output: str, overwrite: bool) -> Warnings:
         done = self._done
-        # Rows that are still to be finished are, while the last ones are written.
+        # The running strategy finishes the next rows while these are written.
         overlaps = done.storage is None and callable(done.columns["cloud"])
         thread = SecondThread(self._settings.request.threads if overlaps else 1)
 

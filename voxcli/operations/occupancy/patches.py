@@ -51,9 +51,8 @@ def _patches(
 
     `starts` and `ends` are `[3, beams]`, in cells. A part ends on bricks wherever the box allows.
     """
-    near, lowest, highest = _clipped(
-        starts, ends, box.low - 1, box.high + 1
-    )  # a cell to spare covers any rounding
+    # A cell to spare covers any rounding.
+    near, lowest, highest = _clipped(starts, ends, box.low - 1, box.high + 1)
     if not near.any():
         return
     crossed = CellBox(np.floor(lowest).astype(np.int64) - 1, np.floor(highest).astype(np.int64) + 2)

@@ -27,6 +27,7 @@ from voxcli.request import Request
 from voxcli.steps.applying import apply_steps
 from voxcli.steps.base import Chunk, Selection
 from voxcli.support.copies import with_members
+from voxcli.support.machine import is_limited
 from voxcli.support.second_thread import SecondThread
 from voxcli.support.timing import Timer
 from voxcli.warning import DataWarning, VoxcliWarning, Warnings
@@ -66,7 +67,7 @@ def map_scans(
     lattice, warnings = _lattice(selections("float64"), request, backend)
     mapper, first_scan, crs = Mapper(lattice, backend, request, prepare(lattice)), None, None
     notices = dict[VoxcliWarning, None].fromkeys(warnings)
-    with SecondThread(request.threads, most_waiting=1) as thread:
+    with SecondThread(1 if is_limited() else request.threads, most_waiting=1) as thread:
         for number, (chosen, cut) in enumerate(selections(lattice.dtype)):
             cloud = chosen.cloud
             if not number and request.sensor is None and cloud.sensors.is_origin:

@@ -10,7 +10,7 @@ from voxcli.grid import Lattice
 from voxcli.operations.occupancy.bricks import Bricks, States
 from voxcli.operations.occupancy.cell_box import CellBox
 from voxcli.operations.occupancy.patches import most_voxels, trace_patches
-from voxcli.support.machine import left_by_limit
+from voxcli.support.machine import is_limited
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Dropped
 
@@ -68,12 +68,11 @@ class Window:
         if self._box is not None and self._box.holds(core):
             return
         self.close()
-        self._box = self._widened(
-            core, min(_MOST_VOXELS, 4 * most_voxels(len(beams.xyz)), left_by_limit() / 4)
-        )
+        most = most_voxels(len(beams.xyz)) * (1 if is_limited() else 4)
+        self._box = self._widened(core, min(_MOST_VOXELS, most))
         self._state = np.zeros(self._box.shape[::-1], np.uint8)
 
-    def _widened(self, core: CellBox, most: float) -> CellBox:
+    def _widened(self, core: CellBox, most: int) -> CellBox:
         """In about its own proportions, to at most so many voxels."""
         box, voxels = core, 0
         while box.voxels > voxels:
