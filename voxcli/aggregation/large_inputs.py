@@ -126,7 +126,6 @@ def _running_by_choice(job: Job, new_task: NewTask, free: int | None) -> Aggrega
     def run(passes: Passes) -> Aggregated | None:
         return (guess := _guess_for_running(passes)) and running.aggregate(passes, guess, room)
 
-    machine.reuse_freed_memory()
     with contextlib.suppress(running.TooManyVoxels, DataError):
         return _with_passes(job, new_task, budget.MOST_CHUNK_ROWS, run)
     return None

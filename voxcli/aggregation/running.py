@@ -14,12 +14,13 @@ from voxcli.aggregation.accumulators import Accumulators, SortedVoxels
 from voxcli.aggregation.kept_rows import KeptRows
 from voxcli.aggregation.passes import Passes
 from voxcli.aggregation.points import Points
-from voxcli.aggregation.reductions import CELLS, Reduction, walk
+from voxcli.aggregation.reductions import CELLS, Fold, LongSum, Reduction, primitives, walk
 from voxcli.aggregation.task import Aggregated, Aggregation, Column
 from voxcli.backends.base import RowRuns
 from voxcli.backends.maps import MOST_BYTES_A_CELL, CellIndex
 from voxcli.cells.borders import raises_all
 from voxcli.grid import Lattice
+from voxcli.support.machine import reuse_freed_memory
 from voxcli.support.second_thread import SecondThread
 from voxcli.support.timing import UNTIMED, Timer
 from voxcli.voxels import Dropped
@@ -39,6 +40,11 @@ class TooManyVoxels(Exception):
 
 def aggregate(passes: Passes, guess: Aggregation, room: Room) -> Aggregated:
     """With a right `guess`, the pass that finds the bounds also fills the table."""
+    # Picks and votes grow their arrays bit by bit, which would leave holes in memory that is kept.
+    if passes.storage is None and all(
+        type(one) in (Fold, LongSum) for one in primitives(guess.reductions.values())
+    ):
+        reuse_freed_memory()
     table = _Table(passes, guess, _open_ended(guess), room)
     table.fill(passes.first_pass(guess))
     aggregation = passes.finish()

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from voxcli.errors import BackendError, UsageError
 from voxcli.grid import Bounds, Lattice, finite_bounds
 from voxcli.request import Request
+from voxcli.support.arrays import take
 from voxcli.support.machine import require_memory
 from voxcli.support.timing import Timer
 from voxcli.voxels import Array, Dropped
@@ -55,7 +56,7 @@ class Beams(NamedTuple):
     hits: bool = True  # if False, the beams were cut short, and no cell holds a point at their ends
 
     def take(self, rows: NDArray[Any]) -> Beams:
-        return self._replace(xyz=self.xyz[rows], which=None if self.which is None else self.which[rows])
+        return self._replace(xyz=take(self.xyz, rows), which=None if self.which is None else self.which[rows])
 
 
 class ScanSteps(NamedTuple):

@@ -59,10 +59,13 @@ class Pages {
 class TiledIndex final : public CellIndex {
  public:
   size_t number(const i32* zyx, size_t count, i32* rows, u8* lengths) override {
-    size_t runs = 0;
+    size_t runs = 0, unsearched = 0;
     for (size_t first = 0; first < count; first += kBatch) {
+      const size_t size = std::min(kBatch, count - first);
       u32 starts[kBatch + 1];
-      const size_t found = find_runs(zyx + 3 * first, std::min(kBatch, count - first), starts);
+      size_t found = unsearched ? size : find_runs(zyx + 3 * first, size, starts);
+      if (!unsearched && 16 * found > 15 * size) unsearched = 16;  // shuffled points have no runs worth finding
+      if (unsearched) --unsearched, std::iota(starts, starts + (found = size) + 1, 0u);
       for (size_t run = 0; run < found; ++run) lengths[runs + run] = u8(starts[run + 1] - starts[run]);
       number_batch(zyx + 3 * first, starts, found, rows + runs);
       runs += found;
@@ -274,21 +277,21 @@ class RunningRecords final : public Running {
     std::fill_n(records + count, kAhead, spare);
   }
 
-  // Folds `length` points into the channels from `first` on, which stay in registers meanwhile.
-  // The first kBased of them have a base.
+  // The record's values stay in registers meanwhile. The first kBased of them have a base.
   template <class Fold, size_t kChannels, size_t kBased>
-  VOXCLI_INLINE static void fold_run(const T* point, size_t stride, size_t length, size_t first, u8* record, const u8* base_record) {
+  VOXCLI_INLINE static void fold_run(const T* point, size_t stride, size_t length, u8* record, const u8* base_record) {
     T folded[kChannels], bases[kChannels] = {};
-    for (size_t c = 0; c < kChannels; ++c) folded[c] = read<T>(record + at(first + c));
-    for (size_t c = 0; c < kBased; ++c) bases[c] = read<T>(base_record + at(first + c));
-    if (!std::isfinite(std::accumulate(bases + 1, bases + kChannels, bases[0])))  // one test for all is quicker
+    for (size_t c = 0; c < kChannels; ++c) folded[c] = read<T>(record + at(c));
+    for (size_t c = 0; c < kBased; ++c) bases[c] = read<T>(base_record + at(c));
+    // Here and below, one test of a sum is quicker than a test of each value.
+    if (!std::isfinite(std::accumulate(bases + 1, bases + kChannels, bases[0])))
       for (T& base : bases) base = std::isfinite(base) ? base : 0;
     u32 before = read<u32>(record);
     for (; length; --length, ++before, point += stride) {
       prefetch_past(point, kBytesAhead);
       T values[kChannels];
-      for (size_t c = 0; c < kChannels; ++c) values[c] = kBased ? point[first + c] - bases[c] : point[first + c];
-      if constexpr (std::is_same_v<Fold, Smallest> || std::is_same_v<Fold, Largest>) {
+      for (size_t c = 0; c < kChannels; ++c) values[c] = kBased ? point[c] - bases[c] : point[c];
+      if constexpr (std::is_same_v<Fold, Smallest>) {
         if (!std::isnan(std::accumulate(values + 1, values + kChannels, values[0]))) {
           for (size_t c = 0; c < kChannels; ++c) folded[c] = Fold::step_by_number(folded[c], values[c]);
           continue;
@@ -296,7 +299,23 @@ class RunningRecords final : public Running {
       }
       for (size_t c = 0; c < kChannels; ++c) folded[c] = Fold::step(folded[c], values[c], i32(before));
     }
-    for (size_t c = 0; c < kChannels; ++c) write(record + at(first + c), folded[c]);
+    for (size_t c = 0; c < kChannels; ++c) write(record + at(c), folded[c]);
+    write(record, before);
+  }
+
+  // The same for numbers of channels that are only known at run time.
+  template <class Fold>
+  VOXCLI_INLINE static void fold_run(const T* point, size_t stride, size_t length, u8* record, const u8* base_record,
+                                     size_t width, size_t based) {
+    u32 before = read<u32>(record);
+    for (; length; --length, ++before, point += stride) {
+      for (size_t c = 0; c < width; ++c) {
+        const T base = c < based ? read<T>(base_record + at(c)) : 0;
+        const T value = c < based && std::isfinite(base) ? point[c] - base : point[c];
+        write(record + at(c), Fold::step(read<T>(record + at(c)), value, i32(before)));
+      }
+    }
+    write(record, before);
   }
 
   // With kChannels 0, the numbers of channels are only known at run time.
@@ -311,21 +330,20 @@ class RunningRecords final : public Running {
       const size_t size = std::min(kBatch, runs.count - start);
       locate(runs.rows + start, size, spare.data(), records);
       if (based) bases->locate(runs.rows + start, size, spare.data(), base_records);
-      for (size_t i = 0; i < size; ++i) {
+      const auto fold = [&](size_t i, size_t length) {
         prefetch_record(records[i + kAhead], width);
         if (based) prefetch_record(base_records[i + kAhead], based);
-        const size_t length = runs.lengths ? runs.lengths[start + i] : 1;
-        u8* const record = records[i];
-        if constexpr (kChannels != 0) {
-          fold_run<Fold, kChannels, kBased>(point, stride, length, 0, record, kBased ? base_records[i] : nullptr);
-        } else {
-          size_t c = 0;
-          for (; c < based; ++c) fold_run<Fold, 1, 1>(point, stride, length, c, record, base_records[i]);
-          for (; c < width; ++c) fold_run<Fold, 1, 0>(point, stride, length, c, record, nullptr);
-        }
-        write(record, u32(read<u32>(record) + length));
+        const u8* const base_record = based ? base_records[i] : nullptr;
+        if constexpr (kChannels != 0)
+          fold_run<Fold, kChannels, kBased>(point, stride, length, records[i], base_record);
+        else
+          fold_run<Fold>(point, stride, length, records[i], base_record, width, based);
         point += length * stride;
-      }
+      };
+      if (const u8* const lengths = runs.lengths)
+        for (size_t i = 0; i < size; ++i) fold(i, lengths[start + i]);
+      else
+        for (size_t i = 0; i < size; ++i) fold(i, 1);
     }
   }
 

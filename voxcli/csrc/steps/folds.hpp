@@ -1,7 +1,6 @@
 // The reductions.
 
 // Each fold has a starting value and a step, which is also told how many points the voxel had before.
-// The extremes have a quicker step for a value that is not NaN.
 struct Add {
   static constexpr double kStart = 0;
   template <class T> VOXCLI_INLINE static T step(T sum, T value, i32) { return sum + value; }
@@ -12,13 +11,13 @@ struct Multiply {
 };
 struct Largest {
   static constexpr double kStart = -kInfinity;
-  template <class T> VOXCLI_INLINE static T step_by_number(T best, T value) { return value > best ? value : best; }
   template <class T> VOXCLI_INLINE static T step(T best, T value, i32) {
     return (value > best) | (value != value) ? value : best;
   }
 };
 struct Smallest {
   static constexpr double kStart = kInfinity;
+  // A quicker step, for a value that is not NaN.
   template <class T> VOXCLI_INLINE static T step_by_number(T best, T value) { return value < best ? value : best; }
   template <class T> VOXCLI_INLINE static T step(T best, T value, i32) {
     return (value < best) | (value != value) ? value : best;

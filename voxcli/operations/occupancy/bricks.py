@@ -18,6 +18,7 @@ Ints = NDArray[np.int64]
 States = NDArray[np.uint8]
 
 _PAGE = 4096  # bricks
+_VOXELS_AT_ONCE = 4 << 20
 _BITS = np.dtype("<u2")
 
 
@@ -47,31 +48,24 @@ class Bricks:
 
     def add(self, part: States, corner: Ints) -> None:
         """Merges in the `[Z, Y, X]` states from the cell `corner` on. Occupied beats free."""
-        for z in range(-int((corner + self.lead)[2] % SIDE), len(part), SIDE):
-            self._add_level(part[max(z, 0) : z + SIDE], corner + np.array([0, 0, max(z, 0)]))
+        height = SIDE * max(1, _VOXELS_AT_ONCE // (SIDE * part[0].size))
+        for z in range(-int((corner + self.lead)[2] % SIDE), len(part), height):
+            self._add_at_once(part[max(z, 0) : z + height], corner + np.array([0, 0, max(z, 0)]))
 
-    def _add_level(self, part: States, corner: Ints) -> None:
-        """Of a part that is one brick high."""
+    def _add_at_once(self, part: States, corner: Ints) -> None:
         first, before = np.divmod(corner + self.lead, SIDE)
         after = -(before + part.shape[::-1]) % SIDE
         if before.any() or after.any():
             part = np.pad(part, np.stack([before, after], 1)[::-1])
-        rows, columns = part.shape[1] // SIDE, part.shape[2] // SIDE
-        # Most bricks are empty. They are found eight voxels at a time.
-        any_layer = np.bitwise_or.reduce(np.ascontiguousarray(part).view(np.uint64))
-        y, x = np.nonzero(
-            np.bitwise_or.reduce(any_layer.reshape(rows, SIDE, -1), 1).reshape(rows, columns, -1).any(axis=2)
-        )
-        states = (
-            np.ascontiguousarray(part)
-            .view(f"V{SIDE}")
-            .reshape(SIDE, rows, SIDE, columns)[:, y, :, x]
-            .view(np.uint8)
-        )
+        layers, rows, columns = (length // SIDE for length in part.shape)
+        words = np.ascontiguousarray(part).view(np.uint64).reshape(layers, SIDE, rows, SIDE, columns, -1)
+        # Most bricks are empty, which is found out eight voxels at a time.
+        z, y, x = np.nonzero(np.bitwise_or.reduce(np.bitwise_or.reduce(words, 1), 2).any(axis=3))
+        states = words.view(f"V{SIDE}")[z, :, y, :, x].view(np.uint8)
         # Packing takes any value but 0 for a set bit.
-        bits = [np.packbits(some, bitorder="little").view(_BITS) for some in (states, states == OCCUPIED)]
-        planes = np.stack([plane.reshape(-1, SIDE, SIDE) for plane in bits], 1)
-        for page, places, chosen in self._by_page(self._slots_for(np.stack([x, y, 0 * x], 1) + first)):
+        bits = (np.packbits(some, bitorder="little") for some in (states, states == OCCUPIED))
+        planes = np.stack([plane.view(_BITS).reshape(-1, SIDE, SIDE) for plane in bits], 1)
+        for page, places, chosen in self._by_page(self._slots_for(np.stack([x, y, z], 1) + first)):
             page[places] |= planes[chosen]
 
     def occupy(self, cells: NDArray[Any]) -> None:

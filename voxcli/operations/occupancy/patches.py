@@ -12,6 +12,7 @@ from voxcli.backends.beams import TICKS, in_ticks
 from voxcli.grid import Lattice
 from voxcli.operations.occupancy.bricks import SIDE, Bricks, Ints
 from voxcli.operations.occupancy.cell_box import CellBox
+from voxcli.support.arrays import take
 
 _MOST_VOXELS, _VOXELS_A_BEAM, _LEAST_VOXELS = 24 << 20, 2000, 1 << 18
 
@@ -36,7 +37,7 @@ def trace_patches(
     rows = np.flatnonzero(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2]))
     starts = np.ascontiguousarray(sensors.T / TICKS)
     starts = starts if which is None else starts[:, which[rows]]
-    ends = np.ascontiguousarray(in_ticks(xyz[rows], lattice).T) / TICKS
+    ends = np.ascontiguousarray(in_ticks(take(xyz, rows), lattice).T) / TICKS
     for box in boxes:
         for patch, own in _patches(np.broadcast_to(starts, ends.shape), ends, rows, box, bricks.lead):
             state = np.zeros(patch.shape[::-1], np.uint8)

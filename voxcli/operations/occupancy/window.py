@@ -30,13 +30,16 @@ class Window:
         self._bricks, self._lattice, self._backend, self._threads = bricks, lattice, backend, threads
         self._whole = CellBox(np.zeros(3, np.int64), np.array(lattice.shape))
         self._box: CellBox | None = None
+        self._beams = (
+            0  # since the window last moved. The more there are, the larger a window is worth having
+        )
         self._state: States = np.zeros((0, 0, 0), np.uint8)
 
     def trace(self, beams: Beams) -> Dropped:
         """As `Backend.trace_beams` on the whole grid."""
         if (bounds := self._backend.bounds(beams.xyz, self._threads)) is None:
             return Dropped(len(beams.xyz))
-        sensors = beams.sensors >> TICK_BITS
+        sensors, self._beams = beams.sensors >> TICK_BITS, self._beams + len(beams.xyz)
         reached = self._whole.around(np.concatenate([cells_near(np.array(bounds), self._lattice), sensors]))
         if self._box is None or (beams.hits and not self._box.holds(reached)):
             self._follow(beams)
@@ -68,7 +71,7 @@ class Window:
         if self._box is not None and self._box.holds(core):
             return
         self.close()
-        most = most_voxels(len(beams.xyz)) * (1 if is_limited() else 4)
+        most, self._beams = most_voxels(self._beams) * (1 if is_limited() else 4), 0
         self._box = self._widened(core, min(_MOST_VOXELS, most))
         self._state = np.zeros(self._box.shape[::-1], np.uint8)
 
@@ -92,7 +95,7 @@ class Window:
         for share in _LEFT_OUT:
             beyond = int(share * (len(cells) - 1))
             core = self._on_bricks(self._whole.around(np.vstack([cells[[beyond, -1 - beyond]], sensor])))
-            if core.voxels <= most_voxels(len(beams.xyz)):
+            if core.voxels <= most_voxels(self._beams):
                 return core
         return self._on_bricks(self._whole.around(sensor))
 
