@@ -2,7 +2,6 @@
 #include "maps.hpp"
 
 #include <map>
-#include <numeric>
 
 #include "support.hpp"
 

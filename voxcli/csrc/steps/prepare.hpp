@@ -125,6 +125,34 @@ void write_fours(const PreparedBlock& block, const float* __restrict points, T* 
   }
 }
 
+// Whether the steps only move a scan of four columns by one pose, as in most maps.
+inline bool only_poses(const Table& scan, const Steps& steps) {
+  const bool drops = steps.min_range || steps.max_range || !steps.drop_boxes.empty() || steps.view != View::none || steps.crop;
+  const bool has_fours = scan.stride == 4 && steps.columns.size() == 1 && steps.columns[0] == 3 && steps.factors.empty();
+  return !drops && has_fours && steps.motions.size() == 1 && !steps.motions[0].rounds;
+}
+
+// Such a scan needs no blocks, and is twice as fast without.
+template <class T>
+void pose_fours(const float* __restrict points, size_t count, const Motion& pose, T* __restrict out) {
+  constexpr size_t kAtOnce = 16, kBytesAhead = 2048;
+  const auto m = pose.matrix;
+  const auto move_some = [&](size_t first, size_t some) {
+    for (size_t i = first; i < first + some; ++i) {
+      const double x = points[4 * i], y = points[4 * i + 1], z = points[4 * i + 2];
+      for (size_t axis = 0; axis < 3; ++axis) out[4 * i + axis] = T(affine(&m[4 * axis], x, y, z));
+      out[4 * i + 3] = T(points[4 * i + 3]);
+    }
+  };
+  size_t first = 0;
+  for (; first + kAtOnce <= count; first += kAtOnce) {
+    for (size_t line = 0; line < 4 * kAtOnce * sizeof(T); line += 64) prefetch_past(out + 4 * first, kBytesAhead + line);
+    for (size_t line = 0; line < 4 * kAtOnce * sizeof(float); line += 64) prefetch_past(points + 4 * first, kBytesAhead + line);
+    move_some(first, kAtOnce);
+  }
+  move_some(first, count - first);
+}
+
 // Copies the coordinates of a block of points into one array an axis. Returns how many points there are.
 VOXCLI_INLINE size_t load_block(const Table& scan, size_t start, float (&columns)[3][kPrepared]) {
   const float* const points = static_cast<const float*>(scan.data) + start * scan.stride;
@@ -152,6 +180,11 @@ inline Table scaled_block(const Table& scan, size_t start, const Steps& steps, f
 
 template <class T>
 Prepared prepare_as(const Table& scan, const u8* passing, const Steps& steps, T* out, i32* rows, i32 first_row) {
+  if (!passing && only_poses(scan, steps)) {
+    pose_fours(static_cast<const float*>(scan.data), scan.rows, steps.motions[0], out);
+    if (rows) std::iota(rows, rows + scan.rows, first_row);
+    return {scan.rows};
+  }
   Prepared result;
   PreparedBlock block;
   const size_t others = steps.columns.size();
