@@ -30,9 +30,8 @@ class Window:
         self._bricks, self._lattice, self._backend, self._threads = bricks, lattice, backend, threads
         self._whole = CellBox(np.zeros(3, np.int64), np.array(lattice.shape))
         self._box: CellBox | None = None
-        self._beams = (
-            0  # since the window last moved. The more there are, the larger a window is worth having
-        )
+        # Those since the window last moved. The more there are, the larger a window is worth having.
+        self._beams = 0
         self._state: States = np.zeros((0, 0, 0), np.uint8)
 
     def trace(self, beams: Beams) -> Dropped:
