@@ -107,7 +107,7 @@ def _make(recipe: Recipe, task: PlannedOutput, scratch: str, output: str) -> dic
                 if os.fspath(draft.path) not in written:
                     discard(os.fspath(draft.path), draft.rival)
     finally:
-        for temporary in filter(os.path.lexists, written.values()):
+        for temporary in written.values():
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(temporary)
     facts = {key: report[key] for key in _REPORTED}

@@ -64,7 +64,11 @@ class TiledIndex final : public CellIndex {
       u32 starts[kBatch + 1];
       size_t found = unsearched ? size : find_runs(zyx + 3 * first, size, starts);
       if (!unsearched && 16 * found > 15 * size) unsearched = 16;  // shuffled points have no runs worth finding
-      if (unsearched) --unsearched, std::iota(starts, starts + (found = size) + 1, 0u);
+      if (unsearched) {
+        --unsearched;
+        found = size;
+        std::iota(starts, starts + size + 1, 0u);
+      }
       for (size_t run = 0; run < found; ++run) lengths[runs + run] = u8(starts[run + 1] - starts[run]);
       number_batch(zyx + 3 * first, starts, found, rows + runs);
       runs += found;

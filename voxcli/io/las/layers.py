@@ -9,6 +9,7 @@ import numpy as np
 from laspy import DecompressionSelection as Layer
 
 from voxcli.io.las.layout import places
+from voxcli.support.meanings import WAVEFORM
 
 _DIMENSIONS = {
     Layer.XY_RETURNS_CHANNEL: ("X", "Y", "return_number", "number_of_returns", "scanner_channel"),
@@ -29,10 +30,7 @@ _DIMENSIONS = {
     Layer.GPS_TIME: ("gps_time",),
     Layer.RGB: ("red", "green", "blue"),
     Layer.NIR: ("nir",),
-    Layer.WAVEPACKET: (
-        *("wavepacket_index", "wavepacket_offset", "wavepacket_size", "return_point_wave_location"),
-        *("x_t", "y_t", "z_t"),
-    ),
+    Layer.WAVEPACKET: WAVEFORM,
 }
 
 

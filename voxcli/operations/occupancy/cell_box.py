@@ -47,9 +47,8 @@ class CellBox(NamedTuple):
     def split(self, axis: int, place: int) -> tuple[CellBox, CellBox]:
         """The cells before `place` on an axis, and the others."""
         cut, is_axis = np.clip(place, self.low, self.high), np.arange(3) == axis
-        return CellBox(self.low, np.where(is_axis, cut, self.high)), CellBox(
-            np.where(is_axis, cut, self.low), self.high
-        )
+        before = CellBox(self.low, np.where(is_axis, cut, self.high))
+        return before, CellBox(np.where(is_axis, cut, self.low), self.high)
 
     def without(self, other: CellBox) -> Iterator[CellBox]:
         """Up to six boxes, which share no cell."""
