@@ -77,7 +77,10 @@ class Ran:
 
 @pytest.fixture
 def cli(capsys, tmp_path, monkeypatch):
-    """Runs a command line in this process, in an empty folder."""
+    """Runs a command line in this process, in an empty folder.
+
+    A memory limit then also counts what earlier tests left resident, so give 100G to make a job stream.
+    """
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "120")
 

@@ -8,6 +8,7 @@ import pytest
 from support import SAMPLES, assert_same_bits
 
 import voxcli
+from voxcli.support.machine import resident_memory
 
 BOX = (0, 0, 0, 4, 4, 4)
 CUBE = voxcli.Grid(1, BOX)
@@ -187,6 +188,6 @@ def test_a_memory_limit_is_spelled_as_its_flag_is():
         voxcli.occupancy(
             SAMPLES / "street.bin",
             voxcli.Grid(0.01, (0, 0, 0, 10, 10, 10)),
-            memory_limit="900M",
+            memory_limit=f"{resident_memory() // 10**6 + 900}M",  # earlier tests' memory counts too
             scan_counts=True,
         )

@@ -32,7 +32,7 @@ def kept_by_a_loop(points, max_points, max_voxels):
 
 
 @pytest.mark.parametrize("backend", ["numpy", "auto"])
-@pytest.mark.parametrize("more", [(), ("--memory-limit", "4G"), ("--threads", 2)])
+@pytest.mark.parametrize("more", [(), ("--memory-limit", "100G"), ("--threads", 2)])
 def test_the_file_holds_the_kept_points_voxel_after_voxel(cli, backend, more):
     np.save("cloud.npy", POINTS)
     caps = ("--max-points", 3, "--max-voxels", 200, "--backend", backend)

@@ -49,7 +49,7 @@ def test_labels_are_found_alike(cli, labels):
     assert voxcli.read("ds/scans/000000.bin", labels="auto")["label"].tolist() == [40, 10]
 
 
-@pytest.mark.parametrize("more", [(), ("--memory-limit", "2G")])
+@pytest.mark.parametrize("more", [(), ("--memory-limit", "100G")])
 def test_where_sees_the_labels_of_a_file(cli, more):
     write_scan("a.bin", 0.5, 3.5, 5.5)
     np.uint32([40, 10, 40]).tofile("a.label")

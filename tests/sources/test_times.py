@@ -268,7 +268,7 @@ def test_missed_returns(cli):
     scans(tenths(3), [(5, 1, 0), (0, 0, 0), (0, 0, 0)])
     poses(tenths(3), range(3))
     job = ("scans", *SIZE, "--poses", "poses.txt")
-    for command in (("voxelize",), ("downsample",), ("occupancy",), ("voxelize", "--memory-limit", "1G")):
+    for command in (("voxelize",), ("downsample",), ("occupancy",), ("voxelize", "--memory-limit", "100G")):
         report = cli(*command, *job, "--json").json
         assert (report["dropped"]["missed_returns"], report["voxels"], report["warnings"]) == (6, 3, [])
     assert cli("voxelize", f"scans/{tenths(1)[0]}.npy", *SIZE, "--json").json["points_kept"] == 3
