@@ -56,9 +56,12 @@ class RunningFold:
     """Each row's count of points, and the reduction so far of their values. A mean is kept as its sum."""
 
     def __init__(self, dtype: str, channels: int, reduce: str, base: RunningFold | None = None) -> None:
-        """The finite values of a `base` are taken off the points' first channels."""
+        """A sum may have a `base`, which has seen the same points, and so has their counts.
+
+        Its finite values are taken off the points' first channels.
+        """
         self._dtype, self._channels, self._base = dtype, channels, base
-        self._native = native.Running(dtype == "float64", channels, FOLDS.index(reduce))
+        self._native = native.Running(dtype == "float64", channels, FOLDS.index(reduce), base is not None)
 
     def add(self, points: NDArray[Any], runs: RowRuns, voxels: int) -> None:
         """`voxels` is how many rows there are by now. Points of a negative row are skipped."""
@@ -67,10 +70,14 @@ class RunningFold:
 
     def take(self, rows: Rows, threads: int | None = 1) -> tuple[NDArray[Any], NDArray[np.int32]]:
         """The values and the counts."""
-        values, counts = np.empty((len(rows), self._channels), self._dtype), np.empty(len(rows), np.int32)
-        self._native.take(rows, threads or available_cores(), values, counts)
+        values, threads = np.empty((len(rows), self._channels), self._dtype), threads or available_cores()
+        if self._base is not None:
+            self._native.take(rows, threads, values, None)
+            return values, self._base.counts(rows, threads)
+        self._native.take(rows, threads, values, counts := np.empty(len(rows), np.int32))
         return values, counts
 
     def counts(self, rows: Rows, threads: int | None = 1) -> NDArray[np.int32]:
-        self._native.take(rows, threads or available_cores(), None, counts := np.empty(len(rows), np.int32))
+        counter = (self._base or self)._native
+        counter.take(rows, threads or available_cores(), None, counts := np.empty(len(rows), np.int32))
         return counts

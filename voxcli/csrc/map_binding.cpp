@@ -39,10 +39,12 @@ void sorted_cells(Guarded<CellIndex>& self, const std::array<i32, 3>& shift, con
   self.kernel->sorted(shift, zyx.data(), rows.data());
 }
 
-void make_running(Guarded<Running>* place, bool doubles, size_t channels, int how) {
+void make_running(Guarded<Running>* place, bool doubles, size_t channels, int how, bool has_base) {
   require(how >= 0 && how <= int(Reduce::last), "there is no such reduction");
   require(channels <= 1 << 20, "there are too many channels");
-  new (place) Guarded<Running>{Running::make(doubles ? Type::f64 : Type::f32, channels, Reduce(how))};
+  require(!has_base || (channels && (Reduce(how) == Reduce::sum || Reduce(how) == Reduce::mean)),
+          "what has a base must be a sum of some channels");
+  new (place) Guarded<Running>{Running::make(doubles ? Type::f64 : Type::f32, channels, Reduce(how), has_base)};
 }
 
 void add_points(Guarded<Running>& self, const RowsIn& rows, const Contiguous<const u8, nb::ndim<1>>& lengths, nb::handle given,
@@ -56,6 +58,7 @@ void add_points(Guarded<Running>& self, const RowsIn& rows, const Contiguous<con
   require(points.table.type == self.kernel->type && points.table.rows == points_in(runs) && points.table.columns == self.kernel->channels,
           "the points must be those of the runs, with the running type and channels");
   require(voxels <= kMostPoints, "there are too many voxels");
+  require(bool(base) == self.kernel->has_base, "a base must be given always or never");
   require(!base || (base->kernel->type == self.kernel->type && base->kernel->channels <= self.kernel->channels),
           "the base must have the same type, and no more channels");
   const nb::gil_scoped_release unlocked;
@@ -67,7 +70,8 @@ void take_rows(Guarded<Running>& self, const RowsIn& rows, int threads, const Co
   const InUse in_use(self.busy);
   require(!values.is_valid() || (type_of(values) == self.kernel->type && has_shape(values, {rows.size(), self.kernel->channels})),
           "the values must be [rows, channels], of the running type");
-  require(counts.size() == rows.size(), "there must be a count for each row");
+  require(!counts.is_valid() || counts.size() == rows.size(), "there must be a count for each row");
+  require(!counts.is_valid() || !self.kernel->has_base, "the counts must be taken from the base");
   const nb::gil_scoped_release unlocked;
   self.kernel->take(rows.data(), rows.size(), threads, values.data(), counts.data());
 }
@@ -84,7 +88,7 @@ void bind_maps(nb::module_& module) {
   nb::class_<Guarded<Running>>(module, "Running")
       .def("__init__", make_running)
       .def("add", add_points, "rows"_a, "lengths"_a.none(), "points"_a, "voxels"_a, "base"_a.none())
-      .def("take", take_rows, "rows"_a, "threads"_a, written("values").none(), written("counts"))
+      .def("take", take_rows, "rows"_a, "threads"_a, written("values").none(), written("counts").none())
       .def("bytes", [](const Guarded<Running>& self) { return self.kernel->bytes(); });
 }
 

@@ -113,16 +113,21 @@ class TiledIndex final : public CellIndex {
   i32* tile(u32 number) const { return reinterpret_cast<i32*>(tiles_[number]); }
   static size_t slot_of(u32 z, u32 y, u32 x) { return (z & 7) << 6 | (y & 28) << 1 | (x & 28) >> 2; }
 
-  // A small hash table spares nearly every search of the tree.
-  u32* brick_at(const Place& place) {
-    Brick& recent = recent_[(place[0] * 0x9E3779B1u + place[1] * 0x85EBCA77u + place[2] * 0xC2B2AE3Du) >> (32 - kRecentBits)];
+  // A small hash table spares nearly every search of the tree. Asking it each time is quicker than testing whether
+  // the brick is still the same, which changes too often to be foreseen.
+  VOXCLI_INLINE u32* brick_at(u32 z, u32 y, u32 x) {
+    const u32 line = (z * 0x85EBCA77u + y * 0x9E3779B1u) >> (32 - kRecentBits);
+    Brick& recent = recent_[(line + x) % (1u << kRecentBits)];  // neighbours share lines of the cache
     const Place& own = recent.first;
-    if (recent.second && ((own[0] ^ place[0]) | (own[1] ^ place[1]) | (own[2] ^ place[2])) == 0) return recent.second;
+    if (!recent.second || ((own[0] ^ z) | (own[1] ^ y) | (own[2] ^ x))) recent = found_or_made({z, y, x});
+    return recent.second;
+  }
+
+  Brick found_or_made(const Place& place) {
     brick_pages_.grow_to(bricks_.size() + 1);
     const auto [found, is_new] = bricks_.try_emplace(place, reinterpret_cast<u32*>(brick_pages_[bricks_.size()]));
     if (is_new) std::memset(found->second, 0, kBrickBytes);
-    recent = *found;
-    return recent.second;
+    return *found;
   }
 
   // Writes where each run of equal cells starts and where the last ends, and returns how many there are.
@@ -145,17 +150,13 @@ class TiledIndex final : public CellIndex {
   void number_batch(const i32* zyx, const u32* starts, size_t count, i32* rows) {
     if (size_ + count > size_t(std::numeric_limits<i32>::max())) throw std::length_error("there are too many cells");
     tiles_.grow_to(tile_count_ + count);
-    u32 *slots[kBatch], *brick = nullptr;
-    u32 places[kBatch], last_z = 0, last_y = 0, last_x = 0;
+    u32* slots[kBatch];
+    u8 places[kBatch];
     for (size_t i = 0; i < count; ++i) {
       const i32* const cell = zyx + 3 * starts[i];
       const u32 z = u32(cell[0]), y = u32(cell[1]), x = u32(cell[2]);
-      places[i] = (y & 3) << 2 | (x & 3);
-      slots[i] = nullptr;
-      if (i32(x) < 0) continue;
-      if (!brick || ((z ^ last_z) >> 3 | ((y ^ last_y) | (x ^ last_x)) >> 5)) brick = brick_at({z >> 3, y >> 5, x >> 5});
-      last_z = z, last_y = y, last_x = x;
-      VOXCLI_PREFETCH_NEAR(slots[i] = brick + slot_of(z, y, x));
+      places[i] = u8((y & 3) << 2 | (x & 3));
+      VOXCLI_PREFETCH_NEAR(slots[i] = i32(x) < 0 ? nullptr : brick_at(z >> 3, y >> 5, x >> 5) + slot_of(z, y, x));
     }
     i32 *cells[kBatch], dropped = std::numeric_limits<i32>::max();  // no row, and not new either
     const Pages::View tiles = tiles_.view();
@@ -207,39 +208,104 @@ class TiledIndex final : public CellIndex {
   size_t tile_count_ = 1, size_ = 0;  // no tile has the number 0
 };
 
-// A record is a count and then the values, with no gaps, so the values may not be aligned.
+// Some points that follow each other and share a voxel.
+template <class T>
+struct Run {
+  const T* point;
+  size_t stride, length;
+  u8* record;
+  const u8* base;  // the same voxel's record in the base, if there is one
+};
+
+// Any fold of any channels, of which the first `based` have a base. The voxel had `before` points.
+template <class Fold, class T>
+VOXCLI_INLINE void fold_run(Run<T> run, size_t width, size_t based, u32 before) {
+  for (; run.length; --run.length, ++before, run.point += run.stride) {
+    for (size_t c = 0; c < width; ++c) {
+      const T base = c < based ? read<T>(run.base + c * sizeof(T)) : 0;
+      const T value = c < based && std::isfinite(base) ? run.point[c] - base : run.point[c];
+      write(run.record + c * sizeof(T), Fold::step(read<T>(run.record + c * sizeof(T)), value, i32(before)));
+    }
+  }
+}
+
+// The usual cases keep the record in registers: x, y, z and an intensity, and the two passes of a mean in float64.
+template <class T>
+VOXCLI_INLINE void sum_four(Run<T> run) {
+  auto sums = read<std::array<T, 4>>(run.record);
+  for (; run.length; --run.length, run.point += run.stride)
+    for (size_t c = 0; c < 4; ++c) sums[c] += run.point[c];
+  write(run.record, sums);
+}
+
+#ifdef __GNUC__
+// Compilers do not find these vectors by themselves.
+using TwoDoubles = double __attribute__((vector_size(16)));
+
+VOXCLI_INLINE void sum_four_above_three(Run<double> run) {
+  TwoDoubles sum_xy = read<TwoDoubles>(run.record), sum_rest = read<TwoDoubles>(run.record + 16);
+  TwoDoubles base_xy = read<TwoDoubles>(run.base), base_rest = {read<double>(run.base + 16), 0};
+  base_xy = base_xy - base_xy == 0 ? base_xy : 0, base_rest = base_rest - base_rest == 0 ? base_rest : 0;  // if finite
+  for (; run.length; --run.length, run.point += run.stride)
+    sum_xy += read<TwoDoubles>(run.point) - base_xy, sum_rest += read<TwoDoubles>(run.point + 2) - base_rest;
+  write(run.record, sum_xy), write(run.record + 16, sum_rest);
+}
+
+VOXCLI_INLINE void smallest_of_three(Run<double> run) {
+  TwoDoubles least_xy = read<TwoDoubles>(run.record), least_yz = read<TwoDoubles>(run.record + 8), any_nan = {};
+  // Four points a turn, with the last one repeated: most runs then take one turn, so the branch can be foreseen.
+  const size_t last = (run.length - 1) * run.stride;
+  for (size_t done = 0, place = 0; done < run.length; done += 4) {
+    for (size_t i = 0; i < 4; ++i, place = std::min(place + run.stride, last)) {
+      const double* const point = run.point + place;
+      const TwoDoubles xy = read<TwoDoubles>(point), yz = read<TwoDoubles>(point + 1);
+      least_xy = xy < least_xy ? xy : least_xy, least_yz = yz < least_yz ? yz : least_yz;
+      any_nan += xy + yz;
+    }
+  }
+  if (std::isnan(any_nan[0] + any_nan[1])) return fold_run<Smallest>(run, 3, 0, 0);
+  write(run.record, least_xy), write(run.record + 16, least_yz[1]);
+}
+#endif
+
+// A record is the values and then any count, with no gaps, so the values may not be aligned.
 template <class T>
 class RunningRecords final : public Running {
  public:
-  RunningRecords(size_t channel_count, Reduce how) : how_(how), records_(sizeof(i32) + channel_count * sizeof(T)) {
-    type = sizeof(T) == 4 ? Type::f32 : Type::f64, channels = channel_count;
+  RunningRecords(size_t channel_count, Reduce how, bool is_based)
+      : how_(how), records_(channel_count * sizeof(T) + (is_based ? 0 : sizeof(i32))) {
+    type = sizeof(T) == 4 ? Type::f32 : Type::f64, channels = channel_count, has_base = is_based;
   }
 
-  void add(const Table& points, const RowRuns& runs, size_t voxels, const Running* base) override {
-    const auto* const bases = static_cast<const RunningRecords*>(base);
+  void add(const Table& points, const RowRuns& runs, size_t voxels, const Running* given_base) override {
+    const auto* const base = static_cast<const RunningRecords*>(given_base);
+    const size_t width = channels, based = base ? base->channels : 0;
+    const bool sums = how_ == Reduce::sum || how_ == Reduce::mean;
+    with_fold(how_, [&](auto fold) { grow_to(voxels, T(fold.kStart)); });
+#ifdef __GNUC__
+    if constexpr (std::is_same_v<T, double>) {
+      if (width == 4 && based == 3) return add_above(points, runs, *base, [](Run<T> run) { sum_four_above_three(run); });
+      if (width == 3 && how_ == Reduce::min) return add_counted(points, runs, [](Run<T> run, u32) { smallest_of_three(run); });
+    }
+#endif
+    if (base) return add_above(points, runs, *base, [=](Run<T> run) { fold_run<Add>(run, width, based, 0); });
+    if (width == 4 && sums) return add_counted(points, runs, [](Run<T> run, u32) { sum_four(run); });
     with_fold(how_, [&](auto fold) {
-      using Fold = decltype(fold);
-      grow_to(voxels, T(Fold::kStart));
-      // The usual cases are unrolled: x, y, z and an intensity, and the two passes of a mean in float64.
-      if constexpr (std::is_same_v<Fold, Add>) {
-        if (channels == 4 && !base) return add_by<Fold, 4, 0>(points, runs, bases);
-        if (channels == 4 && base->channels == 3) return add_by<Fold, 4, 3>(points, runs, bases);
-      } else if constexpr (std::is_same_v<Fold, Smallest>) {
-        if (channels == 3 && !base) return add_by<Fold, 3, 0>(points, runs, bases);
-      }
-      add_by<Fold, 0, 0>(points, runs, bases);
+      add_counted(points, runs, [=](Run<T> run, u32 before) { fold_run<decltype(fold)>(run, width, 0, before); });
     });
   }
 
   void take(const i32* rows, size_t count, int threads, void* values, i32* counts) const override {
     constexpr size_t kSlice = 1 << 14;
     parallel_for((count + kSlice - 1) / kSlice, size_t(threads), [&](size_t slice, size_t) {
-      const size_t end = std::min(count, (slice + 1) * kSlice), width = values ? channels : 0;
+      const Pages::View pages = records_.view();
+      const size_t end = std::min(count, (slice + 1) * kSlice), held = rows_held, width = channels;
       for (size_t i = slice * kSlice; i < end; ++i) {
-        if (i + kAhead < end && u32(rows[i + kAhead]) < rows_held) prefetch_record(records_[u32(rows[i + kAhead])], width);
-        const u8* const record = records_[checked(rows[i], rows_held)];
-        counts[i] = read<i32>(record);
-        for (size_t c = 0; c < width; ++c) static_cast<T*>(values)[i * width + c] = read<T>(record + at(c));
+        if (i + kAhead < end && u32(rows[i + kAhead]) < held) prefetch_record(pages[u32(rows[i + kAhead])], pages.record_bytes);
+        if (u32(rows[i]) >= held) refuse_row();
+        const u8* const record = pages[u32(rows[i])];
+        if (counts) counts[i] = read<i32>(record + width * sizeof(T));
+        for (size_t c = 0; values && c < width; ++c) static_cast<T*>(values)[i * width + c] = read<T>(record + c * sizeof(T));
       }
     });
   }
@@ -247,106 +313,66 @@ class RunningRecords final : public Running {
   size_t bytes() const override { return rows_held * records_.record_bytes(); }
 
  private:
-  static constexpr size_t kAhead = 32, kBytesAhead = 2048, kBatch = 1024;
+  static constexpr size_t kAhead = 64;
 
-  static constexpr size_t at(size_t channel) { return sizeof(i32) + channel * sizeof(T); }
+  [[noreturn]] static void refuse_row() { throw std::out_of_range("a point's row is not that of a voxel"); }
 
-  VOXCLI_INLINE static size_t checked(i32 row, size_t held) {
-    if (u32(row) >= held) throw std::out_of_range("a point's row is not that of a voxel");
-    return u32(row);
-  }
-
-  VOXCLI_INLINE static void prefetch_record(const u8* record, size_t width) {
+  VOXCLI_INLINE static void prefetch_record(const u8* record, size_t bytes) {
     VOXCLI_PREFETCH_NEAR(record);
-    VOXCLI_PREFETCH_NEAR(record + at(width) - 1);
+    VOXCLI_PREFETCH_NEAR(record + bytes - 1);
   }
 
   void grow_to(size_t voxels, T start) {
     records_.grow_to(voxels);
     const Pages::View pages = records_.view();
+    const bool has_count = !has_base;
     for (size_t row = rows_held, width = channels; row < voxels; ++row) {
       u8* const record = pages[row];
-      write(record, i32(0));
-      for (size_t c = 0; c < width; ++c) write(record + at(c), start);
+      for (size_t c = 0; c < width; ++c) write(record + c * sizeof(T), start);
+      if (has_count) write(record + width * sizeof(T), i32(0));
     }
     rows_held = std::max(rows_held, voxels);
   }
 
-  // A run of dropped points gets `spare`, and so do the kAhead places after the last run.
-  void locate(const i32* rows, size_t count, u8* spare, u8** records) const {
-    const Pages::View pages = records_.view();
-    const size_t held = rows_held;
-    for (size_t i = 0; i < count; ++i) records[i] = rows[i] < 0 ? spare : pages[checked(rows[i], held)];
-    std::fill_n(records + count, kAhead, spare);
-  }
-
-  // The record's values stay in registers meanwhile. The first kBased of them have a base.
-  template <class Fold, size_t kChannels, size_t kBased>
-  VOXCLI_INLINE static void fold_run(const T* point, size_t stride, size_t length, u8* record, const u8* base_record) {
-    T folded[kChannels], bases[kChannels] = {};
-    for (size_t c = 0; c < kChannels; ++c) folded[c] = read<T>(record + at(c));
-    for (size_t c = 0; c < kBased; ++c) bases[c] = read<T>(base_record + at(c));
-    // Here and below, one test of a sum is quicker than a test of each value.
-    if (!std::isfinite(std::accumulate(bases + 1, bases + kChannels, bases[0])))
-      for (T& base : bases) base = std::isfinite(base) ? base : 0;
-    u32 before = read<u32>(record);
-    for (; length; --length, ++before, point += stride) {
-      prefetch_past(point, kBytesAhead);
-      T values[kChannels];
-      for (size_t c = 0; c < kChannels; ++c) values[c] = kBased ? point[c] - bases[c] : point[c];
-      if constexpr (std::is_same_v<Fold, Smallest>) {
-        if (!std::isnan(std::accumulate(values + 1, values + kChannels, values[0]))) {
-          for (size_t c = 0; c < kChannels; ++c) folded[c] = Fold::step_by_number(folded[c], values[c]);
-          continue;
-        }
-      }
-      for (size_t c = 0; c < kChannels; ++c) folded[c] = Fold::step(folded[c], values[c], i32(before));
-    }
-    for (size_t c = 0; c < kChannels; ++c) write(record + at(c), folded[c]);
-    write(record, before);
-  }
-
-  // The same for numbers of channels that are only known at run time.
   template <class Fold>
-  VOXCLI_INLINE static void fold_run(const T* point, size_t stride, size_t length, u8* record, const u8* base_record,
-                                     size_t width, size_t based) {
-    u32 before = read<u32>(record);
-    for (; length; --length, ++before, point += stride) {
-      for (size_t c = 0; c < width; ++c) {
-        const T base = c < based ? read<T>(base_record + at(c)) : 0;
-        const T value = c < based && std::isfinite(base) ? point[c] - base : point[c];
-        write(record + at(c), Fold::step(read<T>(record + at(c)), value, i32(before)));
-      }
-    }
-    write(record, before);
+  void add_counted(const Table& points, const RowRuns& runs, Fold fold) {
+    for_each_run<false>(points, runs, nullptr, [=, count_at = channels * sizeof(T)](Run<T> run) {
+      const u32 before = read<u32>(run.record + count_at);
+      fold(run, before);
+      write(run.record + count_at, u32(before + run.length));
+    });
   }
 
-  // With kChannels 0, the numbers of channels are only known at run time.
-  template <class Fold, size_t kChannels, size_t kBased>
-  void add_by(const Table& points, const RowRuns& runs, const RunningRecords* bases) {
-    const size_t width = kChannels ? kChannels : channels, based = kChannels ? kBased : bases ? bases->channels : 0;
-    const size_t stride = points.stride;
+  template <class Fold>
+  void add_above(const Table& points, const RowRuns& runs, const RunningRecords& base, Fold fold) {
+    for_each_run<true>(points, runs, &base, fold);
+  }
+
+  template <bool kHasBase, class Visit>
+  void for_each_run(const Table& points, const RowRuns& runs, const RunningRecords* base, Visit visit) {
+    const Pages::View pages = records_.view(), base_pages = kHasBase ? base->records_.view() : pages;
+    const size_t stride = points.stride, held = kHasBase ? std::min(rows_held, base->rows_held) : rows_held;
+    const auto [rows, lengths, count] = runs;
+    std::vector<u8> room(pages.record_bytes);
+    u8* const spare = room.data();  // for dropped points
+    struct { u8 *record, *base; } coming[kAhead];
+    const auto ask_for = [&, rows = rows](size_t i) {
+      auto& [record, base_record] = coming[i % kAhead];
+      if (u32(rows[i]) >= held) {
+        if (rows[i] >= 0) refuse_row();
+        record = base_record = spare;
+        return;
+      }
+      prefetch_record(record = pages[u32(rows[i])], pages.record_bytes);
+      if (kHasBase) prefetch_record(base_record = base_pages[u32(rows[i])], base_pages.record_bytes);
+    };
+    for (size_t i = 0; i < std::min(count, kAhead); ++i) ask_for(i);
     const T* point = static_cast<const T*>(points.data);
-    std::vector<u8> spare(at(width));
-    u8 *records[kBatch + kAhead], *base_records[kBatch + kAhead];
-    for (size_t start = 0; start < runs.count; start += kBatch) {
-      const size_t size = std::min(kBatch, runs.count - start);
-      locate(runs.rows + start, size, spare.data(), records);
-      if (based) bases->locate(runs.rows + start, size, spare.data(), base_records);
-      const auto fold = [&](size_t i, size_t length) {
-        prefetch_record(records[i + kAhead], width);
-        if (based) prefetch_record(base_records[i + kAhead], based);
-        const u8* const base_record = based ? base_records[i] : nullptr;
-        if constexpr (kChannels != 0)
-          fold_run<Fold, kChannels, kBased>(point, stride, length, records[i], base_record);
-        else
-          fold_run<Fold>(point, stride, length, records[i], base_record, width, based);
-        point += length * stride;
-      };
-      if (const u8* const lengths = runs.lengths)
-        for (size_t i = 0; i < size; ++i) fold(i, lengths[start + i]);
-      else
-        for (size_t i = 0; i < size; ++i) fold(i, 1);
+    for (size_t i = 0; i < count; ++i) {
+      const Run<T> run{point, stride, lengths ? lengths[i] : size_t(1), coming[i % kAhead].record, kHasBase ? coming[i % kAhead].base : nullptr};
+      if (i + kAhead < count) ask_for(i + kAhead);
+      visit(run);
+      point += run.length * stride;
     }
   }
 
@@ -358,9 +384,9 @@ class RunningRecords final : public Running {
 
 std::unique_ptr<CellIndex> CellIndex::make() { return std::make_unique<TiledIndex>(); }
 
-std::unique_ptr<Running> Running::make(Type type, size_t channels, Reduce how) {
-  if (type == Type::f32) return std::make_unique<RunningRecords<float>>(channels, how);
-  return std::make_unique<RunningRecords<double>>(channels, how);
+std::unique_ptr<Running> Running::make(Type type, size_t channels, Reduce how, bool has_base) {
+  if (type == Type::f32) return std::make_unique<RunningRecords<float>>(channels, how, has_base);
+  return std::make_unique<RunningRecords<double>>(channels, how, has_base);
 }
 
 }  // namespace voxcli

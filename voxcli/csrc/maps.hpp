@@ -29,17 +29,19 @@ class CellIndex {
 // For each row, a count of points and the reduction so far of each of their channels. A mean is kept as its sum.
 class Running {
  public:
-  static std::unique_ptr<Running> make(Type type, size_t channels, Reduce how);
+  // Only a sum can have a base. The base has seen the same points, so the sum does not count them again.
+  static std::unique_ptr<Running> make(Type type, size_t channels, Reduce how, bool has_base);
   virtual ~Running() = default;
   // Folds in the points, but for those of a negative row. Other rows must be below `voxels`. A `base` has the same
   // type, and its finite values are first taken off the same row's first channels.
   virtual void add(const Table& points, const RowRuns& runs, size_t voxels, const Running* base) = 0;
-  // Writes the counts, and a [count, channels] array unless that is null. Both throw std::out_of_range for a bad row.
+  // Writes a [count, channels] array and the counts, each unless it is null. Both throw std::out_of_range for a bad row.
   virtual void take(const i32* rows, size_t count, int threads, void* values, i32* counts) const = 0;
   virtual size_t bytes() const = 0;
 
   Type type;
   size_t channels, rows_held = 0;
+  bool has_base;
 };
 
 }  // namespace voxcli

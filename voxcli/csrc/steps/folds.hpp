@@ -17,8 +17,6 @@ struct Largest {
 };
 struct Smallest {
   static constexpr double kStart = kInfinity;
-  // A quicker step, for a value that is not NaN.
-  template <class T> VOXCLI_INLINE static T step_by_number(T best, T value) { return value < best ? value : best; }
   template <class T> VOXCLI_INLINE static T step(T best, T value, i32) {
     return (value < best) | (value != value) ? value : best;
   }
