@@ -29,7 +29,7 @@ class ColumnKernels:
     """`aggregation/in_memory.py` and `cells/borders.py` define the results, in NumPy."""
 
     def __init__(self, kernels: Any) -> None:
-        self._kernels = kernels
+        self._kernels, self._places = kernels.columns, kernels.places
 
     @staticmethod
     def reads(*columns: Array) -> bool:
@@ -38,7 +38,7 @@ class ColumnKernels:
 
     def places(self, xyz: Sequence[Stored], borders: Sequence[tuple[Any, ...]], table: Array) -> Array:
         columns = [_column(*axis) for axis in xyz]
-        self._kernels.places(columns, [native.Border(*border) for border in borders], table)
+        self._places(columns, [native.Border(*border) for border in borders], table)
         return table
 
     def first(self, members: Grouping) -> Array:

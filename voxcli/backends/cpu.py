@@ -64,7 +64,7 @@ class CpuBackend(NumpyBackend):
     def column_kernels(self) -> ColumnKernels:
         from voxcli.backends.columns import ColumnKernels
 
-        return ColumnKernels(self._kernels.columns)
+        return ColumnKernels(self._kernels)
 
     @property
     def scan_kernels(self) -> ScanKernels:

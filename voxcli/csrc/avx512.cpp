@@ -15,10 +15,11 @@
 
 namespace voxcli::avx2 {
 extern const BucketKernels bucket_kernels;
+void read_block(const Column& column, size_t begin, size_t count, double* values);
 }
 
 namespace voxcli::avx512 {
-using avx2::bucket_kernels;
+using avx2::bucket_kernels, avx2::read_block;
 #include "lanes/avx512.hpp"
 #include "steps/staged.hpp"
 #include "steps/rows.hpp"

@@ -15,7 +15,7 @@
 
 namespace voxcli {
 void bind_augmentation(nb::module_& module);
-void bind_columns(nb::module_& module);
+void bind_columns(nb::module_& module, nb::class_<Kernels>& kernels);
 void bind_layer(nb::module_& module);
 void bind_maps(nb::module_& module);
 void bind_range_images(nb::module_& module);
@@ -374,13 +374,12 @@ NB_MODULE(_voxcli_kernels, module) {
       .def("summarize", &Voxelizer::summarize, "values"_a, "statistics"_a, "xyz_order"_a, "point_map"_a);
 
   bind_augmentation(module);
-  bind_columns(module);
   bind_layer(module);
   bind_maps(module);
   bind_range_images(module);
-  nb::class_<Kernels>(module, "Kernels")
-      .def_ro("columns", &Kernels::columns, nb::rv_policy::reference)
-      .def("bounds", bounds)
+  nb::class_<Kernels> kernels(module, "Kernels");
+  bind_columns(module, kernels);
+  kernels.def("bounds", bounds)
       .def("dynamic_voxelize", dynamic_voxelize)
       .def("scatter_sum", scatter_sum, "features"_a, "starts"_a, "order"_a, written("sums"))
       .def("scatter", scatter, written("target"), "axis"_a, "index"_a, "source"_a, "mode"_a, Unlocked())

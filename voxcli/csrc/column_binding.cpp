@@ -56,7 +56,7 @@ Members members_for(const Result& result, const Ints& rows, const Ints& counts) 
   return {rows.data(), counts.data(), rows.size(), counts.size()};
 }
 
-void places(Self self, const Xyz& xyz, const std::array<Border, 3>& borders, const Contiguous<>& table) {
+void places(const Kernels& self, const Xyz& xyz, const std::array<Border, 3>& borders, const Contiguous<>& table) {
   const size_t points = xyz[0].length;
   require_length(xyz, points);
   require(is_real(type_of(table)) && has_shape(table, {points, 3}), "the table must be [points, 3], of float32 or float64");
@@ -127,12 +127,13 @@ void add_wide(Self self, nb::handle given, const Ints& rows, const Ints& places,
 
 }  // namespace
 
-void bind_columns(nb::module_& module) {
+void bind_columns(nb::module_& module, nb::class_<Kernels>& kernels) {
   nb::class_<Column>(module, "Column");
   module.def("column", make_column, "bytes"_a.noconvert(), "type"_a, "scaled"_a, "scale"_a, "offset"_a, nb::keep_alive<0, 1>());
   nb::class_<Border>(module, "Border").def(nb::init<double, double, double, double, double, bool>());
+  kernels.def_ro("columns", &Kernels::columns, nb::rv_policy::reference)
+      .def("places", places, "xyz"_a, "borders"_a, written("table"), Unlocked());
   nb::class_<ColumnKernels>(module, "ColumnKernels")
-      .def("places", places, "xyz"_a, "borders"_a, written("table"), Unlocked())
       .def("first_points", first_points, "rows"_a, "counts"_a, written("picked"), Unlocked())
       .def("lowest_points", lowest_points, "column"_a, "rows"_a, "counts"_a, written("picked"), Unlocked())
       .def("nearest_points", nearest_points, "xyz"_a, "rows"_a, "counts"_a, written("picked"), Unlocked())

@@ -49,7 +49,6 @@ struct WideSums {
 
 // Each function writes its result to its last argument.
 struct ColumnKernels {
-  void (*places)(const Column xyz[3], const Border borders[3], size_t points, Type type, void* table);
   void (*first_points)(const Members& members, i32* picked);
   void (*lowest_points)(const Column& column, const Members& members, i32* picked);
   void (*nearest_points)(const Column xyz[3], const Members& members, i32* picked);

@@ -123,6 +123,8 @@ struct Prepared {
   std::array<size_t, 5> dropped{};  // by the two ranges, the boxes, the view and the crop
 };
 
+struct Border;
+struct Column;
 struct ColumnKernels;
 
 // Those of steps/in_lanes.hpp.
@@ -135,6 +137,7 @@ struct LaneKernels {
   // Points whose `passing` is 0 are dropped first, and not counted. It may be null too.
   Prepared (*prepare)(const Table& scan, const u8* passing, const Steps& steps, Type type, void* out, i32* rows, i32 first_row);
   void (*nearest_cells)(const Table& xyz, const Lattice& lattice, bool swap_xz, float* out);
+  void (*places)(const Column* xyz, const Border* borders, size_t points, Type type, void* table);  // three of each
 };
 
 // Those of steps/in_loops.hpp. Functions that take indices return false if one is out of bounds.

@@ -18,7 +18,7 @@ void widen(const Column& column, size_t begin, size_t count, double* values) {
 }
 
 // Every rule is written for doubles, which hold all these types exactly.
-inline void read_block(const Column& column, size_t begin, size_t count, double* values) {
+void read_block(const Column& column, size_t begin, size_t count, double* values) {
   switch (column.type) {
     case 'b': return widen<std::int8_t>(column, begin, count, values);
     case 'B': return widen<u8>(column, begin, count, values);

@@ -1,5 +1,5 @@
 // The passes that gain from wide vectors, in the order in which they build on each other. Included inside an
-// instruction set's namespace, after its lanes and a `bucket_kernels`.
+// instruction set's namespace, after its lanes, a `bucket_kernels` and a `read_block`.
 
 constexpr u32 kAllLanes = (1 << kLanes) - 1;
 
@@ -14,5 +14,6 @@ constexpr u32 kAllLanes = (1 << kLanes) - 1;
 #include "workspace.hpp"
 #include "beams.hpp"
 #include "prepare.hpp"
+#include "borders.hpp"
 
-const LaneKernels lane_kernels = {make_workspace, bounds, dynamic_voxelize, trace_beams, prepare, nearest_cells};
+const LaneKernels lane_kernels = {make_workspace, bounds, dynamic_voxelize, trace_beams, prepare, nearest_cells, places};

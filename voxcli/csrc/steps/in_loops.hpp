@@ -6,7 +6,6 @@
 #include "summarize.hpp"
 #include "fields.hpp"
 #include "wide_sums.hpp"
-#include "borders.hpp"
 #include "slabs.hpp"
 #include "scatter.hpp"
 #ifdef VOXCLI_ELEMENTWISE
@@ -17,7 +16,7 @@ constexpr std::nullptr_t sum_last_axis = nullptr, truncate = nullptr;
 
 extern const BucketKernels bucket_kernels = {write_features, write_statistics};
 
-const ColumnKernels column_kernels = {places, first_points, lowest_points, nearest_points, averages,
-                                      extremes, votes, middles, partition, add_wide};
+const ColumnKernels column_kernels = {first_points, lowest_points, nearest_points, averages, extremes,
+                                      votes, middles, partition, add_wide};
 
 const LoopKernels loop_kernels = {&column_kernels, scatter_sum, scatter, unpack, sum_last_axis, truncate};
