@@ -45,12 +45,12 @@ if TYPE_CHECKING:
 
 Array = NDArray[Any]
 Primitives = tuple[Reduction, ...]  # primitives that share one accumulator
+KnownCounts = dict[Term, Array]  # of some voxels' points, by the `where` that they pass
 
 # A table of no fields, which only counts the points.
 _COUNTER = Fold("sum", Field((), "float32"), "float32")
 _PAGE_BYTES = 2 << 20  # the system may hand out this much at a time
 _CACHED_ROWS = 4096
-_BLOCK = 1 << 18
 # While a tally is merged or a winner is found, each pair takes this much scratch, and copies of its value.
 _SCRATCH_A_PAIR, _COPIES_OF_A_VALUE = 96, 8
 
@@ -112,13 +112,11 @@ class Accumulators:
         assert self._counter is not None
         return self._counter.counts(rows)
 
-    def most_points(self, voxels: int) -> int:
-        """In one of so many voxels."""
-        blocks = (
-            np.arange(start, min(start + _BLOCK, voxels), dtype=np.int32)
-            for start in range(0, voxels, _BLOCK)
-        )
-        return max((int(self.counts(rows).max()) for rows in blocks), default=0)
+    @property
+    def most_points(self) -> int:
+        """In one voxel."""
+        assert self._counter is not None
+        return self._counter.most_points
 
     def sure_passes(self, reductions: Iterable[Reduction]) -> int:
         """How many are still to be made, apart from one for long sums, which there may not be."""
@@ -147,7 +145,7 @@ class Accumulators:
         if type(batch[0]) is LongSum:
             assert voxels is not None
             (plain, rule), (rows, coords) = batch[0], voxels
-            most, chosen = self.most_points(len(rows)), rows[:0]
+            most, chosen = self.most_points, rows[:0]
             if most > rule.harmless_count:  # or else no copy of the counts is needed
                 chosen = rows[rule.voxels(coords, self.counts(rows), lambda: most)]
             return _LongSums(batch, self._done[plain], chosen, len(rows), self._backend)
@@ -168,13 +166,13 @@ class Accumulators:
 
     def values(self, reduction: Reduction, rows: Array, known: dict[Reduction, Any] | None = None) -> Any:
         """A reduction of some voxels. `known` has their cells, if it needs those."""
-        found = {} if known is None else known
+        found, counts = {} if known is None else known, KnownCounts()
 
         def primitive(one: Reduction) -> Any:
             if one == COUNTS:
                 return self.counts(rows)
             accumulator = self._done[one]
-            found.update(zip(accumulator.batch, accumulator.take(rows), strict=True))
+            found.update(zip(accumulator.batch, accumulator.take(rows, counts), strict=True))
             return found[one]
 
         with np.errstate(all="ignore"):
@@ -198,8 +196,8 @@ class _Accumulator(ABC):
         """Is called after the last points. `counts` gives those of some rows."""
 
     @abstractmethod
-    def take(self, rows: Array) -> Sequence[Any]:
-        """The values of each primitive in the batch."""
+    def take(self, rows: Array, counts: KnownCounts) -> Sequence[Any]:
+        """The values of each primitive in the batch. It may use or add to the `counts` of those rows."""
 
 
 def _grow(array: Array, voxels: int, start: float = 0) -> None:
@@ -220,7 +218,7 @@ class _Folds(_Accumulator):
         self._how, self._dtype = first.how, np.dtype(first.dtype)
         self._is_table = type(first.values) is Field and type(first.values.name) is tuple
         channels = len(first.values.name) if self._is_table else len(batch)
-        self._record_bytes = 4 + channels * self._dtype.itemsize
+        self._record_bytes = channels * self._dtype.itemsize + 4  # with the count
         self._native, self._terms = None, [one.values for one in batch]
         self._folded, self._counts = np.empty((0, channels), self._dtype), np.empty(0, np.int32)
         if backend.has_map_kernels and self._dtype.kind == "f":
@@ -233,6 +231,7 @@ class _Folds(_Accumulator):
             batch = (*leading, *(one for one in batch if not kinds.is_distance_above(one.values)))
             self._native = RunningFold(self._dtype.name, channels, self._how, base and base._native)
             self._terms = list(map(_field_of, batch))
+            self._record_bytes = self._native.record_bytes
         super().__init__(batch)
 
     def bytes_for(self, voxels: int) -> int:
@@ -271,13 +270,17 @@ class _Folds(_Accumulator):
     def counts(self, rows: Array) -> Array:
         return self._native.counts(rows, self._threads) if self._native else self._counts[rows]
 
-    def take(self, rows: Array) -> Sequence[Any]:
-        folded, counts = (
-            self._native.take(rows, self._threads)
+    @property
+    def most_points(self) -> int:
+        return self._native.most_points if self._native else int(self._counts.max(initial=0))
+
+    def take(self, rows: Array, counts: KnownCounts) -> Sequence[Any]:
+        folded, counts[self.where] = (
+            self._native.take(rows, self._threads, counts.get(self.where), by_column=not self._is_table)
             if self._native
             else (self._folded[rows], self._counts[rows])
         )
-        values = finished(folded, counts, self._how)
+        values = finished(folded, counts[self.where], self._how)
         return [values] if self._is_table else list(values.T)
 
 
@@ -315,7 +318,7 @@ class _Picks(_Accumulator):
                 _grow(picked[name], voxels)
                 picked[name][rows] = values
 
-    def take(self, rows: Array) -> Sequence[Any]:
+    def take(self, rows: Array, counts: KnownCounts) -> Sequence[Any]:
         found = [{name: array.take(rows, 0) for name, array in picked.items()} for picked in self._picked]
         return [
             arrays if is_whole_point(one) else arrays["values"]
@@ -363,7 +366,7 @@ class _Votes(_Accumulator):
             self._values[contested] = vote(values, rows, len(contested), ignore, self._vote.unanimous, votes)
         self._others = Tally()
 
-    def take(self, rows: Array) -> Sequence[Any]:
+    def take(self, rows: Array, counts: KnownCounts) -> Sequence[Any]:
         return [self._values.take(rows)]
 
 
@@ -386,8 +389,8 @@ class _LongSums(_Accumulator):
     def close(self, counts: Callable[[Array], Array]) -> None:
         self._features = self._wide.features(counts(self._chosen), self.batch[0].plain.how)
 
-    def take(self, rows: Array) -> Sequence[Any]:
-        (features,) = self._plain.take(rows)
+    def take(self, rows: Array, counts: KnownCounts) -> Sequence[Any]:
+        (features,) = self._plain.take(rows, counts)
         if not self.is_idle:
             chosen = np.flatnonzero((places := self._wide.places.take(rows)) >= 0)
             features[chosen] = self._features[places[chosen]]
@@ -446,5 +449,5 @@ class _Spilled(_Accumulator):
             number -= len(zeros)
         return zeros[[number]]
 
-    def take(self, rows: Array) -> Sequence[Any]:
+    def take(self, rows: Array, counts: KnownCounts) -> Sequence[Any]:
         return [self._result if isinstance(self._result, Ranked) else self._result.take(rows)]

@@ -176,7 +176,7 @@ class _Table:
         columns = {name: _column(one, voxels, self._values) for name, one in reductions.items()}
         for name in reductions:
             timer.lap(aggregation.stage_of(name))
-        most_points = self._values.most_points(len(rows))
+        most_points = self._values.most_points
         return self._passes.result(aggregation, columns, len(voxels.rows), most_points, self._dropped)
 
     def _revisit(self, aggregation: Aggregation, is_last: bool) -> None:

@@ -62,22 +62,34 @@ class RunningFold:
         """
         self._dtype, self._channels, self._base = dtype, channels, base
         self._native = native.Running(dtype == "float64", channels, FOLDS.index(reduce), base is not None)
+        self.record_bytes = self._native.record_bytes()
 
     def add(self, points: NDArray[Any], runs: RowRuns, voxels: int) -> None:
         """`voxels` is how many rows there are by now. Points of a negative row are skipped."""
         base = None if self._base is None else self._base._native
         self._native.add(*runs, points, voxels, base)
 
-    def take(self, rows: Rows, threads: int | None = 1) -> tuple[NDArray[Any], NDArray[np.int32]]:
-        """The values and the counts."""
-        values, threads = np.empty((len(rows), self._channels), self._dtype), threads or available_cores()
-        if self._base is not None:
-            self._native.take(rows, threads, values, None)
-            return values, self._base.counts(rows, threads)
-        self._native.take(rows, threads, values, counts := np.empty(len(rows), np.int32))
-        return values, counts
+    def take(
+        self, rows: Rows, threads: int | None = 1, counts: Rows | None = None, by_column: bool = False
+    ) -> tuple[NDArray[Any], Rows]:
+        """The `[rows, channels]` values, and the counts unless they are given.
 
-    def counts(self, rows: Rows, threads: int | None = 1) -> NDArray[np.int32]:
-        counter = (self._base or self)._native
-        counter.take(rows, threads or available_cores(), None, counts := np.empty(len(rows), np.int32))
+        With `by_column`, it is the values' columns that are contiguous.
+        """
+        shape, threads = (len(rows), self._channels), threads or available_cores()
+        values = np.empty(shape[::-1] if by_column else shape, self._dtype)
+        own_counts = np.empty(len(rows), np.int32) if self._base is None else None
+        self._native.take(rows, threads, values, by_column, own_counts)
+        if counts is None:
+            counts = self.counts(rows, threads) if own_counts is None else own_counts
+        return values.T if by_column else values, counts
+
+    def counts(self, rows: Rows, threads: int | None = 1) -> Rows:
+        counts = np.empty(len(rows), np.int32)
+        (self._base or self)._native.take(rows, threads or available_cores(), None, False, counts)
         return counts
+
+    @property
+    def most_points(self) -> int:
+        """In one row."""
+        return (self._base or self)._native.most_points()

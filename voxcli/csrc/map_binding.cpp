@@ -1,7 +1,6 @@
 // The Python bindings of maps.hpp, which backends/maps.py calls. Each checks its arguments' types and lengths.
 #include <nanobind/stl/array.h>
 
-#include <numeric>
 #include <optional>
 
 #include "arrays.hpp"
@@ -23,12 +22,6 @@ size_t number_cells(Guarded<CellIndex>& self, const Contiguous<const i32>& zyx, 
           "the cells must be [points, 3], with room for a run for each point");
   const nb::gil_scoped_release unlocked;
   return self.kernel->number(zyx.data(), rows.size(), rows.data(), lengths.data());
-}
-
-size_t points_in(const RowRuns& runs) {
-  if (!runs.lengths) return runs.count;
-  require(!runs.count || !std::memchr(runs.lengths, 0, runs.count), "a run must have a point");
-  return std::accumulate(runs.lengths, runs.lengths + runs.count, size_t(0));
 }
 
 void sorted_cells(Guarded<CellIndex>& self, const std::array<i32, 3>& shift, const Contiguous<i32>& zyx, const RowsOut& rows) {
@@ -55,7 +48,8 @@ void add_points(Guarded<Running>& self, const RowsIn& rows, const Contiguous<con
   const HeldTable points(given);
   require(!lengths.is_valid() || lengths.size() == rows.size(), "each run must have a length");
   const RowRuns runs{rows.data(), lengths.is_valid() ? lengths.data() : nullptr, rows.size()};
-  require(points.table.type == self.kernel->type && points.table.rows == points_in(runs) && points.table.columns == self.kernel->channels,
+  require(!runs.lengths || !runs.count || !std::memchr(runs.lengths, 0, runs.count), "a run must have a point");
+  require(points.table.type == self.kernel->type && points.table.rows == runs.points() && points.table.columns == self.kernel->channels,
           "the points must be those of the runs, with the running type and channels");
   require(voxels <= kMostPoints, "there are too many voxels");
   require(bool(base) == self.kernel->has_base, "a base must be given always or never");
@@ -65,15 +59,18 @@ void add_points(Guarded<Running>& self, const RowsIn& rows, const Contiguous<con
   self.kernel->add(points.table, runs, voxels, base ? base->kernel.get() : nullptr);
 }
 
-void take_rows(Guarded<Running>& self, const RowsIn& rows, int threads, const Contiguous<>& values, const RowsOut& counts) {
+void take_rows(Guarded<Running>& self, const RowsIn& rows, int threads, const Contiguous<>& values, bool by_column,
+               const RowsOut& counts) {
   require_threads(threads);
   const InUse in_use(self.busy);
-  require(!values.is_valid() || (type_of(values) == self.kernel->type && has_shape(values, {rows.size(), self.kernel->channels})),
-          "the values must be [rows, channels], of the running type");
+  const size_t count = rows.size(), channels = self.kernel->channels;
+  require(!values.is_valid() || (type_of(values) == self.kernel->type &&
+                                 (by_column ? has_shape(values, {channels, count}) : has_shape(values, {count, channels}))),
+          "the values must be [rows, channels] or by column the reverse, of the running type");
   require(!counts.is_valid() || counts.size() == rows.size(), "there must be a count for each row");
   require(!counts.is_valid() || !self.kernel->has_base, "the counts must be taken from the base");
   const nb::gil_scoped_release unlocked;
-  self.kernel->take(rows.data(), rows.size(), threads, values.data(), counts.data());
+  self.kernel->take(rows.data(), rows.size(), threads, values.data(), by_column, counts.data());
 }
 
 }  // namespace
@@ -88,8 +85,9 @@ void bind_maps(nb::module_& module) {
   nb::class_<Guarded<Running>>(module, "Running")
       .def("__init__", make_running)
       .def("add", add_points, "rows"_a, "lengths"_a.none(), "points"_a, "voxels"_a, "base"_a.none())
-      .def("take", take_rows, "rows"_a, "threads"_a, written("values").none(), written("counts").none())
-      .def("bytes", [](const Guarded<Running>& self) { return self.kernel->bytes(); });
+      .def("take", take_rows, "rows"_a, "threads"_a, written("values").none(), "by_column"_a, written("counts").none())
+      .def("most_points", [](const Guarded<Running>& self) { return self.kernel->most_points; })
+      .def("record_bytes", [](const Guarded<Running>& self) { return self.kernel->record_bytes(); });
 }
 
 }  // namespace voxcli

@@ -295,22 +295,23 @@ class RunningRecords final : public Running {
     });
   }
 
-  void take(const i32* rows, size_t count, int threads, void* values, i32* counts) const override {
+  void take(const i32* rows, size_t count, int threads, void* values, bool by_column, i32* counts) const override {
     constexpr size_t kSlice = 1 << 14;
     parallel_for((count + kSlice - 1) / kSlice, size_t(threads), [&](size_t slice, size_t) {
       const Pages::View pages = records_.view();
-      const size_t end = std::min(count, (slice + 1) * kSlice), held = rows_held, width = channels;
+      const size_t end = std::min(count, (slice + 1) * kSlice), held = rows_held, width = values ? channels : 0;
+      const size_t row_step = by_column ? 1 : width, column_step = by_column ? count : 1;
       for (size_t i = slice * kSlice; i < end; ++i) {
         if (i + kAhead < end && u32(rows[i + kAhead]) < held) prefetch_record(pages[u32(rows[i + kAhead])], pages.record_bytes);
         if (u32(rows[i]) >= held) refuse_row();
         const u8* const record = pages[u32(rows[i])];
         if (counts) counts[i] = read<i32>(record + width * sizeof(T));
-        for (size_t c = 0; values && c < width; ++c) static_cast<T*>(values)[i * width + c] = read<T>(record + c * sizeof(T));
+        for (size_t c = 0; c < width; ++c) static_cast<T*>(values)[i * row_step + c * column_step] = read<T>(record + c * sizeof(T));
       }
     });
   }
 
-  size_t bytes() const override { return rows_held * records_.record_bytes(); }
+  size_t record_bytes() const override { return records_.record_bytes(); }
 
  private:
   static constexpr size_t kAhead = 64;
@@ -336,11 +337,14 @@ class RunningRecords final : public Running {
 
   template <class Fold>
   void add_counted(const Table& points, const RowRuns& runs, Fold fold) {
-    for_each_run<false>(points, runs, nullptr, [=, count_at = channels * sizeof(T)](Run<T> run) {
-      const u32 before = read<u32>(run.record + count_at);
+    u32 most = u32(most_points);
+    for_each_run<false>(points, runs, nullptr, [=, &most, count_at = channels * sizeof(T)](Run<T> run) {
+      const u32 before = read<u32>(run.record + count_at), after = u32(before + run.length);
       fold(run, before);
-      write(run.record + count_at, u32(before + run.length));
+      write(run.record + count_at, after);
+      most = std::max(most, after);
     });
+    most_points = most;
   }
 
   template <class Fold>
@@ -381,6 +385,8 @@ class RunningRecords final : public Running {
 };
 
 }  // namespace
+
+size_t RowRuns::points() const { return lengths ? std::accumulate(lengths, lengths + count, size_t(0)) : count; }
 
 std::unique_ptr<CellIndex> CellIndex::make() { return std::make_unique<TiledIndex>(); }
 

@@ -7,6 +7,8 @@ namespace voxcli {
 
 // Each point's row. A scanner's neighbouring points mostly share one, which is then given once.
 struct RowRuns {
+  size_t points() const;
+
   const i32* rows;
   const u8* lengths;  // null if each is 1
   size_t count;
@@ -35,12 +37,14 @@ class Running {
   // Folds in the points, but for those of a negative row. Other rows must be below `voxels`. A `base` has the same
   // type, and its finite values are first taken off the same row's first channels.
   virtual void add(const Table& points, const RowRuns& runs, size_t voxels, const Running* base) = 0;
-  // Writes a [count, channels] array and the counts, each unless it is null. Both throw std::out_of_range for a bad row.
-  virtual void take(const i32* rows, size_t count, int threads, void* values, i32* counts) const = 0;
-  virtual size_t bytes() const = 0;
+  // Writes the values, as [count, channels] or `by_column` as [channels, count], and the counts, each unless it is
+  // null. This and `add` throw std::out_of_range for a bad row.
+  virtual void take(const i32* rows, size_t count, int threads, void* values, bool by_column, i32* counts) const = 0;
+  virtual size_t record_bytes() const = 0;
 
   Type type;
   size_t channels, rows_held = 0;
+  size_t most_points = 0;  // the highest count
   bool has_base;
 };
 
