@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable
@@ -93,6 +94,7 @@ class _Table:
         """The first pass, which finds the voxels."""
         reductions = self._aggregation.reductions.values()
         keeps_rows = self._values.sure_passes(reductions) > 1
+        numbered: collections.deque[tuple[int, RowRuns, int]] = collections.deque()
         self._values.start_pass(reductions)
 
         def add(points: Points, number: int, seen: int, found: tuple[NDArray[np.int32], Dropped]) -> None:
@@ -105,10 +107,8 @@ class _Table:
             )
             self._spare_bytes(seen)
             self._values.add(points, rows, len(self._index))
-            # The rows of an unbroken run of first chunks are kept, up to half of what the voxels take.
-            has_room = 2 * self._kept.nbytes <= self._bytes(len(self._index))
-            if keeps_rows and len(self._kept.chunks) == number and has_room:
-                self._kept.add(rows, len(self._index))
+            if keeps_rows:
+                numbered.append((number, rows, len(self._index)))
 
         with SecondThread(self._task.request.threads) as thread:
             for points in chunks:
@@ -118,9 +118,18 @@ class _Table:
                     functools.partial(add, points, self._chunks, self._passes.points),
                 )
                 self._chunks += 1
+                self._keep(numbered)  # on this thread, since the other has enough fresh pages to wait for
+        self._keep(numbered)
         self._task.timer.lap("reduce")
         self._voxels = len(self._index)
         self._values.end_pass()
+
+    def _keep(self, numbered: collections.deque[tuple[int, RowRuns, int]]) -> None:
+        """The rows of an unbroken run of first chunks, up to half of what the voxels take."""
+        while numbered:
+            number, rows, voxels = numbered.popleft()
+            if len(self._kept.chunks) == number and 2 * self._kept.nbytes <= self._bytes(voxels):
+                self._kept.add(rows, voxels)
 
     def _share(
         self, thread: SecondThread, prepare: Callable[[Timer], Ready], add: Callable[[Ready], None]
