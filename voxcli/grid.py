@@ -256,9 +256,12 @@ def rounding_warnings(grid: Grid, dtype: str, coordinates: str = "cartesian") ->
 def union(one: Bounds | None, other: Bounds | None) -> Bounds | None:
     if other is None:
         return one
-    axes = list(zip(*other, *(one or ()), strict=True))
-    low, high = (tuple(float(end(axis)) + 0.0 for axis in axes) for end in (min, max))  # never -0.0
-    return low, high
+    (low, high), (other_low, other_high) = one or other, other
+    return _plain(map(min, low, other_low)), _plain(map(max, high, other_high))
+
+
+def _plain(values: Iterable[float]) -> tuple[float, ...]:
+    return tuple([float(value) + 0.0 for value in values])  # never -0.0
 
 
 def finite_bounds(x: Array, y: Array, z: Array) -> Bounds | None:

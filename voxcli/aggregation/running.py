@@ -79,13 +79,12 @@ class _Table:
         like, threads = aggregation.points(passes.schema), aggregation.request.threads
         self._values = Accumulators(like, passes.task.backend, threads)
         self._kept, self._chunks, self._voxels = KeptRows(), 0, 0
-
-    def _bytes(self, voxels: int) -> int:
-        return self._index.nbytes + self._values.bytes_for(voxels)
+        self._taken = 0  # the bytes of the index and the values, when they were last counted
 
     def _spare_bytes(self, points: int) -> float:
         voxels = max(len(self._index), self._voxels)
-        spare = self._room(points) - self._bytes(voxels) - self._kept.nbytes - _SORTED_BYTES * voxels
+        self._taken = self._index.nbytes + self._values.bytes_for(voxels)
+        spare = self._room(points) - self._taken - self._kept.nbytes - _SORTED_BYTES * voxels
         if spare < 0:
             raise TooManyVoxels
         return spare
@@ -110,7 +109,7 @@ class _Table:
             if keeps_rows:
                 numbered.append((number, rows, len(self._index)))
 
-        with SecondThread(self._task.request.threads) as thread:
+        with self._second_thread() as thread:
             for points in chunks:
                 self._share(
                     thread,
@@ -128,8 +127,12 @@ class _Table:
         """The rows of an unbroken run of first chunks, up to half of what the voxels take."""
         while numbered:
             number, rows, voxels = numbered.popleft()
-            if len(self._kept.chunks) == number and 2 * self._kept.nbytes <= self._bytes(voxels):
+            if len(self._kept.chunks) == number and 2 * self._kept.nbytes <= self._taken:
                 self._kept.add(rows, voxels)
+
+    def _second_thread(self) -> SecondThread:
+        """Fresh pages stall each thread in turn, which a longer queue evens out if memory allows."""
+        return SecondThread(self._task.request.threads, 5 if self._passes.storage is None else 2)
 
     def _share(
         self, thread: SecondThread, prepare: Callable[[Timer], Ready], add: Callable[[Ready], None]
@@ -200,7 +203,7 @@ class _Table:
 
         # The last pass frees them as it goes.
         kept = self._kept.chunks if is_last else self._kept.chunks.copy()
-        with SecondThread(self._task.request.threads) as thread:
+        with self._second_thread() as thread:
             for unprepared in self._passes.again_unprepared(aggregation, "reducing"):
                 known = kept.popleft() if kept else None
                 self._share(

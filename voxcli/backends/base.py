@@ -96,6 +96,9 @@ class ScanKernels(Protocol):
         `passing` are dropped before all that.
         """
 
+    def may_have_origin(self, xyz: NDArray[np.float32]) -> bool:
+        """False only if no point is at 0,0,0."""
+
     def nearest_cells(self, xyz: NDArray[np.float32], lattice: Lattice, swap_xz: bool) -> NDArray[np.float32]:
         """An `[N, 4]` array: `rint((xyz - anchor) / size)`, then a column of zeros."""
 

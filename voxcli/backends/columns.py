@@ -18,7 +18,7 @@ _CODES = {np.dtype(code): code for code in "bBhHiIfd"}  # the types that a doubl
 
 
 def _bytes(values: Array) -> NDArray[np.uint8]:
-    return values.view(f"V{values.itemsize}")[:, None].view(np.uint8)
+    return values[:, None].view(np.uint8)
 
 
 def _column(values: Array, scale: float | None = None, offset: float = 0) -> Any:

@@ -144,6 +144,9 @@ class CpuBackend(NumpyBackend):
         mask = None if passing is None else passing.view(np.uint8)
         return self._kernels.prepare(scan, native.Steps(*steps), out, rows, first_row, mask)
 
+    def may_have_origin(self, xyz: NDArray[np.float32]) -> bool:
+        return self._kernels.may_have_origin(xyz)
+
     def nearest_cells(self, xyz: NDArray[np.float32], lattice: Lattice, swap_xz: bool) -> NDArray[np.float32]:
         cells = np.empty((len(xyz), 4), np.float32)
         self._kernels.nearest_cells(xyz, _native_lattice(lattice), swap_xz, cells)

@@ -160,6 +160,13 @@ std::array<Triple, 2> bounds(const Kernels& kernels, nb::handle points, int thre
   return corners;
 }
 
+bool may_have_origin(const Kernels& kernels, nb::handle points) {
+  const HeldTable xyz = held_points(points);
+  require(xyz.table.type == Type::f32, "the points must be of float32");
+  const nb::gil_scoped_release unlocked;
+  return kernels.may_have_origin(xyz.table);
+}
+
 nb::object dynamic_voxelize(const Kernels& kernels, nb::handle points, const Lattice& lattice) {
   const HeldTable xyz = held_points(points);
   nb::object zyx = arrays->make(NPY_INT32, {xyz.table.rows, 3});
@@ -380,6 +387,7 @@ NB_MODULE(_voxcli_kernels, module) {
   nb::class_<Kernels> kernels(module, "Kernels");
   bind_columns(module, kernels);
   kernels.def("bounds", bounds)
+      .def("may_have_origin", may_have_origin)
       .def("dynamic_voxelize", dynamic_voxelize)
       .def("scatter_sum", scatter_sum, "features"_a, "starts"_a, "order"_a, written("sums"))
       .def("scatter", scatter, written("target"), "axis"_a, "index"_a, "source"_a, "mode"_a, Unlocked())

@@ -131,6 +131,7 @@ struct ColumnKernels;
 struct LaneKernels {
   std::unique_ptr<Workspace> (*workspace)();
   void (*bounds)(const Table& xyz, int threads, double low[3], double high[3]);  // low > high if none is finite
+  bool (*may_have_origin)(const Table& xyz);
   void (*dynamic_voxelize)(const Table& xyz, const Lattice& lattice, i32* zyx);
   Tally (*trace_beams)(const Beams& beams, const Lattice& lattice, int threads, u8* state);
   // Runs the steps on an f32 scan. `out` and `rows` need room for all of its points; `rows` may be null.

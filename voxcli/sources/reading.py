@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from voxcli import backends
-from voxcli.cloud import Cloud, Packed
+from voxcli.cloud import Cloud, Columns, Packed
 from voxcli.io.reading import Reading
 from voxcli.settings.values import Settings
 from voxcli.sources.sample import Sample
@@ -110,9 +110,13 @@ def alike(clouds: Sequence[Cloud]) -> bool:
     """Whether joining would be a mere copy, which the steps then make anyway."""
     if any(isinstance(cloud.fields, Packed) or cloud.crs for cloud in clouds):
         return False
-    return (
-        len({tuple((name, values.dtype) for name, values in cloud.fields.items()) for cloud in clouds}) == 1
-    )
+    return len({(cloud.names, _types(cloud)) for cloud in clouds}) == 1
+
+
+def _types(cloud: Cloud) -> tuple[np.dtype[Any], ...]:
+    if isinstance(fields := cloud.fields, Columns):
+        return (fields.array.dtype,) * len(fields)
+    return tuple(values.dtype for values in fields.values())
 
 
 def with_labels(

@@ -58,7 +58,7 @@ def apply_steps(
     `rng` shuffles the points, in place of the request's seed. `beams` says that they are for occupancy.
     With `withheld` false, the points that are flagged so stay.
     """
-    chunks = [with_implied_steps(chunk, request, beams, withheld) for chunk in chunks]
+    chunks = [with_implied_steps(chunk, request, backend, beams, withheld) for chunk in chunks]
     first, steps, chosen = chunks[0], [steps_of(request, chunk.options) for chunk in chunks], None
     if not any(steps):
         if len(chunks) == 1:

@@ -7,6 +7,7 @@ import dataclasses
 
 import numpy as np
 
+from voxcli.backends import Backend
 from voxcli.cloud import METRES, XYZ, Cloud
 from voxcli.request import Request
 from voxcli.steps.base import Chunk
@@ -33,7 +34,9 @@ def fields_looked_at(cloud: Cloud) -> tuple[str, ...]:
     return find(cloud.names, ("withheld",)) + find(cloud.names, _OF_A_SURVEY)
 
 
-def with_implied_steps(chunk: Chunk, request: Request, beams: bool = False, withheld: bool = True) -> Chunk:
+def with_implied_steps(
+    chunk: Chunk, request: Request, backend: Backend | None = None, beams: bool = False, withheld: bool = True
+) -> Chunk:
     """The chunk with the options for the steps `withheld` and `missed_returns`, if they would drop a point.
 
     Missed returns do harm only with `beams` or a pose.
@@ -47,7 +50,7 @@ def with_implied_steps(chunk: Chunk, request: Request, beams: bool = False, with
         return chunk
     from voxcli.steps.missed_returns import rows_of
 
-    rows = rows_of(cloud)
+    rows = rows_of(cloud, None if backend is None else backend.scan_kernels)
     # In a cloud that is not in its sensor's frame, a single point may well lie at 0,0,0.
     if len(rows) < (1 if is_posed or cloud.sensors.is_origin else 2):
         return chunk

@@ -10,14 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from voxcli.backends.base import ScanKernels
 from voxcli.cloud import XYZ, Cloud, Columns
 from voxcli.steps.base import Chunk, Filter, NativeScan
 
 _AT_THE_SENSOR = 1e-4  # far below any sensor's range, and above the rounding of a moved point
 
 
-def rows_of(cloud: Cloud) -> NDArray[np.intp]:
-    rows, (positions, which) = _at_origin(cloud), cloud.sensors
+def rows_of(cloud: Cloud, kernels: ScanKernels | None = None) -> NDArray[np.intp]:
+    """With `kernels`, a table that has none is passed over quickly."""
+    rows, (positions, which) = _at_origin(cloud, kernels), cloud.sensors
     if which is not None or not positions.any():
         return rows
     near = np.flatnonzero(np.abs(cloud["x"] - positions[0, 0]) < _AT_THE_SENSOR)
@@ -25,11 +27,10 @@ def rows_of(cloud: Cloud) -> NDArray[np.intp]:
     return np.union1d(rows, near[distances < _AT_THE_SENSOR])
 
 
-def _at_origin(cloud: Cloud) -> NDArray[np.intp]:
-    if isinstance(cloud.fields, Columns) and cloud.names[:3] == XYZ:
-        # A whole table is searched faster than one of its columns. Three zeros in a row include such a pair.
-        zero = cloud.fields.array.reshape(-1) == 0
-        if not (zero[: len(zero) // 2 * 2].view(np.uint16) == 0x0101).any():
+def _at_origin(cloud: Cloud, kernels: ScanKernels | None) -> NDArray[np.intp]:
+    if kernels and isinstance(cloud.fields, Columns) and cloud.names[:3] == XYZ:
+        table = cloud.fields.array
+        if type(table) is np.ndarray and table.dtype == np.float32 and not kernels.may_have_origin(table):
             return np.empty(0, np.intp)
     rows = np.flatnonzero(cloud["x"] == 0)
     return rows[(cloud["y"][rows] == 0) & (cloud["z"][rows] == 0)] if len(rows) else rows

@@ -16,4 +16,4 @@ constexpr u32 kAllLanes = (1 << kLanes) - 1;
 #include "prepare.hpp"
 #include "borders.hpp"
 
-const LaneKernels lane_kernels = {make_workspace, bounds, dynamic_voxelize, trace_beams, prepare, nearest_cells, places};
+const LaneKernels lane_kernels = {make_workspace, bounds, may_have_origin, dynamic_voxelize, trace_beams, prepare, nearest_cells, places};
