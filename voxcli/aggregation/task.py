@@ -17,7 +17,7 @@ from voxcli.backends import Backend
 from voxcli.cells.rules import with_cell_rule
 from voxcli.cloud import Cloud
 from voxcli.grid import Bounds, Lattice
-from voxcli.io.npz import Pieces
+from voxcli.io.npy_writing import Pieces
 from voxcli.request import Request
 from voxcli.steps.base import Chunk, Selection
 from voxcli.support.arrays import Array

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import io
 import math
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import IO, Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,15 +15,8 @@ from zlib_ng import zlib_ng
 
 from voxcli.errors import DataError
 from voxcli.io.atomic import PathLike
+from voxcli.io.npy_writing import Pieces, npy_bytes
 from voxcli.support.machine import require_memory
-
-
-class Pieces(NamedTuple):
-    """An array too large for memory: its values in C order, a piece at a time."""
-
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]  # of Python integers, which the header spells out
-    pieces: Iterable[NDArray[Any]]
 
 
 def write_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any] | Pieces], compressed: bool = False) -> None:
@@ -40,9 +31,9 @@ def write_npz(file: BinaryIO, arrays: Mapping[str, NDArray[Any] | Pieces], compr
             member.compress_type = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
             member.header_offset = file.tell()
             if compressed or isinstance(array, Pieces):
-                _write_then_describe(file, member, _npy_bytes(array))
+                _write_then_describe(file, member, npy_bytes(array))
             else:
-                _describe_then_write(file, member, list(_npy_bytes(array)))
+                _describe_then_write(file, member, list(npy_bytes(array)))
             archive.start_dir = file.tell()
             archive.filelist.append(member)
 
@@ -69,23 +60,6 @@ def _write_then_describe(file: BinaryIO, member: zipfile.ZipInfo, parts: Iterabl
     file.seek(member.header_offset)
     file.write(member.FileHeader(zip64=True))
     file.seek(end)
-
-
-def write_array(file: IO[bytes], array: NDArray[Any] | Pieces) -> None:
-    file.writelines(_npy_bytes(array))
-
-
-@functools.lru_cache(maxsize=16)
-def _npy_header(dtype: str, shape: tuple[int, ...]) -> bytes:
-    layout = {"descr": dtype, "fortran_order": False, "shape": shape}
-    np.lib.format.write_array_header_1_0(header := io.BytesIO(), layout)
-    return header.getvalue()
-
-
-def _npy_bytes(array: NDArray[Any] | Pieces) -> Iterator[memoryview]:
-    yield memoryview(_npy_header(array.dtype.str, array.shape))
-    for piece in array.pieces if isinstance(array, Pieces) else [array]:
-        yield np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data
 
 
 def members(archive: zipfile.ZipFile) -> set[str]:

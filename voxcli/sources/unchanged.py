@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Sequence
 
 from voxcli.errors import DataError
@@ -31,7 +32,8 @@ def changed_error(scan: Scan) -> DataError:
 
 
 def _stamp(path: str) -> tuple[int, ...] | None:
-    if not os.path.isfile(path):
+    try:
+        status = os.stat(path)
+    except OSError:
         return None
-    status = os.stat(path)
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    return (status.st_ino, status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from voxcli.io.npz import Pieces
+from voxcli.io.npy_writing import Pieces
 from voxcli.streaming.spill import SpillArray, as_records
 from voxcli.streaming.storage import Storage
 

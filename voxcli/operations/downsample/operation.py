@@ -13,7 +13,7 @@ from voxcli.cloud import XYZ, Cloud
 from voxcli.errors import UsageError
 from voxcli.io.atomic import atomic_write, together
 from voxcli.io.formats import output_format, suffix_of
-from voxcli.io.npz import write_array
+from voxcli.io.npy_writing import write_array
 from voxcli.io.writing import CHUNK_ROWS, side_array_path, write_chunks
 from voxcli.job import Job
 from voxcli.operations.base import Operation, Outcome, Report

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from voxcli.backends.beams import FREE, OCCUPIED
 from voxcli.grid import Lattice
-from voxcli.io.npz import Pieces
+from voxcli.io.npy_writing import Pieces
 from voxcli.operations.occupancy.bricks import Bricks
 from voxcli.operations.occupancy.deferred import Deferred, SparseLabels
 from voxcli.warning import HasWarnings, Warnings

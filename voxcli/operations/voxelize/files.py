@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from voxcli.errors import DataError
 from voxcli.grid import Grid, Lattice
 from voxcli.io.atomic import PathLike, atomic_write
-from voxcli.io.npz import Pieces, loading, members, read_member, write_npz
+from voxcli.io.npy_writing import Pieces
+from voxcli.io.npz import loading, members, read_member, write_npz
 from voxcli.operations.voxelize import packing
 from voxcli.request import FIELDS, Request
 from voxcli.support.arrays import on_host

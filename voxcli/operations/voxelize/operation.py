@@ -26,7 +26,7 @@ from voxcli.voxels import ARRAYS, ROW_ARRAYS, Voxels
 from voxcli.warning import Warnings
 
 if TYPE_CHECKING:
-    from voxcli.io.npz import Pieces
+    from voxcli.io.npy_writing import Pieces
     from voxcli.operations.voxelize.exports import KeysOf
     from voxcli.streaming.storage import Storage
 

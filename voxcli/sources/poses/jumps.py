@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import statistics
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -31,7 +30,7 @@ def require_steady(scans: Sequence[Scan], read: Callable[[Scan], Cloud]) -> None
     steps = [math.dist(here, there) for here, there in itertools.pairwise(places)]
     if max(steps, default=0) <= _SHORT_STEP:
         return
-    usual = statistics.median_low(steps)
+    usual = sorted(steps)[(len(steps) - 1) // 2]  # `statistics` is slow to load
     for (before, after), step in zip(itertools.pairwise(posed), steps, strict=True):
         seconds = ((after.time or 0) - (before.time or 0)) / 1e9
         is_too_far = step > max(_SHORT_STEP, IMPLAUSIBLE_SPEED * seconds) if is_timed else step > _LONG_STEP
