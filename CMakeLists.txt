@@ -22,8 +22,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 
 # A library of their own, because nanobind optimises its module for size.
-set(small_sources voxcli/csrc/batches.cpp voxcli/csrc/boxes.cpp voxcli/csrc/dispatch.cpp voxcli/csrc/maps.cpp
-                  voxcli/csrc/neon.cpp voxcli/csrc/periods.cpp voxcli/csrc/statistics.cpp)
+set(small_sources voxcli/csrc/batches.cpp voxcli/csrc/boxes.cpp voxcli/csrc/cell_index.cpp voxcli/csrc/dispatch.cpp
+                  voxcli/csrc/neon.cpp voxcli/csrc/periods.cpp voxcli/csrc/running.cpp voxcli/csrc/statistics.cpp)
 set(choosing_sources voxcli/csrc/layer.cpp voxcli/csrc/range_images.cpp)
 add_library(kernels STATIC voxcli/csrc/avx2.cpp voxcli/csrc/portable.cpp voxcli/csrc/avx512.cpp ${small_sources} ${choosing_sources})
 # Compiled as one file, since each would take longer to parse the standard headers than to compile.

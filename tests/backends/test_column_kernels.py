@@ -9,8 +9,10 @@ import pytest
 import voxcli
 from voxcli import backends
 from voxcli.cells.borders import places
+from voxcli.cloud import Columns, default_names
 from voxcli.operations.downsample.cells import downsampling_lattice
 from voxcli.request import Request
+from voxcli.steps.missed_returns import rows_of
 from voxcli.streaming.partitioning import Partitioner
 from voxcli.streaming.spill import Spill, SpillArray
 from voxcli.support.threads import in_threads
@@ -93,6 +95,32 @@ def test_places_on_borders(cpu, tmp_path, dtype, centre):
         np.testing.assert_array_equal(ours, plain, strict=True)
         moved += (ours != cloud.table("xyz", dtype))[3:].any()
     assert moved >= 3
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("width", [3, 4, 5])
+def test_places_of_a_table_with_a_few_points_on_borders(cpu, dtype, width):
+    table = np.random.default_rng(0).uniform(-80, 80, (1000, width))
+    on_borders = ([5, 300, 700, 999], [0, 1, 2, 0])
+    table[on_borders], table[450, :3] = (0.3, -0.7, 25.9, 0.6), (np.nan, np.inf, -np.inf)
+    cloud = voxcli.Cloud(Columns(table, default_names(width)))
+    lattice, _ = downsampling_lattice(
+        cloud, request := Request(voxcli.Grid(0.1), dtype=dtype), cloud.bounds()
+    )
+    ours, plain = (places(cloud, lattice, request, one) for one in (cpu, backends.shared("numpy", None)))
+    np.testing.assert_array_equal(ours, plain, strict=True)
+    assert np.floor(ours[on_borders] / ours.dtype.type(0.1)).tolist() == [3, -7, 259, 6]
+
+
+@pytest.mark.parametrize("width", [3, 4, 5])
+def test_a_missed_return_is_found_in_any_row(cpu, width):
+    for row in range(50):
+        table = np.float32(1) - np.eye(width, dtype="f4")[np.arange(50) % width]
+        table[::7, :2] = 0, 0
+        table[::7, 2] = -1e-30
+        assert not cpu.may_have_origin(table)
+        table[row, :3] = 0.0, -0.0, -0.0 if row % 2 else 0.0
+        assert rows_of(voxcli.Cloud(Columns(table, default_names(width))), cpu).tolist() == [row]
 
 
 @pytest.mark.parametrize("size", [1, 4, 8, 16, 20, 32, 37])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support import assert_same_bits
 
@@ -51,12 +51,18 @@ def plain_fold(how, table, rows, voxels):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @given(st.integers(0, 999), st.sampled_from(list(STEPS)), st.integers(1, 5), st.sampled_from([0, 0.02, 0.5]))
+@example(1, "sum", 4, 0.02)  # the cases that have kernels of their own
+@example(2, "sum", 4, 0.02)
+@example(3, "sum", 4, 0.5)
+@example(4, "min", 3, 0.02)
+@example(5, "min", 3, 0.5)
 def test_runs_are_folded_as_a_plain_loop_folds_their_points(dtype, seed, how, channels, odd_share):
     from voxcli.backends.maps import RunningFold
 
-    rng, voxels = np.random.default_rng(seed), 12
-    runs = RowRuns(np.int32([*range(voxels), *rng.integers(-1, voxels, 30)]), rng.integers(1, 6, 42, "u1"))
-    rows = runs.rows.repeat(runs.lengths)
+    rng, voxels, count = np.random.default_rng(seed), 70, 160
+    first_rows = np.int32([*range(voxels), *rng.integers(-20, voxels, count - voxels).clip(-1)])
+    runs = RowRuns(first_rows, rng.integers(1, 11, count, "u1") if seed % 3 else None)
+    rows = runs.rows if runs.lengths is None else runs.rows.repeat(runs.lengths)
     table = rng.normal(size=(len(rows), channels)).astype(dtype)
     is_odd = rng.random(table.shape) < odd_share
     table[is_odd] = rng.choice([np.nan, np.inf, -np.inf, 0.0, -0.0, 0.0, -0.0], is_odd.sum())
@@ -68,9 +74,11 @@ def test_runs_are_folded_as_a_plain_loop_folds_their_points(dtype, seed, how, ch
             above[:, :3] -= np.nan_to_num(plain_fold("min", table[:, :3], rows, voxels), False, 0, 0, 0)[rows]
         expected = plain_fold(how, above, rows, voxels)
     running.add(table, runs, voxels)
-    values, counts = running.take(np.arange(voxels, dtype="i4"))
-    assert_same_bits(*(np.where(np.isnan(one), np.nan, one) for one in (values, expected)))
-    assert counts.tolist() == np.bincount(rows[rows >= 0]).tolist()
+    points = np.bincount(rows[rows >= 0]).tolist()
+    for by_column in (False, True):
+        values, counts = running.take(np.arange(voxels, dtype="i4"), by_column=by_column)
+        assert_same_bits(*(np.where(np.isnan(one), np.nan, one) for one in (values, expected)))
+        assert (counts.tolist(), running.most_points) == (points, max(points))
 
 
 def test_the_bindings_check_their_arguments():
@@ -91,6 +99,7 @@ def test_the_bindings_check_their_arguments():
         lambda: running.add(values, rows._replace(lengths=np.uint8([1, 2])), 3),
         lambda: running.add(values[:, :0], rows, 3),
         lambda: RunningFold("float64", 1, "sum", running).add(values.astype("f8"), rows, 3),
+        lambda: RunningFold("float32", 1, "first", running),
         lambda: CellIndex().rows_of(np.zeros((3, 2), "i4")),
     ):
         with pytest.raises(ValueError, match="must"):

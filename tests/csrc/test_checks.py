@@ -73,6 +73,7 @@ def good_arguments(name):
             "out": ones(10, 3, dtype="f8"),
         },
         "bounds": {"points": ones(20, 3), "threads": 1},
+        "may_have_origin": {"points": ones(20, 3)},
         "dynamic_voxelize": {"points": ones(20, 3), "lattice": lattice()},
         "nearest_cells": {"points": ones(20, 3), "lattice": lattice(), "swap": False, "out": ones(20, 4)},
         "unpack": {"packed": ones(6, 2), "counts": np.array([1, 3, 2], "i4"), "max_points": 3, "how": 0},
@@ -118,7 +119,7 @@ def function_of(kernels, name):
 ONE_COLUMN = ["lowest_points", "averages", "extremes", "votes", "middles"]
 BY_VOXEL = ["first_points", "nearest_points", *ONE_COLUMN]
 USING_COUNTS = ["nearest_points", "averages", "votes", "middles"]
-WITH_POINTS = ["bounds", "dynamic_voxelize", "nearest_cells", "prepare", "trace_beams"]
+WITH_POINTS = ["bounds", "may_have_origin", "dynamic_voxelize", "nearest_cells", "prepare", "trace_beams"]
 WITH_RESULT = [*BY_VOXEL, "places", "partition", "nearest_cells", "prepare", "scatter_sum", "trace_beams"]
 WITH_RESULT += ["sum_last_axis", "trunc"]
 
@@ -154,7 +155,10 @@ BAD_VALUES = [
     ("partition", {"out": ones(9, 3, dtype="u1")}, "shape"),
     ("partition", {"ends": np.arange(2)}, "one end"),
     *((name, {"points": ones(20, 2)}, "three columns") for name in WITH_POINTS),
-    *((name, {"points": ones(20, 4, dtype="f8")}, "float32") for name in ("nearest_cells", "prepare")),
+    *(
+        (name, {"points": ones(20, 4, dtype="f8")}, "float32")
+        for name in ("may_have_origin", "nearest_cells", "prepare")
+    ),
     *((name, {"threads": -1}, "thread") for name in ("bounds", "trace_beams")),
     ("nearest_cells", {"out": ones(20, 3)}, "result"),
     ("unpack", {"max_points": 2}, "from 1 to max_points"),

@@ -163,6 +163,10 @@ class Passes:
             self.sample, self._stride = self.sample[::2].copy(), 2 * self._stride
 
     @property
+    def has_several_scans(self) -> bool:
+        return len(self._scans.scans) > 1
+
+    @property
     def has_one_label_type(self) -> bool:
         return len(self._blanks) == 1
 

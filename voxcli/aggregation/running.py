@@ -131,8 +131,9 @@ class _Table:
                 self._kept.add(rows, voxels)
 
     def _second_thread(self) -> SecondThread:
-        """Fresh pages stall each thread in turn, which a longer queue evens out if memory allows."""
-        return SecondThread(self._task.request.threads, 5 if self._passes.storage is None else 2)
+        """Fresh pages stall each thread in turn. A longer queue evens that out, where memory allows."""
+        is_long = self._passes.storage is None and self._passes.has_several_scans
+        return SecondThread(self._task.request.threads, most_waiting=5 if is_long else 2)
 
     def _share(
         self, thread: SecondThread, prepare: Callable[[Timer], Ready], add: Callable[[Ready], None]
