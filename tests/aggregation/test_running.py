@@ -1,5 +1,7 @@
 """What is particular to the running strategy: its guesses, its room, and when it is chosen."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +87,14 @@ def test_either_thread_may_prepare_a_scan(every_strategy, monkeypatch, has_time)
     monkeypatch.setattr("voxcli.support.second_thread.SecondThread.has_time", has_time)
     monkeypatch.setattr("voxcli.aggregation.kept_rows._BLOCK_BYTES", 20 * POINTS)  # a few scans to a block
     assert every_strategy(*job("downsample"), output="a.ply", sizes=ROOMY).has_run_incrementally
+
+
+def test_a_thinned_map_loads_no_module_that_is_slow_and_needless(cli):
+    save_drive()
+    script = "import sys; from voxcli.cli.app import run; assert not run(sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", script, *map(str, job("downsample")), "-o", "a.ply"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert "voxcli.sources.poses.jumps" in loaded and not {"voxcli.io.npz", "statistics"} & {*loaded}
 
 
 def test_a_later_scan_may_need_wider_features(every_strategy):

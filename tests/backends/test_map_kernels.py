@@ -75,8 +75,8 @@ def test_runs_are_folded_as_a_plain_loop_folds_their_points(dtype, seed, how, ch
         expected = plain_fold(how, above, rows, voxels)
     running.add(table, runs, voxels)
     points = np.bincount(rows[rows >= 0]).tolist()
-    for by_column in (False, True):
-        values, counts = running.take(np.arange(voxels, dtype="i4"), by_column=by_column)
+    for known, by_column in ((None, False), (None, True), (np.int32(points), True)):
+        values, counts = running.take(np.arange(voxels, dtype="i4"), 1, known, by_column)
         assert_same_bits(*(np.where(np.isnan(one), np.nan, one) for one in (values, expected)))
         assert (counts.tolist(), running.most_points) == (points, max(points))
 

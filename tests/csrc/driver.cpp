@@ -60,6 +60,8 @@ int main(int, char** arguments) {
     kernels.bounds(table, 1, &corners[0], &corners[3]);
     emit(zyx);
     emit(corners);
+  } else if (operation == "origin") {
+    emit(std::vector<u8>{kernels.may_have_origin(table)});
   } else if (operation == "beams") {
     i64 sensor[3];
     if (std::fread(sensor, sizeof sensor, 1, stdin) != 1) return 1;

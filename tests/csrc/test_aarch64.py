@@ -107,6 +107,14 @@ def test_cells_and_bounds(driver, scene):
     )
 
 
+@pytest.mark.parametrize("row", [None, 0, 6, 19])
+def test_a_point_at_the_origin(driver, row):
+    points = np.eye(4, dtype="f4")[np.arange(20) % 3]
+    if row is not None:
+        points[row] = 0, -0.0, 0, 1
+    assert_output(driver("neon", "origin", points), np.uint8([row is not None]))
+
+
 @each_set
 @pytest.mark.parametrize("sensor", [(0, 0, 0), (-20, 3, 4)])
 def test_beams(driver, instruction_set, sensor):

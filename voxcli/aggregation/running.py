@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable
@@ -29,6 +28,7 @@ from voxcli.voxels import Dropped
 _ENDLESS = 2**31 - 1  # cells on each axis, while a fitted grid's extent is not known
 _SORTED_BYTES = 16  # for each voxel: its row and its cell in the result's order
 _LEAST_SLICE = 256
+_WAITING_SCANS = 5  # each thread stalls now and then on new memory, and the other should not run out of work
 
 # The bytes that the voxels may take, once so many points have been read.
 Room = Callable[[int], float]
@@ -79,12 +79,13 @@ class _Table:
         like, threads = aggregation.points(passes.schema), aggregation.request.threads
         self._values = Accumulators(like, passes.task.backend, threads)
         self._kept, self._chunks, self._voxels = KeptRows(), 0, 0
-        self._taken = 0  # the bytes of the index and the values, when they were last counted
+
+    def _bytes(self, voxels: int) -> int:
+        return self._index.nbytes + self._values.bytes_for(voxels)
 
     def _spare_bytes(self, points: int) -> float:
         voxels = max(len(self._index), self._voxels)
-        self._taken = self._index.nbytes + self._values.bytes_for(voxels)
-        spare = self._room(points) - self._taken - self._kept.nbytes - _SORTED_BYTES * voxels
+        spare = self._room(points) - self._bytes(voxels) - self._kept.nbytes - _SORTED_BYTES * voxels
         if spare < 0:
             raise TooManyVoxels
         return spare
@@ -93,7 +94,6 @@ class _Table:
         """The first pass, which finds the voxels."""
         reductions = self._aggregation.reductions.values()
         keeps_rows = self._values.sure_passes(reductions) > 1
-        numbered: collections.deque[tuple[int, RowRuns, int]] = collections.deque()
         self._values.start_pass(reductions)
 
         def add(points: Points, number: int, seen: int, found: tuple[NDArray[np.int32], Dropped]) -> None:
@@ -106,8 +106,13 @@ class _Table:
             )
             self._spare_bytes(seen)
             self._values.add(points, rows, len(self._index))
-            if keeps_rows:
-                numbered.append((number, rows, len(self._index)))
+            # The rows of an unbroken run of first chunks are kept, up to half of what the voxels take.
+            if (
+                keeps_rows
+                and self._kept.count == number
+                and 2 * self._kept.nbytes <= self._bytes(len(self._index))
+            ):
+                self._kept.add(rows, len(self._index))
 
         with self._second_thread() as thread:
             for points in chunks:
@@ -117,23 +122,18 @@ class _Table:
                     functools.partial(add, points, self._chunks, self._passes.points),
                 )
                 self._chunks += 1
-                self._keep(numbered)  # on this thread, since the other has enough fresh pages to wait for
-        self._keep(numbered)
+                self._kept.pack()  # here, since it touches new memory and the second thread is the busier one
+        self._kept.pack()
         self._task.timer.lap("reduce")
         self._voxels = len(self._index)
         self._values.end_pass()
 
-    def _keep(self, numbered: collections.deque[tuple[int, RowRuns, int]]) -> None:
-        """The rows of an unbroken run of first chunks, up to half of what the voxels take."""
-        while numbered:
-            number, rows, voxels = numbered.popleft()
-            if len(self._kept.chunks) == number and 2 * self._kept.nbytes <= self._taken:
-                self._kept.add(rows, voxels)
-
     def _second_thread(self) -> SecondThread:
-        """Fresh pages stall each thread in turn. A longer queue evens that out, where memory allows."""
-        is_long = self._passes.storage is None and self._passes.has_several_scans
-        return SecondThread(self._task.request.threads, most_waiting=5 if is_long else 2)
+        threads, passes = self._task.request.threads, self._passes
+        # A budget has no room for a long queue, and the chunks of one large file can be large themselves.
+        if passes.storage is not None or not passes.has_several_scans:
+            return SecondThread(threads)
+        return SecondThread(threads, _WAITING_SCANS)
 
     def _share(
         self, thread: SecondThread, prepare: Callable[[Timer], Ready], add: Callable[[Ready], None]
@@ -173,7 +173,7 @@ class _Table:
         else:
             cells, rows = np.empty((len(self._index), 0), np.int32), self._index.sorted_rows()
         voxels = SortedVoxels(rows, cells[:, :: 1 if request.order == "zyx" else -1])
-        if len(self._kept.chunks) == self._chunks:  # no later pass needs it
+        if self._kept.count == self._chunks:  # no later pass needs it
             self._index = CellIndex()
         timer.lap("group")
         while self._values.start_pass(reductions.values(), voxels):

@@ -14,6 +14,7 @@ from voxcli.options.reductions import FOLDS
 from voxcli.support.machine import available_cores
 
 Rows = NDArray[np.int32]
+Counts = NDArray[np.int32]
 
 MOST_BYTES_A_CELL = 2200  # of a stray one, which takes a brick and a tile of its own
 
@@ -70,21 +71,21 @@ class RunningFold:
         self._native.add(*runs, points, voxels, base)
 
     def take(
-        self, rows: Rows, threads: int | None = 1, counts: Rows | None = None, by_column: bool = False
-    ) -> tuple[NDArray[Any], Rows]:
-        """The `[rows, channels]` values, and the counts unless they are given.
+        self, rows: Rows, threads: int | None = 1, counts: Counts | None = None, by_column: bool = False
+    ) -> tuple[NDArray[Any], Counts]:
+        """The `[rows, channels]` values and the counts. Giving those, if they are known, spares a look-up.
 
         With `by_column`, it is the values' columns that are contiguous.
         """
         shape, threads = (len(rows), self._channels), threads or available_cores()
         values = np.empty(shape[::-1] if by_column else shape, self._dtype)
-        own_counts = np.empty(len(rows), np.int32) if self._base is None else None
-        self._native.take(rows, threads, values, by_column, own_counts)
-        if counts is None:
-            counts = self.counts(rows, threads) if own_counts is None else own_counts
-        return values.T if by_column else values, counts
+        if counts is None and self._base is None:
+            self._native.take(rows, threads, values, by_column, counts := np.empty(len(rows), np.int32))
+        else:
+            self._native.take(rows, threads, values, by_column, None)
+        return values.T if by_column else values, self.counts(rows, threads) if counts is None else counts
 
-    def counts(self, rows: Rows, threads: int | None = 1) -> Rows:
+    def counts(self, rows: Rows, threads: int | None = 1) -> Counts:
         counts = np.empty(len(rows), np.int32)
         (self._base or self)._native.take(rows, threads or available_cores(), None, False, counts)
         return counts

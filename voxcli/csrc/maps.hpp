@@ -44,7 +44,7 @@ class Running {
 
   Type type;
   size_t channels, rows_held = 0;
-  size_t most_points = 0;  // the highest count
+  size_t most_points = 0;  // the highest count, or 0 with a base
   bool has_base;
 };
 

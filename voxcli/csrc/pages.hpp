@@ -5,6 +5,7 @@
 
 namespace voxcli {
 
+// A record's values need not be aligned.
 template <class Value>
 VOXCLI_INLINE Value read(const void* place) {
   Value value;

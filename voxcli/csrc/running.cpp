@@ -28,7 +28,7 @@ VOXCLI_INLINE void fold_run(Run<T> run, size_t width, size_t based, u32 before) 
   }
 }
 
-// The usual cases keep the record in registers: x, y, z and an intensity, and the two passes of a mean in float64.
+// The usual cases keep the record in registers. This one is x, y, z and an intensity.
 template <class T>
 VOXCLI_INLINE void sum_four(Run<T> run) {
   auto sums = read<std::array<T, 4>>(run.record);
@@ -38,7 +38,7 @@ VOXCLI_INLINE void sum_four(Run<T> run) {
 }
 
 #ifdef __GNUC__
-// Compilers do not find these vectors by themselves.
+// These are the two passes of a centroid in float64. Compilers do not find these vectors by themselves.
 using TwoDoubles = double __attribute__((vector_size(16)));
 
 VOXCLI_INLINE void sum_four_above_three(Run<double> run) {
@@ -51,7 +51,7 @@ VOXCLI_INLINE void sum_four_above_three(Run<double> run) {
 }
 
 VOXCLI_INLINE void smallest_of_three(Run<double> run) {
-  TwoDoubles least_xy = read<TwoDoubles>(run.record), least_yz = read<TwoDoubles>(run.record + 8), any_nan = {};
+  TwoDoubles least_xy = read<TwoDoubles>(run.record), least_yz = read<TwoDoubles>(run.record + 8), total = {};
   // Four points a turn, with the last one repeated: most runs then take one turn, so the branch can be foreseen.
   const size_t last = (run.length - 1) * run.stride;
   for (size_t done = 0, place = 0; done < run.length; done += 4) {
@@ -59,10 +59,11 @@ VOXCLI_INLINE void smallest_of_three(Run<double> run) {
       const double* const point = run.point + place;
       const TwoDoubles xy = read<TwoDoubles>(point), yz = read<TwoDoubles>(point + 1);
       least_xy = xy < least_xy ? xy : least_xy, least_yz = yz < least_yz ? yz : least_yz;
-      any_nan += xy + yz;
+      total += xy + yz;
     }
   }
-  if (std::isnan(any_nan[0] + any_nan[1])) return fold_run<Smallest>(run, 3, 0, 0);
+  // One test of the total is quicker than a test of each value. The general fold is right for any values.
+  if (std::isnan(total[0] + total[1])) return fold_run<Smallest>(run, 3, 0, 0);
   write(run.record, least_xy), write(run.record + 16, least_yz[1]);
 }
 #endif

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 from voxcli.errors import DataError
 from voxcli.io.formats import BAG_SUFFIXES, FORMATS
-from voxcli.io.npz import is_result
 
 _CLOUD_SUFFIXES = (*(f".{name}" for name in FORMATS if name != "txt"), *BAG_SUFFIXES)
 _BY_PRODUCTS = ("_lidarseg.bin", ".label", "manifest.jsonl", ".point_to_voxel.npy", ".source_rows.npy")
@@ -42,9 +41,13 @@ def _files_in(folder: str, below: bool, without: str | None, above: frozenset[st
 
 def is_by_product(file: str) -> bool:
     """Whether `file` holds labels or voxcli's own output. Some such files have a point cloud's suffix."""
-    return file.endswith(_BY_PRODUCTS) or (
-        file[-4:].lower() == ".npz" and "://" not in file and is_result(file)
-    )
+    if file.endswith(_BY_PRODUCTS):
+        return True
+    if file[-4:].lower() != ".npz" or "://" in file:
+        return False
+    from voxcli.io.npz import is_result
+
+    return is_result(file)
 
 
 def clouds_among(files: Sequence[str], passed_over: list[str] | None = None) -> list[str]:

@@ -18,7 +18,7 @@ _AT_THE_SENSOR = 1e-4  # far below any sensor's range, and above the rounding of
 
 
 def rows_of(cloud: Cloud, kernels: ScanKernels | None = None) -> NDArray[np.intp]:
-    """With `kernels`, a table that has none is passed over quickly."""
+    """With `kernels`, a float32 table that has none is passed over quickly."""
     rows, (positions, which) = _at_origin(cloud, kernels), cloud.sensors
     if which is not None or not positions.any():
         return rows

@@ -1,4 +1,4 @@
-// Where the points lie: the bounds of the finite ones, to which a grid with no range is fitted, and if any is at 0,0,0.
+// The bounds of the finite points, to which a grid with no range is fitted.
 
 struct Box {
   void include(int axis, double lowest, double highest) {
@@ -64,20 +64,4 @@ inline void bounds(const Table& xyz, int threads, double low[3], double high[3])
     low[axis] = whole.low[axis] + 0.0;  // never -0.0
     high[axis] = whole.high[axis] + 0.0;
   }
-}
-
-// False only if no float32 point is at 0,0,0. A subnormal number may count as 0.
-inline bool may_have_origin(const Table& xyz) {
-  constexpr float kLeast = std::numeric_limits<float>::min();
-  const Rows<float> rows(xyz);
-  size_t point = 0;
-  for (; point + kLanes < xyz.rows; point += kLanes) {
-    Floats axes[3];
-    load_axes(rows[point], rows.stride, axes);
-    const auto is_zero = [&](int axis) { return within(axes[axis], spread(0.0f), spread(kLeast)); };
-    if (lanes_of(is_zero(0) & is_zero(1) & is_zero(2))) return true;
-  }
-  for (; point < xyz.rows; ++point)
-    if (rows[point][0] == 0 && rows[point][1] == 0 && rows[point][2] == 0) return true;
-  return false;
 }

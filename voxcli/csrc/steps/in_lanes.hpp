@@ -6,6 +6,7 @@ constexpr u32 kAllLanes = (1 << kLanes) - 1;
 #include "cells.hpp"
 #include "keys.hpp"
 #include "bounds.hpp"
+#include "origin.hpp"
 #include "partition.hpp"
 #include "runs.hpp"
 #include "rank.hpp"
