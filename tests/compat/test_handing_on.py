@@ -1,5 +1,7 @@
 """Results go to spconv and to Open3D with all their voxels."""
 
+import functools
+
 import numpy as np
 import oracle
 import pytest
@@ -42,8 +44,11 @@ def test_a_batch_s_way_back_to_points():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["collate", "nn"])
-def test_a_sparse_convolution_keeps_every_voxel(source):
+def test_a_sparse_convolution_keeps_every_voxel(source, request):
     torch, spconv = pytest.importorskip("torch"), pytest.importorskip("spconv.pytorch")
+    # On a CPU, the threads of spconv's `scatter_add` share their pointers, and often give wrong sums.
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)
     clouds = [torch.from_numpy(POINTS[start::2].copy()) for start in (0, 1)]
     batch = voxcli.collate([voxcli.voxelize(cloud, GRID) for cloud in clouds]).to("cpu")
     batch = voxcli.nn.group(clouds, GRID) if source == "nn" else batch
