@@ -49,6 +49,7 @@ def xvfb(monkeypatch):
             "1400x900x24",
             "-nolisten",
             "tcp",
+            "-noreset",  # or each screenshot would restart the server, perhaps as the viewer connects
             *options,
         ]
         servers.append(subprocess.Popen(command, pass_fds=[write], stderr=subprocess.DEVNULL))
