@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypedDict
 
-from voxcli.cloud import Cloud
+import numpy as np
+
+from voxcli.cloud import XYZ, Cloud, Columns, Packed
 from voxcli.support.arrays import Array, take
 from voxcli.support.motion import Matrix
 from voxcli.voxels import Dropped
@@ -65,6 +67,16 @@ class Selection(NamedTuple):
     points: int  # of the input
     dropped: Dropped
     label_field: str | None = None  # the field that holds the labels, if one does
+
+
+def has_float32_xyz(cloud: Cloud) -> bool:
+    """Whether the coordinates are plain NumPy arrays of float32, and neither tensors nor a subclass."""
+    if isinstance(cloud.fields, Packed):
+        return False
+    arrays = (
+        [cloud.fields.array] if isinstance(cloud.fields, Columns) else [cloud.fields[axis] for axis in XYZ]
+    )
+    return all(type(array) is np.ndarray and array.dtype == np.float32 for array in arrays)
 
 
 @dataclass(eq=False, repr=False)

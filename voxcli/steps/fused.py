@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends.base import Backend, ScanSteps
-from voxcli.cloud import ORIGIN, XYZ, Cloud, Columns, Packed, Sensors, UnknownSensors
+from voxcli.cloud import ORIGIN, XYZ, Cloud, Columns, Sensors, UnknownSensors
 from voxcli.options.table import MAX_POINTS
 from voxcli.request import Request
-from voxcli.steps.base import Chunk, NativeScan, Selection
+from voxcli.steps.base import Chunk, NativeScan, Selection, has_float32_xyz
 from voxcli.steps.compiling import Steps
 from voxcli.support.arrays import cast, take
 from voxcli.support.copies import with_members
@@ -124,22 +124,14 @@ def _allows_names(names: tuple[str, ...]) -> bool:
     return not rotations(names)
 
 
-def _is_float32(cloud: Cloud) -> bool:
-    """Whether the coordinates are plain NumPy arrays of float32, and neither tensors nor a subclass."""
-    if isinstance(cloud.fields, Packed):
-        return False
-    arrays = (
-        [cloud.fields.array] if isinstance(cloud.fields, Columns) else [cloud.fields[axis] for axis in XYZ]
-    )
-    return all(type(array) is np.ndarray and array.dtype == np.float32 for array in arrays)
-
-
 def _allows_scan(chunk: Chunk, first: Chunk) -> bool:
     cloud, has_lag = chunk.cloud, chunk.options.get("time_lag") is not None
     # The result takes its field names and warnings from the first scan.
     if cloud.names != first.cloud.names or cloud.notices != first.cloud.notices:
         return False
-    if not _is_float32(cloud) or isinstance(cloud.fields, Columns) != isinstance(first.cloud.fields, Columns):
+    if not has_float32_xyz(cloud) or isinstance(cloud.fields, Columns) != isinstance(
+        first.cloud.fields, Columns
+    ):
         return False
     if chunk.label_field != first.label_field:  # renaming its labels would change only some scans' tables
         return False

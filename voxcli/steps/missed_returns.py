@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from voxcli.backends.base import ScanKernels
 from voxcli.cloud import XYZ, Cloud, Columns
-from voxcli.steps.base import Chunk, Filter, NativeScan
+from voxcli.steps.base import Chunk, Filter, NativeScan, has_float32_xyz
 
 _AT_THE_SENSOR = 1e-4  # far below any sensor's range, and above the rounding of a moved point
 
@@ -28,10 +28,9 @@ def rows_of(cloud: Cloud, kernels: ScanKernels | None = None) -> NDArray[np.intp
 
 
 def _at_origin(cloud: Cloud, kernels: ScanKernels | None) -> NDArray[np.intp]:
-    if kernels and isinstance(cloud.fields, Columns) and cloud.names[:3] == XYZ:
-        table = cloud.fields.array
-        if type(table) is np.ndarray and table.dtype == np.float32 and not kernels.may_have_origin(table):
-            return np.empty(0, np.intp)
+    is_table = isinstance(cloud.fields, Columns) and cloud.names[:3] == XYZ and has_float32_xyz(cloud)
+    if kernels and is_table and not kernels.may_have_origin(cloud.table(cloud.names, np.float32)):
+        return np.empty(0, np.intp)
     rows = np.flatnonzero(cloud["x"] == 0)
     return rows[(cloud["y"][rows] == 0) & (cloud["z"][rows] == 0)] if len(rows) else rows
 
