@@ -114,8 +114,10 @@ def _gather(samples: Sequence[Any]) -> Any:
 
 
 def _join(results: Sequence[Voxels]) -> Batch:
-    if len(set(map(_layout, results))) > 1:
-        raise UsageError("the results differ in their arrays or settings; make them with one Voxelizer")
+    first = _traits(results[0])
+    for number, result in enumerate(results[1:], 1):
+        if (traits := _traits(result)) != first:
+            raise _difference(first, traits, number, results)
     xp = library(results[0].coords)
     columns = {name: [getattr(result, name) for result in results] for name in results[0].arrays()}
     for name in columns.keys() & {"coords", "point_coords"}:
@@ -136,8 +138,39 @@ def _join(results: Sequence[Voxels]) -> Batch:
     return Batch(len(results), **joined, spatial_shape=shape)
 
 
-def _layout(result: Voxels) -> tuple[object, ...]:
-    request = result.record.request
-    shapes = tuple((name, tuple(array.shape[1:])) for name, array in result.arrays().items())
-    rule = request.rounding, request.coordinates, request.rows, result.record.fields
-    return request.grid, request.order, request.reduction, rule, is_tensor(result.coords), shapes
+def _traits(result: Voxels) -> dict[str, Any]:
+    """What the results of a batch must share, by the words that name it."""
+    request, arrays = result.record.request, result.arrays()
+    return {
+        "features": result.record.fields,
+        "voxel size": request.grid.voxel_size,
+        "range": request.grid.range,
+        "grid": request.grid,
+        "order": request.order,
+        "reduction": request.reduction,
+        "rounding": request.rounding,
+        "coordinates": request.coordinates,
+        "order of rows": request.rows,
+        "kind of array": "tensors" if is_tensor(result.coords) else "NumPy arrays",
+        "arrays": tuple(arrays),
+        **{f"shape of each row of {name}": tuple(array.shape[1:]) for name, array in arrays.items()},
+    }
+
+
+def _difference(
+    first: dict[str, Any], other: dict[str, Any], number: int, results: Sequence[Voxels]
+) -> UsageError:
+    from voxcli.operations.schema import shared_fields
+
+    trait = next(trait for trait in first if first[trait] != other[trait])
+    ours, theirs = (
+        f"({', '.join(map(str, value))})" if type(value) is tuple else value
+        for value in (first[trait], other[trait])
+    )
+    fix = "make them with one Voxelizer"
+    if trait == "features" and not any(result.record.request.stats for result in results):
+        shared = shared_fields([result.record.fields for result in results])
+        fix = f"make them all with features={shared}, or --features" if shared else fix
+    return UsageError(
+        f"the results differ in their {trait}: result 0 has {ours}, and result {number} {theirs}; {fix}"
+    )

@@ -272,8 +272,17 @@ class Request(_Fields):
         return parse_statistics(self.stats).items[place].word if self.stats else None
 
     def feature_names(self, fields: tuple[str, ...]) -> tuple[str, ...]:
-        """`fields` are the used ones, as the cloud spells them."""
+        """`fields` are the used ones, as the cloud spells them. One that was asked for has the name given."""
+        if (asked := self.used_fields) is not None and asked != fields:
+            fields = tuple(map(_result_name, asked, fields))
         return parse_statistics(self.stats).names(fields) if self.stats else fields
+
+
+def _result_name(asked: str, own: str) -> str:
+    """A name that implies another unit than the values have would mislead."""
+    from voxcli.support.meanings import unit
+
+    return own if own in ("x", "y", "z") or unit(asked) != unit(own) else asked
 
 
 @functools.cache

@@ -84,6 +84,7 @@ def aggregate_selection(
         most_points=grouped.most_points,
         schema=cloud,
         source=chunks[0].cloud if chunks else cloud,
+        some_points=cloud,
         warnings=warnings,
         point_map=point_map,
         chunks=chunks,

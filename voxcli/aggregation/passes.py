@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from voxcli.streaming.storage import Storage
 
 _SENSOR_REACH = 100  # only for a first guess at the precision
+_FEW = 256
 _QUIET_SCANS = 500  # fewer take too short a time for progress to be shown
 
 
@@ -54,6 +55,7 @@ class Passes:
         self._first_pass: Iterator[Selection] | None = None
         self._blanks = {_label_type(first): first.take(NO_ROWS)}  # one for each type of labels
         self.schema = apply_steps(list(self._blanks.values()), task.request)
+        self._some_points = self.schema.cloud
         self._highest = dict.fromkeys(job.settings.fields_of_unit_intensity(first.cloud), 0.0)
         self._notices = dict.fromkeys(() if scans.joint is None else scans.joint.notices)
         self._sensors = self.schema.cloud.sensors.for_all()
@@ -144,6 +146,10 @@ class Passes:
 
     def _note(self, chunk: Chunk, chosen: Selection) -> None:
         self.task.inspect(chosen)
+        if not len(self._some_points):
+            self._some_points = chosen.cloud.take(
+                np.arange(0, len(chosen.cloud), len(chosen.cloud) // _FEW + 1)
+            )
         self.dropped = self.dropped.plus(chosen.dropped)
         self._notices.update(dict.fromkeys(chosen.cloud.notices))
         if _label_type(chunk) not in self._blanks:
@@ -250,6 +256,7 @@ class Passes:
             voxels=voxels,
             most_points=lambda: most_points,
             schema=self.schema.cloud,
+            some_points=self._some_points,
             source=source,
             warnings=self._warnings,
             point_map=point_map,

@@ -116,6 +116,7 @@ class Aggregated(Generic[SomeTask]):
     warnings: Warnings  # about the lattice
     point_map: Any  # None, an array, or for a stream a `Scattered`
     source: Cloud  # the first scan as it was read, or in its place one point with its highest intensities
+    some_points: Cloud  # after the steps: all of them, or a few from the first chunk that has any
     chunks: Sequence[Chunk] = ()  # the points that went in, if they were in memory at once
     points: Points | None = None  # the same after the steps
     input_rows: Array = None  # where each of those is in the input, if the point map needed that

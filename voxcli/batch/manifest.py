@@ -15,6 +15,7 @@ from voxcli.batch.locks import locked
 from voxcli.batch.storage import Stamp
 from voxcli.errors import DataError, OutputError
 from voxcli.io.atomic import atomic_write, writing
+from voxcli.operations.schema import Schema
 
 NAME = "manifest.jsonl"
 LOCK_NAME = ".manifest.lock"
@@ -32,6 +33,7 @@ class Made(NamedTuple):
     output_stamp: Stamp | None  # as voxcli left it
     choices: Mapping[str, Any]  # empty in the rows of earlier releases
     old_warnings: int | None  # how many a row of version 1 has; None for a later one
+    schema: Schema | None
 
     def made_by(self) -> dict[str, Any]:
         return made_by(self.input, self.settings, self.choices)
@@ -73,6 +75,7 @@ def _made(rows: Iterable[Row]) -> dict[str, Made]:
                 row.get("output_stamp"),
                 choices,
                 len(row.get("warnings", ())) if row["format_version"] == 1 else None,
+                Schema.of_row(row),
             )
         else:
             made.pop(row["output"], None)

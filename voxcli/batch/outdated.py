@@ -11,8 +11,6 @@ import contextlib
 import os
 import re
 
-import numpy as np
-
 from voxcli.aggregation.long_sums import LongSumRule
 from voxcli.batch import storage
 from voxcli.batch.recipe import Recipe
@@ -30,6 +28,7 @@ from voxcli.operations.occupancy.layouts import layout_warnings
 from voxcli.operations.occupancy.scans import why_no_scan
 from voxcli.operations.voxelize.features import fields_of, is_far_out
 from voxcli.operations.voxelize.files import load
+from voxcli.options.reductions import parse_statistics
 from voxcli.options.table import DOWNSAMPLE, OCCUPANCY, VOXELIZE
 from voxcli.request import Request
 from voxcli.sources.point_times import usual_field
@@ -82,13 +81,11 @@ def _by_settings(recipe: Recipe, sample: Sample) -> bool:
 def _first_points(recipe: Recipe, sample: Sample) -> Cloud | None:
     """The key scan's fields, with no points unless it is a text. None if reading would take too long."""
     key, reading = sample.scans[0], recipe.settings.reading
-    if suffix_of(key.path) == "bin" and not (reading.format or reading.columns or sample.labels):
-        return Cloud(dict.fromkeys("xyz", np.empty(0, np.float32)))
     if storage.is_url(key.path):
         return None
     if key.reader is None and input_format(key.path, reading.format).reader in ("text", "ptx"):
         return key.read(reading) if os.path.getsize(key.path) <= _SMALL_TEXT_BYTES else None
-    rows = None if suffix_of(key.path) == "feather" else CHUNK_ROWS
+    rows = {"feather": None, "bin": 1}.get(suffix_of(key.path), CHUNK_ROWS)
     with contextlib.closing(key.chunks(reading, rows)) as chunks:  # type: ignore[type-var]
         return next(chunks).part(0, 0)
 
@@ -103,6 +100,13 @@ def _has_finer_cells(first: Cloud, request: Request) -> bool:
     if bounds is None and request.grid.range is None:
         return True
     return decimal_lattice(first, request, bounds)[0].dtype != lattice_for(first, request, bounds)[0].dtype
+
+
+def _spelled(schema: Cloud, name: str) -> str:
+    """As the results of that release named a field. A step may add one that the file lacks."""
+    with contextlib.suppress(DataError):
+        return schema.resolve(name)
+    return name
 
 
 def _by_fields(recipe: Recipe, sample: Sample, schema: Cloud) -> bool:
@@ -122,12 +126,18 @@ def _by_fields(recipe: Recipe, sample: Sample, schema: Cloud) -> bool:
         if request.no_beams or request.sensor is not None or key.pose:
             return False
         return storage.is_url(key.path) or bool(why_no_scan(key.read(recipe.settings.reading), request))
+    if "f_dc_0" in schema.names and request.used_fields is None:  # splats had no colour
+        return True
     if recipe.operation == DOWNSAMPLE:
         lacks_mark = recipe.suffix in WITH_A_SENSOR_MARK and not schema.sensors.is_origin
         return lacks_mark or _has_finer_cells(schema, request)
     if stores_decimals(schema) and (recipe.suffix != "npz" or not request.keeps_bits):
         return True
     if re.fullmatch(r"EPSG:\d+\+\d+", definition(schema) or ""):  # its vertical system may have been lost
+        return True
+    if (asked := request.used_fields) and request.feature_names(
+        own := tuple(_spelled(schema, name) for name in asked)
+    ) != (parse_statistics(request.stats).names(own) if request.stats else own):
         return True
     has_label_field = isinstance(sample.labels, str) and not is_label_file(sample.labels, schema.names)
     return request.used_fields is None and (

@@ -16,6 +16,7 @@ from voxcli.batch.recipe import Recipe, chose_otherwise
 from voxcli.batch.stamps import SampleStamps
 from voxcli.batch.storage import Stamp
 from voxcli.errors import OutputError, UsageError
+from voxcli.operations.schema import SchemaGroups
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
 from voxcli.warning import DataWarning, VoxcliWarning
@@ -41,6 +42,7 @@ class Plan(NamedTuple):
     skipped: int
     warnings: list[VoxcliWarning]
     trajectories: Sequence[Mapping[str, Any]]
+    groups: SchemaGroups  # of the outputs that are skipped
 
 
 def make_plan(
@@ -64,7 +66,7 @@ def make_plan(
     stamp_of = _stamps_in(folder)
     sample_stamps = SampleStamps(dataset, recipe.settings, recipe.every)
 
-    tasks, skipped, foreign = [], 0, []
+    tasks, skipped, foreign, groups = [], 0, [], SchemaGroups()
     most_warnings = max((made.old_warnings or 0 for made in ours.values()), default=0)
     for name, number in itertools.islice(outputs.items(), shard[0], None, shard[1]):
         sample, output = samples[number], storage.join(folder, name)
@@ -90,8 +92,9 @@ def make_plan(
 
             warned = most_warnings if sample.is_window else made.old_warnings
             unchanged = not is_outdated(recipe, sample, output, warned)
-        if own and unchanged:
+        if made and own and unchanged:
             skipped += 1
+            groups.add(made.schema, key.name)
         else:
             replace = (overwrite or own) and output not in unrecorded
             tasks.append(PlannedOutput(sample, name, input_stamp, replace, made, is_stale=own and replace))
@@ -111,7 +114,7 @@ def make_plan(
         *samples.warnings,
         *_second_copies(tasks, earlier),
     ]
-    return Plan(folder, manifest, tasks, skipped, warnings, samples.trajectories)
+    return Plan(folder, manifest, tasks, skipped, warnings, samples.trajectories, groups)
 
 
 def _stamps_in(folder: str) -> Callable[[str], Stamp | None]:

@@ -19,6 +19,7 @@ from voxcli.batch.scratch import scratch_folder
 from voxcli.batch.summary import RunTotals
 from voxcli.batch.worker import fail, make_outputs
 from voxcli.errors import OutputError
+from voxcli.options.table import VOXELIZE
 from voxcli.settings.values import Settings
 from voxcli.support.machine import available_cores
 
@@ -30,7 +31,7 @@ def run_plan(
 
     `progress` is told how many more files have finished. The wall time counts from `started`.
     """
-    manifest, tally = plan.manifest, RunTotals()
+    manifest, tally = plan.manifest, RunTotals(plan.groups, has_features=recipe.operation == VOXELIZE)
     with scratch_folder(plan.folder) as scratch:
         try:
             with contextlib.closing(pool):

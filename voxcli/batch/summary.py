@@ -11,6 +11,7 @@ import numpy as np
 from voxcli.batch import storage
 from voxcli.batch.manifest import NAME, Row
 from voxcli.batch.plan import Plan
+from voxcli.operations.schema import Schema, SchemaGroups, ways_to_be_alike
 from voxcli.warning import VoxcliWarning
 
 
@@ -43,7 +44,9 @@ class FoldedWarnings:
 
 
 class RunTotals:
-    def __init__(self) -> None:
+    def __init__(self, groups: SchemaGroups, has_features: bool) -> None:
+        """`groups` has the outputs of earlier runs. `has_features` says that this one takes --features."""
+        self._groups, self._has_features = groups, has_features
         self._totals = dict.fromkeys(("points", "points_kept", "voxels"), 0)
         self._stages: dict[str, float] = collections.defaultdict(float)
         self._file_seconds: list[float] = []
@@ -62,6 +65,7 @@ class RunTotals:
                 self._stages[stage] += seconds
             self._file_seconds.append(row["seconds"]["total"])
             self._slowest = max(self._slowest, (row["seconds"]["total"], row["input"]))
+            self._groups.add(Schema.of_row(row), row["input"])
             self._warnings.add(row["input"], row["warnings"])
 
     def summary(self, plan: Plan, elapsed: float) -> dict[str, Any]:
@@ -82,6 +86,8 @@ class RunTotals:
             "points_per_second": self._totals["points"] / elapsed,
             "seconds": stages,
             "file_seconds": file_seconds,
+            "groups": (groups := self._groups.facts()),
+            "to_make_alike": ways_to_be_alike(groups, self._has_features),
             **({"trajectories": plan.trajectories} if plan.trajectories else {}),
             "manifest": storage.join(plan.folder, NAME),
             "warnings": [*plan.warnings, *self._warnings.folded()],

@@ -97,7 +97,11 @@ def _make(recipe: Recipe, task: PlannedOutput, scratch: str, output: str) -> dic
     ):
         if sample is not task.sample:
             timer.lap("transfer")
-        report = run(operation, sample, settings, output, overwrite=True, timer=timer, kept=kept).report
+        finished = run(
+            operation, sample, settings, output, overwrite=True, timer=timer, kept=kept, with_schema=True
+        )
+        report, schema = finished.report, finished.schema
+        del finished  # and so the points
     written = {os.fspath(draft.path): draft.temporary for draft in drafts if draft.temporary}
     try:
         with together():
@@ -110,7 +114,7 @@ def _make(recipe: Recipe, task: PlannedOutput, scratch: str, output: str) -> dic
         for temporary in written.values():
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(temporary)
-    facts = {key: report[key] for key in _REPORTED}
+    facts = {key: report[key] for key in _REPORTED} | (schema.to_row() if schema else {})
     output_stamp = storage.joint_stamp(map(storage.stamp, recipe.files(output)))
     timer.lap("transfer")
     return {**facts, "seconds": timer.seconds(), "output_stamp": output_stamp}

@@ -99,7 +99,7 @@ def _show_plan(plan: Plan, as_json: bool) -> None:
 
 
 def _print_summary(summary: dict[str, Any]) -> None:
-    from voxcli.cli.tables import describe_trajectory, print_facts, print_line
+    from voxcli.cli.tables import describe_trajectory, print_facts, print_groups, print_line
     from voxcli.cli.timings import format_rate, format_seconds, print_stages
 
     print_line(
@@ -118,6 +118,10 @@ def _print_summary(summary: dict[str, Any]) -> None:
             "slowest": f"{most}, {times['slowest']}",
         }
     print_facts({**facts, "manifest": summary["manifest"]})
+    if len(summary["groups"]) > 1:
+        print_line("")
+        print_line("The outputs differ in their features:", "bold")
+        print_groups(summary["groups"], summary["to_make_alike"])
     trajectories = summary.get("trajectories", ())
     for trajectory in trajectories[:_MOST_TRAJECTORIES]:
         print_line("")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -11,14 +11,14 @@ from voxcli.cli import options
 from voxcli.cli.messages import print_error
 from voxcli.cli.progress import file_progress as file_progress
 
-if TYPE_CHECKING:
-    pass
-
 _MOST_FAILURES = 20
 
-dataset_options = options.all_of(
+input_options = options.all_of(
     click.argument("inputs", metavar="INPUT...", nargs=-1, type=options.FILE),
     click.option("--files-from", type=options.FILE, help="A file with one input on each line; - is stdin."),
+)
+dataset_options = options.all_of(
+    input_options,
     click.option(
         "-j", "--jobs", type=click.IntRange(1, 1024), help="Worker processes. Default: the available cores."
     ),

@@ -2,68 +2,157 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 
-from voxcli.cli import options
+from voxcli.cli import datasets, options
 from voxcli.cli.command import Command, show
 from voxcli.options.table import GROUPS
-from voxcli.support.words import some_of
+from voxcli.support.words import counted, some_of
 
 _FLAGS = [option.name for heading in ("Recordings", "Reading") for option in GROUPS[heading]]
+_MOST_GROUPS = 12
 
 
 @click.command("info", cls=Command)
-@click.argument("path", metavar="FILE", type=options.FILE)
+@datasets.input_options
 @options.flags(*_FLAGS)
 @options.json_option
-def command(path: str, as_json: bool, **flags: Any) -> None:
-    """Show what a cloud, a bag, a dataset folder or a result holds.
+def command(inputs: tuple[str, ...], files_from: str | None, as_json: bool, **flags: Any) -> int:
+    """Show what a cloud, a bag, a dataset or an output holds, and a voxel size that would suit.
+
+    INPUT is a file, a folder, a quoted glob or an fsspec URL.
 
     \b
-    Example:
+    Examples:
       voxcli info scan.ply
+      voxcli info dataset/
     """
-    from voxcli.tools.info import facts_of
+    from voxcli.tools.info.facts import facts_of
 
-    show(facts_of(path, flags), as_json, _print_facts)
+    facts = facts_of(datasets.named_inputs(inputs, files_from), flags)
+    datasets.print_failures(failures := facts.get("failures", ()))
+    show(facts, as_json, _print_facts)
+    return int(any(failure["is_named"] for failure in failures))
 
 
 def _print_facts(facts: dict[str, Any]) -> None:
-    from voxcli.cli.tables import describe_trajectory, describe_voxels, print_facts, print_table
-    from voxcli.grid import format_numbers
-    from voxcli.io.crs import from_text
+    from voxcli.cli.tables import describe_trajectory, print_table
 
     lines = {"file": facts["file"], "format": facts["format"]}
+    if "groups" in facts:
+        _print_dataset(lines, facts)
+        return
     if "frames" in facts:
         _print_recording(lines, facts)
         if "points" not in facts:
             return
         lines = {"scan": facts["scan"]}
     lines.update({key: f"{facts[key]:,}" for key in ("scans", "points") if key in facts})
+    if "finite_points" in facts:
+        lines.update({} if "frames" in facts else describe_trajectory(facts))
+        lines["finite"] = f"{facts['finite_points']:,}"
+    _print_contents(lines | _describe_output(facts), facts)
     if "arrays" in facts:
-        if facts["format"] == "occupancy":
-            from voxcli.cli.occupancy import describe
+        click.echo()
+        arrays = [(name, *one.values()) for name, one in facts["arrays"].items()]
+        print_table(("array", "type", "shape"), arrays)
 
-            print_facts({**lines, "layout": facts["layout"], **describe(facts)})
-        else:
-            packed = {"packed": "the file has packed_points in place of features and voxels"}
-            lines.update({"voxels": f"{facts['voxels']:,}", **describe_voxels(facts)})
-            if facts.get("crs") and (system := from_text(facts["crs"])):
-                lines["unit"] = f"{system.unit or 'not stated'} ({system.name})"
-            print_facts(lines | packed if facts.get("packed") else lines)
-        print_table(
-            ("array", "type", "shape"), [(name, *one.values()) for name, one in facts["arrays"].items()]
-        )
-        return
-    lines.update({} if "frames" in facts else describe_trajectory(facts))
-    lines["finite"] = f"{facts['finite_points']:,}"
-    lines.update({end: format_numbers(corner) for end, corner in (facts["bounds"] or {}).items()})
-    if facts["crs"]:
+
+def _describe_output(facts: Mapping[str, Any]) -> dict[str, str]:
+    from voxcli.cli.occupancy import describe
+    from voxcli.cli.tables import describe_voxels
+    from voxcli.io.crs import from_text
+
+    if facts["format"] == "occupancy":
+        return {"layout": facts["layout"], **describe(facts)}
+    lines = {}
+    if facts["format"] == "voxels":
+        lines = {"voxels": f"{facts['voxels']:,}", **describe_voxels(facts)}
+        if facts.get("crs") and (system := from_text(facts["crs"])):
+            lines["unit"] = f"{system.unit or 'not stated'} ({system.name})"
+        if facts.get("packed"):
+            lines["packed"] = "the file has packed_points in place of features and voxels"
+    if "pixels" in facts:
+        lines["size"] = f"{_lengths(facts['pixels'])} pixels of {_lengths(facts['pixel_size'])}"
+    if facts["format"] == "octomap":
+        lines["voxel size"] = f"{facts['voxel_size']:g}"
+    if states := [f"{facts[state]:,} {state}" for state in ("occupied", "free", "unknown") if state in facts]:
+        lines["pixels" if "pixels" in facts else "voxels"] = ", ".join(states)
+    return lines
+
+
+def _lengths(lengths: Sequence[float]) -> str:
+    return " x ".join(f"{float(length):.7g}" for length in lengths)
+
+
+def _number(value: float) -> str:
+    """A large one keeps the digits that tell a survey's coordinates, or times, apart."""
+    return (
+        str(value)
+        if isinstance(value, int)
+        else f"{value:.3f}"
+        if 1e4 < abs(value) < 1e15
+        else f"{value:.7g}"
+    )
+
+
+def _print_contents(lines: dict[str, str], facts: Mapping[str, Any]) -> None:
+    """`lines`, and then the space and the fields of a file or a group of files."""
+    from voxcli.cli.tables import print_facts, print_table
+    from voxcli.grid import format_numbers
+
+    if "likely_columns" in facts:
+        lines["layout"] = f"likely --columns {facts['likely_columns']}"
+    if facts.get("bounds"):
+        lines.update({end: format_numbers(corner) for end, corner in facts["bounds"].items()})
+        lines["extent"] = _lengths(facts["extent"])
+    if facts.get("crs") and "unit" in facts:
         lines["unit"] = f"{facts['unit'] or 'not stated'} ({facts['crs']})"
+    if facts.get("spacing"):
+        lines["spacing"] = f"{facts['spacing']:.3g}, the median distance to the nearest point"
+        lines["voxel size"] = f"try --voxel-size {facts['suggested_voxel_size']:g}"
     print_facts(lines)
-    print_table(("field", "type"), facts["types"].items())
+    if facts.get("types"):
+        rows = [
+            (name, kind, *map(_number, facts["ranges"][name] or ()), "", "")[:4]
+            for name, kind in facts["types"].items()
+        ]
+        print_table(("field", "type", "min", "max"), rows, numeric=(2, 3))
+
+
+def _print_dataset(lines: dict[str, str], facts: dict[str, Any]) -> None:
+    from voxcli.cli.tables import print_facts, print_line, print_ways_to_be_alike
+
+    lines["files"] = f"{facts['files']:,}"
+    if facts["files_read"] < facts["files"]:
+        lines["files"] += f", of which {facts['files_read']:,} were read for what follows"
+    if facts.get("failed"):
+        lines["failed"] = f"{counted(facts['failed'], 'input')}, as the manifest tells"
+    if facts["failures"]:
+        lines["unreadable"] = f"{len(facts['failures']):,}"
+    if "frames" in facts:
+        _print_recording(lines, facts)
+    else:
+        print_facts(lines)
+        print_line("")
+    for group in facts["groups"][:_MOST_GROUPS]:
+        noun = "result" if group["format"] == "voxels" else f"{group['format']} file"
+        print_line(f"{counted(group['files'], noun)}, such as {group['example']}", "bold")
+        own = {
+            key: " to ".join(f"{end:,}" for end in sorted({*group[key]}))
+            for key in ("points", "voxels")
+            if key in group
+        }
+        if "voxel_sizes" in group:
+            own["voxel size"] = some_of(list(map(_lengths, group["voxel_sizes"])), 3)
+        _print_contents(own, group)
+        print_line("")
+    if (more := len(facts["groups"]) - _MOST_GROUPS) > 0:
+        print_line(f"and {counted(more, 'more group')}, which --json lists")
+    print_ways_to_be_alike(facts["to_make_alike"])
 
 
 def _print_recording(lines: dict[str, str], facts: dict[str, Any]) -> None:

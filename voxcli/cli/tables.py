@@ -10,12 +10,13 @@ import click
 from voxcli.cli.messages import printable
 from voxcli.cli.timings import print_timings
 from voxcli.options.table import CAUSES
-from voxcli.support.words import counted
+from voxcli.support.words import counted, some_of
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 _WIDER_THAN_ANY = 10_000
+_MOST_GROUPS = 8
 
 
 def console() -> Console:
@@ -60,9 +61,25 @@ def format_grid(grid: Mapping[str, Any]) -> str:
 
 
 def print_facts(facts: Mapping[str, object]) -> None:
-    width = max(map(len, facts))
+    width = max(map(len, facts), default=0)
     for name, fact in facts.items():
         click.echo(click.style(f"{name:{width}}  ", dim=True) + printable(fact))
+
+
+def print_groups(groups: Sequence[Mapping[str, Any]], ways: Sequence[str]) -> None:
+    """Files by their fields and scales, and the ways to make them alike."""
+    for group in groups[:_MOST_GROUPS]:
+        scales = "".join(f"; {kind} from 0 to {scale}" for kind, scale in group["scales"].items())
+        print_line(f"  {counted(group['files'], 'file')}, such as {group['example']}")
+        print_line(f"    {some_of(group['fields'], 20) or 'no field'}{scales}")
+    if (more := len(groups) - _MOST_GROUPS) > 0:
+        print_line(f"  and {counted(more, 'more group')}, which --json lists")
+    print_ways_to_be_alike(ways)
+
+
+def print_ways_to_be_alike(ways: Sequence[str]) -> None:
+    if ways:
+        print_line(f"To make them alike, {'; and '.join(ways)}")
 
 
 def places_of(report: Mapping[str, Any]) -> dict[str, str]:

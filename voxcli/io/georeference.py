@@ -16,10 +16,15 @@ def crs_report(cloud: Cloud) -> dict[str, Any]:
     return {"crs": cloud.crs.name if cloud.crs else None, "unit": cloud.crs.unit if cloud.crs else None}
 
 
+def is_in_degrees(cloud: Cloud, bounds: Bounds) -> bool:
+    unit = cloud.crs.unit if cloud.crs else None
+    return unit == "degree" if unit else _look_like_degrees(bounds)
+
+
 def require_size_in_its_unit(cloud: Cloud, grid: Grid, bounds: Bounds) -> None:
     """Refuses a voxel size that seems to be in metres, for a fitted grid on longitude and latitude."""
     edge, unit = min(grid.voxel_size[:2]), cloud.crs.unit if cloud.crs else None
-    if edge >= _METRIC_EDGE and (unit == "degree" if unit else _look_like_degrees(bounds)):
+    if edge >= _METRIC_EDGE and is_in_degrees(cloud, bounds):
         raise DataError(
             f"{cloud.source}: x and y {'are' if unit else 'seem to be'} in degrees, where a voxel of "
             f"{edge:g} is about {edge * _METRES_A_DEGREE / 1000:,.3g} km; reproject the cloud, or give "

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import os
 import warnings
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.errors import OutputError, install_hint
+from voxcli.errors import OutputError, VoxcliError, install_hint
 from voxcli.io.atomic import PathLike, atomic_write, discard, together
 from voxcli.warning import OutputWarning, Warnings
 
@@ -56,19 +57,60 @@ def tiles_along(pixels: int) -> int:
     return -(-pixels // TILE)
 
 
+class _QuietFile(io.FileIO):
+    """Keeps its errors from libtiff, which would print a line for each."""
+
+    def __init__(self, path: str, mode: str, errors: list[BaseException]) -> None:
+        super().__init__(path, mode)
+        self._errors = errors
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        try:
+            while rest and not self._errors:
+                rest = rest[super().write(rest) :]
+        except BaseException as error:
+            self._errors.append(error)
+        if rest:
+            self.seek(len(rest), os.SEEK_CUR)
+        return len(data)
+
+
+@contextlib.contextmanager
+def opened(path: str, mode: str = "r", **profile: Any) -> Iterator[Any]:
+    """A rasterio dataset. Python opens the file, since GDAL takes only names in UTF-8."""
+    alias, errors = f"{os.urandom(8).hex()}.tif", list[BaseException]()
+
+    def opener(name: str, mode: str = "rb") -> io.FileIO:
+        if name != alias:
+            raise FileNotFoundError(name)
+        return _QuietFile(path, mode, errors)
+
+    try:
+        with rasterio.Env(**_GDAL), warnings.catch_warnings():
+            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)  # unit pixels at 0, 0
+            with rasterio.open(alias, mode, driver="GTiff", opener=opener, **profile) as dataset:
+                yield dataset
+    finally:
+        if errors:
+            raise errors[0]
+
+
 def write_geotiff(path: PathLike, raster: Raster, tiles: Iterable[Tile], overwrite: bool) -> Warnings:
     """A tile that is not given is empty."""
-    with together(), atomic_write(path, overwrite) as file, rasterio.Env(**_GDAL), warnings.catch_warnings():
-        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)  # for unit pixels at 0, 0
-        draft, crs = Path(file.name).absolute(), _parsed(raster.crs)
+    with together(), atomic_write(path, overwrite) as file:
+        cause = None
         try:
-            _write(draft, raster, crs, tiles)
-            with rasterio.open(draft) as written:
-                whole, has_crs = _is_whole(written, os.path.getsize(draft)), bool(written.crs)
-        except rasterio.errors.RasterioError:
-            whole = False
+            _write(file.name, raster, _parsed(raster.crs), tiles)
+            with opened(file.name) as written:
+                whole, has_crs = _is_whole(written, os.path.getsize(file.name)), bool(written.crs)
+        except VoxcliError:  # from making the tiles
+            raise
+        except (rasterio.errors.RasterioError, OSError) as error:
+            whole, cause = False, getattr(error, "strerror", None)
         if not whole:
-            raise OutputError(f"{path}: could not be written whole; free some space or write to another disk")
+            fault = "could not be written whole" + f" ({cause})" * bool(cause)
+            raise OutputError(f"{path}: {fault}; free some space or write to another disk")
         for suffix in _COMPANIONS:
             discard(os.fspath(path) + suffix)
     if raster.crs and not has_crs:
@@ -79,12 +121,13 @@ def write_geotiff(path: PathLike, raster: Raster, tiles: Iterable[Tile], overwri
 
 def _parsed(crs: str | None) -> Any:
     try:
-        return crs and rasterio.crs.CRS.from_user_input(crs)
+        with rasterio.Env():  # which keeps GDAL's errors from the terminal
+            return crs and rasterio.crs.CRS.from_user_input(crs)
     except rasterio.errors.CRSError:
         return None
 
 
-def _write(path: Path, raster: Raster, crs: Any, tiles: Iterable[Tile]) -> None:
+def _write(path: str, raster: Raster, crs: Any, tiles: Iterable[Tile]) -> None:
     layout = {
         "tiled": True,
         "blockxsize": TILE,
@@ -92,10 +135,9 @@ def _write(path: Path, raster: Raster, crs: Any, tiles: Iterable[Tile]) -> None:
         "interleave": "band",
         "bigtiff": "if_safer",
     }
-    with rasterio.open(
+    with opened(
         path,
         "w",
-        driver="GTiff",
         width=raster.width,
         height=raster.height,
         count=len(raster.bands),

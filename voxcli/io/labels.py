@@ -32,6 +32,9 @@ class LabelFile(NamedTuple):
         labels = _read_range(self, start, start + count)[0]
         return labels if len(labels) == count else np.resize(labels, count)
 
+    def whole(self) -> NDArray[Any]:
+        return self.read(0, _read_range(self, 0, 0)[1])
+
     def check_count(self, points: int) -> None:
         if (count := _read_range(self, 0, 0)[1]) != points:
             raise DataError(

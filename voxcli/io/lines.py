@@ -30,6 +30,7 @@ _BLOCK_CHARACTERS = 1 << 18  # parsing a block takes up to 50 times its size in 
 _MAX_LINE = 1 << 20
 _BLANK = " \t\x1a\0"
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "none", "-nan(ind)", "1.#qnan", "-1.#ind"})
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _LONG_INTEGER = re.compile(r"[+-]?\d{16,40}")
 # Older NumPy releases read 0.5 into an integer column as 0, and wrap values that are too large.
 _LOADTXT_TRUNCATES = np.lib.NumpyVersion(np.__version__) < "2.3.0"
@@ -158,6 +159,30 @@ def to_float(cell: str) -> float:
     raise ValueError(f"it has no plain number in {cell!r}")
 
 
+def is_number(cell: str) -> bool:
+    if is_missing(cell):
+        return False
+    try:
+        to_float(cell.replace(",", "."))
+    except ValueError:
+        return False
+    return True
+
+
+def has_decimal_comma(sample: list[list[str]], separator: str | None) -> bool:
+    numbers = [cell for cells in sample for cell in cells if "," in cell or "." in cell]
+    commas = [cell for cell in numbers if "," in cell and is_number(cell)]
+    if not commas:
+        return False
+    dotted = next((cell for cell in numbers if "." in cell and is_number(cell)), None)
+    if dotted or (separator != ";" and all(map(_GROUPED.fullmatch, commas))):
+        raise DataError(
+            f"the comma in {commas[0]!r} may mark decimals or thousands; save it with decimal points "
+            "and no thousands separator"
+        )
+    return True
+
+
 def _to_integer(cell: str) -> int:
     if "_" in cell or (value := int(cell)) < 0:  # older NumPy also wraps a negative into uint64
         raise ValueError(cell)
@@ -177,11 +202,14 @@ class Rows:
     # If given, the parser records here each float column that held an integer beyond `EXACT`, and whether any
     # such integer was rounded.
     long_integers: dict[str, bool] | None = None
+    wraps: bool = False  # a record may run over several lines
 
     def blocks(self, lines: Lines, count: int | None, rows: int | None) -> Iterator[NDArray[Any]]:
         """The next `count` records, or all that are left, in at least one block."""
         found = 0
         while block := lines.take(rows if count is None else min(rows or count, count - found)):
+            if self.wraps:
+                block = unwrapped(block, len(self.types), lambda: lines.take(1))
             if not any(map(str.strip, block)):
                 continue
             try:
@@ -319,7 +347,34 @@ class _CutShort(Exception):
         self.position, self.complete = position, complete
 
 
-def widened(names: Sequence[str], types: Sequence[Any], sample: Sequence[str]) -> list[Any]:
+def unwrapped(lines: list[str], width: int, more: Callable[[], list[str]] = list) -> list[str]:
+    """With each record of `width` cells on its first line, and its others blank to keep the lines' numbers.
+
+    `more` gives the next line, if the last record needs it.
+    """
+    lines, first, cells = list(lines), 0, 0
+    for place, line in enumerate(lines):
+        if cells:
+            lines[first], lines[place] = f"{lines[first]} {line}", ""
+        else:
+            first = place
+        cells += len(line.split())
+        if cells >= width:
+            cells = 0
+        elif cells and place + 1 == len(lines):
+            lines += more()
+    return lines
+
+
+def declared_rows(names: Sequence[str], types: Sequence[Any], sample: Sequence[str]) -> Rows:
+    """The parser for lines like those of `sample`, whose header declares these columns."""
+    has_commas = any("," in line for line in sample)
+    decimal_comma = has_commas and has_decimal_comma([line.split() for line in sample], None)
+    sample = [line.replace(",", ".") for line in sample] if decimal_comma else sample
+    return Rows(names, _widened(names, types, sample), decimal_comma=decimal_comma)
+
+
+def _widened(names: Sequence[str], types: Sequence[Any], sample: Sequence[str]) -> list[Any]:
     """`types`, with float64 coordinates if the text has digits that the declared float32 would lose.
 
     Exporters declare `float` out of habit and then print UTM coordinates to the millimetre.

@@ -16,6 +16,8 @@ from voxcli.support.meanings import COLOUR, NORMAL
 
 MAX_FIELDS = 4096
 
+Fields = Mapping[str, NDArray[Any]]
+
 POINT_ARRAYS = ("points", "xyz", "positions", "pos", "coord", "coords", "vertices")
 _TRIPLES = {
     **dict.fromkeys(POINT_ARRAYS, XYZ),
@@ -63,7 +65,7 @@ def column_names(columns: int | Sequence[str] | None, width: int) -> tuple[str, 
     return default_names(width) if columns is None or isinstance(columns, int) else field_names(columns)
 
 
-def record_fields(records: NDArray[Any], names: Sequence[str]) -> Mapping[str, NDArray[Any]]:
+def record_fields(records: NDArray[Any], names: Sequence[str]) -> Fields:
     """A structured array's columns under `names`, in native byte order and without a copy where possible."""
     stored = records.dtype.names or ()
     first = records.dtype[0]

@@ -53,6 +53,9 @@ def read_header(file: IO[bytes]) -> NpyHeader:
             np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
         )
         header = NpyHeader(*read(file, max_header_size=64 * MAX_FIELDS))
+        # Version 3 is version 2 in UTF-8, and NumPy has no public reader of its header.
+        if version == (3, 0) and header.dtype.names:
+            header.dtype.names = tuple(name.encode("latin-1").decode() for name in header.dtype.names)
     except (ValueError, TypeError, SyntaxError, tokenize.TokenError) as error:
         raise DataError(f"is not a NumPy array, or is truncated ({str(error)[:80]}); save it again") from None
     if header.dtype.hasobject or not header.dtype.itemsize or min(header.shape, default=0) < 0:
@@ -88,14 +91,14 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
 def _table_names(shape: tuple[int, ...], dtype: np.dtype[Any], reading: Reading) -> tuple[str, ...]:
     if len(shape) not in (2, 3) or dtype.kind not in "fiu":
         raise DataError(f"holds shape {list(shape)} of {dtype}; save an [N, >=3] array of numbers")
-    if reading.columns is None and len(shape) == 2 and 3 <= shape[0] <= 16 and shape[1] > 512:
+    if reading.table_names is None and len(shape) == 2 and 3 <= shape[0] <= 16 and shape[1] > 512:
         raise DataError(f"holds shape {list(shape)}, with points as columns; transpose it, or give --columns")
     return _names(reading, shape[-1])
 
 
 def _names(reading: Reading, width: int) -> tuple[str, ...]:
     fits = len(reading.table_columns or ()) == width
-    return column_names(reading.columns or (reading.table_columns if fits else None), width)
+    return column_names(reading.table_names or (reading.table_columns if fits else None), width)
 
 
 def array_cloud(array: NDArray[Any], reading: Reading, checked: bool = False) -> Cloud:

@@ -12,7 +12,7 @@ from typing import IO
 from voxcli.io.atomic import writing
 from voxcli.io.formats import input_format
 from voxcli.io.reading import Reading
-from voxcli.io.source import standard_input, unreadable
+from voxcli.io.source import named_temporary_file, standard_input, unreadable
 
 
 @contextlib.contextmanager
@@ -24,13 +24,16 @@ def copied(pipes: Sequence[str], reading: Reading, folder: str | None) -> Iterat
             # The libraries behind the formats that do not stream open a file by its name.
             entry = input_format(path, reading.format)
             is_opened_by_name = entry.reader == "e57" or not entry.streams
-            make = tempfile.NamedTemporaryFile if is_opened_by_name else tempfile.TemporaryFile
             try:
                 pipe = standard_input() if path == "-" else stack.enter_context(open(path, "rb"))
             except OSError as error:
                 raise unreadable(path, error) from error
             with writing(f"a copy of the piped input in {folder or tempfile.gettempdir()}"):
-                copy = copies[path] = make(prefix=".voxcli-", dir=folder)
+                copy = copies[path] = (
+                    named_temporary_file(stack, folder)
+                    if is_opened_by_name
+                    else tempfile.TemporaryFile(prefix=".voxcli-", dir=folder)  # noqa: SIM115
+                )
                 stack.callback(discard, copy)
                 shutil.copyfileobj(pipe, copy)
                 copy.flush()

@@ -61,6 +61,13 @@ def _digits(values: NDArray[Any]) -> list[str]:
     return (values.astype(np.float64) if values.dtype == np.float16 else values).astype(str).tolist()
 
 
+class _Escaped(str):
+    """A name in an `.npy` header, which is a Python literal in Latin-1. Readers undo the escapes."""
+
+    def __repr__(self) -> str:
+        return ascii(str(self))
+
+
 def write_npy(file: BinaryIO, count: int, chunks: Chunks) -> Warnings:
     """A plain table if all fields are floats of one type, and records with named fields otherwise."""
     empty = first(chunks)
@@ -68,11 +75,13 @@ def write_npy(file: BinaryIO, count: int, chunks: Chunks) -> Warnings:
     records = record_type({name: empty[name] for name in names})
     plain = all(records[name] == records["x"] and records[name].kind == "f" for name in names)
     dtype, shape = (records["x"], (count, len(names))) if plain else (records, (count,))
-    header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
-    if not plain:  # escape non-ASCII field names, which the header cannot hold
-        header["descr"] = [
-            (name.encode("ascii", "backslashreplace").decode(), dtype[name].str) for name in names
-        ]
+    header: dict[str, Any] = {
+        "descr": np.lib.format.dtype_to_descr(dtype),
+        "fortran_order": False,
+        "shape": shape,
+    }
+    if not plain:
+        header["descr"] = [(_Escaped(name), dtype[name].str) for name in names]
     np.lib.format.write_array_header_2_0(file, header)
     for chunk in chunks():
         write_records(file, {name: chunk[name] for name in names})

@@ -8,9 +8,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO, Any, TypeVar
 
-from voxcli.cloud import XYZ, Cloud
-from voxcli.errors import DataError, UsageError
+from voxcli.cloud import Cloud
+from voxcli.errors import DataError
 from voxcli.io.atomic import PathLike
+from voxcli.io.columns import SKIP, layout_of
 from voxcli.io.formats import Format, input_format
 from voxcli.io.names import MAX_FIELDS
 from voxcli.io.source import CannotStream, Source, open_source, unreadable
@@ -20,6 +21,8 @@ from voxcli.support.copies import with_members
 # The bytes that every memory budget sets aside for a reader, such as for a block of text or the LAZ decoder.
 READER_RESERVE = 12 << 20
 
+_SKIPPED = "_ (column {})"
+
 Answer = TypeVar("Answer")
 
 
@@ -28,7 +31,7 @@ class Reading:
     """How the inputs are to be read."""
 
     format: str | None = None
-    columns: int | tuple[str, ...] | None = None
+    columns: int | tuple[str, ...] | None = None  # as the user gave them
     # A preset's or config's layout for `.bin` files. Unlike `columns`, it is checked against the data.
     expected_columns: tuple[str, ...] | None = None
     table_columns: tuple[str, ...] | None = None  # a config's layout for an .npy table of that width
@@ -42,13 +45,19 @@ class Reading:
     def copy_of(self, path: str) -> IO[bytes] | None:
         return self.copies.get(path) if self.copies else None
 
+    @property
+    def table_names(self) -> int | tuple[str, ...] | None:
+        """`columns` for a format that has its own types. Those to skip have names until they are read."""
+        if not isinstance(self.columns, tuple):
+            return self.columns
+        if len(self.columns) == 1:  # a dataset's layout
+            return None
+        names = layout_of(self.columns).names
+        return tuple(_SKIPPED.format(n + 1) if name == SKIP else name for n, name in enumerate(names))
+
     def __post_init__(self) -> None:
         if isinstance(self.columns, tuple):
-            names = [name.lower() for name in self.columns]
-            if not set(XYZ) <= set(names) or len(set(names)) < len(names) or "" in names:
-                raise UsageError(
-                    f"the columns cannot be {','.join(self.columns)}; name x, y, z and the rest once each"
-                )
+            layout_of(self.columns)
         elif self.columns is not None:
             object.__setattr__(self, "columns", whole(3, MAX_FIELDS).checked("columns", self.columns))
 
@@ -66,7 +75,18 @@ def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[
             raise CannotStream(f"{entry.name} files cannot be streamed", "convert it to PLY or LAS first")
         for chunk in entry.reading_module().chunks(source, reading, rows):
             notices = tuple(warning.about(name) for warning in chunk.notices)
+            if entry.takes_columns and entry.reader != "bin" and isinstance(reading.columns, tuple):
+                chunk = _without_skipped(chunk, len(reading.columns))
             yield with_members(chunk, source=name, format=entry.name, notices=notices)
+
+
+def _without_skipped(chunk: Cloud, width: int) -> Cloud:
+    skipped = {_SKIPPED.format(number + 1) for number in range(width)}
+    if skipped.isdisjoint(chunk.names):
+        return chunk
+    features = chunk.default_features and tuple(one for one in chunk.default_features if one not in skipped)
+    fields = {name: values for name, values in chunk.fields.items() if name not in skipped}
+    return with_members(chunk, fields=fields, default_features=features)
 
 
 def _ask(path: str, reading: Reading, entry: Format, question: Callable[[Source, Reading], Answer]) -> Answer:
@@ -107,9 +127,7 @@ def _errors_naming(path: str) -> Iterator[str]:
     name = "standard input" if path == "-" else path
     try:
         yield name
-    except CannotStream as error:
-        raise CannotStream(f"{name}: {error.args[0]}", error.args[1]) from error
     except DataError as error:
-        raise DataError(f"{name}: {error}") from error
+        raise type(error)(f"{name}: {error.args[0]}", *error.args[1:]) from error
     except OSError as error:
         raise unreadable(path, error) from error

@@ -43,6 +43,7 @@ _SIGNATURES: tuple[tuple[tuple[bytes, ...], str, str, tuple[str, ...]], ...] = (
     ((b"arrow1\0",), "a Feather file", "rename it or give --format feather", ("arrow",)),
     ((b"par1\x15",), "a Parquet file", "rename it or give --format parquet", ("arrow",)),
     ((b"ccb2",), "a CloudCompare project", "export it as PLY or LAS", ()),
+    ((b"\x9c\xad" * 4,), "NCLT's log of packets", "read the scans in velodyne_sync instead", ()),
 )
 
 
@@ -51,6 +52,17 @@ class CannotStream(DataError):
 
     def __str__(self) -> str:
         return "; ".join(self.args)
+
+
+class OtherLayout(DataError):
+    """A `.bin` is not what was assumed. Its arguments are the message, and the likely columns or None."""
+
+    @property
+    def columns(self) -> int | tuple[str, ...] | None:
+        return self.args[1]
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class Source(NamedTuple):
@@ -74,6 +86,14 @@ def standard_input() -> IO[bytes]:
     return sys.stdin.buffer
 
 
+def named_temporary_file(cleanup: contextlib.ExitStack, parent: str | None = None) -> IO[bytes]:
+    """One that can be opened again by its name, which on Windows `tempfile`'s own cannot."""
+    import tempfile
+
+    folder = tempfile.TemporaryDirectory(prefix=".voxcli-", dir=parent, ignore_cleanup_errors=True)
+    return cleanup.enter_context(open(os.path.join(cleanup.enter_context(folder), "copy"), "w+b"))
+
+
 @contextlib.contextmanager
 def open_source(path: str, reader: str, copy: IO[bytes] | None = None) -> Iterator[Source]:
     """Open an input as a seekable `Source`. `copy` is read instead of a pipe that was already drained."""
@@ -81,10 +101,9 @@ def open_source(path: str, reader: str, copy: IO[bytes] | None = None) -> Iterat
         file: IO[bytes] = copy or (standard_input() if path == "-" else stack.enter_context(open(path, "rb")))
         if copy is None and (path == "-" or not stat.S_ISREG(os.fstat(file.fileno()).st_mode)):
             import shutil
-            import tempfile
 
             # Every reader checks a header against the file's size, which a pipe does not have.
-            pipe, file = file, stack.enter_context(tempfile.NamedTemporaryFile(prefix="voxcli-"))
+            pipe, file = file, named_temporary_file(stack)
             shutil.copyfileobj(pipe, file)
         size = file.seek(0, os.SEEK_END)
         if not size:

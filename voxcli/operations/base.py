@@ -14,6 +14,7 @@ from voxcli.steps.base import Chunk
 from voxcli.warning import Warnings
 
 if TYPE_CHECKING:
+    from voxcli.operations.schema import Schema
     from voxcli.streaming.storage import Storage
 
 Result = TypeVar("Result")
@@ -41,6 +42,10 @@ class Outcome(ABC, Generic[Result]):
     @abstractmethod
     def facts(self) -> Report:
         """The operation's own part of the report."""
+
+    def schema(self, output: str) -> Schema | None:
+        """Of the file `output`. None if it has no features or fields."""
+        return None
 
 
 class Operation(ABC, Generic[Result]):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from voxcli import backends
 from voxcli.errors import DataError
@@ -24,11 +24,15 @@ from voxcli.support.copies import with_members
 from voxcli.support.timing import Progress, Timer
 from voxcli.warning import UsageWarning, Warnings
 
+if TYPE_CHECKING:
+    from voxcli.operations.schema import Schema
+
 
 class Finished(NamedTuple):
     report: Report
     result: Any = None  # only if it was asked for, and there is room for it
     chunks: Sequence[Chunk] = ()
+    schema: Schema | None = None  # of the output, if it was asked for
 
 
 def compute(operation: Operation[Result], job: Job) -> tuple[Result, Outcome[Result]]:
@@ -57,6 +61,7 @@ def run(
     progress: Progress | None = None,
     kept: Kept | None = None,
     with_result: bool = False,
+    with_schema: bool = False,
 ) -> Finished:
     """In memory or streamed, as the memory allows. With no `output`, nothing is written."""
     if output is not None:
@@ -87,7 +92,9 @@ def run(
     if operation.streams:
         storage = outcome.storage
         report.update(streamed=storage is not None, spilled_bytes=storage.spill.written if storage else 0)
-    return Finished(report, result, outcome.chunks)
+    return Finished(
+        report, result, outcome.chunks, outcome.schema(output) if output and with_schema else None
+    )
 
 
 @contextlib.contextmanager

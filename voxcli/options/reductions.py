@@ -85,7 +85,7 @@ class Statistics(NamedTuple):
         return {place for place, field in enumerate(self.fields) if field not in others}
 
     def names(self, own_fields: Sequence[str]) -> tuple[str, ...]:
-        """The names of the features. `own_fields` are `fields` as the cloud spells them."""
+        """The names of the features. `own_fields` are `fields` as the result is to spell them."""
         return tuple(
             one.word if one.field is None else f"{own_fields[self.column_of(one)]}_{one.word}"
             for one in self.items

@@ -227,7 +227,13 @@ GROUPS = {
     "Reading": _taken_by(
         _EVERYONE,
         Option("format", TEXT, "NAME", "The format of a pipe (-) or an odd suffix.", part="reading"),
-        Option("columns", values.COLUMNS, "N|NAME,...", "Layout of a file with no header.", part="reading"),
+        Option(
+            "columns",
+            values.COLUMNS,
+            "LAYOUT",
+            "Of a file with no header: a count, names as in x,y,z,ring:u2,_:2, or a dataset such as nclt.",
+            part="reading",
+        ),
     ),
     "Running": _taken_by(
         OPERATIONS,

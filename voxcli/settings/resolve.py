@@ -10,6 +10,7 @@ from typing import Any
 from voxcli.cloud import default_names
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import Grid
+from voxcli.io.columns import layout_of
 from voxcli.io.reading import Reading
 from voxcli.options.table import DOWNSAMPLE, OPTIONS, READ, VOXELIZE, is_stated, taken_by
 from voxcli.request import FIELDS, Request
@@ -197,7 +198,7 @@ def _used_features(layout: Defaults, reading: Reading) -> tuple[str, ...] | None
         raise DataError(
             f"{layout.source}: its point layout is not stated plainly; give --columns and --features"
         )
-    names = default_names(columns) if isinstance(columns, int) else columns
+    names = default_names(columns) if isinstance(columns, int) else layout_of(tuple(columns)).fields
     if not all(isinstance(position, int) and 0 <= position < len(names) for position in used):
         raise DataError(
             f"{layout.source}: uses more columns than the {len(names)} there are; give --features"

@@ -9,7 +9,8 @@ from voxcli.errors import DataError
 from voxcli.io.formats import BAG_SUFFIXES, FORMATS
 
 _CLOUD_SUFFIXES = (*(f".{name}" for name in FORMATS if name != "txt"), *BAG_SUFFIXES)
-_BY_PRODUCTS = ("_lidarseg.bin", ".label", "manifest.jsonl", ".point_to_voxel.npy", ".source_rows.npy")
+SIDE_FILES = ("_lidarseg.bin", ".label", ".point_to_voxel.npy", ".source_rows.npy")  # a value for each point
+_BY_PRODUCTS = (*SIDE_FILES, "manifest.jsonl")
 
 
 def files_in(folder: str, below: bool = False, without: str | None = None) -> Iterator[str]:

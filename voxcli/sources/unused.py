@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from voxcli.io.formats import FORMATS, suffix_of
+from voxcli.io.columns import layout_of
+from voxcli.io.formats import FORMATS, Format, suffix_of
 from voxcli.settings.unused import not_used
 from voxcli.settings.values import Settings
 from voxcli.sources.scans import Scan
@@ -31,12 +32,20 @@ def input_warnings(
         yield not_used("clock", "times matter only to --poses and to windows")
     if "format" in stated and not any(suffix_of(scan.path) or not scan.reader for scan in files):
         yield not_used("format", "no input is the file of one cloud")
-    if "columns" in stated and not any(_takes_columns(scan, settings.reading.format) for scan in files):
-        yield not_used("columns", "it names the columns of .bin, text, NumPy and Arrow files only")
+    if "columns" in stated:
+        formats, columns = (
+            {_format_of(scan, settings.reading.format) for scan in files},
+            settings.reading.columns,
+        )
+        if not any(entry and entry.takes_columns for entry in formats):
+            yield not_used("columns", "it names the columns of .bin, text, NumPy and Arrow files only")
+        elif FORMATS["bin"] not in formats and isinstance(columns, tuple) and layout_of(columns).is_typed:
+            cause = "the types of --columns are not used: only a .bin lacks its own"
+            yield UsageWarning("unused-options", cause, "give only names")
     if (voting := sorted(stated & {"ignore_label", "mixed_labels"})) and not any(labelled):
         yield from (not_used(name, "the points have no labels", "give --labels") for name in voting)
 
 
-def _takes_columns(scan: Scan, asked_format: str | None) -> bool:
+def _format_of(scan: Scan, asked_format: str | None) -> Format | None:
     name = asked_format.lower().rpartition(".")[2] if asked_format else suffix_of(scan.path)
-    return name in FORMATS and FORMATS[name].takes_columns
+    return FORMATS.get(name)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from voxcli.errors import UsageError
 from voxcli.support.casting import holds
+from voxcli.support.extents import sample
 from voxcli.view.classes import ClassScheme, fitting
-from voxcli.view.framing import sample
 from voxcli.voxels import Voxels
 
 Pixels = NDArray[np.uint8]

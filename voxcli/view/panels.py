@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw
 
+from voxcli.support.extents import Box, span
 from voxcli.view.canvas import (
     BRIGHT,
     CENTRE,
@@ -21,7 +22,7 @@ from voxcli.view.canvas import (
     shortened,
     text_width,
 )
-from voxcli.view.framing import Box, format_tick, span, ticks
+from voxcli.view.framing import format_tick, ticks
 from voxcli.view.objects import COLOURS, caption_of, lines_of
 from voxcli.view.overlay import FATES
 from voxcli.view.raster import OBLIQUE, TOP, Camera, draw_cubes, draw_points

@@ -21,7 +21,7 @@ def write_preview(
 ) -> None:
     """Draws the result, and adds that stage to its report."""
 
-    (report, result, chunks), limit = finished, settings.memory_limit
+    report, result, chunks, limit = finished.report, finished.result, finished.chunks, settings.memory_limit
     needed = (
         _DRAWING_BYTES + _BYTES_A_CUBE * min(report["voxels"], MAX_CUBES) + _BYTES_A_VOXEL * report["voxels"]
     )

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from voxcli.support.extents import Box
 from voxcli.view.colours import Pixels
-from voxcli.view.framing import Box, corners
+from voxcli.view.framing import corners
 
 Floats = NDArray[Any]
 

@@ -15,9 +15,10 @@ from voxcli.errors import UsageError
 from voxcli.grid import format_numbers
 from voxcli.operations.voxelize.objects import Object
 from voxcli.steps.base import Chunk
+from voxcli.support.extents import Box, sample, without_strays
 from voxcli.view.classes import ClassScheme, after_map
 from voxcli.view.colours import Colouring, choose, colourings
-from voxcli.view.framing import Box, close_up, sample, widened, without_strays
+from voxcli.view.framing import close_up, widened
 from voxcli.view.overlay import FATES, MAX_POINTS, Overlay, overlay, sensor_path
 from voxcli.view.space import Space
 from voxcli.view.tiling import Tiling, bounds

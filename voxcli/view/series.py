@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from voxcli.support.extents import span
 from voxcli.view.colours import Colouring
-from voxcli.view.framing import span
 from voxcli.view.scene import Scene
 
 # A frame is odd if it has this many times more, or fewer, voxels than the median.

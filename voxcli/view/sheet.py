@@ -10,9 +10,10 @@ import numpy as np
 
 from voxcli.errors import DataError
 from voxcli.io.atomic import atomic_write
+from voxcli.support.extents import span
 from voxcli.view.canvas import ALERT, BRIGHT, DIM, LEGEND_WIDTH, PANEL, Canvas, legend_height, shortened
 from voxcli.view.folders import count_voxels, stored_scene
-from voxcli.view.framing import span, union
+from voxcli.view.framing import union
 from voxcli.view.panels import ZOOM, render
 from voxcli.view.raster import TOP, Camera
 from voxcli.view.scene import Look, Scene

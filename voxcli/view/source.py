@@ -32,18 +32,15 @@ from voxcli.sources.sample import Sample
 from voxcli.sources.samples import find_sample
 from voxcli.steps.applying import apply_steps
 from voxcli.steps.base import Chunk
+from voxcli.support.extents import sample as evenly
+from voxcli.support.spacing import SIZING_POINTS, suited_size
 from voxcli.support.timing import UNTIMED
 from voxcli.view.classes import suggested_by
 from voxcli.view.folders import find_results, stored_scene
-from voxcli.view.framing import round_numbers, span, widened, without_strays
-from voxcli.view.framing import sample as evenly
+from voxcli.view.framing import widened
 from voxcli.view.scene import Look, Scene, make_scene
 from voxcli.view.tiling import bounds
 from voxcli.warning import VoxcliWarning
-
-# About how many cells a chosen voxel size puts along the cloud's longest side.
-_FEWEST_CELLS, _MOST_CELLS = 25, 1000
-_SAMPLE = 500_000
 
 
 def is_stored(path: str, flags: Mapping[str, Any]) -> bool:
@@ -133,21 +130,13 @@ class CloudViewer:
 
 
 def _voxel_size_for(chunks: Sequence[Chunk], request: Request) -> float:
-    """The smallest round size at which voxels average two points, so that surfaces look closed."""
-    sampled = [one.take(evenly(np.arange(len(one.cloud)), _SAMPLE // len(chunks) + 1)) for one in chunks]
+    sampled = [
+        one.take(evenly(np.arange(len(one.cloud)), SIZING_POINTS // len(chunks) + 1)) for one in chunks
+    ]
     xyz = apply_steps(sampled, request).cloud.table(XYZ, np.float64)
     usable, largest = np.isfinite(xyz).all(axis=1), np.inf
     if request.grid.range is not None:
         low, high = np.reshape(request.grid.range, (2, 3))
         usable &= ((xyz >= low) & (xyz < high)).all(axis=1)
         largest = (high - low).min()
-    xyz = xyz[usable]
-    bulk = without_strays(xyz)[0] if len(xyz) else np.zeros((2, 3))
-    if not span(bulk):
-        return min(1.0, largest)
-    for size in round_numbers(span(bulk) / _MOST_CELLS):
-        x, y, z = np.clip((xyz - bulk[0]) / size, 0, _MOST_CELLS).astype(np.int32).T
-        voxels = 1 + np.count_nonzero(np.diff(np.sort(x << 20 | y << 10 | z)))
-        if 2 * voxels <= len(xyz) or span(bulk) / size < 2 * _FEWEST_CELLS:
-            break
-    return min(size, largest)
+    return min(suited_size(xyz[usable]), largest)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from voxcli.view.framing import EDGES, Box, corners
+from voxcli.support.extents import Box
+from voxcli.view.framing import EDGES, corners
 from voxcli.voxels import Record, centres
 
 Floats = NDArray[np.float64]

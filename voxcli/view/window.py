@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from voxcli.errors import BackendError
+from voxcli.support.extents import span
 from voxcli.support.open3d import import_open3d
-from voxcli.view.framing import EDGES, corners, span
+from voxcli.view.framing import EDGES, corners
 from voxcli.view.mesh import triangles
 from voxcli.view.overlay import FATES
 from voxcli.view.raster import OBLIQUE, Camera

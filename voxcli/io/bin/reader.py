@@ -1,96 +1,88 @@
-"""Headerless rows of little-endian float32, as KITTI, nuScenes and Waymo converters write them."""
+"""Records with no header. Unless `--columns` says otherwise, rows of float32, as KITTI's and nuScenes'."""
 
 from __future__ import annotations
 
 import functools
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud, Columns
 from voxcli.errors import DataError
-from voxcli.io.bin.layout import WINDOW, better_width, holds_float32
-from voxcli.io.names import column_names
-from voxcli.io.packed_grids import BYTES, NO_POINTS, holds_bits, is_semantickitti
+from voxcli.io.bin.checking import check_layout
+from voxcli.io.bin.records import record_type
+from voxcli.io.columns import RecordLayout, layout_of
+from voxcli.io.names import Fields, column_names, field_names, native, record_fields
 from voxcli.io.reading import Reading
-from voxcli.io.source import Source, read_records
+from voxcli.io.source import Source, read_records, require_room
 from voxcli.support.file_cache import FileCache
 
 _KITTI = (*XYZ, "intensity")
 _NUSCENES = (*_KITTI, "ring")
-_WINDOWS = 4
 _CHECKED_FOLDERS = FileCache[None](4096)
-_TEXT = bytes(range(32, 127)) + b"\t\r\n"
 
 
-def _names(source: Source, reading: Reading) -> tuple[str, ...]:
+def _layout(source: Source, reading: Reading) -> RecordLayout:
     nuscenes = f".{reading.format or source.name}".lower().endswith(".pcd.bin")
     columns = reading.columns or reading.expected_columns or (_NUSCENES if nuscenes else _KITTI)
     if isinstance(columns, int):
-        return _NUSCENES if nuscenes and columns == 5 else column_names(None, columns)
-    return _checked_names(tuple(columns))
+        columns = _NUSCENES if nuscenes and columns == 5 else column_names(None, columns)
+    return layout_of(tuple(columns), source.name)
 
 
-@functools.lru_cache(maxsize=16)  # every scan of a dataset has the same
-def _checked_names(columns: tuple[str, ...]) -> tuple[str, ...]:
-    return column_names(columns, len(columns))
+@functools.lru_cache(maxsize=16)
+def _names(layout: RecordLayout) -> tuple[str, ...]:
+    return field_names(layout.fields)
 
 
 def count(source: Source, reading: Reading) -> int:
-    return source.size // (4 * len(_names(source, reading)))
+    return source.size // record_type(_layout(source, reading)).itemsize
 
 
 def widths(source: Source, reading: Reading) -> list[int]:
-    return [4] * len(_names(source, reading))
+    layout = _layout(source, reading)
+    return [dtype.itemsize for dtype in layout.types] + [8] * (3 if layout.steps else 0)
 
 
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
-    names = _names(source, reading)
-    width = len(names)
+    layout = _layout(source, reading)
+    names, dtype = _names(layout), record_type(layout)
     if reading.columns is None:
-        whose = " of the preset or config" if reading.expected_columns else ""
+        check = functools.partial(check_layout, source, len(names), bool(reading.expected_columns))
         if reading.checks_every_bin:
-            _check_layout(source, width, whose)
+            check()
         else:
             folder = os.path.dirname(source.name)
-            _CHECKED_FOLDERS.get(
-                (folder, width), lambda: _check_layout(source, width, whose), lambda _: [folder]
-            )
-    points, spare = divmod(source.size, 4 * width)
+            _CHECKED_FOLDERS.get((folder, len(names)), check, lambda _: [folder])
+    points, spare = divmod(source.size, dtype.itemsize)
     if spare:
+        row = f"{dtype.itemsize} bytes" if layout.is_typed else f"{len(layout.names)} float32"
         raise DataError(
-            f"{source.size:,} bytes are {points:,} rows of {width} float32 and {spare} bytes of row "
-            f"{points + 1:,}: it is truncated or has another layout; copy it again, or give --columns"
+            f"{source.size:,} bytes are {points:,} rows of {row} and {spare} bytes of row {points + 1:,}: it "
+            "is truncated or has another layout; copy it again, or describe its rows with --columns"
         )
-    for table in read_records(source, 0, np.dtype(("<f4", (width,))), points, rows):
-        yield Cloud(Columns(table, names))
+    if layout.is_planar:
+        yield from (Cloud(Columns(table, names)) for table in _planes(source, dtype, points, rows))
+        return
+    for records in read_records(source, 0, dtype, points, rows):
+        fields = record_fields(records, names) if dtype.names else Columns(native(records), names)
+        yield Cloud(fields if layout.steps is None else _in_metres(fields, *layout.steps))
 
 
-def _check_layout(source: Source, width: int, whose: str) -> None:
-    if len(source.head) >= 64 and not source.head.translate(None, _TEXT):
-        raise DataError("holds text, not float32 rows; give --format txt")
-    if source.size == BYTES[".bin"] and (
-        holds_bits(source.read_at(0, source.size)) or is_semantickitti(source.name)
-    ):
-        raise DataError(
-            f"holds a SemanticKITTI occupancy grid, {NO_POINTS} (--columns {width} skips this check)"
-        )
-    values = source.size // 4
-    windows = max(1, min(_WINDOWS, values // WINDOW))
-    length = min(values, 2 * WINDOW) if windows == 1 else WINDOW
-    starts = [
-        (values - length) * (2 * number + 1) // (2 * windows) // width * width for number in range(windows)
+def _planes(source: Source, row: np.dtype[Any], points: int, rows: int | None) -> Iterator[NDArray[Any]]:
+    """As tables with a row for each point."""
+    planes = [
+        read_records(source, number * points * row.base.itemsize, row.base, points, rows)
+        for number in range(row.shape[0])
     ]
-    sample = np.frombuffer(b"".join(source.read_at(4 * start, 4 * length) for start in starts), "<f4")
-    sample = sample.reshape(windows, length)
-    if better := better_width(sample, width, values):
-        raise DataError(
-            f"looks like rows of {better} float32 columns, not the {width}{whose or ' assumed'}; give "
-            f"--columns {better} or their names (--columns {width} skips this check)"
-        )
-    if not holds_float32(sample, width):
-        raise DataError(
-            f"does not look like rows of {width} float32 (it may be float64); save it as float32 "
-            f"or .npy, or give --columns {width} to skip this check"
-        )
+    require_room(2 * min(rows or points, points) * row.itemsize)
+    for columns in zip(*planes, strict=True):
+        yield native(np.stack(columns, 1))
+
+
+def _in_metres(fields: Fields, zero: int, steps_a_metre: int) -> Fields:
+    """Dividing gives the nearest double to each decimal, so a point on a cell's border stays on it."""
+    return {**fields, **{axis: (fields[axis] - np.float64(zero)) / steps_a_metre for axis in XYZ}}

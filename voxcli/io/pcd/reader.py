@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import UNKNOWN_SENSOR, Cloud, Sensors
 from voxcli.errors import DataError
-from voxcli.io.lines import Rows, header_lines, open_lines, to_float, widened
+from voxcli.io.lines import declared_rows, header_lines, open_lines, to_float
 from voxcli.io.names import MAX_FIELDS, field_names, record_fields, too_many_fields
 from voxcli.io.reading import Reading
 from voxcli.io.source import CannotStream, Source, overlong, read_records, require_room, truncated
@@ -172,15 +172,16 @@ def _ascii(source: Source, header: PcdHeader, names: tuple[str, ...], rows: int 
             for _ in range(field.repeats)
         ]
         labels = [name for name, _ in columns]
-        types = widened(labels, [dtype for _, dtype in columns], sample)
+        parser = declared_rows(labels, [dtype for _, dtype in columns], sample)
         floats = [
             n for n, (name, dtype) in enumerate(columns) if dtype == "f4" and _packed_colour(name, dtype)
         ]
-        parser = Rows(
-            labels, [np.dtype(np.uint32) if n in floats else dtype for n, dtype in enumerate(types)]
-        )
         if floats:
-            parser = dataclasses.replace(parser, rewrite=lambda line: _colour_as_bits(line, floats))
+            parser = dataclasses.replace(
+                parser,
+                types=[np.dtype(np.uint32) if n in floats else dtype for n, dtype in enumerate(parser.types)],
+                rewrite=lambda line: _colour_as_bits(line, floats),
+            )
         for records in parser.blocks(lines, header.points, rows):
             yield Cloud(record_fields(records, names))
         if spare := lines.skip(None):
@@ -196,7 +197,7 @@ def _colour_as_bits(line: str, columns: list[int]) -> str:
     for column in columns:
         if column < len(cells) and not cells[column].isdecimal():
             try:
-                value = to_float(cells[column])
+                value = to_float(cells[column].replace(",", "."))
                 cells[column] = str(
                     int.from_bytes(struct.pack("<f", value), "little") if value == value else 0
                 )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,8 +12,9 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import ORIGIN, UNKNOWN_SENSOR, Cloud
 from voxcli.errors import DataError
-from voxcli.io.lines import Rows, header_lines, open_lines, widened
-from voxcli.io.names import field_names, record_fields
+from voxcli.io.lines import Rows, declared_rows, header_lines, open_lines, unwrapped
+from voxcli.io.names import Fields, field_names, record_fields
+from voxcli.io.ply import splats
 from voxcli.io.reading import Reading
 from voxcli.io.source import Source, left_out, only_vertices, overlong, read_records, truncated
 
@@ -108,18 +111,76 @@ def count(source: Source, reading: Reading) -> int:
 
 
 def widths(source: Source, reading: Reading) -> list[int]:
-    return [one.dtype.itemsize for one in _header(source).vertices.scalars]
+    header = _header(source)
+    if _is_packed(header):
+        return [4] * len(splats.unpacked_names(_names_of(_harmonics(header))))
+    own = [one.dtype.itemsize for one in header.vertices.scalars]
+    return own + [4] * len(splats.lacking(_names_of(header.vertices)))
+
+
+def _names_of(element: Element | None) -> list[str]:
+    return [one.name for one in element.scalars] if element else []
 
 
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     header = _header(source)
-    names = field_names([one.name for one in header.vertices.scalars])
     lists = [one.name for one in header.vertices.properties if one.length is not None]
     notices = left_out(lists, "the list properties {} are left out")
     notices += only_vertices(sum(one.rows for one in header.elements if one.name in ("face", "tristrips")))
     sensors = UNKNOWN_SENSOR if source.has_no_sensor_mark else ORIGIN
-    for records in _ascii(source, header, names, rows) if header.ascii else _binary(source, header, rows):
-        yield Cloud(record_fields(records, names), notices=notices, sensors=sensors, printed=header.ascii)
+    for fields in (
+        _packed_splats(source, header, rows) if _is_packed(header) else _plain(source, header, rows)
+    ):
+        yield Cloud(fields, notices=notices, sensors=sensors, printed=header.ascii)
+
+
+def _plain(source: Source, header: PlyHeader, rows: int | None) -> Iterator[Fields]:
+    names, vertices = field_names(_names_of(header.vertices)), header.vertices
+
+    def fields(rows: int | None) -> Iterator[Fields]:
+        if header.ascii:
+            return (record_fields(records, names) for records in _ascii(source, header, names, rows))
+        start = _starts(source, header)[header.elements.index(vertices)]
+        return (record_fields(records, names) for records in _binary(source, start, vertices, rows))
+
+    if not splats.lacking(names):
+        return fields(rows)
+    if rows is None and not header.ascii:
+        return iter([splats.with_colour_in_one(fields(splats.BLOCK_ROWS), vertices.rows)])
+    return map(splats.with_colour, fields(rows))
+
+
+def _is_packed(header: PlyHeader) -> bool:
+    return not header.ascii and set(splats.PACKED) <= set(_names_of(header.vertices))
+
+
+def _harmonics(header: PlyHeader) -> Element | None:
+    return next((one for one in header.elements if one.name == "sh" and one.scalars), None)
+
+
+def _packed_splats(source: Source, header: PlyHeader, rows: int | None) -> Iterator[Fields]:
+    starts, vertices, harmonics = _starts(source, header), header.vertices, _harmonics(header)
+    ranges = next((one for one in header.elements if one.name == "chunk"), None)
+    is_whole = (
+        ranges is not None
+        and ranges.rows * splats.SPLATS_A_RANGE >= vertices.rows
+        and set(splats.RANGES) <= set(_names_of(ranges))
+        and all(one.dtype.str[1:] == "u4" for one in vertices.properties)
+        and (harmonics is None or harmonics.rows == vertices.rows)
+        and all(one.length is None for element in header.elements for one in element.properties)
+    )
+    if ranges is None or not is_whole:
+        raise DataError("has packed splats, but not the chunk and sh rows that they need; export it again")
+
+    def fields(element: Element, rows: int | None) -> Iterator[Fields]:
+        blocks = _binary(source, starts[header.elements.index(element)], element, rows)
+        return (record_fields(records, _names_of(element)) for records in blocks)
+
+    limits, first = next(fields(ranges, None)), 0
+    others = fields(harmonics, rows) if harmonics else itertools.repeat({})
+    for packed, own_harmonics in zip(fields(vertices, rows), others, strict=False):
+        yield splats.unpacked(packed, own_harmonics, limits, first)
+        first += rows or 0
 
 
 def _ascii(
@@ -129,17 +190,25 @@ def _ascii(
     with open_lines(source, header.size, header.lines) as lines:
         for element in header.elements:
             if element is vertices:
-                types = widened(names, [one.dtype for one in vertices.scalars], lines.sample())
-                plain = len(names) == len(vertices.properties)
-                parser = Rows(
-                    names, types, rewrite=None if plain else lambda line: _drop_lists(line, vertices)
-                )
-                yield from parser.blocks(lines, vertices.rows, rows)
+                yield from _parser(vertices, names, lines.sample()).blocks(lines, vertices.rows, rows)
             # A wrong vertex count shows only here, once faces have been taken for points or the reverse.
             elif element.properties and (found := lines.skip(element.rows)) < element.rows:
                 raise element.too_short(found)
         if spare := lines.skip(None):
             raise overlong(vertices.rows, f"{spare:,} more lines")
+
+
+def _parser(vertices: Element, names: tuple[str, ...], sample: list[str]) -> Rows:
+    types, width = [one.dtype for one in vertices.scalars], len(names)
+    if width < len(vertices.properties):
+        parser = declared_rows(names, types, sample)
+        return dataclasses.replace(parser, rewrite=lambda line: _drop_lists(line, vertices))
+    # RealSense gives a vertex's position, normal and colour a line each.
+    if 0 < len(next((line for line in sample if line.strip()), "").split()) < width:
+        joined = unwrapped(sample, width)
+        if len(next(filter(str.strip, joined)).split()) == width:
+            return dataclasses.replace(declared_rows(names, types, joined), wraps=True)
+    return declared_rows(names, types, sample)
 
 
 def _drop_lists(line: str, element: Element) -> str:
@@ -155,12 +224,11 @@ def _drop_lists(line: str, element: Element) -> str:
     return " ".join(kept + cells[position:])
 
 
-def _binary(source: Source, header: PlyHeader, rows: int | None) -> Iterator[NDArray[Any]]:
-    vertices = header.vertices
-    start = offset = header.size
-    # The other elements are measured too: only the total shows whether the vertex count is true.
+def _starts(source: Source, header: PlyHeader) -> list[int]:
+    """Of a binary file's elements. All are measured: only the total shows whether the counts are true."""
+    offset, starts = header.size, []
     for element in header.elements:
-        start = offset if element is vertices else start
+        starts.append(offset)
         if len(element.scalars) < len(element.properties):
             offset += sum(run.nbytes for run in _runs(source, offset, element, _BLOCK_ROWS))
             continue
@@ -168,15 +236,20 @@ def _binary(source: Source, header: PlyHeader, rows: int | None) -> Iterator[NDA
         if offset + size * element.rows > source.size:
             raise element.too_short((source.size - offset) // size)
         offset += size * element.rows
-    dtype = np.dtype([(f"f{n}", one.dtype) for n, one in enumerate(vertices.scalars)])
     spare = source.read_at(offset, _MAX_PADDING)
     if spare.strip(b"\0\r\n \x1a") or len(spare) == _MAX_PADDING:
-        raise overlong(vertices.rows, f"{source.size - offset:,} more bytes")
-    if len(vertices.scalars) == len(vertices.properties) or not vertices.rows:
-        yield from read_records(source, start, dtype, vertices.rows, rows)
+        raise overlong(header.vertices.rows, f"{source.size - offset:,} more bytes")
+    return starts
+
+
+def _binary(source: Source, start: int, element: Element, rows: int | None) -> Iterator[NDArray[Any]]:
+    """The element's properties that are not lists."""
+    dtype = np.dtype([(f"f{n}", one.dtype) for n, one in enumerate(element.scalars)])
+    if len(element.scalars) == len(element.properties) or not element.rows:
+        yield from read_records(source, start, dtype, element.rows, rows)
         return
-    scalars = [f"f{n}" for n, one in enumerate(vertices.properties) if one.length is None]
-    for run in _runs(source, start, vertices, rows or _BLOCK_ROWS):
+    scalars = [f"f{n}" for n, one in enumerate(element.properties) if one.length is None]
+    for run in _runs(source, start, element, rows or _BLOCK_ROWS):
         yield run[scalars].astype(dtype)
 
 

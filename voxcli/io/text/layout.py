@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from voxcli.cloud import XYZ, default_names
 from voxcli.errors import DataError
-from voxcli.io.lines import COMMENT, is_missing, most_cells, split, to_float
+from voxcli.io.lines import COMMENT, has_decimal_comma, is_missing, is_number, most_cells, split
 from voxcli.io.names import MAX_FIELDS, too_many_fields
 from voxcli.support.meanings import is_categorical, is_measured, meaning
 
@@ -35,7 +35,6 @@ _AXES = {
 }
 _UNIT = re.compile(r"[(\[][^()\[\]]*[)\]]$")
 _LABEL = re.compile(r"^[A-Za-z ]{3,40}[:=]\s+")  # as in `# Columns: id x y z`
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 class TextLayout(NamedTuple):
@@ -47,16 +46,6 @@ class TextLayout(NamedTuple):
     sample: list[list[str]]  # the cells of the first points, all equally many
     open_ended: str | None = None  # the name of a list of any length that follows the named columns
     doubt: str | None = None  # a comment that suggests x is not first, but does not name every column
-
-
-def is_number(cell: str) -> bool:
-    if is_missing(cell):
-        return False
-    try:
-        to_float(cell.replace(",", "."))
-    except ValueError:
-        return False
-    return True
 
 
 def _is_point(line: str, cells: Sequence[str]) -> bool:
@@ -238,17 +227,3 @@ def with_axes(header: Sequence[str]) -> list[str]:
         ):
             names[bare.index(own)] = axis
     return names
-
-
-def has_decimal_comma(sample: list[list[str]], separator: str | None) -> bool:
-    numbers = [cell for cells in sample for cell in cells if "," in cell or "." in cell]
-    commas = [cell for cell in numbers if "," in cell and is_number(cell)]
-    if not commas:
-        return False
-    dotted = next((cell for cell in numbers if "." in cell and is_number(cell)), None)
-    if dotted or (separator != ";" and all(map(_GROUPED.fullmatch, commas))):
-        raise DataError(
-            f"the comma in {commas[0]!r} may mark decimals or thousands; save it with decimal points "
-            "and no thousands separator"
-        )
-    return True

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from voxcli.errors import DataError
-from voxcli.io.lines import COMMENT, Lines, is_missing, split
-from voxcli.io.text.layout import has_decimal_comma, is_number, separator_of
+from voxcli.io.lines import COMMENT, Lines, has_decimal_comma, is_missing, is_number, split
+from voxcli.io.text.layout import separator_of
 
 _ANY_SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
 _ONLY_NUMBERS = re.compile(r"[-+.,;\deE\s]*")

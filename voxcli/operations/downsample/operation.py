@@ -20,6 +20,7 @@ from voxcli.operations.base import Operation, Outcome, Report
 from voxcli.operations.downsample.target import target_warnings
 from voxcli.operations.downsample.task import DownsampleTask
 from voxcli.operations.facts import record_facts
+from voxcli.operations.schema import Schema, scales_of
 from voxcli.options.table import DOWNSAMPLE
 from voxcli.settings.values import Settings
 from voxcli.support.second_thread import SecondThread
@@ -89,6 +90,13 @@ class DownsampleOutcome(Outcome[Downsampled]):
             "rules": self._rules,
             "also_written": self._also_written,
         }
+
+    def schema(self, output: str) -> Schema:
+        fields = self._done.record.fields
+        scales = dict(scales_of(self._done.some_points, fields))
+        if output_format(output).interprets_fields:  # it gives all colours one depth
+            scales.pop("colour", None)
+        return Schema(fields, tuple(scales.items()))
 
 
 class Downsample(Operation[Downsampled]):

@@ -18,9 +18,9 @@ from voxcli.grid import Lattice, format_numbers
 from voxcli.io.atomic import PathLike, atomic_write
 from voxcli.operations.occupancy.bricks import SIDE, Bricks, Ints, first_cell
 
-_DEPTH, _BRICK_DEPTH = 16, 4
-_HALF = 1 << (_DEPTH - 1)  # cells from the origin to the tree's faces
-_INNER = 3
+DEPTH, _BRICK_DEPTH = 16, 4
+_HALF = 1 << (DEPTH - 1)  # cells from the origin to the tree's faces
+INNER = 3
 _ALL_ALIKE = 0x5555  # times a state: a node whose children are all leaves of that state
 _BRICKS_AT_ONCE = 1024
 
@@ -53,7 +53,7 @@ def require_tree(path: PathLike, lattice: Lattice) -> None:
 def write_tree(path: PathLike, bricks: Bricks, lattice: Lattice, overwrite: bool) -> None:
     require_tree(path, lattice)
     first_brick = (np.rint(first_cell(lattice)).astype(np.int64) + _HALF) // SIDE
-    keys = _interleaved(bricks.places() + first_brick, _DEPTH - _BRICK_DEPTH)
+    keys = _interleaved(bricks.places() + first_brick, DEPTH - _BRICK_DEPTH)
     order = keys.argsort()
     batches = [
         _subtrees(bricks.states(order[start : start + _BRICKS_AT_ONCE]))
@@ -82,7 +82,7 @@ def _interleaved(places: Ints, bits: int) -> Ints:
 
 def _kinds(words: NDArray[Any]) -> NDArray[np.uint8]:
     """What nodes are to their parents. One with eight leaves alike is a leaf itself."""
-    kinds = np.full(words.shape, _INNER, np.uint8)
+    kinds = np.full(words.shape, INNER, np.uint8)
     for state in (UNKNOWN, FREE, OCCUPIED):
         kinds[words == state * _ALL_ALIKE] = state
     return kinds
@@ -110,7 +110,7 @@ def _subtrees(states: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], Ints, Words
         levels.append(sum(kinds[:, child::8].astype(np.uint16) << 2 * child for child in range(8)))
         kinds = _kinds(np.asarray(levels[-1]))
     words = np.column_stack(levels).take(node_order, 1)
-    inner = _kinds(words) == _INNER
+    inner = _kinds(words) == INNER
     return kinds[:, 0], inner.sum(axis=1), words[inner]
 
 
@@ -118,11 +118,11 @@ def _whole_tree(brick_keys: Ints, kinds: NDArray[np.uint8], lengths: Ints, of_br
     """Puts the words of the nodes above the bricks among those of the bricks, whose keys ascend."""
     keys, levels, places, below = list[Ints](), list[Ints](), list[Ints](), brick_keys
     starts = lengths.cumsum() - lengths  # where each node's first brick has its words
-    for _ in range(_DEPTH - _BRICK_DEPTH):
+    for _ in range(DEPTH - _BRICK_DEPTH):
         parents, firsts = np.unique(below >> 3, return_index=True)
         words = np.add.reduceat(kinds.astype(np.int64) << 2 * (below & 7), firsts)
         below, kinds, starts = parents, _kinds(words), starts[firsts]
-        inner = kinds == _INNER
+        inner = kinds == INNER
         for found, own in ((keys, parents), (levels, words), (places, starts)):
             found.append(own[inner])
     order = _depth_first(keys)

@@ -27,6 +27,7 @@ from voxcli.warning import Warnings
 
 if TYPE_CHECKING:
     from voxcli.io.npy_writing import Pieces
+    from voxcli.operations.schema import Schema
     from voxcli.operations.voxelize.exports import KeysOf
     from voxcli.streaming.storage import Storage
 
@@ -147,6 +148,12 @@ class VoxelizeOutcome(Outcome[Voxels]):
             "rounding": request.rounding,
             "reduce": request.reduction,
         }
+
+    def schema(self, output: str) -> Schema:
+        from voxcli.operations.schema import Schema, scales_of
+
+        done = self._done
+        return Schema(done.record.fields, scales_of(done.some_points, done.task.feature_type.fields))
 
 
 class Voxelize(Operation[Voxels]):

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import bz2
+import contextlib
+import functools
 import os
+import shutil
 import struct
 import sys
-from collections.abc import Callable
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import lz4.frame
@@ -32,6 +37,20 @@ _DECOMPRESSORS: dict[bytes, Any] = {
 }
 
 
+def reader_of(file: IO[bytes]) -> Callable[[int, int], bytes]:
+    """A function from a start and a size to the file's bytes, which several threads may call."""
+    if hasattr(os, "pread"):
+        return lambda start, size: os.pread(file.fileno(), size, start)
+    lock = threading.Lock()
+
+    def read(start: int, size: int) -> bytes:
+        with lock:
+            file.seek(start)
+            return file.read(size)
+
+    return read
+
+
 class Bytes:
     """Some bytes, in a file or in memory. No stated length is believed beyond their end."""
 
@@ -44,7 +63,7 @@ class Bytes:
 
     @classmethod
     def of_file(cls, file: IO[bytes]) -> Bytes:
-        return cls(lambda start, size: os.pread(file.fileno(), size, start), os.fstat(file.fileno()).st_size)
+        return cls(reader_of(file), os.fstat(file.fileno()).st_size)
 
     def part(self, start: int, size: int) -> Bytes:
         """As much of that stretch as there is."""
@@ -96,6 +115,20 @@ def decompressed(compression: bytes, stored: Bytes) -> Bytes:
     except (OSError, RuntimeError, zstd.ZstdError) as error:
         raise EOFError(f"a chunk cannot be decompressed: {error}") from error
     return Bytes.of(b"".join(pieces))
+
+
+@contextlib.contextmanager
+def folder_for_copies(cleanup: contextlib.ExitStack) -> Iterator[str]:
+    """A temporary folder for files that are opened within the block, and stay open until `cleanup`.
+
+    Where an open file can be deleted, it is at once, so that a killed process leaves none behind.
+    """
+    folder = tempfile.mkdtemp(prefix="voxcli-")
+    cleanup.callback(remove := functools.partial(shutil.rmtree, folder, ignore_errors=True))
+    try:
+        yield folder
+    finally:
+        remove()
 
 
 class ChunkCache:

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import os
-import tempfile
 
 from voxcli.errors import DataError
 from voxcli.sources.bags import mcap, ros1, sqlite, untouched
 from voxcli.sources.bags.part import Part
-from voxcli.sources.bags.records import Bytes, zstd
+from voxcli.sources.bags.records import Bytes, folder_for_copies, zstd
 
 
 def open_storage(path: str, cleanup: contextlib.ExitStack) -> Part | None:
     """None if nothing was written to the file. It stays open until `cleanup` closes it."""
     if not path.lower().endswith(".zstd"):
         return _open(path, cleanup)
-    # The open copy survives its deletion, and so a killed process leaves none behind.
-    with tempfile.TemporaryDirectory(prefix="voxcli-") as folder:
+    with folder_for_copies(cleanup) as folder:
         unpacked = os.path.join(folder, "part")
         with zstd.open(path) as source, open(unpacked, "wb") as copy, contextlib.suppress(EOFError):
             while block := source.read1(1 << 20):  # a truncated file gives a truncated copy
@@ -26,7 +24,7 @@ def open_storage(path: str, cleanup: contextlib.ExitStack) -> Part | None:
 
 
 def _open(path: str, cleanup: contextlib.ExitStack) -> Part | None:
-    file = cleanup.enter_context(open(path, "rb"))  # noqa: SIM115
+    file = cleanup.enter_context(open(path, "rb", buffering=0))  # noqa: SIM115
     data = Bytes.of_file(file)
     head = data.read(0, min(data.size, len(sqlite.MAGIC)))
     if head.startswith(ros1.MAGIC):

@@ -8,7 +8,6 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-import tempfile
 import uuid
 from pathlib import Path
 from typing import IO, Any
@@ -17,6 +16,7 @@ import apsw
 
 from voxcli.errors import DataError
 from voxcli.io.formats import sqlite_logs
+from voxcli.sources.bags.records import folder_for_copies, reader_of
 
 _NAME = "/bag"  # what SQLite is told that the database is called
 _LOG_HEADER_BYTES = 32
@@ -26,7 +26,7 @@ def connect(path: str, cleanup: contextlib.ExitStack) -> apsw.Connection:
     logs = {log.rpartition("-")[2]: log for log in sqlite_logs(path)}
     if "journal" in logs and "wal" not in logs:
         return _rolled_back(path, logs["journal"], cleanup)
-    file = cleanup.enter_context(open(path, "rb"))  # noqa: SIM115
+    file = cleanup.enter_context(open(path, "rb", buffering=0))  # noqa: SIM115
     header, size = file.read(32), os.fstat(file.fileno()).st_size
     page = max(int.from_bytes(header[16:18], "big"), 1)
     page = 65_536 if page == 1 else page
@@ -39,7 +39,7 @@ def connect(path: str, cleanup: contextlib.ExitStack) -> apsw.Connection:
     # SQLite would fill up half a page with zeros, which would then be read as points.
     files = {_NAME: _File(file, size - size % page)}
     if "wal" in logs:
-        files[f"{_NAME}-wal"] = _Log(cleanup.enter_context(open(logs["wal"], "rb")))  # noqa: SIM115
+        files[f"{_NAME}-wal"] = _Log(cleanup.enter_context(open(logs["wal"], "rb", buffering=0)))  # noqa: SIM115
     system = _FileSystem(name := f"voxcli-{uuid.uuid4()}", files)
     cleanup.callback(system.unregister)
     database = apsw.Connection(_NAME, apsw.SQLITE_OPEN_READONLY, name)
@@ -51,25 +51,25 @@ def connect(path: str, cleanup: contextlib.ExitStack) -> apsw.Connection:
 
 def _rolled_back(path: str, journal: str, cleanup: contextlib.ExitStack) -> apsw.Connection:
     """A journal holds the pages from before a write that was broken off. SQLite puts them back, in a copy."""
-    with tempfile.TemporaryDirectory(prefix="voxcli-") as folder:
+    with folder_for_copies(cleanup) as folder:
         copy = shutil.copyfile(path, os.path.join(folder, "part.db3"))
         shutil.copyfile(journal, f"{copy}-journal")
         with contextlib.closing(apsw.Connection(copy)) as database, contextlib.suppress(apsw.Error):
             database.execute("PRAGMA schema_version").fetchall()
         Path(f"{copy}-journal").unlink(missing_ok=True)
-        return connect(copy, cleanup)  # the open file survives deletion
+        return connect(copy, cleanup)
 
 
 class _File:
     """A file as SQLite uses it, with no way to write or lock it. The methods' names are SQLite's."""
 
     def __init__(self, file: IO[bytes], size: int) -> None:
-        self._file, self._size = file, size
+        self._read, self._size = reader_of(file), size
 
     def xRead(self, amount: int, offset: int) -> bytes:
         if offset and offset + amount > self._size:
             raise EOFError("the file ends early")
-        return os.pread(self._file.fileno(), amount, offset)
+        return self._read(offset, amount)
 
     def xFileSize(self) -> int:
         return self._size

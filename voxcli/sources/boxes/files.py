@@ -24,8 +24,9 @@ UNNAMED = "object"
 _MOST_HEADING = 4 * np.pi
 # A spreadsheet's errors, such as #N/A and #DIV/0!, which start as a comment does.
 _CELL_ERROR = re.compile(r"#(N/A|NV|[A-ZÄÖÜ/0_]+[!?]|#+)")
-_KITTI_CELLS = (15, 16)
-_FORMS = "give KITTI's 15 or 16 values on a line, or x y z length width height heading class, and any score"
+_KITTI_CELLS = 15  # a score may follow, and converters add such things as a camera's and a track's id
+_MOST_TEXT_BYTES = 16 << 20
+_FORMS = "give KITTI's 15 or more values on a line, or x y z length width height heading class, and any score"
 
 
 def checked(
@@ -33,9 +34,7 @@ def checked(
 ) -> Boxes:
     """`where` names the file and the place of a row."""
     if len(rows) > MOST_BOXES:
-        raise DataError(
-            f"{where(MOST_BOXES)}: is past the limit of {MOST_BOXES:,} boxes a scan; leave some out"
-        )
+        raise _too_many(where(MOST_BOXES))
     for row, (name, score) in enumerate(zip(classes, scores or [None] * len(rows), strict=True)):
         if _is_number(name) and to_float(name) % 1 != 0:
             raise DataError(
@@ -48,6 +47,10 @@ def checked(
     if fault := first_fault(rows):
         raise DataError(f"{where(fault[0])}: the box {fault[1]}; correct it or leave it out")
     return Boxes(rows, tuple(classes), tuple(scores or [None] * len(rows)))
+
+
+def _too_many(place: str) -> DataError:
+    return DataError(f"{place}: is past the limit of {MOST_BOXES:,} boxes a scan; leave some out")
 
 
 def from_camera(rows: Rows, to_camera: Rows) -> Rows:
@@ -92,7 +95,7 @@ def _is_number(cell: str) -> bool:
 def _lines(path: str) -> dict[int, list[str]]:
     """The cells of each line with a box, by its number. Comments and titles are left out."""
     lines, titles = dict[int, list[str]](), dict[int, list[str]]()
-    for number, line in enumerate(read_text(path, "a file of boxes").splitlines(), 1):
+    for number, line in enumerate(read_text(path, "a file of boxes", _MOST_TEXT_BYTES).splitlines(), 1):
         separator = next((one for one in "\t;," if line.count(one) >= 6), None)
         # Beside any other separator, a comma between digits is a decimal point.
         text = line if separator == "," else re.sub(r"(?<=\d),(?=\d)", ".", line)
@@ -103,6 +106,8 @@ def _lines(path: str) -> dict[int, list[str]]:
             continue
         if lines or sum(map(_is_number, cells)) > 1:
             lines[number] = cells
+            if len(lines) > 2 * MOST_BOXES:  # some may be DontCare
+                raise _too_many(f"{path}: line {number}")
         elif _is_reordered(cells):
             raise DataError(f"{path}: line {number}: its columns are {', '.join(cells)}; {_FORMS}")
         else:
@@ -122,14 +127,24 @@ def _is_reordered(names: Sequence[str]) -> bool:
     return len(names) in (7, 8, 9) and any(own != place for own, place in places)
 
 
+def _kitti_cells(cells: list[str]) -> tuple[str, list[str]]:
+    """The class, and the numbers with any score. Among other extras, a whole number is no score."""
+    name, *values = cells[:_KITTI_CELLS]
+    first, *others = cells[_KITTI_CELLS:] or [""]
+    is_score = _CELL_ERROR.fullmatch(first) or (
+        _is_number(first) and not (others and first.lstrip("-").isdecimal())
+    )
+    return name, [*values, first] if first and is_score else values
+
+
 def _of_text(path: str, scan: str, calibration: str | None) -> Boxes:
     lines = _lines(path)
-    is_kitti = len(next(iter(lines.values()), ())) in _KITTI_CELLS
+    is_kitti = len(next(iter(lines.values()), ())) >= _KITTI_CELLS
     rows, classes, scores, numbers = [], [], list[float | None](), []
     for number, cells in lines.items():
-        if len(cells) not in (_KITTI_CELLS if is_kitti else (7, 8, 9)):
+        if not (len(cells) >= _KITTI_CELLS if is_kitti else 7 <= len(cells) <= 9):
             raise DataError(f"{path}: line {number}: has {len(cells)} values; {_FORMS}")
-        name, values = (cells[0], cells[1:]) if is_kitti else ((*cells, UNNAMED)[7], cells[:7] + cells[8:])
+        name, values = _kitti_cells(cells) if is_kitti else ((*cells, UNNAMED)[7], cells[:7] + cells[8:])
         if _CELL_ERROR.fullmatch(name):
             raise DataError(f"{path}: line {number}: has {name!r} in the place of a class; correct it")
         if wrong := [cell for cell in values if not _is_number(cell)]:

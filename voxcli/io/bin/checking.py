@@ -1,0 +1,32 @@
+"""Refusing a file that does not hold the rows of float32 that are assumed without `--columns`."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from voxcli.errors import DataError
+from voxcli.io.bin.periods import WINDOW, Periods
+from voxcli.io.bin.records import sample
+from voxcli.io.bin.values import are_moderate
+from voxcli.io.packed_grids import BYTES, NO_POINTS, holds_bits, is_semantickitti
+from voxcli.io.source import Source
+
+_TEXT = bytes(range(32, 127)) + b"\t\r\n"
+_FLOAT32 = np.dtype("<f4")
+
+
+def check_layout(source: Source, width: int, is_from_preset: bool) -> None:
+    """Raises `OtherLayout` if the file clearly has other records than rows of `width` float32."""
+    if len(source.head) >= 64 and not source.head.translate(None, _TEXT):
+        raise DataError("holds text, not float32 rows; give --format txt")
+    if source.size == BYTES[".bin"] and (
+        holds_bits(source.read_at(0, source.size)) or is_semantickitti(source.name)
+    ):
+        raise DataError(f"holds a SemanticKITTI occupancy grid, {NO_POINTS}")
+    periods = Periods(sample(source, _FLOAT32, WINDOW, width), width)
+    values = periods.values
+    # Doubles with few digits have a zero in every other place.
+    if not (periods.plainly_fits and are_moderate(values) and values[0, ::2].any()):
+        from voxcli.io.bin.diagnosis import diagnose
+
+        diagnose(source, periods, "of the preset or config" if is_from_preset else "assumed")

@@ -1,0 +1,72 @@
+"""Why a file in doubt is not what was assumed, if it is not."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.cloud import XYZ
+from voxcli.io.bin.periods import Periods
+from voxcli.io.bin.planes import is_oxford, is_planar
+from voxcli.io.bin.records import sample
+from voxcli.io.bin.values import are_moderate, are_ordinary, impossible_value
+from voxcli.io.source import OtherLayout, Source
+
+_DESCRIBE = "give --columns with the NAME:TYPE of each value in a record, as the file's makers describe it"
+_FLOAT32 = np.dtype("<f4")
+_FEWEST_ROWS = 20
+_WIDE_WINDOW = 1920
+
+
+def diagnose(source: Source, periods: Periods, whose: str) -> None:
+    """Raises `OtherLayout` on clear evidence against the width of `periods`, which `whose` qualifies."""
+    assumed = f"the {periods.width} float32 columns {whose}"
+    table = periods.sample.rows(periods.width).reshape(-1, periods.width)
+    evidence = None if are_moderate(periods.values) else _impossible_values(table)
+    if not evidence and not periods.plainly_fits and is_planar(source, periods):
+        cause = f"seems to hold every x, then every y and so on, not {assumed}"
+        if is_oxford(source):
+            raise OtherLayout(f"{cause}; give --columns oxford", ("oxford",))
+        raise OtherLayout(f"{cause}; transpose it, and save it with a row for each point", None)
+    if (width := _true_width(source, periods)) is not None:
+        evidence = evidence or f"its values repeat every {4 * width} bytes"
+    kind = None if evidence else _other_float(periods, table)
+    if not (evidence or kind):
+        return
+    from voxcli.io.bin.guessing import likely_layout, table_layout
+
+    guess = table_layout(source, kind) if kind else likely_layout(source, width)
+    if guess is not None and guess.columns != periods.width:
+        if isinstance(guess.columns, int):
+            assumed, fix = f"the {periods.width} {whose}", f"{guess.columns} or their names"
+        else:
+            fix = ",".join(guess.columns)
+        raise OtherLayout(f"looks like {guess.title}, not {assumed}; give --columns {fix}", guess.columns)
+    if evidence:
+        raise OtherLayout(f"does not hold {assumed}: {evidence}; {_DESCRIBE}", None)
+
+
+def _impossible_values(table: NDArray[np.float32]) -> str | None:
+    if (found := impossible_value(table)) is None:
+        return None
+    column, value = found
+    name = XYZ[column] if column < 3 else f"column {column + 1}"
+    return f"its {name} would have values that no sensor gives, such as {value:.2g}"
+
+
+def _true_width(source: Source, periods: Periods) -> int | None:
+    """In float32, if it is clearly not the assumed one. Rows of many columns show only in a longer sample."""
+    better = periods.better_width
+    if periods.plainly_fits or (better is not None and periods.explains_much(better)):
+        return better
+    width = better or periods.width
+    return Periods(sample(source, _FLOAT32, _WIDE_WINDOW, width), width).wide_width() or better
+
+
+def _other_float(periods: Periods, table: NDArray[np.float32]) -> str | None:
+    """The type that the values may have, although each would be a possible float32."""
+    if len(table) < _FEWEST_ROWS:
+        return None
+    if not are_ordinary(table[:, :3]):
+        return "f2"
+    return "f8" if not periods.values[:, ::2].any() or periods.repeats_in_pairs() else None

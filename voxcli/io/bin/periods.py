@@ -1,0 +1,212 @@
+"""Telling from a sample whether headerless values have the number of columns that they are read with.
+
+Values in one column resemble each other: neighbours in a scan do closely, and even shuffled points share
+their column's range. So the true width is the period that best predicts a value from its position. This is an
+analysis of variance on ranks, which no outlier or unit can sway. It objects only to clear evidence: where all
+columns are alike, as in a uniform random cloud, any width passes.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli import backends
+from voxcli.io.bin.records import Windows
+
+WINDOW = 240  # consecutive values
+MOST_COLUMNS = 640
+_WIDTHS = range(3, 17)
+_PLAIN = 0.75  # the share of the variance that a width may leave
+
+
+def _ranks(values: NDArray[Any]) -> NDArray[np.float64]:
+    """The number of smaller values for each value. Searching in sorted order is three times as fast."""
+    order, ranks = values.argsort(), np.empty(len(values))
+    ascending = values[order]
+    ranks[order] = ascending.searchsorted(ascending)
+    return ranks
+
+
+@functools.lru_cache(maxsize=64)
+def _positions(length: int, period: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """A matrix that sums a window's values by their position in the period, and how many each sum has."""
+    positions = np.eye(period)[np.arange(length) % period]
+    return positions, positions.sum(axis=0)
+
+
+def ranked(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Windows of values ranked by value, and then the same windows by magnitude."""
+    return np.concatenate([_ranks(values.ravel()), _ranks(np.abs(values).ravel())]).reshape(
+        -1, values.shape[1]
+    )
+
+
+def unexplained(ranks: NDArray[np.float64], period: int) -> float:
+    """The sum of squares left after each window's mean for each position in the period is taken out."""
+    positions, counts = _positions(ranks.shape[1], period)
+    sums = ranks.dot(positions)
+    return float(np.vdot(ranks, ranks)) - float(np.vdot(sums, sums / counts))
+
+
+@functools.lru_cache(maxsize=16)
+def _kin_of(width: int) -> tuple[int, ...]:
+    """The periods that divide a width or that it divides. Most files of that width need no others."""
+    kin = (period for period in range(1, _WIDTHS.stop) if not (period % width and width % period))
+    return tuple({*kin, width})
+
+
+class Periods:
+    """What a sample of float32 says about the guess that its file has rows of `width`."""
+
+    def __init__(self, sample: Windows, width: int) -> None:
+        self.sample, self.values, self.total, self.width = sample, sample.values, sample.total, width
+        self._windows, self._length = sample.values.shape
+        self._unexplained: dict[int, float] = {}
+
+    @functools.cached_property
+    def _ranks(self) -> NDArray[np.float64]:
+        return ranked(self.values)
+
+    def _measure(self, periods: Sequence[int]) -> None:
+        """Several at once, since ranking the values takes most of the time."""
+        if not (periods := [period for period in periods if period not in self._unexplained]):
+            return
+        if (kernels := backends.shared("auto", None).scan_kernels) is not None:
+            found = kernels.unexplained_by_periods(self.values, periods)
+        else:
+            found = [unexplained(self._ranks, period) for period in periods]
+        self._unexplained.update(zip(periods, found, strict=True))
+
+    def _scatter(self, period: int) -> float:
+        """The variance that the period leaves."""
+        if period not in self._unexplained:
+            self._measure([period])
+        return max(self._unexplained[period], 0.0) / (self._length - period) + 1e-6
+
+    def _beats(self, period: int, other: int) -> bool:
+        """Whether `period` predicts the values better than `other`, by far more than chance would."""
+        ratio = self._scatter(other) / self._scatter(period)
+        gain = (self._length - period) * self._windows * math.log(ratio)
+        return gain > 24 + 5 * math.sqrt(2 * self._windows * period)
+
+    def _explains_all(self, period: int) -> bool:
+        """Whether `period` explains the values without the help of the width.
+
+        It does not for rows that repeat every `period` rows, as a lattice or a lidar's beams do.
+        """
+        both, scatter, by_width = (
+            math.lcm(period, self.width),
+            self._scatter(period),
+            self._scatter(self.width),
+        )
+        if self._length < 2 * both:
+            return scatter < by_width / 3
+        return scatter - self._scatter(both) < (by_width - scatter) / 2
+
+    def _is_part_of(self, width: int, period: int) -> bool:
+        """Whether rows of `width` are only pieces of the true rows, which are `period` long."""
+        if not self._beats(period, width) or self._rows_follow_on(width):
+            return False
+        ranks = self.sample.rows(period, self._ranks)
+        ranks = ranks.reshape(len(ranks), -1, period // width, width)[..., :3]
+        # A few points repeated over and over alternate too.
+        if len(np.unique(ranks[: self._windows, :, 0])) <= 3 * self._windows:
+            return False
+        within, overall = ranks.var(axis=1, ddof=1).mean(axis=(0, 1)), ranks.var(axis=(1, 2)).mean(axis=0)
+        return bool((within < 0.9 * overall).all()) or self._scatter(width) > 0.8 * self._scatter(1)
+
+    def _rows_follow_on(self, width: int) -> bool:
+        """Whether most rows go on from the one before: in its direction, as in a lidar, or by a lattice step.
+
+        Beams and cells take turns, so that several rows would otherwise pass for one.
+        """
+        rows = self.sample.rows(width)
+        is_one_step = (rows[:, 1:, :3] != rows[:, :-1, :3]).sum(axis=2) == 1
+        if is_one_step.sum() > 0.6 * is_one_step.size:
+            return True
+        with np.errstate(all="ignore"):
+            places = rows[..., 0].astype(np.float64) + 1j * rows[..., 1]
+            turns = places[:, 1:] * places[:, :-1].conj()
+            turns = turns[np.isfinite(turns) & (turns != 0)]
+        is_ahead = np.abs(np.angle(turns)) < 0.02
+        return len(turns) > places.size / 8 and is_ahead.mean() > 0.6
+
+    @functools.cached_property
+    def is_distinct(self) -> bool:
+        """Whether the width beats its divisors. Read at a wrong width, columns repeat with one of those."""
+        width = self.width
+        if self._length < 2 * width:
+            return False
+        self._measure(_kin_of(width))
+        return all(self._beats(width, part) for part in range(1, width) if width % part == 0)
+
+    @functools.cached_property
+    def plainly_fits(self) -> bool:
+        """Whether the width explains so much that no other layout need be tried."""
+        return self.is_distinct and self.explains_much(self.width) and self.better_width is None
+
+    def explains_much(self, period: int) -> bool:
+        return self._scatter(period) < _PLAIN * self._scatter(1)
+
+    def windows_differ(self, period: int) -> bool:
+        """Whether the part of the file says more about a value than its place in the period does."""
+        halves = self._ranks.reshape(2, self._windows, -1)
+        between = halves.mean(axis=2).var(axis=1).sum() * self.values.size
+        return bool(between > (self._scatter(1) - self._scatter(period)) * (self._length - 1))
+
+    def repeats_in_pairs(self) -> bool:
+        """As the halves of longer values do, or the values of a shorter record."""
+        return not self.is_distinct and self._length > 4 and self._beats(2, 1)
+
+    @functools.cached_property
+    def better_width(self) -> int | None:
+        """The true number of columns, if it is at most 16 and clearly not the width."""
+        periods = [period for period in _WIDTHS if self.total % period == 0 or self._length >= WINDOW]
+        if self.is_distinct:
+            periods = [period for period in periods if period % self.width == 0]
+        return self._best_of(periods)
+
+    def wide_width(self) -> int | None:
+        """The true number of columns, if it is over 16 and clearly not the width."""
+        periods = np.arange(_WIDTHS.stop, MOST_COLUMNS + 1)
+        periods = periods[(self.total % periods == 0) & (8 * periods <= self.values.size)]
+        return self._best_of(periods.tolist())
+
+    def _best_of(self, periods: Sequence[int]) -> int | None:
+        width, best = self.width, None
+        periods = [period for period in periods if period != width and 3 * period <= self._length]
+        if self._length < 2 * width or not periods:
+            return None
+        self._measure([1, width, *periods])
+        for period in periods:
+            if period % width == 0:
+                fits = self._is_part_of(width, period)
+            elif width % period == 0:
+                fits = self._beats(period, 1) and self._scatter(period) < 1.02 * self._scatter(width)
+            else:
+                fits = self._beats(period, width) and self._explains_all(period)
+            if fits and (
+                best is None
+                or (self._beats(period, best) if period % best else self._is_part_of(best, period))
+            ):
+                best = period
+        parts = (part for part in _WIDTHS if best and part < best and best % part == 0)
+        best = next((part for part in parts if self._rows_follow_on(part)), best)
+        return None if best == width else best
+
+
+def width_of(sample: Windows) -> int | None:
+    """The number of columns that a sample of any type clearly has, if any."""
+    with np.errstate(all="ignore"):
+        sample = sample._replace(values=sample.values.astype(np.float32))
+    for width in (width for width in range(3, sample.values.shape[1] // 3 + 1) if sample.total % width == 0):
+        periods = Periods(sample, width)
+        if periods.is_distinct and periods.better_width is None:
+            return width
+    return None

@@ -1,0 +1,1 @@
+"""What `voxcli info` says of its inputs."""
