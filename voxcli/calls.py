@@ -60,7 +60,8 @@ def read(
     Args:
         path: A file, a dataset's folder or a bag. Several files become one cloud.
         format: Such as "ply", in place of the file's suffix.
-        columns: For a file with no header, the number of its columns or their names.
+        columns: For a file with no header, the number of its columns, their names with any types, as in
+            "x,y,z,ring:u2", or the name of a dataset, such as "nclt".
         **options: The steps, such as `max_range`, and what chooses and places scans, such as `poses`.
     """
     settings = from_keywords(UNIT_GRID, {"format": format, "columns": columns, **options}, READ)

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from voxcli.sources.boxes import files
+
 pytestmark = pytest.mark.slow
 
 GRID = "--voxel-size=1", "--range=0,0,0,10,10,2", "--jobs=1", "--json"
@@ -143,6 +145,17 @@ def test_kitti_labels(cli, data):
     assert (
         objects["Pedestrian"]["voxels"]["max"] == pytest.approx(inside.sum(), rel=0.03) and inside.sum() > 300
     )
+
+
+@pytest.mark.parametrize(
+    ("extras", "score"), [("", None), (" 1", 1), (" 0.5 17 3", 0.5), (" 0 Zq-8x_", None), (" Zq-8x_", None)]
+)
+def test_kitti_labels_with_more_values_and_many_boxes(data, tmp_path, extras, score):
+    labels, calibration = data / "kitti/label_2/000000.txt", str(data / "kitti/calib/000000.txt")
+    (tmp_path / "a.txt").write_text(f"{labels.read_text().strip()}{extras}\n" * 13_000)
+    plain, boxes = (files.read(str(path), "a.bin", calibration) for path in (labels, tmp_path / "a.txt"))
+    assert boxes.scores == (score,) * 13_000
+    np.testing.assert_allclose(boxes.rows, plain.rows.repeat(13_000, 0))
 
 
 @pytest.mark.parametrize("text", ["Car 1 2\n" + TEXT, "no boxes here\n"])

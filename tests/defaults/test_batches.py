@@ -89,6 +89,11 @@ def write_classes(path):
     np.save(path, np.zeros(2, [*((axis, "f4") for axis in "xyz"), ("classification", "u1")]))
 
 
+def write_spelled(path):
+    names = "x", "y", "z", "scalar_intensity", "f_dc_0"
+    voxcli.write(voxcli.Cloud(dict.fromkeys(names, np.ones(2, "f4"))), path)
+
+
 def write_crowd(path):
     np.save(path, np.full((9000, 3), 90.5, "f4"))
 
@@ -105,6 +110,9 @@ def write_crowd(path):
         ("c.npy", write_classes, ("--reduce=max",), False),
         ("c.npy", write_crowd, ("--reduce=mean",), True),
         ("c.npy", write_crowd, (), False),
+        ("c.npy", write_classes, ("--features=X,Y,Z",), False),
+        ("c.ply", write_spelled, ("--stats=intensity:max",), True),
+        ("c.ply", write_spelled, (), True),  # these are splats too
     ],
 )
 @pytest.mark.slow
@@ -135,3 +143,13 @@ def test_an_old_grid_of_a_map_with_beams_from_the_origin_loses_its_name(cli):
     os.utime("in/c.npy", ns=(stamp, stamp))
     as_of_an_earlier_release()
     assert counts(cli(*JOB, "--to=occupancy")) == (0, 2, 1) and not Path("out/c.npz").exists()
+
+
+def test_an_earlier_output_of_a_bin_that_was_misread_loses_its_name(cli):
+    shutil.copy(SAMPLES / "street.bin", "in/a.bin")
+    assert counts(cli(*JOB)) == (2, 0, 0)
+    changed = os.stat("in/a.bin").st_mtime_ns
+    np.fromfile("in/a.bin", "f4").reshape(-1, 4).T.copy().tofile("in/a.bin")
+    os.utime("in/a.bin", ns=(changed, changed))
+    as_of_an_earlier_release()
+    assert counts(cli(*JOB)) == (0, 1, 1) and set(outputs("out")) == {"a.npz.stale", "b.npz"}

@@ -9,7 +9,7 @@ from support import SAMPLES, VOXCLI, assert_same_bits
 
 import voxcli
 from voxcli import backends
-from voxcli.io.bin import periods as layout
+from voxcli.io.bin import periods as measures
 from voxcli.io.reading import Reading
 from voxcli.sources.scans import Scan
 
@@ -82,7 +82,7 @@ def test_what_a_period_leaves_unexplained(length):
             for start in range(min(period, length)):
                 expected[place] += np.square(window[start::period] - window[start::period].mean()).sum()
     if length > max(periods):
-        assert [layout.unexplained(layout.ranked(values), period) for period in periods] == pytest.approx(
+        assert [measures.unexplained(measures.ranked(values), period) for period in periods] == pytest.approx(
             expected
         )
     pytest.importorskip("_voxcli_kernels")

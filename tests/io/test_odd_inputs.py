@@ -72,3 +72,16 @@ def test_standard_input_that_is_closed(cli, monkeypatch, command):
     monkeypatch.setattr(sys, "stdin", None)  # as Python leaves it then
     ran = cli(*command.split())
     assert ran.status == 1 and "standard input: cannot be read (it is closed)" in ran.err
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+@pytest.mark.parametrize("name", ["強度", "höhe", "a\\u5f37 'b"])
+def test_an_npy_keeps_a_name_in_any_script(tmp_path, name):
+    records = np.ones(2, [("x", "f4"), ("y", "f4"), ("z", "f4"), (name, "u2")])
+    np.save(tmp_path / "a.npy", records)
+    np.savez(tmp_path / "a.npz", points=records)
+    for path in ("a.npy", "a.npz"):
+        cloud = voxcli.read(tmp_path / path)
+        assert cloud.names == records.dtype.names
+    voxcli.write(cloud, tmp_path / "b.npy")
+    assert np.load(tmp_path / "b.npy").dtype == records.dtype

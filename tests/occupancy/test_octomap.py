@@ -71,3 +71,11 @@ def test_it_reads_a_tree_with_large_leaves(octomap, tmp_path):
     state = octomap.states(octomap.read(path), (-1, -1, -1), (66, 66, 72))
     assert np.array_equal(state, np.pad(np.full((70, 64, 64), 2), 1))
     assert path.stat().st_size < 1000
+
+
+def test_info_reads_its_tree(octomap, cli):
+    points = np.fromfile(SAMPLES / "street.bin", np.float32).reshape(-1, 4)
+    octomap.write(tree := octomap.insert(octomap.scan(points), (0, 0, 0), 0.25, max_range=20), "a.bt")
+    states, facts = octomap.states(tree, (-21, -21, -21), (168,) * 3), cli("info", "a.bt", "--json").json
+    assert (facts["free"], facts["occupied"]) == ((states == 1).sum(), (states == 2).sum())
+    assert facts["bounds"]["min"] == (np.argwhere(states).min(0)[::-1] * 0.25 - 21).tolist()

@@ -3,7 +3,9 @@
 import collections
 import csv
 import math
+import os
 import subprocess
+import sys
 from pathlib import Path
 
 import laspy
@@ -175,6 +177,16 @@ def test_a_full_disk_leaves_no_raster(cli, rasterio, blocks):
         text=True,
     )
     assert ran.returncode == 1 and "free some space" in ran.stderr and not list(Path().iterdir())
+    assert len(ran.stderr.splitlines()) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="inapplicable: names must be UTF-8 here")
+def test_a_raster_in_a_folder_with_a_latin_1_name(cli, rasterio):
+    (folder := Path(os.fsdecode(b"H\xf6he"))).mkdir()
+    for path in ("a.tif", folder / "a.tif"):
+        assert cli("voxelize", SAMPLES / "street.bin", "--voxel-size", "1,1,inf", "-o", path).status == 0
+    assert (folder / "a.tif").read_bytes() == Path("a.tif").read_bytes()
+    assert cli("info", folder / "a.tif").status == 0
 
 
 @pytest.mark.parametrize("suffix", ["tif", "csv", "parquet", "laz", "npz"])

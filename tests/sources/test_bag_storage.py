@@ -1,6 +1,7 @@
 """Bags as recorders leave them: killed, with odd topics, in odd paths."""
 
 import contextlib
+import gc
 import os
 import shutil
 import sqlite3
@@ -17,7 +18,7 @@ from support import assert_same_bits
 
 import voxcli
 from voxcli.errors import DataError
-from voxcli.sources.bags.bag import open_bag
+from voxcli.sources.bags.bag import _OPEN_BAGS, open_bag
 from voxcli.sources.bags.messages import header_of
 
 pytest.importorskip("rosbags")
@@ -438,3 +439,40 @@ def test_a_real_recorders_bag_is_read_as_rosbags_reads_it(data):
     with Reader(bag.path) as reader:
         theirs = [(connection.topic, at, raw) for connection, at, raw in reader.messages()]
     assert [message[:3] for message in bag.messages(bag.types)] == theirs
+
+
+@pytest.fixture
+def as_on_windows(monkeypatch, tmp_path):
+    """There is no `os.pread`, and an open file cannot be deleted. Gives the folder of temporary files."""
+    process, unlink = pytest.importorskip("psutil").Process(), os.unlink
+
+    def unlink_if_closed(path, *, dir_fd=None):
+        if any(
+            os.path.samestat(os.stat(path, dir_fd=dir_fd), os.fstat(one.fd)) for one in process.open_files()
+        ):
+            raise PermissionError(13, "it is being used by another process", path)
+        unlink(path, dir_fd=dir_fd)
+
+    (folder := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    monkeypatch.delattr(os, "pread")
+    monkeypatch.setattr(os, "unlink", unlink_if_closed)
+    return folder
+
+
+@pytest.mark.parametrize("kind", ["ros1", "mcap", "zstd-file", "WAL", "DELETE"])
+def test_bags_as_on_windows(request, kind):
+    if kind.isupper():
+        recorder = Recorder(kind)
+        with contextlib.closing(recorder.database):
+            recorder.add(range(2))
+            recorder.database.executescript("PRAGMA cache_size = 1; BEGIN")
+            recorder.add(range(2, 30))
+            bag = recorder.copy()
+    else:
+        bag = bags.write(kind, [cloud(0), cloud(1)])
+    temporary = request.getfixturevalue("as_on_windows")
+    assert_holds(bag, range(2))
+    _OPEN_BAGS.clear()
+    gc.collect()
+    assert not list(temporary.iterdir())

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ
-from voxcli.io.bin.periods import Periods
+from voxcli.io.bin.periods import LONG_WINDOW, Periods
 from voxcli.io.bin.planes import is_oxford, is_planar
 from voxcli.io.bin.records import sample
 from voxcli.io.bin.values import are_moderate, are_ordinary, impossible_value
@@ -15,7 +15,6 @@ from voxcli.io.source import OtherLayout, Source
 _DESCRIBE = "give --columns with the NAME:TYPE of each value in a record, as the file's makers describe it"
 _FLOAT32 = np.dtype("<f4")
 _FEWEST_ROWS = 20
-_WIDE_WINDOW = 1920
 
 
 def diagnose(source: Source, periods: Periods, whose: str) -> None:
@@ -60,7 +59,7 @@ def _true_width(source: Source, periods: Periods) -> int | None:
     if periods.plainly_fits or (better is not None and periods.explains_much(better)):
         return better
     width = better or periods.width
-    return Periods(sample(source, _FLOAT32, _WIDE_WINDOW, width), width).wide_width() or better
+    return Periods(sample(source, _FLOAT32, LONG_WINDOW, width), width).any_better_width() or better
 
 
 def _other_float(periods: Periods, table: NDArray[np.float32]) -> str | None:

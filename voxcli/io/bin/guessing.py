@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, default_names
-from voxcli.io.bin.periods import WINDOW, Periods, width_of
+from voxcli.io.bin.periods import LONG_WINDOW, MOST_COLUMNS, Periods, width_of
 from voxcli.io.bin.records import Windows, record_type, sample
 from voxcli.io.bin.values import are_ordinary, impossible_value
 from voxcli.io.columns import NAMED_LAYOUTS, SKIP, layout_of
@@ -109,10 +109,10 @@ def _is_time(records: NDArray[Any], offset: int) -> bool:
     )
 
 
-def _tables(source: Source, kind: str, most_columns: int = WINDOW) -> Iterator[Guess]:
+def _tables(source: Source, kind: str, most_columns: int = MOST_COLUMNS) -> Iterator[Guess]:
     """The guess that every value has this type, if it fits."""
     dtype = _type(kind)
-    width = None if source.size % dtype.itemsize else width_of(sample(source, dtype, WINDOW))
+    width = None if source.size % dtype.itemsize else width_of(sample(source, dtype, LONG_WINDOW))
     if (
         width is None
         or width > most_columns
@@ -178,7 +178,7 @@ def _are_whole_rows(xyz: NDArray[Any]) -> bool:
     """They are not if the true records are longer, and only some of these start one."""
     values = xyz.reshape(len(xyz), -1).astype(np.float32)
     periods = Periods(Windows(values, [0] * len(values), total=0), 3)  # any width divides 0
-    return periods.better_width is None and periods.wide_width() is None
+    return periods.any_better_width() is None
 
 
 def _rest(records: NDArray[Any], offset: int) -> Iterator[str]:

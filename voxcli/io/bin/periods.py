@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from voxcli import backends
 from voxcli.io.bin.records import Windows
 
-WINDOW = 240  # consecutive values
+WINDOW, LONG_WINDOW = 240, 1920  # consecutive values, for the quick check and for a file in doubt
 MOST_COLUMNS = 640
 _WIDTHS = range(3, 17)
 _PLAIN = 0.75  # the share of the variance that a width may leave
@@ -167,19 +167,18 @@ class Periods:
     @functools.cached_property
     def better_width(self) -> int | None:
         """The true number of columns, if it is at most 16 and clearly not the width."""
-        periods = [period for period in _WIDTHS if self.total % period == 0 or self._length >= WINDOW]
-        if self.is_distinct:
-            periods = [period for period in periods if period % self.width == 0]
-        return self._best_of(periods)
+        # A truncated file's size says nothing.
+        return self._best_of([one for one in _WIDTHS if self.total % one == 0 or self._length >= WINDOW])
 
-    def wide_width(self) -> int | None:
-        """The true number of columns, if it is over 16 and clearly not the width."""
-        periods = np.arange(_WIDTHS.stop, MOST_COLUMNS + 1)
-        periods = periods[(self.total % periods == 0) & (8 * periods <= self.values.size)]
-        return self._best_of(periods.tolist())
+    def any_better_width(self) -> int | None:
+        """The same among all the numbers of columns that the file's size allows, for a longer sample."""
+        periods = np.arange(_WIDTHS.start, min(MOST_COLUMNS, self.values.size // 8) + 1)
+        return self._best_of(periods[self.total % periods == 0].tolist())
 
     def _best_of(self, periods: Sequence[int]) -> int | None:
         width, best = self.width, None
+        if self.is_distinct:
+            periods = [period for period in periods if period % width == 0]
         periods = [period for period in periods if period != width and 3 * period <= self._length]
         if self._length < 2 * width or not periods:
             return None
