@@ -115,7 +115,7 @@ def test_scaled_coordinates_leave_their_system(cli, data):
 
 def tile(path, x, *extra, standard_time=False, **fields):
     header = laspy.LasHeader(point_format=3, version="1.4")
-    header.global_encoding.gps_time_type = laspy.header.GpsTimeType(int(standard_time))
+    header.global_encoding.value |= standard_time
     header.add_extra_dims(list(extra))
     las = laspy.LasData(header)
     las.x = las.y = las.z = np.array(x, float)
@@ -131,6 +131,14 @@ def test_no_data_is_never_averaged_in(cli, scaling):
     assert cli("downsample", "a.las", "--voxel-size", 1, "-o", "b.las").status == 0
     assert laspy.read("b.las").points.array["Amplitude"].tolist() == [65535, 200]
     assert np.isnan(voxcli.read("b.las")["Amplitude"]).tolist() == [True, False]
+
+
+@pytest.mark.parametrize("standard_time", [False, True])
+def test_merged_tiles_keep_their_clock(cli, standard_time):
+    tile("a.las", [0], standard_time=standard_time)
+    tile("b.las", [5], laspy.ExtraBytesParams("Amplitude", "u2"), standard_time=standard_time)
+    assert cli("downsample", "a.las", "b.las", "--voxel-size", 1, "-o", "c.las").status == 0
+    assert laspy.read("c.las").header.global_encoding.gps_time_type == standard_time
 
 
 @pytest.mark.parametrize("limit", [(), ("--memory-limit", "100G")])

@@ -136,7 +136,7 @@ def test_a_raster(cli, rasterio, version, size):
         assert raster.transform.e == -size[1] and np.isnan(raster.nodata)
         expected = np.full((2, *raster.shape), np.nan)
         for (x, y, _), rows in by_cell(las, (*size, math.inf)).items():
-            row, column = raster.index((x + 0.5) * size[0], (y + 0.5) * size[1])
+            row, column = map(int, raster.index((x + 0.5) * size[0], (y + 0.5) * size[1]))
             expected[:, row, column] = len(rows), np.asarray(las.z)[rows].max()
         np.testing.assert_array_equal(raster.read(), expected)
     assert sorted(path.name for path in Path().iterdir()) == ["a.TIF", "a.las"]

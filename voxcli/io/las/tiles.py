@@ -81,7 +81,9 @@ def _shared_header(clouds: Sequence[Cloud]) -> Any:
     if widened:
         restate_keys(header)
     # A tile with no points has no say in what their times mean.
-    header.global_encoding.gps_time_type = max(clouds, key=len).header.global_encoding.gps_time_type
+    clock = max(clouds, key=len).header.global_encoding.gps_time_type
+    if header.global_encoding.gps_time_type != clock:  # laspy 2.6 flips the flag if it is cleared twice
+        header.global_encoding.gps_time_type = clock
     if len({one.file_source_id for one in headers}) > 1:
         header.file_source_id = 0  # a point with no source of its own would pass for one tile's
     return header
