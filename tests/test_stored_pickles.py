@@ -40,7 +40,9 @@ def inputs(tmp_path, monkeypatch):
 
 @pytest.fixture
 def stored(request):
-    return pickle.loads(request.param.read_bytes())
+    if b"mmcv_ops" in (contents := request.param.read_bytes()):
+        pytest.importorskip("torch")
+    return pickle.loads(contents)
 
 
 @pytest.fixture

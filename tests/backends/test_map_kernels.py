@@ -44,7 +44,9 @@ def plain_fold(how, table, rows, voxels):
     found = [[None] * table.shape[1] for _ in range(voxels)]
     for row, values in zip(rows, table, strict=True):
         for channel, value in enumerate(values if row >= 0 else ()):
-            so_far = table.dtype.type(0) if found[row][channel] is None and how == "sum" else found[row][channel]
+            so_far = (
+                table.dtype.type(0) if found[row][channel] is None and how == "sum" else found[row][channel]
+            )
             found[row][channel] = value if so_far is None else STEPS[how](so_far, value)
     return np.array(found, table.dtype)
 

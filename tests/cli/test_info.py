@@ -108,6 +108,22 @@ def test_of_many_files_some_are_read(cli):
     assert (facts["frames"], facts["files_read"], facts["groups"][0]["ranges"]["x"]) == (130, 100, [0, 129])
 
 
+def test_one_scan_of_a_folder(cli, tree):
+    STREET[:50].tofile("in/b.bin")
+    assert [info(cli, "in", "--scan", scan)["points"] for scan in (0, 1)] == [len(STREET[::2]), 50]
+
+
+def test_outputs_among_clouds_and_several_bags(cli, data, tree):
+    pytest.importorskip("rosbags")
+    cli("voxelize", "in/a.bin", "--voxel-size=1", "-o", "in/a.npz")
+    cli("occupancy", "in/a.bin", "--voxel-size=1", "-o", "in/a.bt")
+    for name in "ab":
+        Path(f"in/{name}.bag").symlink_to(data / "ros/sick_radar_and_lidar.bag")
+    groups = {group["format"]: group for group in info(cli, "in")["groups"]}
+    assert groups.keys() == {"bin", "ply", "bag", "voxels", "octomap"}
+    assert (groups["bag"]["frames"], len(groups["bag"]["cloud_topics"])) == ([336, 336], 3)
+
+
 def test_a_url(cli, tree):
     files = pytest.importorskip("fsspec").filesystem("memory")
     files.put("in", "/info", recursive=True)

@@ -90,7 +90,7 @@ def write_classes(path):
 
 
 def write_spelled(path):
-    names = "x", "y", "z", "scalar_intensity", "f_dc_0"
+    names = "x", "y", "z", "scalar_intensity", "f_dc_0", "f_dc_1", "f_dc_2"
     voxcli.write(voxcli.Cloud(dict.fromkeys(names, np.ones(2, "f4"))), path)
 
 

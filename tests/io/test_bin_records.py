@@ -67,6 +67,11 @@ def forms(table):
         "timed": (records(*table.T, seconds + 1.7e9), xyz, "x,y,z,column4,column5:f8"),
         "time first": (records(seconds + 1.7e9, *table.T), xyz, "time:f8,x,y,z,column4"),
         "doubles and ring": (records(*xyz.astype("f8").T, ring.astype("u2")), xyz, "x:f8,y:f8,z:f8,_:2"),
+        "planes of doubles": (xyz.T.astype("f8"), None, None),
+        "eight planes": (np.column_stack([table, noise[:, :4]]).T, None, None),
+        "white": (records(x, y, z, np.full(count, 2**32 - 1, "u4")), xyz, "x,y,z,column4:i4"),
+        "three bytes": (records(x, y, z, byte, byte, byte), xyz, "x,y,z,_:3"),
+        "as PCL pads it": (np.column_stack([xyz, 0 * x + 1, intensity, 0 * xyz]), xyz, "8"),
         "three planes": (xyz.T, None, None),
         "five planes": (np.column_stack([table, ring]).astype("f4").T, None, None),
         "huge": (table * np.float32(1e34), None, None),
@@ -81,11 +86,11 @@ def check_advice(table):
         np.ascontiguousarray(contents).tofile("a.bin")
         with pytest.raises(voxcli.DataError, match=r"^a\.bin: ") as refusal:
             voxcli.read("a.bin")
-        advice = re.findall(r"--columns (?!with )(\S+)", str(refusal.value))
+        advice = re.findall(r"--columns (?!with )'?([^\s']+)", str(refusal.value))
         assert len(advice) == bool(expected), (name, refusal.value)
         for columns in advice:
             assert re.fullmatch(expected, columns), (name, columns)
-            cloud = voxcli.read("a.bin", columns=int(columns) if columns.isdecimal() else columns)
+            cloud = voxcli.read("a.bin", columns=columns)
             np.testing.assert_allclose(cloud.table("xyz", "f8"), xyz, rtol=0, atol=1e-12, err_msg=name)
 
 
@@ -104,6 +109,40 @@ def test_the_advice_for_real_scans(data, name, shuffled):
     check_advice(
         np.ascontiguousarray(np.random.default_rng(0).permutation(table) if shuffled else table)[:30_000]
     )
+
+
+def test_the_advice_for_a_survey(data):
+    xyz = voxcli.read(data / "forest/megaplot.laz").table("xyz", "f8")
+    colour = [np.full(len(xyz), 9, "u1")] * 3
+    for contents, advice in (
+        (xyz, "x:f8,y:f8,z:f8"),
+        (xyz.astype("f4"), "3 or their names"),
+        (records(*xyz.astype("f4").T, *colour), "x,y,z,_:3"),
+    ):
+        contents.tofile("a.bin")
+        with pytest.raises(voxcli.DataError, match=f"--columns {advice}$"):
+            voxcli.read("a.bin")
+
+
+def test_real_scans_whose_beams_take_turns_pass(data):
+    """Thinned or cropped, they repeat every few rows."""
+    scan = np.fromfile(data / "lidar/nuscenes.pcd.bin", "f4").reshape(-1, 5)[:, :4]
+    tables = [scan[::step] for step in range(2, 60)]
+    for centre in scan[::700]:
+        crop = scan[np.sort(np.abs(scan[:, :3] - centre[:3]).max(axis=1).argsort()[:200])]
+        tables += [crop, crop - centre * np.float32([1, 1, 1, 0])]
+    for table in tables:
+        np.ascontiguousarray(table).tofile("a.bin")
+        assert len(voxcli.read("a.bin")) == len(table)
+
+
+def test_the_advice_can_be_pasted_and_spares_a_batchs_other_files(cli):
+    Path("in").mkdir()
+    STREET.tofile("in/a.bin")
+    STREET.astype(">f4").tofile("in/b.bin")
+    error = cli("batch", "in", "-o", "out", "--voxel-size=1", "--jobs=1").err
+    assert "--columns 'x:>f4,y:>f4,z:>f4,intensity:>f4', in a run of only such files" in error
+    assert "each layout apart" in cli("info", "in").out
 
 
 def test_real_files_of_other_types(data):
@@ -182,6 +221,7 @@ def test_other_spellings(columns):
     [
         ("x:f32,y,z", "digit counts bytes"),
         ("x,y,z,ring:u16", "digit counts bytes"),
+        ("x:float,y,z", "digit counts bytes"),
         ("x,y,z,name:object", "NumPy type"),
         ("x,y,z,_:0", "_:N"),
         ("x,y,_:4", "name x, y, z"),
@@ -236,7 +276,7 @@ def test_streamed_and_in_a_batch(cli, every_strategy, name):
 
 
 def test_tables_skip_columns_and_keep_their_types(cli):
-    Path("a.txt").write_text("7 1 2 3 8 4.5\n")
+    Path("a.txt").write_text("tree 1 2 3 8 4.5\n")
     np.save("a.npy", [[7, 1, 2, 3, 8, 4.5]])
     for path in ("a.txt", "a.npy"):
         cloud = voxcli.read(path, columns="_,x,y,z,_,intensity")

@@ -115,7 +115,9 @@ def test_real_splats_have_their_colour_and_stay_splats(cli, data):
     assert cli("downsample", path, "--voxel-size", 1, "--keep", "first", "-o", "a.ply").status == 0
     before, after = (plyfile.PlyData.read(one)["vertex"] for one in (path, "a.ply"))
     assert set(after["opacity"]) <= set(before["opacity"])
-    assert_same_bits(voxcli.read("a.ply")["red"], after["red"])
+    thinned = voxcli.read("a.ply")
+    np.testing.assert_allclose(thinned["alpha"], 1 / (1 + np.exp(-after["opacity"])), atol=1e-6)
+    np.testing.assert_allclose(thinned["red"], (0.5 + C0 * after["f_dc_0"]).clip(0, 1), atol=1e-6)
 
 
 def unpacked_by_hand(path):

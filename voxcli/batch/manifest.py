@@ -48,6 +48,20 @@ def open_manifest(folder: str) -> LocalManifest | RemoteManifest:
     return RemoteManifest(folder) if storage.is_url(folder) else LocalManifest(folder)
 
 
+def failures_in(folder: str) -> dict[str, tuple[str, str]]:
+    """The input and the error of each result that a batch failed to make, by the manifest's last row."""
+    rows = {}
+    with contextlib.suppress(OSError), open(os.path.join(folder, NAME), "rb") as manifest:
+        for line in manifest:
+            with contextlib.suppress(ValueError, LookupError, TypeError):  # a killed run leaves half a line
+                row = json.loads(line)
+                rows[os.path.normpath(row["output"])] = (
+                    row["status"],
+                    (str(row.get("input")), str(row.get("error"))),
+                )
+    return {name: failure for name, (status, failure) in rows.items() if status == "failed"}
+
+
 def _parse(name: str, line: bytes) -> Row | None:
     """Parse one manifest row. Returns None for the partial line that a killed run leaves."""
     try:

@@ -16,24 +16,25 @@ from voxcli.batch import storage
 from voxcli.batch.recipe import Recipe
 from voxcli.cells.borders import decimal_lattice, goes_by_decimals, stores_decimals
 from voxcli.cells.lattices import lattice_for
-from voxcli.cloud import METRES, Cloud
+from voxcli.cloud import METRES, XYZ, Cloud
 from voxcli.errors import DataError
 from voxcli.grid import make_lattice, rounding_warnings
 from voxcli.io.crs import definition
 from voxcli.io.formats import input_format, suffix_of
 from voxcli.io.labels import is_label_file
+from voxcli.io.ply.splats import are_splats
 from voxcli.io.source import WITH_A_SENSOR_MARK
 from voxcli.io.writing import CHUNK_ROWS
 from voxcli.operations.occupancy.layouts import layout_warnings
 from voxcli.operations.occupancy.scans import why_no_scan
 from voxcli.operations.voxelize.features import fields_of, is_far_out
 from voxcli.operations.voxelize.files import load
-from voxcli.options.reductions import parse_statistics
 from voxcli.options.table import DOWNSAMPLE, OCCUPANCY, VOXELIZE
 from voxcli.request import Request
 from voxcli.sources.point_times import usual_field
 from voxcli.sources.poses.jumps import require_steady
 from voxcli.sources.sample import Sample
+from voxcli.support.meanings import meaning
 
 # A text file's fields are known only once all of it is read. A larger one is made again without a look.
 _SMALL_TEXT_BYTES = 1 << 20
@@ -102,11 +103,11 @@ def _has_finer_cells(first: Cloud, request: Request) -> bool:
     return decimal_lattice(first, request, bounds)[0].dtype != lattice_for(first, request, bounds)[0].dtype
 
 
-def _spelled(schema: Cloud, name: str) -> str:
-    """As the results of that release named a field. A step may add one that the file lacks."""
-    with contextlib.suppress(DataError):
-        return schema.resolve(name)
-    return name
+def _has_renamed_features(schema: Cloud, request: Request) -> bool:
+    """They were named as the file spells them."""
+    names = {meaning(name): name for name in schema.names}
+    asked = (name for name in request.used_fields or () if name.lower() not in XYZ)
+    return any(name not in schema.names and meaning(name) in names for name in asked)
 
 
 def _by_fields(recipe: Recipe, sample: Sample, schema: Cloud) -> bool:
@@ -126,7 +127,7 @@ def _by_fields(recipe: Recipe, sample: Sample, schema: Cloud) -> bool:
         if request.no_beams or request.sensor is not None or key.pose:
             return False
         return storage.is_url(key.path) or bool(why_no_scan(key.read(recipe.settings.reading), request))
-    if "f_dc_0" in schema.names and request.used_fields is None:  # splats had no colour
+    if are_splats(schema.names) and request.used_fields is None:  # they had no colour
         return True
     if recipe.operation == DOWNSAMPLE:
         lacks_mark = recipe.suffix in WITH_A_SENSOR_MARK and not schema.sensors.is_origin
@@ -135,9 +136,7 @@ def _by_fields(recipe: Recipe, sample: Sample, schema: Cloud) -> bool:
         return True
     if re.fullmatch(r"EPSG:\d+\+\d+", definition(schema) or ""):  # its vertical system may have been lost
         return True
-    if (asked := request.used_fields) and request.feature_names(
-        own := tuple(_spelled(schema, name) for name in asked)
-    ) != (parse_statistics(request.stats).names(own) if request.stats else own):
+    if _has_renamed_features(schema, request):
         return True
     has_label_field = isinstance(sample.labels, str) and not is_label_file(sample.labels, schema.names)
     return request.used_fields is None and (

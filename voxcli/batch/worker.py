@@ -17,6 +17,7 @@ from voxcli.batch.plan import PlannedOutput
 from voxcli.batch.recipe import Recipe
 from voxcli.errors import OutputError, VoxcliError
 from voxcli.io.atomic import adopt, discard, held_back, together, writing
+from voxcli.io.source import OtherLayout
 from voxcli.operations.base import operation_named
 from voxcli.operations.driver import run
 from voxcli.support.timing import Timer
@@ -45,6 +46,8 @@ def make_outputs(
 
 
 def describe(error: Exception, source: str) -> str:
+    if isinstance(error, OtherLayout) and "--columns" in str(error):
+        return f"{error}, in a run of only such files: every .bin would be read that way"
     if isinstance(error, VoxcliError):
         return str(error)
     if isinstance(error, MemoryError):

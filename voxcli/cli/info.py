@@ -13,7 +13,6 @@ from voxcli.options.table import GROUPS
 from voxcli.support.words import counted, some_of
 
 _FLAGS = [option.name for heading in ("Recordings", "Reading") for option in GROUPS[heading]]
-_MOST_GROUPS = 12
 
 
 @click.command("info", cls=Command)
@@ -63,14 +62,15 @@ def _print_facts(facts: dict[str, Any]) -> None:
 
 def _describe_output(facts: Mapping[str, Any]) -> dict[str, str]:
     from voxcli.cli.occupancy import describe
-    from voxcli.cli.tables import describe_voxels
+    from voxcli.cli.tables import describe_voxels, format_dropped
     from voxcli.io.crs import from_text
 
     if facts["format"] == "occupancy":
         return {"layout": facts["layout"], **describe(facts)}
     lines = {}
     if facts["format"] == "voxels":
-        lines = {"voxels": f"{facts['voxels']:,}", **describe_voxels(facts)}
+        lines = {"dropped": format_dropped(facts["dropped"]), "voxels": f"{facts['voxels']:,}"}
+        lines |= describe_voxels(facts)
         if facts.get("crs") and (system := from_text(facts["crs"])):
             lines["unit"] = f"{system.unit or 'not stated'} ({system.name})"
         if facts.get("packed"):
@@ -101,11 +101,13 @@ def _number(value: float) -> str:
 
 def _print_contents(lines: dict[str, str], facts: Mapping[str, Any]) -> None:
     """`lines`, and then the space and the fields of a file or a group of files."""
+    import shlex
+
     from voxcli.cli.tables import print_facts, print_table
     from voxcli.grid import format_numbers
 
     if "likely_columns" in facts:
-        lines["layout"] = f"likely --columns {facts['likely_columns']}"
+        lines["layout"] = f"likely --columns {shlex.quote(facts['likely_columns'])}"
     if facts.get("bounds"):
         lines.update({end: format_numbers(corner) for end, corner in facts["bounds"].items()})
         lines["extent"] = _lengths(facts["extent"])
@@ -120,11 +122,12 @@ def _print_contents(lines: dict[str, str], facts: Mapping[str, Any]) -> None:
             (name, kind, *map(_number, facts["ranges"][name] or ()), "", "")[:4]
             for name, kind in facts["types"].items()
         ]
-        print_table(("field", "type", "min", "max"), rows, numeric=(2, 3))
+        heading = f"feature ({facts['reduce']})" if facts.get("reduce") else "field"
+        print_table((heading, "type", "min", "max"), rows, numeric=(2, 3))
 
 
 def _print_dataset(lines: dict[str, str], facts: dict[str, Any]) -> None:
-    from voxcli.cli.tables import print_facts, print_line, print_ways_to_be_alike
+    from voxcli.cli.tables import MOST_GROUPS, print_end_of_groups, print_facts, print_line
 
     lines["files"] = f"{facts['files']:,}"
     if facts["files_read"] < facts["files"]:
@@ -138,21 +141,21 @@ def _print_dataset(lines: dict[str, str], facts: dict[str, Any]) -> None:
     else:
         print_facts(lines)
         print_line("")
-    for group in facts["groups"][:_MOST_GROUPS]:
+    for group in facts["groups"][:MOST_GROUPS]:
         noun = "result" if group["format"] == "voxels" else f"{group['format']} file"
         print_line(f"{counted(group['files'], noun)}, such as {group['example']}", "bold")
         own = {
             key: " to ".join(f"{end:,}" for end in sorted({*group[key]}))
-            for key in ("points", "voxels")
+            for key in ("frames", "points", "voxels")
             if key in group
         }
+        if "cloud_topics" in group:
+            own["topics"] = some_of(group["cloud_topics"])
         if "voxel_sizes" in group:
             own["voxel size"] = some_of(list(map(_lengths, group["voxel_sizes"])), 3)
         _print_contents(own, group)
         print_line("")
-    if (more := len(facts["groups"]) - _MOST_GROUPS) > 0:
-        print_line(f"and {counted(more, 'more group')}, which --json lists")
-    print_ways_to_be_alike(facts["to_make_alike"])
+    print_end_of_groups(len(facts["groups"]), facts["to_make_alike"])
 
 
 def _print_recording(lines: dict[str, str], facts: dict[str, Any]) -> None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _WIDER_THAN_ANY = 10_000
-_MOST_GROUPS = 8
+MOST_GROUPS = 10
 
 
 def console() -> Console:
@@ -68,16 +68,16 @@ def print_facts(facts: Mapping[str, object]) -> None:
 
 def print_groups(groups: Sequence[Mapping[str, Any]], ways: Sequence[str]) -> None:
     """Files by their fields and scales, and the ways to make them alike."""
-    for group in groups[:_MOST_GROUPS]:
+    for group in groups[:MOST_GROUPS]:
         scales = "".join(f"; {kind} from 0 to {scale}" for kind, scale in group["scales"].items())
         print_line(f"  {counted(group['files'], 'file')}, such as {group['example']}")
         print_line(f"    {some_of(group['fields'], 20) or 'no field'}{scales}")
-    if (more := len(groups) - _MOST_GROUPS) > 0:
-        print_line(f"  and {counted(more, 'more group')}, which --json lists")
-    print_ways_to_be_alike(ways)
+    print_end_of_groups(len(groups), ways)
 
 
-def print_ways_to_be_alike(ways: Sequence[str]) -> None:
+def print_end_of_groups(groups: int, ways: Sequence[str]) -> None:
+    if groups > MOST_GROUPS:
+        print_line(f"and {counted(groups - MOST_GROUPS, 'more group')}, which --json lists")
     if ways:
         print_line(f"To make them alike, {'; and '.join(ways)}")
 

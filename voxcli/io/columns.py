@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from voxcli.errors import UsageError
 from voxcli.support.words import some_of
 
 SKIP = "_"
+UNWANTED = "_ (column "  # starts the name of a table's column to skip, until the table is read
 _FLOAT32 = np.dtype("<f4")
 _MOST_SKIPPED_BYTES = 1 << 20
 
@@ -51,6 +53,13 @@ class RecordLayout(NamedTuple):
     @property
     def fields(self) -> tuple[str, ...]:
         return tuple(name for name in self.names if name != SKIP)
+
+
+def as_typed(columns: int | Sequence[str]) -> str:
+    """For a shell."""
+    import shlex
+
+    return str(columns) if isinstance(columns, int) else shlex.quote(",".join(columns))
 
 
 def named_layout(columns: tuple[str, ...]) -> NamedLayout | None:
@@ -102,8 +111,10 @@ def _column(column: str) -> tuple[str, np.dtype[Any]]:
 
 
 def _number_type(kind: str) -> np.dtype[Any] | None:
-    """Little-endian, unless it starts with `>`."""
-    if not (match := re.fullmatch(r"([<>=|]?)(?:np\.|numpy\.)?([fiu][1248]|[a-z]{3,}[0-9]*)", kind.lower())):
+    """Little-endian, unless it starts with `>`. A plain `float` or `int` has two sizes: C's, and NumPy's."""
+    if not (
+        match := re.fullmatch(r"([<>=|]?)(?:np\.|numpy\.)?([fiu][1248]|[a-z]{3,}[0-9]+|double)", kind.lower())
+    ):
         return None
     try:
         dtype = np.dtype(match[2])

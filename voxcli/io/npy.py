@@ -91,14 +91,14 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
 def _table_names(shape: tuple[int, ...], dtype: np.dtype[Any], reading: Reading) -> tuple[str, ...]:
     if len(shape) not in (2, 3) or dtype.kind not in "fiu":
         raise DataError(f"holds shape {list(shape)} of {dtype}; save an [N, >=3] array of numbers")
-    if reading.table_names is None and len(shape) == 2 and 3 <= shape[0] <= 16 and shape[1] > 512:
+    if reading.column_names is None and len(shape) == 2 and 3 <= shape[0] <= 16 and shape[1] > 512:
         raise DataError(f"holds shape {list(shape)}, with points as columns; transpose it, or give --columns")
     return _names(reading, shape[-1])
 
 
 def _names(reading: Reading, width: int) -> tuple[str, ...]:
     fits = len(reading.table_columns or ()) == width
-    return column_names(reading.table_names or (reading.table_columns if fits else None), width)
+    return column_names(reading.column_names or (reading.table_columns if fits else None), width)
 
 
 def array_cloud(array: NDArray[Any], reading: Reading, checked: bool = False) -> Cloud:

@@ -11,7 +11,7 @@ from typing import IO, Any, TypeVar
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError
 from voxcli.io.atomic import PathLike
-from voxcli.io.columns import SKIP, layout_of
+from voxcli.io.columns import SKIP, UNWANTED, layout_of
 from voxcli.io.formats import Format, input_format
 from voxcli.io.names import MAX_FIELDS
 from voxcli.io.source import CannotStream, Source, open_source, unreadable
@@ -20,8 +20,6 @@ from voxcli.support.copies import with_members
 
 # The bytes that every memory budget sets aside for a reader, such as for a block of text or the LAZ decoder.
 READER_RESERVE = 12 << 20
-
-_SKIPPED = "_ (column {})"
 
 Answer = TypeVar("Answer")
 
@@ -46,14 +44,14 @@ class Reading:
         return self.copies.get(path) if self.copies else None
 
     @property
-    def table_names(self) -> int | tuple[str, ...] | None:
+    def column_names(self) -> int | tuple[str, ...] | None:
         """`columns` for a format that has its own types. Those to skip have names until they are read."""
         if not isinstance(self.columns, tuple):
             return self.columns
         if len(self.columns) == 1:  # a dataset's layout
             return None
         names = layout_of(self.columns).names
-        return tuple(_SKIPPED.format(n + 1) if name == SKIP else name for n, name in enumerate(names))
+        return tuple(f"{UNWANTED}{n + 1})" if name == SKIP else name for n, name in enumerate(names))
 
     def __post_init__(self) -> None:
         if isinstance(self.columns, tuple):
@@ -76,13 +74,12 @@ def read_chunks(path: PathLike, reading: Reading, rows: int | None) -> Iterator[
         for chunk in entry.reading_module().chunks(source, reading, rows):
             notices = tuple(warning.about(name) for warning in chunk.notices)
             if entry.takes_columns and entry.reader != "bin" and isinstance(reading.columns, tuple):
-                chunk = _without_skipped(chunk, len(reading.columns))
+                chunk = _without_skipped(chunk)
             yield with_members(chunk, source=name, format=entry.name, notices=notices)
 
 
-def _without_skipped(chunk: Cloud, width: int) -> Cloud:
-    skipped = {_SKIPPED.format(number + 1) for number in range(width)}
-    if skipped.isdisjoint(chunk.names):
+def _without_skipped(chunk: Cloud) -> Cloud:
+    if not (skipped := {name for name in chunk.names if name.startswith(UNWANTED)}):
         return chunk
     features = chunk.default_features and tuple(one for one in chunk.default_features if one not in skipped)
     fields = {name: values for name, values in chunk.fields.items() if name not in skipped}

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from voxcli.cloud import XYZ, Cloud, Packed
+from voxcli.io.columns import as_typed
 from voxcli.support.meanings import COLOUR, meaning
 from voxcli.support.words import some_of
 
@@ -105,7 +106,7 @@ def ways_to_be_alike(groups: Sequence[Mapping[str, Any]], has_features: bool) ->
     ways, common = [], shared_fields([group["fields"] for group in groups]) if groups else []
     if len({tuple(group["fields"]) for group in groups}) > 1:
         ways.append(
-            f"{'give' if has_features else 'voxelize them with'} --features {_as_typed(common or XYZ)}"
+            f"{'give' if has_features else 'voxelize them with'} --features {as_typed(common or XYZ)}"
         )
     kinds = _on_a_scale(tuple(common)) if ways else [kind for group in groups for kind in group["scales"]]
     for kind in dict.fromkeys(kinds):
@@ -117,9 +118,3 @@ def ways_to_be_alike(groups: Sequence[Mapping[str, Any]], has_features: bool) ->
             factors = ",".join(f"{name}={factor}" for name in (COLOUR if kind == "colour" else (kind,)))
             ways.append(f"run the files like {some_of(examples, 3)} apart, with --scale {factors}")
     return ways
-
-
-def _as_typed(names: Sequence[str]) -> str:
-    import shlex
-
-    return shlex.quote(",".join(names))

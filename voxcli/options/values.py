@@ -194,7 +194,16 @@ NAMES = Kind(_names, parse_names)
 SIZE = Kind(
     lambda size: whole(0, 2**80).check(parse_size(size) if isinstance(size, str) else size), parse_size
 )
-COLUMNS = Kind(
-    lambda value: _names(value) if isinstance(value, Sequence) else value,
-    lambda text: int(text) if text.strip().isdecimal() else parse_names(text),
-)
+
+
+def _parse_columns(text: str) -> int | tuple[str, ...]:
+    return int(text) if text.strip().isdecimal() else parse_names(text)
+
+
+def _columns(value: Any) -> Any:
+    if isinstance(value, str):
+        return _parse_columns(value)
+    return _names(value) if isinstance(value, Sequence) else value
+
+
+COLUMNS = Kind(_columns, _parse_columns)

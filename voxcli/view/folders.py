@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import math
 import os
 import zipfile
 
 import numpy as np
 
+from voxcli.batch.manifest import failures_in
 from voxcli.errors import DataError
 from voxcli.io.npz import is_result
 from voxcli.io.packed_grids import is_semantickitti
@@ -35,20 +34,6 @@ def find_results(folder: str) -> list[str]:
     """Every result below `folder`, by its path from there. Damaged and failed ones count too."""
     names = [os.path.relpath(path, folder) for path in files_in(folder, below=True) if _is_stored(path)]
     return in_recorded_order(list({*names, *failures_in(folder)})) if names else []
-
-
-def failures_in(folder: str) -> dict[str, tuple[str, str]]:
-    """The input and the error of each result that a batch failed to make, by the manifest's last row."""
-    rows = {}
-    with contextlib.suppress(OSError), open(os.path.join(folder, "manifest.jsonl"), "rb") as manifest:
-        for line in manifest:
-            with contextlib.suppress(ValueError, LookupError, TypeError):  # a killed run leaves half a line
-                row = json.loads(line)
-                rows[os.path.normpath(row["output"])] = (
-                    row["status"],
-                    (str(row.get("input")), str(row.get("error"))),
-                )
-    return {name: failure for name, (status, failure) in rows.items() if status == "failed"}
 
 
 def _is_stored(path: str) -> bool:

@@ -10,10 +10,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
+from voxcli.batch.manifest import failures_in
 from voxcli.errors import DataError, UsageError
 from voxcli.sources.samples import find_samples
 from voxcli.support.timing import Progress
-from voxcli.view.folders import failures_in, stored_scene
+from voxcli.view.folders import stored_scene
 from voxcli.view.overlay import MAX_POINTS
 from voxcli.view.scene import MAX_CUBES, Look, Scene
 from voxcli.view.series import Frame, mark_odd, mark_unlike, share_colours

@@ -425,8 +425,8 @@ def _geometry_fields(
 def _names(stored: list[str], reading: Reading) -> tuple[str, ...]:
     # A DataFrame that was made from an array has numbers for column names.
     numbered = any(stored == [f"{stem}{n}" for n in range(len(stored))] for stem in ("", "column_"))
-    if isinstance(reading.table_names, tuple) or (stored and numbered):
-        return column_names(reading.table_names, len(stored))
+    if isinstance(reading.column_names, tuple) or (stored and numbered):
+        return column_names(reading.column_names, len(stored))
     for stem in ("geometry.", "point.", "points.", "xyz."):
         if "x" not in stored and {stem + axis for axis in XYZ} <= set(stored):
             stored = [name.removeprefix(stem) for name in stored]

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from voxcli.errors import DataError
 from voxcli.io.bin.periods import WINDOW, Periods
-from voxcli.io.bin.records import sample
+from voxcli.io.bin.records import FLOAT32, Values
 from voxcli.io.bin.values import are_moderate
 from voxcli.io.packed_grids import BYTES, NO_POINTS, holds_bits, is_semantickitti
 from voxcli.io.source import Source
 
 _TEXT = bytes(range(32, 127)) + b"\t\r\n"
-_FLOAT32 = np.dtype("<f4")
 
 
 def check_layout(source: Source, width: int, is_from_preset: bool) -> None:
@@ -23,7 +20,7 @@ def check_layout(source: Source, width: int, is_from_preset: bool) -> None:
         holds_bits(source.read_at(0, source.size)) or is_semantickitti(source.name)
     ):
         raise DataError(f"holds a SemanticKITTI occupancy grid, {NO_POINTS}")
-    periods = Periods(sample(source, _FLOAT32, WINDOW, width), width)
+    periods = Periods(Values.of(source, FLOAT32).windows(WINDOW, width), width)
     values = periods.values
     # Doubles with few digits have a zero in every other place.
     if not (periods.plainly_fits and are_moderate(values) and values[0, ::2].any()):

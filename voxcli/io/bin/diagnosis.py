@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ
 from voxcli.io.bin.periods import LONG_WINDOW, Periods
-from voxcli.io.bin.planes import is_oxford, is_planar
-from voxcli.io.bin.records import sample
+from voxcli.io.bin.planes import PLANES, is_oxford, is_planar
 from voxcli.io.bin.values import are_moderate, are_ordinary, impossible_value
+from voxcli.io.columns import as_typed
 from voxcli.io.source import OtherLayout, Source
 
 _DESCRIBE = "give --columns with the NAME:TYPE of each value in a record, as the file's makers describe it"
-_FLOAT32 = np.dtype("<f4")
+_TRANSPOSE = "transpose it, and save it with a row for each point"
 _FEWEST_ROWS = 20
 
 
@@ -22,12 +22,12 @@ def diagnose(source: Source, periods: Periods, whose: str) -> None:
     assumed = f"the {periods.width} float32 columns {whose}"
     table = periods.sample.rows(periods.width).reshape(-1, periods.width)
     evidence = None if are_moderate(periods.values) else _impossible_values(table)
-    if not evidence and not periods.plainly_fits and is_planar(source, periods):
-        cause = f"seems to hold every x, then every y and so on, not {assumed}"
-        if is_oxford(source):
+    if not evidence and not periods.plainly_fits and is_planar(periods):
+        cause = f"seems to hold {PLANES}, not {assumed}"
+        if is_oxford(periods.sample.file):
             raise OtherLayout(f"{cause}; give --columns oxford", ("oxford",))
-        raise OtherLayout(f"{cause}; transpose it, and save it with a row for each point", None)
-    if (width := _true_width(source, periods)) is not None:
+        raise OtherLayout(f"{cause}; {_TRANSPOSE}", None)
+    if (width := _true_width(periods)) is not None:
         evidence = evidence or f"its values repeat every {4 * width} bytes"
     kind = None if evidence else _other_float(periods, table)
     if not (evidence or kind):
@@ -36,11 +36,10 @@ def diagnose(source: Source, periods: Periods, whose: str) -> None:
 
     guess = table_layout(source, kind) if kind else likely_layout(source, width)
     if guess is not None and guess.columns != periods.width:
+        fix = _TRANSPOSE if guess.columns is None else f"give --columns {as_typed(guess.columns)}"
         if isinstance(guess.columns, int):
-            assumed, fix = f"the {periods.width} {whose}", f"{guess.columns} or their names"
-        else:
-            fix = ",".join(guess.columns)
-        raise OtherLayout(f"looks like {guess.title}, not {assumed}; give --columns {fix}", guess.columns)
+            assumed, fix = f"the {periods.width} {whose}", f"{fix} or their names"
+        raise OtherLayout(f"looks like {guess.title}, not {assumed}; {fix}", guess.columns)
     if evidence:
         raise OtherLayout(f"does not hold {assumed}: {evidence}; {_DESCRIBE}", None)
 
@@ -53,13 +52,13 @@ def _impossible_values(table: NDArray[np.float32]) -> str | None:
     return f"its {name} would have values that no sensor gives, such as {value:.2g}"
 
 
-def _true_width(source: Source, periods: Periods) -> int | None:
+def _true_width(periods: Periods) -> int | None:
     """In float32, if it is clearly not the assumed one. Rows of many columns show only in a longer sample."""
     better = periods.better_width
     if periods.plainly_fits or (better is not None and periods.explains_much(better)):
         return better
     width = better or periods.width
-    return Periods(sample(source, _FLOAT32, LONG_WINDOW, width), width).any_better_width() or better
+    return Periods(periods.sample.file.windows(LONG_WINDOW, width), width).any_better_width() or better
 
 
 def _other_float(periods: Periods, table: NDArray[np.float32]) -> str | None:

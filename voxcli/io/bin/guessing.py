@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, default_names
-from voxcli.io.bin.periods import LONG_WINDOW, MOST_COLUMNS, Periods, width_of
-from voxcli.io.bin.records import Windows, record_type, sample
+from voxcli.io.bin.periods import LONG_WINDOW, MOST_COLUMNS, WINDOW, Periods, width_of
+from voxcli.io.bin.planes import PLANES, is_planar
+from voxcli.io.bin.records import Values, record_type
 from voxcli.io.bin.values import are_ordinary, impossible_value
 from voxcli.io.columns import NAMED_LAYOUTS, SKIP, layout_of
 from voxcli.io.source import Source
@@ -36,7 +37,7 @@ _NCLT_HIGHEST, _NCLT_LASERS = 40_000, 32
 
 class Guess(NamedTuple):
     title: str
-    columns: int | tuple[str, ...]  # as `--columns` takes them
+    columns: int | tuple[str, ...] | None  # as `--columns` takes them, if it can describe the file
 
 
 def likely_layout(source: Source, width: int | None) -> Guess | None:
@@ -60,7 +61,7 @@ def _guesses(source: Source, width: int | None) -> Iterator[Guess]:
     yield from _tables(source, ">f8")
     yield from _records(source)
     for kind in ("f2", "i2", "i4"):
-        yield from _tables(source, kind)
+        yield from _tables(source, kind, _MOST_USUAL_COLUMNS)
 
 
 def _type(kind: str) -> np.dtype[Any]:
@@ -69,7 +70,7 @@ def _type(kind: str) -> np.dtype[Any]:
 
 def _rows(source: Source, dtype: np.dtype[Any], width: int) -> NDArray[Any]:
     """A sample, as a table."""
-    return sample(source, dtype, _ROWS * width, width).rows(width).reshape(-1, width)
+    return Values.of(source, dtype).windows(_ROWS * width, width).rows(width).reshape(-1, width)
 
 
 def _are_points(xyz: NDArray[Any]) -> bool:
@@ -80,7 +81,9 @@ def _are_points(xyz: NDArray[Any]) -> bool:
         with np.errstate(invalid="ignore"):
             is_missing = ~np.isfinite(xyz)
         # A missed return lacks all three.
-        if (is_missing.any(axis=1) & ~is_missing.all(axis=1)).mean() > 0.01 or not are_ordinary(xyz):
+        if (is_missing.any(axis=1) & ~is_missing.all(axis=1)).mean() > 0.01 or not all(
+            map(are_ordinary, xyz.T)
+        ):
             return False
     else:
         # The lower half of a float or a longer integer fills its type's range, and the upper has few values.
@@ -112,29 +115,40 @@ def _is_time(records: NDArray[Any], offset: int) -> bool:
 def _tables(source: Source, kind: str, most_columns: int = MOST_COLUMNS) -> Iterator[Guess]:
     """The guess that every value has this type, if it fits."""
     dtype = _type(kind)
-    width = None if source.size % dtype.itemsize else width_of(sample(source, dtype, LONG_WINDOW))
-    if (
-        width is None
-        or width > most_columns
-        or not _are_points((table := _rows(source, dtype, width))[:, :3])
-    ):
+    name = "big-endian " * kind.startswith(">") + dtype.name
+    if source.size % dtype.itemsize:
+        return
+    file = Values.of(source, dtype).as_float32()
+    sample, width = file.windows(WINDOW), width_of(file.windows(LONG_WINDOW))
+    if dtype.kind == "f" and kind != "f2" and all(map(are_ordinary, sample.values)):
+        periods = Periods(sample, 3)
+        if not periods.plainly_fits and is_planar(periods):
+            yield Guess(f"{PLANES}, in {name}", None)
+    if width is None or width > most_columns:
+        return
+    if not _are_points((table := _rows(source, dtype, width))[:, :3]):
         return
     if dtype.kind == "f" and not all(are_ordinary(column, _MOST_TIME) for column in table.T[3:]):
         return
+    if kind == "f8":  # two float32 may pass for a double, but the lower half of a double is no measurement
+        lower = np.ascontiguousarray(table[:, 0]).view("<f4")[::2]
+        if len(np.unique(lower)) > 8 and are_ordinary(lower) and np.isfinite(lower).all():
+            return
     # Any two bytes are a float16, and those of positive integers look ordinary.
-    if kind == "f2" and not ((table[:, :3] < 0).any() and np.isfinite(table).all()):
+    if kind == "f2" and not (
+        (table[:, :3] < 0).any() and np.isfinite(table).all() and are_ordinary(table[:, :3])
+    ):
         return
     if dtype.kind != "f" and np.abs(table.astype(np.int64)).max() > 1 << 28:  # floats among the integers
         return
-    title = f"rows of {width} {'big-endian ' * kind.startswith('>')}{dtype.name}"
-    yield Guess(title, tuple(f"{name}:{kind}" for name in default_names(width)))
+    yield Guess(f"rows of {width} {name}", tuple(f"{field}:{kind}" for field in default_names(width)))
 
 
 def _has_layout(source: Source, name: str) -> bool:
     layout = layout_of((name,), source.name)
     if source.size % (dtype := record_type(layout)).itemsize:
         return False
-    records = sample(source, dtype, _ROWS).values.ravel()
+    records = Values.of(source, dtype).windows(_ROWS).values.ravel()
     xyz = np.stack([records[axis] for axis in XYZ], 1)
     if layout.steps is not None:
         centred = (xyz.astype(np.int32) - layout.steps[0]).astype(np.int16)
@@ -153,20 +167,26 @@ def _has_layout(source: Source, name: str) -> bool:
 
 
 def _records(source: Source) -> Iterator[Guess]:
-    """Records that start with x, y, z, or with a time and those. The smallest size comes first."""
+    """Records that start with x, y, z, or with a time and those."""
     for size in (size for size in range(13, _MOST_RECORD_BYTES + 1) if source.size % size == 0):
-        records = sample(source, np.dtype(f"V{size}"), _ROWS).values
+        file = Values.of(source, np.dtype(f"V{size}"))
+        records = file.windows(_ROWS).values
         first = ("time:f8",) if _is_time(records, 0) else ()
         for kind, suffix in (("f4", ""), ("f8", ":f8")):
-            if (end := 8 * len(first) + 3 * _type(kind).itemsize) > size:
+            start = 8 * len(first)
+            if (end := start + 3 * _type(kind).itemsize) > size:
                 continue
-            xyz = _field(records, 8 * len(first), kind, 3)
-            if _are_points(xyz.reshape(-1, 3)) and _are_whole_rows(xyz):
-                columns = (*first, *(axis + suffix for axis in XYZ), *_rest(records, end))
-                if any(":" in column for column in columns):
-                    yield Guess(f"records of {size} bytes", columns)
-                else:
-                    yield Guess(f"rows of {len(columns)} float32 columns", len(columns))
+            if not _are_points(_field(records, start, kind, 3).reshape(-1, 3)):
+                continue
+            if not _are_whole_rows(file, start, kind):
+                continue
+            rest = tuple(_rest(records, end))
+            # Values of one type show no end of a record. Had they a period, they would be a table.
+            if not first and all(column.partition(":")[1:] == suffix.partition(":")[1:] for column in rest):
+                return
+            if not _repeats_within(records, start, kind):
+                yield Guess(f"records of {size} bytes", (*first, *(axis + suffix for axis in XYZ), *rest))
+            return
 
 
 def _field(records: NDArray[Any], offset: int, kind: str, count: int = 1) -> NDArray[Any]:
@@ -174,11 +194,28 @@ def _field(records: NDArray[Any], offset: int, kind: str, count: int = 1) -> NDA
     return records.view(np.dtype({**layout, "itemsize": records.itemsize}))["own"]  # type: ignore[call-overload]
 
 
-def _are_whole_rows(xyz: NDArray[Any]) -> bool:
-    """They are not if the true records are longer, and only some of these start one."""
-    values = xyz.reshape(len(xyz), -1).astype(np.float32)
-    periods = Periods(Windows(values, [0] * len(values), total=0), 3)  # any width divides 0
-    return periods.any_better_width() is None
+def _are_whole_rows(records: Values, offset: int, kind: str) -> bool:
+    """They are not if the true records are longer, and only some of these have x, y, z at that offset."""
+
+    def read(start: int, count: int) -> NDArray[Any]:
+        own = records.read(start // 3, -(-(start % 3 + count) // 3))
+        return _field(own, offset, kind, 3).ravel()[start % 3 :][:count]
+
+    xyz = Values(read, 3 * records.total).as_float32()
+    return Periods(xyz.windows(3 * _ROWS, 3), 3).any_better_width() is None
+
+
+def _repeats_within(records: NDArray[Any], offset: int, kind: str) -> bool:
+    """Whether they are several true records each, so that most points would be skipped."""
+    size, x = records.itemsize, _field(records, offset, kind)
+    sizes = (part for part in range(3 * x.itemsize, size // 2 + 1) if size % part == 0)
+    with np.errstate(all="ignore"):
+        others = (
+            _field(records, offset + part, kind) for part in sizes if offset + part + x.itemsize <= size
+        )
+        return any(
+            0.5 < np.median(np.abs(other)) / np.median(np.abs(x)) < 2 and size > 48 for other in others
+        )
 
 
 def _rest(records: NDArray[Any], offset: int) -> Iterator[str]:

@@ -22,6 +22,10 @@ from voxcli.io.bin.records import Windows
 WINDOW, LONG_WINDOW = 240, 1920  # consecutive values, for the quick check and for a file in doubt
 MOST_COLUMNS = 640
 _WIDTHS = range(3, 17)
+_LEAST_GAIN = 0.25  # of what a width explains, a multiple of it must add so much
+_LONE_ROWS = 64
+_SAME_DIRECTION = 0.03  # radians
+_CORRELATED = 0.45
 _PLAIN = 0.75  # the share of the variance that a width may leave
 
 
@@ -31,6 +35,12 @@ def _ranks(values: NDArray[Any]) -> NDArray[np.float64]:
     ascending = values[order]
     ranks[order] = ascending.searchsorted(ascending)
     return ranks
+
+
+def middle_ranks(values: NDArray[Any]) -> NDArray[np.float64]:
+    """From 0 to 1. Equal values share the middle of their ranks."""
+    ascending = np.sort(values, axis=None)
+    return (ascending.searchsorted(values) + ascending.searchsorted(values, "right")) / (2 * values.size)
 
 
 @functools.lru_cache(maxsize=64)
@@ -65,7 +75,8 @@ class Periods:
     """What a sample of float32 says about the guess that its file has rows of `width`."""
 
     def __init__(self, sample: Windows, width: int) -> None:
-        self.sample, self.values, self.total, self.width = sample, sample.values, sample.total, width
+        self.sample, self.values, self.total, self.width = sample, sample.values, sample.file.total, width
+        self._lone_rows: dict[int, NDArray[Any]] = {}
         self._windows, self._length = sample.values.shape
         self._unexplained: dict[int, float] = {}
 
@@ -111,31 +122,28 @@ class Periods:
 
     def _is_part_of(self, width: int, period: int) -> bool:
         """Whether rows of `width` are only pieces of the true rows, which are `period` long."""
-        if not self._beats(period, width) or self._rows_follow_on(width):
+        if not self._beats(period, width):
             return False
-        ranks = self.sample.rows(period, self._ranks)
-        ranks = ranks.reshape(len(ranks), -1, period // width, width)[..., :3]
-        # A few points repeated over and over alternate too.
-        if len(np.unique(ranks[: self._windows, :, 0])) <= 3 * self._windows:
+        by_width = self._scatter(width)
+        if by_width - self._scatter(period) < _LEAST_GAIN * (self._scatter(1) - by_width):
             return False
-        within, overall = ranks.var(axis=1, ddof=1).mean(axis=(0, 1)), ranks.var(axis=(1, 2)).mean(axis=0)
-        return bool((within < 0.9 * overall).all()) or self._scatter(width) > 0.8 * self._scatter(1)
+        # A few points repeated over and over have a period too.
+        is_varied = len(np.unique(self.sample.rows(period)[..., :3])) > 3 * self._windows
+        return is_varied and not self._pieces_are_points(width, period)
 
-    def _rows_follow_on(self, width: int) -> bool:
-        """Whether most rows go on from the one before: in its direction, as in a lidar, or by a lattice step.
+    def _pieces_are_points(self, width: int, period: int) -> bool:
+        """Whether the pieces of `width` in a row of `period` lie near each other, all over the file.
 
-        Beams and cells take turns, so that several rows would otherwise pass for one.
+        A lidar's beams and a lattice's cells take turns, so that several points would otherwise pass for one.
         """
-        rows = self.sample.rows(width)
-        is_one_step = (rows[:, 1:, :3] != rows[:, :-1, :3]).sum(axis=2) == 1
-        if is_one_step.sum() > 0.6 * is_one_step.size:
-            return True
+        if period not in self._lone_rows:
+            self._lone_rows[period] = self.sample.file.lone_rows(period, _LONE_ROWS)
+        pieces = self._lone_rows[period].reshape(-1, period // width, width)[..., :3]
         with np.errstate(all="ignore"):
-            places = rows[..., 0].astype(np.float64) + 1j * rows[..., 1]
-            turns = places[:, 1:] * places[:, :-1].conj()
-            turns = turns[np.isfinite(turns) & (turns != 0)]
-        is_ahead = np.abs(np.angle(turns)) < 0.02
-        return len(turns) > places.size / 8 and is_ahead.mean() > 0.6
+            if (np.abs(np.square(pieces[:, 1]).sum(axis=1) - 1) < 0.02).mean() > 0.9:  # normals
+                return False
+            places = pieces[..., :2].astype(np.float64)
+            return _share_directions(places) or _vary_together(places)
 
     @functools.cached_property
     def is_distinct(self) -> bool:
@@ -149,7 +157,11 @@ class Periods:
     @functools.cached_property
     def plainly_fits(self) -> bool:
         """Whether the width explains so much that no other layout need be tried."""
-        return self.is_distinct and self.explains_much(self.width) and self.better_width is None
+        if not (self.is_distinct and self.explains_much(self.width)):
+            return False
+        # Every window of rows has all the columns, and so most of the ranks' variance.
+        whole = self.values.size**3 / 6
+        return self._unexplained[1] > _PLAIN * whole and self.better_width is None
 
     def explains_much(self, period: int) -> bool:
         return self._scatter(period) < _PLAIN * self._scatter(1)
@@ -195,16 +207,35 @@ class Periods:
                 or (self._beats(period, best) if period % best else self._is_part_of(best, period))
             ):
                 best = period
-        parts = (part for part in _WIDTHS if best and part < best and best % part == 0)
-        best = next((part for part in parts if self._rows_follow_on(part)), best)
+        for part in range(3, best // 2 + 1) if best else ():
+            if best and best % part == 0 and self._pieces_are_points(part, best):
+                best = part
+                break
         return None if best == width else best
 
 
+def _share_directions(places: NDArray[np.float64]) -> bool:
+    """Of `[rows, pieces, 2]`: whether neighbours lie in one direction from 0, as those of a firing do."""
+    points = np.where(places.all(axis=2), places[..., 0] + 1j * places[..., 1], np.nan)
+    angles = np.abs(np.angle(points[:, 1:] / points[:, :-1]))
+    is_known = ~np.isnan(angles)
+    return bool(is_known.mean() > 1 / 4 and (angles[is_known] < _SAME_DIRECTION).mean() > 0.6)
+
+
+def _vary_together(places: NDArray[np.float64]) -> bool:
+    """The same for a cloud that was moved from its sensor: whether neighbours' x and y correlate."""
+    ranks = np.apply_along_axis(middle_ranks, 0, places) - 0.5
+    spreads = np.sqrt(np.square(ranks).sum(axis=0))
+    correlations = (ranks[:, 1:] * ranks[:, :-1]).sum(axis=0) / (spreads[1:] * spreads[:-1])
+    correlations[:, ~spreads.any(axis=0)] = 1  # an axis may be constant, but then in every piece
+    return bool(np.nan_to_num(correlations).mean(axis=0).min() > _CORRELATED)
+
+
 def width_of(sample: Windows) -> int | None:
-    """The number of columns that a sample of any type clearly has, if any."""
-    with np.errstate(all="ignore"):
-        sample = sample._replace(values=sample.values.astype(np.float32))
-    for width in (width for width in range(3, sample.values.shape[1] // 3 + 1) if sample.total % width == 0):
+    """The number of columns that a sample clearly has, if any."""
+    for width in (
+        width for width in range(3, sample.values.shape[1] // 3 + 1) if sample.file.total % width == 0
+    ):
         periods = Periods(sample, width)
         if periods.is_distinct and periods.better_width is None:
             return width

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from voxcli.io.columns import SKIP, RecordLayout
 from voxcli.io.source import Source
 
+FLOAT32 = np.dtype("<f4")
 _WINDOWS = 4
 
 
@@ -33,27 +35,51 @@ def record_type(layout: RecordLayout) -> np.dtype[Any]:
     )
 
 
+class Values(NamedTuple):
+    """A file as a sequence of values of one type."""
+
+    read: Callable[[int, int], NDArray[Any]]  # from a start, so many
+    total: int
+
+    @classmethod
+    def of(cls, source: Source, dtype: np.dtype[Any]) -> Values:
+        size = dtype.itemsize
+        return cls(
+            lambda start, count: np.frombuffer(source.read_at(size * start, size * count), dtype),
+            source.size // size,
+        )
+
+    def as_float32(self) -> Values:
+        def read(start: int, count: int) -> NDArray[np.float32]:
+            with np.errstate(all="ignore"):
+                return self.read(start, count).astype(np.float32)
+
+        return Values(read, self.total)
+
+    def windows(self, length: int, width: int = 1) -> Windows:
+        """From all over the file. They start at rows of `width`, and a short file is one window."""
+        total, count = self.total, max(1, min(_WINDOWS, self.total // length))
+        length = total if count == 1 else length
+        starts = [(total - length) * (2 * n + 1) // (2 * count) // width * width for n in range(count)]
+        return Windows(np.array([self.read(start, length) for start in starts]), starts, self)
+
+    def lone_rows(self, width: int, most: int) -> NDArray[Any]:
+        """A table of rows that are spread evenly over the file."""
+        rows = self.total // width
+        places = np.linspace(0, rows - 1, min(most, rows)).astype(np.int64).tolist()
+        return np.array([self.read(place * width, width) for place in places]).reshape(-1, width)
+
+
 class Windows(NamedTuple):
-    """Windows of consecutive values from a file."""
+    """Runs of consecutive values from a file."""
 
     values: NDArray[Any]  # [windows, length]
-    starts: list[int]  # of the windows, in values
-    total: int  # of the file's values
+    starts: list[int]
+    file: Values
 
-    def rows(self, width: int, like: NDArray[Any] | None = None) -> NDArray[Any]:
-        """`[windows, rows, width]`: the file's whole rows among the values, or among others `like` them."""
+    def rows(self, width: int) -> NDArray[Any]:
+        """`[windows, rows, width]`: the file's whole rows among the values."""
         skips = [-start % width for start in self.starts]
         length = max(self.values.shape[1] - max(skips), 0) // width * width
-        windows = zip(self.values if like is None else like, itertools.cycle(skips))
-        rows = np.stack([window[skip : skip + length] for window, skip in windows])
+        rows = np.stack([one[skip : skip + length] for one, skip in zip(self.values, skips, strict=True)])
         return rows.reshape(len(rows), -1, width)
-
-
-def sample(source: Source, dtype: np.dtype[Any], length: int, width: int = 1) -> Windows:
-    """Windows from all over the file, which start at rows of `width`. A short file is one window."""
-    total, size = source.size // dtype.itemsize, dtype.itemsize
-    windows = max(1, min(_WINDOWS, total // length))
-    length = total if windows == 1 else length
-    starts = [(total - length) * (2 * n + 1) // (2 * windows) // width * width for n in range(windows)]
-    stored = b"".join([source.read_at(size * start, size * length) for start in starts])
-    return Windows(np.frombuffer(stored, dtype).reshape(windows, length), starts, total)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 # Integers read as floats are below the first. The last allows for a time in nanoseconds.
 _LEAST, _MOST_COORDINATE, _MOST = 1e-30, 1e13, 1e25
 _NO_RETURN = 3.4e38  # drivers mark a missed return with float32's largest value, or with infinity or NaN
-_USUAL_NANS = (0x7FC00000, 0x7FFFFFFF)
+_USUAL_NANS = (0x7FC00000, 0xFFC00000, 0x7FFFFFFF)
 _MOST_STRAYS = 0.08  # of a column. A few damaged points do not make another layout
 _ENOUGH_ROWS = 32
 _LEAST_BITS, _MOST_BITS = np.array([_LEAST, 1e8], np.float32).view(np.uint32)
@@ -29,8 +29,8 @@ def impossible_value(table: NDArray[np.float32]) -> tuple[int, float] | None:
     with np.errstate(invalid="ignore"):
         sizes = np.abs(table)
         tiny, huge = (sizes > 0) & (sizes < _LEAST), (sizes > most) & (sizes < _NO_RETURN)
-        # A negative integer is a NaN with bits of its own.
-        odd_nan = np.isnan(table) & ~np.isin(table.view("<u4") & np.uint32(0x7FFFFFFF), _USUAL_NANS)
+        # A negative integer, or an opaque colour, is a NaN with bits of its own.
+        odd_nan = np.isnan(table) & ~np.isin(table.view("<u4"), _USUAL_NANS)
         filled = (sizes != 0).sum(axis=0)
     odd = tiny | huge | odd_nan
     share = _MOST_STRAYS if len(table) >= _ENOUGH_ROWS else 0.5

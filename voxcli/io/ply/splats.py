@@ -25,9 +25,13 @@ _SCALE, _ROTATION = ("scale_0", "scale_1", "scale_2"), ("rot_0", "rot_1", "rot_2
 _CONSTANT_HARMONIC = 0.5 / math.sqrt(math.pi)
 
 
+def are_splats(names: Sequence[str]) -> bool:
+    return set(_BASE_COLOUR) <= set(names)
+
+
 def lacking(names: Sequence[str]) -> tuple[str, ...]:
     """The fields that a file of splats gets besides its own. None for any other file."""
-    if not set(_BASE_COLOUR) <= set(names) or find(names, COLOUR):
+    if not are_splats(names) or find(names, COLOUR):
         return ()
     added = (*COLOUR, "alpha") if "opacity" in names else COLOUR
     return tuple(name for name in added if name not in names)

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError
-from voxcli.io.colour import depth
+from voxcli.io.colour import Depth, channels, depth
 from voxcli.io.formats import Chunks
+from voxcli.io.ply.splats import are_splats
 from voxcli.io.source import NO_SENSOR_MARK
 from voxcli.io.writing import first, one_word, ordered, write_records
 from voxcli.support.casting import holds
@@ -23,7 +24,10 @@ _TYPES |= {"f4": "float", "f8": "double"}
 
 def write(file: BinaryIO, count: int, chunks: Chunks) -> Warnings:
     empty = first(chunks)
-    colour = depth(chunks, np.uint8, "PLY", alpha=True)
+    if are_splats(empty.names) and all(empty[name].dtype.kind == "f" for name in channels(empty)):
+        colour = Depth({}, np.uint8, ())  # they keep the colours from 0 to 1 that they are read with
+    else:
+        colour = depth(chunks, np.uint8, "PLY", alpha=True)
     renamed = dict(zip(find(empty.names, NORMAL), NORMAL, strict=False))
     types = {}
     for name, values in empty.fields.items():

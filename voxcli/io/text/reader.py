@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import DEGREES, XYZ, Cloud, concatenate
 from voxcli.errors import DataError
+from voxcli.io.columns import UNWANTED
 from voxcli.io.formats import input_format
 from voxcli.io.lines import (
     EXACT,
@@ -70,7 +71,7 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
     kind = input_format(source.name, reading.format).name
     guess, warnings = _parser(layout, reading, kind)
     names = [name for name, stored in zip(guess.names, guess.types, strict=True) if stored is not None]
-    system = DEGREES if layout.header and in_degrees(layout.header) and reading.table_names is None else None
+    system = DEGREES if layout.header and in_degrees(layout.header) and reading.column_names is None else None
     whole: dict[tuple[Any, ...], Cloud] = {}
 
     def parsed(parser: Rows) -> Iterator[Cloud]:
@@ -162,30 +163,31 @@ def _parser(layout: TextLayout, reading: Reading, kind: str) -> tuple[Rows, Warn
     width = len(header or (sample[0] if sample else XYZ))
     columns = [[cells[n] for cells in sample if not is_missing(cells[n])] for n in range(width)]
     numeric = [not sample or 2 * sum(map(is_number, cells)) >= len(cells) > 0 for cells in columns]
-    if header and not isinstance(reading.table_names, tuple):
-        column_names(reading.table_names, width)
+    if header and not isinstance(reading.column_names, tuple):
+        column_names(reading.column_names, width)
         named = [name or f"column{n + 1}" for n, name in enumerate(with_axes(header))]
         names = field_names(named, "name them all with --columns, such as x,y,z,intensity")
         # A spreadsheet's or pandas' row numbers have no name.
         numeric[0] = numeric[0] and bool(header[0])
-    elif (kind, width) in _KNOWN_LAYOUTS and not isinstance(reading.table_names, tuple):
-        column_names(reading.table_names, width)
+    elif (kind, width) in _KNOWN_LAYOUTS and not isinstance(reading.column_names, tuple):
+        column_names(reading.column_names, width)
         names = _KNOWN_LAYOUTS[kind, width]
     else:
-        names = column_names(reading.table_names, width)
-        if reading.table_names is None and layout.doubt:
+        names = column_names(reading.column_names, width)
+        if reading.column_names is None and layout.doubt:
             raise DataError(
                 f"the comment {layout.doubt.strip()[:60]!r} does not name all {width} columns; name them "
                 "with --columns, as in --columns id,x,y,z"
             )
-        if reading.table_names is None:
+        if reading.column_names is None:
             _check_unnamed(columns, numeric)
     axes = [names.index(axis) for axis in XYZ]
     types = [_parsed_type(columns[n], n in axes) if numeric[n] or n in axes else None for n in range(width)]
     words = [name for n, name in enumerate(names) if types[n] is None and (not header or header[n])]
+    words = [name for name in words if not name.startswith(UNWANTED)]
     warnings = left_out(words, "the columns {} start with no numbers and are left out")
     if (
-        reading.table_names is None
+        reading.column_names is None
         and names[-1] == f"column{width}"
         and width >= 6
         and _are_bytes(columns[-3:])

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud
+from voxcli.io.columns import as_typed
 from voxcli.io.formats import is_bag
 from voxcli.io.georeference import crs_report, is_in_degrees
 from voxcli.io.pipes import copied
@@ -85,7 +86,7 @@ def _read(sample: Sample, settings: Settings) -> tuple[Cloud, str | None]:
             likely = dataclasses.replace(reading, columns=doubt.columns)
             cloud = read_cloud(sample, dataclasses.replace(settings, reading=likely))
             spelled = str(doubt.columns) if isinstance(doubt.columns, int) else ",".join(doubt.columns)
-            fix = f"other commands need --columns {spelled}"
+            fix = f"other commands need --columns {as_typed(doubt.columns)}"
             warning = DataWarning("likely-layout", "is shown by its likely layout", fix, cloud.source)
             return dataclasses.replace(cloud, notices=(warning, *cloud.notices)), spelled
 

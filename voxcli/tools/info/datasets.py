@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import glob
 import os
 import statistics
 from collections.abc import Collection, Mapping, Sequence
@@ -12,15 +13,15 @@ import numpy as np
 
 from voxcli.batch import storage
 from voxcli.batch.dataset import find_inputs
-from voxcli.batch.manifest import NAME, open_manifest
+from voxcli.batch.manifest import NAME, failures_in, open_manifest
 from voxcli.batch.summary import FoldedWarnings
-from voxcli.errors import DataError
-from voxcli.io.formats import suffix_of
+from voxcli.errors import DataError, OutputError
+from voxcli.io.formats import RASTERS, suffix_of
 from voxcli.operations.schema import Schema, SchemaGroups, ways_to_be_alike
 from voxcli.sources.folders import files_in
+from voxcli.support.words import some_of
 from voxcli.tools.info.files import describer_of, file_facts
 from voxcli.tools.info.ranges import extent_facts, joint_range
-from voxcli.view.folders import failures_in
 from voxcli.warning import VoxcliWarning
 
 # Of the files with one suffix, so many are read, spread over their order, unless they are large.
@@ -31,32 +32,36 @@ Facts = dict[str, Any]
 
 
 def dataset_facts(arguments: Sequence[str], flags: dict[str, Any]) -> Facts:
+    """Of the clouds that a batch would take, and of voxcli's outputs among them."""
+    outputs = _outputs(arguments)
     try:
-        dataset = find_inputs(arguments)
-        files, warnings = dataset.inputs, dataset.warnings
-    except DataError:  # a search passes over results
-        if not (files := _stored_files(arguments)):
+        clouds, warnings, *_ = find_inputs(arguments)
+    except DataError:
+        if not outputs:
             raise
-        warnings = []
-    facts = _described(files, set(map(storage.absolute, arguments)), flags, {})
-    return {
-        "file": ", ".join(arguments[:8]),
-        **facts,
-        "format": "dataset",
-        "warnings": [*warnings, *facts["warnings"]],
-    }
+        clouds, warnings = [], []
+    facts = _described(sorted({*clouds, *outputs}), set(map(storage.absolute, arguments)), flags, {})
+    named = {"file": some_of(arguments), "format": "dataset", "clouds": len(clouds)}
+    return {**named, **facts, "warnings": [*warnings, *facts["warnings"]]}
 
 
-def _stored_files(arguments: Sequence[str]) -> list[str]:
-    import glob
-
-    matches = [
-        match
+def _outputs(arguments: Sequence[str]) -> list[str]:
+    paths = [
+        os.path.abspath(match)
         for one in arguments
         for match in ([one] if os.path.exists(one) else glob.glob(one, recursive=True))
     ]
-    files = (file for one in matches for file in (files_in(one, below=True) if os.path.isdir(one) else [one]))
-    return sorted(file for file in files if suffix_of(file) != "pgm" and describer_of(file))
+    files = (
+        file for path in paths for file in (files_in(path, below=True) if os.path.isdir(path) else [path])
+    )
+    return [file for file in files if _is_output(file)]
+
+
+def _is_output(file: str) -> bool:
+    """A map for Nav2 counts once, by its image, since most YAML files are something else."""
+    if suffix_of(file) == "pgm":
+        return os.path.exists(os.path.splitext(file)[0] + ".yaml")
+    return suffix_of(file) in ("npz", "bt", *RASTERS) and describer_of(file) is not None
 
 
 def batch_facts(folder: str, flags: dict[str, Any]) -> Facts:
@@ -112,7 +117,7 @@ def _described(
     for file in chosen:
         try:
             facts = _facts_of(file, flags, with_spacing=False)
-        except DataError as error:
+        except (DataError, OutputError) as error:  # the second if rasterio is missing
             failures.append({"input": file, "error": str(error), "is_named": file in named})
             continue
         schema = schemas.get(file) or Schema(
@@ -134,12 +139,18 @@ def _described(
         "files": len(files),
         "files_read": len(chosen),
         "groups": groups,
-        "to_make_alike": ways_to_be_alike(
-            [group for group in groups if "x" in group["fields"]], has_features=False
-        ),
+        "to_make_alike": _ways_to_be_alike(groups),
         "failures": failures,
         "warnings": _folded(warnings),
     }
+
+
+def _ways_to_be_alike(groups: Sequence[Facts]) -> list[str]:
+    clouds = [group for group in groups if "x" in group["fields"] and group["format"] != "voxels"]
+    ways = ways_to_be_alike(clouds or [group for group in groups if group["fields"]], has_features=False)
+    if len({group.get("likely_columns") for group in groups if group["format"] == "bin"}) > 1:
+        ways.insert(0, "run the .bin files of each layout apart, since --columns holds for them all")
+    return ways
 
 
 def _folded(each: Sequence[Sequence[VoxcliWarning]]) -> list[VoxcliWarning]:
@@ -164,11 +175,15 @@ def _group(schema: Schema, members: Sequence[Facts], flags: dict[str, Any]) -> F
         "format": first["format"],
         "files": len(members),
         "example": first["file"],
-        **{key: first[key] for key in ("likely_columns", "crs", "unit") if first.get(key)},
+        **{
+            key: first[key]
+            for key in ("likely_columns", "crs", "unit", "reduce", "cloud_topics")
+            if first.get(key)
+        },
         **schema.to_row(),
         **{
             key: joint_range([facts[key]] for facts in members)
-            for key in ("points", "voxels")
+            for key in ("frames", "points", "voxels")
             if all(key in facts for facts in members)
         },
         **extent_facts(corners),

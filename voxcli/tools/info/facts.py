@@ -12,7 +12,7 @@ from voxcli.batch import storage
 from voxcli.batch.manifest import NAME
 from voxcli.errors import DataError
 from voxcli.io.formats import is_bag
-from voxcli.options.table import GROUPS
+from voxcli.options.table import GROUPS, is_stated
 from voxcli.tools.info.clouds import cloud_facts
 from voxcli.tools.info.datasets import batch_facts, dataset_facts
 from voxcli.tools.info.files import file_facts
@@ -24,7 +24,7 @@ def facts_of(paths: Sequence[str], flags: dict[str, Any]) -> dict[str, Any]:
         return batch_facts(os.path.dirname(path) or os.curdir, flags)
     if is_alone and _is_one_input(path):
         return file_facts(path, flags)
-    if paths and any(flags[option.name] not in (None, False) for option in GROUPS["Recordings"]):
+    if paths and any(is_stated(option.name, flags[option.name]) for option in GROUPS["Recordings"]):
         return cloud_facts(paths, flags)
     if is_alone and not re.search(r"[*?]", path) and storage.stamp(storage.join(path, NAME)):
         with contextlib.suppress(DataError):  # somebody else's manifest
@@ -36,7 +36,7 @@ def facts_of(paths: Sequence[str], flags: dict[str, Any]) -> dict[str, Any]:
     if recording and recording["format"] != "folder":  # a known dataset's scans are alike
         return recording
     dataset = dataset_facts(paths, flags)
-    if recording.get("frames") != dataset["files"]:
+    if recording.get("frames") != dataset["clouds"]:
         return dataset
     return {**dataset, **recording, "warnings": dataset["warnings"]}
 
