@@ -39,7 +39,7 @@ def forms(table):
         "three": (xyz, xyz, "3"),
         "eight": (np.column_stack([table, noise[:, :4]]), xyz, "8"),
         "nineteen": (np.column_stack([table, noise[:, :15]]), xyz, "19"),
-        "one-hot": (np.column_stack([table, np.eye(16, dtype="f4")[ring % 16]]), xyz, "20"),
+        "one-hot": (np.column_stack([table, np.eye(16, dtype="f4")[ids[1] % 16]]), xyz, "20"),
         "sixty-four": (np.column_stack([table, noise]), xyz, "64"),
         "doubles": (xyz.astype("f8"), xyz, "x:f8,y:f8,z:f8"),
         "short doubles": (table.astype("f2").astype("f8"), xyz.astype("f2"), "x:f8,.*,intensity:f8"),
@@ -168,6 +168,7 @@ def test_odd_but_true_rows_of_four_pass():
     ]
     tables += [random.uniform(-1e9, 1e9, (900, 4)), random.random((900, 4)) * [50, 3, 50, 3]]
     tables += [np.repeat(random.random((600, 4)), 5, 0), np.vstack([cloud, cloud + 10])]
+    tables += [np.tile(cloud[:count], (900, 1)) for count in range(2, 25)]
     for mark, share in ((np.nan, 0.5), (np.inf, 0.5), (np.finfo("f4").max, 0.5), (1e36, 0.01), (1e-17, 0.5)):
         tables.append(np.where(random.random((900, 1)) < share, [mark] * 3 + [0], cloud))
     for shape in ((6, 6, 6), (4, 4, 2), (32, 32, 32), (2, 10, 3)):

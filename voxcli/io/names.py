@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -69,10 +70,14 @@ def record_fields(records: NDArray[Any], names: Sequence[str]) -> Fields:
     """A structured array's columns under `names`, in native byte order and without a copy where possible."""
     stored = records.dtype.names or ()
     first = records.dtype[0]
-    uniform = np.dtype([(name, first) for name in stored])
-    if first.kind == "f" and records.dtype == uniform and records.flags.c_contiguous:
+    if records.flags.c_contiguous and _is_row_of_floats(records.dtype):
         return Columns(native(records.view(first).reshape(-1, len(stored))), names)
     return {name: native(records[own]) for name, own in zip(names, stored, strict=True)}
+
+
+@functools.lru_cache(maxsize=16)
+def _is_row_of_floats(record: np.dtype[Any]) -> bool:
+    return record[0].kind == "f" and record == np.dtype([(name, record[0]) for name in record.names or ()])
 
 
 def native(values: NDArray[Any]) -> NDArray[Any]:

@@ -57,14 +57,17 @@ def _true_width(periods: Periods) -> int | None:
     better = periods.better_width
     if periods.plainly_fits or (better is not None and periods.explains_much(better)):
         return better
+    if better is None and not periods.may_hide_a_period():
+        return None
     width = better or periods.width
-    return Periods(periods.sample.file.windows(LONG_WINDOW, width), width).any_better_width() or better
+    better = Periods(periods.sample.file.windows(LONG_WINDOW, width), width).any_better_width() or better
+    return None if better == periods.width else better
 
 
 def _other_float(periods: Periods, table: NDArray[np.float32]) -> str | None:
     """The type that the values may have, although each would be a possible float32."""
     if len(table) < _FEWEST_ROWS:
         return None
-    if not are_ordinary(table[:, :3]):
+    if periods.has_outliers and not are_ordinary(table[:, :3]):
         return "f2"
     return "f8" if not periods.values[:, ::2].any() or periods.repeats_in_pairs() else None

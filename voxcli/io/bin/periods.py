@@ -23,10 +23,13 @@ WINDOW, LONG_WINDOW = 240, 1920  # consecutive values, for the quick check and f
 MOST_COLUMNS = 640
 _WIDTHS = range(3, 17)
 _LEAST_GAIN = 0.25  # of what a width explains, a multiple of it must add so much
+_UNLIKE_WINDOWS = 18  # chi-squared, with at most six degrees of freedom
+_OUTLYING = 6  # a column's range over that of its middle half
 _LONE_ROWS = 64
 _SAME_DIRECTION = 0.03  # radians
 _CORRELATED = 0.45
-_PLAIN = 0.75  # the share of the variance that a width may leave
+_PLAIN = 0.88  # the share of the variance that a width may leave
+_LEAST_WITHIN = 0.75  # the share of it that lies within the windows
 
 
 def _ranks(values: NDArray[Any]) -> NDArray[np.float64]:
@@ -71,6 +74,13 @@ def _kin_of(width: int) -> tuple[int, ...]:
     return tuple({*kin, width})
 
 
+def _unexplained_by(values: NDArray[np.float32], periods: Sequence[int]) -> Sequence[float]:
+    if (kernels := backends.shared("auto", None).scan_kernels) is not None:
+        return kernels.unexplained_by_periods(values, periods)
+    ranks = ranked(values)
+    return [unexplained(ranks, period) for period in periods]
+
+
 class Periods:
     """What a sample of float32 says about the guess that its file has rows of `width`."""
 
@@ -80,19 +90,10 @@ class Periods:
         self._windows, self._length = sample.values.shape
         self._unexplained: dict[int, float] = {}
 
-    @functools.cached_property
-    def _ranks(self) -> NDArray[np.float64]:
-        return ranked(self.values)
-
     def _measure(self, periods: Sequence[int]) -> None:
         """Several at once, since ranking the values takes most of the time."""
-        if not (periods := [period for period in periods if period not in self._unexplained]):
-            return
-        if (kernels := backends.shared("auto", None).scan_kernels) is not None:
-            found = kernels.unexplained_by_periods(self.values, periods)
-        else:
-            found = [unexplained(self._ranks, period) for period in periods]
-        self._unexplained.update(zip(periods, found, strict=True))
+        if periods := [period for period in periods if period not in self._unexplained]:
+            self._unexplained.update(zip(periods, _unexplained_by(self.values, periods), strict=True))
 
     def _scatter(self, period: int) -> float:
         """The variance that the period leaves."""
@@ -100,11 +101,11 @@ class Periods:
             self._measure([period])
         return max(self._unexplained[period], 0.0) / (self._length - period) + 1e-6
 
-    def _beats(self, period: int, other: int) -> bool:
+    def _beats(self, period: int, other: int, sureness: float = 1) -> bool:
         """Whether `period` predicts the values better than `other`, by far more than chance would."""
         ratio = self._scatter(other) / self._scatter(period)
         gain = (self._length - period) * self._windows * math.log(ratio)
-        return gain > 24 + 5 * math.sqrt(2 * self._windows * period)
+        return gain > sureness * (24 + 5 * math.sqrt(2 * self._windows * period))
 
     def _explains_all(self, period: int) -> bool:
         """Whether `period` explains the values without the help of the width.
@@ -128,8 +129,8 @@ class Periods:
         if by_width - self._scatter(period) < _LEAST_GAIN * (self._scatter(1) - by_width):
             return False
         # A few points repeated over and over have a period too.
-        is_varied = len(np.unique(self.sample.rows(period)[..., :3])) > 3 * self._windows
-        return is_varied and not self._pieces_are_points(width, period)
+        rows = self.sample.rows(period).reshape(-1, period)
+        return len(set(map(bytes, rows))) > len(rows) / 4 and not self._pieces_are_points(width, period)
 
     def _pieces_are_points(self, width: int, period: int) -> bool:
         """Whether the pieces of `width` in a row of `period` lie near each other, all over the file.
@@ -161,16 +162,35 @@ class Periods:
             return False
         # Every window of rows has all the columns, and so most of the ranks' variance.
         whole = self.values.size**3 / 6
-        return self._unexplained[1] > _PLAIN * whole and self.better_width is None
+        return self._unexplained[1] > _LEAST_WITHIN * whole and self.better_width is None
 
     def explains_much(self, period: int) -> bool:
         return self._scatter(period) < _PLAIN * self._scatter(1)
 
     def windows_differ(self, period: int) -> bool:
-        """Whether the part of the file says more about a value than its place in the period does."""
-        halves = self._ranks.reshape(2, self._windows, -1)
-        between = halves.mean(axis=2).var(axis=1).sum() * self.values.size
-        return bool(between > (self._scatter(1) - self._scatter(period)) * (self._length - 1))
+        """Whether the part of the file says more about a value than chance or its place in a period does."""
+        scatter = self._scatter(1)
+        between = _unexplained_by(self.values.reshape(1, -1), [1])[0] - self._unexplained[1]
+        by_period = (scatter - self._scatter(period)) * (self._length - 1)
+        return between > max(by_period, _UNLIKE_WINDOWS * scatter / (2 * self._windows))
+
+    def may_hide_a_period(self) -> bool:
+        """Whether a longer sample is worth its time: some period nearly fits, or a column has outliers."""
+        periods = self._dividing(self._length // 3)
+        self._measure([self.width, *periods])
+        return self.has_outliers or any(self._beats(period, self.width, sureness=0.5) for period in periods)
+
+    @functools.cached_property
+    def has_outliers(self) -> bool:
+        table = np.sort(self.sample.rows(self.width).reshape(-1, self.width), axis=0)
+        if not (rows := len(table)):
+            return False
+        lowest, low, high, highest = table[[0, rows // 4, -1 - rows // 4, -1]].astype(np.float64)
+        with np.errstate(invalid="ignore"):
+            return bool((highest - lowest > _OUTLYING * (high - low)).any())
+
+    def _dividing(self, most: int) -> list[int]:
+        return [period for period in range(_WIDTHS.start, most + 1) if self.total % period == 0]
 
     def repeats_in_pairs(self) -> bool:
         """As the halves of longer values do, or the values of a shorter record."""
@@ -179,13 +199,15 @@ class Periods:
     @functools.cached_property
     def better_width(self) -> int | None:
         """The true number of columns, if it is at most 16 and clearly not the width."""
+        multiples = range(2 * self.width, min(_WIDTHS.stop, self._length // 3 + 1), self.width)
+        if self.is_distinct and not any(self._beats(one, self.width) for one in multiples):
+            return None  # as for nearly every file
         # A truncated file's size says nothing.
         return self._best_of([one for one in _WIDTHS if self.total % one == 0 or self._length >= WINDOW])
 
     def any_better_width(self) -> int | None:
         """The same among all the numbers of columns that the file's size allows, for a longer sample."""
-        periods = np.arange(_WIDTHS.start, min(MOST_COLUMNS, self.values.size // 8) + 1)
-        return self._best_of(periods[self.total % periods == 0].tolist())
+        return self._best_of(self._dividing(min(MOST_COLUMNS, self.values.size // 8)))
 
     def _best_of(self, periods: Sequence[int]) -> int | None:
         width, best = self.width, None
@@ -194,7 +216,7 @@ class Periods:
         periods = [period for period in periods if period != width and 3 * period <= self._length]
         if self._length < 2 * width or not periods:
             return None
-        self._measure([1, width, *periods])
+        self._measure([1, width, *periods, *(() if self.is_distinct else self._dividing(WINDOW // 3))])
         for period in periods:
             if period % width == 0:
                 fits = self._is_part_of(width, period)

@@ -27,8 +27,7 @@ def is_planar(periods: Periods) -> bool:
     rises, falls = values[:, 1:] >= values[:, :-1], values[:, 1:] <= values[:, :-1]
     if total < 8 * _FEWEST or rises.all() or falls.all():  # as from arange
         return False
-    period = periods.better_width or (periods.width if periods.is_distinct else None)
-    if period is not None and not periods.windows_differ(period):
+    if not periods.windows_differ(periods.better_width or (periods.width if periods.is_distinct else 1)):
         return False
     ends = [total // planes * before for before, planes in _PLANE_ENDS if total % planes == 0]
     return _is_smooth(values) or any(_changes_at(file, end) for end in ends) or is_oxford(file)

@@ -42,8 +42,9 @@ def _colour(fields: Fields, name: str) -> NDArray[Any]:
     if name == "alpha":
         with np.errstate(over="ignore"):
             return (1 / (1 + np.exp(-fields["opacity"].astype(np.float64)))).astype(np.float32)
-    stored = fields[_BASE_COLOUR[COLOUR.index(name)]].astype(np.float32)
-    return (stored * np.float32(_CONSTANT_HARMONIC) + np.float32(0.5)).clip(0, 1)
+    colour = np.multiply(fields[_BASE_COLOUR[COLOUR.index(name)]], _CONSTANT_HARMONIC, dtype=np.float32)
+    colour += 0.5
+    return colour.clip(0, 1, out=colour)
 
 
 def with_colour(fields: Fields) -> Fields:
