@@ -9,7 +9,7 @@ from support import SAMPLES, VOXCLI, assert_same_bits
 
 import voxcli
 from voxcli import backends
-from voxcli.io.bin import periods as measures
+from voxcli.io.bin import ranks as measures
 from voxcli.io.reading import Reading
 from voxcli.sources.scans import Scan
 

@@ -286,3 +286,27 @@ def test_tables_skip_columns_and_keep_their_types(cli):
         assert (
             "types of --columns are not used" in cli("info", path, "--columns", "_,x,y,z,_,intensity:u1").err
         )
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@given(
+    st.sampled_from(["f4", "f8", "f2", ">f4", "i2", "u1", "i4"]),
+    st.integers(1, 9),
+    st.sampled_from([1, 2, 3, 9, 13, 30, 61, 120, 500]),
+    st.sampled_from([3, 4, 5, 9, 20]),
+    st.integers(0, 999),
+)
+def test_any_bytes_are_read_or_refused_clearly(kind, width, rows, assumed, seed):
+    random = np.random.default_rng(seed)
+    table = random.normal(size=(rows, width)) * random.choice([0, 1, 50], width)
+    contents = bytearray((table.T if seed % 3 == 0 else table).astype(kind).tobytes() * (1 + seed % 2))
+    for place in random.integers(0, len(contents), len(contents) // 4 * (seed % 5 == 0)):
+        contents[place] = random.choice([0, 127, 128, 255])
+    Path("a.bin").write_bytes(contents)
+    reading = Reading(expected_columns=("x", "y", "z", *map(str, range(assumed - 3))))
+    try:
+        (cloud,) = read_chunks("a.bin", reading, None)
+    except voxcli.DataError as error:
+        assert str(error).startswith("a.bin: ")
+    else:
+        assert cloud.fields.array.tobytes() == contents

@@ -109,6 +109,17 @@ def test_splats(kind, text, count):
     check_splats("a.ply")
 
 
+def test_only_a_job_that_uses_the_colours_computes_them(monkeypatch):
+    write_ply(
+        "a.ply", vertex=np.rec.fromarrays(np.zeros((7, 2), "f4"), names="x,y,z,f_dc_0,f_dc_1,f_dc_2,opacity")
+    )
+    grid = voxcli.Grid(1)
+    assert voxcli.voxelize("a.ply", grid, features=["R"]).features.tolist() == [[1]]
+    assert voxcli.voxelize("a.ply", grid, features=["x"], where="alpha==0.5").counts.tolist() == [2]
+    monkeypatch.delattr("voxcli.io.ply.splats._colour")
+    assert voxcli.voxelize("a.ply", grid, stats="opacity:max").counts.tolist() == [2]
+
+
 def test_real_splats_have_their_colour_and_stay_splats(cli, data):
     check_splats(path := data / "splats/train_1000.ply")
     assert cli("view", path, "--color", "rgb", "-o", "a.png").status == 0

@@ -103,7 +103,7 @@ class ScanKernels(Protocol):
         """An `[N, 4]` array: `rint((xyz - anchor) / size)`, then a column of zeros."""
 
     def unexplained_by_periods(self, values: NDArray[np.float32], periods: Sequence[int]) -> list[float]:
-        """For each period, `unexplained` of `io/bin/periods.py`."""
+        """For each period, `unexplained` of `io/bin/ranks.py`."""
 
 
 class Backend(ABC):

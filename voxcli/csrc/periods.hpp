@@ -1,4 +1,4 @@
-// How well a value's position in a period predicts its rank, for io/bin/periods.py, which defines the results.
+// How well a value's position in a period predicts its rank, for io/bin/ranks.py, which defines the results.
 #pragma once
 
 #include "kernels.hpp"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from voxcli.errors import DataError
 from voxcli.io.bin.periods import WINDOW, Periods
 from voxcli.io.bin.records import FLOAT32, Values
@@ -26,4 +28,5 @@ def check_layout(source: Source, width: int, is_from_preset: bool) -> None:
     if not (periods.plainly_fits and are_moderate(values) and values[0, ::2].any()):
         from voxcli.io.bin.diagnosis import diagnose
 
-        diagnose(source, periods, "of the preset or config" if is_from_preset else "assumed")
+        with np.errstate(all="ignore"):  # the values may be any bits
+            diagnose(source, periods, "of the preset or config" if is_from_preset else "assumed")

@@ -78,8 +78,7 @@ def _are_points(xyz: NDArray[Any]) -> bool:
     if len(xyz) < _FEWEST_ROWS:
         return False
     if xyz.dtype.kind == "f":
-        with np.errstate(invalid="ignore"):
-            is_missing = ~np.isfinite(xyz)
+        is_missing = ~np.isfinite(xyz)
         # A missed return lacks all three.
         if (is_missing.any(axis=1) & ~is_missing.all(axis=1)).mean() > 0.01 or not all(
             map(are_ordinary, xyz.T)
@@ -209,13 +208,8 @@ def _repeats_within(records: NDArray[Any], offset: int, kind: str) -> bool:
     """Whether they are several true records each, so that most points would be skipped."""
     size, x = records.itemsize, _field(records, offset, kind)
     sizes = (part for part in range(3 * x.itemsize, size // 2 + 1) if size % part == 0)
-    with np.errstate(all="ignore"):
-        others = (
-            _field(records, offset + part, kind) for part in sizes if offset + part + x.itemsize <= size
-        )
-        return any(
-            0.5 < np.median(np.abs(other)) / np.median(np.abs(x)) < 2 and size > 48 for other in others
-        )
+    others = (_field(records, offset + part, kind) for part in sizes if offset + part + x.itemsize <= size)
+    return any(0.5 < np.median(np.abs(other)) / np.median(np.abs(x)) < 2 and size > 48 for other in others)
 
 
 def _rest(records: NDArray[Any], offset: int) -> Iterator[str]:

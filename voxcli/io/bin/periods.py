@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli import backends
+from voxcli.io.bin.ranks import middle_ranks, unexplained_by
 from voxcli.io.bin.records import Windows
 
 WINDOW, LONG_WINDOW = 240, 1920  # consecutive values, for the quick check and for a file in doubt
@@ -32,53 +32,11 @@ _PLAIN = 0.88  # the share of the variance that a width may leave
 _LEAST_WITHIN = 0.75  # the share of it that lies within the windows
 
 
-def _ranks(values: NDArray[Any]) -> NDArray[np.float64]:
-    """The number of smaller values for each value. Searching in sorted order is three times as fast."""
-    order, ranks = values.argsort(), np.empty(len(values))
-    ascending = values[order]
-    ranks[order] = ascending.searchsorted(ascending)
-    return ranks
-
-
-def middle_ranks(values: NDArray[Any]) -> NDArray[np.float64]:
-    """From 0 to 1. Equal values share the middle of their ranks."""
-    ascending = np.sort(values, axis=None)
-    return (ascending.searchsorted(values) + ascending.searchsorted(values, "right")) / (2 * values.size)
-
-
-@functools.lru_cache(maxsize=64)
-def _positions(length: int, period: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """A matrix that sums a window's values by their position in the period, and how many each sum has."""
-    positions = np.eye(period)[np.arange(length) % period]
-    return positions, positions.sum(axis=0)
-
-
-def ranked(values: NDArray[Any]) -> NDArray[np.float64]:
-    """Windows of values ranked by value, and then the same windows by magnitude."""
-    return np.concatenate([_ranks(values.ravel()), _ranks(np.abs(values).ravel())]).reshape(
-        -1, values.shape[1]
-    )
-
-
-def unexplained(ranks: NDArray[np.float64], period: int) -> float:
-    """The sum of squares left after each window's mean for each position in the period is taken out."""
-    positions, counts = _positions(ranks.shape[1], period)
-    sums = ranks.dot(positions)
-    return float(np.vdot(ranks, ranks)) - float(np.vdot(sums, sums / counts))
-
-
 @functools.lru_cache(maxsize=16)
 def _kin_of(width: int) -> tuple[int, ...]:
     """The periods that divide a width or that it divides. Most files of that width need no others."""
     kin = (period for period in range(1, _WIDTHS.stop) if not (period % width and width % period))
     return tuple({*kin, width})
-
-
-def _unexplained_by(values: NDArray[np.float32], periods: Sequence[int]) -> Sequence[float]:
-    if (kernels := backends.shared("auto", None).scan_kernels) is not None:
-        return kernels.unexplained_by_periods(values, periods)
-    ranks = ranked(values)
-    return [unexplained(ranks, period) for period in periods]
 
 
 class Periods:
@@ -93,7 +51,7 @@ class Periods:
     def _measure(self, periods: Sequence[int]) -> None:
         """Several at once, since ranking the values takes most of the time."""
         if periods := [period for period in periods if period not in self._unexplained]:
-            self._unexplained.update(zip(periods, _unexplained_by(self.values, periods), strict=True))
+            self._unexplained.update(zip(periods, unexplained_by(self.values, periods), strict=True))
 
     def _scatter(self, period: int) -> float:
         """The variance that the period leaves."""
@@ -170,12 +128,14 @@ class Periods:
     def windows_differ(self, period: int) -> bool:
         """Whether the part of the file says more about a value than chance or its place in a period does."""
         scatter = self._scatter(1)
-        between = _unexplained_by(self.values.reshape(1, -1), [1])[0] - self._unexplained[1]
+        between = unexplained_by(self.values.reshape(1, -1), [1])[0] - self._unexplained[1]
         by_period = (scatter - self._scatter(period)) * (self._length - 1)
         return between > max(by_period, _UNLIKE_WINDOWS * scatter / (2 * self._windows))
 
     def may_hide_a_period(self) -> bool:
         """Whether a longer sample is worth its time: some period nearly fits, or a column has outliers."""
+        if self._length < 2 * self.width:
+            return False
         periods = self._dividing(self._length // 3)
         self._measure([self.width, *periods])
         return self.has_outliers or any(self._beats(period, self.width, sureness=0.5) for period in periods)
@@ -186,8 +146,7 @@ class Periods:
         if not (rows := len(table)):
             return False
         lowest, low, high, highest = table[[0, rows // 4, -1 - rows // 4, -1]].astype(np.float64)
-        with np.errstate(invalid="ignore"):
-            return bool((highest - lowest > _OUTLYING * (high - low)).any())
+        return bool((highest - lowest > _OUTLYING * (high - low)).any())
 
     def _dividing(self, most: int) -> list[int]:
         return [period for period in range(_WIDTHS.start, most + 1) if self.total % period == 0]
@@ -229,10 +188,9 @@ class Periods:
                 or (self._beats(period, best) if period % best else self._is_part_of(best, period))
             ):
                 best = period
-        for part in range(3, best // 2 + 1) if best else ():
-            if best and best % part == 0 and self._pieces_are_points(part, best):
-                best = part
-                break
+        if best is not None:
+            parts = (part for part in range(3, best // 2 + 1) if best % part == 0)
+            best = next((part for part in parts if self._pieces_are_points(part, best)), best)
         return None if best == width else best
 
 

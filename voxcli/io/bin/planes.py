@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.io.bin.periods import Periods, middle_ranks
+from voxcli.io.bin.periods import Periods
+from voxcli.io.bin.ranks import middle_ranks
 from voxcli.io.bin.records import Values
 
 PLANES = "every x, then every y and so on"

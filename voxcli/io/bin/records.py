@@ -50,11 +50,7 @@ class Values(NamedTuple):
         )
 
     def as_float32(self) -> Values:
-        def read(start: int, count: int) -> NDArray[np.float32]:
-            with np.errstate(all="ignore"):
-                return self.read(start, count).astype(np.float32)
-
-        return Values(read, self.total)
+        return Values(lambda start, count: self.read(start, count).astype(np.float32), self.total)
 
     def windows(self, length: int, width: int = 1) -> Windows:
         """From all over the file. They start at rows of `width`, and a short file is one window."""

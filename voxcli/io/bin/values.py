@@ -26,12 +26,11 @@ def are_moderate(values: NDArray[np.float32]) -> bool:
 def impossible_value(table: NDArray[np.float32]) -> tuple[int, float] | None:
     """The first column of which many values are such as no sensor gives, and one of them."""
     most = np.where(np.arange(table.shape[1]) < 3, _MOST_COORDINATE, _MOST).astype(np.float32)
-    with np.errstate(invalid="ignore"):
-        sizes = np.abs(table)
-        tiny, huge = (sizes > 0) & (sizes < _LEAST), (sizes > most) & (sizes < _NO_RETURN)
-        # A negative integer, or an opaque colour, is a NaN with bits of its own.
-        odd_nan = np.isnan(table) & ~np.isin(table.view("<u4"), _USUAL_NANS)
-        filled = (sizes != 0).sum(axis=0)
+    sizes = np.abs(table)
+    tiny, huge = (sizes > 0) & (sizes < _LEAST), (sizes > most) & (sizes < _NO_RETURN)
+    # A negative integer, or an opaque colour, is a NaN with bits of its own.
+    odd_nan = np.isnan(table) & ~np.isin(table.view("<u4"), _USUAL_NANS)
+    filled = (sizes != 0).sum(axis=0)
     odd = tiny | huge | odd_nan
     share = _MOST_STRAYS if len(table) >= _ENOUGH_ROWS else 0.5
     # Ids may be 0 for most points.
@@ -43,8 +42,7 @@ def impossible_value(table: NDArray[np.float32]) -> tuple[int, float] | None:
 
 def are_ordinary(values: NDArray[Any], most: float = _MOST_COORDINATE) -> bool:
     """Whether the floats are surely numbers. Unlike `impossible_value`, it gives no benefit of the doubt."""
-    with np.errstate(invalid="ignore"):
-        sizes = np.abs(values.astype(np.float64))
+    sizes = np.abs(values.astype(np.float64))
     is_missing = (np.isinf(sizes) | np.isnan(sizes)).ravel()
     sizes = sizes.ravel()[~is_missing & (sizes.ravel() > 0)]
     if not len(sizes):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Iterator
@@ -129,12 +130,12 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
     notices += only_vertices(sum(one.rows for one in header.elements if one.name in ("face", "tristrips")))
     sensors = UNKNOWN_SENSOR if source.has_no_sensor_mark else ORIGIN
     for fields in (
-        _packed_splats(source, header, rows) if _is_packed(header) else _plain(source, header, rows)
+        _packed_splats(source, header, rows) if _is_packed(header) else _plain(source, header, reading, rows)
     ):
         yield Cloud(fields, notices=notices, sensors=sensors, printed=header.ascii)
 
 
-def _plain(source: Source, header: PlyHeader, rows: int | None) -> Iterator[Fields]:
+def _plain(source: Source, header: PlyHeader, reading: Reading, rows: int | None) -> Iterator[Fields]:
     names, vertices = field_names(_names_of(header.vertices)), header.vertices
 
     def fields(rows: int | None) -> Iterator[Fields]:
@@ -143,7 +144,11 @@ def _plain(source: Source, header: PlyHeader, rows: int | None) -> Iterator[Fiel
         start = _starts(source, header)[header.elements.index(vertices)]
         return (record_fields(records, names) for records in _binary(source, start, vertices, rows))
 
-    if not splats.lacking(names):
+    if (added := splats.lacking(names)) and reading.needed is not None:
+        schema = Cloud(dict.fromkeys((*names, *added), np.empty(0, np.float32)))
+        with contextlib.suppress(DataError):  # about an option, which the job reports itself
+            added = () if set(added).isdisjoint(reading.needed(schema)) else added
+    if not added:
         return fields(rows)
     if rows is None and not header.ascii:
         return iter([splats.with_colour_in_one(fields(splats.BLOCK_ROWS), vertices.rows)])
