@@ -79,6 +79,15 @@ def test_decimal_commas(suffix):
             voxcli.read(path)
 
 
+def test_a_list_that_is_declared_and_never_filled():
+    header = HEADERS["ply"].replace("end_header", "property list uchar int vertex_indices\nend_header")
+    Path("a.ply").write_text(f"{header}\n1.5 2 3\n")
+    assert voxcli.read("a.ply").table("xyz", "f4").tolist() == [[1.5, 2, 3]]
+    Path("a.ply").write_text(f"{header}\n1.5 2\n4 5 6\n")
+    with pytest.raises(voxcli.DataError, match="line 9 has 2 values instead of 3"):
+        voxcli.read("a.ply")
+
+
 def write_ply(path, text=False, **elements):
     described = [plyfile.PlyElement.describe(rows, name) for name, rows in elements.items()]
     plyfile.PlyData(described, text=text).write(path)

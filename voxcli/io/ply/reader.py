@@ -220,7 +220,9 @@ def _drop_lists(line: str, element: Element) -> str:
     cells, kept, position = line.split(), list[str](), 0
     for one in element.properties:
         if position >= len(cells):
-            return " ".join(kept[:-1] or cells)  # too short, and reported as such
+            if len(kept) == len(element.scalars):  # some writers declare a list and never fill it
+                break
+            return " ".join(kept or cells)  # too short, and reported as such
         if one.length is None:
             kept.append(cells[position])
         elif cells[position].isdecimal():
