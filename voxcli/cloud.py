@@ -361,6 +361,10 @@ class Cloud(HasWarnings):
         """The points at `rows`, in that order."""
         return self._choose(lambda values: take(values, rows))
 
+    def every(self, step: int) -> Cloud:
+        """A copy of every `step`-th point."""
+        return self.take(np.arange(0, len(self), step))
+
     def _choose(self, choose: Callable[[NDArray[Any]], NDArray[Any]]) -> Cloud:
         fields, (positions, which) = self.fields, self.sensors
         if isinstance(fields, Columns):

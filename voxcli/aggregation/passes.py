@@ -147,9 +147,7 @@ class Passes:
     def _note(self, chunk: Chunk, chosen: Selection) -> None:
         self.task.inspect(chosen)
         if not len(self._some_points):
-            self._some_points = chosen.cloud.take(
-                np.arange(0, len(chosen.cloud), len(chosen.cloud) // _FEW + 1)
-            )
+            self._some_points = chosen.cloud.every(len(chosen.cloud) // _FEW + 1)
         self.dropped = self.dropped.plus(chosen.dropped)
         self._notices.update(dict.fromkeys(chosen.cloud.notices))
         if _label_type(chunk) not in self._blanks:

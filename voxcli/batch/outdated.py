@@ -105,9 +105,9 @@ def _has_finer_cells(first: Cloud, request: Request) -> bool:
 
 def _has_renamed_features(schema: Cloud, request: Request) -> bool:
     """They were named as the file spells them."""
-    names = {meaning(name): name for name in schema.names}
+    meanings = set(map(meaning, schema.names))
     asked = (name for name in request.used_fields or () if name.lower() not in XYZ)
-    return any(name not in schema.names and meaning(name) in names for name in asked)
+    return any(name not in schema.names and meaning(name) in meanings for name in asked)
 
 
 def _by_fields(recipe: Recipe, sample: Sample, schema: Cloud) -> bool:

@@ -90,13 +90,9 @@ def _lengths(lengths: Sequence[float]) -> str:
 
 def _number(value: float) -> str:
     """A large one keeps the digits that tell a survey's coordinates, or times, apart."""
-    return (
-        str(value)
-        if isinstance(value, int)
-        else f"{value:.3f}"
-        if 1e4 < abs(value) < 1e15
-        else f"{value:.7g}"
-    )
+    if isinstance(value, int):
+        return str(value)
+    return f"{value:.3f}" if 1e4 < abs(value) < 1e15 else f"{value:.7g}"
 
 
 def _print_contents(lines: dict[str, str], facts: Mapping[str, Any]) -> None:

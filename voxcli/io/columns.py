@@ -16,7 +16,7 @@ from voxcli.support.words import some_of
 
 SKIP = "_"
 UNWANTED = "_ (column "  # starts the name of a table's column to skip, until the table is read
-_FLOAT32 = np.dtype("<f4")
+FLOAT32 = np.dtype("<f4")
 _MOST_SKIPPED_BYTES = 1 << 20
 
 
@@ -62,13 +62,13 @@ def as_typed(columns: int | Sequence[str]) -> str:
     return str(columns) if isinstance(columns, int) else shlex.quote(",".join(columns))
 
 
-def named_layout(columns: tuple[str, ...]) -> NamedLayout | None:
+def _named_layout(columns: tuple[str, ...]) -> NamedLayout | None:
     return NAMED_LAYOUTS.get(columns[0].lower().replace("_", "-")) if len(columns) == 1 else None
 
 
 def layout_of(columns: tuple[str, ...], path: str = "") -> RecordLayout:
     """Raises `UsageError` unless the columns describe a point. `path` is that of the file to be read."""
-    if len(columns) == 1 and named_layout(columns) is NAMED_LAYOUTS["helipr-aeva"]:
+    if _named_layout(columns) is NAMED_LAYOUTS["helipr-aeva"]:
         time = os.path.basename(path).partition(".")[0]
         if re.fullmatch(r"[0-9]{19}", time) and int(time) <= _LAST_AEVA_WITHOUT_INTENSITY:
             columns = tuple(_AEVA.split(","))
@@ -77,7 +77,7 @@ def layout_of(columns: tuple[str, ...], path: str = "") -> RecordLayout:
 
 @functools.lru_cache(maxsize=64)  # every scan of a dataset has the same
 def _parsed(columns: tuple[str, ...]) -> RecordLayout:
-    if named := named_layout(columns):
+    if named := _named_layout(columns):
         own = _parsed(tuple(named.columns.split(",")))
         return own._replace(is_typed=True, is_planar=named.is_planar, steps=named.steps)
     parsed = list(map(_column, columns))
@@ -97,7 +97,7 @@ def _parsed(columns: tuple[str, ...]) -> RecordLayout:
 
 def _column(column: str) -> tuple[str, np.dtype[Any]]:
     if ":" not in column:
-        return column, _FLOAT32
+        return column, FLOAT32
     name, _, kind = (part.strip() for part in column.rpartition(":"))
     if name == SKIP and (size := re.fullmatch(r"[VS]?([0-9]{1,7})", kind)):
         if 0 < int(size[1]) <= _MOST_SKIPPED_BYTES:

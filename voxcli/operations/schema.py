@@ -53,7 +53,7 @@ def scales_of(cloud: Cloud, fields: tuple[str, ...]) -> tuple[tuple[str, int], .
         return ()
     step, scales = len(cloud) // _SAMPLE + 1, []
     if isinstance(cloud.fields, Packed):  # which would unpack all of a field
-        cloud, step = cloud.take(np.arange(0, len(cloud), step)), 1
+        cloud, step = cloud.every(step), 1
     for kind, names in kinds.items():
         sizes = np.abs(np.concatenate([cloud[name][::step] for name in names], dtype=np.float64))
         if count := np.count_nonzero(sizes > 0):

@@ -6,8 +6,9 @@ import numpy as np
 
 from voxcli.errors import DataError
 from voxcli.io.bin.periods import WINDOW, Periods
-from voxcli.io.bin.records import FLOAT32, Values
+from voxcli.io.bin.records import Values
 from voxcli.io.bin.values import are_moderate
+from voxcli.io.columns import FLOAT32
 from voxcli.io.packed_grids import BYTES, NO_POINTS, holds_bits, is_semantickitti
 from voxcli.io.source import Source
 

@@ -20,8 +20,7 @@ _FEWEST_ROWS = 20
 def diagnose(source: Source, periods: Periods, whose: str) -> None:
     """Raises `OtherLayout` on clear evidence against the width of `periods`, which `whose` qualifies."""
     assumed = f"the {periods.width} float32 columns {whose}"
-    table = periods.sample.rows(periods.width).reshape(-1, periods.width)
-    evidence = None if are_moderate(periods.values) else _impossible_values(table)
+    evidence = None if are_moderate(periods.values) else _impossible_values(periods.table)
     if not evidence and not periods.plainly_fits and is_planar(periods):
         cause = f"seems to hold {PLANES}, not {assumed}"
         if is_oxford(periods.sample.file):
@@ -29,7 +28,7 @@ def diagnose(source: Source, periods: Periods, whose: str) -> None:
         raise OtherLayout(f"{cause}; {_TRANSPOSE}", None)
     if (width := _true_width(periods)) is not None:
         evidence = evidence or f"its values repeat every {4 * width} bytes"
-    kind = None if evidence else _other_float(periods, table)
+    kind = None if evidence else _other_float(periods)
     if not (evidence or kind):
         return
     from voxcli.io.bin.guessing import likely_layout, table_layout
@@ -64,10 +63,10 @@ def _true_width(periods: Periods) -> int | None:
     return None if better == periods.width else better
 
 
-def _other_float(periods: Periods, table: NDArray[np.float32]) -> str | None:
+def _other_float(periods: Periods) -> str | None:
     """The type that the values may have, although each would be a possible float32."""
-    if len(table) < _FEWEST_ROWS:
+    if len(periods.table) < _FEWEST_ROWS:
         return None
-    if periods.has_outliers and not are_ordinary(table[:, :3]):
+    if periods.has_outliers and not are_ordinary(periods.table[:, :3]):
         return "f2"
     return "f8" if not periods.values[:, ::2].any() or periods.repeats_in_pairs() else None

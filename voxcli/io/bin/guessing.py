@@ -70,7 +70,7 @@ def _type(kind: str) -> np.dtype[Any]:
 
 def _rows(source: Source, dtype: np.dtype[Any], width: int) -> NDArray[Any]:
     """A sample, as a table."""
-    return Values.of(source, dtype).windows(_ROWS * width, width).rows(width).reshape(-1, width)
+    return Values.of(source, dtype).windows(_ROWS * width, width).rows(width)
 
 
 def _are_points(xyz: NDArray[Any]) -> bool:
@@ -209,7 +209,8 @@ def _repeats_within(records: NDArray[Any], offset: int, kind: str) -> bool:
     size, x = records.itemsize, _field(records, offset, kind)
     sizes = (part for part in range(3 * x.itemsize, size // 2 + 1) if size % part == 0)
     others = (_field(records, offset + part, kind) for part in sizes if offset + part + x.itemsize <= size)
-    return any(0.5 < np.median(np.abs(other)) / np.median(np.abs(x)) < 2 and size > 48 for other in others)
+    usual = np.median(np.abs(x))
+    return size > 48 and any(0.5 < np.median(np.abs(other)) / usual < 2 for other in others)
 
 
 def _rest(records: NDArray[Any], offset: int) -> Iterator[str]:

@@ -87,7 +87,7 @@ class Periods:
         if by_width - self._scatter(period) < _LEAST_GAIN * (self._scatter(1) - by_width):
             return False
         # A few points repeated over and over have a period too.
-        rows = self.sample.rows(period).reshape(-1, period)
+        rows = self.sample.rows(period)
         return len(set(map(bytes, rows))) > len(rows) / 4 and not self._pieces_are_points(width, period)
 
     def _pieces_are_points(self, width: int, period: int) -> bool:
@@ -141,8 +141,12 @@ class Periods:
         return self.has_outliers or any(self._beats(period, self.width, sureness=0.5) for period in periods)
 
     @functools.cached_property
+    def table(self) -> NDArray[np.float32]:
+        return self.sample.rows(self.width)
+
+    @functools.cached_property
     def has_outliers(self) -> bool:
-        table = np.sort(self.sample.rows(self.width).reshape(-1, self.width), axis=0)
+        table = np.sort(self.table, axis=0)
         if not (rows := len(table)):
             return False
         lowest, low, high, highest = table[[0, rows // 4, -1 - rows // 4, -1]].astype(np.float64)

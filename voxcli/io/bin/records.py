@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from voxcli.io.columns import SKIP, RecordLayout
 from voxcli.io.source import Source
 
-FLOAT32 = np.dtype("<f4")
 _WINDOWS = 4
 
 
@@ -74,8 +73,8 @@ class Windows(NamedTuple):
     file: Values
 
     def rows(self, width: int) -> NDArray[Any]:
-        """`[windows, rows, width]`: the file's whole rows among the values."""
+        """A table of the file's whole rows among the values."""
         skips = [-start % width for start in self.starts]
         length = max(self.values.shape[1] - max(skips), 0) // width * width
         rows = np.stack([one[skip : skip + length] for one, skip in zip(self.values, skips, strict=True)])
-        return rows.reshape(len(rows), -1, width)
+        return rows.reshape(-1, width)

@@ -115,9 +115,8 @@ def _decoded(*words: NDArray[Any], ranges: Fields) -> Iterator[tuple[str, NDArra
     position, rotation, scale, colour = words
 
     def within(stem: str, fraction: NDArray[np.float64]) -> NDArray[np.float64]:
-        if (
-            f"min_{stem}" not in ranges or f"max_{stem}" not in ranges
-        ):  # the first version has none for colour
+        # The first version has no range for colour.
+        if f"min_{stem}" not in ranges or f"max_{stem}" not in ranges:
             return fraction
         return ranges[f"min_{stem}"] * (1 - fraction) + ranges[f"max_{stem}"] * fraction
 

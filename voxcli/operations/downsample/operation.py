@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,12 +21,14 @@ from voxcli.operations.base import Operation, Outcome, Report
 from voxcli.operations.downsample.target import target_warnings
 from voxcli.operations.downsample.task import DownsampleTask
 from voxcli.operations.facts import record_facts
-from voxcli.operations.schema import Schema, scales_of
 from voxcli.options.table import DOWNSAMPLE
 from voxcli.settings.values import Settings
 from voxcli.support.second_thread import SecondThread
 from voxcli.voxels import Downsampled
 from voxcli.warning import Warnings
+
+if TYPE_CHECKING:
+    from voxcli.operations.schema import Schema
 
 
 def _side_outputs(output: str, settings: Settings) -> dict[str, str]:
@@ -92,6 +95,8 @@ class DownsampleOutcome(Outcome[Downsampled]):
         }
 
     def schema(self, output: str) -> Schema:
+        from voxcli.operations.schema import Schema, scales_of
+
         fields = self._done.record.fields
         scales = dict(scales_of(self._done.some_points, fields))
         if output_format(output).interprets_fields:  # it gives all colours one depth

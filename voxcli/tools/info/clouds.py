@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import os
 from collections.abc import Iterator, Sequence
@@ -73,11 +72,7 @@ def cloud_facts(paths: Sequence[str], flags: dict[str, Any], with_spacing: bool 
 def _read(sample: Sample, settings: Settings) -> tuple[Cloud, str | None]:
     """A `.bin` that is not what is assumed is read by its likely layout, which is then returned too."""
     pipes = [scan.path for scan in sample.scans if is_pipe(scan.path)]
-    with (
-        copied(pipes, settings.reading, None)
-        if pipes
-        else contextlib.nullcontext(settings.reading) as reading
-    ):
+    with copied(pipes, settings.reading, None) as reading:
         try:
             return read_cloud(sample, dataclasses.replace(settings, reading=reading)), None
         except OtherLayout as doubt:
@@ -107,9 +102,7 @@ def _point_facts(cloud: Cloud, with_spacing: bool) -> dict[str, Any]:
     }
     # A distance would mix degrees with a height's unit.
     if with_spacing and bounds and not is_in_degrees(cloud, bounds):
-        some = np.concatenate(
-            list(_places(cloud.take(np.arange(0, len(cloud), finite // SIZING_POINTS + 1))))
-        )
+        some = np.concatenate(list(_places(cloud.every(finite // SIZING_POINTS + 1))))
         if len(some) and (apart := spacing(_places(cloud), finite, without_strays(some)[0])):
             facts.update(spacing=apart, suggested_voxel_size=suited_size(some))
     return facts

@@ -14,16 +14,18 @@ from voxcli.errors import DataError
 from voxcli.io.formats import is_bag
 from voxcli.options.table import GROUPS, is_stated
 from voxcli.tools.info.clouds import cloud_facts
-from voxcli.tools.info.datasets import batch_facts, dataset_facts
 from voxcli.tools.info.files import file_facts
 
 
 def facts_of(paths: Sequence[str], flags: dict[str, Any]) -> dict[str, Any]:
     path, is_alone = paths[0] if paths else "", len(paths) == 1
-    if is_alone and os.path.basename(path) == NAME and storage.stamp(path):
-        return batch_facts(os.path.dirname(path) or os.curdir, flags)
-    if is_alone and _is_one_input(path):
+    is_manifest = is_alone and os.path.basename(path) == NAME and storage.stamp(path)
+    if is_alone and not is_manifest and _is_one_input(path):
         return file_facts(path, flags)
+    from voxcli.tools.info.datasets import batch_facts, dataset_facts  # which load the planning of batches
+
+    if is_manifest:
+        return batch_facts(os.path.dirname(path) or os.curdir, flags)
     if paths and any(is_stated(option.name, flags[option.name]) for option in GROUPS["Recordings"]):
         return cloud_facts(paths, flags)
     if is_alone and not re.search(r"[*?]", path) and storage.stamp(storage.join(path, NAME)):

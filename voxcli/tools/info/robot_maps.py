@@ -10,14 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 from numpy.typing import NDArray
 
 from voxcli.backends.beams import FREE, OCCUPIED
 from voxcli.errors import DataError
 from voxcli.operations.occupancy.octomap import DEPTH, INNER
 from voxcli.options.text_files import read_text
-from voxcli.support.bounded_yaml import load_yaml
 from voxcli.support.machine import require_memory
 from voxcli.tools.info.ranges import extent_facts
 
@@ -83,6 +81,10 @@ def _levels(kinds: NDArray[np.uint8], path: str) -> Iterator[tuple[int, NDArray[
 
 def nav2_facts(path: str) -> dict[str, Any]:
     """`path` is that of the YAML file, or of the image beside it."""
+    import yaml
+
+    from voxcli.support.bounded_yaml import load_yaml
+
     if path.lower().endswith(".pgm"):
         beside = [os.path.splitext(path)[0] + suffix for suffix in (".yaml", ".yml")]
         path = next(filter(os.path.exists, beside), beside[0])
