@@ -145,6 +145,17 @@ def test_the_advice_can_be_pasted_and_spares_a_batchs_other_files(cli):
     assert "each layout apart" in cli("info", "in").out
 
 
+@pytest.mark.parametrize("name", ["three", "nineteen", "doubles", "oxford", "nclt", "carla", "ouster"])
+def test_a_batchs_columns_make_no_nonsense_of_its_plain_files(cli, name):
+    Path("in").mkdir()
+    contents, xyz, columns = forms(STREET[:9000])[name]
+    np.ascontiguousarray(contents).tofile("in/other.bin")
+    STREET[: 3 * 13 * 19 * 20].tofile("in/plain.bin")  # whole rows of every layout
+    ran = cli("batch", "in", "-o", "out", "--voxel-size=1", "--jobs=1", "--columns", columns, "--json")
+    assert counts(ran) == (1, 0, 1) and "plain.bin: plainly has rows of 4" in ran.err
+    assert voxcli.load("out/other.npz").counts.sum() == len(xyz)
+
+
 def test_real_files_of_other_types(data):
     with pytest.raises(voxcli.DataError, match=r"3 float64.*--columns x:f8,y:f8,z:f8$"):
         voxcli.read(data / "odd/doubles.bin")

@@ -123,7 +123,11 @@ def recipe_for(flags: dict[str, Any]) -> Recipe:
         suffix = suffix_for(settings.request.layout or "voxcli")
     elif suffix in RASTERS:  # fails once here, not once for every file
         operation_named(operation).prepare_output(f"*.{suffix}", settings)
-    settings = dataclasses.replace(settings, labels=batch_search(settings.labels, operation))
+    settings = dataclasses.replace(
+        settings,
+        labels=batch_search(settings.labels, operation),
+        reading=dataclasses.replace(settings.reading, is_for_a_dataset=True),
+    )
     if operation == DOWNSAMPLE and "no_labels" in settings.stated and settings.labels.search == "never":
         idle = not_used("no_labels", "a downsampled cloud gets labels only with --labels")
         settings = dataclasses.replace(settings, warnings=(*settings.warnings, idle))

@@ -34,6 +34,7 @@ class Reading:
     expected_columns: tuple[str, ...] | None = None
     table_columns: tuple[str, ...] | None = None  # a config's layout for an .npy table of that width
     checks_every_bin: bool = True  # if False, one valid .bin vouches for the layout of its whole folder
+    is_for_a_dataset: bool = False  # `columns` may then have been meant for only some of its .bin files
     # Names those of a file's fields that are used, or raises `DataError`. A reader may leave out the rest.
     needed: Callable[[Cloud], Collection[str]] | None = None
     # The next two are caches, keyed by input path, for a job that reads its inputs more than once.

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud, Columns
 from voxcli.errors import DataError
-from voxcli.io.bin.checking import check_layout
+from voxcli.io.bin.checking import check_layout, refuse_plain_rows
 from voxcli.io.bin.records import record_type
 from voxcli.io.columns import RecordLayout, layout_of
 from voxcli.io.names import Fields, column_names, field_names, native, record_fields
@@ -25,11 +25,15 @@ _NUSCENES = (*_KITTI, "ring")
 _CHECKED_FOLDERS = FileCache[None](4096)
 
 
+def _usual(source: Source, reading: Reading) -> tuple[str, ...]:
+    return _NUSCENES if f".{reading.format or source.name}".lower().endswith(".pcd.bin") else _KITTI
+
+
 def _layout(source: Source, reading: Reading) -> RecordLayout:
-    nuscenes = f".{reading.format or source.name}".lower().endswith(".pcd.bin")
-    columns = reading.columns or reading.expected_columns or (_NUSCENES if nuscenes else _KITTI)
+    usual = _usual(source, reading)
+    columns = reading.columns or reading.expected_columns or usual
     if isinstance(columns, int):
-        columns = _NUSCENES if nuscenes and columns == 5 else column_names(None, columns)
+        columns = usual if columns == len(usual) else column_names(None, columns)
     return layout_of(tuple(columns), source.name)
 
 
@@ -57,6 +61,10 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
         else:
             folder = os.path.dirname(source.name)
             _CHECKED_FOLDERS.get((folder, len(names)), check, lambda _: [folder])
+    elif reading.is_for_a_dataset:
+        width = len(reading.expected_columns or _usual(source, reading))
+        if layout.is_planar or dtype.itemsize % (4 * width):  # other records may well look like such rows
+            refuse_plain_rows(source, width)
     points, spare = divmod(source.size, dtype.itemsize)
     if spare:
         row = f"{dtype.itemsize} bytes" if layout.is_typed else f"{len(layout.names)} float32"

@@ -79,7 +79,8 @@ def batch_facts(folder: str, flags: dict[str, Any]) -> Facts:
     if schemas:
         has_features = any(group["format"] == "voxels" for group in facts["groups"])
         facts["to_make_alike"] = ways_to_be_alike(groups.facts(), has_features)
-    return {"file": folder, **facts, "format": "batch", "failed": len(failures_in(folder))}
+    failed = None if storage.is_url(folder) else len(failures_in(folder))
+    return {"file": folder, **facts, "format": "batch", "failed": failed}
 
 
 def _chosen(files: Sequence[str]) -> list[str]:
