@@ -23,7 +23,8 @@ endif()
 
 # A library of their own, because nanobind optimises its module for size.
 set(small_sources voxcli/csrc/batches.cpp voxcli/csrc/boxes.cpp voxcli/csrc/cell_index.cpp voxcli/csrc/dispatch.cpp
-                  voxcli/csrc/neon.cpp voxcli/csrc/periods.cpp voxcli/csrc/running.cpp voxcli/csrc/statistics.cpp)
+                  voxcli/csrc/neon.cpp voxcli/csrc/periods.cpp voxcli/csrc/running.cpp voxcli/csrc/statistics.cpp
+                  voxcli/csrc/triangles.cpp voxcli/csrc/winding.cpp)
 set(choosing_sources voxcli/csrc/layer.cpp voxcli/csrc/range_images.cpp)
 add_library(kernels STATIC voxcli/csrc/avx2.cpp voxcli/csrc/portable.cpp voxcli/csrc/avx512.cpp ${small_sources} ${choosing_sources})
 # Compiled as one file, since each would take longer to parse the standard headers than to compile.
@@ -55,7 +56,8 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumP
 find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_voxcli_kernels NB_DOMAIN voxcli
                     voxcli/csrc/binding.cpp voxcli/csrc/column_binding.cpp voxcli/csrc/map_binding.cpp
-                    voxcli/csrc/range_image_binding.cpp voxcli/csrc/augmentation_binding.cpp voxcli/csrc/layer_binding.cpp)
+                    voxcli/csrc/range_image_binding.cpp voxcli/csrc/augmentation_binding.cpp voxcli/csrc/layer_binding.cpp
+                    voxcli/csrc/triangle_binding.cpp)
 # Each of these targets is compiled as one file, so that nanobind's headers are parsed twice and not 14 times.
 set_target_properties(_voxcli_kernels nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # In the pool they would come last, and leave a core idle.

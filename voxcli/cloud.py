@@ -144,6 +144,19 @@ class UnknownSensors(Sensors):
 ORIGIN, UNKNOWN_SENSOR = Sensors(np.zeros((1, 3))), UnknownSensors(np.zeros((1, 3)))
 
 
+class Faces(NamedTuple):
+    """What makes a cloud's points the vertices of a mesh."""
+
+    triangles: NDArray[np.int32]  # [T, 3]: rows of the cloud
+    # With a value for each triangle. The cloud has these fields too, with the values of some adjacent one.
+    fields: Mapping[str, NDArray[Any]] = {}
+
+    @classmethod
+    def of(cls, cloud: Cloud) -> Faces:
+        """Beside a mesh, a plain cloud's points are triangles with no extent."""
+        return cloud.faces or cls(np.arange(len(cloud), dtype=np.int32).repeat(3).reshape(-1, 3))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Cloud(HasWarnings):
     """Points with named fields. `cloud["intensity"]` is a 1-D array of the type that the file stores.
@@ -166,6 +179,7 @@ class Cloud(HasWarnings):
     printed: bool = False  # float32 coordinates were rounded from the decimals of a text
     times_from: float = 0  # the seconds after its scan's time from which the points' own times count
     is_moved: bool = False  # a pose or a matrix has made the coordinates, which are no longer the file's
+    faces: Faces | None = None  # only for a job that takes them. Any part of the cloud has none
 
     def __post_init__(self) -> None:
         points, which = self._check_fields(), self.sensors.which
@@ -374,7 +388,7 @@ class Cloud(HasWarnings):
         else:
             fields = {name: choose(values) for name, values in fields.items()}
         sensors = self.sensors if which is None else Sensors(positions, choose(which))
-        return dataclasses.replace(self, fields=fields, sensors=sensors)
+        return dataclasses.replace(self, fields=fields, sensors=sensors, faces=None)
 
     def with_fields(self, changed: Mapping[str, Array]) -> Cloud:
         """The same points with some fields replaced or added, and the same header and reference system.
@@ -405,7 +419,27 @@ def concatenate(clouds: Sequence[Cloud]) -> Cloud:
     else:
         fields = {name: np.concatenate([cloud[name] for cloud in clouds]) for name in first.names}
     notices = tuple(dict.fromkeys(warning for cloud in clouds for warning in cloud.notices))
-    return dataclasses.replace(first, fields=fields, notices=notices, sensors=_all_sensors(clouds))
+    faces = _all_faces(clouds) if any(cloud.faces for cloud in clouds) else None
+    return dataclasses.replace(
+        first, fields=fields, notices=notices, sensors=_all_sensors(clouds), faces=faces
+    )
+
+
+def _all_faces(clouds: Sequence[Cloud]) -> Faces:
+    each = [Faces.of(cloud) for cloud in clouds]
+    starts = np.cumsum([0, *map(len, clouds[:-1])]).tolist()
+    fields = {
+        name: np.concatenate(
+            [
+                faces.fields[name] if name in faces.fields else cloud[name][faces.triangles[:, 0]]
+                for cloud, faces in zip(clouds, each, strict=True)
+            ]
+        )
+        for name in {name for faces in each for name in faces.fields}
+    }
+    return Faces(
+        np.concatenate([faces.triangles + start for faces, start in zip(each, starts, strict=True)]), fields
+    )
 
 
 def _all_sensors(clouds: Sequence[Cloud]) -> Sensors:
@@ -426,13 +460,16 @@ def _all_sensors(clouds: Sequence[Cloud]) -> Sensors:
 _OPEN3D_NAMES = {"positions": XYZ, "colors": ("red", "green", "blue"), "normals": ("nx", "ny", "nz")}
 
 
-def open3d_fields(points: Any) -> dict[str, NDArray[Any]]:
-    """The fields of an Open3D point cloud, of its legacy or its tensor API."""
+def _open3d_arrays(points: Any) -> dict[str, NDArray[Any]]:
+    """Of a point cloud of its legacy or its tensor API."""
     if hasattr(points, "point"):
-        arrays = {name: tensor.cpu().numpy() for name, tensor in sorted(points.point.items())}
-    else:
-        arrays = {name: np.asarray(getattr(points, name, ())) for name in ("colors", "normals")}
-        arrays["positions"] = np.asarray(points.points)
+        return {name: tensor.cpu().numpy() for name, tensor in sorted(points.point.items())}
+    arrays = {name: np.asarray(getattr(points, name, ())) for name in ("colors", "normals")}
+    return {**arrays, "positions": np.asarray(points.points)}
+
+
+def open3d_fields(arrays: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """From the arrays that Open3D has for some points, by its names for them."""
     positions = arrays.pop("positions", np.empty((0, 3)))
     fields = dict(zip(XYZ, positions.T, strict=True))
     for name, array in arrays.items():
@@ -472,7 +509,7 @@ def as_cloud(points: Any, layouts: Sequence[tuple[str, ...]] = ()) -> Cloud:
         return points
     if type(points) is not np.ndarray and type(points).__module__.startswith("open3d"):
         if hasattr(points, "points") or hasattr(points, "point"):
-            return Cloud(open3d_fields(points))
+            return Cloud(open3d_fields(_open3d_arrays(points)))
         points = points.cpu().numpy() if hasattr(points, "numpy") else points
     if hasattr(points, "columns") and (cloud := _named_columns(points)) is not None:
         return cloud

@@ -143,6 +143,7 @@ def _traits(result: Voxels) -> dict[str, Any]:
     request, arrays = result.record.request, result.arrays()
     return {
         "features": result.record.fields,
+        "resolution": request.grid.resolution,
         "voxel size": request.grid.voxel_size,
         "range": request.grid.range,
         "grid": request.grid,

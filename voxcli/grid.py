@@ -13,10 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from voxcli.errors import DataError, UsageError
+from voxcli.options.values import whole
 from voxcli.support.arrays import Array, library
 from voxcli.warning import UsageWarning, Warnings
 
 MAX_CELLS = 2**31 - 1
+MAX_RESOLUTION = 2_000_000  # cells a side, also of a mesh's grid. A cell's number then fits in int64
 _LARGEST = sys.float_info.max
 _BLOCK_POINTS = 8192  # small enough for a block's temporary arrays to stay in the CPU cache
 
@@ -59,15 +61,33 @@ class Grid:
             the cloud's.
         range: The box, as x0, y0, z0, x1, y1, z1.
         origin: A corner of a fitted grid's cells. The default is 0, 0, 0.
+        resolution: In place of those three, for `voxelize`: a cube of so many cells a side around each input,
+            whose longest side fills it. `voxel_size` is then empty.
     """
 
     voxel_size: tuple[float, ...]
     range: tuple[float, ...] | None
     origin: tuple[float, ...] | None
+    resolution: int | None = None
 
     def __init__(
-        self, voxel_size: ArrayLike, range: ArrayLike | None = None, origin: ArrayLike | None = None
+        self,
+        voxel_size: ArrayLike | None = None,
+        range: ArrayLike | None = None,
+        origin: ArrayLike | None = None,
+        resolution: int | np.integer[Any] | None = None,
     ) -> None:
+        if resolution is not None:
+            if range is not None or origin is not None or (voxel_size is not None and np.size(voxel_size)):
+                raise UsageError(
+                    "a resolution chooses the cells' size and place for each input; give it without a voxel "
+                    "size, a range or an origin"
+                )
+            cells = whole(1, MAX_RESOLUTION).checked("resolution", resolution)
+            vars(self).update(voxel_size=(), range=None, origin=None, resolution=cells)
+            return
+        if voxel_size is None:
+            raise UsageError("the grid has no cells; give a voxel size or a resolution")
         size = _numbers(
             "voxel size",
             voxel_size,
@@ -98,7 +118,20 @@ class Grid:
 
     @property
     def has_columns(self) -> bool:
-        return self.voxel_size[2] == math.inf
+        return self.voxel_size[2:] == (math.inf,)
+
+    @property
+    def grows_to_fit(self) -> bool:
+        """Whether it has as many cells as each cloud needs."""
+        return self.range is None and self.resolution is None
+
+    def size_around(self, bounds: Bounds | None) -> tuple[float, ...]:
+        """The voxel size for an input with these bounds."""
+        return self.voxel_size or _cube(self.resolution or 1, "float64", bounds).size
+
+    def require_voxel_size(self, user: str) -> None:
+        if self.resolution is not None:
+            raise UsageError(f"{user} takes no resolution, as voxelize does; give the grid a voxel size")
 
 
 @dataclass(frozen=True)
@@ -149,14 +182,16 @@ def float32_resolves(grid: Grid, bounds: Bounds | None, finest: float = math.inf
     and within `finest`.
     """
     corners: Sequence[float] = grid.range or (0.0,)
-    if grid.range is None and bounds is not None:
+    if grid.resolution is not None:
+        corners = _cube(grid.resolution, "float64", bounds).box()
+    elif grid.range is None and bounds is not None:
         size, origin = map(np.array, _size_and_origin(grid, "float64", bounds, False))
         with np.errstate(all="ignore"):
             cells = np.floor((np.array(bounds) - origin) / size) + np.array([[0], [1]])
             corners = [*(cells * size + origin).ravel().tolist(), *origin.tolist()]
     with np.errstate(all="ignore"):
         spacing = float(np.spacing(np.float32(max(map(abs, corners)))))
-    return spacing <= finest and spacing <= min(grid.voxel_size) / 1000
+    return spacing <= finest and spacing <= min(grid.size_around(bounds)) / 1000
 
 
 def make_lattice(grid: Grid, dtype: str, bounds: Bounds | None = None, nearest: bool = False) -> Lattice:
@@ -164,6 +199,8 @@ def make_lattice(grid: Grid, dtype: str, bounds: Bounds | None = None, nearest: 
 
     A grid with no range is fitted to `bounds`, which is None if the cloud has no finite point.
     """
+    if grid.resolution is not None:
+        return _cube(grid.resolution, dtype, bounds)
     return (
         _fitted(grid, dtype, bounds, nearest)
         if grid.range is None
@@ -192,6 +229,20 @@ def _boxed(size: tuple[float, ...], box: tuple[float, ...], dtype: str, nearest:
             )
     shape = tuple(math.floor(extent + 0.5) for extent in extents.tolist())
     return Lattice(dtype, size, anchor, (0, 0, 0), shape)
+
+
+def _cube(cells: int, dtype: str, bounds: Bounds | None) -> Lattice:
+    """Around a single point, or none, its side is 1."""
+    low, high = bounds or ((0.0,) * 3,) * 2
+    sides = [last - first for first, last in zip(low, high, strict=True)]
+    side = max(sides) or 1.0
+    limits = np.finfo(dtype)
+    if not float(limits.tiny) * cells < side < float(limits.max):
+        raise DataError(
+            f"its longest side is {side:.3g}, which {dtype} cannot divide into cells; give --scale"
+        )
+    corner = tuple(first - (side - own) / 2 for first, own in zip(low, sides, strict=True))
+    return Lattice(dtype, (side / cells,) * 3, corner, (0, 0, 0), (cells,) * 3)
 
 
 def _size_and_origin(

@@ -35,15 +35,20 @@ class TableLike(Protocol):
     def columns(self) -> Any: ...
 
 
-class Open3dCloud(Protocol):
+class Open3dGeometry(Protocol):
     def get_center(self) -> Any: ...
+
+
+class TrimeshGeometry(Protocol):
+    @property
+    def bounding_box(self) -> Any: ...
 
 
 Path = str | os.PathLike[str]
 Whole = int | np.integer[Any]
 Number = float | np.floating[Any]
 Names = str | Sequence[str]
-OneCloud = Cloud | ArrayLike | TableLike | Open3dCloud
+OneCloud = Cloud | ArrayLike | TableLike | Open3dGeometry | TrimeshGeometry
 AnyPoints = OneCloud | Path | Sequence[OneCloud | Path]
 # A field's name, or one integer per point. For files also a label file, one for each input, or "auto".
 Labels = Path | Sequence[Path] | ArrayLike | None
@@ -152,6 +157,7 @@ class _LabelFiles(TypedDict, total=False):
 
 
 class _Voxelizing(_Voting, _Cells, _Loading, total=False):
+    mesh: Literal["surface", "solid", "vertices"]
     reduce: ReductionWord
     features: Names | None
     stats: Names | None
@@ -180,6 +186,7 @@ class PresetOptions(_Voxelizing, _LabelFiles, total=False):
     voxel_size: ArrayLike | None
     range: ArrayLike | None
     origin: ArrayLike | None
+    resolution: Whole | None
 
 
 class ConfigOptions(PresetOptions, _Hard): ...

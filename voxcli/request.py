@@ -34,6 +34,7 @@ class _Fields:
 
     grid: Grid = UNIT_GRID
     dtype: str = "auto"
+    mesh: str = "surface"
 
     model_input: bool = False
     camera_rule: str | None = None
@@ -146,6 +147,10 @@ class Request(_Fields):
             self.__dict__["no_deskew"] = True
         if self.deskew and self.no_deskew:
             raise UsageError("--deskew and --no-deskew contradict each other; give one")
+        if grid.resolution is not None and (self.rounding != "floor" or self.coordinates != "cartesian"):
+            raise UsageError(
+                "--resolution makes a cube of plain cells; leave out --rounding and --coordinates"
+            )
         if self.mixed_labels == "ignore" and self.ignore_label is None:
             raise UsageError("voxels of mixed labels need a label to get; give --ignore-label as well")
         if self.image_size is not None and self.camera_view is None and not self.model_input:
@@ -217,7 +222,12 @@ class Request(_Fields):
     def has_cell_rule(self) -> bool:
         """Whether cells are found in any other way than by rounding Cartesian coordinates down."""
         plain = self.rounding == "floor" and self.coordinates == "cartesian" and self.rows == "zyx"
-        return not plain or self.clamp or self.last_cells is not None
+        return not plain or self.clamp or self.last_cells is not None or self.grid.resolution is not None
+
+    @property
+    def takes_faces(self) -> bool:
+        """Whether `voxelize` makes more of a mesh than its vertices."""
+        return self.mesh != "vertices" and not (self.hard or self.model_input)
 
     @property
     def has_window(self) -> bool:

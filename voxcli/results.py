@@ -33,8 +33,9 @@ def save(
     Args:
         result: What `voxelize` or `occupancy` returned.
         path: Its suffix chooses the format. `load` and `numpy.load` open an `.npz`. Voxels become a table
-            under the suffix of a cloud format, and a raster under `.tif`. An occupancy grid becomes OctoMap's
-            tree under `.bt`, and a map for Nav2 under `.yaml`.
+            under the suffix of a cloud format, a raster under `.tif`, and a whole grid under `.binvox`,
+            `.vox` or `.vti`. An occupancy grid becomes OctoMap's tree under `.bt`, and a map for Nav2 under
+            `.yaml`.
         overwrite: Whether a file that is there may be replaced.
         layout: For an occupancy grid, a benchmark whose files to write instead.
         heights: For a Nav2 map, the two heights between which obstacles count.

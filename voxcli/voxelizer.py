@@ -65,8 +65,9 @@ def voxelize(points: Any, grid: Grid, *, labels: Labels = None, **options: Any) 
 
     Args:
         points: A `Cloud`, a table with the columns x, y and z, an `[N, >=3]` array or tensor that starts
-            with them, a path, or a list of scans. A tensor gives tensors on its device.
-        grid: The voxel size, and any range.
+            with them, a mesh of trimesh or Open3D, a path, or a list of scans. A tensor gives tensors on its
+            device.
+        grid: The voxel size and any range, or a resolution.
         labels: A field's name, or one integer for each point. Each voxel gets the most frequent.
         **options: The flags of `voxcli voxelize`, with underscores, such as `reduce` and `max_points`.
     """

@@ -29,6 +29,7 @@ from voxcli.support.arrays import (
     on_host,
     type_holding,
 )
+from voxcli.support.machine import require_memory
 from voxcli.warning import DataWarning, HasWarnings, Warnings
 
 # What a result's arrays are: NumPy's, or tensors if the points were one.
@@ -78,6 +79,12 @@ class Dropped(_Counts):
         return Dropped(*map(operator.add, self, other), *self[len(other) :])
 
 
+class MeshCounts(NamedTuple):
+    vertices: int
+    triangles: int
+    filled_voxels: int  # inside a solid, where there are no points
+
+
 class Record(NamedTuple):
     """How a result came about. It is stored as `meta`, so nothing in it may depend on the backend."""
 
@@ -89,6 +96,7 @@ class Record(NamedTuple):
     bounds: Bounds | None = None  # of the cloud, kept only to explain an empty result
     crs: str | None = None  # the coordinate reference system, as WKT or as in "EPSG:26917"
     format_version: int = FORMAT_VERSION  # of the file that it was loaded from
+    mesh: MeshCounts | None = None  # if the points are those of a surface: one for each triangle in each cell
 
     @property
     def kept(self) -> int:
@@ -115,15 +123,17 @@ class Record(NamedTuple):
         own = {"points": self.points, "dropped": self.causes(), "cloud_bounds": for_json(self.bounds)}
         settings = self.request.derived(_settings_meta)(self.lattice, self.fields)
         crs = {"crs": self.crs} if self.crs else {}
-        return json.dumps({"format_version": self.format_version, **settings, **own, **crs})
+        mesh = {"mesh_counts": self.mesh._asdict()} if self.mesh else {}
+        return json.dumps({"format_version": self.format_version, **settings, **own, **crs, **mesh})
 
 
 def _grid_meta(request: Request, lattice: Lattice) -> dict[str, Any]:
     grid = (lattice.size, request.grid.range, lattice.anchor, lattice.offset, lattice.shape)
     axes = {} if request.coordinates == "cartesian" else {"axes": AXES[request.coordinates]}
     columns = {"columns": True} if request.grid.has_columns else {}
+    cube = {"resolution": request.grid.resolution} if request.grid.resolution else {}
     keys = ("voxel_size", "range", "origin", "offset", "shape")
-    return for_json(dict(zip(keys, grid, strict=True)) | axes | columns)
+    return for_json(dict(zip(keys, grid, strict=True)) | axes | columns | cube)
 
 
 def _settings_meta(request: Request) -> Callable[[Lattice, tuple[str, ...]], dict[str, Any]]:
@@ -255,6 +265,16 @@ class Voxels(HasWarnings, Generic[ArrayType]):
             fill: What a point gets that reached no voxel.
         """
         return rows_for_points(values, self.point_to_voxel, len(self), fill)
+
+    def to_mask(self) -> ArrayType:
+        """A bool `[Z, Y, X]` array over the whole grid, which is true at the voxels."""
+        coords, shape = self.arrays()["coords"], self.record.lattice.shape[::-1]
+        require_memory(
+            math.prod(shape), f"a mask of {' x '.join(map(str, shape))} cells", "use larger voxels"
+        )
+        mask = full(coords, shape, False, bool)
+        mask[tuple(coords[:, self.record.request.order.index(axis)] for axis in "zyx")] = True
+        return mask
 
     def colours(self) -> NDArray[np.uint8] | None:
         """Each voxel's red, green and blue, if its features have them."""

@@ -19,20 +19,25 @@ from voxcli.aggregation.reductions import (
 from voxcli.aggregation.task import Aggregated, Aggregation, Column, SomeTask, record_of
 from voxcli.backends import Backend, Reduced
 from voxcli.cells.lattices import bounds_of, check_size, fitting, working_dtype
-from voxcli.cells.rules import with_wide_features
+from voxcli.cells.rules import with_wide_features, without_cell_rule
 from voxcli.cloud import Cloud, Columns, Packed
-from voxcli.grid import Bounds
+from voxcli.grid import Bounds, Lattice
 from voxcli.steps.applying import apply_steps
 from voxcli.steps.base import Chunk, Selection
 from voxcli.support.arrays import Array, full
 from voxcli.support.timing import UNTIMED, Timer
 from voxcli.voxels import Dropped
+from voxcli.warning import Warnings
 
 SLAB_POINTS = 300_000  # few enough that each slab gets the memory that the one before it freed
 _POSITION = Extra("positions")
 
 
 def aggregate_chunks(task: SomeTask, chunks: Sequence[Chunk]) -> Aggregated[SomeTask]:
+    if task.takes_faces and any(chunk.cloud.faces for chunk in chunks):
+        from voxcli.aggregation.surfaces import aggregate_surface
+
+        return aggregate_surface(task, chunks)
     request, dtype = task.request, None
     if (request.steps or chunks[0].options) and not task.keeps_fields:
         # Only where the precision is certain beforehand may moved points be rounded to it at once.
@@ -47,16 +52,26 @@ def aggregate_selection(
     task: SomeTask, chosen: Selection, chunks: Sequence[Chunk] = ()
 ) -> Aggregated[SomeTask]:
     """`chosen` is what the steps have left of the `chunks`."""
-    cloud, backend = chosen.cloud, task.backend
+    cloud = chosen.cloud
     check_size(cloud.source, chosen.points)
     task.inspect(chosen)
-    request = task.request
-    fit = fitting(request, cloud.precise, lambda asked: bounds_of(cloud, asked, backend))
-    lattice, warnings = task.lattice(cloud, *fit)
+    fit = fitting(task.request, cloud.precise, lambda asked: bounds_of(cloud, asked, task.backend))
+    return aggregate_on(*task.lattice(cloud, *fit), task, chosen, chunks)
+
+
+def aggregate_on(
+    lattice: Lattice, warnings: Warnings, task: SomeTask, chosen: Selection, chunks: Sequence[Chunk]
+) -> Aggregated[SomeTask]:
+    """For points that the task has inspected."""
+    cloud, backend, request = chosen.cloud, task.backend, task.request
     aggregation = task.aggregation(chosen, lattice)
     points = aggregation.points(chosen)
     is_packed = type(cloud.fields) is not Columns and isinstance(points.cloud.fields, Packed)
-    if (
+    if chosen.cells is not None:
+        unit = Lattice(lattice.dtype, (1.0,) * 3, (0.0,) * 3, (0, 0, 0), lattice.shape)
+        by_cells = aggregation._replace(lattice=unit, request=aggregation.request.replace(point_map=False))
+        columns, grouped = reduce_points(points, by_cells, without_cell_rule(backend), task.timer)
+    elif (
         is_packed
         and len(cloud) > 5 * SLAB_POINTS
         and any(map(is_whole_point, aggregation.reductions.values()))
@@ -71,7 +86,7 @@ def aggregate_selection(
     record = record_of(
         task, aggregation, chosen.points, chosen.dropped.plus(grouped.dropped), unrounded_bounds
     )
-    point_map = grouped.point_to_voxel if request.point_map else None
+    point_map = grouped.point_to_voxel if request.point_map and chosen.cells is None else None
     if point_map is not None and chosen.rows is not None:
         point_map = full(point_map, (chosen.points,), -1, np.int32)
         point_map[chosen.rows] = grouped.point_to_voxel

@@ -33,17 +33,22 @@ def aggregate(job: Job, new_task: Callable[[], SomeTask]) -> Aggregated[SomeTask
     is_map = len(scans) >= MAP_SCANS and not job.sample.is_window and all(scan.pose for scan in scans)
     # A call that cannot spill has no other choice than the running strategy, which takes no caps.
     size = 0 if job.cleanup is None and (job.request.hard or job.request.model_input) else _file_bytes(job)
-    if is_limited or is_map or size > SMALL_BYTES:
+    task = new_task()
+    # Any face may need any vertex, so a mesh is not streamed.
+    if (is_limited or is_map or size > SMALL_BYTES) and not (task.takes_faces and _has_faces(job)):
         from voxcli.aggregation import large_inputs
 
         if (done := large_inputs.aggregate(job, new_task, size, is_map)) is not None:
             return done
     if job.cleanup is not None:
         job.cleanup.enter_context(machine.limited(job.settings.memory_limit))
-    task = new_task()
-    chunks = read_sample(job.sample, job.settings, task.keeps_fields, job.kept)
+    chunks = read_sample(job.sample, job.settings, task.keeps_fields, job.kept, task.takes_faces)
     job.timer.lap("read")
     return aggregate_chunks(task, chunks)
+
+
+def _has_faces(job: Job) -> bool:
+    return any(scan.may_have_faces(job.settings.reading) for scan in job.sample.scans)
 
 
 def _file_bytes(job: Job) -> int:

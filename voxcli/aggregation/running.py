@@ -58,7 +58,7 @@ def aggregate(passes: Passes, guess: Aggregation, room: Room) -> Aggregated:
 def _open_ended(guess: Aggregation) -> Lattice:
     """A lattice with the guess's cells, which holds any point that a fitted grid is likely to."""
     lattice, grid = guess.lattice, guess.request.grid
-    if grid.range is not None:
+    if not grid.grows_to_fit:
         return lattice
     lattice = dataclasses.replace(lattice, offset=(-(_ENDLESS // 2),) * 3, shape=(_ENDLESS,) * 3)
     if not grid.has_columns:
@@ -159,6 +159,8 @@ class _Table:
     def suits(self, lattice: Lattice) -> bool:
         """Whether the guess gave every point the cell that it has on the true `lattice`."""
         guess = self._aggregation.lattice
+        if self._task.request.grid.resolution is not None and guess != lattice:
+            return False
         has_lost_points = self._task.request.grid.range is None and self._dropped.out_of_range
         is_alike = guess.dtype == lattice.dtype and raises_all(guess) == raises_all(lattice)
         return is_alike and not has_lost_points and self._passes.has_one_label_type

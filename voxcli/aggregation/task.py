@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -69,6 +69,7 @@ class Task(ABC):
     keeps_fields = False
     needs_whole_cloud: tuple[str, str] | None = None  # the cause and the fix, if it cannot be streamed
     prefers_memory = False  # it is streamed only if it has to be
+    takes_faces = False  # if not, a mesh is its vertices
 
     def __init__(
         self, request: Request, backend: Backend, timer: Timer, rng: np.random.Generator | None = None
@@ -90,6 +91,10 @@ class Task(ABC):
     @abstractmethod
     def scratch_bytes(self, schema: Selection) -> int:
         """The most working memory that a point takes in memory, on any backend."""
+
+    def fields_needed(self, chunk: Chunk) -> Collection[str]:
+        """Those that the points of a mesh's surface must get."""
+        return chunk.cloud.names
 
     def least_slab_bytes(self, fields: int) -> int:
         """The memory that even a slab of one voxel needs, for a cloud with so many fields."""

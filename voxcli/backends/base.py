@@ -20,6 +20,7 @@ from voxcli.voxels import Array, Dropped
 
 if TYPE_CHECKING:
     from voxcli.backends.columns import ColumnKernels
+    from voxcli.backends.triangles import Triangles
 
 
 class Reduced(NamedTuple):
@@ -143,6 +144,12 @@ class Backend(ABC):
     def bounds(self, xyz: NDArray[Any], threads: int | None) -> Bounds | None:
         """The bounds of the finite points of a float `[N, 3]` array."""
         return finite_bounds(*xyz.T)
+
+    def triangles(self, axes: NDArray[np.float64], corners: NDArray[np.int32], threads: int) -> Triangles:
+        """The kernels for a mesh. They run on the host, and in C++ if that is built."""
+        from voxcli.backends.registry import shared
+
+        return shared("auto").triangles(axes, corners, threads)
 
     @abstractmethod
     def voxelize(

@@ -23,6 +23,7 @@ from voxcli.voxels import Dropped
 
 if TYPE_CHECKING:
     from voxcli.backends.columns import ColumnKernels
+    from voxcli.backends.triangles import Triangles
 
 try:
     import _voxcli_kernels as native
@@ -107,6 +108,11 @@ class CpuBackend(NumpyBackend):
         del workspace
         timer.lap("reduce")
         return Reduced(coords, reduced, counts, Dropped(*dropped), point_to_voxel, padded)
+
+    def triangles(self, axes: NDArray[np.float64], corners: NDArray[np.int32], threads: int) -> Triangles:
+        from voxcli.backends.native_triangles import NativeTriangles
+
+        return NativeTriangles(axes, corners, threads)
 
     def group_batch(
         self, xyz: NDArray[Any], batch: NDArray[Any] | None, lattice: Lattice, threads: int

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,9 @@ from voxcli.grid import Lattice
 from voxcli.request import Request
 from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped
+
+if TYPE_CHECKING:
+    from voxcli.backends.triangles import Triangles
 
 Ints = NDArray[Any]
 
@@ -59,6 +62,11 @@ class NumpyBackend(Backend):
         reduced = fold_groups(values, rows, counts, request.reduce)
         timer.lap("reduce")
         return Reduced(coords, reduced, counts.astype(np.int32), dropped, point_to_voxel, padded)
+
+    def triangles(self, axes: NDArray[np.float64], corners: NDArray[np.int32], threads: int) -> Triangles:
+        from voxcli.backends.triangles import Triangles
+
+        return Triangles(axes, corners)
 
     def unpack(
         self, points: NDArray[Any], counts: Ints, max_points: int, reduce: str

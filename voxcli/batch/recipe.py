@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from voxcli.errors import UsageError
-from voxcli.io.formats import RASTERS, WRITABLE
+from voxcli.io.formats import RASTERS, VOLUMES, WRITABLE
 from voxcli.operations.base import operation_named
 from voxcli.options.table import (
     DOWNSAMPLE,
@@ -108,7 +108,7 @@ def recipe_for(flags: dict[str, Any]) -> Recipe:
     """From the flags of `voxcli batch`."""
 
     to = flags["to"] and flags["to"].lower().lstrip(".")
-    choice("npz", "occupancy", *WRITABLE, *RASTERS).checked("--to", to or "npz")
+    choice("npz", "occupancy", *WRITABLE, *RASTERS, *VOLUMES).checked("--to", to or "npz")
     operation = _operation_for(to, flags)
     if to is not None or flags["target_points"] is not None:
         _refuse_other_flags(flags, operation)
@@ -121,7 +121,7 @@ def recipe_for(flags: dict[str, Any]) -> Recipe:
         from voxcli.operations.occupancy.files import suffix_for
 
         suffix = suffix_for(settings.request.layout or "voxcli")
-    elif suffix in RASTERS:  # fails once here, not once for every file
+    elif suffix in (*RASTERS, *VOLUMES):  # fails once here, not once for every file
         operation_named(operation).prepare_output(f"*.{suffix}", settings)
     settings = dataclasses.replace(
         settings,

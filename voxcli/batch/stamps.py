@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from voxcli.batch import storage
 from voxcli.batch.dataset import Dataset
 from voxcli.batch.storage import Stamp
+from voxcli.io.formats import NAME_OTHER_FILES
 from voxcli.settings.values import Settings
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
@@ -40,6 +41,10 @@ class SampleStamps:
         others = self._side_files
         if len(sample.scans) == 1 and key.labels and key.labels.endswith(".label"):
             others = [self._known.get(key.labels) or storage.stamp(key.labels), *others]
+        if key.path.lower().endswith(NAME_OTHER_FILES):
+            from voxcli.io.meshes.side_files import files_named_by
+
+            others = [*map(self._ask, files_named_by(key.path)), *others]
         return storage.joint_stamp([stamp, *others]) if others else stamp
 
     def _of_file(self, path: str) -> Stamp | None:

@@ -55,6 +55,12 @@ def _slack(cloud: Cloud, axis: int, values: NDArray[Any], anchor: float) -> NDAr
     return np.abs(values, dtype=np.float64) * relative + absolute
 
 
+def rounding_error(cloud: Cloud, axis: int, farthest: float) -> float:
+    """A bound on that between any value and a border, if they and the grid's corner are no farther from 0."""
+    relative, absolute = _roundings(cloud, axis, cloud[XYZ[axis]].dtype, 2 * farthest)
+    return farthest * relative + absolute
+
+
 def _on_borders(
     cloud: Cloud, axis: int, values: NDArray[Any], anchor: float, size: float
 ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
@@ -116,7 +122,7 @@ def decimal_lattice(cloud: Cloud, request: Request, bounds: Bounds | None) -> tu
         request = (
             request if float32_resolves(request.grid, bounds, step / 4) else request.replace(dtype="float64")
         )
-    if bounds is not None and request.grid.range is None and _has_decimals(cloud, request):
+    if bounds is not None and request.grid.grows_to_fit and _has_decimals(cloud, request):
         schema, highest = cloud.part(0, 0), []
         for axis, (name, high, size) in enumerate(zip(XYZ, bounds[1], request.grid.voxel_size, strict=True)):
             if size == np.inf:  # a column's ceiling must be no point's border

@@ -72,7 +72,7 @@ def check_size(source: str, points: int) -> None:
 
 def lattice_for(cloud: Cloud, request: Request, bounds: Bounds | None) -> tuple[Lattice, Warnings]:
     """The lattice in the precision that suits `cloud`, and any warnings. Only a fitted grid uses `bounds`."""
-    if bounds is not None and request.grid.range is None and request.coordinates == "cartesian":
+    if bounds is not None and request.grid.grows_to_fit and request.coordinates == "cartesian":
         require_size_in_its_unit(cloud, request.grid, bounds)
     dtype, warnings = working_dtype(request, cloud.precise, bounds)
     try:

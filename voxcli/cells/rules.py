@@ -22,6 +22,7 @@ from voxcli.support.timing import Timer
 
 if TYPE_CHECKING:
     from voxcli.backends.columns import ColumnKernels
+    from voxcli.backends.triangles import Triangles
 
 # The one rule that has a kernel, which is MinkUNet's. Every other option for cells must have its default.
 _NATIVE_RULE = {"rounding": "nearest"}
@@ -34,10 +35,13 @@ def with_cell_rule(backend: Backend, request: Request) -> Backend:
     return backend
 
 
+def without_cell_rule(backend: Backend) -> Backend:
+    return backend.inner if isinstance(backend, CellRuleBackend) else backend
+
+
 def with_wide_features(backend: Backend, request: Request) -> Backend:
     """A backend that takes and gives float64 features on a float32 lattice, whose cells stay as they are."""
-    inner = backend.inner if isinstance(backend, CellRuleBackend) else backend
-    return CellRuleBackend(inner, request, has_wide_features=True)
+    return CellRuleBackend(without_cell_rule(backend), request, has_wide_features=True)
 
 
 def grid_axes(xyz: Array, request: Request) -> list[Array]:
@@ -69,14 +73,18 @@ class CellRuleBackend(Backend):
         if kernels is not None and lattice.dtype == "float32" and _is_native_rule(request):
             return kernels.nearest_cells(xyz, lattice, swap_xz)[:, :3], unit
         placed = full(xyz, (len(xyz), 4), 0)  # the kernels read rows of four the fastest
-        last = request.last_cells or [cells - 1 if request.clamp else -1 for cells in lattice.shape]
+        # Clamping gives a cube's far faces to its last cells.
+        is_cube = request.grid.resolution is not None
+        last = request.last_cells or [
+            cells - 1 if request.clamp or is_cube else -1 for cells in lattice.shape
+        ]
         with np.errstate(all="ignore"):
             # The divisor has to be on the device: given a scalar, CUDA multiplies by its reciprocal.
             anchors, sizes = on_device_of(xyz, np.array([lattice.anchor, lattice.size], dtype_of(xyz)))
             for axis, values in enumerate(grid_axes(xyz, request)):
                 steps = (values - anchors[axis] if lattice.anchor[axis] else values) / sizes[axis]
                 cells = xp.round(steps) if request.rounding == "nearest" else xp.floor(steps)
-                if last[axis] >= 0 and request.grid.range is not None:
+                if last[axis] >= 0 and (is_cube or request.grid.range is not None):
                     cells = xp.where(xp.isfinite(values), cells.clip(0, last[axis]), values)
                 placed[:, range(3)[axes][axis]] = cells
         return placed[:, :3], unit
@@ -106,6 +114,9 @@ class CellRuleBackend(Backend):
 
     def bounds(self, xyz: NDArray[Any], threads: int | None) -> Bounds | None:
         return self.inner.bounds(xyz, threads)
+
+    def triangles(self, axes: NDArray[np.float64], corners: NDArray[np.int32], threads: int) -> Triangles:
+        return self.inner.triangles(axes, corners, threads)
 
     def scatter_sum(self, features: Array, starts: Array, order: Array, timer: Timer) -> Array:
         return self.inner.scatter_sum(features, starts, order, timer)

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from voxcli.batch.plan import Plan
 
 _EVERYDAY = (
-    *("output", "to", "voxel_size", "range", "preset", "config", "hard", "model_input", "jobs", "dry_run"),
-    *("as_json", "overwrite"),
+    *("output", "to", "voxel_size", "range", "resolution", "mesh", "preset", "config", "hard", "model_input"),
+    *("jobs", "dry_run", "as_json", "overwrite"),
 )
 
 
@@ -43,7 +43,8 @@ _IN_WORKERS = {
 @click.option(
     "--to",
     metavar="FORMAT",
-    help="npz (default), tif, occupancy, or a cloud format: to downsample, or with --stats a table.",
+    help="npz (default), tif, binvox, vox, vti, occupancy, or a cloud format: to downsample, or with "
+    "--stats a table.",
 )
 @click.option("--every", type=click.IntRange(1), metavar="N", default=1, help="Do only every N-th scan.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster; a scheduler file works too.")
@@ -61,6 +62,7 @@ def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool
     \b
     Examples:
       voxcli batch kitti/velodyne -o pillars --preset kitti-pointpillars --hard
+      voxcli batch shapes -o grids --resolution 64 --mesh solid
       voxcli batch 'tiles/**/*.laz' -o small --to laz --voxel-size 0.5
       voxcli batch 00/velodyne -o voxels --preset semantickitti-ssc --every 5
     """

@@ -35,14 +35,13 @@ def command(source: str | None, repeats: int, as_json: bool, **flags: Any) -> No
     from voxcli.sources.samples import find_sample
     from voxcli.tools.bench import simulated_scan, time_backends
 
-    if not any(flags[name] for name in ("voxel_size", "preset", "config")):
+    if not any(flags[name] for name in ("voxel_size", "resolution", "preset", "config")):
         flags["voxel_size"] = 0.1
     settings = resolve(flags, VOXELIZE)
     sample = find_sample([source or simulated_scan()], settings)
     names = backends.names() if settings.request.backend == "auto" else [settings.request.backend]
-    report = time_backends(
-        read_sample(with_corrections(sample, settings)[0], settings), settings.request, names, repeats
-    )
+    chunks = read_sample(with_corrections(sample, settings)[0], settings, faces=settings.request.takes_faces)
+    report = time_backends(chunks, settings.request, names, repeats)
     report["warnings"][:0] = (*settings.warnings, *sample.warnings)
     show(report, as_json, _print)
 

@@ -77,6 +77,9 @@ def _describe_output(facts: Mapping[str, Any]) -> dict[str, str]:
             lines["packed"] = "the file has packed_points in place of features and voxels"
     if "pixels" in facts:
         lines["size"] = f"{_lengths(facts['pixels'])} pixels of {_lengths(facts['pixel_size'])}"
+    if "cells" in facts:
+        size = f" of {_lengths(facts['voxel_size'])}" if "voxel_size" in facts else ""
+        lines["grid"] = f"{_lengths(facts['cells'])} cells{size}"
     if facts["format"] == "octomap":
         lines["voxel size"] = f"{facts['voxel_size']:g}"
     if states := [f"{facts[state]:,} {state}" for state in ("occupied", "free", "unknown") if state in facts]:

@@ -40,7 +40,7 @@ _BAR_WIDTH = 36
 @options.flags_of(
     VOXELIZE,
     without=[
-        *("voxel_size", "preset", "config", "scan", "memory_limit"),
+        *("voxel_size", "preset", "config", "scan", "memory_limit", "resolution", "mesh"),
         # A survey counts points and voxels, which these do not change.
         *("reduce", "order", "no_labels", "ignore_label", "mixed_labels", "point_map", "dense", "fill"),
     ],

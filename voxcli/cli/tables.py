@@ -111,9 +111,19 @@ def describe_voxels(facts: Mapping[str, Any]) -> dict[str, str]:
     order = ", ".join(axes[axis] for axis in facts["order"])
     place = "the centre of cell 0" if facts.get("rounding") == "nearest" else "the grid's corner"
     return {
+        **_describe_mesh(facts),
         "grid": format_grid(grid),
         "coords": f"{order} cells, counted from {place} at {start}",
         "features": f"{fields}; reduce: {facts['reduce']}" if facts["reduce"] else fields,
+    }
+
+
+def _describe_mesh(facts: Mapping[str, Any]) -> dict[str, str]:
+    if (counts := facts.get("mesh_counts")) is None:
+        return {}
+    filled = f"; {counted(counts['filled_voxels'], 'voxel')} filled" * (facts.get("mesh") == "solid")
+    return {
+        "mesh": f"{counted(counts['triangles'], 'triangle')}, each a point in every cell it touches{filled}"
     }
 
 

@@ -14,6 +14,8 @@ _STAGES = {
     "moving": "find the points that other scans saw through",
     "search": "find the voxel size",
     "prepare": "run the steps, fit the grid",
+    "surface": "find the cells that each triangle touches",
+    "solid": "fill the inside",
     "upload": "copy to the device",
     "cells": "find each point's cell",
     "group": "group the points by voxel",

@@ -27,6 +27,7 @@ _EVERYDAY = (
     "colour",
     "height",
     "voxel_size",
+    "resolution",
     "preset",
     "hard",
     "poses",
@@ -70,7 +71,7 @@ def command(
     overwrite: bool,
     **flags: Any,
 ) -> None:
-    """Look at a result, an occupancy grid, a cloud, a recording or a folder of results.
+    """Look at a result, an occupancy grid, a cloud, a mesh, a recording or a folder of results.
 
     With no -o, a desktop opens the browser and any other machine draws in the terminal. A cloud is
     voxelized first, at a size that suits it unless one is given, and its dropped points show by cause.

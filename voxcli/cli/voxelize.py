@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -11,18 +11,17 @@ from voxcli.cli.command import Command, show
 from voxcli.cli.jobs import inputs_argument, prepare_job
 from voxcli.options.table import VOXELIZE
 
-if TYPE_CHECKING:
-    pass
-
 _EVERYDAY = (
     *("output", "voxel_size", "range", "reduce", "features", "stats", "backend", "preset", "hard", "labels"),
-    *("columns", "preview", "as_json", "overwrite"),
+    *("resolution", "mesh", "columns", "preview", "as_json", "overwrite"),
 )
 
 
 @click.command("voxelize", cls=Command, everyday=_EVERYDAY)
 @inputs_argument
-@click.option("-o", "--output", type=options.FILE, help="An .npz, a table (.csv, .laz...) or a .tif.")
+@click.option(
+    "-o", "--output", type=options.FILE, help="An .npz, a table (.csv...), .tif, .binvox, .vox or .vti."
+)
 @click.option("--preview", type=options.FILE, help="Also draw it, as a .png, .html or .ply.")
 @options.flags_of(VOXELIZE)
 @options.json_option
@@ -35,14 +34,15 @@ def command(
     overwrite: bool,
     **flags: Any,
 ) -> None:
-    """Turn a cloud into voxel coordinates and summed features, and time it.
+    """Turn a cloud or a mesh into voxel coordinates and summed features, and time it.
 
-    INPUT is a PLY, BIN or other point cloud file. Several inputs with the same fields count as one cloud.
+    INPUT is a PLY, BIN or other point cloud or mesh. Several inputs with the same fields count as one cloud.
 
     \b
     Examples:
       voxcli voxelize scan.ply --voxel-size 0.1 --backend cpu -o scan.npz
       voxcli voxelize scan.bin --preset kitti-pointpillars --hard -o pillars.npz
+      voxcli voxelize chair.obj --resolution 64 --mesh solid -o chair.binvox
     """
     from voxcli.io.atomic import together
     from voxcli.operations.driver import files_read

@@ -19,6 +19,7 @@ void bind_columns(nb::module_& module, nb::class_<Kernels>& kernels);
 void bind_layer(nb::module_& module);
 void bind_maps(nb::module_& module);
 void bind_range_images(nb::module_& module);
+void bind_triangles(nb::module_& module);
 }
 
 using namespace voxcli;
@@ -384,6 +385,7 @@ NB_MODULE(_voxcli_kernels, module) {
   bind_layer(module);
   bind_maps(module);
   bind_range_images(module);
+  bind_triangles(module);
   nb::class_<Kernels> kernels(module, "Kernels");
   bind_columns(module, kernels);
   kernels.def("bounds", bounds)

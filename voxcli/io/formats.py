@@ -6,6 +6,7 @@ A module that reads has
     count(source, reading) -> int                       cheap, and for text only an estimate
     widths(source, reading) -> list[int]                cheap: about how many bytes each field takes
     buffers(source, reading) -> int                     optional: the bytes that it holds beyond its reserve
+    may_have_faces(source, reading) -> bool             optional, and cheap. It then follows `reading.faces`
 
 and raises `DataError` without the file's name. A module that writes has
 
@@ -26,7 +27,7 @@ from voxcli.cloud import Cloud
 from voxcli.errors import DataError, UsageError
 from voxcli.warning import Warnings
 
-_IN_A_FOLDER = ("arrow", "bin", "e57", "las", "pcd", "ply", "text")
+_IN_A_FOLDER = ("arrow", "bin", "e57", "las", "meshes", "pcd", "ply", "text")
 
 Chunks = Callable[[], Iterable[Cloud]]
 
@@ -86,7 +87,9 @@ FORMATS = {
     )
 }
 WRITABLE = tuple(name for name, entry in FORMATS.items() if entry.writer)
-RASTERS = ("tif", "tiff")  # for voxels alone
+# These are for voxels alone.
+RASTERS, VOLUMES = ("tif", "tiff"), ("binvox", "vox", "vti")
+NAME_OTHER_FILES = (".obj", ".gltf")  # their materials and their buffers
 
 
 def suffix_of(path: str) -> str:
@@ -162,6 +165,10 @@ def input_format(path: str, asked: str | None) -> Format:
         raise DataError(f"{path}: is a folder; name a file, or use voxcli batch")
     if suffix in RASTERS:
         raise DataError(f"{path}: is a raster, which voxcli writes but does not read; open it in a GIS")
+    if suffix in VOLUMES:
+        raise DataError(
+            f"{path}: is a grid that voxcli writes but does not read; write an .npz to view or load"
+        )
     cause = f"the suffix .{suffix} is unknown" if suffix else "has no suffix to tell its format"
     raise DataError(f"{path}: {cause}; rename it or give --format, one of {known}")
 

@@ -35,6 +35,7 @@ class Reading:
     table_columns: tuple[str, ...] | None = None  # a config's layout for an .npy table of that width
     checks_every_bin: bool = True  # if False, one valid .bin vouches for the layout of its whole folder
     is_for_a_dataset: bool = False  # `columns` may then have been meant for only some of its .bin files
+    faces: bool = False  # whether a mesh that is read whole keeps them
     # Names those of a file's fields that are used, or raises `DataError`. A reader may leave out the rest.
     needed: Callable[[Cloud], Collection[str]] | None = None
     # The next two are caches, keyed by input path, for a job that reads its inputs more than once.
@@ -113,6 +114,13 @@ def estimate_buffers(path: str, reading: Reading) -> int:
     entry = input_format(path, reading.format)
     buffers = getattr(entry.reading_module(), "buffers", None)
     return 0 if buffers is None else _ask(path, reading, entry, buffers)
+
+
+def may_have_faces(path: str, reading: Reading) -> bool:
+    """A pipe must have been copied first."""
+    entry = input_format(path, reading.format)
+    question = getattr(entry.reading_module(), "may_have_faces", None)
+    return question is not None and _ask(path, reading, entry, question)
 
 
 def is_pipe(path: str) -> bool:

@@ -13,9 +13,11 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from voxcli.cloud import Cloud
 from voxcli.errors import DataError
 from voxcli.support.machine import require_memory
 from voxcli.support.meanings import is_quantity
+from voxcli.support.words import counted
 from voxcli.warning import DataWarning, Warnings
 
 HEAD_BYTES = 512
@@ -23,6 +25,7 @@ HEAD_BYTES = 512
 # In a header that voxcli wrote: the points are of a merged map or a survey, and not of a scan from 0,0,0.
 NO_SENSOR_MARK = "voxcli: sensor position unknown"
 WITH_A_SENSOR_MARK = ("ply", "pcd", "feather", "arrow", "parquet")  # the formats that have a place for it
+ONLY_VERTICES = "mesh"  # a warning's code
 STREAM_IT = "split it; voxelize and downsample can also stream it, with --memory-limit"
 _DOWNLOAD = "download the file itself"
 _UNPACK = "unpack it first"
@@ -133,10 +136,14 @@ def overlong(expected: int, rest: str) -> DataError:
 
 
 def only_vertices(faces: int) -> Warnings:
-    """The warning for a mesh, whose voxels lie only at its corners."""
-    cause = "is a mesh, and only its vertices count, not its faces"
-    fix = "for voxels all over its surface, sample points on it first"
-    return (DataWarning("mesh", cause, fix),) if faces else ()
+    """The warning for a mesh that is read without its faces."""
+    cause = f"is a mesh with {counted(faces, 'face')}, and only its vertices count here"
+    fix = "voxelize takes its whole surface, unless it has caps or --model-input"
+    return (DataWarning(ONLY_VERTICES, cause, fix),) if faces else ()
+
+
+def lacks_its_faces(cloud: Cloud) -> bool:
+    return any(warning.code == ONLY_VERTICES for warning in cloud.notices)
 
 
 def left_out(names: Sequence[str], cause: str) -> Warnings:

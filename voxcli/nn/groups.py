@@ -53,6 +53,7 @@ def group(
     """
     if not isinstance(grid, Grid):
         raise UsageError(f"got {described(grid)} for the grid; pass voxcli.Grid(voxel_size, range)")
+    grid.require_voxel_size("voxcli.nn.group")
     _check_batch_size(batch_size, batch is not None)
     table, clouds, cloud_count = _joined(points)
     if clouds is not None:

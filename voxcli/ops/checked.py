@@ -65,6 +65,7 @@ def _out_of_bounds(name: str, indices: Array, length: int) -> DataError:
 
 def dynamic_voxelize(backend: Backend, timer: Timer, points: Array, grid: Grid) -> Array:
     request = Request(grid, features=XYZ)
+    grid.require_voxel_size("dynamic_voxelize")
     if is_tensor(points):
         from voxcli.operations.voxelize.tensors import cloud_for
 

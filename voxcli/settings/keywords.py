@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from voxcli.grid import Grid
-from voxcli.options.table import OPTIONS, READ, is_stated, options_in, taken_by
+from voxcli.options.table import OPTIONS, READ, VOXELIZE, is_stated, options_in, taken_by
 from voxcli.request import FIELDS, Request
 from voxcli.settings.unused import idle_warnings
 from voxcli.settings.values import LabelSource, Settings, default_search
@@ -26,12 +26,14 @@ def from_keywords(grid: Grid, options: Mapping[str, Any], operation: str) -> Set
             raise TypeError(f"{name} is an option of {OPTIONS[name].operations[0]}")
         if name in _OF_THE_GRID:
             raise TypeError(f"there is no option {name!r} in this call; pass it to voxcli.Grid")
+    if operation != VOXELIZE and isinstance(grid, Grid):
+        grid.require_voxel_size(operation)
     if options.get("target_points") is not None:  # the grid only stands in until the search has run
         return merged({}, options, operation)
     if _IN_THE_REQUEST.issuperset(options):
         return _unmerged(grid, options, operation)
     Request(grid)  # refuses whatever is not a Grid
-    of_grid = {name: getattr(grid, name) for name in _OF_THE_GRID}
+    of_grid = {name: getattr(grid, name) or None for name in _OF_THE_GRID}
     settings, warnings = merged({} if operation == READ else of_grid, options, operation), []
     if operation != READ and grid.range is None and settings.request.grid.range is not None:
         cause = "the preset's or config's range is not used: the grid that is passed has none"

@@ -79,6 +79,8 @@ def _changes_grid(given: Mapping[str, Any], layers: list[Defaults]) -> bool:
 def grid_warnings(grid: Grid, given: Mapping[str, Any], layers: list[Defaults]) -> list[UsageWarning]:
     """By the config's own backbone, or else by a rule of thumb, which published grids need not follow."""
     backbone = next((layer.backbone for layer in reversed(layers) if layer.backbone), None)
+    if grid.resolution is not None:
+        return []
     if backbone is None and not (any(layer.detection for layer in layers) and _changes_grid(given, layers)):
         return []
     from voxcli.settings.frameworks.backbones import USUAL, backbone_warnings

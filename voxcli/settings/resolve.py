@@ -12,7 +12,7 @@ from voxcli.errors import DataError, UsageError
 from voxcli.grid import Grid
 from voxcli.io.columns import layout_of
 from voxcli.io.reading import Reading
-from voxcli.options.table import DOWNSAMPLE, OPTIONS, READ, VOXELIZE, is_stated, taken_by
+from voxcli.options.table import DOWNSAMPLE, OPTIONS, READ, VOXELIZE, is_stated, options_in, taken_by
 from voxcli.request import FIELDS, Request
 from voxcli.settings.defaults import Defaults, Unknown, from_preset
 from voxcli.settings.frameworks.model import Model
@@ -26,7 +26,11 @@ from voxcli.settings.values import LabelSource, Settings, default_search
 
 _FILES = {"config", *(name for name, option in OPTIONS.items() if option.file)}
 # The first of a pair puts an end to a weaker layer's second.
-_RIVALS = (("range", "origin"), ("origin", "range"), ("reduce", "stats"), ("features", "stats"))
+_RIVALS = (
+    *(("range", "origin"), ("origin", "range"), ("reduce", "stats"), ("features", "stats")),
+    *(("resolution", name) for name in ("voxel_size", "range", "origin")),
+    ("voxel_size", "resolution"),
+)
 
 
 def resolve(flags: Mapping[str, Any], operation: str | None) -> Settings:
@@ -92,7 +96,7 @@ def resolve(flags: Mapping[str, Any], operation: str | None) -> Settings:
 def _grid(options: dict[str, Any], given: Mapping[str, Any], operation: str | None) -> Grid:
     """Also takes `target_points` out of the options where a voxel size goes before it."""
     if operation == READ:
-        options.update(voxel_size=1, range=None, origin=None)
+        options.update(voxel_size=1, range=None, origin=None, resolution=None)
     if "target_points" in options:
         if "voxel_size" in given and "target_points" in given:
             raise UsageError("give --voxel-size or --target-points, not both")
@@ -100,9 +104,13 @@ def _grid(options: dict[str, Any], given: Mapping[str, Any], operation: str | No
             del options["target_points"]
         else:
             options["voxel_size"] = 1  # stands in until the search has run
-    if "voxel_size" not in options:
-        raise UsageError("the voxel size is missing; give --voxel-size, --preset or --config")
-    return Grid(options["voxel_size"], options.get("range"), options.get("origin"))
+    if "voxel_size" not in options and "resolution" not in options:
+        others = "--resolution, " if operation in (None, VOXELIZE) else ""
+        raise UsageError(f"the voxel size is missing; give --voxel-size, {others}--preset or --config")
+    grid = Grid(**{name: options.get(name) for name in options_in("grid")})
+    if operation not in (None, VOXELIZE):
+        grid.require_voxel_size(operation)
+    return grid
 
 
 def _model(given: Mapping[str, Any], layers: list[Defaults]) -> Model | None:

@@ -50,6 +50,8 @@ def idle_warnings(settings: Settings) -> Iterator[UsageWarning]:
     )
     if "clamp" in stated and request.grid.range is None:
         yield not_used("clamp", "a grid with no --range holds every point already")
+    if "mesh" in stated and request.mesh == "solid" and not request.takes_faces:
+        yield not_used("mesh", "caps and a model's input take a mesh's vertices")
     if request.max_points is None:
         for name in {"no_voxels", "padded"} & stated:
             yield not_used(name, "there is a padded array only with --hard or --max-points")

@@ -14,12 +14,20 @@ from voxcli.options.table import GROUPS
 from voxcli.settings.values import Settings
 from voxcli.support.arrays import is_tensor, on_host
 
+_MESH_CLASSES = frozenset(("Trimesh", "Scene", "TriangleMesh"))
+
 
 def is_one_cloud(points: Any) -> bool:
     """As opposed to a path, or a list of paths or of clouds."""
     if not (isinstance(points, list | tuple) and points):
         return not isinstance(points, str | os.PathLike)
-    return not (isinstance(points[0], Cloud | str | os.PathLike) or np.ndim(points[0]) == 2)
+    first = points[0]
+    return not (isinstance(first, Cloud | str | os.PathLike) or _is_mesh(first) or np.ndim(first) == 2)
+
+
+def _is_mesh(points: Any) -> bool:
+    """Of trimesh or Open3D."""
+    return any(kind.__name__ in _MESH_CLASSES for kind in type(points).__mro__)
 
 
 def as_inputs(points: Any, settings: Settings) -> Sequence[str | Cloud]:
@@ -37,6 +45,10 @@ def as_inputs(points: Any, settings: Settings) -> Sequence[str | Cloud]:
 
 
 def _cloud(points: Any, settings: Settings) -> Cloud:
+    if _is_mesh(points):
+        from voxcli.io.meshes.objects import of_object
+
+        return of_object(points)
     return as_cloud(on_host(points) if is_tensor(points) else points, column_layouts(settings))
 
 

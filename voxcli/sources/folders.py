@@ -55,9 +55,14 @@ def clouds_among(files: Sequence[str], passed_over: list[str] | None = None) -> 
     """The files that have a point cloud's suffix. `.txt` files count only if there are no others.
 
     Datasets keep calibration, poses and boxes in `.txt` files, which could be mistaken for clouds. Those that
-    are skipped are added to `passed_over`.
+    are skipped are added to `passed_over`. The `.bin` in which a `.gltf` keeps its vertices is no cloud.
     """
     clouds = [file for file in files if file.lower().endswith(_CLOUD_SUFFIXES)]
+    if scenes := [file for file in clouds if file[-5:].lower() == ".gltf"]:
+        from voxcli.io.meshes.side_files import files_named_by
+
+        buffers = {buffer for scene in scenes for buffer in files_named_by(scene)}
+        clouds = [file for file in clouds if os.path.abspath(file) not in buffers]
     texts = [file for file in files if file[-4:].lower() == ".txt"]
     if clouds and passed_over is not None:
         passed_over += texts

@@ -11,12 +11,14 @@ import numpy as np
 from voxcli import backends
 from voxcli.cloud import Cloud, Columns, Packed
 from voxcli.io.reading import Reading
+from voxcli.io.source import lacks_its_faces
 from voxcli.settings.values import Settings
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
 from voxcli.sources.unchanged import Unchanged, changed_error
 from voxcli.steps.applying import apply_steps
 from voxcli.steps.base import Chunk, ScanOptions
+from voxcli.support.copies import with_members
 from voxcli.support.timing import Progress
 
 # Scans that have been read, by their names, for a caller that will need them again.
@@ -26,20 +28,24 @@ Kept = dict[str, Cloud]
 def read_scan(scan: Scan, reading: Reading, kept: Kept | None) -> Cloud:
     if kept is None:
         return scan.read(reading)
-    if scan.name not in kept:
+    # A look at a recording's points, as for --deskew, leaves a mesh without its faces.
+    if scan.name not in kept or (reading.faces and lacks_its_faces(kept[scan.name])):
         kept[scan.name] = scan.read(reading)
     return kept[scan.name]
 
 
 def read_sample(
-    sample: Sample, settings: Settings, as_field: bool = False, kept: Kept | None = None
+    sample: Sample, settings: Settings, as_field: bool = False, kept: Kept | None = None, faces: bool = False
 ) -> list[Chunk]:
     """All the sample's points, in the fields and types that its scans have as one cloud.
 
-    With `as_field`, labels from a file or an array become the field `label`.
+    With `as_field`, labels from a file or an array become the field `label`. With `faces`, a mesh has them.
     """
-    scans = sample.placed()
-    clouds = [read_scan(scan, settings.reading, kept) for scan in scans]
+    scans, reading = (
+        sample.placed(),
+        with_members(settings.reading, faces=True) if faces else settings.reading,
+    )
+    clouds = [read_scan(scan, reading, kept) for scan in scans]
     if len(scans) == 1 and sample.labels is None and scans[0].labels is None:
         return [Chunk(clouds[0], options=_options_of(scans[0], 0, clouds[0]))]
     apart = are_apart(scans)
@@ -48,7 +54,10 @@ def read_sample(
 
         joint, ends = join(clouds, settings.needs_field), np.cumsum([len(cloud) for cloud in clouds]).tolist()
         if apart:
-            clouds = [joint.part(end - len(cloud), end) for cloud, end in zip(clouds, ends, strict=True)]
+            clouds = [
+                with_members(joint.part(end - len(cloud), end), faces=cloud.faces)
+                for cloud, end in zip(clouds, ends, strict=True)
+            ]
         else:
             scans, clouds = scans[:1], [joint]
     whole = zip(scans, ([cloud] for cloud in clouds), strict=True)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud, concatenate
 from voxcli.errors import DataError
-from voxcli.io.reading import Reading, read_chunks
+from voxcli.io.reading import Reading, may_have_faces, read_chunks
 from voxcli.request import Request
 from voxcli.sources.times import unlikely_times
 from voxcli.steps.base import ScanOptions
@@ -71,6 +71,11 @@ class Scan(NamedTuple):
         if self.cloud is not None:
             return self.cloud.parts(rows) if rows else iter([self.cloud])
         return self.reader(self, reading, rows) if self.reader else read_chunks(self.path, reading, rows)
+
+    def may_have_faces(self, reading: Reading) -> bool:
+        if self.cloud is not None:
+            return self.cloud.faces is not None
+        return self.reader is None and may_have_faces(self.path, reading)
 
     def read(self, reading: Reading) -> Cloud:
         return concatenate(list(self.chunks(reading, None))) if self.cloud is None else self.cloud

@@ -47,7 +47,7 @@ def require_no_smear(sample: Sample, settings: Settings, kept: Kept | None) -> N
         _displacement(relative(a, b), distance) / ((end - start) / 1e9)
         for (start, a), (end, b) in itertools.pairwise(timed)
     )
-    if smear > (_USUAL_EDGE if request.target_points else min(request.grid.voxel_size)):
+    if smear > (_USUAL_EDGE if request.target_points else min(request.grid.voxel_size, default=_USUAL_EDGE)):
         raise DataError(
             f"{cloud.source}: its points have times, and the sensor's motion within a scan moves them by up "
             f"to {smear:.2g} m; give --deskew, or --no-deskew if the scans are corrected already"

@@ -67,6 +67,7 @@ class Selection(NamedTuple):
     points: int  # of the input
     dropped: Dropped
     label_field: str | None = None  # the field that holds the labels, if one does
+    cells: Array = None  # `[N, 3]`: x, y, z. The points of a mesh's surface come with theirs
 
 
 def has_float32_xyz(cloud: Cloud) -> bool:

@@ -19,7 +19,7 @@ from voxcli.support.machine import resident_memory
 _RESERVE = READER_RESERVE + (16 << 20)
 _LEAST_ROOM = 8 << 20
 _USABLE = 0.9  # the allocator's own waste grows with the blocks
-_OPEN3D = 500 << 20
+_TRIMESH = 150 << 20  # with SciPy, which it loads if that is there
 # More rows at a time are no faster.
 MOST_CHUNK_ROWS = 1 << 18
 MOST_SLAB_ROWS = 1 << 22
@@ -53,7 +53,7 @@ def measure(scans: Sequence[Scan], reading: Reading) -> Size:
     points = sum(estimate_points(path, reading) or 0 for path in inputs)
     widths = max((estimate_widths(path, reading) for path in inputs), key=sum)
     readers = {input_format(path, reading.format).reader for path in inputs}
-    return Size(points, widths, _OPEN3D if "meshes" in readers and "open3d" not in sys.modules else 0)
+    return Size(points, widths, _TRIMESH if "meshes" in readers and "trimesh" not in sys.modules else 0)
 
 
 def reader_buffers(scans: Sequence[Scan], reading: Reading) -> int:

@@ -72,7 +72,7 @@ class ChunkedScans:
         try:
             first = next(chunks)
         except CannotStream:
-            if len(self.scans) == 1 or self._reader(scan) in (None, "meshes"):  # Open3D takes much memory
+            if len(self.scans) == 1 or self._reader(scan) in (None, "meshes"):  # trimesh takes much memory
                 raise
             if (estimate_points(scan.path, self._reading) or 0) > rows:
                 raise

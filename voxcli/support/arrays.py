@@ -103,6 +103,13 @@ def rows_where(mask: Array) -> Array:
     return library(mask).where(mask)[0]
 
 
+def runs_of(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
+    """So many whole numbers from each start on, one run after another."""
+    numbers = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths).astype(np.int64, copy=False)
+    numbers += np.arange(len(numbers))
+    return numbers
+
+
 def type_holding(dtype: np.dtype[Any], value: Any) -> np.dtype[Any]:
     """`dtype`, widened if it cannot hold `value` (-1 among unsigned labels, NaN among integers)."""
     with np.errstate(invalid="ignore"):

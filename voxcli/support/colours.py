@@ -19,6 +19,7 @@ def true_colours(
     if not names or reduce == "std":
         return None
     rgb = features[:, [fields.index(name) for name in names]].astype(np.float64)
+    counts = np.maximum(counts, 1)  # the inside of a solid has no points
     if reduce == "sum":
         rgb /= counts[:, None]
     elif reduce == "prod":

@@ -185,6 +185,13 @@ def is_measured(name: str) -> bool:
     return meaning(name) in _MEASURED
 
 
+def is_averaged(name: str, kind: str) -> bool:
+    """Whether a mean stands for several values of a field whose NumPy type is of this kind."""
+    if kind != "f":
+        return is_measured(name)
+    return is_measured(name) or not (is_categorical(name) or meaning(name) in (*WAVEFORM, *PACKED_COLOURS))
+
+
 def is_quantity(name: str) -> bool:
     """Whether the field is known to be no id, so that its last digits matter least."""
     return not is_categorical(name) and (

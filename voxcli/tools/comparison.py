@@ -28,7 +28,7 @@ def differences(a: Voxels | Occupancy, b: Voxels | Occupancy, tolerance: float =
     if isinstance(a, Occupancy) or isinstance(b, Occupancy):
         return [f"kind: {a.meta.get('kind', 'voxels')} in A, {b.meta.get('kind', 'voxels')} in B"]
     # A fitted grid's extent follows from its voxels, so where those differ it says nothing more.
-    fitted = a.record.request.grid.range is None and b.record.request.grid.range is None
+    fitted = a.record.request.grid.grows_to_fit and b.record.request.grid.grows_to_fit
     grid_keys = _GRID[:2] if fitted and not np.array_equal(_absolute_cells(a), _absolute_cells(b)) else _GRID
     return [*_setting_differences(a.meta, b.meta, grid_keys), *_array_differences(a, b, tolerance)]
 

@@ -118,6 +118,7 @@ def make_scene(
     `counted` is False if the result's counts are placeholders, as for an occupancy grid.
     """
     record, look, notes = result.record, look or Look(), list[VoxcliWarning]()
+    chunks = () if record.mesh else chunks  # its vertices are not the points that were counted
     shown, step = _coarsened(result, look.cubes)
     tiling, cubes = Tiling.of(record, step), shown.cells() // step
     centres, outline = tiling.place(cubes + 0.5), Tiling.of(record).outline(record.lattice.shape)

@@ -13,7 +13,7 @@ import numpy as np
 from voxcli import backends
 from voxcli.cloud import XYZ
 from voxcli.errors import DataError, UsageError
-from voxcli.grid import Grid
+from voxcli.grid import Grid, finite_bounds
 from voxcli.io.formats import is_bag
 from voxcli.io.npz import is_result
 from voxcli.job import Job
@@ -41,6 +41,8 @@ from voxcli.view.framing import widened
 from voxcli.view.scene import Look, Scene, make_scene
 from voxcli.view.tiling import bounds
 from voxcli.warning import VoxcliWarning
+
+_AROUND_A_MESH = Grid(resolution=128)
 
 
 def is_stored(path: str, flags: Mapping[str, Any]) -> bool:
@@ -88,7 +90,9 @@ class CloudViewer:
     def __init__(self, flags: Mapping[str, Any]) -> None:
         self.boxes = BoxSource.of(flags["boxes"], flags) if flags.get("boxes") else None
         flags = self.boxes.other_flags(flags) if self.boxes else flags
-        self._sized = any(flags.get(name) is not None for name in ("voxel_size", "preset", "config"))
+        self._sized = any(
+            flags.get(name) is not None for name in ("voxel_size", "resolution", "preset", "config")
+        )
         if not self._sized and flags.get("coordinates") == "cylindrical":
             raise UsageError("cylindrical cells need a size; give --voxel-size RADIUS,ANGLE,Z")
         stand_ins = {
@@ -106,7 +110,7 @@ class CloudViewer:
         request = self.settings.request
         kept: Kept | None = None if self._sized else {}
         if not self._sized:
-            chunks = read_sample(sample, self.settings, kept=kept)
+            chunks = read_sample(sample, self.settings, kept=kept, faces=request.takes_faces)
             grid = Grid(_voxel_size_for(chunks, request), request.grid.range, request.grid.origin)
             self.settings, self._sized = self.settings.with_request(request.replace(grid=grid)), True
         backend = backends.shared(request.backend, request.device)
@@ -130,6 +134,7 @@ class CloudViewer:
 
 
 def _voxel_size_for(chunks: Sequence[Chunk], request: Request) -> float:
+    """A mesh's does not go by its vertices' spacing, since a few can span it."""
     sampled = [
         one.take(evenly(np.arange(len(one.cloud)), SIZING_POINTS // len(chunks) + 1)) for one in chunks
     ]
@@ -139,4 +144,7 @@ def _voxel_size_for(chunks: Sequence[Chunk], request: Request) -> float:
         low, high = np.reshape(request.grid.range, (2, 3))
         usable &= ((xyz >= low) & (xyz < high)).all(axis=1)
         largest = (high - low).min()
+    if any(chunk.cloud.faces for chunk in chunks):
+        box = finite_bounds(*xyz.T) if request.grid.range is None else (tuple(low), tuple(high))
+        return min(float(f"{_AROUND_A_MESH.size_around(box)[0]:.2g}"), largest)
     return min(suited_size(xyz[usable]), largest)

@@ -1,4 +1,4 @@
-"""PLY: the vertices of a cloud or a mesh, in ASCII or either byte order."""
+"""PLY: a cloud or a mesh, in ASCII or either byte order."""
 
 from __future__ import annotations
 
@@ -6,18 +6,22 @@ import contextlib
 import dataclasses
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import ORIGIN, UNKNOWN_SENSOR, Cloud
+from voxcli.cloud import ORIGIN, UNKNOWN_SENSOR, Cloud, concatenate
 from voxcli.errors import DataError
 from voxcli.io.lines import Rows, declared_rows, header_lines, open_lines, unwrapped
 from voxcli.io.names import Fields, field_names, record_fields
 from voxcli.io.ply import splats
 from voxcli.io.reading import Reading
-from voxcli.io.source import Source, left_out, only_vertices, overlong, read_records, truncated
+from voxcli.io.source import Source, left_out, only_vertices, overlong, read_records, require_room, truncated
+from voxcli.warning import Warnings
+
+if TYPE_CHECKING:
+    from voxcli.io.meshes.polygons import Polygons
 
 TYPES = {
     "char": "i1",
@@ -36,6 +40,7 @@ TYPES = {
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _BLOCK_ROWS = 65_536
 _MAX_PADDING = 4096
+_MESH_GROWTH = 4  # from a file's bytes to those that reading its faces takes
 
 
 class Property(NamedTuple):
@@ -63,6 +68,10 @@ class PlyHeader(NamedTuple):
     vertices: Element
     lines: int
     size: int
+
+    @property
+    def faces(self) -> Element | None:
+        return next((one for one in self.elements if one.name in ("face", "tristrips") and one.rows), None)
 
 
 def _header(source: Source) -> PlyHeader:
@@ -123,16 +132,49 @@ def _names_of(element: Element | None) -> list[str]:
     return [one.name for one in element.scalars] if element else []
 
 
+def may_have_faces(source: Source, reading: Reading) -> bool:
+    return _header(source).faces is not None
+
+
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     header = _header(source)
+    if not (header.faces and reading.faces):
+        yield from _vertices(
+            source, header, reading, rows, only_vertices(header.faces.rows if header.faces else 0)
+        )
+        return
+    from voxcli.io.ply.faces import with_polygons
+
+    cloud = concatenate(list(_vertices(source, header, reading, None)))
+    polygons = list(_polygons(source, header, header.faces))
+    yield with_polygons(cloud, header.faces, polygons, source.read_at(0, header.size))
+
+
+def _vertices(
+    source: Source, header: PlyHeader, reading: Reading, rows: int | None, notices: Warnings = ()
+) -> Iterator[Cloud]:
     lists = [one.name for one in header.vertices.properties if one.length is not None]
-    notices = left_out(lists, "the list properties {} are left out")
-    notices += only_vertices(sum(one.rows for one in header.elements if one.name in ("face", "tristrips")))
+    notices = left_out(lists, "the list properties {} are left out") + notices
     sensors = UNKNOWN_SENSOR if source.has_no_sensor_mark else ORIGIN
     for fields in (
         _packed_splats(source, header, rows) if _is_packed(header) else _plain(source, header, reading, rows)
     ):
         yield Cloud(fields, notices=notices, sensors=sensors, printed=header.ascii)
+
+
+def _polygons(source: Source, header: PlyHeader, element: Element) -> Iterator[Polygons]:
+    from voxcli.io.ply.faces import ascii_polygons, binary_polygons
+
+    require_room(_MESH_GROWTH * source.size)
+    place = header.elements.index(element)
+    if not header.ascii:
+        yield from binary_polygons(
+            element, _runs(source, _starts(source, header)[place], element, _BLOCK_ROWS)
+        )
+        return
+    with open_lines(source, header.size, header.lines) as lines:
+        lines.skip(sum(one.rows for one in header.elements[:place] if one.properties))
+        yield from ascii_polygons(element, lines)
 
 
 def _plain(source: Source, header: PlyHeader, reading: Reading, rows: int | None) -> Iterator[Fields]:
@@ -261,7 +303,10 @@ def _binary(source: Source, start: int, element: Element, rows: int | None) -> I
 
 
 def _runs(source: Source, offset: int, element: Element, most: int) -> Iterator[NDArray[Any]]:
-    """Read an element with list properties, in runs of rows of equal layout. Most meshes have one layout."""
+    """Read an element with list properties, in runs of rows of equal layout. Most meshes have one layout.
+
+    The `n`-th property is `fn`. For a list that is its length, and `itemsn` has its items.
+    """
     done, step = 0, 16
     layouts: dict[tuple[int, ...], np.dtype[Any]] = {}
     lists = [f"f{n}" for n, one in enumerate(element.properties) if one.length is not None]
@@ -280,7 +325,15 @@ def _runs(source: Source, offset: int, element: Element, most: int) -> Iterator[
         if (key := (*starts, size)) not in layouts:
             formats = [one.dtype if one.length is None else one.length for one in element.properties]
             names = [f"f{n}" for n in range(len(formats))]
-            layouts[key] = np.dtype({"names": names, "formats": formats, "offsets": starts, "itemsize": size})
+            offsets = list(starts)
+            for n, (one, end) in enumerate(zip(element.properties, key[1:], strict=True)):
+                if one.length is not None:
+                    offsets.append(starts[n] + one.length.itemsize)
+                    formats.append(np.dtype((one.dtype, ((end - offsets[-1]) // one.dtype.itemsize,))))
+                    names.append(f"items{n}")
+            layouts[key] = np.dtype(
+                {"names": names, "formats": formats, "offsets": offsets, "itemsize": size}
+            )
         rows = min(step, most, element.rows - done, (source.size - offset) // size)
         run = np.frombuffer(source.read_at(offset, rows * size), layouts[key])
         for name in lists:

@@ -20,8 +20,7 @@ from voxcli.support.meanings import (
     colour_with_alpha,
     find,
     invalid_flags,
-    is_categorical,
-    is_measured,
+    is_averaged,
     meaning,
     rotations,
 )
@@ -50,10 +49,8 @@ def choose_rules(types: Mapping[str, np.dtype[Any]], keep: str, asked: Mapping[s
         return {**dict.fromkeys(types, "point"), **asked}
     rules = {}
     for name, dtype in types.items():
-        floats = dtype.kind == "f"
-        whole = meaning(name) in WAVEFORM or (floats and meaning(name) in PACKED_COLOURS)
-        averaged = is_measured(name) or (floats and not is_categorical(name))
-        rules[name] = "first" if whole else "mean" if averaged else "vote"
+        whole = meaning(name) in WAVEFORM or (dtype.kind == "f" and meaning(name) in PACKED_COLOURS)
+        rules[name] = "first" if whole else "mean" if is_averaged(name, dtype.kind) else "vote"
     for quaternion in rotations(types):  # q and -q are the same rotation, so a mean is wrong
         rules.update(dict.fromkeys(quaternion, "first"))
     rules.update(dict.fromkeys(invalid_flags(types), "min"))

@@ -14,8 +14,10 @@ from voxcli.aggregation.reductions import CELLS, COUNTS
 from voxcli.aggregation.task import Aggregated
 from voxcli.backends import Backend
 from voxcli.grid import Lattice
+from voxcli.io.source import ONLY_VERTICES
 from voxcli.operations.voxelize.task import VoxelizeTask
 from voxcli.request import Request
+from voxcli.settings.unused import not_used
 from voxcli.steps.applying import permutation
 from voxcli.steps.base import Chunk, Selection
 from voxcli.support.arrays import Array, cast, full, library, on_device_of, on_host, take
@@ -39,6 +41,10 @@ def finish(done: Aggregated[VoxelizeTask]) -> Warnings:
     task = done.task
     request, lattice, cloud = task.request, done.record.lattice, done.schema
     warnings = cloud.notices + done.warnings + tuple(task.feature_type.warnings(lattice))
+    if request.mesh == "vertices":
+        warnings = tuple(warning for warning in warnings if warning.code != ONLY_VERTICES)
+    elif request.mesh == "solid" and task.takes_faces and done.record.mesh is None:
+        warnings += (not_used("mesh", "there are no faces to fill").about(cloud.source),)
     for flag in task.flagged:
         warnings += _leave_out_invalid_values(done, flag)
     if request.sample_voxels is not None and done.voxels > request.sample_voxels:

@@ -1,4 +1,4 @@
-"""Voxels in the forms that other tools open, a table or a raster, as a file's suffix asks."""
+"""Voxels in the forms that other tools open, a table, a raster or a volume, as a file's suffix asks."""
 
 from __future__ import annotations
 
@@ -10,15 +10,18 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from voxcli.errors import UsageError
-from voxcli.grid import make_lattice
-from voxcli.io.atomic import PathLike
-from voxcli.io.formats import RASTERS, WRITABLE, output_format, suffix_of
+from voxcli.grid import Lattice, make_lattice
+from voxcli.io.atomic import PathLike, atomic_write
+from voxcli.io.formats import RASTERS, VOLUMES, WRITABLE, output_format, suffix_of
 from voxcli.request import Request
 from voxcli.support.arrays import on_host
 from voxcli.voxels import ROW_ARRAYS, Record, Voxels
 from voxcli.warning import OutputWarning, Warnings
 
-SUFFIXES = f"use .npz, .tif for a raster, or for a table .{', .'.join(WRITABLE)}"
+SUFFIXES = (
+    f"use .npz, .tif for a raster, .{', .'.join(VOLUMES)} for the whole grid, or for a table "
+    f".{', .'.join(WRITABLE)}"
+)
 
 KeysOf = Callable[[Voxels], NDArray[Any]]
 
@@ -46,7 +49,14 @@ class VoxelRows(NamedTuple):
 
 
 def is_export(path: PathLike) -> bool:
-    return suffix_of(os.fspath(path)) in (*WRITABLE, *RASTERS)
+    return suffix_of(os.fspath(path)) in (*WRITABLE, *RASTERS, *VOLUMES)
+
+
+def _volume_writer(path: str, request: Request, lattice: Lattice | None = None) -> Any:
+    from voxcli.operations.voxelize.volumes.limits import require_volume
+
+    require_volume(path, request, lattice)
+    return importlib.import_module(f"voxcli.operations.voxelize.volumes.{suffix_of(path)}")
 
 
 def prepare_export(path: str, request: Request) -> None:
@@ -54,8 +64,10 @@ def prepare_export(path: str, request: Request) -> None:
     if suffix_of(path) in RASTERS:
         from voxcli.operations.voxelize.raster import require_raster
 
-        lattice = None if request.grid.range is None else make_lattice(request.grid, "float64")
+        lattice = None if request.grid.grows_to_fit else make_lattice(request.grid, "float64")
         require_raster(path, request, lattice, len(request.stats or request.features or ()) or 1)
+    elif suffix_of(path) in VOLUMES:
+        _volume_writer(path, request)
     elif is_export(path):
         importlib.import_module("voxcli.operations.voxelize.table")
         output_format(path).writing_function()
@@ -72,6 +84,11 @@ def export(rows: VoxelRows, path: PathLike, overwrite: bool) -> Warnings:
         form, held = "raster", raster.HELD_ARRAYS
         dtype = next(iter(rows.parts(1))).features.dtype.name
         warnings = raster.write_raster(path, rows.record, dtype, rows.grouped(raster.tile_numbers), overwrite)
+    elif (suffix := suffix_of(os.fspath(path))) in VOLUMES:
+        writer = _volume_writer(os.fspath(path), rows.record.request, rows.record.lattice)
+        form, held = f".{suffix}", writer.HELD_ARRAYS
+        with atomic_write(path, overwrite) as file:
+            warnings = tuple(warning.about(os.fspath(path)) for warning in writer.write(file, rows))
     else:
         from voxcli.io.writing import CHUNK_ROWS
         from voxcli.operations.voxelize import table

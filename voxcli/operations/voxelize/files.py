@@ -20,7 +20,7 @@ from voxcli.io.npz import loading, members, read_member, write_npz
 from voxcli.operations.voxelize import packing
 from voxcli.request import FIELDS, Request
 from voxcli.support.arrays import on_host
-from voxcli.voxels import ARRAYS, FORMAT_VERSION, Dropped, Record, Voxels
+from voxcli.voxels import ARRAYS, FORMAT_VERSION, Dropped, MeshCounts, Record, Voxels
 
 _PACKED = "packed_points"
 _FIX = "give an .npz that voxelize or occupancy wrote, or voxelize the cloud again"
@@ -107,11 +107,14 @@ def _record(meta: dict[str, Any]) -> Record:
         None if bounds is None else (tuple(bounds[0]), tuple(bounds[1])),
         meta.get("crs"),
         meta["format_version"],
+        MeshCounts(**meta["mesh_counts"]) if "mesh_counts" in meta else None,
     )
 
 
 def _grid(stored: dict[str, Any]) -> Grid:
     """As it was asked for. `meta` has the height that columns were given."""
+    if "resolution" in stored:
+        return Grid(resolution=stored["resolution"])
     size, origin = stored["voxel_size"], stored["origin"]
     if stored.get("columns"):
         size, origin = (*size[:2], math.inf), (*origin[:2], 0)
@@ -124,7 +127,7 @@ def _check_shapes(arrays: Mapping[str, NDArray[Any]], record: Record) -> None:
         "coords": (rows, 3),
         "features": (rows, channels),
         "counts": (rows,),
-        "point_to_voxel": (record.points,),
+        "point_to_voxel": (record.mesh.vertices if record.mesh else record.points,),
         "voxels": (rows, record.request.max_points, channels),
         "labels": (rows,),
         "points": (len(arrays.get("points", ())), channels),

@@ -29,8 +29,13 @@ def with_needed_fields(job: Job) -> Job:
 
 
 def _needed(request: Request, labels: tuple[str, ...], schema: Cloud) -> set[str]:
+    return {*XYZ, *fields_used(request, labels, schema)}
+
+
+def fields_used(request: Request, labels: tuple[str, ...], schema: Cloud) -> set[str]:
+    """The coordinates are among them only as features, or for `--where`."""
     from voxcli.steps.where import fields_in
 
     named = map(schema.resolve, (*labels, *fields_in(request.where)))
     features = schema.feature_names(request.used_fields)
-    return {*XYZ, *features, *named, *fields_looked_at(schema), *invalid_flags(schema.names)}
+    return {*features, *named, *fields_looked_at(schema), *invalid_flags(schema.names)}

@@ -142,11 +142,12 @@ class VoxelizeOutcome(Outcome[Voxels]):
         return dense.pieces()
 
     def facts(self) -> Report:
-        request = self._done.record.request
+        request, mesh = self._done.record.request, self._done.record.mesh
         return record_facts(self._done) | {
             "order": request.order,
             "rounding": request.rounding,
             "reduce": request.reduction,
+            **({"mesh": request.mesh, "mesh_counts": mesh._asdict()} if mesh else {}),
         }
 
     def schema(self, output: str) -> Schema:

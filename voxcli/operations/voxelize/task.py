@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -32,9 +32,10 @@ from voxcli.cloud import XYZ, Cloud, Columns
 from voxcli.errors import DataError
 from voxcli.grid import Bounds, Lattice
 from voxcli.operations.voxelize.features import FeatureType
+from voxcli.operations.voxelize.needed_fields import fields_used
 from voxcli.options.reductions import parse_statistics
 from voxcli.request import Request
-from voxcli.steps.base import Selection
+from voxcli.steps.base import Chunk, Selection
 from voxcli.support.arrays import Array, cast, dtype_of, is_tensor, on_host
 from voxcli.support.copies import with_members
 from voxcli.support.meanings import invalid_flags
@@ -65,7 +66,7 @@ class VoxelizeTask(Task):
         use: Use = "result",
     ) -> None:
         super().__init__(request, backend, timer, rng)
-        self._use, self._is_inspected = use, False
+        self._use, self._is_inspected, self.takes_faces = use, False, request.takes_faces
         self.flagged: dict[str, list[str]] = {}  # each flag that marks values as invalid, with their fields
         if request.model_input or request.shuffle is not None or rng is not None:
             self.needs_whole_cloud = _MODEL if request.model_input else _SHUFFLE
@@ -87,6 +88,11 @@ class VoxelizeTask(Task):
         is_ranked = self.request.has_statistics or bool(self.flagged)
         ranking = (_RANKING + _A_STATISTIC * len(self._features())) * is_ranked
         return _SCRATCH + _VOTING * (schema.labels is not None) + ranking
+
+    def fields_needed(self, chunk: Chunk) -> Collection[str]:
+        if self.request.steps or chunk.options:
+            return chunk.cloud.names
+        return fields_used(self.request, (chunk.label_field,) if chunk.label_field else (), chunk.cloud)
 
     def least_slab_bytes(self, fields: int) -> int:
         slots = (self.request.max_points or 0) * (self.request.makes_padded and self._use == "npz")
@@ -180,7 +186,9 @@ class VoxelizeTask(Task):
         """The fields as one table, and the coordinates too unless that starts with them."""
         cloud, fields = chosen.cloud, self.feature_type.fields
         extras = {flag: cloud.fields[flag] for flag in self.flagged} if self.flagged else {}
-        if goes_by_decimals(cloud, self.request):
+        if chosen.cells is not None:
+            extras["xyz"] = cast(chosen.cells, lattice.dtype)
+        elif goes_by_decimals(cloud, self.request):
             extras["xyz"] = places(cloud, lattice, self.request, self.backend)
         elif fields[:3] != XYZ:
             extras["xyz"] = cloud.table(XYZ, lattice.dtype)

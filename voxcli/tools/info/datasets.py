@@ -16,7 +16,7 @@ from voxcli.batch.dataset import find_inputs
 from voxcli.batch.manifest import NAME, failures_in, open_manifest
 from voxcli.batch.summary import FoldedWarnings
 from voxcli.errors import DataError, OutputError
-from voxcli.io.formats import RASTERS, suffix_of
+from voxcli.io.formats import RASTERS, VOLUMES, suffix_of
 from voxcli.operations.schema import Schema, SchemaGroups, ways_to_be_alike
 from voxcli.sources.folders import files_in
 from voxcli.support.words import some_of
@@ -61,7 +61,7 @@ def _is_output(file: str) -> bool:
     """A map for Nav2 counts once, by its image, since most YAML files are something else."""
     if suffix_of(file) == "pgm":
         return os.path.exists(os.path.splitext(file)[0] + ".yaml")
-    return suffix_of(file) in ("npz", "bt", *RASTERS) and describer_of(file) is not None
+    return suffix_of(file) in ("npz", "bt", *RASTERS, *VOLUMES) and describer_of(file) is not None
 
 
 def batch_facts(folder: str, flags: dict[str, Any]) -> Facts:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from voxcli.errors import DataError
-from voxcli.io.formats import RASTERS, suffix_of
+from voxcli.io.formats import RASTERS, VOLUMES, suffix_of
 from voxcli.io.labels import LabelFile
 from voxcli.io.npz import is_result
 from voxcli.io.source import unreadable
@@ -21,6 +21,7 @@ from voxcli.support.npy_files import mapped_array
 from voxcli.tools.info.clouds import cloud_facts
 from voxcli.tools.info.ranges import extent_facts, joint_range, range_of
 from voxcli.tools.info.robot_maps import nav2_facts, octomap_facts
+from voxcli.tools.info.volumes import volume_facts
 from voxcli.voxels import Voxels
 from voxcli.warning import UsageWarning
 
@@ -56,6 +57,7 @@ def describer_of(path: str, is_said_to_be_a_cloud: bool = False) -> Describer | 
         "bt": octomap_facts,
         **dict.fromkeys(("yaml", "yml", "pgm"), nav2_facts),
         **dict.fromkeys(RASTERS, _raster_facts),
+        **dict.fromkeys(VOLUMES, volume_facts),
     }
     return by_suffix.get(suffix_of(path))
 

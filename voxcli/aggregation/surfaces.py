@@ -1,0 +1,163 @@
+"""Aggregating a mesh in memory. The points of its surface go the way of any cloud's, but know their cells."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.aggregation.in_memory import aggregate_on
+from voxcli.aggregation.reductions import CELLS
+from voxcli.aggregation.surface_points import surface_points
+from voxcli.aggregation.task import Aggregated, SomeTask
+from voxcli.cells.meshes import PlacedMesh, place
+from voxcli.cells.spaces import KeyedBox, places_among
+from voxcli.cloud import Cloud, Faces, concatenate
+from voxcli.errors import DataError, UsageError
+from voxcli.options.table import CAUSES, MAX_POINTS
+from voxcli.request import Request
+from voxcli.steps.applying import apply_steps, mark
+from voxcli.steps.base import Chunk, Filter
+from voxcli.steps.compiling import steps_of
+from voxcli.support.arrays import on_host, runs_of, type_holding
+from voxcli.support.machine import require_memory
+from voxcli.voxels import Dropped, MeshCounts
+
+if TYPE_CHECKING:
+    from voxcli.cells.solids import Runs, Solid
+
+_SMALLER = "use a lower --resolution or larger voxels"
+# Bytes for each of the surface's points: always, for each field, and with steps or another backend than `cpu`.
+_A_POINT, _A_FIELD, _OTHER_BACKEND = 48, 16, 96
+_A_FILLED_CELL = 32  # bytes, besides its features
+
+
+def aggregate_surface(task: SomeTask, chunks: Sequence[Chunk]) -> Aggregated[SomeTask]:
+    request = task.request
+    moved = concatenate([_moved(chunk, request) for chunk in chunks])
+    mesh, names = place(moved, Faces.of(moved), request, task.backend), task.fields_needed(chunks[0])
+    task.timer.lap("prepare" + task.backend.host_mark)
+    solid = _solid_of(mesh, moved.source) if request.mesh == "solid" and mesh.bounds else None
+    pieces = _pieces(mesh, moved.source, _bytes_a_point(task, len(names)))
+    task.timer.lap("surface" + task.backend.host_mark)
+
+    firsts = list(itertools.accumulate((len(Faces.of(chunk.cloud).triangles) for chunk in chunks), initial=0))
+    shares = np.split(pieces, pieces["triangle"].searchsorted(firsts[1:-1])) if len(chunks) > 1 else [pieces]
+    points = [
+        surface_points(chunk, names, mesh, share, first)
+        for chunk, share, first in zip(chunks, shares, firsts, strict=False)
+    ]
+    chosen = apply_steps(points, request, rng=task.rng)
+    del points, shares
+    # A triangle that reaches no cell counts as one dropped point.
+    missed = _missed_triangles(mesh, pieces) if request.grid.range or mesh.non_finite else 0
+    chosen = chosen._replace(
+        cells=pieces["cell"] if chosen.rows is None else pieces["cell"][chosen.rows],
+        points=chosen.points + missed,
+        dropped=chosen.dropped.plus(Dropped(mesh.non_finite, missed - mesh.non_finite)),
+    )
+    task.inspect(chosen)
+    done = aggregate_on(mesh.lattice, mesh.warnings, task, chosen, chunks)
+
+    surface_voxels = done.voxels
+    if solid is not None:
+        _fill(done, solid.interior(_cells_of(done)))
+        task.timer.lap("solid" + task.backend.host_mark)
+    if request.point_map:
+        done.point_map = _rows_of_vertices(done, mesh)
+    done.record = done.record._replace(mesh=MeshCounts(len(moved), firsts[-1], done.voxels - surface_voxels))
+    return done
+
+
+def _moved(chunk: Chunk, request: Request) -> Cloud:
+    """Its vertices where the steps take them. Filters are left for the points of the surface."""
+    steps = steps_of(request, chunk.options)
+    filters = [step for step in steps if isinstance(step, Filter)]
+    if filters and request.mesh == "solid":
+        raise UsageError(
+            f"{chunk.cloud.source}: a solid needs the whole surface, and would lose the part that is dropped "
+            f"({CAUSES[filters[0].name]}); cut it with --range, or give --mesh surface"
+        )
+    return (
+        mark(chunk, tuple(step for step in steps if step not in filters))[0].cloud if steps else chunk.cloud
+    )
+
+
+def _bytes_a_point(task: SomeTask, fields: int) -> int:
+    is_plain = task.backend.name == "cpu" and not task.request.steps
+    return _A_POINT + _A_FIELD * fields + _OTHER_BACKEND * (not is_plain)
+
+
+def _pieces(mesh: PlacedMesh, source: str, bytes_a_point: int) -> NDArray[Any]:
+    expected = mesh.triangles.expected_pieces(mesh.lattice.shape)
+    _require_room(source, "surface", int(expected), bytes_a_point)
+    return mesh.triangles.pieces(mesh.lattice.shape, expected)
+
+
+def _solid_of(mesh: PlacedMesh, source: str) -> Solid:
+    from voxcli.cells.solids import Solid
+
+    solid = Solid(mesh)
+    _require_room(source, "solid", solid.fewest_cells, _A_FILLED_CELL)
+    return solid
+
+
+def _require_room(source: str, what: str, cells: int, cell_bytes: int) -> None:
+    require_memory(cells * cell_bytes, f"{source}: its {what}, of some {cells:,} cells,", _SMALLER)
+    if cells > MAX_POINTS:
+        raise DataError(f"{source}: its {what} has over the limit of {MAX_POINTS:,} cells; {_SMALLER}")
+
+
+def _missed_triangles(mesh: PlacedMesh, pieces: NDArray[Any]) -> int:
+    numbers = pieces["triangle"]
+    return (
+        len(mesh.triangles.corners) - int(np.count_nonzero(numbers[1:] != numbers[:-1])) - bool(len(numbers))
+    )
+
+
+def _cells_of(done: Aggregated) -> NDArray[np.int32]:
+    """`[3, M]`: x, y, z."""
+    return on_host(done.read(CELLS)).T[:: 1 if done.task.request.order == "xyz" else -1]
+
+
+def _grid_of(done: Aggregated) -> KeyedBox:
+    return KeyedBox(np.zeros(3, np.int64), np.array(done.record.lattice.shape))
+
+
+def _fill(done: Aggregated, interior: Runs) -> None:
+    """Gives the interior's cells their rows. They have no points, so their features are 0."""
+    request, columns = done.task.request, {name: on_host(done.read(name)) for name in done.columns}
+    voxels = done.voxels + int(interior.lengths.sum())
+    _require_room(done.schema.source, "solid", voxels, _A_FILLED_CELL + columns["features"][:1].nbytes)
+    firsts = np.concatenate([_cells_of(done), interior.firsts], axis=1)
+    order = _grid_of(done).keys(firsts).argsort(kind="stable")
+    firsts, lengths = (
+        firsts.take(order, 1),
+        np.append(np.ones(done.voxels, np.int64), interior.lengths)[order],
+    )
+    surface_rows = (np.cumsum(lengths) - 1)[order < done.voxels]
+    coords = np.repeat(
+        firsts[:: 1 if request.order == "xyz" else -1].T.astype(np.int32, order="C"), lengths, 0
+    )
+    coords[:, request.order.index("x")] = runs_of(firsts[0], lengths)
+    done.columns[CELLS], done.voxels = coords, voxels
+    for name in columns.keys() - {CELLS}:
+        values = columns[name]
+        if name == "labels":  # of which 0 may be a class
+            none = -1 if request.ignore_label is None else request.ignore_label
+            filled = np.full(
+                voxels, none, np.int64 if values.itemsize == 8 else type_holding(values.dtype, none)
+            )
+        else:
+            filled = np.zeros((voxels, *values.shape[1:]), values.dtype)
+        filled[surface_rows] = values
+        done.columns[name] = filled
+
+
+def _rows_of_vertices(done: Aggregated, mesh: PlacedMesh) -> NDArray[np.int32]:
+    grid, cells = _grid_of(done), np.floor(mesh.triangles.axes).astype(np.int64)
+    rows = places_among(grid.keys(_cells_of(done)), grid.keys(cells))
+    return np.where(grid.holds(cells), rows, -1).astype(np.int32)

@@ -1,0 +1,162 @@
+"""The cells inside a mesh: those that its surface encloses, and those that it winds around.
+
+Enclosure needs no orientation, so flipped and doubled triangles do it no harm, but it leaks through any
+hole of a cell's width. The winding number closes those holes.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from voxcli.cells.meshes import PlacedMesh
+from voxcli.cells.spaces import KeyedBox, Keys, places_among
+from voxcli.support.machine import require_memory
+
+_A_HALF = 0.5 + 1e-9  # a centre in the plane of a flat hole has exactly a half, but for rounding
+_MOST_CELLS_BEYOND = 512**3  # of a mesh that sticks out of the range, for all of it to be looked at
+_BYTES_A_ROW = 160
+_AROUND = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
+_BESIDE = _AROUND[np.abs(_AROUND).sum(axis=1) == 1]
+
+
+class Runs(NamedTuple):
+    """Of cells along x."""
+
+    firsts: NDArray[np.int64]  # [3, R]
+    lengths: NDArray[np.int64]
+
+
+class Solid:
+    def __init__(self, mesh: PlacedMesh) -> None:
+        """The mesh must have a triangle that is finite."""
+        self._triangles, self._shape = mesh.triangles, np.array(mesh.lattice.shape)
+        self._low, last = np.floor(mesh.bounds or ()).astype(np.int64)
+        self._high = last + 1
+        self._is_cut = (self._low < 0).any() or (self._high > self._shape).any()
+        # Angles are those of space, in which cells need not be cubes.
+        self._stretch = np.array(mesh.lattice.size)[:, None] / min(mesh.lattice.size)
+        centred = mesh.triangles.axes - (self._low + self._high)[:, None] / 2
+        a, b, c = ((centred * self._stretch).take(corner, 1) for corner in mesh.triangles.corners.T)
+        doubled_areas = np.cross(b - a, c - a, axis=0)
+        self._area = float(np.sqrt(np.square(doubled_areas).sum(axis=0)).sum()) / 2
+        self._volume = float((a * doubled_areas).sum()) / 6 / self._stretch.prod()
+
+    @property
+    def fewest_cells(self) -> int:
+        """A cautious guess at their number, with which to refuse a hopeless job at once."""
+        return 0 if self._is_cut else int(min(abs(self._volume), self._shape.prod()) / 2)
+
+    def interior(self, surface: NDArray[Any]) -> Runs:
+        """The cells of the grid that are inside and not among the `surface`, whose `[3, M]` cells ascend."""
+        is_closed = _is_closed(self._triangles.axes, self._triangles.corners)
+        box, holds_all = self._box(is_closed)
+        if not box.shape.all():
+            return Runs(np.empty((3, 0), np.int64), np.empty(0, np.int64))
+        require_memory(
+            _BYTES_A_ROW * math.prod(box.shape[1:].tolist()), "filling the mesh", "use larger voxels"
+        )
+        blocked = box.keys(surface)
+        if self._is_cut and holds_all:
+            blocked = np.union1d(blocked, self._surface_beyond_the_grid(box))
+        spaces = box.spaces(blocked)
+        is_inside = ~box.reaches_the_outside(spaces)
+        starts, lengths = spaces.starts[is_inside], spaces.lengths[is_inside]
+        if not (is_closed and holds_all):
+            wound = _wound(box, blocked, starts, lengths, self._winding_test(box))
+            starts, lengths = np.concatenate([(starts, lengths), wound], axis=1)
+        firsts = box.cells(starts)
+        stops = np.minimum(firsts[0] + lengths, self._shape[0])
+        firsts[0] = np.maximum(firsts[0], 0)
+        is_kept = KeyedBox(0 * self._shape, self._shape).holds(firsts) & (stops > firsts[0])
+        return Runs(firsts[:, is_kept], (stops - firsts[0])[is_kept])
+
+    def _box(self, is_closed: bool) -> tuple[KeyedBox, bool]:
+        """The cells to look at, and whether the whole mesh is among them."""
+        # From farther away, all its area would not fill half of the view.
+        margin = 0 if is_closed else math.ceil(math.sqrt(self._area / (2 * math.pi)))
+        low, high = (self._low - margin).clip(0, self._shape), (self._high + margin).clip(0, self._shape)
+        wider = np.minimum(low, self._low), np.maximum(high, self._high)
+        most = max(_MOST_CELLS_BEYOND, 2 * math.prod((high - low).tolist()))
+        sides = (wider[1] - wider[0]).tolist()
+        if holds_all := math.prod(sides) <= most and max(sides) < 2**24:
+            low, high = wider
+        return KeyedBox(low, high - low), holds_all
+
+    def _surface_beyond_the_grid(self, box: KeyedBox) -> Keys:
+        shifted, shape = self._triangles.moved(self._triangles.axes - box.corner[:, None]), box.shape.tolist()
+        pieces = shifted.pieces(shape, shifted.expected_pieces(shape))
+        cells = pieces["cell"].T.astype(np.int64) + box.corner[:, None]
+        return box.keys(cells[:, ~KeyedBox(0 * self._shape, self._shape).holds(cells)])
+
+    def _winding_test(self, box: KeyedBox) -> Callable[[Keys], NDArray[np.bool_]]:
+        # A mirror turns a mesh that is inside out the right way round.
+        stretch = self._stretch * [[-1 if self._volume < -1e-9 * self._area else 1], [1], [1]]
+        triangles = self._triangles.moved(self._triangles.axes * stretch)
+        return lambda keys: triangles.winds_around(((box.cells(keys) + 0.5) * stretch).T.copy(), _A_HALF)
+
+
+def _is_closed(axes: NDArray[np.float64], corners: NDArray[np.int32]) -> bool:
+    """Whether each edge is used as often in one direction as in the other, by its ends' positions.
+
+    If so, a term that changes its sign with the edge's direction sums to 0. Here it is made of two hashes.
+    """
+    first = np.zeros(axes.shape[1], np.uint64)
+    for values in axes + 0.0:  # no -0.0
+        first = _mixed(first ^ values.view(np.uint64))
+    first, second = first[corners], _mixed(first)[corners]
+    return not (first * (np.roll(second, 1, axis=1) - np.roll(second, -1, axis=1))).sum()
+
+
+def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    for _ in range(3):
+        bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+    return bits
+
+
+def _wound(
+    box: KeyedBox,
+    surface: Keys,
+    starts: Keys,
+    lengths: NDArray[Any],
+    is_wound: Callable[[Keys], NDArray[np.bool_]],
+) -> tuple[Keys, NDArray[np.int64]]:
+    """The runs of cells that pass the test, but for the enclosed runs that are given.
+
+    Away from the triangles a winding number has no peak and no pit, so wherever it passes a half it does so
+    on a sheet that hangs from them. Only the cells beside the surface and along those sheets are tested,
+    and one cell of each space between them.
+    """
+    known, answers = surface, np.zeros(len(surface), np.int8)  # 1 and -1 for the cells that were tested
+    stops = np.append(starts + lengths, 0)
+
+    def are_open(keys: Keys) -> NDArray[np.bool_]:
+        return keys >= stops[starts.searchsorted(keys, "right") - 1]
+
+    def untested(keys: Keys) -> Keys:
+        keys = np.sort(keys, kind="stable")
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+        return keys[(places_among(known, keys) < 0) & are_open(keys)]
+
+    front = untested(box.neighbours(surface, _BESIDE)[0])
+    while len(front):
+        own, places = np.where(is_wound(front), 1, -1), known.searchsorted(front)
+        known, answers = np.insert(known, places, front), np.insert(answers, places, own)
+        beside, whose = box.neighbours(front, _BESIDE)
+        places = places_among(known, beside)
+        differs = (places >= 0) & (answers[places] == -own[whose])
+        on_a_sheet = np.union1d(beside[differs], front[whose[differs]])
+        front = untested(box.neighbours(on_a_sheet, _AROUND)[0])
+    spaces = box.spaces(known)
+    firsts = np.flatnonzero((spaces.numbers == np.arange(len(spaces.numbers))) & are_open(spaces.starts))
+    is_filled = np.zeros(len(spaces.numbers), bool)
+    is_filled[firsts] = is_wound(spaces.starts[firsts])
+    is_filled, single = is_filled[spaces.numbers], known[answers > 0]
+    return np.append(single, spaces.starts[is_filled]), np.append(
+        np.ones_like(single), spaces.lengths[is_filled]
+    )
