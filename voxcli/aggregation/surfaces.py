@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from voxcli.cells.solids import Runs, Solid
 
 _SMALLER = "use a lower --resolution or larger voxels"
-# Bytes for each of the surface's points: always, for each field, and with steps or another backend than `cpu`.
+# Bytes for each of the surface's points: always, for each field, and with steps or a slower backend.
 _A_POINT, _A_FIELD, _OTHER_BACKEND = 48, 16, 96
 _A_FILLED_CELL = 32  # bytes, besides its features
 

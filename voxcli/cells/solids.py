@@ -6,7 +6,6 @@ hole of a cell's width. The winding number closes those holes.
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,15 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from voxcli.cells.harmonic import HarmonicRegion
 from voxcli.cells.meshes import PlacedMesh
-from voxcli.cells.spaces import KeyedBox, Keys, places_among
+from voxcli.cells.spaces import KeyedBox, Keys
 from voxcli.support.machine import require_memory
 
 _A_HALF = 0.5 + 1e-9  # a centre in the plane of a flat hole has exactly a half, but for rounding
 _MOST_CELLS_BEYOND = 512**3  # of a mesh that sticks out of the range, for all of it to be looked at
 _BYTES_A_ROW = 160
-_AROUND = np.array([step for step in itertools.product((-1, 0, 1), repeat=3) if any(step)])
-_BESIDE = _AROUND[np.abs(_AROUND).sum(axis=1) == 1]
 
 
 class Runs(NamedTuple):
@@ -46,6 +44,9 @@ class Solid:
         doubled_areas = np.cross(b - a, c - a, axis=0)
         self._area = float(np.sqrt(np.square(doubled_areas).sum(axis=0)).sum()) / 2
         self._volume = float((a * doubled_areas).sum()) / 6 / self._stretch.prod()
+        # An open mesh's volume depends on the point that it is measured from, by up to so much in its box.
+        doubt = np.abs(doubled_areas.sum(axis=1)) * self._stretch[:, 0] @ (self._high - self._low) / 12
+        self._is_inside_out = self._volume + doubt / self._stretch.prod() < -1e-9 * self._area
 
     @property
     def fewest_cells(self) -> int:
@@ -68,7 +69,7 @@ class Solid:
         is_inside = ~box.reaches_the_outside(spaces)
         starts, lengths = spaces.starts[is_inside], spaces.lengths[is_inside]
         if not (is_closed and holds_all):
-            wound = _wound(box, blocked, starts, lengths, self._winding_test(box))
+            wound = HarmonicRegion(box, blocked, (starts, lengths), self._winding_test(box)).runs()
             starts, lengths = np.concatenate([(starts, lengths), wound], axis=1)
         firsts = box.cells(starts)
         stops = np.minimum(firsts[0] + lengths, self._shape[0])
@@ -96,7 +97,7 @@ class Solid:
 
     def _winding_test(self, box: KeyedBox) -> Callable[[Keys], NDArray[np.bool_]]:
         # A mirror turns a mesh that is inside out the right way round.
-        stretch = self._stretch * [[-1 if self._volume < -1e-9 * self._area else 1], [1], [1]]
+        stretch = self._stretch * [[-1 if self._is_inside_out else 1], [1], [1]]
         triangles = self._triangles.moved(self._triangles.axes * stretch)
         return lambda keys: triangles.winds_around(((box.cells(keys) + 0.5) * stretch).T.copy(), _A_HALF)
 
@@ -117,46 +118,3 @@ def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
     for _ in range(3):
         bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
     return bits
-
-
-def _wound(
-    box: KeyedBox,
-    surface: Keys,
-    starts: Keys,
-    lengths: NDArray[Any],
-    is_wound: Callable[[Keys], NDArray[np.bool_]],
-) -> tuple[Keys, NDArray[np.int64]]:
-    """The runs of cells that pass the test, but for the enclosed runs that are given.
-
-    Away from the triangles a winding number has no peak and no pit, so wherever it passes a half it does so
-    on a sheet that hangs from them. Only the cells beside the surface and along those sheets are tested,
-    and one cell of each space between them.
-    """
-    known, answers = surface, np.zeros(len(surface), np.int8)  # 1 and -1 for the cells that were tested
-    stops = np.append(starts + lengths, 0)
-
-    def are_open(keys: Keys) -> NDArray[np.bool_]:
-        return keys >= stops[starts.searchsorted(keys, "right") - 1]
-
-    def untested(keys: Keys) -> Keys:
-        keys = np.sort(keys, kind="stable")
-        keys = keys[np.diff(keys, prepend=-1) > 0]
-        return keys[(places_among(known, keys) < 0) & are_open(keys)]
-
-    front = untested(box.neighbours(surface, _BESIDE)[0])
-    while len(front):
-        own, places = np.where(is_wound(front), 1, -1), known.searchsorted(front)
-        known, answers = np.insert(known, places, front), np.insert(answers, places, own)
-        beside, whose = box.neighbours(front, _BESIDE)
-        places = places_among(known, beside)
-        differs = (places >= 0) & (answers[places] == -own[whose])
-        on_a_sheet = np.union1d(beside[differs], front[whose[differs]])
-        front = untested(box.neighbours(on_a_sheet, _AROUND)[0])
-    spaces = box.spaces(known)
-    firsts = np.flatnonzero((spaces.numbers == np.arange(len(spaces.numbers))) & are_open(spaces.starts))
-    is_filled = np.zeros(len(spaces.numbers), bool)
-    is_filled[firsts] = is_wound(spaces.starts[firsts])
-    is_filled, single = is_filled[spaces.numbers], known[answers > 0]
-    return np.append(single, spaces.starts[is_filled]), np.append(
-        np.ones_like(single), spaces.lengths[is_filled]
-    )
