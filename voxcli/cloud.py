@@ -331,8 +331,10 @@ class Cloud(HasWarnings):
             columns = [cast(fields[name], dtype) for name in names or XYZ]
             return library(first).stack(columns, 1)[:, : len(names)]
         table = np.empty((len(self), len(names)), dtype)
+        if not names:
+            return table
         with np.errstate(over="ignore", invalid="ignore"):
-            for start in range(0, len(table) if names else 0, _BLOCK_ROWS):
+            for start in range(0, len(table), _BLOCK_ROWS):
                 block = self.part(start, start + _BLOCK_ROWS).fields
                 for position, name in enumerate(names):
                     table[start : start + _BLOCK_ROWS, position] = block[name]

@@ -20,6 +20,7 @@ from voxcli.warning import UsageWarning, Warnings
 MAX_CELLS = 2**31 - 1
 MAX_RESOLUTION = 2_000_000  # cells a side, also of a mesh's grid. A cell's number then fits in int64
 _LARGEST = sys.float_info.max
+_LARGEST_FLOAT32 = (2 - 2**-23) * 2.0**127
 _BLOCK_POINTS = 8192  # small enough for a block's temporary arrays to stay in the CPU cache
 
 # The lowest and the highest x, y, z of a cloud's finite points.
@@ -183,15 +184,22 @@ def float32_resolves(grid: Grid, bounds: Bounds | None, finest: float = math.inf
     """
     corners: Sequence[float] = grid.range or (0.0,)
     if grid.resolution is not None:
-        corners = _cube(grid.resolution, "float64", bounds).box()
+        cube = _cube(grid.resolution, "float64", bounds)
+        corners = [*cube.anchor, *(low + grid.resolution * cube.size[0] for low in cube.anchor)]
     elif grid.range is None and bounds is not None:
         size, origin = map(np.array, _size_and_origin(grid, "float64", bounds, False))
         with np.errstate(all="ignore"):
             cells = np.floor((np.array(bounds) - origin) / size) + np.array([[0], [1]])
             corners = [*(cells * size + origin).ravel().tolist(), *origin.tolist()]
-    with np.errstate(all="ignore"):
-        spacing = float(np.spacing(np.float32(max(map(abs, corners)))))
+    spacing = _float32_spacing(max(map(abs, corners)))
     return spacing <= finest and spacing <= min(grid.size_around(bounds)) / 1000
+
+
+def _float32_spacing(value: float) -> float:
+    """Of a value that is not negative. Infinite, if float32 cannot hold it."""
+    if not value < _LARGEST_FLOAT32:
+        return math.inf
+    return max(math.ulp(float(np.float32(value))) * 2**29, 2**-149)
 
 
 def make_lattice(grid: Grid, dtype: str, bounds: Bounds | None = None, nearest: bool = False) -> Lattice:
@@ -231,6 +239,7 @@ def _boxed(size: tuple[float, ...], box: tuple[float, ...], dtype: str, nearest:
     return Lattice(dtype, size, anchor, (0, 0, 0), shape)
 
 
+@functools.lru_cache(maxsize=4)
 def _cube(cells: int, dtype: str, bounds: Bounds | None) -> Lattice:
     """Around a single point, or none, its side is 1."""
     low, high = bounds or ((0.0,) * 3,) * 2

@@ -78,14 +78,22 @@ def voxelize(points: Any, grid: Grid, *, labels: Labels = None, **options: Any) 
 
 def voxelize_quietly(points: Any, grid: Grid, labels: Labels, options: Mapping[str, Any]) -> Voxels[Any]:
     """`voxelize`, for callers that stand in for a library that gives no warnings."""
-    if (
-        ALLOWED.issuperset(options)
-        and _SCALARS.issuperset(map(type, options.values()))
-        and type(grid) is Grid
-    ):
-        settings, shortcut = _remembered(grid, **options)
+    if ALLOWED.issuperset(options) and type(grid) is Grid and (key := _as_key(options)) is not None:
+        settings, shortcut = _remembered(grid, **key)
         return _voxelize(points, labels, settings, shortcut)
     return _voxelize(points, labels, from_keywords(grid, options, VOXELIZE))
+
+
+def _as_key(options: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """None if any value is more than a scalar or the names of features."""
+    if _SCALARS.issuperset(map(type, options.values())):
+        return options
+    if type(names := options.get("features")) not in (list, tuple) or not {str}.issuperset(
+        map(type, names or ())
+    ):
+        return None
+    others = _as_key({**options, "features": None})
+    return others and {**others, "features": tuple(names or ())}
 
 
 @functools.lru_cache(maxsize=32, typed=True)

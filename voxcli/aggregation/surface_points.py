@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Collection
 from typing import Any
 
@@ -12,10 +11,12 @@ from numpy.typing import NDArray
 from voxcli.cells.meshes import PlacedMesh
 from voxcli.cloud import XYZ, Faces
 from voxcli.steps.base import Chunk
+from voxcli.support.copies import with_members
 from voxcli.support.meanings import is_averaged, rotations
 from voxcli.support.threads import in_threads
 
 _BLOCK = 1 << 14
+_ZERO = bytes(16)  # of any type
 
 
 def surface_points(
@@ -45,7 +46,9 @@ def surface_points(
     def fill(start: int) -> None:
         rows = slice(start, start + _BLOCK)
         triangles, weights = pieces["triangle"][rows], mesh.triangles.weights(pieces[rows])
-        corners = faces.triangles.take(triangles - first_triangle, 0).T.astype(np.intp, order="C")
+        corners = faces.triangles.take(mesh.numbers_of(pieces[rows]) - first_triangle, 0).T.astype(
+            np.intp, order="C"
+        )
         with np.errstate(all="ignore"):
             for name, values in blended.items():
                 made[name][rows] = _blend(values.take(corners), weights)
@@ -56,14 +59,16 @@ def surface_points(
         in_threads(fill, range(0, count, _BLOCK), mesh.triangles.threads)
     made |= {name: values.take(nearest) for name, values in of_vertices.items() if name not in made}
     made |= {
-        name: faces.fields[name].take(pieces["triangle"] - first_triangle)
+        name: faces.fields[name].take(mesh.numbers_of(pieces) - first_triangle)
         for name in faces.fields
         if name in names
     }
     made |= {
-        axis: np.broadcast_to(np.zeros((), cloud[axis].dtype), count) for axis in XYZ if axis not in made
+        axis: np.ndarray(count, cloud.fields[axis].dtype, _ZERO, strides=(0,))
+        for axis in XYZ
+        if axis not in made
     }
-    points = dataclasses.replace(
+    points = with_members(
         cloud,
         fields={name: made[name] for name in cloud.names if name in made},
         faces=None,

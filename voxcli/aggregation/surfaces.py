@@ -15,7 +15,7 @@ from voxcli.aggregation.surface_points import surface_points
 from voxcli.aggregation.task import Aggregated, SomeTask
 from voxcli.cells.meshes import PlacedMesh, place
 from voxcli.cells.spaces import KeyedBox, places_among
-from voxcli.cloud import Cloud, Faces, concatenate
+from voxcli.cloud import XYZ, Cloud, Faces, concatenate
 from voxcli.errors import DataError, UsageError
 from voxcli.options.table import CAUSES, MAX_POINTS
 from voxcli.request import Request
@@ -24,7 +24,7 @@ from voxcli.steps.base import Chunk, Filter
 from voxcli.steps.compiling import steps_of
 from voxcli.support.arrays import on_host, runs_of, type_holding
 from voxcli.support.machine import require_memory
-from voxcli.voxels import Dropped, MeshCounts
+from voxcli.voxels import MeshCounts
 
 if TYPE_CHECKING:
     from voxcli.cells.solids import Runs, Solid
@@ -38,14 +38,16 @@ _A_FILLED_CELL = 32  # bytes, besides its features
 def aggregate_surface(task: SomeTask, chunks: Sequence[Chunk]) -> Aggregated[SomeTask]:
     request = task.request
     moved = concatenate([_moved(chunk, request) for chunk in chunks])
-    mesh, names = place(moved, Faces.of(moved), request, task.backend), task.fields_needed(chunks[0])
+    mesh, names = place(moved, request, task.backend), task.fields_needed(chunks[0])
     task.timer.lap("prepare" + task.backend.host_mark)
     solid = _solid_of(mesh, moved.source) if request.mesh == "solid" and mesh.bounds else None
     pieces = _pieces(mesh, moved.source, _bytes_a_point(task, len(names)))
     task.timer.lap("surface" + task.backend.host_mark)
 
     firsts = list(itertools.accumulate((len(Faces.of(chunk.cloud).triangles) for chunk in chunks), initial=0))
-    shares = np.split(pieces, pieces["triangle"].searchsorted(firsts[1:-1])) if len(chunks) > 1 else [pieces]
+    shares = (
+        np.split(pieces, mesh.numbers_of(pieces).searchsorted(firsts[1:-1])) if len(chunks) > 1 else [pieces]
+    )
     points = [
         surface_points(chunk, names, mesh, share, first)
         for chunk, share, first in zip(chunks, shares, firsts, strict=False)
@@ -53,11 +55,12 @@ def aggregate_surface(task: SomeTask, chunks: Sequence[Chunk]) -> Aggregated[Som
     chosen = apply_steps(points, request, rng=task.rng)
     del points, shares
     # A triangle that reaches no cell counts as one dropped point.
-    missed = _missed_triangles(mesh, pieces) if request.grid.range or mesh.non_finite else 0
+    non_finite = firsts[-1] - len(mesh.triangles.corners)
+    outside = _triangles_outside(mesh, pieces) if request.grid.range else 0
     chosen = chosen._replace(
         cells=pieces["cell"] if chosen.rows is None else pieces["cell"][chosen.rows],
-        points=chosen.points + missed,
-        dropped=chosen.dropped.plus(Dropped(mesh.non_finite, missed - mesh.non_finite)),
+        points=chosen.points + non_finite + outside,
+        dropped=chosen.dropped.plus((non_finite, outside)),
     )
     task.inspect(chosen)
     done = aggregate_on(mesh.lattice, mesh.warnings, task, chosen, chunks)
@@ -67,7 +70,7 @@ def aggregate_surface(task: SomeTask, chunks: Sequence[Chunk]) -> Aggregated[Som
         _fill(done, solid.interior(_cells_of(done)))
         task.timer.lap("solid" + task.backend.host_mark)
     if request.point_map:
-        done.point_map = _rows_of_vertices(done, mesh)
+        done.point_map = _rows_of_vertices(done, mesh, moved)
     done.record = done.record._replace(mesh=MeshCounts(len(moved), firsts[-1], done.voxels - surface_voxels))
     return done
 
@@ -111,7 +114,7 @@ def _require_room(source: str, what: str, cells: int, cell_bytes: int) -> None:
         raise DataError(f"{source}: its {what} has over the limit of {MAX_POINTS:,} cells; {_SMALLER}")
 
 
-def _missed_triangles(mesh: PlacedMesh, pieces: NDArray[Any]) -> int:
+def _triangles_outside(mesh: PlacedMesh, pieces: NDArray[Any]) -> int:
     numbers = pieces["triangle"]
     return (
         len(mesh.triangles.corners) - int(np.count_nonzero(numbers[1:] != numbers[:-1])) - bool(len(numbers))
@@ -157,7 +160,11 @@ def _fill(done: Aggregated, interior: Runs) -> None:
         done.columns[name] = filled
 
 
-def _rows_of_vertices(done: Aggregated, mesh: PlacedMesh) -> NDArray[np.int32]:
-    grid, cells = _grid_of(done), np.floor(mesh.triangles.axes).astype(np.int64)
-    rows = places_among(grid.keys(_cells_of(done)), grid.keys(cells))
-    return np.where(grid.holds(cells), rows, -1).astype(np.int32)
+def _rows_of_vertices(done: Aggregated, mesh: PlacedMesh, vertices: Cloud) -> NDArray[np.int32]:
+    """One that no triangle uses may lie anywhere, and has a row only within the triangles' bounds."""
+    grid, xyz, rows = _grid_of(done), vertices.table(XYZ, np.float64), np.full(len(vertices), -1, np.int32)
+    low, high = mesh.bounds or (np.inf, -np.inf)
+    inside = np.flatnonzero(((xyz >= low) & (xyz <= high)).all(axis=1) & grid.holds(mesh.triangles.axes))
+    cells = mesh.triangles.axes[:, inside].astype(np.int64)
+    rows[inside] = places_among(grid.keys(_cells_of(done)), grid.keys(cells))
+    return rows

@@ -145,11 +145,11 @@ class Backend(ABC):
         """The bounds of the finite points of a float `[N, 3]` array."""
         return finite_bounds(*xyz.T)
 
-    def triangles(self, axes: NDArray[np.float64], corners: NDArray[np.int32], threads: int) -> Triangles:
+    def triangles(self, xyz: Sequence[Array], corners: NDArray[np.int32], threads: int) -> Triangles:
         """The kernels for a mesh. They run on the host, and in C++ if that is built."""
         from voxcli.backends.registry import shared
 
-        return shared("auto").triangles(axes, corners, threads)
+        return shared("auto").triangles(xyz, corners, threads)
 
     @abstractmethod
     def voxelize(

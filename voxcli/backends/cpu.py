@@ -109,10 +109,10 @@ class CpuBackend(NumpyBackend):
         timer.lap("reduce")
         return Reduced(coords, reduced, counts, Dropped(*dropped), point_to_voxel, padded)
 
-    def triangles(self, axes: NDArray[np.float64], corners: NDArray[np.int32], threads: int) -> Triangles:
+    def triangles(self, xyz: Sequence[NDArray[Any]], corners: NDArray[np.int32], threads: int) -> Triangles:
         from voxcli.backends.native_triangles import NativeTriangles
 
-        return NativeTriangles(axes, corners, threads)
+        return NativeTriangles(xyz, corners, threads)
 
     def group_batch(
         self, xyz: NDArray[Any], batch: NDArray[Any] | None, lattice: Lattice, threads: int

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import _voxcli_kernels as native
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.backends.triangles import PIECE, Floats, Triangles
+from voxcli.backends.triangles import PIECE, Floats, Measure, Triangles
+from voxcli.grid import Bounds
 from voxcli.support.threads import in_threads
 
 _PIECES_A_THREAD = 1 << 18  # for fewer, starting a thread and joining its pieces takes longer than it saves
@@ -19,9 +20,17 @@ _POINTS_A_TASK = 1 << 12
 
 
 class NativeTriangles(Triangles):
-    def __init__(self, axes: Floats, corners: NDArray[np.int32], threads: int = 1) -> None:
-        super().__init__(axes, corners, threads)
-        self._mesh = native.Mesh(axes, corners)
+    def __init__(self, xyz: Iterable[NDArray[Any]], corners: NDArray[np.int32], threads: int = 1) -> None:
+        # The kernels count strides in whole values, which those of a file's records need not be.
+        self._mesh = native.Mesh([axis if axis.flags.aligned else axis.copy() for axis in xyz], corners)
+        self.axes, self.corners, self.threads = self._mesh.axes, corners, threads
+
+    def bounds(self) -> Bounds:
+        low, high = self._mesh.bounds()
+        return tuple(low), tuple(high)
+
+    def measure(self, measures: Sequence[Measure]) -> None:
+        self._mesh.measure(measures)
 
     def expected_pieces(self, shape: Sequence[int]) -> float:
         return self._mesh.expected_pieces(shape)
@@ -29,18 +38,26 @@ class NativeTriangles(Triangles):
     def pieces(self, shape: Sequence[int], expected: float) -> NDArray[Any]:
         tasks = 1 if self.threads == 1 else min(4 * self.threads, int(expected / _PIECES_A_THREAD) or 1)
 
-        def cut(ends: tuple[int, int]) -> list[NDArray[np.int32]]:
-            (start, stop), room, parts = ends, int(1.25 * expected / tasks) + 256, list[NDArray[np.int32]]()
-            while start < stop or not parts:
-                part = np.empty((room, 4), np.int32)
-                start, count = self._mesh.cut(start, stop, shape, part)
-                parts.append(part[:count])
-                room *= 2
-            return parts
+        if tasks == 1:
+            parts = list(self._cut(0, len(self.corners), shape, expected))
+        else:
+            ends = list(itertools.pairwise(len(self.corners) * task // tasks for task in range(tasks + 1)))
+            shares = in_threads(
+                lambda own: list(self._cut(*own, shape, expected / tasks)), ends, self.threads
+            )
+            parts = list(itertools.chain(*shares))
+        rows = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return np.ndarray(len(rows), PIECE, rows)
 
-        ends = itertools.pairwise(len(self.corners) * task // tasks for task in range(tasks + 1))
-        parts = [part for own in in_threads(cut, list(ends), self.threads) for part in own]
-        return (parts[0] if len(parts) == 1 else np.concatenate(parts)).view(PIECE)[:, 0]
+    def _cut(
+        self, start: int, stop: int, shape: Sequence[int], expected: float
+    ) -> Iterator[NDArray[np.int32]]:
+        """In as many arrays as it takes, and at least one."""
+        for doublings in itertools.count():
+            part, start, count = self._mesh.cut(start, stop, shape, int(1.25 * expected + 256) << doublings)
+            yield part[:count]
+            if start == stop:
+                return
 
     def weights(self, pieces: NDArray[Any]) -> Floats:
         weights = np.empty((2, len(pieces)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -63,10 +64,10 @@ class NumpyBackend(Backend):
         timer.lap("reduce")
         return Reduced(coords, reduced, counts.astype(np.int32), dropped, point_to_voxel, padded)
 
-    def triangles(self, axes: NDArray[np.float64], corners: NDArray[np.int32], threads: int) -> Triangles:
+    def triangles(self, xyz: Sequence[NDArray[Any]], corners: NDArray[np.int32], threads: int) -> Triangles:
         from voxcli.backends.triangles import Triangles
 
-        return Triangles(axes, corners)
+        return Triangles(xyz, corners)
 
     def unpack(
         self, points: NDArray[Any], counts: Ints, max_points: int, reduce: str

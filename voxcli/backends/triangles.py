@@ -8,12 +8,13 @@ axis `w` that is nearest to the normal, for each column of cells over the other 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from voxcli.grid import Bounds
 from voxcli.support.arrays import runs_of
 
 # The part of a triangle that lies in one cell. The cell is x, y, z, in the type that the backends group best.
@@ -27,13 +28,40 @@ _BLOCK = 1 << 16
 Floats = NDArray[np.float64]
 
 
-class Triangles:
-    def __init__(self, axes: Floats, corners: NDArray[np.int32], threads: int = 1) -> None:
-        """`axes` are the finite x, y and z of the vertices, as `[3, V]`. `corners` is `[T, 3]`."""
-        self.axes, self.corners, self.threads = axes, corners, threads
+class Measure(NamedTuple):
+    """From a coordinate to the cells from the grid's corner, along one axis."""
 
-    def moved(self, axes: Floats) -> Triangles:
-        return type(self)(axes, self.corners, self.threads)
+    lift: float
+    anchor: float
+    size: float
+    offset: float
+    lowest: float
+    highest: float
+
+    def of(self, value: float) -> float:
+        return min(
+            max((value + self.lift - self.anchor) / self.size - self.offset, self.lowest), self.highest
+        )
+
+
+class Triangles:
+    def __init__(self, xyz: Iterable[NDArray[Any]], corners: NDArray[np.int32], threads: int = 1) -> None:
+        """`xyz` are the vertices' three coordinates, which are copied. `corners` is `[T, 3]`."""
+        self.axes, self.corners, self.threads = np.array(list(xyz), np.float64), corners, threads
+
+    def moved(self, xyz: Iterable[NDArray[Any]]) -> Triangles:
+        return type(self)(xyz, self.corners, self.threads)
+
+    def bounds(self) -> Bounds:
+        """Of the corners, of which there must be some. If they are not all finite, nor are the bounds."""
+        points = self.axes.take(self.corners.ravel(), 1) + 0.0  # no -0.0
+        return tuple(points.min(axis=1).tolist()), tuple(points.max(axis=1).tolist())
+
+    def measure(self, measures: Sequence[Measure]) -> None:
+        """Changes `axes` to cells. The methods below need finite corners."""
+        lift, anchor, size, offset, lowest, highest = np.transpose(measures)[..., None]
+        with np.errstate(all="ignore"):
+            self.axes = ((self.axes + lift - anchor) / size - offset).clip(lowest, highest)
 
     def expected_pieces(self, shape: Sequence[int]) -> float:
         """Their mean number over all shifts of the grid, or more where a triangle sticks out of it."""
@@ -73,11 +101,13 @@ class Triangles:
     def winds_around(self, points: Floats, winding_number: float) -> NDArray[np.bool_]:
         """Whether the winding number at each of `[K, 3]` points is above the given one."""
         angles, step = np.zeros(len(points)), _BLOCK // 4 // len(self.corners) + 1
+        used, corners = np.unique(self.corners.ravel(), return_inverse=True)
+        axes, corners = self.axes[:, None, used], corners.reshape(-1, 3).T.copy()
         for start in range(0, len(points), step):
-            to_vertices = self.axes[:, None] - points[start : start + step].T[..., None]
+            to_vertices = axes - points[start : start + step].T[..., None]
             distances = np.sqrt(_dot(to_vertices, to_vertices))
-            a, b, c = (to_vertices.take(corner, 2) for corner in self.corners.T)
-            to_a, to_b, to_c = (distances.take(corner, 1) for corner in self.corners.T)
+            a, b, c = (to_vertices.take(corner, 2) for corner in corners)
+            to_a, to_b, to_c = (distances.take(corner, 1) for corner in corners)
             # Van Oosterom and Strackee's formula, for half of each triangle's solid angle.
             across = to_a * to_b * to_c + _dot(a, b) * to_c + _dot(b, c) * to_a + _dot(c, a) * to_b
             angles[start : start + step] = np.arctan2(_dot(a, _cross(b, c)), across).sum(axis=1)

@@ -23,6 +23,7 @@ from voxcli.grid import (
 from voxcli.io.georeference import require_size_in_its_unit
 from voxcli.options.table import MAX_POINTS
 from voxcli.request import Request
+from voxcli.support.copies import with_members
 from voxcli.warning import UsageWarning, Warnings
 
 
@@ -70,13 +71,19 @@ def check_size(source: str, points: int) -> None:
         raise DataError(f"{source}: has more than the limit of {MAX_POINTS:,} points; split it")
 
 
-def lattice_for(cloud: Cloud, request: Request, bounds: Bounds | None) -> tuple[Lattice, Warnings]:
-    """The lattice in the precision that suits `cloud`, and any warnings. Only a fitted grid uses `bounds`."""
+def lattice_for(
+    cloud: Cloud, request: Request, bounds: Bounds | None, cells_in: str | None = None
+) -> tuple[Lattice, Warnings]:
+    """The lattice in the precision that suits `cloud`, and any warnings. Only a fitted grid uses `bounds`.
+
+    `cells_in` is another precision, in which the caller will find the cells itself.
+    """
     if bounds is not None and request.grid.grows_to_fit and request.coordinates == "cartesian":
         require_size_in_its_unit(cloud, request.grid, bounds)
     dtype, warnings = working_dtype(request, cloud.precise, bounds)
     try:
-        lattice = make_lattice(request.grid, dtype, bounds, request.rounding == "nearest")
+        lattice = make_lattice(request.grid, cells_in or dtype, bounds, request.rounding == "nearest")
+        lattice = with_members(lattice, dtype=dtype) if cells_in else lattice
         return lattice, warnings + rounding_warnings(request.grid, dtype, request.coordinates)
     except DataError as error:
         raise DataError(f"{cloud.source}: {error}") from None

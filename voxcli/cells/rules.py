@@ -7,6 +7,7 @@ as coordinates, on a lattice of unit cubes.
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -115,8 +116,8 @@ class CellRuleBackend(Backend):
     def bounds(self, xyz: NDArray[Any], threads: int | None) -> Bounds | None:
         return self.inner.bounds(xyz, threads)
 
-    def triangles(self, axes: NDArray[np.float64], corners: NDArray[np.int32], threads: int) -> Triangles:
-        return self.inner.triangles(axes, corners, threads)
+    def triangles(self, xyz: Sequence[Array], corners: NDArray[np.int32], threads: int) -> Triangles:
+        return self.inner.triangles(xyz, corners, threads)
 
     def scatter_sum(self, features: Array, starts: Array, order: Array, timer: Timer) -> Array:
         return self.inner.scatter_sum(features, starts, order, timer)

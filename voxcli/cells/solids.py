@@ -34,13 +34,13 @@ class Solid:
     def __init__(self, mesh: PlacedMesh) -> None:
         """The mesh must have a triangle that is finite."""
         self._triangles, self._shape = mesh.triangles, np.array(mesh.lattice.shape)
-        self._low, last = np.floor(mesh.bounds or ()).astype(np.int64)
+        self._low, last = np.floor(mesh.ends).astype(np.int64)
         self._high = last + 1
         self._is_cut = (self._low < 0).any() or (self._high > self._shape).any()
         # Angles are those of space, in which cells need not be cubes.
         self._stretch = np.array(mesh.lattice.size)[:, None] / min(mesh.lattice.size)
-        centred = mesh.triangles.axes - (self._low + self._high)[:, None] / 2
-        a, b, c = ((centred * self._stretch).take(corner, 1) for corner in mesh.triangles.corners.T)
+        centre, axes = (self._low + self._high)[:, None] / 2, mesh.triangles.axes
+        a, b, c = ((axes.take(corner, 1) - centre) * self._stretch for corner in mesh.triangles.corners.T)
         doubled_areas = np.cross(b - a, c - a, axis=0)
         self._area = float(np.sqrt(np.square(doubled_areas).sum(axis=0)).sum()) / 2
         self._volume = float((a * doubled_areas).sum()) / 6 / self._stretch.prod()

@@ -6,100 +6,159 @@ namespace voxcli {
 namespace {
 
 constexpr double kPlaneSlack = 0x1p-28;
+constexpr size_t kBlockTriangles = 32;
 
 struct Span {
   double low, high;
-
-  void add(double value) { low = std::min(low, value), high = std::max(high, value); }
 };
 
-// A triangle, and the part of the grid that its bounding box reaches.
-struct Placed {
-  Placed(const std::array<Point, 3>& points, const Point& shape) : corners(points) {
-    for (size_t axis = 0; axis < 3; ++axis) {
-      const size_t next = (axis + 1) % 3, last = (axis + 2) % 3;
-      const Point &a = corners[0], &b = corners[1], &c = corners[2];
-      normal[axis] = (b[next] - a[next]) * (c[last] - a[last]) - (b[last] - a[last]) * (c[next] - a[next]);
-      Span own{a[axis], a[axis]};
-      own.add(b[axis]), own.add(c[axis]);
-      is_inside &= own.high >= 0 && own.low < shape[axis];
-      box[axis] = {std::max(0., own.low), std::min(shape[axis] - 0.5, own.high)};
+VOXCLI_INLINE Span span_of(double a, double b, double c) { return {std::min(std::min(a, b), c), std::max(std::max(a, b), c)}; }
+VOXCLI_INLINE Span overlap(const Span& a, const Span& b) { return {std::max(a.low, b.low), std::min(a.high, b.high)}; }
+
+VOXCLI_INLINE double normal_along(size_t axis, const std::array<Point, 3>& corners) {
+  const auto& [a, b, c] = corners;
+  const size_t next = (axis + 1) % 3, last = (axis + 2) % 3;
+  return (b[next] - a[next]) * (c[last] - a[last]) - (b[last] - a[last]) * (c[next] - a[next]);
+}
+
+// A triangle seen from the side, for a sweep along the first axis, which gives each layer of cells its extent in the others.
+template <size_t kOthers>
+struct Sweep {
+  using Extents = std::array<Span, kOthers>;
+
+  VOXCLI_INLINE void sort(const double* along, const std::array<const double*, kOthers>& across) {
+    const size_t below_10 = along[1] < along[0], below_20 = along[2] < along[0], below_21 = along[2] < along[1];
+    const size_t ranks[3] = {below_10 + below_20, 1 - below_10 + below_21, 2 - below_20 - below_21};
+    for (size_t corner = 0; corner < 3; ++corner) {
+      places[ranks[corner]] = along[corner];
+      for (size_t axis = 0; axis < kOthers; ++axis) values[ranks[corner]][axis] = across[axis][corner];
     }
   }
 
-  std::array<Point, 3> corners;
-  Point normal;
-  Span box[3];  // either end is in the outermost cell, and need not be on its border
-  bool is_inside = true;
-};
-
-// For each layer of cells across the axis `along`, the triangle's extent in the axis `across`.
-void find_extents(const Placed& triangle, size_t along, size_t across, Span* extents) {
-  const Span limits = triangle.box[across];
-  const i32 first = i32(triangle.box[along].low), last = i32(triangle.box[along].high);
-  Span* const layers = extents + 1;  // with a spare one at either end
-  std::fill(extents, layers + (last - first) + 2, Span{kInfinity, -kInfinity});
-  const Point *a = &triangle.corners[0], *b = &triangle.corners[1], *c = &triangle.corners[2];
-  if ((*b)[along] < (*a)[along]) std::swap(a, b);
-  if ((*c)[along] < (*b)[along]) std::swap(b, c);
-  if ((*b)[along] < (*a)[along]) std::swap(a, b);
-  const auto slope = [&](const Point* from, const Point* to) {
-    return ((*to)[across] - (*from)[across]) / ((*to)[along] - (*from)[along]);
-  };
-  const double whole = slope(a, c), slopes[2] = {slope(a, b), slope(b, c)};
-  const i32 first_border = first + ((*a)[along] >= first), last_border = last + ((*c)[along] >= last + 1);
-  for (i32 border = first_border; border <= last_border; ++border) {
-    const bool is_past = border > (*b)[along];
-    const Point& start = is_past ? *b : *a;
-    const double one = (*a)[across] + (border - (*a)[along]) * whole;
-    const double other = start[across] + (border - start[along]) * slopes[is_past];
-    for (Span* layer : {layers + (border - first) - 1, layers + (border - first)}) layer->add(one), layer->add(other);
+  VOXCLI_INLINE void find_slopes() {
+    for (size_t edge = 0; edge < 3; ++edge) {
+      const size_t from = edge == 1, to = edge == 0 ? 1 : 2;
+      for (size_t axis = 0; axis < kOthers; ++axis)
+        slopes[edge][axis] = (values[to][axis] - values[from][axis]) / (places[to] - places[from]);
+    }
   }
-  for (const Point& corner : triangle.corners)
-    if (corner[along] >= first && corner[along] < last + 1) layers[i32(corner[along]) - first].add(corner[across]);
-  for (i32 layer = 0; layer <= last - first; ++layer)
-    extents[layer] = {std::max(limits.low, layers[layer].low), std::min(limits.high, layers[layer].high)};
-}
 
-// The cells from `low` to `high`, of which the first is not negative, as a start and a stop.
-inline std::pair<i32, i32> cells_between(double low, double high) {
-  return {i32(std::min(0x1p30, low)), high >= 0 ? i32(high) + 1 : 0};
-}
-
-// Returns the end of the pieces, or null if they pass `end`.
-Piece* cut(const Placed& triangle, i32 number, Span* scratch, size_t longest, Piece* piece, const Piece* end) {
-  const Point& normal = triangle.normal;
-  size_t w = std::abs(normal[1]) > std::abs(normal[0]);
-  if (std::abs(normal[2]) > std::abs(normal[w])) w = 2;
-  const size_t u = w == 0 ? 1 : 0, v = w == 2 ? 1 : 2;
-  Span *const u_by_v = scratch, *const w_by_v = scratch + longest, *const w_by_u = scratch + 2 * longest;
-  find_extents(triangle, v, u, u_by_v);
-  find_extents(triangle, v, w, w_by_v);
-  find_extents(triangle, u, w, w_by_u);
-
-  const double by_u = normal[w] == 0 ? 0 : -normal[u] / normal[w], by_v = normal[w] == 0 ? 0 : -normal[v] / normal[w];
-  Span plane{kInfinity, -kInfinity};
-  for (const Point& corner : triangle.corners) plane.add(corner[w] - (by_u * corner[u] + by_v * corner[v]));
-  plane.low += (std::min(by_u, 0.) + std::min(by_v, 0.)) - kPlaneSlack;
-  plane.high += (std::max(by_u, 0.) + std::max(by_v, 0.)) + kPlaneSlack;
-
-  const i32 first_u = i32(triangle.box[u].low), first_v = i32(triangle.box[v].low);
-  for (i32 row = first_v; row <= i32(triangle.box[v].high); ++row) {
-    const Span in_row = w_by_v[row - first_v];
-    const auto [start, stop] = cells_between(u_by_v[row - first_v].low, u_by_v[row - first_v].high);
-    for (i32 column = start; column < stop; ++column) {
-      const Span in_column = w_by_u[column - first_u];
-      const double rise = by_u * column + by_v * row;
-      const auto [bottom, top] = cells_between(std::max(std::max(in_row.low, in_column.low), plane.low + rise),
-                                               std::min(std::min(in_row.high, in_column.high), plane.high + rise));
-      if (top - bottom > end - piece) return nullptr;
-      for (i32 layer = bottom; layer < top; ++layer, ++piece) {
-        piece->cell[u] = float(column), piece->cell[v] = float(row), piece->cell[w] = float(layer);
-        piece->triangle = number;
+  // Calls `visit(layer, extents)` for the triangle's layers among the first `layers`.
+  template <class Visit>
+  VOXCLI_INLINE void run(double layers, Visit visit) const {
+    const i32 first = places[0] < 0 ? 0 : i32(places[0]), last = i32(std::min(places[2], layers - 1));
+    const i32 middle = places[1] < 0 ? -1 : i32(std::min(places[1], layers));
+    Extents lower = places[0] < 0 ? at_border(0) : at_corner(0);
+    for (i32 layer = first; layer <= last; ++layer) {
+      const Extents upper = layer < last || places[2] >= layers ? at_border(layer + 1) : at_corner(2);
+      for (size_t axis = 0; axis < kOthers; ++axis) {
+        const double either[2] = {upper[axis].low, values[1][axis]}, between = either[layer == middle];
+        lower[axis] = {std::min(std::min(lower[axis].low, upper[axis].low), between),
+                       std::max(std::max(lower[axis].high, upper[axis].high), between)};
       }
+      visit(layer, lower);
+      lower = upper;
     }
   }
-  return piece;
+
+  VOXCLI_INLINE Extents at_corner(size_t corner) const {
+    Extents extents;
+    for (size_t axis = 0; axis < kOthers; ++axis) extents[axis] = {values[corner][axis], values[corner][axis]};
+    return extents;
+  }
+
+  VOXCLI_INLINE Extents at_border(double border) const {
+    const size_t edge = border > places[1];
+    Extents extents;
+    for (size_t axis = 0; axis < kOthers; ++axis) {
+      const double one = values[0][axis] + (border - places[0]) * slopes[2][axis];
+      const double other = values[edge][axis] + (border - places[edge]) * slopes[edge][axis];
+      extents[axis] = {std::min(one, other), std::max(one, other)};
+    }
+    return extents;
+  }
+
+  double places[3], values[3][kOthers];  // of the corners, in the order of the sweep
+  double slopes[3][kOthers];             // of the lower edge, the upper one and the long one
+};
+
+// A triangle that is made ready in three steps. Each reads what the one before it has stored at varying places, and would
+// stall if it did so at once, so a block of triangles takes each step together. None of them branches.
+struct Oriented {
+  VOXCLI_INLINE void load(const Triangles& mesh, size_t number) {
+    const std::array<Point, 3> corners = mesh[number];
+    for (size_t axis = 0; axis < 3; ++axis) {
+      normal[axis] = normal_along(axis, corners);
+      for (size_t corner = 0; corner < 3; ++corner) axes[axis][corner] = corners[corner][axis];
+    }
+    const double x = std::abs(normal[0]), y = std::abs(normal[1]);
+    const size_t is_z = std::abs(normal[2]) > std::max(x, y);
+    w = 2 * is_z + ((y > x) & ~is_z), u = w == 0, v = 2 - is_z;
+  }
+
+  VOXCLI_INLINE void sort() {
+    columns.sort(axes[u], {axes[w]});
+    rows.sort(axes[v], {axes[u], axes[w]});
+    const double divisor = normal[w] + (normal[w] == 0);
+    by_u = -normal[u] / divisor, by_v = -normal[v] / divisor;
+  }
+
+  VOXCLI_INLINE void find_slopes() {
+    columns.find_slopes(), rows.find_slopes();
+    const auto height = [&](size_t corner) { return axes[w][corner] - (by_u * axes[u][corner] + by_v * axes[v][corner]); };
+    plane = span_of(height(0), height(1), height(2));
+    // Half of a slope less or plus its size is its negative or its positive part.
+    plane.low += ((by_u - std::abs(by_u)) + (by_v - std::abs(by_v))) / 2 - kPlaneSlack;
+    plane.high += ((by_u + std::abs(by_u)) + (by_v + std::abs(by_v))) / 2 + kPlaneSlack;
+    box[0] = {columns.places[0], columns.places[2]}, box[1] = {rows.places[0], rows.places[2]};
+    box[2] = span_of(axes[w][0], axes[w][1], axes[w][2]);
+  }
+
+  double axes[3][3], normal[3];
+  size_t u, v, w;
+  Sweep<1> columns;
+  Sweep<2> rows;
+  double by_u, by_v;
+  Span plane;   // its lowest and highest w over the column 0, 0
+  Span box[3];  // in u, v and w
+};
+
+// The cells from a `low` that is not negative to a `high` that is in the grid or below it, as the first and their number.
+VOXCLI_INLINE std::pair<i32, i32> cells_of(const Span& span) {
+  if (!(span.high >= 0 && span.low < 0x1p30)) return {0, 0};
+  return {i32(span.low), i32(span.high) + 1 - i32(span.low)};
+}
+
+// Returns the end of the pieces, or null if they come near `end`.
+Piece* cut(const Oriented& triangle, i32 number, const Point& shape, Span* by_column, Piece* piece, const Piece* end) {
+  const size_t u = triangle.u, v = triangle.v, w = triangle.w;
+  const Span* const box = triangle.box;
+  if (!(box[0].high >= 0 && box[1].high >= 0 && box[2].high >= 0 && box[0].low < shape[u] && box[1].low < shape[v] && box[2].low < shape[w]))
+    return piece;
+  const Span in_u = overlap(box[0], {0, shape[u] - 0.5}), in_w = overlap(box[2], {0, shape[w] - 0.5}), plane = triangle.plane;
+  const double by_u = triangle.by_u, by_v = triangle.by_v;
+  bool has_room = true;
+  triangle.columns.run(shape[u], [&](i32 column, const auto& extents) { by_column[column] = extents[0]; });
+  triangle.rows.run(shape[v], [&](i32 row, const auto& extents) {
+    const auto [start, count] = cells_of(overlap(in_u, extents[0]));
+    const Span in_row = overlap(in_w, extents[1]);
+    for (i32 column = start; column < start + count; ++column) {
+      const double rise = by_u * column + by_v * row;
+      const auto [bottom, layers] = cells_of(overlap(overlap(in_row, by_column[column]), {plane.low + rise, plane.high + rise}));
+      if (std::max(layers, 2) > end - piece) {
+        has_room = false;
+        return;
+      }
+      const auto put = [&, bottom = bottom](i32 layer) {
+        piece[layer].cell[u] = float(column), piece[layer].cell[v] = float(row), piece[layer].cell[w] = float(bottom + layer);
+        piece[layer].triangle = number;
+      };
+      put(0), put(1);  // whether they count or not, which saves a branch
+      for (i32 layer = 2; layer < layers; ++layer) put(layer);
+      piece += std::max(layers, 0);
+    }
+  });
+  return has_room ? piece : nullptr;
 }
 
 // Its corners, as the weights of a triangle's second and third vertex. A cut adds at most half as many again.
@@ -130,31 +189,65 @@ void clip(const Polygon& whole, double start, double to_second, double to_third,
 
 }  // namespace
 
+void gather(const double* values, i64 stride, size_t count, double* into) {
+  for (size_t row = 0; row < count; ++row) std::memcpy(into + row, values + i64(row) * stride, sizeof(double));
+}
+
+std::array<Point, 2> bounds_of_triangles(const Triangles& mesh) {
+  Point low = {kInfinity, kInfinity, kInfinity}, high = {-kInfinity, -kInfinity, -kInfinity};
+  double nan_if_any = 0;
+  for (size_t number = 0; number < mesh.count; ++number) {
+    const auto [a, b, c] = mesh[number];
+    bool has_nan = false;
+    for (size_t axis = 0; axis < 3; ++axis) {
+      const Span own = span_of(a[axis], b[axis], c[axis]);
+      low[axis] = std::min(low[axis], own.low), high[axis] = std::max(high[axis], own.high);
+      has_nan |= std::isunordered(a[axis], b[axis] + c[axis]);
+    }
+    if (has_nan) nan_if_any = std::numeric_limits<double>::quiet_NaN();
+  }
+  for (size_t axis = 0; axis < 3; ++axis) low[axis] += nan_if_any, high[axis] += nan_if_any;
+  return {low, high};
+}
+
+void measure_in_cells(double* values, size_t count, const Measure& measure) {
+  const auto [lift, anchor, size, offset, lowest, highest] = measure;
+  for (size_t row = 0; row < count; ++row)
+    values[row] = std::min(std::max((values[row] + lift - anchor) / size - offset, lowest), highest);
+}
+
 double expected_pieces(const Triangles& mesh, const Point& shape) {
   double total = 0;
   for (size_t number = 0; number < mesh.count; ++number) {
-    const Placed triangle(mesh[number], shape);
+    const std::array<Point, 3> corners = mesh[number];
     Point sides;
-    for (size_t axis = 0; axis < 3; ++axis) sides[axis] = std::max(0., triangle.box[axis].high - triangle.box[axis].low);
+    bool is_inside = true;
+    for (size_t axis = 0; axis < 3; ++axis) {
+      const Span box = overlap(span_of(corners[0][axis], corners[1][axis], corners[2][axis]), {0, shape[axis]});
+      sides[axis] = box.high - box.low, is_inside &= sides[axis] >= 0;
+    }
     double own = 1;
     for (size_t axis = 0; axis < 3; ++axis)
-      own += sides[axis] + std::min(std::abs(triangle.normal[axis]) / 2, sides[(axis + 1) % 3] * sides[(axis + 2) % 3]);
-    total += triangle.is_inside ? own : 0;
+      own += sides[axis] + std::min(std::abs(normal_along(axis, corners)) / 2, sides[(axis + 1) % 3] * sides[(axis + 2) % 3]);
+    if (is_inside) total += own;
   }
   return total;
 }
 
 std::pair<size_t, size_t> cut_triangles(const Triangles& mesh, size_t first, const Point& shape, Piece* pieces, size_t room) {
-  const size_t longest = size_t(std::max({shape[0], shape[1], shape[2]})) + 2;
-  Buffer<Span> scratch;
-  scratch.reserve(3 * longest);
+  Buffer<Span> by_column;
+  by_column.reserve(size_t(std::max(shape[0], shape[1])));
   Piece* end = pieces;
-  for (; first < mesh.count; ++first) {
-    const Placed triangle(mesh[first], shape);
-    if (!triangle.is_inside) continue;
-    Piece* const further = cut(triangle, i32(first), scratch.data(), longest, end, pieces + room);
-    if (!further) break;
-    end = further;
+  for (Oriented block[kBlockTriangles]; first < mesh.count;) {
+    const size_t count = std::min(kBlockTriangles, mesh.count - first);
+    for (size_t place = 0; place < count; ++place) block[place].load(mesh, first + place);
+    for (size_t place = 0; place < count; ++place) block[place].sort();
+    for (size_t place = 0; place < count; ++place) block[place].find_slopes();
+    for (size_t place = 0; place < count; ++place, ++first) {
+      Piece* const further = cut(block[place], i32(first), shape, by_column.data(), end, pieces + room);
+      if (!further) return {first, size_t(end - pieces)};
+      end = further;
+    }
   }
   return {first, size_t(end - pieces)};
 }

@@ -29,6 +29,15 @@ struct Piece {
   i32 triangle;
 };
 
+void gather(const double* values, i64 stride, size_t count, double* into);
+
+// The lowest and the highest x, y and z of the corners. Some are not finite if a corner is not.
+std::array<Point, 2> bounds_of_triangles(const Triangles& mesh);
+
+using Measure = std::array<double, 6>;  // as in backends/triangles.py
+
+void measure_in_cells(double* values, size_t count, const Measure& measure);
+
 double expected_pieces(const Triangles& mesh, const Point& shape);
 
 // Cuts the triangles from `first` on, until the next has no room. Returns that one's number, and the number of pieces.

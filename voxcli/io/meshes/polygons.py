@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from voxcli.cloud import XYZ, Cloud, Faces
 from voxcli.errors import DataError
 from voxcli.support.arrays import runs_of
+from voxcli.support.copies import with_members
 from voxcli.support.meanings import meaning
 from voxcli.warning import DataWarning
 
@@ -35,7 +35,7 @@ def with_faces(cloud: Cloud, polygons: Polygons, first_number: int = 0) -> Cloud
     """
     corners, sizes, fields = polygons
     corners = _checked(corners.ravel(), len(cloud), first_number)
-    taken = set(map(meaning, cloud.names))
+    taken = set(map(meaning, cloud.names if fields else ()))
     fields = {name: values for name, values in fields.items() if meaning(name) not in taken}
     if sizes is None or (sizes == 3).all():
         triangles = corners.reshape(-1, 3)
@@ -48,7 +48,7 @@ def with_faces(cloud: Cloud, polygons: Polygons, first_number: int = 0) -> Cloud
         adjacent = np.zeros(len(cloud), np.intp)
         adjacent[triangles] = np.arange(len(triangles))[:, None]
         cloud = cloud.with_fields({name: values[adjacent] for name, values in fields.items()})
-    return dataclasses.replace(cloud, faces=Faces(triangles, fields))
+    return with_members(cloud, faces=Faces(triangles, fields))
 
 
 def _checked(corners: NDArray[Any], vertices: int, first_number: int) -> NDArray[np.int32]:

@@ -39,7 +39,7 @@ class FeatureType:
         self.fields, self._request, self._source = fields_of(schema, request), request, schema.source
         self._losses: dict[str, Float32Loss] = {}
         self._too_long: dict[str, None] = {}  # the integer fields that even float64 rounds
-        if isinstance(schema.fields, Columns) and not schema.precise:
+        if not self.fields or (isinstance(schema.fields, Columns) and not schema.precise):
             return
         spared = parse_statistics(request.stats).only_spread() if request.stats else ()
         empty = schema.part(0, 0)
