@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from voxcli.cells.harmonic import HarmonicRegion
 from voxcli.cells.meshes import PlacedMesh
+from voxcli.cells.open_parts import open_parts
 from voxcli.cells.spaces import KeyedBox, Keys
 from voxcli.support.machine import require_memory
 
@@ -55,8 +56,8 @@ class Solid:
 
     def interior(self, surface: NDArray[Any]) -> Runs:
         """The cells of the grid that are inside and not among the `surface`, whose `[3, M]` cells ascend."""
-        is_closed = _is_closed(self._triangles.axes, self._triangles.corners)
-        box, holds_all = self._box(is_closed)
+        is_open = open_parts(self._triangles.axes, self._triangles.corners)
+        box, holds_all = self._box(is_closed=not is_open.any())
         if not box.shape.all():
             return Runs(np.empty((3, 0), np.int64), np.empty(0, np.int64))
         require_memory(
@@ -68,8 +69,9 @@ class Solid:
         spaces = box.spaces(blocked)
         is_inside = ~box.reaches_the_outside(spaces)
         starts, lengths = spaces.starts[is_inside], spaces.lengths[is_inside]
-        if not (is_closed and holds_all):
-            wound = HarmonicRegion(box, blocked, (starts, lengths), self._winding_test(box)).runs()
+        # A closed part winds around nothing that it does not enclose.
+        if (winding := is_open | (not holds_all)).any():
+            wound = HarmonicRegion(box, blocked, (starts, lengths), self._winding_test(box, winding)).runs()
             starts, lengths = np.concatenate([(starts, lengths), wound], axis=1)
         firsts = box.cells(starts)
         stops = np.minimum(firsts[0] + lengths, self._shape[0])
@@ -95,26 +97,8 @@ class Solid:
         cells = pieces["cell"].T.astype(np.int64) + box.corner[:, None]
         return box.keys(cells[:, ~KeyedBox(0 * self._shape, self._shape).holds(cells)])
 
-    def _winding_test(self, box: KeyedBox) -> Callable[[Keys], NDArray[np.bool_]]:
+    def _winding_test(self, box: KeyedBox, chosen: NDArray[np.bool_]) -> Callable[[Keys], NDArray[np.bool_]]:
         # A mirror turns a mesh that is inside out the right way round.
         stretch = self._stretch * [[-1 if self._is_inside_out else 1], [1], [1]]
-        triangles = self._triangles.moved(self._triangles.axes * stretch)
+        triangles = self._triangles.moved(self._triangles.axes * stretch, chosen)
         return lambda keys: triangles.winds_around(((box.cells(keys) + 0.5) * stretch).T.copy(), _A_HALF)
-
-
-def _is_closed(axes: NDArray[np.float64], corners: NDArray[np.int32]) -> bool:
-    """Whether each edge is used as often in one direction as in the other, by its ends' positions.
-
-    If so, a term that changes its sign with the edge's direction sums to 0. Here it is made of two hashes.
-    """
-    first = np.zeros(axes.shape[1], np.uint64)
-    for values in axes + 0.0:  # no -0.0
-        first = _mixed(first ^ values.view(np.uint64))
-    first, second = first[corners], _mixed(first)[corners]
-    return not (first * (np.roll(second, 1, axis=1) - np.roll(second, -1, axis=1))).sum()
-
-
-def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    for _ in range(3):
-        bits = (bits ^ bits >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
-    return bits

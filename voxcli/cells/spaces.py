@@ -63,7 +63,7 @@ class KeyedBox(NamedTuple):
             first = stops.searchsorted(starts + step, "right")
             overlaps = (starts.searchsorted(stops + step) - first) * has_next
             pairs.append([np.repeat(np.arange(len(starts)), overlaps), runs_of(first, overlaps)])
-        return Spaces(starts, stops - starts, _components(len(starts), *np.concatenate(pairs, axis=1)))
+        return Spaces(starts, stops - starts, components(len(starts), *np.concatenate(pairs, axis=1)))
 
     def reaches_the_outside(self, spaces: Spaces) -> NDArray[np.bool_]:
         """For each run, whether its space has a cell on the box's faces."""
@@ -74,7 +74,7 @@ class KeyedBox(NamedTuple):
         return is_open[spaces.numbers]
 
 
-def _components(count: int, one: NDArray[Any], other: NDArray[Any]) -> NDArray[np.intp]:
+def components(count: int, one: NDArray[Any], other: NDArray[Any]) -> NDArray[np.intp]:
     """For each node of a graph with these edges, the lowest node that it is connected to."""
     lowest = np.arange(count)
     while len(one):

@@ -138,6 +138,21 @@ Piece* cut(const Oriented& triangle, i32 number, const Point& shape, Span* by_co
   const Span in_u = overlap(box[0], {0, shape[u] - 0.5}), in_w = overlap(box[2], {0, shape[w] - 0.5}), plane = triangle.plane;
   const double by_u = triangle.by_u, by_v = triangle.by_v;
   bool has_room = true;
+  const auto put = [&](i32 place, i32 column, i32 row, i32 layer) {
+    piece[place].cell[u] = float(column), piece[place].cell[v] = float(row), piece[place].cell[w] = float(layer);
+    piece[place].triangle = number;
+  };
+  if (box[2].low >= 0 && box[2].high < i32(box[2].low) + 1) {  // within one layer, its shadow alone decides
+    triangle.rows.run(shape[v], [&](i32 row, const auto& extents) {
+      const auto [start, count] = cells_of(overlap(in_u, extents[0]));
+      has_room &= std::max(count, 3) <= end - piece;
+      if (!has_room) return;
+      for (i32 place = 0; place < 3; ++place) put(place, start + place, row, i32(in_w.low));
+      for (i32 place = 3; place < count; ++place) put(place, start + place, row, i32(in_w.low));
+      piece += std::max(count, 0);
+    });
+    return has_room ? piece : nullptr;
+  }
   triangle.columns.run(shape[u], [&](i32 column, const auto& extents) { by_column[column] = extents[0]; });
   triangle.rows.run(shape[v], [&](i32 row, const auto& extents) {
     const auto [start, count] = cells_of(overlap(in_u, extents[0]));
@@ -149,12 +164,8 @@ Piece* cut(const Oriented& triangle, i32 number, const Point& shape, Span* by_co
         has_room = false;
         return;
       }
-      const auto put = [&, bottom = bottom](i32 layer) {
-        piece[layer].cell[u] = float(column), piece[layer].cell[v] = float(row), piece[layer].cell[w] = float(bottom + layer);
-        piece[layer].triangle = number;
-      };
-      put(0), put(1);  // whether they count or not, which saves a branch
-      for (i32 layer = 2; layer < layers; ++layer) put(layer);
+      put(0, column, row, bottom), put(1, column, row, bottom + 1);  // whether they count or not, which saves a branch
+      for (i32 place = 2; place < layers; ++place) put(place, column, row, bottom + place);
       piece += std::max(layers, 0);
     }
   });

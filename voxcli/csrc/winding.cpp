@@ -5,7 +5,7 @@
 namespace voxcli {
 namespace {
 
-constexpr size_t kLeafTriangles = 4;
+constexpr size_t kLeafTriangles = 8;
 constexpr double kWholeSphere = 4 * 3.14159265358979323846;
 
 inline Point difference(const Point& a, const Point& b) { return {a[0] - b[0], a[1] - b[1], a[2] - b[2]}; }
@@ -19,11 +19,15 @@ inline Point centroid(const std::array<Point, 3>& corners) {
   return {(a[0] + b[0] + c[0]) * (1. / 3), (a[1] + b[1] + c[1]) * (1. / 3), (a[2] + b[2] + c[2]) * (1. / 3)};
 }
 
-// Van Oosterom and Strackee's formula.
-double solid_angle(const std::array<Point, 3>& corners, const Point& point) {
+// Van Oosterom and Strackee's formula. A small angle is taken for its tangent, if that adds under `tolerance` to `error`.
+inline double solid_angle(const std::array<Point, 3>& corners, const Point& point, double tolerance, double& error) {
   const Point a = difference(corners[0], point), b = difference(corners[1], point), c = difference(corners[2], point);
   const double to_a = std::sqrt(dot(a, a)), to_b = std::sqrt(dot(b, b)), to_c = std::sqrt(dot(c, c));
-  return 2 * std::atan2(dot(a, cross(b, c)), to_a * to_b * to_c + dot(a, b) * to_c + dot(b, c) * to_a + dot(c, a) * to_b);
+  const double y = dot(a, cross(b, c)), x = to_a * to_b * to_c + dot(a, b) * to_c + dot(b, c) * to_a + dot(c, a) * to_b;
+  const double tangent = y / x, doubt = std::abs(tangent * tangent * tangent) * (2. / 3);
+  if (!(x > 0 && doubt < tolerance)) return 2 * std::atan2(y, x);
+  error += doubt;
+  return 2 * tangent;
 }
 
 }  // namespace
@@ -78,7 +82,8 @@ void WindingTree::add_cluster(size_t begin, size_t end) {
 }
 
 bool WindingTree::exceeds(const Point& point, double winding_number) const {
-  for (double reaches = 1.5;; reaches *= 2) {
+  for (double reaches = 2;; reaches *= 2) {
+    const double tolerance = 0.25 / (reaches * reaches * reaches * reaches);
     double excess = -kWholeSphere * winding_number, error = 0;
     for (size_t place = 0; place < clusters_.size();) {
       const Cluster& cluster = clusters_[place];
@@ -96,7 +101,8 @@ bool WindingTree::exceeds(const Point& point, double winding_number) const {
         error += ratio * ratio * ratio * ratio;
         place = cluster.after;
       } else if (cluster.after == ++place) {
-        for (size_t number = cluster.begin; number < cluster.end; ++number) excess += solid_angle(triangles_[number], point);
+        for (size_t number = cluster.begin; number < cluster.end; ++number)
+          excess += solid_angle(triangles_[number], point, tolerance, error);
       }
     }
     if (!(std::abs(excess) <= error && error > 1e-12)) return excess > 0;
