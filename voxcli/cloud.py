@@ -473,7 +473,7 @@ def _open3d_arrays(points: Any) -> dict[str, NDArray[Any]]:
 def open3d_fields(arrays: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
     """From the arrays that Open3D has for some points, by its names for them."""
     positions = arrays.pop("positions", np.empty((0, 3)))
-    fields = dict(zip(XYZ, positions.T, strict=True))
+    fields = {axis: positions[:, place] for place, axis in enumerate(XYZ)}
     for name, array in arrays.items():
         if len(array) == len(positions) > 0:
             columns = array.reshape(len(array), -1).T

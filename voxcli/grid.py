@@ -167,6 +167,10 @@ class Lattice:
                 cells[block] |= ((cell >= 0) & (cell < shape)).all(axis=0) - np.int32(1)  # all bits set is -1
         return cells.T
 
+    def in_cells(self) -> Lattice:
+        """The same cells as unit cubes from 0, 0, 0, for points whose coordinates are their cells."""
+        return Lattice(self.dtype, (1.0,) * 3, (0.0,) * 3, (0, 0, 0), self.shape)
+
     def position(self, cells: ArrayLike) -> NDArray[np.float64]:
         """World coordinates of the lower corners of x, y, z `cells`; add 0.5 to the cells for centres."""
         return (np.asarray(cells) + np.array(self.offset, np.float64)) * self.size + self.anchor

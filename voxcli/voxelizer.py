@@ -24,7 +24,7 @@ from voxcli.options.table import VOXELIZE
 from voxcli.request import FIELDS, Request
 from voxcli.settings.keywords import from_keywords, merged
 from voxcli.settings.values import Settings
-from voxcli.sources.arguments import as_inputs
+from voxcli.sources.arguments import as_inputs, is_mesh
 from voxcli.sources.samples import find_sample
 from voxcli.support.arrays import is_tensor, needs_gradients
 from voxcli.support.timing import UNTIMED
@@ -114,6 +114,18 @@ def _voxelize(
     """`own` is the caller's instance of the request's backend."""
     request = settings.request
     if type(points) is not np.ndarray or labels is not None:
+        if (
+            shortcut
+            and shortcut.takes_meshes
+            and labels is None
+            and not settings.warnings
+            and is_mesh(points)
+        ):
+            from voxcli.operations.voxelize.mesh_shortcut import surface_cells
+
+            result = surface_cells(points, request, own or backends.shared(request.backend, request.device))
+            if result is not None:
+                return result
         shortcut = None
     elif shortcut is not None:
         result = shortcut.voxelize(points, own or backends.shared(request.backend, request.device))

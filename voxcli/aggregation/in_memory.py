@@ -68,8 +68,9 @@ def aggregate_on(
     points = aggregation.points(chosen)
     is_packed = type(cloud.fields) is not Columns and isinstance(points.cloud.fields, Packed)
     if chosen.cells is not None:
-        unit = Lattice(lattice.dtype, (1.0,) * 3, (0.0,) * 3, (0, 0, 0), lattice.shape)
-        by_cells = aggregation._replace(lattice=unit, request=aggregation.request.replace(point_map=False))
+        by_cells = aggregation._replace(
+            lattice=lattice.in_cells(), request=aggregation.request.replace(point_map=False)
+        )
         columns, grouped = reduce_points(points, by_cells, without_cell_rule(backend), task.timer)
     elif (
         is_packed

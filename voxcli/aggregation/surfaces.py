@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,23 +13,22 @@ from voxcli.aggregation.in_memory import aggregate_on
 from voxcli.aggregation.reductions import CELLS
 from voxcli.aggregation.surface_points import surface_points
 from voxcli.aggregation.task import Aggregated, SomeTask
-from voxcli.cells.meshes import PlacedMesh, place
+from voxcli.backends import Backend
+from voxcli.cells.meshes import PlacedMesh, place, require_room_for
 from voxcli.cells.spaces import KeyedBox, places_among
 from voxcli.cloud import XYZ, Cloud, Faces, concatenate
-from voxcli.errors import DataError, UsageError
-from voxcli.options.table import CAUSES, MAX_POINTS
+from voxcli.errors import UsageError
+from voxcli.options.table import CAUSES
 from voxcli.request import Request
 from voxcli.steps.applying import apply_steps, mark
 from voxcli.steps.base import Chunk, Filter
 from voxcli.steps.compiling import steps_of
 from voxcli.support.arrays import on_host, runs_of, type_holding
-from voxcli.support.machine import require_memory
 from voxcli.voxels import MeshCounts
 
 if TYPE_CHECKING:
     from voxcli.cells.solids import Runs, Solid
 
-_SMALLER = "use a lower --resolution or larger voxels"
 # Bytes for each of the surface's points: always, for each field, and with steps or a slower backend.
 _A_POINT, _A_FIELD, _OTHER_BACKEND = 48, 16, 96
 _A_FILLED_CELL = 32  # bytes, besides its features
@@ -41,7 +40,7 @@ def aggregate_surface(task: SomeTask, chunks: Sequence[Chunk]) -> Aggregated[Som
     mesh, names = place(moved, request, task.backend), task.fields_needed(chunks[0])
     task.timer.lap("prepare" + task.backend.host_mark)
     solid = _solid_of(mesh, moved.source) if request.mesh == "solid" and mesh.bounds else None
-    pieces = _pieces(mesh, moved.source, _bytes_a_point(task, len(names)))
+    pieces, outside = mesh.cut(moved.source, bytes_a_point(request, task.backend, len(names)))
     task.timer.lap("surface" + task.backend.host_mark)
 
     firsts = list(itertools.accumulate((len(Faces.of(chunk.cloud).triangles) for chunk in chunks), initial=0))
@@ -56,7 +55,6 @@ def aggregate_surface(task: SomeTask, chunks: Sequence[Chunk]) -> Aggregated[Som
     del points, shares
     # A triangle that reaches no cell counts as one dropped point.
     non_finite = firsts[-1] - len(mesh.triangles.corners)
-    outside = _triangles_outside(mesh, pieces) if request.grid.range else 0
     chosen = chosen._replace(
         cells=pieces["cell"] if chosen.rows is None else pieces["cell"][chosen.rows],
         points=chosen.points + non_finite + outside,
@@ -89,36 +87,16 @@ def _moved(chunk: Chunk, request: Request) -> Cloud:
     )
 
 
-def _bytes_a_point(task: SomeTask, fields: int) -> int:
-    is_plain = task.backend.name == "cpu" and not task.request.steps
-    return _A_POINT + _A_FIELD * fields + _OTHER_BACKEND * (not is_plain)
-
-
-def _pieces(mesh: PlacedMesh, source: str, bytes_a_point: int) -> NDArray[Any]:
-    expected = mesh.triangles.expected_pieces(mesh.lattice.shape)
-    _require_room(source, "surface", int(expected), bytes_a_point)
-    return mesh.triangles.pieces(mesh.lattice.shape, expected)
+def bytes_a_point(request: Request, backend: Backend, fields: int) -> int:
+    return _A_POINT + _A_FIELD * fields + _OTHER_BACKEND * (backend.name != "cpu" or bool(request.steps))
 
 
 def _solid_of(mesh: PlacedMesh, source: str) -> Solid:
     from voxcli.cells.solids import Solid
 
     solid = Solid(mesh)
-    _require_room(source, "solid", solid.fewest_cells, _A_FILLED_CELL)
+    require_room_for(solid.fewest_cells, _A_FILLED_CELL, source, "solid")
     return solid
-
-
-def _require_room(source: str, what: str, cells: int, cell_bytes: int) -> None:
-    require_memory(cells * cell_bytes, f"{source}: its {what}, of some {cells:,} cells,", _SMALLER)
-    if cells > MAX_POINTS:
-        raise DataError(f"{source}: its {what} has over the limit of {MAX_POINTS:,} cells; {_SMALLER}")
-
-
-def _triangles_outside(mesh: PlacedMesh, pieces: NDArray[Any]) -> int:
-    numbers = pieces["triangle"]
-    return (
-        len(mesh.triangles.corners) - int(np.count_nonzero(numbers[1:] != numbers[:-1])) - bool(len(numbers))
-    )
 
 
 def _cells_of(done: Aggregated) -> NDArray[np.int32]:
@@ -134,7 +112,7 @@ def _fill(done: Aggregated, interior: Runs) -> None:
     """Gives the interior's cells their rows. They have no points, so their features are 0."""
     request, columns = done.task.request, {name: on_host(done.read(name)) for name in done.columns}
     voxels = done.voxels + int(interior.lengths.sum())
-    _require_room(done.schema.source, "solid", voxels, _A_FILLED_CELL + columns["features"][:1].nbytes)
+    require_room_for(voxels, _A_FILLED_CELL + columns["features"][:1].nbytes, done.schema.source, "solid")
     firsts = np.concatenate([_cells_of(done), interior.firsts], axis=1)
     order = _grid_of(done).keys(firsts).argsort(kind="stable")
     firsts, lengths = (

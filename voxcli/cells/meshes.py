@@ -16,8 +16,9 @@ from voxcli.cells.lattices import lattice_for
 from voxcli.cloud import XYZ, Cloud, Faces
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import MAX_RESOLUTION, Bounds, Grid, Lattice
+from voxcli.options.table import MAX_POINTS
 from voxcli.request import Request
-from voxcli.support.machine import available_cores
+from voxcli.support.machine import available_cores, require_memory
 from voxcli.warning import Warnings
 
 _FARTHEST = 2.0**40  # cells from the grid. Up to there, float64 places a triangle to a thousandth of one
@@ -35,10 +36,27 @@ class PlacedMesh(NamedTuple):
         """Of their triangles, among all."""
         return pieces["triangle"] if self.numbers is None else self.numbers[pieces["triangle"]]
 
+    def cut(self, source: str, bytes_a_piece: int) -> tuple[NDArray[Any], int]:
+        """The pieces in which the cells hold the triangles, and how many triangles are outside the grid."""
+        expected = self.triangles.expected_pieces(self.lattice.shape)
+        require_room_for(int(expected), bytes_a_piece, source, "surface")
+        pieces = self.triangles.pieces(self.lattice.shape, expected)
+        if self.measures[0].lowest == 0:  # the grid holds them all
+            return pieces, 0
+        inside = np.count_nonzero(pieces["triangle"][1:] != pieces["triangle"][:-1]) + bool(len(pieces))
+        return pieces, len(self.triangles.corners) - int(inside)
+
     @property
     def ends(self) -> list[list[float]]:
         """The bounds in cells."""
         return [list(map(Measure.of, self.measures, corner)) for corner in self.bounds or ()]
+
+
+def require_room_for(cells: int, cell_bytes: int, source: str, what: str) -> None:
+    fix = "use a lower --resolution or larger voxels"
+    require_memory(cells * cell_bytes, f"{source}: its {what}, of some {cells:,} cells,", fix)
+    if cells > MAX_POINTS:
+        raise DataError(f"{source}: its {what} has over the limit of {MAX_POINTS:,} cells; {fix}")
 
 
 def place(cloud: Cloud, request: Request, backend: Backend) -> PlacedMesh:

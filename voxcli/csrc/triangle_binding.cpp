@@ -24,7 +24,8 @@ class HeldMesh {
     for (const i32 vertex : corners_) highest = std::max(highest, u32(vertex));
     require(corners_.empty() || highest < vertices_, "each corner must be a vertex");
     values_ = static_cast<double*>(PyArray_DATA(as_array(axes)));
-    for (size_t axis = 0; axis < 3; ++axis) gather(xyz[axis].data(), xyz[axis].stride(0), vertices_, values_ + axis * vertices_);
+    const auto& [x, y, z] = xyz;
+    gather({x.data(), y.data(), z.data()}, {x.stride(0), y.stride(0), z.stride(0)}, vertices_, values_);
   }
 
   Triangles first(size_t count) const {

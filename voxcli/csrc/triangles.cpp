@@ -200,8 +200,10 @@ void clip(const Polygon& whole, double start, double to_second, double to_third,
 
 }  // namespace
 
-void gather(const double* values, i64 stride, size_t count, double* into) {
-  for (size_t row = 0; row < count; ++row) std::memcpy(into + row, values + i64(row) * stride, sizeof(double));
+void gather(const std::array<const double*, 3>& axes, const std::array<i64, 3>& strides, size_t count, double* into) {
+  const auto [x, y, z] = axes;
+  for (i64 row = 0, rows = i64(count); row < rows; ++row)
+    into[row] = x[row * strides[0]], into[rows + row] = y[row * strides[1]], into[2 * rows + row] = z[row * strides[2]];
 }
 
 std::array<Point, 2> bounds_of_triangles(const Triangles& mesh) {

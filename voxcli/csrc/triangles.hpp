@@ -29,7 +29,8 @@ struct Piece {
   i32 triangle;
 };
 
-void gather(const double* values, i64 stride, size_t count, double* into);
+// Writes all the x, then the y, then the z.
+void gather(const std::array<const double*, 3>& axes, const std::array<i64, 3>& strides, size_t count, double* into);
 
 // The lowest and the highest x, y and z of the corners. Some are not finite if a corner is not.
 std::array<Point, 2> bounds_of_triangles(const Triangles& mesh);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -22,12 +23,17 @@ def is_one_cloud(points: Any) -> bool:
     if not (isinstance(points, list | tuple) and points):
         return not isinstance(points, str | os.PathLike)
     first = points[0]
-    return not (isinstance(first, Cloud | str | os.PathLike) or _is_mesh(first) or np.ndim(first) == 2)
+    return not (isinstance(first, Cloud | str | os.PathLike) or is_mesh(first) or np.ndim(first) == 2)
 
 
-def _is_mesh(points: Any) -> bool:
+def is_mesh(points: Any) -> bool:
     """Of trimesh or Open3D."""
-    return any(kind.__name__ in _MESH_CLASSES for kind in type(points).__mro__)
+    return _is_mesh_class(type(points).__mro__)
+
+
+@functools.lru_cache(maxsize=32)
+def _is_mesh_class(kinds: tuple[type, ...]) -> bool:
+    return any(kind.__name__ in _MESH_CLASSES for kind in kinds)
 
 
 def as_inputs(points: Any, settings: Settings) -> Sequence[str | Cloud]:
@@ -45,7 +51,7 @@ def as_inputs(points: Any, settings: Settings) -> Sequence[str | Cloud]:
 
 
 def _cloud(points: Any, settings: Settings) -> Cloud:
-    if _is_mesh(points):
+    if is_mesh(points):
         from voxcli.io.meshes.objects import of_object
 
         return of_object(points)

@@ -14,6 +14,7 @@ from voxcli.io.source import require_room
 from voxcli.steps.transform import product
 from voxcli.support.meanings import COLOUR
 
+_NO_TRIANGLES = np.empty((0, 3), np.int32)
 _BYTES_A_VERTEX = 160  # of a scene, with its share of the triangles
 
 
@@ -31,12 +32,13 @@ def _of_open3d(mesh: Any) -> Cloud:
             for own in (mesh.vertex, mesh.triangle)
         )
     else:
-        vertices = {name: np.asarray(getattr(mesh, f"vertex_{name}")) for name in ("colors", "normals")}
+        names = [name for name in ("colors", "normals") if getattr(mesh, f"has_vertex_{name}")()]
+        vertices = {name: np.asarray(getattr(mesh, f"vertex_{name}")) for name in names}
         vertices["positions"], faces = np.asarray(mesh.vertices), {"indices": np.asarray(mesh.triangles)}
     has_texture = mesh.material.texture_maps if hasattr(mesh, "vertex") else mesh.has_textures()
     cloud = Cloud(open3d_fields(vertices), "the mesh", notices=(TEXTURE_LEFT_OUT,) * bool(has_texture))
     colours = dict(zip(COLOUR, faces["colors"].T, strict=False)) if "colors" in faces else {}
-    return with_faces(cloud, Polygons(faces.get("indices", np.empty(0, int)), None, colours))
+    return with_faces(cloud, Polygons(faces.get("indices", _NO_TRIANGLES), None, colours))
 
 
 def of_trimesh(mesh: Any, has_faces: bool = True, white: float = 255) -> Cloud:
@@ -59,7 +61,7 @@ def of_trimesh(mesh: Any, has_faces: bool = True, white: float = 255) -> Cloud:
 
 def _part(mesh: Any, matrix: NDArray[Any] | None, has_faces: bool, white: float) -> Cloud:
     xyz: Any = np.asarray(mesh.vertices).reshape(-1, 3).T
-    triangles = np.asarray(getattr(mesh, "faces", np.empty((0, 3), int)))
+    triangles = np.asarray(getattr(mesh, "faces", _NO_TRIANGLES))
     if matrix is not None and not np.array_equal(matrix, np.eye(4)):
         with np.errstate(all="ignore"):
             xyz = product(matrix[:3].ravel().tolist(), *xyz)

@@ -1,4 +1,7 @@
-"""A short cut for data loaders: an array like an earlier one goes straight to the backend."""
+"""A short cut for data loaders: an array like an earlier one goes straight to the backend.
+
+So does a mesh of which only the cells are wanted.
+"""
 
 from __future__ import annotations
 
@@ -25,6 +28,7 @@ ALLOWED = frozenset(
         *("dtype", "features", "backend", "device", "threads"),
     )
 )
+_FOR_CELLS_ALONE = ALLOWED - {"reduce", "max_points", "max_voxels", "point_map"}
 
 
 class _Kind(NamedTuple):
@@ -43,6 +47,7 @@ class Shortcut:
             and ALLOWED.issuperset(request.stated())
             and not request.has_statistics
         )
+        self.takes_meshes = request.features == () and _FOR_CELLS_ALONE.issuperset(request.stated())
         self._kinds: dict[tuple[Any, ...], _Kind] = {}
 
     def learn(self, points: NDArray[Any], cloud: Cloud, result: Voxels) -> None:
