@@ -235,21 +235,66 @@ def room() -> NDArray[Any]:
     return np.rec.fromarrays([*xyz.round(3).T, *rgb.T], dtype=layout)
 
 
+def tube_faces(rings: int, around: int, is_a_loop: bool) -> NDArray[Any]:
+    """The quadrilaterals between successive rings of vertices."""
+    ring, place = np.indices((rings - (not is_a_loop), around)).reshape(2, -1, 1)
+    return (ring + np.array([0, 0, 1, 1])) % rings * around + (place + np.array([0, 1, 1, 0])) % around
+
+
+def write_knot(path: Path, rings: int = 120, around: int = 12) -> None:
+    along = np.linspace(0, 2 * np.pi, rings, endpoint=False)
+    centres = np.stack(
+        [np.sin(along) + 2 * np.sin(2 * along), np.cos(along) - 2 * np.cos(2 * along), -np.sin(3 * along)], 1
+    )
+    ahead = np.roll(centres, -1, 0) - np.roll(centres, 1, 0)
+    side = np.cross(ahead, (0, 0, 1))
+    side, up = (one / np.linalg.norm(one, axis=1, keepdims=True) for one in (side, np.cross(ahead, side)))
+    turn = np.linspace(0, 2 * np.pi, around, endpoint=False)[:, None]
+    xyz = centres[:, None] + 0.5 * (side[:, None] * np.cos(turn) + up[:, None] * np.sin(turn))
+    rgb = np.repeat(150 + 100 * np.cos(along[:, None] + np.array([0, 2.1, 4.2])), around, 0)
+    vertices = np.rec.fromarrays([*xyz.reshape(-1, 3).round(4).T, *rgb.T], dtype="<f4,<f4,<f4,u1,u1,u1")
+    faces = np.array([(4, corners) for corners in tube_faces(rings, around, True)], "u1,(4,)<i4")
+    lists = [f"element face {len(faces)}", "property list uchar int vertex_indices"]
+    path.write_bytes(
+        ply_header("a trefoil knot", len(vertices), *lists) + vertices.tobytes() + faces.tobytes()
+    )
+
+
+def write_vase(path: Path, rings: int = 24, around: int = 24) -> None:
+    heights = np.linspace(0, 1, rings)[:, None]
+    radii, turn = 0.25 + 0.12 * np.sin(5.6 * heights), np.linspace(0, 2 * np.pi, around, endpoint=False)
+    xyz = np.stack(np.broadcast_arrays(radii * np.cos(turn), radii * np.sin(turn), heights), 2).reshape(-1, 3)
+    faces = [*tube_faces(rings, around, False), np.arange(around)[::-1]]
+    lines = [f"v {x:.4f} {y:.4f} {z:.4f}" for x, y, z in xyz.round(4) + 0.0]
+    lines += [f"f {' '.join(map(str, corners + 1))}" for corners in faces]
+    path.write_text("\n".join(["# a vase, which is open at the top", *lines, ""]))
+
+
+def ply_header(comment: str, vertices: int, *more: str) -> bytes:
+    lines = [
+        "ply",
+        "format binary_little_endian 1.0",
+        f"comment {comment}",
+        f"element vertex {vertices}",
+        *(f"property float {name}" for name in "xyz"),
+        *(f"property uchar {name}" for name in ("red", "green", "blue")),
+        *more,
+        "end_header\n",
+    ]
+    return "\n".join(lines).encode()
+
+
 def main(folder: Path) -> None:
     write_drive(folder / "drive")
     points, labels = street()
     points.tofile(folder / "street.bin")
     labels.tofile(folder / "street.label")
-    header = [
-        "ply",
-        "format binary_little_endian 1.0",
-        "comment a simulated room, in metres",
-        f"element vertex {ROOM_POINTS}",
-        *(f"property float {name}" for name in "xyz"),
-        *(f"property uchar {name}" for name in ("red", "green", "blue")),
-        "end_header\n",
-    ]
-    (folder / "room.ply").write_bytes("\n".join(header).encode() + room().tobytes())
+    (folder / "room.ply").write_bytes(
+        ply_header("a simulated room, in metres", ROOM_POINTS) + room().tobytes()
+    )
+    (folder / "shapes").mkdir(exist_ok=True)
+    write_knot(folder / "shapes" / "knot.ply")
+    write_vase(folder / "shapes" / "vase.obj")
 
 
 if __name__ == "__main__":

@@ -47,6 +47,7 @@ MEMBERS = {
         "to_points",
         "spatial_shape",
         "to_open3d",
+        "to_mask",
     ],
     "Occupancy": ["state", "labels", "hits", "passes", "sensors", "meta", "warnings", "centers", "totals"],
     "Batch": ["batch_size", "coords", "features", "counts", "to", "pin_memory", "spatial_shape", "to_points"],

@@ -6,6 +6,8 @@ import plyfile
 import pytest
 from support import SAMPLES
 
+import voxcli
+
 FILES = ("street.bin", "street.label", "room.ply")
 
 
@@ -32,6 +34,9 @@ def test_the_script_makes_the_committed_files(tmp_path):
     made, kept = (plyfile.PlyData.read(folder / "room.ply")["vertex"].data for folder in (tmp_path, SAMPLES))
     for name in kept.dtype.names:
         np.testing.assert_allclose(made[name], kept[name], atol=0.0011)
+    for name in ("shapes/knot.ply", "shapes/vase.obj"):
+        made, kept = (voxcli.read(folder / name).table("xyz", float) for folder in (tmp_path, SAMPLES))
+        np.testing.assert_allclose(made, kept, atol=0.00011)
 
 
 def test_the_street_is_laid_out_as_kitti_is():

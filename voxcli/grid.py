@@ -132,7 +132,7 @@ class Grid:
 
     def require_voxel_size(self, user: str) -> None:
         if self.resolution is not None:
-            raise UsageError(f"{user} takes no resolution, as voxelize does; give the grid a voxel size")
+            raise UsageError(f"resolution is an option of voxelize, not of {user}; give a voxel size")
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,19 +13,6 @@ import voxcli
 pytestmark = pytest.mark.usefixtures("cli")  # for its empty folder
 
 POINTS = np.random.default_rng(0).uniform(-9, 9, (300, 4)).astype(np.float32)
-
-
-def test_a_mesh_says_that_only_its_vertices_count(cli, data):
-    for name in ("cube_blender_uv_meshlab", "bunny"):
-        ran = cli("voxelize", data / f"ply/{name}.ply", "--voxel-size", 0.1, "--json")
-        assert sum("only its vertices count" in warning for warning in ran.json["warnings"]) == 1
-    assert voxcli.read(data / "ply/points_emptyface.ply").warnings == ()
-
-
-def test_so_does_a_mesh_that_open3d_reads():
-    pytest.importorskip("open3d")
-    Path("a.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
-    assert "only its vertices count" in voxcli.read("a.obj").warnings[0]
 
 
 def test_a_scannetpp_scene_is_labelled_by_its_first_column(every_strategy):

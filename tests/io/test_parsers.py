@@ -147,8 +147,3 @@ def test_mutations_give_a_cloud_or_our_error(read, name, content):
         with contextlib.suppress(voxcli.DataError):
             cloud = read(name, bytes(mutant))
             assert {len(values) for values in cloud.fields.values()} == {len(cloud)}
-
-
-def test_meshes_through_open3d(read):
-    pytest.importorskip("open3d")
-    assert read("a.OBJ", "v 0 0 0\nv 1 0 0\nv 0 2 0\nf 1 2 3\n").bounds() == ((0, 0, 0), (1, 2, 0))

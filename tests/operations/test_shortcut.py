@@ -59,6 +59,7 @@ def test_a_kept_request_is_not_taken_for_one_of_another_type():
 # A value for each option that `voxelize` takes, with which a plain array gives another result.
 EXAMPLES = {
     "dtype": {"dtype": "float64"},
+    "mesh": {"mesh": "solid"},
     "model_input": {"model_input": True},
     "camera_rule": {"camera_rule": "OpenPCDet", "camera_view": CAMERA, "image_size": (400, 200)},
     "rows": {"rows": "xyz"},

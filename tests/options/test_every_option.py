@@ -37,6 +37,8 @@ CASES = {
     "voxel_size": Case(3),
     "range": Case("-8,-8,-4,8,8,4"),
     "origin": Case("0.5,0.5,0.5"),
+    "resolution": Case(9, {"config": "sized.toml"}),
+    "mesh": Case("solid", {"voxel_size": 0.2}, "knot.ply"),
     "preset": Case("nuscenes-second", BOXED, "five.bin"),
     "config": Case("own.toml"),
     "dtype": Case("float64", {"voxel_size": 0.1, "dtype": "float32", "origin": "0,0,0"}, "borders.npy"),
@@ -107,7 +109,7 @@ CASES = {
     "memory_limit": Case("1M"),
 }
 # A call's grid is an argument, and every real point that it keeps comes with its row.
-NOT_KEYWORDS = {"voxel_size", "range", "origin", "source_rows"}
+NOT_KEYWORDS = {"voxel_size", "range", "origin", "resolution", "source_rows"}
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +119,7 @@ def inputs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
     shutil.copytree(SAMPLES / "drive", folder / "drive")
     shutil.copy(SAMPLES / "street.bin", folder)
+    shutil.copy(SAMPLES / "shapes/knot.ply", folder)
     shutil.copy(folder / SCAN, folder / "scan.raw")
     points = np.fromfile(folder / SCAN, "<f4").reshape(-1, 4)
     np.column_stack([points, np.arange(len(points)) % 32]).astype("<f4").tofile(folder / "five.bin")
@@ -200,6 +203,8 @@ def by_toml(cli, operation, source, options):
         for name, value in options.items()
         if options.get("config") != "sized.toml" or name != "config"
     }
+    if "resolution" in keys:
+        del keys["voxel_size"]
     Path("all.toml").write_text("".join(f"{name} = {json.dumps(value)}\n" for name, value in keys.items()))
     return by_command(cli, operation, source, {"config": "all.toml"})
 

@@ -18,7 +18,7 @@ from voxcli.options.reductions import REDUCTION
 from voxcli.options.table import OPTIONS, taken_by
 
 PUBLIC = {name for name, option in OPTIONS.items() if option.is_public}
-OF_THE_GRID = {"voxel_size", "range", "origin"}
+OF_THE_GRID = {"voxel_size", "range", "origin", "resolution"}
 
 
 @pytest.mark.parametrize(

@@ -140,7 +140,7 @@ def request_with(**options):
 
 
 def contents(selection):
-    cloud, labels, rows, points, dropped, _ = selection
+    cloud, labels, rows, points, dropped, *_ = selection
     positions, which = cloud.sensors
     return {
         "fields": [(name, cloud[name].dtype, cloud[name].tobytes()) for name in cloud.names],

@@ -118,7 +118,9 @@ class Passes:
 
     def first_pass(self, guess: Aggregation) -> Iterator[Points]:
         """The points as a guess at the aggregation takes them. `finish` reads any that are left."""
-        dtype = guess.lattice.dtype if self.task.request.coordinates == "cartesian" else "float64"
+        request = self.task.request
+        needs_exact_bounds = request.coordinates != "cartesian" or request.grid.resolution is not None
+        dtype = "float64" if needs_exact_bounds else guess.lattice.dtype
         self._first_pass = self._measure(dtype, guess.needs_input_rows)
         return (guess.points(chosen, self.points - chosen.points) for chosen in self._first_pass)
 

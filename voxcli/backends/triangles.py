@@ -67,10 +67,9 @@ class Triangles:
     def expected_pieces(self, shape: Sequence[int]) -> float:
         """Their mean number over all shifts of the grid, or more where a triangle sticks out of it."""
         points = self.axes[:, self.corners.T]
-        low, high, is_inside = _boxes(points, np.array(shape)[:, None])
-        sides = np.maximum(high - low, 0)
+        sides = np.minimum(points.max(axis=1), np.array(shape)[:, None]) - np.maximum(points.min(axis=1), 0)
         shadows = np.minimum(np.abs(_normals(points)) / 2, np.roll(sides, 1, 0) * np.roll(sides, 2, 0))
-        return float((1 + (sides + shadows).sum(axis=0))[is_inside].sum())
+        return float((1 + (sides + shadows).sum(axis=0))[(sides >= 0).all(axis=0)].sum())
 
     def pieces(self, shape: Sequence[int], expected: float) -> NDArray[Any]:
         """Those in a grid of unit cubes from 0, 0, 0, in the order of their triangles."""

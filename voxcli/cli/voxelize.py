@@ -34,15 +34,14 @@ def command(
     overwrite: bool,
     **flags: Any,
 ) -> None:
-    """Turn a cloud or a mesh into voxel coordinates and summed features, and time it.
+    """Turn a cloud into voxel coordinates and summed features, and time it.
 
-    INPUT is a PLY, BIN or other point cloud or mesh. Several inputs with the same fields count as one cloud.
+    INPUT is a PLY, BIN or other cloud or mesh. Several inputs with the same fields count as one.
 
     \b
     Examples:
       voxcli voxelize scan.ply --voxel-size 0.1 --backend cpu -o scan.npz
       voxcli voxelize scan.bin --preset kitti-pointpillars --hard -o pillars.npz
-      voxcli voxelize chair.obj --resolution 64 --mesh solid -o chair.binvox
     """
     from voxcli.io.atomic import together
     from voxcli.operations.driver import files_read

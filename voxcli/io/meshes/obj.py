@@ -21,6 +21,7 @@ from voxcli.support.meanings import COLOUR, NORMAL
 from voxcli.warning import DataWarning, Warnings
 
 _AFTER_THE_VERTEX = re.compile(r"/\S*")
+_NAMES = re.compile(r"\s*(usemtl|mtllib)")
 _WHITE = (1.0, 1.0, 1.0)
 
 
@@ -77,7 +78,9 @@ def _blocks(lines: Lines) -> Iterator[list[str]]:
     while block := lines.take(None):
         while block[-1].endswith("\\") and (more := lines.take(1)):
             block += more
-        yield re.sub(r"#(?<!\S#).*", "", "\n".join(block)).replace("\\\n", " ").split("\n")
+        # A material's name may have a # in it, as those of 3ds Max do.
+        block = [line.partition("#")[0] if "#" in line and not _NAMES.match(line) else line for line in block]
+        yield "\n".join(block).replace("\\\n", " ").split("\n")
 
 
 def read(source: Source, has_faces: bool) -> Cloud:

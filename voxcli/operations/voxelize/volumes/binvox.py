@@ -17,7 +17,7 @@ HELD_ARRAYS = frozenset(("coords", "features", "counts"))  # nobody expects the 
 
 def write(file: BinaryIO, rows: VoxelRows) -> Warnings:
     """A grid that is not a cube gets empty cells beyond its far faces."""
-    side, end = max(rows.record.lattice.shape), 0
+    side = max(rows.record.lattice.shape)
     corner, length = " ".join(map(repr, corner_of(rows.record))), side * rows.record.lattice.size[0]
     file.write(f"#binvox 1\ndim {side} {side} {side}\ntranslate {corner}\nscale {length!r}\ndata\n".encode())
 
@@ -25,13 +25,17 @@ def write(file: BinaryIO, rows: VoxelRows) -> Warnings:
         x, y, z = voxels.cells().T
         return (x.astype(np.int64) * side + z) * side + y
 
+    # Where runs start and stop. A part's last run waits, since the next part may go on with it.
+    changes = np.zeros(1, np.int64)
     for part in filter(len, rows.grouped(places)):
         own = np.sort(places(part))
         lasts = np.flatnonzero(np.diff(own) > 1)
-        changes = np.stack([own[np.append(0, lasts + 1)], own[np.append(lasts, -1)] + 1], 1).ravel()
-        file.write(_encoded(np.diff(changes, prepend=end)))
-        end = changes[-1]
-    file.write(_encoded(np.array([side**3 - end])))
+        more = np.stack([own[np.append(0, lasts + 1)], own[np.append(lasts, -1)] + 1], 1).ravel()
+        goes_on = len(changes) > 1 and changes[-1] == more[0]
+        changes = np.append(changes[:-1], more[1:]) if goes_on else np.append(changes, more)
+        file.write(_encoded(np.diff(changes[:-2])))
+        changes = changes[-3:]
+    file.write(_encoded(np.diff(changes, append=side**3)))
     return ()
 
 

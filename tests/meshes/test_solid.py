@@ -1,0 +1,107 @@
+"""`--mesh solid`, against SciPy's filling and libigl's winding numbers."""
+
+import numpy as np
+import pytest
+from meshes.shapes import CORNERS, CUBE, REAL, geometry, mesh, off_the_borders
+from support import SAMPLES, assert_same_bits
+
+import voxcli
+from voxcli import Grid
+
+VASE, KNOT = (geometry(SAMPLES / "shapes" / name) for name in ("vase.obj", "knot.ply"))
+
+
+def solid(xyz, triangles, grid):
+    return voxcli.voxelize(mesh(xyz, triangles), grid, mesh="solid", features=()).to_mask()
+
+
+def by_the_peers(xyz, triangles, grid):
+    """The enclosed cells, and those that the mesh winds around."""
+    igl, ndimage = pytest.importorskip("igl"), pytest.importorskip("scipy.ndimage")
+    surface = voxcli.voxelize(mesh(xyz, triangles), grid, features=())
+    mask, stored = surface.to_mask(), surface.meta["grid"]
+    cells = np.indices(mask.shape).reshape(3, -1).T[:, ::-1] + stored["offset"]
+    centres = stored["origin"] + (cells + 0.5) * stored["voxel_size"]
+    windings = igl.winding_number(np.array(xyz, float), np.array(triangles, np.int64), centres)
+    return ndimage.binary_fill_holes(mask), windings.reshape(mask.shape) > 0.5 + 1e-9
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_real_meshes(data, name):
+    pytest.importorskip("trimesh")
+    given = geometry(data / name)
+    # At 33, a dent in the bunny's base is seen only from cells that are not beside the surface.
+    grid = Grid(resolution=33) if "bunny" in name else Grid(*off_the_borders(given[0], 16))
+    np.testing.assert_array_equal(solid(*given, grid), np.logical_or(*by_the_peers(*given, grid)))
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        Grid(resolution=40),
+        Grid((0.02, 0.05, 0.03)),
+        Grid(0.03, (-0.9, -0.9, -0.6, 0.9, 0.9, 1.5)),
+        Grid(0.02, (0, -0.4, 0.3, 0.4, 0.4, 1.1)),
+    ],
+)
+def test_a_hole_does_not_leave_it_hollow(grid):
+    enclosed, wound = by_the_peers(*VASE, grid)
+    assert (wound & ~enclosed).sum() > enclosed.sum()
+    np.testing.assert_array_equal(solid(*VASE, grid), enclosed | wound)
+    np.testing.assert_array_equal(solid(VASE[0], VASE[1][:, ::-1], grid), enclosed | wound)  # inside out
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_soups_with_holes_flips_and_doubles(seed):
+    random, (xyz, triangles) = np.random.default_rng(seed), VASE if seed % 2 else KNOT
+    kept = triangles[random.random(len(triangles)) < random.uniform(0.45, 1)]
+    kept = np.where(random.random((len(kept), 1)) < 0.03 * (seed % 3), kept[:, ::-1], kept)
+    kept, grid = np.concatenate([kept, kept[: len(kept) * (seed % 4) // 3]]), Grid(*off_the_borders(xyz, 27))
+    np.testing.assert_array_equal(solid(xyz, kept, grid), np.logical_or(*by_the_peers(xyz, kept, grid)))
+
+
+@pytest.mark.parametrize(
+    "triangles",
+    [
+        CUBE,
+        CUBE[:10],
+        [*CUBE[:5, ::-1], *CUBE[5:]],
+        [*CUBE, *CUBE[:, ::-1]],
+        [*CUBE, (0, 1, 7), (0, 7, 6)],
+        [*CUBE, *CUBE[:, ::-1] + 8],
+    ],
+    ids=["closed", "no lid", "flipped", "two-sided", "inner wall", "cavity"],
+)
+def test_a_cube_is_full(triangles):
+    xyz = np.concatenate([CORNERS, CORNERS / 2 + 0.25])
+    assert solid(xyz, triangles, Grid(resolution=9)).all()
+    assert solid(xyz, triangles, Grid(0.1, (0.3, -0.2, 0.3, 0.7, 0.6, 0.6)))[:, 2:].all()
+    assert not solid(xyz, triangles, Grid(0.1, (0.3, -0.2, 0.3, 0.7, 0.6, 0.6)))[:, :2].any()
+
+
+def test_a_small_range_within_a_vast_mesh():
+    for low, expected in ((0, True), (-1e6, False)):
+        assert (solid(CORNERS * 2e4 - 1e4, CUBE, Grid(1, (low, 0, 0, low + 3, 3, 3))) == expected).all()
+
+
+def test_a_sheet_has_no_inside():
+    for triangles in (CUBE[:2], CUBE[:2, ::-1]):
+        assert solid(CORNERS, triangles, Grid(resolution=9)).sum() == 81
+
+
+@pytest.mark.parametrize(("options", "label"), [({}, -1), ({"ignore_label": 255}, 255)])
+def test_filled_voxels_have_no_points(options, label):
+    given = mesh(
+        CORNERS, CUBE, red=np.full(8, 9, "u1"), green=np.zeros(8), blue=np.zeros(8), label=np.zeros(8, "u1")
+    )
+    options = {**options, "labels": "label", "reduce": "max", "dense": True}
+    surface, filled = (
+        voxcli.voxelize(given, Grid(resolution=5), mesh=kind, **options) for kind in ("surface", "solid")
+    )
+    assert filled.coords.tolist() == np.indices((5, 5, 5)).reshape(3, -1).T.tolist()
+    inside = ((filled.coords > 0) & (filled.coords < 4)).all(axis=1)
+    assert not (filled.counts[inside].any() or filled.features[inside].any())
+    assert filled.labels.tolist() == np.where(inside, label, 0).tolist()
+    for name in ("counts", "features"):
+        assert_same_bits(getattr(filled, name)[~inside], getattr(surface, name))
+    assert_same_bits(filled.dense, surface.dense)
