@@ -44,11 +44,9 @@ def test_the_pieces_are_in_the_cells_that_a_triangle_touches(soup):
     ]
     assert len(set(found)) == len(found)
     for number, cell in itertools.product(range(len(soup)), itertools.product(*map(range, SHAPE))):
-        # A cell has its lower faces, and not its upper ones.
-        must, may = (
-            touches(points[number], np.subtract(cell, 1e-10), -1e-11),
-            touches(points[number], cell, 1e-7),
-        )
+        has_a_corner = (np.floor(points[number]) == cell).all(axis=1).any()
+        must = has_a_corner or touches(points[number], cell, -1e-9)
+        may = touches(points[number], cell, 1e-7)
         assert must <= ((number, *cell) in found) <= may
     second, third = triangles.weights(pieces)
     weights = np.column_stack([1 - second - third, second, third])

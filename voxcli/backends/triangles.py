@@ -20,8 +20,8 @@ from voxcli.support.arrays import runs_of
 # The part of a triangle that lies in one cell. The cell is x, y, z, in the type that the backends group best.
 PIECE = np.dtype([("cell", np.float32, 3), ("triangle", np.int32)])
 
-# Keeps a cell that the plane only just reaches from being lost to rounding.
-_PLANE_SLACK = 2.0**-28
+# In cells. Where a triangle only just reaches a cell, neither the cell nor the piece is lost to rounding.
+_SLACK = 2.0**-28
 _AXES_BY_W = np.array([(1, 2, 0), (0, 2, 1), (0, 1, 2)])
 _BLOCK = 1 << 16
 
@@ -85,11 +85,12 @@ class Triangles:
         polygons, sizes = np.zeros((2, len(pieces), 32)), np.full(len(pieces), 3)
         polygons[0, :, 1] = polygons[1, :, 2] = 1
         corners = self.corners[pieces["triangle"]].T
-        for values, low in zip(self.axes, pieces["cell"].T.astype(np.float64), strict=True):
+        for values, cell in zip(self.axes, pieces["cell"].T.astype(np.float64), strict=True):
             a, b, c = own = values[corners]
+            low, high = cell - _SLACK, cell + (1 + _SLACK)
             for is_cut, heights in (
                 (own.min(axis=0) < low, (a - low, b - a, c - a)),
-                (own.max(axis=0) > low + 1, (low + 1 - a, a - b, a - c)),
+                (own.max(axis=0) > high, (high - a, a - b, a - c)),
             ):
                 if len(rows := np.flatnonzero(is_cut)):
                     whole = polygons[:, rows, : sizes[rows].max()]
@@ -175,8 +176,8 @@ def _cut(points: Floats, numbers: NDArray[np.intp], shape: Sequence[int]) -> NDA
     # With no area there is no plane, and the shadows alone decide.
     slopes = np.divide(-normals[:2], normals[w], out=np.zeros_like(normals[:2]), where=normals[w] != 0)
     heights = points[w] - (slopes[u] * points[u] + slopes[v] * points[v])
-    plane_low = heights.min(axis=0) + (np.minimum(slopes, 0).sum(axis=0) - _PLANE_SLACK)
-    plane_high = heights.max(axis=0) + (np.maximum(slopes, 0).sum(axis=0) + _PLANE_SLACK)
+    plane_low = heights.min(axis=0) + (np.minimum(slopes, 0).sum(axis=0) - _SLACK)
+    plane_high = heights.max(axis=0) + (np.maximum(slopes, 0).sum(axis=0) + _SLACK)
     rise = slopes[u, owners] * columns + slopes[v, owners] * rows[in_row]
     layers, stacks = _cells_between(
         np.max([row_low[in_row], column_low[in_column], plane_low[owners] + rise], axis=0),

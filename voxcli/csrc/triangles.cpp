@@ -5,7 +5,7 @@
 namespace voxcli {
 namespace {
 
-constexpr double kPlaneSlack = 0x1p-28;
+constexpr double kSlackInCells = 0x1p-28;
 constexpr size_t kBlockTriangles = 32;
 
 struct Span {
@@ -108,8 +108,8 @@ struct Oriented {
     const auto height = [&](size_t corner) { return axes[w][corner] - (by_u * axes[u][corner] + by_v * axes[v][corner]); };
     plane = span_of(height(0), height(1), height(2));
     // Half of a slope less or plus its size is its negative or its positive part.
-    plane.low += ((by_u - std::abs(by_u)) + (by_v - std::abs(by_v))) / 2 - kPlaneSlack;
-    plane.high += ((by_u + std::abs(by_u)) + (by_v + std::abs(by_v))) / 2 + kPlaneSlack;
+    plane.low += ((by_u - std::abs(by_u)) + (by_v - std::abs(by_v))) / 2 - kSlackInCells;
+    plane.high += ((by_u + std::abs(by_u)) + (by_v + std::abs(by_v))) / 2 + kSlackInCells;
     box[0] = {columns.places[0], columns.places[2]}, box[1] = {rows.places[0], rows.places[2]};
     box[2] = span_of(axes[w][0], axes[w][1], axes[w][2]);
   }
@@ -273,11 +273,12 @@ void weigh_pieces(const Triangles& mesh, const Piece* pieces, size_t count, doub
     polygon->size = 3;
     for (size_t corner = 0; corner < 3; ++corner) polygon->second[corner] = corner == 1, polygon->third[corner] = corner == 2;
     for (size_t axis = 0; axis < 3; ++axis) {
-      const double low = pieces[number].cell[axis], to_second = b[axis] - a[axis], to_third = c[axis] - a[axis];
+      const double cell = pieces[number].cell[axis], low = cell - kSlackInCells, high = cell + (1 + kSlackInCells);
+      const double to_second = b[axis] - a[axis], to_third = c[axis] - a[axis];
       if (std::min({a[axis], b[axis], c[axis]}) < low)
         clip(*polygon, a[axis] - low, to_second, to_third, *spare), std::swap(polygon, spare);
-      if (std::max({a[axis], b[axis], c[axis]}) > low + 1)
-        clip(*polygon, (low + 1) - a[axis], -to_second, -to_third, *spare), std::swap(polygon, spare);
+      if (std::max({a[axis], b[axis], c[axis]}) > high)
+        clip(*polygon, high - a[axis], -to_second, -to_third, *spare), std::swap(polygon, spare);
     }
     second[number] = std::accumulate(polygon->second, polygon->second + polygon->size, 0.) / double(polygon->size);
     third[number] = std::accumulate(polygon->third, polygon->third + polygon->size, 0.) / double(polygon->size);

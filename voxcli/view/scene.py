@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -83,7 +84,8 @@ class Scene:
 
 def grid_facts(record: Record) -> dict[str, str]:
     lattice, request = record.lattice, record.request
-    extent = format_numbers(request.grid.range or np.round(lattice.box(), 9)).replace(",", ", ")
+    decimals = 9 if request.grid.resolution is None else 2 - math.floor(math.log10(lattice.size[0]))
+    extent = format_numbers(request.grid.range or np.round(lattice.box(), decimals)).replace(",", ", ")
     return {
         **({"axes": "radius, angle, z"} if request.coordinates == "cylindrical" else {}),
         "voxel size": " x ".join(f"{edge:g}" for edge in lattice.size),
@@ -143,7 +145,7 @@ def make_scene(
         if strays:
             cause = f"the view is framed without {strays:,} stray voxel{'s' * (strays > 1)} far from the rest"
             notes.append(OutputWarning("not-framed", cause))
-        if record.request.grid.range is not None:
+        if not record.request.grid.grows_to_fit:
             frame = box if max(record.lattice.shape) <= _ALWAYS_FRAMED else widened(focus, box)
     else:
         notes.append(explain_empty(record))
