@@ -150,6 +150,8 @@ class Faces(NamedTuple):
     triangles: NDArray[np.int32]  # [T, 3]: rows of the cloud
     # With a value for each triangle. The cloud has these fields too, with the values of some adjacent one.
     fields: Mapping[str, NDArray[Any]] = {}
+    # Of a field that only some joined meshes have on their faces: where the vertices' values count.
+    lacking: Mapping[str, NDArray[np.bool_]] = {}
 
     @classmethod
     def of(cls, cloud: Cloud) -> Faces:
@@ -429,19 +431,16 @@ def concatenate(clouds: Sequence[Cloud]) -> Cloud:
 
 def _all_faces(clouds: Sequence[Cloud]) -> Faces:
     each = [Faces.of(cloud) for cloud in clouds]
-    starts = np.cumsum([0, *map(len, clouds[:-1])]).tolist()
-    fields = {
-        name: np.concatenate(
-            [
-                faces.fields[name] if name in faces.fields else cloud[name][faces.triangles[:, 0]]
-                for cloud, faces in zip(clouds, each, strict=True)
-            ]
+    starts, fields, lacking = np.cumsum([0, *map(len, clouds[:-1])]).tolist(), {}, {}
+    for name, dtype in {name: own.dtype for faces in each for name, own in faces.fields.items()}.items():
+        fields[name] = np.concatenate(
+            [one.fields.get(name, np.zeros(len(one.triangles), dtype)) for one in each]
         )
-        for name in {name for faces in each for name in faces.fields}
-    }
-    return Faces(
-        np.concatenate([faces.triangles + start for faces, start in zip(each, starts, strict=True)]), fields
-    )
+        masks = [one.lacking.get(name, np.full(len(one.triangles), name not in one.fields)) for one in each]
+        if (mask := np.concatenate(masks)).any():
+            lacking[name] = mask
+    triangles = np.concatenate([faces.triangles + start for faces, start in zip(each, starts, strict=True)])
+    return Faces(triangles, fields, lacking)
 
 
 def _all_sensors(clouds: Sequence[Cloud]) -> Sensors:

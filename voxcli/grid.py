@@ -128,7 +128,7 @@ class Grid:
 
     def size_around(self, bounds: Bounds | None) -> tuple[float, ...]:
         """The voxel size for an input with these bounds."""
-        return self.voxel_size or _cube(self.resolution or 1, "float64", bounds).size
+        return self.voxel_size if self.resolution is None else _cube(self.resolution, "float64", bounds).size
 
     def require_voxel_size(self, user: str) -> None:
         if self.resolution is not None:

@@ -40,8 +40,7 @@ class Open3dGeometry(Protocol):
 
 
 class TrimeshGeometry(Protocol):
-    @property
-    def bounding_box(self) -> Any: ...
+    def apply_transform(self, matrix: Any, /) -> Any: ...
 
 
 Path = str | os.PathLike[str]

@@ -24,9 +24,10 @@ from voxcli.options.table import VOXELIZE
 from voxcli.request import FIELDS, Request
 from voxcli.settings.keywords import from_keywords, merged
 from voxcli.settings.values import Settings
-from voxcli.sources.arguments import as_inputs, is_mesh
+from voxcli.sources.arguments import as_inputs
 from voxcli.sources.samples import find_sample
 from voxcli.support.arrays import is_tensor, needs_gradients
+from voxcli.support.mesh_classes import mesh_class
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Voxels
 from voxcli.warning import warn_caller
@@ -119,7 +120,7 @@ def _voxelize(
             and shortcut.takes_meshes
             and labels is None
             and not settings.warnings
-            and is_mesh(points)
+            and mesh_class(points)
         ):
             from voxcli.operations.voxelize.mesh_shortcut import surface_cells
 

@@ -152,6 +152,7 @@ def test_the_colours_of_off_and_obj(colour):
     obj = "".join(f"v {line}\n" for line in coloured.splitlines()) + obj_text([])
     for name, text in (("a.off", "C" + OFF.replace(VERTICES, coloured)), ("a.obj", obj)):
         assert colours_by_side(voxcli.voxelize(written(name, text), GRID)) == [[255, 51, 0]] * 6
+        assert voxcli.read(name)["red"].max() == 1
 
 
 def test_an_objs_materials():
@@ -193,6 +194,57 @@ def test_the_colours_of_objects():
     by_vertex = trimesh.Trimesh(CORNERS, CUBE, vertex_colors=[colours[3]] * 8, process=False)
     assert colours_by_side(voxcli.voxelize(trimesh.Scene(by_vertex), GRID)) == [colours[3]] * 6
     assert len(voxcli.downsample(by_face, 0.1).cloud) == 8
+
+
+def test_vertex_colours_stay_interpolated_beside_face_colours():
+    trimesh, grid = pytest.importorskip("trimesh"), Grid(0.125)
+    graded = trimesh.Trimesh(CORNERS, CUBE, vertex_colors=(CORNERS * 255).astype("u1"), process=False)
+    plain = trimesh.Trimesh(CORNERS + 2, CUBE, face_colors=[[9, 8, 7]] * 12, process=False)
+    for both in ([graded, plain], trimesh.Scene([plain, graded]), [trimesh.Scene([plain, graded]), plain]):
+        xyz, rgb = np.hsplit(voxcli.voxelize(both, grid, reduce="mean").features, 2)
+        np.testing.assert_allclose(rgb, np.where(xyz[:, :1] < 1.5, xyz * 255, [9, 8, 7]), atol=1e-3)
+
+
+def test_objects_with_no_faces_or_whose_faces_are_not_taken():
+    trimesh = pytest.importorskip("trimesh")
+    for points in (trimesh.PointCloud(CORNERS), trimesh.Trimesh(CORNERS, process=False)):
+        result = voxcli.voxelize(points, GRID)
+        assert (len(result), result.warnings) == (8, ())
+    assert not len(voxcli.voxelize(trimesh.Trimesh(), GRID))
+    cube = trimesh.Trimesh(CORNERS, CUBE)
+    for result in (voxcli.downsample(cube, 0.1), voxcli.voxelize(trimesh.Scene(cube), GRID, max_points=1)):
+        assert "12 faces, and only its vertices count" in result.warnings[0]
+    with pytest.raises(voxcli.UsageError, match="vertices and faces"):
+        voxcli.voxelize((CORNERS, CUBE), GRID)
+
+
+def test_an_stl_of_several_solids_keeps_every_vertex():
+    assert len(voxcli.read(written(needing_trimesh("a.stl"), STL + STL))) == 72
+
+
+@pytest.mark.parametrize(
+    "name", ['"my lib.mtl"', "MY LIB.MTL", "C:\\models\\my lib.mtl", "other.mtl ./a.mtl", "A.mtl"]
+)
+def test_a_material_file_as_exporters_name_it(name):
+    for file in ("my lib.mtl", "a.mtl"):
+        written(file, "newmtl a\nKd 0 1 0\n")
+    result = voxcli.voxelize(written("a.obj", f"mtllib {name}\nusemtl a\n{OBJ}"), GRID)
+    assert colours_by_side(result) == [[0, 255, 0]] * 6
+
+
+def test_a_bad_gltfs_buffer_is_no_cloud(cli):
+    written("shapes/a.gltf", json.dumps({"asset": {"version": "1.0"}, "buffers": {"a": {"uri": "data.bin"}}}))
+    written("shapes/b.gltf", gltf("b.bin")[:40])
+    for name in ("data", "b"):
+        written(f"shapes/{name}.bin", BUFFER)
+    planned = cli("batch", "shapes", "-o", "out", "--resolution", 4, "--dry-run", "--json").json["planned"]
+    assert [Path(one["input"]).name for one in planned] == ["a.gltf", "b.gltf"]
+
+
+def test_info_counts_the_triangles(cli):
+    facts = cli("info", written("a.obj", OBJ), "--json").json
+    assert (facts["points"], facts["triangles"], facts["warnings"]) == (8, 12, [])
+    assert "12 triangles" in cli("info", "a.obj").out
 
 
 def test_the_texture_of_a_real_scene_is_reported(cli, data):
@@ -283,8 +335,9 @@ def test_a_folder_of_shapes_to_grids(cli):
     assert cli(*command[:3], "binvox", *command[4:], "--to", "binvox").json["done"] == 3
 
 
-@pytest.mark.parametrize("flags", [(), ("--resolution", 6, "--mesh", "solid")])
+@pytest.mark.parametrize("flags", [(), ("--resolution", 6, "--mesh", "solid", "--color", "count")])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_mesh_is_viewed(cli, flags):
     for output in ("a.png", "a.html"):
-        ran = cli("view", written("a.obj", OBJ), *flags, "-o", output)
+        ran = cli("view", written("a.obj", OBJ + "v 1e4 0 0\n"), *flags, "-o", output)
         assert ran.status == 0 and ("216 voxels" if flags else "98,306 voxels") in ran.out

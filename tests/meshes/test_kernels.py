@@ -89,12 +89,12 @@ def test_measuring_gives_the_references_bits(native):
         )
 
 
-@pytest.mark.parametrize("level", [-0.1, 0.01, 0.5, 0.93])
+@pytest.mark.parametrize("level", [-0.001, 0.01, 0.5, 0.93])
 def test_the_winding_numbers_are_libigls(native, level):
     igl, (xyz, triangles) = pytest.importorskip("igl"), geometry(SAMPLES / "shapes/vase.obj")
     points = np.random.default_rng(2).uniform((-0.4, -0.4, -0.1), (0.4, 0.4, 1.2), (2000, 3))
     expected = igl.winding_number(xyz, triangles.astype(np.int64), points) > level
-    assert 0 < expected.sum() < len(points) or level < 0
+    assert 0 < expected.sum() < len(points)
     for kind in (native, Triangles):
         np.testing.assert_array_equal(kind(xyz.T, triangles).winds_around(points, level), expected)
 

@@ -84,6 +84,13 @@ def test_a_small_range_within_a_vast_mesh():
         assert (solid(CORNERS * 2e4 - 1e4, CUBE, Grid(1, (low, 0, 0, low + 3, 3, 3))) == expected).all()
 
 
+def test_a_solid_that_stays_hollow_says_so():
+    two_sided = mesh(CORNERS, [*CUBE[:10], *CUBE[:10, ::-1]])
+    assert "has no cell inside it" in voxcli.voxelize(two_sided, Grid(resolution=9), mesh="solid").warnings[0]
+    for triangles in (CUBE[:10], CUBE[:2]):
+        assert not voxcli.voxelize(mesh(CORNERS, triangles), Grid(resolution=9), mesh="solid").warnings
+
+
 def test_a_sheet_has_no_inside():
     for triangles in (CUBE[:2], CUBE[:2, ::-1]):
         assert solid(CORNERS, triangles, Grid(resolution=9)).sum() == 81
@@ -104,4 +111,5 @@ def test_filled_voxels_have_no_points(options, label):
     assert filled.labels.tolist() == np.where(inside, label, 0).tolist()
     for name in ("counts", "features"):
         assert_same_bits(getattr(filled, name)[~inside], getattr(surface, name))
+    assert (filled.colours() == (9, 0, 0)).all()
     assert_same_bits(filled.dense, surface.dense)

@@ -17,10 +17,13 @@ from meshes.shapes import (
     touches,
     written,
 )
+from operations.test_shortcut import BOX, EXAMPLES
 from support import SAMPLES, assert_same_bits
 
 import voxcli
 from voxcli import Grid
+from voxcli.options.table import taken_by
+from voxcli.request import FIELDS, Request
 
 KNOT = SAMPLES / "shapes/knot.ply"
 SLANTED = np.array([(0.3, 0.2, 0.1), (7.6, 1.1, 2.3), (1.9, 6.4, 5.2)])
@@ -278,3 +281,19 @@ def test_the_short_cut_for_cells_alone_gives_what_the_driver_gives(grid, options
         given = trimesh.Trimesh(vertices, triangles, process=False)
         short, long = (voxcli.voxelize(one, grid, features=[], **options) for one in (given, [given]))
         assert as_bytes(short) == as_bytes(long)
+
+
+@pytest.mark.parametrize("name", [name for name in FIELDS if name in taken_by("voxelize")])
+def test_no_option_is_lost_in_the_short_cut(name):
+    given = pytest.importorskip("trimesh").Trimesh(CORNERS * 3, CUBE, process=False)
+
+    def outcome(may_cut_short):
+        voxelizer = voxcli.Voxelizer.__new__(voxcli.Voxelizer)
+        voxelizer.__setstate__(Request(Grid(1, BOX), **{"features": (), **EXAMPLES[name]}))
+        voxelizer._shortcut.takes_meshes &= may_cut_short
+        try:
+            return as_bytes(voxelizer(given))
+        except voxcli.VoxcliError as error:
+            return str(error)
+
+    assert outcome(True) == outcome(False)

@@ -67,7 +67,8 @@ def read_vti(path):
     return image, {cells.GetArrayName(n): vtk_to_numpy(cells.GetArray(n)).reshape(shape) for n in places}
 
 
-def test_vti(result):
+def test_vti(result, monkeypatch):
+    monkeypatch.setattr("voxcli.operations.voxelize.volumes.vti._PART_ROWS", 5000)
     voxcli.save(result, "a.vti")
     image, arrays = read_vti("a.vti")
     assert list(arrays) == ["occupied", "count", *result.meta["fields"]]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from voxcli.support.threads import in_threads
 _BLOCK = 1 << 14
 _ZERO = bytes(16)  # of any type
 
+Fields = dict[str, NDArray[Any]]
+
 
 def surface_points(
     chunk: Chunk, names: Collection[str], mesh: PlacedMesh, pieces: NDArray[Any], first_triangle: int
@@ -26,59 +28,67 @@ def surface_points(
 
     The chunk's triangles are those of `mesh` from `first_triangle` on.
     """
-    cloud, faces, count = chunk.cloud, Faces.of(chunk.cloud), len(pieces)
+    cloud, faces, options = chunk.cloud, Faces.of(chunk.cloud), chunk.options
+    triangles = mesh.numbers_of(pieces) - first_triangle if first_triangle else mesh.numbers_of(pieces)
     label_field = chunk.label_field and cloud.resolve(chunk.label_field)
+    has_label_array = chunk.labels is not None and label_field is None
+    of_vertices = {
+        name: cloud.fields[name] for name in names if name not in faces.fields or name in faces.lacking
+    }
     # q and -q are the same rotation, so a blend of two would be wrong.
     unblended = {label_field, *(name for quaternion in rotations(cloud.names) for name in quaternion)}
-    of_vertices = {
-        name: cloud.fields[name] for name in cloud.names if name in names and name not in faces.fields
-    }
     blended = {
-        name: values.astype(np.float64)
+        name: values
         for name, values in of_vertices.items()
         if name in XYZ or (name not in unblended and is_averaged(name, values.dtype.kind))
     }
-    made = {name: np.empty(count, np.result_type(of_vertices[name].dtype, np.float32)) for name in blended}
-    has_label_array = chunk.labels is not None and label_field is None
-    needs_nearest = len(blended) < len(of_vertices) or has_label_array or "moving" in chunk.options
-    nearest = np.empty(count * needs_nearest, np.int32)  # each point's vertex
-
-    def fill(start: int) -> None:
-        rows = slice(start, start + _BLOCK)
-        triangles, weights = pieces["triangle"][rows], mesh.triangles.weights(pieces[rows])
-        corners = faces.triangles.take(mesh.numbers_of(pieces[rows]) - first_triangle, 0).T.astype(
-            np.intp, order="C"
-        )
-        with np.errstate(all="ignore"):
-            for name, values in blended.items():
-                made[name][rows] = _blend(values.take(corners), weights)
-        if needs_nearest:
-            nearest[rows] = corners[_nearest_corners(mesh, triangles, weights), np.arange(len(triangles))]
-
-    if blended or needs_nearest:
-        in_threads(fill, range(0, count, _BLOCK), mesh.triangles.threads)
+    needs_nearest = len(blended) < len(of_vertices) or has_label_array or "moving" in options
+    made, nearest = _interpolated(blended, needs_nearest, faces.triangles, triangles, mesh, pieces)
     made |= {name: values.take(nearest) for name, values in of_vertices.items() if name not in made}
-    made |= {
-        name: faces.fields[name].take(mesh.numbers_of(pieces) - first_triangle)
-        for name in faces.fields
-        if name in names
-    }
-    made |= {
-        axis: np.ndarray(count, cloud.fields[axis].dtype, _ZERO, strides=(0,))
-        for axis in XYZ
-        if axis not in made
-    }
-    points = with_members(
-        cloud,
-        fields={name: made[name] for name in cloud.names if name in made},
-        faces=None,
-        sensors=cloud.sensors.for_all(),
-    )
-    options = chunk.options
+    for name in faces.fields.keys() & names:
+        own = faces.fields[name].take(triangles)
+        made[name] = np.where(faces.lacking[name].take(triangles), made[name], own) if name in made else own
+    for axis in set(XYZ) - made.keys():
+        made[axis] = np.ndarray(len(pieces), cloud.fields[axis].dtype, _ZERO, strides=(0,))
+
+    fields = {name: made[name] for name in cloud.names if name in made}
+    points = with_members(cloud, fields=fields, faces=None, sensors=cloud.sensors.for_all())
     if "moving" in options:
         options = {**options, "moving": options["moving"].take(nearest)}
     labelled = Chunk.labelled(points, chunk.labels.take(nearest) if has_label_array else chunk.label_field)
     return labelled._replace(options=options)
+
+
+def _interpolated(
+    fields: Mapping[str, NDArray[Any]],
+    needs_nearest: bool,
+    corners: NDArray[np.int32],
+    triangles: NDArray[Any],
+    mesh: PlacedMesh,
+    pieces: NDArray[Any],
+) -> tuple[Fields, NDArray[np.int32]]:
+    """The vertices' fields at each piece, and on request its nearest vertex, as `corners` numbers it."""
+    wide = {name: values.astype(np.float64) for name, values in fields.items()}
+    made = {name: np.empty(len(pieces), np.result_type(fields[name].dtype, np.float32)) for name in fields}
+    nearest = np.empty(len(pieces) * needs_nearest, np.int32)
+
+    def fill(start: int) -> None:
+        rows = slice(start, start + _BLOCK)
+        weights, vertices = mesh.triangles.weights(pieces[rows]), _by_corner(corners, triangles[rows])
+        with np.errstate(all="ignore"):
+            for name, values in wide.items():
+                made[name][rows] = _blend(values.take(vertices), weights)
+        if needs_nearest:
+            nearest[rows] = np.choose(_nearest_corners(mesh, pieces[rows], weights), vertices)
+
+    if fields or needs_nearest:
+        in_threads(fill, range(0, len(pieces), _BLOCK), mesh.triangles.threads)
+    return made, nearest
+
+
+def _by_corner(corners: NDArray[np.int32], triangles: NDArray[Any]) -> NDArray[np.intp]:
+    """`[3, S]`: the vertices of these triangles."""
+    return corners.take(triangles, 0).T.astype(np.intp, order="C")
 
 
 def _blend(at_corners: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -88,11 +98,11 @@ def _blend(at_corners: NDArray[np.float64], weights: NDArray[np.float64]) -> NDA
 
 
 def _nearest_corners(
-    mesh: PlacedMesh, triangles: NDArray[Any], weights: NDArray[np.float64]
+    mesh: PlacedMesh, pieces: NDArray[Any], weights: NDArray[np.float64]
 ) -> NDArray[np.intp]:
-    corners = mesh.triangles.corners.take(triangles, 0).T.astype(np.intp, order="C")
-    squares = np.zeros(corners.shape)
+    vertices = _by_corner(mesh.triangles.corners, pieces["triangle"])
+    squares = np.zeros(vertices.shape)
     for values, size in zip(mesh.triangles.axes, mesh.lattice.size, strict=True):
-        at_corners = values.take(corners)
+        at_corners = values.take(vertices)
         squares += np.square((at_corners - _blend(at_corners, weights)) * size)
     return squares.argmin(axis=0)

@@ -25,13 +25,19 @@ from voxcli.steps.base import Chunk, Filter
 from voxcli.steps.compiling import steps_of
 from voxcli.support.arrays import on_host, runs_of, type_holding
 from voxcli.voxels import MeshCounts
+from voxcli.warning import DataWarning
 
 if TYPE_CHECKING:
     from voxcli.cells.solids import Runs, Solid
 
-# Bytes for each of the surface's points: always, for each field, and with steps or a slower backend.
-_A_POINT, _A_FIELD, _OTHER_BACKEND = 48, 16, 96
+# The bytes for each of the surface's points, those for each field, and the extra where NumPy does the work.
+_A_POINT, _A_FIELD, _IN_NUMPY = 48, 16, 96
 _A_FILLED_CELL = 32  # bytes, besides its features
+_NOTHING_FILLED = DataWarning(
+    "nothing-filled",
+    "has no cell inside it, so its solid is its surface: it is thinner than a voxel, or open with faces on "
+    "both sides or in no consistent order",
+)
 
 
 def aggregate_surface(task: SomeTask, chunks: Sequence[Chunk]) -> Aggregated[SomeTask]:
@@ -66,6 +72,8 @@ def aggregate_surface(task: SomeTask, chunks: Sequence[Chunk]) -> Aggregated[Som
     surface_voxels = done.voxels
     if solid is not None:
         _fill(done, solid.interior(_cells_of(done)))
+        if done.voxels == surface_voxels and solid.has_room_inside:
+            done.warnings += (_NOTHING_FILLED.about(moved.source),)
         task.timer.lap("solid" + task.backend.host_mark)
     if request.point_map:
         done.point_map = _rows_of_vertices(done, mesh, moved)
@@ -88,7 +96,7 @@ def _moved(chunk: Chunk, request: Request) -> Cloud:
 
 
 def bytes_a_point(request: Request, backend: Backend, fields: int) -> int:
-    return _A_POINT + _A_FIELD * fields + _OTHER_BACKEND * (backend.name != "cpu" or bool(request.steps))
+    return _A_POINT + _A_FIELD * fields + _IN_NUMPY * (backend.name != "cpu" or bool(request.steps))
 
 
 def _solid_of(mesh: PlacedMesh, source: str) -> Solid:

@@ -23,7 +23,7 @@ from voxcli.io.crs import definition
 from voxcli.io.formats import input_format, suffix_of
 from voxcli.io.labels import is_label_file
 from voxcli.io.ply.splats import are_splats
-from voxcli.io.source import WITH_A_SENSOR_MARK
+from voxcli.io.source import WITH_A_SENSOR_MARK, lacks_its_faces
 from voxcli.io.writing import CHUNK_ROWS
 from voxcli.operations.occupancy.layouts import layout_warnings
 from voxcli.operations.occupancy.scans import why_no_scan
@@ -118,6 +118,8 @@ def _by_fields(recipe: Recipe, sample: Sample, schema: Cloud) -> bool:
         and usual_field(schema)
         and not (request.deskew or key.is_corrected)
     ):
+        return True
+    if recipe.operation == VOXELIZE and request.takes_faces and lacks_its_faces(schema):
         return True
     if schema.format == "parquet":  # its index and its geometry's reference system were misread
         return True

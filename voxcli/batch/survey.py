@@ -288,6 +288,7 @@ def candidates_for(flags: dict[str, Any]) -> dict[str, Settings]:
             settings = resolve({**own, "hard": True}, VOXELIZE)
         except UsageError:  # it has no caps
             settings = resolve(own, VOXELIZE)
+        settings.request.grid.require_voxel_size("survey")
         if not own.get("hard"):  # then the user has not asked for it
             settings = without_warning(settings, "hard")
         if settings.labels.search in ("in datasets", "always"):  # only a step can have a use for labels

@@ -31,6 +31,7 @@ class PlacedMesh(NamedTuple):
     numbers: NDArray[np.intp] | None  # of those among all, unless they are all
     bounds: Bounds | None  # of those, before they were measured
     measures: list[Measure]
+    may_stick_out: bool  # of the grid
 
     def numbers_of(self, pieces: NDArray[Any]) -> NDArray[Any]:
         """Of their triangles, among all."""
@@ -41,7 +42,7 @@ class PlacedMesh(NamedTuple):
         expected = self.triangles.expected_pieces(self.lattice.shape)
         require_room_for(int(expected), bytes_a_piece, source, "surface")
         pieces = self.triangles.pieces(self.lattice.shape, expected)
-        if self.measures[0].lowest == 0:  # the grid holds them all
+        if not self.may_stick_out:
             return pieces, 0
         inside = np.count_nonzero(pieces["triangle"][1:] != pieces["triangle"][:-1]) + bool(len(pieces))
         return pieces, len(self.triangles.corners) - int(inside)
@@ -68,8 +69,9 @@ def place(cloud: Cloud, request: Request, backend: Backend) -> PlacedMesh:
         )
     xyz, corners, numbers = [cloud.fields[axis] for axis in XYZ], Faces.of(cloud).triangles, None
     triangles = backend.triangles(xyz, corners, request.threads or available_cores())
-    bounds: Bounds | None = triangles.bounds()
-    if not all(map(math.isfinite, sum(bounds or (), ()))):
+    low, high = triangles.bounds()
+    bounds: Bounds | None = low, high
+    if not all(map(math.isfinite, low + high)):
         numbers = np.flatnonzero(np.isfinite(triangles.axes)[:, corners].all(axis=(0, 2)))
         triangles = backend.triangles(xyz, corners[numbers], triangles.threads)
         bounds = triangles.bounds() if len(numbers) else None
@@ -83,8 +85,8 @@ def place(cloud: Cloud, request: Request, backend: Backend) -> PlacedMesh:
         # A grid that was made for the mesh holds all of it, so its far faces belong to the last cells.
         limits = (-math.inf, math.inf) if request.grid.range else (0, math.nextafter(cells, 0))
         measures.append(Measure(lift, anchor, size, offset - half, *limits))
-    mesh = PlacedMesh(lattice, warnings, triangles, numbers, bounds, measures)
-    if request.grid.range and not all(abs(end) < _FARTHEST for corner in mesh.ends for end in corner):
+    mesh = PlacedMesh(lattice, warnings, triangles, numbers, bounds, measures, request.grid.range is not None)
+    if mesh.may_stick_out and not all(abs(end) < _FARTHEST for corner in mesh.ends for end in corner):
         raise DataError(
             f"{cloud.source}: has a vertex over {_FARTHEST:.2g} voxels from the grid, too far to place its "
             "triangles; remove it, or use larger voxels"
@@ -95,7 +97,7 @@ def place(cloud: Cloud, request: Request, backend: Backend) -> PlacedMesh:
 
 def _lifts(cloud: Cloud, grid: Grid, bounds: Bounds | None) -> list[float]:
     """What to add to x, y and z, to put a face on a border in the file's decimals in the upper cell."""
-    box = grid.range or sum(bounds or ((0.0,),), ())
+    box = grid.range or (bounds[0] + bounds[1] if bounds else (0.0,))
     farthest, size = max(map(abs, (*box, *(grid.origin or ())))), grid.size_around(bounds)
     return [min(rounding_error(cloud, axis, farthest), size[axis] / 256) for axis in range(3)]
 

@@ -51,6 +51,14 @@ def grid_axes(xyz: Array, request: Request) -> list[Array]:
     return [*to_polar(x, y), z] if request.coordinates == "cylindrical" else [x, y, z]
 
 
+def _last_cells(request: Request, lattice: Lattice) -> Sequence[float]:
+    """Of each axis that is clamped, and else -1. Clamping also gives a cube's far faces to its last cells."""
+    if request.grid.grows_to_fit:
+        return [-1] * 3
+    is_clamped = request.clamp or request.grid.resolution is not None
+    return request.last_cells or [cells - 1 if is_clamped else -1 for cells in lattice.shape]
+
+
 def _is_native_rule(request: Request) -> bool:
     return all(
         getattr(request, option.name) == _NATIVE_RULE.get(option.name, option.default)
@@ -74,18 +82,14 @@ class CellRuleBackend(Backend):
         if kernels is not None and lattice.dtype == "float32" and _is_native_rule(request):
             return kernels.nearest_cells(xyz, lattice, swap_xz)[:, :3], unit
         placed = full(xyz, (len(xyz), 4), 0)  # the kernels read rows of four the fastest
-        # Clamping gives a cube's far faces to its last cells.
-        is_cube = request.grid.resolution is not None
-        last = request.last_cells or [
-            cells - 1 if request.clamp or is_cube else -1 for cells in lattice.shape
-        ]
+        last = _last_cells(request, lattice)
         with np.errstate(all="ignore"):
             # The divisor has to be on the device: given a scalar, CUDA multiplies by its reciprocal.
             anchors, sizes = on_device_of(xyz, np.array([lattice.anchor, lattice.size], dtype_of(xyz)))
             for axis, values in enumerate(grid_axes(xyz, request)):
                 steps = (values - anchors[axis] if lattice.anchor[axis] else values) / sizes[axis]
                 cells = xp.round(steps) if request.rounding == "nearest" else xp.floor(steps)
-                if last[axis] >= 0 and (is_cube or request.grid.range is not None):
+                if last[axis] >= 0:
                     cells = xp.where(xp.isfinite(values), cells.clip(0, last[axis]), values)
                 placed[:, range(3)[axes][axis]] = cells
         return placed[:, :3], unit

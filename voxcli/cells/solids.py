@@ -54,6 +54,11 @@ class Solid:
         """A cautious guess at their number, with which to refuse a hopeless job at once."""
         return 0 if self._is_cut else int(min(abs(self._volume), self._shape.prod()) / 2)
 
+    @property
+    def has_room_inside(self) -> bool:
+        """Whether it is all in the grid, and not so flat there that it plainly has no inside."""
+        return not self._is_cut and bool((self._high - self._low > 2).all())
+
     def interior(self, surface: NDArray[Any]) -> Runs:
         """The cells of the grid that are inside and not among the `surface`, whose `[3, M]` cells ascend."""
         is_open = open_parts(self._triangles.axes, self._triangles.corners)

@@ -53,6 +53,8 @@ def _print_facts(facts: dict[str, Any]) -> None:
     if "finite_points" in facts:
         lines.update({} if "frames" in facts else describe_trajectory(facts))
         lines["finite"] = f"{facts['finite_points']:,}"
+    if "triangles" in facts:
+        lines["mesh"] = f"{counted(facts['triangles'], 'triangle')} between these points; try --resolution 64"
     _print_contents(lines | _describe_output(facts), facts)
     if "arrays" in facts:
         click.echo()

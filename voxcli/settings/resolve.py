@@ -25,11 +25,12 @@ from voxcli.settings.unused import idle_warnings, not_taken_warnings, not_used
 from voxcli.settings.values import LabelSource, Settings, default_search
 
 _FILES = {"config", *(name for name, option in OPTIONS.items() if option.file)}
+_OF_A_SIZED_GRID = ("voxel_size", "range", "origin")
 # The first of a pair puts an end to a weaker layer's second.
 _RIVALS = (
     *(("range", "origin"), ("origin", "range"), ("reduce", "stats"), ("features", "stats")),
-    *(("resolution", name) for name in ("voxel_size", "range", "origin")),
-    ("voxel_size", "resolution"),
+    *(("resolution", name) for name in _OF_A_SIZED_GRID),
+    *((name, "resolution") for name in _OF_A_SIZED_GRID),
 )
 
 

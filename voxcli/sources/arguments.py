@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -10,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from voxcli.cloud import XYZ, Cloud, as_cloud
-from voxcli.errors import UsageError
-from voxcli.options.table import GROUPS
+from voxcli.errors import DataError, UsageError
+from voxcli.options.table import GROUPS, VOXELIZE
 from voxcli.settings.values import Settings
 from voxcli.support.arrays import is_tensor, on_host
-
-_MESH_CLASSES = frozenset(("Trimesh", "Scene", "TriangleMesh"))
+from voxcli.support.mesh_classes import mesh_class
 
 
 def is_one_cloud(points: Any) -> bool:
@@ -23,21 +21,28 @@ def is_one_cloud(points: Any) -> bool:
     if not (isinstance(points, list | tuple) and points):
         return not isinstance(points, str | os.PathLike)
     first = points[0]
-    return not (isinstance(first, Cloud | str | os.PathLike) or is_mesh(first) or np.ndim(first) == 2)
+    return not (isinstance(first, Cloud | str | os.PathLike) or mesh_class(first) or np.ndim(first) == 2)
 
 
-def is_mesh(points: Any) -> bool:
-    """Of trimesh or Open3D."""
-    return _is_mesh_class(type(points).__mro__)
-
-
-@functools.lru_cache(maxsize=32)
-def _is_mesh_class(kinds: tuple[type, ...]) -> bool:
-    return any(kind.__name__ in _MESH_CLASSES for kind in kinds)
+def _are_vertices_and_faces(points: Any) -> bool:
+    """As libigl has them. They would pass for a list of two clouds."""
+    if not (isinstance(points, list | tuple) and len(points) == 2):
+        return False
+    vertices, faces = points
+    if not all(
+        isinstance(one, np.ndarray) for one in points
+    ) or vertices.dtype.kind + faces.dtype.kind not in ("fi", "fu"):
+        return False
+    return bool(faces.size and faces.min() >= 0 and faces.max() < len(vertices))
 
 
 def as_inputs(points: Any, settings: Settings) -> Sequence[str | Cloud]:
     if not is_one_cloud(points):
+        if _are_vertices_and_faces(points):
+            raise UsageError(
+                "the two arrays may be two clouds, or a mesh's vertices and faces; pass "
+                "trimesh.Trimesh(vertices, faces, process=False), or convert the second cloud to floats"
+            )
         several = points if isinstance(points, list | tuple) else [points]
         return [
             os.fspath(one) if isinstance(one, str | os.PathLike) else _cloud(one, settings) for one in several
@@ -50,11 +55,18 @@ def as_inputs(points: Any, settings: Settings) -> Sequence[str | Cloud]:
     return [_cloud(points, settings)]
 
 
-def _cloud(points: Any, settings: Settings) -> Cloud:
-    if is_mesh(points):
-        from voxcli.io.meshes.objects import of_object
+def of_mesh(mesh: Any, has_faces: bool) -> Cloud:
+    from voxcli.io.meshes.objects import of_object
 
-        return of_object(points)
+    try:
+        return of_object(mesh, has_faces)
+    except DataError as error:
+        raise DataError(f"the mesh: {error}") from None
+
+
+def _cloud(points: Any, settings: Settings) -> Cloud:
+    if mesh_class(points):
+        return of_mesh(points, settings.operation in (None, VOXELIZE) and settings.request.takes_faces)
     return as_cloud(on_host(points) if is_tensor(points) else points, column_layouts(settings))
 
 

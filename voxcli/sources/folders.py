@@ -62,6 +62,9 @@ def clouds_among(files: Sequence[str], passed_over: list[str] | None = None) -> 
         from voxcli.io.meshes.side_files import files_named_by
 
         buffers = {buffer for scene in scenes for buffer in files_named_by(scene)}
+        buffers |= {
+            os.path.abspath(f"{scene[:-5]}.bin") for scene in scenes
+        }  # also of one that cannot be opened
         clouds = [file for file in clouds if os.path.abspath(file) not in buffers]
     texts = [file for file in files if file[-4:].lower() == ".txt"]
     if clouds and passed_over is not None:

@@ -16,10 +16,12 @@ def true_colours(
 ) -> NDArray[np.uint8] | None:
     """`[M, 3]`, from features that `reduce` has made. None if they have no colour."""
     names = find(fields, COLOUR)
-    if not names or reduce == "std":
+    if not names or reduce == "std" or (len(counts) and not counts.any()):
         return None
     rgb = features[:, [fields.index(name) for name in names]].astype(np.float64)
-    counts = np.maximum(counts, 1)  # the inside of a solid has no points
+    if counts.any() and not counts.all():  # the inside of a solid looks like the surface voxel before it
+        rows = np.maximum.accumulate(np.where(counts, np.arange(len(counts)), (counts > 0).argmax()))
+        rgb, counts = rgb[rows], counts[rows]
     if reduce == "sum":
         rgb /= counts[:, None]
     elif reduce == "prod":

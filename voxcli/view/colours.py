@@ -87,7 +87,7 @@ class Colouring:
             return self.classes() / max(len(self.domain) - 1, 1)
         values, ends = self.values.astype(np.float64), np.array(self.domain, np.float64)
         if self.scale == "log":
-            values, ends = np.log(values), np.log(ends)
+            values, ends = np.log(values.clip(1)), np.log(ends)  # the inside of a solid has a count of 0
         with np.errstate(all="ignore"):
             return np.clip(np.nan_to_num((values - ends[0]) / (ends[1] - ends[0]), nan=0.5), 0, 1)
 

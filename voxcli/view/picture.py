@@ -69,9 +69,9 @@ def histogram(crowding: NDArray[Any]) -> list[tuple[str, int]]:
     """Bars that count voxels by their number of points: one per number, or per power of two if too many."""
     most = len(crowding) - 1
     if most <= _BARS:
-        return [(str(count), int(voxels)) for count, voxels in enumerate(crowding) if count]
+        return [(str(count), int(voxels)) for count, voxels in enumerate(crowding) if count or voxels]
     doublings = np.add.reduceat(crowding, 2 ** np.arange(most.bit_length()))
-    bars = []
+    bars = [("0", int(crowding[0]))] if crowding[0] else []
     for power, voxels in enumerate(doublings.tolist()):
         low, high = 2**power, min(2 ** (power + 1) - 1, most)
         bars.append((f"{low}+" if low == CROWDED else f"{low}-{high}" if low < high else str(low), voxels))

@@ -9,9 +9,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxcli import backends
-from voxcli.cloud import XYZ
+from voxcli.cloud import XYZ, Cloud
 from voxcli.errors import DataError, UsageError
 from voxcli.grid import Grid, finite_bounds
 from voxcli.io.formats import is_bag
@@ -133,10 +134,14 @@ class CloudViewer:
         return dataclasses.replace(scene, objects=objects, frame=frame, close=close)
 
 
+def _rows_that_count(cloud: Cloud) -> NDArray[Any]:
+    return np.arange(len(cloud)) if cloud.faces is None else np.unique(cloud.faces.triangles)
+
+
 def _voxel_size_for(chunks: Sequence[Chunk], request: Request) -> float:
     """A mesh's does not go by its vertices' spacing, since a few can span it."""
     sampled = [
-        one.take(evenly(np.arange(len(one.cloud)), SIZING_POINTS // len(chunks) + 1)) for one in chunks
+        one.take(evenly(_rows_that_count(one.cloud), SIZING_POINTS // len(chunks) + 1)) for one in chunks
     ]
     xyz = apply_steps(sampled, request).cloud.table(XYZ, np.float64)
     usable, largest = np.isfinite(xyz).all(axis=1), np.inf

@@ -14,15 +14,15 @@ from voxcli.cloud import XYZ, Cloud
 from voxcli.errors import DataError
 from voxcli.io.lines import Lines, open_lines, refuse_wide_text
 from voxcli.io.meshes.numbers import NumberLines
-from voxcli.io.meshes.polygons import TEXTURE_LEFT_OUT, Polygons, with_faces
+from voxcli.io.meshes.polygons import TEXTURE_LEFT_OUT, Polygons, unit_colours, with_faces
 from voxcli.io.meshes.side_files import material_files
 from voxcli.io.source import Source, only_vertices
-from voxcli.support.meanings import COLOUR, NORMAL
+from voxcli.support.meanings import NORMAL
 from voxcli.warning import DataWarning, Warnings
 
 _AFTER_THE_VERTEX = re.compile(r"/\S*")
 _NAMES = re.compile(r"\s*(usemtl|mtllib)")
-_WHITE = (1.0, 1.0, 1.0)
+_NO_COLOUR = (np.nan,) * 3
 
 
 class _Statements:
@@ -103,8 +103,7 @@ def _vertex_fields(said: _Statements) -> dict[str, NDArray[Any]]:
     xyz = np.concatenate([block.columns(0, 3, "vertex") for block in said.vertices], axis=1)
     fields = dict(zip(XYZ, xyz, strict=True))
     if any((block.lengths >= 6).any() for block in said.vertices):
-        colours = np.concatenate(list(map(_vertex_colours, said.vertices)), axis=1)
-        fields |= zip(COLOUR, colours, strict=True)
+        fields |= unit_colours(np.concatenate(list(map(_vertex_colours, said.vertices)), axis=1))
     # A mesh's normals belong to its faces' corners.
     if len(said.normals) == said.vertex_count and not said.face_count:
         normals = NumberLines.parse(said.normals, "normal").columns(0, 3, "normal")
@@ -112,9 +111,9 @@ def _vertex_fields(said: _Statements) -> dict[str, NDArray[Any]]:
     return fields
 
 
-def _vertex_colours(block: NumberLines) -> NDArray[np.float32]:
+def _vertex_colours(block: NumberLines) -> NDArray[np.float64]:
     has_one = block.lengths >= 6
-    return np.where(has_one, block.columns(3 * has_one, 3, "vertex"), 1).astype(np.float32)
+    return np.where(has_one, block.columns(3 * has_one, 3, "vertex"), np.nan)
 
 
 def _material_colours(
@@ -133,9 +132,11 @@ def _material_colours(
     notices += [] if textured.isdisjoint(used) else [TEXTURE_LEFT_OUT]
     if not needs_them or colours.keys().isdisjoint(used):
         return {}, tuple(notices)
-    table = np.array([colours.get(name, _WHITE) for name in used], np.float32)
-    by_face = table.T.repeat(np.diff([*said.materials, said.face_count]), axis=1)
-    return dict(zip(COLOUR, by_face, strict=True)), tuple(notices)
+    table, lengths = (
+        np.array([colours.get(name, _NO_COLOUR) for name in used]),
+        np.diff([*said.materials, said.face_count]),
+    )
+    return {name: values.repeat(lengths) for name, values in unit_colours(table.T).items()}, tuple(notices)
 
 
 def _read_materials(path: str, colours: dict[str, tuple[float, ...]], textured: set[str]) -> None:

@@ -14,7 +14,7 @@ from voxcli.cloud import XYZ, Cloud
 from voxcli.errors import DataError
 from voxcli.io.lines import Lines, open_lines, refuse_wide_text
 from voxcli.io.meshes.numbers import NumberLines
-from voxcli.io.meshes.polygons import Polygons, with_faces
+from voxcli.io.meshes.polygons import Polygons, unit_colours, with_faces
 from voxcli.io.source import Source, only_vertices, overlong, truncated
 from voxcli.support.meanings import COLOUR, NORMAL
 
@@ -38,11 +38,11 @@ def read(source: Source, has_faces: bool) -> Cloud:
             raise overlong(vertices, f"{spare:,} more lines")
     table = np.concatenate(blocks, axis=1)
     fields = dict(zip(names, [*table[:3], *table[3:].astype(np.float32)], strict=True))
-    fields |= _colours(table[-3:]) if header[1] else {}
+    fields |= unit_colours(table[-3:]) if header[1] else {}
     if not has_faces:
         return Cloud(fields, notices=only_vertices(faces), printed=True)
     corners, sizes, colours = (np.concatenate(parts, axis=-1) for parts in zip(*polygons, strict=True))
-    return with_faces(Cloud(fields, printed=True), Polygons(corners, sizes, _colours(colours)))
+    return with_faces(Cloud(fields, printed=True), Polygons(corners, sizes, unit_colours(colours)))
 
 
 def _filled(lines: Lines) -> Iterator[str]:
@@ -69,11 +69,3 @@ def _polygons(block: NumberLines) -> tuple[NDArray[Any], NDArray[Any], NDArray[A
         sizes,
         np.where(block.lengths >= sizes + 4, block.values.take(places, mode="clip"), np.nan),
     )
-
-
-def _colours(stored: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
-    """From 0 to 1. The file may have them up to 255."""
-    if np.isnan(stored).all():
-        return {}
-    scaled = np.nan_to_num(stored / (255 if (stored > 1).any() else 1), nan=1)
-    return dict(zip(COLOUR, scaled.astype(np.float32), strict=True))

@@ -12,7 +12,7 @@ from voxcli.cloud import XYZ, Cloud, Faces
 from voxcli.errors import DataError
 from voxcli.support.arrays import runs_of
 from voxcli.support.copies import with_members
-from voxcli.support.meanings import meaning
+from voxcli.support.meanings import COLOUR, meaning
 from voxcli.warning import DataWarning
 
 TEXTURE_LEFT_OUT = DataWarning(
@@ -26,6 +26,14 @@ class Polygons(NamedTuple):
     corners: NDArray[Any]  # the rows of their vertices, one polygon after another
     sizes: NDArray[Any] | Any = None  # None: all are triangles
     fields: Mapping[str, NDArray[Any]] = {}  # with a value for each
+
+
+def unit_colours(stored: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+    """From 0 to 1, of `[3, N]` values that may run to 255. Where they are NaN the colour is white."""
+    if np.isnan(stored).all():
+        return {}
+    scaled = np.nan_to_num(stored / (255 if (stored > 1.5).any() else 1), nan=1)
+    return dict(zip(COLOUR, scaled.astype(np.float32), strict=True))
 
 
 def with_faces(cloud: Cloud, polygons: Polygons, first_number: int = 0) -> Cloud:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterator
 
 from voxcli.cloud import Cloud
@@ -10,7 +9,6 @@ from voxcli.io.formats import input_format
 from voxcli.io.reading import Reading
 from voxcli.io.source import Source, require_room
 
-_READERS = {"obj": "obj:read", "off": "off:read", "stl": "scenes:read_stl"}
 _GROWTH = 6  # from a file's bytes to those that reading it takes
 
 
@@ -28,7 +26,13 @@ def may_have_faces(source: Source, reading: Reading) -> bool:
 
 def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
     require_room(_GROWTH * source.size)
-    module, function = _READERS.get(input_format(source.name, reading.format).name, "scenes:read_gltf").split(
-        ":"
-    )
-    yield getattr(importlib.import_module(f"voxcli.io.meshes.{module}"), function)(source, reading.faces)
+    kind = input_format(source.name, reading.format).name
+    if kind == "obj":
+        from voxcli.io.meshes.obj import read
+    elif kind == "off":
+        from voxcli.io.meshes.off import read
+    elif kind == "stl":
+        from voxcli.io.meshes.scenes import read_stl as read
+    else:
+        from voxcli.io.meshes.scenes import read_gltf as read
+    yield read(source, reading.faces)

@@ -11,10 +11,10 @@ from typing import Any
 
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError, install_hint
-from voxcli.io.meshes.objects import of_trimesh
+from voxcli.io.meshes.objects import of_object
 from voxcli.io.meshes.polygons import TEXTURE_LEFT_OUT
 from voxcli.io.meshes.side_files import buffer_files, gltf_tree
-from voxcli.io.source import Source, only_vertices, truncated
+from voxcli.io.source import Source, truncated
 
 _STL_HEADER, _STL_TRIANGLE = 84, 50
 _COMPRESSIONS = {"KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression"}
@@ -45,15 +45,13 @@ def _read(
     try:
         data, kind, files, has_texture = prepare(source.read_at(0, source.size))
         scene = trimesh.load_scene(io.BytesIO(data), kind, resolver=files, process=False)
-        cloud = of_trimesh(scene, has_faces, white=1)
+        cloud = of_object(scene, has_faces, white=1)
     except (DataError, MemoryError, OSError):
         raise
     except Exception as error:  # trimesh has no error of its own for a damaged file
-        cause = f"{type(error).__name__}: {str(error)[:100]}"
+        cause = f"{type(error).__name__} {str(error)[:100]}".strip()
         raise DataError(f"is damaged or truncated ({cause}); copy or export it again") from None
-    faces = sum(len(getattr(part, "faces", ())) for part in scene.geometry.values())
-    notices = (TEXTURE_LEFT_OUT,) * has_texture if has_faces else only_vertices(faces)
-    return dataclasses.replace(cloud, notices=notices)
+    return dataclasses.replace(cloud, notices=(TEXTURE_LEFT_OUT,) * has_texture) if has_faces else cloud
 
 
 def _whole_stl(data: bytes) -> bytes:
@@ -63,7 +61,8 @@ def _whole_stl(data: bytes) -> bytes:
             raise DataError(
                 "does not end in 'endsolid': it is truncated, or not STL; copy or export it again"
             )
-        return re.sub(rb"\r\n?", b"\n", data)
+        # As one solid, since trimesh would merge the vertices of several.
+        return re.sub(rb"(?i)endsolid.*\s+solid.*", b"", re.sub(rb"\r\n?", b"\n", data))
     (promised,) = struct.unpack_from("<I", data, _STL_HEADER - 4)
     end = _STL_HEADER + _STL_TRIANGLE * promised
     if len(data) < end or (len(data) >= end + _STL_TRIANGLE and data[end:].strip(b"\0")):

@@ -15,6 +15,7 @@ from voxcli.errors import DataError
 from voxcli.io.formats import suffix_of
 
 _LIBRARY = re.compile(rb"^[ \t]*mtllib[ \t]+([^\r\n]+)", re.MULTILINE)
+_URI = re.compile(rb'"uri"\s*:\s*("(?!data:)[^"]*")')
 _OBJ_HEAD_BYTES = 1 << 16
 
 
@@ -43,9 +44,21 @@ def material_files(mesh: str, lines: Iterable[str]) -> dict[str, str | None]:
     """By their names, from the rest of each `mtllib` line. That is one name with spaces, or several."""
     found: dict[str, str | None] = {}
     for line in map(str.strip, lines):
-        several = not beside(mesh, line) and all(name.lower().endswith(".mtl") for name in line.split())
-        found |= {name: beside(mesh, name) for name in (line.split() if several else [line])}
+        several = not _material_file(mesh, line) and all(
+            name.lower().endswith(".mtl") for name in line.split()
+        )
+        found |= {name: _material_file(mesh, name) for name in (line.split() if several else [line])}
     return found
+
+
+def _material_file(mesh: str, name: str) -> str | None:
+    """Exporters also write it in quotes, in another letter case, or with its path on their own machine."""
+    name = name.strip('"')
+    last, own = re.split(r"[/\\]", name)[-1], os.path.splitext(os.path.basename(mesh))[0]
+    # Listing the folder for each mesh would make a batch quadratic.
+    guesses = (name, last, last.lower(), last.upper(), f"{own}.mtl", f"{own}.MTL")
+    alike = (guess for guess in guesses if guess == name or guess.lower() == last.lower())
+    return next(filter(None, (beside(mesh, guess) for guess in dict.fromkeys(alike))), None)
 
 
 def gltf_tree(data: bytes) -> dict[str, Any]:
@@ -65,11 +78,13 @@ def buffer_files(mesh: str, tree: dict[str, Any]) -> dict[str, str | None]:
 
 
 def files_named_by(mesh: str) -> list[str]:
-    """Those that an `.obj` or a `.gltf` is read with. Any fault is left for its reader."""
-    found: dict[str, str | None] = {}
-    with contextlib.suppress(OSError, DataError, AttributeError, TypeError), open(mesh, "rb") as file:
+    """Those that an `.obj` or a `.gltf` may be read with, even if it is damaged."""
+    found: Iterable[str | None] = ()
+    with contextlib.suppress(OSError, ValueError), open(mesh, "rb") as file:
         if suffix_of(mesh) == "obj":
-            found = material_files(mesh, map(os.fsdecode, _LIBRARY.findall(file.read(_OBJ_HEAD_BYTES))))
+            found = material_files(
+                mesh, map(os.fsdecode, _LIBRARY.findall(file.read(_OBJ_HEAD_BYTES)))
+            ).values()
         else:
-            found = buffer_files(mesh, gltf_tree(file.read()))
-    return [path for path in found.values() if path]
+            found = [beside(mesh, unquote(json.loads(uri))) for uri in _URI.findall(file.read())]
+    return list(filter(None, found))

@@ -7,8 +7,8 @@ from typing import Any
 from voxcli.aggregation.surfaces import bytes_a_point
 from voxcli.backends import Backend
 from voxcli.cells.meshes import place
-from voxcli.io.meshes.objects import of_object
 from voxcli.request import Request
+from voxcli.sources.arguments import of_mesh
 from voxcli.steps.implied import fields_looked_at
 from voxcli.support.arrays import cast
 from voxcli.support.timing import UNTIMED
@@ -17,7 +17,7 @@ from voxcli.voxels import Dropped, MeshCounts, Record, Voxels
 
 def surface_cells(given: Any, request: Request, backend: Backend) -> Voxels | None:
     """None where the driver is needed, if only to say why the result is empty."""
-    cloud = of_object(given)
+    cloud = of_mesh(given, has_faces=True)
     if (
         cloud.faces is None
         or fields_looked_at(cloud)

@@ -13,6 +13,7 @@ import numpy as np
 from voxcli.aggregation.plan import aggregate
 from voxcli.aggregation.task import BYTES_A_VALUE
 from voxcli.errors import OutputError
+from voxcli.io.formats import suffix_of
 from voxcli.job import Job
 from voxcli.operations.base import Operation, Outcome, Report
 from voxcli.operations.facts import record_facts, system_of
@@ -150,9 +151,11 @@ class VoxelizeOutcome(Outcome[Voxels]):
             **({"mesh": request.mesh, "mesh_counts": mesh._asdict()} if mesh else {}),
         }
 
-    def schema(self, output: str) -> Schema:
+    def schema(self, output: str) -> Schema | None:
         from voxcli.operations.schema import Schema, scales_of
 
+        if suffix_of(output) in ("binvox", "vox"):  # which hold no features
+            return None
         done = self._done
         return Schema(done.record.fields, scales_of(done.some_points, done.task.feature_type.fields))
 

@@ -57,6 +57,7 @@ def cloud_facts(paths: Sequence[str], flags: dict[str, Any], with_spacing: bool 
         recording["trajectory"] = sample.trajectory
     elif recording.get("poses"):
         recording.update(own_trajectory(path))
+    settings = dataclasses.replace(settings, reading=dataclasses.replace(settings.reading, faces=True))
     cloud, likely_columns = _read(sample, settings)
     return {
         "file": path,
@@ -92,6 +93,7 @@ def _point_facts(cloud: Cloud, with_spacing: bool) -> dict[str, Any]:
     facts = {
         "points": len(cloud),
         "finite_points": finite,
+        **({"triangles": len(cloud.faces.triangles)} if cloud.faces else {}),
         **extent_facts(bounds),
         "spacing": None,
         "suggested_voxel_size": None,

@@ -23,12 +23,16 @@ def write(file: BinaryIO, rows: VoxelRows) -> Warnings:
 
     def places(voxels: Voxels) -> NDArray[np.int64]:
         x, y, z = voxels.cells().T
-        return (x.astype(np.int64) * side + z) * side + y
+        found = x.astype(np.int64)  # changed in place, since a solid has many voxels
+        for cells in (z, y):
+            found *= side
+            found += cells
+        return found
 
     # Where runs start and stop. A part's last run waits, since the next part may go on with it.
     changes = np.zeros(1, np.int64)
     for part in filter(len, rows.grouped(places)):
-        own = np.sort(places(part))
+        (own := places(part)).sort()
         lasts = np.flatnonzero(np.diff(own) > 1)
         more = np.stack([own[np.append(0, lasts + 1)], own[np.append(lasts, -1)] + 1], 1).ravel()
         goes_on = len(changes) > 1 and changes[-1] == more[0]

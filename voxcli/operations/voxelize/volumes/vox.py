@@ -24,11 +24,10 @@ def write(file: BinaryIO, rows: VoxelRows) -> Warnings:
         (one.cells().astype(np.uint8), one.features[:, columns], one.counts) for one in rows.parts(1 << 18)
     ]
     cells, features, counts = map(np.concatenate, zip(*parts, strict=True))
-    if (colours := true_colours(names, features, counts, record.request.reduce)) is None or not counts.any():
+    if (colours := true_colours(names, features, counts, record.request.reduce)) is None:
         palette, numbers, warnings = np.full((1, 3), _GREY), np.zeros(len(cells), int), Warnings()
-    else:  # the inside of a solid has no colour, and gets that of the surface voxel before it
-        has_one = np.maximum.accumulate(np.where(counts > 0, np.arange(len(counts)), (counts > 0).argmax()))
-        palette, numbers, warnings = _indexed(colours[has_one])
+    else:
+        palette, numbers, warnings = _indexed(colours)
     voxels = np.column_stack([cells, (numbers + 1).astype(np.uint8)])  # 0 stands for no voxel
     table = np.full((_COLOURS + 1, 4), 255, np.uint8)
     table[: len(palette), :3] = palette

@@ -21,7 +21,7 @@ from voxcli.voxels import ROW_ARRAYS, Voxels
 from voxcli.warning import Warnings
 
 HELD_ARRAYS = frozenset((*ROW_ARRAYS, "dense"))
-_BLOCK_CELLS = 1 << 16
+_BLOCK_CELLS, _PART_ROWS = 1 << 16, 1 << 18
 _KINDS = {"f": "Float", "i": "Int", "u": "UInt"}
 
 
@@ -34,7 +34,10 @@ def write(file: BinaryIO, rows: VoxelRows) -> Warnings:
     }
     for number, places, arrays in _by_block(rows):
         for name, values in arrays.items():
-            block = np.zeros(lengths[number], values.dtype.newbyteorder("<"))
+            # An earlier part may have begun the block.
+            block = np.frombuffer(
+                bytearray(zlib_ng.decompress(blocks[name][number])), values.dtype.newbyteorder("<")
+            )
             block[places] = values
             blocks[name][number] = zlib_ng.compress(block.data, 2)
     # The number of blocks, their size, that of a shorter last one, and each one's compressed size.
@@ -78,13 +81,9 @@ def _arrays(voxels: Voxels) -> dict[str, NDArray[Any]]:
 
 
 def _by_block(rows: VoxelRows) -> Iterator[tuple[int, NDArray[Any], dict[str, NDArray[Any]]]]:
-    """For each block that has voxels: its number, their places in it, and their values."""
-
-    def places_of(voxels: Voxels) -> NDArray[Any]:
-        return dense_places(voxels.coords, rows.record.lattice, rows.record.request)
-
-    for part in rows.grouped(lambda voxels: places_of(voxels) // _BLOCK_CELLS):
-        places, arrays = places_of(part), _arrays(part)
+    """For each block that a part has voxels in: its number, their places in it, and their values."""
+    for part in rows.parts(_PART_ROWS):
+        places, arrays = dense_places(part.coords, rows.record.lattice, rows.record.request), _arrays(part)
         order = places.argsort(kind="stable")
         numbers, places = np.divmod(places[order], _BLOCK_CELLS)
         for start, stop in itertools.pairwise(np.flatnonzero(np.diff(numbers, prepend=-1, append=-1))):
