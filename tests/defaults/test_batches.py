@@ -94,6 +94,10 @@ def write_spelled(path):
     voxcli.write(voxcli.Cloud(dict.fromkeys(names, np.ones(2, "f4"))), path)
 
 
+def write_mesh(path):
+    shutil.copy(SAMPLES / "shapes/knot.ply", path)
+
+
 def write_crowd(path):
     np.save(path, np.full((9000, 3), 90.5, "f4"))
 
@@ -113,6 +117,7 @@ def write_crowd(path):
         ("c.npy", write_classes, ("--features=X,Y,Z",), False),
         ("c.ply", write_spelled, ("--stats=intensity:max",), True),
         ("c.ply", write_spelled, (), True),  # these are splats too
+        ("c.ply", write_mesh, (), True),  # of which the first releases gave no warning
     ],
 )
 @pytest.mark.slow
