@@ -79,22 +79,20 @@ def voxelize(points: Any, grid: Grid, *, labels: Labels = None, **options: Any) 
 
 def voxelize_quietly(points: Any, grid: Grid, labels: Labels, options: Mapping[str, Any]) -> Voxels[Any]:
     """`voxelize`, for callers that stand in for a library that gives no warnings."""
-    if ALLOWED.issuperset(options) and type(grid) is Grid and (key := _as_key(options)) is not None:
-        settings, shortcut = _remembered(grid, **key)
-        return _voxelize(points, labels, settings, shortcut)
+    if ALLOWED.issuperset(options) and type(grid) is Grid:
+        key = options if _SCALARS.issuperset(map(type, options.values())) else _with_feature_tuple(options)
+        if key is not None:
+            settings, shortcut = _remembered(grid, **key)
+            return _voxelize(points, labels, settings, shortcut)
     return _voxelize(points, labels, from_keywords(grid, options, VOXELIZE))
 
 
-def _as_key(options: Mapping[str, Any]) -> Mapping[str, Any] | None:
-    """None if any value is more than a scalar or the names of features."""
-    if _SCALARS.issuperset(map(type, options.values())):
-        return options
-    if type(names := options.get("features")) not in (list, tuple) or not {str}.issuperset(
-        map(type, names or ())
-    ):
-        return None
-    others = _as_key({**options, "features": None})
-    return others and {**others, "features": tuple(names or ())}
+def _with_feature_tuple(options: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """None unless `features` is a list or a tuple of names, and all the other values are scalars."""
+    others = dict(options)
+    names = others.pop("features", None)
+    is_key = type(names) in (list, tuple) and _SCALARS.issuperset(map(type, others.values()))
+    return {**others, "features": tuple(names)} if is_key and {str}.issuperset(map(type, names)) else None
 
 
 @functools.lru_cache(maxsize=32, typed=True)

@@ -115,7 +115,7 @@ def test_a_concave_polygon_keeps_its_notch(first, turn):
     assert (areas.sum(), areas.min() >= 0) == (7, True)
 
 
-@pytest.mark.parametrize("form", [{"text": True}, {"byte_order": "<"}, {"byte_order": ">"}])
+@pytest.mark.parametrize("form", [{"text": True}, {"byte_order": "<"}])
 def test_a_plys_faces_have_colours_and_labels(form):
     polygons = [QUADS[0], *CUBE[2:4], *QUADS[2:]]
     sides = [0, 1, 1, 2, 3, 4, 5]
@@ -132,14 +132,27 @@ def test_a_plys_faces_have_colours_and_labels(form):
     faces = plyfile.PlyElement.describe(np.array(rows, layout), "face", val_types={"texcoord": "f4"})
     vertices = plyfile.PlyElement.describe(np.rec.fromarrays(CORNERS.T, names="x,y,z"), "vertex")
     plyfile.PlyData([faces, vertices], comments=["TextureFile a.png"], **form).write("a.ply")
-    if form == {"byte_order": ">"}:  # plyfile does not swap the scalars of an element that has lists
-        assert cells_of(voxcli.voxelize("a.ply", GRID)) == EXPECTED
-        return
     result = voxcli.voxelize("a.ply", GRID, labels="label")
     assert colours_by_side(result) == [[40 * side, 0, 9] for side in range(6)]
     assert set(result.labels) == set(range(6))
     assert "has a texture, which is left out" in result.warnings[0]
     assert voxcli.read("a.ply").names == ("x", "y", "z")
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("block_bytes", [8, 50, 999])
+def test_binary_faces_of_any_lengths_across_blocks(monkeypatch, order, block_bytes):
+    monkeypatch.setattr("voxcli.io.ply.lists._BLOCK_BYTES", block_bytes)
+    faces = [*CUBE[:4], [], [], *QUADS[2:4], *CUBE[8:10], QUADS[5]]
+    head = PLY.partition("end_header")[0].replace("face 6", "face 11").replace("uchar int", "short int")
+    head = head.replace("ascii", "binary_big_endian" if order == ">" else "binary_little_endian")
+    rows = (struct.pack(f"{order}h{len(face)}iH", len(face), *face, 300 + n) for n, face in enumerate(faces))
+    content = f"{head}property ushort part\nend_header\n".encode() + CORNERS.astype(f"{order}f4").tobytes()
+    content += b"".join(rows)
+    np.testing.assert_array_equal(geometry(written("a.ply", content))[1], CUBE)
+    assert set(voxcli.voxelize("a.ply", GRID, labels="part").labels) == set(range(300, 311)) - {304, 305}
+    with pytest.raises(voxcli.DataError, match="promises 11 face rows but the file holds 10"):
+        voxcli.read(written("a.ply", content[:-1]))
 
 
 @pytest.mark.parametrize("colour", ["1.0 0.2 0.0 0.5", "255 51 0"])

@@ -8,17 +8,16 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError
 from voxcli.io.lines import Lines
 from voxcli.io.meshes.numbers import NumberLines
 from voxcli.io.meshes.polygons import TEXTURE_LEFT_OUT, Polygons, with_faces
-from voxcli.io.names import native
 from voxcli.support.casting import cast
 
 if TYPE_CHECKING:
+    from voxcli.io.ply.lists import RowBlock
     from voxcli.io.ply.reader import Element
 
 _CORNERS = ("vertex_indices", "vertex_index")
@@ -34,12 +33,12 @@ def _place_of_corners(element: Element) -> int:
     return (named or lists)[0]
 
 
-def binary_polygons(element: Element, runs: Iterable[NDArray[Any]]) -> Iterator[Polygons]:
+def binary_polygons(element: Element, blocks: Iterable[RowBlock]) -> Iterator[Polygons]:
     place = _place_of_corners(element)
-    scalars = {one.name: f"f{n}" for n, one in enumerate(element.properties) if one.length is None}
-    for run in runs:
-        fields = {name: native(run[stored]) for name, stored in scalars.items()}
-        yield Polygons(run[f"items{place}"].ravel(), run[f"f{place}"], fields)
+    for columns, _ in blocks:
+        named = zip(element.properties, columns, strict=True)
+        fields = {one.name: column.values() for one, column in named if one.length is None}
+        yield Polygons(columns[place].values(), columns[place].sizes, fields)
 
 
 def ascii_polygons(element: Element, lines: Lines) -> Iterator[Polygons]:

@@ -22,6 +22,7 @@ from voxcli.warning import Warnings
 
 if TYPE_CHECKING:
     from voxcli.io.meshes.polygons import Polygons
+    from voxcli.io.ply.lists import RowBlock
 
 TYPES = {
     "char": "i1",
@@ -38,7 +39,6 @@ TYPES = {
     **{f"{sign}int{8 * size}": f"{sign or 'i'}{size}" for sign in ("", "u") for size in (1, 2, 4, 8)},
 }
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
-_BLOCK_ROWS = 65_536
 _MAX_PADDING = 4096
 _MESH_GROWTH = 4  # from a file's bytes to those that reading its faces takes
 
@@ -168,9 +168,7 @@ def _polygons(source: Source, header: PlyHeader, element: Element) -> Iterator[P
     require_room(_MESH_GROWTH * source.size)
     place = header.elements.index(element)
     if not header.ascii:
-        yield from binary_polygons(
-            element, _runs(source, _starts(source, header)[place], element, _BLOCK_ROWS)
-        )
+        yield from binary_polygons(element, _row_blocks(source, _starts(source, header)[place], element))
         return
     with open_lines(source, header.size, header.lines) as lines:
         lines.skip(sum(one.rows for one in header.elements[:place] if one.properties))
@@ -279,7 +277,7 @@ def _starts(source: Source, header: PlyHeader) -> list[int]:
     for element in header.elements:
         starts.append(offset)
         if len(element.scalars) < len(element.properties):
-            offset += sum(run.nbytes for run in _runs(source, offset, element, _BLOCK_ROWS))
+            offset += sum(block.size for block in _row_blocks(source, offset, element))
             continue
         size = sum(one.dtype.itemsize for one in element.properties)
         if offset + size * element.rows > source.size:
@@ -297,46 +295,13 @@ def _binary(source: Source, start: int, element: Element, rows: int | None) -> I
     if len(element.scalars) == len(element.properties) or not element.rows:
         yield from read_records(source, start, dtype, element.rows, rows)
         return
-    scalars = [f"f{n}" for n, one in enumerate(element.properties) if one.length is None]
-    for run in _runs(source, start, element, rows or _BLOCK_ROWS):
-        yield run[scalars].astype(dtype)
+    for block in _row_blocks(source, start, element, rows):
+        yield np.rec.fromarrays([one.values() for one in block.columns if one.sizes is None], dtype).view(
+            np.ndarray
+        )
 
 
-def _runs(source: Source, offset: int, element: Element, most: int) -> Iterator[NDArray[Any]]:
-    """Read an element with list properties, in runs of rows of equal layout. Most meshes have one layout.
+def _row_blocks(source: Source, start: int, element: Element, rows: int | None = None) -> Iterator[RowBlock]:
+    from voxcli.io.ply.lists import row_blocks
 
-    The `n`-th property is `fn`. For a list that is its length, and `itemsn` has its items.
-    """
-    done, step = 0, 16
-    layouts: dict[tuple[int, ...], np.dtype[Any]] = {}
-    lists = [f"f{n}" for n, one in enumerate(element.properties) if one.length is not None]
-    while done < element.rows:
-        starts, size = [], 0
-        for one in element.properties:
-            starts.append(size)
-            items = 1
-            if one.length is not None:
-                stored = source.read_at(offset + size, one.length.itemsize).ljust(one.length.itemsize, b"\0")
-                items = int(np.frombuffer(stored, one.length)[0])
-                size += one.length.itemsize
-            size += items * one.dtype.itemsize
-            if items < 0 or offset + size > source.size or size >= 2**31:
-                raise element.too_short(done)
-        if (key := (*starts, size)) not in layouts:
-            formats = [one.dtype if one.length is None else one.length for one in element.properties]
-            names = [f"f{n}" for n in range(len(formats))]
-            offsets = list(starts)
-            for n, (one, end) in enumerate(zip(element.properties, key[1:], strict=True)):
-                if one.length is not None:
-                    offsets.append(starts[n] + one.length.itemsize)
-                    formats.append(np.dtype((one.dtype, ((end - offsets[-1]) // one.dtype.itemsize,))))
-                    names.append(f"items{n}")
-            layouts[key] = np.dtype(
-                {"names": names, "formats": formats, "offsets": offsets, "itemsize": size}
-            )
-        rows = min(step, most, element.rows - done, (source.size - offset) // size)
-        run = np.frombuffer(source.read_at(offset, rows * size), layouts[key])
-        for name in lists:
-            run = run[: int((run[name] != run[name][0]).argmax()) or None]
-        yield run
-        offset, done, step = offset + run.nbytes, done + len(run), 2 * len(run)
+    return row_blocks(source, start, element, rows)
