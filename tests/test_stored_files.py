@@ -242,3 +242,13 @@ def test_a_pickled_voxelizer_works():
     assert_same_bits(result.coords, np.int32([[2, 1, 0], [0, 0, 0]]))
     assert_same_bits(result.features, np.float32([[2.5, 1.5, 0.5, 1], [0.375, 0.25, 0.25, 1.25]]))
     assert (result.meta["dropped"]["where"], result.meta["dropped"]["max_points"]) == (1, 1)
+
+
+def test_a_stored_solid():
+    """Of a cube from 0 to 6."""
+    result = voxcli.load(STORED / "mesh-6.npz")
+    assert result.to_mask().shape == (3, 3, 3) and result.to_mask().all()
+    assert (result.meta["mesh"], result.meta["grid"]["resolution"]) == ("solid", 3)
+    assert result.meta["mesh_counts"] == {"vertices": 8, "triangles": 12, "filled_voxels": 1}
+    assert result.point_to_voxel.tolist() == [0, 18, 6, 24, 2, 20, 8, 26]
+    assert np.flatnonzero(result.counts == 0).tolist() == [13]
