@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from voxcli.aggregation.surface_points import surface_points
 from voxcli.aggregation.task import Aggregated, SomeTask
 from voxcli.backends import Backend
 from voxcli.cells.meshes import PlacedMesh, place, require_room_for
+from voxcli.cells.solids import FILLED_CELL_BYTES, Runs, Solid
 from voxcli.cells.spaces import KeyedBox, places_among
 from voxcli.cloud import XYZ, Cloud, Faces, concatenate
 from voxcli.errors import UsageError
@@ -27,12 +27,8 @@ from voxcli.support.arrays import on_host, runs_of, type_holding
 from voxcli.voxels import MeshCounts
 from voxcli.warning import DataWarning
 
-if TYPE_CHECKING:
-    from voxcli.cells.solids import Runs, Solid
-
 # The bytes for each of the surface's points, those for each field, and the extra where NumPy does the work.
 _A_POINT, _A_FIELD, _IN_NUMPY = 48, 16, 96
-_A_FILLED_CELL = 32  # bytes, besides its features
 _NOTHING_FILLED = DataWarning(
     "nothing-filled",
     "has no cell inside it, so its solid is its surface: it is thinner than a voxel, or open with faces on "
@@ -45,7 +41,7 @@ def aggregate_surface(task: SomeTask, chunks: Sequence[Chunk]) -> Aggregated[Som
     moved = concatenate([_moved(chunk, request) for chunk in chunks])
     mesh, names = place(moved, request, task.backend), task.fields_needed(chunks[0])
     task.timer.lap("prepare" + task.backend.host_mark)
-    solid = _solid_of(mesh, moved.source) if request.mesh == "solid" and mesh.bounds else None
+    solid = Solid(mesh, moved.source) if request.mesh == "solid" and mesh.bounds else None
     pieces, outside = mesh.cut(moved.source, bytes_a_point(request, task.backend, len(names)))
     task.timer.lap("surface" + task.backend.host_mark)
 
@@ -99,14 +95,6 @@ def bytes_a_point(request: Request, backend: Backend, fields: int) -> int:
     return _A_POINT + _A_FIELD * fields + _IN_NUMPY * (backend.name != "cpu" or bool(request.steps))
 
 
-def _solid_of(mesh: PlacedMesh, source: str) -> Solid:
-    from voxcli.cells.solids import Solid
-
-    solid = Solid(mesh)
-    require_room_for(solid.fewest_cells, _A_FILLED_CELL, source, "solid")
-    return solid
-
-
 def _cells_of(done: Aggregated) -> NDArray[np.int32]:
     """`[3, M]`: x, y, z."""
     return on_host(done.read(CELLS)).T[:: 1 if done.task.request.order == "xyz" else -1]
@@ -120,7 +108,7 @@ def _fill(done: Aggregated, interior: Runs) -> None:
     """Gives the interior's cells their rows. They have no points, so their features are 0."""
     request, columns = done.task.request, {name: on_host(done.read(name)) for name in done.columns}
     voxels = done.voxels + int(interior.lengths.sum())
-    require_room_for(voxels, _A_FILLED_CELL + columns["features"][:1].nbytes, done.schema.source, "solid")
+    require_room_for(voxels, FILLED_CELL_BYTES + columns["features"][:1].nbytes, done.schema.source, "solid")
     firsts = np.concatenate([_cells_of(done), interior.firsts], axis=1)
     order = _grid_of(done).keys(firsts).argsort(kind="stable")
     firsts, lengths = (

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cells.harmonic import HarmonicRegion
-from voxcli.cells.meshes import PlacedMesh
+from voxcli.cells.meshes import PlacedMesh, require_room_for
 from voxcli.cells.open_parts import open_parts
 from voxcli.cells.spaces import KeyedBox, Keys
 from voxcli.support.machine import require_memory
@@ -22,6 +22,7 @@ from voxcli.support.machine import require_memory
 _A_HALF = 0.5 + 1e-9  # a centre in the plane of a flat hole has exactly a half, but for rounding
 _MOST_CELLS_BEYOND = 512**3  # of a mesh that sticks out of the range, for all of it to be looked at
 _BYTES_A_ROW = 160
+FILLED_CELL_BYTES = 32  # besides its features
 
 
 class Runs(NamedTuple):
@@ -32,9 +33,9 @@ class Runs(NamedTuple):
 
 
 class Solid:
-    def __init__(self, mesh: PlacedMesh) -> None:
+    def __init__(self, mesh: PlacedMesh, source: str) -> None:
         """The mesh must have a triangle that is finite."""
-        self._triangles, self._shape = mesh.triangles, np.array(mesh.lattice.shape)
+        self._triangles, self._shape, self._source = mesh.triangles, np.array(mesh.lattice.shape), source
         self._low, last = np.floor(mesh.ends).astype(np.int64)
         self._high = last + 1
         self._is_cut = (self._low < 0).any() or (self._high > self._shape).any()
@@ -48,11 +49,10 @@ class Solid:
         # An open mesh's volume depends on the point that it is measured from, by up to so much in its box.
         doubt = np.abs(doubled_areas.sum(axis=1)) * self._stretch[:, 0] @ (self._high - self._low) / 12
         self._is_inside_out = self._volume + doubt / self._stretch.prod() < -1e-9 * self._area
-
-    @property
-    def fewest_cells(self) -> int:
-        """A cautious guess at their number, with which to refuse a hopeless job at once."""
-        return 0 if self._is_cut else int(min(abs(self._volume), self._shape.prod()) / 2)
+        if not self._is_cut:  # by a cautious guess, to refuse a hopeless job at once
+            require_room_for(
+                int(min(abs(self._volume), self._shape.prod()) / 2), FILLED_CELL_BYTES, source, "solid"
+            )
 
     @property
     def has_room_inside(self) -> bool:
@@ -65,9 +65,8 @@ class Solid:
         box, holds_all = self._box(is_closed=not is_open.any())
         if not box.shape.all():
             return Runs(np.empty((3, 0), np.int64), np.empty(0, np.int64))
-        require_memory(
-            _BYTES_A_ROW * math.prod(box.shape[1:].tolist()), "filling the mesh", "use larger voxels"
-        )
+        rows = math.prod(box.shape[1:].tolist())
+        require_memory(_BYTES_A_ROW * rows, f"{self._source}: filling it", "use larger voxels")
         blocked = box.keys(surface)
         if self._is_cut and holds_all:
             blocked = np.union1d(blocked, self._surface_beyond_the_grid(box))

@@ -12,9 +12,8 @@ from voxcli.io.formats import suffix_of
 from voxcli.request import Request
 from voxcli.voxels import Record, centres
 
-_MOST_CELLS_A_SIDE = {"binvox": 4096, "vox": 256}
-_MOST_CELLS = {"vti": 2**31}  # which ParaView holds densely
-_OF_CUBES = ("binvox", "vox")
+_MOST_CELLS_A_SIDE = {"binvox": 4096, "vox": 256}  # of the formats whose voxels are cubes
+_MOST_VTI_CELLS = 2**31  # which ParaView holds densely
 
 
 def require_volume(path: str, request: Request, lattice: Lattice | None = None) -> None:
@@ -25,7 +24,7 @@ def require_volume(path: str, request: Request, lattice: Lattice | None = None) 
     if lattice is None and not grid.grows_to_fit:
         lattice = make_lattice(grid, "float64")
     size = grid.voxel_size if lattice is None else lattice.size
-    if suffix in _OF_CUBES and len(set(size)) > 1:
+    if suffix in _MOST_CELLS_A_SIDE and len(set(size)) > 1:
         raise UsageError(
             f"{path}: a .{suffix} has cubic voxels, and these are {format_numbers(size)}; "
             f"give --voxel-size {max(filter(math.isfinite, size)):g}, or write .vti"
@@ -34,8 +33,8 @@ def require_volume(path: str, request: Request, lattice: Lattice | None = None) 
         return
     limit = (
         f"{_MOST_CELLS_A_SIDE[suffix]:,} cells a side"
-        if suffix in _OF_CUBES
-        else f"{_MOST_CELLS[suffix]:,} cells"
+        if suffix in _MOST_CELLS_A_SIDE
+        else f"{_MOST_VTI_CELLS:,} cells"
     )
     raise UsageError(
         f"{path}: a .{suffix} holds at most {limit}, and the grid has {' x '.join(map(str, lattice.shape))}; "
@@ -44,14 +43,14 @@ def require_volume(path: str, request: Request, lattice: Lattice | None = None) 
 
 
 def _fits(suffix: str, shape: tuple[int, ...]) -> bool:
-    return max(shape) <= _MOST_CELLS_A_SIDE.get(suffix, math.inf) and math.prod(shape) <= _MOST_CELLS.get(
-        suffix, math.inf
-    )
+    if suffix in _MOST_CELLS_A_SIDE:
+        return max(shape) <= _MOST_CELLS_A_SIDE[suffix]
+    return math.prod(shape) <= _MOST_VTI_CELLS
 
 
 def _grid_that_fits(suffix: str, request: Request, lattice: Lattice) -> str:
     if request.grid.resolution is not None:
-        return f"--resolution {_MOST_CELLS_A_SIDE.get(suffix) or int(_MOST_CELLS[suffix] ** (1 / 3))}"
+        return f"--resolution {_MOST_CELLS_A_SIDE.get(suffix) or int(_MOST_VTI_CELLS ** (1 / 3))}"
     size, extent = np.array(lattice.size), np.multiply(lattice.size, lattice.shape)
     # A fitted grid may need a cell more, at either end.
     while not _fits(suffix, tuple((np.ceil(extent / size) + 1).tolist())):
