@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import io
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 from voxcli.cloud import Cloud
@@ -22,36 +23,41 @@ _TRIANGLE_FAN = 6
 
 
 def read_stl(source: Source, has_faces: bool) -> Cloud:
-    return _read(source, has_faces, lambda data: (_whole_stl(data), "stl", {}, False))
+    with _using_trimesh() as trimesh:
+        # Some releases of `load_scene` merge an STL's vertices, whatever they are told.
+        parsed = trimesh.exchange.stl.load_stl(io.BytesIO(_whole_stl(source.read_at(0, source.size))))
+        if "vertices" not in parsed:
+            raise DataError("has no triangles; check it, or export it again")
+        return of_object(trimesh.Trimesh(parsed["vertices"], parsed["faces"], process=False), has_faces)
 
 
 def read_gltf(source: Source, has_faces: bool) -> Cloud:
-    def prepare(data: bytes) -> tuple[bytes, str, dict[str, bytes], bool]:
+    with _using_trimesh() as trimesh:
+        data = source.read_at(0, source.size)
         tree, kind = gltf_tree(data), "glb" if data.startswith(b"glTF") else "gltf"
         _require_plain_geometry(tree)
-        return data, kind, _buffers(source.name, tree), bool(tree.get("textures"))
+        scene = trimesh.load_scene(
+            io.BytesIO(data), kind, resolver=_buffers(source.name, tree), process=False
+        )
+        cloud = of_object(scene, has_faces, white=1)
+    # trimesh knows only of the textures that it could open.
+    notices = (TEXTURE_LEFT_OUT,) * bool(tree.get("textures")) if has_faces else cloud.notices
+    return dataclasses.replace(cloud, notices=notices)
 
-    return _read(source, has_faces, prepare)
 
-
-def _read(
-    source: Source, has_faces: bool, prepare: Callable[[bytes], tuple[bytes, str, dict[str, bytes], bool]]
-) -> Cloud:
-    """`prepare` gives the bytes for trimesh, their format, other files' bytes, and if there is a texture."""
+@contextlib.contextmanager
+def _using_trimesh() -> Iterator[Any]:
     try:
         import trimesh
     except ImportError as error:
         raise DataError(f"needs trimesh, which did not load ({error}); {install_hint('mesh')}") from None
     try:
-        data, kind, files, has_texture = prepare(source.read_at(0, source.size))
-        scene = trimesh.load_scene(io.BytesIO(data), kind, resolver=files, process=False)
-        cloud = of_object(scene, has_faces, white=1)
+        yield trimesh
     except (DataError, MemoryError, OSError):
         raise
     except Exception as error:  # trimesh has no error of its own for a damaged file
         cause = f"{type(error).__name__} {str(error)[:100]}".strip()
         raise DataError(f"is damaged or truncated ({cause}); copy or export it again") from None
-    return dataclasses.replace(cloud, notices=(TEXTURE_LEFT_OUT,) * has_texture) if has_faces else cloud
 
 
 def _whole_stl(data: bytes) -> bytes:
@@ -61,7 +67,7 @@ def _whole_stl(data: bytes) -> bytes:
             raise DataError(
                 "does not end in 'endsolid': it is truncated, or not STL; copy or export it again"
             )
-        # As one solid, since trimesh would merge the vertices of several.
+        # Several solids become one.
         return re.sub(rb"(?i)endsolid.*\s+solid.*", b"", re.sub(rb"\r\n?", b"\n", data))
     (promised,) = struct.unpack_from("<I", data, _STL_HEADER - 4)
     end = _STL_HEADER + _STL_TRIANGLE * promised
