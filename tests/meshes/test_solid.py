@@ -52,12 +52,61 @@ def test_a_hole_does_not_leave_it_hollow(grid):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_soups_with_holes_flips_and_doubles(seed):
+def test_soups_with_holes_and_doubles(seed):
     random, (xyz, triangles) = np.random.default_rng(seed), VASE if seed % 2 else KNOT
     kept = triangles[random.random(len(triangles)) < random.uniform(0.45, 1)]
-    kept = np.where(random.random((len(kept), 1)) < 0.03 * (seed % 3), kept[:, ::-1], kept)
     kept, grid = np.concatenate([kept, kept[: len(kept) * (seed % 4) // 3]]), Grid(*off_the_borders(xyz, 27))
     np.testing.assert_array_equal(solid(xyz, kept, grid), np.logical_or(*by_the_peers(xyz, kept, grid)))
+
+
+def flipped(triangles, chosen):
+    return np.where(chosen[:, None], triangles[:, ::-1], triangles)
+
+
+def two_sided(triangles):
+    both = np.concatenate([triangles, np.roll(triangles[:, ::-1], 1, 1)])
+    return np.random.default_rng(0).permutation(both)
+
+
+DISORDERS = {
+    "two-sided": two_sided,
+    "partly two-sided": lambda own: np.concatenate([own, own[::2, ::-1]]),
+    "one flipped": lambda own: flipped(own, np.arange(len(own)) == 3),
+    "all but one flipped": lambda own: flipped(own, np.arange(len(own)) != 3),
+    "a mirrored half": lambda own: flipped(own, np.arange(len(own)) < len(own) / 2),
+    "flipped at random": lambda own: flipped(own, np.random.default_rng(1).random(len(own)) < 0.5),
+}
+
+
+@pytest.mark.parametrize("disorder", DISORDERS.values(), ids=DISORDERS)
+@pytest.mark.parametrize("given", [VASE, (CORNERS, CUBE), (CORNERS, CUBE[:10])], ids=["vase", "cube", "box"])
+def test_faces_in_disorder_fill_as_those_in_order(given, disorder):
+    (xyz, triangles), (size, bounds) = given, off_the_borders(given[0], 19)
+    grid, unordered = Grid(size, bounds), disorder(triangles)
+    expected = np.logical_or(*by_the_peers(xyz, triangles, grid))
+    np.testing.assert_array_equal(solid(xyz, unordered, grid), expected)
+    # As in an STL, with vertices of its own for each triangle, and with one that has no area.
+    apart = xyz[np.append(unordered, unordered[0, [0, 0, 1]])]
+    np.testing.assert_array_equal(solid(apart, np.arange(len(apart)).reshape(-1, 3), grid), expected)
+
+
+def test_a_real_mesh_with_holes_fills_when_it_is_two_sided(data):
+    (xyz, triangles), grid = geometry(data / "ply/bunny.ply"), Grid(resolution=32)
+    enclosed, wound = by_the_peers(xyz, triangles, grid)
+    assert (wound & ~enclosed).sum() > enclosed.sum()
+    np.testing.assert_array_equal(solid(xyz, two_sided(triangles), grid), enclosed | wound)
+
+
+def test_a_two_sided_pocket_stays_empty():
+    """A box with thick walls, whose inner walls are a patch of their own, and face its middle."""
+    xyz = np.concatenate([CORNERS, CORNERS * (0.6, 0.6, 0.8) + 0.2])
+    rim = [(a, b, b + 8, a + 8) for a, b in ((1, 5), (5, 7), (7, 3), (3, 1))]
+    outer = np.concatenate([CUBE[:10], np.array(rim)[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3)])
+    xyz = np.concatenate([xyz, np.add(xyz[8:], (0, 0, 1e-9))])
+    triangles, grid = np.concatenate([outer, CUBE[:10, ::-1] + 16]), Grid(*off_the_borders(xyz, 19))
+    enclosed, _ = by_the_peers(xyz, triangles, grid)
+    assert not enclosed[11, 11, 11]
+    np.testing.assert_array_equal(solid(xyz, two_sided(triangles), grid), enclosed)
 
 
 @pytest.mark.parametrize(
@@ -84,11 +133,12 @@ def test_a_small_range_within_a_vast_mesh():
         assert (solid(CORNERS * 2e4 - 1e4, CUBE, Grid(1, (low, 0, 0, low + 3, 3, 3))) == expected).all()
 
 
-def test_a_solid_that_stays_hollow_says_so():
-    two_sided = mesh(CORNERS, [*CUBE[:10], *CUBE[:10, ::-1]])
-    assert "has no cell inside it" in voxcli.voxelize(two_sided, Grid(resolution=9), mesh="solid").warnings[0]
+def test_a_two_sided_sheet_that_is_seen_from_both_sides_stays_hollow_and_says_so():
+    trough, grid = mesh(CORNERS, two_sided(CUBE[[0, 1, 2, 3, 8, 9]])), Grid(resolution=9)
+    assert len(voxcli.voxelize(trough, grid, mesh="solid")) == 9 * (9 + 9 + 7)
+    assert "has no cell inside it" in voxcli.voxelize(trough, grid, mesh="solid").warnings[0]
     for triangles in (CUBE[:10], CUBE[:2]):
-        assert not voxcli.voxelize(mesh(CORNERS, triangles), Grid(resolution=9), mesh="solid").warnings
+        assert not voxcli.voxelize(mesh(CORNERS, triangles), grid, mesh="solid").warnings
 
 
 def test_a_sheet_has_no_inside():

@@ -31,8 +31,7 @@ from voxcli.warning import DataWarning
 _A_POINT, _A_FIELD, _IN_NUMPY = 48, 16, 96
 _NOTHING_FILLED = DataWarning(
     "nothing-filled",
-    "has no cell inside it, so its solid is its surface: it is thinner than a voxel, or open with faces on "
-    "both sides or in no consistent order",
+    "has no cell inside it, so its solid is its surface: it is thinner than a voxel, or too open to hold one",
 )
 
 

@@ -49,9 +49,9 @@ class Triangles:
         """`xyz` are the vertices' three coordinates, which are copied. `corners` is `[T, 3]`."""
         self.axes, self.corners, self.threads = np.array(list(xyz), np.float64), corners, threads
 
-    def moved(self, xyz: Iterable[NDArray[Any]], chosen: Any = slice(None)) -> Triangles:
-        """The `chosen` ones, with their vertices in other places."""
-        return type(self)(xyz, self.corners[chosen], self.threads)
+    def like(self, xyz: Iterable[NDArray[Any]], corners: NDArray[np.int32]) -> Triangles:
+        """Others, for the same kernels and threads."""
+        return type(self)(xyz, corners, self.threads)
 
     def bounds(self) -> Bounds:
         """Of the corners, of which there must be some. If they are not all finite, nor are the bounds."""

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from voxcli.cells.harmonic import HarmonicRegion
 from voxcli.cells.meshes import PlacedMesh, require_room_for
 from voxcli.cells.open_parts import open_parts
+from voxcli.cells.sides import settle_sides
 from voxcli.cells.spaces import KeyedBox, Keys
 from voxcli.support.machine import require_memory
 
@@ -32,6 +33,23 @@ class Runs(NamedTuple):
     lengths: NDArray[np.int64]
 
 
+class Enclosure(NamedTuple):
+    area: float
+    volume: float
+    doubt: float  # how far an open mesh's volume depends on the point that it is measured from
+
+    @classmethod
+    def of(cls, axes: NDArray[np.float64], corners: NDArray[np.int32], box: NDArray[Any]) -> Enclosure:
+        """The triangles lie in a box with these sides, around 0, 0, 0."""
+        a, b, c = (axes.take(corner, 1) for corner in corners.T)
+        doubled_areas = np.cross(b - a, c - a, axis=0)
+        return cls(
+            float(np.sqrt(np.square(doubled_areas).sum(axis=0)).sum()) / 2,
+            float((a * doubled_areas).sum()) / 6,
+            float(np.abs(doubled_areas.sum(axis=1)) @ box) / 12,
+        )
+
+
 class Solid:
     def __init__(self, mesh: PlacedMesh, source: str) -> None:
         """The mesh must have a triangle that is finite."""
@@ -41,18 +59,19 @@ class Solid:
         self._is_cut = (self._low < 0).any() or (self._high > self._shape).any()
         # Angles are those of space, in which cells need not be cubes.
         self._stretch = np.array(mesh.lattice.size)[:, None] / min(mesh.lattice.size)
-        centre, axes = (self._low + self._high)[:, None] / 2, mesh.triangles.axes
-        a, b, c = ((axes.take(corner, 1) - centre) * self._stretch for corner in mesh.triangles.corners.T)
-        doubled_areas = np.cross(b - a, c - a, axis=0)
-        self._area = float(np.sqrt(np.square(doubled_areas).sum(axis=0)).sum()) / 2
-        self._volume = float((a * doubled_areas).sum()) / 6 / self._stretch.prod()
-        # An open mesh's volume depends on the point that it is measured from, by up to so much in its box.
-        doubt = np.abs(doubled_areas.sum(axis=1)) * self._stretch[:, 0] @ (self._high - self._low) / 12
-        self._is_inside_out = self._volume + doubt / self._stretch.prod() < -1e-9 * self._area
+        self._centre, sides = (self._low + self._high)[:, None] / 2, self._high - self._low
+        axes = (mesh.triangles.axes - self._centre) * self._stretch
+        stored, outward = settle_sides(mesh.triangles.like(axes, mesh.triangles.corners))
+        own, settled = (
+            Enclosure.of(axes, corners, sides * self._stretch[:, 0]) for corners in (stored, outward)
+        )
+        if own.volume + own.doubt < -1e-9 * own.area:  # it is plainly inside out
+            stored = stored[:, ::-1]
+        self._in_space = mesh.triangles.like(axes, np.ascontiguousarray(np.concatenate([stored, outward])))
+        self._area = own.area + settled.area
         if not self._is_cut:  # by a cautious guess, to refuse a hopeless job at once
-            require_room_for(
-                int(min(abs(self._volume), self._shape.prod()) / 2), FILLED_CELL_BYTES, source, "solid"
-            )
+            cells = min((abs(own.volume) + settled.volume) / self._stretch.prod(), self._shape.prod())
+            require_room_for(int(cells / 2), FILLED_CELL_BYTES, source, "solid")
 
     @property
     def has_room_inside(self) -> bool:
@@ -61,7 +80,7 @@ class Solid:
 
     def interior(self, surface: NDArray[Any]) -> Runs:
         """The cells of the grid that are inside and not among the `surface`, whose `[3, M]` cells ascend."""
-        is_open = open_parts(self._triangles.axes, self._triangles.corners)
+        is_open = open_parts(self._in_space.axes, self._in_space.corners)
         box, holds_all = self._box(is_closed=not is_open.any())
         if not box.shape.all():
             return Runs(np.empty((3, 0), np.int64), np.empty(0, np.int64))
@@ -96,13 +115,17 @@ class Solid:
         return KeyedBox(low, high - low), holds_all
 
     def _surface_beyond_the_grid(self, box: KeyedBox) -> Keys:
-        shifted, shape = self._triangles.moved(self._triangles.axes - box.corner[:, None]), box.shape.tolist()
+        shifted = self._triangles.like(self._triangles.axes - box.corner[:, None], self._triangles.corners)
+        shape = box.shape.tolist()
         pieces = shifted.pieces(shape, shifted.expected_pieces(shape))
         cells = pieces["cell"].T.astype(np.int64) + box.corner[:, None]
         return box.keys(cells[:, ~KeyedBox(0 * self._shape, self._shape).holds(cells)])
 
     def _winding_test(self, box: KeyedBox, chosen: NDArray[np.bool_]) -> Callable[[Keys], NDArray[np.bool_]]:
-        # A mirror turns a mesh that is inside out the right way round.
-        stretch = self._stretch * [[-1 if self._is_inside_out else 1], [1], [1]]
-        triangles = self._triangles.moved(self._triangles.axes * stretch, chosen)
-        return lambda keys: triangles.winds_around(((box.cells(keys) + 0.5) * stretch).T.copy(), _A_HALF)
+        triangles = self._in_space.like(self._in_space.axes, self._in_space.corners[chosen])
+
+        def test(keys: Keys) -> NDArray[np.bool_]:
+            centres = (box.cells(keys) + 0.5 - self._centre) * self._stretch
+            return triangles.winds_around(centres.T.copy(), _A_HALF)
+
+        return test
