@@ -90,6 +90,13 @@ def test_faces_in_disorder_fill_as_those_in_order(given, disorder):
     np.testing.assert_array_equal(solid(apart, np.arange(len(apart)).reshape(-1, 3), grid), expected)
 
 
+def test_one_part_is_inside_out():
+    xyz, box = np.concatenate([CORNERS, CORNERS * 0.7 + (1.3, 0, 0)]), CUBE[:10]
+    grid = Grid(*off_the_borders(xyz, 23))
+    expected = np.logical_or(*by_the_peers(xyz, [*box, *box + 8], grid))
+    np.testing.assert_array_equal(solid(xyz, [*box, *box[:, ::-1] + 8], grid), expected)
+
+
 def test_a_real_mesh_with_holes_fills_when_it_is_two_sided(data):
     (xyz, triangles), grid = geometry(data / "ply/bunny.ply"), Grid(resolution=32)
     enclosed, wound = by_the_peers(xyz, triangles, grid)

@@ -1,12 +1,10 @@
-"""Which side of a mesh's faces is the outside, where the order of their corners is at odds.
+"""Turning a mesh's faces outward, as a winding number needs them.
 
-ShapeNet stores every face on both sides, so that they cancel out in a winding number. A flipped face makes
-a dent behind it and a bulge before it.
+ShapeNet stores every face on both sides, and these cancel out. ModelNet has flipped faces and parts, each
+of which makes a dent behind it and a bulge before it.
 """
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,21 +16,19 @@ from voxcli.cells.visibility import seen_sides
 
 _CLEAR_LEAD = 0.75  # of a patch's area, by which one side must lead the other in the file
 _PLAINLY_MORE = 3  # times. Half of a sphere is seen twice as much from outside, and is still only a sheet
+_STRAY_PIXELS = 6  # so few do not overrule the file
 
 
-class Sides(NamedTuple):
-    """Together, the corners of the whole mesh."""
+def facing_outward(mesh: Triangles) -> NDArray[np.int32]:
+    """The corners of a mesh that lies around 0, 0, 0, whose vertices count by their positions.
 
-    as_stored: NDArray[np.int32]  # facing as most of their patch does, which may be inward
-    outward: NDArray[np.int32]  # of patches that have no such side, and now face where they are seen from
-
-
-def settle_sides(mesh: Triangles) -> Sides:
-    """The mesh must lie around 0, 0, 0. Vertices count by their positions."""
+    A patch faces the side from which it is plainly seen more, or else the way that most of it is stored. One
+    with neither is left as it is.
+    """
     corners, hashes = mesh.corners, position_hashes(mesh.axes)
     face_hashes = hashes[corners.T].sum(axis=0)
     if not edge_terms(hashes, corners).sum() and np.diff(np.sort(face_hashes)).all():
-        return Sides(corners, corners[:0])  # it is closed and in order, and has no face twice
+        return corners  # it is closed and in order, and has no face twice
     vertices = np.unique(hashes, return_inverse=True)[1][corners.T]
     # Copies of a face have the same turn if they face the same way. It is 0 if two corners are one.
     turns = np.sign(vertices - np.roll(vertices, 1, 0)).prod(axis=0)
@@ -44,19 +40,17 @@ def settle_sides(mesh: Triangles) -> Sides:
     a, b, c = (mesh.axes.take(corner, 1) for corner in faces.T)
     areas = np.linalg.norm(np.cross(b - a, c - a, axis=0), axis=0)
     leads = np.bincount(patches, areas * facing)
-    is_unclear = np.abs(leads) < _CLEAR_LEAD * np.bincount(patches, areas)
-    is_flipped = (facing * (leads * ~is_unclear)[patches] < 0)[face_of]
+    stored_side = np.sign(leads) * (np.abs(leads) >= _CLEAR_LEAD * np.bincount(patches, areas))
+    is_flipped = (facing * stored_side[patches] < 0)[face_of]
     corners = np.where(is_flipped[:, None], corners[:, ::-1], corners)
-    if not is_unclear.any():
-        return Sides(corners, corners[:0])
 
     seen, sides = seen_sides(mesh, faces)
     front, back = (np.bincount(patches[seen], sides * signs[seen] == side, len(leads)) for side in (1, -1))
-    is_settled = is_unclear & (np.maximum(front, back) > _PLAINLY_MORE * np.minimum(front, back))
-    outward = signs * (np.sign(front - back) * is_settled)[patches]
-    return Sides(
-        corners[outward[face_of] == 0], np.concatenate([faces[outward > 0], faces[outward < 0, ::-1]])
-    )
+    needed = _PLAINLY_MORE * np.minimum(front, back) + _STRAY_PIXELS * (stored_side != 0)
+    seen_side = np.sign(front - back) * (np.maximum(front, back) > needed)
+    # Of a patch that is turned by how it is seen, each face is kept once.
+    turned = signs * (seen_side * (seen_side != stored_side))[patches]
+    return np.concatenate([corners[turned[face_of] == 0], faces[turned > 0], faces[turned < 0, ::-1]])
 
 
 def _patches(

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from voxcli.cells.harmonic import HarmonicRegion
 from voxcli.cells.meshes import PlacedMesh, require_room_for
 from voxcli.cells.open_parts import open_parts
-from voxcli.cells.sides import settle_sides
+from voxcli.cells.sides import facing_outward
 from voxcli.cells.spaces import KeyedBox, Keys
 from voxcli.support.machine import require_memory
 
@@ -33,23 +33,6 @@ class Runs(NamedTuple):
     lengths: NDArray[np.int64]
 
 
-class Enclosure(NamedTuple):
-    area: float
-    volume: float
-    doubt: float  # how far an open mesh's volume depends on the point that it is measured from
-
-    @classmethod
-    def of(cls, axes: NDArray[np.float64], corners: NDArray[np.int32], box: NDArray[Any]) -> Enclosure:
-        """The triangles lie in a box with these sides, around 0, 0, 0."""
-        a, b, c = (axes.take(corner, 1) for corner in corners.T)
-        doubled_areas = np.cross(b - a, c - a, axis=0)
-        return cls(
-            float(np.sqrt(np.square(doubled_areas).sum(axis=0)).sum()) / 2,
-            float((a * doubled_areas).sum()) / 6,
-            float(np.abs(doubled_areas.sum(axis=1)) @ box) / 12,
-        )
-
-
 class Solid:
     def __init__(self, mesh: PlacedMesh, source: str) -> None:
         """The mesh must have a triangle that is finite."""
@@ -59,19 +42,21 @@ class Solid:
         self._is_cut = (self._low < 0).any() or (self._high > self._shape).any()
         # Angles are those of space, in which cells need not be cubes.
         self._stretch = np.array(mesh.lattice.size)[:, None] / min(mesh.lattice.size)
-        self._centre, sides = (self._low + self._high)[:, None] / 2, self._high - self._low
+        self._centre = (self._low + self._high)[:, None] / 2
         axes = (mesh.triangles.axes - self._centre) * self._stretch
-        stored, outward = settle_sides(mesh.triangles.like(axes, mesh.triangles.corners))
-        own, settled = (
-            Enclosure.of(axes, corners, sides * self._stretch[:, 0]) for corners in (stored, outward)
-        )
-        if own.volume + own.doubt < -1e-9 * own.area:  # it is plainly inside out
-            stored = stored[:, ::-1]
-        self._in_space = mesh.triangles.like(axes, np.ascontiguousarray(np.concatenate([stored, outward])))
-        self._area = own.area + settled.area
+        corners = facing_outward(mesh.triangles.like(axes, mesh.triangles.corners))
+        a, b, c = (axes.take(corner, 1) for corner in corners.T)
+        doubled_areas = np.cross(b - a, c - a, axis=0)
+        self._area = float(np.sqrt(np.square(doubled_areas).sum(axis=0)).sum()) / 2
+        volume = float((a * doubled_areas).sum()) / 6 / self._stretch.prod()
+        # An open mesh's volume depends on the point that it is measured from, by up to so much in its box.
+        doubt = np.abs(doubled_areas.sum(axis=1)) * self._stretch[:, 0] @ (self._high - self._low) / 12
+        is_inside_out = volume + doubt / self._stretch.prod() < -1e-9 * self._area
+        self._outward = mesh.triangles.like(axes, corners[:, ::-1].copy() if is_inside_out else corners)
         if not self._is_cut:  # by a cautious guess, to refuse a hopeless job at once
-            cells = min((abs(own.volume) + settled.volume) / self._stretch.prod(), self._shape.prod())
-            require_room_for(int(cells / 2), FILLED_CELL_BYTES, source, "solid")
+            require_room_for(
+                int(min(abs(volume), self._shape.prod()) / 2), FILLED_CELL_BYTES, source, "solid"
+            )
 
     @property
     def has_room_inside(self) -> bool:
@@ -80,7 +65,7 @@ class Solid:
 
     def interior(self, surface: NDArray[Any]) -> Runs:
         """The cells of the grid that are inside and not among the `surface`, whose `[3, M]` cells ascend."""
-        is_open = open_parts(self._in_space.axes, self._in_space.corners)
+        is_open = open_parts(self._outward.axes, self._outward.corners)
         box, holds_all = self._box(is_closed=not is_open.any())
         if not box.shape.all():
             return Runs(np.empty((3, 0), np.int64), np.empty(0, np.int64))
@@ -122,7 +107,7 @@ class Solid:
         return box.keys(cells[:, ~KeyedBox(0 * self._shape, self._shape).holds(cells)])
 
     def _winding_test(self, box: KeyedBox, chosen: NDArray[np.bool_]) -> Callable[[Keys], NDArray[np.bool_]]:
-        triangles = self._in_space.like(self._in_space.axes, self._in_space.corners[chosen])
+        triangles = self._outward.like(self._outward.axes, self._outward.corners[chosen])
 
         def test(keys: Keys) -> NDArray[np.bool_]:
             centres = (box.cells(keys) + 0.5 - self._centre) * self._stretch
