@@ -55,8 +55,9 @@ def test_a_hole_does_not_leave_it_hollow(grid):
 def test_soups_with_holes_and_doubles(seed):
     random, (xyz, triangles) = np.random.default_rng(seed), VASE if seed % 2 else KNOT
     kept = triangles[random.random(len(triangles)) < random.uniform(0.45, 1)]
-    kept, grid = np.concatenate([kept, kept[: len(kept) * (seed % 4) // 3]]), Grid(*off_the_borders(xyz, 27))
-    np.testing.assert_array_equal(solid(xyz, kept, grid), np.logical_or(*by_the_peers(xyz, kept, grid)))
+    doubled = np.concatenate([kept, kept[: len(kept) * (seed % 4) // 3]])
+    grid = Grid(*off_the_borders(xyz, 27))
+    np.testing.assert_array_equal(solid(xyz, doubled, grid), np.logical_or(*by_the_peers(xyz, kept, grid)))
 
 
 def flipped(triangles, chosen):
@@ -71,6 +72,7 @@ def two_sided(triangles):
 DISORDERS = {
     "two-sided": two_sided,
     "partly two-sided": lambda own: np.concatenate([own, own[::2, ::-1]]),
+    "twice": lambda own: np.concatenate([own, own]),
     "one flipped": lambda own: flipped(own, np.arange(len(own)) == 3),
     "all but one flipped": lambda own: flipped(own, np.arange(len(own)) != 3),
     "a mirrored half": lambda own: flipped(own, np.arange(len(own)) < len(own) / 2),
@@ -95,6 +97,48 @@ def test_one_part_is_inside_out():
     grid = Grid(*off_the_borders(xyz, 23))
     expected = np.logical_or(*by_the_peers(xyz, [*box, *box + 8], grid))
     np.testing.assert_array_equal(solid(xyz, [*box, *box[:, ::-1] + 8], grid), expected)
+
+
+def test_a_whole_mesh_is_inside_out():
+    """It is too open for any patch to be turned by itself."""
+    triangles, grid = [*CUBE[:6], *CUBE[8:10]], Grid(*off_the_borders(CORNERS, 15))
+    enclosed, wound = by_the_peers(CORNERS, triangles, grid)
+    assert (wound & ~enclosed).any()
+    np.testing.assert_array_equal(solid(CORNERS, np.fliplr(triangles), grid), enclosed | wound)
+
+
+def test_a_closed_two_sided_mesh_gains_nothing_by_its_hidden_walls():
+    """A flask of cubes, each with all its faces, whose room has a mouth of one cube."""
+    is_wall = np.ones((7, 7, 7), bool)
+    is_wall[1:-1, 1:-1, 1:-1] = is_wall[3, 3, -1] = False
+    xyz = (np.argwhere(is_wall)[:, None] + CORNERS).reshape(-1, 3)
+    triangles = (CUBE + np.arange(0, len(xyz), 8)[:, None, None]).reshape(-1, 3)
+    grid = Grid(*off_the_borders(xyz, 28))
+    enclosed, _ = by_the_peers(xyz, triangles, grid)
+    assert not enclosed[15, 15, 15]
+    np.testing.assert_array_equal(solid(xyz, [*two_sided(triangles), (0, 0, 1)], grid), enclosed)
+
+
+def test_nothing_is_inside_beyond_the_bounding_box():
+    """Below three bottomless boxes, one within another, their winding numbers add up to over a half."""
+    xyz = np.concatenate([(CORNERS - (0.5, 0.5, 0)) * size for size in (1, 0.9, 0.8)])
+    box, grid = np.delete(CUBE, (8, 9), 0), Grid(0.1, (-0.73, -0.73, -0.43, 0.77, 0.77, 1.17))
+    enclosed, wound = by_the_peers(xyz, triangles := [*box, *box + 8, *box + 16], grid)
+    assert wound[:4].any()
+    wound[:4] = False
+    np.testing.assert_array_equal(solid(xyz, triangles, grid), enclosed | wound)
+
+
+def test_a_stray_triangle_far_away_makes_no_difference():
+    xyz, grid = np.concatenate([CORNERS, CORNERS / 100 + 100]), Grid(*off_the_borders(CORNERS, 9))
+    expected = np.logical_or(*by_the_peers(CORNERS, CUBE[:10], grid))
+    np.testing.assert_array_equal(solid(xyz, [*two_sided(CUBE[:10]), (8, 9, 10)], grid), expected)
+
+
+@pytest.mark.parametrize(("triangle", "voxels"), [((0, 0, 0), 1), ((0, 0, 1), 5), ((0, 1, 2), 5)])
+def test_a_mesh_with_no_area(triangle, voxels):
+    xyz = [(0, 0, 0), (1, 0, 0), (0.5, 0, 0), (1e308, np.nan, np.inf)]
+    assert solid(xyz, [triangle, triangle], Grid(resolution=5)).sum() == voxels
 
 
 def test_a_real_mesh_with_holes_fills_when_it_is_two_sided(data):

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from voxcli.cells.harmonic import HarmonicRegion
 from voxcli.cells.meshes import PlacedMesh, require_room_for
-from voxcli.cells.open_parts import open_parts
 from voxcli.cells.sides import facing_outward
 from voxcli.cells.spaces import KeyedBox, Keys
 from voxcli.support.machine import require_memory
@@ -43,20 +42,12 @@ class Solid:
         # Angles are those of space, in which cells need not be cubes.
         self._stretch = np.array(mesh.lattice.size)[:, None] / min(mesh.lattice.size)
         self._centre = (self._low + self._high)[:, None] / 2
-        axes = (mesh.triangles.axes - self._centre) * self._stretch
-        corners = facing_outward(mesh.triangles.like(axes, mesh.triangles.corners))
-        a, b, c = (axes.take(corner, 1) for corner in corners.T)
-        doubled_areas = np.cross(b - a, c - a, axis=0)
-        self._area = float(np.sqrt(np.square(doubled_areas).sum(axis=0)).sum()) / 2
-        volume = float((a * doubled_areas).sum()) / 6 / self._stretch.prod()
-        # An open mesh's volume depends on the point that it is measured from, by up to so much in its box.
-        doubt = np.abs(doubled_areas.sum(axis=1)) * self._stretch[:, 0] @ (self._high - self._low) / 12
-        is_inside_out = volume + doubt / self._stretch.prod() < -1e-9 * self._area
-        self._outward = mesh.triangles.like(axes, corners[:, ::-1].copy() if is_inside_out else corners)
+        with np.errstate(over="ignore"):  # a vertex that no triangle uses may lie anywhere
+            self._axes = (mesh.triangles.axes - self._centre) * self._stretch
+        self._outward = facing_outward(mesh.triangles.like(self._axes, mesh.triangles.corners))
         if not self._is_cut:  # by a cautious guess, to refuse a hopeless job at once
-            require_room_for(
-                int(min(abs(volume), self._shape.prod()) / 2), FILLED_CELL_BYTES, source, "solid"
-            )
+            cells = min(self._outward.volume / self._stretch.prod(), self._shape.prod())
+            require_room_for(int(cells / 2), FILLED_CELL_BYTES, source, "solid")
 
     @property
     def has_room_inside(self) -> bool:
@@ -65,8 +56,7 @@ class Solid:
 
     def interior(self, surface: NDArray[Any]) -> Runs:
         """The cells of the grid that are inside and not among the `surface`, whose `[3, M]` cells ascend."""
-        is_open = open_parts(self._outward.axes, self._outward.corners)
-        box, holds_all = self._box(is_closed=not is_open.any())
+        box, holds_all = self._box()
         if not box.shape.all():
             return Runs(np.empty((3, 0), np.int64), np.empty(0, np.int64))
         rows = math.prod(box.shape[1:].tolist())
@@ -78,7 +68,7 @@ class Solid:
         is_inside = ~box.reaches_the_outside(spaces)
         starts, lengths = spaces.starts[is_inside], spaces.lengths[is_inside]
         # A closed part winds around nothing that it does not enclose.
-        if (winding := is_open | (not holds_all)).any():
+        if (winding := self._outward.is_open | (not holds_all)).any():
             wound = HarmonicRegion(box, blocked, (starts, lengths), self._winding_test(box, winding)).runs()
             starts, lengths = np.concatenate([(starts, lengths), wound], axis=1)
         firsts = box.cells(starts)
@@ -87,16 +77,13 @@ class Solid:
         is_kept = KeyedBox(0 * self._shape, self._shape).holds(firsts) & (stops > firsts[0])
         return Runs(firsts[:, is_kept], (stops - firsts[0])[is_kept])
 
-    def _box(self, is_closed: bool) -> tuple[KeyedBox, bool]:
-        """The cells to look at, and whether the whole mesh is among them."""
-        # From farther away, all its area would not fill half of the view.
-        margin = 0 if is_closed else math.ceil(math.sqrt(self._area / (2 * math.pi)))
-        low, high = (self._low - margin).clip(0, self._shape), (self._high + margin).clip(0, self._shape)
-        wider = np.minimum(low, self._low), np.maximum(high, self._high)
+    def _box(self) -> tuple[KeyedBox, bool]:
+        """The cells to look at, and whether the whole mesh is among them. None beyond its box is inside."""
+        low, high = self._low.clip(0, self._shape), self._high.clip(0, self._shape)
         most = max(_MOST_CELLS_BEYOND, 2 * math.prod((high - low).tolist()))
-        sides = (wider[1] - wider[0]).tolist()
+        sides = (self._high - self._low).tolist()
         if holds_all := math.prod(sides) <= most and max(sides) < 2**24:
-            low, high = wider
+            low, high = self._low, self._high
         return KeyedBox(low, high - low), holds_all
 
     def _surface_beyond_the_grid(self, box: KeyedBox) -> Keys:
@@ -107,7 +94,7 @@ class Solid:
         return box.keys(cells[:, ~KeyedBox(0 * self._shape, self._shape).holds(cells)])
 
     def _winding_test(self, box: KeyedBox, chosen: NDArray[np.bool_]) -> Callable[[Keys], NDArray[np.bool_]]:
-        triangles = self._outward.like(self._outward.axes, self._outward.corners[chosen])
+        triangles = self._triangles.like(self._axes, self._outward.corners[chosen])
 
         def test(keys: Keys) -> NDArray[np.bool_]:
             centres = (box.cells(keys) + 0.5 - self._centre) * self._stretch

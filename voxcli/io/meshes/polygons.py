@@ -32,7 +32,9 @@ def unit_colours(stored: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
     """From 0 to 1, of `[3, N]` values that may run to 255. Where they are NaN the colour is white."""
     if np.isnan(stored).all():
         return {}
-    scaled = np.nan_to_num(stored / (255 if (stored > 1.5).any() else 1), nan=1)
+    # Among fractions, a value a little over 1 is only very bright.
+    most, has_fractions = np.nanmax(stored), (stored > np.floor(stored)).any()
+    scaled = np.nan_to_num(stored / (255 if most > (16 if has_fractions else 1) else 1), nan=1).clip(0, 1)
     return dict(zip(COLOUR, scaled.astype(np.float32), strict=True))
 
 
