@@ -179,9 +179,10 @@ def test_a_cube_is_full(triangles):
     assert not solid(xyz, triangles, Grid(0.1, (0.3, -0.2, 0.3, 0.7, 0.6, 0.6)))[:, :2].any()
 
 
-def test_a_small_range_within_a_vast_mesh():
+@pytest.mark.parametrize("triangles", [CUBE, CUBE[:, ::-1], two_sided(CUBE)])
+def test_a_small_range_within_a_vast_mesh(triangles):
     for low, expected in ((0, True), (-1e6, False)):
-        assert (solid(CORNERS * 2e4 - 1e4, CUBE, Grid(1, (low, 0, 0, low + 3, 3, 3))) == expected).all()
+        assert (solid(CORNERS * 2e4 - 1e4, triangles, Grid(1, (low, 0, 0, low + 3, 3, 3))) == expected).all()
 
 
 def test_a_two_sided_sheet_that_is_seen_from_both_sides_stays_hollow_and_says_so():
