@@ -9,6 +9,7 @@ import voxcli
 from voxcli import Grid
 
 VASE, KNOT = (geometry(SAMPLES / "shapes" / name) for name in ("vase.obj", "knot.ply"))
+ASLANT = CORNERS @ [(1, 0.3, 0.1), (-0.3, 1, 0.2), (-0.1, -0.2, 1)]  # it does not fill its box
 
 
 def solid(xyz, triangles, grid):
@@ -81,7 +82,7 @@ DISORDERS = {
 
 
 @pytest.mark.parametrize("disorder", DISORDERS.values(), ids=DISORDERS)
-@pytest.mark.parametrize("given", [VASE, (CORNERS, CUBE), (CORNERS, CUBE[:10])], ids=["vase", "cube", "box"])
+@pytest.mark.parametrize("given", [VASE, (ASLANT, CUBE), (ASLANT, CUBE[:10])], ids=["vase", "cube", "box"])
 def test_faces_in_disorder_fill_as_those_in_order(given, disorder):
     (xyz, triangles), (size, bounds) = given, off_the_borders(given[0], 19)
     grid, unordered = Grid(size, bounds), disorder(triangles)
@@ -97,6 +98,32 @@ def test_one_part_is_inside_out():
     grid = Grid(*off_the_borders(xyz, 23))
     expected = np.logical_or(*by_the_peers(xyz, [*box, *box + 8], grid))
     np.testing.assert_array_equal(solid(xyz, [*box, *box[:, ::-1] + 8], grid), expected)
+
+
+def test_a_wall_that_is_seen_through_a_hole_is_not_turned():
+    """Two boxes touch, and the first has no lid. Then both are inside out, beside a larger cube."""
+    xyz = np.concatenate([CORNERS, np.add(CORNERS, (1, 0, 0)), CORNERS * 2 + (0, 3, 0)])
+    boxes, grid = np.array([*CUBE[:10], *CUBE + 8]), Grid(*off_the_borders(xyz[:16], 30))
+    expected = np.logical_or(*by_the_peers(xyz, boxes, grid))
+    for triangles in (boxes, [*boxes[:, ::-1], *CUBE + 16]):
+        np.testing.assert_array_equal(solid(xyz, triangles, grid), expected)
+
+
+@pytest.mark.parametrize("flap", [(5, 1, 8), (1, 5, 8)])
+def test_a_large_flap_does_not_turn_the_box_that_it_hangs_on(flap):
+    xyz, grid = np.vstack([CORNERS, (0.5, -100, 1)]), Grid(*off_the_borders(CORNERS, 9))
+    expected = np.logical_or(*by_the_peers(xyz, [*CUBE[:10], flap], grid))
+    np.testing.assert_array_equal(solid(xyz, [*CUBE[:10], flap], grid), expected)
+
+
+def test_a_band_with_one_side_stays_as_it_is_stored():
+    angles = np.arange(24) * np.pi / 12
+    radii, heights = 1 + np.outer((-0.7, 0.7), np.cos(angles / 2)), np.outer((-0.7, 0.7), np.sin(angles / 2))
+    xyz = np.stack([radii * np.cos(angles), radii * np.sin(angles), heights], axis=-1).reshape(-1, 3)
+    triangles = [own for a in range(24) for own in ((a, a + 1, a + 24), (a + 1, (a + 25) % 48, a + 24))]
+    grid = Grid(*off_the_borders(xyz, 21))
+    expected = np.logical_or(*by_the_peers(xyz, triangles, grid))
+    np.testing.assert_array_equal(solid(xyz, triangles, grid), expected)
 
 
 def test_a_whole_mesh_is_inside_out():
@@ -118,6 +145,11 @@ def test_a_closed_two_sided_mesh_gains_nothing_by_its_hidden_walls():
     assert not enclosed[15, 15, 15]
     np.testing.assert_array_equal(solid(xyz, [*two_sided(triangles), (0, 0, 1)], grid), enclosed)
 
+    room = Grid(1, (3500, 3500, 3500, 3503, 3503, 3503))
+    with pytest.raises(voxcli.DataError, match="no clear outside"):
+        solid(xyz * 1000, two_sided(triangles), room)
+    assert not solid(xyz * 1000, triangles, room).any()
+
 
 def test_nothing_is_inside_beyond_the_bounding_box():
     """Below three bottomless boxes, one within another, their winding numbers add up to over a half."""
@@ -129,7 +161,7 @@ def test_nothing_is_inside_beyond_the_bounding_box():
     np.testing.assert_array_equal(solid(xyz, triangles, grid), enclosed | wound)
 
 
-def test_a_stray_triangle_far_away_makes_no_difference():
+def test_a_small_stray_triangle_far_away_makes_no_difference():
     xyz, grid = np.concatenate([CORNERS, CORNERS / 100 + 100]), Grid(*off_the_borders(CORNERS, 9))
     expected = np.logical_or(*by_the_peers(CORNERS, CUBE[:10], grid))
     np.testing.assert_array_equal(solid(xyz, [*two_sided(CUBE[:10]), (8, 9, 10)], grid), expected)
@@ -181,8 +213,10 @@ def test_a_cube_is_full(triangles):
 
 @pytest.mark.parametrize("triangles", [CUBE, CUBE[:, ::-1], two_sided(CUBE)])
 def test_a_small_range_within_a_vast_mesh(triangles):
-    for low, expected in ((0, True), (-1e6, False)):
-        assert (solid(CORNERS * 2e4 - 1e4, triangles, Grid(1, (low, 0, 0, low + 3, 3, 3))) == expected).all()
+    """Of two cubes, the second is larger and in order."""
+    xyz = np.concatenate([CORNERS * 2e4 - 1e4, CORNERS * 3e4 + 2e4])
+    for low, expected in ((0, True), (15_000, False), (-1e6, False)):
+        assert (solid(xyz, [*triangles, *CUBE + 8], Grid(1, (low, 0, 0, low + 3, 3, 3))) == expected).all()
 
 
 def test_a_two_sided_sheet_that_is_seen_from_both_sides_stays_hollow_and_says_so():
@@ -195,7 +229,14 @@ def test_a_two_sided_sheet_that_is_seen_from_both_sides_stays_hollow_and_says_so
 
 def test_a_sheet_has_no_inside():
     for triangles in (CUBE[:2], CUBE[:2, ::-1]):
-        assert solid(CORNERS, triangles, Grid(resolution=9)).sum() == 81
+        surface = voxcli.voxelize(mesh(ASLANT, triangles), Grid(resolution=30), features=())
+        np.testing.assert_array_equal(solid(ASLANT, triangles, Grid(resolution=30)), surface.to_mask())
+
+
+def test_turning_faces_is_refused_where_memory_is_short(monkeypatch):
+    monkeypatch.setattr("voxcli.support.machine.available_memory", lambda: 2**27)
+    with pytest.raises(voxcli.DataError, match="turning its faces outward would take"):
+        solid(CORNERS, np.tile(CUBE[:10], (100_000, 1)), Grid(resolution=2))
 
 
 @pytest.mark.parametrize(("options", "label"), [({}, -1), ({"ignore_label": 255}, 255)])

@@ -14,11 +14,15 @@ from numpy.typing import NDArray
 from voxcli.backends.triangles import Triangles
 from voxcli.cells.topology import Signs, Topology, is_closed_and_in_order
 from voxcli.cells.visibility import seen_sides
+from voxcli.errors import DataError
+from voxcli.support.machine import require_memory
 
-_CLEAR_LEAD = 0.75  # of a patch's area, by which one side must lead the other in the file
+_CLEAR_LEAD = 0.75  # of a patch's area, by which one side must lead the other for it to be in order
 _PLAINLY_MORE = 3  # times. Half of a sphere is seen twice as much from outside, and is still only a sheet
 _STRAY_PIXELS = 6  # so few do not overrule the file
 _INSIDE_OUT = 1.5  # times as many backs as fronts are seen
+_SHORTER = 1 - 1e-9  # by more than rounding
+_BYTES_A_FACE = 500
 
 
 class Outward(NamedTuple):
@@ -27,44 +31,59 @@ class Outward(NamedTuple):
     volume: float
 
 
-def facing_outward(mesh: Triangles) -> Outward:
-    """The mesh must lie around 0, 0, 0.
-
-    A patch faces the side from which it is plainly seen more, or else the way that nearly all of it is
-    stored. In one with neither, each face stays as it is stored, and those on both sides cancel.
-    """
-    if is_closed_and_in_order(mesh):
+def facing_outward(mesh: Triangles, encloses: bool, source: str) -> Outward:
+    """The mesh must lie around 0, 0, 0. Its closed parts need no winding if the caller `encloses` it."""
+    if encloses and is_closed_and_in_order(mesh):
         volume = float(_areas_and_volumes(mesh, mesh.corners)[1].sum())
-        corners = mesh.corners if volume >= 0 else mesh.corners[:, ::-1].copy()
-        return Outward(corners, np.zeros(len(corners), bool), abs(volume))
+        return Outward(mesh.corners, np.zeros(len(mesh.corners), bool), abs(volume))
+    needed = _BYTES_A_FACE * len(mesh.corners)
+    require_memory(needed, f"{source}: turning its faces outward", "simplify it, or give --mesh surface")
     topology = Topology(mesh)
     faces, (areas, volumes) = topology.faces, _areas_and_volumes(mesh, topology.faces)
     if not areas.any():
         return Outward(faces, np.zeros(len(faces), bool), 0)
 
-    stored, (seen, sides) = np.sign(topology.copies), seen_sides(mesh, faces, areas)
-    shown = sides * stored[seen]
-    if (shown < 0).sum() > _INSIDE_OUT * (shown > 0).sum() + _STRAY_PIXELS:
-        stored = -stored
-    chosen = _side_of_each_patch(topology, areas, stored, seen, sides)[topology.patches] * topology.in_step
-    signs = np.where(chosen, chosen, stored)
+    signs = _outward_signs(topology, areas, *seen_sides(mesh, faces, areas))
     # Turning only the patches that are seen must not open a part that was closed.
-    was_open = topology.part_has_a_rim | topology.part_is_open(topology.copies)
-    is_open = was_open & topology.part_is_open(signs)
+    was_open = topology.part_has_a_rim | (topology.boundary_of_part(topology.net_copies) > 0)
+    has_boundary = topology.boundary_of_part(signs) > 0
+    if not encloses and (has_boundary & ~was_open).any():
+        raise DataError(
+            f"{source}: its faces have no clear outside, and too much of it is beyond the range to find what "
+            "they enclose; use larger voxels, or leave out --range"
+        )
+    is_open = was_open & has_boundary
     corners = np.where(signs[:, None] < 0, faces[:, ::-1], faces)
     return Outward(corners[signs != 0], is_open[signs != 0], abs(float((volumes * signs).sum())))
 
 
-def _side_of_each_patch(
-    topology: Topology, areas: NDArray[np.float64], stored: Signs, seen: NDArray[np.int32], sides: Signs
+def _outward_signs(
+    topology: Topology, areas: NDArray[np.float64], seen: NDArray[np.int32], sides: Signs
 ) -> Signs:
-    """1 if its front is the outside, -1 if its back is, and 0 if that is not clear."""
-    patches, in_step = topology.patches, topology.in_step
-    leads = np.bincount(patches, areas * stored * in_step)
-    by_file = np.sign(leads) * (np.abs(leads) >= _CLEAR_LEAD * np.bincount(patches, areas))
+    """For each face, 1 if its front is the outside, -1 if its back is, and 0 if its copies cancel.
+
+    A patch faces the side from which it is plainly seen more. Other faces keep the side that the file gives.
+    """
+    parts, patches, in_step = topology.parts, topology.patches, topology.in_step
+    given = np.sign(topology.net_copies)
+    shown = sides * given[seen]
+    if (shown < 0).sum() > _INSIDE_OUT * (shown > 0).sum() + _STRAY_PIXELS:
+        given = -given
+    leads = np.bincount(patches, areas * given * in_step)
+    is_in_order = np.abs(leads) >= _CLEAR_LEAD * np.bincount(patches, areas)
     front, back = (np.bincount(patches[seen], sides * in_step[seen] == side, len(leads)) for side in (1, -1))
-    needed = _PLAINLY_MORE * np.minimum(front, back) + _STRAY_PIXELS * (by_file != 0)
-    return np.where(np.maximum(front, back) > needed, np.sign(front - back), by_file).astype(np.int64)
+    is_plain = np.maximum(front, back) > _PLAINLY_MORE * np.minimum(front, back) + _STRAY_PIXELS * is_in_order
+    chosen = (np.sign(front - back).astype(np.int64) * is_plain)[patches] * in_step
+    turned = np.where(chosen, chosen, given)
+
+    # A wall that is seen through a hole looks like an outside. So a part that is mostly in order is turned
+    # only as a whole, unless turning its patches mends it.
+    def mostly(holds: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return (np.bincount(parts[seen], np.where(holds[seen], 1, -1), parts.max() + 1) > 0)[parts]
+
+    mends = topology.boundary_of_part(turned) < _SHORTER * topology.boundary_of_part(given)
+    whole = np.where(mostly(turned == -given), -given, given)
+    return np.where(mends | ~mostly(is_in_order[patches]), turned, whole)
 
 
 def _areas_and_volumes(

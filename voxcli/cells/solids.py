@@ -44,7 +44,9 @@ class Solid:
         self._centre = (self._low + self._high)[:, None] / 2
         with np.errstate(over="ignore"):  # a vertex that no triangle uses may lie anywhere
             self._axes = (mesh.triangles.axes - self._centre) * self._stretch
-        self._outward = facing_outward(mesh.triangles.like(self._axes, mesh.triangles.corners))
+        self._box, self._holds_all = self._cells_to_look_at()
+        centred = mesh.triangles.like(self._axes, mesh.triangles.corners)
+        self._outward = facing_outward(centred, self._holds_all, source)
         if not self._is_cut:  # by a cautious guess, to refuse a hopeless job at once
             cells = min(self._outward.volume / self._stretch.prod(), self._shape.prod())
             require_room_for(int(cells / 2), FILLED_CELL_BYTES, source, "solid")
@@ -56,7 +58,7 @@ class Solid:
 
     def interior(self, surface: NDArray[Any]) -> Runs:
         """The cells of the grid that are inside and not among the `surface`, whose `[3, M]` cells ascend."""
-        box, holds_all = self._box()
+        box, holds_all = self._box, self._holds_all
         if not box.shape.all():
             return Runs(np.empty((3, 0), np.int64), np.empty(0, np.int64))
         rows = math.prod(box.shape[1:].tolist())
@@ -77,8 +79,8 @@ class Solid:
         is_kept = KeyedBox(0 * self._shape, self._shape).holds(firsts) & (stops > firsts[0])
         return Runs(firsts[:, is_kept], (stops - firsts[0])[is_kept])
 
-    def _box(self) -> tuple[KeyedBox, bool]:
-        """The cells to look at, and whether the whole mesh is among them. None beyond its box is inside."""
+    def _cells_to_look_at(self) -> tuple[KeyedBox, bool]:
+        """With whether the whole mesh is among them. None beyond its box is inside."""
         low, high = self._low.clip(0, self._shape), self._high.clip(0, self._shape)
         most = max(_MOST_CELLS_BEYOND, 2 * math.prod((high - low).tolist()))
         sides = (self._high - self._low).tolist()

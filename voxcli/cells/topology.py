@@ -14,7 +14,10 @@ Signs = NDArray[np.int64]
 def is_closed_and_in_order(mesh: Triangles) -> bool:
     """Whether it uses each edge as often one way as the other, and has no face twice."""
     corners = _position_hashes(mesh.axes)[mesh.corners.T]
-    return not _edge_terms(corners).sum() and bool(np.diff(np.sort(corners.sum(axis=0))).all())
+    # An edge's term changes its sign with the edge's direction, so those of a closed mesh sum to 0.
+    (a, b, c), (other_a, other_b, other_c) = corners, _mixed(corners)
+    terms = a * (other_b - other_c) + b * (other_c - other_a) + c * (other_a - other_b)
+    return not terms.sum() and bool(np.diff(np.sort(corners.sum(axis=0))).all())
 
 
 class Topology:
@@ -23,25 +26,28 @@ class Topology:
     def __init__(self, mesh: Triangles) -> None:
         hashes = _position_hashes(mesh.axes)
         vertices = np.unique(hashes, return_inverse=True)[1][mesh.corners.T]
-        # The same for copies that face the same way, and 0 if two corners are one.
-        ways = np.sign(vertices - np.roll(vertices, 1, 0)).prod(axis=0, dtype=np.int64)
+        # 1 if the corners go round in ascending order, -1 if in descending, and 0 if two are one.
+        ways = -np.sign(vertices - np.roll(vertices, 1, 0)).prod(axis=0, dtype=np.int64)
         proper = np.flatnonzero(ways)
         _, firsts, face_of = np.unique(
             hashes[mesh.corners.T].sum(axis=0)[proper], return_index=True, return_inverse=True
         )
-        firsts, vertices = proper[firsts], vertices[:, proper[firsts]]
-        self.faces = mesh.corners[firsts]
+        ascending = vertices[:, proper[firsts]].argsort(axis=0)  # whichever copy comes first in the file
+        corners = np.take_along_axis(mesh.corners[proper[firsts]].T, ascending, 0)
+        self.faces, vertices = corners.T.copy(), vertices[ascending, proper[firsts]]
         # The copies of each that face as it does here, less those that face the other way.
-        self.copies: Signs = np.bincount(face_of, ways[proper]).astype(np.int64) * ways[firsts]
-        self._terms = _edge_terms(hashes[self.faces.T])
-        self._parts = components(len(hashes), np.tile(vertices[0], 2), vertices[1:].ravel())[vertices[0]]
+        self.net_copies = np.bincount(face_of, ways[proper]).astype(np.int64)
+        self.parts = components(len(hashes), np.tile(vertices[0], 2), vertices[1:].ravel())[vertices[0]]
 
         count, tails, heads = len(firsts), vertices.ravel(), np.roll(vertices, -1, 0).ravel()
         edges = np.minimum(tails, heads).astype(np.int64) << 32 | np.maximum(tails, heads)
         order = edges.argsort()
         starts = np.flatnonzero(np.diff(edges[order], prepend=-1, append=-1))
         singles, pairs = (starts[:-1][np.diff(starts) == uses] for uses in (1, 2))
-        self.part_has_a_rim = np.isin(self._parts, self._parts[order[singles] % count])
+        self.part_has_a_rim = np.isin(self.parts, self.parts[order[singles] % count])
+        self._uses, self._first_uses = order, starts[:-1]
+        tail, head = (end.ravel()[order[starts[:-1]]] for end in (corners, np.roll(corners, -1, 0)))
+        self._lengths = np.linalg.norm(mesh.axes.take(head, 1) - mesh.axes.take(tail, 1), axis=0)
 
         # A node for each front, then one for each back. Two fronts meet where their edges run opposite ways.
         one, other = order[pairs], order[pairs + 1]
@@ -52,11 +58,12 @@ class Topology:
         # 1 if a face's front is its patch's front, -1 if its back, and 0 in one like Möbius's strip.
         self.in_step: Signs = np.sign(nodes[count:] - nodes[:count]).astype(np.int64)
 
-    def part_is_open(self, copies: Signs) -> NDArray[np.bool_]:
-        """For each face, whether its part uses some edge more often one way, with so many copies of each."""
-        sums = np.zeros(self._parts.max() + 1, np.uint64)
-        np.add.at(sums, self._parts, self._terms * copies.view(np.uint64))
-        return sums[self._parts] != 0
+    def boundary_of_part(self, copies: NDArray[np.int64]) -> NDArray[np.float64]:
+        """For each face, how far its part's edges are used more one way, with so many copies of each face."""
+        directed = np.concatenate([copies, copies, -copies])  # of a face's edges, the third descends
+        unmatched = np.abs(np.add.reduceat(directed[self._uses], self._first_uses))
+        parts = self.parts[self._uses[self._first_uses] % len(copies)]
+        return np.bincount(parts, unmatched * self._lengths)[self.parts]
 
 
 def _position_hashes(axes: NDArray[np.float64]) -> NDArray[np.uint64]:
@@ -64,15 +71,6 @@ def _position_hashes(axes: NDArray[np.float64]) -> NDArray[np.uint64]:
     for values in axes + 0.0:  # no -0.0
         hashes = _mixed(hashes ^ values.view(np.uint64))
     return hashes
-
-
-def _edge_terms(corners: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """For each triangle, the sum of its edges' terms, from the `[3, T]` hashes of its corners.
-
-    A term changes its sign with its edge's direction. So the terms of a closed part sum to 0.
-    """
-    (a, b, c), (other_a, other_b, other_c) = corners, _mixed(corners)
-    return a * (other_b - other_c) + b * (other_c - other_a) + c * (other_a - other_b)
 
 
 def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
