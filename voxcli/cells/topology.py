@@ -32,9 +32,10 @@ class Topology:
         _, firsts, face_of = np.unique(
             hashes[mesh.corners.T].sum(axis=0)[proper], return_index=True, return_inverse=True
         )
-        ascending = vertices[:, proper[firsts]].argsort(axis=0)  # whichever copy comes first in the file
-        corners = np.take_along_axis(mesh.corners[proper[firsts]].T, ascending, 0)
-        self.faces, vertices = corners.T.copy(), vertices[ascending, proper[firsts]]
+        firsts = proper[firsts]
+        ascending = vertices[:, firsts].argsort(axis=0)  # whichever copy comes first in the file
+        corners, vertices = mesh.corners.T[ascending, firsts], vertices[ascending, firsts]
+        self.faces = corners.T.copy()
         # The copies of each that face as it does here, less those that face the other way.
         self.net_copies = np.bincount(face_of, ways[proper]).astype(np.int64)
         self.parts = components(len(hashes), np.tile(vertices[0], 2), vertices[1:].ravel())[vertices[0]]
@@ -46,7 +47,9 @@ class Topology:
         singles, pairs = (starts[:-1][np.diff(starts) == uses] for uses in (1, 2))
         self.part_has_a_rim = np.isin(self.parts, self.parts[order[singles] % count])
         self._uses, self._first_uses = order, starts[:-1]
-        tail, head = (end.ravel()[order[starts[:-1]]] for end in (corners, np.roll(corners, -1, 0)))
+        one_use = order[self._first_uses]
+        self._edge_parts = self.parts[one_use % count]
+        tail, head = (end.ravel()[one_use] for end in (corners, np.roll(corners, -1, 0)))
         self._lengths = np.linalg.norm(mesh.axes.take(head, 1) - mesh.axes.take(tail, 1), axis=0)
 
         # A node for each front, then one for each back. Two fronts meet where their edges run opposite ways.
@@ -62,8 +65,7 @@ class Topology:
         """For each face, how far its part's edges are used more one way, with so many copies of each face."""
         directed = np.concatenate([copies, copies, -copies])  # of a face's edges, the third descends
         unmatched = np.abs(np.add.reduceat(directed[self._uses], self._first_uses))
-        parts = self.parts[self._uses[self._first_uses] % len(copies)]
-        return np.bincount(parts, unmatched * self._lengths)[self.parts]
+        return np.bincount(self._edge_parts, unmatched * self._lengths)[self.parts]
 
 
 def _position_hashes(axes: NDArray[np.float64]) -> NDArray[np.uint64]:
