@@ -161,10 +161,21 @@ def test_nothing_is_inside_beyond_the_bounding_box():
     np.testing.assert_array_equal(solid(xyz, triangles, grid), enclosed | wound)
 
 
-def test_a_small_stray_triangle_far_away_makes_no_difference():
-    xyz, grid = np.concatenate([CORNERS, CORNERS / 100 + 100]), Grid(*off_the_borders(CORNERS, 9))
+@pytest.mark.parametrize(("size", "distance"), [(0.01, 100), (1, 10), (1, 30), (1, 100), (30, 1e4)])
+def test_a_stray_triangle_far_away_makes_no_difference(size, distance):
+    xyz, grid = np.concatenate([CORNERS, CORNERS * size + distance]), Grid(*off_the_borders(CORNERS, 9))
     expected = np.logical_or(*by_the_peers(CORNERS, CUBE[:10], grid))
     np.testing.assert_array_equal(solid(xyz, [*two_sided(CUBE[:10]), (8, 9, 10)], grid), expected)
+
+
+@pytest.mark.parametrize("disorder", ["two-sided", "flipped at random"])
+def test_each_small_object_of_a_scene_is_filled(disorder):
+    places = np.random.default_rng(2).permutation(np.argwhere(np.ones((40, 40, 1))))[:60] * 2.01
+    xyz = (places[:, None] + CORNERS).reshape(-1, 3)
+    triangles = (CUBE[:10] + np.arange(0, len(xyz), 8)[:, None, None]).reshape(-1, 3)
+    grid = Grid(0.25, (-0.13, -0.13, -0.13, 80.87, 80.87, 1.37))
+    expected = np.logical_or(*by_the_peers(xyz, triangles, grid))
+    np.testing.assert_array_equal(solid(xyz, DISORDERS[disorder](triangles), grid), expected)
 
 
 @pytest.mark.parametrize(("triangle", "voxels"), [((0, 0, 0), 1), ((0, 0, 1), 5), ((0, 1, 2), 5)])
