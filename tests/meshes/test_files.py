@@ -245,11 +245,18 @@ def test_a_material_file_as_exporters_name_it(name):
     assert colours_by_side(result) == [[0, 255, 0]] * 6
 
 
-@pytest.mark.parametrize(("own", "other"), [("0.8 0.2 0", "2 2 2"), ("204 51 0", "127.5 0 0")])
-def test_a_bright_material_does_not_darken_the_others(own, other):
+@pytest.mark.parametrize(
+    ("own", "other", "expected"),
+    [
+        ("0.8 0.2 0", "2 2 2", [204, 51, 0]),
+        ("204 51 0", "127.5 0 0", [204, 51, 0]),
+        ("1 0 0", "2 2 2", [255, 0, 0]),
+    ],
+)
+def test_a_bright_material_does_not_darken_the_others(own, other, expected):
     written("a.mtl", f"newmtl own\nKd {own}\nnewmtl other\nKd {other}\n")
     path = written("a.obj", f"mtllib a.mtl\nusemtl own\n{obj_text(faces=QUADS[:5])}usemtl other\nf 2 6 8 4\n")
-    assert colours_by_side(voxcli.voxelize(path, GRID))[:5] == [[204, 51, 0]] * 5
+    assert colours_by_side(voxcli.voxelize(path, GRID))[:5] == [expected] * 5
 
 
 def test_a_bad_gltfs_buffer_is_no_cloud(cli):

@@ -136,7 +136,8 @@ def _material_colours(
         np.array([colours.get(name, _NO_COLOUR) for name in used]),
         np.diff([*said.materials, said.face_count]),
     )
-    return {name: values.repeat(lengths) for name, values in unit_colours(table.T).items()}, tuple(notices)
+    fields = unit_colours(table.T, of_materials=True)
+    return {name: values.repeat(lengths) for name, values in fields.items()}, tuple(notices)
 
 
 def _read_materials(path: str, colours: dict[str, tuple[float, ...]], textured: set[str]) -> None:

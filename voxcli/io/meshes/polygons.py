@@ -28,12 +28,12 @@ class Polygons(NamedTuple):
     fields: Mapping[str, NDArray[Any]] = {}  # with a value for each
 
 
-def unit_colours(stored: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+def unit_colours(stored: NDArray[np.float64], of_materials: bool = False) -> dict[str, NDArray[Any]]:
     """From 0 to 1, of `[3, N]` values that may run to 255. Where they are NaN the colour is white."""
     if np.isnan(stored).all():
         return {}
-    # Among fractions, a value a little over 1 is only very bright.
-    most, has_fractions = np.nanmax(stored), (stored > np.floor(stored)).any()
+    # Among fractions, which a material's are meant to be, a value a little over 1 is only very bright.
+    most, has_fractions = np.nanmax(stored), of_materials or (stored > np.floor(stored)).any()
     scaled = np.nan_to_num(stored / (255 if most > (16 if has_fractions else 1) else 1), nan=1).clip(0, 1)
     return dict(zip(COLOUR, scaled.astype(np.float32), strict=True))
 
