@@ -409,6 +409,12 @@ class Cloud(HasWarnings):
         return dataclasses.replace(self, fields=fields)
 
 
+def with_records(cloud: Cloud, records: NDArray[Any]) -> Cloud:
+    """Other points, which are packed as those of `cloud` are."""
+    assert isinstance(cloud.fields, Packed)
+    return dataclasses.replace(cloud, fields=cloud.fields.with_records(records))
+
+
 def concatenate(clouds: Sequence[Cloud]) -> Cloud:
     """Joins clouds that have the same fields. The source, header and the like are the first one's."""
     first = clouds[0]

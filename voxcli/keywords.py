@@ -109,6 +109,11 @@ class _Input(TypedDict, total=False):
     transform: Path | ArrayLike | None
 
 
+class _Tiles(TypedDict, total=False):
+    tiles: bool | None
+    no_tiles: bool
+
+
 class _Where(TypedDict, total=False):
     where: str | None
 
@@ -155,11 +160,12 @@ class _LabelFiles(TypedDict, total=False):
     labels: Path | Sequence[Path] | None
 
 
-class _Voxelizing(_Voting, _Cells, _Loading, total=False):
+class _Voxelizing(_Voting, _Cells, _Loading, _Tiles, total=False):
     mesh: Literal["surface", "solid", "vertices"]
     reduce: ReductionWord
     features: Names | None
     stats: Names | None
+    min_points: Whole
     max_points: Whole | None
     max_voxels: Whole | None
     order: Literal["zyx", "xyz"]
@@ -172,7 +178,7 @@ class _Voxelizing(_Voting, _Cells, _Loading, total=False):
     threads: Whole | None
 
 
-class ReadOptions(_Input, _Where, _Loading, _Model, _LabelFiles): ...
+class ReadOptions(_Input, _Where, _Loading, _Model, _LabelFiles, _Tiles): ...
 
 
 class VoxelizeOptions(_Voxelizing, _Model, _Hard): ...
@@ -191,7 +197,7 @@ class PresetOptions(_Voxelizing, _LabelFiles, total=False):
 class ConfigOptions(PresetOptions, _Hard): ...
 
 
-class DownsampleOptions(_Machine, _Cells, total=False):
+class DownsampleOptions(_Machine, _Cells, _Tiles, total=False):
     source_rows: bool
 
 

@@ -102,6 +102,10 @@ class _Fields:
     frames: tuple[int | None, ...] | None = None
     topic: str | None = None
 
+    tiles: bool = False
+    no_tiles: bool = False
+    room: Numbers | None = None
+
     backend: str = "auto"
     device: str | None = None
     threads: int | None = None
@@ -143,10 +147,13 @@ class Request(_Fields):
             if value is not None or FIELDS[name].default is True:
                 self.__dict__[name] = FIELDS[name].kind.checked(name, False if value is None else value)
         self.__dict__["grid"] = grid
-        if options.get("deskew") is not None and not self.deskew:  # unlike leaving it out, this decides
-            self.__dict__["no_deskew"] = True
-        if self.deskew and self.no_deskew:
-            raise UsageError("--deskew and --no-deskew contradict each other; give one")
+        for name in ("deskew", "tiles"):
+            if options.get(name) is not None and not getattr(
+                self, name
+            ):  # unlike leaving it out, this decides
+                self.__dict__[f"no_{name}"] = True
+            if getattr(self, name) and getattr(self, f"no_{name}"):
+                raise UsageError(f"--{name} and --no-{name} contradict each other; give one")
         if grid.resolution is not None and (self.rounding != "floor" or self.coordinates != "cartesian"):
             raise UsageError(
                 "--resolution makes a cube of plain cells; leave out --rounding and --coordinates"

@@ -147,6 +147,8 @@ def _settings_meta(request: Request) -> Callable[[Lattice, tuple[str, ...]], dic
         )
         stated = request.stated("request").items()
         others = {name: value for name, value in stated if OPTIONS[name].meta and name not in usual}
+        if request.min_points > 1:
+            others["min_points"] = request.min_points
         if not request.makes_padded:
             others.pop("packed", None)
         if not request.dense:

@@ -24,7 +24,7 @@ from voxcli.cloud import Cloud, Columns, Packed
 from voxcli.grid import Bounds, Lattice
 from voxcli.steps.applying import apply_steps
 from voxcli.steps.base import Chunk, Selection
-from voxcli.support.arrays import Array, full
+from voxcli.support.arrays import Array, full, on_device_of, rows_where, take
 from voxcli.support.timing import UNTIMED, Timer
 from voxcli.voxels import Dropped
 from voxcli.warning import Warnings
@@ -116,7 +116,9 @@ def reduce_points(
     request, lattice, fused = aggregation.request, aggregation.lattice, aggregation.fused
     xyz = aggregation.places(points)
     timer.lap("prepare" + backend.host_mark)
-    asked = request.replace(point_map=True) if aggregation.needs_members else request
+    asked = (
+        request.replace(point_map=True) if aggregation.needs_members or request.min_points > 1 else request
+    )
     if fused is None:
         grouped = backend.group(xyz, lattice, asked, timer)
     else:
@@ -179,8 +181,12 @@ def _reduce_by_rows(
 
 def _without_sparse_voxels(grouped: Reduced, least: int) -> Reduced:
     is_kept = grouped.counts >= least
-    rows = np.append(np.where(is_kept, np.cumsum(is_kept, dtype=np.int32) - 1, -1), np.int32(-1))
+    kept = rows_where(is_kept)
+    rows = full(grouped.counts, (len(is_kept) + 1,), -1, np.int32)  # the last is for the row -1
+    rows[kept] = on_device_of(rows, np.arange(len(kept), dtype=np.int32))
     dropped = Dropped(min_points=int(grouped.counts[~is_kept].sum())).plus(grouped.dropped)
-    return Reduced(
-        grouped.coords[is_kept], None, grouped.counts[is_kept], dropped, rows[grouped.point_to_voxel]
+    coords, features, counts, voxels = (
+        None if one is None else take(one, kept)
+        for one in (grouped.coords, grouped.features, grouped.counts, grouped.voxels)
     )
+    return Reduced(coords, features, counts, dropped, rows[grouped.point_to_voxel], voxels)

@@ -80,10 +80,11 @@ def _moved(chunk: Chunk, request: Request) -> Cloud:
     """Its vertices where the steps take them. Filters are left for the points of the surface."""
     steps = steps_of(request, chunk.options)
     filters = [step for step in steps if isinstance(step, Filter)]
-    if filters and request.mesh == "solid":
+    causes = [step.name for step in filters] + ["min_points"] * (request.min_points > 1)
+    if causes and request.mesh == "solid":
         raise UsageError(
             f"{chunk.cloud.source}: a solid needs the whole surface, and would lose the part that is dropped "
-            f"({CAUSES[filters[0].name]}); cut it with --range, or give --mesh surface"
+            f"({CAUSES[causes[0]]}); cut it with --range, or give --mesh surface"
         )
     return (
         mark(chunk, tuple(step for step in steps if step not in filters))[0].cloud if steps else chunk.cloud

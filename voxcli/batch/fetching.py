@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterator
+from typing import IO
 
 from voxcli.batch import storage
 from voxcli.cloud import Cloud
@@ -13,6 +14,7 @@ from voxcli.settings.values import Settings
 from voxcli.sources.reading import Kept
 from voxcli.sources.sample import Sample
 
+_BLOCK_BYTES = 2 << 20
 # This process's latest window: each scan as it was read, with a stamp of its file and of how it was read.
 _LATEST_WINDOW: dict[str, tuple[object, Cloud]] = {}
 
@@ -26,7 +28,10 @@ def fetched(sample: Sample, settings: Settings) -> Iterator[tuple[Sample, Settin
     with contextlib.ExitStack() as copies:
         local = functools.cache(lambda url: copies.enter_context(storage.local_copy(url)))
         urls = {scan.path for scan in (*sample.scans, *sample.nearby_scans)}
-        files = {url: copies.enter_context(open(local(url), "rb")) for url in urls}
+        files: dict[str, IO[bytes]] = {url: copies.enter_context(open(local(url), "rb")) for url in urls}
+        for tile in sample.scans[0].tiles.tiles if sample.scans[0].tiles else ():
+            if tile.path not in files:  # a neighbour, of which the header may be all that is read
+                files[tile.path] = copies.enter_context(storage.opened(tile.path, _BLOCK_BYTES))
         scans = tuple(scan._replace(label_copy=scan.labels and local(scan.labels)) for scan in sample.scans)
         reading = dataclasses.replace(settings.reading, copies=files)
         yield sample._replace(scans=scans), dataclasses.replace(settings, reading=reading)

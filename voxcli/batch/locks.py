@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from filelock import FileLock
 
 _UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+_POLL_SECONDS = 0.005
 
 
 @contextlib.contextmanager
@@ -20,7 +21,7 @@ def locked(path: str | os.PathLike[str], timeout: float = -1) -> Iterator[bool]:
     """
     with contextlib.ExitStack() as stack:
         try:
-            stack.enter_context(FileLock(path, timeout=timeout))
+            stack.enter_context(FileLock(path, timeout=timeout).acquire(poll_interval=_POLL_SECONDS))
             real = True
         except (OSError, NotImplementedError) as error:
             if isinstance(error, OSError) and error.errno not in _UNSUPPORTED:

@@ -6,20 +6,25 @@ import itertools
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from voxcli.batch import storage
 from voxcli.batch.dataset import Dataset, find_inputs
 from voxcli.batch.manifest import LOCK_NAME, LocalManifest, Made, RemoteManifest, open_manifest
 from voxcli.batch.recipe import Recipe, chose_otherwise
-from voxcli.batch.stamps import SampleStamps
+from voxcli.batch.stamps import SampleStamps, is_of_a_tile
 from voxcli.batch.storage import Stamp
 from voxcli.errors import OutputError, UsageError
+from voxcli.io.formats import is_las
 from voxcli.operations.schema import SchemaGroups
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
 from voxcli.warning import DataWarning, VoxcliWarning
+
+if TYPE_CHECKING:
+    from voxcli.batch.tiles import BatchTiles
+    from voxcli.operations.tiles.division import TilePart
 
 
 class PlannedOutput(NamedTuple):
@@ -29,6 +34,7 @@ class PlannedOutput(NamedTuple):
     replace: bool  # whatever is there may go
     earlier: Made | None  # what the manifest says of the output that is there
     is_stale: bool = False  # that output is this very job's, but out of date
+    part: TilePart | None = None  # the voxels that it holds, if its input is a survey's tile
 
     @property
     def input(self) -> str:
@@ -66,9 +72,19 @@ def make_plan(
     stamp_of = _stamps_in(folder)
     sample_stamps = SampleStamps(dataset, recipe.settings, recipe.every)
 
+    share: Iterable[tuple[str, int]] = itertools.islice(outputs.items(), shard[0], None, shard[1])
+    if tiles := _tiles_among(
+        dataset,
+        unrecorded,
+        recipe,
+        ours,
+        lambda name: name not in outputs and stamp_of(storage.join(folder, name)),
+    ):
+        share = tiles.share(outputs, keys, shard)
+
     tasks, skipped, foreign, groups = [], 0, [], SchemaGroups()
     most_warnings = max((made.old_warnings or 0 for made in ours.values()), default=0)
-    for name, number in itertools.islice(outputs.items(), shard[0], None, shard[1]):
+    for name, number in share:
         sample, output = samples[number], storage.join(folder, name)
         key, files = sample.scans[0], recipe.files(output)
         stamps = list(map(stamp_of, files))
@@ -77,11 +93,14 @@ def make_plan(
         if key.labels in files:
             raise _is_an_input(str(key.labels))
         present, input_stamp = storage.joint_stamp(stamps), sample_stamps.of(sample)
+        input_stamp = tiles.stamp(key.path, input_stamp) if tiles else input_stamp
         made, own, unchanged = ours.get(name) if present else None, False, False
         if made:
             unchanged = made.input_stamp == input_stamp is not None
-            if made.settings != recipe.fingerprint or chose_otherwise(
-                made.choices, recipe.choices, unchanged
+            if (
+                made.settings != recipe.fingerprint
+                or chose_otherwise(made.choices, recipe.choices, unchanged)
+                or _was_tiled_otherwise(made, input_stamp, recipe)
             ):
                 foreign.append(name)
             elif made.output_stamp == present:  # else somebody has edited it
@@ -103,6 +122,7 @@ def make_plan(
             f"{folder}: {len(foreign):,} outputs, such as {foreign[0]}, were made with other settings; "
             "give --overwrite to replace them, or write to another folder"
         )
+    tasks = tiles.with_parts(tasks) if tiles else tasks
     earlier = {
         made.input: name
         for name, made in ours.items()
@@ -112,9 +132,44 @@ def make_plan(
         *recipe.settings.warnings,
         *dataset.warnings,
         *samples.warnings,
+        *(tiles.warnings if tiles else ()),
         *_second_copies(tasks, earlier),
     ]
     return Plan(folder, manifest, tasks, skipped, warnings, samples.trajectories, groups)
+
+
+def _tiles_among(
+    dataset: Dataset,
+    left_out: Collection[str],
+    recipe: Recipe,
+    ours: Mapping[str, Made],
+    is_left_over: Callable[[str], object],
+) -> BatchTiles | None:
+    """The survey also has the tiles of the outputs that are left over from earlier runs."""
+    settings = recipe.settings
+    if settings.request.no_tiles or not settings.may_take_tiles:
+        return None
+    paths = {
+        path for path in dataset.inputs if is_las(path, settings.reading.format) and path not in left_out
+    }
+    earlier = {
+        made.input: name
+        for name, made in (ours.items() if paths else ())
+        if is_of_a_tile(made.input_stamp) and made.settings == recipe.fingerprint
+        if made.input not in paths and is_left_over(name)
+    }
+    if len(paths) + len(earlier) < 2:
+        return None
+    from voxcli.batch.tiles import BatchTiles
+
+    return BatchTiles(sorted(paths), earlier, dataset, recipe)
+
+
+def _was_tiled_otherwise(made: Made, input_stamp: Stamp | None, recipe: Recipe) -> bool:
+    """An output that a release made of a tile alone is only out of date."""
+    if recipe.settings.request.no_tiles:
+        return is_of_a_tile(made.input_stamp)
+    return is_of_a_tile(input_stamp) and "no_tiles" in made.choices
 
 
 def _stamps_in(folder: str) -> Callable[[str], Stamp | None]:

@@ -57,6 +57,7 @@ def fingerprint(operation: str, settings: Settings, suffix: str, finds_labels: b
         "settings": _given({"request": options, "reading": _given(layout), "labels": settings.labels.named}),
         "suffix": suffix if operation != OCCUPANCY and suffix != "npz" else None,
         "thinning": request.stated("downsampling") if operation == DOWNSAMPLE else None,
+        "min_points": request.min_points if operation == VOXELIZE and request.min_points > 1 else None,
         "occupancy": request.stated("occupancy") if operation == OCCUPANCY else None,
         "sweeps": settings.sweeps,
         "source_rows": settings.source_rows or None,
@@ -78,6 +79,8 @@ def choices_of(settings: Settings) -> dict[str, Any]:
     }
     if settings.request.has_window or settings.request.drop_moving:
         choices["frames"] = list(settings.request.frames or ())
+    if settings.request.no_tiles:
+        choices["no_tiles"] = [True]
     return choices
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import sys
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
 
 from voxcli import backends
 from voxcli.batch import storage
-from voxcli.batch.plan import Plan
+from voxcli.batch.plan import Plan, PlannedOutput
 from voxcli.batch.pools import WORKER_DIED, DaskPool, Pool, spread
 from voxcli.batch.processes import LocalPool
 from voxcli.batch.recipe import Recipe
@@ -32,14 +34,14 @@ def run_plan(
     `progress` is told how many more files have finished. The wall time counts from `started`.
     """
     manifest, tally = plan.manifest, RunTotals(plan.groups, has_features=recipe.operation == VOXELIZE)
-    with scratch_folder(plan.folder) as scratch:
+    with scratch_folder(plan.folder) as scratch, _folder_for_edges(plan, pool, scratch) as edges:
         try:
             with contextlib.closing(pool):
                 for finished in spread(
                     pool,
-                    functools.partial(make_outputs, recipe, plan.folder, scratch),
+                    functools.partial(make_outputs, recipe, plan.folder, scratch, edges),
                     plan.tasks,
-                    lambda task: storage.size_of(task.input_stamp),
+                    _weight,
                     lambda task: [fail(recipe, plan.folder, task, f"{task.input}: {WORKER_DIED}")],
                 ):
                     manifest.add(finished)
@@ -51,6 +53,18 @@ def run_plan(
             raise
         manifest.tidy(scratch)
     return tally.summary(plan, time.perf_counter() - started)
+
+
+def _weight(task: PlannedOutput) -> int:
+    """Tiles go out one by one, so that the workers follow each other, and find their neighbours' edges."""
+    return sys.maxsize if task.part else storage.size_of(task.input_stamp)
+
+
+def _folder_for_edges(plan: Plan, pool: Pool, scratch: str | None) -> contextlib.AbstractContextManager[Any]:
+    """One that all the workers see. A cluster that writes to an object store has none."""
+    if scratch is None and isinstance(pool, LocalPool) and any(task.part for task in plan.tasks):
+        return tempfile.TemporaryDirectory(prefix="voxcli-", ignore_cleanup_errors=True)
+    return contextlib.nullcontext(scratch)
 
 
 def choose_pool(

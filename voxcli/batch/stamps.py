@@ -18,6 +18,8 @@ from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
 from voxcli.sources.selection import opens_every_folder
 
+_TILE_MARK = "+tiles:"
+
 
 class SampleStamps:
     def __init__(self, dataset: Dataset, settings: Settings, every: int) -> None:
@@ -70,6 +72,15 @@ class SampleStamps:
         facts: list[object] = [(scan.frame, scan.time, scan.pose, scan.options, scan.fault) for scan in scans]
         facts += [scan.sensor for scan in scans if scan.sensor]
         return _digest([list(map(self._of_file, files)), facts])
+
+
+def of_a_tile(own: Stamp, survey: object) -> Stamp:
+    """`survey` is all that its output takes from the other tiles."""
+    return f"{own}{_TILE_MARK}{_digest(survey)}"
+
+
+def is_of_a_tile(stamp: Stamp | None) -> bool:
+    return _TILE_MARK in (stamp or "")
 
 
 def _digest(facts: object) -> str:

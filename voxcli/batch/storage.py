@@ -8,7 +8,7 @@ import posixpath
 import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import IO, Any
 
 from voxcli.errors import DataError, OutputError, UsageError, VoxcliError, install_hint
 
@@ -101,6 +101,15 @@ def local_copy(location: str) -> Iterator[str]:
         with remote(location) as (system, path):
             system.get_file(path, copy)
         yield copy
+
+
+@contextlib.contextmanager
+def opened(url: str, block_bytes: int) -> Iterator[IO[bytes]]:
+    """A remote file, of which only the blocks that are read are fetched."""
+    with remote(url) as (system, path):
+        file = system.open(path, "rb", block_size=block_bytes)
+    with file:
+        yield file
 
 
 def add_suffix(location: str, suffix: str) -> None:

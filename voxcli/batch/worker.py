@@ -7,11 +7,12 @@ import datetime
 import filecmp
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from voxcli.batch import storage
 from voxcli.batch.fetching import fetched, kept_scans
+from voxcli.batch.locks import locked
 from voxcli.batch.manifest import FORMAT_VERSION, Row, made_by
 from voxcli.batch.plan import PlannedOutput
 from voxcli.batch.recipe import Recipe
@@ -20,16 +21,26 @@ from voxcli.io.atomic import adopt, discard, held_back, together, writing
 from voxcli.io.source import OtherLayout
 from voxcli.operations.base import operation_named
 from voxcli.operations.driver import run
+from voxcli.settings.values import Settings
+from voxcli.sources.sample import Sample
 from voxcli.support.timing import Timer
+from voxcli.warning import DataWarning
 
 _REPORTED = ("points", "points_kept", "voxels", "dropped", "backend", "warnings")
 _STALE = ".stale"
+_OWNS_NOTHING = DataWarning(
+    "empty-tile",
+    "the result is empty: the tile lies outside the range, or its voxels are in its neighbours' outputs",
+)
 
 
 def make_outputs(
-    recipe: Recipe, folder: str, scratch: str | None, tasks: Sequence[PlannedOutput]
+    recipe: Recipe, folder: str, scratch: str | None, edges: str | None, tasks: Sequence[PlannedOutput]
 ) -> list[Row]:
-    """A row for each task; a bad file raises nothing. Unfinished files stay in `scratch`."""
+    """A row for each task; a bad file raises nothing.
+
+    Unfinished files stay in `scratch`. `edges` is where all the workers leave what tiles need of each other.
+    """
     rows = []
     with (
         writing(folder),
@@ -39,7 +50,7 @@ def make_outputs(
             output = storage.join(folder, task.output)
             origin = made_by(task.input, recipe.fingerprint, recipe.choices)
             try:
-                rows.append(_row(task, "done", made_by=origin, **_make(recipe, task, own, output)))
+                rows.append(_row(task, "done", made_by=origin, **_make(recipe, task, own, edges, output)))
             except Exception as error:
                 rows.append(fail(recipe, folder, task, describe(error, task.input)))
     return rows
@@ -91,14 +102,39 @@ def _row(task: PlannedOutput, status: str, **facts: Any) -> Row:
     }
 
 
-def _make(recipe: Recipe, task: PlannedOutput, scratch: str, output: str) -> dict[str, Any]:
+@contextlib.contextmanager
+def _with_neighbours(
+    task: PlannedOutput, settings: Settings, scratch: str, edges: str | None
+) -> Iterator[tuple[Sample, Settings]]:
+    """For a survey's tile: the points of the voxels that it owns."""
+    if (part := task.part) is None or task.sample.scans[0].fault:
+        yield task.sample, settings
+        return
+    from voxcli.operations.tiles.part_reader import PartReader
+    from voxcli.sources.tiles.shelf import Shelf
+
+    shelf, key = Shelf(0, edges or scratch, is_shared=True), task.sample.scans[0]
+    reader = PartReader(
+        part if edges else part.by_itself(), settings, shelf, lambda name: locked(shelf.path(f"lock-{name}"))
+    )
+    with contextlib.closing(reader):
+        yield (
+            task.sample._replace(scans=(reader.scan()._replace(labels=key.labels),)),
+            part.settings_from(settings),
+        )
+
+
+def _make(
+    recipe: Recipe, task: PlannedOutput, scratch: str, edges: str | None, output: str
+) -> dict[str, Any]:
     timer, operation = Timer(), operation_named(recipe.operation)
     with (
-        fetched(task.sample, recipe.settings) as (sample, settings),
+        _with_neighbours(task, recipe.settings, scratch, edges) as (remote, asked),
+        fetched(remote, asked) as (sample, settings),
         kept_scans(sample, settings) as kept,
         held_back(scratch) as drafts,
     ):
-        if sample is not task.sample:
+        if sample is not remote:
             timer.lap("transfer")
         finished = run(
             operation, sample, settings, output, overwrite=True, timer=timer, kept=kept, with_schema=True
@@ -118,6 +154,8 @@ def _make(recipe: Recipe, task: PlannedOutput, scratch: str, output: str) -> dic
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(temporary)
     facts = {key: report[key] for key in _REPORTED} | (schema.to_row() if schema else {})
+    if task.part and task.part.own.tile.points and not facts["points"]:
+        facts["warnings"] = [_OWNS_NOTHING if one.code == "empty" else one for one in facts["warnings"]]
     output_stamp = storage.joint_stamp(map(storage.stamp, recipe.files(output)))
     timer.lap("transfer")
     return {**facts, "seconds": timer.seconds(), "output_stamp": output_stamp}

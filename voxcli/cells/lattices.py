@@ -19,6 +19,7 @@ from voxcli.grid import (
     float32_resolves,
     make_lattice,
     rounding_warnings,
+    union,
 )
 from voxcli.io.georeference import require_size_in_its_unit
 from voxcli.options.table import MAX_POINTS
@@ -40,6 +41,12 @@ def fitting(
     if request.grid.range is not None:
         return request, None
     bounds = measure(request)
+    if request.room is not None:
+        low, high = request.room[:3], request.room[3:]
+        if bounds is None:
+            bounds = low, high
+        elif request.grid.has_columns:
+            bounds = union(bounds, ((*bounds[0][:2], low[2]), (*bounds[1][:2], high[2])))
     if is_undecided(request, precise) and float32_resolves(request.grid, bounds):
         request = request.replace(dtype="float32")
         return request, measure(request)

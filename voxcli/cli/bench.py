@@ -18,7 +18,9 @@ _EVERYDAY = ("repeats", "voxel_size", "range", "preset", "hard", "reduce", "back
 @click.option(
     "--repeats", type=click.IntRange(min=1), default=9, show_default=True, help="Timed runs of each backend."
 )
-@options.flags_of(VOXELIZE, without=["Labels", "Recordings", "Model input", "label_map", "memory_limit"])
+@options.flags_of(
+    VOXELIZE, without=["Labels", "Recordings", "Tiles", "Model input", "label_map", "memory_limit"]
+)
 @options.json_option
 def command(source: str | None, repeats: int, as_json: bool, **flags: Any) -> None:
     """Time the available backends on one cloud, in memory.

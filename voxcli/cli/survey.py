@@ -41,6 +41,7 @@ _BAR_WIDTH = 36
     VOXELIZE,
     without=[
         *("voxel_size", "preset", "config", "scan", "memory_limit", "resolution", "mesh"),
+        *("min_points", "Tiles"),
         # A survey counts points and voxels, which these do not change.
         *("reduce", "order", "no_labels", "ignore_label", "mixed_labels", "point_map", "dense", "fill"),
     ],

@@ -161,6 +161,10 @@ def print_report(report: Mapping[str, Any], own: Mapping[str, object]) -> None:
     )
     peak = report["peak_memory_bytes"]
     facts = {"dropped": format_dropped(report["dropped"]), **describe_trajectory(report), **own}
+    if tiles := report.get("tiles"):
+        repeats = f", without {counted(tiles['repeated_points'], 'repeated point')}"
+        read = f"{tiles['read']:,} of {len(report['inputs']):,} read as one survey"
+        facts = {"tiles": read + repeats * bool(tiles["repeated_points"]), **facts}
     if report["crs"]:
         facts["unit"] = f"{report['unit'] or 'not stated'} ({report['crs']})"
     facts.update(backend=format_backend(report), **places_of(report))

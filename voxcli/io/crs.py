@@ -205,6 +205,13 @@ def check_same(clouds: Sequence[Cloud]) -> None:
         distinct.append((cloud, definition))
 
 
+def are_same(one: Mapping[int, bytes], other: Mapping[int, bytes]) -> bool:
+    """Whether the records of two LAS files define the same coordinate reference system."""
+    units = {system.unit for system in map(from_records, (one, other)) if system} - {None}
+    ours, theirs = ((wkt_in(records), _keys(records)) for records in (one, other))
+    return ours == theirs or (len(units) < 2 and _equal(ours, theirs))
+
+
 def _equal(one: Any, other: Any) -> bool:
     """Whether two (WKT, GeoTIFF keys) pairs define the same coordinate reference system.
 

@@ -96,6 +96,14 @@ def suffix_of(path: str) -> str:
     return os.path.splitext(path)[1][1:].lower()
 
 
+LAS_SUFFIXES = (".las", ".laz")
+
+
+def is_las(path: str, asked: str | None) -> bool:
+    """`asked` is the value of `--format`."""
+    return (path if asked is None else f".{asked}").lower().endswith(LAS_SUFFIXES)
+
+
 BAG_SUFFIXES = (".bag", ".bag.active", ".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
 
 

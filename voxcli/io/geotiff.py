@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import shutil
+import tempfile
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,12 +98,20 @@ def opened(path: str, mode: str = "r", **profile: Any) -> Iterator[Any]:
             raise errors[0]
 
 
-def write_geotiff(path: PathLike, raster: Raster, tiles: Iterable[Tile], overwrite: bool) -> Warnings:
-    """A tile that is not given is empty."""
+def write_geotiff(
+    path: PathLike,
+    raster: Raster,
+    tiles: Iterable[Tile],
+    overwrite: bool,
+    cut_to: Callable[[], Raster] | None = None,
+) -> Warnings:
+    """A tile that is not given is empty. `cut_to` tells, once all are written, which part of it to keep."""
     with together(), atomic_write(path, overwrite) as file:
         cause = None
         try:
             _write(file.name, raster, _parsed(raster.crs), tiles)
+            if cut_to and (part := cut_to()) != raster:
+                _cut(file, raster, raster := part)
             with opened(file.name) as written:
                 whole, has_crs = _is_whole(written, os.path.getsize(file.name)), bool(written.crs)
         except VoxcliError:  # from making the tiles
@@ -117,6 +127,27 @@ def write_geotiff(path: PathLike, raster: Raster, tiles: Iterable[Tile], overwri
         cause = "a GeoTIFF cannot hold this coordinate system"
         return (OutputWarning("no-crs", cause, "assign one with gdal_edit", os.fspath(path)),)
     return ()
+
+
+def _cut(file: BinaryIO, whole: Raster, part: Raster) -> None:
+    left, top = (
+        round((part.west - whole.west) / whole.pixel[0]),
+        round((whole.north - part.north) / whole.pixel[1]),
+    )
+
+    def tiles(dataset: Any) -> Iterator[Tile]:
+        for row, column, band in np.ndindex(
+            tiles_along(part.height), tiles_along(part.width), len(part.bands)
+        ):
+            window = rasterio.windows.Window(left + column * TILE, top + row * TILE, TILE, TILE)
+            if not np.isnan(values := dataset.read(band + 1, window=window)).all():
+                yield Tile(band, row * TILE, column * TILE, values)
+
+    with tempfile.TemporaryDirectory(prefix=".voxcli-", dir=os.path.dirname(file.name)) as folder:
+        shutil.copyfile(file.name, copy := os.path.join(folder, "whole"))
+        file.truncate(0)
+        with opened(copy) as dataset:
+            _write(file.name, part, _parsed(part.crs), tiles(dataset))
 
 
 def _parsed(crs: str | None) -> Any:

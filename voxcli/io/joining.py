@@ -32,7 +32,9 @@ def join(clouds: Sequence[Cloud], is_needed: Callable[[str], bool]) -> Cloud:
     names, left_out = _tile_fields(clouds) if tiles else (_same_fields(clouds), ())
     if set(channels(first)) <= set(names):
         _check_colour_types(clouds)
-        _check_colour_depths(clouds)
+        depths = ColourDepths()
+        for cloud in clouds:
+            depths.add([cloud.part(0, SAMPLE_ROWS)])
     if tiles and "gps_time" in names and not _share_a_clock(clouds, is_needed):
         names = tuple(name for name in names if name != "gps_time")
     if tiles:
@@ -146,7 +148,7 @@ def _tile_fields(clouds: Sequence[Cloud]) -> tuple[tuple[str, ...], Warnings]:
 
 def _share_a_clock(tiles: Sequence[Cloud], is_needed: Callable[[str], bool]) -> bool:
     """Raises if they do not, and the job uses their times."""
-    timed = {tile.header.global_encoding.gps_time_type: tile.source for tile in tiles if len(tile)}
+    timed = {one.header.global_encoding.gps_time_type: one.source for one in tiles if one.header.point_count}
     if len(timed) > 1 and is_needed("gps_time"):
         one, other = timed.values()
         raise DataError(
@@ -175,15 +177,19 @@ def _check_colour_types(clouds: Sequence[Cloud]) -> None:
                 )
 
 
-def _check_colour_depths(clouds: Sequence[Cloud]) -> None:
+class ColourDepths:
     """The inputs' colours may have different depths despite one type, as is common among LAS tiles."""
-    sources = {}
-    for sample in (cloud.part(0, SAMPLE_ROWS) for cloud in clouds):
-        if any(sample[name].any() for name in channels(sample)):
-            sources[white([sample])] = sample.source
-    if len(sources) > 1:
-        dark, bright = min(sources), max(sources)
-        raise DataError(
-            f"{sources[dark]}: its colours seem to run to {dark}, and those of {sources[bright]} to "
-            f"{bright}, so it would look black; convert one first, or process them apart"
-        )
+
+    def __init__(self) -> None:
+        self._sources: dict[int, str] = {}
+
+    def add(self, samples: Sequence[Cloud]) -> None:
+        """Some points of one input. Raises if their depth is not that of the inputs before."""
+        if any(sample[name].any() for sample in samples for name in channels(sample)):
+            self._sources[white(samples)] = samples[0].source
+        if len(sources := self._sources) > 1:
+            dark, bright = min(sources), max(sources)
+            raise DataError(
+                f"{sources[dark]}: its colours seem to run to {dark}, and those of {sources[bright]} to "
+                f"{bright}, so it would look black; convert one first, or process them apart"
+            )

@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import IO, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError
@@ -17,6 +17,9 @@ from voxcli.io.names import MAX_FIELDS
 from voxcli.io.source import CannotStream, Source, open_source, unreadable
 from voxcli.options.values import whole
 from voxcli.support.copies import with_members
+
+if TYPE_CHECKING:
+    from voxcli.io.las.outline import Outline
 
 # The bytes that every memory budget sets aside for a reader, such as for a block of text or the LAZ decoder.
 READER_RESERVE = 12 << 20
@@ -92,6 +95,20 @@ def _ask(path: str, reading: Reading, entry: Format, question: Callable[[Source,
     """Open the file for one of its reader's functions."""
     with _errors_naming(path), open_source(path, entry.reader, reading.copy_of(path)) as source:
         return question(source, reading)
+
+
+def read_blank(path: str, reading: Reading) -> Cloud:
+    """The cloud of a LAS or LAZ file with no points, for which none is decoded."""
+    entry = input_format(path, reading.format)
+    cloud = _ask(path, reading, entry, entry.reading_module().blank)
+    return with_members(cloud, source=path, format=entry.name)
+
+
+def read_outline(path: str, reading: Reading) -> Outline:
+    """Of a LAS or LAZ file."""
+    from voxcli.io.las.outline import outline
+
+    return _ask(path, reading, input_format(path, reading.format), outline)
 
 
 def estimate_points(path: PathLike, reading: Reading) -> int | None:

@@ -43,6 +43,9 @@ class Outcome(ABC, Generic[Result]):
     def facts(self) -> Report:
         """The operation's own part of the report."""
 
+    def spilled_bytes(self) -> int:
+        return self.storage.spill.written if self.storage else 0
+
     def schema(self, output: str) -> Schema | None:
         """Of the file `output`. None if it has no features or fields."""
         return None

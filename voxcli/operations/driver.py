@@ -73,6 +73,8 @@ def run(
         input_format(
             first.path, settings.reading.format
         ).reading_module()  # so that `read` times only reading
+    if tiles := first.tiles:
+        tiles.may_spill(settings, output)
     timer.lap("startup")
     with _advising(operation), contextlib.ExitStack() as temporary:
         settings = _with_pipes_copied(sample, settings, output, temporary)
@@ -90,8 +92,8 @@ def run(
         result = outcome.result() if with_result else None
     report = _report(job, outcome, output, lost)
     if operation.streams:
-        storage = outcome.storage
-        report.update(streamed=storage is not None, spilled_bytes=storage.spill.written if storage else 0)
+        spilled = outcome.spilled_bytes() + (tiles.spilled_bytes if tiles else 0)
+        report.update(streamed=outcome.storage is not None or spilled > 0, spilled_bytes=spilled)
     return Finished(
         report, result, outcome.chunks, outcome.schema(output) if output and with_schema else None
     )
@@ -133,8 +135,10 @@ def _report(job: Job, outcome: Outcome[Any], output: str | None, lost: Warnings)
     if job.request.backend == "auto" and backend.name == "numpy":
         fix = "`voxcli backends` says why, and the fix"
         warnings.append(UsageWarning("slow-backend", "running on the slower numpy backend", fix))
+    tiles = job.sample.scans[0].tiles
     return {
-        "inputs": list(dict.fromkeys(scan.path for scan in job.sample.scans)),
+        "inputs": list(job.sample.files if tiles else dict.fromkeys(scan.path for scan in job.sample.scans)),
+        **({"tiles": {"read": len(tiles.tiles), "repeated_points": tiles.repeats}} if tiles else {}),
         "output": output,
         "backend": backend.name,
         "device": backend.device,

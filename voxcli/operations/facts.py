@@ -9,6 +9,7 @@ from voxcli.cloud import DEGREES, METRES, Cloud
 from voxcli.io.georeference import crs_report
 from voxcli.request import Request
 from voxcli.steps.implied import with_true_reference
+from voxcli.voxels import Record
 from voxcli.warning import DataWarning, Warnings
 
 
@@ -25,9 +26,7 @@ def system_of(source: Cloud, request: Request) -> tuple[str | None, Warnings]:
     return None, (DataWarning("no-crs", cause, "save the cloud with its system as WKT", source.source),)
 
 
-def record_facts(done: Aggregated) -> dict[str, Any]:
-    """The part of the report that voxelizing and downsampling share."""
-    record = done.record
+def counts_and_grid(record: Record) -> dict[str, Any]:
     return {
         "dtype": record.lattice.dtype,
         "grid": record.grid_meta(),
@@ -35,6 +34,14 @@ def record_facts(done: Aggregated) -> dict[str, Any]:
         "points": record.points,
         "points_kept": record.kept,
         "dropped": record.causes(),
+    }
+
+
+def record_facts(done: Aggregated) -> dict[str, Any]:
+    """The part of the report that voxelizing and downsampling share."""
+    record = done.record
+    return {
+        **counts_and_grid(record),
         "voxels": done.voxels,
         "most_points_in_a_voxel": done.most_points() if done.voxels else 0,
         **crs_report(with_true_reference(done.source, record.request)),

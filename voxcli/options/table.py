@@ -147,7 +147,6 @@ GROUPS = {
                "downsampling"),
         Option("rules", by_field(RULE, f"FIELD=RULE, with one of {WORDS}"), "FIELD=RULE",
                "How a field's values combine, as in z=max or red=vote.", part="downsampling"),
-        Option("min_points", _COUNT, "K", "Drop voxels with fewer points.", 1, "downsampling"),
         Option("source_rows", FLAG, None, "Also write OUTPUT.source_rows.npy.", False, "job"),
     ),
     "Occupancy": _taken_by(
@@ -202,6 +201,10 @@ GROUPS = {
                "With cylindrical, size and range are in radius, angle, z.", "cartesian"),
         Option("clamp", FLAG, None, "Points outside the range go to its border cells.", False),
     ),
+    "Sparse voxels": _taken_by(
+        (VOXELIZE, DOWNSAMPLE),
+        Option("min_points", _COUNT, "K", "Drop voxels with fewer points.", 1, "downsampling"),
+    ),
     "Steps": _taken_by(
         _EVERYONE,
         *STEPS,
@@ -227,6 +230,15 @@ GROUPS = {
         Option("scan", whole(0, 2**63), "N", "Take the scan named N, or the N-th.", part="running"),
         Option("frames", values.SLICE, "A:B:STEP", "Only this slice of the scans.", part="running"),
         Option("topic", TEXT, "NAME", "A bag's cloud topic, if it has several.", meta=False),
+    ),
+    "Tiles": _taken_by(
+        (VOXELIZE, DOWNSAMPLE, READ),
+        Option("tiles", FLAG, None, "LAS files are one survey, even if they cover each other.", False,
+               "running"),
+        Option("no_tiles", FLAG, None, "Treat each LAS file alone, not as a survey's tile.", False,
+               "running"),
+        # Six numbers: where a fitted grid lies if it has no point, and the heights that its columns span.
+        Option("room", NUMBERS, None, None, part="running"),
     ),
     "Reading": _taken_by(
         _EVERYONE,

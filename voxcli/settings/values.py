@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError
 from voxcli.io.reading import Reading
-from voxcli.options.table import DOWNSAMPLE, READ
+from voxcli.options.table import DOWNSAMPLE, OCCUPANCY, READ
 from voxcli.request import Request
 from voxcli.support.meanings import meaning
 from voxcli.warning import DataWarning, Warnings, from_stored_lines
@@ -69,6 +69,13 @@ class Settings:
 
     def with_request(self, request: Request) -> Settings:
         return self if request is self.request else dataclasses.replace(self, request=request)
+
+    @property
+    def may_take_tiles(self) -> bool:
+        """Whether LAS files may be a survey, and not scans that each have their own place or time."""
+        request = self.request
+        is_for_scans = request.is_for_recording or request.model_input or request.camera_view is not None
+        return self.operation != OCCUPANCY and not is_for_scans
 
     def needs_field(self, name: str) -> bool:
         """Whether the job uses a field that is not a feature by default."""

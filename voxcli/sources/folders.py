@@ -6,11 +6,12 @@ import os
 from collections.abc import Iterator, Sequence
 
 from voxcli.errors import DataError
-from voxcli.io.formats import BAG_SUFFIXES, FORMATS
+from voxcli.io.formats import BAG_SUFFIXES, FORMATS, LAS_SUFFIXES
 
 _CLOUD_SUFFIXES = (*(f".{name}" for name in FORMATS if name != "txt"), *BAG_SUFFIXES)
 SIDE_FILES = ("_lidarseg.bin", ".label", ".point_to_voxel.npy", ".source_rows.npy")  # a value for each point
-_BY_PRODUCTS = (*SIDE_FILES, "manifest.jsonl")
+_MANIFEST = "manifest.jsonl"
+_BY_PRODUCTS = (*SIDE_FILES, _MANIFEST)
 
 
 def files_in(folder: str, below: bool = False, without: str | None = None) -> Iterator[str]:
@@ -38,6 +39,22 @@ def _files_in(folder: str, below: bool, without: str | None, above: frozenset[st
             yield entry.path if folder else entry.name
         elif below:
             yield from _files_in(entry.path, below, without, above | {real})
+
+
+def las_files_in(folder: str) -> list[str]:
+    """Those in and below it, sorted, but for the outputs of batches. None if it has other clouds itself."""
+    if any(
+        file.lower().endswith(_CLOUD_SUFFIXES)
+        and not (file.lower().endswith(LAS_SUFFIXES) or is_by_product(file))
+        for file in files_in(folder)
+    ):
+        return []
+    files = list(files_in(folder, below=True))
+    batches = {file.removesuffix(_MANIFEST) for file in files if os.path.basename(file) == _MANIFEST}
+    others = tuple(batches - {os.path.join(folder, "")})
+    return sorted(
+        file for file in files if file.lower().endswith(LAS_SUFFIXES) and not file.startswith(others)
+    )
 
 
 def is_by_product(file: str) -> bool:

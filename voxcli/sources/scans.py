@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from voxcli.sources.layouts.recognition import Layout
+    from voxcli.sources.tiles.reader import TileReader
     from voxcli.steps.skew import Motion
 
 # Gives a scan's points as `read_chunks` gives a file's.
@@ -54,10 +55,16 @@ class Scan(NamedTuple):
     no_sensor: NoPose | None = None  # why the sensor's place is not known, though the points' pose is
     # For the sensor's motion within it, as a registered cloud or a known dataset's scan is.
     is_corrected: bool = False
+    tiles: TileReader | None = None  # its `reader`, if it stands for a survey's tiles, or a part of them
 
     @property
     def name(self) -> str:
         return self.path if self.frame is None else f"{self.path}#{self.frame}"
+
+    @property
+    def cloud_files(self) -> tuple[str, ...]:
+        """The files whose headers tell about how large it is."""
+        return (self.path, *self.files) if self.tiles else () if self.reader else (self.path,)
 
     def with_options(self, *files: str, **options: Unpack[ScanOptions]) -> Scan:
         """`files` are where the options come from."""

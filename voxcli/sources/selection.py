@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from voxcli.cloud import Cloud
 from voxcli.errors import DataError, UsageError
-from voxcli.io.formats import BAG_SUFFIXES
+from voxcli.io.formats import BAG_SUFFIXES, is_las
+from voxcli.io.reading import is_pipe
 from voxcli.settings.unused import not_used
 from voxcli.settings.values import Settings
 from voxcli.sources.scans import Recording, Scan
@@ -44,6 +45,15 @@ class Selected(NamedTuple):
 def select_joined(inputs: Sequence[Input], settings: Settings, warnings: list[VoxcliWarning]) -> Selected:
     """For one result: all the inputs joined, or the one scan that they and the options name."""
     request, first = settings.request, inputs[0]
+    if las_files := _las_files(inputs, settings):
+        from voxcli.sources.tiles.inputs import survey_of
+
+        name = str(first) if len(inputs) == 1 else f"{first} and {len(inputs) - 1} more"
+        if len(las_files) > 1 and (survey := survey_of(name, las_files, settings)):
+            warnings += survey.warnings
+            return Selected(survey, [None])
+        if request.no_tiles or request.tiles or len(las_files) == 1:
+            return Selected(Recording("", list(map(Scan, las_files))), [None])
     given = [
         Scan(f"cloud {place}", cloud=one) if isinstance(one, Cloud) else one
         for place, one in enumerate(inputs)
@@ -81,6 +91,24 @@ def select_joined(inputs: Sequence[Input], settings: Settings, warnings: list[Vo
             raise UsageError("a model takes one scan at a time; give one, or use voxcli batch")
         recording, place = Recording("", [Scan(one) if isinstance(one, str) else one for one in given]), None
     return Selected(recording, [place], from_folder)
+
+
+def _las_files(inputs: Sequence[Input], settings: Settings) -> list[str]:
+    """Those that the inputs stand for, if they are nothing else, and may be tiles."""
+    files: list[str] = []
+    for one in inputs if settings.may_take_tiles else ():
+        if not isinstance(one, str):
+            return []
+        if os.path.isdir(one):
+            from voxcli.sources.folders import las_files_in
+
+            found = las_files_in(one)
+        else:
+            found = [one] * (len(inputs) > 1 and is_las(one, settings.reading.format) and not is_pipe(one))
+        if not found:
+            return []
+        files += found
+    return files
 
 
 def _goes_by_order(settings: Settings) -> bool:

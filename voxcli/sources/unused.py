@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from voxcli.io.columns import layout_of
-from voxcli.io.formats import FORMATS, Format, suffix_of
+from voxcli.io.formats import FORMATS, Format, is_las, suffix_of
 from voxcli.settings.unused import not_used
 from voxcli.settings.values import Settings
 from voxcli.sources.scans import Scan
@@ -13,7 +13,7 @@ from voxcli.warning import UsageWarning
 
 _OF_POSES = ("max_gap", "mount", "pose_frame")
 DEPEND_ON_INPUTS = frozenset(
-    ("topic", "clock", "format", "columns", "ignore_label", "mixed_labels", *_OF_POSES)
+    ("topic", "clock", "format", "columns", "ignore_label", "mixed_labels", "tiles", "no_tiles", *_OF_POSES)
 )
 
 
@@ -42,6 +42,12 @@ def input_warnings(
         elif FORMATS["bin"] not in formats and isinstance(columns, tuple) and layout_of(columns).is_typed:
             cause = "the types of --columns are not used: only a .bin lacks its own"
             yield UsageWarning("unused-options", cause, "give only names")
+    las_files = sum(2 if scan.tiles else is_las(scan.path, settings.reading.format) for scan in files)
+    for name in sorted(stated & {"tiles", "no_tiles"}):
+        if las_files < 2:
+            yield not_used(name, "the inputs are not several LAS or LAZ files")
+        elif not settings.may_take_tiles:
+            yield not_used(name, "the other options take each file for a scan")
     if (voting := sorted(stated & {"ignore_label", "mixed_labels"})) and not any(labelled):
         yield from (not_used(name, "the points have no labels", "give --labels") for name in voting)
 

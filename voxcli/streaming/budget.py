@@ -43,13 +43,13 @@ class Size(NamedTuple):
 
 
 def measure(scans: Sequence[Scan], reading: Reading) -> Size:
-    if scans[0].reader is not None:  # there is no header, so estimate from a few scans
+    if not scans[0].cloud_files:  # there is no header, so estimate from a few scans
         counts = [
             sum(map(len, scan.chunks(reading, MOST_CHUNK_ROWS))) for scan in scans[:: len(scans) // 3 + 1]
         ]
         schema = next(scans[0].chunks(reading, 1))
         return Size(max(counts) * len(scans), [schema[name].itemsize for name in schema.names], 0)
-    inputs = [scan.path for scan in scans]
+    inputs = [path for scan in scans for path in scan.cloud_files]
     points = sum(estimate_points(path, reading) or 0 for path in inputs)
     widths = max((estimate_widths(path, reading) for path in inputs), key=sum)
     readers = {input_format(path, reading.format).reader for path in inputs}
@@ -62,10 +62,10 @@ def reader_buffers(scans: Sequence[Scan], reading: Reading) -> int:
     One file is open at a time, but a reader's library may keep its memory while another reader works.
     """
     most: dict[str, int] = {}
-    for path in (scan.path for scan in scans if scan.reader is None):
+    for path in (path for scan in scans for path in scan.cloud_files):
         reader = input_format(path, reading.format).reader
         most[reader] = max(most.get(reader, 0), estimate_buffers(path, reading))
-    return sum(most.values())
+    return sum(most.values()) + sum(scan.tiles.buffers() for scan in scans if scan.tiles)
 
 
 def release_memory() -> None:

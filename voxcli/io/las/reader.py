@@ -12,7 +12,7 @@ import laspy
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.cloud import UNKNOWN_SENSOR, XYZ, Cloud, Packed, Stored
+from voxcli.cloud import UNKNOWN_SENSOR, XYZ, Cloud, Packed, Stored, with_records
 from voxcli.errors import DataError
 from voxcli.grid import Bounds
 from voxcli.io import crs
@@ -40,6 +40,12 @@ class LasFields(Packed):
     def with_records(self, records: NDArray[Any]) -> LasFields:
         other = copy.copy(self)
         other.records = records
+        return other
+
+    def under(self, header: Any) -> LasFields:
+        """The same fields, under another header that stores them alike."""
+        other = copy.copy(self)
+        other.header = header
         return other
 
     def only(self, layers: Layers) -> LasFields:
@@ -160,9 +166,14 @@ def buffers(source: Source, reading: Reading) -> int:
     return max(0, excess + excess // 4)  # such large blocks leave gaps in the heap
 
 
-def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
-    reader = _open(source)
-    header, points = reader.header, reader.header.point_count
+def blank(source: Source, reading: Reading) -> Cloud:
+    """The cloud that `chunks` gives, with no points."""
+    return _blank(source, reading)[0]
+
+
+def _blank(source: Source, reading: Reading) -> tuple[Cloud, Layers | None]:
+    header = _open(source).header
+    points = header.point_count
     with _reporting_damage():
         dtype = header.point_format.dtype()
         system = crs.from_records(crs.records_of(header))
@@ -181,18 +192,18 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
             )
             fields = fields.only(layers)
             features = tuple(name for name in features if name in fields)
+    return Cloud(fields, default_features=features, crs=system, header=header, sensors=UNKNOWN_SENSOR), layers
+
+
+def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud]:
+    cloud, layers = _blank(source, reading)
+    header, points = cloud.header, cloud.header.point_count
     if header.are_points_compressed and points:
         blocks = _decompress(source, header, rows, layers)
     else:
-        blocks = read_records(source, header.offset_to_point_data, dtype, points, rows)
+        blocks = read_records(source, header.offset_to_point_data, header.point_format.dtype(), points, rows)
     for records in blocks:
-        yield Cloud(
-            fields.with_records(records),
-            default_features=features,
-            crs=system,
-            header=header,
-            sensors=UNKNOWN_SENSOR,
-        )
+        yield with_records(cloud, records)
 
 
 def _decompress(

@@ -34,7 +34,7 @@ def share_header(clouds: Sequence[Cloud]) -> list[Cloud]:
             own.point_format.id == header.point_format.id and list(extra_encodings(own).items()) == encodings
         )
         if same and alike and isinstance(fields, LasFields):
-            fields = LasFields(fields.records, header)
+            fields = fields.under(header)
         else:
             fields = dict(fields)
             steps = np.array([own.offsets - header.offsets, own.scales]) / header.scales
@@ -81,7 +81,7 @@ def _shared_header(clouds: Sequence[Cloud]) -> Any:
     if widened:
         restate_keys(header)
     # A tile with no points has no say in what their times mean.
-    clock = max(clouds, key=len).header.global_encoding.gps_time_type
+    clock = max(headers, key=lambda one: one.point_count).global_encoding.gps_time_type
     if header.global_encoding.gps_time_type != clock:  # laspy 2.6 flips the flag if it is cleared twice
         header.global_encoding.gps_time_type = clock
     if len({one.file_source_id for one in headers}) > 1:

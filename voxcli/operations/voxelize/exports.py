@@ -97,7 +97,11 @@ def export(rows: VoxelRows, path: PathLike, overwrite: bool) -> Warnings:
         warnings = table.write_table(
             path, rows.record, rows.length, lambda: rows.parts(CHUNK_ROWS), overwrite
         )
-    if lost := sorted({*rows.arrays} - held):
-        cause = f"a {form} has no place for the array {' or '.join(lost)}"
-        warnings += (OutputWarning("arrays-left-out", cause, "write .npz for that", os.fspath(path)),)
-    return warnings
+    return warnings + arrays_left_out(rows.arrays, held, form, path)
+
+
+def arrays_left_out(arrays: Collection[str], held: Collection[str], form: str, path: PathLike) -> Warnings:
+    if not (lost := sorted({*arrays} - {*held})):
+        return ()
+    cause = f"a {form} has no place for the array {' or '.join(lost)}"
+    return (OutputWarning("arrays-left-out", cause, "write .npz for that", os.fspath(path)),)

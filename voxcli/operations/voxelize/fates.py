@@ -38,10 +38,11 @@ def fates_of(
     lattice, backend = result.record.lattice, with_cell_rule(backends.shared("auto"), request)
     cells = backend.dynamic_voxelize(cast(xyz, lattice.dtype), lattice, UNTIMED)[:, ::-1]
     fates[(fates == 0) & (cells[:, 0] < 0)] = code["out_of_range"]
-    if result.record.dropped.max_points or result.record.dropped.max_voxels:
+    if (dropped := result.record.dropped).max_points or dropped.max_voxels or dropped.min_points:
         result = with_point_map(chunks, result)
-        capped = np.flatnonzero((fates == 0) & (result.point_to_voxel[::stride] < 0))
-        fates[capped] = np.where(_has_voxel(cells[capped], result), code["max_points"], code["max_voxels"])
+        lost = np.flatnonzero((fates == 0) & (result.point_to_voxel[::stride] < 0))
+        with_its_voxel = code["min_points" if dropped.min_points else "max_voxels"]
+        fates[lost] = np.where(_has_voxel(cells[lost], result), code["max_points"], with_its_voxel)
     fates[~(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2]))] = code["non_finite"]
     return xyz, fates
 

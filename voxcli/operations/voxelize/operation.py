@@ -13,7 +13,7 @@ import numpy as np
 from voxcli.aggregation.plan import aggregate
 from voxcli.aggregation.task import BYTES_A_VALUE
 from voxcli.errors import OutputError
-from voxcli.io.formats import suffix_of
+from voxcli.io.formats import RASTERS, suffix_of
 from voxcli.job import Job
 from voxcli.operations.base import Operation, Outcome, Report
 from voxcli.operations.facts import record_facts, system_of
@@ -29,7 +29,7 @@ from voxcli.warning import Warnings
 if TYPE_CHECKING:
     from voxcli.io.npy_writing import Pieces
     from voxcli.operations.schema import Schema
-    from voxcli.operations.voxelize.exports import KeysOf
+    from voxcli.operations.voxelize.exports import KeysOf, VoxelRows
     from voxcli.streaming.storage import Storage
 
 _SORTING_BYTES = 128
@@ -72,14 +72,20 @@ class VoxelizeOutcome(Outcome[Voxels]):
         }
         return Voxels(record=done.record, **arrays)
 
+    def rows(self) -> VoxelRows:
+        from voxcli.operations.voxelize.exports import VoxelRows
+
+        return VoxelRows(
+            self._done.record, self._done.voxels, self._array_names(), self._parts, self._grouped
+        )
+
     def write(self, output: str, overwrite: bool) -> Warnings:
-        from voxcli.operations.voxelize.exports import VoxelRows, export, is_export
+        from voxcli.operations.voxelize.exports import export, is_export
         from voxcli.operations.voxelize.files import save_unchanged, write_result
 
         done, request = self._done, self._done.record.request
         if is_export(output):
-            rows = VoxelRows(done.record, done.voxels, self._array_names(), self._parts, self._grouped)
-            return export(rows, output, overwrite)
+            return export(self.rows(), output, overwrite)
         if self._voxels is not None:
             save_unchanged(self._voxels, output, overwrite)
             return ()
@@ -171,6 +177,11 @@ class Voxelize(Operation[Voxels]):
             prepare_export(output, settings.request)
 
     def outcome(self, job: Job) -> Outcome[Voxels]:
+        survey = job.sample.scans[0].tiles
+        if survey and survey.is_whole and suffix_of(job.output or "") in RASTERS:
+            from voxcli.operations.voxelize.mosaic import mosaic_of
+
+            return mosaic_of(job, survey) or VoxelizeOutcome(job)
         return VoxelizeOutcome(job)
 
 

@@ -43,39 +43,52 @@ def require_raster(path: PathLike, request: Request, lattice: Lattice | None, ba
         )
 
 
-def _pixels(voxels: Voxels) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Each voxel's row, counted from the north, and its column."""
+def _pixels(voxels: Voxels, lattice: Lattice) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each voxel's block and its place in it, on a `lattice` with the same cells as their own.
+
+    Both are numbered as one reads, from the north-west.
+    """
     x, y, _ = voxels.cells().T
-    return voxels.record.lattice.shape[1] - 1 - y, x
+    east, north, _ = np.subtract(voxels.record.lattice.offset, lattice.offset).tolist()
+    rows, columns = lattice.shape[1] - 1 - north - y, x + east
+    blocks = (rows // TILE).astype(np.int64) * tiles_along(lattice.shape[0]) + columns // TILE
+    return blocks, rows % TILE * TILE + columns % TILE
 
 
 def tile_numbers(voxels: Voxels) -> NDArray[np.int64]:
-    """Each voxel's tile. They are numbered as one reads, from the north-west."""
-    rows, columns = _pixels(voxels)
-    return (rows // TILE).astype(np.int64) * tiles_along(voxels.record.lattice.shape[0]) + columns // TILE
+    return _pixels(voxels, voxels.record.lattice)[0]
+
+
+def raster_of(path: PathLike, record: Record, dtype: str) -> Raster:
+    lattice, request = record.lattice, record.request
+    require_raster(path, request, lattice, len(record.fields))
+    width, height, _ = lattice.shape
+    west, north, _ = centres(np.array([-0.5, height - 0.5, 0]), lattice, request).tolist()
+    return Raster(width, height, west, north, lattice.size[:2], record.fields, dtype, record.crs)
 
 
 def write_raster(
     path: PathLike, record: Record, dtype: str, parts: Iterable[Voxels], overwrite: bool
 ) -> Warnings:
-    """All the voxels of a tile must be in one of the `parts`, whose tiles ascend from each to the next."""
-    lattice, request = record.lattice, record.request
-    require_raster(path, request, lattice, len(record.fields))
-    width, height, _ = lattice.shape
-    west, north, _ = centres(np.array([-0.5, height - 0.5, 0]), lattice, request).tolist()
-    raster = Raster(width, height, west, north, lattice.size[:2], record.fields, dtype, record.crs)
-    return write_geotiff(path, raster, (tile for part in parts for tile in _tiles(part)), overwrite)
+    """All the voxels of a block must be in one of the `parts`, whose blocks ascend from each to the next."""
+    blocks = (block for part in parts for block in by_block(part, record.lattice))
+    tiles = (tile for block in blocks for tile in tiles_of(*block, record.lattice))
+    return write_geotiff(path, raster_of(path, record, dtype), tiles, overwrite)
 
 
-def _tiles(voxels: Voxels) -> Iterator[Tile]:
-    (rows, columns), numbers = _pixels(voxels), tile_numbers(voxels)
+def by_block(voxels: Voxels, lattice: Lattice) -> Iterator[tuple[int, NDArray[Any], NDArray[Any]]]:
+    """The number of each block that has voxels, their places in it, and their features."""
+    numbers, places = _pixels(voxels, lattice)
     order = numbers.argsort(kind="stable")
     starts = np.flatnonzero(np.diff(numbers[order], prepend=-1, append=-1))
     for start, end in itertools.pairwise(starts):
         members = order[start:end]
-        top, left = int(rows[members[0]]) // TILE * TILE, int(columns[members[0]]) // TILE * TILE
-        places = rows[members] - top, columns[members] - left
-        for band, feature in enumerate(voxels.features.T):
-            values = np.full((TILE, TILE), np.nan, feature.dtype)
-            values[places] = feature[members]
-            yield Tile(band, top, left, values)
+        yield int(numbers[members[0]]), places[members], voxels.features[members]
+
+
+def tiles_of(block: int, places: NDArray[Any], features: NDArray[Any], lattice: Lattice) -> Iterator[Tile]:
+    row, column = divmod(block, tiles_along(lattice.shape[0]))
+    for band, feature in enumerate(features.T):
+        values = np.full(TILE * TILE, np.nan, feature.dtype)
+        values[places] = feature
+        yield Tile(band, row * TILE, column * TILE, values.reshape(TILE, TILE))

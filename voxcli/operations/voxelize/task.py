@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
@@ -29,7 +30,7 @@ from voxcli.backends.base import require_dense_fits
 from voxcli.backends.folds import with_one_nan
 from voxcli.cells.borders import goes_by_decimals, places, voxelizing_lattice
 from voxcli.cloud import XYZ, Cloud, Columns
-from voxcli.errors import DataError
+from voxcli.errors import DataError, UsageError
 from voxcli.grid import Bounds, Lattice
 from voxcli.operations.voxelize.features import FeatureType
 from voxcli.operations.voxelize.needed_fields import fields_used
@@ -66,6 +67,7 @@ class VoxelizeTask(Task):
         use: Use = "result",
     ) -> None:
         super().__init__(request, backend, timer, rng)
+        _require_true_counts(request)
         self._use, self._is_inspected, self.takes_faces = use, False, request.takes_faces
         self.flagged: dict[str, list[str]] = {}  # each flag that marks values as invalid, with their fields
         if request.model_input or request.shuffle is not None or rng is not None:
@@ -198,6 +200,18 @@ class VoxelizeTask(Task):
 
 
 _NO_CLOUD = Cloud({})  # copying it is quicker than making one
+
+
+def _require_true_counts(request: Request) -> None:
+    if request.min_points == 1:
+        return
+    if request.model_input or request.max_voxels is not None:
+        raise UsageError(
+            "a model's input, or the first --max-voxels, has its sparse voxels too; leave out --min-points, "
+            "or that option"
+        )
+    if request.min_points > (request.max_points or math.inf):
+        raise UsageError("--min-points is above --max-points, so no voxel would stay; swap them")
 
 
 def _places(lattice: Lattice, points: Points) -> Array:

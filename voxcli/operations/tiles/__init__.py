@@ -1,0 +1,1 @@
+"""Working on a survey one tile at a time, so that each voxel is made once, from all its points."""

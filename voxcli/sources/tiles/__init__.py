@@ -1,0 +1,1 @@
+"""LAS and LAZ files as the tiles of one survey."""
