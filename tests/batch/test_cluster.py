@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from batches import counts, outputs, wait_until
 from support import VOXCLI
+from tiles.cutting import STATS, cut, outputs_in, plain_voxels, stored_voxels, survey
 
 from voxcli.batch.pools import DaskPool, spread
 
@@ -136,3 +137,18 @@ def test_inputs_and_outputs_on_s3(cli, make_scans, s3):
     ran = cli(*batch, "s3://no-such-bucket/out", "in")
     assert ran.status == 1 and "no-such-bucket" in ran.err and "unexpected" not in ran.err
     assert not os.path.exists("s3:")
+
+
+def test_a_survey_s_tiles_on_s3_and_on_a_cluster(cli, s3):
+    distributed, _ = pytest.importorskip("distributed"), pytest.importorskip("rasterio")
+    for path in cut(las := survey(), buffer=2):
+        s3.put_file(path, f"scans/{path}")
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 100}
+    options = ("--to", "tif", "--voxel-size", "1,1,inf", *STATS, "--json")
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=2, **local) as cluster:
+        on_dask = ("--scheduler", cluster.scheduler_address)
+        assert counts(cli("batch", "tiles", "-o", "out", *options, *on_dask)) == (16, 0, 0)
+        assert stored_voxels(*outputs_in("out", "tif")) == plain_voxels(las, (1, 1, None))
+        for folder, where in (("s3://scans/dask", on_dask), ("s3://scans/local", ("--jobs", 2))):
+            assert counts(cli("batch", "s3://scans/tiles", "-o", folder, *options, *where)) == (16, 0, 0)
+            assert {name: s3.cat_file(f"{folder}/{name}") for name in outputs("out")} == outputs("out")

@@ -91,6 +91,7 @@ def test_a_scaled_field_outgrows_its_dimension_and_others_keep_their_no_data(cli
 def test_old_and_new_point_formats_join(cli, route, inputs, new_format):
     tile("old.las", [0], point_format=3, scan_angle_rank=[-12], classification=[2], red=[600], gps_time=[5])
     tile("new.las", [1], point_format=new_format, scan_angle=[1001], classification=[64], overlap=[1])
+    route = (*route, "--no-tiles") if new_format == 6 else route  # a survey would not lose its colour
     ran = cli("downsample", *inputs, *THIN, "out.las", *route)
     las = laspy.read("out.las")
     found = [list(las[name]) for name in ("scan_angle", "classification", "overlap", "gps_time")]

@@ -144,10 +144,11 @@ def test_merged_tiles_keep_their_clock(cli, standard_time):
 @pytest.mark.parametrize("limit", [(), ("--memory-limit", "100G")])
 def test_tiles_that_differ_in_colour_depth_and_time(cli, limit):
     tile("a.las", [0], red=[200])
-    tile("b.las", [5], red=[50_000], standard_time=True)
+    tile("b.las", [5], red=[50_000])
     ran = cli("downsample", "a.las", "b.las", "--voxel-size", 1, *limit)
     assert ran.status == 1 and "look black" in ran.err
     tile("a.las", [0], red=[40_000])
+    tile("b.las", [5], red=[50_000], standard_time=True)
     ran = cli("downsample", "a.las", "b.las", "--voxel-size", 1, *limit, "-o", "a.csv")
     assert ran.status == 1 and "GPS time" in ran.err and not Path("a.csv").exists()
     assert cli("voxelize", "a.las", "b.las", "--voxel-size", 1, *limit, "-o", "a.npz").status == 0

@@ -105,6 +105,8 @@ CASES = {
     "columns": Case("y,x,z,intensity"),
     "backend": Case("numpy", {**GRID, "backend": "cpu"}),
     "device": Case("cuda"),
+    "tiles": Case(True, GRID, "flights"),
+    "no_tiles": Case(True, GRID, "flights"),
     "threads": Case(1),
     "memory_limit": Case("1M"),
 }
@@ -124,6 +126,9 @@ def inputs(tmp_path_factory):
     points = np.fromfile(folder / SCAN, "<f4").reshape(-1, 4)
     np.column_stack([points, np.arange(len(points)) % 32]).astype("<f4").tofile(folder / "five.bin")
     np.save(folder / "borders.npy", np.float32([[step / 10, 0, 0] for step in range(1, 99)]))
+    (folder / "flights").mkdir()
+    for name in ("a.las", "b.las"):
+        voxcli.write(points[:, :3] + [500_000, 0, 0], folder / "flights" / name)
     (folder / "camera.txt").write_text(CALIBRATION)
     (folder / "wide.txt").write_text(CALIBRATION.replace("300", "100"))
     (folder / "mount.txt").write_text("Tr: 1 0 0 0 0 1 0 0 0 0 1 0\n")

@@ -127,8 +127,19 @@ def _print_contents(lines: dict[str, str], facts: Mapping[str, Any]) -> None:
         print_table((heading, "type", "min", "max"), rows, numeric=(2, 3))
 
 
+def _describe_survey(facts: Mapping[str, Any]) -> dict[str, str]:
+    if "tiles" not in facts:
+        return {}
+    points, stored = facts["points"], f"{facts['stored_points']:,}"
+    if points is None:
+        stored += " stored, of which the overlapping tiles may repeat some"
+    elif points != facts["stored_points"]:
+        stored = f"{points:,}, and {facts['stored_points'] - points:,} more that are repeated"
+    return {"format": f"survey of {counted(facts['tiles'], 'tile')}", "points": stored}
+
+
 def _print_dataset(lines: dict[str, str], facts: dict[str, Any]) -> None:
-    from voxcli.cli.tables import MOST_GROUPS, print_end_of_groups, print_facts, print_line
+    from voxcli.cli.tables import MOST_GROUPS, print_end_of_groups, print_line
 
     lines["files"] = f"{facts['files']:,}"
     if facts["files_read"] < facts["files"]:
@@ -140,7 +151,7 @@ def _print_dataset(lines: dict[str, str], facts: dict[str, Any]) -> None:
     if "frames" in facts:
         _print_recording(lines, facts)
     else:
-        print_facts(lines)
+        _print_contents(lines | _describe_survey(facts), facts)
         print_line("")
     for group in facts["groups"][:MOST_GROUPS]:
         noun = "result" if group["format"] == "voxels" else f"{group['format']} file"

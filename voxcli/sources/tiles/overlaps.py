@@ -56,7 +56,7 @@ def meeting_pairs(rectangles: Rectangles) -> Iterator[Pairs]:
     sides = np.maximum(rectangles[:, 2:] - rectangles[:, :2], (rectangles.max() or 1) / _MOST_SQUARES)
     levels = np.ceil(np.log2(sides.max(axis=1)) / 2)
     for level in sorted({*levels.tolist()}):
-        squares = (rectangles // sides[levels == level].max(axis=0)[[0, 1, 0, 1]]).astype(np.int64)
+        squares = (rectangles // sides[levels <= level].max(axis=0)[[0, 1, 0, 1]]).astype(np.int64)
         large, keys = _in_squares(squares, np.flatnonzero(levels == level))
         others, other_keys = _in_squares(squares, np.flatnonzero(levels <= level))
         starts, ends = (other_keys.searchsorted(keys, side) for side in ("left", "right"))

@@ -23,6 +23,7 @@ from voxcli.support.copies import with_members
 
 # Coordinates that are so far from 0, 0 are a map's, even if the file names no reference system.
 _ON_A_MAP = 10_000
+_NEARBY = 100  # to a survey, however small its tiles are
 _EITHER = "give --tiles if they are one survey, or --no-tiles to treat each alone"
 _ON_THE_BORDER = 1e-3  # in steps of a file's coordinates
 
@@ -66,7 +67,7 @@ def by_system(files: Sequence[Outline]) -> list[list[Outline]]:
 
 def _is_beside(file: Outline, survey: Bounds, tile: Outline) -> bool:
     """Whether it is no farther from the `survey` than it, or one of that survey's tiles, is wide."""
-    reach = max(math.dist(one.low[:2], one.high[:2]) for one in (file, tile))
+    reach = max(_NEARBY, *(math.dist(one.low[:2], one.high[:2]) for one in (file, tile)))
     return all(max(survey[0][n] - file.high[n], file.low[n] - survey[1][n]) <= reach for n in (0, 1))
 
 

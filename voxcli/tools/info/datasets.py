@@ -16,7 +16,7 @@ from voxcli.batch.dataset import find_inputs
 from voxcli.batch.manifest import NAME, failures_in, open_manifest
 from voxcli.batch.summary import FoldedWarnings
 from voxcli.errors import DataError, OutputError
-from voxcli.io.formats import RASTERS, VOLUMES, suffix_of
+from voxcli.io.formats import RASTERS, VOLUMES, is_las, suffix_of
 from voxcli.operations.schema import Schema, SchemaGroups, ways_to_be_alike
 from voxcli.sources.folders import files_in
 from voxcli.support.words import some_of
@@ -42,7 +42,13 @@ def dataset_facts(arguments: Sequence[str], flags: dict[str, Any]) -> Facts:
         clouds, warnings = [], []
     facts = _described(sorted({*clouds, *outputs}), set(map(storage.absolute, arguments)), flags, {})
     named = {"file": some_of(arguments), "format": "dataset", "clouds": len(clouds)}
-    return {**named, **facts, "warnings": [*warnings, *facts["warnings"]]}
+    survey = {}
+    if len(clouds) > 1 and all(is_las(one, flags["format"]) and not storage.is_url(one) for one in clouds):
+        from voxcli.tools.info.surveys import survey_facts
+
+        survey = survey_facts(clouds, flags)
+    warnings = [*warnings, *facts["warnings"], *survey.get("warnings", ())]
+    return {**named, **facts, **survey, "warnings": warnings}
 
 
 def _outputs(arguments: Sequence[str]) -> list[str]:

@@ -38,7 +38,7 @@ def facts_of(paths: Sequence[str], flags: dict[str, Any]) -> dict[str, Any]:
     if recording and recording["format"] != "folder":  # a known dataset's scans are alike
         return recording
     dataset = dataset_facts(paths, flags)
-    if recording.get("frames") != dataset["clouds"]:
+    if recording.get("frames") != dataset["clouds"] or "tiles" in dataset:
         return dataset
     return {**dataset, **recording, "warnings": dataset["warnings"]}
 
