@@ -425,7 +425,9 @@ def concatenate(clouds: Sequence[Cloud]) -> Cloud:
     if all(isinstance(part, Columns) and part.names == first.names for part in parts):
         fields = Columns(np.concatenate([part.array for part in parts]), first.names)
     elif all(isinstance(cloud.fields, Packed) and cloud.header is first.header for cloud in clouds):
-        fields = parts[0].with_records(np.concatenate([part.records for part in parts]))
+        dtype = parts[0].records.dtype  # NumPy would copy records a field at a time
+        records = np.concatenate([part.records.view(f"V{dtype.itemsize}") for part in parts])
+        fields = parts[0].with_records(records.view(dtype))
     else:
         fields = {name: np.concatenate([cloud[name] for cloud in clouds]) for name in first.names}
     notices = tuple(dict.fromkeys(warning for cloud in clouds for warning in cloud.notices))

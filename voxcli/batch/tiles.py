@@ -24,7 +24,7 @@ from voxcli.options.table import DOWNSAMPLE
 from voxcli.settings.unused import not_used
 from voxcli.sources.scans import Scan
 from voxcli.sources.tiles.inputs import LABEL_FILES, follows_rows
-from voxcli.sources.tiles.overlaps import open_sides
+from voxcli.sources.tiles.overlaps import open_sides, rectangles_of
 from voxcli.sources.tiles.surveys import are_tiles, by_system, in_range
 from voxcli.support.copies import with_members
 from voxcli.support.words import counted
@@ -196,7 +196,7 @@ class BatchTiles:
 
     @functools.cached_property
     def _open_sides(self) -> dict[Division, tuple[NDArray[np.bool_], NDArray[np.bool_]]]:
-        return {division: open_sides(np.add(division.cells, [0, 0, 1, 1])) for division in self._divisions}
+        return {division: open_sides(rectangles_of(division.tiles)) for division in self._divisions}
 
 
 def _not_for_tiles(one: Outline, other: Outline, cause: str) -> UsageError:
