@@ -61,12 +61,19 @@ def test_copies_that_differ_count_once(cli, decodes, edit, options):
     assert stored_voxels("one.npz") == stored_voxels(*outputs_in("out")) == plain_voxels(las, [2] * 3)
 
 
-def test_copies_that_each_tile_has_rounded_in_its_own_way_count_once(cli):
+def test_copies_that_each_tile_has_rounded_in_its_own_way_count_once(cli, decodes):
     def edit(tile, _):
         tile.change_scaling(offsets=tile.header.offsets + len(tile) % 97 / 9700)
 
     cut(las := survey(), buffer=3, edit=edit)
     assert cli(*ONE).json["points"] == len(las)
+    for size in (0.1, 0.004):
+        batch = cli("batch", "tiles", "-o", size, "--voxel-size", size, *STATS, "--json")
+        assert (
+            batch.json["points"]
+            == len(las)
+            == sum(one[0] for one in stored_voxels(*outputs_in(str(size))).values())
+        )
 
 
 @pytest.mark.parametrize("point_format", [0, 7])

@@ -24,11 +24,17 @@ from voxcli.request import Numbers, Request
 from voxcli.settings.values import Settings
 from voxcli.sources.tiles.overlaps import neighbours
 from voxcli.sources.tiles.reader import Decoding
+from voxcli.sources.tiles.repeats import round_alike
 from voxcli.sources.tiles.surveys import corners_of
 from voxcli.support.copies import with_members
 
 # The first and the last cell in x and y, counted from the grid's anchor.
 Cells = Numbers
+
+
+def grown(cells: Cells, margin: int) -> Cells:
+    west, south, east, north = cells
+    return (west - margin, south - margin, east + margin, north + margin) if margin else cells
 
 
 def why_not_by_boxes(request: Request) -> str | None:
@@ -91,6 +97,7 @@ class TilePart(NamedTuple):
     givers: tuple[Giver, ...]  # the earlier tiles that reach its cells
     grid: SurveyGrid
     decoding: Decoding
+    margin: int = 0  # the cells by which two copies of a point may lie apart, if tiles round them otherwise
     is_idle: bool = False  # it has no points, or none in the range, and is not read
 
     def by_itself(self) -> TilePart:
@@ -125,31 +132,39 @@ class Division:
         self.grid = SurveyGrid(lattice, finest, by_decimals, (bounds[0][2], bounds[1][2]))
         columns = self.grid.columns(corners, request).reshape(2, -1, 8)
         self.cells = np.concatenate([columns.min(axis=2), columns.max(axis=2)]).T.astype(np.float64)
-        self.neighbours = neighbours(self.cells)
+        self._decoding, self._margin = Decoding(tiles), 0
+        if self._decoding.has_repeats and not round_alike(tiles):
+            unit = finest._replace(low=(0, 0, 0), high=(1, 1, 1))
+            stretch = np.ptp(corners_of([unit], request).table(XYZ[:2], np.float64), axis=0)
+            self._margin = (
+                int(max(max(tile.scales) for tile in tiles) * (stretch / lattice.size[:2]).max()) + 1
+            )
+        self.neighbours = neighbours(np.add(self.cells, [0, 0, self._margin, self._margin]))
         # The line is slanted, so that the boxes' jitter does not decide between neighbours.
         self.order: list[int] = (self.cells @ [1, 2, 1, 2]).argsort(kind="stable").tolist()
         self._turns = np.argsort(self.order).tolist()
 
-    @functools.cached_property
-    def _decoding(self) -> Decoding:
-        return Decoding(self.tiles)
-
     def parts(self, wanted: Container[int]) -> dict[int, TilePart]:
         """Those at the `wanted` places, in the order in which they are best made."""
         cells, turns = list(map(tuple, self.cells.tolist())), self._turns
+        margin = self._margin
+
+        def number(place: int) -> int:
+            """Of copies that lie apart, the earlier tile's must count, since it cannot know of the other."""
+            return self._first_number + (turns[place] if margin else place)
 
         def later(place: int) -> list[int]:
             return [other for other in self.neighbours[place] if turns[other] > turns[place]]
 
         @functools.cache
         def giver(place: int) -> Giver:
-            takers = tuple((self._first_number + one, cells[one]) for one in later(place) if one in wanted)
-            return Giver(self._first_number + place, self.tiles[place], cells[place], takers)
+            takers = tuple((number(one), grown(cells[one], margin)) for one in later(place) if one in wanted)
+            return Giver(number(place), self.tiles[place], cells[place], takers)
 
         def part(place: int) -> TilePart:
             givers = tuple(giver(other) for other in self.neighbours[place] if turns[other] < turns[place])
             ceded = tuple(cells[other] for other in later(place))
-            return TilePart(giver(place), ceded, givers, self.grid, self._decoding)
+            return TilePart(giver(place), ceded, givers, self.grid, self._decoding, margin)
 
         return {place: part(place) for place in self.order if place in wanted}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from voxcli.cloud import Cloud, Packed, with_records
 from voxcli.io.las.outline import Outline
 from voxcli.io.reading import Reading, read_blank
-from voxcli.operations.tiles.division import Giver, TilePart
+from voxcli.operations.tiles.division import Giver, TilePart, grown
 from voxcli.settings.values import Settings
 from voxcli.sources.scans import Scan
 from voxcli.sources.tiles.overlaps import within
@@ -83,12 +84,8 @@ class PartReader(TileReader):
         for giver in self._part.givers:
             if not self._edges.has(edge := self._edge(giver, own.number)):
                 with self._lock(str(giver.number)):
-                    for _ in (
-                        ()
-                        if self._edges.has(edge)
-                        else self._giving(self._still_giving(giver), reading, rows)
-                    ):
-                        pass
+                    if not self._edges.has(edge):  # or else its own worker has been decoding it
+                        collections.deque(self._giving(self._still_giving(giver), reading, rows), maxlen=0)
 
     def _still_giving(self, giver: Giver) -> Giver:
         """Its takers may have finished since it gave, and would not clear their edges away again."""
@@ -119,23 +116,27 @@ class PartReader(TileReader):
         request = self._settings.request
         return self._part.grid.columns(moved(chunk, request), request)
 
-    def _owned(self, chunk: Cloud, columns: NDArray[Any]) -> Cloud:
-        is_ceded = np.zeros(len(chunk), bool)
+    def _owned(self, chunk: Cloud, columns: NDArray[Any] | None = None, is_exact: bool = False) -> Cloud:
+        """With those in the part's margin, which may cancel its own, unless it `is_exact`."""
+        columns = self._columns(chunk) if columns is None else columns
+        is_ceded = ~within(self._part.own.cells, *columns) if is_exact else np.zeros(len(chunk), bool)
         for cells in self._part.ceded:
-            is_ceded |= within(cells, *columns)
+            is_ceded |= within(grown(cells, 0 if is_exact else -self._part.margin), *columns)
         return chunk.take(np.flatnonzero(~is_ceded)) if is_ceded.any() else chunk
+
+    def __call__(self, scan: Scan, reading: Reading, rows: int | None) -> Iterator[Cloud]:
+        chunks = super().__call__(scan, reading, rows)
+        return (self._owned(chunk, is_exact=True) for chunk in chunks) if self._part.margin else chunks
 
     def chunks_of(self, tile: Outline, reading: Reading, rows: int | None) -> Iterable[Cloud]:
         giver, blank, number = self._givers[tile.path], self._blanks[tile.path], self._part.own.number
         if giver.number != number:
             edge = self._edges.read(self._edge(giver, number), _records(blank).dtype, rows)
-            return (
-                self._owned(one, self._columns(one)) for one in (with_records(blank, part) for part in edge)
-            )
+            return (self._owned(with_records(blank, records)) for records in edge)
         if self._own is not None:
             return (part for chunk in self._own for part in chunk.parts(rows or len(chunk) or 1))
         chunks = () if self._part.is_idle else super().chunks_of(tile, reading, rows)
-        return (self._owned(chunk, self._columns(chunk)) for chunk in chunks)
+        return map(self._owned, chunks)
 
     def close(self) -> None:
         """Clears away the edges that were left for it."""

@@ -23,6 +23,12 @@ _BYTES_A_MARK = 160  # with its hash, its order and what sorting them takes
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
+def round_alike(tiles: Sequence[Outline]) -> bool:
+    """Whether they all store a point with the very same coordinates."""
+    steps = np.subtract([tile.offsets for tile in tiles], tiles[0].offsets) / tiles[0].scales
+    return len({tile.scales for tile in tiles}) == 1 and bool((abs(steps - steps.round()) < 1e-3).all())
+
+
 def _mixed(hashes: NDArray[np.uint64], values: NDArray[Any]) -> NDArray[np.uint64]:
     bits = values.view(np.uint64) if values.itemsize == 8 else values.astype(np.uint64)
     hashes = (hashes ^ bits) * _MIXER
@@ -49,8 +55,7 @@ class _Earlier:
 
     def __init__(self, marks: NDArray[Any], tile: Outline, later: Outline) -> None:
         self._marks, self._is_free, self._anchor = marks, np.ones(len(marks), bool), np.array(tile.offsets)
-        steps = np.subtract(tile.offsets, later.offsets) / tile.scales
-        if tile.scales == later.scales and (abs(steps - steps.round()) < 1e-3).all():
+        if round_alike([tile, later]):
             self._cell, shifts = np.array(tile.scales), [0.5]
             self._tolerance = self._cell / 2
         else:

@@ -90,7 +90,9 @@ def are_tiles(files: Sequence[Outline], request: Request, has_many_outputs: bool
         most = shares.argmax()
         overlapping = covered, covering = files[inner[most]].path, files[outer[most]].path
         if shares[most] > 0.5 and are_placed:
-            raise DataError(f"{covering}: covers most of {covered}, as a second flight would; {_EITHER}")
+            raise DataError(
+                f"{covering}: covers most of {covered}, as a second flight or a wide buffer does;  {_EITHER}"
+            )
         if shares[most] > 0.5:
             return False
     if overlapping and has_many_outputs and not are_placed:
