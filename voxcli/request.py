@@ -104,7 +104,7 @@ class _Fields:
 
     tiles: bool = False
     no_tiles: bool = False
-    room: Numbers | None = None
+    least_bounds: Numbers | None = None
 
     backend: str = "auto"
     device: str | None = None
@@ -148,9 +148,8 @@ class Request(_Fields):
                 self.__dict__[name] = FIELDS[name].kind.checked(name, False if value is None else value)
         self.__dict__["grid"] = grid
         for name in ("deskew", "tiles"):
-            if options.get(name) is not None and not getattr(
-                self, name
-            ):  # unlike leaving it out, this decides
+            is_denied = options.get(name) is not None and not getattr(self, name)
+            if is_denied:  # unlike leaving it out, this decides
                 self.__dict__[f"no_{name}"] = True
             if getattr(self, name) and getattr(self, f"no_{name}"):
                 raise UsageError(f"--{name} and --no-{name} contradict each other; give one")

@@ -114,7 +114,7 @@ EXAMPLES = {
     "min_points": {"min_points": 2},
     "tiles": {"tiles": True},
     "no_tiles": {"no_tiles": True},
-    "room": {"room": (0, 0, 0, 1, 1, 1)},
+    "least_bounds": {"least_bounds": (0, 0, 0, 1, 1, 1)},
     "backend": {"backend": "numpy"},
     "device": {"device": "cpu"},
     "threads": {"threads": 1},

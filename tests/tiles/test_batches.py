@@ -158,7 +158,8 @@ def test_a_tile_that_has_left_the_folder_is_missing_until_its_output_goes_too(cl
     cli(*BATCH)
     os.remove("tiles/0_0.laz")
     ran = cli(*BATCH)
-    assert counts(ran) == (0, 12, 3) and "delete 0_0.npz" in ran.err
+    assert counts(ran) == (0, 12, 4) and "delete 0_0.npz" in ran.err
+    assert counts(cli(*BATCH))[2] > 0
     os.remove("out/0_0.npz")
     assert counts(cli(*BATCH)) == (3, 12, 0)
 
@@ -239,3 +240,79 @@ def test_labels_in_a_field_vote_across_tiles_and_those_in_files_are_refused(cli)
     np.zeros(len(voxcli.read("tiles/0_0.laz")), np.uint32).tofile("tiles/0_0.label")
     ran = cli(*BATCH)
     assert counts(ran) == (3, 0, 1) and "store the labels in a field" in ran.err
+
+
+@pytest.mark.parametrize("first", ["[01]", "[23]"])
+def test_a_second_delivery_needs_the_first_named_too(cli, first):
+    cut(las := survey(), buffer=2)
+    cli("batch", f"tiles/{first}*", *BATCH[2:])
+    before = outputs("out")
+    ran = cli("batch", f"tiles/[!{first[1:]}*", *BATCH[2:])
+    assert ran.status == 1 and "other tiles as well" in ran.err and outputs("out") == before
+    assert counts(cli(*BATCH)) == (12, 4, 0)
+    assert stored_voxels(*outputs_in("out")) == plain_voxels(las, [2] * 3)
+
+
+def test_a_site_grid_may_reach_from_near_the_origin_to_far_from_it(cli):
+    cut(las := survey(system=None, corner=(9970, 5000, 0)), buffer=2)
+    cli(*BATCH)
+    assert stored_voxels(*outputs_in("out")) == plain_voxels(las, [2] * 3)
+
+
+def test_a_reference_system_spreads_from_tile_to_tile(cli):
+    def edit(tile, _):
+        if tile.x.min() < 502_400:
+            tile.header.vlrs.clear()
+
+    cut(las := survey(side=3000), parts=6, edit=edit, suffix="las")
+    assert cli(*BATCH, "--voxel-size", 70).status == 0
+    assert stored_voxels(*outputs_in("out")) == plain_voxels(las, [70] * 3)
+    assert {voxcli.load(path).meta["crs"] for path in outputs_in("out")} == {"EPSG:26917"}
+    corner = ("--range", "500000,4000000,0,500070,4000070,70")
+    assert cli("voxelize", "tiles", "--voxel-size", 70, *corner, "--json").json["crs"] == "EPSG:26917"
+
+
+@pytest.mark.parametrize("system", [26917, None])
+def test_a_narrow_tile_in_its_neighbour_s_buffer_is_no_second_flight(cli, system):
+    las, _ = survey(side=64, system=system, corner=(0, 0, 0)), Path("tiles").mkdir()
+    for x, y in np.ndindex(3, 3):
+        las[(abs(las.x - 30 * x - 15) < 20) & (abs(las.y - 30 * y - 15) < 20)].write(f"tiles/{x}_{y}.las")
+    assert cli("voxelize", "tiles", "--voxel-size", 2, "--json").json["points"] == len(las)
+    assert ("--tiles" in cli(*BATCH).err) == (system is None)
+    assert cli(*BATCH, "--tiles").status == 0 and stored_voxels(*outputs_in("out")) == plain_voxels(
+        las, [2] * 3
+    )
+    las[(abs(las.x - 15) < 3) & (abs(las.y - 15) < 3)].write("tiles/small flight.las")
+    assert "covers most of" in cli(*BATCH).err
+
+
+def test_a_dark_edge_does_not_pass_for_eight_bits_but_a_dark_tile_does(cli):
+    las = survey()
+    for name in ("red", "green", "blue"):
+        las[name][abs(las.x - 500_030) < 5] = 9
+    cut(las, parts=2, buffer=1)
+    thin = ("batch", "tiles", "-o", "out", "--to", "laz", "--voxel-size", 2, "--json")
+    assert counts(cli(*thin)) == (4, 0, 0)
+    las.red, las.green, las.blue = las.red >> 8, las.green >> 8, las.blue >> 8
+    shutil.copy(cut(las, "dark", parts=2, buffer=1)[0], "tiles")
+    assert counts(ran := cli(*thin)) == (1, 0, 3) and "look black" in ran.err
+
+
+def test_a_lost_tile_may_be_at_the_end_of_a_row_but_is_not_beside_a_lone_file(cli):
+    paths = cut(survey())
+    Path("tiles/3_0.laz").write_bytes(b"rubbish")
+    cli("batch", *paths[::4], *BATCH[2:])
+    assert with_status("done") == {"1_0"}
+    assert counts(cli("batch", paths[0], paths[15], paths[12], *BATCH[2:], "-o", "apart")) == (2, 0, 1)
+
+
+def test_all_rasters_spell_the_reference_system_alike(cli):
+    rasterio, laspy, pyproj = (pytest.importorskip(name) for name in ("rasterio", "laspy", "pyproj"))
+    paths = cut(survey(), parts=3)
+    odd = laspy.convert(laspy.read(paths[4]), point_format_id=7)
+    odd.header.add_crs(pyproj.CRS("EPSG:26917+5703"))
+    odd.write(paths[4])
+    assert cli(*BATCH, "--to", "tif", "--voxel-size", "7,7,inf").status == 0
+    for path in outputs_in("out", "tif"):
+        with rasterio.open(path) as raster:
+            assert raster.crs.to_wkt() == rasterio.CRS.from_epsg(26917).to_wkt()

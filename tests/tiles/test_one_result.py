@@ -232,3 +232,24 @@ def test_rectangles_that_meet(boxes):
         patch.setattr(overlaps, "_PAIRS_AT_ONCE", 20)
         blocks = list(overlaps.meeting_pairs(np.array(rectangles, float)))
     assert sorted(tuple(sorted(pair)) for block in blocks for pair in zip(*block, strict=True)) == expected
+
+
+def test_tiles_that_do_not_overlap_may_have_label_files(cli):
+    for number, path in enumerate(cut(survey(), parts=2)):
+        np.full(len(laspy.read(path)), number, np.uint32).tofile(path.replace(".laz", ".label"))
+    assert cli(*ONE, "--labels", "auto").status == 0
+    assert set(voxcli.load("one.npz").labels.tolist()) == {0, 1, 2, 3}
+
+
+def test_buffers_that_were_normalised_tile_by_tile_are_refused_unless_they_are_flagged(cli):
+    def raised(tile, is_buffer):
+        tile.Z[is_buffer & (tile.intensity < 200)] += 30
+
+    def raised_and_flagged(tile, is_buffer):
+        raised(tile, is_buffer)
+        flagged("withheld")(tile, is_buffer)
+
+    cut(las := survey(), buffer=3, edit=raised)
+    assert "at other heights" in cli(*ONE).err and not Path("one.npz").exists()
+    cut(las, buffer=3, edit=raised_and_flagged)
+    assert cli(*ONE).status == 0 and stored_voxels("one.npz") == plain_voxels(las, [2] * 3)

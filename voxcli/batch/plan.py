@@ -13,7 +13,7 @@ from voxcli.batch import storage
 from voxcli.batch.dataset import Dataset, find_inputs
 from voxcli.batch.manifest import LOCK_NAME, LocalManifest, Made, RemoteManifest, open_manifest
 from voxcli.batch.recipe import Recipe, chose_otherwise
-from voxcli.batch.stamps import SampleStamps, is_of_a_tile
+from voxcli.batch.stamps import SampleStamps, survey_mark
 from voxcli.batch.storage import Stamp
 from voxcli.errors import OutputError, UsageError
 from voxcli.io.formats import is_las
@@ -49,6 +49,7 @@ class Plan(NamedTuple):
     warnings: list[VoxcliWarning]
     trajectories: Sequence[Mapping[str, Any]]
     groups: SchemaGroups  # of the outputs that are skipped
+    failures: Sequence[tuple[str, str]] = ()  # inputs that have no task, each with its error
 
 
 def make_plan(
@@ -80,6 +81,7 @@ def make_plan(
         ours,
         lambda name: name not in outputs and stamp_of(storage.join(folder, name)),
     ):
+        tiles.require_earlier_up_to_date(ours)
         share = tiles.share(outputs, keys, shard)
 
     tasks, skipped, foreign, groups = [], 0, [], SchemaGroups()
@@ -135,7 +137,16 @@ def make_plan(
         *(tiles.warnings if tiles else ()),
         *_second_copies(tasks, earlier),
     ]
-    return Plan(folder, manifest, tasks, skipped, warnings, samples.trajectories, groups)
+    return Plan(
+        folder,
+        manifest,
+        tasks,
+        skipped,
+        warnings,
+        samples.trajectories,
+        groups,
+        tiles.failures if tiles else (),
+    )
 
 
 def _tiles_among(
@@ -155,7 +166,7 @@ def _tiles_among(
     earlier = {
         made.input: name
         for name, made in (ours.items() if paths else ())
-        if is_of_a_tile(made.input_stamp) and made.settings == recipe.fingerprint
+        if survey_mark(made.input_stamp) and made.settings == recipe.fingerprint
         if made.input not in paths and is_left_over(name)
     }
     if len(paths) + len(earlier) < 2:
@@ -168,8 +179,8 @@ def _tiles_among(
 def _was_tiled_otherwise(made: Made, input_stamp: Stamp | None, recipe: Recipe) -> bool:
     """An output that a release made of a tile alone is only out of date."""
     if recipe.settings.request.no_tiles:
-        return is_of_a_tile(made.input_stamp)
-    return is_of_a_tile(input_stamp) and "no_tiles" in made.choices
+        return bool(survey_mark(made.input_stamp))
+    return bool(survey_mark(input_stamp)) and "no_tiles" in made.choices
 
 
 def _stamps_in(folder: str) -> Callable[[str], Stamp | None]:

@@ -79,8 +79,9 @@ def of_a_tile(own: Stamp, survey: object) -> Stamp:
     return f"{own}{_TILE_MARK}{_digest(survey)}"
 
 
-def is_of_a_tile(stamp: Stamp | None) -> bool:
-    return _TILE_MARK in (stamp or "")
+def survey_mark(stamp: Stamp | None) -> str:
+    """The part of a tile's stamp that stands for the other tiles. Any other stamp has none."""
+    return (stamp or "").partition(_TILE_MARK)[2]
 
 
 def _digest(facts: object) -> str:

@@ -70,6 +70,7 @@ class RunTotals:
 
     def summary(self, plan: Plan, elapsed: float) -> dict[str, Any]:
         done, stages, file_seconds = len(self._file_seconds), dict(self._stages), None
+        failures = sorted([*plan.failures, *self._failures])
         stages["total"] = stages.pop("total", 0.0)
         if done:
             ranks = np.multiply((0.5, 0.95, 1), done - 1)  # `percentile` would import all of numpy.ma
@@ -78,8 +79,8 @@ class RunTotals:
         return {
             "done": done,
             "skipped": plan.skipped,
-            "failed": len(self._failures),
-            "failures": [{"input": source, "error": error} for source, error in sorted(self._failures)],
+            "failed": len(failures),
+            "failures": [{"input": source, "error": error} for source, error in failures],
             **self._totals,
             "elapsed_seconds": elapsed,
             "files_per_second": done / elapsed,

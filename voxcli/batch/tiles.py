@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from voxcli.batch import storage
 from voxcli.batch.dataset import Dataset
+from voxcli.batch.manifest import Made
 from voxcli.batch.recipe import Recipe
-from voxcli.batch.stamps import of_a_tile
+from voxcli.batch.stamps import of_a_tile, survey_mark
 from voxcli.batch.storage import Stamp
-from voxcli.errors import DataError, UsageError
+from voxcli.errors import DataError, OutputError, UsageError
 from voxcli.io.formats import RASTERS
 from voxcli.io.las.outline import Outline
 from voxcli.io.reading import Reading, read_outline
@@ -23,12 +24,13 @@ from voxcli.operations.tiles.division import Division, TilePart, why_not_by_boxe
 from voxcli.options.table import DOWNSAMPLE
 from voxcli.settings.unused import not_used
 from voxcli.sources.scans import Scan
-from voxcli.sources.tiles.inputs import LABEL_FILES, follows_rows
+from voxcli.sources.tiles.inputs import LABEL_FILES
 from voxcli.sources.tiles.overlaps import open_sides, rectangles_of
-from voxcli.sources.tiles.surveys import are_tiles, by_system, in_range
+from voxcli.sources.tiles.reach import needed_tiles
+from voxcli.sources.tiles.surveys import are_tiles, by_system
+from voxcli.sources.tiles.traits import SurveyTraits
 from voxcli.support.copies import with_members
-from voxcli.support.words import counted
-from voxcli.warning import DataWarning, VoxcliWarning
+from voxcli.warning import VoxcliWarning
 
 if TYPE_CHECKING:
     from voxcli.batch.plan import PlannedOutput
@@ -59,12 +61,8 @@ class BatchTiles:
         self, paths: list[str], earlier: Mapping[str, str], dataset: Dataset, recipe: Recipe
     ) -> None:
         """`earlier` has other tiles, and the names of their outputs, which the folder holds already."""
-        self._recipe, self._earlier, settings, request = (
-            recipe,
-            earlier,
-            recipe.settings,
-            recipe.settings.request,
-        )
+        self._recipe, self._earlier = recipe, earlier
+        settings, request = recipe.settings, recipe.settings.request
         self._stamp_of = functools.cache(lambda path: dataset.stamps.get(path) or storage.stamp(path))
         self.warnings: list[VoxcliWarning] = []
         self._divisions: list[Division] = []
@@ -78,7 +76,7 @@ class BatchTiles:
         found = dict(zip(paths, _outlines(paths, settings.reading), strict=True))
         files = [one for one in found.values() if isinstance(one, Outline)]
         lost = {path: one for path, one in found.items() if isinstance(one, DataError)}
-        groups = by_system([file for file in files if file.points])
+        groups = by_system(files)
         others = len(paths) - sum(map(len, groups))
         surveys = [
             one for one in groups if len(one) + others > 1 and are_tiles(one, request, has_many_outputs=True)
@@ -90,18 +88,26 @@ class BatchTiles:
         for file in files if self._divisions else ():
             if not file.points:
                 self._idle[file.path] = self._divisions[0].idle_part(file)
-        if gone := [path for path in self._lost if path in earlier]:
-            cause = f"the outputs of {counted(len(gone), 'lost tile')} remain, such as {earlier[gone[0]]}"
-            self.warnings.append(
-                DataWarning("lost-tiles", cause, "put the tiles back, or delete those outputs")
+
+    @property
+    def failures(self) -> list[tuple[str, str]]:
+        """The tiles that are no inputs, and so have no task that could fail, each with its error."""
+        fix = "put it back, or delete {}, whose voxels its neighbours would take too"
+        return [
+            (
+                path,
+                f"{path}: is a tile of this folder's survey, and is lost; {fix.format(self._earlier[path])}",
             )
+            for path in self._lost
+            if path in self._earlier
+        ]
 
     def _add(self, survey: Sequence[Outline]) -> None:
         settings = self._recipe.settings
         if flag := why_not_by_boxes(settings.request):
             raise _not_for_tiles(survey[0], survey[-1], f"with {flag} their boxes do not tell which")
-        tiles = survey if follows_rows(settings) else in_range(survey, settings.request) or survey[:1]
-        division = Division(tiles, settings, first_number=len(self._places))
+        tiles = needed_tiles(survey, settings) or survey[:1]
+        division = Division(tiles, SurveyTraits(tiles, survey), settings, first_number=len(self._places))
         self._divisions.append(division)
         self._places |= {tile.path: (division, place) for place, tile in enumerate(tiles)}
         self._idle |= {
@@ -111,6 +117,18 @@ class BatchTiles:
         for tile, others in zip(tiles, division.neighbours, strict=True) if flag else ():
             if others:
                 raise _not_for_tiles(tile, tiles[others[0]], f"{flag} follows the points of one file")
+
+    def require_earlier_up_to_date(self, ours: Mapping[str, Made]) -> None:
+        """They are not among the inputs, so this run cannot make them again."""
+        for path, name in self._earlier.items():
+            own = self._stamp_of(path)
+            if path in self._places and survey_mark(self.stamp(path, own)) != survey_mark(
+                ours[name].input_stamp
+            ):
+                raise OutputError(
+                    f"{name}: shares voxels with these tiles, and would have to be made again too; name "
+                    f"{path} and the survey's other tiles as well, or write to another folder"
+                )
 
     def share(
         self, outputs: Mapping[str, int], keys: Sequence[Scan], shard: tuple[int, int]
@@ -134,9 +152,9 @@ class BatchTiles:
             (other < place, self._stamp_of(division.tiles[other].path))
             for other in division.neighbours[place]
         ]
-        lattice = division.grid.lattice
+        lattice, system = division.grid.lattice, division.traits.system
         return of_a_tile(
-            own, (others, lattice.dtype, self._shows_heights and (lattice.anchor[2], lattice.size[2]))
+            own, (others, system, lattice.dtype, self._shows_heights and (lattice.anchor[2], lattice.size[2]))
         )
 
     @functools.cached_property
@@ -201,7 +219,7 @@ class BatchTiles:
 
 def _not_for_tiles(one: Outline, other: Outline, cause: str) -> UsageError:
     return UsageError(
-        f"{one.path} and {other.path} are tiles that share voxels, and {cause}; leave it out, or give "
+        f"{one.path} and {other.path} are tiles that may share voxels, and {cause}; leave it out, or give "
         "--no-tiles to treat each alone"
     )
 

@@ -28,10 +28,6 @@ from voxcli.warning import DataWarning
 
 _REPORTED = ("points", "points_kept", "voxels", "dropped", "backend", "warnings")
 _STALE = ".stale"
-_OWNS_NOTHING = DataWarning(
-    "empty-tile",
-    "the result is empty: the tile lies outside the range, or its voxels are in its neighbours' outputs",
-)
 
 
 def make_outputs(
@@ -155,7 +151,11 @@ def _make(
                 os.unlink(temporary)
     facts = {key: report[key] for key in _REPORTED} | (schema.to_row() if schema else {})
     if task.part and task.part.own.tile.points and not facts["points"]:
-        facts["warnings"] = [_OWNS_NOTHING if one.code == "empty" else one for one in facts["warnings"]]
+        why = (
+            "it lies outside the range" if task.part.is_idle else "its voxels are in its neighbours' outputs"
+        )
+        empty = DataWarning("empty-tile", f"the tile's result is empty: {why}", source=task.input)
+        facts["warnings"] = [empty if one.code == "empty" else one for one in facts["warnings"]]
     output_stamp = storage.joint_stamp(map(storage.stamp, recipe.files(output)))
     timer.lap("transfer")
     return {**facts, "seconds": timer.seconds(), "output_stamp": output_stamp}

@@ -41,8 +41,8 @@ def fitting(
     if request.grid.range is not None:
         return request, None
     bounds = measure(request)
-    if request.room is not None:
-        low, high = request.room[:3], request.room[3:]
+    if request.least_bounds is not None:
+        low, high = request.least_bounds[:3], request.least_bounds[3:]
         if bounds is None:
             bounds = low, high
         elif request.grid.has_columns:

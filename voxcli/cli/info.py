@@ -12,7 +12,9 @@ from voxcli.cli.command import Command, show
 from voxcli.options.table import GROUPS
 from voxcli.support.words import counted, some_of
 
-_FLAGS = [option.name for heading in ("Recordings", "Reading") for option in GROUPS[heading]]
+_FLAGS = [
+    option.name for heading in ("Recordings", "Tiles", "Reading") for option in GROUPS[heading] if option.help
+]
 
 
 @click.command("info", cls=Command)

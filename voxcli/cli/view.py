@@ -113,7 +113,8 @@ def command(
     if results and not to_page:
         _write_sheet(path, results, output, overwrite, look)
         return
-    if to_page and not join and flags["scan"] is None and (os.path.isdir(path) or is_bag(path)):
+    is_one_cloud = join or flags["tiles"] or flags["scan"] is not None
+    if to_page and not is_one_cloud and (os.path.isdir(path) or is_bag(path)):
         with stream_progress("frame") as progress:
             if results:
                 frames, warnings = playing.of_results(path, results, look, progress), list[VoxcliWarning]()

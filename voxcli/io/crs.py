@@ -60,7 +60,10 @@ def definition(cloud: Cloud) -> str | None:
     """The cloud's system as WKT, or as EPSG codes where the file has those. None if neither describes it."""
     if isinstance(cloud.crs, WktCrs):
         return cloud.crs.wkt
-    records = {} if cloud.header is None or cloud.crs is None else records_of(cloud.header)
+    return definition_in({} if cloud.header is None or cloud.crs is None else records_of(cloud.header))
+
+
+def definition_in(records: Mapping[int, bytes]) -> str | None:
     if _from_wkt(wkt := wkt_in(records)):
         return wkt
     return f"EPSG:{codes}" if (codes := _codes_of(_keys(records))) else None

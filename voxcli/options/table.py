@@ -238,7 +238,7 @@ GROUPS = {
         Option("no_tiles", FLAG, None, "Treat each LAS file alone, not as a survey's tile.", False,
                "running"),
         # Six numbers: where a fitted grid lies if it has no point, and the heights that its columns span.
-        Option("room", NUMBERS, None, None, part="running"),
+        Option("least_bounds", NUMBERS, None, None, part="running"),
     ),
     "Reading": _taken_by(
         _EVERYONE,

@@ -42,7 +42,7 @@ def _files_in(folder: str, below: bool, without: str | None, above: frozenset[st
 
 
 def las_files_in(folder: str) -> list[str]:
-    """Those in and below it, sorted, but for the outputs of batches. None if it has other clouds itself."""
+    """Those in and below it, sorted, but for the outputs of batches. Empty if it has other clouds itself."""
     if any(
         file.lower().endswith(_CLOUD_SUFFIXES)
         and not (file.lower().endswith(LAS_SUFFIXES) or is_by_product(file))

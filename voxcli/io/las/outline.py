@@ -20,7 +20,7 @@ _VLR, _EVLR = struct.Struct("<2x16sHH32x"), struct.Struct("<2x16sHQ32x")
 _LONGEST_DEFINITION = 1 << 20
 _EXACT = 1e-3  # in steps: a bound that is so near a stored value is that value
 _MOST_STEPS = 2.0**31
-MEND_THE_BOX = "mend the header, as with lasinfo -repair_bb or pdal translate, or give --no-tiles"
+MEND_THE_BOX = "mend the header, as with lasinfo -repair_bb, or give --no-tiles"
 
 
 class Outline(NamedTuple):

@@ -23,9 +23,9 @@ from voxcli.options.table import DOWNSAMPLE, OPTIONS
 from voxcli.request import Numbers, Request
 from voxcli.settings.values import Settings
 from voxcli.sources.tiles.overlaps import neighbours
-from voxcli.sources.tiles.reader import Decoding
+from voxcli.sources.tiles.reach import corners_of
 from voxcli.sources.tiles.repeats import round_alike
-from voxcli.sources.tiles.surveys import corners_of
+from voxcli.sources.tiles.traits import SurveyTraits
 from voxcli.support.copies import with_members
 
 # The first and the last cell in x and y, counted from the grid's anchor.
@@ -96,8 +96,8 @@ class TilePart(NamedTuple):
     ceded: tuple[Cells, ...]
     givers: tuple[Giver, ...]  # the earlier tiles that reach its cells
     grid: SurveyGrid
-    decoding: Decoding
-    margin: int = 0  # the cells by which two copies of a point may lie apart, if tiles round them otherwise
+    traits: SurveyTraits
+    margin: int = 0  # the cells by which a point's copies may lie apart, where tiles round differently
     is_idle: bool = False  # it has no points, or none in the range, and is not read
 
     def by_itself(self) -> TilePart:
@@ -110,11 +110,13 @@ class TilePart(NamedTuple):
         lattice, (low, high), request = self.grid.lattice, self.grid.heights, settings.request
         x, y = np.add(self.own.cells[:2], 0.25) * lattice.size[:2] + lattice.anchor[:2]
         dtype = "float64" if lattice.dtype == "float64" else request.dtype
-        return settings.with_request(request.replace(dtype=dtype, room=(x, y, low, x, y, high)))
+        return settings.with_request(request.replace(dtype=dtype, least_bounds=(x, y, low, x, y, high)))
 
 
 class Division:
-    def __init__(self, tiles: Sequence[Outline], settings: Settings, first_number: int = 0) -> None:
+    def __init__(
+        self, tiles: Sequence[Outline], traits: SurveyTraits, settings: Settings, first_number: int = 0
+    ) -> None:
         """Each of the `tiles` has points. They are known by their places among them."""
         self.tiles, self._first_number, request = tiles, first_number, settings.request
         finest = min(tiles, key=lambda tile: np.prod(tile.scales))
@@ -132,8 +134,8 @@ class Division:
         self.grid = SurveyGrid(lattice, finest, by_decimals, (bounds[0][2], bounds[1][2]))
         columns = self.grid.columns(corners, request).reshape(2, -1, 8)
         self.cells = np.concatenate([columns.min(axis=2), columns.max(axis=2)]).T.astype(np.float64)
-        self._decoding, self._margin = Decoding(tiles), 0
-        if self._decoding.has_repeats and not round_alike(tiles):
+        self.traits, self._margin = traits, 0
+        if self.traits.has_repeats and not round_alike(tiles):
             unit = finest._replace(low=(0, 0, 0), high=(1, 1, 1))
             stretch = np.ptp(corners_of([unit], request).table(XYZ[:2], np.float64), axis=0)
             self._margin = (
@@ -164,11 +166,11 @@ class Division:
         def part(place: int) -> TilePart:
             givers = tuple(giver(other) for other in self.neighbours[place] if turns[other] < turns[place])
             ceded = tuple(cells[other] for other in later(place))
-            return TilePart(giver(place), ceded, givers, self.grid, self._decoding, margin)
+            return TilePart(giver(place), ceded, givers, self.grid, self.traits, margin)
 
         return {place: part(place) for place in self.order if place in wanted}
 
     def idle_part(self, tile: Outline) -> TilePart:
         """Its empty output lies within the survey, so that a mosaic does not grow by it."""
         own = Giver(-1, tile, tuple(self.cells[0].tolist()), ())
-        return TilePart(own, (), (), self.grid, self._decoding, is_idle=True)
+        return TilePart(own, (), (), self.grid, self.traits, is_idle=True)

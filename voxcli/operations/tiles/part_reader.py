@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import itertools
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -18,9 +19,9 @@ from voxcli.operations.tiles.division import Giver, TilePart, grown
 from voxcli.settings.values import Settings
 from voxcli.sources.scans import Scan
 from voxcli.sources.tiles.overlaps import within
+from voxcli.sources.tiles.reach import moved
 from voxcli.sources.tiles.reader import TileReader, box_error, decoded
 from voxcli.sources.tiles.shelf import Shelf
-from voxcli.sources.tiles.surveys import moved
 from voxcli.support.machine import share_of_memory
 
 _ROWS = 1_000_000  # twenty of LAZ's chunks, for its threads
@@ -32,10 +33,15 @@ def _records(cloud: Cloud) -> NDArray[Any]:
     return cloud.fields.records
 
 
+def _use_up(items: Iterable[object]) -> Any:
+    collections.deque(items, maxlen=0)
+
+
 class PartReader(TileReader):
     """Whoever first decodes a tile leaves its edges on the shelf, for all the tiles that wait for them."""
 
     is_whole = False
+    reserve = 0  # bytes that its caller will need
 
     def __init__(
         self, part: TilePart, settings: Settings, edges: Shelf, lock: Lock = contextlib.nullcontext
@@ -44,7 +50,7 @@ class PartReader(TileReader):
         self._part, self._edges, self._lock = part, edges, lock
         self._givers = {giver.tile.path: giver for giver in sorted((part.own, *part.givers))}
         tiles = [giver.tile for giver in self._givers.values()]
-        super().__init__(part.own.tile.path, tiles, part.decoding, settings)
+        super().__init__(part.own.tile.path, tiles, part.traits, settings)
         self._blanks: dict[str, Cloud] = {}
         self._own: list[Cloud] | None = None
 
@@ -63,13 +69,12 @@ class PartReader(TileReader):
 
     def buffers(self) -> int:
         held = self._own_bytes * self._keeps_own_points() + min(self._edges.room, self._own_bytes)
-        return super().buffers() + int(held)
+        return super().buffers() + int(held) + self.reserve
 
     def blanks(self, reading: Reading, rows: int | None) -> list[Cloud]:
-        """The tile's own comes first, since a thinned cloud gets that header."""
-        own, *givers = self._part.own, *self._part.givers
         if not self._blanks:
-            self._blanks = {one.tile.path: read_blank(one.tile.path, reading) for one in (own, *givers)}
+            givers = self._part.own, *self._part.givers  # a thinned cloud gets the first one's header
+            self._blanks = {one.tile.path: read_blank(one.tile.path, reading) for one in givers}
             if not self._part.is_idle:
                 self._gather(reading, _ROWS if self._settings.memory_limit is None else rows or _ROWS)
         return list(self._blanks.values())
@@ -79,13 +84,18 @@ class PartReader(TileReader):
         own, keeps = self._part.own, self._keeps_own_points()
         with self._lock(str(own.number)):
             if (own := self._still_giving(own)).takers or keeps:
-                chunks = [self._owned(*one) for one in self._giving(own, reading, rows) if keeps]
-                self._own = chunks if keeps else None
+                chunks = self._giving(own, reading, rows)
+                self._own = list(itertools.starmap(self._owned, chunks)) if keeps else _use_up(chunks)
         for giver in self._part.givers:
-            if not self._edges.has(edge := self._edge(giver, own.number)):
-                with self._lock(str(giver.number)):
-                    if not self._edges.has(edge):  # or else its own worker has been decoding it
-                        collections.deque(self._giving(self._still_giving(giver), reading, rows), maxlen=0)
+            self._fetch_edge(giver, reading, rows)
+
+    def _fetch_edge(self, giver: Giver, reading: Reading, rows: int | None) -> str:
+        """Its name on the shelf. If it is not there, this decodes the tile, or waits for whoever does."""
+        if not self._edges.has(edge := self._edge(giver, self._part.own.number)):
+            with self._lock(str(giver.number)):
+                if not self._edges.has(edge):
+                    _use_up(self._giving(self._still_giving(giver), reading, rows))
+        return edge
 
     def _still_giving(self, giver: Giver) -> Giver:
         """Its takers may have finished since it gave, and would not clear their edges away again."""
@@ -98,14 +108,19 @@ class PartReader(TileReader):
     def _giving(
         self, giver: Giver, reading: Reading, rows: int | None
     ) -> Iterator[tuple[Cloud, NDArray[Any]]]:
-        """Its chunks and their columns, while its edges go on the shelf."""
+        """Its chunks and their columns, while its edges go on the shelf.
+
+        Each edge also gets the brightest points, which tell the depth of the whole tile's colours.
+        """
         edges = {self._edge(giver, number): cells for number, cells in giver.takers}
-        for chunk in decoded(giver.tile, reading, rows):
+        for chunk, brightest in self.with_brightest(decoded(giver.tile, reading, rows)):
             columns = self._columns(chunk)
             if len(chunk) and not within(giver.cells, *np.stack([columns.min(1), columns.max(1)], 1)).all():
                 raise box_error(giver.tile, chunk.bounds())
             for name, cells in edges.items():
-                self._edges.add(name, _records(chunk).take(np.flatnonzero(within(cells, *columns))))
+                is_given = within(cells, *columns)
+                is_given[brightest] = True
+                self._edges.add(name, _records(chunk).take(np.flatnonzero(is_given)))
             yield chunk, columns
         if edges:
             self._edges.add(done := f"gave-{giver.number}", np.empty(0))
@@ -119,9 +134,10 @@ class PartReader(TileReader):
     def _owned(self, chunk: Cloud, columns: NDArray[Any] | None = None, is_exact: bool = False) -> Cloud:
         """With those in the part's margin, which may cancel its own, unless it `is_exact`."""
         columns = self._columns(chunk) if columns is None else columns
-        is_ceded = ~within(self._part.own.cells, *columns) if is_exact else np.zeros(len(chunk), bool)
+        margin = 0 if is_exact else self._part.margin
+        is_ceded = ~within(grown(self._part.own.cells, margin), *columns)
         for cells in self._part.ceded:
-            is_ceded |= within(grown(cells, 0 if is_exact else -self._part.margin), *columns)
+            is_ceded |= within(grown(cells, -margin), *columns)
         return chunk.take(np.flatnonzero(~is_ceded)) if is_ceded.any() else chunk
 
     def __call__(self, scan: Scan, reading: Reading, rows: int | None) -> Iterator[Cloud]:
@@ -131,8 +147,9 @@ class PartReader(TileReader):
     def chunks_of(self, tile: Outline, reading: Reading, rows: int | None) -> Iterable[Cloud]:
         giver, blank, number = self._givers[tile.path], self._blanks[tile.path], self._part.own.number
         if giver.number != number:
-            edge = self._edges.read(self._edge(giver, number), _records(blank).dtype, rows)
-            return (self._owned(with_records(blank, records)) for records in edge)
+            edge = self._edges.read(self._fetch_edge(giver, reading, rows), _records(blank).dtype, rows)
+            pieces = self.with_brightest(with_records(blank, records) for records in edge)
+            return (self._owned(piece) for piece, _ in pieces)
         if self._own is not None:
             return (part for chunk in self._own for part in chunk.parts(rows or len(chunk) or 1))
         chunks = () if self._part.is_idle else super().chunks_of(tile, reading, rows)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 from collections.abc import Sequence
 
 from voxcli.errors import DataError, UsageError
@@ -12,45 +10,42 @@ from voxcli.io.crs import check_same
 from voxcli.io.las.outline import NoBox, Outline
 from voxcli.io.reading import read_blank, read_outline
 from voxcli.settings.values import Settings
-from voxcli.sources.scans import Recording
-from voxcli.sources.tiles.reader import Decoding, TileReader
-from voxcli.sources.tiles.surveys import are_tiles, bounds_of_all, by_system, in_range, system_in
+from voxcli.sources.scans import Recording, Scan
+from voxcli.sources.tiles.reach import needed_tiles
+from voxcli.sources.tiles.reader import TileReader
+from voxcli.sources.tiles.surveys import are_tiles, bounds_of_all, by_system, system_in
+from voxcli.sources.tiles.traits import SurveyTraits
 from voxcli.warning import DataWarning
 
 LABEL_FILES = "a file of labels follows the rows of one tile; store the labels in a field, or give --no-tiles"
 
 
-def follows_rows(settings: Settings) -> bool:
-    """Whether something has a value for each point of the input, so that no tile may be passed over."""
-    labels = settings.labels
-    is_labelled = labels.in_memory or os.path.isfile(labels.named or "")
-    return is_labelled or settings.request.point_map or settings.source_rows
-
-
 def survey_of(name: str, paths: Sequence[str], settings: Settings) -> Recording | None:
-    """None if the LAS files at `paths` are simply to be joined."""
+    """None if the LAS files at `paths` are no survey."""
     request, labels, files = settings.request, settings.labels, []
     for path in paths:
-        with contextlib.suppress(*[NoBox] * request.no_tiles):
+        try:
             files.append(read_outline(path, settings.reading))
-    if not (files := [file for file in files if file.points]):
+        except NoBox:
+            if not request.no_tiles:
+                raise
+    groups, files = by_system(files), [file for file in files if file.points]
+    _require_one_system(groups, settings)
+    if not (files and are_tiles(files, request, has_many_outputs=False)):
         return None
-    _require_one_system(files, settings)
-    if not are_tiles(files, request, has_many_outputs=False):
-        return None
-    tiles = files if follows_rows(settings) else in_range(files, request)
-    reader = TileReader(name, tiles or files[:1], Decoding(tiles), settings)
     if labels.files or labels.search == "required":
-        if Decoding(files).has_repeats:
+        if SurveyTraits(files, files).has_repeats:
             raise UsageError(f"{name}: the tiles overlap, and {LABEL_FILES}")
-        return None
-    cause = f"no tile reaches the range: the survey spans {format_numbers(sum(bounds_of_all(files), ()))}"
+        return Recording(name, list(map(Scan, paths)))
+    tiles = needed_tiles(files, settings)
+    reader = TileReader(name, tiles or files[:1], SurveyTraits(tiles, files), settings)
+    span = format_numbers(sum(bounds_of_all(files), ()))
+    cause = f"no tile reaches the range, so only {files[0].path} was read; the survey spans {span}"
     warnings = () if tiles else (DataWarning("no-tile-in-range", cause),)
     return Recording(name, [reader.scan()], warnings=warnings, files=tuple(paths))
 
 
-def _require_one_system(files: Sequence[Outline], settings: Settings) -> None:
-    groups = by_system(files)
+def _require_one_system(groups: Sequence[Sequence[Outline]], settings: Settings) -> None:
     named = [first for group in groups if (first := next(filter(_names_one, group), None))]
     if len(named) > 1:
         check_same([read_blank(file.path, settings.reading) for file in named])

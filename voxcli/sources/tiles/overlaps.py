@@ -89,14 +89,22 @@ def _in_squares(
 
 
 def open_sides(rectangles: Rectangles) -> tuple[Any, Any]:
-    """Whether each has room for another beside it: within the bounds of them all, and anywhere."""
+    """Whether each lies beside a gap among the others, and whether it has room for another on any side.
+
+    A gap is within the bounds of them all, or at the end of a single row, and not beside one that is alone.
+    """
     low, high = rectangles[:, None, :2], rectangles[:, None, 2:]
     directions = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y])
-    reach = (high - low) / 2 + np.median(high - low, axis=0) / 4
+    usual = np.median(high - low, axis=0)[0]
+    reach = (high - low) / 2 + usual / 4
     probes = np.tile(((low + high) / 2 + directions * reach).reshape(-1, 2), 2)
     is_open = np.ones(len(rectangles) + len(probes), bool)
     for ones, others in meeting_pairs(np.concatenate([rectangles, probes])):
         is_open[np.maximum(ones, others)[np.minimum(ones, others) < len(rectangles)]] = False
     is_open = is_open[len(rectangles) :]
-    is_gap = is_open & meet(probes, np.append(low.min(axis=0), high.max(axis=0)))
-    return is_gap.reshape(-1, len(directions)).any(axis=1), is_open.reshape(-1, len(directions)).any(axis=1)
+    is_one_wide = low.max(axis=0)[0] < high.min(axis=0)[0] - usual / 2
+    ends = usual * is_one_wide[::-1]
+    is_gap = is_open & meet(probes, np.append(low.min(axis=0) - ends, high.max(axis=0) + ends))
+    has_company = np.array(list(map(bool, neighbours(rectangles + np.append([0, 0], 1.5 * usual)))))
+    is_beside_a_gap, has_room = (one.reshape(-1, len(directions)).any(axis=1) for one in (is_gap, is_open))
+    return is_beside_a_gap & has_company, has_room

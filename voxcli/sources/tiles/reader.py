@@ -3,45 +3,49 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from voxcli.cloud import Cloud, Packed
+from voxcli.cloud import XYZ, Cloud, Packed
 from voxcli.errors import DataError
-from voxcli.grid import format_numbers
 from voxcli.io.atomic import scratch_for
 from voxcli.io.colour import channels
-from voxcli.io.joining import SAMPLE_ROWS, ColourDepths, conform, join
+from voxcli.io.joining import ColourDepths, conform, join
 from voxcli.io.las.outline import MEND_THE_BOX, Outline
 from voxcli.io.reading import Reading, read_blank, read_chunks
+from voxcli.options.table import VOXELIZE
 from voxcli.settings.values import Settings
 from voxcli.sources.scans import Scan
-from voxcli.sources.tiles.overlaps import meeting_pairs, rectangles_of
-from voxcli.sources.tiles.repeats import IDENTITY, STRAY_STEPS, Repeats
+from voxcli.sources.tiles.repeats import STRAY_STEPS, Repeats
 from voxcli.sources.tiles.shelf import Shelf
+from voxcli.sources.tiles.traits import SurveyTraits, with_identity
 from voxcli.sources.unchanged import Unchanged
 from voxcli.support.copies import with_members
 from voxcli.support.machine import resident_memory
 from voxcli.support.meanings import COLOUR
 
 _USUAL_ROOM = 256 << 20  # of a shelf, with no memory limit
+_FOR_THE_JOB = 40 << 20  # the least that a memory limit must leave for it
 
 
 def shelf_room(settings: Settings) -> int:
     """The bytes that a job's tiles may keep in memory for each other."""
     limit = settings.memory_limit
-    return _USUAL_ROOM if limit is None else min(max(0, limit - resident_memory()) // 5, _USUAL_ROOM)
+    spare = math.inf if limit is None else max(0, limit - resident_memory() - _FOR_THE_JOB)
+    return int(min(spare / 4, _USUAL_ROOM))
 
 
 def box_error(tile: Outline, found: Any) -> DataError:
-    box, points = (format_numbers(np.ravel(one)) for one in ((tile.low, tile.high), found))
+    """`found` are the bounds of some of its points."""
+    axis = int(np.maximum(np.subtract(tile.low, found[0]), np.subtract(found[1], tile.high)).argmax())
     return DataError(
-        f"{tile.path}: its header's box, {box}, does not hold its points, which reach {points}; "
-        + MEND_THE_BOX
+        f"{tile.path}: its header's box does not hold its points: it runs from {tile.low[axis]:.10g} to "
+        f"{tile.high[axis]:.10g} in {XYZ[axis]}, and they from {found[0][axis]:.10g} to "
+        f"{found[1][axis]:.10g}; {MEND_THE_BOX}"
     )
 
 
@@ -55,31 +59,13 @@ def decoded(tile: Outline, reading: Reading, rows: int | None) -> Iterator[Cloud
         yield chunk
 
 
-class Decoding:
-    """What to decode of a survey's tiles. It is the same for them all, so that their records join."""
-
-    def __init__(self, tiles: Sequence[Outline]) -> None:
-        self.has_repeats = any(len(ones) for ones, _ in meeting_pairs(rectangles_of(tiles)))
-        self._are_alike = len({tile.layout for tile in tiles}) == 1
-
-    def reading(self, reading: Reading) -> Reading:
-        needed = reading.needed if self._are_alike else None
-        if needed and self.has_repeats:
-            needed = functools.partial(_with_identity, needed)
-        return with_members(reading, needed=needed)
-
-
-def _with_identity(needed: Callable[[Cloud], Collection[str]], schema: Cloud) -> set[str]:
-    return {*needed(schema), *(name for name in IDENTITY if name in schema.fields)}
-
-
 class TileReader:
     """The `Reader` of a scan that stands for several tiles: their points in turn, and each only once."""
 
     is_whole = True  # it gives all their points
 
-    def __init__(self, name: str, tiles: Sequence[Outline], decoding: Decoding, settings: Settings) -> None:
-        self.name, self.tiles, self.decoding, self._settings = name, tiles, decoding, settings
+    def __init__(self, name: str, tiles: Sequence[Outline], traits: SurveyTraits, settings: Settings) -> None:
+        self.name, self.tiles, self.traits, self._settings = name, tiles, traits, settings
         self.depths = ColourDepths()
         self.repeats = self.spilled_bytes = 0
         self.room: float = math.inf  # of its shelf, until it `may_spill`
@@ -96,7 +82,7 @@ class TileReader:
 
     def buffers(self) -> int:
         """The bytes that it holds, beyond a chunk and what the files' reader does."""
-        if not self.decoding.has_repeats:
+        if not self.traits.has_repeats:
             return 0
         return Repeats(self.tiles, self._settings.request, Shelf(self.room)).most_bytes()
 
@@ -111,27 +97,35 @@ class TileReader:
         """A cloud with no points, and with the fields, the header and the warnings of the tiles together."""
         if self._uses_colour() and len(kinds := {bool(channels(one)): one.source for one in blanks}) > 1:
             raise DataError(
-                f"{kinds[False]}: has no colour, and {kinds[True]} has, which would lose it; give them one "
-                "point format, or choose --features or --stats that need none, or give --no-tiles"
+                f"{kinds[False]}: has no colour, so that of {kinds[True]} would be lost; give the tiles one "
+                "point format, or voxelize with --features or --stats that name no colour, or give --no-tiles"
             )
         joint = join(blanks, self._settings.needs_field) if len(blanks) > 1 else blanks[0]
         if reading.needed and not isinstance(joint.fields, Packed):  # then each field would be unpacked
             with contextlib.suppress(DataError):  # the error that follows must list them all
-                needed = _with_identity(reading.needed, joint)
+                needed = with_identity(reading.needed, joint)
                 joint = with_members(joint, fields={n: one for n, one in joint.fields.items() if n in needed})
-        return with_members(joint, source=self.name)
+        notices = {one.code: one for one in joint.notices[::-1] if self._is_worth_a_warning(one.code)}
+        joint = with_members(joint, source=self.name, notices=tuple(notices.values()))
+        return self.traits.with_system(joint, self.tiles)
+
+    def _is_worth_a_warning(self, code: str) -> bool:
+        """Voxels are not stored in the tiles' steps, and miss no field that they do not name."""
+        if self._settings.operation != VOXELIZE:
+            return True
+        return code != "las-steps" and self._settings.request.used_fields is None
 
     def _uses_colour(self) -> bool:
         settings = self._settings
         return settings.request.used_fields is None or any(map(settings.needs_field, COLOUR))
 
     def __call__(self, scan: Scan, reading: Reading, rows: int | None) -> Iterator[Cloud]:
-        own, is_empty = self.decoding.reading(reading), True
+        own, is_empty = self.traits.reading(reading), True
         joint = self._joint(self.blanks(own, rows), reading)
         with contextlib.closing(Shelf(self.room, self._folder)) as shelf:
             repeats = Repeats(self.tiles, self._settings.request, shelf)
             for place, tile in enumerate(self.tiles):
-                chunks = self._of_one_depth(self.chunks_of(tile, own, rows))
+                chunks = self.chunks_of(tile, own, rows)
                 for chunk in filter(len, repeats.without(place, (_conformed(one, joint) for one in chunks))):
                     is_empty = False
                     yield chunk
@@ -143,15 +137,20 @@ class TileReader:
     def chunks_of(self, tile: Outline, reading: Reading, rows: int | None) -> Iterable[Cloud]:
         """The points that one tile gives."""
         self._unchanged = self._unchanged or Unchanged([Scan(one.path) for one in self.tiles], reading)
-        yield from decoded(tile, reading, rows)
+        yield from (chunk for chunk, _ in self.with_brightest(decoded(tile, reading, rows)))
         self._unchanged.require(Scan(tile.path))
 
-    def _of_one_depth(self, chunks: Iterable[Cloud]) -> Iterator[Cloud]:
-        samples = []
+    def with_brightest(self, chunks: Iterable[Cloud]) -> Iterator[tuple[Cloud, NDArray[np.intp]]]:
+        """One tile's chunks, with the rows of their brightest points if the job uses colour.
+
+        At their end, it raises if the colours have another depth than the tiles before.
+        """
+        samples, uses_colour = [], self._uses_colour()
         for chunk in chunks:
-            if channels(chunk) and self._uses_colour():
-                samples.append(chunk.every(len(chunk) // SAMPLE_ROWS + 1))
-            yield chunk
+            names = channels(chunk) if uses_colour and len(chunk) else ()
+            rows = np.array([chunk[name].argmax() for name in names], np.intp)
+            samples += [chunk.take(rows)] if names else []
+            yield chunk, rows
         self.depths.add(samples)
 
 

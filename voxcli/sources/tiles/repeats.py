@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.cloud import XYZ, Cloud
+from voxcli.errors import DataError
 from voxcli.io.las.outline import Outline
 from voxcli.request import Request
 from voxcli.sources.tiles.overlaps import neighbours, rectangles_of, within
@@ -18,7 +19,7 @@ from voxcli.sources.tiles.shelf import Shelf
 IDENTITY = ("gps_time", "return_number", "intensity")
 STRAY_STEPS = 1.5  # by which a point may lie outside its header's box, which writers round
 
-_MARK = np.dtype([("xyz", np.float64, 3), ("tag", np.uint64)])
+_MARK = np.dtype([("xyz", np.float64, 3), ("tag", np.uint64)])  # a tag is odd if the point has a time
 _BYTES_A_MARK = 160  # with its hash, its order and what sorting them takes
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -46,7 +47,9 @@ def _marks(cloud: Cloud, request: Request) -> NDArray[Any]:
     marks, tags = np.empty(len(cloud), _MARK), np.zeros(len(cloud), np.uint64)
     for column in columns:
         tags = _mixed(tags, column)
-    marks["xyz"], marks["tag"] = cloud.table(XYZ, np.float64), tags
+    marks["xyz"], marks["tag"] = cloud.table(XYZ, np.float64), tags << np.uint64(1)
+    if "gps_time" in cloud.fields:
+        marks["tag"] |= cloud.fields["gps_time"] != 0
     return marks
 
 
@@ -61,16 +64,16 @@ class _Earlier:
         else:
             # Each has rounded the point in its own way. Of four staggered grids, each axis parts the two
             # values in one at most.
-            self._tolerance = np.add(tile.scales, later.scales) * 0.501
+            self._tolerance = np.add(tile.scales, later.scales) * 0.501 + 4 * np.spacing(np.abs(tile.high))
             self._cell, shifts = 4 * self._tolerance, [0, 0.25, 0.5, 0.75]
-        self._indexes = []
+        self._indexes, self._unmatched = [], list[NDArray[np.uint64]]()
         for shift in shifts:
             order = (hashes := self._hashes(marks, shift)).argsort()
             self._indexes.append((shift, hashes[order], order, np.zeros(len(order) + 1, np.intp)))
 
-    def _hashes(self, marks: NDArray[Any], shift: float) -> NDArray[np.uint64]:
+    def _hashes(self, marks: NDArray[Any], shift: float, axes: int = 3) -> NDArray[np.uint64]:
         hashes = marks["tag"]
-        for values, anchor, cell in zip(marks["xyz"].T, self._anchor, self._cell, strict=True):
+        for values, anchor, cell in zip(marks["xyz"].T[:axes], self._anchor, self._cell, strict=False):
             hashes = _mixed(hashes, np.floor((values - anchor) / cell + shift).astype(np.int64))
         return hashes
 
@@ -90,7 +93,20 @@ class _Earlier:
             apart = abs(marks.take(rows)["xyz"] - self._marks.take(twins)["xyz"])
             is_copy = self._is_free[twins] & (apart <= self._tolerance).all(axis=1)
             found[rows[is_copy]], self._is_free[twins[is_copy]] = True, False
+        self._unmatched.append(self._places_of_timed(marks[~found]))
         return found
+
+    def _places_of_timed(self, marks: NDArray[Any]) -> NDArray[np.uint64]:
+        """Hashes without the height. With no time, they would not tell a point from one above it."""
+        return self._hashes(marks[marks["tag"] % 2 == 1], 0.5, axes=2)
+
+    def has_copies_at_other_heights(self) -> bool:
+        """Once the later tile is read: whether it has some of these points as they are, and others raised."""
+        if self._is_free.all():
+            return False
+        return bool(
+            np.isin(np.concatenate(self._unmatched), self._places_of_timed(self._marks[self._is_free])).any()
+        )
 
 
 class Repeats:
@@ -123,6 +139,11 @@ class Repeats:
                     is_kept[shared[rows[earlier[other].repeated(marks.take(rows))]]] = False
             self.count += (repeats := len(chunk) - int(np.count_nonzero(is_kept)))
             yield chunk.take(np.flatnonzero(is_kept)) if repeats else chunk
+        for other in (other for other, marks in earlier.items() if marks.has_copies_at_other_heights()):
+            raise DataError(
+                f"{self._tiles[place].path}: has points of {self._tiles[other].path} at other heights, "
+                "as if each were normalised by itself; cut the buffers off, or flag them as withheld"
+            )
         for other in others:
             self._shelf.finish(f"marks-{place}-{other}")
 

@@ -40,7 +40,8 @@ def dataset_facts(arguments: Sequence[str], flags: dict[str, Any]) -> Facts:
         if not outputs:
             raise
         clouds, warnings = [], []
-    facts = _described(sorted({*clouds, *outputs}), set(map(storage.absolute, arguments)), flags, {})
+    of_files = flags | {"tiles": None, "no_tiles": None}
+    facts = _described(sorted({*clouds, *outputs}), set(map(storage.absolute, arguments)), of_files, {})
     named = {"file": some_of(arguments), "format": "dataset", "clouds": len(clouds)}
     survey = {}
     if len(clouds) > 1 and all(is_las(one, flags["format"]) and not storage.is_url(one) for one in clouds):

@@ -12,8 +12,9 @@ from voxcli.errors import DataError
 from voxcli.io.reading import read_outline
 from voxcli.options.table import READ
 from voxcli.settings.resolve import resolve
-from voxcli.sources.tiles.reader import Decoding, TileReader
+from voxcli.sources.tiles.reader import TileReader
 from voxcli.sources.tiles.surveys import are_tiles, bounds_of_all, by_system, system_in
+from voxcli.sources.tiles.traits import SurveyTraits
 from voxcli.tools.info.ranges import extent_facts
 from voxcli.warning import DataWarning
 
@@ -27,20 +28,25 @@ def survey_facts(paths: Sequence[str], flags: dict[str, Any]) -> dict[str, Any]:
     for path in paths:
         with contextlib.suppress(DataError):
             files.append(read_outline(path, settings.reading))
-    if len(files) < 2 or len(groups := by_system([file for file in files if file.points])) != 1:
+    if len(files) < 2 or len(groups := by_system(files)) != 1:
         return {}
+    warnings = []
     try:
         if not are_tiles(tiles := groups[0], settings.request, has_many_outputs=False):
             return {}
     except DataError as doubt:
-        return {"warnings": [DataWarning("covering-tiles", str(doubt))]}
-    stored, decoding = sum(tile.points for tile in tiles), Decoding(tiles)
-    points = None if decoding.has_repeats else stored
-    if points is None and sum(os.path.getsize(tile.path) for tile in tiles) <= _MOST_COUNTED_BYTES:
+        warnings.append(DataWarning("covering-tiles", str(doubt)))
+    stored, traits = sum(tile.points for tile in tiles), SurveyTraits(tiles, tiles)
+    points = None if traits.has_repeats else stored
+    if (
+        points is None
+        and not warnings
+        and sum(os.path.getsize(tile.path) for tile in tiles) <= _MOST_COUNTED_BYTES
+    ):
         counting = settings.with_request(settings.request.replace(features=()))
         with contextlib.suppress(DataError):  # a job says what is wrong
             scan = TileReader(
-                "the survey", tiles, decoding, dataclasses.replace(counting, operation=None)
+                "the survey", tiles, traits, dataclasses.replace(counting, operation=None)
             ).scan()
             points = sum(map(len, scan.chunks(settings.reading, _ROWS)))
     system = next(filter(None, (system_in(tile.system) for tile in tiles)), None)
@@ -52,4 +58,5 @@ def survey_facts(paths: Sequence[str], flags: dict[str, Any]) -> dict[str, Any]:
         **extent_facts(bounds_of_all(tiles)),
         "crs": system and system.name,
         "unit": system and system.unit,
+        "warnings": warnings,
     }
