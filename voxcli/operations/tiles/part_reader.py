@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from voxcli.cloud import Cloud, Packed, with_records
 from voxcli.io.las.outline import Outline
 from voxcli.io.reading import Reading, read_blank
-from voxcli.operations.tiles.division import Giver, TilePart, grown
+from voxcli.operations.tiles.division import Cells, Giver, TilePart, grown
 from voxcli.settings.values import Settings
 from voxcli.sources.scans import Scan
 from voxcli.sources.tiles.overlaps import within
@@ -31,6 +31,11 @@ Lock = Callable[[str], contextlib.AbstractContextManager[Any]]
 def _records(cloud: Cloud) -> NDArray[Any]:
     assert isinstance(cloud.fields, Packed)
     return cloud.fields.records
+
+
+def _area(one: Cells, other: Cells) -> float:
+    """The number of cells that both have."""
+    return float((np.minimum(one[2:], other[2:]) - np.maximum(one[:2], other[:2]) + 1).prod())
 
 
 def _use_up(items: Iterable[object]) -> Any:
@@ -68,7 +73,9 @@ class PartReader(TileReader):
         return 4 * self._own_bytes <= (share_of_memory(self._settings.workers) or np.inf)
 
     def buffers(self) -> int:
-        held = self._own_bytes * self._keeps_own_points() + min(self._edges.room, self._own_bytes)
+        own = self._part.own
+        given = sum(_area(own.cells, cells) for _, cells in own.takers) / _area(own.cells, own.cells)
+        held = self._own_bytes * self._keeps_own_points() + min(self._edges.room, self._own_bytes * given)
         return super().buffers() + int(held) + self.reserve
 
     def blanks(self, reading: Reading, rows: int | None) -> list[Cloud]:

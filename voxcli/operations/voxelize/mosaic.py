@@ -28,7 +28,7 @@ from voxcli.voxels import Dropped, Record, Voxels, explain_empty
 from voxcli.warning import VoxcliWarning, Warnings
 
 _ROWS = 1 << 18
-_WRITER_BYTES = 28 << 20  # that GDAL and PROJ take once the first part is done
+_WRITER_BYTES = 14 << 20  # that GDAL and PROJ take once the first part is done
 
 
 class _TypesDiffer(Exception):

@@ -132,7 +132,7 @@ def _furthest_overlap(rectangles: Rectangles) -> tuple[int, int, bool] | None:
         covers += zip(*(one[is_covered].tolist() for one in (depths, inner, outer)), strict=True)
         if len(covers) > _MOST_NEIGHBOURS * len(rectangles):
             return (*max(covers)[1:], True)
-    if covers and max(covers)[0] >= _BUFFERS_VARY * np.median(buffers or [0]):
+    if covers and max(covers)[0] >= _BUFFERS_VARY * max(buffers, default=0):
         return (*max(covers)[1:], True)
     return example
 
