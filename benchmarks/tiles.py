@@ -73,6 +73,11 @@ def race(output: Path, commands: Mapping[str, Sequence[object]]) -> dict[str, Us
     }
 
 
+def ratio_of(one: Usage, other: Usage, target: float) -> str:
+    ratio = one.seconds / other.seconds
+    return f"{ratio:.2f}x ({verdict(ratio, target, at_most=True)})"
+
+
 def report_of(*command: object) -> dict[str, int]:
     return json.loads(subprocess.run([VOXCLI, *map(str, command), "--json"], capture_output=True).stdout)
 
@@ -89,7 +94,7 @@ def against_no_tiles(folder: Path, surveys: Mapping[str, Path]) -> None:
         batch = ("batch", survey, *options)
         alone, tiled = race(folder / "out", {"alone": (*batch, "--no-tiles"), "tiled": batch}).values()
         require_all_points(folder / "out", 144)
-        ratio = verdict(tiled.seconds / alone.seconds, 2, at_most=True)
+        ratio = ratio_of(tiled, alone, 2)
         rows.append((job, kind, f"{alone.seconds:.2f} s", f"{tiled.seconds:.2f} s", ratio))
     print_table("A batch of 144 tiles", ("Outputs", "Buffers", "`--no-tiles`", "As a survey", "Ratio"), rows)
 
@@ -105,7 +110,7 @@ def ten_times(folder: Path, few: Path, many: Path) -> None:
         small, large = race(folder / output, {str(one): (command, one, *options) for one in inputs}).values()
         times = f"{small.seconds:.2f} s, {large.seconds:.2f} s"
         peaks = f"{small.peak_bytes / 2**20:.0f} MiB, {large.peak_bytes / 2**20:.0f} MiB"
-        rows.append((name, times, verdict(large.seconds / small.seconds, 10, at_most=True), peaks))
+        rows.append((name, times, ratio_of(large, small, 10), peaks))
     require_all_points(folder / "out", 1440)
     with rasterio.open(folder / "one.tif") as raster:
         pixels = sum(int(np.isfinite(raster.read(1, window=one)).sum()) for _, one in raster.block_windows(1))

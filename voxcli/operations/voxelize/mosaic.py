@@ -196,7 +196,9 @@ class Mosaic(Outcome[Voxels]):
     def _make(self, part: TilePart, shelf: Shelf, canvas: _Canvas, is_first: bool = False) -> None:
         job, survey = self._job, self._survey
         reader = PartReader(part, job.settings, shelf)
-        reader.depths, reader.reserve = survey.depths, _WRITER_BYTES * is_first
+        reader.depths = survey.depths
+        if is_first and job.settings.memory_limit:  # so that a limit that is too low is refused at once
+            reader.reserve = _WRITER_BYTES + survey.repeat_bytes(room=0)
         reader.may_spill(job.settings, job.output)
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(reader.close)

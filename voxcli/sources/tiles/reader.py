@@ -82,9 +82,13 @@ class TileReader:
 
     def buffers(self) -> int:
         """The bytes that it holds, beyond a chunk and what the files' reader does."""
+        return self.repeat_bytes(self.room)
+
+    def repeat_bytes(self, room: float) -> int:
+        """Those that finding the repeated points takes, with a shelf that has so much room."""
         if not self.traits.has_repeats:
             return 0
-        return Repeats(self.tiles, self._settings.request, Shelf(self.room)).most_bytes()
+        return Repeats(self.tiles, self._settings.request, Shelf(room)).most_bytes()
 
     def blanks(self, reading: Reading, rows: int | None) -> list[Cloud]:
         """Each tile's cloud with no points. It is called before each pass."""
