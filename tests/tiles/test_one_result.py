@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import shutil
 from pathlib import Path
 
 import laspy
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import SAMPLES
 from tiles.cutting import STATS, cut, outputs_in, plain_voxels, set_box, stored_voxels, survey
 
 import voxcli
@@ -253,3 +255,9 @@ def test_buffers_that_were_normalised_tile_by_tile_are_refused_unless_they_are_f
     assert "at other heights" in cli(*ONE).err and not Path("one.npz").exists()
     cut(las, buffer=3, edit=raised_and_flagged)
     assert cli(*ONE).status == 0 and stored_voxels("one.npz") == plain_voxels(las, [2] * 3)
+
+
+def test_a_map_that_is_saved_in_a_drive_s_folder_is_no_tile(cli):
+    shutil.copytree(SAMPLES / "drive", "drive")
+    before = cli("downsample", "drive", "--voxel-size", 2, "-o", "drive/map.laz", "--json").json
+    assert cli("voxelize", "drive", "--voxel-size", 2, "--json").json["points"] == before["points"]

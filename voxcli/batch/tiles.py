@@ -92,15 +92,9 @@ class BatchTiles:
     @property
     def failures(self) -> list[tuple[str, str]]:
         """The tiles that are no inputs, and so have no task that could fail, each with its error."""
-        fix = "put it back, or delete {}, whose voxels its neighbours would take too"
-        return [
-            (
-                path,
-                f"{path}: is a tile of this folder's survey, and is lost; {fix.format(self._earlier[path])}",
-            )
-            for path in self._lost
-            if path in self._earlier
-        ]
+        cause = "is a tile of this folder's survey, and is lost"
+        gone = {path: name for path, name in self._earlier.items() if path in self._lost}
+        return [(path, f"{path}: {cause}; put it back, or delete {name}") for path, name in gone.items()]
 
     def _add(self, survey: Sequence[Outline]) -> None:
         settings = self._recipe.settings
@@ -121,10 +115,8 @@ class BatchTiles:
     def require_earlier_up_to_date(self, ours: Mapping[str, Made]) -> None:
         """They are not among the inputs, so this run cannot make them again."""
         for path, name in self._earlier.items():
-            own = self._stamp_of(path)
-            if path in self._places and survey_mark(self.stamp(path, own)) != survey_mark(
-                ours[name].input_stamp
-            ):
+            now, before = self.stamp(path, self._stamp_of(path)), ours[name].input_stamp
+            if path in self._places and survey_mark(now) != survey_mark(before):
                 raise OutputError(
                     f"{name}: shares voxels with these tiles, and would have to be made again too; name "
                     f"{path} and the survey's other tiles as well, or write to another folder"

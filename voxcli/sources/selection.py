@@ -101,8 +101,11 @@ def _las_files(inputs: Sequence[Input], settings: Settings) -> list[str]:
             return []
         if os.path.isdir(one):
             from voxcli.sources.folders import las_files_in
+            from voxcli.sources.layouts import recognition as layouts
 
             found = las_files_in(one)
+            if found and (layouts.at(one) or layouts.around(one)):  # a map that was saved in a drive's folder
+                return []
         else:
             found = [one] * (len(inputs) > 1 and is_las(one, settings.reading.format) and not is_pipe(one))
         if not found:

@@ -38,7 +38,7 @@ def _area(one: Cells, other: Cells) -> float:
     return float((np.minimum(one[2:], other[2:]) - np.maximum(one[:2], other[:2]) + 1).prod())
 
 
-def _use_up(items: Iterable[object]) -> Any:
+def _use_up(items: Iterable[object]) -> None:
     collections.deque(items, maxlen=0)
 
 
@@ -88,11 +88,12 @@ class PartReader(TileReader):
 
     def _gather(self, reading: Reading, rows: int) -> None:
         """Its own edges come first, so that no worker waits for one that is waiting too."""
-        own, keeps = self._part.own, self._keeps_own_points()
-        with self._lock(str(own.number)):
-            if (own := self._still_giving(own)).takers or keeps:
-                chunks = self._giving(own, reading, rows)
-                self._own = list(itertools.starmap(self._owned, chunks)) if keeps else _use_up(chunks)
+        with self._lock(str(self._part.own.number)):
+            own = self._still_giving(self._part.own)
+            if self._keeps_own_points():
+                self._own = list(itertools.starmap(self._owned, self._giving(own, reading, rows)))
+            elif own.takers:
+                _use_up(self._giving(own, reading, rows))
         for giver in self._part.givers:
             self._fetch_edge(giver, reading, rows)
 

@@ -42,7 +42,8 @@ def _marks(cloud: Cloud, request: Request) -> NDArray[Any]:
     if request.where:
         from voxcli.steps.where import fields_in, matching
 
-        if "label" not in map(str.casefold, fields_in(request.where)) or "label" in cloud.fields:
+        # Labels from a file or an array are no field, and come later.
+        if "label" not in {*map(str.casefold, fields_in(request.where))} - {*map(str.casefold, cloud.names)}:
             columns.append(matching(cloud, request.where))
     marks, tags = np.empty(len(cloud), _MARK), np.zeros(len(cloud), np.uint64)
     for column in columns:
@@ -116,10 +117,8 @@ class Repeats:
         self._tiles, self._request, self._shelf, self.count = tiles, request, shelf, 0
         rectangles = rectangles_of(tiles)
         slack = 2 * STRAY_STEPS * max(max(tile.scales[:2]) for tile in tiles)
-        self._neighbours, self._reaches = (
-            neighbours(rectangles),
-            rectangles + slack * np.array([-1, -1, 1, 1]),
-        )
+        self._neighbours = neighbours(rectangles)
+        self._reaches = rectangles + slack * np.array([-1, -1, 1, 1])
 
     def without(self, place: int, chunks: Iterable[Cloud]) -> Iterator[Cloud]:
         """The chunks of the tile at `place`, without their repeated points."""
@@ -139,9 +138,9 @@ class Repeats:
                     is_kept[shared[rows[earlier[other].repeated(marks.take(rows))]]] = False
             self.count += (repeats := len(chunk) - int(np.count_nonzero(is_kept)))
             yield chunk.take(np.flatnonzero(is_kept)) if repeats else chunk
-        for other in (other for other, marks in earlier.items() if marks.has_copies_at_other_heights()):
+        if raised := [other for other, marks in earlier.items() if marks.has_copies_at_other_heights()]:
             raise DataError(
-                f"{self._tiles[place].path}: has points of {self._tiles[other].path} at other heights, "
+                f"{self._tiles[place].path}: has points of {self._tiles[raised[0]].path} at other heights, "
                 "as if each were normalised by itself; cut the buffers off, or flag them as withheld"
             )
         for other in others:
