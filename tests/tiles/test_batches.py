@@ -63,6 +63,7 @@ def test_a_shard_s_tiles_lie_together(cli, decodes):
     assert sum(decodes.values()) < 1.5 * 64
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -134,6 +135,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("was_made", [False, True])
 def test_a_bad_tile_fails_only_the_outputs_that_it_touches(cli, fault, was_made):

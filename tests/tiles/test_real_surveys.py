@@ -1,5 +1,7 @@
 """A real forest and Autzen, cut off the voxels' edges: every way gives the uncut survey's voxels."""
 
+import itertools
+
 import laspy
 import numpy as np
 import pytest
@@ -8,21 +10,15 @@ from tiles.cutting import STATS, cut, outputs_in, plain_voxels, rows_of, stored_
 import voxcli
 
 SURVEYS = {"forest": ("forest/megaplot.laz", 2, 3.6), "autzen": ("las/autzen_trim.laz", 7, 12)}
-CASES = [
-    pytest.param(("forest", True), id="forest with buffers"),
-    *(
-        pytest.param(case, id=f"{case[0]}{' with buffers' * case[1]}", marks=pytest.mark.slow)
-        for case in (("forest", False), ("autzen", False), ("autzen", True))
-    ),
-]
+pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(params=CASES)
+@pytest.fixture(params=list(itertools.product(SURVEYS, ("no buffers", "buffers"))), ids=", ".join)
 def whole(request, cli, data):
     """The uncut file, its points, and a voxel size. Its tiles are in the folder `tiles`."""
     name, size, buffer = SURVEYS[request.param[0]]
     las = laspy.read(data / name)
-    cut(las, parts=4 if request.param[0] == "forest" else 3, buffer=buffer * request.param[1])
+    cut(las, parts=4 if request.param[0] == "forest" else 3, buffer=buffer * (request.param[1] == "buffers"))
     return data / name, las, size
 
 

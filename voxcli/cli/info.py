@@ -15,9 +15,10 @@ from voxcli.support.words import counted, some_of
 _FLAGS = [
     option.name for heading in ("Recordings", "Tiles", "Reading") for option in GROUPS[heading] if option.help
 ]
+_EVERYDAY = ("files_from", "poses", "scan", "topic", "format", "columns", "as_json")
 
 
-@click.command("info", cls=Command)
+@click.command("info", cls=Command, everyday=_EVERYDAY)
 @datasets.input_options
 @options.flags(*_FLAGS)
 @options.json_option
