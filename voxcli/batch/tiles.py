@@ -20,13 +20,13 @@ from voxcli.errors import DataError, OutputError, UsageError
 from voxcli.io.formats import RASTERS
 from voxcli.io.las.outline import Outline
 from voxcli.io.reading import Reading, read_outline
-from voxcli.operations.tiles.division import Division, TilePart, why_not_by_boxes, why_not_in_parts
+from voxcli.operations.tiles.division import Division, TilePart, why_not_in_parts
 from voxcli.options.table import DOWNSAMPLE
 from voxcli.settings.unused import not_used
 from voxcli.sources.scans import Scan
 from voxcli.sources.tiles.inputs import LABEL_FILES
 from voxcli.sources.tiles.overlaps import open_sides, rectangles_of
-from voxcli.sources.tiles.reach import needed_tiles
+from voxcli.sources.tiles.reach import needed_tiles, why_not_by_boxes
 from voxcli.sources.tiles.surveys import are_tiles, by_system
 from voxcli.sources.tiles.traits import SurveyTraits
 from voxcli.support.copies import with_members

@@ -39,10 +39,12 @@ def from_text(text: str) -> Crs | None:
     """Parse a coordinate reference system. E57 asks for WKT, but many writers give an EPSG code."""
     code = re.fullmatch(r"EPSG\s*:\s*([0-9]{4,6}(?:\+[0-9]{4,6})?)", text := text.strip(), re.I)
     wkt = _wkt_of_code(code[1]) if code else text
-    if (found := _from_wkt(wkt)) is None:
-        return None
-    defined = WktCrs(*found)
-    defined.wkt = wkt
+    return None if (found := _from_wkt(wkt)) is None else defined_as(found, wkt)
+
+
+def defined_as(system: Crs, definition: str) -> WktCrs:
+    defined = WktCrs(*system)
+    defined.wkt = definition
     return defined
 
 

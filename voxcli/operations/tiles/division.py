@@ -37,13 +37,6 @@ def grown(cells: Cells, margin: int) -> Cells:
     return (west - margin, south - margin, east + margin, north + margin) if margin else cells
 
 
-def why_not_by_boxes(request: Request) -> str | None:
-    """The flag under which a tile's box does not tell which cells it shares, if there is one."""
-    if request.coordinates != "cartesian":
-        return "--coordinates"
-    return "--clamp" if request.clamp and request.grid.range is not None else None
-
-
 def why_not_in_parts(settings: Settings) -> str | None:
     """The flag that follows the order of all the points, and so has no meaning for a part of them."""
     request = settings.request

@@ -16,12 +16,12 @@ from voxcli.io.geotiff import TILE, Raster, Tile, tiles_along, write_geotiff
 from voxcli.job import Job
 from voxcli.operations.base import Outcome, Report
 from voxcli.operations.facts import counts_and_grid
-from voxcli.operations.tiles.division import Division, TilePart, why_not_by_boxes, why_not_in_parts
+from voxcli.operations.tiles.division import Division, TilePart, why_not_in_parts
 from voxcli.operations.tiles.part_reader import PartReader
 from voxcli.operations.voxelize import raster
 from voxcli.operations.voxelize.exports import arrays_left_out
 from voxcli.operations.voxelize.operation import VoxelizeOutcome
-from voxcli.sources.tiles.reach import follows_rows
+from voxcli.sources.tiles.reach import follows_rows, why_not_by_boxes
 from voxcli.sources.tiles.reader import TileReader, shelf_room
 from voxcli.sources.tiles.shelf import Shelf
 from voxcli.voxels import Dropped, Record, Voxels, explain_empty
@@ -105,9 +105,8 @@ class _SumOfParts:
         self.record = first.rows().record._replace(lattice=lattice, points=0, dropped=Dropped())
         self._facts = first.facts() | {"voxels": 0}
         self._notices: dict[Any, VoxcliWarning] = {}
-        self._spans: list[
-            tuple[int, ...]
-        ] = []  # the first and past the last cell of each part that has points
+        # The first cell, and the one past the last, of each part that has points.
+        self._spans: list[tuple[int, ...]] = []
 
     def add(self, part: VoxelizeOutcome) -> None:
         record, facts, so_far, most = part.rows().record, part.facts(), self.record, "most_points_in_a_voxel"

@@ -43,6 +43,13 @@ def corners_of(tiles: Sequence[Outline], request: Request) -> Cloud:
     return moved(Cloud(fields, tiles[0].path, "las", crs=system_in(tiles[0].system)), request)
 
 
+def why_not_by_boxes(request: Request) -> str | None:
+    """The flag under which a tile's box does not tell which cells it shares, if there is one."""
+    if request.coordinates != "cartesian":
+        return "--coordinates"
+    return "--clamp" if request.clamp and request.grid.range is not None else None
+
+
 def follows_rows(settings: Settings) -> bool:
     """Whether something has a value for each point of the input, so that no tile may be passed over."""
     labels = settings.labels
@@ -53,7 +60,7 @@ def follows_rows(settings: Settings) -> bool:
 def needed_tiles(tiles: Sequence[Outline], settings: Settings) -> list[Outline]:
     """Those whose boxes reach the grid's range in x and y."""
     request, box = settings.request, settings.request.grid.range
-    if box is None or request.clamp or request.coordinates != "cartesian" or follows_rows(settings):
+    if box is None or why_not_by_boxes(request) or follows_rows(settings):
         return list(tiles)
     size = np.array(request.grid.voxel_size[:2])
     low, high = np.array(box[:2]), np.maximum(box[3:5], make_lattice(request.grid, "float64").box()[3:5])

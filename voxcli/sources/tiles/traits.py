@@ -6,7 +6,7 @@ import collections
 import functools
 from collections.abc import Callable, Collection, Sequence
 
-from voxcli.cloud import Cloud, WktCrs
+from voxcli.cloud import Cloud
 from voxcli.io import crs
 from voxcli.io.las.outline import Outline
 from voxcli.io.reading import Reading
@@ -37,9 +37,7 @@ class SurveyTraits:
             return cloud
         if (definition := crs.definition_in(dict(self.system))) is None:
             return cloud
-        defined = WktCrs(*named)
-        defined.wkt = definition
-        return with_members(cloud, crs=defined)
+        return with_members(cloud, crs=crs.defined_as(named, definition))
 
 
 def with_identity(needed: Callable[[Cloud], Collection[str]], schema: Cloud) -> set[str]:
