@@ -1,5 +1,6 @@
 """Tiles as one cloud: repeated points, ranges, tiles that differ, and one raster."""
 
+import collections
 import copy
 import itertools
 import shutil
@@ -261,3 +262,46 @@ def test_a_map_that_is_saved_in_a_drive_s_folder_is_no_tile(cli):
     shutil.copytree(SAMPLES / "drive", "drive")
     before = cli("downsample", "drive", "--voxel-size", 2, "-o", "drive/map.laz", "--json").json
     assert cli("voxelize", "drive", "--voxel-size", 2, "--json").json["points"] == before["points"]
+
+
+def normalised(share, flags=False):
+    """Each tile raises that share of its buffer's points by an amount of its own."""
+    numbers = itertools.count(1)
+
+    def edit(tile, is_buffer):
+        tile.Z[is_buffer & (tile.intensity < 999 * share)] += 10 * next(numbers)
+        tile.withheld = (is_buffer & flags).astype(np.uint8)
+
+    return edit
+
+
+@pytest.mark.parametrize("point_format", [0, 3], ids=["no times", "times"])
+@pytest.mark.parametrize("share", [0.2, 1])
+def test_normalised_buffers_are_told_also_with_no_times_or_no_exact_copy(cli, decodes, point_format, share):
+    cut(las := survey(point_format=point_format), buffer=3, edit=normalised(share))
+    assert "at other heights" in cli(*ONE).err
+    assert "at other heights" in cli("batch", *ONE[1:], "-o", "out").err
+    cut(las, buffer=3, edit=normalised(share, flags=True))
+    assert cli(*ONE).status == 0 and stored_voxels("one.npz") == plain_voxels(las, [2] * 3)
+
+
+def test_overlapping_strips_with_no_times_may_meet_by_chance(cli):
+    Path("tiles").mkdir()
+    strips = [
+        survey(point_format=0, seed=seed, corner=(500_000 + 40 * seed, 4_000_000, 0)) for seed in (0, 1)
+    ]
+    for number, strip in enumerate(strips):
+        strip.intensity[:], strip.Z[:] = 0, strip.Z // 500 * 500
+        strip.write(f"tiles/{number}.las")
+    first, second = (
+        collections.Counter(map(tuple, np.rint(np.column_stack([one.x, one.y, one.z]) * 100).tolist()))
+        for one in strips
+    )
+    assert first & second and cli(*ONE).json["points"] == (first | second).total()
+
+
+def test_info_says_which_tile_its_figures_leave_out(cli):
+    cut(survey())
+    set_box("tiles/1_1.laz", (0, 0, 0), (0, 0, 0))
+    facts = cli("info", "tiles", "--json").json
+    assert facts["tiles"] == 15 and "1_1.laz" in " ".join(facts["warnings"])

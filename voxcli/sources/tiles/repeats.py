@@ -14,12 +14,14 @@ from voxcli.io.las.outline import Outline
 from voxcli.request import Request
 from voxcli.sources.tiles.overlaps import neighbours, rectangles_of, within
 from voxcli.sources.tiles.shelf import Shelf
+from voxcli.steps.where import fields_in, matching, mentions
 
 # With its place, these tell a point from another. Tools change the others, such as a class, tile by tile.
 IDENTITY = ("gps_time", "return_number", "intensity")
 STRAY_STEPS = 1.5  # by which a point may lie outside its header's box, which writers round
 
-_MARK = np.dtype([("xyz", np.float64, 3), ("tag", np.uint64)])  # a tag is odd if the point has a time
+_MARK = np.dtype([("xyz", np.float64, 3), ("tag", np.uint64)])
+_HAS_TIME, _IS_KEPT = np.uint64(1), np.uint64(2)  # a tag's lowest bits
 _BYTES_A_MARK = 160  # with its hash, its order and what sorting them takes
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -39,18 +41,19 @@ def _mixed(hashes: NDArray[np.uint64], values: NDArray[Any]) -> NDArray[np.uint6
 def _marks(cloud: Cloud, request: Request) -> NDArray[Any]:
     """A copy that is dropped, as a buffer's often is by a flag, must not stand in for one that is kept."""
     columns = [cloud.fields[name] for name in (*IDENTITY, "withheld") if name in cloud.fields]
-    if request.where:
-        from voxcli.steps.where import fields_in, matching
-
-        # Labels from a file or an array are no field, and come later.
-        if "label" not in {*map(str.casefold, fields_in(request.where))} - {*map(str.casefold, cloud.names)}:
-            columns.append(matching(cloud, request.where))
+    is_kept = np.ones(len(cloud), bool)
+    if "withheld" in cloud.fields and not mentions(request.where, "withheld"):
+        is_kept = cloud.fields["withheld"] == 0
+    # Labels from a file or an array are no field, and come later.
+    unknown = {*map(str.casefold, fields_in(request.where))} - {*map(str.casefold, cloud.names)}
+    if request.where and "label" not in unknown:
+        is_kept &= matching(cloud, request.where)
     marks, tags = np.empty(len(cloud), _MARK), np.zeros(len(cloud), np.uint64)
     for column in columns:
         tags = _mixed(tags, column)
-    marks["xyz"], marks["tag"] = cloud.table(XYZ, np.float64), tags << np.uint64(1)
+    marks["xyz"], marks["tag"] = cloud.table(XYZ, np.float64), tags << np.uint64(2) | is_kept * _IS_KEPT
     if "gps_time" in cloud.fields:
-        marks["tag"] |= cloud.fields["gps_time"] != 0
+        marks["tag"] |= (cloud.fields["gps_time"] != 0) * _HAS_TIME
     return marks
 
 
@@ -94,20 +97,22 @@ class _Earlier:
             apart = abs(marks.take(rows)["xyz"] - self._marks.take(twins)["xyz"])
             is_copy = self._is_free[twins] & (apart <= self._tolerance).all(axis=1)
             found[rows[is_copy]], self._is_free[twins[is_copy]] = True, False
-        self._unmatched.append(self._places_of_timed(marks[~found]))
+        self._unmatched.append(self._hashes(marks[~found], 0.5, axes=2))
         return found
 
-    def _places_of_timed(self, marks: NDArray[Any]) -> NDArray[np.uint64]:
-        """Hashes without the height. With no time, they would not tell a point from one above it."""
-        return self._hashes(marks[marks["tag"] % 2 == 1], 0.5, axes=2)
+    def has_copies_at_other_heights(self, may_be_a_layer: bool) -> bool:
+        """Once the later tile is read: whether it has some of these points, but raised or lowered.
 
-    def has_copies_at_other_heights(self) -> bool:
-        """Once the later tile is read: whether it has some of these points as they are, and others raised."""
-        if self._is_free.all():
+        If it `may_be_a_layer` above this tile, it must have others just as they are. With no times, two
+        points may lie above each other by chance, so most of them must have a copy.
+        """
+        is_kept = self._marks["tag"] & _IS_KEPT != 0
+        free, exact = self._marks[is_kept & self._is_free], np.count_nonzero(is_kept & ~self._is_free)
+        if not self._unmatched or (may_be_a_layer and not exact):
             return False
-        return bool(
-            np.isin(np.concatenate(self._unmatched), self._places_of_timed(self._marks[self._is_free])).any()
-        )
+        raised = free["tag"][np.isin(self._hashes(free, 0.5, axes=2), np.concatenate(self._unmatched))]
+        are_most_copied = 2 * (exact + len(raised)) > np.count_nonzero(is_kept)
+        return bool(len(raised) and (are_most_copied or (exact and (raised & _HAS_TIME).any())))
 
 
 class Repeats:
@@ -138,7 +143,8 @@ class Repeats:
                     is_kept[shared[rows[earlier[other].repeated(marks.take(rows))]]] = False
             self.count += (repeats := len(chunk) - int(np.count_nonzero(is_kept)))
             yield chunk.take(np.flatnonzero(is_kept)) if repeats else chunk
-        if raised := [other for other, marks in earlier.items() if marks.has_copies_at_other_heights()]:
+        raised = [one for one in earlier if earlier[one].has_copies_at_other_heights(self._request.tiles)]
+        if raised:
             raise DataError(
                 f"{self._tiles[place].path}: has points of {self._tiles[raised[0]].path} at other heights, "
                 "as if each were normalised by itself; cut the buffers off, or flag them as withheld"

@@ -23,24 +23,27 @@ _ROWS = 1 << 20
 
 
 def survey_facts(paths: Sequence[str], flags: dict[str, Any]) -> dict[str, Any]:
-    """Nothing, unless the LAS files at `paths` are one survey. One that cannot be read is passed over."""
-    settings, files = resolve(flags, READ), []
+    """Nothing, unless the LAS files at `paths` are one survey."""
+    settings, files, warnings = resolve(flags, READ), [], []
     for path in paths:
-        with contextlib.suppress(DataError):
+        try:
             files.append(read_outline(path, settings.reading))
+        except DataError as error:
+            warnings.append(DataWarning("tile-left-out", f"the survey's figures leave out {error}"))
     if len(files) < 2 or len(groups := by_system(files)) != 1:
         return {}
-    warnings = []
+    may_be_flights = False
     try:
         if not are_tiles(tiles := groups[0], settings.request, has_many_outputs=False):
             return {}
     except DataError as doubt:
         warnings.append(DataWarning("covering-tiles", str(doubt)))
+        may_be_flights = True
     stored, traits = sum(tile.points for tile in tiles), SurveyTraits(tiles, tiles)
     points = None if traits.has_repeats else stored
     if (
         points is None
-        and not warnings
+        and not may_be_flights
         and sum(os.path.getsize(tile.path) for tile in tiles) <= _MOST_COUNTED_BYTES
     ):
         counting = settings.with_request(settings.request.replace(features=()))
