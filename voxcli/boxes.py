@@ -54,7 +54,7 @@ def first_fault(rows: Rows) -> tuple[int, str] | None:
 
 
 def points_in_boxes(points: Cloud | ArrayLike, boxes: ArrayLike) -> NDArray[np.int32]:
-    """The number of the first box that holds each point, faces included, or -1.
+    """int32 `[N]`: the number of the first box that holds each point, faces included, or -1.
 
     Args:
         points: A cloud, or `[N, >=3]`. The arithmetic is float64.

@@ -163,7 +163,12 @@ class Faces(NamedTuple):
 class Cloud(HasWarnings):
     """Points with named fields. `cloud["intensity"]` is a 1-D array of the type that the file stores.
 
-    A program gives only `fields`. The other members are what a reader found out about the file.
+    `len(cloud)` is the number of points. A program gives only `fields`, and such a cloud has no header and no
+    reference system. The other members are what a reader found out about the file.
+
+    Attributes:
+        names: The fields' names.
+        warnings: A line for each warning about the file.
 
     Args:
         fields: By name, 1-D arrays of equal length, which include x, y and z. Lists become arrays, and arrays

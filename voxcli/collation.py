@@ -15,20 +15,30 @@ from voxcli.voxels import ARRAYS, ArrayType, Voxels, rows_for_points
 
 @dataclass(frozen=True, eq=False)
 class Batch(Generic[ArrayType]):
-    """The concatenated rows of several `Voxels` results. Arrays that the results lack are None."""
+    """The concatenated rows of several `Voxels` results. Arrays that the results lack are None.
+
+    It has the arrays of `Voxels`, such as `features` and `counts`. Those below are new, or differ.
+
+    Attributes:
+        batch_size: The number of results.
+        coords: int32 `[M, 4]`: the result's index in the batch, then its three coordinates.
+        point_coords: int32 `[K, 4]`, likewise.
+        point_to_voxel: Each point's row in the whole batch, with the clouds concatenated.
+        dense: `[B, C, Z, Y, X]`.
+        spatial_shape: The numbers of cells that hold every result, in the order of `coords`.
+    """
 
     batch_size: int
-    coords: ArrayType  # int32 [M, 4]: the batch index, then the result's three coordinates
+    coords: ArrayType
     features: ArrayType
     counts: ArrayType
-    point_to_voxel: ArrayType | Any = None  # each point's row in this batch, with the clouds concatenated
+    point_to_voxel: ArrayType | Any = None
     voxels: ArrayType | Any = None
     labels: ArrayType | Any = None
-    dense: ArrayType | Any = None  # [B, C, Z, Y, X]
+    dense: ArrayType | Any = None
     points: ArrayType | Any = None
-    point_coords: ArrayType | Any = None  # int32 [K, 4], as `coords`
-    # The numbers of cells that hold every result, in the order of `coords`. An old pickle has None.
-    spatial_shape: tuple[int, ...] | Any = None
+    point_coords: ArrayType | Any = None
+    spatial_shape: tuple[int, ...] | Any = None  # an old pickle has None
 
     def to_points(self, values: Array, fill: float = 0) -> Array:
         """Give each input point of all the clouds its voxel's row. This needs `point_map=True`.

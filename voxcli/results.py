@@ -37,8 +37,11 @@ def save(
             `.vox` or `.vti`. An occupancy grid becomes OctoMap's tree under `.bt`, and a map for Nav2 under
             `.yaml`.
         overwrite: Whether a file that is there may be replaced.
-        layout: For an occupancy grid, a benchmark whose files to write instead.
-        heights: For a Nav2 map, the two heights between which obstacles count.
+        layout: For an occupancy grid, a benchmark whose files to write instead. For SemanticKITTI's layout of
+            several scans, pass it to `occupancy` too.
+        heights: For a Nav2 map of a grid that was made without them, the two heights between which obstacles
+            count. The points are gone by then, so any occupied voxel that reaches between them is one, and
+            the map is refused if the floor's voxels do.
     """
     return warn_caller(_save(result, path, overwrite, layout, heights))
 

@@ -65,9 +65,10 @@ def voxelize(points: Any, grid: Grid, *, labels: Labels = None, **options: Any) 
     """Group points by voxel, and reduce each voxel's points to a row of features.
 
     Args:
-        points: A `Cloud`, a table with the columns x, y and z, an `[N, >=3]` array or tensor that starts
-            with them, a mesh of trimesh or Open3D, a path, or a list of scans. A tensor gives tensors on its
-            device.
+        points: A `Cloud`; a structured array or a pandas or Arrow table with x, y and z; an `[N, >=3]` array
+            or tensor that starts with them; a cloud or mesh of Open3D; a `Trimesh` or `Scene` of trimesh; a
+            path; or a list of scans. The fourth of an array's four or five columns is named `intensity`, and
+            any others `column4`, `column5` and so on. A tensor gives tensors on its device.
         grid: The voxel size and any range, or a resolution.
         labels: A field's name, or one integer for each point. Each voxel gets the most frequent.
         **options: The flags of `voxcli voxelize`, with underscores, such as `reduce` and `max_points`.
@@ -152,6 +153,8 @@ def _voxelize(
 
 class Voxelizer:
     """`voxelize` with fixed settings, for data loaders: picklable, and keeps its scratch memory.
+
+    A matrix, label map or calibration that an option names is read once, when the voxelizer is made.
 
     Args:
         grid: The voxel size, and any range.

@@ -208,22 +208,39 @@ def explain_empty(record: Record) -> DataWarning:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Voxels(HasWarnings, Generic[ArrayType]):
-    """One row per occupied voxel. Arrays that were not asked for are None.
+    """One row per occupied voxel: M rows of C features, from N input points.
 
-    Those are typed `| Any`, so that a program that did ask for one need not check for None.
+    Arrays that were not asked for are None. If the points were a tensor, the arrays are tensors on its
+    device. A result file holds the same arrays under the same names.
+
+    Attributes:
+        coords: int32 `[M, 3]`: each voxel's cell, as z, y, x unless `order` says otherwise.
+        features: float32 or float64 `[M, C]`: each voxel's reduced fields, named in `meta["fields"]`.
+        counts: int32 `[M]`: how many points went into each voxel.
+        point_to_voxel: With `point_map`, int32 `[N]`: each point's row, or -1 if it was dropped for any
+            reason. It is in the input's order, even after a shuffle.
+        voxels: With `max_points` T, `[M, T, C]`: each voxel's points, padded with zeros. It is left out with
+            `padded=False`, and if the features are statistics, as with `reduce="median"`.
+        labels: With labels, integers `[M]`: each voxel's most frequent label, or in a tie the smallest.
+        dense: With `dense`, `[C, Z, Y, X]`: the features on the whole grid, with 0 or `fill` in empty cells.
+        points: With `model_input`, for a model that takes them, `[K, C]`: the points that its
+            preprocessing leaves.
+        point_coords: int32 `[K, 3]`: the cells of those points, which are -1 outside the grid.
+        warnings: A line for each warning about the options and the points.
     """
 
-    coords: ArrayType  # int32 [M, 3]
-    features: ArrayType  # [M, C]
-    counts: ArrayType  # int32 [M]
+    coords: ArrayType
+    features: ArrayType
+    counts: ArrayType
     record: Record
-    point_to_voxel: ArrayType | Any = None  # int32 [N]
-    voxels: ArrayType | Any = None  # [M, T, C]
-    labels: ArrayType | Any = None  # [M]
-    dense: ArrayType | Any = None  # [C, Z, Y, X]
+    # `| Any`, so that a program that did ask for an array need not check for None.
+    point_to_voxel: ArrayType | Any = None
+    voxels: ArrayType | Any = None
+    labels: ArrayType | Any = None
+    dense: ArrayType | Any = None
     notices: Warnings = ()
-    points: ArrayType | Any = None  # [K, C]: the points left after the steps, for models that take raw points
-    point_coords: ArrayType | Any = None  # int32 [K, 3]
+    points: ArrayType | Any = None
+    point_coords: ArrayType | Any = None
 
     def __len__(self) -> int:
         return len(self.coords)  # type: ignore[arg-type]
@@ -286,7 +303,7 @@ class Voxels(HasWarnings, Generic[ArrayType]):
         return true_colours(self.record.fields, features, counts, self.record.request.reduce)
 
     def to_open3d(self) -> Any:
-        """An `open3d.geometry.VoxelGrid` of the same cells, in the features' colours if they have any."""
+        """An Open3D `VoxelGrid` of the same cells, which must be cubes, in the features' colours if any."""
         from voxcli.support.open3d import import_open3d
 
         request, lattice = self.record.request, self.record.lattice
@@ -320,12 +337,21 @@ def rows_for_points(values: Array, point_map: Array, voxels: int, fill: float) -
 
 @dataclass(frozen=True, eq=False)
 class Downsampled(HasWarnings):
-    """One point per voxel, in rows that ascend by the voxel's (z, y, x)."""
+    """One point per voxel, in rows that ascend by the voxel's (z, y, x).
+
+    Attributes:
+        cloud: The points, with all their fields.
+        counts: The number of input points in each voxel.
+        source_rows: Each point's input row, if `keep` gives input points.
+        point_to_voxel: With `point_map`, each input point's row, or -1.
+        rules: By a field's name, the rule that combined its values.
+        warnings: A line for each warning.
+    """
 
     cloud: Cloud
-    counts: NDArray[np.int32]  # the number of input points in each voxel
-    source_rows: NDArray[np.int32] | Any  # each point's input row, if input points are kept
-    point_to_voxel: NDArray[np.int32] | Any  # on request, each input point's row, or -1
+    counts: NDArray[np.int32]
+    source_rows: NDArray[np.int32] | Any
+    point_to_voxel: NDArray[np.int32] | Any
     voxel_size: tuple[float, ...]
     rules: dict[str, str]
     notices: Warnings

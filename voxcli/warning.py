@@ -10,8 +10,11 @@ from typing import Any
 class VoxcliWarning(UserWarning):
     """Base of every warning that voxcli gives. It is a value, and becomes text only where it is shown.
 
-    `code` names its kind, `cause` says what was found, `fix` what the user can do about it, if anything,
-    and `source` which file it is about, if any.
+    Attributes:
+        code: Its kind, such as "empty". Match this, and not the text.
+        cause: What was found.
+        fix: What the user can do about it, or None.
+        source: The file that it is about, or None.
     """
 
     def __init__(self, code: str, cause: str, fix: str | None = None, source: str | None = None) -> None:

@@ -26,6 +26,8 @@ SUM_LANES = 32
 
 
 class NumpyBackend(Backend):
+    """The reference. Subclass it to override only some of the methods of `Backend`."""
+
     name = "numpy"
 
     def voxelize(

@@ -31,7 +31,8 @@ def sparse_quantize(
         coordinates: `[N, 3]` positions.
         features: A row for each point. A voxel gets its first point's.
         labels: One for each point.
-        ignore_label: What a voxel gets whose labels differ.
+        ignore_label: What a voxel gets whose labels differ, as MinkowskiEngine's documentation says. Its
+            code can give it to another voxel.
         return_index: Whether to give each cell's first point too.
         return_inverse: Whether to give each point's row too.
         return_maps_only: Whether to give only those, and no cells.

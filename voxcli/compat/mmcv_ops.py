@@ -90,6 +90,9 @@ class VoxelizationByGridShape(Voxelization):
 class DynamicScatter(nn.Module):
     """The mean or the maximum of the features that share coordinates, with gradients, on any device.
 
+    It is built on `voxcli.nn`, so it can be compiled. As in mmcv, the maximum skips a NaN, and the first
+    point that has it gets the gradient.
+
     Args:
         voxel_size: Has no effect, since a call is given the cells.
         point_cloud_range: Has none either.

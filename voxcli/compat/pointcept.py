@@ -18,7 +18,14 @@ _PER_POINT = ("coord", "color", "normal", "superpoint", "strength", "segment", "
 class GridSample:
     """Pick one random point per voxel in "train" mode, or return a list of fragments in "test" mode.
 
-    The random points come from NumPy's global state. Rows ascend by z, y, x.
+    The voxels are those of Pointcept's class, but rows ascend by z, y, x. The random points come from
+    NumPy's global state: they are other draws than Pointcept's, and a voxel's points are equally likely.
+    Fragments take a voxel's points in input order. With `sampled_index`, `inverse` gives the row of the point
+    that was drawn from each point's voxel, where Pointcept's does not match its rows. Data that has
+    `frame_pcd_offset` is refused.
+
+    Like Pointcept's, it divides in the type that NumPy chooses. For float32 points and one size, that is
+    float32 under NumPy 1 and float64 under NumPy 2, so a point on a border can change its cell.
 
     Args:
         grid_size: The voxel size.

@@ -45,7 +45,10 @@ class Point2VoxelCPU3d:
     def point_to_voxel_empty_mean(
         self, points: Any, clear_voxels: bool = True
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Like `point_to_voxel`, but each voxel is padded with the mean of its points."""
+        """Like `point_to_voxel`, but each voxel is padded with the mean of its points.
+
+        On the CPU, spconv 2.3.8 carries one voxel's mean over into the next. This does not.
+        """
         return self._generate(points, empty_mean=True)
 
     def _generate(self, points: Any, empty_mean: bool) -> tuple[Tensor, Tensor, Tensor]:

@@ -31,10 +31,11 @@ def write(
 
     Args:
         points: A `Cloud`, or an `[N, >=3]` array. A `.label` file takes one integer for each point, or a
-            cloud's field `label`.
+            cloud's fields `label` and, if it has one, `instance`.
         path: Its suffix chooses the format.
         overwrite: Whether a file that is there may be replaced.
-        label_map: For a `.label` file, the map that the labels went through, which is undone.
+        label_map: For a `.label` file, the map that the labels went through, which is undone by its
+            `learning_map_inv`. Without that, a class that stands for several labels is refused.
     """
     if isinstance(points, Voxels):
         raise DataError(f"{path}: write takes points; give voxels to voxcli.save")

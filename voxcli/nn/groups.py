@@ -23,14 +23,25 @@ from voxcli.request import Request
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """The voxels of a batch of clouds, and the points in each. `group` and `group_cells` make it."""
+    """The voxels of a batch of clouds, and the points in each. `group` and `group_cells` make it.
 
-    coords: Tensor  # int32 [M, 4]: batch, z, y, x, ascending
-    index: Tensor  # int32 [N]: each point's row, or -1
-    counts: Tensor  # int32 [M]
+    N is the number of points in the whole batch, and M the number of voxels.
+
+    Attributes:
+        coords: int32 `[M, 4]`: batch, z, y, x, ascending.
+        index: int32 `[N]`: each point's row, or -1 if it was dropped. As an index, -1 would pick the last
+            row, so use `gather`.
+        counts: int32 `[M]`: the number of points in each voxel.
+        batch_size: The number of clouds.
+        spatial_shape: The grid's cells in z, y and x.
+    """
+
+    coords: Tensor
+    index: Tensor
+    counts: Tensor
     order: Tensor  # int64: the kept points voxel after voxel. Empty if the device's kernels do not need it
     batch_size: int
-    spatial_shape: tuple[int, int, int]  # z, y, x
+    spatial_shape: tuple[int, int, int]
 
 
 torch.export.register_dataclass(Groups, serialized_type_name="voxcli.nn.Groups")
@@ -44,6 +55,8 @@ def group(
     batch_size: int | None = None,
 ) -> Groups:
     """Group points by cloud and voxel. Those outside the grid, or not finite, are dropped.
+
+    The cells are those of `voxcli.voxelize`. Padding counts as points unless it is NaN or outside the grid.
 
     Args:
         points: An `[N, >=3]` tensor that starts with x, y and z, a list of such clouds, or `[B, N, >=3]`.

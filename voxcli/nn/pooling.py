@@ -28,7 +28,8 @@ def scatter(features: Tensor, groups: Groups, reduce: Literal["sum", "mean", "ma
     """Reduce each voxel's points to one row: `[M, C]`, of the features' type.
 
     Args:
-        features: `[N, C]` floats with a row for each point of the whole batch, dropped or not.
+        features: `[N, C]` floats with a row for each point of the whole batch, dropped or not. If the
+            points were several clouds, one comes after another.
         groups: From `group` or `group_cells`.
         reduce: Of equal maxima or minima, the first point gets the gradient. A NaN beats every number.
     """

@@ -26,6 +26,8 @@ def _call(operator: Callable[..., Array], backend: str, device: str | None, *arg
 def dynamic_voxelize(points: Array, grid: Grid, *, backend: str = "auto", device: str | None = None) -> Array:
     """Each point's z, y, x cell as int32 `[N, 3]`; -1, -1, -1 for a point outside the grid or not finite.
 
+    The cells, a fitted grid and the precision are those of `voxcli.voxelize`.
+
     Args:
         points: `[N, >=3]`, with x, y and z first.
         grid: The voxel size, and any range.
@@ -40,10 +42,13 @@ def scatter_sum(
 ) -> Array:
     """Row m is the sum of the rows `features[order[starts[m]:starts[m + 1]]]`, added one after another.
 
+    A sum starts from +0.0, so an empty group gives zeros.
+
     Args:
-        features: `[N, C]` floats.
-        starts: Where in `order` each group begins. The last group runs to its end.
-        order: Rows of `features`, group by group.
+        features: float32 or float64 `[N, C]`.
+        starts: int32 or int64 `[M]`: where in `order` each group begins, ascending from 0. The last group
+            runs to its end.
+        order: int32 or int64 `[K]`: rows of `features`, group by group.
         backend: The name of the backend to run on.
         device: Its device, such as "cuda:1". The default for tensors is their own.
     """
@@ -62,11 +67,16 @@ def scatter(
 ) -> Array:
     """A copy of `target` with `source` written into it, as `torch.scatter` does.
 
+    With two dimensions and `axis=0`, `source[i, j]` goes to `target[index[i, j], j]`. Writes to one place
+    are applied in order, also on a GPU. Integers wrap around on overflow.
+
     Args:
-        target: The array to start from.
+        target: Booleans, integers or floats, with 1 to 5 dimensions.
         axis: The one along which `index` counts.
-        index: For each value of `source`, its place on that axis.
-        source: An array or a scalar.
+        index: int32 or int64, no larger than `target` on the other axes. A negative or too large entry is an
+            error.
+        source: An array of the target's type that is at least as large as `index`, or a scalar that the type
+            can hold. With a scalar, float16 is computed in float32 and rounded at the end.
         mode: How a value meets the one that is there. With "replace", the last write wins.
         backend: The name of the backend to run on.
         device: Its device, such as "cuda:1". The default for tensors is their own.
@@ -75,7 +85,10 @@ def scatter(
 
 
 def sum_last_axis(x: Array, *, backend: str = "auto", device: str | None = None) -> Array:
-    """The sum over the last axis, accumulated in float32.
+    """The sum over the last axis, accumulated in float32 and returned in the input's type.
+
+    Element i goes to partial sum `i % 32`, and one half of those is added to the other until one is left.
+    Every backend but `ascend` keeps this order, so the last digits can differ from NumPy's and torch's.
 
     Args:
         x: Of float32 or 16-bit floats.

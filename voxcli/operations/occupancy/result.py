@@ -31,16 +31,27 @@ GRIDS = ("state", "labels", "hits", "passes", "first_scan")
 class Occupancy(HasWarnings):
     """Dense `[Z, Y, X]` arrays. Those that were not asked for are None.
 
-    A large grid holds `state` as `Bricks` and `labels` as `SparseLabels` until they are first read.
+    Its `.npz` file holds the same arrays under the same names, compressed.
+
+    Attributes:
+        state: uint8: 2 for occupied, 1 for free and 0 for unknown.
+        labels: With labels, each occupied voxel's most frequent one. Every other voxel has 0.
+        hits: With `scan_counts`, uint32: the number of scans that had a point in the voxel.
+        passes: With `scan_counts`, uint32: the number that had a beam through it, and no point in it.
+        first_scan: For SemanticKITTI's layout, bool: the first scan alone, as in its `.bin` file.
+        sensors: float64 `[K, 3]`: where the beams started, scan after scan. With `deskew`, a scan has one
+            for each millisecond.
+        warnings: A line for each warning.
     """
 
-    state: Deferred[NDArray[np.uint8]] = Deferred()  # noqa: RUF009  # 0 unknown, 1 free, 2 occupied
+    # A large grid holds `state` as `Bricks` and `labels` as `SparseLabels` until they are first read.
+    state: Deferred[NDArray[np.uint8]] = Deferred()  # noqa: RUF009
     lattice: Lattice  # type: ignore[misc]  # `state` has no default, whatever it looks like
-    sensors: NDArray[np.float64]  # type: ignore[misc]  # [K, 3]: where the beams started, scan after scan
-    labels: Deferred[NDArray[Any] | Any] = Deferred(None)  # noqa: RUF009  # 0 where it is not occupied
-    hits: NDArray[np.uint32] | Any = None  # scans with a point in the voxel
-    passes: NDArray[np.uint32] | Any = None  # scans that crossed it and had no point in it
-    first_scan: NDArray[np.bool_] | None = None  # the first scan alone: a scene completion model's input
+    sensors: NDArray[np.float64]  # type: ignore[misc]
+    labels: Deferred[NDArray[Any] | Any] = Deferred(None)  # noqa: RUF009
+    hits: NDArray[np.uint32] | Any = None
+    passes: NDArray[np.uint32] | Any = None
+    first_scan: NDArray[np.bool_] | None = None
     history: Mapping[str, Any] = field(default_factory=dict)  # the settings and counts in `meta`
     notices: Warnings = ()
     obstacles: Obstacles | None = None  # between the heights that it was made with. No file holds them
