@@ -25,7 +25,7 @@ TILE_SPACING = 160
 
 def scan(path: Path, columns: int = 4) -> NDArray[np.float32]:
     if not path.exists():
-        sys.exit(f"{path} is missing; set VOXCLI_DATA to the folder of real scans (see docs/performance.md)")
+        sys.exit(f"{path} is missing; set VOXCLI_DATA as docs/reference/performance.md says")
     return np.fromfile(path, np.float32).reshape(-1, columns)
 
 

@@ -95,7 +95,9 @@ def memory_table(path: Path) -> None:
 def main() -> None:
     warnings.simplefilter("ignore", voxcli.VoxcliWarning)
     if not (paths := sorted((common.DATA / "meshes").glob("*"))):
-        sys.exit(f"{common.DATA / 'meshes'} has no meshes; set VOXCLI_DATA (see docs/performance.md)")
+        sys.exit(
+            f"{common.DATA / 'meshes'} has no meshes; set VOXCLI_DATA (see docs/reference/performance.md)"
+        )
     for cells in TARGETS:
         speed_table(paths, cells)
     memory_table(common.DATA / "meshes" / "fandisk.obj")

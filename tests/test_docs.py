@@ -11,7 +11,11 @@ from pathlib import Path
 import pytest
 from support import ROOT, SAMPLES
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def blocks(page, language):
@@ -27,9 +31,7 @@ def run(command, folder):
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:sh|python)")], ids=name_of)
 @pytest.mark.slow
 def test_the_examples_run(page, tmp_path):
     shell, python = "".join(blocks(page, "sh")), "\n".join(blocks(page, "python"))
@@ -50,7 +52,17 @@ def test_the_readmes_first_command_runs_once_installed(tmp_path):
     assert (tmp_path / "street.npz").exists()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_tutorial_and_the_guides_can_be_read_in_an_hour():
+    guides = [page for page in (ROOT / "docs").glob("*.md") if page.name != "architecture.md"]
+    assert sum(len(page.read_text(encoding="utf-8").split()) for page in guides) <= 12_000
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert [name_of(page) for page in PAGES[1:] if f"]({name_of(page)})" not in readme] == []
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"], ids=name_of)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         file = page.parent / target if target else page

@@ -8,6 +8,7 @@ import importlib
 import inspect
 import json
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +24,11 @@ from voxcli.settings.presets import presets
 LINES = (ROOT / "tests" / "public_surface.txt").read_text().splitlines()
 PINNED = {name: words.split() for name, _, words in (line.partition(":") for line in LINES if line)}
 
-MANUAL = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+PAGES = (ROOT / "README.md", *ROOT.glob("docs/**/*.md"))
+OPTION_REFERENCE = runpy.run_path(str(ROOT / "scripts" / "site" / "option_reference.py"))["markdown"]()
+MANUAL = "".join(page.read_text(encoding="utf-8") for page in PAGES) + OPTION_REFERENCE
 DOCUMENTED = set(re.findall(r"[\w-]+", " ".join(re.findall(r"```.*?```|`[^`]+`", MANUAL, re.DOTALL))))
+PACKAGES = ("voxcli", "voxcli.ops", "voxcli.nn", "voxcli.compat", "voxcli.backends")
 # Programs get these from voxcli, and the manual shows no way to make one.
 RESULTS = ("Batch", "Downsampled", "Groups", "Occupancy", "Voxels")
 
@@ -85,14 +89,14 @@ def python_surface():
         ),
         "presets": sorted(presets()),
     }
-    for package in ("", ".ops", ".nn", ".compat", ".backends"):
-        module = importlib.import_module(f"voxcli{package}")
+    for package in PACKAGES:
+        module = importlib.import_module(package)
         found[module.__name__] = sorted(module.__all__)
         for name in module.__all__:
             value = getattr(module, name)
             if isinstance(value, type) and issubclass(value, Exception):
                 found[name] = [base.__name__ for base in value.__bases__]
-            elif package == ".nn" and name not in RESULTS:  # `ops` has a `scatter` too
+            elif package == "voxcli.nn" and name not in RESULTS:  # `ops` has a `scatter` too
                 found[f"nn.{name}"] = arguments(value)
             elif name == "Cloud":
                 found[name] = arguments(value)[:1]
@@ -156,6 +160,23 @@ def reports(cli):
 def test_python_names_and_arguments():
     pytest.importorskip("torch")
     assert python_surface() == pinned("python")
+
+
+def test_the_api_reference_has_the_public_names_and_no_others():
+    pytest.importorskip("torch")
+    page = (ROOT / "docs" / "reference" / "api.md").read_text(encoding="utf-8")
+    shown = dict(re.findall(r"^::: (\S+)(?:\n +options:\n +members: \[(.*)\])?", page, re.MULTILINE))
+    public = {
+        f"{module.__name__}.{name}": getattr(module, name)
+        for module in map(importlib.import_module, PACKAGES)
+        for name in module.__all__
+    }
+    assert shown.keys() == public.keys() - {"voxcli.__version__", "voxcli.compat"}
+    for path, members in shown.items():
+        if isinstance(public[path], type):
+            methods, expected = set(re.findall(r"\w+", members)), set(MEMBERS.get(path.split(".")[-1], ()))
+            assert methods <= expected, path
+            assert expected - methods <= set(re.findall(r"\w+", public[path].__doc__)), path
 
 
 def test_the_words_of_reduce():

@@ -1,7 +1,7 @@
 """Our own tiling: how each kernel's work is split among cores and on-chip buffers.
 
 The wheel has the library's only as a binary that needs CANN. The fields' names are those that the kernels
-read. docs/ascend.md says where the rules and figures come from.
+read. docs/reference/ascend.md says where the rules and figures come from.
 """
 
 import ctypes

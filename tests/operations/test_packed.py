@@ -113,7 +113,8 @@ def test_a_damaged_file_is_refused(cli, damage):
 def test_the_manuals_lines_unpack_it(cli):
     result = voxcli.voxelize(POINTS, voxcli.Grid(1), max_points=3, packed=True)
     voxcli.save(result, "packed.npz")
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "training.md").read_text(), re.DOTALL)
+    page = (ROOT / "docs" / "reference" / "outputs.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     (lines,) = [block for block in blocks if "packed_points" in block]
     exec(lines, names := {})
     assert_same_bits(names["voxels"], result.voxels)

@@ -61,7 +61,7 @@ def create(name: str, device: str | None = None) -> Backend:
 
 def _explain_failure(name: str, error: Exception) -> str:
     if name in ON_DEVICES and isinstance(error, ModuleNotFoundError):
-        first = ", once CANN and torch are set up as docs/ascend.md says" * (name == "ascend")
+        first = ", once CANN and torch are set up as docs/reference/ascend.md says" * (name == "ascend")
         return f"the {name} backend needs {error.name}; {install_hint(name)}{first}"
     return f"the {name} backend failed to load ({first_line(error)}); reinstall its packages"
 
