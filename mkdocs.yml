@@ -2,6 +2,7 @@ site_name: voxcli
 site_description: Turn point clouds into voxels
 site_dir: build/site
 use_directory_urls: false # so that the pages also open from a disk
+extra_css: [style.css]
 hooks: [scripts/site/hooks.py]
 watch: [README.md, CHANGELOG.md, CONTRIBUTING.md]
 

@@ -25,7 +25,7 @@ def contexts(parent):
 
 def prose(text):
     """A help text is plain, so mark its flags as code, and escape what Markdown would take for its own."""
-    pieces = re.split(r"((?<![\w-])--?[a-z][\w-]*)", " ".join(text.split()))
+    pieces = re.split(r"((?<![\w-])(?:--[a-z][\w-]*|-[a-z]\b))", " ".join(text.split()))
     return "".join(
         f"`{piece}`" if number % 2 else re.sub(r"([*\[\]_])", r"\\\1", piece).replace("<", "&lt;")
         for number, piece in enumerate(pieces)
@@ -79,7 +79,7 @@ def shared_section(heading, by_command):
 
 
 def markdown():
-    commands = list(contexts(click.Context(cli, info_name="voxcli")))
+    commands = list(contexts(click.Context(cli, info_name="voxcli", **cli.context_settings)))
     by_command = {one.command_path.removeprefix("voxcli "): records(one) for one in commands}
     blocks = ["## Commands", *(block for one in commands for block in command_section(one))]
     blocks += ["## Shared options", *(block for one in GROUPS for block in shared_section(one, by_command))]

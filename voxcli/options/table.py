@@ -88,8 +88,8 @@ STEPS = _taken_by(
     _EVERYONE,
     Option("label_map", Kind(_in_step("label_map")), "FILE|NAME",
            "Replace labels by a YAML or JSON mapping, which may be under the key learning_map, or by the "
-           "19 classes of semantickitti or the 16 of nuscenes, with 0 for the rest. A label that is not in "
-           "the map is an error.", file=True),
+           "19 classes of semantickitti or the 16 of nuscenes, with 0 for unlabelled points. A label that "
+           "is not in the map is an error.", file=True),
     Option("where", Kind(_in_step("where"), join=_in_step("where", "all_of")), "EXPR",
            "Keep only points that pass, as in 'classification==2'."),
     Option("scale", by_field(values.FACTOR, "FIELD=FACTOR, such as intensity=1/255"), "FIELD=FACTOR",
