@@ -27,8 +27,15 @@ COUNTED = [
     (NUSCENES, 5, "nuscenes-centerpoint", True),
     (KITTI[0], 4, None, False),
 ]
-ROUNDS = 15
+ROUNDS = 101
 TARGETS = {"voxcli cpu, every core": 10, "torch.unique + index_add_": 2}
+
+
+def finished(job: Callable[..., object], *arguments: object) -> Callable[[int], object]:
+    """A contender that waits for its kernels."""
+    import torch
+
+    return lambda _: (job(*arguments), torch.cuda.synchronize())
 
 
 def unique_and_index_add(points, grid: voxcli.Grid) -> Callable[[], tuple]:
@@ -64,9 +71,6 @@ def compare(array: np.ndarray, grid: voxcli.Grid, rounds: int) -> None:
     np.testing.assert_array_equal(coords.cpu(), expected.coords)
     np.testing.assert_allclose(sums.cpu(), expected.features, rtol=1e-3, atol=1e-3)
 
-    def finished(job: Callable[[], object]) -> Callable[[int], object]:
-        return lambda _: (job(), torch.get_device_module(points.device).synchronize())
-
     seconds = medians(
         {
             "voxcli cuda": finished(lambda: voxcli.voxelize(points, grid, backend="cuda")),
@@ -88,7 +92,6 @@ def compare(array: np.ndarray, grid: voxcli.Grid, rounds: int) -> None:
 def compare_hard(array: np.ndarray, rounds: int) -> None:
     """Against spconv, which is to be installed by hand in the build for the machine's CUDA."""
     import torch
-    from spconv.pytorch.utils import PointToVoxel
 
     from voxcli.settings.presets import presets
 
@@ -96,24 +99,51 @@ def compare_hard(array: np.ndarray, rounds: int) -> None:
     points = torch.from_numpy(array).cuda()
     ours = voxcli.Voxelizer.from_preset("kitti-pointpillars", hard=True, backend="cuda")
     try:
+        from spconv.pytorch.utils import PointToVoxel
+
         theirs = PointToVoxel(
             list(grid.voxel_size), list(grid.range), 4, max_voxels, max_points, points.device
         )
         counts = theirs(points)[2]
-    except (RuntimeError, AttributeError, AssertionError) as error:
+    except (ImportError, RuntimeError, AttributeError, AssertionError) as error:
         print(f"\nHard mode was not timed, because spconv has no CUDA build here ({error})")
         return
     assert counts.sort()[0].tolist() == ours(points).counts.sort()[0].tolist()  # its rows come in any order
     jobs = {"voxcli": ours, "spconv": theirs}
-    seconds = medians(
-        {name: lambda _, job=job: (job(points), torch.cuda.synchronize()) for name, job in jobs.items()},
-        rounds,
-    )
+    seconds = medians({name: finished(job, points) for name, job in jobs.items()}, rounds)
     row = (
         *(f"{spent * 1e3:.2f}" for spent in seconds.values()),
         f"{seconds['spconv'] / seconds['voxcli']:.1f}x",
     )
     print_table("One scan as pillars, in hard mode (ms)", (*seconds, "Lead"), [row])
+
+
+def compare_layer(rounds: int) -> None:
+    """The cases of `layer.py`. Torch's forms add with atomics, and so differ from run to run."""
+    import layer
+    import torch
+
+    rows = []
+    for reduce, channels, _ in layer.CASES:
+        step = layer.training_step(reduce, channels, device="cuda")
+        named = {
+            name: contender
+            for name, contender in layer.contenders(reduce).items()
+            if name[0] in ("voxcli", "torch", "checked")
+        }
+        for contender in named.values():
+            torch.testing.assert_close(step(contender), step(layer.ours), rtol=1e-4, atol=1e-4)
+        seconds = medians({name: finished(step, one) for name, one in named.items()}, rounds)
+        ours, plain, checked = (
+            min(spent for name, spent in seconds.items() if name[0] == column)
+            for column in ("voxcli", "torch", "checked")
+        )
+        times = (f"{spent * 1e3:.2f}" for spent in (ours, plain))
+        rows.append(
+            (f"`{reduce}`, {channels} channels", *times, f"{plain / ours:.1f}x", f"{checked / ours:.1f}x")
+        )
+    headings = ("ms", "voxcli", "torch", "Lead", "With a range check")
+    print_table(f"A layer, forward and backward, on {len(layer.scans()[0]):,} points", headings, rows)
 
 
 def count_work() -> None:
@@ -153,6 +183,7 @@ def main() -> None:
     compare(scan(KITTI[0]), voxcli.Grid((0.05, 0.05, 0.1), (0, -40, -3, 70.4, 40, 1)), ROUNDS)
     compare_hard(scan(KITTI[0]), ROUNDS)
     compare(tiled_map(), voxcli.Grid(0.1, map_range()), ROUNDS)
+    compare_layer(ROUNDS)
 
 
 if __name__ == "__main__":

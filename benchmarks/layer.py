@@ -44,7 +44,7 @@ def by_table(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     counts = keys.bincount()
     distinct = counts.nonzero()[:, 0]
     rows = torch.empty_like(counts)
-    rows[distinct] = torch.arange(len(distinct))
+    rows[distinct] = torch.arange(len(distinct), device=keys.device)
     return distinct, rows.index_select(0, keys), counts[distinct]
 
 
@@ -73,11 +73,21 @@ def with_torch_scatter(features: Tensor, index: Tensor, counts: Tensor, reduce: 
     return torch_scatter.scatter(features, index, 0, dim_size=len(counts), reduce=reduce)
 
 
+@functools.cache
+def edges(device: torch.device) -> tuple[Tensor, ...]:
+    """On the device: CUDA divides by a number as a product with its reciprocal, which gives other cells."""
+    return torch.tensor(SIZE, device=device).unbind()
+
+
+def steps(points: Tensor, axis: int) -> Tensor:
+    return (points[:, axis] - LOW[axis]) / edges(points.device)[axis]
+
+
 def peer(grouping: Callable[..., tuple[Tensor, ...]], reduction: Callable[..., Tensor]) -> Contender:
     """The range holds every point, and the peers are spared finding that out."""
 
     def contender(points: Tensor, batch: Tensor, features: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
-        x, y = (((points[:, axis] - LOW[axis]) / SIZE[axis]).int() for axis in range(2))
+        x, y = (steps(points, axis).int() for axis in range(2))
         keys, index, counts = grouping((batch * SIDE + y) * SIDE + x)
         return reduction(features, index, counts, reduce), coords_of(keys)
 
@@ -88,7 +98,7 @@ def checking_the_range(reduction: Callable[..., Tensor]) -> Contender:
     """As a model must, and as voxcli does. Points outside share a last row, so no features are copied."""
 
     def contender(points: Tensor, batch: Tensor, features: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
-        x, y, z = ((points[:, axis] - LOW[axis]) / SIZE[axis] for axis in range(3))
+        x, y, z = (steps(points, axis) for axis in range(3))
         inside = (x >= 0) & (x < SIDE) & (y >= 0) & (y < SIDE) & (z >= 0) & (z < 1)
         keys, index, counts = by_unique(
             torch.where(inside, (batch * SIDE + y.int()) * SIDE + x.int(), OUTSIDE)
@@ -124,14 +134,14 @@ def scans() -> tuple[Tensor, Tensor]:
 
 
 def training_step(
-    reduce: str, channels: int, count: int | None = None
+    reduce: str, channels: int, count: int | None = None, device: str = "cpu"
 ) -> Callable[[Contender], tuple[Tensor, ...]]:
     """For the first `count` points, or all."""
-    points, batch = (one[:count] for one in scans())
+    points, batch = (one[:count].to(device) for one in scans())
     # No two values of a channel are equal, since the peers share a maximum's gradient in other ways.
     ranks = torch.stack([torch.randperm(len(points)) for _ in range(channels)], 1)
-    features = (ranks / len(points) + 1).requires_grad_()
-    upstream = torch.rand(len(points), channels)
+    features = (ranks / len(points) + 1).to(device).requires_grad_()
+    upstream = torch.rand(len(points), channels, device=device)
 
     def step(contender: Contender) -> tuple[Tensor, ...]:
         reduced, coords = contender(points, batch, features, reduce)

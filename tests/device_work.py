@@ -14,7 +14,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from voxcli.backends.torch import cuda
+from voxcli.backends.torch import launching
 from voxcli.backends.torch.device import Device
 
 _NO_WORK = ("empty", "new_empty", "empty_like", "empty_strided", "lift_fresh", "_unsafe_view")
@@ -37,6 +37,14 @@ def counted():
         if not paused:
             work.operations.extend([name] * works)
             work.waits.extend([name] * waits)
+
+    @contextlib.contextmanager
+    def pause(name):
+        paused.append(name)
+        try:
+            yield
+        finally:
+            paused.pop()
 
     class Operations(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
@@ -64,6 +72,8 @@ def counted():
             to_host = name == "to" and any(one == "cpu" for one in arguments[1:] if isinstance(one, str))
             if name in _COPYING or by_list or from_host or to_host:
                 note(name, waits=True)
+                with pause(name):  # on a GPU, it makes a copy of its own
+                    return function(*arguments, **keywords or {})
             return function(*arguments, **keywords or {})
 
     def as_one(owner, attribute, **kind):
@@ -73,16 +83,13 @@ def counted():
             is_launch = attribute == "_start"
             if not is_launch or arguments[1]:
                 note(arguments[0].fn.__name__ if is_launch else attribute, **kind)
-            paused.append(attribute)
-            try:
+            with pause(attribute):
                 return real(*arguments)
-            finally:
-                paused.pop()
 
         return mock.patch.object(owner, attribute, replacement)
 
     with (
-        as_one(cuda, "_start"),
+        as_one(launching, "_start"),
         as_one(Device, "send"),
         as_one(torch, "from_numpy", waits=True),
         as_one(torch.cpu, "synchronize", waits=True, works=False),

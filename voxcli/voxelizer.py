@@ -113,24 +113,20 @@ def _voxelize(
 ) -> Voxels:
     """`own` is the caller's instance of the request's backend."""
     request = settings.request
-    if type(points) is not np.ndarray or labels is not None:
-        if (
-            shortcut
-            and shortcut.takes_meshes
-            and labels is None
-            and not settings.warnings
-            and mesh_class(points)
-        ):
+    if labels is not None:
+        shortcut = None
+    elif shortcut is not None and type(points) is np.ndarray:
+        result = shortcut.voxelize(points, own or backends.shared(request.backend, request.device))
+        if result is not None:
+            return result
+    elif shortcut is not None and not is_tensor(points):
+        if shortcut.takes_meshes and not settings.warnings and mesh_class(points):
             from voxcli.operations.voxelize.mesh_shortcut import surface_cells
 
             result = surface_cells(points, request, own or backends.shared(request.backend, request.device))
             if result is not None:
                 return result
         shortcut = None
-    elif shortcut is not None:
-        result = shortcut.voxelize(points, own or backends.shared(request.backend, request.device))
-        if result is not None:
-            return result
 
     def the_long_way(given: Any, backend: Backend, settings: Settings) -> tuple[Voxels, Outcome[Voxels]]:
         sample = find_sample(as_inputs(given, settings), settings, labels)
@@ -139,7 +135,7 @@ def _voxelize(
     if is_tensor(points):
         from voxcli.operations.voxelize.tensors import voxelize_tensor
 
-        return voxelize_tensor(points, settings, own, the_long_way)
+        return voxelize_tensor(points, settings, shortcut, own, the_long_way)
     if isinstance(points, list | tuple) and any(map(needs_gradients, points)):
         raise UsageError(
             "a list of scans is merged in NumPy, which would drop their gradients; join them with torch.cat, "

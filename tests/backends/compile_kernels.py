@@ -11,7 +11,7 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from voxcli.backends.torch import cuda, triton_kernels
+from voxcli.backends.torch import cuda, launching, triton_kernels
 from voxcli.backends.torch.device import Device
 from voxcli.backends.torch.grouping import Segments
 from voxcli.grid import Grid, make_lattice
@@ -28,12 +28,12 @@ triton.runtime.driver.set_active(
 )
 compiled = []
 backend = object.__new__(cuda.CudaBackend)
-backend._kernels, backend.hardware = triton_kernels, Device("cpu", "cuda")
+backend.kernels, backend.hardware = triton_kernels, Device("cpu", "cuda")
 
 
 def compile_as(case, points=(), most_points=1):
     def compile_only(kernel, programs, *arguments):
-        built = kernel.warmup(*arguments, grid=(1,), **cuda.COMPILER_OPTIONS)
+        built = kernel.warmup(*arguments, grid=(1,), **launching.COMPILER_OPTIONS)
         assert built.asm["cubin"]
         compiled.append(
             {"kernel": kernel.__name__, "case": case, "hash": built.hash, "ptx": built.asm["ptx"]}
@@ -44,7 +44,7 @@ def compile_as(case, points=(), most_points=1):
         if kernel.__name__ == "write_rows":
             arguments[5].fill_(1)
 
-    cuda._start = compile_only
+    launching._start = compile_only
 
 
 def voxelize(case, points, cells, channels, most_points, **options):
@@ -66,9 +66,14 @@ for most_points, count in itertools.product((1, 1000), (1, 16, 17, 1024, 1501)):
     caps = {"max_points": count, "max_voxels": count + 15}
     voxelize("any size", torch.zeros(2 * count, 5)[count:], 100, 5, most_points, **caps)
 
-# voxcli.nn, which has half floats, and winners.
+# voxcli.nn, which has half floats, winners and batches.
+layer = backend.layer()
 for dtype, reduce in itertools.product(("float16", "bfloat16", "float32", "float64"), ("mean", "max")):
     compile_as(f"layer {dtype} {reduce}")
     groups = Segments.of_sizes(torch.full((5,), 10), 50)
-    backend.reduce_for_layer(torch.zeros(50, 64, dtype=getattr(torch, dtype)), groups, reduce)
+    table, index = torch.zeros(50, 64, dtype=getattr(torch, dtype)), torch.zeros(50, dtype=torch.int32)
+    _, winners = backend.reduce_for_layer(table, groups, reduce)
+    layer.gather(table[:5], index, 0) if winners is None else layer.to_winners(table[:5], winners, index)
+compile_as("layer", index)
+layer.group(torch.zeros(50, 3), index, 2, make_lattice(Grid(1, (0, 0, 0, 9, 9, 9)), "float32"))
 print(json.dumps(compiled))

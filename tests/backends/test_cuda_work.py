@@ -49,7 +49,7 @@ def test_waits_and_operations(resident, monkeypatch, job):
     grid, options = JOBS[job]
     work, result = work_of(resident, grid, backend="cuda", **options)
     assert len(work.waits) == (2 if grid.range is None else 1), work.waits
-    assert len(work.operations) <= 20, work.operations
+    assert len(work.operations) <= (21 if grid.range is None else 16), work.operations
     for name, expected in voxcli.voxelize(POINTS, grid, backend="numpy", **options).arrays().items():
         assert_same_bits(getattr(result, name).cpu().numpy(), expected)
 
@@ -97,11 +97,12 @@ def test_constants_go_to_a_gpu_from_pinned_memory(monkeypatch):
 def test_the_layer_waits_only_to_group(resident, reduce):
     from device_work import counted
 
-    from voxcli.backends.torch.layer import DeviceLayer
     from voxcli.grid import make_lattice
 
-    layer, lattice = DeviceLayer(backends.shared("cuda", None)), make_lattice(voxcli.Grid(2, BOX), "float32")
-    _, index, counts, order = layer.group(resident[:, :3], None, 1, lattice)
+    layer, lattice = backends.shared("cuda", None).layer(), make_lattice(voxcli.Grid(2, BOX), "float32")
+    with counted() as work:
+        _, index, counts, order = layer.group(resident[:, :3], None, 1, lattice)
+    assert len(work.waits) == 1 and len(work.operations) <= 12, work
     with counted() as work:
         reduced, winners = layer.scatter(resident, index, counts, order, reduce)
         layer.gather(reduced, index, 0) if winners is None else layer.to_winners(reduced, winners, index)

@@ -48,7 +48,8 @@ class NoDownloads(torch.overrides.TorchFunctionMode):
             self.sizes = result
         if isinstance(source, torch.Tensor) and source.numel() > 16 and source is not self.sizes:
             assert function.__name__ not in ("numpy", "__array__", "tolist", "cpu"), function
-            assert getattr(result, "device", source.device) == source.device, function
+            is_upload = source.device.type == "cpu"
+            assert is_upload or getattr(result, "device", source.device) == source.device, function
         return result
 
 
@@ -98,6 +99,20 @@ def test_a_tensor_is_voxelized_where_it_is(device_backend, place, job):
         expected = voxcli.voxelize(before, grid, backend="numpy", **options)
         assert_same_result(result, expected, place, is_tracked=job != "no features")
         assert_same_bits(as_array(points), before)
+
+
+@pytest.mark.parametrize("options", [{"reduce": "mean", "point_map": True}, {"max_points": 2}])
+def test_later_tensors_of_a_kind_skip_the_driver(device_backend, place, options, monkeypatch):
+    voxelizer, points = voxcli.Voxelizer(BOX, backend=device_backend, **options), cloud(torch.float32)
+    others = [points[100:], points[::2], points[:, :4].contiguous(), points.half(), points + 50]
+    expected = [voxcli.voxelize(as_array(one), BOX, backend="numpy", **options) for one in others]
+    voxelizer(points.to(place))
+    with monkeypatch.context() as patch:
+        patch.setattr("voxcli.voxelizer.compute", None)
+        assert_same_result(voxelizer(others[0].to(place)), expected[0], place)
+    for other, right in zip(others, expected, strict=True):
+        assert_same_result(voxelizer(other.to(place)), right, place)
+    assert voxelizer(points.to(place).requires_grad_()).features.requires_grad
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.int16, torch.int64])
@@ -238,7 +253,7 @@ def test_an_offset_beyond_the_integers(device_backend):
 def test_the_conformance_set_passes(device_backend, cli):
     ran = cli("backends", "--check", device_backend, "--json")
     (row,) = json.loads(ran.out)["backends"]
-    assert json.loads(ran.out)["versions"]["torch"] == torch.__version__
+    assert json.loads(ran.out)["versions"]["torch"].split("+")[0] == torch.__version__.split("+")[0]
     assert [case for case in row["cases"] if case["result"] == "fail"] == []
     assert ran.status == 0 and row["passed"] and len(row["cases"]) > 40
 

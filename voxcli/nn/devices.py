@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, cast
 import torch
 
 from voxcli import backends
-from voxcli.backends.torch.layer import DeviceLayer, Layer
+from voxcli.backends.torch.layer import Layer
 from voxcli.backends.torch.plain import TorchBackend
 from voxcli.errors import BackendError, UsageError
 
@@ -39,7 +39,7 @@ def chosen_layer(device: torch.device, name: str) -> Layer:
     except UsageError:
         raise UsageError(f"{VARIABLE} is {name}, which cannot work on {device}; unset it") from None
     if isinstance(backend, TorchBackend):
-        return DeviceLayer(backend)
+        return backend.layer()
     from voxcli.backends.torch.native_layer import NativeLayer
 
     return NativeLayer(cast("CpuBackend", backend))

@@ -67,9 +67,9 @@ def dynamic_voxelize(backend: Backend, timer: Timer, points: Array, grid: Grid) 
     request = Request(grid, features=XYZ)
     grid.require_voxel_size("dynamic_voxelize")
     if is_tensor(points):
-        from voxcli.operations.voxelize.tensors import cloud_for
+        from voxcli.operations.voxelize.tensors import array_for
 
-        points = cloud_for(backend, points, request)
+        points = array_for(backend, points, request)
     cloud = as_cloud(points)
     check_size(cloud.source, len(cloud))
     bounds = None if grid.range else bounds_of(cloud, request, backend)

@@ -21,13 +21,8 @@ def on_device(
 ) -> Arrays:
     """The grouping, the reduction of all the columns, and the way back that its gradient takes."""
     from voxcli.backends.torch.device import download
-    from voxcli.backends.torch.layer import DeviceLayer
 
-    layer, table, clouds = (
-        DeviceLayer(backend),
-        backend.hardware.upload(points),
-        backend.hardware.upload(batch),
-    )
+    layer, table, clouds = backend.layer(), backend.hardware.upload(points), backend.hardware.upload(batch)
     coords, index, counts, order = layer.group(table[:, :3].float(), clouds, int(batch.max()) + 1, lattice)
     reduced, winners = layer.scatter(table, index, counts, order, reduce)
     back = layer.gather(reduced, index, 0) if winners is None else layer.to_winners(reduced, winners, index)

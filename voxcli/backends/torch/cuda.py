@@ -6,17 +6,21 @@ the device only once, to read all the kernels' counts, and then gives the result
 
 from __future__ import annotations
 
+import functools
 import math
 import os
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from voxcli.backends.base import Reduced
+from voxcli.backends.torch.cuda_layer import CudaLayer
+from voxcli.backends.torch.device import Device
 from voxcli.backends.torch.folding import fold_segments, total_type
 from voxcli.backends.torch.grouping import Segments, lattice_arrays
+from voxcli.backends.torch.launching import bits, in_rows, launch, launch_tiles
 from voxcli.backends.torch.plain import TorchBackend
 from voxcli.errors import BackendError, UsageError
 from voxcli.grid import Lattice
@@ -25,16 +29,10 @@ from voxcli.request import Request
 from voxcli.support.timing import Timer
 from voxcli.voxels import Dropped
 
-LANES = 1024  # values that one program works on at a time
-WIDEST = 32  # channels in one program
-
 # A program waits for its largest group, so with a larger one than this, torch's kernel does the folding.
 CROWDED = 128
 
 _PART_BYTES = 80  # for nine doubles, and a multiple of 16, so that each part of the constants is aligned
-
-# A product and a sum must round apart.
-COMPILER_OPTIONS = {"enable_fp_fusion": False}
 
 
 class _Tallies(NamedTuple):
@@ -48,7 +46,7 @@ class _Tallies(NamedTuple):
     most_points: int
 
 
-class _Rows(NamedTuple):
+class SortedPoints(NamedTuple):
     """Row r keeps the points `order[starts[r]:][:counts[r]]`. Both arrays are longer than there are rows."""
 
     keys: Tensor  # ascending
@@ -57,6 +55,7 @@ class _Rows(NamedTuple):
     counts: Tensor
     of_points: Tensor  # each input point's row, or -1
     tallies: _Tallies
+    integers: Tensor  # of the lattice
 
 
 class _Counted(Reduced):
@@ -84,25 +83,18 @@ class CudaBackend(TorchBackend):
         from voxcli.backends.torch import triton_kernels
 
         super().__init__(device or kind)
-        self._kernels = triton_kernels
+        self.kernels = triton_kernels
         if interpreted:
             self.device = "cpu (Triton's interpreter)"
 
-    def _constants(self, lattice: Lattice) -> tuple[Tensor, Tensor, Tensor]:
-        """The lattice's floats and integers, and tallies of zero, from one copy to the device."""
-        floats, integers = lattice_arrays(lattice)
-        block = np.zeros(3 * _PART_BYTES, np.uint8)
-        block[: floats.nbytes] = floats.view(np.uint8).ravel()
-        block[_PART_BYTES:][: integers.nbytes] = integers.view(np.uint8).ravel()
-        one, two, three = self.hardware.send(block).split(_PART_BYTES)
-        tallies = three.view(torch.int32)[: self._kernels.TALLIES]
-        return one.view(getattr(torch, lattice.dtype)), two.view(torch.int64), tallies
+    def layer(self) -> CudaLayer:
+        return CudaLayer(self)
 
     def cells(self, xyz: Tensor, lattice: Lattice) -> Tensor:
-        xyz, count = _in_rows(xyz), len(xyz)
+        xyz, count = in_rows(xyz), len(xyz)
         cells = xyz.new_empty((count, 3), dtype=torch.int32)
-        floats, integers, _ = self._constants(lattice)
-        _launch(self._kernels.write_cells, count, xyz, floats, integers, cells, xyz.stride(0), count)
+        floats, integers = _sent(self.hardware, self.hardware.stream(), lattice)
+        launch(self.kernels.write_cells, count, xyz, floats, integers, cells, xyz.stride(0), count)
         return cells
 
     def voxelize_tensors(
@@ -110,13 +102,10 @@ class CudaBackend(TorchBackend):
     ) -> Reduced:
         if not len(xyz) or math.prod(lattice.shape) >= 2**63:  # no key would hold a cell
             return super().voxelize_tensors(xyz, table, lattice, request, timer, resident)
-        table, constants = _in_rows(table), self._constants(lattice)
-        rows = self._rows(_in_rows(xyz), constants, math.prod(lattice.shape), request)
+        table, rows = in_rows(table), self.rows(xyz, lattice, request.max_points, request.max_voxels)
         inside, non_finite, voxels, offered, kept, most_points = rows.tallies
         voxels = min(voxels, request.max_voxels or voxels)
-        coords, counts = rows.starts.new_empty((voxels, 3)), rows.starts.new_empty(voxels)
-        arguments = rows.keys, rows.starts, rows.counts, constants[1], coords, counts, voxels
-        _launch(self._kernels.write_rows, voxels, *arguments, int(request.order == "xyz"))
+        coords, counts = self.coords_and_counts(rows, voxels, is_xyz=request.order == "xyz")
         padded = None
         if request.max_points is not None and request.padded:
             padded = self.new_padded(table, voxels, request.max_points, resident)
@@ -132,23 +121,46 @@ class CudaBackend(TorchBackend):
         result.known_most = most_points
         return result
 
-    def _rows(self, xyz: Tensor, constants: tuple[Tensor, ...], cells: int, request: Request) -> _Rows:
-        kernels, count, (floats, integers, tallies) = self._kernels, len(xyz), constants
-        keys = xyz.new_empty(count, dtype=torch.int32 if cells < 2**31 else torch.int64)  # half the passes
-        _launch(kernels.write_keys, count, xyz, floats, integers, keys, tallies, xyz.stride(0), count)
+    def rows(
+        self,
+        xyz: Tensor,
+        lattice: Lattice,
+        max_points: int | None = None,
+        max_voxels: int | None = None,
+        batch: Tensor | None = None,
+        batch_size: int = 1,
+    ) -> SortedPoints:
+        """With a cap, the rows go by first appearance. There is a point, and int64 can number the cells."""
+        kernels, xyz, count, hard = self.kernels, in_rows(xyz), len(xyz), bool(max_points or max_voxels)
+        floats, integers = _sent(self.hardware, self.hardware.stream(), lattice)
+        tallies = xyz.new_zeros(kernels.TALLIES, dtype=torch.int32)
+        is_small = batch_size * math.prod(lattice.shape) < 2**31
+        keys = xyz.new_empty(count, dtype=torch.int32 if is_small else torch.int64)  # half the passes
+        batch = None if batch is None else batch.contiguous()
+        launch(kernels.write_keys, count, xyz, batch, floats, integers, keys, tallies, xyz.stride(0), count)
         keys, order = keys.sort(stable=True)
-        length = 2 * count if request.hard else count
+        length = 2 * count if hard else count
         marks = xyz.new_empty(length, dtype=torch.int32 if length <= MAX_POINTS else torch.int64)
-        _launch(kernels.mark_voxels, count, keys, order, marks, count, request.hard)
+        launch(kernels.mark_voxels, count, keys, order, marks, count, hard)
         ranks = marks.cumsum(0, dtype=marks.dtype)
         starts, of_points, row_starts, row_counts = (tallies.new_empty(count + more) for more in (1, 0, 0, 0))
-        _launch(kernels.write_starts, count, ranks, starts, tallies, count)
+        launch(kernels.write_starts, count, ranks, starts, tallies, count)
         arrays = order, ranks, starts, of_points, row_starts, row_counts, tallies
-        caps = request.max_points or MAX_POINTS, request.max_voxels or MAX_POINTS
-        _launch(kernels.assign_rows, count, *arrays, count, *caps, request.hard)
-        return _Rows(keys, order, row_starts, row_counts, of_points, _Tallies(*tallies.tolist()))
+        caps = max_points or MAX_POINTS, max_voxels or MAX_POINTS
+        launch(kernels.assign_rows, count, *arrays, count, *caps, hard)
+        return SortedPoints(
+            keys, order, row_starts, row_counts, of_points, _Tallies(*tallies.tolist()), integers
+        )
 
-    def _copy_points(self, table: Tensor, rows: _Rows, into: Tensor, layout: int | Tensor) -> None:
+    def coords_and_counts(
+        self, rows: SortedPoints, voxels: int, columns: int = 3, is_xyz: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        coords, counts = rows.starts.new_empty((voxels, columns)), rows.starts.new_empty(voxels)
+        arrays = rows.keys, rows.starts, rows.counts, rows.integers, coords, counts
+        launch(self.kernels.write_rows, voxels, *arrays, voxels, columns, int(is_xyz))
+        return coords, counts
+
+    def _copy_points(self, table: Tensor, rows: SortedPoints, into: Tensor, layout: int | Tensor) -> None:
         """`layout` is the length that every row is padded to, or else where each row ends."""
         is_padded, inside = isinstance(layout, int), rows.tallies.inside
         ends, max_points = (
@@ -156,66 +168,42 @@ class CudaBackend(TorchBackend):
         )  # an unused pointer needs a type
         arrays = table, rows.order, rows.of_points, rows.starts, ends, into
         numbers = table.stride(0), len(table) - inside, max_points, is_padded
-        _launch_tiles(self._kernels.copy_points, inside, table.shape[1], *arrays, *numbers)
+        launch_tiles(self.kernels.copy_points, inside, table.shape[1], *arrays, *numbers)
 
-    def _reduce_crowded(self, table: Tensor, rows: _Rows, counts: Tensor, reduce: str) -> Tensor:
+    def _reduce_crowded(self, table: Tensor, rows: SortedPoints, counts: Tensor, reduce: str) -> Tensor:
         packed = table.new_empty((rows.tallies.kept, table.shape[1]))
         self._copy_points(table, rows, packed, counts.cumsum(0))
         folded = fold_segments(packed, counts, "sum" if reduce == "mean" else reduce)
         reduced = torch.empty_like(folded)
-        _launch_tiles(self._kernels.finish_groups, *folded.shape, folded, counts, _bits(reduced), reduce)
+        launch_tiles(self.kernels.finish_groups, *folded.shape, folded, counts, bits(reduced), reduce)
         return reduced
 
     def _fold_groups(
         self, table: Tensor, groups: Segments, reduce: str, winners: Tensor | None = None
     ) -> Tensor:
         reduced = table.new_empty((len(groups.counts), table.shape[1]), dtype=total_type(table))
-        arguments = table, *groups, _bits(reduced), winners, table.stride(0), reduce
-        _launch_tiles(self._kernels.fold_groups, *reduced.shape, *arguments)
+        arguments = table, *groups, bits(reduced), winners, table.stride(0), reduce
+        launch_tiles(self.kernels.fold_groups, *reduced.shape, *arguments)
         return reduced
 
     def reduce(self, table: Tensor, groups: Segments, reduce: str, timer: Timer) -> Tensor:
         if not len(groups.order) or int(groups.counts.max()) > CROWDED:
             return super().reduce(table, groups, reduce, timer)
-        return self._fold_groups(_in_rows(table), groups, reduce)
+        return self._fold_groups(in_rows(table), groups, reduce)
 
     def reduce_for_layer(self, table: Tensor, groups: Segments, reduce: str) -> tuple[Tensor, Tensor | None]:
         """In one launch and with no wait, however crowded a voxel is."""
         shape = len(groups.counts), table.shape[1]
         winners = table.new_empty(shape, dtype=torch.int32) if reduce in ("max", "min") else None
-        return self._fold_groups(_in_rows(table), groups, reduce, winners), winners
+        return self._fold_groups(in_rows(table), groups, reduce, winners), winners
 
 
-def _in_rows(table: Tensor) -> Tensor:
-    """The kernels need each row's values side by side; the rows may have any gap."""
-    return table if table.stride(1) == 1 else table.contiguous()
-
-
-def _bits(floats: Tensor) -> Tensor:
-    return floats.view(torch.int32 if floats.dtype == torch.float32 else torch.int64)
-
-
-def _launch(kernel: Any, items: int, *arguments: Any) -> None:
-    """A kernel that has a lane for each item."""
-    _start(kernel, math.ceil(items / LANES), *arguments, LANES)
-
-
-def _launch_tiles(kernel: Any, items: int, channels: int, *arguments: Any) -> None:
-    """A kernel that has a lane for each item and channel. Its last arguments are those of the tiles."""
-    width = min(WIDEST, 1 << max(channels - 1, 0).bit_length())
-    block = LANES // width
-    _start(
-        kernel,
-        math.ceil(items / block) * math.ceil(channels / width),
-        *arguments,
-        items,
-        channels,
-        block,
-        width,
-    )
-
-
-def _start(kernel: Any, programs: int, *arguments: Any) -> None:
-    if programs:
-        with np.errstate(all="ignore"):  # the interpreter computes in NumPy
-            kernel[(programs,)](*arguments, **COMPILER_OPTIONS)
+@functools.lru_cache(maxsize=32)
+def _sent(device: Device, stream: object, lattice: Lattice) -> tuple[Tensor, Tensor]:
+    """The lattice's floats and integers, from one copy to the device. Only that stream waits for the copy."""
+    floats, integers = lattice_arrays(lattice)
+    block = np.zeros(2 * _PART_BYTES, np.uint8)
+    block[: floats.nbytes] = floats.view(np.uint8).ravel()
+    block[_PART_BYTES:][: integers.nbytes] = integers.view(np.uint8).ravel()
+    one, two = device.send(block).split(_PART_BYTES)
+    return one.view(getattr(torch, lattice.dtype)), two.view(torch.int64)

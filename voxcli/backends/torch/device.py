@@ -52,6 +52,9 @@ class Device:
         """Makes this the current device, where custom kernels start."""
         return getattr(self._module, "device", contextlib.nullcontext)(self.place)
 
+    def stream(self) -> object:
+        return self._module.current_stream(self.place)
+
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
         """As `current`, and names what goes wrong on it."""

@@ -5,14 +5,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from voxcli.backends.torch.grouping import Segments, segments_by_cell
-from voxcli.backends.torch.plain import TorchBackend
 from voxcli.grid import Bounds, Lattice
+
+if TYPE_CHECKING:
+    from voxcli.backends.torch.plain import TorchBackend
 
 
 class Grouping(NamedTuple):

@@ -8,6 +8,7 @@ from torch import Tensor
 from voxcli.backends.reference import SUM_LANES
 from voxcli.backends.torch import folding
 from voxcli.backends.torch.grouping import FLOAT_DIGIT, Segments, cells_of
+from voxcli.backends.torch.layer import DeviceLayer
 from voxcli.backends.torch.staged import StagedBackend
 from voxcli.grid import Lattice
 from voxcli.support.timing import UNTIMED, Timer
@@ -22,6 +23,10 @@ class TorchBackend(StagedBackend):
 
     def __init__(self, device: str | None = None) -> None:
         super().__init__(device or "cpu")
+
+    def layer(self) -> DeviceLayer:
+        """The kernels of `voxcli.nn` on this device."""
+        return DeviceLayer(self)
 
     def cells(self, xyz: Tensor, lattice: Lattice) -> Tensor:
         return cells_of(xyz, lattice)

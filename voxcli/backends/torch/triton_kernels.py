@@ -83,9 +83,10 @@ def write_cells(
     tl.store(cells + point * 3 + 2, tl.where(inside, x, -1).to(tl.int32), present)
 
 
-@triton.jit(do_not_specialize=["xyz", "count"])
+@triton.jit(do_not_specialize=["xyz", "batch", "count"])
 def write_keys(
     xyz: tl.tensor,
+    batch: tl.tensor,
     floats: tl.tensor,
     integers: tl.tensor,
     keys: tl.tensor,
@@ -94,10 +95,13 @@ def write_keys(
     count: int,
     BLOCK: tl.constexpr,
 ) -> None:
-    """A dropped point's key is -1, and so sorts first."""
+    """A dropped point's key is -1, and so sorts first. In a `batch`, the clouds' grids are stacked in z."""
     point = _items(BLOCK)
     present = point < count
     x, y, z, inside, finite = _cells(xyz + point * stride, present, floats, integers)
+    if batch is not None:
+        cloud = tl.load(batch + point, present, 0).to(tl.int64)
+        z, inside = z + cloud * tl.load(integers + 5), inside & (cloud >= 0)
     key = (z * tl.load(integers + 4) + y) * tl.load(integers + 3) + x
     tl.store(keys + point, tl.where(inside, key, -1).to(keys.dtype.element_ty), present)
     tl.atomic_add(tallies + INSIDE, tl.sum(inside.to(tl.int32)), sem="relaxed")
@@ -182,10 +186,11 @@ def write_rows(
     coords: tl.tensor,
     counts: tl.tensor,
     count: int,
+    COLUMNS: tl.constexpr,
     XYZ: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    """The result's `coords` and `counts`."""
+    """The result's `coords` and `counts`. Of four `COLUMNS`, the first is the cloud of a batch."""
     row = _items(BLOCK)
     present = row < count
     key = tl.load(keys + tl.load(row_starts + row, present, 0), present, 0)
@@ -193,9 +198,15 @@ def write_rows(
     depth = tl.load(integers + 4).to(key.dtype)
     line = key // width
     z = line // depth
-    tl.store(coords + row * 3 + 2 * XYZ, z.to(tl.int32), present)
-    tl.store(coords + row * 3 + 1, (line - z * depth).to(tl.int32), present)
-    tl.store(coords + row * 3 + 2 - 2 * XYZ, (key - line * width).to(tl.int32), present)
+    y, x = line - z * depth, key - line * width
+    if COLUMNS == 4:
+        height = tl.load(integers + 5).to(key.dtype)
+        tl.store(coords + row * 4, (z // height).to(tl.int32), present)
+        z = z % height
+    cell = coords + row * COLUMNS + (COLUMNS - 3)
+    tl.store(cell + 2 * XYZ, z.to(tl.int32), present)
+    tl.store(cell + 1, y.to(tl.int32), present)
+    tl.store(cell + 2 - 2 * XYZ, x.to(tl.int32), present)
     tl.store(counts + row, tl.load(row_counts + row, present, 0), present)
 
 
@@ -331,3 +342,26 @@ def finish_groups(
         total += 0.0  # a voxel's sum starts from +0.0
     size = tl.load(counts + group, group < count, 0)
     tl.store(reduced + group * channels + channel, _feature_bits(total, size, REDUCE), wanted)
+
+
+@triton.jit(do_not_specialize=["table", "winners", "point_rows", "count"])
+def copy_to_points(
+    table: tl.tensor,
+    winners: tl.tensor,
+    point_rows: tl.tensor,
+    fill: tl.tensor,
+    copies: tl.tensor,
+    stride: int,
+    count: int,
+    channels: int,
+    BLOCK: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> None:
+    """Gives each point its row of the table, or only the values that it has won. The others are `fill`."""
+    point, channel = _tile(channels, BLOCK, WIDTH)
+    row = tl.load(point_rows + point, point < count, -1).to(tl.int64)
+    wanted = (row >= 0) & (channel < channels)
+    if winners is not None:
+        wanted = wanted & (tl.load(winners + row * channels + channel, wanted, -1) == point)
+    value = tl.where(wanted, tl.load(table + row * stride + channel, wanted, 0), tl.load(fill))
+    tl.store(copies + point * channels + channel, value, (point < count) & (channel < channels))

@@ -1,4 +1,4 @@
-"""A short cut for data loaders: an array like an earlier one goes straight to the backend.
+"""A short cut for data loaders: an array or a tensor like an earlier one goes straight to the backend.
 
 So does a mesh of which only the cells are wanted.
 """
@@ -8,7 +8,6 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from voxcli.aggregation.long_sums import MOST_TERMS, LongSumRule, long_sum_warnings, with_long_sums
 from voxcli.backends import Backend
@@ -16,6 +15,7 @@ from voxcli.cloud import Cloud
 from voxcli.grid import Lattice
 from voxcli.options.table import MAX_POINTS
 from voxcli.request import Request
+from voxcli.support.arrays import Array, dtype_of
 from voxcli.support.timing import UNTIMED
 from voxcli.voxels import Record, Voxels
 from voxcli.warning import Warnings
@@ -37,6 +37,14 @@ class _Kind(NamedTuple):
     rule: LongSumRule | None
 
 
+def _layout(points: Array) -> tuple[Any, ...]:
+    """What arrays of one kind share. Empty unless the rows are packed."""
+    if type(points) is not np.ndarray:
+        return (points.shape[1:], points.dtype, points.device) if points.is_contiguous() else ()
+    flags = points.flags
+    return (points.shape[1:], points.strides, points.dtype) if flags.c_contiguous and flags.aligned else ()
+
+
 class Shortcut:
     """Remembers, for one request, the kinds of array for which the driver had only to call the backend."""
 
@@ -50,24 +58,23 @@ class Shortcut:
         self.takes_meshes = request.features == () and _FOR_CELLS_ALONE.issuperset(request.stated())
         self._kinds: dict[tuple[Any, ...], _Kind] = {}
 
-    def learn(self, points: NDArray[Any], cloud: Cloud, result: Voxels) -> None:
+    def learn(self, points: Array, cloud: Cloud, result: Voxels) -> None:
         """From the driver's `result` for `points`, of which it made this `cloud`."""
         record = result.record
-        as_given = record.fields == cloud.names and points.dtype == result.features.dtype == "float32"
+        as_given = record.fields == cloud.names and dtype_of(points) == dtype_of(result.features) == "float32"
         nothing_added = (
             all(warning.code == "long-sum" for warning in result.notices) and result.labels is None
         )
-        if self._allowed and as_given and nothing_added and points.flags.c_contiguous:
+        if self._allowed and as_given and nothing_added and (layout := _layout(points)):
             rule = LongSumRule.of(cloud, record.fields, record.lattice, self._request, "float32")
             schema = cloud.take(np.empty(0, np.intp))
-            kind = _Kind(record.lattice, schema, rule)
-            self._kinds[points.shape[1:], points.strides, points.dtype] = kind
+            self._kinds[layout] = _Kind(record.lattice, schema, rule)
 
-    def voxelize(self, points: NDArray[Any], backend: Backend) -> Voxels | None:
+    def voxelize(self, points: Array, backend: Backend) -> Voxels | None:
         """None where the driver is needed, if only to say why the result is empty."""
         shape, request = points.shape, self._request
-        known = self._kinds.get((shape[1:], points.strides, points.dtype))
-        if known is None or shape[0] > MAX_POINTS or not points.flags.aligned:
+        known = self._kinds.get(_layout(points))
+        if known is None or shape[0] > MAX_POINTS:
             return None
         lattice, schema, rule = known
         reduced = backend.voxelize(points[:, :3], points, lattice, request, UNTIMED)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,18 +14,17 @@ from voxcli.backends import Backend
 from voxcli.backends.torch.staged import StagedBackend
 from voxcli.cloud import Cloud, as_cloud
 from voxcli.operations.base import Outcome
+from voxcli.operations.voxelize.shortcut import Shortcut
 from voxcli.request import Request
 from voxcli.settings.values import Settings
 from voxcli.sources.arguments import column_layouts
-from voxcli.support.arrays import needs_gradients, never_compiled, on_host, widened
+from voxcli.support.arrays import Array, needs_gradients, never_compiled, on_host, widened
 from voxcli.voxels import Voxels
 
 _WITHOUT_FLOAT64 = {"label_map", "where", "shuffle"}
 
 
-def cloud_for(
-    backend: Backend, points: Tensor, request: Request, layouts: Sequence[tuple[str, ...]] = ()
-) -> Cloud:
+def array_for(backend: Backend, points: Tensor, request: Request) -> Array:
     """The points on the backend's device. They stay on the host if they may need a float64 it lacks."""
     short = points.is_floating_point() and points.element_size() <= 4
     single = (
@@ -35,14 +34,15 @@ def cloud_for(
         and _WITHOUT_FLOAT64.issuperset(request.steps)
     )
     if isinstance(backend, StagedBackend) and (single or backend.hardware.has_float64):
-        return as_cloud(backend.hardware.upload(widened(points)), layouts)
-    return as_cloud(on_host(points), layouts)
+        return backend.hardware.upload(widened(points))
+    return on_host(points)
 
 
 @never_compiled
 def voxelize_tensor(
     points: Tensor,
     settings: Settings,
+    shortcut: Shortcut | None,
     own: Backend | None,
     voxelize: Callable[[Cloud, Backend, Settings], tuple[Voxels, Outcome[Voxels]]],
 ) -> Voxels[Any]:
@@ -52,12 +52,16 @@ def voxelize_tensor(
     """
     request, is_tracked = settings.request, needs_gradients(points)
     if is_tracked:
-        settings = settings.with_request(request.replace(point_map=True))
+        settings, shortcut = settings.with_request(request.replace(point_map=True)), None
     choice = backends.for_tensor(request.backend, request.device, str(points.device))
     backend = own if own and choice == (request.backend, request.device) else backends.shared(*choice)
     with backend.hardware.working() if isinstance(backend, StagedBackend) else torch.no_grad():
-        cloud = cloud_for(backend, points, request, column_layouts(settings))
-        result, outcome = voxelize(cloud, backend, settings)
+        array = array_for(backend, points, request)
+        result = shortcut.voxelize(array, backend) if shortcut else None
+        if result is None:
+            result, outcome = voxelize(as_cloud(array, column_layouts(settings)), backend, settings)
+            if shortcut:
+                shortcut.learn(array, outcome.chunks[0].cloud, result)
     moved = {name: torch.as_tensor(array, device=points.device) for name, array in result.arrays().items()}
     result = dataclasses.replace(result, **moved)
     if not is_tracked:
