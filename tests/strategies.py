@@ -5,6 +5,7 @@ import importlib
 STRATEGIES = ("in memory", "running", "running under a limit", "slabs")
 HOW_IT_RAN = (
     "seconds",
+    "date",
     "peak_memory_bytes",
     "streamed",
     "spilled_bytes",

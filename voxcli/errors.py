@@ -9,6 +9,10 @@ class UsageError(VoxcliError, ValueError):
     """The settings are wrong or contradict each other."""
 
 
+class NoVoxelSize(UsageError):
+    """Nothing says how large the voxels are."""
+
+
 class DataError(VoxcliError, ValueError):
     """An input cannot be read, or cannot be processed with these settings."""
 

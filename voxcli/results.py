@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import zipfile
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from voxcli.errors import UsageError
+from voxcli.errors import DataError, UsageError
 from voxcli.io.atomic import PathLike
 from voxcli.io.formats import suffix_of
 from voxcli.io.npz import is_result
@@ -93,4 +94,9 @@ def open_result(path: PathLike, stays_packed: bool = True) -> Voxels | Occupancy
 
         if files.is_occupancy(path):
             return files.load(path)
+        if suffix_of(os.fspath(path)) != "npz" and os.path.isfile(path) and not zipfile.is_zipfile(path):
+            raise DataError(
+                f"{path}: is not a result that voxcli can open again, as an .npz or an occupancy map is; "
+                "voxelize it to an .npz first"
+            )
     return voxel_files.load(path, stays_packed)

@@ -194,15 +194,19 @@ def explain_empty(record: Record) -> DataWarning:
         cause, fix = f"no voxel has {record.request.min_points} points", "lower --min-points"
     elif not lost.keys() & {"non_finite", "out_of_range"}:
         cause = f"every point is {' or '.join(CAUSES[one] for one in lost)}"
-    elif record.bounds is None:
-        cause = "no point has finite coordinates"
     else:
-        spans = format_numbers(round(value, 3) for corner in record.bounds for value in corner)
-        cause = (
-            f"no point is inside the range {format_numbers(record.lattice.box())}, and the cloud spans "
-            f"{spans}"
-        )
-        fix = "change --range, or leave it out"
+        # The bounds are those of the points that the filters have left.
+        filters = [
+            f"{lost[one]:,} {CAUSES[one]}" for one in lost if one not in ("non_finite", "out_of_range")
+        ]
+        cause = f"points are dropped first ({', '.join(filters)}), and of the rest " * bool(filters)
+        if record.bounds is None:
+            cause += "no point has finite coordinates"
+        else:
+            spans = format_numbers(round(value, 3) for corner in record.bounds for value in corner)
+            box, extent = format_numbers(record.lattice.box()), "they span" if filters else "the cloud spans"
+            cause += f"no point is inside the range {box}, and {extent} {spans}"
+            fix = "change the filters or --range" if filters else "change --range, or leave it out"
     return DataWarning("empty", f"the result is empty: {cause}", fix)
 
 

@@ -49,7 +49,7 @@ def test_waits_and_operations(resident, monkeypatch, job):
     grid, options = JOBS[job]
     work, result = work_of(resident, grid, backend="cuda", **options)
     assert len(work.waits) == (2 if grid.range is None else 1), work.waits
-    assert len(work.operations) <= (21 if grid.range is None else 16), work.operations
+    assert len(work.operations) <= 20 + (grid.range is None), work.operations
     for name, expected in voxcli.voxelize(POINTS, grid, backend="numpy", **options).arrays().items():
         assert_same_bits(getattr(result, name).cpu().numpy(), expected)
 

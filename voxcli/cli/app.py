@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import gc
 import importlib
 import os
@@ -15,7 +16,7 @@ from typing import NoReturn
 import click
 
 from voxcli import __version__
-from voxcli.cli.messages import print_error
+from voxcli.cli.messages import print_error, print_json
 from voxcli.errors import UsageError, VoxcliError
 
 # Each is a module of this package with a `command`, imported only when it runs.
@@ -66,13 +67,15 @@ def cli() -> None:
     """
 
 
-def _fail(message: str, status: int) -> int:
+def _fail(message: str, status: int, as_json: bool) -> int:
     if os.environ.get("VOXCLI_TRACEBACK"):
         import traceback
 
         traceback.print_exc()
     with contextlib.suppress(OSError):  # the terminal may be gone, or be the disk that is full
         print_error(message)
+        if as_json:
+            print_json({"error": message, "status": status})
     return status
 
 
@@ -98,6 +101,7 @@ def _drop_unwritten() -> None:
 def run(arguments: list[str] | None = None, started: float | None = None) -> int:
     """Run one command line and return its exit status. Its timings count from `started`, or from now."""
     started = time.perf_counter() if started is None else started
+    fail = functools.partial(_fail, as_json="--json" in (sys.argv if arguments is None else arguments))
     try:
         return cli.main(arguments, prog_name="voxcli", standalone_mode=False, obj=started) or 0
     except click.exceptions.NoArgsIsHelpError as error:
@@ -105,19 +109,19 @@ def run(arguments: list[str] | None = None, started: float | None = None) -> int
         return 2
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "voxcli"
-        return _fail(f"{error.format_message().rstrip('.')} (see {command} --help)", 2)
+        return fail(f"{error.format_message().rstrip('.')} (see {command} --help)", 2)
     except click.ClickException as error:
-        return _fail(error.format_message(), error.exit_code)
+        return fail(error.format_message(), error.exit_code)
     except (click.Abort, KeyboardInterrupt):
-        return _fail("interrupted; no partial output was left behind", 130)
+        return fail("interrupted; no partial output was left behind", 130)
     except VoxcliError as error:
-        return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+        return fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except MemoryError:
-        return _fail("out of memory; give --memory-limit to stream the cloud, or use larger voxels", 1)
+        return fail("out of memory; give --memory-limit to stream the cloud, or use larger voxels", 1)
     except OSError as error:
-        return _fail(_system_fault(error), 1)
+        return fail(_system_fault(error), 1)
     except Exception as error:
-        return _fail(f"unexpected {type(error).__name__}: {error}; set VOXCLI_TRACEBACK=1 for details", 1)
+        return fail(f"unexpected {type(error).__name__}: {error}; set VOXCLI_TRACEBACK=1 for details", 1)
 
 
 def main() -> NoReturn:

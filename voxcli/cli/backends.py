@@ -8,15 +8,16 @@ import click
 
 from voxcli.cli import options
 from voxcli.cli.command import Command
-from voxcli.cli.messages import print_error, print_json
+from voxcli.cli.messages import print_error
+from voxcli.cli.reports import show
 
 
 @click.command("backends", cls=Command)
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @click.option("--check", is_flag=True, help="Run the conformance cases against the reference.")
 @click.option("--device", metavar="NAME", help="The backends' device, such as cuda:1, mps or npu.")
-@options.json_option
-def command(names: tuple[str, ...], check: bool, device: str | None, as_json: bool) -> int:
+@options.report_options()
+def command(names: tuple[str, ...], check: bool, device: str | None) -> int:
     """List the backends, each with its device or the reason it cannot run.
 
     With --check the exit status is 1 if a case fails, or if a backend that you named is unavailable.
@@ -31,10 +32,7 @@ def command(names: tuple[str, ...], check: bool, device: str | None, as_json: bo
 
     chosen = dict.fromkeys(map(backends.known, names or backends.names()))
     rows = [describe(name, device, check) for name in chosen]
-    if as_json:
-        print_json({"backends": rows, **({"versions": versions()} if check else {})})
-    else:
-        _print(rows)
+    show({"backends": rows, **({"versions": versions()} if check else {})}, _print)
     if not check:
         return 0
     must_run = bool(names) or not any(row["available"] for row in rows)
@@ -44,9 +42,10 @@ def command(names: tuple[str, ...], check: bool, device: str | None, as_json: bo
     return 1 if failed else 0
 
 
-def _print(rows: list[dict[str, Any]]) -> None:
+def _print(report: dict[str, Any]) -> None:
     from voxcli.cli.tables import print_line, print_table
 
+    rows = report["backends"]
     print_table(
         ("backend", "available", "device, or why not"),
         [

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from voxcli.cli import datasets, options
-from voxcli.cli.command import Command, show, started
+from voxcli.cli.command import Command, started
+from voxcli.cli.jobs import suggesting_a_size
 from voxcli.cli.messages import printable
+from voxcli.cli.reports import remember, show, wants_json
 from voxcli.options.table import OPERATIONS
 from voxcli.support.words import counted
 
@@ -32,8 +34,8 @@ def _shard(text: str) -> tuple[int, int]:
 
 _MOST_TRAJECTORIES = 3
 _IN_WORKERS = {
-    "startup": "load the reader, the writer and the backend",
-    "total": "summed over the workers; starting them and planning are only in the wall time",
+    "startup": "load the code and the backend",
+    "total": "without planning or starting them",
 }
 
 
@@ -51,9 +53,15 @@ _IN_WORKERS = {
 @click.option("--shard", type=_shard, metavar="I/N", default="0/1", help="Do only the I-th of N shares.")
 @click.option("--dry-run", is_flag=True, help="List what would be done, and write nothing.")
 @options.flags_of(*OPERATIONS, without=["scan", "heights"])
-@options.json_option
-@click.option("--overwrite", is_flag=True, help="Replace outputs that were made with other settings.")
-def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool, **flags: Any) -> int:
+@options.report_options(
+    click.option(
+        "--overwrite",
+        is_flag=True,
+        callback=remember,
+        help="Replace outputs that were made with other settings.",
+    )
+)
+def command(inputs: tuple[str, ...], output: str, overwrite: bool, **flags: Any) -> int:
     """Voxelize, downsample or map each scan of a dataset, in parallel.
 
     INPUT is a folder, a quoted glob, a file or an fsspec URL. The same command run again does only what
@@ -70,22 +78,23 @@ def command(inputs: tuple[str, ...], output: str, as_json: bool, overwrite: bool
     from voxcli.batch.recipe import recipe_for
     from voxcli.batch.run import choose_pool, run_plan
 
-    recipe = recipe_for(flags)
+    with suggesting_a_size(inputs, flags):
+        recipe = recipe_for(flags)
     plan = make_plan(
         datasets.named_inputs(inputs, flags["files_from"]), output, recipe, flags["shard"], overwrite
     )
     if flags["dry_run"]:
-        _show_plan(plan, as_json)
+        _show_plan(plan)
         return 0
     pool, settings = choose_pool(recipe.settings, len(plan.tasks), flags["jobs"], flags["scheduler"])
     with datasets.file_progress(len(plan.tasks)) as progress:
         summary = run_plan(plan, recipe._replace(settings=settings), pool, progress, started())
     datasets.print_failures(summary["failures"])
-    show(summary, as_json, _print_summary)
+    show(summary, _print_summary, is_timed=True)
     return 1 if summary["failed"] else 0
 
 
-def _show_plan(plan: Plan, as_json: bool) -> None:
+def _show_plan(plan: Plan) -> None:
     from voxcli.batch.storage import join
 
     def print_lines(_: object) -> None:
@@ -94,10 +103,10 @@ def _show_plan(plan: Plan, as_json: bool) -> None:
 
     planned = [
         {"input": task.input, "output": join(plan.folder, task.output), "labels": task.sample.scans[0].labels}
-        for task in (plan.tasks if as_json else ())
+        for task in (plan.tasks if wants_json() else ())
     ]
     report = {"done": 0, "skipped": plan.skipped, "failed": 0, "planned": planned, "warnings": plan.warnings}
-    show(report, as_json, print_lines)
+    show(report, print_lines)
 
 
 def _print_summary(summary: dict[str, Any]) -> None:

@@ -7,8 +7,10 @@ from typing import Any
 import click
 
 from voxcli.cli import options
-from voxcli.cli.command import Command, show
+from voxcli.cli.command import Command
+from voxcli.cli.reports import show
 from voxcli.options.table import VOXELIZE
+from voxcli.support.words import counted
 
 _EVERYDAY = ("repeats", "voxel_size", "range", "preset", "hard", "reduce", "backend", "threads", "as_json")
 
@@ -21,17 +23,17 @@ _EVERYDAY = ("repeats", "voxel_size", "range", "preset", "hard", "reduce", "back
 @options.flags_of(
     VOXELIZE, without=["Labels", "Recordings", "Tiles", "Model input", "label_map", "memory_limit"]
 )
-@options.json_option
-def command(source: str | None, repeats: int, as_json: bool, **flags: Any) -> None:
-    """Time the available backends on one cloud, in memory.
+@options.report_options()
+def command(source: str | None, repeats: int, **flags: Any) -> None:
+    """Time the available backends against NumPy on one cloud, in memory.
 
+    --backend times that one alone beside NumPy. --device is for the backends that use one.
     With no INPUT the cloud is a simulated scan, and with no grid the voxel size is 0.1.
 
     \b
     Example:
       voxcli bench scan.bin --preset kitti-second --threads 1
     """
-    from voxcli import backends
     from voxcli.settings.resolve import resolve
     from voxcli.sources.reading import read_sample, with_corrections
     from voxcli.sources.samples import find_sample
@@ -41,34 +43,40 @@ def command(source: str | None, repeats: int, as_json: bool, **flags: Any) -> No
         flags["voxel_size"] = 0.1
     settings = resolve(flags, VOXELIZE)
     sample = find_sample([source or simulated_scan()], settings)
-    names = backends.names() if settings.request.backend == "auto" else [settings.request.backend]
     chunks = read_sample(with_corrections(sample, settings)[0], settings, faces=settings.request.takes_faces)
-    report = time_backends(chunks, settings.request, names, repeats)
+    report = time_backends(chunks, settings.request, repeats)
     report["warnings"][:0] = (*settings.warnings, *sample.warnings)
-    show(report, as_json, _print)
+    show(report, _print, is_timed=True)
 
 
 def _print(report: dict[str, Any]) -> None:
-    from voxcli.cli.tables import print_line, print_table
+    from voxcli.cli.columns import TimingRow, print_timing_table
+    from voxcli.cli.tables import print_line
     from voxcli.cli.timings import format_rate, format_seconds
 
     print_line(f"{report['input']}: {report['points']:,} points, {report['voxels']:,} voxels", "bold")
-    timed = [(row, row["seconds"]["total"]) for row in report["backends"] if row["available"]]
-    slowest = max(seconds for _, seconds in timed)
-    rows = [
-        (
-            *(row["name"], row["device"], format_seconds(seconds), format_rate(report["points"], seconds)),
-            *(f"{slowest / seconds:.1f}x", _verdict(row)),
+    print_line(f"The median of {counted(report['repeats'], 'run')}, and the spread from fastest to slowest")
+    timed = [row for row in report["backends"] if row["available"]]
+    fastest, rows = max(row["speedup"] for row in timed), []
+    for row in timed:
+        seconds, (least, most) = row["seconds"]["total"], row["spread"]
+        cells = (
+            *(row["name"], format_seconds(seconds), f"{format_seconds(least)} to {format_seconds(most)}"),
+            *(format_rate(report["points"], seconds), f"{row['speedup']:.1f}x"),
         )
-        for row, seconds in timed
-    ]
-    print_table(("backend", "device", "median", "points/s", "speed", "result"), rows, numeric=(2, 3, 4))
+        rows.append(TimingRow(cells, bar=row["speedup"] / fastest, style="" if row["agrees"] else "bold red"))
+    print_timing_table(("backend", "median", "spread", "points/s", "vs numpy"), rows)
+    print_line("")
     for row in report["backends"]:
-        if not row["available"]:
-            print_line(f"not timed: {row['reason']}", "dim")
+        if row["available"]:
+            print_line(f"{row['name']} on {row['device']}: {_verdict(row)}")
+        elif not row["absent"]:
+            print_line(f"{row['name']} was not timed: {row['reason']}")
 
 
 def _verdict(row: dict[str, Any]) -> str:
+    if row["name"] == "numpy":
+        return "the reference"
     if row["exact"]:
         return "the reference's bits"
     return "sums in another order" if row["agrees"] else "DIFFERS from the reference"

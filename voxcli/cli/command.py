@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import click
 
-from voxcli.cli.messages import print_json, print_warnings
+from voxcli.cli.messages import print_warnings
+from voxcli.cli.number_lists import with_lists_joined
+from voxcli.cli.reports import check_report_file, take_flag_warnings, warn_of_flag
 from voxcli.options.table import GROUPS, OPTIONS
 from voxcli.warning import UsageWarning
 
 _HEADINGS = {option.flag: heading for heading, group in GROUPS.items() for option in group}
 _BY_FLAG = {option.flag: option for option in OPTIONS.values()}
-_SHORT_HELP, _WARNINGS = "voxcli.short_help", "voxcli.warnings"
+_SHORT_HELP = "voxcli.short_help"
 
 
 class Command(click.Command):
@@ -26,6 +28,7 @@ class Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[_SHORT_HELP] = "-h" in args and "--help" not in args
+        args = with_lists_joined(args, self.params)
         try:
             given = collections.Counter(self.make_parser(ctx).parse_args(list(args))[2])
         except click.NoSuchOption as error:
@@ -33,17 +36,14 @@ class Command(click.Command):
                 raise
             cause = f"{other.flag} is an option of {other.operations[0]}, not of {self.name}"
             raise click.NoSuchOption(other.flag, f"{cause}; leave it out", ctx=ctx) from None
-        ctx.meta[_WARNINGS] = [
-            UsageWarning(
-                "repeated",
-                f"{max(option.opts, key=len)} is given {count} times, and only the last one is used",
-            )
-            for option, count in given.items()
-            if count > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag)
-        ]
+        for option, count in given.items():
+            if count > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+                cause = f"{max(option.opts, key=len)} is given {count} times, and only the last one is used"
+                warn_of_flag(ctx, UsageWarning("repeated", cause))
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
+        check_report_file(ctx.params)
         status = super().invoke(ctx)
         print_warnings(take_flag_warnings())  # unless the command has put them in a report
         return status
@@ -65,22 +65,6 @@ class Command(click.Command):
                     formatter.write_dl(rows)
 
 
-def warn_of_flag(ctx: click.Context, warning: UsageWarning) -> None:
-    ctx.meta.setdefault(_WARNINGS, []).append(warning)
-
-
-def take_flag_warnings() -> list[UsageWarning]:
-    """The warnings about the current command's flags. They are given out once."""
-    return click.get_current_context().meta.pop(_WARNINGS, [])
-
-
 def started() -> float:
     """The `perf_counter` at which the current command began, which is when Python did."""
     return click.get_current_context().obj
-
-
-def show(report: dict[str, Any], as_json: bool, print_report: Callable[[dict[str, Any]], None]) -> None:
-    """The report's warnings on stderr, and then the report."""
-    warnings = [*take_flag_warnings(), *report["warnings"]]
-    print_warnings(warnings)
-    (print_json if as_json else print_report)({**report, "warnings": list(map(str, warnings))})

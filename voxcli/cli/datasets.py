@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import click
 from voxcli.cli import options
 from voxcli.cli.messages import print_error
 from voxcli.cli.progress import file_progress as file_progress
+from voxcli.support.words import counted, some_of
 
 _MOST_FAILURES = 20
 
@@ -32,8 +34,16 @@ def named_inputs(inputs: Sequence[str], files_from: str | None) -> list[str]:
 
 
 def print_failures(failures: Sequence[Mapping[str, Any]]) -> None:
-    for failure in failures[:_MOST_FAILURES]:
-        source, error = failure["input"], failure["error"]
-        print_error(error if source in error else f"{source}: {error}")
-    if len(failures) > _MOST_FAILURES:
-        print_error(f"{len(failures) - _MOST_FAILURES:,} more files failed; --json lists them all")
+    """One line for the files whose errors differ only in the file's name and in numbers."""
+    alike: dict[str, list[Mapping[str, Any]]] = {}
+    for failure in failures:
+        form = re.sub(r"\d[\d,.]*", "0", failure["error"].replace(failure["input"], ""))
+        alike.setdefault(form, []).append(failure)
+    groups = list(alike.values())
+    for first, *others in groups[:_MOST_FAILURES]:
+        source, error = first["input"], first["error"]
+        names = some_of([other["input"] for other in others], 3)
+        likewise = f" (and likewise {counted(len(others), 'other file')}: {names})" if others else ""
+        print_error((error if source in error else f"{source}: {error}") + likewise)
+    if unshown := sum(map(len, groups[_MOST_FAILURES:])):
+        print_error(f"{counted(unshown, 'more file')} failed; --json lists them all")

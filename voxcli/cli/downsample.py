@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from voxcli.cli import options
-from voxcli.cli.command import Command, show
+from voxcli.cli.command import Command
 from voxcli.cli.jobs import inputs_argument, prepare_job
+from voxcli.cli.reports import show
 from voxcli.options.table import DOWNSAMPLE
 
 _EVERYDAY = (
@@ -36,11 +37,8 @@ _EVERYDAY = (
     help="A .ply, .pcd, .las, .laz, .bin, .csv, .npy, .feather or .parquet.",
 )
 @options.flags_of(DOWNSAMPLE)
-@options.json_option
-@options.overwrite_option
-def command(
-    inputs: tuple[str, ...], output: str | None, as_json: bool, overwrite: bool, **flags: Any
-) -> None:
+@options.report_options(options.overwrite_option)
+def command(inputs: tuple[str, ...], output: str | None, overwrite: bool, **flags: Any) -> None:
     """Keep one point per voxel, with all its fields.
 
     \b
@@ -48,7 +46,7 @@ def command(
       voxcli downsample room.ply --voxel-size 0.05 -o small.ply
       voxcli downsample tile.laz --voxel-size 1 --keep lowest -o ground.laz
     """
-    show(prepare_job(DOWNSAMPLE, inputs, flags).run(output, overwrite).report, as_json, _print_report)
+    show(prepare_job(DOWNSAMPLE, inputs, flags).run(output, overwrite).report, _print_report, is_timed=True)
 
 
 def _print_report(report: dict[str, Any]) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from voxcli.cli import datasets, options
-from voxcli.cli.command import Command, show
+from voxcli.cli.command import Command
+from voxcli.cli.reports import show
 from voxcli.options.table import GROUPS
 from voxcli.support.words import counted, some_of
 
@@ -21,8 +22,8 @@ _EVERYDAY = ("files_from", "poses", "scan", "topic", "format", "columns", "as_js
 @click.command("info", cls=Command, everyday=_EVERYDAY)
 @datasets.input_options
 @options.flags(*_FLAGS)
-@options.json_option
-def command(inputs: tuple[str, ...], files_from: str | None, as_json: bool, **flags: Any) -> int:
+@options.report_options()
+def command(inputs: tuple[str, ...], files_from: str | None, **flags: Any) -> int:
     """Show what a cloud, a bag, a dataset or an output holds, and a voxel size that would suit.
 
     INPUT is a file, a folder, a quoted glob or an fsspec URL.
@@ -36,7 +37,7 @@ def command(inputs: tuple[str, ...], files_from: str | None, as_json: bool, **fl
 
     facts = facts_of(datasets.named_inputs(inputs, files_from), flags)
     datasets.print_failures(failures := facts.get("failures", ()))
-    show(facts, as_json, _print_facts)
+    show(facts, _print_facts)
     return int(any(failure["is_named"] for failure in failures))
 
 

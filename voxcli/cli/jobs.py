@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -10,6 +11,7 @@ import click
 from voxcli.cli import options
 from voxcli.cli.command import started
 from voxcli.cli.progress import stream_progress
+from voxcli.errors import NoVoxelSize
 from voxcli.support.timing import Timer
 
 if TYPE_CHECKING:
@@ -49,12 +51,24 @@ class PreparedJob(NamedTuple):
         return finished
 
 
+@contextlib.contextmanager
+def suggesting_a_size(inputs: Sequence[str], flags: Mapping[str, Any]) -> Iterator[None]:
+    try:
+        yield
+    except NoVoxelSize as error:
+        from voxcli.tools.info.sizes import size_advice
+
+        raise NoVoxelSize(f"{error}. {size_advice(inputs, flags)}") from None
+
+
 def prepare_job(name: str, inputs: Sequence[str], flags: Mapping[str, Any]) -> PreparedJob:
     from voxcli.operations.base import operation_named
     from voxcli.settings.resolve import resolve
     from voxcli.sources.samples import find_sample
 
-    timer, operation, settings = Timer(started()), operation_named(name), resolve(flags, name)
+    timer, operation = Timer(started()), operation_named(name)
+    with suggesting_a_size(inputs, flags):
+        settings = resolve(flags, name)
     timer.lap("startup")
     sample = find_sample(inputs, settings)
     timer.lap("read")

@@ -27,5 +27,9 @@ def print_warnings(warnings: Iterable[VoxcliWarning]) -> None:
         click.echo(click.style("warning: ", fg="yellow", bold=True) + printable(warning), err=True)
 
 
+def to_json(report: Any, indent: int | None = None) -> str:
+    return json.dumps(report, allow_nan=False, indent=indent)
+
+
 def print_json(report: Any) -> None:
-    click.echo(json.dumps(report, allow_nan=False))
+    click.echo(to_json(report))

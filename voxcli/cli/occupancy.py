@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from voxcli.cli import options
-from voxcli.cli.command import Command, show
+from voxcli.cli.command import Command
 from voxcli.cli.jobs import inputs_argument, prepare_job
+from voxcli.cli.reports import show
 from voxcli.options.table import OCCUPANCY
 from voxcli.support.words import counted
 
@@ -37,11 +38,8 @@ _EVERYDAY = (
     "-o", "--output", type=options.FILE, help="An .npz, OctoMap's .bt, Nav2's .yaml or SemanticKITTI's .bin."
 )
 @options.flags_of(OCCUPANCY)
-@options.json_option
-@options.overwrite_option
-def command(
-    inputs: tuple[str, ...], output: str | None, as_json: bool, overwrite: bool, **flags: Any
-) -> None:
+@options.report_options(options.overwrite_option)
+def command(inputs: tuple[str, ...], output: str | None, overwrite: bool, **flags: Any) -> None:
     """Mark each voxel occupied, free or unknown.
 
     A voxel is free if a beam crossed it and it holds no point. Each input is a scan with its own sensor.
@@ -52,7 +50,11 @@ def command(
       voxcli occupancy drive --poses auto --drop-moving --voxel-size 0.2 -o a.bt
       voxcli occupancy 00 --scan 0 --preset semantickitti-ssc -o 000000.bin
     """
-    show(prepare_job(OCCUPANCY, inputs, flags).run(output, overwrite, "scan").report, as_json, _print_report)
+    show(
+        prepare_job(OCCUPANCY, inputs, flags).run(output, overwrite, "scan").report,
+        _print_report,
+        is_timed=True,
+    )
 
 
 def describe(facts: Mapping[str, Any]) -> dict[str, str]:

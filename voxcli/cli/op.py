@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from voxcli.cli import options
-from voxcli.cli.command import Command, show, started
+from voxcli.cli.command import Command, started
+from voxcli.cli.reports import show
 from voxcli.options.table import OPTIONS, SCATTER_MODES
 
 
@@ -28,15 +29,14 @@ _common_options = options.all_of(
     click.option("-o", "--output", type=options.FILE, help="The .npy to write. Without it, only report."),
     options.flag(OPTIONS["backend"], default="auto"),
     options.flags("device"),
-    options.json_option,
-    options.overwrite_option,
+    options.report_options(options.overwrite_option),
 )
 
 
-def _run(name: str, files: dict[str, str], settings: dict[str, Any], as_json: bool, **flags: Any) -> None:
+def _run(name: str, files: dict[str, str], settings: dict[str, Any], **flags: Any) -> None:
     from voxcli.tools.operator_files import run_operator
 
-    show(run_operator(name, files, settings, started=started(), **flags), as_json, _print_report)
+    show(run_operator(name, files, settings, started=started(), **flags), _print_report, is_timed=True)
 
 
 def _print_report(report: dict[str, Any]) -> None:

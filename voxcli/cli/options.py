@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from voxcli.cli.command import warn_of_flag
+from voxcli.cli.reports import remember, warn_of_flag
 from voxcli.options.reductions import NAMES
 from voxcli.options.table import GROUPS, OPTIONS, Option
 from voxcli.options.values import FLAG
@@ -90,8 +90,21 @@ def all_of(*options: Decorator) -> Decorator:
     return lambda command: functools.reduce(lambda done, option: option(done), reversed(options), command)
 
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print the report as one JSON object.")
-overwrite_option = click.option("--overwrite", is_flag=True, help="Replace an existing output.")
+_for_the_report = functools.partial(click.option, callback=remember, expose_value=False)
+quiet_option = _for_the_report("-q", "--quiet", is_flag=True, help="Print only warnings and errors.")
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, callback=remember, help="Replace an existing output."
+)
+
+
+def report_options(overwrite: Decorator | None = None) -> Decorator:
+    """A command that writes outputs brings its own --overwrite, which then covers the report too."""
+    return all_of(
+        _for_the_report("--json", "as_json", is_flag=True, help="Print the report as one JSON object."),
+        _for_the_report("--report", type=FILE, metavar="FILE", help="Also save the report, as JSON."),
+        quiet_option,
+        overwrite or _for_the_report("--overwrite", is_flag=True, help="Replace an existing report."),
+    )
 
 
 boxes_option = click.option(

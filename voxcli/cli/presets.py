@@ -6,33 +6,34 @@ import click
 
 from voxcli.cli import options
 from voxcli.cli.command import Command
-from voxcli.cli.messages import print_json
+from voxcli.cli.reports import show
 
 
 @click.command("presets", cls=Command)
-@options.json_option
-def command(as_json: bool) -> None:
+@options.report_options()
+def command() -> None:
     """List the models that --preset knows.
 
     \b
     Example:
       voxcli presets --json
     """
+    from voxcli.settings.presets import presets
+
+    keys = ("max_points", "max_voxels", "max_voxels_training", "columns", "options")
+    rows = [
+        {"name": name, "voxel_size": preset.grid.voxel_size, "range": preset.grid.range}
+        | {key: getattr(preset, key) for key in keys}
+        for name, preset in presets().items()
+    ]
+    show({"presets": rows}, _print)
+
+
+def _print(_: object) -> None:
     from voxcli.grid import format_numbers
     from voxcli.options.table import OPTIONS
     from voxcli.settings.presets import presets
 
-    if as_json:
-        rows = [
-            {"name": name, "voxel_size": preset.grid.voxel_size, "range": preset.grid.range}
-            | {
-                key: getattr(preset, key)
-                for key in ("max_points", "max_voxels", "max_voxels_training", "columns", "options")
-            }
-            for name, preset in presets().items()
-        ]
-        print_json({"presets": rows})
-        return
     for name, preset in presets().items():
         click.secho(name, bold=True)
         size, box = format_numbers(preset.grid.voxel_size), format_numbers(preset.grid.range or ())

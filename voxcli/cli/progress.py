@@ -1,4 +1,4 @@
-"""Progress on stderr: a bar on a terminal, and otherwise a plain line now and then."""
+"""A progress bar on stderr, if that is a terminal."""
 
 from __future__ import annotations
 
@@ -8,35 +8,31 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import click
-
+from voxcli.cli.reports import is_quiet
 from voxcli.support.words import counted
 
-_LINE_SECONDS = 10
 _OWN_UNITS = {"writing": "voxel", "comparing": "scan"}
 
 
 class _Display(contextlib.ExitStack):
     """Shows nothing, and loads nothing, until it is first told something."""
 
-    _bar: Any = None
-    _printed = -float("inf")
+    def __init__(self) -> None:
+        super().__init__()
+        self._bar: Any = None
+        self._is_wanted = sys.stderr is not None and sys.stderr.isatty() and not is_quiet()
 
-    def show(self, done: int, total: int, text: str, milestone: bool) -> None:
-        if sys.stderr.isatty():
-            if self._bar is None:
-                from rich.console import Console
-                from rich.progress import BarColumn, Progress, TextColumn
+    def show(self, done: int, total: int, text: str) -> None:
+        if not self._is_wanted:
+            return
+        if self._bar is None:
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress, TextColumn
 
-                columns = (BarColumn(), TextColumn("{task.description}"))
-                self._bar = self.enter_context(
-                    Progress(*columns, console=Console(stderr=True), transient=True)
-                )
-                self._task = self._bar.add_task(text)
-            self._bar.update(self._task, completed=done, total=total, description=text)
-        elif milestone or time.monotonic() - self._printed > _LINE_SECONDS:
-            self._printed = time.monotonic()
-            click.echo(text, err=True)
+            columns = (BarColumn(), TextColumn("{task.description}"))
+            self._bar = self.enter_context(Progress(*columns, console=Console(stderr=True), transient=True))
+            self._task = self._bar.add_task(text)
+        self._bar.update(self._task, completed=done, total=total, description=text)
 
 
 def _time_left(seconds: float) -> str:
@@ -54,11 +50,10 @@ def file_progress(total: int) -> Iterator[Callable[[int], None]]:
         done += more
         rate = done / max(time.monotonic() - start, 1e-3)
         text = f"{done:,} of {total:,} files, {rate:,.1f} files/s, {_time_left((total - done) / rate)}"
-        display.show(done, total, text, done in (more, total))
+        display.show(done, total, text)
 
     with _Display() as display:
-        if sys.stderr.isatty():
-            display.show(0, total, "starting", True)
+        display.show(0, total, "starting")
         yield advance
 
 
@@ -70,12 +65,12 @@ def stream_progress(unit: str = "point") -> Iterator[Callable[[str, int, int], N
 
     def update(step: str, done: int, total: int) -> None:
         nonlocal current, start, latest
-        if begins := step != current:
+        if step != current:
             current, start = step, latest
         latest = time.monotonic()
         left = f", {_time_left((latest - start) * (total - done) / done)}" if done else ""
         count = counted(done, _OWN_UNITS.get(step, unit))
-        display.show(done, total, f"{step}: {count}, {done / total if total else 1:.0%}{left}", begins)
+        display.show(done, total, f"{step}: {count}, {done / total if total else 1:.0%}{left}")
 
     with _Display() as display:
         yield update

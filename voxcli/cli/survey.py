@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from voxcli.cli import datasets, options
-from voxcli.cli.command import Command, show
+from voxcli.cli.command import Command
+from voxcli.cli.reports import show
 from voxcli.options.table import CAUSES, OPTIONS, VOXELIZE
 
 if TYPE_CHECKING:
@@ -46,14 +47,13 @@ _BAR_WIDTH = 36
         *("reduce", "order", "no_labels", "ignore_label", "mixed_labels", "point_map", "dense", "fill"),
     ],
 )
-@options.json_option
+@options.report_options()
 def command(
     inputs: tuple[str, ...],
     files_from: str | None,
     jobs: int | None,
     sample: int | None,
     boxes: str | None,
-    as_json: bool,
     **flags: Any,
 ) -> int:
     """Show what grids and their caps would do to a dataset.
@@ -81,7 +81,7 @@ def command(
     with datasets.file_progress(len(plan.items)) as progress:
         report = survey(plan, candidates, LocalPool(workers), progress, source)
     datasets.print_failures(report["failures"])
-    show(report, as_json, _print_report)
+    show(report, _print_report)
     return 1 if report["failed"] else 0
 
 

@@ -1,4 +1,4 @@
-"""Reports as the terminal shows them. A job's does without rich, whose import outlasts a scan's work."""
+"""The facts of reports, as the terminal shows them. rich is slow to import, and so only tables use it."""
 
 from __future__ import annotations
 
@@ -172,4 +172,4 @@ def print_report(report: Mapping[str, Any], own: Mapping[str, object]) -> None:
     if report["streamed"]:
         facts["streamed"] = f"yes, {format_bytes(report['spilled_bytes'])} spilled"
     print_facts({**facts, "output": report["output"] or "none written (give -o)"})
-    print_timings(report["seconds"], report["points"])
+    print_timings(report["seconds"], report["points"], reduce=report.get("reduce"))

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-import click
+from voxcli.cli.columns import TimingRow, print_timing_table
+from voxcli.support.timing import work_seconds
 
 # What is done in each stage. A device backend's stages may have " (host)" after these names.
 _STAGES = {
-    "startup": "start Python, load the code and the backend",
+    "startup": "start Python, load the code",
     "read": "find and read the inputs",
-    "moving": "find the points that other scans saw through",
+    "moving": "find the moving points",
     "search": "find the voxel size",
     "prepare": "run the steps, fit the grid",
-    "surface": "find the cells that each triangle touches",
+    "surface": "find each triangle's cells",
     "solid": "fill the inside",
     "upload": "copy to the device",
     "cells": "find each point's cell",
@@ -28,14 +29,13 @@ _STAGES = {
     "beams": "trace the beams",
     "finish": "give each voxel its state",
     "kernel": "run the operator",
-    "kernels": "find the cells, group and reduce, on the device",
+    "kernels": "find cells, group, reduce",
     "crowded": "reduce the largest voxels",
     "write": "write the output",
     "preview": "draw the preview",
-    "transfer": "fetch remote inputs, move the output into place",
+    "transfer": "fetch inputs, place the output",
     "total": "wall time",
 }
-_NO_WORK = ("startup", "preview", "total")
 
 
 def format_seconds(seconds: float) -> str:
@@ -59,31 +59,39 @@ def _apportioned(values: Sequence[float], whole: int) -> list[int]:
     return rounded
 
 
-def print_stages(seconds: Mapping[str, float], other_meanings: Mapping[str, str] = {}) -> None:
-    meanings = {**_STAGES, **other_meanings}
-    stages = {stage: spent for stage, spent in seconds.items() if stage != "total"}
+def stage_name(stage: str) -> str:
+    return "downsample" if stage == "thin" else stage
+
+
+def print_stages(seconds: Mapping[str, float], notes: Mapping[str, str]) -> None:
+    """The job's own stages with their shares, and below them the rest. `notes` go before the usual ones."""
+    notes, work = {**_STAGES, **notes}, work_seconds(seconds)
+    apart = {stage: spent for stage, spent in seconds.items() if stage not in work and stage != "total"}
     unit, ticks_a_second = ("ms", 100_000) if seconds["total"] < 10 else ("s", 100)
-    ticks = _apportioned(list(stages.values()), round(seconds["total"] * ticks_a_second))
-    shares = _apportioned(list(stages.values()), 100)
+    total = round(seconds["total"] * ticks_a_second)
+    ticks = dict(zip(work | apart, _apportioned([*work.values(), *apart.values()], total), strict=True))
+    ticks.update(work=sum(ticks[stage] for stage in work), total=total)
+    shares, longest = _apportioned(list(work.values()), 100), max(work.values(), default=0)
+
+    def row(stage: str, share: str = "", **looks: Any) -> TimingRow:
+        cells = stage_name(stage), f"{ticks[stage] / 100:.2f} {unit}", share
+        return TimingRow(cells, notes.get(stage.partition(" ")[0], ""), **looks)
+
     rows = [
-        ("downsample" if stage == "thin" else stage, spent, share, meanings.get(stage.partition(" ")[0], ""))
-        for stage, spent, share in zip(stages, ticks, shares, strict=True)
+        row(
+            stage, f"{share}%", bar=spent / (longest or 1), bar_style="yellow" if spent == longest else "cyan"
+        )
+        for (stage, spent), share in zip(work.items(), shares, strict=True)
     ]
-    cells = [("stage", "time", "share", "")] + [
-        (stage, f"{spent / 100:.2f} {unit}", f"{share}%", meaning)
-        for stage, spent, share, meaning in [*rows, ("total", sum(ticks), 100, meanings["total"])]
-    ]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    heading, *lines = (
-        f"{stage:{widths[0]}}   {spent:>{widths[1]}}   {share:>{widths[2]}}   {meaning}".rstrip()
-        for stage, spent, share, meaning in cells
-    )
-    rule = "─" if "utf" in str(getattr(sys.stdout, "encoding", "")).lower() else "-"
-    click.echo("\n".join(["", click.style(heading, bold=True), rule * len(heading), *lines]))
+    rest = (row(stage, style="dim") for stage in (*apart, "total"))
+    print_timing_table(("stage", "time", "share"), [*rows, row("work", "100%", style="bold"), None, *rest])
 
 
-def print_timings(seconds: Mapping[str, float], count: int, unit: str = "points") -> None:
-    """For a command that did one job, on `count` points or values."""
-    print_stages(seconds)
-    work = sum(spent for stage, spent in seconds.items() if stage not in _NO_WORK)
-    click.echo(f"\n{format_rate(count, work)} {unit}/s, not counting startup")
+def print_timings(
+    seconds: Mapping[str, float], count: int, unit: str = "points", reduce: str | None = None
+) -> None:
+    """For a command that did one job, on `count` points or values, with this reduction of their features."""
+    notes = {"work": f"{format_rate(count, sum(work_seconds(seconds).values()))} {unit}/s"}
+    if reduce in ("sum", "mean", "max", "min"):
+        notes.update(reduce=f"scatter-{reduce} the features", kernels=f"find cells, group, scatter-{reduce}")
+    print_stages(seconds, notes)

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from voxcli.cli import options
-from voxcli.cli.command import Command, show
+from voxcli.cli.command import Command
 from voxcli.cli.jobs import inputs_argument, prepare_job
+from voxcli.cli.reports import show
 from voxcli.options.table import VOXELIZE
 
 _EVERYDAY = (
@@ -24,13 +25,11 @@ _EVERYDAY = (
 )
 @click.option("--preview", type=options.FILE, help="Also draw it, as a .png, .html or .ply.")
 @options.flags_of(VOXELIZE)
-@options.json_option
-@options.overwrite_option
+@options.report_options(options.overwrite_option)
 def command(
     inputs: tuple[str, ...],
     output: str | None,
     preview: str | None,
-    as_json: bool,
     overwrite: bool,
     **flags: Any,
 ) -> None:
@@ -56,7 +55,7 @@ def command(
         finished = job.run(output, overwrite, with_result=preview is not None)
         if preview is not None:
             write_preview(finished, job.sample, job.settings, job.timer, preview, overwrite)
-    show(finished.report, as_json, _print_report)
+    show(finished.report, _print_report, is_timed=True)
 
 
 def _print_report(report: dict[str, Any]) -> None:

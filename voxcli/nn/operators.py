@@ -42,10 +42,12 @@ def _has_winners(reduce: str) -> bool:
     return _KERNEL_OF.get(reduce, reduce) in ("max", "min")
 
 
+def _has_long_means(features: Tensor, counts: Tensor) -> bool:
+    return features.dtype != torch.float64 and len(features) > MOST_TERMS and bool(counts.max() > MOST_TERMS)
+
+
 def _redo_long_means(means: Tensor, features: Tensor, index: Tensor, counts: Tensor) -> None:
     """In float64 on the host, as `voxelize` does, for the rare voxels that are too crowded for float32."""
-    if means.dtype == torch.float64 or len(features) <= MOST_TERMS or counts.max() <= MOST_TERMS:
-        return
     crowded = (counts > MOST_TERMS).nonzero()[:, 0]
     wide = WideSums(on_host(crowded), len(counts), features.shape[1], backends.shared("auto"))
     wide.add(on_host(features.float()), on_host(index))
@@ -61,8 +63,10 @@ def scatter(
     if not len(counts) or not features.shape[1]:
         return _new_scattered(features, index, counts, order, reduce)
     layer, how = layer_on(features.device), _KERNEL_OF.get(reduce, reduce)
+    # Asked after the reduction, this would make the host wait for it.
+    is_long = reduce == "mean" and _has_long_means(features, counts)
     reduced, winners = layer.scatter(features, index, counts, order, how)
-    if reduce == "mean":
+    if is_long:
         _redo_long_means(reduced, features, index, counts)
     if reduce == MAX_OF_NUMBERS and reduced.isnan().any():
         is_nan = features.isnan()

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from voxcli.cloud import default_names
-from voxcli.errors import DataError, UsageError
+from voxcli.errors import DataError, NoVoxelSize, UsageError
 from voxcli.grid import Grid
 from voxcli.io.columns import layout_of
 from voxcli.io.reading import Reading
@@ -107,7 +107,7 @@ def _grid(options: dict[str, Any], given: Mapping[str, Any], operation: str | No
             options["voxel_size"] = 1  # stands in until the search has run
     if "voxel_size" not in options and "resolution" not in options:
         others = "--resolution, " if operation in (None, VOXELIZE) else ""
-        raise UsageError(f"the voxel size is missing; give --voxel-size, {others}--preset or --config")
+        raise NoVoxelSize(f"the voxel size is missing; give --voxel-size, {others}--preset or --config")
     grid = Grid(**{name: options.get(name) for name in options_in("grid")})
     if operation not in (None, VOXELIZE):
         grid.require_voxel_size(operation)

@@ -57,6 +57,20 @@ def available_cores() -> int:
     return int(min(cores, _cpu_quota()))
 
 
+def describe_machine() -> dict[str, str | int]:
+    """For reports that are passed on, so nothing in it names the host or the user."""
+    import platform
+
+    processor = None
+    with contextlib.suppress(OSError), open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:
+        processor = next((line.partition(":")[2] for line in lines if line.startswith("model name")), None)
+    return {
+        "processor": " ".join((processor or platform.processor() or platform.machine()).split()),
+        "cores": available_cores(),
+        "system": f"{platform.system()} {platform.machine()}",
+    }
+
+
 def is_forked() -> bool:
     """Whether this process was forked, in which case the thread pools that it inherited have no threads."""
     if os.getpid() != _IMPORTED_IN:

@@ -1,10 +1,15 @@
 """Stage timings, and progress."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from time import perf_counter
 
 # Is told the name of the current step, and how many of how many items it has done.
 Progress = Callable[[str, int, int], None]
+
+
+def work_seconds(seconds: Mapping[str, float]) -> dict[str, float]:
+    """The stages of the job itself, to which shares and rates refer."""
+    return {stage: spent for stage, spent in seconds.items() if stage not in ("startup", "preview", "total")}
 
 
 class Timer:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from voxcli import backends
+from voxcli.backends.registry import ON_DEVICES
 from voxcli.cloud import Cloud, as_cloud
 from voxcli.errors import BackendError, UsageError
 from voxcli.operations.voxelize.assembly import voxelize_chunks
@@ -35,26 +36,27 @@ def simulated_scan() -> Cloud:
     return dataclasses.replace(cloud, source="a simulated scan")
 
 
-def _create(name: str, device: str | None, alone: bool) -> backends.Backend:
-    """Create a backend. Unless it is timed `alone`, a CPU backend ignores `device`."""
-    return backends.create(name, device if alone or name not in ("numpy", "cpu") else None)
+def time_backends(chunks: Sequence[Chunk], request: Request, repeats: int) -> dict[str, Any]:
+    """Median seconds of the request's backend, or of all that can run here, and of NumPy's.
 
-
-def time_backends(
-    chunks: Sequence[Chunk], request: Request, names: Sequence[str], repeats: int
-) -> dict[str, Any]:
-    """Median seconds of each of the named backends that can run here, after one warm-up that is checked."""
+    Each first has a warm-up, whose result is checked.
+    """
+    is_named = request.backend != "auto"
+    names = dict.fromkeys(["numpy", request.backend] if is_named else backends.names())
     expected = voxelize_chunks(chunks, request, backends.shared("numpy"), UNTIMED)
     rows: dict[str, dict[str, Any]] = {}
     ready = {}
     for name in names:
+        backend, takes_device = None, name == request.backend or name not in ("numpy", "cpu")
         try:
-            backend = _create(name, request.device, alone=len(names) == 1)
+            backend = backends.create(name, request.device if takes_device else None)
             result = voxelize_chunks(chunks, request, backend, UNTIMED)
         except (BackendError, UsageError) as error:
-            if len(names) == 1:
+            if is_named:
                 raise
-            rows[name] = {"available": False, "reason": str(error)}
+            # Most machines lack most devices, which is news only to someone who has asked for one.
+            is_absent = backend is None and name in ON_DEVICES and request.device is None
+            rows[name] = {"available": False, "absent": is_absent, "reason": str(error)}
         else:
             ready[name] = backend
             tolerance = _REORDERED_SUM_TOLERANCE if reorders_sums(backend) else 0
@@ -72,10 +74,14 @@ def time_backends(
             samples[name].append(timer.seconds())
     for name, runs in samples.items():
         rows[name]["seconds"] = {stage: statistics.median(run[stage] for run in runs) for stage in runs[0]}
+        rows[name]["spread"] = [extreme(run["total"] for run in runs) for extreme in (min, max)]
+    for name in samples:
+        rows[name]["speedup"] = rows["numpy"]["seconds"]["total"] / rows[name]["seconds"]["total"]
     return {
         "input": chunks[0].cloud.source,
         "points": expected.record.points,
         "voxels": len(expected),
+        "repeats": repeats,
         "backends": [{"name": name, **row} for name, row in rows.items()],
         "warnings": list(expected.notices),
     }

@@ -11,26 +11,40 @@ from numpy.typing import NDArray
 
 from voxcli.operations.occupancy.comparison import differences as grid_differences
 from voxcli.operations.occupancy.result import Occupancy
+from voxcli.support.differences import (
+    Difference,
+    anchor_shift,
+    missing_array,
+    other_cells,
+    setting_differences,
+)
 from voxcli.support.words import counted
 from voxcli.voxels import ARRAYS, Voxels
 
 # The settings that give the arrays their meaning. The others show in the arrays, if they matter.
 _MEANINGS = ("order", "fields", "reduce", "dtype")
-_RULE = {"rounding": "floor", "coordinates": "cartesian"}  # stored only where they differ
+_RULE: dict[str, Any] = {"rounding": "floor", "coordinates": "cartesian"}  # stored only where they differ
 _BLOCK_VALUES = 1 << 20
 _GRID = ("voxel_size", "origin", "offset", "shape")
 
 
-def differences(a: Voxels | Occupancy, b: Voxels | Occupancy, tolerance: float = 0) -> list[str]:
-    """One line for each difference. Floats must have the same bits, or be within a non-zero `tolerance`."""
+def differences(a: Voxels | Occupancy, b: Voxels | Occupancy, tolerance: float = 0) -> list[Difference]:
+    """Floats must have the same bits, or be within a non-zero `tolerance`."""
     if isinstance(a, Occupancy) and isinstance(b, Occupancy):
         return grid_differences(a, b)
     if isinstance(a, Occupancy) or isinstance(b, Occupancy):
-        return [f"kind: {a.meta.get('kind', 'voxels')} in A, {b.meta.get('kind', 'voxels')} in B"]
+        return list(setting_differences({"kind": "voxels"} | a.meta, {"kind": "voxels"} | b.meta, ["kind"]))
+    first, second, shift = _RULE | a.meta, _RULE | b.meta, anchor_shift(a.record.lattice, b.record.lattice)
+    meanings = list(setting_differences(first, second, (*_MEANINGS, *_RULE)))
+    if shift is None or any(first[key] != second[key] for key in _RULE):
+        grids = setting_differences(first["grid"], second["grid"], _GRID[:2])
+        return [*grids, *meanings, other_cells(len(a), len(b))]
+    cells, cells_b = _absolute_cells(a), _absolute_cells(b) + shift
     # A fitted grid's extent follows from its voxels, so where those differ it says nothing more.
     fitted = a.record.request.grid.grows_to_fit and b.record.request.grid.grows_to_fit
-    grid_keys = _GRID[:2] if fitted and not np.array_equal(_absolute_cells(a), _absolute_cells(b)) else _GRID
-    return [*_setting_differences(a.meta, b.meta, grid_keys), *_array_differences(a, b, tolerance)]
+    keys = _GRID[:2] if fitted and not np.array_equal(cells, cells_b) else _GRID
+    grids = setting_differences(first["grid"], second["grid"], keys)
+    return [*grids, *meanings, *_array_differences(a, b, cells, cells_b, tolerance)]
 
 
 def _absolute_cells(result: Voxels) -> NDArray[Any]:
@@ -38,18 +52,10 @@ def _absolute_cells(result: Voxels) -> NDArray[Any]:
     return result.cells() + np.array(result.record.lattice.offset).clip(-(2**62), 2**62).astype(np.int64)
 
 
-def _setting_differences(a: dict[str, Any], b: dict[str, Any], grid_keys: tuple[str, ...]) -> Iterator[str]:
-    for first, second, keys in (
-        (a["grid"], b["grid"], grid_keys),
-        (_RULE | a, _RULE | b, (*_MEANINGS, *_RULE)),
-    ):
-        yield from (
-            f"{key}: {first[key]} in A, {second[key]} in B" for key in keys if first[key] != second[key]
-        )
-
-
-def _array_differences(a: Voxels, b: Voxels, tolerance: float) -> Iterator[str]:
-    cells, cells_b = _absolute_cells(a), _absolute_cells(b)
+def _array_differences(
+    a: Voxels, b: Voxels, cells: NDArray[Any], cells_b: NDArray[Any], tolerance: float
+) -> Iterator[Difference]:
+    """Both results' cells count from the origin of `a`."""
     rows_a = rows_b = np.arange(len(a))
     aligned = np.array_equal(cells, cells_b)
     if not aligned:
@@ -57,50 +63,51 @@ def _array_differences(a: Voxels, b: Voxels, tolerance: float) -> Iterator[str]:
         _, rows_a, rows_b = np.intersect1d(ids[: len(a)], ids[len(a) :], return_indices=True)
         for name, own, shared in (("A", cells, rows_a), ("B", cells_b, rows_b)):
             if len(alone := np.delete(own, shared, axis=0)):
-                count, first_cell = counted(len(alone), "voxel"), alone[0].tolist()
-                yield f"coords: {count} only in {name}, first x, y, z = {first_cell}"
+                figures = {"only_in": name.lower(), "count": len(alone), "cell": alone[0].tolist()}
+                sentence = f"{counted(len(alone), 'voxel')} only in {name}, first x, y, z = {figures['cell']}"
+                yield Difference("coords", "voxels", sentence, figures)
         if len(a) == len(b) == len(rows_a):
-            yield "coords: the same voxels, in another row order"
+            yield Difference("coords", "order", "the same voxels, in another row order", {})
     for name in ARRAYS[1:]:
         first, second = getattr(a, name), getattr(b, name)
         if first is None or second is None:
             if first is not second:
-                yield f"{name}: only in {'B' if first is None else 'A'}"
+                yield missing_array(name, second is None)
             continue
         per_voxel = name not in ("point_to_voxel", "dense", "points", "point_coords")
         if first.shape[per_voxel:] != second.shape[per_voxel:]:
-            yield f"{name}: shape {list(first.shape)} in A, {list(second.shape)} in B"
+            shapes = {"a": list(first.shape), "b": list(second.shape)}
+            yield Difference(name, "shape", "shape {a} in A, {b} in B".format_map(shapes), shapes)
             continue
         rows = (rows_a, rows_b) if per_voxel else (np.arange(len(first)),) * 2
         if found := _first_difference(first, second, *rows, tolerance):
-            place, summary, values = found
-            where = f"in the voxel x, y, z = {cells[place[0]].tolist()}" if per_voxel else f"at {place}"
-            yield f"{name}: {summary}; the first is {where}: {values}"
+            if per_voxel:
+                found["cell"] = cells[found["index"][0]].tolist()
+            where = "in the voxel x, y, z = {cell}" if per_voxel else "at {index}"
+            sentence = "{count:,} of {of:,} values differ, by up to {largest_gap:.3g}; the first is "
+            yield Difference(
+                name, "values", (sentence + where + ": {a!s} in A, {b!s} in B").format_map(found), found
+            )
 
 
 def _first_difference(
     a: Any, b: Any, rows_a: NDArray[Any], rows_b: NDArray[Any], tolerance: float
-) -> tuple[list[int], str, str] | None:
-    """Its place in `a`, how much differs in all, and its two values. In blocks, since `a` may be packed."""
+) -> dict[str, Any] | None:
+    """Its index in `a`, its two values, and how much differs in all. In blocks, since `a` may be packed."""
     width, count, gaps, first = math.prod(a.shape[1:]), 0, [], None
     for start in range(0, len(rows_a), step := _BLOCK_VALUES // max(1, width) + 1):
         ours, theirs = a[rows_a[start : start + step]], b[rows_b[start : start + step]]
         if (unequal := _unequal(ours, theirs, tolerance)).any():
             row, *rest = place = tuple(map(int, np.unravel_index(unequal.argmax(), unequal.shape)))
-            first = first or (
-                [int(rows_a[start + row]), *rest],
-                f"{ours[place]!s} in A, {theirs[place]!s} in B",
-            )
+            first = first or {
+                "index": [int(rows_a[start + row]), *rest],
+                "a": ours[place],
+                "b": theirs[place],
+            }
             count += int(unequal.sum())
             with np.errstate(invalid="ignore"):
                 gaps.append(np.abs(ours[unequal].astype(np.float64) - theirs[unequal]).max())
-    if first is None:
-        return None
-    return (
-        first[0],
-        f"{count:,} of {len(rows_a) * width:,} values differ, by up to {np.max(gaps):.3g}",
-        first[1],
-    )
+    return first and {"count": count, "of": len(rows_a) * width, "largest_gap": np.max(gaps), **first}
 
 
 def _unequal(a: NDArray[Any], b: NDArray[Any], tolerance: float) -> NDArray[np.bool_]:

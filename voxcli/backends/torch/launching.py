@@ -12,8 +12,8 @@ from torch import Tensor
 LANES = 1024  # values that one program works on at a time
 WIDEST = 32  # channels in one program
 
-# A product and a sum must round apart.
-COMPILER_OPTIONS = {"enable_fp_fusion": False}
+# A product and a sum must round apart. On an H100, eight warps fold long groups sooner than four or sixteen.
+COMPILER_OPTIONS = {"enable_fp_fusion": False, "num_warps": 8}
 
 INTEGERS_BY_SIZE = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 

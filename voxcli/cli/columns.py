@@ -1,0 +1,71 @@
+"""Tables of timings: with colour and bars on a terminal, and as plain text anywhere else.
+
+rich takes longer to import than a scan takes to voxelize, so only a terminal waits for it, after the work.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import click
+
+from voxcli.cli.messages import printable
+
+_GAP = 3
+_WIDEST_BAR, _NARROWEST_BAR = 24, 8
+
+
+class TimingRow(NamedTuple):
+    """A name, figures that are aligned right, and a note."""
+
+    cells: Sequence[str]
+    note: str = ""
+    bar: float | None = None  # from 0 to 1
+    style: str = ""  # in rich's words
+    bar_style: str = "cyan"
+
+
+def print_timing_table(headings: Sequence[str], rows: Sequence[TimingRow | None]) -> None:
+    """None is an empty line."""
+    blank = TimingRow([""] * len(headings))
+    table = [TimingRow(headings, style="bold"), *(row or blank for row in rows)]
+    texts = [list(map(printable, row.cells)) for row in table]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    lines = [
+        (" " * _GAP).join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])])
+        for name, *figures in texts
+    ]
+    if sys.stdout is not None and sys.stdout.isatty():
+        _print_in_colour(table, lines)
+        return
+    lines = [
+        f"{line}{'':{_GAP}}{printable(row.note)}".rstrip() for line, row in zip(lines, table, strict=True)
+    ]
+    click.echo("\n".join(["", lines[0], "-" * len(lines[0]), *lines[1:]]))
+
+
+def _print_in_colour(table: Sequence[TimingRow], lines: Sequence[str]) -> None:
+    from rich.console import Console
+    from rich.progress_bar import ProgressBar
+    from rich.text import Text
+
+    screen = Console()
+    room = screen.width - len(lines[0]) - 2 * _GAP - max(len(row.note) for row in table)
+    width = min(max(room, _NARROWEST_BAR), _WIDEST_BAR)
+    drawn = [Text()]
+    for row, figures in zip(table, lines, strict=True):
+        bar = Text()
+        if row.bar is not None:
+            styles = {"complete_style": row.bar_style, "finished_style": row.bar_style}
+            for part in screen.render(ProgressBar(1, row.bar, width, **styles)):  # type: ignore[arg-type]
+                # Without its track, which a terminal with few colours would show as a full bar.
+                if part.style != screen.get_style("bar.back"):
+                    bar.append(part.text, part.style)
+        bar.align("left", width)
+        gap = " " * _GAP
+        line = Text.assemble((figures, row.style), gap, bar, gap, (printable(row.note), "dim"))
+        line.rstrip()
+        drawn.append(line)
+    screen.print(*drawn, sep="\n", no_wrap=True, overflow="ellipsis" if "utf" in screen.encoding else "crop")
