@@ -115,7 +115,7 @@ def test_a_broken_or_missing_torch(tmp_path, failure, reason):
     assert ran.returncode == 1 and reason.format("cuda") in ran.stderr and not list(tmp_path.glob("*.npz"))
     assert run_with(tmp_path, "backends", "--check", "npu").returncode == 1
     ran = run_with(tmp_path, "bench", "--repeats", 1)
-    assert ran.returncode == 0 and ran.stdout.count("not timed") == 3
+    assert ran.returncode == 0 and ran.stdout.count("not timed") == 3 * ("failed" in reason)
 
 
 @pytest.mark.parametrize(

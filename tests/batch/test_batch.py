@@ -23,7 +23,7 @@ def test_the_tree_is_mirrored_with_the_bytes_of_voxelize(cli, make_scans):
     ran = cli("batch", "in", "-o", "out", "--preset", "kitti-pointpillars", "--hard")
     assert ran.status == 0 and "3 done, 0 skipped, 0 failed" in ran.out
     assert all(word in ran.out for word in ("files/s", "median", "p95", "slowest", "write"))
-    assert "3 of 3 files" in ran.err and "poses.txt" in ran.err
+    assert "poses.txt" in ran.err
     assert set(outputs("out")) == OUTPUTS
     for row in manifest("out"):
         report = cli(

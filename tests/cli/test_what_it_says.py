@@ -47,7 +47,7 @@ def test_the_long_help_has_the_rest(cli):
 )
 def test_the_rows_add_up(cli, command):
     rows = stage_rows(cli(*command).out)
-    total = rows.pop("total")
+    total = rows.pop("work")
     assert len(rows) > 3 and tuple(map(sum, zip(*rows.values(), strict=True))) == total
 
 

@@ -9,7 +9,7 @@ import pytest
 from support import ROOT, assert_same_bits
 
 import voxcli
-from voxcli.operations.occupancy.comparison import differences
+from voxcli.operations.occupancy import comparison
 from voxcli.operations.occupancy.files import is_occupancy
 
 KITTI = voxcli.Grid(0.2, (0, -25.6, -2, 51.2, 25.6, 4.4))
@@ -121,6 +121,10 @@ def test_occ3ds_layout(tmp_path):
         voxcli.save(row(labels=[17] * 3), tmp_path / "b.npz", layout="occ3d")
 
 
+def differences(a, b):
+    return list(map(str, comparison.differences(a, b)))
+
+
 def test_differences():
     assert differences(row(), row()) == []
     assert differences(row(), row(sensor=(0.5, 0.5, 0.5), scan_counts=False)) == [
@@ -131,4 +135,5 @@ def test_differences():
         "sensors: the paths differ, with 1 positions in A and 1 in B",
     ]
     moved = dataclasses.replace(row(), lattice=dataclasses.replace(row().lattice, anchor=(1, 0, 0)))
-    assert differences(row(), moved) == ["origin: [0.0, 0.0, 0.0] in A, [1, 0, 0] in B"]
+    origin, *others = differences(row(), moved)
+    assert origin == "origin: [0.0, 0.0, 0.0] in A, [1, 0, 0] in B" and others[0].startswith("state: ")

@@ -1,11 +1,13 @@
 """The limit itself: real processes stay under it, and what cannot is refused."""
 
+import contextlib
 import json
 import os
 import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -209,27 +211,26 @@ def test_preview(tmp_path, suffix):
 @linux
 @pytest.mark.parametrize("sign", ["SIGINT", "SIGKILL"])
 def test_spill_lies_beside_the_output_and_dies_with_the_process(large, tmp_path, sign):
-    command = [
-        *VOXCLI,
-        "voxelize",
-        large,
-        *SIZE,
-        "--point-map",
-        "--memory-limit",
-        "90M",
-        "-o",
-        tmp_path / "a.npz",
-    ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_interrupts) as child:
-        next(line for line in child.stderr if line.startswith("reducing"))
+    def held_by(child):
+        with contextlib.suppress(FileNotFoundError):  # it has just closed one
+            return [
+                link
+                for link in Path(f"/proc/{child.pid}/fd").iterdir()
+                if tmp_path in link.readlink().parents
+            ]
+
+    command = ["voxelize", large, *SIZE, "--point-map", "--memory-limit", "90M", "-o", tmp_path / "a.npz"]
+    with subprocess.Popen(
+        [*VOXCLI, *command], stderr=subprocess.DEVNULL, preexec_fn=heed_interrupts
+    ) as child:
+        while child.poll() is None and not held_by(child):
+            time.sleep(0.002)
         child.send_signal(signal.SIGSTOP)
         os.waitpid(child.pid, os.WUNTRACED)
-        held = [os.readlink(link) for link in Path(f"/proc/{child.pid}/fd").iterdir()]
+        held = held_by(child)
         child.send_signal(getattr(signal, sign))
         child.send_signal(signal.SIGCONT)
-        child.stderr.read()
-    assert any(name.startswith(str(tmp_path)) for name in held)
-    assert child.returncode and not os.listdir(tmp_path)
+    assert held and child.returncode and not os.listdir(tmp_path)
 
 
 @linux

@@ -62,7 +62,10 @@ def _print(report: dict[str, Any]) -> None:
         seconds, (least, most) = row["seconds"]["total"], row["spread"]
         cells = (
             *(row["name"], format_seconds(seconds), f"{format_seconds(least)} to {format_seconds(most)}"),
-            *(format_rate(report["points"], seconds), f"{row['speedup']:.1f}x"),
+            *(
+                format_rate(report["points"], seconds),
+                f"{row['speedup']:.{1 if row['speedup'] >= 1 else 2}f}x",
+            ),
         )
         rows.append(TimingRow(cells, bar=row["speedup"] / fastest, style="" if row["agrees"] else "bold red"))
     print_timing_table(("backend", "median", "spread", "points/s", "vs numpy"), rows)

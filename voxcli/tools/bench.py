@@ -55,7 +55,8 @@ def time_backends(chunks: Sequence[Chunk], request: Request, repeats: int) -> di
             if is_named:
                 raise
             # Most machines lack most devices, which is news only to someone who has asked for one.
-            is_absent = backend is None and name in ON_DEVICES and request.device is None
+            is_broken = backend is not None or not isinstance(error.__cause__, ModuleNotFoundError | None)
+            is_absent = name in ON_DEVICES and request.device is None and not is_broken
             rows[name] = {"available": False, "absent": is_absent, "reason": str(error)}
         else:
             ready[name] = backend
