@@ -29,6 +29,7 @@ triton.runtime.driver.set_active(
 compiled = []
 backend = object.__new__(cuda.CudaBackend)
 backend.kernels, backend.hardware = triton_kernels, Device("cpu", "cuda")
+backend.loads_on_first_use = False
 
 
 def compile_as(case, points=(), most_points=1):

@@ -258,6 +258,21 @@ def test_the_conformance_set_passes(device_backend, cli):
     assert ran.status == 0 and row["passed"] and len(row["cases"]) > 40
 
 
+def test_loading_a_gpus_kernels_counts_as_startup(cli, monkeypatch):
+    backend, calls = backends.shared("torch", None), []
+    real = backend.voxelize_tensors
+
+    def slow_at_first(*arguments):
+        calls.append(1)
+        return real(*arguments)
+
+    monkeypatch.setattr(backend, "loads_on_first_use", True)
+    monkeypatch.setattr(backend, "voxelize_tensors", slow_at_first)
+    monkeypatch.setattr("voxcli.support.timing.perf_counter", lambda: 1e9 + 100 * bool(calls) + len(calls))
+    job = ("voxelize", SAMPLES / "street.bin", "--voxel-size", 1, "--backend", "torch", "--json")
+    assert [cli(*job).json["seconds"]["kernels"] for _ in range(2)] == [1, 1] and len(calls) == 3
+
+
 def test_the_report_waits_for_the_device_at_each_stage(cli, monkeypatch):
     backends.shared("torch", "cpu")
     events, lap = [], voxcli.support.timing.Timer.lap

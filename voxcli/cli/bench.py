@@ -51,7 +51,7 @@ def command(source: str | None, repeats: int, **flags: Any) -> None:
 
 def _print(report: dict[str, Any]) -> None:
     from voxcli.cli.columns import TimingRow, print_timing_table
-    from voxcli.cli.tables import print_line
+    from voxcli.cli.tables import format_backend, print_line
     from voxcli.cli.timings import format_rate, format_seconds
 
     print_line(f"{report['input']}: {report['points']:,} points, {report['voxels']:,} voxels", "bold")
@@ -72,7 +72,7 @@ def _print(report: dict[str, Any]) -> None:
     print_line("")
     for row in report["backends"]:
         if row["available"]:
-            print_line(f"{row['name']} on {row['device']}: {_verdict(row)}")
+            print_line(f"{format_backend({**row, 'backend': row['name']})}: {_verdict(row)}")
         elif not row["absent"]:
             print_line(f"{row['name']} was not timed: {row['reason']}")
 

@@ -53,19 +53,21 @@ def _print_in_colour(table: Sequence[TimingRow], lines: Sequence[str]) -> None:
 
     screen = Console()
     room = screen.width - len(lines[0]) - 2 * _GAP - max(len(row.note) for row in table)
-    width = min(max(room, _NARROWEST_BAR), _WIDEST_BAR)
+    width = min(max(room, _NARROWEST_BAR), _WIDEST_BAR) if any(row.bar for row in table) else 0
     drawn = [Text()]
     for row, figures in zip(table, lines, strict=True):
         bar = Text()
-        if row.bar is not None:
-            styles = {"complete_style": row.bar_style, "finished_style": row.bar_style}
-            for part in screen.render(ProgressBar(1, row.bar, width, **styles)):  # type: ignore[arg-type]
+        if row.bar:
+            style, steps = row.bar_style, round(row.bar * 1000)
+            for part in screen.render(
+                ProgressBar(1000, steps, width, complete_style=style, finished_style=style)
+            ):
                 # Without its track, which a terminal with few colours would show as a full bar.
                 if part.style != screen.get_style("bar.back"):
                     bar.append(part.text, part.style)
         bar.align("left", width)
         gap = " " * _GAP
-        line = Text.assemble((figures, row.style), gap, bar, gap, (printable(row.note), "dim"))
+        line = Text.assemble((figures, row.style), gap, bar, gap, (printable(row.note), row.style or "dim"))
         line.rstrip()
         drawn.append(line)
     screen.print(*drawn, sep="\n", no_wrap=True, overflow="ellipsis" if "utf" in screen.encoding else "crop")

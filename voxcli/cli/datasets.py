@@ -22,7 +22,11 @@ input_options = options.all_of(
 dataset_options = options.all_of(
     input_options,
     click.option(
-        "-j", "--jobs", type=click.IntRange(1, 1024), help="Worker processes. Default: the available cores."
+        "-j",
+        "--jobs",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        help="Worker processes. Default: the available cores.",
     ),
 )
 

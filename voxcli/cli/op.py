@@ -97,7 +97,13 @@ def number(text: str) -> float:
 @click.argument("source", required=False, type=options.FILE)
 @click.option("--value", type=number, metavar="NUMBER", help="One number to write, instead of SOURCE.")
 @click.option("--axis", type=int, default=0, show_default=True, help="The axis that INDEX counts along.")
-@click.option("--mode", type=options.choice(SCATTER_MODES), default="replace", show_default=True)
+@click.option(
+    "--mode",
+    type=options.choice(SCATTER_MODES),
+    default="replace",
+    show_default=True,
+    help="How a value meets the one that is there.",
+)
 @_common_options
 def scatter(
     target: str, index: str, source: str | None, value: float | None, axis: int, mode: str, **flags: Any

@@ -54,9 +54,9 @@ def time_backends(chunks: Sequence[Chunk], request: Request, repeats: int) -> di
         except (BackendError, UsageError) as error:
             if is_named:
                 raise
-            # Most machines lack most devices, which is news only to someone who has asked for one.
+            # Most machines lack most devices. Why one that was asked for is lacking, torch's row says.
             is_broken = backend is not None or not isinstance(error.__cause__, ModuleNotFoundError | None)
-            is_absent = name in ON_DEVICES and request.device is None and not is_broken
+            is_absent = name in ON_DEVICES and not is_broken and not (request.device and name == "torch")
             rows[name] = {"available": False, "absent": is_absent, "reason": str(error)}
         else:
             ready[name] = backend

@@ -18,7 +18,7 @@ from voxcli.backends.torch.folding import finish
 from voxcli.backends.torch.grouping import Segments, segments_by_cell, stable_sort
 from voxcli.grid import Bounds, Lattice
 from voxcli.request import Request
-from voxcli.support.timing import Timer
+from voxcli.support.timing import UNTIMED, Timer
 from voxcli.voxels import Array, Dropped
 
 
@@ -27,6 +27,8 @@ class StagedBackend(Backend):
 
     def __init__(self, device: str) -> None:
         self.hardware = Device(device, self.name)
+        # Loading CUDA's kernels takes hundreds of times as long as running them, so a report has it apart.
+        self.loads_on_first_use = self.hardware.kind == "cuda"
         self.device = str(self.hardware)
 
     @abstractmethod
@@ -62,6 +64,10 @@ class StagedBackend(Backend):
             table = self.hardware.upload(features)
             points = table[:, :3] if _leads(xyz, features) else self.hardware.upload(xyz)
             self.hardware.lap(timer, "upload")
+            if self.loads_on_first_use and timer.is_read:
+                self.loads_on_first_use = False
+                self.voxelize_tensors(points, table, lattice, request, UNTIMED, resident)
+                self.hardware.lap(timer, "startup")
             reduced = self.voxelize_tensors(points, table, lattice, request, timer, resident)
             self.hardware.lap(timer, "kernels")
             own = {name: value for name, value in reduced._asdict().items() if isinstance(value, Tensor)}
