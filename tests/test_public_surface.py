@@ -148,6 +148,8 @@ def reports(cli):
         "voxelize": ("voxelize", street, *grid, "-o", "a.npz", "--preview", "a.png"),
         "batch --dry-run": ("batch", "*.bin", *grid, "-o", "out", "--dry-run"),
         "batch": ("batch", "*.bin", *grid, "-o", "out", "--jobs", 1),
+        "bench": ("bench", "--repeats", 1, "--backend", "numpy", "--report", "a.json"),
+        "diff of reports": ("diff", "a.json", "a.json"),
         "survey": ("survey", "*.bin", "--preset", "kitti-pointpillars", "--jobs", 1),
     }
     found = {

@@ -1,0 +1,48 @@
+"""A whole command on one scan, against the last release: into a pipe, and on a terminal."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pty
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+
+import baseline
+from common import KITTI, medians, print_table, scan, verdict
+
+ROUNDS = 61
+JOB = ("voxelize", KITTI[0], "--voxel-size", "0.1")
+
+
+def contender(command: Sequence[str], open_pair: Callable[[], tuple[int, int]]) -> Callable[[int], None]:
+    def run(_: int) -> None:
+        ours, theirs = open_pair()
+        with subprocess.Popen([*command, *JOB], stdout=theirs, cwd=KITTI[0].parent) as child:
+            os.close(theirs)
+            with contextlib.suppress(OSError):  # a terminal's end
+                while os.read(ours, 1 << 16):
+                    pass
+        os.close(ours)
+        assert child.returncode == 0
+
+    return run
+
+
+def main() -> None:
+    scan(KITTI[0])
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    commands = {"now": ("env", sys.executable, "-m", "voxcli"), "release": baseline.command()}
+    rows = []
+    for name, open_pair in (("A pipe", os.pipe), ("A terminal", pty.openpty)):
+        now, release = medians(
+            {key: contender(one, open_pair) for key, one in commands.items()}, ROUNDS
+        ).values()
+        times = (f"{seconds * 1e3:.0f}" for seconds in (now, release))
+        rows.append((name, *times, f"{now / release:.2f}x", verdict(now / release, 1, at_most=True)))
+    print_table("One scan from a shell", ("ms", "voxcli", "The last release", "Ratio", "Target"), rows)
+
+
+if __name__ == "__main__":
+    main()
