@@ -1,6 +1,8 @@
 """Reading a page in the browser."""
 
 import io
+import json
+import re
 
 import numpy as np
 from view.markers import middle_of, pixels, shades_of
@@ -10,6 +12,11 @@ ONLY_THE_STAGE = (
     "nav, footer, #hover, #sight, #labels, #notes { visibility: hidden } canvas { outline: none }"
 )
 PANEL = 290
+
+
+def described(file):
+    """What a page holds, without a browser."""
+    return json.loads(re.search(r'type="application/json">(.*)</script>', file.read_text("utf-8"))[1])
 
 
 def settle(page):

@@ -135,7 +135,10 @@ def test_the_readout_follows_what_is_under_a_resting_pointer(view, markers):
 def test_a_long_readout_fits_a_narrow_window_and_says_what_it_leaves_out(view, tmp_path):
     fields = {f"a_rather_long_name_for_field_{number}": np.arange(10) / 7 for number in range(19)}
     page = view(write_markers(tmp_path / "wide.ply", **fields), "--voxel-size", 1, size=(420, 640))
-    rows = hover_over(page, COLOURS["yellow"])
+    hover_over(page, COLOURS["yellow"])
+    page.select_option("#colouring", last := "a_rather_long_name_for_field_18 (sum)")
+    rows = readout(page)
+    assert float(rows[last]) == pytest.approx((6 + 7 + 8 + 9) / 7)
     assert rows[""] == f"+{3 + 7 + 19 - (len(rows) - 1)} more"
     picture, box = (page.locator(name).evaluate_all(RECTANGLES)[0] for name in ("#stage", "#hover"))
     assert all(box[side] >= picture[side] for side in ("left", "top"))

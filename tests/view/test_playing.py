@@ -1,5 +1,6 @@
 """Folders of results and recordings as pages that play."""
 
+import json
 import shutil
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from sources import bags
 from support import SAMPLES
 from view.markers import COLOURS, middle_of, shades_of, write_markers
-from view.pages import hover_over, listed, readout, stage
+from view.pages import described, hover_over, listed, readout, stage
 
 import voxcli
 from voxcli.view import playing
@@ -130,6 +131,116 @@ def test_frames_share_the_pages_room(cli, tmp_path, monkeypatch):
     for number, voxels in enumerate([10, 11, 12]):
         save(tmp_path / f"out/{number}.npz", [(x, 0, 0) for x in range(voxels)])
     assert "2 of the frames are coarsened" in cli("view", "out", "-o", "view.html").err
+
+
+def test_the_keys_still_step_and_play_after_the_mouse_has_used_a_control(view, tmp_path):
+    for number in range(9):
+        save(tmp_path / f"out/{number}.npz", [(0, 0, z) for z in range(9)])
+    page = view("out", "--color", "count")
+    for number, control in enumerate(["#ceiling", "#colouring", "#show-box", "#top"], 1):
+        page.click(control)
+        if control == "#colouring":
+            page.keyboard.press("Enter")  # closes its list
+        before = [page.input_value(one) for one in ("#ceiling", "#colouring")]
+        press(page, "ArrowRight", f"{number}.npz")
+        assert [page.input_value(one) for one in ("#ceiling", "#colouring")] == before
+    page.click("#floor")
+    page.keyboard.press("Space")
+    page.wait_for_selector("#play:text-is('Pause')")
+
+    page.click("#ceiling")
+    page.keyboard.press("Tab")
+    before = int(page.input_value("#floor"))
+    page.keyboard.press("ArrowLeft")
+    assert int(page.input_value("#floor")) == before - 1
+
+
+def test_a_phone_steps_by_touch_and_shows_the_ends_of_long_names(view, tmp_path):
+    for number in range(3):
+        save(tmp_path / f"out/{'n008-2018-08-01__LIDAR_TOP__' * 3}{number}.npz", (0, 0, 0))
+    page = view("out", size=(360, 700), has_touch=True)
+    for button, number in (("#next", 2), ("#next", 3), ("#previous", 2)):
+        page.tap(button)
+        page.wait_for_selector(f"#frame-number:text-is('{number} of 3')")
+    name, room = (page.locator(one).bounding_box() for one in ("#frame-name", "#player strong"))
+    assert name["width"] > room["width"]
+    assert name["x"] + name["width"] == pytest.approx(room["x"] + room["width"], abs=1)
+    assert room["x"] + room["width"] <= 360
+
+
+@pytest.mark.parametrize(
+    ("shifts", "far"),
+    [
+        ([0, 0, 1, 1, 0, 0, 0], [2, 3]),
+        ([1, 1, 0, 0, 0], [0, 1]),
+        ([0, 0, 1, 2], [2, 3]),
+        ([0, 1], [1]),
+        ([0, 0.004, 0.008, 0.012], []),  # a thinned drive
+    ],
+)
+def test_far_frames_are_odd_and_set_neither_the_view_nor_the_colours(draw, tmp_path, shifts, far):
+    for number, shift in enumerate(shifts):
+        save(tmp_path / f"out/{number}.npz", np.array([(0, 0, 0), (9, 9, 4)]) + round(100_000 * shift))
+    page = described(draw("out", to="view.html"))
+    assert [number for number, frame in enumerate(page["frames"]) if frame["odd"] == "far away"] == far
+    assert all("out of view" in page["frames"][number]["notes"][0] for number in far)
+    if far:
+        assert page["colourings"][page["colouring"]]["domain"] == [0.5, 4.5]
+        assert np.ptp(page["frame"], axis=0).tolist() == [10, 10, 5]
+
+
+@pytest.mark.parametrize("folder", ["all/out/b", "all/out", "all"])
+def test_failed_scans_show_in_any_folder_above_or_below_the_batchs(cli, tmp_path, folder):
+    (tmp_path / "in/b").mkdir(parents=True)
+    (tmp_path / "all").mkdir()
+    for name in ("1", "b/1", "b/2"):
+        np.save(f"in/{name}.npy", np.zeros((4, 3)))
+    for name in ("3", "b/3"):
+        (tmp_path / f"in/{name}.npy").write_text("cut")
+    assert cli("batch", "in", "-o", "all/out", "--voxel-size=1", "--jobs=1").status == 1
+    for output in ("view.html", "sheet.png"):
+        assert cli("view", folder, "-o", output).err.count("failed in the batch") == 2 - folder.endswith("b")
+    assert tmp_path.name not in json.dumps(described(tmp_path / "view.html"))
+
+
+def test_a_colour_that_few_frames_have_is_shown_for_those(cli, draw, tmp_path):
+    (tmp_path / "out").mkdir()
+    for number, labels in enumerate([None, [7], None]):
+        voxcli.save(voxcli.voxelize(np.zeros((1, 3)), voxcli.Grid(1), labels=labels), f"out/{number}.npz")
+    page = described(draw("out", "--color", "label", to="view.html"))
+    assert page["colourings"][page["colouring"]]["names"] == ["7"]
+    assert [bool(frame["values"][page["colouring"]]) for frame in page["frames"]] == [False, True, False]
+    draw("out", "--color", "label")
+    for output in ("a.html", "a.png"):
+        assert "one of height, count, x, y, z, label" in cli("view", "out", "--color=speed", "-o", output).err
+
+
+def test_a_slice_that_one_grid_lacks_is_shown_for_the_others(cli, view, tmp_path):
+    (tmp_path / "out").mkdir()
+    for number, points in enumerate([np.empty((0, 3)), np.array([(4.5, 0.5, 5.5), (1.5, 0.5, 0.5)])]):
+        voxcli.save(voxcli.occupancy(points, voxcli.Grid(1), sensor=(0, 0, 0)), f"out/{number}.npz")
+    page = view("out", "--slice", 3.5)
+    assert "does not reach the height 3.5" in page.text_content("#notes")
+    press(page, "ArrowRight", "1.npz")
+    assert page.text_content("#layer-height") == "3 to 4"
+    assert "from 0 to under 6" in cli("view", "out", "--slice", 6, "-o", "a.html").err
+
+
+@pytest.mark.parametrize("contents", [b"", b"cut short"])
+def test_a_damaged_scan_spares_its_neighbours_under_drop_moving(draw, tmp_path, contents):
+    pytest.importorskip("_voxcli_kernels")
+    shutil.copytree(SAMPLES / "drive", "drive")
+    (tmp_path / "drive/velodyne/000001.bin").write_bytes(contents)
+    page = described(draw("drive", "--poses=auto", "--drop-moving", "--frames=:4", to="view.html"))
+    assert [frame["odd"] for frame in page["frames"]] == ["", "unreadable", "", ""]
+    assert "moving" in page["frames"][2]["points"]
+
+
+def test_an_empty_first_scan_does_not_choose_the_voxel_size(draw, tmp_path):
+    (tmp_path / "scans").mkdir()
+    np.save("scans/0.npy", np.empty((0, 3)))
+    np.save("scans/1.npy", (np.indices((100, 100, 1)).reshape(3, -1).T + 0.5) / 1000)
+    assert described(draw("scans", to="view.html"))["frames"][1]["size"] == [0.002] * 3
 
 
 @pytest.mark.parametrize("box", [(), ("--range", "0,-40,-3,70.4,40,1")])

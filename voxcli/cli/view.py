@@ -168,12 +168,10 @@ def _play(
     from voxcli.io.atomic import atomic_write
     from voxcli.view.page import write_frames
     from voxcli.view.playing import warnings_about
-    from voxcli.view.scene import check_look
 
     def write(file: BinaryIO) -> None:
         write_frames(os.path.basename(os.path.abspath(path)), frames, file)
 
-    check_look(path, look, [frame.scene for frame in frames if frame.scene])
     print_warnings([*warnings, *warnings_about(frames)])
     summary = f"{counted(len(frames), 'frame')}, {sum(bool(frame.odd) for frame in frames):,} odd"
     if output is None:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.errors import UsageError
 from voxcli.support.casting import holds
 from voxcli.support.extents import sample
 from voxcli.view.classes import ClassScheme, fitting
@@ -168,18 +167,21 @@ def colourings(
     return [Colouring.over(*choice, dataset) for choice in choices()]
 
 
-def choose(available: Sequence[Colouring], name: str | None, source: str) -> Colouring:
-    """The colouring called `name`. By default, the first informative one of label, rgb, height and count."""
+def find(available: Sequence[Colouring], name: str) -> Colouring | None:
     by_name = {colouring.name: colouring for colouring in available}
-    if name is None:
-        preferred = (by_name[key] for key in ("label", "rgb", "height") if key in by_name)
-        # Pillars have one height, and files with no real colour hold black.
-        return next((each for each in preferred if _is_informative(each)), by_name.get("count", available[0]))
     spellings = name.casefold(), "_".join(name.casefold().rsplit(":", 1))  # the second is as in --stats
-    for key in (name, *(key for spelling in spellings for key in by_name if key.casefold() == spelling)):
-        if key in by_name:
-            return by_name[key]
-    raise UsageError(f"{source}: cannot be coloured by {name!r}; give --color one of {', '.join(by_name)}")
+    keys = name, *(key for spelling in spellings for key in by_name if key.casefold() == spelling)
+    return next((by_name[key] for key in keys if key in by_name), None)
+
+
+def choose(available: Sequence[Colouring], names: Iterable[str | None]) -> Colouring:
+    """The first of `names` that is there, or else the first informative of label, rgb, height and count."""
+    if asked := next((each for name in names if name and (each := find(available, name))), None):
+        return asked
+    by_name = {colouring.name: colouring for colouring in available}
+    preferred = (by_name[key] for key in ("label", "rgb", "height") if key in by_name)
+    # Pillars have one height, and files with no real colour hold black.
+    return next((each for each in preferred if _is_informative(each)), by_name.get("count", available[0]))
 
 
 def _is_informative(colouring: Colouring) -> bool:

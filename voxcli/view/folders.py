@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 import os
 import zipfile
+from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 
+from voxcli.batch.manifest import NAME as MANIFEST
 from voxcli.batch.manifest import failures_in
 from voxcli.errors import DataError
 from voxcli.io.npz import is_result
@@ -33,7 +36,24 @@ def stored_scene(path: str, look: Look) -> Scene:
 def find_results(folder: str) -> list[str]:
     """Every result below `folder`, by its path from there. Damaged and failed ones count too."""
     names = [os.path.relpath(path, folder) for path in files_in(folder, below=True) if _is_stored(path)]
-    return in_recorded_order(list({*names, *failures_in(folder)})) if names else []
+    return in_recorded_order(list({*names, *failures_below(folder)})) if names else []
+
+
+def failures_below(folder: str) -> dict[str, tuple[str, str]]:
+    """`failures_in` for all that should lie below `folder`, which may be part of a batch, or hold several."""
+    own = Path(os.path.abspath(folder))
+    inner = [Path(path).parent for path in files_in(str(own), below=True) if Path(path).name == MANIFEST]
+    return {
+        str(output.relative_to(own)): failure
+        for batch in (*own.parents, *inner)
+        for name, failure in failures_in(str(batch)).items()
+        if (output := batch / name).is_relative_to(own)
+    }
+
+
+def require_made(name: str, failures: Mapping[str, tuple[str, str]]) -> None:
+    if name in failures:
+        raise DataError(f"{name}: its scan failed in the batch ({failures[name][1]})")
 
 
 def _is_stored(path: str) -> bool:

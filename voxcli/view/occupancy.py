@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.backends.beams import FREE
-from voxcli.errors import UsageError
 from voxcli.grid import Grid
 from voxcli.operations.occupancy.result import Occupancy
 from voxcli.request import Request
@@ -35,6 +34,12 @@ def occupancy_scene(source: str, grid: Occupancy, look: Look) -> Scene:
     if step.max() > 1:
         cause = f"free and unknown space is drawn in blocks of {' x '.join(map(str, step))} voxels"
         notes += (OutputWarning("coarsened", cause),)
+    wanted = _layer(state, tiling, look.height)
+    layer = math.floor(np.clip(np.nan_to_num(wanted), 0, len(state) - 1))
+    space = Space(state, tiling, step, layer, totals, bool(0 <= wanted < len(state)))
+    if not space.is_as_asked:
+        cause = f"this grid does not reach the height {look.height:g}, so its nearest layer is shown"
+        notes += (OutputWarning("not-drawn", cause),)
     counts = {name: grid.history[name] for name in ("scans", "points") if name in grid.history} | totals
     facts = {name: f"{count:,}" for name, count in counts.items()} | grid_facts(result.record)
     path = grid.sensors[np.isfinite(grid.sensors).all(axis=1)]
@@ -48,7 +53,7 @@ def occupancy_scene(source: str, grid: Occupancy, look: Look) -> Scene:
         tallies={},
         frame=union(scene.frame, frame),
         notes=notes,
-        space=Space(state, tiling, step, _layer(source, state, tiling, look.height), totals),
+        space=space,
         path=path,
     )
 
@@ -73,17 +78,10 @@ def _dataset(grid: Occupancy) -> classes.ClassScheme | None:
     return classes.named(name)._replace(sure=False) if name and not grid.warnings else None
 
 
-def _layer(source: str, state: NDArray[np.uint8], tiling: Tiling, height: float | None) -> int:
-    """The index of the layer at `height`, or by default of the layer with the most free voxels."""
+def _layer(state: NDArray[np.uint8], tiling: Tiling, height: float | None) -> float:
+    """`height` in layers, or by default the index of the layer with the most free voxels."""
     if height is None:
         return int(
             np.argmax([(np.count_nonzero(one == FREE) << 32) + np.count_nonzero(one) for one in state])
         )
-    layer = round((height - tiling.corner[2]) / tiling.size[2], 6)
-    if not 0 <= layer < len(state):
-        low, high = tiling.place([(0, 0, 0), (0, 0, len(state))])[:, 2]
-        raise UsageError(
-            f"{source}: has no layer at z = {height:g}; "
-            f"give --slice a height from {low:.10g} to under {high:.10g}"
-        )
-    return math.floor(layer)
+    return round((height - tiling.corner[2]) / tiling.size[2], 6)

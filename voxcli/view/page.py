@@ -207,6 +207,7 @@ def _space(space: Space, origin: NDArray[np.float64]) -> dict[str, Any]:
         "size": space.tiling.size.tolist(),
         "step": space.step.tolist(),
         "layer": space.layer,
+        "isAsAsked": space.is_as_asked,
     }
 
 

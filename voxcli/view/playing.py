@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -10,13 +11,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
-from voxcli.batch.manifest import failures_in
 from voxcli.errors import DataError, UsageError
 from voxcli.sources.samples import find_samples
+from voxcli.sources.scans import Scan
 from voxcli.support.timing import Progress
-from voxcli.view.folders import stored_scene
+from voxcli.view.folders import failures_below, require_made, stored_scene
 from voxcli.view.overlay import MAX_POINTS
-from voxcli.view.scene import MAX_CUBES, Look, Scene
+from voxcli.view.scene import MAX_CUBES, Look, Scene, check_look
 from voxcli.view.series import Frame, mark_odd, mark_unlike, share_colours
 from voxcli.view.source import CloudViewer
 from voxcli.warning import DataWarning, OutputWarning, VoxcliWarning
@@ -31,11 +32,10 @@ Opener = Callable[[Look], Scene]
 
 def of_results(folder: str, names: Sequence[str], look: Look, progress: Progress) -> list[Frame]:
     """`names` may hold those of a batch's failed scans, which have no file."""
-    failures = failures_in(folder)
+    failures = failures_below(folder)
 
     def scene(name: str, look: Look) -> Scene:
-        if name in failures:
-            raise DataError(f"{name}: its scan failed in the batch ({failures[name][1]})")
+        require_made(name, failures)
         return stored_scene(os.path.join(folder, name), look)
 
     openers = [(name, functools.partial(scene, name)) for name in names]
@@ -71,8 +71,24 @@ def of_recording(
     if viewer.boxes:
         viewer.boxes.check_scans(samples.key_scans())
 
+    readable: dict[str, bool] = {}
+
+    def is_readable(scan: Scan) -> bool:
+        if scan.name not in readable:
+            readable[scan.name] = False
+            with contextlib.suppress(DataError):
+                scan.read(viewer.settings.reading)
+                readable[scan.name] = True
+        return readable[scan.name]
+
     def scene(number: int, look: Look) -> Scene:
-        return viewer.scene(path, samples[number], look)
+        sample, request = samples[number], viewer.settings.request
+        if request.drop_moving or request.deskew:  # they look at the scans around, which may be damaged
+            for scan in sample.scans:
+                if not (scan.fault or is_readable(scan)):
+                    scan.read(viewer.settings.reading)  # for its error
+            sample = sample._replace(nearby_scans=tuple(filter(is_readable, sample.nearby_scans)))
+        return viewer.scene(path, sample, look)
 
     openers = [
         (os.path.basename(scan.name), functools.partial(scene, number))
@@ -104,11 +120,12 @@ def _frames(
             # The kept points would take most of the page, and show little that the cubes do not.
             dropped = {fate: xyz for fate, xyz in scene.points.items() if fate != "kept"}
             frames.append(Frame(name, scene.voxels, dataclasses.replace(scene, points=dropped)))
-    if not any(frame.scene for frame in frames):
+    if not (scenes := [frame.scene for frame in frames if frame.scene]):
         raise DataError(frames[0].fault)
+    check_look(source, look, scenes)
     mark_odd(frames)
     mark_unlike(frames)
-    share_colours(frames)
+    share_colours(frames, look.colour)
     return frames
 
 

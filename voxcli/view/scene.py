@@ -18,7 +18,7 @@ from voxcli.operations.voxelize.objects import Object
 from voxcli.steps.base import Chunk
 from voxcli.support.extents import Box, sample, without_strays
 from voxcli.view.classes import ClassScheme, after_map
-from voxcli.view.colours import Colouring, choose, colourings
+from voxcli.view.colours import Colouring, choose, colourings, find
 from voxcli.view.framing import close_up, widened
 from voxcli.view.overlay import FATES, MAX_POINTS, Overlay, overlay, sensor_path
 from voxcli.view.space import Space
@@ -169,9 +169,7 @@ def make_scene(
         tiling=tiling,
         centres=centres,
         colourings=available,
-        colouring=choose(
-            available, look.colour or (record.fields[0] if record.request.stats else None), source
-        ),
+        colouring=choose(available, [look.colour, record.fields[0] if record.request.stats else None]),
         points=points,
         outline=outline,
         close=close,
@@ -207,7 +205,18 @@ def _coarsened(result: Voxels, most: int) -> tuple[Voxels[Any], NDArray[np.int64
 
 
 def check_look(path: str, look: Look, scenes: Sequence[Scene]) -> None:
-    if (look.height is not None or look.hidden - {"path"}) and not any(scene.space for scene in scenes):
+    """Refuses what none of the scenes can show. A scene that lacks what others have is drawn without it."""
+    if look.colour is not None and not any(find(scene.colourings, look.colour) for scene in scenes):
+        names = ", ".join(dict.fromkeys(each.name for scene in scenes for each in scene.colourings))
+        raise UsageError(f"{path}: cannot be coloured by {look.colour!r}; give --color one of {names}")
+    spaces = [scene.space for scene in scenes if scene.space]
+    if (look.height is not None or look.hidden - {"path"}) and not spaces:
         raise UsageError(
             f"{path}: is not an occupancy grid; leave out --slice and --hide, or run voxcli occupancy"
+        )
+    if look.height is not None and not any(space.is_as_asked for space in spaces):
+        lows, highs = zip(*(space.reach for space in spaces), strict=True)
+        raise UsageError(
+            f"{path}: has no layer at a height of {look.height:g}; "
+            f"give --slice a height from {min(lows):.10g} to under {max(highs):.10g}"
         )

@@ -9,15 +9,19 @@ import statistics
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxcli.support.extents import span
-from voxcli.view.colours import Colouring
+from voxcli.view.colours import Colouring, find
 from voxcli.view.scene import Scene
+from voxcli.warning import OutputWarning
 
 # A frame is odd if it has this many times more, or fewer, voxels than the median.
 _ODD_RATIO = 2
-# Or if it lies this many times the usual frame's width from both of its neighbours.
+# Or if it lies this many times the usual frame's width from the largest group of frames.
 _FAR_RATIO, FAR = 5, "far away"
+# A thinned drive has only long steps. Beyond this many widths, though, each frame would be a speck.
+_LONGEST_STEP = 50
 
 
 @dataclasses.dataclass
@@ -48,52 +52,65 @@ def mark_odd(frames: Sequence[Frame]) -> list[float]:
 def mark_unlike(frames: Sequence[Frame]) -> None:
     """Set `odd` on frames that differ from most in their voxels' size or their labels, or lie far away."""
     drawn = [(frame, frame.scene) for frame in frames if frame.scene and frame.voxels]
-    if len(drawn) < 3:
+    if len(drawn) < 2:
         return
     size = statistics.mode(scene.facts["voxel size"] for _, scene in drawn)
     are_labelled = statistics.mode(scene.shown.labels is not None for _, scene in drawn)
-    reach = _FAR_RATIO * max(
-        statistics.median(span(scene.focus) for _, scene in drawn), 50 * drawn[0][1].tiling.size.max()
-    )
-    steps = np.linalg.norm(np.diff([scene.focus.mean(axis=0) for _, scene in drawn], axis=0), axis=1)
-    reach = max(reach, _FAR_RATIO * steps.min())  # a thinned drive has only long steps
-    for place, (frame, scene) in enumerate(drawn):
-        if steps[max(place - 1, 0) : place + 1].min() > reach and (
-            0 < place < len(steps) or steps[1 if place == 0 else -2] <= reach
-        ):
-            frame.odd = FAR
-        elif scene.facts["voxel size"] != size:
+    for (frame, scene), gap in zip(drawn, _gaps([scene for _, scene in drawn]), strict=True):
+        if gap:
+            note = OutputWarning("not-framed", f"this frame is out of view, {gap:,.0f} from the others")
+            frame.odd, frame.scene = FAR, dataclasses.replace(scene, notes=(*scene.notes, note))
+        elif len(drawn) > 2 and scene.facts["voxel size"] != size:
             frame.odd = "another voxel size"
-        elif are_labelled and scene.shown.labels is None:
+        elif len(drawn) > 2 and are_labelled and scene.shown.labels is None:
             frame.odd = "no labels"
 
 
-def share_colours(frames: Sequence[Frame]) -> None:
-    """Keep the colourings that most scenes have, and put each on one scale across them."""
+def _gaps(scenes: Sequence[Scene]) -> NDArray[np.float64]:
+    """How far each scene lies from the largest group that short steps connect. For its members, 0."""
+    middles = np.array([scene.focus.mean(axis=0) for scene in scenes])
+    apart = np.linalg.norm(middles[:, None] - middles, axis=2)
+    width = max(statistics.median(span(scene.focus) for scene in scenes), 50 * scenes[0].tiling.size[0])
+    usual_step = statistics.median_low(np.sort(apart, axis=1)[:, 1])
+    are_near = apart <= min(_FAR_RATIO * max(width, usual_step), _LONGEST_STEP * width)
+    groups = np.arange(len(scenes))
+    while ((joined := np.where(are_near, groups, len(scenes)).min(axis=1)) != groups).any():
+        groups = joined
+    return apart[:, groups == statistics.mode(groups)].min(axis=1)
+
+
+def share_colours(frames: Sequence[Frame], asked: str | None) -> None:
+    """Keep the colouring that was `asked` for and those that most scenes have, each on one scale."""
     drawn = [(frame, frame.scene) for frame in frames if frame.scene]
     if len(drawn) < 2:
         return
     owned = [{each.name: each for each in scene.colourings} for _, scene in drawn]
     counts = collections.Counter(name for own in owned for name in own)
-    names = [name for name, count in counts.items() if 2 * count > len(drawn)]
+    wanted = [each.name for _, scene in drawn if asked and (each := find(scene.colourings, asked))]
+    names = [name for name, count in counts.items() if 2 * count > len(drawn) or name in wanted]
+    names = names or list(counts)
     preferred = [scene.colouring.name for _, scene in drawn if len(scene.shown)]
-    chosen = statistics.mode([name for name in preferred if name in names] or ["height"])
+    chosen = statistics.mode(wanted or [name for name in preferred if name in names] or names[:1])
     shared: list[list[Colouring]] = [[] for _ in drawn]
     for name in names:
-        scaled = _on_one_scale([own[name] for own in owned if name in own])
-        present = iter(scaled)
+        scale = _one_scale(
+            [(frame, own[name]) for (frame, _), own in zip(drawn, owned, strict=True) if name in own]
+        )
         for (_, scene), own, found in zip(drawn, owned, shared, strict=True):
-            blank = np.zeros(0 if name in own else len(scene.shown), scaled[0].values.dtype)
-            found.append(
-                next(present) if name in own else dataclasses.replace(scaled[0], values=blank, is_absent=True)
-            )
+            values = own[name].values if name in own else np.zeros(len(scene.shown))
+            values = values.astype(scale.values.dtype, copy=False)
+            found.append(dataclasses.replace(scale, values=values, is_absent=name not in own))
     for (frame, scene), found in zip(drawn, shared, strict=True):
         frame.scene = dataclasses.replace(scene, colourings=found, colouring=found[names.index(chosen)])
 
 
-def _on_one_scale(own: Sequence[Colouring]) -> list[Colouring]:
-    first, values = own[0], np.concatenate([each.values for each in own])
-    dataset = first.dataset if all(each.dataset == first.dataset for each in own) else None
+def _one_scale(owners: Sequence[tuple[Frame, Colouring]]) -> Colouring:
+    """A far frame has its classes listed, but does not stretch a ramp."""
+    own = [each for _, each in owners]
+    first, dtype = own[0], np.result_type(*{each.values.dtype for each in own})
+    datasets = [each.dataset for each in own if each.dataset]
+    dataset = datasets[0] if datasets and all(each == datasets[0] for each in datasets) else None
     scale = first.scale if all(each.scale == first.scale for each in own) else "linear"  # as for a mode
-    whole = Colouring.over(first.name, first.title, scale, values, dataset)
-    return [dataclasses.replace(whole, values=each.values.astype(values.dtype, copy=False)) for each in own]
+    fitted = [each for frame, each in owners if frame.odd != FAR or scale == "classes"] or own
+    values = np.concatenate([each.values for each in fitted], dtype=dtype)
+    return Colouring.over(first.name, first.title, scale, values, dataset)

@@ -12,11 +12,11 @@ from voxcli.errors import DataError
 from voxcli.io.atomic import atomic_write
 from voxcli.support.extents import span
 from voxcli.view.canvas import ALERT, BRIGHT, DIM, LEGEND_WIDTH, PANEL, Canvas, legend_height, shortened
-from voxcli.view.folders import count_voxels, stored_scene
+from voxcli.view.folders import count_voxels, failures_below, require_made, stored_scene
 from voxcli.view.framing import union
 from voxcli.view.panels import ZOOM, render
 from voxcli.view.raster import TOP, Camera
-from voxcli.view.scene import Look, Scene
+from voxcli.view.scene import Look, Scene, check_look
 from voxcli.view.series import Frame, mark_odd, share_colours
 from voxcli.warning import DataWarning, OutputWarning, VoxcliWarning
 
@@ -32,13 +32,17 @@ def write_sheet(
     """Draw a contact sheet of the results `names`, relative to `folder`, and return any warnings."""
     found = [Frame(name, count_voxels(os.path.join(folder, name))) for name in names]
     tiles, warnings = _chosen(found), list[VoxcliWarning]()
+    failures = failures_below(folder)
     for tile in tiles:
         try:
+            require_made(tile.name, failures)
             tile.scene = stored_scene(os.path.join(folder, tile.name), look._replace(cubes=_CUBES_PER_TILE))
         except DataError as error:
             tile.voxels, tile.odd = None, "unreadable"
             warnings.append(DataWarning("unreadable", str(error)))
-    share_colours(tiles)
+    if scenes := [tile.scene for tile in tiles if tile.scene]:
+        check_look(folder, look, scenes)
+    share_colours(tiles, look.colour)
     odd = sum(bool(tile.odd) for tile in found)
     summary = f"{len(found):,} result{'s' * (len(found) > 1)}, {odd:,} odd"
     if len(tiles) < len(found):

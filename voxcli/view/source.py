@@ -86,7 +86,7 @@ def open_scene(
 
 
 class CloudViewer:
-    """Voxelizes samples for drawing. If the flags give no voxel size, the first sample chooses it for all."""
+    """Voxelizes samples for drawing. If the flags give no voxel size, the first with points sets it."""
 
     def __init__(self, flags: Mapping[str, Any]) -> None:
         self.boxes = BoxSource.of(flags["boxes"], flags) if flags.get("boxes") else None
@@ -113,7 +113,8 @@ class CloudViewer:
         if not self._sized:
             chunks = read_sample(sample, self.settings, kept=kept, faces=request.takes_faces)
             grid = Grid(_voxel_size_for(chunks, request), request.grid.range, request.grid.origin)
-            self.settings, self._sized = self.settings.with_request(request.replace(grid=grid)), True
+            self.settings = self.settings.with_request(request.replace(grid=grid))
+            self._sized = any(len(chunk.cloud) > 1 for chunk in chunks)
         backend = backends.shared(request.backend, request.device)
         result, outcome = compute(
             OPERATION, Job(sample, self.settings, backend, UNTIMED, kept=kept, wants="points")

@@ -32,6 +32,13 @@ class Space:
     step: NDArray[np.int64]  # voxels per cell of `state` along x, y, z
     layer: int  # the slice
     totals: dict[str, int]  # of the whole grid
+    is_as_asked: bool  # if not, the grid does not reach the height, and the slice is its nearest layer
+
+    @property
+    def reach(self) -> tuple[float, float]:
+        """The z of the grid's floor and ceiling."""
+        low, high = self.tiling.place([(0, 0, 0), (0, 0, len(self.state))])[:, 2]
+        return low, high
 
     @property
     def heights(self) -> tuple[float, float]:

@@ -113,7 +113,8 @@ function describePlace(scene, { order, polar }, cell, centre) {
 }
 
 // Names and values for what `pick` found: the voxel in a `row`, or a `cell` of the slice.
-function describe(scene, frame, { row, cell, state }) {
+// A third item marks the value of the colouring with the number `coloured`.
+function describe(scene, frame, { row, cell, state }, coloured) {
   if (cell) {
     const { base, size, step } = frame.space;
     const centre = AXES.map((axis) => base[axis] + (cell[axis] + 0.5 / step[axis]) * size[axis]);
@@ -123,12 +124,12 @@ function describe(scene, frame, { row, cell, state }) {
   if (frame.space) rows.push(["state", "occupied"]);
   scene.colourings.forEach(({ name, title, scale, names }, number) => {
     const values = frame.values[number];
+    const add = (label, text) => rows.push([label, text, number === coloured]);
     if (!values) return;
-    if (name === "count") rows.push(["points", String(values[row])]);
-    else if (scale === "classes") rows.push([title, names[values[row]]]);
-    else if (name !== "height" && scale === "linear") {
-      rows.push([title, formatNumber(values[row], values instanceof Float32Array ? 7 : 15)]);
-    }
+    if (name === "height") rows[1].push(number === coloured); // the centre
+    else if (name === "count") add("points", String(values[row]));
+    else if (scale === "classes") add(title, names[values[row]]);
+    else if (scale === "linear") add(title, formatNumber(values[row], values instanceof Float32Array ? 7 : 15));
   });
   return rows;
 }

@@ -20,20 +20,26 @@ function pictureKey(stage, readout, { key, shiftKey }) {
   return true;
 }
 
-function playerKey(player, { key, shiftKey, target }) {
+// A control keeps its own keys only for someone who came to it by keyboard.
+function playerKey(player, { key, shiftKey, target }, isPointedAt) {
+  const isFree = (controls) => isPointedAt || !target.matches(controls);
   const step = { ArrowLeft: -1, ArrowRight: 1 }[key];
-  if (step && !shiftKey && !target.matches("select, [type=range]")) player.go(player.wanted + step);
-  else if (key === " " && !target.matches("select, button, [type=checkbox]")) player.toggle();
-  else if (key.toLowerCase() === "n" && !target.matches("select")) player.nextOdd();
+  if (step && !shiftKey && isFree("select, [type=range]")) player.go(player.wanted + step);
+  else if (key === " " && isFree("select, button, [type=checkbox]")) player.toggle();
+  else if (key.toLowerCase() === "n" && isFree("select")) player.nextOdd();
   else return false;
+  if (isPointedAt) target.blur(); // Firefox would act on the key all the same
   return true;
 }
 
 function connectKeys(stage, readout, player) {
   if (player) byId("turn-keys").textContent = "Left and right arrows step \u00b7 Space plays \u00b7 W, A, S and D";
+  let pointedAt = null;
+  document.onpointerdown = ({ target }) => (pointedAt = target.closest("label")?.control ?? target.closest("select, input, button"));
   document.onkeydown = (event) => {
+    if (event.key === "Tab") pointedAt = null;
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const used = (player && playerKey(player, event)) || (event.target === stage.canvas && pictureKey(stage, readout, event));
+    const used = (player && playerKey(player, event, event.target === pointedAt)) || (event.target === stage.canvas && pictureKey(stage, readout, event));
     if (used) event.preventDefault();
   };
 }

@@ -22,9 +22,9 @@ function connectHeights(scene, stage) {
   Object.assign(floor, { min: lowest, max: highest - 1, value: lowest });
   Object.assign(ceiling, { min: lowest + 1, max: highest, value: highest });
 
-  // Fitted grids start at different heights, so the slider counts layers of the first, as far as any reaches.
+  // Fitted grids start at different heights, so the slider counts layers of one, as far as any reaches.
   const spaces = scene.frames.flatMap(({ space }) => space ?? []);
-  const [space] = spaces;
+  const space = spaces.find(({ isAsAsked }) => isAsAsked);
   if (space) {
     const layerOf = (z) => Math.round((z - space.base[2]) / space.size[2]);
     const min = Math.min(...spaces.map(({ base }) => layerOf(base[2])));
@@ -124,8 +124,6 @@ async function start() {
   const player = scene.frames.length > 1 && new Player(scene.frames, show);
   await (player ? player.seek(0) : show(scene.frames[0]));
   connectViews(scene, stage);
-  // A control that the mouse has used would keep the focus, and with it the space bar.
-  document.onclick = ({ detail }) => detail && setTimeout(() => document.activeElement.matches("button, [type=checkbox]") && document.activeElement.blur());
   connectKeys(stage, new Readout(stage), player);
   stage.canvas.addEventListener("webglcontextlost", () => showNotes(["the browser took the GPU away; if the picture stays blank, reload"]));
   stage.canvas.addEventListener("webglcontextrestored", () => showNotes(notes()));

@@ -19,6 +19,8 @@ class Player {
     byId("frame").max = frames.length - 1;
     byId("frame").oninput = () => this.go(byId("frame").valueAsNumber);
     byId("play").onclick = () => this.toggle();
+    byId("previous").onclick = () => this.go(this.wanted - 1);
+    byId("next").onclick = () => this.go(this.wanted + 1);
     byId("next-odd").onclick = () => this.nextOdd();
     byId("next-odd").hidden = !frames.some(({ odd }) => odd);
     byId("player").hidden = false;
@@ -50,7 +52,7 @@ class Player {
 
   caption(number) {
     const { name, odd, summary } = this.frames[number];
-    byId("frame-name").textContent = byId("frame").ariaValueText = name;
+    byId("frame-name").textContent = byId("frame-name").title = byId("frame").ariaValueText = name;
     byId("frame-odd").textContent = ODDITIES[odd] ?? odd;
     byId("frame-summary").textContent = summary ?? "";
     byId("frame-number").value = `${number + 1} of ${this.frames.length}`;

@@ -5,6 +5,13 @@ const MOST_READOUT_ROWS = 24;
 const REACH = { mouse: 2, pen: 6, touch: 16, keys: Infinity };
 const SLIP = 8;
 
+// Rows that are marked by a third item are the last to go.
+function shortList(rows, most) {
+  if (most >= rows.length) return rows;
+  const kept = new Set([...rows.filter((row) => row[2]), ...rows.filter((row) => !row[2])].slice(0, most));
+  return [...rows.filter((row) => kept.has(row)), ["", `+${rows.length - most} more`]];
+}
+
 function showReadout(rows, { column, row }) {
   const list = byId("hover");
   const { clientWidth: width, clientHeight: height } = list.parentElement;
@@ -16,7 +23,7 @@ function showReadout(rows, { column, row }) {
   const [above, below] = [row - 16 - ceiling, height - row - 16];
   const fitsBeside = () => list.offsetWidth + 16 <= Math.max(column, width - column);
   let kept = Math.min(rows.length, MOST_READOUT_ROWS);
-  do fillList(list, kept < rows.length ? [...rows.slice(0, kept), ["", `+${rows.length - kept} more`]] : rows);
+  do fillList(list, shortList(rows, kept));
   while (list.offsetHeight > (fitsBeside() ? height - ceiling : Math.max(above, below)) && --kept > 0);
   const beside = (place, own, room, least) =>
     Math.max(Math.min(place + 16 + own <= room ? place + 16 : place - 16 - own, room - own), least);
@@ -68,7 +75,7 @@ class Readout {
     // The ring goes to the voxel that it reads, which need not be in the very middle.
     const [column, row] = this.sighted && found?.gap !== undefined ? stage.toScreen(centreOf(stage.frame, found.row)) : [probe?.column, probe?.row];
     Object.assign(sight.style, { left: `${column}px`, top: `${row}px` });
-    if (found) showReadout(describe(stage.scene, stage.frame, found), { column, row });
+    if (found) showReadout(describe(stage.scene, stage.frame, found, byId("colouring").selectedIndex), { column, row });
     else byId("hover").hidden = true;
   }
 }
