@@ -52,6 +52,7 @@ _SPARE_LINES = 9
 )
 @click.option("--slice", "height", type=float, metavar="Z", help="The height of an occupancy grid's slice.")
 @click.option("--hide", type=options.choice(_PARTS), multiple=True, help="Leave this out; may be repeated.")
+@click.option("--up", type=options.choice(("y", "z")), default="z", metavar="AXIS", help="y or z.")
 @click.option("--join", is_flag=True, help="Show a recording as one cloud in a page, instead of playing it.")
 @options.boxes_option
 @options.flags_of(
@@ -67,6 +68,7 @@ def command(
     classes: str | None,
     height: float | None,
     hide: tuple[str, ...],
+    up: str,
     join: bool,
     overwrite: bool,
     **flags: Any,
@@ -96,7 +98,7 @@ def command(
         raise UsageError("-o, --terminal and --window each choose where to draw; give only one")
     if output is not None:
         check_view_output(output, overwrite, [path, *(one for one in flags.values() if isinstance(one, str))])
-    look = Look(colour, named(classes) if classes else None, height, frozenset(hide))
+    look = Look(colour, named(classes) if classes else None, height, frozenset(hide), up)
     if output is not None:
         to_page = suffix_of(output) == ".html"
     else:
@@ -111,13 +113,16 @@ def command(
     if join and (results or not (os.path.isdir(path) or is_bag(path))):
         raise UsageError(f"{path}: is not a recording, so there is nothing to join; leave --join out")
     if results and not to_page:
-        _write_sheet(path, results, output, overwrite, look)
+        _write_sheet(path, results, output, overwrite, look, flags)
         return
     is_one_cloud = join or flags["tiles"] or flags["scan"] is not None
     if to_page and not is_one_cloud and (os.path.isdir(path) or is_bag(path)):
         with stream_progress("frame") as progress:
             if results:
-                frames, warnings = playing.of_results(path, results, look, progress), list[VoxcliWarning]()
+                frames, warnings = (
+                    playing.of_results(path, results, flags, look, progress),
+                    list[VoxcliWarning](),
+                )
             else:
                 frames, warnings = playing.of_recording(path, flags, look, progress)
         if frames:
@@ -137,7 +142,7 @@ def command(
         warnings.append(UsageWarning("unused-boxes", cause, "give -o view.html"))
     print_warnings(dict.fromkeys([*warnings, *scene.notes]))
     if output is not None:
-        write_view(scene, output, overwrite)
+        print_warnings(write_view(scene, output, overwrite))
         click.echo(printable(f"wrote {output}: {scene.summary}"))
     elif window:
         show(scene)
@@ -146,14 +151,14 @@ def command(
 
 
 def _write_sheet(
-    folder: str, results: Sequence[str], output: str | None, overwrite: bool, look: Look
+    folder: str, results: Sequence[str], output: str | None, overwrite: bool, look: Look, flags: Any
 ) -> None:
     from voxcli.view.sheet import write_sheet
     from voxcli.view.writing import suffix_of
 
     if output is None or suffix_of(output) != ".png":
         raise UsageError(f"{folder}: is a folder of results; give -o frames.html or -o sheet.png")
-    print_warnings(write_sheet(folder, results, output, overwrite, look))
+    print_warnings(write_sheet(folder, results, output, overwrite, look, flags))
     click.echo(printable(f"wrote {output}"))
 
 

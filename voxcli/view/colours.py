@@ -142,12 +142,13 @@ def _are_classes(values: NDArray[Any]) -> bool:
 
 
 def colourings(
-    result: Voxels, heights: NDArray[np.float64], dataset: ClassScheme | None, counted: bool
+    result: Voxels, heights: NDArray[np.float64] | None, dataset: ClassScheme | None, counted: bool
 ) -> list[Colouring]:
     """Every colouring that `result` allows, the features last and in their order."""
 
     def choices() -> Iterator[tuple[str, str, str, NDArray[Any]]]:
-        yield "height", "height", "linear", heights
+        if heights is not None:
+            yield "height", "height", "linear", heights
         if counted:
             yield "count", "points per voxel", "log", result.counts
         if (rgb := result.colours()) is not None:

@@ -7,6 +7,7 @@ import os
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -21,16 +22,15 @@ from voxcli.sources.folders import files_in
 from voxcli.sources.times import in_recorded_order
 from voxcli.view.occupancy import occupancy_scene
 from voxcli.view.scene import Look, Scene, make_scene
+from voxcli.view.stored_boxes import boxes_on
 from voxcli.voxels import Voxels
 
 
-def stored_scene(path: str, look: Look) -> Scene:
+def stored_scene(path: str, look: Look, flags: Mapping[str, Any]) -> Scene:
     result = open_result(path)
-    return (
-        make_scene(path, result, look=look)
-        if isinstance(result, Voxels)
-        else occupancy_scene(path, result, look)
-    )
+    if isinstance(result, Voxels):
+        return make_scene(path, result, look=look, objects=boxes_on(path, result, flags))
+    return occupancy_scene(path, result, look, flags)
 
 
 def find_results(folder: str) -> list[str]:

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.operations.voxelize.objects import Object
 from voxcli.options.table import CAUSES
-from voxcli.view.framing import EDGES
+from voxcli.support.extents import Box
+from voxcli.view.framing import EDGES, widened
+from voxcli.view.tiling import bounds
 
 # By whether a box has voxels.
 COLOURS = {True: (255, 255, 255), False: (255, 40, 40)}
 TITLES = {True: "boxes", False: "boxes with no voxel"}
+# Where a caption may go, in lines of text below its place above the box. More would hide the voxels.
+CAPTION_LINES, MOST_CAPTIONS = (0, -1, -2, -3, -4, 1, 2, 3, 4, -5, -6, 5, 6), 24
+UNCOUNTED = -1  # the points of a box on a stored result
 
 
 def lines_of(box: Object) -> NDArray[np.float64]:
@@ -21,12 +29,19 @@ def lines_of(box: Object) -> NDArray[np.float64]:
     return np.concatenate([corners[np.array(EDGES)], arrow])
 
 
-def top_of(box: Object) -> NDArray[np.float64]:
-    return box.corners[1::2].mean(axis=0)
-
-
 def caption_of(box: Object) -> str:
     text = box.name if box.score is None else f"{box.name} {box.score:.2f}"
     if box.voxels:
         return text
-    return f"{text}: no voxel, {CAUSES[box.cause]}" if box.cause else f"{text}: no points"
+    if box.cause:
+        return f"{text}: no voxel, {CAUSES[box.cause]}"
+    return f"{text}: no voxel" if box.points else f"{text}: no points"
+
+
+def with_boxes(view: Box, boxes: Iterable[Object]) -> Box:
+    return functools.reduce(widened, (bounds(box.corners[None]) for box in boxes), view)
+
+
+def facts_of(box: Object) -> list[tuple[str, str]]:
+    counts = ("points in the box", box.points), ("voxels in the box", box.voxels)
+    return [("box", caption_of(box)), *((name, f"{count:,}") for name, count in counts if count != UNCOUNTED)]

@@ -16,7 +16,16 @@ from numpy.typing import NDArray
 from voxcli.cloud import XYZ
 from voxcli.view.colours import MISSING, MISSING_TITLE, RAMP, Colouring
 from voxcli.view.framing import EDGES, corners, union
-from voxcli.view.objects import COLOURS, TITLES, caption_of, lines_of, top_of
+from voxcli.view.objects import (
+    CAPTION_LINES,
+    COLOURS,
+    MOST_CAPTIONS,
+    TITLES,
+    caption_of,
+    facts_of,
+    lines_of,
+    with_boxes,
+)
 from voxcli.view.overlay import FATES
 from voxcli.view.raster import OBLIQUE
 from voxcli.view.scene import Scene
@@ -73,6 +82,8 @@ def _describe(title: str, frames: Sequence[Frame]) -> dict[str, Any]:
     filled = [scene for scene in usual if scene.voxels] or scenes
     first, names = filled[0], ("box", "close", "focus", "frame")
     boxes = {name: union(*(getattr(scene, name) for scene in filled)) for name in names}
+    # Unlike a picture, a page has no second view in which to show the boxes that have no voxel.
+    boxes["close"] = with_boxes(boxes["close"], (box for scene in filled for box in scene.objects))
     # The page works relative to a cube in the middle, since a GPU's float32 cannot hold world coordinates.
     origin = first.tiling.corner + _middle(first) * first.tiling.size
     if any(scene.tiling.polar for scene in scenes):
@@ -87,6 +98,9 @@ def _describe(title: str, frames: Sequence[Frame]) -> dict[str, Any]:
         **{name: (box - origin).tolist() for name, box in boxes.items()},
         "outline": (outline - origin).reshape(-1, 3).tolist(),
         "oblique": OBLIQUE,
+        "opening": "top" if first.columns and first.columns.title is None else "oblique",
+        "axes": first.axis_names,
+        "captions": {"lines": CAPTION_LINES, "most": MOST_CAPTIONS},
         "ramp": RAMP.tolist(),
         "missing": {"title": MISSING_TITLE, "colour": MISSING.tolist()},
         "colourings": [_colouring(first.colourings[number]) for number in listed],
@@ -140,7 +154,7 @@ def _colourings_that_fit(scene: Scene, cubes: int, plays: bool) -> tuple[list[in
 
 
 def _scene(scene: Scene, origin: NDArray[np.float64], listed: Sequence[int]) -> dict[str, Any]:
-    tiling, middle = scene.tiling, _middle(scene)
+    tiling, middle, tops = scene.tiling, _middle(scene), scene.tops()
     undrawn = {name: count for name, count in scene.tallies.items() if name not in ("kept", *scene.points)}
     return {
         "summary": scene.summary,
@@ -154,7 +168,9 @@ def _scene(scene: Scene, origin: NDArray[np.float64], listed: Sequence[int]) -> 
         "polar": tiling.polar,
         "chords": tiling.chords(),
         "cells": [_packed(axis) for axis in scene.shown.cells().T],
-        "values": [_values(scene.colourings[number]) for number in listed],
+        "depth": scene.shown.record.lattice.shape[1],
+        "fills": None if tops is None else _packed(((tops - tiling.corner[2]) / tiling.size[2]).astype("f4")),
+        "values": [_values(scene.colourings[number], tops is None) for number in listed],
         "tallies": {
             name: f"{count:,}"
             for name, count in (scene.space.totals if scene.space else scene.tallies).items()
@@ -171,7 +187,7 @@ def _scene(scene: Scene, origin: NDArray[np.float64], listed: Sequence[int]) -> 
             {
                 "kind": _KINDS[box.voxels > 0],
                 "caption": caption_of(box),
-                "top": (top_of(box) - origin).round(4).tolist(),
+                "facts": facts_of(box),
                 "lines": (lines_of(box) - origin).round(4).ravel().tolist(),
             }
             for box in scene.objects
@@ -191,10 +207,10 @@ def _colouring(colouring: Colouring) -> dict[str, Any]:
     )
 
 
-def _values(colouring: Colouring) -> dict[str, str] | None:
+def _values(colouring: Colouring, are_whole: bool) -> dict[str, str] | None:
     if colouring.is_absent:
         return {}
-    if colouring.name == "height":  # the page has it from the cells
+    if colouring.name == "height" and are_whole:  # the page has it from the cells
         return None
     return _packed(colouring.classes().astype(np.int32) if colouring.scale == "classes" else colouring.values)
 

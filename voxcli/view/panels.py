@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
@@ -23,9 +24,9 @@ from voxcli.view.canvas import (
     text_width,
 )
 from voxcli.view.framing import format_tick, ticks
-from voxcli.view.objects import COLOURS, caption_of, lines_of
+from voxcli.view.objects import CAPTION_LINES, COLOURS, MOST_CAPTIONS, caption_of, lines_of
 from voxcli.view.overlay import FATES
-from voxcli.view.raster import OBLIQUE, TOP, Camera, draw_cubes, draw_points
+from voxcli.view.raster import OBLIQUE, TOP, Camera, draw_columns, draw_cubes, draw_points
 from voxcli.view.scene import Scene
 from voxcli.view.space import PATH_COLOUR, STATES
 from voxcli.view.wedges import draw_wedges
@@ -46,7 +47,8 @@ def render(scene: Scene, camera: Camera, rules: Iterable[Line] = (), rule_colour
     _draw_lines(backdrop, camera, scene.outline, _BOX)
     image = np.array(backdrop)
     rows = np.full(len(scene.centres), "occupied" not in scene.hidden)
-    if scene.space and camera.axes[2, 2] == 1:
+    is_overhead = camera.axes[2, 2] == 1
+    if scene.space and is_overhead:
         states = scene.space.seen_by(camera)
         for name in STATES.keys() - scene.hidden:
             image[states == STATES[name].code] = STATES[name].colour
@@ -55,13 +57,13 @@ def render(scene: Scene, camera: Camera, rules: Iterable[Line] = (), rule_colour
     for fate, xyz in dropped:
         if not fate.on_top:
             draw_points(image, camera, xyz, fate.colour, _mark_width(len(xyz)))
-    colours = scene.colouring.paint()[rows]
-    if scene.tiling.polar:
-        draw_wedges(image, camera, scene.tiling, scene.cubes[rows], colours)
+    colours, least, tiling = scene.colouring.paint()[rows], _mark_width(len(rows)) + 0.1, scene.tiling
+    if tiling.polar:
+        draw_wedges(image, camera, tiling, scene.cubes[rows], colours, scene.tops(rows))
+    elif scene.columns and not is_overhead:
+        draw_columns(image, camera, scene.centres[rows], tiling.corner[2], tiling.size, colours, least)
     else:
-        draw_cubes(
-            image, camera, scene.centres[rows], scene.tiling.size, colours, _mark_width(len(rows)) + 0.1
-        )
+        draw_cubes(image, camera, scene.centres[rows], tiling.size, colours, least)
     for fate, xyz in dropped:
         if fate.on_top:
             draw_points(image, camera, xyz, fate.colour, _mark_width(len(xyz)))
@@ -81,19 +83,32 @@ def _draw_boxes(image: Image.Image, camera: Camera, scene: Scene) -> None:
 
 
 def _caption_boxes(canvas: Canvas, scene: Scene, camera: Camera, left: int, top: int) -> None:
-    """Each goes above its box, unless it would cover another. Those of boxes with no voxel come first."""
+    """Each takes the nearest free line above or below its box. Those of boxes with no voxel come first."""
     taken: list[tuple[float, float, float]] = []
     width, height = camera.width / ZOOM, camera.height / ZOOM
-    for box in sorted(scene.objects, key=lambda box: (box.voxels > 0, -(box.score or 0))):
-        columns, rows, _ = camera.project(box.corners) / ZOOM
-        text, row = shortened(caption_of(box), width / 2, 12), rows.min() - 10
+    ranked = sorted(scene.objects, key=lambda box: (box.voxels > 0, -(box.score or 0)))
+    placed = ((box, camera.project(box.corners) / ZOOM) for box in ranked)
+    seen = (
+        (box, columns.mean(), rows.min())
+        for box, (columns, rows, _) in placed
+        if columns.max() > 0 and columns.min() < width and rows.max() > 0 and rows.min() < height
+    )
+    captions = []
+    for box, middle, roof in itertools.islice(seen, MOST_CAPTIONS):
+        text = shortened(caption_of(box), width - 8, 12)
         half = text_width(text, 12) / 2
-        column = min(max(columns.mean(), half + 2), width - half - 2)
-        is_seen = 0 <= columns.mean() <= width and 8 <= row <= height - 8
-        if is_seen and all(abs(column - x) > half + other + 4 or abs(row - y) > 14 for x, y, other in taken):
+        column, start = np.clip(middle, half + 3, width - half - 3), np.clip(roof - 10, 9, height - 9)
+        rivals = [y for x, y, other in taken if abs(column - x) <= half + other + 4]
+        rows = (start + 15 * line for line in CAPTION_LINES)
+        free = (row for row in rows if 9 <= row <= height - 9 and all(abs(row - y) > 14 for y in rivals))
+        if (row := next(free, None)) is not None:
             taken.append((column, row, half))
-            colour = "#{:02x}{:02x}{:02x}".format(*COLOURS[box.voxels > 0])
-            canvas.text(left + column, top + row, text, colour, 12, CENTRE, PANEL)
+            captions.append((left + column, top + row, text, "#" + bytes(COLOURS[box.voxels > 0]).hex()))
+            if row != start:
+                end = left + np.clip(middle, 0, width), top + np.clip(roof, 0, height)
+                canvas.draw.line((left + column, top + row, *end), DIM)
+    for x, y, text, colour in captions:  # over all the lines
+        canvas.text(x, y, text, colour, 12, CENTRE, PANEL)
 
 
 def _draw_path(image: Image.Image, camera: Camera, path: NDArray[np.float64]) -> None:
@@ -145,9 +160,9 @@ def birds_eye(canvas: Canvas, scene: Scene, left: int, top: int, width: int, hei
     for y in ys:
         row = (seen[1, 1] - y) * camera.scale / ZOOM
         if 28 < row < height - 6:
-            canvas.text(left - 7, top + row, format_tick(y), DIM, align=RIGHT)
+            canvas.text(left - 7, top + row, scene.y_tick(y), DIM, align=RIGHT)
     canvas.text(left + width, top + height + 13, "x", TEXT, 16, RIGHT)
-    canvas.text(left - 7, top + 8, "y", TEXT, 16, RIGHT)
+    canvas.text(left - 7, top + 8, scene.axis_names[1], TEXT, 16, RIGHT)
     _caption_boxes(canvas, scene, camera, left, top)
     if scene.space:
         canvas.text(left + width - 10, top + 16, scene.space.title, align=RIGHT, backing=PANEL)
@@ -157,21 +172,20 @@ def y_label_width(scene: Scene, width: int, height: int) -> int:
     """The room that `birds_eye` needs to its left."""
     camera = Camera.showing(scene.frame, TOP, width * ZOOM, height * ZOOM, 0.9)
     values = _ticks(camera, camera.visible(), 1, crowded=False)
-    return 8 + round(max((text_width(format_tick(y)) for y in values), default=0))
+    return 8 + round(max((text_width(scene.y_tick(y)) for y in values), default=0))
 
 
 def oblique(canvas: Canvas, scene: Scene, left: int, top: int, width: int, height: int) -> None:
     """Draw the oblique view: from above the corner of low x and low y, framed closely on the voxels."""
     box = scene.close
-    longest = max(text_width(format_tick(y)) for y in [0, *ticks(box[0, 1], box[1, 1], span(box) / 20)])
+    longest = max(text_width(scene.y_tick(y)) for y in [0, *ticks(box[0, 1], box[1, 1], span(box) / 20)])
     fill = min(0.92, 1 - 2 * (longest + 20) / width)
     camera = Camera.showing(box, OBLIQUE, width * ZOOM, height * ZOOM, fill)
     xs, ys, zs = (_ticks(camera, box, axis, crowded=axis == 0) for axis in range(3))
     (x0, y0, z0), (x1, y1, z1) = box
     rules = [*_rules(box, [x0, *xs, x1], [y0, *ys, y1]), ((x0, y1, z0), (x0, y1, z1))]
     canvas.image.paste(render(scene, camera, rules, _FLOOR), (left, top))
-    _caption_boxes(canvas, scene, camera, left, top)
-    if box is not scene.focus:
+    if (box[0] > scene.focus[0]).any() or (box[1] < scene.focus[1]).any():
         canvas.text(left + width - 10, top + 16, "close-up", DIM, align=RIGHT, backing=PANEL)
 
     taken: list[tuple[float, float, float]] = []
@@ -188,11 +202,12 @@ def oblique(canvas: Canvas, scene: Scene, left: int, top: int, width: int, heigh
             canvas.text(column, row, text, colour, size, align, backing=PANEL)
 
     label(((x0 + x1) / 2, y0, z0), 22, 38, "x", LEFT, name=True)
-    label((x0, (y0 + y1) / 2, z0), -24, 40, "y", RIGHT, name=True)
-    label((x0, y1, z1), -8, -24, "z", RIGHT, name=True)
+    label((x0, (y0 + y1) / 2, z0), -24, 40, scene.axis_names[1], RIGHT, name=True)
+    label((x0, y1, z1), -8, -24, scene.up, RIGHT, name=True)
     for x in xs:
         label((x, y0, z0), 5, 11, format_tick(x), LEFT)
     for y in ys:
-        label((x0, y, z0), -6, 11, format_tick(y), RIGHT)
+        label((x0, y, z0), -6, 11, scene.y_tick(y), RIGHT)
     for z in zs:
         label((x0, y1, z), -8, -4, format_tick(z), RIGHT)
+    _caption_boxes(canvas, scene, camera, left, top)

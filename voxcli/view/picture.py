@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import textwrap
 from typing import Any, BinaryIO
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxcli.view.canvas import ALERT, BRIGHT, CENTRE, DIM, RIGHT, RULE, Canvas, legend_height, shortened
-from voxcli.view.objects import COLOURS, TITLES
+from voxcli.view.objects import COLOURS, TITLES, caption_of
 from voxcli.view.overlay import FATES
 from voxcli.view.panels import birds_eye, oblique, y_label_width
 from voxcli.view.scene import CROWDED, Scene
@@ -22,21 +23,13 @@ _LINE, _KEY_LINE = 22, 19
 
 _BARS, _BAR_HEIGHT, _HISTOGRAM_WIDTH = 12, 58, 560
 _BAR = "#4c9be8"
+_FEW_BOXES = 8
 
 Key = tuple[tuple[int, int, int] | None, str]
 
 
 def write(scene: Scene, file: BinaryIO) -> None:
-    notes = [
-        line for note in map(str, scene.notes) for line in textwrap.wrap(note[0].upper() + note[1:], 180)
-    ]
-    title, keys = _states(scene) if scene.space else _dropped(scene)
-    if len(scene.path) and "path" not in scene.hidden:
-        keys.append((PATH_COLOUR, "the sensor's path"))
-    for has_voxels, colour in COLOURS.items():
-        if count := sum((box.voxels > 0) == has_voxels for box in scene.objects):
-            title = "Dropped points and boxes" if title.startswith("Dropped") else title
-            keys.append((colour, f"{TITLES[has_voxels]}: {count:,}"))
+    notes, (title, keys) = note_lines(scene), keys_of(scene)
     end = _FOOTER + max(_FOOTER_HEIGHT, legend_height(scene.colouring) + 8, 36 + _KEY_LINE * len(keys))
     canvas = Canvas(_WIDTH, end + _LINE * len(notes))
     _heading(canvas, scene)
@@ -53,12 +46,35 @@ def write(scene: Scene, file: BinaryIO) -> None:
     canvas.save(file)
 
 
+def note_lines(scene: Scene) -> list[str]:
+    """The notes, and for boxes too many to be sure of a caption, how many have each."""
+    notes = [note[0].upper() + note[1:] for note in map(str, scene.notes)]
+    if len(scene.objects) > _FEW_BOXES:
+        ranked = sorted(scene.objects, key=lambda box: box.voxels > 0)
+        counts = collections.Counter(caption_of(box._replace(score=None)) for box in ranked)
+        listed = "; ".join(f"{count:,} x {caption}" for caption, count in counts.items())
+        notes.append(textwrap.shorten(f"Boxes: {listed}", 1500, placeholder=" ..."))
+    return [line for note in notes for line in textwrap.wrap(note, 170)]
+
+
+def keys_of(scene: Scene) -> tuple[str, list[Key]]:
+    """What is drawn or counted besides the cubes, and a title for that."""
+    title, keys = _states(scene) if scene.space else _dropped(scene)
+    if len(scene.path) and "path" not in scene.hidden:
+        keys.append((PATH_COLOUR, "the sensor's path"))
+    for has_voxels, colour in COLOURS.items():
+        if count := sum((box.voxels > 0) == has_voxels for box in scene.objects):
+            title = "Dropped points and boxes" if title.startswith("Dropped") else title
+            keys.append((colour, f"{TITLES[has_voxels]}: {count:,}"))
+    return title, keys
+
+
 def _heading(canvas: Canvas, scene: Scene) -> None:
     facts = scene.facts
     canvas.text(_MARGIN, 32, shortened(scene.title, _WIDTH / 2, 24), BRIGHT, 24)
     canvas.text(_MARGIN, 64, scene.summary, size=16)
     for y, names in (
-        (36, ("axes", "cells", "max points", "max voxels", "where")),
+        (36, ("axes", "cells", "max points", "max voxels", "where", "drawn up to")),
         (64, ("range", "fitted range")),
     ):
         line = "     ".join(f"{name}: {facts[name]}" for name in names if name in facts)

@@ -30,13 +30,15 @@ _ABSOLUTE_PATH = re.compile(r"(?<![^\s('\"])(/|\.\./|[A-Za-z]:\\|\w+://)\S")
 Opener = Callable[[Look], Scene]
 
 
-def of_results(folder: str, names: Sequence[str], look: Look, progress: Progress) -> list[Frame]:
+def of_results(
+    folder: str, names: Sequence[str], flags: Mapping[str, Any], look: Look, progress: Progress
+) -> list[Frame]:
     """`names` may hold those of a batch's failed scans, which have no file."""
     failures = failures_below(folder)
 
     def scene(name: str, look: Look) -> Scene:
         require_made(name, failures)
-        return stored_scene(os.path.join(folder, name), look)
+        return stored_scene(os.path.join(folder, name), look, flags)
 
     openers = [(name, functools.partial(scene, name)) for name in names]
     frames = _frames(folder, openers, look, progress)

@@ -64,20 +64,33 @@ class _Stamp(NamedTuple):
     light: Floats
 
 
+def _half_sides(camera: Camera, size: Floats, least: float) -> Floats:
+    """In pixels. A cube is a little too large, so that rounding leaves no cracks."""
+    return np.maximum(size * camera.scale + 0.9, least) / 2
+
+
 def _stamp(camera: Camera, size: Floats, least: float) -> _Stamp:
-    """The pixels of one cube. It is a little too large, so that rounding leaves no cracks."""
-    half = np.maximum(size * camera.scale + 0.9, least) / 2
-    right, down, towards = camera.axes
-    wide, tall = (math.ceil(np.abs(axis) @ half) for axis in (right, down))
+    """The pixels of one cube."""
+    half = _half_sides(camera, size, least)
+    wide, tall = (math.ceil(np.abs(axis) @ half) for axis in camera.axes[:2])
     rows, columns = np.mgrid[-tall : tall + 1, -wide : wide + 1].reshape(2, -1)
+    hit, nearness, light = _cast(camera, rows, columns, np.broadcast_to(half, (len(rows), 3)))
+    return _Stamp(rows[hit], columns[hit], nearness, light)
+
+
+def _cast(
+    camera: Camera, rows: Floats, columns: Floats, half: Floats
+) -> tuple[NDArray[np.bool_], Floats, Floats]:
+    """Which pixels, each counted from the centre of its own box, show it. Then their nearness and light."""
+    right, down, towards = camera.axes
     starts = columns[:, None] * right + rows[:, None] * down
     slope = np.where(towards == 0, 1e-12, towards)
     fronts, backs = (np.sign(slope) * half - starts) / slope, (-np.sign(slope) * half - starts) / slope
     hit = fronts.min(axis=1) >= backs.max(axis=1)
-    face, nearness = fronts[hit].argmin(axis=1), fronts[hit].min(axis=1)
+    face, nearness, half = fronts[hit].argmin(axis=1), fronts[hit].min(axis=1), half[hit]
     to_edge = np.sort(half - np.abs(starts[hit] + nearness[:, None] * towards), axis=1)[:, 1]
-    outline = np.clip((half.min() - 2) / 16, 0, 0.22) * np.clip(1.7 - to_edge, 0, 1)
-    return _Stamp(rows[hit], columns[hit], nearness, FACE_LIGHT[face] * (1 - outline))
+    outline = np.clip((half.min(axis=1) - 2) / 16, 0, 0.22) * np.clip(1.7 - to_edge, 0, 1)
+    return hit, nearness, FACE_LIGHT[face] * (1 - outline)
 
 
 def draw_cubes(
@@ -111,6 +124,39 @@ def draw_cubes(
     depths = nearness[order].astype(np.float32)[cubes] + stamp.nearness.astype(np.float32)[part]
     light = stamp.light.astype(np.float32)[part] * _ambient_occlusion(depths, places, owners.size, pitch)
     _put(image, covered, (colours[order].take(cubes, axis=0) * light[:, None]).astype(np.uint8))
+
+
+def draw_columns(
+    image: Pixels, camera: Camera, tops: Floats, floor: float, size: Floats, colours: Pixels, least: float
+) -> None:
+    """Draw lit columns from the `floor` up to the centres of their `tops`, for a camera that is not overhead.
+
+    All stand on one floor, so a pixel shows the nearest column whose top is at or above it, or else none.
+    """
+    flat = np.array([*size[:2], 0])
+    stamp, margin = _stamp(camera, flat, least), int(np.max(_SHADOW_REACH))
+    order = np.argsort(camera.project(tops * (1, 1, 0))[2])
+    tops, colours = tops[order], colours[order]
+    column, row = np.floor(camera.project(tops)[:2].clip(-1e9, 1e9)).astype(np.intp)
+    # The outer columns and the last row take what lies beyond the picture.
+    owners = np.zeros((camera.height + 1, camera.width + 2), np.int32)
+    batch = _STAMPS_AT_ONCE // len(stamp.rows) + 1
+    for part in (slice(start, start + batch) for start in range(0, len(tops), batch)):
+        rows = (row[part, None] + stamp.rows).clip(0, camera.height)
+        columns = (column[part, None] + stamp.columns + 1).clip(0, camera.width + 1)
+        owners[rows, columns] = np.arange(part.start + 1, part.start + len(rows) + 1)[:, None]
+    owners = np.maximum.accumulate(owners[:-1, 1:-1], axis=0)
+
+    rows, columns = np.nonzero(owners)
+    own, rises = owners[rows, columns] - 1, (tops[:, 2] - floor) * camera.scale / 2
+    half = _half_sides(camera, flat, least) + rises[own, None] * (0, 0, 1)
+    middles = row[own] - rises[own] * camera.axes[1, 2]
+    hit, nearness, light = _cast(camera, rows - middles, columns - column[own], half)
+    rows, columns, own, pitch = rows[hit], columns[hit], own[hit], camera.width + 2 * margin
+    depths = (camera.project(tops)[2] - rises * camera.axes[2, 2])[own] + nearness
+    places = (rows + margin) * pitch + columns + margin
+    light *= _ambient_occlusion(depths, places, (camera.height + 2 * margin) * pitch, pitch)
+    _put(image, rows * camera.width + columns, (colours[own] * light[:, None]).astype(np.uint8))
 
 
 def _ambient_occlusion(depths: Floats, places: NDArray[np.intp], pixels: int, pitch: int) -> Floats:

@@ -16,13 +16,16 @@ from voxcli.errors import UsageError
 from voxcli.grid import format_numbers
 from voxcli.operations.voxelize.objects import Object
 from voxcli.steps.base import Chunk
-from voxcli.support.extents import Box, sample, without_strays
+from voxcli.support.extents import Box, sample, span, without_strays
 from voxcli.view.classes import ClassScheme, after_map
 from voxcli.view.colours import Colouring, choose, colourings, find
-from voxcli.view.framing import close_up, widened
+from voxcli.view.columns import ColumnTops, column_tops
+from voxcli.view.framing import close_up, format_tick, widened
+from voxcli.view.objects import with_boxes
 from voxcli.view.overlay import FATES, MAX_POINTS, Overlay, overlay, sensor_path
 from voxcli.view.space import Space
 from voxcli.view.tiling import Tiling, bounds
+from voxcli.view.upright import turned, turned_result
 from voxcli.voxels import Record, Voxels, explain_empty
 from voxcli.warning import OutputWarning, VoxcliWarning, Warnings
 
@@ -44,18 +47,22 @@ class Look(NamedTuple):
     dataset: ClassScheme | None = None  # the dataset that the labels come from
     height: float | None = None  # of an occupancy grid's slice
     hidden: frozenset[str] = frozenset()  # of occupied, free, unknown and path
+    up: str = "z"  # the axis that is drawn upwards
     cubes: int = MAX_CUBES  # at most
     points: int = MAX_POINTS  # at most
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
+    """Places are as `upright.py` turns them, so the third axis is always up."""
+
     title: str
     voxels: int
     shown: Voxels  # one row per cube: the whole result, unless the view is coarsened
     step: NDArray[np.int64]  # voxels per cube along each axis
     tiling: Tiling
-    centres: NDArray[np.float64]
+    centres: NDArray[np.float64]  # of the cubes, or of the columns' tops
+    columns: ColumnTops | None
     colourings: list[Colouring]
     colouring: Colouring
     points: Overlay
@@ -69,6 +76,7 @@ class Scene:
     crowding: NDArray[np.intp]  # how many voxels hold 0, 1, 2... points; the last stands for more too
     notes: Warnings
     hidden: frozenset[str]
+    up: str
     space: Space | None = None
     path: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 3)))  # the sensor's
     objects: Sequence[Object] = ()
@@ -81,14 +89,26 @@ class Scene:
     def box(self) -> Box:
         return bounds(self.outline)
 
+    @property
+    def axis_names(self) -> str:
+        return "xyz" if self.up == "z" else "xzy"
+
+    def tops(self, rows: Any = slice(None)) -> NDArray[np.float64] | None:
+        return None if self.columns is None else self.columns.drawn[rows]
+
+    def y_tick(self, y: float) -> str:
+        """The text for a place along the second axis."""
+        return format_tick(y if self.up == "z" else -y)
+
 
 def grid_facts(record: Record) -> dict[str, str]:
     lattice, request = record.lattice, record.request
     decimals = 9 if request.grid.resolution is None else 2 - math.floor(math.log10(lattice.size[0]))
     extent = format_numbers(request.grid.range or np.round(lattice.box(), decimals)).replace(",", ", ")
+    size = (*lattice.size[:2], math.inf) if request.grid.has_columns else lattice.size
     return {
         **({"axes": "radius, angle, z"} if request.coordinates == "cylindrical" else {}),
-        "voxel size": " x ".join(f"{edge:g}" for edge in lattice.size),
+        "voxel size": " x ".join(f"{edge:g}" for edge in size),
         "cells": " x ".join(map(str, lattice.shape)),
         "range" if request.grid.range else "fitted range": extent,
     }
@@ -113,7 +133,12 @@ def _facts(result: Voxels) -> dict[str, str]:
 
 
 def make_scene(
-    source: str, result: Voxels, chunks: Sequence[Chunk] = (), look: Look | None = None, counted: bool = True
+    source: str,
+    result: Voxels,
+    chunks: Sequence[Chunk] = (),
+    look: Look | None = None,
+    counted: bool = True,
+    objects: Sequence[Object] = (),
 ) -> Scene:
     """Build the scene of `result`, with the source points of `chunks`.
 
@@ -121,9 +146,12 @@ def make_scene(
     """
     record, look, notes = result.record, look or Look(), list[VoxcliWarning]()
     chunks = () if record.mesh else chunks  # its vertices are not the points that were counted
-    shown, step = _coarsened(result, look.cubes)
-    tiling, cubes = Tiling.of(record, step), shown.cells() // step
-    centres, outline = tiling.place(cubes + 0.5), Tiling.of(record).outline(record.lattice.shape)
+    shown, step = _coarsened(turned_result(source, result, look.up), look.cubes)
+    tiling, cubes = Tiling.of(shown.record, step), shown.cells() // step
+    centres, outline = tiling.place(cubes + 0.5), Tiling.of(shown.record).outline(shown.record.lattice.shape)
+    widths, box = tiling.widths(cubes), bounds(outline)
+    if columns := column_tops(shown, tiling) if look.up == "z" else None:
+        centres[:, 2], widths = columns.drawn, np.array([*widths[:2], widths[0]])
     if len(shown) < len(result):
         cause = (
             f"coarsened: {len(result):,} voxels are drawn as {len(shown):,} cubes of "
@@ -132,16 +160,18 @@ def make_scene(
         notes.append(OutputWarning("coarsened", cause))
     stride = max(-(-record.points // look.points), 1)
     points = overlay(chunks, result, stride) if chunks else {}
+    points = {fate: turned(xyz, look.up) for fate, xyz in points.items()}
     if chunks and stride > 1:
         notes.append(OutputWarning("not-drawn", f"one source point in {stride:,} is drawn"))
 
-    widths, box = tiling.widths(cubes), bounds(outline)
     close = focus = frame = box
     if len(result):
         focus, strays = without_strays(centres, _NEAR * widths.max())
         reach = np.array([*[widths[:2].max()] * 2, widths[2]]) if tiling.polar else widths
         focus = frame = focus + np.array([-reach, reach]) / 2
         close = close_up(centres, focus, widths.max())
+        if columns and close[0, 2] - box[0, 2] < span(close):  # a floor far below the tops is left out
+            close[0, 2] = focus[0, 2] = box[0, 2]
         if strays:
             cause = f"the view is framed without {strays:,} stray voxel{'s' * (strays > 1)} far from the rest"
             notes.append(OutputWarning("not-framed", cause))
@@ -157,17 +187,22 @@ def make_scene(
         else:  # the cloud is all that there is to see, however far from the box
             margin = max(widths.max(), np.abs(cloud).max() * 1e-6)
             close = focus = frame = widened(cloud + np.array([[-margin], [margin]]), box)
+    objects = [one._replace(corners=turned(one.corners, look.up)) for one in objects]
+    frame, close = with_boxes(frame, objects), with_boxes(close, (one for one in objects if one.voxels))
 
     dataset = after_map(look.dataset, record.request.label_map)
-    available = colourings(shown, centres[:, 2], dataset, counted)
+    available = colourings(shown, columns.heights if columns else centres[:, 2], dataset, counted)
     facts, counts = _facts(result), {"kept": record.kept, **record.dropped._asdict()}
+    if columns and columns.title:
+        facts["drawn up to"] = columns.title
     return Scene(
         title="standard input" if source == "-" else os.path.basename(source.rstrip(os.sep)),
         voxels=len(result),
-        shown=Voxels(shown.coords, shown.features, shown.counts, record, labels=shown.labels),
+        shown=Voxels(shown.coords, shown.features, shown.counts, shown.record, labels=shown.labels),
         step=step,
         tiling=tiling,
         centres=centres,
+        columns=columns,
         colourings=available,
         colouring=choose(available, [look.colour, record.fields[0] if record.request.stats else None]),
         points=points,
@@ -181,7 +216,9 @@ def make_scene(
         crowding=np.bincount(np.minimum(result.counts, CROWDED)),
         notes=tuple(notes),
         hidden=look.hidden,
-        path=sensor_path(chunks, record.request),
+        up=look.up,
+        path=turned(sensor_path(chunks, record.request), look.up),
+        objects=objects,
     )
 
 

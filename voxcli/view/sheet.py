@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ _CUBES_PER_TILE = 100_000
 
 
 def write_sheet(
-    folder: str, names: Sequence[str], output: str, overwrite: bool, look: Look
+    folder: str, names: Sequence[str], output: str, overwrite: bool, look: Look, flags: Mapping[str, Any]
 ) -> list[VoxcliWarning]:
     """Draw a contact sheet of the results `names`, relative to `folder`, and return any warnings."""
     found = [Frame(name, count_voxels(os.path.join(folder, name))) for name in names]
@@ -36,7 +37,9 @@ def write_sheet(
     for tile in tiles:
         try:
             require_made(tile.name, failures)
-            tile.scene = stored_scene(os.path.join(folder, tile.name), look._replace(cubes=_CUBES_PER_TILE))
+            tile.scene = stored_scene(
+                os.path.join(folder, tile.name), look._replace(cubes=_CUBES_PER_TILE), flags
+            )
         except DataError as error:
             tile.voxels, tile.odd = None, "unreadable"
             warnings.append(DataWarning("unreadable", str(error)))

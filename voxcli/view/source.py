@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -25,12 +23,12 @@ from voxcli.operations.voxelize.operation import OPERATION
 from voxcli.options.table import GROUPS, OPTIONS, VOXELIZE
 from voxcli.request import Request
 from voxcli.settings.resolve import resolve
-from voxcli.sources.boxes.source import BoxSource
 from voxcli.sources.layouts import recognition as layouts
 from voxcli.sources.reading import Kept, read_sample
 from voxcli.sources.recording import list_scans
 from voxcli.sources.sample import Sample
 from voxcli.sources.samples import find_sample
+from voxcli.sources.scans import Scan
 from voxcli.steps.applying import apply_steps
 from voxcli.steps.base import Chunk
 from voxcli.support.extents import sample as evenly
@@ -38,9 +36,8 @@ from voxcli.support.spacing import SIZING_POINTS, suited_size
 from voxcli.support.timing import UNTIMED
 from voxcli.view.classes import suggested_by
 from voxcli.view.folders import find_results, stored_scene
-from voxcli.view.framing import widened
 from voxcli.view.scene import Look, Scene, make_scene
-from voxcli.view.tiling import bounds
+from voxcli.view.stored_boxes import box_source
 from voxcli.warning import VoxcliWarning
 
 _AROUND_A_MESH = Grid(resolution=128)
@@ -53,8 +50,8 @@ def is_stored(path: str, flags: Mapping[str, Any]) -> bool:
 
 def results_in(path: str, flags: Mapping[str, Any]) -> list[str]:
     """The results in a folder that `--frames` selects. Empty if `path` is a file or a recording."""
-    given = {name for name, value in flags.items() if value is not None}
-    asks_for_scans = given != {"frames"} and given & {option.name for option in GROUPS["Recordings"]}
+    given = {name for name, value in flags.items() if value is not None and name in OPTIONS}
+    asks_for_scans = given & {option.name for option in GROUPS["Recordings"]} - {"frames"}
     if not os.path.isdir(path) or is_bag(path) or asks_for_scans:
         return []
     # A batch's output has the folders of its dataset, so those alone do not make a recording.
@@ -68,9 +65,11 @@ def results_in(path: str, flags: Mapping[str, Any]) -> list[str]:
     found = find_results(path)
     if fault and not found:
         raise DataError(f"{path}: holds no voxcli result (.npz), and is not a recording: {fault}")
-    part = OPTIONS["frames"].kind.checked("frames", flags["frames"]) if given == {"frames"} else (None,)
+    part = OPTIONS["frames"].kind.checked("frames", flags["frames"]) if "frames" in given else (None,)
     if found and not found[slice(*part)]:
         raise DataError(f"{path}: has {len(found):,} results, and none is left to show; check --frames")
+    if boxes := box_source(flags):
+        boxes.check_scans([Scan(os.path.join(path, name)) for name in found[slice(*part)]])
     return found[slice(*part)]
 
 
@@ -79,7 +78,7 @@ def open_scene(
 ) -> tuple[Scene, list[VoxcliWarning], list[str]]:
     """The scene of a file under the command line's `flags`, any warnings, and the files that were read."""
     if is_stored(path, flags):
-        return stored_scene(path, look), [], [path]
+        return stored_scene(path, look, flags), [], [path]
     viewer = CloudViewer(flags)
     sample = find_sample([path], viewer.settings)
     return viewer.scene(path, sample, look), list(viewer.warnings), files_read(sample, viewer.settings)
@@ -89,7 +88,7 @@ class CloudViewer:
     """Voxelizes samples for drawing. If the flags give no voxel size, the first with points sets it."""
 
     def __init__(self, flags: Mapping[str, Any]) -> None:
-        self.boxes = BoxSource.of(flags["boxes"], flags) if flags.get("boxes") else None
+        self.boxes = box_source(flags)
         flags = self.boxes.other_flags(flags) if self.boxes else flags
         self._sized = any(
             flags.get(name) is not None for name in ("voxel_size", "resolution", "preset", "config")
@@ -121,18 +120,8 @@ class CloudViewer:
         )
         self.warnings |= dict.fromkeys(result.notices)
         dataset = look.dataset or suggested_by([sample.scans[0].labels, sample.labels])
-        scene = make_scene(title, result, outcome.chunks, look._replace(dataset=dataset))
-        if self.boxes is None:
-            return scene
-        objects = objects_of(self.boxes, sample, outcome.chunks, result)
-        # The views open on every box that has points, and the close-up on those that have voxels.
-        frame = functools.reduce(
-            widened, (bounds(box.corners[None]) for box in objects if box.points), scene.frame
-        )
-        close = functools.reduce(
-            widened, (bounds(box.corners[None]) for box in objects if box.voxels), scene.close
-        )
-        return dataclasses.replace(scene, objects=objects, frame=frame, close=close)
+        objects = objects_of(self.boxes, sample, outcome.chunks, result) if self.boxes else ()
+        return make_scene(title, result, outcome.chunks, look._replace(dataset=dataset), objects=objects)
 
 
 def _rows_that_count(cloud: Cloud) -> NDArray[Any]:

@@ -33,6 +33,7 @@ class Space:
     layer: int  # the slice
     totals: dict[str, int]  # of the whole grid
     is_as_asked: bool  # if not, the grid does not reach the height, and the slice is its nearest layer
+    up: str
 
     @property
     def reach(self) -> tuple[float, float]:
@@ -48,7 +49,7 @@ class Space:
 
     @property
     def title(self) -> str:
-        return "slice at z = {:.10g} to {:.10g}".format(*self.heights)
+        return "slice at {} = {:.10g} to {:.10g}".format(self.up, *self.heights)
 
     def holds(self, z: NDArray[np.float64]) -> NDArray[np.bool_]:
         return (z >= self.heights[0]) & (z < self.heights[1])

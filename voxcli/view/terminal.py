@@ -38,7 +38,7 @@ class _Grid(NamedTuple):
 def draw(scene: Scene, columns: int, rows: int, blocks: bool) -> list[Text]:
     """The picture, its axes and its legend. `blocks` doubles the resolution, but takes colour and Unicode."""
     (x0, y0, _), (x1, y1, _) = scene.frame
-    gutter = 1 + max(len(format_tick(y)) for y in [0, *ticks(y0, y1, (y1 - y0) / rows)])
+    gutter = 1 + max(len(scene.y_tick(y)) for y in [0, *ticks(y0, y1, (y1 - y0) / rows)])
     width = max(columns - gutter - 3, 8)
     scale = min(width / (x1 - x0), 2 * rows / (y1 - y0))
     width, rows = max(min(width, math.ceil(scale * (x1 - x0))), 8), math.ceil(scale * (y1 - y0) / 2 - 1e-6)
@@ -46,8 +46,8 @@ def draw(scene: Scene, columns: int, rows: int, blocks: bool) -> list[Text]:
     grid = _paint(scene, camera)
 
     (left, bottom, _), (right, top, _) = camera.visible()
-    names = {int((top - y) * camera.scale / 2): format_tick(y) for y in ticks(bottom, top, 6 / camera.scale)}
-    lines = [Text(f"{'y':>{gutter - 1}}", "dim")]
+    names = {int((top - y) * camera.scale / 2): scene.y_tick(y) for y in ticks(bottom, top, 6 / camera.scale)}
+    lines = [Text(f"{scene.axis_names[1]:>{gutter - 1}}", "dim")]
     for row in range(camera.height // 2):
         line = Text.assemble((f"{names.get(row, ''):>{gutter - 1}} ", "dim"))
         for (letter, front, back), run in itertools.groupby(_characters(grid, row, blocks)):

@@ -52,11 +52,14 @@ class Tiling:
         """The number of segments that approximate the arc of `cubes` cubes; 1 on a Cartesian grid."""
         return math.ceil(min(cubes * self.size[1], 2 * math.pi) / _CHORD) if self.polar else 1
 
-    def corners(self, cubes: NDArray[np.integer]) -> Floats:
-        """`[cubes, chords, 8, 3]`: the corners of each cube's straight pieces."""
+    def corners(self, cubes: NDArray[np.integer], tops: Floats | None = None) -> Floats:
+        """`[cubes, chords, 8, 3]`: the corners of each cube's straight pieces, which end at any `tops`."""
         chords = self.chords()
         pieces = (_UNIT + np.arange(chords)[:, None, None] * (0, 1, 0)) / (1, chords, 1)
-        return self.place(cubes[:, None, None] + pieces)
+        placed = self.place(cubes[:, None, None] + pieces)
+        if tops is not None:
+            placed[:, :, 1::2, 2] = tops[:, None, None]
+        return placed
 
     def outline(self, shape: ArrayLike) -> Floats:
         """`[lines, 2, 3]`: the edges of a grid of `shape` cubes."""

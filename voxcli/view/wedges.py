@@ -17,15 +17,23 @@ _OUTLINED_FROM = 10  # pixels
 
 
 def draw_wedges(
-    image: Pixels, camera: Camera, tiling: Tiling, cubes: NDArray[np.integer], colours: Pixels
+    image: Pixels,
+    camera: Camera,
+    tiling: Tiling,
+    cubes: NDArray[np.integer],
+    colours: Pixels,
+    heights: NDArray[np.float64] | None,
 ) -> None:
-    """Draw wedges on `image`, from the lowest layer up and within a layer from back to front."""
+    """Draw wedges on `image`, from the lowest layer up and within a layer from back to front.
+
+    Columns end at their `heights`.
+    """
     picture = Image.fromarray(image)
     draw = ImageDraw.Draw(picture)
     order = np.lexsort((camera.project(tiling.place(cubes + 0.5))[2], cubes[:, 2]))
     outlined, batch = tiling.size[0] * camera.scale > _OUTLINED_FROM, _PIECES_AT_ONCE // tiling.chords()
     for rows in (order[start : start + batch] for start in range(0, len(order), batch)):
-        corners = tiling.corners(cubes[rows])
+        corners = tiling.corners(cubes[rows], None if heights is None else heights[rows])
         seen = camera.project(corners.reshape(-1, 3))[:2].T.reshape(*corners.shape[:-1], 2).clip(-1e6, 1e6)
         # The outer arc, and the inner one backwards.
         arcs = (seen[:, :, 5], seen[:, -1:, 7], seen[:, ::-1, 3], seen[:, :1, 1])

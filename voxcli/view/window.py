@@ -68,7 +68,7 @@ def _fill(open3d: Any, window: Any, scene: Scene) -> None:
     window.remove_geometry(framing, reset_bounding_box=False)
     parts = [outline(scene.outline)]
     if len(scene.centres):
-        vertices = scene.tiling.corners(scene.cubes).reshape(-1, 3)
+        vertices = scene.tiling.corners(scene.cubes, scene.tops()).reshape(-1, 3)
         cubes = geometry.TriangleMesh(
             vectors(vertices - middle), open3d.utility.Vector3iVector(triangles(range(len(vertices) // 8)))
         )

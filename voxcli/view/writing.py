@@ -1,4 +1,4 @@
-"""Looking at voxels. Every output draws a `Scene`, and is imported only when it is asked for."""
+"""Writing a view to a file. Each kind of output is imported only when it is asked for."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 
 from voxcli.errors import UsageError
 from voxcli.io.atomic import atomic_write, check_output
+from voxcli.warning import Warnings
 
 if TYPE_CHECKING:
     from voxcli.view.scene import Scene
 
 # Each is a module of this package with `write(scene, file)`.
-_WRITERS = {".html": "page", ".png": "picture", ".ply": "mesh"}
+_WRITERS = {".html": "page", ".png": "picture", ".ply": "mesh", ".vtp": "polydata"}
 
 
 def suffix_of(path: str) -> str:
@@ -27,7 +28,8 @@ def check_view_output(path: str, overwrite: bool, inputs: Sequence[str]) -> None
     check_output(path, overwrite, inputs)
 
 
-def write_view(scene: Scene, path: str, overwrite: bool) -> None:
+def write_view(scene: Scene, path: str, overwrite: bool) -> Warnings:
     writer = importlib.import_module(f"voxcli.view.{_WRITERS[suffix_of(path)]}")
     with atomic_write(path, overwrite) as file:
         writer.write(scene, file)
+    return writer.precision_warnings(scene, path) if suffix_of(path) == ".ply" else ()

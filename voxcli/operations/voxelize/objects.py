@@ -18,7 +18,7 @@ from voxcli.sources.boxes.source import BoxSource
 from voxcli.sources.sample import Sample
 from voxcli.sources.scans import Scan
 from voxcli.steps.applying import FATE_CODES, mark
-from voxcli.steps.base import Chunk
+from voxcli.steps.base import Chunk, ScanOptions
 from voxcli.steps.compiling import Steps, steps_of
 from voxcli.voxels import Voxels
 
@@ -41,7 +41,7 @@ def objects_of(source: BoxSource, sample: Sample, chunks: Sequence[Chunk], resul
     for scan, own, start in _with_boxes(source, sample, chunks):
         boxes = source.read(scan)
         xyz = np.concatenate([own[0].cloud.table(XYZ, np.float64), *(_moved(one) for one in own[1:])])
-        corners = _in_the_result(corners_of(boxes.rows), own[0], result.record.request)
+        corners = in_the_result(corners_of(boxes.rows), own[0].options, result.record.request)
         for name, score, ends, rows in zip(
             boxes.classes, boxes.scores, corners, _members(xyz, boxes.rows), strict=True
         ):
@@ -74,22 +74,24 @@ def _with_boxes(
         start += len(chunk.cloud)
 
 
-def _motions(chunk: Chunk, request: Request) -> Steps:
-    return tuple(step for step in steps_of(request, chunk.options) if step.moves)
+def _motions(options: ScanOptions, request: Request) -> Steps:
+    return tuple(step for step in steps_of(request, options) if step.moves)
 
 
 def _moved(chunk: Chunk) -> NDArray[np.float64]:
-    return mark(chunk, _motions(chunk, Request()))[0].cloud.table(XYZ, np.float64)
+    return mark(chunk, _motions(chunk.options, Request()))[0].cloud.table(XYZ, np.float64)
 
 
-def _in_the_result(corners: NDArray[np.float64], chunk: Chunk, request: Request) -> NDArray[np.float64]:
-    """They move as the chunk's points do."""
+def in_the_result(
+    corners: NDArray[np.float64], options: ScanOptions, request: Request
+) -> NDArray[np.float64]:
+    """They move as the points of a scan with these options do."""
     from voxcli.steps.fields import Scale
 
     cloud = Cloud(dict(zip(XYZ, corners.reshape(-1, 3).T, strict=True)))
     scale = Scale({name: factor for name, factor in (request.scale or {}).items() if name in XYZ})
     return (
-        mark(Chunk(cloud), (scale, *_motions(chunk, request)))[0]
+        mark(Chunk(cloud), (scale, *_motions(options, request)))[0]
         .cloud.table(XYZ, np.float64)
         .reshape(-1, 8, 3)
     )

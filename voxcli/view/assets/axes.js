@@ -18,8 +18,8 @@ function axisLabels(stage) {
       label.style.top = `${y + forward * along[1] - side * aside * along[0]}px`;
       labels.push(label);
     };
-    const name = element("span", "axis", "xyz"[axis]);
-    name.style.color = AXIS_COLOURS[axis];
+    const name = element("span", "axis", stage.scene.axes[axis]);
+    name.style.color = AXIS_COLOURS[stage.scene.axes[axis]];
     // Where the axis leaves the screen, its name stays behind.
     const limits = [stage.canvas.clientWidth, stage.canvas.clientHeight];
     const room = along.map((part, k) => ((part > 0 ? limits[k] - 44 : 44) - start[k]) / part).filter(Number.isFinite);
@@ -35,18 +35,39 @@ function axisLabels(stage) {
     const near = Math.round((origin[axis] + stage.controls.target.getComponent(axis)) / step);
     for (let offset = -40; offset <= 40; offset++) {
       const value = (near + offset) * step;
-      if (value >= low && value <= high) place(element("span", "", formatNumber(value)), at(value - origin[axis]), 0, 12);
+      if (value >= low && value <= high) place(element("span", "", formatNumber(signOf(stage.scene, axis) * value)), at(value - origin[axis]), 0, 12);
     }
   }
   return labels;
 }
 
+const touch = (a, b) => a.left < b.right + 6 && b.left < a.right + 6 && a.top < b.bottom && b.top < a.bottom;
+
 // Of labels that would touch each other or a control, as at a corner, the first stays. Names come first.
-function showLabels(labels) {
+// A box's caption moves instead: into the picture, and to the nearest free line.
+function showLabels(stage, labels) {
   labels.sort((one, other) => other.classList.length - one.classList.length);
   byId("labels").replaceChildren(...labels);
+  const room = stage.canvas.getBoundingClientRect();
   const taken = [...document.querySelectorAll("nav, #notes p")].map((each) => each.getBoundingClientRect());
   const places = labels.map((label) => label.getBoundingClientRect());
-  const touch = (a, b) => a.left < b.right + 6 && b.left < a.right + 6 && a.top < b.bottom && b.top < a.bottom;
-  labels.forEach((label, i) => (taken.some((other) => touch(places[i], other)) ? label.remove() : taken.push(places[i])));
+  labels.forEach((label, i) => {
+    const { left, top, width, height } = places[i];
+    const lines = label.matches(".object") && stage.scene.captions.lines;
+    const [x, y] = [Math.max(Math.min(left, room.right - width), room.left), Math.max(Math.min(top, room.bottom - height), room.top)];
+    const inside = ({ top, bottom }) => top >= room.top && bottom <= room.bottom + 1;
+    const choices = lines ? lines.map((line) => new DOMRect(x, y + line * (height + 1), width, height)).filter(inside) : [places[i]];
+    const free = choices.find((place) => !taken.some((other) => touch(place, other)));
+    if (!free) return label.remove();
+    taken.push(free);
+    label.style.translate = `${free.left - left}px ${free.top - top}px`;
+    if (Math.abs(free.top - top) > height) byId("labels").prepend(leader(left + width / 2 - room.left, top + height - room.top, free.top - top));
+  });
+}
+
+// The line from a box to its caption, which has moved `down`.
+function leader(x, y, down) {
+  const line = element("div", "leader");
+  Object.assign(line.style, { left: `${x}px`, top: `${y + Math.min(down, 0)}px`, height: `${Math.abs(down)}px` });
+  return line;
 }

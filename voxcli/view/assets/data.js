@@ -30,12 +30,13 @@ function interleave(columns, convert) {
 // Only the frame on show is unpacked. One that could not be read has no cubes.
 async function loadFrame(scene, packed) {
   const blank = { base: [0, 0, 0], size: scene.size, chords: 1, facts: [], tallies: {}, path: [], objects: [] };
-  const frame = { ...blank, ...packed, count: 0, cubes: new Float32Array(), points: {} };
+  const frame = { ...blank, ...packed, count: 0, cubes: new Float32Array(), fills: null, points: {} };
   if (!packed.cells) return { ...frame, values: scene.colourings.map(() => new Uint8Array()) };
   frame.cells = await Promise.all(packed.cells.map(unpack));
   frame.count = frame.cells[0].length;
   // Counted in cubes from the frame's `base`: whole numbers, which float32 holds exactly.
   frame.cubes = interleave(frame.cells, (cell, axis) => Math.floor(cell / frame.step[axis]) - frame.middle[axis]);
+  frame.fills = packed.fills && (await unpack(packed.fills)); // how much of its cell's height each column takes
   const heights = () => Float64Array.from(frame.cells[2], (_, i) => scene.origin[2] + middleOf(frame, i, 2));
   frame.values = await Promise.all(packed.values.map((values) => (values ? values.type && unpack(values) : heights())));
   for (const [name, { low, unit, axes }] of Object.entries(packed.points)) {
@@ -48,6 +49,8 @@ async function loadFrame(scene, packed) {
 
 // Along one of the grid's own axes, which are radius, angle and z if the frame is `polar`.
 const middleOf = ({ base, cubes, size }, i, axis) => base[axis] + (cubes[3 * i + axis] + 0.5) * size[axis];
+
+const heightOf = ({ fills, size }, i) => (fills ? fills[i] : 1) * size[2];
 
 // Of the voxel itself, which on a coarsened page is only a part of its cube.
 function centreOf(frame, i) {
@@ -98,17 +101,21 @@ function formatNumber(value, digits = 12) {
   return String(Number(value.toPrecision(digits)));
 }
 
+// With y up, the second axis is z, and runs backwards.
+const signOf = ({ axes }, axis) => (axis === 1 && axes[1] === "z" ? -1 : 1);
+
 function formatCoordinate(scene, axis, relative) {
   const decimals = Math.min(Math.max(3 - Math.floor(Math.log10(scene.size[axis])), 0), 100);
-  return String(Number((scene.origin[axis] + relative).toFixed(decimals)));
+  return String(Number((signOf(scene, axis) * (scene.origin[axis] + relative)).toFixed(decimals)));
 }
 
-function describePlace(scene, { order, polar }, cell, centre) {
-  const axes = [...order].map((axis) => "xyz".indexOf(axis));
-  const names = polar ? ["radius", "angle", "z"] : "xyz";
+function describePlace(scene, { order, polar, depth }, cell, centre) {
+  const [axes, xyz] = [order, "xyz"].map((names) => [...names].map((name) => scene.axes.indexOf(name)));
+  const names = polar ? ["radius", "angle", "z"] : scene.axes;
+  const stored = (axis) => (signOf(scene, axis) < 0 ? depth - 1 - cell[axis] : cell[axis]);
   return [
-    [`coords (${axes.map((axis) => names[axis]).join(", ")})`, axes.map((axis) => cell[axis]).join(", ")],
-    ["centre (x, y, z)", centre.map((value, axis) => formatCoordinate(scene, axis, value)).join(", ")],
+    [`coords (${axes.map((axis) => names[axis]).join(", ")})`, axes.map(stored).join(", ")],
+    ["centre (x, y, z)", xyz.map((axis) => formatCoordinate(scene, axis, centre[axis])).join(", ")],
   ];
 }
 
@@ -126,7 +133,7 @@ function describe(scene, frame, { row, cell, state }, coloured) {
     const values = frame.values[number];
     const add = (label, text) => rows.push([label, text, number === coloured]);
     if (!values) return;
-    if (name === "height") rows[1].push(number === coloured); // the centre
+    if (name === "height" && !frame.fills) rows[1].push(number === coloured); // the centre
     else if (name === "count") add("points", String(values[row]));
     else if (scale === "classes") add(title, names[values[row]]);
     else if (scale === "linear") add(title, formatNumber(values[row], values instanceof Float32Array ? 7 : 15));

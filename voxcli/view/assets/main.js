@@ -103,7 +103,7 @@ function connectViews(scene, stage) {
     side: [-90, 0, scene.frame],
   };
   for (const [id, view] of Object.entries(views)) byId(id).onclick = () => stage.look(...view);
-  stage.look(...views.oblique);
+  stage.look(...views[scene.opening]);
 }
 
 async function start() {
@@ -128,7 +128,7 @@ async function start() {
   stage.canvas.addEventListener("webglcontextlost", () => showNotes(["the browser took the GPU away; if the picture stays blank, reload"]));
   stage.canvas.addEventListener("webglcontextrestored", () => showNotes(notes()));
   stage.afterDraw = () => {
-    showLabels([...objectLabels(stage), ...(byId("show-box").checked ? axisLabels(stage) : [])]);
+    showLabels(stage, [...objectLabels(stage), ...(byId("show-box").checked ? axisLabels(stage) : [])]);
     document.body.ariaBusy = "false";
   };
 }

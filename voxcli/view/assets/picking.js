@@ -24,7 +24,7 @@ function entry({ start, heading }, planes) {
 // The planes around each straight piece of a cube.
 function piecesOf(frame, i) {
   const [low, high] = [-0.5, 0.5].map((side) => AXES.map((axis) => middleOf(frame, i, axis) + side * frame.size[axis]));
-  const layer = [[0, 0, -1, -low[2]], [0, 0, 1, high[2]]];
+  const layer = [[0, 0, -1, -low[2]], [0, 0, 1, low[2] + heightOf(frame, i)]];
   if (!frame.polar) return [[[-1, 0, 0, -low[0]], [1, 0, 0, high[0]], [0, -1, 0, -low[1]], [0, 1, 0, high[1]], ...layer]];
   const angle = frame.size[1] / frame.chords;
   const plane = (turn, limit) => [Math.cos(turn), Math.sin(turn), 0, limit];
@@ -51,7 +51,7 @@ function castAtCubes({ frame, cubes, uniforms }, ray) {
     z -= ray.start[2];
     const level = hx * hx + hy * hy;
     const crossing = level > 1e-6 ? (hz * (x * hx + y * hy)) / level : z;
-    z = Math.min(Math.max(crossing, z - size[2] / 2), z + size[2] / 2);
+    z = Math.min(Math.max(crossing, z - size[2] / 2), z - size[2] / 2 + heightOf(frame, row));
     const distance = x * hx + y * hy + z * hz;
     const apart = Math.sqrt((x - distance * hx) ** 2 + (y - distance * hy) ** 2 + (z - distance * hz) ** 2);
     const gap = apart - Math.min(size[0], along) / 2;

@@ -75,7 +75,10 @@ class Readout {
     // The ring goes to the voxel that it reads, which need not be in the very middle.
     const [column, row] = this.sighted && found?.gap !== undefined ? stage.toScreen(centreOf(stage.frame, found.row)) : [probe?.column, probe?.row];
     Object.assign(sight.style, { left: `${column}px`, top: `${row}px` });
-    if (found) showReadout(describe(stage.scene, stage.frame, found, byId("colouring").selectedIndex), { column, row });
+    const box = probe && stage.frame && pickObject(stage, { ...probe, column, row });
+    const rows = found ? describe(stage.scene, stage.frame, found, byId("colouring").selectedIndex) : [];
+    if (box) rows.unshift(...box.facts.map((fact, number) => [...fact, number === 0]));
+    if (rows.length) showReadout(rows, { column, row });
     else byId("hover").hidden = true;
   }
 }

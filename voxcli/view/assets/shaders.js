@@ -7,12 +7,13 @@ const CUBE_SHADERS = {
     uniform float pixel, hovered;
     uniform bool polar;
     attribute vec3 cube, colour;
+    attribute float fill;
     varying vec3 lit, within, extent;
     void main() {
-      vec3 centre = base + (cube + 0.5) * size;
+      vec3 own = size * vec3(1, 1, fill), centre = base + cube * size + own / 2.0;
       vec3 stretch = vec3(1, polar ? max(centre.x, size.x / 2.0) : 1.0, 1);
       // A cube smaller than a pixel would flicker in and out.
-      vec3 corner = centre + position * max(size, 1.3 * pixel / stretch);
+      vec3 corner = centre + position * max(own, 1.3 * pixel / stretch);
       vec3 outwards = normal;
       if (polar) {
         vec2 turn = vec2(cos(corner.y), sin(corner.y));
@@ -25,7 +26,7 @@ const CUBE_SHADERS = {
       float sun = dot(outwards * outwards, vec3(0.64, 0.82, normal.z > 0.0 ? 1.0 : 0.5));
       lit = float(gl_InstanceID) == hovered ? mix(colour, vec3(1), 0.7) : colour * max(sun, pow(abs(facing), 8.0));
       within = position;
-      extent = size * stretch / pixel;
+      extent = own * stretch / pixel;
     }`,
   fragmentShader: `
     varying vec3 lit, within, extent;

@@ -1,6 +1,6 @@
 // The three.js side: cubes, points, the slice, the sensor's path, the grid's box and the camera.
 
-const AXIS_COLOURS = ["#ff7b72", "#7ee787", "#79c0ff"];
+const AXIS_COLOURS = { x: "#ff7b72", y: "#7ee787", z: "#79c0ff" };
 const vector = (values) => new THREE.Vector3(...values);
 const colourUniform = (rgb) => ({ value: vector(rgb).divideScalar(255) });
 const geometryOf = (xyz) => new THREE.BufferGeometry().setAttribute("position", new THREE.BufferAttribute(xyz, 3));
@@ -85,7 +85,7 @@ class Stage {
     };
     return [
       segments(this.scene.outline.map(vector), "#56637d"),
-      ...AXES.map((axis) => segments([corners[0], corners[1 << axis]], AXIS_COLOURS[axis])),
+      ...AXES.map((axis) => segments([corners[0], corners[1 << axis]], AXIS_COLOURS[this.scene.axes[axis]])),
     ];
   }
 
@@ -97,6 +97,7 @@ class Stage {
     const cubes = new THREE.InstancedBufferGeometry().copy(new THREE.BoxGeometry(1, 1, 1, 1, frame.chords, 1));
     cubes.instanceCount = frame.count;
     cubes.setAttribute("cube", new THREE.InstancedBufferAttribute(frame.cubes, 3));
+    cubes.setAttribute("fill", new THREE.InstancedBufferAttribute(frame.fills ?? new Float32Array(frame.count).fill(1), 1));
     cubes.setAttribute("colour", new THREE.InstancedBufferAttribute(new Uint8Array(3 * frame.count), 3, true));
     reshape(this.cubes, cubes);
     for (const [name, object] of Object.entries(this.points)) {
