@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from voxcli.io.writing import write
     from voxcli.operations.occupancy.result import Occupancy
     from voxcli.results import load, save
+    from voxcli.view.drawing import draw
     from voxcli.voxelizer import Voxelizer, voxelize
     from voxcli.voxels import Downsampled, Voxels
     from voxcli.warning import DataWarning, OutputWarning, UsageWarning, VoxcliWarning
@@ -52,6 +53,7 @@ __all__ = [
     "collate",
     "compat",
     "downsample",
+    "draw",
     "load",
     "occupancy",
     "ops",
@@ -72,6 +74,7 @@ _HOMES = {
     "operations.occupancy.result": ("Occupancy",),
     "results": ("load", "save"),
     "io.writing": ("write",),
+    "view.drawing": ("draw",),
     "voxelizer": ("Voxelizer", "voxelize"),
     "voxels": ("Downsampled", "Voxels"),
     "warning": ("DataWarning", "OutputWarning", "UsageWarning", "VoxcliWarning"),

@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from voxcli.cloud import Cloud
+from voxcli.operations.occupancy.result import Occupancy
+from voxcli.voxels import Downsampled, Voxels
 
 
 class TorchType(Protocol):
@@ -49,6 +51,7 @@ Number = float | np.floating[Any]
 Names = str | Sequence[str]
 OneCloud = Cloud | ArrayLike | TableLike | Open3dGeometry | TrimeshGeometry
 AnyPoints = OneCloud | Path | Sequence[OneCloud | Path]
+Drawable = OneCloud | Path | TensorLike | Voxels[Any] | Occupancy | Downsampled
 # A field's name, or one integer per point. For files also a label file, one for each input, or "auto".
 Labels = Path | Sequence[Path] | ArrayLike | None
 
@@ -70,6 +73,8 @@ FormatName = Literal[
 # fmt: on
 Keep = Literal["centroid", "mean", "center", "first", "last", "nearest", "lowest", "highest"]
 GridLayout = Literal["voxcli", "semantickitti", "occ3d"]
+ClassNames = Literal["semantickitti", "semantickitti-mapped", "nuscenes", "nuscenes-mapped", "none"]
+GridPart = Literal["occupied", "free", "unknown", "path"]
 Precision = (
     Literal["auto", "float32", "float64"] | type[np.floating[Any]] | np.dtype[np.floating[Any]] | TorchType
 )
@@ -125,6 +130,9 @@ class _Files(TypedDict, total=False):
 
 class _Machine(_Input, _Files, total=False):
     device: str | None
+
+
+class _Memory(TypedDict, total=False):
     memory_limit: int | str | None
 
 
@@ -160,7 +168,7 @@ class _LabelFiles(TypedDict, total=False):
     labels: Path | Sequence[Path] | None
 
 
-class _Voxelizing(_Voting, _Cells, _Loading, _Tiles, total=False):
+class _Reducing(_Voting, _Cells, _Loading, _Tiles, total=False):
     mesh: Literal["surface", "solid", "vertices"]
     reduce: ReductionWord
     features: Names | None
@@ -168,6 +176,10 @@ class _Voxelizing(_Voting, _Cells, _Loading, _Tiles, total=False):
     min_points: Whole
     max_points: Whole | None
     max_voxels: Whole | None
+    threads: Whole | None
+
+
+class _Voxelizing(_Reducing, _Memory, total=False):
     order: Literal["zyx", "xyz"]
     point_map: bool
     no_voxels: bool
@@ -175,7 +187,6 @@ class _Voxelizing(_Voting, _Cells, _Loading, _Tiles, total=False):
     padded: bool
     dense: bool
     fill: Number | None
-    threads: Whole | None
 
 
 class ReadOptions(_Input, _Where, _Loading, _Model, _LabelFiles, _Tiles): ...
@@ -187,22 +198,31 @@ class VoxelizeOptions(_Voxelizing, _Model, _Hard): ...
 class VoxelizerOptions(VoxelizeOptions, _LabelFiles): ...
 
 
-class PresetOptions(_Voxelizing, _LabelFiles, total=False):
+class _Sizes(TypedDict, total=False):
     voxel_size: ArrayLike | None
     range: ArrayLike | None
     origin: ArrayLike | None
     resolution: Whole | None
 
 
+class PresetOptions(_Voxelizing, _LabelFiles, _Sizes): ...
+
+
 class ConfigOptions(PresetOptions, _Hard): ...
 
 
-class DownsampleOptions(_Machine, _Cells, _Tiles, total=False):
+class DownsampleOptions(_Machine, _Memory, _Cells, _Tiles, total=False):
     source_rows: bool
 
 
-class OccupancyOptions(_Voting, total=False):
+class OccupancyOptions(_Voting, _Memory, total=False):
     scan_counts: bool
     no_beams: bool
     heights: ArrayLike | None
     layout: GridLayout | None
+
+
+class DrawOptions(_Reducing, _Model, _Hard, _Sizes, total=False):
+    join: bool
+    terminal: bool
+    window: bool

@@ -16,6 +16,7 @@ from voxcli import keywords
 from voxcli.io.formats import FORMATS
 from voxcli.options.reductions import REDUCTION
 from voxcli.options.table import OPTIONS, taken_by
+from voxcli.view.choices import OF_CLOUDS, OF_VIEWS
 
 PUBLIC = {name for name, option in OPTIONS.items() if option.is_public}
 OF_THE_GRID = {"voxel_size", "range", "origin", "resolution"}
@@ -43,6 +44,15 @@ def test_the_typed_options_are_those_of_the_table(function, typed, operation):
         assert set(OPTIONS[name].kind.choices) <= set(words_of(hint)), name
         for word in words_of(hint):
             OPTIONS[name].kind.check(word)
+
+
+def test_draw_takes_the_flags_of_view():
+    from voxcli.cli.view import command
+
+    hints = typing.get_type_hints(keywords.DrawOptions)
+    named = inspect.signature(voxcli.draw).parameters.keys() - {"what", "output", "options"}
+    assert named | hints.keys() == OF_CLOUDS | OF_VIEWS.keys() <= {one.name for one in command.params}
+    assert set(words_of(keywords.ClassNames)) == set(OF_VIEWS["classes"].choices)
 
 
 def test_the_typed_formats_are_those_of_the_table():
@@ -73,6 +83,7 @@ voxelizer = voxcli.Voxelizer.from_preset("kitti-second", hard=True, voxel_size=0
 print(voxcli.collate([voxelizer(cloud, rng=np.random.default_rng()), voxelizer.load("a.bin")]).coords.shape)
 print(voxcli.downsample(cloud, 0.1, keep="nearest", rules={"z": "max"}, clamp=True).source_rows.size)
 print(voxcli.occupancy(points, grid, scan_counts=True).hits.sum(), voxcli.load("a.npz").meta)
+voxcli.draw([result, points > 0], "a.png", up="y", hide=["free"], voxel_size=0.2, threshold=0)
 """
 WRONG = """
 voxcli.voxelize(points, grid, max_pionts=3)
@@ -91,6 +102,9 @@ voxcli.ops.scatter(points, 0, points, 1, mode="plus")
 result.coords.shpae
 result.labels.shpae
 result.cords
+voxcli.draw(result, colour="height")
+voxcli.draw(result, up="x")
+voxcli.draw(points, dense=True)
 voxelizer(points).features.cuda()
 voxcli.collate([result]).counts.shpae
 voxcli.downsample(cloud, 0.1).counts.shpae

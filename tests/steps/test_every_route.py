@@ -16,7 +16,8 @@ from support import assert_same_bits
 import voxcli
 from voxcli.options.table import STEPS
 from voxcli.view.scene import Look
-from voxcli.view.source import open_scene
+from voxcli.view.source import Opener
+from voxcli.view.subjects import Subject
 
 CASES = {
     "label_map": {"label_map": "map.json"},
@@ -131,7 +132,7 @@ def test_a_toml_file_and_the_view(case):
     lines = (flag[2:].split("=", 1) for flag in flags(case))
     Path("job.toml").write_text("".join(f"{key} = '{value}'\n" for key, value in lines))
     given = {"voxel_size": 2, "range": BOX, "config": "job.toml", "labels": "scan.label"}
-    scene, *_ = open_scene("scan.npy", given, Look())
+    scene = Opener(given).scene(Subject("scan.npy", "cloud"), Look())
     causes = reference.prepared(POINTS, LABELS, CASES[case])[3]
     for name in set(filter(None, causes)):
         lost = [

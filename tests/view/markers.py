@@ -29,6 +29,14 @@ def write_markers(path, shift=(0, 0, 0), size=1, **fields):
     return write_ply(path, xyz, red=red, green=green, blue=blue, kind=kind, **fields)
 
 
+def cubes_in(path):
+    """The colour of each cube of a mesh, by its centre."""
+    vertices = plyfile.PlyData.read(path)["vertex"]
+    xyz = np.column_stack([vertices[axis] for axis in "xyz"]).astype(float).reshape(-1, 8, 3).mean(axis=1)
+    rgb = np.column_stack([vertices[channel][::8] for channel in ("red", "green", "blue")])
+    return dict(zip(map(tuple, xyz.round(3).tolist()), map(tuple, rgb.tolist()), strict=True))
+
+
 def pixels(source, part=None):
     with Image.open(source) as image:
         return np.array(image.convert("RGB").crop(part)).astype(int)

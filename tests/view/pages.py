@@ -9,7 +9,7 @@ from view.markers import middle_of, pixels, shades_of
 
 # Only the stage is compared, so a control cannot pass by changing its own looks.
 ONLY_THE_STAGE = (
-    "nav, footer, #hover, #sight, #labels, #notes { visibility: hidden } canvas { outline: none }"
+    "nav, footer, .hover, .sight, .labels, .notes, .name { visibility: hidden } canvas { outline: none }"
 )
 PANEL = 290
 
@@ -23,11 +23,9 @@ def settle(page):
     page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
 
-def stage(page):
+def stage(page, canvas="#stage"):
     settle(page)
-    return pixels(
-        io.BytesIO(page.screenshot(style=ONLY_THE_STAGE, clip=page.locator("#stage").bounding_box()))
-    )
+    return pixels(io.BytesIO(page.screenshot(style=ONLY_THE_STAGE, clip=page.locator(canvas).bounding_box())))
 
 
 def listed(page, selector):

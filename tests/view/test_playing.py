@@ -1,5 +1,6 @@
 """Folders of results and recordings as pages that play."""
 
+import functools
 import json
 import shutil
 
@@ -11,7 +12,7 @@ from view.markers import COLOURS, middle_of, shades_of, write_markers
 from view.pages import described, hover_over, listed, readout, stage
 
 import voxcli
-from voxcli.view import playing
+from voxcli.view import playing, showing
 from voxcli.view.space import PATH_COLOUR
 
 LOWEST, HIGHEST = (70, 50, 126), (253, 231, 37)
@@ -127,7 +128,8 @@ def test_too_many_frames_are_refused_before_any_is_read(cli, tmp_path):
 
 
 def test_frames_share_the_pages_room(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(playing, "MAX_CUBES_IN_ALL", 30)
+    monkeypatch.setattr(playing, "_FULL_FRAMES", 1)
+    monkeypatch.setattr(showing, "Look", functools.partial(showing.Look, cubes=30))
     for number, voxels in enumerate([10, 11, 12]):
         save(tmp_path / f"out/{number}.npz", [(x, 0, 0) for x in range(voxels)])
     assert "2 of the frames are coarsened" in cli("view", "out", "-o", "view.html").err

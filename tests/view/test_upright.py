@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from view import markers
-from view.markers import CELLS, COLOURS, FROM_THE_CORNER, TOP, assert_seen_from, pixels, write_ply
+from view.markers import CELLS, COLOURS, FROM_THE_CORNER, TOP, assert_seen_from, cubes_in, pixels, write_ply
 from view.pages import hover_over, stage
 
 import voxcli
@@ -40,9 +40,9 @@ def test_the_page_reads_the_stored_coordinates(view, lying):
 
 
 def test_the_mesh_stays_where_the_cloud_is(draw, lying):
-    cubes = voxcli.read(draw(*lying, to="cubes.ply"))
-    centres = np.column_stack([cubes[axis] for axis in "xyz"]).reshape(4, 8, 3).mean(axis=1)
-    assert sorted(centres.tolist()) == sorted(LYING.tolist())
+    assert cubes_in(draw(*lying, to="cubes.ply")) == dict(
+        zip(map(tuple, LYING), COLOURS.values(), strict=True)
+    )
 
 
 def test_an_occupancy_grid_is_sliced_at_a_y(cli):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from voxcli.grid import Grid
@@ -20,7 +20,7 @@ _IN_THE_REQUEST = frozenset(FIELDS) - {"model_input"}
 
 def from_keywords(grid: Grid, options: Mapping[str, Any], operation: str) -> Settings:
     """For a call that has its grid as an argument, which goes before any preset's or config's."""
-    _check_names(options)
+    check_names(options)
     for name in options:
         if name not in taken_by(operation):
             raise TypeError(f"{name} is an option of {OPTIONS[name].operations[0]}")
@@ -46,7 +46,7 @@ def merged(fixed: Mapping[str, Any], options: Mapping[str, Any], operation: str)
     """Keywords over any preset or config. Unlike a flag that is not given, None clears a preset's value."""
     from voxcli.settings.resolve import resolve
 
-    _check_names(options)
+    check_names(options)
     outside_request = {name for name, value in options.items() if name not in FIELDS and value is not None}
     checked = {name: OPTIONS[name].kind.checked(name, options[name]) for name in outside_request}
     settings = resolve({**fixed, **options, **checked}, operation)
@@ -54,12 +54,12 @@ def merged(fixed: Mapping[str, Any], options: Mapping[str, Any], operation: str)
     return settings.with_request(settings.request.reset(cleared))
 
 
-def _check_names(options: Mapping[str, Any]) -> None:
-    if unknown := options.keys() - _PUBLIC:
+def check_names(options: Mapping[str, Any], known: Collection[str] = _PUBLIC) -> None:
+    if unknown := options.keys() - known:
         import difflib
 
-        near = difflib.get_close_matches(name := min(unknown), _PUBLIC, 1)
-        fix = f"did you mean {near[0]}?" if near else f"choose from {', '.join(_PUBLIC)}"
+        near = difflib.get_close_matches(name := min(unknown), known, 1)
+        fix = f"did you mean {near[0]}?" if near else f"choose from {', '.join(known)}"
         raise TypeError(f"there is no option {name!r}; {fix}")
 
 

@@ -36,13 +36,17 @@ def _are_vertices_and_faces(points: Any) -> bool:
     return bool(faces.size and faces.min() >= 0 and faces.max() < len(vertices))
 
 
+def require_no_faces(points: Any) -> None:
+    if _are_vertices_and_faces(points):
+        raise UsageError(
+            "the two arrays may be two clouds, or a mesh's vertices and faces; pass "
+            "trimesh.Trimesh(vertices, faces, process=False), or convert the second cloud to floats"
+        )
+
+
 def as_inputs(points: Any, settings: Settings) -> Sequence[str | Cloud]:
     if not is_one_cloud(points):
-        if _are_vertices_and_faces(points):
-            raise UsageError(
-                "the two arrays may be two clouds, or a mesh's vertices and faces; pass "
-                "trimesh.Trimesh(vertices, faces, process=False), or convert the second cloud to floats"
-            )
+        require_no_faces(points)
         several = points if isinstance(points, list | tuple) else [points]
         return [
             os.fspath(one) if isinstance(one, str | os.PathLike) else _cloud(one, settings) for one in several

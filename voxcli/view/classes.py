@@ -76,6 +76,12 @@ def named(name: str) -> ClassScheme:
     return _RAW[own] if name == own else _mapped(_RAW[own], label_map.check(own))
 
 
+def of_layout(layout: str | None) -> ClassScheme | None:
+    """The likely dataset of a benchmark's grid."""
+    name = {"semantickitti": "semantickitti", "occ3d": "nuscenes-mapped"}.get(layout or "")
+    return named(name)._replace(sure=False) if name else None
+
+
 def suggested_by(files: Iterable[Any]) -> ClassScheme | None:
     """Guess the dataset from the suffix of a label file. Other datasets use the same suffixes."""
     names = (_BY_SUFFIX.get(os.path.splitext(file)[1].lower()) for file in files if isinstance(file, str))

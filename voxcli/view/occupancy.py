@@ -14,7 +14,7 @@ from voxcli.backends.beams import FREE
 from voxcli.grid import Grid
 from voxcli.operations.occupancy.result import Occupancy
 from voxcli.request import Request
-from voxcli.view import classes
+from voxcli.view.classes import of_layout
 from voxcli.view.framing import union, widened
 from voxcli.view.scene import Look, Scene, grid_facts, make_scene
 from voxcli.view.space import Space, pooled
@@ -30,7 +30,9 @@ _CELLS_A_CUBE = 32
 
 def occupancy_scene(source: str, grid: Occupancy, look: Look, flags: Mapping[str, Any]) -> Scene:
     result, totals = _occupied(grid), grid.totals()
-    look = look._replace(dataset=look.dataset or _dataset(grid))
+    look = look._replace(
+        dataset=look.dataset or of_layout(None if grid.warnings else grid.history.get("layout"))
+    )
     scene = make_scene(source, result, look=look, counted=False, objects=boxes_on(source, result, flags))
     state, step = pooled(turned_grid(grid.state, look.up), _CELLS_A_CUBE * look.cubes)
     tiling = Tiling.of(scene.shown.record, step)
@@ -76,11 +78,6 @@ def _occupied(grid: Occupancy) -> Voxels:
         Record(request, lattice, tuple(fields), 0, Dropped()),
         labels=None if grid.labels is None else grid.labels[where],
     )
-
-
-def _dataset(grid: Occupancy) -> classes.ClassScheme | None:
-    name = {"semantickitti": "semantickitti", "occ3d": "nuscenes-mapped"}.get(grid.history.get("layout", ""))
-    return classes.named(name)._replace(sure=False) if name and not grid.warnings else None
 
 
 def _layer(state: NDArray[np.uint8], tiling: Tiling, height: float | None) -> float:

@@ -34,6 +34,7 @@ from voxcli.view.space import PATH_COLOUR, STATES, Space
 
 # Feature values in one page. A browser cannot hold a string of much more.
 MAX_VALUES = 24_000_000
+NOTEBOOK_VALUES = 500_000
 
 _KINDS = {True: "objects", False: "lost-objects"}
 _ASSETS = Path(__file__).with_name("assets")
@@ -53,11 +54,13 @@ _SCRIPTS = (
 
 
 def write(scene: Scene, file: BinaryIO) -> None:
-    write_frames(scene.title, [Frame(scene.title, scene.voxels, scene)], file)
+    write_frames(scene.title, [Frame(scene.title, scene.voxels, scene)], file, plays=False)
 
 
-def write_frames(title: str, frames: Sequence[Frame], file: BinaryIO) -> None:
-    """Write a page that plays `frames`.
+def write_frames(
+    title: str, frames: Sequence[Frame], file: BinaryIO, plays: bool, is_inline: bool = False
+) -> None:
+    """Write a page that plays `frames`, or shows them side by side.
 
     At least one must have a scene, and all scenes the same colourings.
     """
@@ -70,13 +73,15 @@ def write_frames(title: str, frames: Sequence[Frame], file: BinaryIO) -> None:
         licence=asset("vendor/three.LICENSE"),
         three=asset("vendor/three.min.js"),
         # With no "<" left, no name can end the script element.
-        data=json.dumps(_describe(title, frames), allow_nan=False).replace("<", "\\u003c"),
+        data=json.dumps(
+            _describe(title, frames, plays and len(frames) > 1, is_inline), allow_nan=False
+        ).replace("<", "\\u003c"),
         script="\n".join(asset(f"{name}.js") for name in _SCRIPTS),
     )
     file.write(page.encode())
 
 
-def _describe(title: str, frames: Sequence[Frame]) -> dict[str, Any]:
+def _describe(title: str, frames: Sequence[Frame], plays: bool, is_inline: bool) -> dict[str, Any]:
     scenes = [frame.scene for frame in frames if frame.scene]
     usual = [frame.scene for frame in frames if frame.scene and frame.odd != FAR]
     filled = [scene for scene in usual if scene.voxels] or scenes
@@ -88,11 +93,15 @@ def _describe(title: str, frames: Sequence[Frame]) -> dict[str, Any]:
     origin = first.tiling.corner + _middle(first) * first.tiling.size
     if any(scene.tiling.polar for scene in scenes):
         origin[:2] = 0
-    listed, left_out = _colourings_that_fit(first, sum(len(scene.shown) for scene in scenes), len(frames) > 1)
+    room = (NOTEBOOK_VALUES if is_inline else MAX_VALUES) // max(sum(len(scene.shown) for scene in scenes), 1)
+    listed, left_out = _colourings_that_fit(first, room, plays or is_inline)
+    how = "color=" if is_inline else "--color"
     outline = first.outline if first.tiling.polar else corners(boxes["box"])[np.array(EDGES)]
     return {
         "title": title,
-        "notes": [f"{left_out:,} features did not fit; --color brings one in"] if left_out else [],
+        "plays": plays,
+        "isInline": is_inline,
+        "notes": [f"{left_out:,} features did not fit; {how} brings one in"] if left_out else [],
         "origin": origin.tolist(),
         "size": first.tiling.size.tolist(),
         **{name: (box - origin).tolist() for name, box in boxes.items()},
@@ -137,13 +146,13 @@ def _middle(scene: Scene) -> NDArray[np.float64]:
     return middle * (0, 0, 1) if scene.tiling.polar else middle
 
 
-def _colourings_that_fit(scene: Scene, cubes: int, plays: bool) -> tuple[list[int], int]:
+def _colourings_that_fit(scene: Scene, room: int, is_lean: bool) -> tuple[list[int], int]:
     """The indices of the colourings that fit in the page, and how many were left out for lack of room."""
-    listed, room, left_out = [], MAX_VALUES // max(cubes, 1), 0
+    listed, left_out = [], 0
     for number, each in enumerate(scene.colourings):
         is_feature = each.scale == "linear" and each.name != "height"
-        # In an animation, the x, y and z features would fill most of the page and only repeat the positions.
-        if is_feature and plays and each.name in XYZ and each is not scene.colouring:
+        # The x, y and z features would fill an animation or a notebook, and only repeat the positions.
+        if is_feature and is_lean and each.name in XYZ and each is not scene.colouring:
             continue
         room -= is_feature
         if room >= 0 or not is_feature or each is scene.colouring:

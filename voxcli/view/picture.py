@@ -16,10 +16,10 @@ from voxcli.view.panels import birds_eye, oblique, y_label_width
 from voxcli.view.scene import CROWDED, Scene
 from voxcli.view.space import PATH_COLOUR, STATES
 
-_WIDTH, _MARGIN = 1600, 24
+WIDTH, MARGIN = 1600, 24
 _PANEL_TOP, _PANEL_HEIGHT, _SPLIT = 92, 620, 620
 _FOOTER, _FOOTER_HEIGHT = 762, 122
-_LINE, _KEY_LINE = 22, 19
+LINE, KEY_LINE = 22, 19
 
 _BARS, _BAR_HEIGHT, _HISTOGRAM_WIDTH = 12, 58, 560
 _BAR = "#4c9be8"
@@ -30,23 +30,23 @@ Key = tuple[tuple[int, int, int] | None, str]
 
 def write(scene: Scene, file: BinaryIO) -> None:
     notes, (title, keys) = note_lines(scene), keys_of(scene)
-    end = _FOOTER + max(_FOOTER_HEIGHT, legend_height(scene.colouring) + 8, 36 + _KEY_LINE * len(keys))
-    canvas = Canvas(_WIDTH, end + _LINE * len(notes))
+    end = _FOOTER + max(_FOOTER_HEIGHT, legend_height(scene.colouring) + 8, 36 + KEY_LINE * len(keys))
+    canvas = Canvas(WIDTH, end + LINE * len(notes))
     _heading(canvas, scene)
-    left = _MARGIN + y_label_width(scene, _SPLIT - 100, _PANEL_HEIGHT)
+    left = MARGIN + y_label_width(scene, _SPLIT - 100, _PANEL_HEIGHT)
     birds_eye(canvas, scene, left, _PANEL_TOP, _SPLIT - left, _PANEL_HEIGHT)
-    oblique(canvas, scene, _SPLIT + 16, _PANEL_TOP, _WIDTH - _MARGIN - _SPLIT - 16, _PANEL_HEIGHT)
+    oblique(canvas, scene, _SPLIT + 16, _PANEL_TOP, WIDTH - MARGIN - _SPLIT - 16, _PANEL_HEIGHT)
     if scene.voxels:
         canvas.legend(left, _FOOTER, scene.colouring)
-    if scene.voxels and not scene.space:
+    if scene.voxels and scene.crowding is not None:
         _histogram(canvas, _SPLIT + 16, _FOOTER, scene.crowding)
-    _keys(canvas, _SPLIT + 16 if scene.space else _WIDTH - 330, _FOOTER, title, keys)
+    draw_keys(canvas, _SPLIT + 16 if scene.crowding is None else WIDTH - 330, _FOOTER, title, keys)
     for number, note in enumerate(notes):
-        canvas.text(_MARGIN, end + _LINE * number, note, ALERT, 15)
+        canvas.text(MARGIN, end + LINE * number, note, ALERT, 15)
     canvas.save(file)
 
 
-def note_lines(scene: Scene) -> list[str]:
+def note_lines(scene: Scene, heading: str = "") -> list[str]:
     """The notes, and for boxes too many to be sure of a caption, how many have each."""
     notes = [note[0].upper() + note[1:] for note in map(str, scene.notes)]
     if len(scene.objects) > _FEW_BOXES:
@@ -54,7 +54,7 @@ def note_lines(scene: Scene) -> list[str]:
         counts = collections.Counter(caption_of(box._replace(score=None)) for box in ranked)
         listed = "; ".join(f"{count:,} x {caption}" for caption, count in counts.items())
         notes.append(textwrap.shorten(f"Boxes: {listed}", 1500, placeholder=" ..."))
-    return [line for note in notes for line in textwrap.wrap(note, 170)]
+    return [line for note in notes for line in textwrap.wrap(heading + note, 170)]
 
 
 def keys_of(scene: Scene) -> tuple[str, list[Key]]:
@@ -64,21 +64,21 @@ def keys_of(scene: Scene) -> tuple[str, list[Key]]:
         keys.append((PATH_COLOUR, "the sensor's path"))
     for has_voxels, colour in COLOURS.items():
         if count := sum((box.voxels > 0) == has_voxels for box in scene.objects):
-            title = "Dropped points and boxes" if title.startswith("Dropped") else title
+            title = "Dropped points and boxes" if title.startswith("Dropped") else title or "Boxes"
             keys.append((colour, f"{TITLES[has_voxels]}: {count:,}"))
     return title, keys
 
 
 def _heading(canvas: Canvas, scene: Scene) -> None:
     facts = scene.facts
-    canvas.text(_MARGIN, 32, shortened(scene.title, _WIDTH / 2, 24), BRIGHT, 24)
-    canvas.text(_MARGIN, 64, scene.summary, size=16)
+    canvas.text(MARGIN, 32, shortened(scene.title, WIDTH / 2, 24), BRIGHT, 24)
+    canvas.text(MARGIN, 64, scene.summary, size=16)
     for y, names in (
         (36, ("axes", "cells", "max points", "max voxels", "where", "drawn up to")),
         (64, ("range", "fitted range")),
     ):
         line = "     ".join(f"{name}: {facts[name]}" for name in names if name in facts)
-        canvas.text(_WIDTH - _MARGIN, y, shortened(line, _WIDTH / 2 - 60, 15), DIM, 15, RIGHT)
+        canvas.text(WIDTH - MARGIN, y, shortened(line, WIDTH / 2 - 60, 15), DIM, 15, RIGHT)
 
 
 def histogram(crowding: NDArray[Any]) -> list[tuple[str, int]]:
@@ -116,6 +116,8 @@ def _dropped(scene: Scene) -> tuple[str, list[Key]]:
     ]
     if non_finite := scene.shown.record.dropped.non_finite:
         keys.append((None, f"{non_finite:,} NaN or infinite"))
+    if scene.crowding is None:
+        return "", keys
     return "Dropped points" if keys else "No point was dropped", keys
 
 
@@ -125,10 +127,10 @@ def _states(scene: Scene) -> tuple[str, list[Key]]:
     ]
 
 
-def _keys(canvas: Canvas, left: int, top: int, title: str, keys: list[Key]) -> None:
+def draw_keys(canvas: Canvas, left: int, top: int, title: str, keys: list[Key]) -> None:
     canvas.text(left, top, title, BRIGHT, 15)
     for number, (colour, text) in enumerate(keys):
         if colour:
-            canvas.swatch(left, top + 26 + _KEY_LINE * number, colour, text)
+            canvas.swatch(left, top + 26 + KEY_LINE * number, colour, text)
         else:
-            canvas.text(left, top + 26 + _KEY_LINE * number, text)
+            canvas.text(left, top + 26 + KEY_LINE * number, text)

@@ -16,18 +16,17 @@ from voxcli.sources.samples import find_samples
 from voxcli.sources.scans import Scan
 from voxcli.support.timing import Progress
 from voxcli.view.folders import failures_below, require_made, stored_scene
-from voxcli.view.overlay import MAX_POINTS
-from voxcli.view.scene import MAX_CUBES, Look, Scene, check_look
+from voxcli.view.scene import Look, Scene, check_look
 from voxcli.view.series import Frame, mark_odd, mark_unlike, share_colours
 from voxcli.view.source import CloudViewer
 from voxcli.warning import DataWarning, OutputWarning, VoxcliWarning
 
 MAX_FRAMES = 200
-MAX_CUBES_IN_ALL = 8_000_000
+_FULL_FRAMES = 8  # a page has room for the cubes of so many
 
 _ABSOLUTE_PATH = re.compile(r"(?<![^\s('\"])(/|\.\./|[A-Za-z]:\\|\w+://)\S")
 
-Opener = Callable[[Look], Scene]
+FrameOpener = Callable[[Look], Scene]
 
 
 def of_results(
@@ -100,7 +99,7 @@ def of_recording(
 
 
 def _frames(
-    source: str, openers: Sequence[tuple[str, Opener]], look: Look, progress: Progress
+    source: str, openers: Sequence[tuple[str, FrameOpener]], look: Look, progress: Progress
 ) -> list[Frame]:
     count = len(openers)
     if count > MAX_FRAMES:
@@ -108,7 +107,7 @@ def _frames(
             f"{source}: has {count:,} frames, and a page plays at most {MAX_FRAMES}; give a part, such "
             f"as --frames :{MAX_FRAMES}, or --frames ::{-(-count // MAX_FRAMES)} for even steps"
         )
-    look = look._replace(cubes=min(MAX_CUBES, MAX_CUBES_IN_ALL // count), points=MAX_POINTS // count)
+    look = look._replace(cubes=look.cubes * min(_FULL_FRAMES, count) // count, points=look.points // count)
     frames: list[Frame] = []
     for name, opener in openers:
         if len(frames) > 1:
@@ -121,7 +120,9 @@ def _frames(
         else:
             # The kept points would take most of the page, and show little that the cubes do not.
             dropped = {fate: xyz for fate, xyz in scene.points.items() if fate != "kept"}
-            frames.append(Frame(name, scene.voxels, dataclasses.replace(scene, points=dropped)))
+            has_lost_none = scene.tallies.keys() <= {"kept"}
+            notes = tuple(note for note in scene.notes if not (has_lost_none and note.code == "thinned"))
+            frames.append(Frame(name, scene.voxels, dataclasses.replace(scene, points=dropped, notes=notes)))
     if not (scenes := [frame.scene for frame in frames if frame.scene]):
         raise DataError(frames[0].fault)
     check_look(source, look, scenes)

@@ -38,7 +38,7 @@ def write_preview(
     source = f"{first} and {len(others)} more" if others else first
     dataset = suggested_by([sample.scans[0].labels, sample.labels])
     scene = make_scene(source, result, chunks, Look(dataset=dataset))
-    warnings = write_view(scene, path, overwrite)
+    warnings = write_view([scene], path, overwrite)
     timer.lap("preview")
     report["warnings"] = list(dict.fromkeys([*report["warnings"], *scene.notes, *warnings]))
     report.update(preview=path, seconds=timer.seconds(), peak_memory_bytes=peak_memory())

@@ -58,6 +58,7 @@ class Scene:
 
     title: str
     voxels: int
+    record: Record  # of the result, before it is turned
     shown: Voxels  # one row per cube: the whole result, unless the view is coarsened
     step: NDArray[np.int64]  # voxels per cube along each axis
     tiling: Tiling
@@ -73,13 +74,14 @@ class Scene:
     facts: dict[str, str]
     summary: str
     tallies: dict[str, int]  # how many points met each of the `FATES`, for those that any did
-    crowding: NDArray[np.intp]  # how many voxels hold 0, 1, 2... points; the last stands for more too
+    crowding: NDArray[np.intp] | None  # how many voxels hold 0, 1, 2... points; the last stands for more too
     notes: Warnings
     hidden: frozenset[str]
     up: str
     space: Space | None = None
     path: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 3)))  # the sensor's
     objects: Sequence[Object] = ()
+    is_placed: bool = True  # if not, its coordinates only count its cells
 
     @property
     def cubes(self) -> NDArray[np.int64]:
@@ -162,7 +164,7 @@ def make_scene(
     points = overlay(chunks, result, stride) if chunks else {}
     points = {fate: turned(xyz, look.up) for fate, xyz in points.items()}
     if chunks and stride > 1:
-        notes.append(OutputWarning("not-drawn", f"one source point in {stride:,} is drawn"))
+        notes.append(OutputWarning("thinned", f"one source point in {stride:,} is drawn"))
 
     close = focus = frame = box
     if len(result):
@@ -198,6 +200,7 @@ def make_scene(
     return Scene(
         title="standard input" if source == "-" else os.path.basename(source.rstrip(os.sep)),
         voxels=len(result),
+        record=record,
         shown=Voxels(shown.coords, shown.features, shown.counts, shown.record, labels=shown.labels),
         step=step,
         tiling=tiling,
@@ -213,7 +216,7 @@ def make_scene(
         facts=facts,
         summary="{points} points, {kept} kept, {voxels} voxels of {voxel size}".format_map(facts),
         tallies={name: counts[name] for name in FATES if counts[name]},
-        crowding=np.bincount(np.minimum(result.counts, CROWDED)),
+        crowding=np.bincount(np.minimum(result.counts, CROWDED)) if counted else None,
         notes=tuple(notes),
         hidden=look.hidden,
         up=look.up,

@@ -80,17 +80,17 @@ def _gaps(scenes: Sequence[Scene]) -> NDArray[np.float64]:
 
 
 def share_colours(frames: Sequence[Frame], asked: str | None) -> None:
-    """Keep the colouring that was `asked` for and those that most scenes have, each on one scale."""
+    """Keep the colouring that was `asked` for and those that half the scenes have, each on one scale."""
     drawn = [(frame, frame.scene) for frame in frames if frame.scene]
     if len(drawn) < 2:
         return
     owned = [{each.name: each for each in scene.colourings} for _, scene in drawn]
     counts = collections.Counter(name for own in owned for name in own)
     wanted = [each.name for _, scene in drawn if asked and (each := find(scene.colourings, asked))]
-    names = [name for name, count in counts.items() if 2 * count > len(drawn) or name in wanted]
-    names = names or list(counts)
+    names = [name for name, count in counts.items() if 2 * count >= len(drawn) or name in wanted] or [*counts]
+    usual = [name for name in names if 2 * counts[name] > len(drawn)] or names
     preferred = [scene.colouring.name for _, scene in drawn if len(scene.shown)]
-    chosen = statistics.mode(wanted or [name for name in preferred if name in names] or names[:1])
+    chosen = statistics.mode(wanted or [name for name in preferred if name in usual] or usual[:1])
     shared: list[list[Colouring]] = [[] for _ in drawn]
     for name in names:
         scale = _one_scale(

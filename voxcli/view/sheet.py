@@ -31,7 +31,7 @@ def write_sheet(
     folder: str, names: Sequence[str], output: str, overwrite: bool, look: Look, flags: Mapping[str, Any]
 ) -> list[VoxcliWarning]:
     """Draw a contact sheet of the results `names`, relative to `folder`, and return any warnings."""
-    found = [Frame(name, count_voxels(os.path.join(folder, name))) for name in names]
+    found = [Frame(name, count_voxels(os.path.join(folder, name), look, flags)) for name in names]
     tiles, warnings = _chosen(found), list[VoxcliWarning]()
     failures = failures_below(folder)
     for tile in tiles:

@@ -1,7 +1,8 @@
-"""From a file to its scene: a stored result as it is, a cloud by voxelizing it."""
+"""From an input to its scene: a result or a grid as it is, a cloud by voxelizing it."""
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,77 +12,75 @@ from numpy.typing import NDArray
 
 from voxcli import backends
 from voxcli.cloud import XYZ, Cloud
-from voxcli.errors import DataError, UsageError
+from voxcli.errors import UsageError
 from voxcli.grid import Grid, finite_bounds
-from voxcli.io.formats import is_bag
-from voxcli.io.npz import is_result
 from voxcli.job import Job
 from voxcli.operations.driver import compute, files_read
-from voxcli.operations.occupancy.files import is_occupancy
 from voxcli.operations.voxelize.objects import objects_of
 from voxcli.operations.voxelize.operation import OPERATION
-from voxcli.options.table import GROUPS, OPTIONS, VOXELIZE
+from voxcli.options.table import VOXELIZE
 from voxcli.request import Request
 from voxcli.settings.resolve import resolve
-from voxcli.sources.layouts import recognition as layouts
+from voxcli.sources.arguments import as_inputs
 from voxcli.sources.reading import Kept, read_sample
-from voxcli.sources.recording import list_scans
 from voxcli.sources.sample import Sample
 from voxcli.sources.samples import find_sample
-from voxcli.sources.scans import Scan
 from voxcli.steps.applying import apply_steps
 from voxcli.steps.base import Chunk
 from voxcli.support.extents import sample as evenly
 from voxcli.support.spacing import SIZING_POINTS, suited_size
 from voxcli.support.timing import UNTIMED
+from voxcli.view.choices import OF_CLOUDS
 from voxcli.view.classes import suggested_by
-from voxcli.view.folders import find_results, stored_scene
+from voxcli.view.dense import dense_scene
+from voxcli.view.dense_axes import is_sized
+from voxcli.view.folders import result_scene, stored_scene
 from voxcli.view.scene import Look, Scene, make_scene
 from voxcli.view.stored_boxes import box_source
+from voxcli.view.subjects import Subject
+from voxcli.voxels import Record
 from voxcli.warning import VoxcliWarning
 
 _AROUND_A_MESH = Grid(resolution=128)
 
 
-def is_stored(path: str, flags: Mapping[str, Any]) -> bool:
-    """Whether a file holds a stored result. `--format` or `--columns` turns off the test for occupancy."""
-    return is_result(path) or (not (flags.get("format") or flags.get("columns")) and is_occupancy(path))
+class Opener:
+    """Makes the scenes of a view, and keeps the warnings and the names of the files that it read."""
+
+    def __init__(self, flags: Mapping[str, Any]) -> None:
+        self.flags, self.warnings, self.files_read = flags, list[VoxcliWarning](), list[str]()
+
+    @functools.cached_property
+    def _viewer(self) -> CloudViewer:
+        return CloudViewer(self.flags)
+
+    def scene(self, subject: Subject, look: Look, beside: Scene | None = None) -> Scene:
+        """If it has no cells or no place of its own, it takes those of the scene that it is `beside`."""
+        record = beside.record if beside and beside.is_placed else None
+        if subject.kind == "cloud":
+            return self._of_cloud(subject, look, record)
+        if subject.held is None:
+            return stored_scene(subject.name, look, self.flags, record)
+        if subject.kind == "grid":
+            return dense_scene(subject.name, subject.held, "", look, self.flags, record)
+        return result_scene(subject.name, subject.held, look, self.flags)
+
+    def _of_cloud(self, subject: Subject, look: Look, beside: Record | None) -> Scene:
+        viewer, labels = self._viewer, self.flags.get("labels")
+        if beside:
+            viewer.size_like(beside)
+        inputs = [subject.name] if subject.held is None else as_inputs(subject.held, viewer.settings)
+        sample = find_sample(inputs, viewer.settings, None if _names_labels(labels) else labels)
+        scene = viewer.scene(subject.name, sample, look)
+        self.warnings += viewer.warnings
+        self.files_read += files_read(sample, viewer.settings)
+        return scene
 
 
-def results_in(path: str, flags: Mapping[str, Any]) -> list[str]:
-    """The results in a folder that `--frames` selects. Empty if `path` is a file or a recording."""
-    given = {name for name, value in flags.items() if value is not None and name in OPTIONS}
-    asks_for_scans = given & {option.name for option in GROUPS["Recordings"]} - {"frames"}
-    if not os.path.isdir(path) or is_bag(path) or asks_for_scans:
-        return []
-    # A batch's output has the folders of its dataset, so those alone do not make a recording.
-    layout, fault = layouts.at(path) or layouts.around(path), None
-    try:
-        first = list_scans(path, layout)[0]
-        if layout and not is_stored(first, flags):
-            return []
-    except DataError as error:
-        fault = error
-    found = find_results(path)
-    if fault and not found:
-        raise DataError(f"{path}: holds no voxcli result (.npz), and is not a recording: {fault}")
-    part = OPTIONS["frames"].kind.checked("frames", flags["frames"]) if "frames" in given else (None,)
-    if found and not found[slice(*part)]:
-        raise DataError(f"{path}: has {len(found):,} results, and none is left to show; check --frames")
-    if boxes := box_source(flags):
-        boxes.check_scans([Scan(os.path.join(path, name)) for name in found[slice(*part)]])
-    return found[slice(*part)]
-
-
-def open_scene(
-    path: str, flags: Mapping[str, Any], look: Look
-) -> tuple[Scene, list[VoxcliWarning], list[str]]:
-    """The scene of a file under the command line's `flags`, any warnings, and the files that were read."""
-    if is_stored(path, flags):
-        return stored_scene(path, look, flags), [], [path]
-    viewer = CloudViewer(flags)
-    sample = find_sample([path], viewer.settings)
-    return viewer.scene(path, sample, look), list(viewer.warnings), files_read(sample, viewer.settings)
+def _names_labels(labels: Any) -> bool:
+    """As opposed to holding them."""
+    first = labels[0] if isinstance(labels, list | tuple) and labels else labels
+    return isinstance(first, str | os.PathLike)
 
 
 class CloudViewer:
@@ -90,9 +89,9 @@ class CloudViewer:
     def __init__(self, flags: Mapping[str, Any]) -> None:
         self.boxes = box_source(flags)
         flags = self.boxes.other_flags(flags) if self.boxes else flags
-        self._sized = any(
-            flags.get(name) is not None for name in ("voxel_size", "resolution", "preset", "config")
-        )
+        flags = {name: value for name, value in flags.items() if name in OF_CLOUDS}
+        flags = flags if _names_labels(flags.get("labels")) else {**flags, "labels": None}
+        self._sized = is_sized(flags)
         if not self._sized and flags.get("coordinates") == "cylindrical":
             raise UsageError("cylindrical cells need a size; give --voxel-size RADIUS,ANGLE,Z")
         stand_ins = {
@@ -105,6 +104,17 @@ class CloudViewer:
             settings.request.replace(point_map=settings.request.hard, padded=False)
         )
         self.warnings: dict[VoxcliWarning, None] = {}
+
+    def size_like(self, other: Record) -> None:
+        request, lattice = self.settings.request, other.lattice
+        if not self._sized and other.request.coordinates == "cartesian":
+            size = other.request.grid.voxel_size or lattice.size
+            grid = Grid(
+                size,
+                request.grid.range,
+                request.grid.origin or (None if request.grid.range else lattice.anchor),
+            )
+            self.settings, self._sized = self.settings.with_request(request.replace(grid=grid)), True
 
     def scene(self, title: str, sample: Sample, look: Look) -> Scene:
         request = self.settings.request

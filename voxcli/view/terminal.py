@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from rich.color import Color
+from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
@@ -25,6 +26,8 @@ _CLASS_LETTERS = "abcdefghijklmnqrstuv"  # one for each colour, and none that st
 _MISSING_LETTER = "x"
 _SPOTS_AT_ONCE = 1 << 21
 _BOX = (110, 122, 145)
+# Lines that the heading, the axis, the legend and the next prompt need.
+_SPARE_LINES = 9
 
 
 class _Grid(NamedTuple):
@@ -33,6 +36,14 @@ class _Grid(NamedTuple):
     letters: NDArray[Any]
     colours: NDArray[np.uint8]
     ranks: NDArray[np.int8]
+
+
+def show(scene: Scene) -> None:
+    screen = Console(markup=False, emoji=False, highlight=False)
+    has_colours = screen.color_system in ("256", "truecolor") and not screen.no_color
+    rows = max(screen.height - _SPARE_LINES, 12)
+    lines = draw(scene, screen.width, rows, has_colours and not screen.options.ascii_only)
+    screen.print(*lines, sep="\n", soft_wrap=True)
 
 
 def draw(scene: Scene, columns: int, rows: int, blocks: bool) -> list[Text]:

@@ -28,8 +28,12 @@ def check_view_output(path: str, overwrite: bool, inputs: Sequence[str]) -> None
     check_output(path, overwrite, inputs)
 
 
-def write_view(scene: Scene, path: str, overwrite: bool) -> Warnings:
-    writer = importlib.import_module(f"voxcli.view.{_WRITERS[suffix_of(path)]}")
+def write_view(scenes: Sequence[Scene], path: str, overwrite: bool) -> Warnings:
+    """Only a picture takes two scenes here."""
+    scene, is_pair = scenes[0], len(scenes) == 2
+    writer = importlib.import_module(
+        f"voxcli.view.{'pair_picture' if is_pair else _WRITERS[suffix_of(path)]}"
+    )
     with atomic_write(path, overwrite) as file:
-        writer.write(scene, file)
+        writer.write(scenes if is_pair else scene, file)
     return writer.precision_warnings(scene, path) if suffix_of(path) == ".ply" else ()

@@ -47,9 +47,9 @@ const touch = (a, b) => a.left < b.right + 6 && b.left < a.right + 6 && a.top < 
 // A box's caption moves instead: into the picture, and to the nearest free line.
 function showLabels(stage, labels) {
   labels.sort((one, other) => other.classList.length - one.classList.length);
-  byId("labels").replaceChildren(...labels);
+  stage.part("labels").replaceChildren(...labels);
   const room = stage.canvas.getBoundingClientRect();
-  const taken = [...document.querySelectorAll("nav, #notes p")].map((each) => each.getBoundingClientRect());
+  const taken = [...document.querySelectorAll("nav, .notes p, .name")].map((each) => each.getBoundingClientRect());
   const places = labels.map((label) => label.getBoundingClientRect());
   labels.forEach((label, i) => {
     const { left, top, width, height } = places[i];
@@ -61,7 +61,7 @@ function showLabels(stage, labels) {
     if (!free) return label.remove();
     taken.push(free);
     label.style.translate = `${free.left - left}px ${free.top - top}px`;
-    if (Math.abs(free.top - top) > height) byId("labels").prepend(leader(left + width / 2 - room.left, top + height - room.top, free.top - top));
+    if (Math.abs(free.top - top) > height) stage.part("labels").prepend(leader(left + width / 2 - room.left, top + height - room.top, free.top - top));
   });
 }
 

@@ -32,14 +32,15 @@ function playerKey(player, { key, shiftKey, target }, isPointedAt) {
   return true;
 }
 
-function connectKeys(stage, readout, player) {
+function connectKeys(readouts, player) {
   if (player) byId("turn-keys").textContent = "Left and right arrows step \u00b7 Space plays \u00b7 W, A, S and D";
   let pointedAt = null;
   document.onpointerdown = ({ target }) => (pointedAt = target.closest("label")?.control ?? target.closest("select, input, button"));
   document.onkeydown = (event) => {
     if (event.key === "Tab") pointedAt = null;
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const used = (player && playerKey(player, event, event.target === pointedAt)) || (event.target === stage.canvas && pictureKey(stage, readout, event));
+    const readout = readouts.find(({ stage }) => stage.canvas === event.target);
+    const used = (player && playerKey(player, event, event.target === pointedAt)) || (readout && pictureKey(readout.stage, readout, event));
     if (used) event.preventDefault();
   };
 }

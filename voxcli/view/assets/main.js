@@ -1,19 +1,20 @@
-// Connects the controls to the stage. Some `connect` functions return what applies their control to a new frame.
+// Connects the controls to the stages, of which two inputs have one each.
+// Some `connect` functions return what applies their control to a new frame.
 
-function connectColours(scene, stage) {
+function connectColours(scene, stages) {
   const select = byId("colouring");
   select.append(...scene.colourings.map(({ title }) => element("option", "", title)));
   select.selectedIndex = scene.colouring;
   const apply = () => {
     const number = select.selectedIndex;
-    stage.setColours(paint(scene, scene.colourings[number], stage.frame.values[number], stage.frame.count));
+    for (const stage of stages) stage.setColours(paint(scene, scene.colourings[number], stage.frame.values[number], stage.frame.count));
     if (scene.frames.some(({ voxels }) => voxels)) showLegend(scene, scene.colourings[number]);
   };
   return (select.onchange = apply);
 }
 
 // The sliders count layers of cubes. At its end, the top or bottom one cuts nothing off.
-function connectHeights(scene, stage) {
+function connectHeights(scene, stages) {
   const [floor, ceiling, layer, alone] = ["floor", "ceiling", "layer", "layer-alone"].map(byId);
   const height = scene.size[2];
   const span = (low, high) => [low, high].map((z) => formatCoordinate(scene, 2, z)).join(" to ");
@@ -35,22 +36,23 @@ function connectHeights(scene, stage) {
 
   const apply = () => {
     const [low, high] = [floor.valueAsNumber, ceiling.valueAsNumber];
-    stage.uniforms.slice.value.set(low > lowest ? low * height : -1e38, high < highest ? high * height : 1e38);
+    for (const { uniforms } of stages) uniforms.slice.value.set(low > lowest ? low * height : -1e38, high < highest ? high * height : 1e38);
     const [from, to] = [low, high].map((end) => formatCoordinate(scene, 2, end * height));
     const uncut = low > lowest ? `from ${from}` : high < highest ? `up to ${to}` : "all";
     byId("slice").value = low > lowest && high < highest ? `${from} to ${to}` : uncut;
     floor.disabled = ceiling.disabled = fixed || alone.checked;
     if (space) {
-      stage.setSheets(space.base[2] + (layer.valueAsNumber + 0.5) * space.size[2], alone.checked);
-      const own = stage.frame.space;
-      const [bottom, top] = [0, 1].map((side) => own && own.base[2] + (stage.layer + side) * own.size[2]);
+      for (const stage of stages) stage.setSheets(space.base[2] + (layer.valueAsNumber + 0.5) * space.size[2], alone.checked);
+      const sliced = stages.find(({ frame }) => frame.space);
+      const own = sliced?.frame.space;
+      const [bottom, top] = [0, 1].map((side) => own && own.base[2] + (sliced.layer + side) * own.size[2]);
       byId("layer-height").value = own ? span(bottom, top) : "";
       if (own && alone.checked) {
-        stage.uniforms.slice.value.set(bottom, top + 1e-3 * height);
+        for (const { uniforms } of stages) uniforms.slice.value.set(bottom, top + 1e-3 * height);
         byId("slice").value = span(bottom, top);
       }
     }
-    stage.redraw();
+    stages[0].redraw();
   };
   floor.oninput = () => {
     ceiling.value = Math.max(ceiling.valueAsNumber, floor.valueAsNumber + 1);
@@ -63,37 +65,51 @@ function connectHeights(scene, stage) {
   return (layer.oninput = alone.onchange = apply);
 }
 
-function connectSwitch(stage, checkbox, objects) {
+// `partsOf` gives what the checkbox shows on a stage.
+function connectSwitch(stages, checkbox, partsOf) {
   checkbox.onchange = () => {
-    for (const object of objects) object.visible = checkbox.checked;
-    stage.redraw();
+    for (const object of stages.flatMap(partsOf)) object.visible = checkbox.checked;
+    stages[0].redraw();
   };
   checkbox.onchange();
 }
 
-function connectLayers(scene, stage) {
-  const connect = (checkbox, objects) => connectSwitch(stage, checkbox, objects);
+function connectLayers(scene, stages) {
+  const connect = (checkbox, partsOf) => connectSwitch(stages, checkbox, partsOf);
   const shown = (name) => !scene.hidden.includes(name);
   const hasSpace = scene.frames.some(({ space }) => space);
-  connect(addSwitch("cubes", hasSpace ? "occupied" : "voxels", null, shown("occupied")), [stage.cubes]);
+  connect(addSwitch("cubes", hasSpace ? "occupied" : "voxels", null, shown("occupied")), ({ cubes }) => cubes);
   for (const { name, colour } of hasSpace ? scene.states : []) {
-    connect(addSwitch(name, name, colour, shown(name)), [stage.sheets[name]]);
+    connect(addSwitch(name, name, colour, shown(name)), ({ sheets }) => sheets[name]);
   }
   if (scene.frames.some(({ path }) => path?.length)) {
-    connect(addSwitch("path", "the sensor's path", scene.pathColour, shown("path")), stage.path);
+    connect(addSwitch("path", "the sensor's path", scene.pathColour, shown("path")), ({ path }) => path);
   }
-  connect(addSwitch("box", "the grid's box and axes", null, true), stage.lines);
+  connect(addSwitch("box", "the grid's box and axes", null, true), ({ lines }) => lines);
   for (const { name, title, colour } of scene.fates) {
-    connect(addSwitch(name, name === "kept" ? "kept points" : title, colour, name !== "kept"), [stage.points[name]]);
+    connect(addSwitch(name, name === "kept" ? "kept points" : title, colour, name !== "kept"), ({ points }) => points[name]);
   }
 }
 
 // Frames of one posed scan each are stops on one path. Any other frame has its own.
-function connectPath(scene, stage) {
+function connectPath(scene, stages) {
   const paths = scene.frames.map(({ path }) => path ?? []);
-  const shared = paths.length > 1 && paths.every((path) => path.length < 2);
-  return () => stage.setPath(shared ? paths.flat() : stage.frame.path, shared ? stage.frame.path : []);
+  const shared = scene.plays && paths.every((path) => path.length < 2);
+  return () => stages.forEach((stage) => stage.setPath(shared ? paths.flat() : stage.frame.path, shared ? stage.frame.path : []));
 }
+
+// In a notebook the wheel scrolls past a drawing, unless that has been clicked.
+function zoomOnlyWithFocus({ canvas, controls }) {
+  controls.enableZoom = false;
+  canvas.addEventListener("pointerdown", () => canvas.focus({ preventScroll: true, focusVisible: false }));
+  canvas.addEventListener("focus", () => (controls.enableZoom = true));
+  canvas.addEventListener("blur", () => (controls.enableZoom = false));
+  byId("zoom-hint").textContent = "click and scroll";
+}
+
+// A notebook may load a drawing that it does not yet show.
+const untilLaidOut = (canvas) =>
+  new Promise((done) => (canvas.clientHeight ? done() : new ResizeObserver(() => canvas.clientHeight && done()).observe(canvas)));
 
 function connectViews(scene, stage) {
   const views = {
@@ -110,33 +126,45 @@ async function start() {
   const scene = JSON.parse(byId("data").textContent);
   document.title = `${scene.title} - voxcli`;
   byId("title").textContent = scene.title;
-  fillList(byId("facts"), scene.frames[0].facts ?? []); // these show even with no WebGL
-  const stage = new Stage(byId("stage"), scene);
-  connectLayers(scene, stage);
-  const controls = [connectColours, connectHeights, connectPath, connectObjects].map((connect) => connect(scene, stage));
-  const notes = () => [...scene.notes, ...stage.frame.notes];
-  const show = async (packed) => {
-    stage.setFrame(await loadFrame(scene, packed));
+  const opening = scene.plays ? scene.frames.slice(0, 1) : scene.frames;
+  showFacts(opening); // these show even with no WebGL
+  const first = document.querySelector(".pane");
+  const second = opening.length > 1 && addPane(first);
+  const stages = [new Stage(first, scene)];
+  if (second) stages.push(new Stage(second, scene, stages[0]));
+  connectLayers(scene, stages);
+  const controls = [connectColours, connectHeights, connectPath, connectObjects].map((connect) => connect(scene, stages));
+  const ownNotes = (stage) => showNotes(stage.part("notes"), [...scene.notes, ...stage.frame.notes]);
+  const show = async (...packed) => {
+    const frames = await Promise.all(packed.map((each) => loadFrame(scene, each)));
+    stages.forEach((stage, side) => stage.setFrame(frames[side]));
     for (const apply of controls) apply();
-    showCounts(stage.frame);
-    showNotes(notes());
+    showFacts(frames);
+    stages.forEach(ownNotes);
   };
-  const player = scene.frames.length > 1 && new Player(scene.frames, show);
-  await (player ? player.seek(0) : show(scene.frames[0]));
-  connectViews(scene, stage);
-  connectKeys(stage, new Readout(stage), player);
-  stage.canvas.addEventListener("webglcontextlost", () => showNotes(["the browser took the GPU away; if the picture stays blank, reload"]));
-  stage.canvas.addEventListener("webglcontextrestored", () => showNotes(notes()));
-  stage.afterDraw = () => {
-    showLabels(stage, [...objectLabels(stage), ...(byId("show-box").checked ? axisLabels(stage) : [])]);
-    document.body.ariaBusy = "false";
-  };
+  const player = scene.plays && new Player(scene.frames, show);
+  await (player ? player.seek(0) : show(...opening));
+  await untilLaidOut(stages[0].canvas);
+  connectViews(scene, stages[0]);
+  connectKeys(stages.map((stage) => new Readout(stage)), player);
+  for (const stage of stages) {
+    Object.assign(stage.part("name"), { textContent: stage.frame.name, hidden: !second });
+    if (scene.isInline) zoomOnlyWithFocus(stage);
+    const lost = "the browser took the GPU away; if the picture stays blank, reload";
+    stage.canvas.addEventListener("webglcontextlost", () => showNotes(stage.part("notes"), [lost]));
+    stage.canvas.addEventListener("webglcontextrestored", () => ownNotes(stage));
+    stage.afterDraw = () => {
+      showLabels(stage, [...objectLabels(stage), ...(byId("show-box").checked ? axisLabels(stage) : [])]);
+      document.body.ariaBusy = "false";
+    };
+    if (scene.isInline) stage.draw(); // even while it is scrolled out of sight, so that it can be printed
+  }
 }
 
 try {
   await start();
 } catch (error) {
-  showNotes([`this browser cannot draw the page (${error.message}); turn on WebGL, or use voxcli view -o view.png`]);
+  showNotes(byId("notes"), [`this browser cannot draw the page (${error.message}); turn on WebGL, or write a .png`]);
   document.body.ariaBusy = "false";
   throw error;
 }

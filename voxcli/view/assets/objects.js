@@ -1,15 +1,15 @@
 // Bounding boxes, which are drawn over everything else, and their captions.
 
 // Returns what puts in the boxes of a new frame.
-function connectObjects(scene, stage) {
-  const drawn = scene.objectKinds.map(({ name, title, colour }) => {
+function connectObjects(scene, stages) {
+  const drawn = scene.objectKinds.flatMap(({ name, title, colour }) => {
     const over = { transparent: true, depthTest: false };
-    const lines = stage.addShaded(THREE.LineSegments, SHEET_SHADERS, { colour: colourUniform(colour) }, over);
-    connectSwitch(stage, addSwitch(name, title, colour, true), [lines]);
-    return [name, lines];
+    const own = stages.map((stage) => stage.addShaded(THREE.LineSegments, SHEET_SHADERS, { colour: colourUniform(colour) }, over));
+    connectSwitch(stages, addSwitch(name, title, colour, true), (stage, side) => own[side]);
+    return own.map((lines, side) => [name, lines, stages[side]]);
   });
   return () => {
-    for (const [name, lines] of drawn) {
+    for (const [name, lines, stage] of drawn) {
       const own = stage.frame.objects.filter(({ kind }) => kind === name);
       reshape(lines, geometryOf(new Float32Array(own.flatMap((box) => box.lines))));
     }

@@ -19,8 +19,8 @@ function fillList(list, rows) {
   list.replaceChildren(...rows.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]));
 }
 
-function showNotes(notes) {
-  byId("notes").replaceChildren(...notes.map((note) => element("p", "", note)));
+function showNotes(place, notes) {
+  place.replaceChildren(...notes.map((note) => element("p", "", note)));
 }
 
 function showLegend({ ramp, missing }, { scale, marks, names, palette, remark, has_missing }) {
@@ -53,9 +53,16 @@ function addSwitch(name, title, colour, checked) {
   return checkbox;
 }
 
-function showCounts({ facts, tallies }) {
-  fillList(byId("facts"), facts);
+// Of one frame, or of two that are side by side.
+function showFacts(frames) {
+  const parts = frames.map(({ name, facts }) => {
+    const list = element("dl", "");
+    fillList(list, facts ?? []);
+    return frames.length > 1 ? [element("h3", "", name), list] : [list];
+  });
+  byId("facts").replaceChildren(...parts.flat());
   for (const count of document.querySelectorAll(".count")) {
-    count.textContent = tallies[count.dataset.of.replace("cubes", "occupied")] ?? "";
+    const counts = frames.map(({ tallies }) => tallies?.[count.dataset.of.replace("cubes", "occupied")]);
+    count.textContent = counts.some(Boolean) ? counts.map((each) => each ?? "\u2013").join(" | ") : "";
   }
 }

@@ -12,14 +12,13 @@ function shortList(rows, most) {
   return [...rows.filter((row) => kept.has(row)), ["", `+${rows.length - most} more`]];
 }
 
-function showReadout(rows, { column, row }) {
-  const list = byId("hover");
+function showReadout(list, rows, { column, row }) {
   const { clientWidth: width, clientHeight: height } = list.parentElement;
   Object.assign(list.style, { left: 0, top: 0 });
   list.hidden = false;
   // With no room beside the voxel, as on a phone, the list goes above or below it, and stays clear of the buttons.
   const { offsetTop, offsetHeight } = document.querySelector("nav");
-  const ceiling = offsetTop + offsetHeight + 4;
+  const ceiling = Math.max(offsetTop + offsetHeight + 4 - list.parentElement.offsetTop, 0);
   const [above, below] = [row - 16 - ceiling, height - row - 16];
   const fitsBeside = () => list.offsetWidth + 16 <= Math.max(column, width - column);
   let kept = Math.min(rows.length, MOST_READOUT_ROWS);
@@ -70,7 +69,7 @@ class Readout {
     if (this.sighted) Object.assign(probe, { column: stage.canvas.clientWidth / 2, row: stage.canvas.clientHeight / 2 });
     const found = probe && stage.frame && pick(stage, probe);
     stage.uniforms.hovered.value = found?.row ?? -1;
-    const sight = byId("sight");
+    const sight = stage.part("sight");
     sight.hidden = !this.sighted;
     // The ring goes to the voxel that it reads, which need not be in the very middle.
     const [column, row] = this.sighted && found?.gap !== undefined ? stage.toScreen(centreOf(stage.frame, found.row)) : [probe?.column, probe?.row];
@@ -78,7 +77,7 @@ class Readout {
     const box = probe && stage.frame && pickObject(stage, { ...probe, column, row });
     const rows = found ? describe(stage.scene, stage.frame, found, byId("colouring").selectedIndex) : [];
     if (box) rows.unshift(...box.facts.map((fact, number) => [...fact, number === 0]));
-    if (rows.length) showReadout(rows, { column, row });
-    else byId("hover").hidden = true;
+    if (rows.length) showReadout(stage.part("hover"), rows, { column, row });
+    else stage.part("hover").hidden = true;
   }
 }

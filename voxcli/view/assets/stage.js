@@ -7,6 +7,7 @@ const geometryOf = (xyz) => new THREE.BufferGeometry().setAttribute("position", 
 const cornersOf = (box) => [0, 1, 2, 3, 4, 5, 6, 7].map((n) => vector(AXES.map((axis) => box[(n >> axis) & 1][axis])));
 
 const DOUBLE_SIDE = 2;
+const IDLE_MILLISECONDS = 3000;
 
 // A GPU keeps a geometry's buffers until it is told to let go.
 function reshape(object, geometry) {
@@ -14,15 +15,29 @@ function reshape(object, geometry) {
   object.geometry = geometry;
 }
 
+// The second pane is a copy of the first, whose ids end in -2.
+function addPane(first) {
+  const pane = first.cloneNode(true);
+  for (const part of pane.querySelectorAll("[id]")) part.id += "-2";
+  first.after(pane);
+  document.body.classList.add("pair");
+  return pane;
+}
+
 class Stage {
-  constructor(canvas, scene) {
-    Object.assign(this, { canvas, scene, beforeDraw() {}, afterDraw() {} });
-    this.renderer = new THREE.WebGLRenderer({ canvas, antialias: true, alpha: true });
+  // A stage that stands `beside` another shares its camera.
+  constructor(pane, scene, beside) {
+    const canvas = pane.querySelector("canvas");
+    Object.assign(this, { pane, canvas, scene, beforeDraw() {}, afterDraw() {} });
+    this.all = beside?.all ?? [];
+    this.all.push(this);
+    this.renderer = this.newRenderer();
     this.world = new THREE.Scene();
     this.radius = vector(scene.frame[1]).distanceTo(vector(scene.frame[0]));
-    this.camera = new THREE.OrthographicCamera(-1, 1, 1, -1, -20 * this.radius, 20 * this.radius);
+    this.camera = beside?.camera ?? new THREE.OrthographicCamera(-1, 1, 1, -1, -20 * this.radius, 20 * this.radius);
     this.camera.up.set(0, 0, 1);
     this.controls = new THREE.OrbitControls(this.camera, canvas);
+    if (beside) this.controls.target = beside.controls.target;
     this.controls.zoomToCursor = true;
     this.controls.addEventListener("change", () => this.redraw());
     this.uniforms = {
@@ -42,6 +57,14 @@ class Stage {
     this.lines = this.addBox();
     new ResizeObserver(() => this.redraw()).observe(canvas);
     canvas.addEventListener("webglcontextrestored", () => this.redraw());
+  }
+
+  part(name) {
+    return this.pane.querySelector(`.${name}`);
+  }
+
+  newRenderer() {
+    return new THREE.WebGLRenderer({ canvas: this.scene.isInline ? undefined : this.canvas, antialias: true, alpha: true });
   }
 
   add(object) {
@@ -175,22 +198,39 @@ class Stage {
 
   // Draws once, at the next frame: an idle page costs nothing.
   redraw() {
-    this.pending ??= requestAnimationFrame(() => {
-      this.pending = null;
-      const { camera, renderer } = this;
-      const { clientWidth: width, clientHeight: height } = this.canvas;
-      const shape = [width, height, devicePixelRatio].join();
-      if (shape !== this.shape) renderer.setDrawingBufferSize(width, height, devicePixelRatio);
-      this.shape = shape;
-      [camera.left, camera.right] = [-width / height, width / height];
-      camera.updateProjectionMatrix();
-      camera.updateMatrixWorld();
-      this.uniforms.pixel.value = 2 / camera.zoom / height;
-      this.uniforms.ratio.value = devicePixelRatio;
-      this.beforeDraw();
-      renderer.render(this.world, camera);
-      this.afterDraw();
-    });
+    for (const stage of this.all) stage.pending ??= requestAnimationFrame(() => stage.draw());
+  }
+
+  draw() {
+    this.pending = null;
+    const { camera } = this;
+    const { clientWidth: width, clientHeight: height } = this.canvas;
+    if (!width || !height) return;
+    [camera.left, camera.right] = [-width / height, width / height];
+    camera.updateProjectionMatrix();
+    camera.updateMatrixWorld();
+    this.uniforms.pixel.value = 2 / camera.zoom / height;
+    this.uniforms.ratio.value = devicePixelRatio;
+    this.beforeDraw();
+    if (this.scene.isInline && this.renderer.getContext().isContextLost()) {
+      this.renderer.dispose();
+      Object.assign(this, { renderer: this.newRenderer(), shape: null });
+    }
+    const shape = [width, height, devicePixelRatio].join();
+    if (shape !== this.shape) this.renderer.setDrawingBufferSize(width, height, devicePixelRatio);
+    this.shape = shape;
+    this.renderer.render(this.world, camera);
+    if (this.scene.isInline) this.keepCopy();
+    this.afterDraw();
+  }
+
+  // A browser allows a notebook about 16 WebGL contexts, so an idle drawing keeps only its pixels.
+  keepCopy() {
+    const { canvas, renderer } = this;
+    Object.assign(canvas, { width: renderer.domElement.width, height: renderer.domElement.height });
+    canvas.getContext("2d").drawImage(renderer.domElement, 0, 0);
+    clearTimeout(this.release);
+    this.release = setTimeout(() => renderer.getContext().isContextLost() || renderer.forceContextLoss(), IDLE_MILLISECONDS);
   }
 
   toScreen(xyz) {
