@@ -48,6 +48,7 @@ def test_it_plays_a_recording():
         (lambda: voxcli.downsample(POINTS, 1), {"voxel_size": 1}),
         (lambda: POINTS, {"voxel_size": 1}),
         (lambda: POINTS[None], {"voxel_size": 1}),
+        (lambda: np.ma.masked_array(np.ones((4, 6, 9)), ~voxcli.voxelize(POINTS, GRID).to_mask()), {}),
         (POINTS.tolist, {"voxel_size": 1}),
         (lambda: voxcli.Cloud(dict(zip("xyz", POINTS.T, strict=True))), {"voxel_size": 1}),
     ],

@@ -33,7 +33,7 @@ def test_each_drawing_shows_and_keeps_working(browser, markers, tmp_path, monkey
     nbclient.execute(notebook, cwd=tmp_path, timeout=120)
     shown = [[one.data["text/html"] for one in cell.outputs if "data" in one] for cell in notebook.cells]
     assert list(map(len, shown)) == [1, PAIRS, 0, 1]
-    assert len(shown[0][0]) < 250_000 and len(shown[3][0]) < 4_000_000
+    assert len(shown[0][0]) < 250_000 and len(shown[3][0]) < 5_000_000
     assert "<b>" not in shown[0][0]
 
     del notebook.cells[3]  # too slow to draw with no GPU

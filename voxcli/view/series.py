@@ -113,4 +113,5 @@ def _one_scale(owners: Sequence[tuple[Frame, Colouring]]) -> Colouring:
     scale = first.scale if all(each.scale == first.scale for each in own) else "linear"  # as for a mode
     fitted = [each for frame, each in owners if frame.odd != FAR or scale == "classes"] or own
     values = np.concatenate([each.values for each in fitted], dtype=dtype)
-    return Colouring.over(first.name, first.title, scale, values, dataset)
+    title = " or ".join(dict.fromkeys(each.title for each in own))  # a sum may stand beside a mean
+    return Colouring.over(first.name, title, scale, values, dataset)

@@ -76,6 +76,7 @@ def _in_memory(given: Any, flags: Mapping[str, Any]) -> tuple[Kind, Any]:
     array = on_host(given.to_dense() if given.is_sparse else given) if is_tensor(given) else given
     if not (isinstance(array, np.ndarray) and may_be_grid(array.shape, array.dtype)):
         return "cloud", array
+    array = np.ma.filled(array, np.nan if array.dtype.kind == "f" else 0)
     header = NpyHeader(array.shape, False, array.dtype)
     if not asks_for_a_cloud(flags) and (
         asks_for_a_grid(flags) or is_grid("the array", header, lambda: array)
