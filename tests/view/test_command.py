@@ -85,6 +85,11 @@ def test_a_cloud_with_no_grid_gets_a_size_that_suits_it(cli, tmp_path):
         assert f"voxels of {size} x {size} x {size}" in cli("view", cloud, "--terminal").out
 
 
+def test_quiet_prints_nothing_of_a_file_that_it_wrote(cli, markers):
+    assert cli("view", markers, "-q", "-o", "a.png").out == ""
+    assert Path("a.png").exists()
+
+
 def test_a_cloud_may_come_from_a_pipe():
     command = [*VOXCLI, "view", "-", "--format", "ply", "--terminal"]
     ran = subprocess.run(command, input=(SAMPLES / "room.ply").read_bytes(), capture_output=True, check=True)

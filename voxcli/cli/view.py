@@ -10,6 +10,7 @@ from voxcli.cli import options
 from voxcli.cli.command import Command
 from voxcli.cli.messages import print_warnings, printable
 from voxcli.cli.progress import stream_progress
+from voxcli.cli.reports import is_quiet
 from voxcli.options.table import VOXELIZE
 from voxcli.options.values import Kind
 from voxcli.view import choices
@@ -41,7 +42,7 @@ def _one_of(flag: str, kind: Kind, metavar: str, text: str, **settings: Any) -> 
     "-o", "--output", type=options.FILE, help="A page (.html), picture (.png) or mesh (.ply, .vtp)."
 )
 @click.option("--terminal", is_flag=True, help="Draw in the terminal, even on a desktop.")
-@click.option("--window", is_flag=True, help="Open Open3D's window, which Esc closes. It needs OpenGL.")
+@click.option("--window", is_flag=True, help="Open a window of Open3D, which Esc closes. It needs OpenGL.")
 @click.option("--color", metavar="NAME", help="height, count, rgb, label, a feature or a statistic.")
 @_one_of(
     "--classes",
@@ -51,7 +52,12 @@ def _one_of(flag: str, kind: Kind, metavar: str, text: str, **settings: Any) -> 
     "are for training classes. Default: what the label map, the files and the labels suggest.",
 )
 @_one_of("--up", choices.UP, "AXIS", "y for objects that are stored with y up. Default: z.")
-@click.option("--slice", type=float, metavar="Z", help="The height of an occupancy grid's slice.")
+@click.option(
+    "--slice",
+    type=float,
+    metavar="Z",
+    help="The height of an occupancy grid's slice. Default: the freest layer.",
+)
 @_one_of(
     "--hide",
     choices.PART,
@@ -78,6 +84,7 @@ def _one_of(flag: str, kind: Kind, metavar: str, text: str, **settings: Any) -> 
     help="Draw a dense grid's cells above it. Default: 0.5 for probabilities.",
 )
 @options.overwrite_option
+@options.quiet_option
 def command(paths: tuple[str, ...], output: str | None, **flags: Any) -> None:
     """Look at a result, an occupancy grid, a model's dense grid, a cloud, a mesh, a recording or a folder.
 
@@ -95,5 +102,5 @@ def command(paths: tuple[str, ...], output: str | None, **flags: Any) -> None:
     from voxcli.view.showing import Host, show
 
     host = Host(print_warnings, lambda text: print_line(text, "bold"), lambda: stream_progress("frame"))
-    if told := show(paths, output, flags, host):
+    if (told := show(paths, output, flags, host)) and not is_quiet():
         click.echo(printable(told))

@@ -17,8 +17,10 @@ from voxcli.view.tiling import bounds
 # By whether a box has voxels.
 COLOURS = {True: (255, 255, 255), False: (255, 40, 40)}
 TITLES = {True: "boxes", False: "boxes with no voxel"}
-# Where a caption may go, in lines of text below its place above the box. More would hide the voxels.
-CAPTION_LINES, MOST_CAPTIONS = (0, -1, -2, -3, -4, 1, 2, 3, 4, -5, -6, 5, 6), 24
+# Where a caption may go, in lines of text below its place above the box.
+CAPTION_LINES = (0, -1, -2, -3, -4, 1, 2, 3, 4, -5, -6, 5, 6)
+# Only the first captions look for another line, since more would hide the voxels.
+MOVING_CAPTIONS, MOST_CAPTIONS = 16, 300
 UNCOUNTED = -1  # the points of a box on a stored result
 
 

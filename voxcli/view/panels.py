@@ -24,7 +24,7 @@ from voxcli.view.canvas import (
     text_width,
 )
 from voxcli.view.framing import format_tick, ticks
-from voxcli.view.objects import CAPTION_LINES, COLOURS, MOST_CAPTIONS, caption_of, lines_of
+from voxcli.view.objects import CAPTION_LINES, COLOURS, MOST_CAPTIONS, MOVING_CAPTIONS, caption_of, lines_of
 from voxcli.view.overlay import FATES
 from voxcli.view.raster import OBLIQUE, TOP, Camera, draw_columns, draw_cubes, draw_points
 from voxcli.view.scene import Scene
@@ -94,12 +94,12 @@ def _caption_boxes(canvas: Canvas, scene: Scene, camera: Camera, left: int, top:
         if columns.max() > 0 and columns.min() < width and rows.max() > 0 and rows.min() < height
     )
     captions = []
-    for box, middle, roof in itertools.islice(seen, MOST_CAPTIONS):
+    for number, (box, middle, roof) in enumerate(itertools.islice(seen, MOST_CAPTIONS)):
         text = shortened(caption_of(box), width - 8, 12)
         half = text_width(text, 12) / 2
         column, start = np.clip(middle, half + 3, width - half - 3), np.clip(roof - 10, 9, height - 9)
         rivals = [y for x, y, other in taken if abs(column - x) <= half + other + 4]
-        rows = (start + 15 * line for line in CAPTION_LINES)
+        rows = (start + 15 * line for line in (CAPTION_LINES if number < MOVING_CAPTIONS else [0]))
         free = (row for row in rows if 9 <= row <= height - 9 and all(abs(row - y) > 14 for y in rivals))
         if (row := next(free, None)) is not None:
             taken.append((column, row, half))
