@@ -105,6 +105,7 @@ def test_a_script_with_no_desktop_draws_in_the_terminal(capsys):
         (np.ones((40, 40, 8), bool), {}, voxcli.UsageError, 'give order="xyz" or order="zyx"'),
         (np.full((9, 9, 9), 7), {}, voxcli.UsageError, "give empty=7 if so"),
         ((POINTS, np.array([(0, 1, 2)])), {}, voxcli.UsageError, "vertices and faces"),
+        (SAMPLES / "drive", {"labels": [1], "output": "a.html"}, voxcli.UsageError, "several scans"),
         (None, {}, voxcli.UsageError, "nothing to draw"),
     ],
 )

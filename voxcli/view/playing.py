@@ -18,7 +18,7 @@ from voxcli.support.timing import Progress
 from voxcli.view.folders import failures_below, require_made, stored_scene
 from voxcli.view.scene import Look, Scene, check_look
 from voxcli.view.series import Frame, mark_odd, mark_unlike, share_colours
-from voxcli.view.source import CloudViewer
+from voxcli.view.source import CloudViewer, holds_labels
 from voxcli.warning import DataWarning, OutputWarning, VoxcliWarning
 
 MAX_FRAMES = 200
@@ -69,6 +69,8 @@ def of_recording(
     samples = find_samples([path], viewer.settings, per_scan=True)
     if len(samples) < 2:
         return [], []
+    if holds_labels(flags):
+        raise UsageError(f"{path}: one array of labels cannot follow several scans; name their field")
     if viewer.boxes:
         viewer.boxes.check_scans(samples.key_scans())
 

@@ -70,17 +70,18 @@ class Opener:
         if beside:
             viewer.size_like(beside)
         inputs = [subject.name] if subject.held is None else as_inputs(subject.held, viewer.settings)
-        sample = find_sample(inputs, viewer.settings, None if _names_labels(labels) else labels)
+        sample = find_sample(inputs, viewer.settings, labels if holds_labels(self.flags) else None)
         scene = viewer.scene(subject.name, sample, look)
         self.warnings += viewer.warnings
         self.files_read += files_read(sample, viewer.settings)
         return scene
 
 
-def _names_labels(labels: Any) -> bool:
-    """As opposed to holding them."""
+def holds_labels(flags: Mapping[str, Any]) -> bool:
+    """As opposed to naming their field or their files."""
+    labels = flags.get("labels")
     first = labels[0] if isinstance(labels, list | tuple) and labels else labels
-    return isinstance(first, str | os.PathLike)
+    return not isinstance(first, str | os.PathLike | None)
 
 
 class CloudViewer:
@@ -90,7 +91,7 @@ class CloudViewer:
         self.boxes = box_source(flags)
         flags = self.boxes.other_flags(flags) if self.boxes else flags
         flags = {name: value for name, value in flags.items() if name in OF_CLOUDS}
-        flags = flags if _names_labels(flags.get("labels")) else {**flags, "labels": None}
+        flags = {**flags, "labels": None} if holds_labels(flags) else flags
         self._sized = is_sized(flags)
         if not self._sized and flags.get("coordinates") == "cylindrical":
             raise UsageError("cylindrical cells need a size; give --voxel-size RADIUS,ANGLE,Z")

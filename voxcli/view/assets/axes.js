@@ -53,7 +53,7 @@ function showLabels(stage, labels) {
   const places = labels.map((label) => label.getBoundingClientRect());
   labels.forEach((label, i) => {
     const { left, top, width, height } = places[i];
-    const lines = label.matches(".object") && stage.scene.captions.lines;
+    const lines = label.matches(".object") && (i < stage.scene.captions.moving ? stage.scene.captions.lines : [0]);
     const [x, y] = [Math.max(Math.min(left, room.right - width), room.left), Math.max(Math.min(top, room.bottom - height), room.top)];
     const inside = ({ top, bottom }) => top >= room.top && bottom <= room.bottom + 1;
     const choices = lines ? lines.map((line) => new DOMRect(x, y + line * (height + 1), width, height)).filter(inside) : [places[i]];
