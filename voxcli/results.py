@@ -96,7 +96,7 @@ def open_result(path: PathLike, stays_packed: bool = True) -> Voxels | Occupancy
             return files.load(path)
         if suffix_of(os.fspath(path)) != "npz" and os.path.isfile(path) and not zipfile.is_zipfile(path):
             raise DataError(
-                f"{path}: is not a result that voxcli can open again, as an .npz or an occupancy map is; "
-                "voxelize it to an .npz first"
+                f"{path}: is not a result in an .npz or in SemanticKITTI's layout, and only those can be "
+                "opened again; run the job with an .npz as its output"
             )
     return voxel_files.load(path, stays_packed)

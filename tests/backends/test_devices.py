@@ -271,6 +271,10 @@ def test_loading_a_gpus_kernels_counts_as_startup(cli, monkeypatch):
     monkeypatch.setattr("voxcli.support.timing.perf_counter", lambda: 1e9 + 100 * bool(calls) + len(calls))
     job = ("voxelize", SAMPLES / "street.bin", "--voxel-size", 1, "--backend", "torch", "--json")
     assert [cli(*job).json["seconds"]["kernels"] for _ in range(2)] == [1, 1] and len(calls) == 3
+    backend.loads_on_first_use = True
+    monkeypatch.setattr(backends, "create", lambda name, device: backend)
+    rows = cli("bench", "--backend", "torch", "--repeats", 2, "--json").json["backends"]
+    assert all("startup" not in row["seconds"] for row in rows)  # its warm-up has loaded them
 
 
 def test_the_report_waits_for_the_device_at_each_stage(cli, monkeypatch):

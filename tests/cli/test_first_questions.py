@@ -13,7 +13,9 @@ import voxcli
 SCAN = SAMPLES / "street.bin"
 
 
-@pytest.mark.parametrize("command", [["voxelize"], ["downsample"], ["occupancy"], ["batch", "-o", "out"]])
+@pytest.mark.parametrize(
+    "command", [["voxelize"], ["downsample"], ["occupancy"], ["survey"], ["batch", "-o", "out"]]
+)
 def test_a_missing_size_is_suggested(cli, command):
     # On a plane of points 0.01 apart, 0.02 is the first round size that gives a voxel two of them.
     plane = np.stack(np.meshgrid(np.arange(200), np.arange(200), [0]), -1).reshape(-1, 3) / 100
@@ -49,6 +51,23 @@ def test_a_number_that_names_a_file_is_an_input(cli):
     assert cli("voxelize", "--voxel-size", 1, 7, "--format", "bin", "--json").json["inputs"] == ["7"]
     assert cli("voxelize", "--voxel-size", 1, "08").err.startswith("error: 08: ")
     assert "suffix" not in cli("voxelize", SCAN, "--voxel-size", 0.1, 0.2).err
+
+
+def test_long_lists_and_folders_named_by_numbers(cli):
+    Path("10").mkdir()
+    np.save("a.npy", np.array([[1.5, 0.5, 0.5]]))
+    words = "--range -10 -10 -10 10 10 10 --transform 0 -1 0 0 1 0 0 0 0 0 1 2"
+    cli("voxelize", "a.npy", "--voxel-size", 1, *words.split(), "-o", "a.npz")
+    assert voxcli.load("a.npz").centers().tolist() == [[-0.5, 1.5, 2.5]]
+
+
+def test_errors_with_other_fixes_stay_apart(cli):
+    Path("scans").mkdir()
+    points = np.fromfile(SCAN, np.float32).reshape(-1, 4)[:12_000]
+    points[:, :3].tofile("scans/three.bin")
+    np.column_stack([points, np.arange(len(points), dtype=np.float32) % 32]).tofile("scans/five.bin")
+    said = cli("batch", "scans", "-o", "out", "--voxel-size", 1, "-j", 1).err
+    assert "--columns 3" in said and "--columns 5" in said and "likewise" not in said
 
 
 def test_like_errors_of_a_batch_are_one_line(cli):
@@ -88,6 +107,12 @@ def test_cells_of_two_sizes_are_not_compared(cli):
     assert "not compared" in (out := cli("diff", "c.npz", "d.npz").out) and "state" not in out
 
 
+def test_columns_of_other_heights_are_compared(cli):
+    for name, top in (("a.npz", 1), ("b.npz", 9)):
+        result(name, [[0.5, 0.5, -top], [1.5, 0.5, 0]], (1, 1, np.inf))
+    assert "features: 1 of 6 values differ, by up to 8" in cli("diff", "a.npz", "b.npz").out
+
+
 def test_cells_are_matched_by_place_across_ranges(cli):
     result("a.npz", [[0.5, 0.5, 0.5, 1], [1.5, 0.5, 0.5, 2]], 1, (0, 0, 0, 4, 4, 4))
     result("b.npz", [[0.5, 0.5, 0.5, 1], [1.5, 0.5, 0.5, np.nan]], 1, (-2, 0, 0, 4, 4, 4))
@@ -111,4 +136,4 @@ def test_cells_are_matched_by_place_across_ranges(cli):
 def test_a_good_cloud_is_not_called_damaged(cli, name):
     cli("downsample", SCAN, "--voxel-size", 1, "-o", name)
     ran = cli("diff", name, name)
-    assert ran.status == 2 and "damaged" not in ran.err and "voxelize it" in ran.err
+    assert ran.status == 2 and "damaged" not in ran.err and "an .npz as its output" in ran.err

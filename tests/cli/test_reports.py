@@ -83,6 +83,17 @@ def test_a_batch_takes_its_report_into_the_folder_that_it_makes(cli):
     assert cli(*BATCH, "--report", "out/r.json").status == 0 and saved("out/r.json")["done"] == 8
 
 
+def test_a_report_replaces_nothing_but_a_report(cli):
+    assert cli(*BATCH).status == 0
+    manifest = Path("out/manifest.jsonl").read_bytes()
+    assert "not a report" in cli(*BATCH, "--report", "out/manifest.jsonl", "--overwrite").err
+    assert Path("out/manifest.jsonl").read_bytes() == manifest
+    thin = ("downsample", *JOB[1:], "-o", "a.ply", "--point-map", "--overwrite")
+    assert cli(*thin, "--report", "a.point_to_voxel.npy").status == 1
+    assert len(np.load("a.point_to_voxel.npy")) == SCAN.stat().st_size // 16
+    assert cli(*JOB, "--backend", "numpy", "--report", "numpy").status == 0
+
+
 def test_quiet_keeps_warnings(cli):
     ran = cli(*JOB, "--range", "900,900,0,901,901,1", "-q")
     assert ran.out == "" and ran.err.startswith("warning: the result is empty")
@@ -171,6 +182,10 @@ def test_other_work_is_pointed_out(cli):
     cli(*JOB, "--report", "a.json")
     cli(*JOB[:-1], 2, "--report", "b.json")
     assert "they differ in voxels, grid" in cli("diff", "a.json", "b.json").err
+    cli(*JOB, "--reduce", "median", "--report", "c.json")
+    assert "they differ in reduce" in cli("diff", "a.json", "c.json").err
+    cli(*REPORTING["bench"], "--report", "d.json")
+    assert "no stage in common" in cli("diff", "a.json", "d.json").err
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ _IN_WORKERS = {
         "--overwrite",
         is_flag=True,
         callback=remember,
-        help="Replace outputs that were made with other settings.",
+        help="Replace outputs made with other settings, and a report.",
     )
 )
 def command(inputs: tuple[str, ...], output: str, overwrite: bool, **flags: Any) -> int:

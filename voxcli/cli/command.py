@@ -28,7 +28,7 @@ class Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[_SHORT_HELP] = "-h" in args and "--help" not in args
-        args = with_lists_joined(args, self.params)
+        args = with_lists_joined(args)
         try:
             given = collections.Counter(self.make_parser(ctx).parse_args(list(args))[2])
         except click.NoSuchOption as error:
@@ -43,7 +43,7 @@ class Command(click.Command):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        check_report_file(ctx.params)
+        check_report_file(ctx)
         status = super().invoke(ctx)
         print_warnings(take_flag_warnings())  # unless the command has put them in a report
         return status

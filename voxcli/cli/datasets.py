@@ -38,11 +38,11 @@ def named_inputs(inputs: Sequence[str], files_from: str | None) -> list[str]:
 
 
 def print_failures(failures: Sequence[Mapping[str, Any]]) -> None:
-    """One line for the files whose errors differ only in the file's name and in numbers."""
-    alike: dict[str, list[Mapping[str, Any]]] = {}
+    """One line for the files whose errors have the same fix, and causes that differ only in numbers."""
+    alike: dict[tuple[str, str], list[Mapping[str, Any]]] = {}
     for failure in failures:
-        form = re.sub(r"\d[\d,.]*", "0", failure["error"].replace(failure["input"], ""))
-        alike.setdefault(form, []).append(failure)
+        cause, _, fix = failure["error"].replace(failure["input"], "").partition("; ")
+        alike.setdefault((re.sub(r"\d[\d,.]*", "0", cause), fix), []).append(failure)
     groups = list(alike.values())
     for first, *others in groups[:_MOST_FAILURES]:
         source, error = first["input"], first["error"]

@@ -2,39 +2,41 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 from collections.abc import Sequence
 
-import click
+from voxcli.options.table import OPTIONS
 
+_LENGTHS = {option.flag: option.lengths for option in OPTIONS.values() if option.lengths}
 # With no leading zero, since 00 is what a sequence's folder is called.
 _NUMBER = re.compile(r"[-+]?(inf|((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[-+]?\d+)?),?", re.IGNORECASE)
 
 
-def with_lists_joined(words: Sequence[str], options: Sequence[click.Parameter]) -> list[str]:
-    """For the flags whose help shows a list of a fixed length, such as X,Y,Z.
-
-    A number that is also the name of a file or a folder stays an input.
-    """
-    lengths = {
-        flag: option.metavar.count(",") + 1
-        for option in options
-        if option.metavar and "," in option.metavar and "..." not in option.metavar
-        for flag in option.opts
-    }
-    joined, rest = [], list(reversed(words))
-    while rest and rest[-1] != "--":
-        word = rest.pop()
+def with_lists_joined(words: Sequence[str]) -> list[str]:
+    joined, rest = [], list(words)
+    while rest and rest[0] != "--":
+        word = rest.pop(0)
         flag, equals, value = word.partition("=")
-        if flag in lengths and (equals or rest):
-            values = [(value if equals else rest.pop()).rstrip(",")]
-            while rest and values[0].count(",") + len(values) < lengths[flag] and _is_number(rest[-1]):
-                values.append(rest.pop().rstrip(","))
-            word = f"{flag}={','.join(values)}"
+        if flag in _LENGTHS and (equals or rest):
+            value = value if equals else rest.pop(0)
+            more = _continuation(value, list(itertools.takewhile(_NUMBER.fullmatch, rest)), _LENGTHS[flag])
+            word = f"{flag}={','.join(part.rstrip(',') for part in (value, *more)) if more else value}"
+            del rest[: len(more)]
         joined.append(word)
-    return [*joined, *reversed(rest)]
+    return [*joined, *rest]
 
 
-def _is_number(word: str) -> bool:
-    return _NUMBER.fullmatch(word) is not None and not os.path.exists(word)
+def _continuation(value: str, numbers: list[str], lengths: Sequence[int]) -> list[str]:
+    """Those of the `numbers` after a flag's `value` that belong to it.
+
+    Once the list is complete, numbers that name files or folders are inputs.
+    """
+    if re.search(r"[^-+\d.,\seinf]", value, re.IGNORECASE):  # a file's name, or a list in brackets
+        return []
+    given = len(value.replace(",", " ").split())
+    for length in lengths:
+        if 0 <= length - given <= len(numbers) and all(map(os.path.exists, numbers[length - given :])):
+            return numbers[: length - given]
+    return numbers

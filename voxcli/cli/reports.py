@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -14,6 +15,7 @@ from voxcli.errors import OutputError
 from voxcli.warning import UsageWarning
 
 _PREFIX, _WARNINGS = "voxcli.", "voxcli.warnings"
+_START_OF_A_REPORT = rb'\{\s*"version": "[^"]*",\s*"date": "[^"]*",\s*"machine"'
 
 
 def remember(ctx: click.Context, option: click.Parameter, value: Any) -> Any:
@@ -44,7 +46,7 @@ def take_flag_warnings() -> list[UsageWarning]:
     return click.get_current_context().meta.pop(_WARNINGS, [])
 
 
-def check_report_file(arguments: Mapping[str, Any]) -> None:
+def check_report_file(ctx: click.Context) -> None:
     """Refuse a `--report` that could not be written, before the work that it would describe."""
     if (path := _given("report")) is None:
         return
@@ -53,19 +55,26 @@ def check_report_file(arguments: Mapping[str, Any]) -> None:
     if path in ("", "-"):
         raise OutputError("--report needs the name of a file; --json prints the report")
     target = os.path.realpath(path)
-    if target in map(os.path.realpath, filter(None, _texts(tuple(arguments.values())))):
+    files = (ctx.params.get(one.name or "") for one in ctx.command.params if isinstance(one.type, click.Path))
+    if any(isinstance(file, str) and os.path.realpath(file) == target for file in files):
         raise OutputError(f"{path}: is also an input or an output; give --report another name")
-    folder = arguments.get("output")  # which a batch makes
-    if not folder or os.path.exists(folder) or os.path.realpath(folder) != os.path.dirname(target):
-        check_output(path, _given("overwrite"))
+    _require_replaceable(path)
+    folder = ctx.params["output"] if ctx.command.name == "batch" and not ctx.params["dry_run"] else None
+    if folder is None or os.path.exists(folder) or os.path.realpath(folder) != os.path.dirname(target):
+        check_output(path, overwrite=True)  # unless it goes into the folder that the batch will make
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, tuple | list):
-        for part in value:
-            yield from _texts(part)
+def _require_replaceable(path: str) -> None:
+    """A job reads and writes more files than its flags name, so only a report or an empty file may go."""
+    if not os.path.isfile(path):
+        return
+    with open(path, "rb") as file:
+        if (start := file.read(200)) and not re.match(_START_OF_A_REPORT, start):
+            raise OutputError(f"{path}: exists and is not a report of voxcli's; give --report another name")
+    if not _given("overwrite"):
+        raise OutputError(
+            f"{path}: exists already and was left alone; give --report another name, or --overwrite"
+        )
 
 
 def show(
@@ -79,10 +88,11 @@ def show(
     print_warnings(warnings)
     report, path = {**report, "warnings": list(map(str, warnings))}, _given("report")
     if path is not None or (is_timed and wants_json()):
-        report |= _circumstances()
+        report = _circumstances() | report
     if path is not None:
         from voxcli.io.atomic import atomic_write
 
+        _require_replaceable(path)
         with atomic_write(path, _given("overwrite")) as file:
             file.write(f"{to_json(report, indent=2)}\n".encode())
     if _given("as_json"):

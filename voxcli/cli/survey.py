@@ -10,6 +10,7 @@ import click
 
 from voxcli.cli import datasets, options
 from voxcli.cli.command import Command
+from voxcli.cli.jobs import suggesting_a_size
 from voxcli.cli.reports import show
 from voxcli.options.table import CAUSES, OPTIONS, VOXELIZE
 
@@ -58,7 +59,7 @@ def command(
 ) -> int:
     """Show what grids and their caps would do to a dataset.
 
-    It writes no voxels. INPUT is a folder, a quoted glob or a file.
+    It writes no voxels. INPUT is a folder, a quoted glob, a file or an fsspec URL.
 
     \b
     Examples:
@@ -72,7 +73,8 @@ def command(
     from voxcli.sources.boxes.source import BoxSource
 
     source = BoxSource.of(boxes, flags) if boxes else None
-    candidates = candidates_for(source.other_flags(flags) if source else flags)
+    with suggesting_a_size(inputs, flags):
+        candidates = candidates_for(source.other_flags(flags) if source else flags)
     if source:
         candidates = {name: source.without_idle_warning(settings) for name, settings in candidates.items()}
     plan = plan_survey(find_inputs(datasets.named_inputs(inputs, files_from)), candidates, sample, source)

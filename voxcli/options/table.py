@@ -41,6 +41,7 @@ class Option(NamedTuple):
     meta: bool = True  # for the part "request": whether a result's `meta` records it
     file: bool = False  # the value may name a file, which is then an input too
     operations: tuple[str, ...] = ()  # those that take it
+    lengths: tuple[int, ...] = ()  # of a list of numbers, ascending
 
     @property
     def is_public(self) -> bool:
@@ -99,14 +100,14 @@ STEPS = _taken_by(
     Option("max_range", values.DISTANCE, "R", "Drop points farther from it."),
     Option("drop_box", Kind(_in_step("filters", "check_boxes"), join=_in_step("filters", "all_boxes")), _BOX,
            "Drop points strictly inside, such as those on the vehicle. A bound can be inf. Repeat it for "
-           "more boxes."),
+           "more boxes.", lengths=(6,)),
     Option("camera_view", Kind(_in_step("camera_view")), "CALIB",
            "Keep what KITTI's left colour camera sees, by a calibration file of the object, tracking or "
            "odometry benchmark. With a folder or auto, each scan takes its calib/N.txt or its sequence's "
            "calib.txt.", file=True),
     Option("transform", Kind(_in_step("transform")), "FILE|NUMBERS",
            "Move the points by a 3 x 4 or 4 x 4 matrix, row by row: typed, in a text file or in an .npy.",
-           file=True),
+           file=True, lengths=(12, 16)),
     Option("crop", NUMBERS, None, None),
     Option("polar", FLAG, None, None),
     Option("shuffle", _SEED._replace(check=lambda seed: None if seed is False else _SEED.check(seed)), "SEED",
@@ -118,8 +119,9 @@ STEPS = _taken_by(
 GROUPS = {
     "Grid": _taken_by(
         OPERATIONS,
-        Option("voxel_size", NUMBERS, "S|SX,SY,SZ", "Edge lengths; inf in z makes columns.", part="grid"),
-        Option("range", NUMBERS, _BOX, "The grid's box. Default: fit the cloud.", part="grid"),
+        Option("voxel_size", NUMBERS, "S|SX,SY,SZ", "Edge lengths; inf in z makes columns.", part="grid",
+               lengths=(1, 3)),
+        Option("range", NUMBERS, _BOX, "The grid's box. Default: fit the cloud.", part="grid", lengths=(6,)),
         Option("resolution", _COUNT, "N", "Or a cube of N cells a side around the input.",
                part="grid", operations=(VOXELIZE,)),
         Option("mesh", choice("surface", "solid", "vertices"), None, "What counts of a mesh.",
@@ -128,7 +130,8 @@ GROUPS = {
                operations=_EVERYONE),
         Option("config", PATH, "FILE", "The same from OpenPCDet, MMDetection3D or TOML.", part="job",
                operations=_EVERYONE),
-        Option("origin", NUMBERS, "X,Y,Z", "A corner of a fitted grid. Default: 0,0,0.", part="grid"),
+        Option("origin", NUMBERS, "X,Y,Z", "A corner of a fitted grid. Default: 0,0,0.", part="grid",
+               lengths=(3,)),
         Option("dtype", _DTYPES._replace(check=_precision), None,
                "The precision in which cells are found; auto is float32 unless that is too coarse for the "
                "coordinates. One of.", "auto"),
@@ -162,20 +165,20 @@ GROUPS = {
                "How a field's values combine, by a word of --reduce, as in z=max or red=vote; repeat it "
                "for more fields.", part="downsampling"),
         Option("source_rows", FLAG, None,
-               "Also write OUTPUT.source_rows.npy, each output point's input row. It needs a --keep that "
-               "gives input points.", False, "job"),
+               "For -o NAME.ply, also write NAME.source_rows.npy, each output point's input row. It needs a "
+               "--keep that gives input points.", False, "job"),
     ),
     "Occupancy": _taken_by(
         (OCCUPANCY,),
         Option("sensor", values.POINT, "X,Y,Z", "Where beams start. Default: the file's, else 0,0,0.",
-               part="occupancy"),
+               part="occupancy", lengths=(3,)),
         Option("scan_counts", FLAG, None,
                "Also write hits and passes: how many scans had a point in each voxel, and how many only "
                "crossed it.", False, "occupancy"),
         Option("no_beams", FLAG, None, "For a finished map: trace no beams, so no voxel is free.", False,
                "occupancy"),
         Option("heights", values.HEIGHTS, "Z0,Z1", "For -o MAP.yaml: where obstacles count.",
-               part="occupancy"),
+               part="occupancy", lengths=(2,)),
         Option("layout", choice("voxcli", "semantickitti", "occ3d"), None, "Whose files to write.",
                part="occupancy"),
     ),
@@ -209,7 +212,7 @@ GROUPS = {
         Option("order", choice("zyx", "xyz"), None, "Column order of coords.", "zyx"),
         Option("point_map", FLAG, None,
                "Also write point_to_voxel: each input point's row in the output, or -1 if it was dropped. "
-               "downsample writes it as OUTPUT.point_to_voxel.npy.",
+               "For -o NAME.ply, downsample writes it as NAME.point_to_voxel.npy.",
                False, meta=False, operations=(VOXELIZE, DOWNSAMPLE)),
         Option("no_voxels", FLAG, None, "Leave out hard mode's padded voxels array.", False, "job"),
         Option("packed", FLAG, None,
@@ -237,7 +240,8 @@ GROUPS = {
         _EVERYONE,
         *STEPS,
         Option("image_size", Kind(_in_step("camera_view", "check_size")), "W,H",
-               "For --camera-view: the image's size in pixels. Default: that of image_2/N.png."),
+               "For --camera-view: the image's size in pixels. Default: that of image_2/N.png.",
+               lengths=(2,)),
     ),
     "Recordings": _taken_by(
         _EVERYONE,
@@ -248,7 +252,8 @@ GROUPS = {
                meta=False, file=True),
         Option("mount", Kind(_in_module("sources.poses.mount")), "FILE|NUMBERS",
                "The sensor's pose M on the body that the poses move: X,Y,Z, or X,Y,Z,QX,QY,QZ,QW, or a "
-               "rigid matrix row by row. Each pose P becomes P M.", meta=False, file=True),
+               "rigid matrix row by row. Each pose P becomes P M.", meta=False, file=True,
+               lengths=(3, 7, 12, 16)),
         Option("pose_frame", TEXT, "FRAME",
                "In a bag, the frame that the poses move. For clouds in the world frame, the sensor's "
                "frame.", meta=False),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -54,8 +55,13 @@ def other_cells(count_a: int, count_b: int) -> Difference:
     return Difference("voxels", "not compared", sentence, {"a": count_a, "b": count_b})
 
 
-def anchor_shift(a: Lattice, b: Lattice) -> NDArray[np.int64] | None:
-    """How many cells `b`'s anchor is past `a`'s. None if their cells are not the same boxes in space."""
+def anchor_shift(a: Lattice, b: Lattice, are_columns: bool = False) -> NDArray[np.int64] | None:
+    """How many cells `b`'s anchor is past `a`'s. None if their cells are not the same boxes in space.
+
+    Columns are the same whatever their heights.
+    """
+    if are_columns:
+        b = dataclasses.replace(b, size=(*b.size[:2], a.size[2]), anchor=(*b.anchor[:2], a.anchor[2]))
     shift = np.subtract(b.anchor, a.anchor, dtype=np.float64) / a.size
     # Some files store a size or a corner in float32.
     is_whole = np.abs(shift - shift.round()).max() < 1e-3 and np.abs(shift).max() < 2**53

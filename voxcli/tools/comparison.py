@@ -34,14 +34,15 @@ def differences(a: Voxels | Occupancy, b: Voxels | Occupancy, tolerance: float =
         return grid_differences(a, b)
     if isinstance(a, Occupancy) or isinstance(b, Occupancy):
         return list(setting_differences({"kind": "voxels"} | a.meta, {"kind": "voxels"} | b.meta, ["kind"]))
-    first, second, shift = _RULE | a.meta, _RULE | b.meta, anchor_shift(a.record.lattice, b.record.lattice)
+    first, second, own_grids = _RULE | a.meta, _RULE | b.meta, (a.record.request.grid, b.record.request.grid)
+    shift = anchor_shift(a.record.lattice, b.record.lattice, all(grid.has_columns for grid in own_grids))
     meanings = list(setting_differences(first, second, (*_MEANINGS, *_RULE)))
     if shift is None or any(first[key] != second[key] for key in _RULE):
         grids = setting_differences(first["grid"], second["grid"], _GRID[:2])
         return [*grids, *meanings, other_cells(len(a), len(b))]
     cells, cells_b = _absolute_cells(a), _absolute_cells(b) + shift
     # A fitted grid's extent follows from its voxels, so where those differ it says nothing more.
-    fitted = a.record.request.grid.grows_to_fit and b.record.request.grid.grows_to_fit
+    fitted = all(grid.grows_to_fit for grid in own_grids)
     keys = _GRID[:2] if fitted and not np.array_equal(cells, cells_b) else _GRID
     grids = setting_differences(first["grid"], second["grid"], keys)
     return [*grids, *meanings, *_array_differences(a, b, cells, cells_b, tolerance)]

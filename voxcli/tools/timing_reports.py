@@ -18,7 +18,9 @@ Report = Mapping[str, Any]
 MOST_BYTES = 1 << 28
 _FIX = "save one with --report on voxelize, downsample, occupancy, batch, op or bench"
 _CIRCUMSTANCES = ("date", "version", "machine", "backend", "device", "threads")
-_AMOUNTS = ("done", "points", "voxels")  # in which two runs of one job agree
+# Two runs of one job agree in these.
+_AMOUNTS = ("done", "points", "voxels")
+_WORK = (*_AMOUNTS, "points_kept", "grid", "fields", "reduce", "keep", "dtype", "streamed")
 
 
 def is_report(path: str) -> bool:
@@ -37,6 +39,8 @@ def compare_reports(path_a: str, path_b: str) -> dict[str, Any]:
     (a, stages_a), (b, stages_b) = _read(path_a), _read(path_b)
     if "kernels" in stages_a or "kernels" in stages_b:
         stages_a, stages_b = _as_on_a_device(stages_a), _as_on_a_device(stages_b)
+    if stages_a.keys().isdisjoint(stages_b):
+        raise DataError(f"{path_a} and {path_b} have no stage in common; give two reports of one command")
     names = list(stages_a)
     for previous, name in zip([None, *stages_b], stages_b, strict=False):
         if name not in names:  # in its own place among the others
@@ -46,7 +50,7 @@ def compare_reports(path_a: str, path_b: str) -> dict[str, Any]:
         first, second = stages_a.get(name), stages_b.get(name)
         ratio = second / first if first and second is not None else None
         rows.append({"stage": name, "a": first, "b": second, "ratio": ratio})
-    unlike = [key for key in (*_AMOUNTS, "grid") if key in a and key in b and a[key] != b[key]]
+    unlike = [key for key in _WORK if key in a and key in b and a[key] != b[key]]
     cause = f"the two runs did different work: they differ in {', '.join(unlike)}"
     return {
         **{

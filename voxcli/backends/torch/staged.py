@@ -64,8 +64,8 @@ class StagedBackend(Backend):
             table = self.hardware.upload(features)
             points = table[:, :3] if _leads(xyz, features) else self.hardware.upload(xyz)
             self.hardware.lap(timer, "upload")
-            if self.loads_on_first_use and timer.is_read:
-                self.loads_on_first_use = False
+            loads, self.loads_on_first_use = self.loads_on_first_use, False
+            if loads and timer.is_read:
                 self.voxelize_tensors(points, table, lattice, request, UNTIMED, resident)
                 self.hardware.lap(timer, "startup")
             reduced = self.voxelize_tensors(points, table, lattice, request, timer, resident)
