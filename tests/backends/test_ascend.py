@@ -253,7 +253,7 @@ def test_host_steps_show_in_the_report(ascend, cli):
 
 
 def test_bench_tells_another_order_from_a_difference(ascend, cli):
-    _, row = cli("bench", "--backend", ascend, "--voxel-size", 2, "--repeats", 1, "--json").json["backends"]
+    row, _ = cli("bench", "--backend", ascend, "--voxel-size", 2, "--repeats", 1, "--json").json["backends"]
     assert row["agrees"] and not row["exact"]
 
 

@@ -82,6 +82,21 @@ def test_like_errors_of_a_batch_are_one_line(cli):
     assert re.search(r"scans/0.ply: .* likewise (9|10) other files: \S*scans/1.ply, ", errors[0])
 
 
+@pytest.mark.parametrize("shape", [(32, 32, 32), (200, 200, 16), (10, 10, 10), (3, 64, 512)])
+def test_a_dense_grid_is_not_taken_for_points(cli, shape):
+    np.save("a.npy", values := np.random.RandomState(0).rand(*shape))
+    np.savez("a.npz", semantics=values)
+    for name in ("a.npy", "a.npz"):
+        assert "dense grid" in cli("voxelize", name, "--voxel-size", 1).err
+        report = cli("voxelize", name, "--voxel-size", 1, "--columns", shape[-1], "--json").json
+        assert report["points"] == shape[0] * shape[1]
+
+
+def test_an_organised_cloud_with_many_fields_is_read(cli):
+    np.save("a.npy", np.ones((16, 512, 9)))
+    assert cli("voxelize", "a.npy", "--voxel-size", 1, "--json").json["points"] == 16 * 512
+
+
 def test_an_empty_result_names_the_filter_too(cli):
     np.save("a.npy", np.array([[0.5, 0.5, 0.5], [0.5, 0.5, 0.6], [7, 7, 7]]))
     said = cli("voxelize", "a.npy", "--voxel-size", 1, "--range", "0,0,0,1,1,1", "--where", "z>5").err

@@ -201,7 +201,7 @@ def test_json_with_no_timings(cli, text):
 
 def test_bench_measures_against_numpy(cli, monkeypatch):
     pytest.importorskip("_voxcli_kernels")
-    times = iter([8, 1, 4, 2, 6, 9])
+    times = iter([1, 8, 2, 4, 9, 6])
     monkeypatch.setattr("voxcli.support.timing.Timer.seconds", lambda _: {"total": next(times) / 1000})
     rows = rows_of(cli("bench", "--backend", "cpu", "--repeats", 3).out)
     assert rows["numpy"] == ["6.00 ms", "4.00 ms to 8.00 ms", "20.0 M", "1.0x"]

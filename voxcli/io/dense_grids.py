@@ -15,15 +15,13 @@ from numpy.typing import NDArray
 from voxcli.errors import DataError, UsageError
 from voxcli.io.formats import suffix_of
 from voxcli.io.names import POINT_ARRAYS
-from voxcli.io.npy import NpyHeader, read_header
+from voxcli.io.npy import USUAL_COLUMNS, NpyHeader, has_a_grids_shape, read_header
 from voxcli.io.npz import loading, read_member
 from voxcli.support.npy_files import mapped_array
 
 # Of Occ3D-nuScenes and OpenOcc, and of Occ3D-Waymo. Masks and flows lie beside them.
 BENCHMARK_ARRAYS = ("semantics", "voxel_label")
 
-# Lengths of the last axis. An organised cloud seldom has more columns than the first.
-_USUAL_COLUMNS, _TOO_MANY_COLUMNS = 7, 16
 _FEW_VALUES = 32
 
 
@@ -34,16 +32,11 @@ def may_be_grid(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
 def is_grid(source: str, header: NpyHeader, load: Callable[[], NDArray[Any]]) -> bool:
     """Whether an array that `may_be_grid` is not an `[H, W, C]` cloud. Raises if it may be either."""
     *others, last = header.shape
-    if (
-        header.dtype.kind == "b"
-        or len(others) > 2
-        or not 3 <= last < _TOO_MANY_COLUMNS
-        or {last} == {*others}
-    ):
+    if header.dtype.kind == "b" or len(others) > 2 or last < 3 or {last} == {*others}:
         return True
-    if last <= _USUAL_COLUMNS and not _has_a_grids_values(load()):
+    if last <= USUAL_COLUMNS and not _has_a_grids_values(load()):
         return False
-    if max(others) < 4 * last:
+    if has_a_grids_shape(header.shape) or max(others) < 4 * last:
         return True
     raise UsageError(
         f"{source}: its shape {list(header.shape)} may be a grid's or an organised cloud's; give --order xyz "

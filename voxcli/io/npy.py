@@ -17,6 +17,10 @@ from voxcli.io.reading import Reading
 from voxcli.io.source import CannotStream, Source, left_out, overlong, read_records, truncated
 
 
+# Of an organised cloud.
+USUAL_COLUMNS, _TOO_MANY_COLUMNS = 7, 16
+
+
 class NpyHeader(NamedTuple):
     shape: tuple[int, ...]
     by_column: bool
@@ -88,11 +92,22 @@ def chunks(source: Source, reading: Reading, rows: int | None) -> Iterator[Cloud
         yield array_cloud(array, reading, checked=True)
 
 
+def has_a_grids_shape(shape: tuple[int, ...]) -> bool:
+    """Whether the last of three axes is too long for the columns of an `[H, W, C]` cloud."""
+    *others, last = shape
+    return last >= _TOO_MANY_COLUMNS or (last > USUAL_COLUMNS and max(others) < 4 * last)
+
+
 def _table_names(shape: tuple[int, ...], dtype: np.dtype[Any], reading: Reading) -> tuple[str, ...]:
     if len(shape) not in (2, 3) or dtype.kind not in "fiu":
         raise DataError(f"holds shape {list(shape)} of {dtype}; save an [N, >=3] array of numbers")
     if reading.column_names is None and len(shape) == 2 and 3 <= shape[0] <= 16 and shape[1] > 512:
         raise DataError(f"holds shape {list(shape)}, with points as columns; transpose it, or give --columns")
+    if reading.column_names is None and len(shape) == 3 and has_a_grids_shape(shape):
+        raise DataError(
+            f"holds shape {list(shape)}, which looks like a dense grid and not like points; voxcli view "
+            f"draws a grid. If it is a cloud, give --columns {shape[-1]}"
+        )
     return _names(reading, shape[-1])
 
 

@@ -42,7 +42,7 @@ def time_backends(chunks: Sequence[Chunk], request: Request, repeats: int) -> di
     Each first has a warm-up, whose result is checked.
     """
     is_named = request.backend != "auto"
-    names = dict.fromkeys(["numpy", request.backend] if is_named else backends.names())
+    names = dict.fromkeys([request.backend, "numpy"] if is_named else backends.names())
     expected = voxelize_chunks(chunks, request, backends.shared("numpy"), UNTIMED)
     rows: dict[str, dict[str, Any]] = {}
     ready = {}
