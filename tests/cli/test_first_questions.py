@@ -61,6 +61,17 @@ def test_long_lists_and_folders_named_by_numbers(cli):
     assert voxcli.load("a.npz").centers().tolist() == [[-0.5, 1.5, 2.5]]
 
 
+def test_a_batch_into_a_folder_named_after_its_size_can_be_run_again(cli):
+    job = ("batch", SCAN, "--voxel-size", 0.4, 0.4, 0.4, "-o", 0.4, "-j", 1, "--json")
+    assert [cli(*job).json["done"] for _ in range(2)] == [1, 0]
+
+
+def test_the_advice_names_the_columns_too(cli):
+    np.fromfile(SCAN, np.float32).reshape(-1, 4)[:, :3].tofile("three.bin")
+    advice = cli("voxelize", "three.bin").err.rpartition(" try ")[2].split()
+    assert cli("voxelize", "three.bin", *advice, "--json").json["points"] == SCAN.stat().st_size // 16
+
+
 def test_errors_with_other_fixes_stay_apart(cli):
     Path("scans").mkdir()
     points = np.fromfile(SCAN, np.float32).reshape(-1, 4)[:12_000]

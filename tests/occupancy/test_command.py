@@ -187,7 +187,7 @@ def test_batch_does_every_nth_scan_with_its_whole_window_and_resumes(cli):
     assert counts(cli(*command, "--every", 7)) == (1, 1, 0)
     assert "other settings" in cli(*command, "--every", 5, "--sensor", "0,0,1").err
     ran = cli(*command, "--every", 7, "--no-labels", "--overwrite")
-    assert ran.status == 1 and "000007.label: would not match" in ran.err
+    assert ran.status == 1 and ".label: would not match" in ran.err
 
 
 def test_batch_without_labels_and_in_voxclis_layout(cli):

@@ -82,7 +82,7 @@ def test_tensors_that_need_gradients():
     for what, options in drawn:
         voxcli.draw(what, "a.ply", overwrite=True, **options)
         assert cubes_in("a.ply").keys() == CENTRES
-    voxcli.draw([logits, result], "a.html", threshold=0, voxel_size=1)
+    voxcli.draw([logits, result], "a.html", threshold=0, voxel_size=1, origin=(0, 0, 0))
 
 
 def test_a_script_with_no_desktop_draws_in_the_terminal(capsys):

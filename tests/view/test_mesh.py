@@ -30,7 +30,7 @@ def test_paraview_gets_whole_cubes_at_utm_coordinates(cli, tmp_path, monkeypatch
 
     monkeypatch.setattr(mesh, "_CUBES_AT_ONCE", 3)
     job = "view", write_markers(tmp_path / "markers.ply", UTM, 0.02), "--voxel-size", 0.02, "-o"
-    assert "give -o cubes.vtp for ParaView" in cli(*job, "cubes.ply").err
+    assert "name it .vtp for ParaView" in cli(*job, "cubes.ply").err
     assert cli(*job, "cubes.vtp").err == ""
     reader.SetFileName("cubes.vtp")
     reader.Update()

@@ -51,10 +51,11 @@ def command(source: str | None, repeats: int, **flags: Any) -> None:
 
 def _print(report: dict[str, Any]) -> None:
     from voxcli.cli.columns import TimingRow, print_timing_table
-    from voxcli.cli.tables import format_backend, print_line
+    from voxcli.cli.tables import format_backend, format_grid, print_line
     from voxcli.cli.timings import format_rate, format_seconds
 
     print_line(f"{report['input']}: {report['points']:,} points, {report['voxels']:,} voxels", "bold")
+    print_line(format_grid(report["grid"]))
     print_line(f"The median of {counted(report['repeats'], 'run')}, and the spread from fastest to slowest")
     timed = [row for row in report["backends"] if row["available"]]
     fastest, rows = max(row["speedup"] for row in timed), []

@@ -15,6 +15,7 @@ from voxcli.cli.messages import printable
 
 _GAP = 3
 _WIDEST_BAR, _NARROWEST_BAR = 24, 8
+_BARS_FROM = 14  # columns beside the figures
 
 
 class TimingRow(NamedTuple):
@@ -53,11 +54,12 @@ def _print_in_colour(table: Sequence[TimingRow], lines: Sequence[str]) -> None:
 
     screen = Console()
     room = screen.width - len(lines[0]) - 2 * _GAP - max(len(row.note) for row in table)
-    width = min(max(room, _NARROWEST_BAR), _WIDEST_BAR) if any(row.bar for row in table) else 0
+    has_bars = any(row.bar for row in table) and screen.width - len(lines[0]) >= _BARS_FROM
+    width = min(max(room, _NARROWEST_BAR), _WIDEST_BAR) if has_bars else 0
     drawn = [Text()]
     for row, figures in zip(table, lines, strict=True):
         bar = Text()
-        if row.bar:
+        if row.bar and has_bars:
             style, steps = row.bar_style, round(row.bar * 1000)
             for part in screen.render(
                 ProgressBar(1000, steps, width, complete_style=style, finished_style=style)
@@ -67,7 +69,9 @@ def _print_in_colour(table: Sequence[TimingRow], lines: Sequence[str]) -> None:
                     bar.append(part.text, part.style)
         bar.align("left", width)
         gap = " " * _GAP
-        line = Text.assemble((figures, row.style), gap, bar, gap, (printable(row.note), row.style or "dim"))
+        line = Text.assemble(
+            (figures, row.style), gap, bar, gap * has_bars, (printable(row.note), row.style or "dim")
+        )
         line.rstrip()
         drawn.append(line)
     screen.print(*drawn, sep="\n", no_wrap=True, overflow="ellipsis" if "utf" in screen.encoding else "crop")

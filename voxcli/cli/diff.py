@@ -31,7 +31,8 @@ def command(a: str, b: str, tolerance: float) -> int:
     """Tell whether two results agree, or set two timing reports side by side.
 
     Results are matched by their voxels' places, and each array that differs is named, with the first place
-    where it does. The exit status is 0 if they agree, 1 if they differ and 2 if one is unreadable.
+    where it does. Cells are counted from A's origin, and not from a fitted grid's corner as coords are.
+    The exit status is 0 if they agree, 1 if they differ and 2 if one is unreadable.
 
     Timing reports are saved with --report. Each stage gets its ratio B / A, and the exit status is 0.
 
@@ -70,6 +71,8 @@ def _compare_results(a: str, b: str, tolerance: float) -> int:
         print_line(f"{a} (A) and {b} (B) differ" if found else f"the results agree: {voxels:,} voxels")
         for line in report["differences"]:
             print_line(line)
+        if any(offset := first.meta["grid"]["offset"]) and any("cell" in one.figures for one in found):
+            print_line(f"These cells count from the origin. A's own coords start at the cell {offset}", "dim")
 
     details = [one.details() for one in found]
     show({"equal": not found, "differences": list(map(str, found)), "details": details}, print_lines)

@@ -37,6 +37,11 @@ def _continuation(value: str, numbers: list[str], lengths: Sequence[int]) -> lis
         return []
     given = len(value.replace(",", " ").split())
     for length in lengths:
-        if 0 <= length - given <= len(numbers) and all(map(os.path.exists, numbers[length - given :])):
+        others = numbers[max(length - given, 0) :]
+        # If all the numbers make a list too, a folder 0.4 is only some run's output.
+        are_like_inputs = given + len(numbers) not in lengths or (
+            len(set(others)) == len(others) and all(map(str.isdecimal, others))
+        )
+        if 0 <= length - given <= len(numbers) and are_like_inputs and all(map(os.path.exists, others)):
             return numbers[: length - given]
     return numbers

@@ -23,7 +23,7 @@ _EVERYDAY = (
 @click.option(
     "-o", "--output", type=options.FILE, help="An .npz, a table (.csv...), .tif, .binvox, .vox or .vti."
 )
-@click.option("--preview", type=options.FILE, help="Also draw it, as a .png, .html or .ply.")
+@click.option("--preview", type=options.FILE, help="Also draw it, as a .png, .html, .ply or .vtp.")
 @options.flags_of(VOXELIZE)
 @options.report_options(options.overwrite_option)
 def command(

@@ -17,6 +17,7 @@ from voxcli.io.formats import suffix_of
 from voxcli.io.names import POINT_ARRAYS
 from voxcli.io.npy import USUAL_COLUMNS, NpyHeader, has_a_grids_shape, read_header
 from voxcli.io.npz import loading, read_member
+from voxcli.io.npz_cloud import may_hold_points
 from voxcli.support.npy_files import mapped_array
 
 # Of Occ3D-nuScenes and OpenOcc, and of Occ3D-Waymo. Masks and flows lie beside them.
@@ -55,9 +56,10 @@ def holds_grid(path: str, is_asked_for: bool) -> bool:
     """A file that cannot be read does not, so that a cloud's reader says what is wrong with it."""
     if (name := _grid_name(path, headers := _headers(path))) is None:
         return False
-    return (
-        is_asked_for or name in BENCHMARK_ARRAYS or is_grid(path, headers[name], lambda: read_grid(path)[0])
-    )
+    if is_asked_for or name in BENCHMARK_ARRAYS:
+        return True
+    has_a_table = any(may_hold_points(header) for other, header in headers.items() if other != name)
+    return not has_a_table and is_grid(path, headers[name], lambda: read_grid(path)[0])
 
 
 def read_grid(path: str) -> tuple[NDArray[Any], str]:
@@ -93,6 +95,6 @@ def _grid_name(path: str, headers: dict[str, NpyHeader]) -> str | None:
         return None
     if len(names) > 1:
         raise DataError(
-            f"{path}: has several grids, {', '.join(names)}; save one alone, or pass it to voxcli.draw"
+            f"{path}: has several grids, {', '.join(names)}; save one alone, or pass its array to voxcli.draw"
         )
     return names[0]

@@ -16,7 +16,6 @@ from voxcli.io.names import MAX_FIELDS, column_names, field_names, native, sprea
 from voxcli.io.reading import Reading
 from voxcli.io.source import CannotStream, Source, left_out, overlong, read_records, truncated
 
-
 # Of an organised cloud.
 USUAL_COLUMNS, _TOO_MANY_COLUMNS = 7, 16
 
@@ -100,7 +99,8 @@ def has_a_grids_shape(shape: tuple[int, ...]) -> bool:
 
 def _table_names(shape: tuple[int, ...], dtype: np.dtype[Any], reading: Reading) -> tuple[str, ...]:
     if len(shape) not in (2, 3) or dtype.kind not in "fiu":
-        raise DataError(f"holds shape {list(shape)} of {dtype}; save an [N, >=3] array of numbers")
+        if_a_grid = ", or if it is a dense grid, draw it with voxcli view" * (len(shape) > 2)
+        raise DataError(f"holds shape {list(shape)} of {dtype}; save an [N, >=3] array of numbers{if_a_grid}")
     if reading.column_names is None and len(shape) == 2 and 3 <= shape[0] <= 16 and shape[1] > 512:
         raise DataError(f"holds shape {list(shape)}, with points as columns; transpose it, or give --columns")
     if reading.column_names is None and len(shape) == 3 and has_a_grids_shape(shape):

@@ -38,13 +38,17 @@ def _open(source: Source) -> Iterator[tuple[zipfile.ZipFile, dict[str, NpyHeader
         raise DataError(f"is truncated, damaged or no .npz ({error}); copy or save it again") from None
 
 
+def may_hold_points(header: NpyHeader) -> bool:
+    return bool(header.dtype.names) or header.shape[1:] >= (3,)
+
+
 def _main_array(headers: dict[str, NpyHeader]) -> str:
     if {"coords", "features", "meta"} <= set(headers):
         raise DataError("holds voxels, not points; give the cloud that they were made from")
     if is_grid_archive(set(headers)):
         raise DataError(f"holds an occupancy grid, {NO_POINTS}")
     lower = {name.lower(): name for name in headers}
-    tables = [name for name, header in headers.items() if header.dtype.names or header.shape[1:] >= (3,)]
+    tables = [name for name, header in headers.items() if may_hold_points(header)]
     main = next((lower[name] for name in ("x", *POINT_ARRAYS) if name in lower), None)
     if main is None and len(tables) != 1:
         raise DataError(

@@ -23,12 +23,13 @@ def is_semantickitti(path: str | os.PathLike[str]) -> bool:
     """Whether `path` is a file of a SemanticKITTI occupancy grid.
 
     A scan of 16,384 points has the same size as a `.bin` grid, so the file must also be in a `voxels` folder,
-    have an `.invalid` mask beside it, or look like packed bits.
+    have an `.invalid` mask beside it, or look like packed bits. A `.label` may also be in `predictions`.
     """
     path = Path(path)
     with contextlib.suppress(OSError):
         if path.stat().st_size == BYTES.get(path.suffix):
-            placed = path.absolute().parent.name == "voxels" or path.with_suffix(".invalid").exists()
+            folders = ("voxels", "predictions") if path.suffix == ".label" else ("voxels",)
+            placed = path.absolute().parent.name in folders or path.with_suffix(".invalid").exists()
             return placed or (path.suffix == ".bin" and holds_bits(path.read_bytes()))
     return False
 

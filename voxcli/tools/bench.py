@@ -82,6 +82,7 @@ def time_backends(chunks: Sequence[Chunk], request: Request, repeats: int) -> di
         "input": chunks[0].cloud.source,
         "points": expected.record.points,
         "voxels": len(expected),
+        "grid": expected.meta["grid"],
         "repeats": repeats,
         "backends": [{"name": name, **row} for name, row in rows.items()],
         "warnings": list(expected.notices),

@@ -6,6 +6,9 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from voxcli.steps import label_map
 
 Pairs = Sequence[Sequence[int]]
@@ -74,6 +77,23 @@ def named(name: str) -> ClassScheme:
         return ClassScheme("", {})
     own = name.removesuffix("-mapped")
     return _RAW[own] if name == own else _mapped(_RAW[own], label_map.check(own))
+
+
+def numbering(labels: NDArray[Any] | None) -> str | None:
+    """The one of SemanticKITTI's two numberings that the labels fit, as `--classes` names it."""
+    found = set() if labels is None else set(np.unique(labels).tolist())
+    names = [
+        name for name in ("semantickitti", "semantickitti-mapped") if found <= named(name).classes.keys()
+    ]
+    return names[0] if len(names) == 1 else None
+
+
+def renumbered(labels: NDArray[Any], dataset: ClassScheme) -> NDArray[Any]:
+    """Under SemanticKITTI's training classes, its raw labels become those, as a model has them."""
+    if dataset != named("semantickitti-mapped") or numbering(labels) != "semantickitti":
+        return labels
+    old, new = np.array(label_map.check("semantickitti")).T
+    return new[old.searchsorted(labels)]
 
 
 def of_layout(layout: str | None) -> ClassScheme | None:

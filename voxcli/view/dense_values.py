@@ -3,23 +3,46 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from voxcli.errors import UsageError
-from voxcli.operations.occupancy.layouts import OCC3D_FREE
+from voxcli.errors import DataError, UsageError
+from voxcli.operations.occupancy.layouts import LATTICES, OCC3D_FREE
 
 _MOST_CLASSES = 64  # a grid of more whole numbers holds values
+_LIKELY = 0.5  # the probability above which a cell is drawn
 _IGNORED = (-1, 255)  # the classes by which training marks cells that do not count
 
 
+class UnclearGrid(UsageError, DataError):
+    """Its values do not tell which cells are empty. Among a page's frames, that spoils only its own."""
+
+
 class Filling(NamedTuple):
-    mask: NDArray[np.bool_]
+    """The rule that tells a grid's voxels from its empty cells."""
+
     holds: Literal["mask", "classes", "values"]
-    rule: str  # which cells are drawn, as in "over 0.5"
-    may_be_probabilities: bool = False  # though no threshold was applied
+    left_out: tuple[float, ...] = ()
+    above: float | None = None
+    layout: str | None = None  # the benchmark that the grid is known to follow
+    may_be_probabilities: bool = False  # though no threshold is applied
+
+    def mask(self, grid: NDArray[Any]) -> NDArray[np.bool_]:
+        values = np.ma.getdata(grid)
+        filled = ~np.isnan(values) if self.above is None else values > self.above
+        for value in self.left_out:
+            filled &= values != value
+        return filled & ~np.ma.getmask(grid)
+
+    def __str__(self) -> str:
+        if self.above is not None:
+            return f"over {self.above:g}"
+        if self.holds == "mask" and self.left_out == (0,):
+            return "set"
+        return f"not {' or '.join(f'{one:g}' for one in self.left_out) or 'NaN'}"
 
 
 class Census(NamedTuple):
@@ -30,11 +53,10 @@ class Census(NamedTuple):
 
     @classmethod
     def of(cls, grid: NDArray[Any]) -> Census:
-        others = grid[grid != 0]
+        cells = grid.compressed() if np.ma.isMaskedArray(grid) else grid  # type: ignore[attr-defined]
+        others, size = cells[cells != 0], max(cells.size, 1)
         values, counts = np.unique(others[~np.isnan(others)], return_counts=True)
-        return cls(
-            values, counts / grid.size, 1 - others.size / grid.size, (others.size - counts.sum()) / grid.size
-        )
+        return cls(values, counts / size, 1 - others.size / size, (others.size - counts.sum()) / size)
 
     @property
     def is_mask(self) -> bool:
@@ -47,25 +69,30 @@ class Census(NamedTuple):
 
 
 def filling_of(
-    source: str,
-    grid: NDArray[Any],
-    census: Census,
-    layout: str | None,
-    empty: float | None,
-    threshold: float | None,
-    has_classes: bool,
+    source: str, grid: NDArray[Any], name: str, flags: Mapping[str, Any], company: Sequence[Filling] = ()
 ) -> Filling:
-    """`layout` is the benchmark that the grid is known to follow. `has_classes` is the user's word."""
-    values = census.values
+    """`name` is the array's in an `.npz`. The `company` is how the grids that are shown with it fill alone.
+
+    With company, --threshold and --empty are for the grids that need them, and like grids get one rule.
+    """
+    census, empty, threshold = Census.of(grid), flags.get("empty"), flags.get("threshold")
+    values, layout, has_classes = census.values, _layout(grid.shape, name, census), bool(flags.get("classes"))
+    if company and empty and empty not in values:
+        empty = None
     is_whole = grid.dtype.kind != "f" or bool((has_classes or layout) and (values % 1 == 0).all())
     holds: Any = "classes" if is_whole and (has_classes or len(values) <= _MOST_CLASSES) else "values"
-    holds = "mask" if census.is_mask and not (empty or has_classes) else holds
-    if threshold is not None:
-        above = grid > threshold
-        return Filling(above if empty is None else above & (grid != empty), holds, f"over {threshold:g}")
+    others_hold = {other.holds for other in company}
+    if census.is_mask and not (
+        empty or has_classes or (grid.dtype.kind in "iu" and "classes" in others_hold)
+    ):
+        holds = "mask"
+    if threshold is not None and (holds == "values" or "values" not in others_hold):
+        return Filling(holds, () if empty is None else (empty,), threshold, layout)
     if holds == "values" and empty is None:
-        return _of_values(source, grid, census)
-    is_class_255 = holds != "classes" or np.count_nonzero(values > _MOST_CLASSES) > 1
+        own = _of_values(source, census)._replace(layout=layout)
+        is_cut_elsewhere = own.may_be_probabilities and any(other.above is not None for other in company)
+        return Filling("values", (), _LIKELY, layout) if is_cut_elsewhere else own
+    is_class_255 = census.is_mask or np.count_nonzero(values > _MOST_CLASSES) > 1
     ignored = [
         one for one in _IGNORED if one in values and holds == "classes" and not (one > 0 and is_class_255)
     ]
@@ -73,13 +100,15 @@ def filling_of(
         empty = OCC3D_FREE if layout == "occ3d" else 0
         if holds == "classes" and layout != "occ3d":
             _require_0_to_be_empty(source, census, ignored if layout else [])
-    left_out = list(dict.fromkeys([empty, *ignored]))
-    rule = (
-        "set"
-        if grid.dtype.kind == "b" and not empty
-        else f"not {' or '.join(f'{one:g}' for one in left_out)}"
-    )
-    return Filling(~(np.isin(grid, left_out) | np.isnan(grid)), holds, rule)
+    return Filling(holds, tuple(dict.fromkeys([empty, *ignored])), None, layout)
+
+
+def _layout(shape: tuple[int, ...], name: str, census: Census) -> str | None:
+    """Other datasets have Occ3D's shape too, but not its classes."""
+    shapes = shape, shape[::-1]
+    if (name == "semantics" or LATTICES["occ3d"].shape in shapes) and census.has_occ3ds_classes:
+        return "occ3d"
+    return "semantickitti" if LATTICES["semantickitti"].shape in shapes else None
 
 
 def _require_0_to_be_empty(source: str, census: Census, known: list[int]) -> None:
@@ -87,24 +116,24 @@ def _require_0_to_be_empty(source: str, census: Census, known: list[int]) -> Non
     for place in (0, -1) if len(census.values) else ():
         value, share = int(census.values[place]), census.shares[place]
         if share > 0.5 and (place == -1 or value < 0) and value not in known:
-            raise UsageError(
+            raise UnclearGrid(
                 f"{source}: {share:.0%} of its cells have the class {value}, which may be empty space; "
                 f"give --empty {value} if so, or else --empty 0"
             )
 
 
-def _of_values(source: str, grid: NDArray[Any], census: Census) -> Filling:
+def _of_values(source: str, census: Census) -> Filling:
     low, high = map(float, census.values[[0, -1]])
     is_unit = low >= 0 and high <= 1
     if census.nans > 0.5:
-        return Filling(~np.isnan(grid), "values", "not NaN")
+        return Filling("values")
     # In half precision a sigmoid gives exact zeros, but then also many values just above.
     is_saturated = is_unit and census.shares[census.values < 1e-3].sum() > census.shares.sum() / 10
     if (census.zeros > 0.5 and not is_saturated) or (census.zeros > 0.01 and low > 0 and 1 < high < math.inf):
-        return Filling((grid != 0) & ~np.isnan(grid), "values", "not 0", is_unit and low <= 0.5)
+        return Filling("values", (0,), may_be_probabilities=is_unit and low <= _LIKELY)
     if is_unit:
-        return Filling(grid > 0.5, "values", "over 0.5")
-    raise UsageError(
+        return Filling("values", above=_LIKELY)
+    raise UnclearGrid(
         f"{source}: has values from {low:.3g} to {high:.3g}, which do not tell which cells are empty; give "
         "--threshold 0 for logits, or any value to draw the cells above it, or --empty with their value"
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ from voxcli.options.values import FLAG
 from voxcli.request import FIELDS
 from voxcli.settings.keywords import check_names
 from voxcli.sources.arguments import require_no_faces
+from voxcli.support.arrays import on_host
 from voxcli.view.choices import OF_CLOUDS, OF_VIEWS
 from voxcli.view.notebook import is_in_notebook, show_inline
 from voxcli.view.showing import Host, show
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Literal
 
+    from numpy.typing import ArrayLike
     from typing_extensions import Unpack
 
     from voxcli.keywords import ClassNames, Drawable, DrawOptions, GridPart, Labels, Number, Path
@@ -45,7 +48,7 @@ def draw(
     threshold: Number | None = None,
     slice: Number | None = None,
     hide: GridPart | Sequence[GridPart] = (),
-    boxes: Path | None = None,
+    boxes: Path | ArrayLike | None = None,
     labels: Labels = None,
     overwrite: bool = False,
     **options: Unpack[DrawOptions],
@@ -66,7 +69,8 @@ def draw(
         threshold: Draw a dense grid's cells above it. The default for probabilities is 0.5.
         slice: The height of an occupancy grid's slice.
         hide: The parts of an occupancy grid to leave out.
-        boxes: A file of bounding boxes, a folder of such files, or "auto".
+        boxes: A file of bounding boxes, a folder of such files, "auto", or an array with a row for
+            each: x, y, z, length, width, height, heading, and perhaps a class and a score.
         labels: For a cloud, as for `voxelize`.
         overwrite: Whether a file that is there may be replaced.
         **options: The other flags of `voxcli view`, with underscores, such as `voxel_size` and `range`.
@@ -76,20 +80,25 @@ def draw(
             "the second argument is a file to write; draw two inputs as draw([first, second]), and give a "
             "grid as voxel_size and range"
         )
-    own = {"color": color, "classes": classes, "up": up, "slice": slice, "hide": hide, "boxes": boxes}
+    own = {"color": color, "classes": classes, "up": up, "slice": slice, "hide": hide}
     of_grids = {"order": order, "empty": empty, "threshold": threshold}
     flags = _checked({**options, **own, **of_grids, "overwrite": overwrite}) | {"labels": labels}
+    if boxes is not None:
+        flags["boxes"] = os.fspath(boxes) if isinstance(boxes, str | os.PathLike) else on_host(boxes)
     found: list[VoxcliWarning] = []
     notebook = show_inline if is_in_notebook() else None
     host = Host(found.extend, _print_heading, lambda: contextlib.nullcontext(lambda *_: None), notebook)
+    inputs = _inputs(what)
+    paths = [os.fspath(one) for one in (*inputs, output, boxes, labels) if isinstance(one, str | os.PathLike)]
+    reworded = functools.partial(with_keywords, paths=paths)
     try:
-        show(_inputs(what), None if output is None else os.fspath(output), flags, host)
+        show(inputs, None if output is None else os.fspath(output), flags, host)
     except VoxcliError as error:
-        error.args = (with_keywords(str(error)),)
+        error.args = (reworded(str(error)),)
         raise
     warn_caller(
         tuple(
-            type(one)(one.code, with_keywords(one.cause), one.fix and with_keywords(one.fix), one.source)
+            type(one)(one.code, reworded(one.cause), one.fix and reworded(one.fix), one.source)
             for one in found
         )
     )
@@ -120,13 +129,14 @@ def _print_heading(text: str) -> None:
     print(text if text.isprintable() else ascii(text)[1:-1])
 
 
-def with_keywords(message: str) -> str:
-    """Turns a message's flags into keywords, as in `order="xyz"` for `--order xyz`."""
+def with_keywords(message: str, paths: Sequence[str]) -> str:
+    """Turns a message's flags into keywords, as in `order="xyz"` for `--order xyz`. The `paths` stay."""
+    kept = [found.span() for path in paths for found in re.finditer(re.escape(path), message)]
 
     def keyword(match: re.Match[str]) -> str:
         name, word = (match[1] or "output").replace("-", "_"), match[2] or ""
         kind, rest = _KINDS.get(name), f" {word}" * bool(word)
-        if kind is None and match[1]:
+        if (kind is None and match[1]) or any(start <= match.start() < end - 1 for start, end in kept):
             return match[0]
         if kind is FLAG:
             return f"{name}=True{rest}"

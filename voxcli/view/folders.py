@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -28,11 +29,15 @@ from voxcli.sources.recording import list_scans
 from voxcli.sources.scans import Scan
 from voxcli.sources.times import in_recorded_order
 from voxcli.view.choices import OF_DENSE_GRIDS
-from voxcli.view.dense import dense_scene
+from voxcli.view.dense import company_of, dense_scene
+from voxcli.view.dense_axes import with_three_axes
+from voxcli.view.dense_values import filling_of
 from voxcli.view.occupancy import occupancy_scene
 from voxcli.view.scene import Look, Scene, make_scene
 from voxcli.view.stored_boxes import box_source, boxes_on
 from voxcli.voxels import Record, Voxels
+
+_TELLING_GRIDS = 16
 
 
 def asks_for_a_cloud(flags: Mapping[str, Any]) -> bool:
@@ -126,14 +131,26 @@ def require_made(name: str, failures: Mapping[str, tuple[str, str]]) -> None:
 def _is_stored(path: str) -> bool:
     if path.lower().endswith(".npz"):
         return is_result(path) or is_occupancy(path) or not zipfile.is_zipfile(path)
-    return path.endswith(".bin") and is_semantickitti(path)
+    stem, suffix = os.path.splitext(path)  # a grid's three files count once, and a prediction has one
+    return (
+        suffix == ".bin" or (suffix == ".label" and not os.path.exists(f"{stem}.bin"))
+    ) and is_semantickitti(path)
+
+
+def with_company(look: Look, folder: str, names: Sequence[str], flags: Mapping[str, Any]) -> Look:
+    """So that a folder's grids are drawn by one rule. Some of them tell enough."""
+    paths = [os.path.join(folder, name) for name in names[:: len(names) // _TELLING_GRIDS + 1]]
+    grids = (functools.partial(read_grid, path) for path in paths if counts_as_grid(path, flags))
+    return look._replace(company=company_of(grids, flags))
 
 
 def count_voxels(path: str, look: Look, flags: Mapping[str, Any]) -> int | None:
     """A stored result's number of occupied voxels, or None if the file is unreadable."""
     try:
         if stored_kind(path, flags) == "grid":
-            return stored_scene(path, look, flags).voxels
+            array, name = read_grid(path)
+            grid = with_three_axes(path, array)
+            return int(np.count_nonzero(filling_of(path, grid, name, flags, look.company).mask(grid)))
         if not is_result(path):
             return open_result(path).totals()["occupied"]  # type: ignore[union-attr]
         with zipfile.ZipFile(path) as archive, archive.open("counts.npy") as counts:

@@ -55,7 +55,7 @@ def precision_warnings(scene: Scene, path: str) -> Warnings:
     if not _needs_doubles(scene):
         return ()
     cause = "holds doubles, which ParaView and Blender round to float32, so that the cubes collapse there"
-    fix = "give -o cubes.vtp for ParaView, or move the cloud near 0,0,0 with --transform"
+    fix = "name it .vtp for ParaView, or move the cloud near 0,0,0 with --transform"
     return (OutputWarning("doubles", cause, fix, path),)
 
 

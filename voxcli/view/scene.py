@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +17,10 @@ from voxcli.grid import format_numbers
 from voxcli.operations.voxelize.objects import Object
 from voxcli.steps.base import Chunk
 from voxcli.support.extents import Box, sample, span, without_strays
-from voxcli.view.classes import ClassScheme, after_map
+from voxcli.view.classes import ClassScheme, after_map, renumbered
 from voxcli.view.colours import Colouring, choose, colourings, find
 from voxcli.view.columns import ColumnTops, column_tops
+from voxcli.view.dense_values import Filling
 from voxcli.view.framing import close_up, format_tick, widened
 from voxcli.view.objects import with_boxes
 from voxcli.view.overlay import FATES, MAX_POINTS, Overlay, overlay, sensor_path
@@ -50,6 +51,7 @@ class Look(NamedTuple):
     up: str = "z"  # the axis that is drawn upwards
     cubes: int = MAX_CUBES  # at most
     points: int = MAX_POINTS  # at most
+    company: Sequence[Filling] = ()  # of the dense grids that are shown together
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +151,8 @@ def make_scene(
     record, look, notes = result.record, look or Look(), list[VoxcliWarning]()
     chunks = () if record.mesh else chunks  # its vertices are not the points that were counted
     shown, step = _coarsened(turned_result(source, result, look.up), look.cubes)
+    if shown.labels is not None and look.dataset:
+        shown = replace(shown, labels=renumbered(shown.labels, look.dataset))
     tiling, cubes = Tiling.of(shown.record, step), shown.cells() // step
     centres, outline = tiling.place(cubes + 0.5), Tiling.of(shown.record).outline(shown.record.lattice.shape)
     widths, box = tiling.widths(cubes), bounds(outline)

@@ -13,6 +13,7 @@ from voxcli.errors import DataError
 from voxcli.io.atomic import atomic_write
 from voxcli.support.extents import span
 from voxcli.view.canvas import ALERT, BRIGHT, DIM, LEGEND_WIDTH, PANEL, Canvas, legend_height, shortened
+from voxcli.view.dense_values import UnclearGrid
 from voxcli.view.folders import count_voxels, failures_below, require_made, stored_scene
 from voxcli.view.framing import union
 from voxcli.view.panels import ZOOM, render
@@ -41,6 +42,8 @@ def write_sheet(
                 os.path.join(folder, tile.name), look._replace(cubes=_CUBES_PER_TILE), flags
             )
         except DataError as error:
+            if isinstance(error, UnclearGrid) and not look.company:  # and so are all the others
+                raise
             tile.voxels, tile.odd = None, "unreadable"
             warnings.append(DataWarning("unreadable", str(error)))
     if scenes := [tile.scene for tile in tiles if tile.scene]:

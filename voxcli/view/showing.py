@@ -14,6 +14,7 @@ from voxcli.support.timing import Progress
 from voxcli.support.words import counted
 from voxcli.view import page, playing
 from voxcli.view.classes import named
+from voxcli.view.folders import with_company
 from voxcli.view.pairs import pair_of
 from voxcli.view.scene import Look, Scene, check_look
 from voxcli.view.series import Frame
@@ -74,6 +75,8 @@ class _View:
             check_view_output(self.output, self.overwrite, paths)
 
     def of_one(self, subject: Subject) -> str | None:
+        if subject.kind == "grid" and subject.files:
+            self.look = with_company(self.look, subject.name, subject.files, self.flags)
         if subject.files and not self.is_page:
             return self._sheet(subject)
         is_one_cloud = self.flags.get("join") or self.flags.get("tiles") or self.flags.get("scan") is not None
@@ -119,7 +122,7 @@ class _View:
     def _draw(self, scenes: Sequence[Scene], notes: Iterable[VoxcliWarning]) -> str | None:
         self.check_output(self.opener.files_read)
         warnings = [*self.opener.warnings, *notes]
-        if self.flags.get("boxes") and not (self.is_page or self.target == ".png"):
+        if self.flags.get("boxes") is not None and not (self.is_page or self.target == ".png"):
             cause = "--boxes is not used: only a page and a picture show them"
             warnings.append(UsageWarning("unused-boxes", cause, "give -o view.html"))
         self.host.warn(dict.fromkeys(warnings))

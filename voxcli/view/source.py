@@ -67,6 +67,8 @@ class Opener:
 
     def _of_cloud(self, subject: Subject, look: Look, beside: Record | None) -> Scene:
         viewer, labels = self._viewer, self.flags.get("labels")
+        if subject.voxel_size and not is_sized(self.flags):
+            viewer = CloudViewer({**self.flags, "voxel_size": subject.voxel_size})
         if beside:
             viewer.size_like(beside)
         inputs = [subject.name] if subject.held is None else as_inputs(subject.held, viewer.settings)

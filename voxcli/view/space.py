@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,11 @@ class Space:
         """The z of the grid's floor and ceiling."""
         low, high = self.tiling.place([(0, 0, 0), (0, 0, len(self.state))])[:, 2]
         return low, high
+
+    def sliced_like(self, other: Space) -> Space:
+        """At the height of the other's slice, or as near to it as this grid reaches."""
+        layer = (sum(other.heights) / 2 - self.reach[0]) // self.tiling.size[2]
+        return replace(self, layer=int(np.clip(layer, 0, len(self.state) - 1)))
 
     @property
     def heights(self) -> tuple[float, float]:

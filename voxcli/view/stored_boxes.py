@@ -19,7 +19,7 @@ from voxcli.voxels import Voxels
 
 
 def box_source(flags: Mapping[str, Any]) -> BoxSource | None:
-    return BoxSource.of(flags["boxes"], flags) if flags.get("boxes") else None
+    return None if flags.get("boxes") is None else BoxSource.of(flags["boxes"], flags)
 
 
 def boxes_on(path: str, result: Voxels, flags: Mapping[str, Any]) -> list[Object]:

@@ -35,6 +35,7 @@ class Subject(NamedTuple):
     kind: Kind
     held: Any = None  # if it is in memory
     files: Sequence[str] = ()  # of a folder of results or grids, by their paths from there
+    voxel_size: Sequence[float] | None = None  # of a cloud that was downsampled
 
     @property
     def is_recording(self) -> bool:
@@ -43,6 +44,8 @@ class Subject(NamedTuple):
 
 def subject_of(given: Any, flags: Mapping[str, Any], place: str = "") -> Subject:
     """`place` tells two things in memory apart, as in "first"."""
+    if isinstance(given, np.lib.npyio.NpzFile) and given.zip and given.zip.filename:
+        given = given.zip.filename
     if isinstance(given, str | os.PathLike):
         path = os.fspath(given)
         if files := results_in(path, flags):
@@ -51,7 +54,8 @@ def subject_of(given: Any, flags: Mapping[str, Any], place: str = "") -> Subject
         return Subject(path, stored_kind(path, flags) or "cloud")
     kind, held = _in_memory(given, flags)
     word = "mesh" if mesh_class(held) else "occupancy grid" if isinstance(held, Occupancy) else kind
-    return Subject(f"the {place} input" if place else f"the {word}", kind, held)
+    size = given.voxel_size if isinstance(given, Downsampled) else None
+    return Subject(f"the {place} input" if place else f"the {word}", kind, held, voxel_size=size)
 
 
 def _in_memory(given: Any, flags: Mapping[str, Any]) -> tuple[Kind, Any]:
@@ -68,6 +72,8 @@ def _in_memory(given: Any, flags: Mapping[str, Any]) -> tuple[Kind, Any]:
         return "result", given
     if isinstance(given, Batch):
         raise UsageError("a batch holds several results; draw one of those that were collated")
+    if type(given).__name__ == "VoxelGrid":  # Open3D's or trimesh's
+        raise UsageError("another library's VoxelGrid cannot be drawn; pass its centres, or its dense array")
     cloud = given.cloud if isinstance(given, Downsampled) else given
     if isinstance(cloud, Cloud):
         return "cloud", dataclasses.replace(
@@ -76,20 +82,22 @@ def _in_memory(given: Any, flags: Mapping[str, Any]) -> tuple[Kind, Any]:
     array = on_host(given.to_dense() if given.is_sparse else given) if is_tensor(given) else given
     if not (isinstance(array, np.ndarray) and may_be_grid(array.shape, array.dtype)):
         return "cloud", array
-    array = np.ma.filled(array, np.nan if array.dtype.kind == "f" else 0)
+    filled = np.ma.filled(array, np.nan if array.dtype.kind == "f" else 0)
     header = NpyHeader(array.shape, False, array.dtype)
     if not asks_for_a_cloud(flags) and (
-        asks_for_a_grid(flags) or is_grid("the array", header, lambda: array)
+        asks_for_a_grid(flags) or is_grid("the array", header, lambda: filled)
     ):
         return "grid", array
-    return "cloud", array_cloud(array, Reading(columns=flags.get("columns")))
+    return "cloud", array_cloud(filled, Reading(columns=flags.get("columns")))
 
 
 def check_flags(subjects: Sequence[Subject], flags: Mapping[str, Any]) -> None:
     """Refuses those that apply to none of the subjects."""
     taken = {name for subject in subjects for name in _TAKEN[subject.kind]}
     taken |= {"frames"} if any(subject.files for subject in subjects) else set()
-    taken |= {"camera_view"} if flags.get("boxes") else set()  # its calibration places KITTI's boxes
+    taken |= (
+        {"camera_view"} if flags.get("boxes") is not None else set()
+    )  # its calibration places KITTI's boxes
     given = [name for name, value in flags.items() if name in OF_CLOUDS and is_stated(name, value)]
     name = subjects[0].name
     if idle := ", ".join(OPTIONS[one].flag for one in given if one not in taken):

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxcli.boxes import PLACES, Boxes, Rows, first_fault
 from voxcli.errors import DataError
@@ -67,12 +69,11 @@ def read(path: str, scan: str, calibration: str | None) -> Boxes:
     suffix = os.path.splitext(path)[1].lower()
     if suffix == ".feather":
         return _of_argoverse(path, scan)
-    return _of_array(path) if suffix == ".npy" else _of_text(path, scan, calibration)
+    return of_array(path, mapped_array(path)) if suffix == ".npy" else _of_text(path, scan, calibration)
 
 
-def _of_array(path: str) -> Boxes:
+def of_array(path: str, stored: NDArray[Any]) -> Boxes:
     """An eighth column is the number of a class, as in OpenPCDet's `gt_boxes`, and a ninth a score."""
-    stored = mapped_array(path)
     table = stored.reshape(-1, 7) if stored.shape in ((0,), (7,)) else stored
     if table.ndim != 2 or not 7 <= table.shape[1] <= 9 or table.dtype.kind not in "fiu":
         raise DataError(

@@ -23,9 +23,12 @@ class BoxSource(NamedTuple):
     given: str  # a file, a folder or auto
     infos: str | None = None
     calibration: str | None = None  # a file or a folder, for KITTI's boxes
+    held: Boxes | None = None  # if a program gave an array
 
     @classmethod
-    def of(cls, given: str, flags: Mapping[str, Any]) -> BoxSource:
+    def of(cls, given: Any, flags: Mapping[str, Any]) -> BoxSource:
+        if not isinstance(given, str):
+            return cls("the boxes", held=files.of_array("the boxes", given))
         if given != "auto" and not os.path.exists(given):
             raise UsageError(f"{given}: does not exist; give --boxes a file, a folder or auto")
         camera = flags.get("camera_view")
@@ -43,6 +46,8 @@ class BoxSource(NamedTuple):
 
     def check_scans(self, scans: Sequence[Scan]) -> None:
         """Two scans must not take one file's boxes."""
+        if self.held is not None and len(scans) > 1:
+            raise UsageError("one array of boxes cannot follow several scans; give --boxes a folder, or auto")
         owners: dict[str, str] = {}
         for scan in scans if self.infos is None else ():
             with contextlib.suppress(DataError):  # which will fail that scan alone
@@ -58,6 +63,8 @@ class BoxSource(NamedTuple):
         return [self.infos is None or open_infos(self.infos).lists(scan.path) for scan in scans]
 
     def read(self, scan: Scan) -> Boxes:
+        if self.held is not None:
+            return self.held
         if self.infos is not None:
             from voxcli.sources.boxes.infos import listed_boxes
 

@@ -28,5 +28,6 @@ def size_advice(inputs: Sequence[str], flags: Mapping[str, Any]) -> str:
             if facts.get("triangles") and "resolution" in flags:
                 return f"{path} is a mesh, so try --resolution 64"
             if size := facts.get("suggested_voxel_size"):
-                return f"For {path}, try --voxel-size {size:g}"
+                columns = facts.get("likely_columns")
+                return f"For {path}, try --voxel-size {size:g}" + f" --columns {columns}" * bool(columns)
     return "voxcli info suggests a size for a cloud or a dataset"
