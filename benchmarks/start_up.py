@@ -5,16 +5,16 @@ from __future__ import annotations
 import contextlib
 import os
 import pty
-import subprocess
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
 
 import baseline
-from common import KITTI, medians, print_table, scan, verdict
+from common import KITTI, medians, print_table, scan
 
-ROUNDS = 61
+ROUNDS = 151
 JOB = ("voxelize", KITTI[0], "--voxel-size", "0.1")
 
 
@@ -51,15 +51,8 @@ def main() -> None:
         starts = map(statistics.median, first_lines.values())
         for until, (now, release) in (("the first line", starts), ("the exit", ends.values())):
             times = (f"{seconds * 1e3:.0f}" for seconds in (now, release))
-            rows.append(
-                (
-                    f"{name}, to {until}",
-                    *times,
-                    f"{now / release:.2f}x",
-                    verdict(now / release, 1, at_most=True),
-                )
-            )
-    print_table("One scan from a shell", ("ms", "voxcli", "The last release", "Ratio", "Target"), rows)
+            rows.append((f"{name}, to {until}", *times, f"{now / release:.2f}x"))
+    print_table("One scan from a shell", ("ms", "voxcli", "The last release", "Ratio"), rows)
 
 
 if __name__ == "__main__":

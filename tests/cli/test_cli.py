@@ -259,4 +259,13 @@ def test_a_small_job_loads_no_slow_library(tmp_path):
     ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "numpy" in loaded and "points/s" in ran.stdout
-    assert not loaded & {"rich", "laspy", "yaml", "PIL", "torch", "multiprocessing", "concurrent.futures"}
+    assert not loaded & {
+        "rich",
+        "shutil",
+        "laspy",
+        "yaml",
+        "PIL",
+        "torch",
+        "multiprocessing",
+        "concurrent.futures",
+    }

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import math
-import shutil
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -127,6 +126,8 @@ class VoxelizeOutcome(Outcome[Voxels]):
             yield Voxels(records["coords"], records["features"], records["counts"], self._done.record)
 
     def _dense_pieces(self, storage: Storage) -> Pieces:
+        import shutil  # it loads three compressors, which every command would wait for
+
         from voxcli.streaming.scattered import Scattered
 
         request, lattice, fields, *_ = self._done.record
