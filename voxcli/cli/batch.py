@@ -10,10 +10,9 @@ import click
 from voxcli.cli import datasets, options
 from voxcli.cli.command import Command, started
 from voxcli.cli.jobs import suggesting_a_size
-from voxcli.cli.messages import printable
 from voxcli.cli.reports import remember, show, wants_json
 from voxcli.options.table import OPERATIONS
-from voxcli.support.words import counted
+from voxcli.support.words import counted, printable
 
 if TYPE_CHECKING:
     from voxcli.batch.plan import Plan

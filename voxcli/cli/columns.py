@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import click
 
-from voxcli.cli.messages import printable
+from voxcli.support.words import printable
 
 _GAP = 3
 _WIDEST_BAR, _NARROWEST_BAR = 24, 8

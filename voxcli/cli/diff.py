@@ -43,11 +43,12 @@ def command(a: str, b: str, tolerance: float) -> int:
     """
     from voxcli.tools.timing_reports import compare_reports, is_report
 
+    a_is_report, b_is_report = is_report(a), is_report(b)
     try:
-        if not is_report(a) and not is_report(b):
+        if not (a_is_report or b_is_report):
             return _compare_results(a, b, tolerance)
-        if not is_report(a) or not is_report(b):
-            report, other = (a, b) if is_report(a) else (b, a)
+        if a_is_report != b_is_report:
+            report, other = (a, b) if a_is_report else (b, a)
             raise UsageError(f"{report} is a report and {other} is not; give two reports or two results")
         if tolerance:
             raise UsageError("--tolerance is for results, and these are reports; leave it out")

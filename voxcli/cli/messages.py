@@ -8,14 +8,8 @@ from typing import Any
 
 import click
 
+from voxcli.support.words import printable
 from voxcli.warning import VoxcliWarning
-
-
-def printable(text: object) -> str:
-    """A file or field name may hold control codes, which a terminal would obey."""
-    if (plain := str(text)).isprintable():
-        return plain
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in plain)
 
 
 def print_error(message: str) -> None:

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from voxcli.cli.messages import printable
 from voxcli.cli.timings import print_timings
 from voxcli.options.table import CAUSES
-from voxcli.support.words import counted, some_of
+from voxcli.support.words import counted, printable, some_of
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -8,11 +8,12 @@ import click
 
 from voxcli.cli import options
 from voxcli.cli.command import Command
-from voxcli.cli.messages import print_warnings, printable
+from voxcli.cli.messages import print_warnings
 from voxcli.cli.progress import stream_progress
 from voxcli.cli.reports import is_quiet
 from voxcli.options.table import VOXELIZE
 from voxcli.options.values import Kind
+from voxcli.support.words import printable
 from voxcli.view import choices
 
 _EVERYDAY = (

@@ -19,3 +19,10 @@ def some_of(names: Sequence[str], most: int = 8) -> str:
 def listed(names: Sequence[str]) -> str:
     """The names as a sentence lists them: "a, b and c"."""
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def printable(text: object) -> str:
+    """A file or field name may hold control codes, which a terminal would obey."""
+    if (plain := str(text)).isprintable():
+        return plain
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in plain)

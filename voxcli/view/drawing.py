@@ -18,6 +18,7 @@ from voxcli.request import FIELDS
 from voxcli.settings.keywords import check_names
 from voxcli.sources.arguments import require_no_faces
 from voxcli.support.arrays import on_host
+from voxcli.support.words import printable
 from voxcli.view.choices import OF_CLOUDS, OF_VIEWS
 from voxcli.view.notebook import is_in_notebook, show_inline
 from voxcli.view.showing import Host, show
@@ -126,7 +127,7 @@ def _inputs(what: Any) -> Sequence[Any]:
 
 
 def _print_heading(text: str) -> None:
-    print(text if text.isprintable() else ascii(text)[1:-1])
+    print(printable(text))
 
 
 def with_keywords(message: str, paths: Sequence[str]) -> str:

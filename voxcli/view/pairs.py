@@ -25,7 +25,10 @@ def pair_of(subjects: Sequence[Subject], opener: Opener, look: Look) -> list[Sce
         if subject.files:
             raise UsageError(f"{subject.name}: is a folder of results; give two of its files, or it alone")
     look = look._replace(cubes=look.cubes // 2, points=look.points // 2)
-    company = company_of((_reader(one) for one in subjects if one.kind == "grid"), opener.flags)
+    # Beside a result, a grid has no rule to share and no place to give, so it is not read for that.
+    kinds = {one.kind for one in subjects}
+    grids = [] if "result" in kinds else [one for one in subjects if one.kind == "grid"]
+    company = company_of(map(_reader, grids), opener.flags)
     look = look._replace(company=company if len(company) == 2 else ())
     # The second can take its voxel size or its place from the first. A benchmark's grid has its own.
     has_own_place = any(one.layout for one in company) and not is_sized(opener.flags)
