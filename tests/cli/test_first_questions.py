@@ -93,7 +93,7 @@ def test_like_errors_of_a_batch_are_one_line(cli):
     assert re.search(r"scans/0.ply: .* likewise (9|10) other files: \S*scans/1.ply, ", errors[0])
 
 
-@pytest.mark.parametrize("shape", [(32, 32, 32), (200, 200, 16), (10, 10, 10), (3, 64, 512)])
+@pytest.mark.parametrize("shape", [(32, 32, 32), (200, 200, 16), (200, 200, 8), (10, 10, 10), (3, 64, 512)])
 def test_a_dense_grid_is_not_taken_for_points(cli, shape):
     np.save("a.npy", values := np.random.RandomState(0).rand(*shape))
     np.savez("a.npz", semantics=values)
@@ -101,6 +101,11 @@ def test_a_dense_grid_is_not_taken_for_points(cli, shape):
         assert "dense grid" in cli("voxelize", name, "--voxel-size", 1).err
         report = cli("voxelize", name, "--voxel-size", 1, "--columns", shape[-1], "--json").json
         assert report["points"] == shape[0] * shape[1]
+
+
+def test_a_wide_grid_of_classes_is_not_taken_for_points(cli):
+    np.save("a.npy", np.ones((200, 100, 8), np.int64))
+    assert "dense grid" in cli("voxelize", "a.npy", "--voxel-size", 1).err
 
 
 def test_an_organised_cloud_with_many_fields_is_read(cli):

@@ -69,6 +69,7 @@ def test_the_cells_that_are_drawn(draw, array, flags, colouring):
         (grid([0, 1, 2, 3], -1), "", "give --empty -1"),
         (grid([0, 1, 2, 3], 255), "", "give --empty 255"),
         (grid([0, 1, 2, 3], 16, shape=(16, 200, 200)).T, "", "give --empty 16"),
+        (grid([0.01, 0.2, 0.7, 0.9]), "", "--threshold 0.5 if those are probabilities"),
         (grid([0.2, 4, 7, 9], -3), "", "--threshold 0 for logits"),
         (grid(True, shape=(16, 64, 64)).T, "", "--order xyz or --order zyx"),
         (grid(2, shape=(4, 64, 64)).T, "", "or --columns 4 for a cloud"),
@@ -116,8 +117,9 @@ def test_voxclis_own_dense_arrays_are_drawn_where_their_voxels_are(cli):
     points = np.column_stack([list(CENTRES), [0.1, 0.2, 0.3, 0.9]])
     result = voxcli.voxelize(points, voxcli.Grid(1), features=["intensity"], dense=True)
     voxcli.draw(result.to_mask(), "mask.ply")
-    with pytest.warns(voxcli.DataWarning, match="threshold=0.5"):
+    with pytest.raises(voxcli.UsageError, match=r"threshold=0\.5 if those are probabilities, or empty=0"):
         voxcli.draw(result.dense, "dense.ply", order="zyx")
+    voxcli.draw(result.dense, "dense.ply", order="zyx", empty=0)
     assert cubes_in("mask.ply").keys() == cubes_in("dense.ply").keys() == CENTRES
 
 

@@ -97,13 +97,19 @@ def has_a_grids_shape(shape: tuple[int, ...]) -> bool:
     return last >= _TOO_MANY_COLUMNS or (last > USUAL_COLUMNS and max(others) < 4 * last)
 
 
+def _looks_like_a_grid(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
+    """By its header. A cloud with many columns is a lidar's, which has floats and is wider than high."""
+    is_like_a_lidars = dtype.kind == "f" and shape[0] != shape[1]
+    return has_a_grids_shape(shape) or (shape[-1] > USUAL_COLUMNS and not is_like_a_lidars)
+
+
 def _table_names(shape: tuple[int, ...], dtype: np.dtype[Any], reading: Reading) -> tuple[str, ...]:
     if len(shape) not in (2, 3) or dtype.kind not in "fiu":
         if_a_grid = ", or if it is a dense grid, draw it with voxcli view" * (len(shape) > 2)
         raise DataError(f"holds shape {list(shape)} of {dtype}; save an [N, >=3] array of numbers{if_a_grid}")
     if reading.column_names is None and len(shape) == 2 and 3 <= shape[0] <= 16 and shape[1] > 512:
         raise DataError(f"holds shape {list(shape)}, with points as columns; transpose it, or give --columns")
-    if reading.column_names is None and len(shape) == 3 and has_a_grids_shape(shape):
+    if reading.column_names is None and len(shape) == 3 and _looks_like_a_grid(shape, dtype):
         raise DataError(
             f"holds shape {list(shape)}, which looks like a dense grid and not like points; voxcli view "
             f"draws a grid. If it is a cloud, give --columns {shape[-1]}"

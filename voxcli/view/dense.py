@@ -63,9 +63,6 @@ def dense_scene(
         look = look._replace(colour="value")
     scene = make_scene(source, result, look=look, counted=False, objects=boxes_on(source, result, flags))
     notes = scene.notes if len(result) else (DataWarning("empty", f"no cell is {filling}"),)
-    if filling.may_be_probabilities:
-        fix = "for probabilities, give --threshold 0.5"
-        notes += (DataWarning("no-threshold", "most cells are 0, so all the others are drawn", fix),)
     facts = {
         "voxels": f"{len(result):,}",
         "cells drawn": str(filling),

@@ -28,7 +28,6 @@ class Filling(NamedTuple):
     left_out: tuple[float, ...] = ()
     above: float | None = None
     layout: str | None = None  # the benchmark that the grid is known to follow
-    may_be_probabilities: bool = False  # though no threshold is applied
 
     def mask(self, grid: NDArray[Any]) -> NDArray[np.bool_]:
         values = np.ma.getdata(grid)
@@ -89,9 +88,8 @@ def filling_of(
     if threshold is not None and (holds == "values" or "values" not in others_hold):
         return Filling(holds, () if empty is None else (empty,), threshold, layout)
     if holds == "values" and empty is None:
-        own = _of_values(source, census)._replace(layout=layout)
-        is_cut_elsewhere = own.may_be_probabilities and any(other.above is not None for other in company)
-        return Filling("values", (), _LIKELY, layout) if is_cut_elsewhere else own
+        is_cut_elsewhere = any(other.above is not None for other in company)
+        return _of_values(source, census, is_cut_elsewhere)._replace(layout=layout)
     is_class_255 = census.is_mask or np.count_nonzero(values > _MOST_CLASSES) > 1
     ignored = [
         one for one in _IGNORED if one in values and holds == "classes" and not (one > 0 and is_class_255)
@@ -122,7 +120,8 @@ def _require_0_to_be_empty(source: str, census: Census, known: list[int]) -> Non
             )
 
 
-def _of_values(source: str, census: Census) -> Filling:
+def _of_values(source: str, census: Census, is_cut_elsewhere: bool) -> Filling:
+    """`is_cut_elsewhere` says that a grid which is shown with it holds probabilities."""
     low, high = map(float, census.values[[0, -1]])
     is_unit = low >= 0 and high <= 1
     if census.nans > 0.5:
@@ -130,7 +129,13 @@ def _of_values(source: str, census: Census) -> Filling:
     # In half precision a sigmoid gives exact zeros, but then also many values just above.
     is_saturated = is_unit and census.shares[census.values < 1e-3].sum() > census.shares.sum() / 10
     if (census.zeros > 0.5 and not is_saturated) or (census.zeros > 0.01 and low > 0 and 1 < high < math.inf):
-        return Filling("values", (0,), may_be_probabilities=is_unit and low <= _LIKELY)
+        if not (is_unit and low <= _LIKELY):
+            return Filling("values", (0,))
+        if not is_cut_elsewhere:
+            raise UnclearGrid(
+                f"{source}: is mostly 0, and otherwise from {low:.3g} to {high:.3g}; give --threshold 0.5 if "
+                "those are probabilities, or --empty 0 to draw them all"
+            )
     if is_unit:
         return Filling("values", above=_LIKELY)
     raise UnclearGrid(

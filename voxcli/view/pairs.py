@@ -29,7 +29,7 @@ def pair_of(subjects: Sequence[Subject], opener: Opener, look: Look) -> list[Sce
     kinds = {one.kind for one in subjects}
     grids = [] if "result" in kinds else [one for one in subjects if one.kind == "grid"]
     company = company_of(map(_reader, grids), opener.flags)
-    look = look._replace(company=company if len(company) == 2 else ())
+    look = look._replace(company=company if len(grids) == 2 else ())
     # The second can take its voxel size or its place from the first. A benchmark's grid has its own.
     has_own_place = any(one.layout for one in company) and not is_sized(opener.flags)
     turns = ("result", "grid", "cloud") if has_own_place else ("result", "cloud", "grid")
